@@ -1,0 +1,52 @@
+// Package layout names the files of a run directory, for its writer and its reader.
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+)
+
+// The tables, each a folder of Parquet files.
+const (
+	Steps   = "steps"
+	Spans   = "spans"
+	Calls   = "calls"
+	Windows = "windows"
+	GPU     = "gpu"
+)
+
+// Tables lists every table.
+var Tables = []string{Steps, Spans, Calls, Windows, GPU}
+
+const (
+	// RunID is the file whose exclusive creation claims a directory for a run.
+	RunID = "run-id"
+	// Report is the end-of-run report.
+	Report = "report.txt"
+)
+
+// Manifest names a recorder's manifest.
+func Manifest(recorder string) string { return "manifest-" + recorder + ".json" }
+
+// IsManifest reports whether name is some recorder's manifest.
+func IsManifest(name string) bool {
+	return strings.HasPrefix(name, "manifest-") && strings.HasSuffix(name, ".json")
+}
+
+// Segment names a recorder's nth file of a table, so that names sort by time.
+func Segment(recorder string, n int) string { return fmt.Sprintf("%s-%06d.parquet", recorder, n) }
+
+// Cause strips the operation and path from a file error, for messages that
+// name the file in their own words.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		return linkErr.Err
+	}
+	return err
+}

@@ -1,0 +1,39 @@
+package rundir
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// publish replaces path with data in one step. The temporary name starts with
+// a dot and ends in .tmp, which keeps it out of globs and of pandas's scans.
+func publish(path, recorder string, data []byte) error {
+	temp := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"."+recorder+".tmp")
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err == nil {
+		// Without this, a node that loses power can swap a good file for an empty one.
+		err = file.Sync()
+	}
+	if closeErr := file.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+	}
+	return err
+}
+
+func mkdir(path string) error {
+	if err := os.Mkdir(path, 0o777); !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,198 @@
+package rundir
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// A step reaches the writer at most six seconds after it ends, so publishing
+// every three keeps the loss to a SIGKILL under ten.
+var (
+	stepsPolicy = policy{every: 3 * time.Second, groupRows: 2048, sealBytes: 1 << 20}
+	otherPolicy = policy{every: 10 * time.Second, groupRows: 4096, sealBytes: 3 << 20}
+)
+
+const (
+	manifestEvery = 10 * time.Second
+	queueBatches  = 256
+)
+
+type flusher interface {
+	flush(now time.Time, force bool) error
+	unwritten() (lost, waiting int64)
+	remove()
+}
+
+// Writer writes one recorder's files. All I/O happens on a goroutine of its
+// own, so a stalled file system costs rows, which it counts, and never time.
+type Writer struct {
+	dir, recorder string
+	warn          func(string)
+
+	steps   table[trace.Step]
+	spans   table[trace.Span]
+	calls   table[trace.Call]
+	windows table[trace.Window]
+	gpu     table[trace.GPU]
+
+	queue    chan trace.Rows
+	done     chan struct{}
+	manifest atomic.Pointer[trace.Manifest]
+	dropped  atomic.Int64
+	warned   sync.Once
+	failure  atomic.Pointer[error]
+	final    trace.Manifest
+}
+
+// NewWriter starts writing into a claimed directory. warn gets one line, from
+// another goroutine, the first time a write fails.
+func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
+	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), done: make(chan struct{})}
+	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
+	w.spans = newTable[trace.Span](w, layout.Spans, otherPolicy)
+	w.calls = newTable[trace.Call](w, layout.Calls, otherPolicy)
+	w.windows = newTable[trace.Window](w, layout.Windows, otherPolicy)
+	w.gpu = newTable[trace.GPU](w, layout.GPU, otherPolicy)
+	w.SetManifest(manifest)
+	go w.run()
+	return w
+}
+
+func newTable[T any](w *Writer, name string, p policy) table[T] {
+	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder}
+}
+
+// Add queues rows, which the caller must not change afterwards.
+func (w *Writer) Add(rows trace.Rows) {
+	n := len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU)
+	if n == 0 {
+		return
+	}
+	select {
+	case w.queue <- rows:
+	default:
+		w.dropped.Add(int64(n))
+		w.check(errors.New("the file system is not keeping up"))
+	}
+}
+
+// SetManifest sets what the next publication of the manifest says.
+func (w *Writer) SetManifest(manifest trace.Manifest) { w.manifest.Store(&manifest) }
+
+// Close writes what is left and returns the manifest as it ended, with the
+// writer's own losses. It gives up on a stalled file system after patience.
+func (w *Writer) Close(patience time.Duration) trace.Manifest {
+	close(w.queue)
+	select {
+	case <-w.done:
+		return w.final
+	case <-time.After(patience):
+		w.check(fmt.Errorf("no answer from the file system for %v", patience))
+		return w.describe(w.dropped.Load(), false)
+	}
+}
+
+// Remove deletes the files of a closed writer.
+func (w *Writer) Remove() {
+	<-w.done
+	for _, t := range w.tables() {
+		t.remove()
+	}
+	_ = os.Remove(filepath.Join(w.dir, layout.Manifest(w.recorder)))
+}
+
+// WriteReport publishes the run's report.txt.
+func (w *Writer) WriteReport(text []byte) {
+	w.check(publish(filepath.Join(w.dir, layout.Report), w.recorder, text))
+}
+
+func (w *Writer) tables() []flusher {
+	return []flusher{&w.steps, &w.spans, &w.calls, &w.windows, &w.gpu}
+}
+
+func (w *Writer) run() {
+	defer close(w.done)
+	w.publishManifest(false)
+	w.flush(true)
+	tableTicks, manifestTicks := time.NewTicker(250*time.Millisecond), time.NewTicker(manifestEvery)
+	defer tableTicks.Stop()
+	defer manifestTicks.Stop()
+	for {
+		select {
+		case rows, open := <-w.queue:
+			if !open {
+				w.flush(true)
+				w.final = w.publishManifest(true)
+				return
+			}
+			w.check(cmp.Or(w.steps.add(rows.Steps), w.spans.add(rows.Spans), w.calls.add(rows.Calls),
+				w.windows.add(rows.Windows), w.gpu.add(rows.GPU)))
+		case <-tableTicks.C:
+			w.flush(false)
+		case <-manifestTicks.C:
+			w.publishManifest(false)
+		}
+	}
+}
+
+func (w *Writer) flush(force bool) {
+	for _, t := range w.tables() {
+		w.check(t.flush(time.Now(), force))
+	}
+}
+
+func (w *Writer) publishManifest(last bool) trace.Manifest {
+	lost, closed := w.dropped.Load(), last
+	for _, t := range w.tables() {
+		gone, waiting := t.unwritten()
+		lost += gone
+		if last && waiting > 0 {
+			lost, closed = lost+waiting, false
+		}
+	}
+	manifest := w.describe(lost, closed)
+	data, err := json.MarshalIndent(manifest, "", "  ")
+	if err == nil {
+		err = publish(filepath.Join(w.dir, layout.Manifest(w.recorder)), w.recorder, append(data, '\n'))
+	}
+	if err != nil {
+		w.check(err)
+		return w.describe(lost, false)
+	}
+	return manifest
+}
+
+func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
+	manifest := *w.manifest.Load()
+	manifest.Closed = closed
+	losses := map[string]int64{"rows_not_written": lostRows}
+	maps.Copy(losses, manifest.Losses)
+	manifest.Losses = losses
+	if failure := w.failure.Load(); failure != nil && (lostRows > 0 || !closed) {
+		manifest.Unmeasured = append(append([]trace.Unmeasured{}, manifest.Unmeasured...), trace.Unmeasured{
+			What: "files of the run", Why: layout.Cause(*failure).Error(), Remedy: "free space there, or name another directory with -o",
+		})
+	}
+	return manifest
+}
+
+func (w *Writer) check(err error) {
+	if err == nil {
+		return
+	}
+	w.failure.Store(&err)
+	w.warned.Do(func() {
+		w.warn(fmt.Sprintf("cannot write to %s: %v; the job goes on, and its report will still be printed", w.dir, layout.Cause(err)))
+	})
+}

@@ -1,0 +1,81 @@
+package trace
+
+import "time"
+
+// Manifest is one recorder's account of its part of a run.
+type Manifest struct {
+	FormatVersion int      `json:"format_version"`
+	RunID         string   `json:"run_id"`
+	Host          string   `json:"host"`
+	Recorder      string   `json:"recorder"`
+	Simulated     bool     `json:"simulated"`
+	Command       []string `json:"command"`
+
+	StartedAt time.Time `json:"started_at"`
+	// StartedMonotonicNS is CLOCK_MONOTONIC at StartedAt. Every timestamp of the
+	// recorder derives from this pair, so none jumps with the wall clock.
+	StartedMonotonicNS int64     `json:"started_monotonic_ns"`
+	UpdatedAt          time.Time `json:"updated_at"`
+	// Closed is true once every row has been written.
+	Closed bool `json:"closed"`
+	// Exit is nil if the recorder did not see the job end.
+	Exit *Exit `json:"exit"`
+
+	Hardware Hardware `json:"hardware"`
+	// Sources maps what was measured ("processes", "probes", "gpu") to how.
+	Sources      map[string]string `json:"sources"`
+	Processes    int64             `json:"processes"`
+	DeviceMemory []DeviceMemory    `json:"device_memory"`
+	// Losses counts what was dropped, by cause.
+	Losses     map[string]int64 `json:"losses"`
+	Unmeasured []Unmeasured     `json:"unmeasured"`
+	Overhead   Overhead         `json:"overhead"`
+}
+
+// Exit is how the job ended. Its usage covers the job's first process and the
+// descendants that were waited for.
+type Exit struct {
+	Code        *int    `json:"code"`
+	Signal      *string `json:"signal"`
+	WallNS      int64   `json:"wall_ns"`
+	CPUNS       int64   `json:"cpu_ns"`
+	MaxRSSBytes int64   `json:"max_rss_bytes"`
+}
+
+// Hardware describes the node.
+type Hardware struct {
+	Kernel string  `json:"kernel"`
+	Arch   string  `json:"arch"`
+	CPUs   int     `json:"cpus"`
+	Driver *string `json:"driver"`
+}
+
+// DeviceMemory is what one process took from the CUDA driver's allocators.
+// The sizes are nil if some allocations went unseen.
+type DeviceMemory struct {
+	PID       int32  `json:"pid"`
+	LiveBytes *int64 `json:"live_bytes"`
+	PeakBytes *int64 `json:"peak_bytes"`
+}
+
+// Unmeasured explains a missing figure.
+type Unmeasured struct {
+	What   string `json:"what"`
+	Why    string `json:"why"`
+	Remedy string `json:"remedy"`
+}
+
+// Overhead is what recording cost. The probe figures are hits times the cost
+// of a hit as calibrated on the node, for the process that paid the most.
+type Overhead struct {
+	BudgetPct *float64 `json:"budget_pct"`
+	// ProbePct is over the time for which that process was probed, and
+	// PeakProbePct over its worst ten seconds.
+	ProbePct     *float64 `json:"probe_pct"`
+	PeakProbePct *float64 `json:"peak_probe_pct"`
+	// UnsampledPct is the part of PeakProbePct spent on probes that are never
+	// sampled: step marks and blocking calls.
+	UnsampledPct        *float64 `json:"unsampled_pct"`
+	RecorderCPUNS       *int64   `json:"recorder_cpu_ns"`
+	RecorderMaxRSSBytes *int64   `json:"recorder_max_rss_bytes"`
+}

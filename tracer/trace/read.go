@@ -1,0 +1,141 @@
+package trace
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/parquet-go/parquet-go"
+)
+
+const readBatchRows = 1024
+
+// Run is a run directory opened for reading. It may still be being written.
+type Run struct {
+	// Manifests has one entry for each recorder whose manifest could be read.
+	Manifests []Manifest
+
+	dir     string
+	damaged []error
+}
+
+// Open reads the manifests of the run in dir.
+func Open(dir string) (*Run, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a gpuprof run: %w; name a directory that `gpuprof run` wrote", dir, layout.Cause(err))
+	}
+	run := &Run{dir: dir}
+	for _, entry := range entries {
+		if !layout.IsManifest(entry.Name()) {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		manifest, err := readManifest(path)
+		switch {
+		case manifest.FormatVersion > FormatVersion:
+			return nil, fmt.Errorf("%s has format version %d and this gpuprof reads up to %d; use a newer gpuprof", dir, manifest.FormatVersion, FormatVersion)
+		case err != nil:
+			run.damaged = append(run.damaged, fmt.Errorf("%s: %w", path, layout.Cause(err)))
+		default:
+			run.Manifests = append(run.Manifests, manifest)
+		}
+	}
+	if len(run.Manifests) > 0 {
+		return run, nil
+	}
+	if len(run.damaged) > 0 {
+		return nil, fmt.Errorf("%w; the run has no other manifest, so query its Parquet files directly", run.damaged[0])
+	}
+	return nil, fmt.Errorf("%s is not a gpuprof run: it has no %s; name a directory that `gpuprof run` wrote", dir, layout.Manifest("*"))
+}
+
+func readManifest(path string) (Manifest, error) {
+	var manifest Manifest
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return manifest, err
+	}
+	if err := json.Unmarshal(data, &manifest); err != nil {
+		return manifest, err
+	}
+	if manifest.FormatVersion < 1 {
+		return manifest, errors.New("no format_version")
+	}
+	return manifest, nil
+}
+
+// Scan hands every row to visit, a batch at a time and table by table. It
+// reads on past damaged files, and returns an error naming each of them.
+func (r *Run) Scan(visit func(Rows)) []error {
+	damaged := append([]error(nil), r.damaged...)
+	damaged = append(damaged, scanTable(r.dir, layout.Steps, func(rows []Step) { visit(Rows{Steps: rows}) })...)
+	damaged = append(damaged, scanTable(r.dir, layout.Spans, func(rows []Span) { visit(Rows{Spans: rows}) })...)
+	damaged = append(damaged, scanTable(r.dir, layout.Calls, func(rows []Call) { visit(Rows{Calls: rows}) })...)
+	damaged = append(damaged, scanTable(r.dir, layout.Windows, func(rows []Window) { visit(Rows{Windows: rows}) })...)
+	return append(damaged, scanTable(r.dir, layout.GPU, func(rows []GPU) { visit(Rows{GPU: rows}) })...)
+}
+
+func scanTable[T any](dir, table string, visit func([]T)) (damaged []error) {
+	dir = filepath.Join(dir, table)
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return []error{fmt.Errorf("%s: %w", dir, layout.Cause(err))}
+	}
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), ".parquet") {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		if err := scanFile(path, visit); err != nil {
+			damaged = append(damaged, fmt.Errorf("%s: %w", path, layout.Cause(err)))
+		}
+	}
+	return damaged
+}
+
+func scanFile[T any](path string, visit func([]T)) (err error) {
+	// parquet-go panics on some damaged files and on schemas it cannot convert.
+	defer func() {
+		if problem := recover(); problem != nil {
+			err = fmt.Errorf("not readable as this table: %v", problem)
+		}
+	}()
+	osFile, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer osFile.Close()
+	info, err := osFile.Stat()
+	if err != nil {
+		return err
+	}
+	file, err := parquet.OpenFile(osFile, info.Size(), parquet.SkipPageIndex(true))
+	if err != nil {
+		return err
+	}
+	if _, ours := file.Schema().Lookup("run_id"); !ours {
+		return errors.New("not a gpuprof table: it has no run_id column")
+	}
+	reader := parquet.NewGenericReader[T](file)
+	defer reader.Close()
+	for {
+		batch := make([]T, readBatchRows)
+		n, err := reader.Read(batch)
+		if n > 0 {
+			visit(batch[:n])
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
