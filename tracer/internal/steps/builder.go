@@ -1,0 +1,74 @@
+// Package steps turns a time-ordered stream of events into rows. It is a pure
+// function of that stream; docs/steps.md gives the rules in words.
+package steps
+
+import (
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Stats counts what did not become rows.
+type Stats struct {
+	// BrokenSteps were open when events were lost or when they outgrew maxPending.
+	BrokenSteps int64
+	// DroppedSpans belonged to steps with more than maxSpans intervals.
+	DroppedSpans int64
+	// ForeignFetches were made on a thread other than the training thread.
+	ForeignFetches int64
+}
+
+// Builder builds the rows of every process of one recorder.
+type Builder struct {
+	origin    trace.Origin
+	epoch     time.Time
+	processes map[int32]*process
+	rows      trace.Rows
+	stats     Stats
+}
+
+// NewBuilder makes a builder for events whose time zero is epoch.
+func NewBuilder(origin trace.Origin, epoch time.Time) *Builder {
+	return &Builder{origin: origin, epoch: epoch, processes: map[int32]*process{}}
+}
+
+// Add takes the next event.
+func (b *Builder) Add(e event.Event) {
+	if e.Kind == event.Tick {
+		for _, p := range b.processes {
+			p.tick(e.Time)
+		}
+		return
+	}
+	p := b.processes[e.PID]
+	if p == nil {
+		p = &process{out: b, id: trace.Process{Origin: b.origin, PID: e.PID}}
+		b.processes[e.PID] = p
+	}
+	p.add(e)
+	if e.Kind == event.Exit {
+		delete(b.processes, e.PID)
+	}
+}
+
+// Finish ends every process that is still running.
+func (b *Builder) Finish() {
+	for pid, p := range b.processes {
+		b.Add(event.Event{Kind: event.Exit, PID: pid, Time: p.now})
+	}
+}
+
+// Take returns the rows made since it was last called.
+func (b *Builder) Take() trace.Rows {
+	rows := b.rows
+	b.rows = trace.Rows{}
+	return rows
+}
+
+// Stats returns the counts so far.
+func (b *Builder) Stats() Stats { return b.stats }
+
+func (b *Builder) wallTime(ns int64) time.Time {
+	return b.epoch.Add(time.Duration(ns)).Truncate(time.Microsecond).UTC()
+}

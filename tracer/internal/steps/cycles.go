@@ -1,0 +1,72 @@
+package steps
+
+import "github.com/gpuprof/gpuprof/tracer/internal/event"
+
+// A compiled or hand-written optimizer leaves no mark, and then steps come
+// from the cycle of the other marks. Until one of these counts is reached, or
+// the process ends, backward passes with no update are taken for accumulation
+// or for updates that a gradient scaler skipped.
+const (
+	zeroedCyclesForProof = 32
+	cyclesForProof       = 1024
+)
+
+// cycle is an outermost backward pass and what followed it.
+type cycle struct {
+	// end is the next fetch or zero_grad or, until there is one, the end of the pass.
+	end             int64
+	zeroed, fetched bool
+}
+
+// cycles are the backward passes since the last update.
+type cycles struct {
+	list            []cycle
+	zeroed, fetched int
+	proven          bool
+}
+
+func (c *cycles) add(now int64) { c.list = append(c.list, cycle{end: now}) }
+
+func (c *cycles) mark(activity event.Activity, now int64) {
+	if len(c.list) == 0 || activity != event.Fetch && activity != event.ZeroGrad {
+		return
+	}
+	last := &c.list[len(c.list)-1]
+	if !last.zeroed && !last.fetched {
+		last.end = now
+	}
+	if activity == event.ZeroGrad && !last.zeroed {
+		last.zeroed = true
+		c.zeroed++
+	}
+	if activity == event.Fetch && !last.fetched {
+		last.fetched = true
+		c.fetched++
+	}
+}
+
+// endsStep goes by the best mark that the loop has.
+func (c *cycles) endsStep(one cycle) bool {
+	switch {
+	case c.zeroed > 0:
+		return one.zeroed
+	case c.fetched > 0:
+		return one.fetched
+	}
+	return true
+}
+
+func (p *process) closeCycles(exiting bool) {
+	c := &p.cycles
+	c.proven = c.proven || c.zeroed >= zeroedCyclesForProof || len(c.list) >= cyclesForProof || exiting && !p.optimizes
+	if !c.proven {
+		return
+	}
+	p.closeUpdates()
+	for i, one := range c.list {
+		if c.endsStep(one) || exiting && i == len(c.list)-1 {
+			p.closeTrain(one.end, 0)
+		}
+	}
+	c.list = c.list[:0]
+}

@@ -1,0 +1,140 @@
+package steps
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	second = int64(time.Second)
+	// callPatience is how long calls wait to learn their step. With the writer's
+	// delay it keeps the loss to a SIGKILL under a minute.
+	callPatience = 45 * second
+)
+
+// ledger holds calls and probe costs until the step that they fall in is known.
+type ledger struct {
+	calls   []timedCall
+	charges []charge
+}
+
+type timedCall struct {
+	time int64
+	*trace.Call
+}
+
+type charge struct {
+	time, ns int64
+	sampled  bool
+}
+
+func (p *process) charge(e event.Event) {
+	if e.CostNS == 0 {
+		return
+	}
+	if n := len(p.charges); n > 0 && p.charges[n-1].time == p.now && p.charges[n-1].sampled == e.Sampled {
+		p.charges[n-1].ns += e.CostNS
+		return
+	}
+	p.charges = append(p.charges, charge{p.now, e.CostNS, e.Sampled})
+}
+
+// settle sums the charges from start to end, and forgets all before end.
+func (l *ledger) settle(start, end int64) (all, sampled *int64) {
+	all, sampled = new(int64), new(int64)
+	for len(l.charges) > 0 && l.charges[0].time < end {
+		if c := l.charges[0]; c.time >= start {
+			*all += c.ns
+			if c.sampled {
+				*sampled += c.ns
+			}
+		}
+		l.charges = l.charges[1:]
+	}
+	return all, sampled
+}
+
+func (l *ledger) takeCalls(before int64) []timedCall {
+	n := sort.Search(len(l.calls), func(i int) bool { return l.calls[i].time >= before })
+	taken := l.calls[:n]
+	l.calls = l.calls[n:]
+	return taken
+}
+
+func (p *process) emitStepCalls(row *trace.Step, whole segment, phases []segment) {
+	p.releaseCalls(whole.start)
+	first := len(p.out.rows.Calls)
+	for _, c := range p.takeCalls(whole.end) {
+		for phases[0].end <= c.time {
+			phases = phases[1:]
+		}
+		call := *c.Call
+		call.Start, call.StepKind, call.Step, call.Phase = row.Start, new(row.Kind), new(row.Step), &phaseNames[phases[0].phase]
+		p.emitCall(first, call)
+	}
+}
+
+// releaseCalls emits the calls made before a time as belonging to no step.
+func (p *process) releaseCalls(before int64) {
+	first, current := 0, int64(-1)
+	for _, c := range p.takeCalls(before) {
+		if start := c.time - c.time%second; start != current {
+			first, current = len(p.out.rows.Calls), start
+		}
+		call := *c.Call
+		call.Start = p.out.wallTime(current)
+		p.emitCall(first, call)
+	}
+}
+
+func (p *process) releaseOldCalls() {
+	before := p.now
+	if p.started {
+		before = max(p.cursor, p.now-callPatience)
+	} else {
+		p.settle(p.now, p.now)
+	}
+	p.releaseCalls(before - before%second)
+}
+
+// emitCall adds call to its like among the rows from first on, or starts a new row.
+func (p *process) emitCall(first int, call trace.Call) {
+	rows := &p.out.rows
+	for i := first; i < len(rows.Calls); i++ {
+		row := &rows.Calls[i]
+		if row.API == call.API && row.Captured == call.Captured && same(row.Phase, call.Phase) && same(row.Communicator, call.Communicator) &&
+			(row.Coverage == 1) == (call.Coverage == 1) {
+			mergeCall(row, &call)
+			return
+		}
+	}
+	call.Process = p.id
+	call.LatencyNS, call.LatencyCount = slices.Clone(call.LatencyNS), slices.Clone(call.LatencyCount)
+	rows.Calls = append(rows.Calls, call)
+}
+
+func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
+
+func mergeCall(into, from *trace.Call) {
+	estimate := float64(into.Count)/into.Coverage + float64(from.Count)/from.Coverage
+	into.Count += from.Count
+	into.Coverage = float64(into.Count) / estimate
+	into.Failures += from.Failures
+	into.TotalNS += from.TotalNS
+	if into.Bytes != nil && from.Bytes != nil {
+		into.Bytes = new(*into.Bytes + *from.Bytes)
+	} else {
+		into.Bytes = nil
+	}
+	for i, latency := range from.LatencyNS {
+		at, found := slices.BinarySearch(into.LatencyNS, latency)
+		if !found {
+			into.LatencyNS, into.LatencyCount = slices.Insert(into.LatencyNS, at, latency), slices.Insert(into.LatencyCount, at, 0)
+		}
+		into.LatencyCount[at] += from.LatencyCount[i]
+	}
+}

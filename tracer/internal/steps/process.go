@@ -1,0 +1,207 @@
+package steps
+
+import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// maxPending bounds what one undecided step may hold in memory.
+	maxPending = 1 << 18
+	maxDepth   = 64
+	maxThreads = 1024
+)
+
+// interval is a stretch of the training thread's time. Instants have no length.
+type interval struct {
+	activity   event.Activity
+	start, end int64
+	// outermost means that no other marked activity was open around it.
+	outermost bool
+	// nested means that it lies inside another of the same activity.
+	nested bool
+}
+
+// process follows the training thread of one process.
+type process struct {
+	out *Builder
+	id  trace.Process
+	now int64
+
+	timeline
+	ledger
+	trainRows, evalRows int64
+	previous            shape
+
+	// What the process has been seen to do, which decides between zero and null.
+	trains, fetches, optimizes, usesCUDA, communicates bool
+	// bystanders have blocked outside backward, so they are not autograd's threads.
+	bystanders map[uint32]bool
+}
+
+// timeline is what has happened since the last row.
+type timeline struct {
+	thread  uint32
+	started bool
+	// cursor is where the next row starts.
+	cursor int64
+	// blindStart means that the first sign of training came after the forward pass.
+	blindStart bool
+	open       []interval
+	closed     []interval
+	updates    []update
+	// fed and computed say that a batch was fetched since the last row, and that
+	// a backward pass or a graph ran since the last update.
+	fed, computed bool
+	cycles        cycles
+}
+
+func (p *process) add(e event.Event) {
+	p.now = max(p.now, e.Time)
+	p.charge(e)
+	switch e.Kind {
+	case event.Start:
+		p.id.Rank = e.Rank
+	case event.Begin:
+		p.begin(e.Thread, e.Activity)
+	case event.End:
+		p.end(e.Thread, e.Activity)
+	case event.Blocked:
+		p.blocked(e)
+	case event.Called:
+		p.usesCUDA = true
+		p.calls = append(p.calls, timedCall{p.now, e.Calls})
+	case event.Gap:
+		p.abandon()
+	case event.Exit:
+		p.finish()
+	}
+	if len(p.closed) > maxPending || len(p.charges) > maxPending || len(p.open) > maxDepth {
+		p.abandon()
+	}
+}
+
+func (p *process) begin(thread uint32, activity event.Activity) {
+	if activity == event.GraphLaunch {
+		p.usesCUDA = true
+	}
+	if !p.follow(thread, activity) {
+		return
+	}
+	if !p.started {
+		p.started, p.cursor = true, p.now
+		p.blindStart = activity == event.Backward
+	}
+	next := interval{activity: activity, start: p.now, end: p.now, outermost: len(p.open) == 0, nested: p.inside(activity)}
+	if next.outermost {
+		p.crossBoundary(activity)
+	}
+	switch activity {
+	case event.Fetch:
+		p.fetches = true
+		p.fed = p.fed || next.outermost
+	case event.Backward, event.GraphLaunch:
+		p.computed = true
+	}
+	if activity == event.Fetch || activity == event.Backward || activity == event.Optimizer {
+		p.open = append(p.open, next)
+	} else {
+		p.closed = append(p.closed, next)
+	}
+}
+
+// follow reports whether thread is the training thread: the last one to run
+// backward or an optimizer or, until one does, the first to leave any mark.
+func (p *process) follow(thread uint32, activity event.Activity) bool {
+	trainsNow := activity == event.Backward || activity == event.Optimizer
+	switch {
+	case !p.started && (trainsNow || !p.trains), thread == p.thread:
+	case !trainsNow || p.inside(event.Backward) || p.inside(event.Optimizer):
+		if activity == event.Fetch {
+			p.out.stats.ForeignFetches++
+		}
+		return false
+	case !p.trains:
+		// What was followed so far was a prefetch thread.
+		p.timeline, p.fetches = timeline{}, false
+	default:
+		p.open = nil
+	}
+	p.thread = thread
+	p.trains = p.trains || trainsNow
+	return true
+}
+
+func (p *process) inside(activity event.Activity) bool {
+	return slices.ContainsFunc(p.open, func(i interval) bool { return i.activity == activity })
+}
+
+func (p *process) end(thread uint32, activity event.Activity) {
+	if thread != p.thread || !p.inside(activity) {
+		return
+	}
+	// Whatever was opened inside the activity and never closed ends with it.
+	var last interval
+	for ended := false; !ended; ended = last.activity == activity {
+		last, p.open = p.open[len(p.open)-1], p.open[:len(p.open)-1]
+		last.end = p.now
+		p.closed = append(p.closed, last)
+	}
+	switch {
+	case last.outermost && activity == event.Optimizer:
+		p.updated()
+	case last.outermost && activity == event.Backward:
+		p.cycles.add(p.now)
+	}
+}
+
+// blocked counts a wait against the training thread if the wait is its own, or
+// an autograd thread's while the training thread waits in backward.
+func (p *process) blocked(e event.Event) {
+	p.usesCUDA = p.usesCUDA || e.Activity == event.GPUWait
+	if !p.started {
+		return
+	}
+	start := p.now - max(e.Duration, 0)
+	if e.Thread != p.thread {
+		inBackward := slices.ContainsFunc(p.open, func(i interval) bool { return i.activity == event.Backward && i.start <= start })
+		if !inBackward {
+			if p.bystanders == nil || len(p.bystanders) >= maxThreads {
+				p.bystanders = map[uint32]bool{}
+			}
+			p.bystanders[e.Thread] = true
+		}
+		if p.bystanders[e.Thread] {
+			return
+		}
+	}
+	p.communicates = p.communicates || e.Activity == event.Comm
+	p.closed = append(p.closed, interval{activity: e.Activity, start: max(start, p.cursor), end: p.now})
+}
+
+// abandon keeps the steps that are already whole and drops the open one, whose
+// phases would be wrong.
+func (p *process) abandon() {
+	p.closeUpdates()
+	if len(p.open) > 0 || len(p.closed) > 0 {
+		p.out.stats.BrokenSteps++
+	}
+	p.timeline = timeline{thread: p.thread}
+	p.charges = nil
+}
+
+func (p *process) finish() {
+	p.closeUpdates()
+	p.closeCycles(true)
+	p.closeTrailingEval()
+	p.releaseCalls(p.now + 1)
+}
+
+func (p *process) tick(now int64) {
+	p.now = max(p.now, now)
+	p.closeIdleUpdates()
+	p.closeOldEval()
+	p.releaseOldCalls()
+}

@@ -1,0 +1,145 @@
+package steps
+
+import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// maxSpans is the most intervals that a step may have and still get spans.
+const maxSpans = 512
+
+// until returns the closed intervals that ended by end.
+func (p *process) until(end int64) []interval {
+	n, _ := slices.BinarySearchFunc(p.closed, end, func(i interval, end int64) int {
+		// An instant at the very end belongs to the next row.
+		if i.end > end || i.start == end && (i.activity == event.Fetch || i.activity >= event.ZeroGrad) {
+			return 1
+		}
+		return -1
+	})
+	return p.closed[:n]
+}
+
+// closeTrain makes a training step that ends at end, after any evaluation that
+// came first. With no updates, the optimizer left no mark.
+func (p *process) closeTrain(end int64, updates int) {
+	backwards := backwardCalls(p.until(end))
+	leading, later := batches(p.until(end))
+	eval, own := p.splitBatches(leading, later, backwards)
+	p.previous = shape{leadingBatches: len(own), backwards: backwards, updates: updates}
+	forwardStart := p.cursor
+	if len(own) > 0 {
+		p.closeEvals(eval, own[0].start())
+		forwardStart, p.previous.firstFetches = own[0].start(), len(own[0])
+	}
+
+	intervals := p.until(end)
+	forwardEnd, firstUpdate, replayed := forwardStart, end, false
+	for _, i := range intervals {
+		switch {
+		case i.activity == event.Backward:
+			forwardEnd, firstUpdate = i.end, end
+		case i.activity == event.Optimizer && i.outermost:
+			firstUpdate = min(firstUpdate, max(i.start, forwardEnd))
+		case i.activity == event.GraphLaunch:
+			replayed = backwards == 0
+		}
+	}
+	between := []segment{{forward, forwardStart, forwardEnd}, {optimizer, firstUpdate, end}}
+	if replayed {
+		between[0] = segment{graph, forwardStart, firstUpdate}
+	}
+
+	row := p.closeRow(trace.Train, p.trainRows, end, between, func(ph phase) bool {
+		switch ph {
+		case forward:
+			return backwards > 0 && !p.blindStart
+		case backward:
+			return !replayed
+		case graph:
+			return replayed
+		case optimizer:
+			return updates > 0
+		}
+		return true
+	})
+	row.BackwardCalls = int32(backwards)
+	p.trainRows++
+}
+
+func (p *process) closeEval(b batch, end int64) {
+	p.closeRow(trace.Eval, p.evalRows, end, []segment{{forward, b.start(), end}}, func(ph phase) bool { return ph != graph })
+	p.evalRows++
+}
+
+func backwardCalls(intervals []interval) (n int) {
+	for _, i := range intervals {
+		if i.activity == event.Backward && !i.nested {
+			n++
+		}
+	}
+	return n
+}
+
+// closeRow emits the row from the cursor to end, with its spans and calls.
+// between names the time that no mark covers, which is otherwise other. A phase
+// that took no time is zero if it applies and the process has such a thing at
+// all, and otherwise null.
+func (p *process) closeRow(kind string, number, end int64, between []segment, applies func(phase) bool) *trace.Step {
+	intervals := p.until(end)
+	whole := segment{other, p.cursor, end}
+	doing, blocked := layers(intervals)
+	callers := paint(whole, append(between, doing...))
+	segments := callers
+	if len(blocked) > 0 {
+		segments = paint(whole, slices.Concat(between, doing, blocked))
+	}
+
+	totals := new([phaseCount]int64)
+	for _, s := range segments {
+		totals[s.phase] += s.end - s.start
+	}
+	column := func(ph phase, exists bool) *int64 {
+		if totals[ph] == 0 && (!exists || !applies(ph)) {
+			return nil
+		}
+		return &totals[ph]
+	}
+	row := trace.Step{
+		Process: p.id, Kind: kind, Step: number, Start: p.out.wallTime(whole.start), DurationNS: end - whole.start,
+		DataNS: column(data, p.fetches), ForwardNS: column(forward, true), BackwardNS: column(backward, true),
+		OptimizerNS: column(optimizer, true), CommNS: column(comm, p.communicates), GPUWaitNS: column(gpuWait, p.usesCUDA),
+		GraphNS: column(graph, true), OtherNS: column(other, true),
+	}
+	if p.usesCUDA {
+		row.Synchronized = new(slices.ContainsFunc(blocked, func(s segment) bool { return s.phase == gpuWait }))
+	}
+	row.ProbeCostNS, row.SamplingCostNS = p.settle(whole.start, end)
+	p.emitSpans(&row, segments)
+	p.emitStepCalls(&row, whole, callers)
+
+	p.closed = p.closed[len(intervals):]
+	p.cursor, p.blindStart = end, false
+	p.fed = slices.ContainsFunc(p.closed, isBatch) || slices.ContainsFunc(p.open, isBatch)
+	rows := &p.out.rows
+	rows.Steps = append(rows.Steps, row)
+	return &rows.Steps[len(rows.Steps)-1]
+}
+
+func isBatch(i interval) bool { return i.activity == event.Fetch && i.outermost }
+
+func (p *process) emitSpans(row *trace.Step, segments []segment) {
+	if len(segments) > maxSpans {
+		p.out.stats.DroppedSpans += int64(len(segments))
+		return
+	}
+	kind, number := new(row.Kind), new(row.Step)
+	for _, s := range segments {
+		p.out.rows.Spans = append(p.out.rows.Spans, trace.Span{
+			Process: p.id, Start: p.out.wallTime(s.start), DurationNS: s.end - s.start,
+			Name: phaseNames[s.phase], Kind: "phase", StepKind: kind, Step: number,
+		})
+	}
+}

@@ -1,0 +1,82 @@
+package steps
+
+import (
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+)
+
+const (
+	// maxUpdates is the most optimizer calls that count as one step. A loop that
+	// makes more on one batch is stepping on that batch.
+	maxUpdates = 16
+	// patience is how long a finished step is held in case more of it follows.
+	patience = int64(5 * time.Second)
+)
+
+// update is an outermost optimizer call.
+type update struct {
+	end int64
+	// fresh means that a backward pass or a graph ran since the update before.
+	fresh bool
+}
+
+// crossBoundary runs before each outermost activity.
+func (p *process) crossBoundary(activity event.Activity) {
+	if activity == event.Fetch {
+		p.closeUpdates()
+	}
+	p.cycles.mark(activity, p.now)
+	if activity == event.Backward {
+		p.closeCycles(false)
+	}
+}
+
+func (p *process) updated() {
+	next := update{end: p.now, fresh: p.computed}
+	p.computed, p.optimizes, p.cycles = false, true, cycles{}
+	// With no batch to go by, only a further optimizer on the same gradients joins a step.
+	if !p.fed && len(p.updates) > 0 && (next.fresh || !p.updates[0].fresh) {
+		p.closeUpdates()
+	}
+	p.updates = append(p.updates, next)
+	if len(p.updates) > maxUpdates {
+		p.splitUpdates()
+	}
+}
+
+// closeUpdates makes one step of the pending updates.
+func (p *process) closeUpdates() {
+	if n := len(p.updates); n > 0 {
+		p.closeTrain(p.updates[n-1].end, n)
+		p.updates = p.updates[:0]
+	}
+}
+
+// splitUpdates makes a step of each pending update. Where gradients keep
+// coming, one that reuses them stays with the update before it.
+func (p *process) splitUpdates() {
+	updates := p.updates
+	p.updates = nil
+	keepsComputing := false
+	for _, u := range updates[1:] {
+		keepsComputing = keepsComputing || u.fresh
+	}
+	for _, u := range updates {
+		if u.fresh || !keepsComputing {
+			p.closeUpdates()
+		}
+		p.updates = append(p.updates, u)
+	}
+}
+
+// closeIdleUpdates gets a step onto the disk when the next one is slow to start.
+func (p *process) closeIdleUpdates() {
+	n := len(p.updates)
+	if n == 0 || p.now-p.updates[n-1].end < patience || p.inside(event.Optimizer) && !p.computed {
+		return
+	}
+	if expectsMore := p.fed && (p.computed || n < p.previous.updates); !expectsMore {
+		p.closeUpdates()
+	}
+}
