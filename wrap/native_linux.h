@@ -1,0 +1,14 @@
+// What a Go program cannot do for itself: know the process state that it
+// inherited, and run code between fork and exec.
+#pragma once
+
+// Forks a child that has this program's inherited state back. The child runs
+// argv once a byte arrives on gate; if exec fails it sends errno there.
+int wrap_fork_gated(char **argv, int gate, int parent_end);
+
+// Forks a member of this process group that answers, for each signal number
+// sent on fd, whether that signal has reached it too.
+int wrap_fork_witness(int fd);
+
+// Dies of sig without dumping core. Returns only where sig cannot kill.
+void wrap_die_of(int sig);

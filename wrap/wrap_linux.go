@@ -1,0 +1,154 @@
+// Package wrap runs a command exactly as it would run unwrapped: with the same
+// descriptors, terminal, process group, limits, signal dispositions and mask.
+//
+// It is for a program whose purpose is to stand in for that command. Run takes
+// over the program's signals, and gives up its standard input and output and
+// every inherited descriptor but standard error.
+package wrap
+
+// #include <stdlib.h>
+// #include "native_linux.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Options says what to run.
+type Options struct {
+	// Command is looked up as a shell would.
+	Command []string
+	// BeforeExec, if set, runs once the process exists and before the command
+	// starts in it. If it fails, the command never starts.
+	BeforeExec func(pid int) error
+}
+
+// Result is how the command ended.
+type Result struct {
+	Status syscall.WaitStatus
+	Usage  syscall.Rusage
+	Wall   time.Duration
+}
+
+// Exit ends this program the way the command ended. A shell loop stops on
+// Ctrl-C only if its child dies of the signal, so exiting 130 is not enough.
+func (r Result) Exit() {
+	if r.Status.Signaled() {
+		C.wrap_die_of(C.int(r.Status.Signal()))
+		os.Exit(128 + int(r.Status.Signal()))
+	}
+	os.Exit(r.Status.ExitStatus())
+}
+
+// Run runs the command to its end, forwarding signals to it. An error means
+// that it never started; where the command is to blame, the error has a method
+// ExitCode that gives what a shell would exit with.
+func Run(opts Options) (Result, error) {
+	if err := lookUp(opts.Command); err != nil {
+		return Result{}, err
+	}
+	relay := startRelay()
+	defer relay.stop()
+
+	pid, gate, err := forkGated(opts.Command)
+	if err != nil {
+		return Result{}, fmt.Errorf("cannot start %s: %w", opts.Command[0], err)
+	}
+	relay.forwardTo(pid)
+	releaseInherited()
+	if opts.BeforeExec != nil {
+		err = opts.BeforeExec(pid)
+	}
+	started := time.Now()
+	if err == nil {
+		err = openGate(gate, opts.Command[0])
+	}
+	_ = gate.Close()
+
+	// The pid stays reserved until the job is reaped, so no signal can go astray.
+	var info unix.Siginfo
+	for errors.Is(unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
+		continue
+	}
+	result := Result{Wall: time.Since(started)}
+	relay.stop()
+	_, waitErr := syscall.Wait4(pid, &result.Status, 0, &result.Usage)
+	if err != nil {
+		return Result{}, err
+	}
+	return result, waitErr
+}
+
+func forkGated(command []string) (pid int, gate *os.File, err error) {
+	argv := make([]*C.char, len(command)+1)
+	for i, arg := range command {
+		argv[i] = C.CString(arg)
+		defer C.free(unsafe.Pointer(argv[i]))
+	}
+	return forkWithSocket(func(childEnd, parentEnd C.int) (C.int, error) {
+		child, err := C.wrap_fork_gated(&argv[0], childEnd, parentEnd)
+		return child, err
+	})
+}
+
+func forkWitness() (pid int, line *os.File, err error) {
+	return forkWithSocket(func(childEnd, _ C.int) (C.int, error) {
+		child, err := C.wrap_fork_witness(childEnd)
+		return child, err
+	})
+}
+
+func forkWithSocket(fork func(childEnd, parentEnd C.int) (C.int, error)) (int, *os.File, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer unix.Close(ends[0])
+	pid, err := fork(C.int(ends[0]), C.int(ends[1]))
+	if pid < 0 {
+		_ = unix.Close(ends[1])
+		return 0, nil, err
+	}
+	_ = unix.SetNonblock(ends[1], true) // Deadlines need it.
+	return int(pid), os.NewFile(uintptr(ends[1]), "child"), nil
+}
+
+// openGate lets the child exec. If a signal has killed it already, that is the
+// job's exit status and not an error.
+func openGate(gate *os.File, name string) error {
+	reply := []byte{0}
+	_, _ = gate.Write(reply)
+	if n, _ := gate.Read(reply); n == 0 {
+		return nil
+	}
+	if errno := syscall.Errno(reply[0]); errno != syscall.ENOENT {
+		return cannotExecute(name, errno)
+	}
+	return commandError{127, name + ": its interpreter was not found; check its #! line, line endings included"}
+}
+
+// releaseInherited closes this program's copies of the job's descriptors, so
+// that whoever is at the other end sees the job close them, and so that no
+// helper started later inherits one. Go opens its own with close-on-exec.
+func releaseInherited() {
+	if null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {
+		_ = unix.Dup3(int(null.Fd()), 0, 0)
+		_ = unix.Dup3(int(null.Fd()), 1, 0)
+		_ = null.Close()
+	}
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
