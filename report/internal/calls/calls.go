@@ -1,0 +1,150 @@
+// Package calls summarises the calls and windows tables.
+package calls
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// maxProcesses bounds the processes whose windows of a function are kept apart.
+	maxProcesses = 1 << 14
+	// minCoverage keeps a nonsensical row from scaling a count to infinity.
+	minCoverage = 1e-12
+
+	mixedDirections = "mixed"
+)
+
+// Summary accumulates calls. Its zero value is empty.
+type Summary struct {
+	functions map[string]*function
+}
+
+type processID struct {
+	host string
+	pid  int32
+}
+
+// function has one API's sums. The floats are scaled up for sampling.
+type function struct {
+	called, sampled                           bool
+	kind, direction                           string
+	seen                                      int64
+	count, captured, failures, bytes, totalNS float64
+	withBytes, withoutBytes                   bool
+	latency                                   stats.Durations
+	windows                                   map[processID]*stats.Windows
+}
+
+func (s *Summary) function(api string) *function {
+	f := s.functions[api]
+	if f == nil {
+		if s.functions == nil {
+			s.functions = map[string]*function{}
+		}
+		f = &function{windows: map[processID]*stats.Windows{}}
+		s.functions[api] = f
+	}
+	return f
+}
+
+// Add takes a row of the calls table.
+func (s *Summary) Add(row *trace.Call) {
+	f := s.function(row.API)
+	f.called, f.kind = true, row.Kind
+	f.sampled = f.sampled || row.Coverage != 1
+	scale := 1.0
+	if row.Coverage > minCoverage && row.Coverage < 1 {
+		scale = 1 / row.Coverage
+	}
+	if row.Captured {
+		f.captured += scale * float64(row.Count)
+		return
+	}
+	f.seen += row.Count
+	f.count += scale * float64(row.Count)
+	f.failures += scale * float64(row.Failures)
+	f.totalNS += scale * float64(row.TotalNS)
+	if row.Bytes != nil {
+		f.withBytes = true
+		f.bytes += scale * float64(*row.Bytes)
+	} else {
+		f.withoutBytes = true
+	}
+	switch {
+	case row.Direction == nil:
+	case f.direction == "":
+		f.direction = *row.Direction
+	case f.direction != *row.Direction:
+		f.direction = mixedDirections
+	}
+	for i := range min(len(row.LatencyNS), len(row.LatencyCount)) {
+		f.latency.AddWeighted(row.LatencyNS[i], scale*float64(row.LatencyCount[i]))
+	}
+}
+
+// AddWindow takes a row of the windows table.
+func (s *Summary) AddWindow(row *trace.Window) {
+	f := s.function(row.API)
+	f.sampled = true
+	id := processID{row.Host, row.PID}
+	if f.windows[id] == nil && len(f.windows) >= maxProcesses {
+		id = processID{}
+	}
+	if f.windows[id] == nil {
+		f.windows[id] = &stats.Windows{}
+	}
+	f.windows[id].Add(row.Count, row.EstimatedCount, row.PeriodNS)
+}
+
+// Figures lists the functions that were seen called, costliest first.
+func (s *Summary) Figures() []figures.Call {
+	calls := []figures.Call{}
+	for api, f := range s.functions {
+		if f.called {
+			calls = append(calls, f.figures(api))
+		}
+	}
+	slices.SortFunc(calls, func(a, b figures.Call) int {
+		return cmp.Or(cmp.Compare(b.TotalNS, a.TotalNS), cmp.Compare(a.API, b.API))
+	})
+	return calls
+}
+
+func (f *function) figures(api string) figures.Call {
+	call := figures.Call{
+		API: api, Kind: f.kind, Count: stats.Round(f.count), Estimated: f.sampled, Seen: f.seen,
+		Captured: stats.Round(f.captured), Failures: stats.Round(f.failures), TotalNS: stats.Round(f.totalNS),
+	}
+	if f.withBytes {
+		call.Bytes, call.BytesPartial = new(stats.Round(f.bytes)), f.withoutBytes
+	}
+	if f.direction != "" {
+		call.Direction = new(f.direction)
+	}
+	if d := f.latency.Distribution(); d != nil {
+		call.P50NS, call.P99NS = &d.P50NS, &d.P99NS
+	}
+	if len(f.windows) > 0 {
+		// Margins, because the count also has exact rows, and in a killed run the
+		// two tables end at different times.
+		below, above := stats.Margins(f.windowsInOrder())
+		call.CountLow, call.CountHigh = new(max(stats.Round(f.count-below), f.seen)), new(stats.Round(f.count+above))
+	}
+	return call
+}
+
+// windowsInOrder fixes the order of a sum of floats, so that reports repeat exactly.
+func (f *function) windowsInOrder() (windows []*stats.Windows) {
+	for _, id := range slices.SortedFunc(maps.Keys(f.windows), func(a, b processID) int {
+		return cmp.Or(cmp.Compare(a.host, b.host), cmp.Compare(a.pid, b.pid))
+	}) {
+		windows = append(windows, f.windows[id])
+	}
+	return windows
+}

@@ -1,0 +1,183 @@
+// Package figures is the finished report as plain data. Its JSON form is the
+// JSON report, in which nil is a figure that nobody measured.
+package figures
+
+import (
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// FormatVersion changes when a key is removed or changes its meaning.
+const FormatVersion = 1
+
+// Report is everything that is said about a run.
+type Report struct {
+	FormatVersion int `json:"format_version"`
+	Run
+	Damaged  []string   `json:"damaged"`
+	Steps    Steps      `json:"steps"`
+	Ranks    []Rank     `json:"ranks"`
+	Calls    []Call     `json:"calls"`
+	GPUs     []GPU      `json:"gpus"`
+	Findings []struct{} `json:"findings"`
+}
+
+// Run is what the manifests say.
+type Run struct {
+	RunID        *string            `json:"run_id"`
+	Complete     bool               `json:"complete"`
+	Simulated    bool               `json:"simulated"`
+	Job          Job                `json:"job"`
+	Sources      map[string]string  `json:"sources"`
+	Recorders    []Recorder         `json:"recorders"`
+	DeviceMemory []DeviceMemory     `json:"device_memory"`
+	Unmeasured   []trace.Unmeasured `json:"unmeasured"`
+	Losses       map[string]int64   `json:"losses"`
+	Overhead     Overhead           `json:"overhead"`
+}
+
+// Job is the profiled command, over all recorders.
+type Job struct {
+	Command    []string    `json:"command"`
+	Hosts      []string    `json:"hosts"`
+	Processes  *int64      `json:"processes"`
+	StartedAt  *time.Time  `json:"started_at"`
+	RecordedNS *int64      `json:"recorded_ns"`
+	Exit       *trace.Exit `json:"exit"`
+}
+
+// Recorder is one recorder's part in the run.
+type Recorder struct {
+	Host     string         `json:"host"`
+	Name     string         `json:"recorder"`
+	Closed   bool           `json:"closed"`
+	Exit     *trace.Exit    `json:"exit"`
+	Hardware trace.Hardware `json:"hardware"`
+}
+
+// DeviceMemory is what one process took from the CUDA driver.
+type DeviceMemory struct {
+	Host string `json:"host"`
+	trace.DeviceMemory
+}
+
+// Overhead is what profiling cost where it cost the most.
+type Overhead struct {
+	trace.Overhead
+	UnsampledOverBudget bool `json:"unsampled_over_budget"`
+}
+
+// Distribution describes a set of durations.
+type Distribution struct {
+	MeanNS int64 `json:"mean_ns"`
+	P50NS  int64 `json:"p50_ns"`
+	P95NS  int64 `json:"p95_ns"`
+	P99NS  int64 `json:"p99_ns"`
+	MaxNS  int64 `json:"max_ns"`
+}
+
+// Basis says what a step's duration is taken to be.
+type Basis string
+
+const (
+	// EachStep is the step's own time: no work outlives it.
+	EachStep Basis = "step"
+	// BetweenSynchronizes is the time per step from one synchronize to the next.
+	BetweenSynchronizes Basis = "between_synchronizes"
+	// HostSide is the step's own time, though the GPU may have lagged behind.
+	HostSide Basis = "host"
+)
+
+// Steps describes the training steps of all processes together.
+type Steps struct {
+	Count          int64             `json:"count"`
+	Total          int64             `json:"total"`
+	Warmup         int64             `json:"warmup"`
+	FirstStepsOnly bool              `json:"first_steps_only"`
+	Slowed         int64             `json:"slowed"`
+	SlowedKept     bool              `json:"slowed_kept"`
+	Unranked       int64             `json:"unranked"`
+	Basis          *Basis            `json:"basis"`
+	Duration       *Distribution     `json:"duration"`
+	HostDuration   *Distribution     `json:"host_duration"`
+	Phases         map[string]*Phase `json:"phases"`
+	Eval           Eval              `json:"eval"`
+}
+
+// PhaseNames lists the keys of Steps.Phases in the order of a step.
+var PhaseNames = func() (names []string) {
+	for _, phase := range new(trace.Step).Phases() {
+		names = append(names, phase.Name)
+	}
+	return names
+}()
+
+// Phase describes one phase over the steps that measured it.
+type Phase struct {
+	Distribution
+	SharePct float64 `json:"share_pct"`
+}
+
+// Eval describes the batches that trained nothing.
+type Eval struct {
+	Total    int64         `json:"total"`
+	Duration *Distribution `json:"duration"`
+}
+
+// Rank is one process that trained.
+type Rank struct {
+	Rank     *int32        `json:"rank"`
+	Host     string        `json:"host"`
+	PID      int32         `json:"pid"`
+	Steps    int64         `json:"steps"`
+	Warmup   int64         `json:"warmup"`
+	Basis    Basis         `json:"basis"`
+	Duration *Distribution `json:"duration"`
+}
+
+// Call is one CUDA or NCCL function, over all processes.
+type Call struct {
+	API          string  `json:"api"`
+	Kind         string  `json:"kind"`
+	Count        int64   `json:"count"`
+	Estimated    bool    `json:"estimated"`
+	CountLow     *int64  `json:"count_low"`
+	CountHigh    *int64  `json:"count_high"`
+	Seen         int64   `json:"seen"`
+	Captured     int64   `json:"captured"`
+	Failures     int64   `json:"failures"`
+	Bytes        *int64  `json:"bytes"`
+	BytesPartial bool    `json:"bytes_partial"`
+	Direction    *string `json:"direction"`
+	TotalNS      int64   `json:"total_ns"`
+	P50NS        *int64  `json:"p50_ns"`
+	P99NS        *int64  `json:"p99_ns"`
+}
+
+// Window says over what time a card's means were taken.
+type Window string
+
+const (
+	// Steady is from the end of warm-up to the end of the last step.
+	Steady Window = "steady"
+	// WholeRun is every sample.
+	WholeRun Window = "run"
+)
+
+// GPU is one card.
+type GPU struct {
+	Host             string   `json:"host"`
+	UUID             string   `json:"uuid"`
+	Name             *string  `json:"name"`
+	Window           Window   `json:"window"`
+	BusyPct          *float64 `json:"busy_pct"`
+	SMActivePct      *float64 `json:"sm_active_pct"`
+	SMOccupancyPct   *float64 `json:"sm_occupancy_pct"`
+	TensorActivePct  *float64 `json:"tensor_active_pct"`
+	DRAMActivePct    *float64 `json:"dram_active_pct"`
+	PowerW           *float64 `json:"power_w"`
+	PowerLimitW      *float64 `json:"power_limit_w"`
+	MemoryPeakBytes  *int64   `json:"memory_peak_bytes"`
+	MemoryTotalBytes *int64   `json:"memory_total_bytes"`
+}

@@ -1,0 +1,102 @@
+// Package stats has the report's accumulators and estimators.
+package stats
+
+import (
+	"math"
+
+	"github.com/DataDog/sketches-go/ddsketch"
+	"github.com/DataDog/sketches-go/ddsketch/mapping"
+	"github.com/DataDog/sketches-go/ddsketch/store"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+// Half of the promised 1%. The error is only for an accuracy outside (0, 1).
+var buckets, _ = mapping.NewLogarithmicMapping(0.005)
+
+// Durations is a weighted set of durations, of bounded size. Its zero value is empty.
+type Durations struct {
+	sketch *ddsketch.DDSketch
+	// The sum is a float because a large job's nanoseconds overflow an int64.
+	weight, sum float64
+	min, max    int64
+}
+
+// Add takes one duration.
+func (d *Durations) Add(ns int64) { d.AddWeighted(ns, 1) }
+
+// AddWeighted takes a duration that stands for weight like it.
+func (d *Durations) AddWeighted(ns int64, weight float64) {
+	d.add(ns, weight, float64(ns)*weight)
+}
+
+// AddEvenly takes n equal durations that add up to totalNS.
+func (d *Durations) AddEvenly(totalNS, n int64) {
+	d.add(totalNS/n, float64(n), float64(totalNS))
+}
+
+func (d *Durations) add(ns int64, weight, sum float64) {
+	if ns < 0 || !(weight > 0) {
+		return
+	}
+	d.include(ns, ns, weight, sum)
+	_ = d.sketch.AddWithCount(float64(ns), weight) // Every int64 is in its range.
+}
+
+// Merge adds all of other's durations.
+func (d *Durations) Merge(other *Durations) {
+	if other.sketch == nil {
+		return
+	}
+	d.include(other.min, other.max, other.weight, other.sum)
+	_ = d.sketch.MergeWith(other.sketch) // All sketches share their buckets.
+}
+
+func (d *Durations) include(low, high int64, weight, sum float64) {
+	if d.sketch == nil {
+		d.sketch, d.min = ddsketch.NewDDSketchFromStoreProvider(buckets, store.DefaultProvider), low
+	}
+	d.min, d.max = min(d.min, low), max(d.max, high)
+	d.weight += weight
+	d.sum += sum
+}
+
+// Count is the total weight.
+func (d *Durations) Count() int64 { return Round(d.weight) }
+
+// Sum is the weighted sum, in nanoseconds.
+func (d *Durations) Sum() float64 { return d.sum }
+
+// Distribution is nil for an empty set.
+func (d *Durations) Distribution() *figures.Distribution {
+	if d.sketch == nil {
+		return nil
+	}
+	return &figures.Distribution{
+		MeanNS: Round(d.sum / d.weight),
+		P50NS:  d.quantile(0.50),
+		P95NS:  d.quantile(0.95),
+		P99NS:  d.quantile(0.99),
+		MaxNS:  d.max,
+	}
+}
+
+// quantile is the smallest value with at least q of the weight at or below it.
+// The sketch's own rounds the rank down, which hides the tail of a short run.
+func (d *Durations) quantile(q float64) int64 {
+	// Just short of the rank, so that rounding in the weights cannot decide a tie.
+	rank := q*d.weight*(1-1e-12) - d.sketch.GetZeroCount()
+	if rank < 0 {
+		return 0
+	}
+	value := buckets.Value(d.sketch.GetPositiveValueStore().KeyAtRank(rank))
+	return min(max(Round(value), d.min), d.max)
+}
+
+// Round gives the nearest int64, also for a value beyond their range.
+func Round(x float64) int64 {
+	if x >= math.MaxInt64 {
+		return math.MaxInt64
+	}
+	return int64(math.Round(max(x, math.MinInt64)))
+}

@@ -1,0 +1,19 @@
+package stats
+
+import "math"
+
+// Finite copies x, or gives nil for what is no measurement: nil, NaN or an infinity.
+func Finite(x *float64) *float64 {
+	if x == nil || math.IsNaN(*x) || math.IsInf(*x, 0) {
+		return nil
+	}
+	return new(*x)
+}
+
+// Larger gives the larger of kept and a copy of next. Either may be nil.
+func Larger(kept, next *int64) *int64 {
+	if next == nil || kept != nil && *kept >= *next {
+		return kept
+	}
+	return new(*next)
+}

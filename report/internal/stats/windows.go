@@ -1,0 +1,80 @@
+package stats
+
+import "math"
+
+// z95 is the standard normal's 97.5th percentile.
+const z95 = 1.959964
+
+// Windows accumulates one process's sampling windows of one function.
+type Windows struct {
+	n float64
+	// Sums over the windows of estimate e and period p.
+	e, p, ee, ep, pp float64
+	// countingVariance is what the variance would be if calls came at random.
+	countingVariance float64
+	largest          float64
+}
+
+// Add takes a window that saw count calls and so estimates more for its period.
+func (w *Windows) Add(count int64, estimate float64, periodNS int64) {
+	if !(estimate >= 0 && estimate < math.MaxInt64) {
+		return
+	}
+	period := float64(max(periodNS, 1))
+	w.n++
+	w.e += estimate
+	w.p += period
+	w.ee += estimate * estimate
+	w.ep += estimate * period
+	w.pp += period * period
+	w.largest = max(w.largest, estimate)
+	if count > 0 {
+		w.countingVariance += estimate * estimate / float64(count)
+	}
+}
+
+// variance is that of the summed estimate, from how the windows differ from
+// their common rate.
+func (w *Windows) variance() float64 {
+	if w.n < 2 {
+		return w.ee
+	}
+	rate := w.e / w.p
+	between := (w.ee - 2*rate*w.ep + rate*rate*w.pp) * w.n / (w.n - 1)
+	return max(between, w.countingVariance)
+}
+
+// Margins says how far below and above the summed estimate of the processes the
+// true count may lie, with 95% confidence.
+//
+// It is a gamma interval after Fay and Feuer, since a few windows that hit a
+// burst make a skewed sum. Each bound allows for one window unlike those seen:
+// the upper for another of the largest, the lower for an empty one. Ranks run
+// in lockstep and may be sampled together, so their errors are taken to add up
+// rather than to cancel.
+func Margins(processes []*Windows) (below, above float64) {
+	var total, deviation, largest, typical float64
+	for _, w := range processes {
+		if w.n == 0 {
+			continue
+		}
+		total += w.e
+		deviation += math.Sqrt(w.variance())
+		largest += w.largest
+		typical += w.e / w.n
+	}
+	variance := deviation * deviation
+	low := gammaQuantile(total-typical, variance+typical*typical, -z95)
+	high := gammaQuantile(total+largest, variance+largest*largest, z95)
+	return total - low, max(high-total, 0)
+}
+
+// gammaQuantile is Wilson and Hilferty's approximation, at the normal score z.
+func gammaQuantile(mean, variance, z float64) float64 {
+	if mean <= 0 {
+		return 0
+	}
+	spread := variance / (9 * mean * mean)
+	root := max(1-spread+z*math.Sqrt(spread), 0)
+	return mean * root * root * root
+}

@@ -1,0 +1,120 @@
+package steps
+
+import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+const (
+	// openingSteps is how many steps warm-up is judged from.
+	openingSteps = 64
+	// warmupFactor is how many times the usual duration is clearly slow.
+	warmupFactor = 2
+)
+
+// process accumulates one process's training steps.
+type process struct {
+	id                processID
+	rank              *int32
+	lastNumber        int64
+	steps, warmup     int64
+	evalSinceLastStep *syncState
+
+	// opening holds the first steps until warm-up has been judged.
+	opening []step
+
+	// own has each steady step's duration, and stretches the time per step
+	// between synchronizes.
+	own, stretches split
+	queue          queue
+	// runsAhead means that some steady step ended with its work still queued.
+	runsAhead bool
+}
+
+func (p *process) evaluated(sync syncState) { p.evalSinceLastStep = &sync }
+
+func (p *process) add(s step, pool *pool) {
+	s.evalBefore, p.evalSinceLastStep = p.evalSinceLastStep, nil
+	p.steps++
+	if p.steps > openingSteps {
+		p.addSteady(s, pool)
+		return
+	}
+	p.opening = append(p.opening, s.clone())
+	if p.steps == openingSteps {
+		p.closeOpening(pool)
+	}
+}
+
+// closeOpening judges warm-up. A lone step is kept, as there is no other to show.
+func (p *process) closeOpening(pool *pool) {
+	p.warmup = int64(warmupLength(p.opening))
+	for _, s := range p.opening[:p.warmup] {
+		p.queue = queue{anchored: s.sync == synchronized}
+	}
+	for _, s := range p.opening[p.warmup:] {
+		p.addSteady(s, pool)
+	}
+	p.opening = nil
+}
+
+func (p *process) addSteady(s step, pool *pool) {
+	slowed := slowedBySampling(s.durationNS, s.samplingCostNS)
+	p.own.side(slowed).Add(s.durationNS)
+	pool.add(s, slowed)
+	p.runsAhead = p.runsAhead || s.sync == ranAhead
+	if done, ok := p.queue.add(s); ok {
+		p.stretches.side(slowedBySampling(done.durationNS, done.samplingCostNS)).AddEvenly(done.durationNS, done.steps)
+	}
+}
+
+func (p *process) basis() figures.Basis {
+	switch {
+	case !p.runsAhead:
+		return figures.EachStep
+	// Two regular synchronizes enclose at least a third of the steps. Fewer than
+	// a quarter are strays, such as those of start-up, and speak for nothing.
+	case 4*p.stretches.count() >= p.own.count():
+		return figures.BetweenSynchronizes
+	}
+	return figures.HostSide
+}
+
+// headline is the durations that go with the process's basis.
+func (p *process) headline() *split {
+	if p.basis() == figures.BetweenSynchronizes {
+		return &p.stretches
+	}
+	return &p.own
+}
+
+// warmupLength counts the first step and the clearly slow ones right after it.
+func warmupLength(opening []step) int {
+	if len(opening) < 2 {
+		return 0
+	}
+	later := opening[len(opening)/2:]
+	n := 1
+	for n < len(opening)-1 && opening[n].durationNS/warmupFactor > usualDuration(later, opening[n].sync) {
+		n++
+	}
+	return n
+}
+
+// usualDuration is the median of the steps that synchronized likewise, or of
+// all if none did: a step that waits for its predecessors' work is not slow.
+func usualDuration(steps []step, sync syncState) int64 {
+	var alike, all []int64
+	for _, s := range steps {
+		all = append(all, s.durationNS)
+		if s.sync == sync {
+			alike = append(alike, s.durationNS)
+		}
+	}
+	if len(alike) == 0 {
+		alike = all
+	}
+	slices.Sort(alike)
+	return alike[(len(alike)-1)/2]
+}

@@ -1,0 +1,115 @@
+// Package steps summarises the steps table.
+package steps
+
+import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// maxProcesses bounds the processes that are followed one by one, at a few
+// kilobytes each.
+const maxProcesses = 1 << 14
+
+// Summary accumulates steps. Its zero value is empty.
+type Summary struct {
+	processes []*process
+	current   map[processID]*process
+	// unranked pools the processes beyond maxProcesses.
+	unranked process
+	pool     pool
+	eval     stats.Durations
+	// scratch saves an allocation for each step.
+	scratch []int64
+}
+
+type processID struct {
+	host string
+	pid  int32
+}
+
+// Add takes the next row of its process.
+func (s *Summary) Add(row *trace.Step) {
+	id := processID{row.Host, row.PID}
+	p := s.current[id]
+	switch row.Kind {
+	case trace.Eval:
+		s.eval.Add(row.DurationNS)
+		if p != nil {
+			p.evaluated(syncOf(row))
+		}
+	case trace.Train:
+		// Numbers that start again mean a new process with an old PID.
+		if p == nil || row.Step < p.lastNumber {
+			p = s.follow(id)
+		}
+		next := newStep(row, s.scratch[:0])
+		s.scratch = next.phases
+		if p == nil {
+			s.addUnranked(row.Step, next)
+			return
+		}
+		if row.Rank != nil && (p.rank == nil || *p.rank != *row.Rank) {
+			p.rank = new(*row.Rank)
+		}
+		p.lastNumber = row.Step
+		p.add(next, &s.pool)
+	}
+}
+
+// follow starts a process, or gives nil if there are too many.
+func (s *Summary) follow(id processID) *process {
+	if len(s.processes) == maxProcesses {
+		delete(s.current, id)
+		return nil
+	}
+	if s.current == nil {
+		s.current = map[processID]*process{}
+	}
+	p := &process{id: id}
+	s.current[id] = p
+	s.processes = append(s.processes, p)
+	return p
+}
+
+// addUnranked does what can be done with no memory of the process: its first
+// step is warm-up, and each of the rest stands alone.
+func (s *Summary) addUnranked(number int64, next step) {
+	s.unranked.steps++
+	s.unranked.lastNumber = max(s.unranked.lastNumber, number)
+	if number > 0 {
+		s.unranked.addSteady(next, &s.pool)
+		s.unranked.queue = queue{}
+	}
+}
+
+// step is what is needed of a training row, with no pointer into it.
+type step struct {
+	startUS, durationNS, samplingCostNS int64
+	// phases are in the order of figures.PhaseNames, and negative for null.
+	phases []int64
+	sync   syncState
+	// evalBefore is that of the last eval row since the previous step, if any.
+	evalBefore *syncState
+}
+
+func newStep(row *trace.Step, phases []int64) step {
+	s := step{startUS: row.Start.UnixMicro(), durationNS: max(row.DurationNS, 0), phases: phases, sync: syncOf(row)}
+	if row.SamplingCostNS != nil {
+		s.samplingCostNS = *row.SamplingCostNS
+	}
+	for _, phase := range row.Phases() {
+		ns := int64(-1)
+		if phase.NS != nil {
+			ns = *phase.NS
+		}
+		s.phases = append(s.phases, ns)
+	}
+	return s
+}
+
+func (s step) clone() step {
+	s.phases = slices.Clone(s.phases)
+	return s
+}

@@ -1,0 +1,50 @@
+package text
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+// costSection says how the run was measured and what that cost.
+func costSection(r *figures.Report) (l lines) {
+	o := r.Overhead
+	recorder := fmt.Sprintf("recorder %s CPU, %s", orDash(o.RecorderCPUNS, duration), orDash(o.RecorderMaxRSSBytes, size))
+	if o.RecorderCPUNS == nil && o.RecorderMaxRSSBytes == nil {
+		recorder = "recorder " + dash
+	}
+	l.sayf("Profiling cost: %s; %s.", probeCost(r), recorder)
+	if o.UnsampledOverBudget {
+		l.sayf("Step marks and blocking calls alone overran the budget, at %s: they are never sampled.", finePercent(*o.UnsampledPct))
+	}
+	var sources []string
+	for _, what := range slices.Sorted(maps.Keys(r.Sources)) {
+		sources = append(sources, what+" "+r.Sources[what])
+	}
+	if len(sources) > 0 {
+		l.sayf("Sources: %s.", strings.Join(sources, "; "))
+	}
+	return l
+}
+
+func probeCost(r *figures.Report) string {
+	o := r.Overhead
+	if o.ProbePct == nil && r.Sources["probes"] == "off" {
+		return "no probes"
+	}
+	var context []string
+	if o.PeakProbePct != nil {
+		context = append(context, "worst 10 s "+finePercent(*o.PeakProbePct))
+	}
+	if o.BudgetPct != nil {
+		context = append(context, fmt.Sprintf("budget %.4g%%", *o.BudgetPct))
+	}
+	cost := "probes " + orDash(o.ProbePct, finePercent)
+	if len(context) > 0 {
+		cost += " (" + strings.Join(context, ", ") + ")"
+	}
+	return cost
+}

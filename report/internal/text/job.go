@@ -1,0 +1,96 @@
+package text
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+const maxDamaged = 3
+
+// jobSection says what ran, how it ended, and how far the rest can be trusted.
+func jobSection(r *figures.Report) (l lines) {
+	l.line("gpuprof: " + title(r))
+	if r.Simulated {
+		l.sayf("SIMULATED run: no figure below was measured.")
+	}
+	l.unclosed(r.Recorders)
+	if len(r.Damaged) > 0 {
+		l.sayf("This report is incomplete: %s could not be read in full.", counted(len(r.Damaged), "damaged file"))
+		for _, problem := range r.Damaged[:min(len(r.Damaged), maxDamaged)] {
+			l.sayf(indent+"%s", problem)
+		}
+		l.more(len(r.Damaged) - maxDamaged)
+	}
+	l.sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
+	return l
+}
+
+// more ends a list that left n items out.
+func (l *lines) more(n int) {
+	if n > 0 {
+		l.line(fmt.Sprintf(indent+"and %s more, in --format json", count(int64(n))))
+	}
+}
+
+func (l *lines) unclosed(recorders []figures.Recorder) {
+	var hosts []string
+	for _, recorder := range recorders {
+		if !recorder.Closed {
+			hosts = append(hosts, recorder.Host)
+		}
+	}
+	switch {
+	case len(hosts) < len(recorders) && len(hosts) > 0:
+		l.sayf("This run is incomplete: %d of %d recorders still running or killed, the first on %s.", len(hosts), len(recorders), hosts[0])
+	case len(hosts) == len(recorders):
+		l.sayf("This run is incomplete: it is still running or was killed, so its last rows are missing.")
+	}
+}
+
+func title(r *figures.Report) string {
+	if len(r.Job.Command) == 0 {
+		return "run " + orDash(r.RunID, printable)
+	}
+	var words []string
+	for _, word := range r.Job.Command {
+		if word == "" || strings.ContainsAny(word, " \t\n'\"\\$&|;<>()*?`") {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}
+
+func ending(job figures.Job) string {
+	switch exit := job.Exit; {
+	case exit == nil && job.RecordedNS == nil:
+		return "The job's end was not seen"
+	case exit == nil:
+		return "The job's end was not seen; recorded for " + duration(*job.RecordedNS)
+	case exit.Signal != nil:
+		return fmt.Sprintf("Killed by %s after %s", *exit.Signal, duration(exit.WallNS))
+	case exit.Code != nil:
+		return fmt.Sprintf("Exited %d after %s", *exit.Code, duration(exit.WallNS))
+	default:
+		return "Ended after " + duration(exit.WallNS)
+	}
+}
+
+func usage(job figures.Job) (parts []string) {
+	if job.Exit != nil {
+		parts = append(parts, fmt.Sprintf("CPU time %s, peak RSS %s", duration(job.Exit.CPUNS), size(job.Exit.MaxRSSBytes)))
+	}
+	if len(job.Hosts) == 0 {
+		return parts
+	}
+	where := "on " + counted(len(job.Hosts), "host")
+	if len(job.Hosts) == 1 {
+		where = "on " + job.Hosts[0]
+	}
+	if job.Processes != nil {
+		where = counted(*job.Processes, "process") + " " + where
+	}
+	return append(parts, where)
+}

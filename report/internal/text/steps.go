@@ -1,0 +1,143 @@
+package text
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+// occasionalPhases share one row of dashes when they were not measured.
+var occasionalPhases = []string{"comm", "gpu_wait", "graph", "checkpoint"}
+
+func stepsSection(r *figures.Report) (l lines) {
+	s := &r.Steps
+	if s.Duration == nil {
+		l.sayf("No training steps were seen.")
+	} else {
+		l.sayf("%s", stepsTitle(r))
+		l.table("lrrrrr", stepRows(s))
+		l.stepNotes(s)
+		l.rankSpread(r.Ranks)
+	}
+	if d := s.Eval.Duration; d != nil {
+		l.sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
+			counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
+	}
+	return l
+}
+
+func stepsTitle(r *figures.Report) string {
+	s := &r.Steps
+	title := counted(s.Count, "step")
+	switch n := len(r.Ranks); {
+	case s.Unranked > 0:
+		title = fmt.Sprintf("Up to %s in each of over %s", title, counted(n, "process"))
+	case n > 1 && s.Total == s.Count*int64(n):
+		title = fmt.Sprintf("%s in each of %s", title, counted(n, "process"))
+	case n > 1:
+		title = fmt.Sprintf("Up to %s in each of %s", title, counted(n, "process"))
+	}
+	if s.FirstStepsOnly {
+		return title + ". A first step includes warm-up, so later ones would likely be faster."
+	}
+	return fmt.Sprintf("%s, %s left out as warm-up. Phases are time on the host.", title, count(s.Warmup))
+}
+
+func stepRows(s *figures.Steps) [][]string {
+	rows := [][]string{{"", "p50", "p99", "mean", "max", "share"}}
+	if *s.Basis == figures.BetweenSynchronizes {
+		rows = append(rows, distributionRow("step", s.Duration, ""))
+	}
+	label := "step, host-side"
+	if *s.Basis == figures.EachStep {
+		label = "step"
+	}
+	rows = append(rows, distributionRow(label, s.HostDuration, ""))
+
+	shares := tenthsOfPercent(s.Phases)
+	var absent []string
+	for _, name := range figures.PhaseNames {
+		switch phase := s.Phases[name]; {
+		case phase != nil:
+			rows = append(rows, distributionRow(indent+name, &phase.Distribution, fmt.Sprintf("%.1f%%", shares[name]/10)))
+		case slices.Contains(occasionalPhases, name):
+			absent = append(absent, name)
+		default:
+			rows = append(rows, distributionRow(indent+name, nil, dash))
+		}
+	}
+	if len(absent) > 0 {
+		rows = append(rows, distributionRow(indent+strings.Join(absent, ", "), nil, dash))
+	}
+	return rows
+}
+
+func distributionRow(label string, d *figures.Distribution, share string) []string {
+	if d == nil {
+		return []string{label, dash, dash, dash, dash, share}
+	}
+	return []string{label, duration(d.P50NS), duration(d.P99NS), duration(d.MeanNS), duration(d.MaxNS), share}
+}
+
+// tenthsOfPercent rounds the shares by largest remainder, so that they still add to 100.
+func tenthsOfPercent(phases map[string]*figures.Phase) map[string]float64 {
+	tenths := map[string]float64{}
+	var names []string
+	var short float64
+	remainder := func(name string) float64 { return 10*phases[name].SharePct - tenths[name] }
+	for _, name := range figures.PhaseNames {
+		if phase := phases[name]; phase != nil {
+			names = append(names, name)
+			tenths[name] = math.Floor(10 * phase.SharePct)
+			short += remainder(name)
+		}
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(remainder(b), remainder(a)) })
+	for _, name := range names[:int(math.Round(short))] {
+		tenths[name]++
+	}
+	return tenths
+}
+
+func (l *lines) stepNotes(s *figures.Steps) {
+	switch *s.Basis {
+	case figures.BetweenSynchronizes:
+		l.sayf("Only some steps wait for the GPU, so \"step\" is the time per step between synchronizes.")
+	case figures.HostSide:
+		l.sayf("Steps seldom or never synchronize, so times are host-side: the GPU may be running behind.")
+	}
+	if s.Phases["data"] == nil {
+		l.sayf("With no DataLoader, forward also holds batch making and evaluation.")
+	}
+	switch {
+	case s.SlowedKept:
+		l.sayf("Sampling slowed most steps (%s) by over 2%%, so they are kept; lower --budget for truer times.", count(s.Slowed))
+	case s.Slowed > 0:
+		l.sayf("Also left out: %s that a sampling window slowed by over 2%%.", counted(s.Slowed, "step"))
+	}
+}
+
+func (l *lines) rankSpread(ranks []figures.Rank) {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r figures.Rank) bool { return r.Steps < 2 })
+	if len(ranks) < 2 {
+		return
+	}
+	byMedian := func(a, b figures.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
+	fastest, slowest := slices.MinFunc(ranks, byMedian), slices.MaxFunc(ranks, byMedian)
+	// Each median is good to 1%, so a smaller gap names nobody.
+	if float64(slowest.Duration.P50NS) > 1.02*float64(fastest.Duration.P50NS) {
+		l.sayf("Step p50 ranges from %s (%s) to %s (%s).",
+			duration(fastest.Duration.P50NS), rankName(fastest), duration(slowest.Duration.P50NS), rankName(slowest))
+	}
+}
+
+func rankName(r figures.Rank) string {
+	if r.Rank != nil {
+		return fmt.Sprintf("rank %d", *r.Rank)
+	}
+	return fmt.Sprintf("pid %d on %s", r.PID, r.Host)
+}

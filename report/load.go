@@ -1,0 +1,116 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Load summarises the run in dirs, which may be finished, running or killed.
+// Several directories must be parts of one run; a recorder that is in more than
+// one counts once. Damaged files are no error: the report names them.
+func Load(dirs ...string) (*Summary, error) {
+	parts, err := openParts(dirs)
+	if err != nil {
+		return nil, err
+	}
+	// Of two copies of a recorder the first is read, so it should be the fuller.
+	slices.SortStableFunc(parts, func(a, b *trace.Run) int {
+		closedA, updatedA := progress(a)
+		closedB, updatedB := progress(b)
+		return cmp.Or(updatedB.Compare(updatedA), cmp.Compare(closedB, closedA))
+	})
+	l := loader{summary: New(), recorders: map[recorderID]bool{}, owners: map[processID]*trace.Run{}}
+	for _, part := range parts {
+		l.read(part)
+	}
+	return l.summary, nil
+}
+
+func openParts(dirs []string) ([]*trace.Run, error) {
+	if len(dirs) == 0 {
+		return nil, errors.New("no run directory given; name one that `gpuprof run` wrote")
+	}
+	var parts []*trace.Run
+	for _, dir := range dirs {
+		part, err := trace.Open(dir)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+		runID := parts[0].Manifests[0].RunID
+		for _, m := range part.Manifests {
+			switch {
+			case m.RunID == runID:
+			case len(parts) == 1:
+				return nil, fmt.Errorf("%s mixes runs %q and %q; give each run a directory of its own", dir, runID, m.RunID)
+			default:
+				return nil, fmt.Errorf("%s holds run %q but %s holds run %q; report on one run at a time", dirs[0], runID, dir, m.RunID)
+			}
+		}
+	}
+	return parts, nil
+}
+
+func progress(part *trace.Run) (closed int, updated time.Time) {
+	for _, m := range part.Manifests {
+		if m.Closed {
+			closed++
+		}
+		if m.UpdatedAt.After(updated) {
+			updated = m.UpdatedAt
+		}
+	}
+	return closed, updated
+}
+
+type recorderID struct{ host, name string }
+
+type processID struct {
+	host string
+	pid  int32
+}
+
+type loader struct {
+	summary   *Summary
+	recorders map[recorderID]bool
+	// owners has the part in which each process was first seen. Rows do not name
+	// their recorder, so where parts overlap this is what tells the copies.
+	owners map[processID]*trace.Run
+}
+
+func (l *loader) read(part *trace.Run) {
+	repeats := 0
+	for _, m := range part.Manifests {
+		if id := (recorderID{m.Host, m.Recorder}); l.recorders[id] {
+			repeats++
+		} else {
+			l.recorders[id] = true
+			l.summary.AddManifest(m)
+		}
+	}
+	if repeats == len(part.Manifests) {
+		return
+	}
+	copied := func(p *trace.Process) bool {
+		id := processID{p.Host, p.PID}
+		if l.owners[id] == nil {
+			l.owners[id] = part
+		}
+		return repeats > 0 && l.owners[id] != part
+	}
+	damaged := part.Scan(func(rows trace.Rows) {
+		// GPU samples may stay: an instant that was sampled twice weighs no more.
+		rows.Steps = slices.DeleteFunc(rows.Steps, func(r trace.Step) bool { return copied(&r.Process) })
+		rows.Calls = slices.DeleteFunc(rows.Calls, func(r trace.Call) bool { return copied(&r.Process) })
+		rows.Windows = slices.DeleteFunc(rows.Windows, func(r trace.Window) bool { return copied(&r.Process) })
+		l.summary.Add(rows)
+	})
+	for _, err := range damaged {
+		l.summary.damaged = append(l.summary.damaged, err.Error())
+	}
+}
