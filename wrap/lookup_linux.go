@@ -3,6 +3,7 @@ package wrap
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,15 +31,16 @@ func lookUp(command []string) error {
 		return errors.New("no command to run; give one after --")
 	}
 	name := command[0]
+	searched := !strings.Contains(name, "/")
 	var refusal error
 	for _, path := range candidates(name) {
 		info, err := os.Stat(path)
 		switch {
+		case errors.Is(err, fs.ErrNotExist), searched && (err != nil || info.IsDir()):
 		case err != nil:
+			refusal = errors.Unwrap(err)
 		case info.IsDir():
-			if path == name {
-				refusal = syscall.EISDIR
-			}
+			refusal = syscall.EISDIR
 		default:
 			if refusal = unix.Faccessat(unix.AT_FDCWD, path, unix.X_OK, unix.AT_EACCESS); refusal == nil {
 				return nil

@@ -111,7 +111,7 @@ func forkWithSocket(fork func(childEnd, parentEnd C.int) (C.int, error)) (int, *
 	if err != nil {
 		return 0, nil, err
 	}
-	defer unix.Close(ends[0])
+	defer func() { _ = unix.Close(ends[0]) }()
 	pid, err := fork(C.int(ends[0]), C.int(ends[1]))
 	if pid < 0 {
 		_ = unix.Close(ends[1])
