@@ -9,6 +9,7 @@ package gpu
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -140,7 +141,7 @@ func (s *Sampler) run() error {
 
 	server, err := spawn(s.opts.Command)
 	if err != nil {
-		return err
+		return fmt.Errorf("the GPU sampler did not start: %w", err)
 	}
 	defer server.kill()
 

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -28,17 +27,23 @@ type subprocess struct {
 
 func spawn(argv []string) (*subprocess, error) {
 	if len(argv) == 0 {
-		return nil, errors.New("the GPU sampler has no command")
+		return nil, errors.New("no command")
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	// go-nvml's symbols must stay unresolved until it has loaded the library.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "LD_BIND_NOW=") })
 	// Keep out of the way of signals from the terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	in, inErr := cmd.StdinPipe()
-	out, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
-		return nil, fmt.Errorf("the GPU sampler did not start: %w", err)
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
 	}
 	p := &subprocess{process: cmd.Process, in: in, replies: make(chan reply, 1), exited: make(chan struct{})}
 	go func() {
