@@ -26,6 +26,7 @@ type Builder struct {
 	processes map[int32]*process
 	rows      trace.Rows
 	stats     Stats
+	canvas    canvas
 }
 
 // NewBuilder makes a builder for events whose time zero is epoch.
@@ -62,8 +63,17 @@ func (b *Builder) Finish() {
 // Take returns the rows made since it was last called.
 func (b *Builder) Take() trace.Rows {
 	rows := b.rows
-	b.rows = trace.Rows{}
+	b.rows = trace.Rows{Steps: roomFor(rows.Steps), Spans: roomFor(rows.Spans), Calls: roomFor(rows.Calls)}
 	return rows
+}
+
+// roomFor expects as many rows as last time: growing a slice of rows costs more
+// than making them.
+func roomFor[T any](last []T) []T {
+	if len(last) == 0 {
+		return nil
+	}
+	return make([]T, 0, len(last)+len(last)/8)
 }
 
 // Stats returns the counts so far.

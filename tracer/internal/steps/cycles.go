@@ -70,3 +70,18 @@ func (p *process) closeCycles(exiting bool) {
 	}
 	c.list = c.list[:0]
 }
+
+// closeWholeCycles closes a step that ended by a given time, without waiting
+// for the next backward pass to confirm it, if it is as long as the last one.
+func (p *process) closeWholeCycles(by int64) {
+	c := &p.cycles
+	if !c.proven || len(c.list) == 0 {
+		return
+	}
+	last := c.list[len(c.list)-1]
+	ended := last.zeroed || last.fetched || c.endsStep(last)
+	if ended && last.end <= by && backwardCalls(p.until(last.end)) >= p.previous.backwards {
+		p.closeTrain(last.end, 0)
+		c.list = c.list[:0]
+	}
+}

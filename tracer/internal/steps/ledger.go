@@ -44,44 +44,51 @@ func (p *process) charge(e event.Event) {
 }
 
 // settle sums the charges from start to end, and forgets all before end.
-func (l *ledger) settle(start, end int64) (all, sampled *int64) {
-	all, sampled = new(int64), new(int64)
-	for len(l.charges) > 0 && l.charges[0].time < end {
-		if c := l.charges[0]; c.time >= start {
-			*all += c.ns
+func (l *ledger) settle(start, end int64) (all, sampled int64) {
+	n := 0
+	for ; n < len(l.charges) && l.charges[n].time < end; n++ {
+		if c := l.charges[n]; c.time >= start {
+			all += c.ns
 			if c.sampled {
-				*sampled += c.ns
+				sampled += c.ns
 			}
 		}
-		l.charges = l.charges[1:]
 	}
+	l.charges = dropFirst(l.charges, n)
 	return all, sampled
 }
 
-func (l *ledger) takeCalls(before int64) []timedCall {
-	n := sort.Search(len(l.calls), func(i int) bool { return l.calls[i].time >= before })
-	taken := l.calls[:n]
-	l.calls = l.calls[n:]
-	return taken
+func (l *ledger) callsBefore(end int64) []timedCall {
+	return l.calls[:sort.Search(len(l.calls), func(i int) bool { return l.calls[i].time >= end })]
 }
 
-func (p *process) emitStepCalls(row *trace.Step, whole segment, phases []segment) {
+// dropFirst removes the head of a queue. It reuses the array where that takes
+// little copying, as it does once a step in an ordinary loop.
+func dropFirst[T any](queue []T, n int) []T {
+	if len(queue)-n <= n {
+		return slices.Delete(queue, 0, n)
+	}
+	return queue[n:]
+}
+
+func (p *process) emitStepCalls(row *stepRow, whole segment, phases []segment) {
 	p.releaseCalls(whole.start)
-	first := len(p.out.rows.Calls)
-	for _, c := range p.takeCalls(whole.end) {
+	first, calls := len(p.out.rows.Calls), p.callsBefore(whole.end)
+	for _, c := range calls {
 		for phases[0].end <= c.time {
 			phases = phases[1:]
 		}
 		call := *c.Call
-		call.Start, call.StepKind, call.Step, call.Phase = row.Start, new(row.Kind), new(row.Step), &phaseNames[phases[0].phase]
+		call.Start, call.StepKind, call.Step, call.Phase = row.start, &row.kind, &row.number, &phaseNames[phases[0].phase]
 		p.emitCall(first, call)
 	}
+	p.calls = dropFirst(p.calls, len(calls))
 }
 
 // releaseCalls emits the calls made before a time as belonging to no step.
 func (p *process) releaseCalls(before int64) {
-	first, current := 0, int64(-1)
-	for _, c := range p.takeCalls(before) {
+	first, current, calls := 0, int64(-1), p.callsBefore(before)
+	for _, c := range calls {
 		if start := c.time - c.time%second; start != current {
 			first, current = len(p.out.rows.Calls), start
 		}
@@ -89,6 +96,7 @@ func (p *process) releaseCalls(before int64) {
 		call.Start = p.out.wallTime(current)
 		p.emitCall(first, call)
 	}
+	p.calls = dropFirst(p.calls, len(calls))
 }
 
 func (p *process) releaseOldCalls() {
@@ -106,8 +114,8 @@ func (p *process) emitCall(first int, call trace.Call) {
 	rows := &p.out.rows
 	for i := first; i < len(rows.Calls); i++ {
 		row := &rows.Calls[i]
-		if row.API == call.API && row.Captured == call.Captured && same(row.Phase, call.Phase) && same(row.Communicator, call.Communicator) &&
-			(row.Coverage == 1) == (call.Coverage == 1) {
+		if row.API == call.API && row.Captured == call.Captured && same(row.Phase, call.Phase) && same(row.Direction, call.Direction) &&
+			same(row.Communicator, call.Communicator) && (row.Coverage == 1) == (call.Coverage == 1) {
 			mergeCall(row, &call)
 			return
 		}
@@ -122,7 +130,9 @@ func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil &&
 func mergeCall(into, from *trace.Call) {
 	estimate := float64(into.Count)/into.Coverage + float64(from.Count)/from.Coverage
 	into.Count += from.Count
-	into.Coverage = float64(into.Count) / estimate
+	if estimate > 0 {
+		into.Coverage = float64(into.Count) / estimate
+	}
 	into.Failures += from.Failures
 	into.TotalNS += from.TotalNS
 	if into.Bytes != nil && from.Bytes != nil {

@@ -23,10 +23,12 @@ const (
 
 var (
 	phaseNames = [phaseCount]string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "other"}
-	phaseOf    = map[event.Activity]phase{
+	phaseOf    = [...]phase{
 		event.Fetch: data, event.Backward: backward, event.Optimizer: optimizer, event.GPUWait: gpuWait, event.Comm: comm,
 	}
 )
+
+func isInstant(activity event.Activity) bool { return activity >= event.ZeroGrad }
 
 // segment is a stretch of time in one phase.
 type segment struct {
@@ -36,14 +38,14 @@ type segment struct {
 
 // paint tiles base with no gap or overlap. Each instant goes to the layer that
 // started last among those that cover it, which is the innermost; between
-// equals, to the shorter and then to the later in the list.
-func paint(base segment, layers []segment) []segment {
-	layers = slices.Clone(layers)
+// equals, to the shorter and then to the later in the list. It sorts layers and
+// reuses the array of painted.
+func paint(painted []segment, base segment, layers []segment) []segment {
 	slices.SortStableFunc(layers, func(a, b segment) int {
 		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end))
 	})
-	var painted []segment
-	stack, now := []segment{base}, base.start
+	painted = painted[:0]
+	stack, now := append(make([]segment, 0, 16), base), base.start
 	advance := func(until int64) {
 		for now < until {
 			top := stack[len(stack)-1]
@@ -68,25 +70,39 @@ func paint(base segment, layers []segment) []segment {
 	return painted
 }
 
-// layers turns marked activities into what the thread was doing and,
-// separately, when it was blocked.
-func layers(intervals []interval) (doing, blocked []segment) {
+// canvas paints rows, reusing its arrays from one to the next.
+type canvas struct {
+	layers, waits, doing, phases []segment
+}
+
+// paintRow tiles whole twice: by what the thread was doing, which places its
+// calls, and by phase, which also tells when it was blocked. between names the
+// time that no mark covers. The results are good until the next row.
+func (c *canvas) paintRow(whole segment, between []segment, intervals []interval) (doing, phases []segment) {
+	c.layers, c.waits = append(c.layers[:0], between...), c.waits[:0]
 	lastBackward := int64(-1)
 	for _, i := range intervals {
-		p, marked := phaseOf[i.activity]
-		switch {
-		case !marked:
+		if isInstant(i.activity) {
+			continue
+		}
+		switch p := phaseOf[i.activity]; {
 		case p == gpuWait || p == comm:
-			blocked = append(blocked, segment{p, i.start, i.end})
+			c.waits = append(c.waits, segment{p, i.start, i.end})
 		case p == optimizer && lastBackward > i.start:
 			// A closure ran inside the call: the update is what follows its last backward pass.
-			doing = append(doing, segment{optimizer, lastBackward, i.end})
+			c.layers = append(c.layers, segment{optimizer, lastBackward, i.end})
 		default:
-			doing = append(doing, segment{p, i.start, i.end})
+			c.layers = append(c.layers, segment{p, i.start, i.end})
 		}
 		if i.activity == event.Backward {
 			lastBackward = i.end
 		}
 	}
-	return doing, blocked
+	c.doing = paint(c.doing, whole, c.layers)
+	if len(c.waits) == 0 {
+		return c.doing, c.doing
+	}
+	c.layers = append(c.layers, c.waits...)
+	c.phases = paint(c.phases, whole, c.layers)
+	return c.doing, c.phases
 }

@@ -49,9 +49,12 @@ type timeline struct {
 	cursor int64
 	// blindStart means that the first sign of training came after the forward pass.
 	blindStart bool
-	open       []interval
-	closed     []interval
-	updates    []update
+	// resumed means that events were lost just before this row, so that it may be
+	// the middle of a step.
+	resumed, resumedAtFetch bool
+	open                    []interval
+	closed                  []interval
+	updates                 []update
 	// fed and computed say that a batch was fetched since the last row, and that
 	// a backward pass or a graph ran since the last update.
 	fed, computed bool
@@ -92,7 +95,7 @@ func (p *process) begin(thread uint32, activity event.Activity) {
 	}
 	if !p.started {
 		p.started, p.cursor = true, p.now
-		p.blindStart = activity == event.Backward
+		p.blindStart, p.resumedAtFetch = activity == event.Backward, activity == event.Fetch
 	}
 	next := interval{activity: activity, start: p.now, end: p.now, outermost: len(p.open) == 0, nested: p.inside(activity)}
 	if next.outermost {
@@ -125,6 +128,11 @@ func (p *process) follow(thread uint32, activity event.Activity) bool {
 		return false
 	case !p.trains:
 		// What was followed so far was a prefetch thread.
+		for _, i := range slices.Concat(p.closed, p.open) {
+			if i.activity == event.Fetch {
+				p.out.stats.ForeignFetches++
+			}
+		}
 		p.timeline, p.fetches = timeline{}, false
 	default:
 		p.open = nil
@@ -166,8 +174,7 @@ func (p *process) blocked(e event.Event) {
 	}
 	start := p.now - max(e.Duration, 0)
 	if e.Thread != p.thread {
-		inBackward := slices.ContainsFunc(p.open, func(i interval) bool { return i.activity == event.Backward && i.start <= start })
-		if !inBackward {
+		if !p.inBackwardSince(start) {
 			if p.bystanders == nil || len(p.bystanders) >= maxThreads {
 				p.bystanders = map[uint32]bool{}
 			}
@@ -181,14 +188,24 @@ func (p *process) blocked(e event.Event) {
 	p.closed = append(p.closed, interval{activity: e.Activity, start: max(start, p.cursor), end: p.now})
 }
 
+// inBackwardSince allows for a pass that has ended this very instant.
+func (p *process) inBackwardSince(start int64) bool {
+	covers := func(i interval) bool { return i.activity == event.Backward && i.start <= start }
+	n := len(p.closed)
+	return slices.ContainsFunc(p.open, covers) || n > 0 && p.closed[n-1].end == p.now && covers(p.closed[n-1])
+}
+
 // abandon keeps the steps that are already whole and drops the open one, whose
 // phases would be wrong.
 func (p *process) abandon() {
-	p.closeUpdates()
-	if len(p.open) > 0 || len(p.closed) > 0 {
+	if !p.expectsUpdate() {
+		p.closeUpdates()
+	}
+	p.closeWholeCycles(p.now)
+	if p.started && (p.trains || len(p.open) > 0 || len(p.closed) > 0) {
 		p.out.stats.BrokenSteps++
 	}
-	p.timeline = timeline{thread: p.thread}
+	p.timeline = timeline{thread: p.thread, resumed: p.trains}
 	p.charges = nil
 }
 
@@ -202,6 +219,7 @@ func (p *process) finish() {
 func (p *process) tick(now int64) {
 	p.now = max(p.now, now)
 	p.closeIdleUpdates()
+	p.closeWholeCycles(p.now - patience)
 	p.closeOldEval()
 	p.releaseOldCalls()
 }

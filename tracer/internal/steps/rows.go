@@ -2,6 +2,7 @@ package steps
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -14,7 +15,7 @@ const maxSpans = 512
 func (p *process) until(end int64) []interval {
 	n, _ := slices.BinarySearchFunc(p.closed, end, func(i interval, end int64) int {
 		// An instant at the very end belongs to the next row.
-		if i.end > end || i.start == end && (i.activity == event.Fetch || i.activity >= event.ZeroGrad) {
+		if i.end > end || i.start == end && (i.activity == event.Fetch || isInstant(i.activity)) {
 			return 1
 		}
 		return -1
@@ -25,7 +26,13 @@ func (p *process) until(end int64) []interval {
 // closeTrain makes a training step that ends at end, after any evaluation that
 // came first. With no updates, the optimizer left no mark.
 func (p *process) closeTrain(end int64, updates int) {
+	p.closeInterruptions(end)
 	backwards := backwardCalls(p.until(end))
+	if p.resumed && (!p.resumedAtFetch || backwards < p.previous.backwards) {
+		// This is only the rest of the step that a gap broke.
+		p.advance(end)
+		return
+	}
 	leading, later := batches(p.until(end))
 	eval, own := p.splitBatches(leading, later, backwards)
 	p.previous = shape{leadingBatches: len(own), backwards: backwards, updates: updates}
@@ -52,7 +59,7 @@ func (p *process) closeTrain(end int64, updates int) {
 		between[0] = segment{graph, forwardStart, firstUpdate}
 	}
 
-	row := p.closeRow(trace.Train, p.trainRows, end, between, func(ph phase) bool {
+	p.closeRow(trace.Train, p.trainRows, end, between, func(ph phase) bool {
 		switch ph {
 		case forward:
 			return backwards > 0 && !p.blindStart
@@ -65,7 +72,6 @@ func (p *process) closeTrain(end int64, updates int) {
 		}
 		return true
 	})
-	row.BackwardCalls = int32(backwards)
 	p.trainRows++
 }
 
@@ -83,63 +89,71 @@ func backwardCalls(intervals []interval) (n int) {
 	return n
 }
 
+// stepRow holds, in one allocation, all that a step's rows point to.
+type stepRow struct {
+	kind                    string
+	number                  int64
+	start                   time.Time
+	totals                  [phaseCount]int64
+	probeCost, samplingCost int64
+	synchronized            bool
+}
+
 // closeRow emits the row from the cursor to end, with its spans and calls.
 // between names the time that no mark covers, which is otherwise other. A phase
 // that took no time is zero if it applies and the process has such a thing at
 // all, and otherwise null.
-func (p *process) closeRow(kind string, number, end int64, between []segment, applies func(phase) bool) *trace.Step {
+func (p *process) closeRow(kind string, number, end int64, between []segment, applies func(phase) bool) {
 	intervals := p.until(end)
 	whole := segment{other, p.cursor, end}
-	doing, blocked := layers(intervals)
-	callers := paint(whole, append(between, doing...))
-	segments := callers
-	if len(blocked) > 0 {
-		segments = paint(whole, slices.Concat(between, doing, blocked))
-	}
+	doing, phases := p.out.canvas.paintRow(whole, between, intervals)
 
-	totals := new([phaseCount]int64)
-	for _, s := range segments {
-		totals[s.phase] += s.end - s.start
+	row := &stepRow{kind: kind, number: number, start: p.out.wallTime(whole.start)}
+	row.probeCost, row.samplingCost = p.settle(whole.start, end)
+	for _, s := range phases {
+		row.totals[s.phase] += s.end - s.start
 	}
 	column := func(ph phase, exists bool) *int64 {
-		if totals[ph] == 0 && (!exists || !applies(ph)) {
+		if row.totals[ph] == 0 && (!exists || !applies(ph)) {
 			return nil
 		}
-		return &totals[ph]
+		return &row.totals[ph]
 	}
-	row := trace.Step{
-		Process: p.id, Kind: kind, Step: number, Start: p.out.wallTime(whole.start), DurationNS: end - whole.start,
+	step := trace.Step{
+		Process: p.id, Kind: kind, Step: number, Start: row.start, DurationNS: end - whole.start,
 		DataNS: column(data, p.fetches), ForwardNS: column(forward, true), BackwardNS: column(backward, true),
 		OptimizerNS: column(optimizer, true), CommNS: column(comm, p.communicates), GPUWaitNS: column(gpuWait, p.usesCUDA),
-		GraphNS: column(graph, true), OtherNS: column(other, true),
+		GraphNS: column(graph, true), OtherNS: column(other, true), BackwardCalls: int32(backwardCalls(intervals)),
+		ProbeCostNS: &row.probeCost, SamplingCostNS: &row.samplingCost,
 	}
 	if p.usesCUDA {
-		row.Synchronized = new(slices.ContainsFunc(blocked, func(s segment) bool { return s.phase == gpuWait }))
+		row.synchronized = slices.ContainsFunc(intervals, func(i interval) bool { return i.activity == event.GPUWait })
+		step.Synchronized = &row.synchronized
 	}
-	row.ProbeCostNS, row.SamplingCostNS = p.settle(whole.start, end)
-	p.emitSpans(&row, segments)
-	p.emitStepCalls(&row, whole, callers)
+	p.out.rows.Steps = append(p.out.rows.Steps, step)
+	p.emitSpans(row, phases)
+	p.emitStepCalls(row, whole, doing)
+	p.advance(end)
+}
 
-	p.closed = p.closed[len(intervals):]
-	p.cursor, p.blindStart = end, false
+// advance starts the next row at end.
+func (p *process) advance(end int64) {
+	p.closed = dropFirst(p.closed, len(p.until(end)))
+	p.cursor, p.blindStart, p.resumed = end, false, false
 	p.fed = slices.ContainsFunc(p.closed, isBatch) || slices.ContainsFunc(p.open, isBatch)
-	rows := &p.out.rows
-	rows.Steps = append(rows.Steps, row)
-	return &rows.Steps[len(rows.Steps)-1]
 }
 
 func isBatch(i interval) bool { return i.activity == event.Fetch && i.outermost }
 
-func (p *process) emitSpans(row *trace.Step, segments []segment) {
+func (p *process) emitSpans(row *stepRow, segments []segment) {
 	if len(segments) > maxSpans {
 		p.out.stats.DroppedSpans += int64(len(segments))
 		return
 	}
-	kind, number := new(row.Kind), new(row.Step)
 	for _, s := range segments {
 		p.out.rows.Spans = append(p.out.rows.Spans, trace.Span{
 			Process: p.id, Start: p.out.wallTime(s.start), DurationNS: s.end - s.start,
-			Name: phaseNames[s.phase], Kind: "phase", StepKind: kind, Step: number,
+			Name: phaseNames[s.phase], Kind: "phase", StepKind: &row.kind, Step: &row.number,
 		})
 	}
 }

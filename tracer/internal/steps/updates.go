@@ -70,13 +70,18 @@ func (p *process) splitUpdates() {
 	}
 }
 
+// expectsUpdate reports whether the pending updates look like part of a step.
+func (p *process) expectsUpdate() bool {
+	usual := p.previous.updates
+	if p.inside(event.Optimizer) && !p.computed && (usual == 0 || len(p.updates) < usual) {
+		return true
+	}
+	return p.fed && (p.computed || len(p.updates) < usual)
+}
+
 // closeIdleUpdates gets a step onto the disk when the next one is slow to start.
 func (p *process) closeIdleUpdates() {
-	n := len(p.updates)
-	if n == 0 || p.now-p.updates[n-1].end < patience || p.inside(event.Optimizer) && !p.computed {
-		return
-	}
-	if expectsMore := p.fed && (p.computed || n < p.previous.updates); !expectsMore {
+	if n := len(p.updates); n > 0 && p.now-p.updates[n-1].end >= patience && !p.expectsUpdate() {
 		p.closeUpdates()
 	}
 }

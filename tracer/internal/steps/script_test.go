@@ -1,0 +1,131 @@
+package steps
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	ms         = int64(time.Millisecond)
+	mainThread = 1
+	tickEvery  = 200 * ms
+)
+
+var (
+	epoch      = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	origin     = trace.Origin{RunID: "run", Host: "node"}
+	activities = map[string]event.Activity{
+		"fetch": event.Fetch, "backward": event.Backward, "step": event.Optimizer, "sync": event.GPUWait,
+		"comm": event.Comm, "zero": event.ZeroGrad, "forward": event.Forward, "replay": event.GraphLaunch,
+	}
+)
+
+// play turns a script into the events of one process. Numbers are milliseconds.
+//
+//	5                          time passes
+//	fetch:5 backward:5 step:5  an activity
+//	step{ … }step              an activity with others inside
+//	sync:5 comm:5              a wait
+//	zero forward replay        an instant
+//	call:API cost:5 sampled:5  a call or a probe cost, just after the last mark
+//	gap                        lost events
+//
+// A word that ends in @N happens on thread N.
+func play(script string) (events []event.Event) {
+	var now int64
+	for word := range strings.FieldsSeq(script) {
+		word, other, _ := strings.Cut(word, "@")
+		thread := uint32(mainThread)
+		if other != "" {
+			thread = uint32(number(other))
+		}
+		name, value, timed := strings.Cut(word, ":")
+		activity, known := activities[strings.Trim(name, "{}")]
+		emit := func(e event.Event) {
+			e.Time, e.PID, e.Thread, e.Activity = now, 100, thread, activity
+			events = append(events, e)
+		}
+		switch {
+		case name == "gap":
+			emit(event.Event{Kind: event.Gap})
+		case name == "call":
+			emit(event.Event{Kind: event.Called, Calls: &trace.Call{API: value, Count: 1, Coverage: 1}})
+		case name == "cost" || name == "sampled":
+			emit(event.Event{Kind: event.Cost, CostNS: nanos(value), Sampled: name == "sampled"})
+		case !known:
+			now += nanos(word)
+		case activity == event.GPUWait || activity == event.Comm:
+			now += nanos(value)
+			emit(event.Event{Kind: event.Blocked, Duration: nanos(value)})
+		case name[0] == '}':
+			emit(event.Event{Kind: event.End})
+		case timed:
+			emit(event.Event{Kind: event.Begin})
+			now += nanos(value)
+			emit(event.Event{Kind: event.End})
+		default:
+			emit(event.Event{Kind: event.Begin})
+		}
+	}
+	return append(events, event.Event{Kind: event.Exit, PID: 100, Time: now})
+}
+
+func number(text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func nanos(millis string) int64 { return int64(number(millis) * 1e6) }
+
+func times(n int, script string) string { return strings.Repeat(" "+script+" ", n) }
+
+// ticking adds the ticks that a live source would.
+func ticking(events []event.Event) (ticked []event.Event) {
+	next := tickEvery
+	for _, e := range events {
+		for ; next <= e.Time; next += tickEvery {
+			ticked = append(ticked, event.Event{Kind: event.Tick, Time: next})
+		}
+		ticked = append(ticked, e)
+	}
+	return ticked
+}
+
+func build(events []event.Event) (trace.Rows, Stats) {
+	b := NewBuilder(origin, epoch)
+	for _, e := range events {
+		b.Add(e)
+	}
+	b.Finish()
+	return b.Take(), b.Stats()
+}
+
+func millis(ns int64) string { return strconv.FormatFloat(float64(ns)/1e6, 'f', -1, 64) }
+
+// describe gives a line for each run of like steps, with the phases that are not null.
+func describe(steps []trace.Step) (lines []string) {
+	previous, repeats := "", 0
+	for _, s := range steps {
+		line := s.Kind
+		for _, phase := range s.Phases() {
+			if phase.NS != nil {
+				line += " " + phase.Name + "=" + millis(*phase.NS)
+			}
+		}
+		if line == previous {
+			repeats++
+			lines[len(lines)-1] = fmt.Sprintf("%d× %s", repeats, line)
+			continue
+		}
+		lines, previous, repeats = append(lines, line), line, 1
+	}
+	return lines
+}
