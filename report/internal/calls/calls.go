@@ -99,7 +99,7 @@ func (s *Summary) AddWindow(row *trace.Window) {
 	if f.windows[id] == nil {
 		f.windows[id] = &stats.Windows{}
 	}
-	f.windows[id].Add(row.Count, row.EstimatedCount, row.PeriodNS)
+	f.windows[id].Add(row.Count, row.EstimatedCount, row.DurationNS, row.PeriodNS)
 }
 
 // Figures lists the functions that were seen called, costliest first.

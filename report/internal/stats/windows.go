@@ -16,7 +16,7 @@ type Windows struct {
 }
 
 // Add takes a window that saw count calls and so estimates more for its period.
-func (w *Windows) Add(count int64, estimate float64, periodNS int64) {
+func (w *Windows) Add(count int64, estimate float64, durationNS, periodNS int64) {
 	if !(estimate >= 0 && estimate < math.MaxInt64) {
 		return
 	}
@@ -27,7 +27,8 @@ func (w *Windows) Add(count int64, estimate float64, periodNS int64) {
 	w.ee += estimate * estimate
 	w.ep += estimate * period
 	w.pp += period * period
-	w.largest = max(w.largest, estimate)
+	// Even an empty window could have seen one call.
+	w.largest = max(w.largest, estimate, period/float64(max(durationNS, 1)))
 	if count > 0 {
 		w.countingVariance += estimate * estimate / float64(count)
 	}

@@ -13,8 +13,8 @@ const (
 	// minCalls are listed however little room there is.
 	minCalls     = 5
 	maxFailing   = 4
-	maxAPIWidth  = 30
-	maxDirection = 16
+	maxAPIWidth  = 27
+	maxDirection = 5
 )
 
 // callsSection lists the costliest functions that fit in room lines.
@@ -71,8 +71,11 @@ func callRow(c figures.Call) []string {
 }
 
 func callCount(c figures.Call, n int64) string {
-	if c.Estimated {
+	switch {
+	case c.Estimated:
 		return "~" + roughCount(n)
+	case n >= 1e9: // Too wide to spell out.
+		return roughCount(n)
 	}
 	return count(n)
 }

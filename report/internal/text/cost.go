@@ -22,7 +22,7 @@ func costSection(r *figures.Report) (l lines) {
 	}
 	var sources []string
 	for _, what := range slices.Sorted(maps.Keys(r.Sources)) {
-		sources = append(sources, what+" "+r.Sources[what])
+		sources = append(sources, what+" = "+r.Sources[what])
 	}
 	if len(sources) > 0 {
 		l.sayf("Sources: %s.", strings.Join(sources, "; "))

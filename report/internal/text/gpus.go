@@ -34,7 +34,7 @@ func gpusSection(r *figures.Report) (l lines) {
 			mark, marked = "* ", true
 		}
 		rows = append(rows, []string{
-			mark + gpuLabel(g, manyHosts), orDash(g.BusyPct, wholePercent),
+			mark + gpuLabel(g, shortenUUID(g.UUID, r.GPUs), manyHosts), orDash(g.BusyPct, wholePercent),
 			orDash(g.SMActivePct, wholePercent), orDash(g.SMOccupancyPct, wholePercent),
 			orDash(g.TensorActivePct, wholePercent), orDash(g.DRAMActivePct, wholePercent),
 			power(g), orDash(g.MemoryPeakBytes, size),
@@ -64,8 +64,17 @@ func extremes(gpus []figures.GPU) []figures.GPU {
 	return slices.Delete(gpus, each, len(gpus)-each)
 }
 
-func gpuLabel(g figures.GPU, withHost bool) string {
-	uuid := prefix(printable(g.UUID), shortUUID)
+// shortenUUID keeps the start of uuid, or its end if another card starts the same.
+func shortenUUID(uuid string, gpus []figures.GPU) string {
+	start := prefix(uuid, shortUUID)
+	if start == uuid || !slices.ContainsFunc(gpus, func(g figures.GPU) bool { return g.UUID != uuid && strings.HasPrefix(g.UUID, start) }) {
+		return printable(start)
+	}
+	runes := []rune(uuid)
+	return clip(ellipsis+string(runes[max(len(runes)-shortUUID+len(ellipsis), 0):]), shortUUID)
+}
+
+func gpuLabel(g figures.GPU, uuid string, withHost bool) string {
 	if withHost {
 		host, _, _ := strings.Cut(g.Host, ".")
 		return clip(host, gpuLabelWidth-shortUUID-1) + " " + uuid

@@ -116,8 +116,10 @@ func (l *lines) stepNotes(s *figures.Steps) {
 	switch {
 	case s.SlowedKept:
 		l.sayf("Sampling slowed most steps (%s) by over 2%%, so they are kept; lower --budget for truer times.", count(s.Slowed))
+	case s.Slowed > 0 && *s.Basis == figures.BetweenSynchronizes:
+		l.sayf("Left out of the host-side rows: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), counted(s.Total, "step"))
 	case s.Slowed > 0:
-		l.sayf("Also left out: %s that a sampling window slowed by over 2%%.", counted(s.Slowed, "step"))
+		l.sayf("Also left out: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), counted(s.Total, "step"))
 	}
 }
 
@@ -128,8 +130,8 @@ func (l *lines) rankSpread(ranks []figures.Rank) {
 	}
 	byMedian := func(a, b figures.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
 	fastest, slowest := slices.MinFunc(ranks, byMedian), slices.MaxFunc(ranks, byMedian)
-	// Each median is good to 1%, so a smaller gap names nobody.
-	if float64(slowest.Duration.P50NS) > 1.02*float64(fastest.Duration.P50NS) {
+	// Ranks within 5% of each other are not worth a line.
+	if float64(slowest.Duration.P50NS) > 1.05*float64(fastest.Duration.P50NS) {
 		l.sayf("Step p50 ranges from %s (%s) to %s (%s).",
 			duration(fastest.Duration.P50NS), rankName(fastest), duration(slowest.Duration.P50NS), rankName(slowest))
 	}

@@ -1,0 +1,148 @@
+package report_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func probedManifest(processes int64) trace.Manifest {
+	m := manifest("node1")
+	m.Processes = processes
+	m.Hardware = trace.Hardware{Kernel: "6.12.0", Arch: "amd64", CPUs: 64, Driver: new("570.86")}
+	m.Sources = map[string]string{"processes": "ebpf", "probes": "ebpf (uprobe-multi)", "gpu": "nvml"}
+	m.DeviceMemory = []trace.DeviceMemory{{PID: 100, LiveBytes: new(int64(2 << 30)), PeakBytes: new(int64(58 << 30))}}
+	m.Overhead = trace.Overhead{
+		BudgetPct: new(1.0), ProbePct: new(0.62), PeakProbePct: new(0.91), UnsampledPct: new(0.08),
+		RecorderCPUNS: new(410 * ms), RecorderMaxRSSBytes: new(int64(38 << 20)),
+	}
+	return m
+}
+
+// training is a minute of 100 ms steps that synchronize every so often, on a card for each rank.
+func training(ranks int32, syncEvery int64) *report.Summary {
+	summary, random := ofManifests(probedManifest(5*int64(ranks))), rand.New(rand.NewPCG(1, 2))
+	around := func(ns int64) *int64 { return new(ns*9/10 + random.Int64N(ns/5)) }
+	for rank := range ranks {
+		l := newLoop("node1", rank)
+		for step := range int64(500) {
+			data, forward, backward, optimizer, wait, other := around(4*ms), around(18*ms), around(31*ms), around(6*ms), new(int64), around(300*us)
+			if step < 2 {
+				forward = around(2 * s)
+			}
+			if (step+1)%syncEvery == 0 {
+				wait = around(syncEvery * 40 * ms)
+			}
+			row := l.add(trace.Train, *data+*forward+*backward+*optimizer+*wait+*other)
+			row.DataNS, row.ForwardNS, row.BackwardNS, row.OptimizerNS, row.GPUWaitNS, row.OtherNS = data, forward, backward, optimizer, wait, other
+			row.Synchronized = new(*wait > 0)
+			if step%50 == 25 {
+				row.SamplingCostNS = new(3 * ms)
+			}
+		}
+		summary.Add(trace.Rows{Steps: l.rows})
+		for end := s; end <= 60*s; end += s {
+			g := sample("node1", fmt.Sprintf("GPU-%08x-1c2d-4e5f", 0x5a3f09c1*(rank+1)&0x7fffffff), end, 92)
+			g.Name, g.SMActivePct, g.SMOccupancyPct, g.TensorActivePct, g.DRAMActivePct = new("NVIDIA H100 80GB HBM3"), new(69.0), new(31.5), new(44.0), new(27.0)
+			g.PowerW, g.PowerLimitW, g.MemoryUsedBytes, g.MemoryTotalBytes = new(512.0), new(700.0), new(int64(61<<30)), new(int64(80<<30))
+			summary.Add(trace.Rows{GPU: []trace.GPU{g}})
+		}
+	}
+	copies := call("cuMemcpyHtoDAsync", 1000, 1, 21*us)
+	copies.Bytes, copies.Direction = new(int64(9<<30)), new("htod")
+	rows := trace.Rows{Calls: []trace.Call{copies, call("cuStreamSynchronize", 500/syncEvery, 1, syncEvery*40*ms), call("cuMemAlloc", 41, 1, 380*us)}}
+	for i := range int64(180) {
+		rows.Calls = append(rows.Calls, call("cuLaunchKernel", 20+i%40, 0.01, 4*us+20*i))
+		rows.Windows = append(rows.Windows, window("cuLaunchKernel", 20+i%40))
+	}
+	summary.Add(rows)
+	return summary
+}
+
+func eightGPUs() *report.Summary {
+	summary := training(8, 10)
+	for i, api := range strings.Fields("ncclAllReduce ncclAllGather ncclReduceScatter ncclBroadcast cuMemsetD8Async cuMemFree") {
+		summary.Add(trace.Rows{Calls: []trace.Call{call(api, 4000>>i, 1, 30*us)}})
+	}
+	return summary
+}
+
+func sleeping() *report.Summary {
+	m := manifest("node1")
+	m.Command, m.Exit = []string{"sleep", "3"}, &trace.Exit{Code: new(0), WallNS: 3002 * ms, CPUNS: 1400 * us, MaxRSSBytes: 1800 << 10}
+	m.Sources = map[string]string{"processes": "proc", "probes": "off"}
+	m.Overhead = trace.Overhead{RecorderCPUNS: new(31 * ms), RecorderMaxRSSBytes: new(int64(21 << 20))}
+	m.Unmeasured = []trace.Unmeasured{
+		{What: "steps and calls", Why: "this user may not load eBPF programs", Remedy: "run as root, or give gpuprof CAP_BPF and CAP_PERFMON"},
+		{What: "GPUs", Why: "libnvidia-ml.so.1 was not found", Remedy: "install the NVIDIA driver"},
+	}
+	return ofManifests(m)
+}
+
+func troubled() *report.Summary {
+	m := probedManifest(2)
+	m.Simulated, m.Closed, m.Exit = true, false, nil
+	m.Command = []string{"sh", "-c", "python train.py --note 'it is' " + strings.Repeat("--flag value ", 10)}
+	m.Losses = map[string]int64{"events_lost": 1234, "broken_steps": 2, "calls_lost": 0}
+	m.Overhead.ProbePct, m.Overhead.PeakProbePct, m.Overhead.UnsampledPct = new(2.1), new(2.6), new(2.4)
+	summary := ofManifests(m)
+	fast, slow := onGPU(0, "..........eeee"), newLoop("node1", 1).train(s, 3*ms, 3*ms)
+	failed, captured := call("cuMemAlloc", 12, 1, ms), call("cuLaunchKernel", 300, 1, us)
+	failed.Failures, captured.Captured = 1, true
+	summary.Add(trace.Rows{Steps: append(fast.rows, slow.rows...), Calls: []trace.Call{failed, captured}})
+	for card := range 16 {
+		summary.Add(trace.Rows{GPU: []trace.GPU{sample(fmt.Sprintf("node%d.example.org", card/8), fmt.Sprintf("GPU-%08d", card), s, float64(card*6))}})
+	}
+	return summary
+}
+
+func TestGolden(t *testing.T) {
+	for name, got := range map[string]string{
+		"training.txt":   textOf(t, training(1, 1)),
+		"training.json":  string(jsonOf(t, training(1, 1))),
+		"eight-gpus.txt": textOf(t, eightGPUs()),
+		"sleep.txt":      textOf(t, sleeping()),
+		"sleep.json":     string(jsonOf(t, sleeping())),
+		"troubled.txt":   textOf(t, troubled()),
+	} {
+		path := filepath.Join("testdata", name)
+		if *update {
+			must(t, os.WriteFile(path, []byte(got), 0o644))
+		}
+		wanted, err := os.ReadFile(path)
+		must(t, err)
+		if got != string(wanted) {
+			t.Errorf("%s differs; if that is meant, run go test ./report -update. Got:\n%s", path, got)
+		}
+	}
+}
+
+func TestEightGPUsFitOneScreen(t *testing.T) {
+	if lines := strings.Count(textOf(t, eightGPUs()), "\n"); lines > 42 {
+		t.Errorf("the report has %d lines", lines)
+	}
+}
+
+func TestTheManualIsCurrent(t *testing.T) {
+	manual, err := os.ReadFile("../docs/report.md")
+	must(t, err)
+	if !strings.Contains(string(manual), textOf(t, training(1, 1))) {
+		t.Error("the manual's example is not testdata/training.txt")
+	}
+	reports := append(jsonOf(t, training(1, 1)), jsonOf(t, sleeping())...)
+	for _, key := range regexp.MustCompile(`(?m)^ *"(\w+)":`).FindAllSubmatch(reports, -1) {
+		if !strings.Contains(string(manual), "`"+string(key[1])+"`") {
+			t.Errorf("the manual lacks the key %s", key[1])
+		}
+	}
+}
