@@ -1,0 +1,119 @@
+package bpf
+
+// #include "stubs_linux.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/prometheus/procfs"
+)
+
+const (
+	ownBinary     = "/proc/self/exe"
+	callsPerRound = 16
+	firstRounds   = 9
+	keptRounds    = 31
+)
+
+var errThreadMissed = errors.New("a probe on a process missed one of its threads")
+
+// calibration times the real programs on stubs in this process.
+type calibration struct {
+	self  *Process
+	base  uint64
+	stubs []Site
+	// The latest rounds' cost of a hit on each stub, and the latency measured on it.
+	costs, latencies [C.STUB_COUNT][]int64
+}
+
+func (p *Probes) startCalibration() (err error) {
+	if p.base, err = loadBase(uintptr(C.stub_address(0))); err != nil {
+		return err
+	}
+	for stub, role := range [C.STUB_COUNT]Role{Call, Call, RangeClose, RangeClose} {
+		p.stubs = append(p.stubs, Site{Offset: uint64(C.stub_address(C.int(stub))) - p.base, Stepped: stub%2 == 1, Role: role})
+	}
+	sites := slices.Clone(p.stubs)
+	for i := range sites {
+		if sites[i].Role != Call {
+			continue
+		}
+		sites[i].Function = 1
+		if !p.CanTimeCalls(os.Getpid()) {
+			sites[i].Role = RangeClose
+		}
+	}
+	if p.self, err = p.probeStubs(os.Getpid(), sites); err != nil {
+		return err
+	}
+	// Before about Linux 6.10, a multi link's pid filter let only one thread through.
+	p.settings.Entry = [2]uint64{1, 1}
+	if C.stub_call_on_thread(2); p.self.Spent(0) == 0 {
+		return errThreadMissed
+	}
+	for range firstRounds {
+		p.Calibrate()
+	}
+	return nil
+}
+
+func (p *Probes) probeStubs(pid int, sites []Site) (*Process, error) {
+	process, err := p.Follow(pid)
+	if err != nil {
+		return nil, err
+	}
+	if err = process.Place(p.base, sites); err == nil {
+		_, err = process.Links(ownBinary).Set(sites)
+	}
+	if err != nil {
+		process.Release()
+		return nil, err
+	}
+	return process, nil
+}
+
+// loadBase is what to take from an address in this program to get its file offset.
+func loadBase(address uintptr) (uint64, error) {
+	self, err := procfs.Self()
+	if err != nil {
+		return 0, err
+	}
+	mappings, err := self.ProcMaps()
+	if err != nil {
+		return 0, err
+	}
+	for _, m := range mappings {
+		if m.StartAddr <= address && address < m.EndAddr {
+			return uint64(m.StartAddr) - uint64(m.Offset), nil
+		}
+	}
+	return 0, fmt.Errorf("no mapping holds %#x", address)
+}
+
+// Calibrate times the probes once more, in about a third of a millisecond.
+// Costs are medians of the latest rounds, so they follow the machine's load.
+// The calls show up in Calls, under this process's id.
+func (p *Probes) Calibrate() {
+	var cost, latency [C.STUB_COUNT]uint64
+	for stub := range cost {
+		var latencies C.int64_t
+		took := C.stub_time(C.int(stub), callsPerRound, (*C.uint64_t)(&p.self.shared.LastLatency), &latencies)
+		cost[stub] = runningMedian(&p.costs[stub], int64(took)/callsPerRound)
+		latency[stub] = runningMedian(&p.latencies[stub], int64(latencies)/callsPerRound)
+	}
+	for stepped := range 2 {
+		atomic.StoreUint64(&p.settings.Pair[stepped], cost[stepped])
+		atomic.StoreUint64(&p.settings.Inside[stepped], latency[stepped])
+		atomic.StoreUint64(&p.settings.Entry[stepped], cost[2+stepped])
+	}
+}
+
+func runningMedian(kept *[]int64, next int64) uint64 {
+	*kept = append((*kept)[max(len(*kept)-keptRounds+1, 0):], next)
+	return uint64(slices.Sorted(slices.Values(*kept))[len(*kept)/2])
+}

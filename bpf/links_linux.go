@@ -1,0 +1,148 @@
+package bpf
+
+import (
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/cilium/ebpf/link"
+)
+
+// Links is a changing set of probes on one file in one process. Any goroutine may use it.
+type Links struct {
+	probes *Probes
+	pid    int
+	path   string
+
+	mu     sync.Mutex
+	closed bool
+	// open holds each perf event under its own point, or the two multi links under offset 0.
+	open map[point]io.Closer
+}
+
+type point struct {
+	offset uint64
+	ret    bool
+}
+
+// Links starts an empty set of probes on the file at path, which must stay valid.
+func (p *Process) Links(path string) *Links {
+	links := &Links{probes: p.probes, pid: p.pid, path: path}
+	p.links = append(p.links, links)
+	return links
+}
+
+// Set attaches probes to sites, and to no others. Those that stay miss no hit.
+// It returns once the new ones are live; gone is closed when the old ones no
+// longer cost anything, which can take a long time. A process that has ended
+// is an error that wraps os.ErrNotExist or syscall.ESRCH.
+func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.open
+	l.open = map[point]io.Closer{}
+	switch {
+	case len(sites) == 0:
+	case l.closed:
+		err = os.ErrNotExist
+	case l.probes.multi:
+		err = l.attachMulti(sites)
+	default:
+		err = l.attachEach(sites, old)
+	}
+	done := make(chan struct{})
+	l.probes.detaching.Go(func() {
+		l.detach(slices.Collect(maps.Values(old)))
+		close(done)
+	})
+	return done, err
+}
+
+func (l *Links) attachMulti(sites []Site) error {
+	file, err := link.OpenExecutable(l.path)
+	if err != nil {
+		return err
+	}
+	var entries, returns []uint64
+	for _, s := range sites {
+		entries = append(entries, s.Offset)
+		if s.Role >= Call {
+			returns = append(returns, s.Offset)
+		}
+	}
+	// Returns first, so that no call is seen to start and not to end.
+	if len(returns) > 0 {
+		attached, err := file.UretprobeMulti(nil, l.probes.objects.OnReturn, &link.UprobeMultiOptions{Addresses: returns, PID: uint32(l.pid)})
+		if err != nil {
+			return err
+		}
+		l.open[point{ret: true}] = attached
+	}
+	attached, err := file.UprobeMulti(nil, l.probes.objects.OnEntry, &link.UprobeMultiOptions{Addresses: entries, PID: uint32(l.pid)})
+	if err == nil {
+		l.open[point{}] = attached
+	}
+	return err
+}
+
+// attachEach takes what it can reuse out of old.
+func (l *Links) attachEach(sites []Site, old map[point]io.Closer) error {
+	file, err := link.OpenExecutable(l.path)
+	if err != nil {
+		return err
+	}
+	for _, s := range sites {
+		for _, at := range []point{{s.Offset, true}, {s.Offset, false}} {
+			attached, kept := old[at]
+			options := &link.UprobeOptions{Address: s.Offset, PID: l.pid}
+			switch {
+			case at.ret && s.Role < Call:
+				continue
+			case kept:
+				delete(old, at)
+			case at.ret:
+				attached, err = file.Uretprobe("", l.probes.objects.OnReturn, options)
+			default:
+				attached, err = file.Uprobe("", l.probes.objects.OnEntry, options)
+			}
+			if err != nil {
+				return err
+			}
+			l.open[at] = attached
+		}
+	}
+	return nil
+}
+
+// Closing a multi link waits for a grace period after removing its probes, so
+// closing two in turn would leave the second trapping. Perf events close under
+// one kernel lock, where more threads would only queue.
+func (l *Links) detach(links []io.Closer) {
+	var closing sync.WaitGroup
+	for _, attached := range links {
+		if l.probes.multi {
+			closing.Go(func() { _ = attached.Close() })
+		} else {
+			_ = attached.Close()
+		}
+	}
+	closing.Wait()
+}
+
+// release takes its turn among others, so that a crowd of ended processes
+// neither ties up a thread each nor gets ahead of a live one's detach.
+func (l *Links) release() {
+	l.mu.Lock()
+	l.closed = true
+	idle := len(l.open) == 0
+	l.mu.Unlock()
+	if idle {
+		return
+	}
+	l.probes.releasing <- struct{}{}
+	gone, _ := l.Set(nil)
+	<-gone
+	<-l.probes.releasing
+}

@@ -1,0 +1,87 @@
+package bpf
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+)
+
+// Process is one program's share of the probes' state. An exec needs a new one.
+type Process struct {
+	probes *Probes
+	pid    int
+	slot   uint16
+	shared *probesProcess
+	placed map[probesSiteKey]bool
+	links  []*Links
+}
+
+// Follow prepares to probe a process.
+func (p *Probes) Follow(pid int) (*Process, error) {
+	if len(p.freeSlots) == 0 {
+		return nil, fmt.Errorf("more than %d processes to probe at once", len(p.slots))
+	}
+	slot := p.freeSlots[0]
+	p.freeSlots = p.freeSlots[1:]
+	p.followed++
+	p.slots[slot] = probesProcess{Generation: p.followed, Alarm: math.MaxUint64}
+	return &Process{probes: p, pid: pid, slot: slot, shared: &p.slots[slot], placed: map[probesSiteKey]bool{}}, nil
+}
+
+// Place says that the process has sites at their offsets plus base. A probe
+// that is attached anywhere else does nothing.
+func (p *Process) Place(base uint64, sites []Site) error {
+	for _, s := range sites {
+		key := probesSiteKey{Address: base + s.Offset, Pid: uint32(p.pid)}
+		err := p.probes.objects.Sites.Put(&key, &probesSite{
+			Slot: p.slot, Role: uint8(s.Role), Activity: uint8(s.Activity), Function: s.Function,
+			Stepped: flag(s.Stepped), Samplable: flag(s.Samplable), SizeArg: s.SizeArg, TypeArg: s.TypeArg, HandleArg: s.HandleArg,
+		})
+		if err != nil {
+			return errors.New("the table of probed functions is full")
+		}
+		p.placed[key] = true
+	}
+	return nil
+}
+
+// Release detaches the process's probes in the background.
+func (p *Process) Release() {
+	for key := range p.placed {
+		_ = p.probes.objects.Sites.Delete(&key)
+	}
+	for _, links := range p.links {
+		p.probes.detaching.Go(links.release)
+	}
+	// The slot goes to the back of the queue, since a probe may still be running on it.
+	p.probes.freeSlots = append(p.probes.freeSlots, p.slot)
+}
+
+// Spent is the time that probes on a function have taken from the process so far.
+func (p *Process) Spent(function uint8) int64 {
+	return int64(atomic.LoadUint64(&p.shared.Spent[function]))
+}
+
+// Lost counts the records and the calls that the kernel had no room for.
+func (p *Process) Lost() (records, calls int64) {
+	return int64(atomic.LoadUint64(&p.shared.RecordsLost)), int64(atomic.LoadUint64(&p.shared.CallsLost))
+}
+
+// Alarm wakes the recorder, once, when samplable functions that are being
+// counted exactly have taken a further ns.
+func (p *Process) Alarm(ns int64) {
+	atomic.StoreUint64(&p.shared.Alarm, atomic.LoadUint64(&p.shared.SamplableSpent)+uint64(ns))
+}
+
+// Sample sets the functions, one bit each, whose calls count only in a window.
+func (p *Process) Sample(functions uint64) { atomic.StoreUint64(&p.shared.Sampled, functions) }
+
+// Window counts sampled calls that begin from start up to end, under a number
+// that is not 0. Any goroutine may call it.
+func (p *Process) Window(number uint32, start, end int64) {
+	atomic.StoreUint64(&p.shared.WindowEnd, 0)
+	atomic.StoreUint64(&p.shared.Window, uint64(number))
+	atomic.StoreUint64(&p.shared.WindowStart, uint64(start))
+	atomic.StoreUint64(&p.shared.WindowEnd, uint64(end))
+}

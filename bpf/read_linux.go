@@ -1,0 +1,158 @@
+package bpf
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/ringbuf"
+	"golang.org/x/sys/unix"
+)
+
+// Kind is what a Record says.
+type Kind uint8
+
+const (
+	// Begin and End bracket an Activity. Some only begin.
+	Begin = Kind(probesRecordKindRECORD_BEGIN)
+	End   = Kind(probesRecordKindRECORD_END)
+	// Blocked ends a wait of Value nanoseconds.
+	Blocked = Kind(probesRecordKindRECORD_BLOCKED)
+	// Allocated gives a Handle to Value bytes, and Freed takes it back.
+	Allocated = Kind(probesRecordKindRECORD_ALLOCATED)
+	Freed     = Kind(probesRecordKindRECORD_FREED)
+	// Communicator gives a Handle. Value has its size in the high half, or 0 if
+	// that is unknown, and the caller's rank in the low.
+	Communicator = Kind(probesRecordKindRECORD_COMMUNICATOR)
+	// Tripped comes from a Tripwire.
+	Tripped = Kind(probesRecordKindRECORD_TRIPPED)
+)
+
+// Record is one thing that a thread did.
+type Record struct {
+	Time          int64
+	PID           int32
+	Thread        uint32
+	Kind          Kind
+	Activity      Activity
+	Handle, Value uint64
+	// MarksSpent is Spent(0) and Lost is the records lost, for the process so far.
+	MarksSpent, Lost int64
+}
+
+// Calls is a number of calls to one function that took about the same time.
+type Calls struct {
+	PID int32
+	// Anchor is a time before the calls returned, with no mark in between.
+	Anchor   int64
+	Function uint8
+	Captured bool
+	// Communicator is set for NCCL calls. Thread and Window are for sampled ones.
+	Communicator   uint64
+	Thread, Window uint32
+	// LatencyNS is the middle of a bucket 1/16 of an octave wide. It and TotalNS
+	// are without the probe's own share.
+	LatencyNS                               int64
+	Count, Failures, TotalNS, Bytes, CostNS int64
+}
+
+const (
+	callsPerBatch = 1024
+	sliceNS       = 1 << 27
+)
+
+func (p *Probes) openRing(wake chan<- struct{}) (err error) {
+	if p.ring, err = ringbuf.NewReader(p.objects.Records); err != nil {
+		return err
+	}
+	p.ring.SetDeadline(time.Unix(0, 1))
+	// The reader cannot wait and be read at once, so Go's poller waits on a copy.
+	fd, err := unix.FcntlInt(uintptr(p.objects.Records.FD()), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	_ = unix.SetNonblock(fd, true)
+	p.urgent = os.NewFile(uintptr(fd), "records")
+	raw, err := p.urgent.SyscallConn()
+	if err != nil {
+		return err
+	}
+	go func() {
+		_ = raw.Read(func(uintptr) bool {
+			select {
+			case wake <- struct{}{}:
+			default:
+			}
+			return false
+		})
+	}()
+	return nil
+}
+
+// Records hands over the records made so far. Each thread's are in time order.
+func (p *Probes) Records(visit func(Record)) {
+	const size = int(unsafe.Sizeof(probesRecord{}))
+	// Counted beforehand, so that a job that outruns the reader cannot keep it here.
+	for left := p.ring.AvailableBytes() / (size + unix.BPF_RINGBUF_HDR_SZ); left > 0; {
+		if err := p.ring.ReadInto(&p.record); errors.Is(err, os.ErrDeadlineExceeded) && p.ring.AvailableBytes() > 0 {
+			continue
+		} else if err != nil || len(p.record.RawSample) < size {
+			return
+		}
+		left--
+		if r := (*probesRecord)(unsafe.Pointer(&p.record.RawSample[0])); r.Kind != uint8(probesRecordKindRECORD_ALARM) {
+			visit(Record{
+				Time: int64(r.Time), PID: int32(r.Pid), Thread: r.Thread, Kind: Kind(r.Kind), Activity: Activity(r.Activity),
+				Handle: r.Handle, Value: r.Value, MarksSpent: int64(r.MarksSpent), Lost: int64(r.RecordsLost),
+			})
+		}
+	}
+}
+
+// Calls hands over the calls that returned before the previous time that it was
+// called, and no anchor earlier than through will follow. The pause between two
+// calls is what lets a running probe finish with the table that is emptied.
+func (p *Probes) Calls(visit func(Calls)) (through int64, err error) {
+	open := atomic.LoadUint64(&p.settings.OpenTable)
+	table := p.objects.CallsOdd
+	if open&1 == 1 {
+		table = p.objects.CallsEven
+	}
+	if p.keys == nil {
+		p.keys, p.sums = make([]probesCallKey, callsPerBatch), make([]probesCallSums, callsPerBatch)
+	}
+	var cursor ebpf.MapBatchCursor
+	for err == nil {
+		var n int
+		n, err = table.BatchLookupAndDelete(&cursor, p.keys, p.sums, nil)
+		for i, key := range p.keys[:n] {
+			sums := &p.sums[i]
+			visit(Calls{
+				PID: int32(key.Pid), Anchor: int64(key.Anchor), Function: key.Function, Captured: key.Captured != 0,
+				Communicator: key.Handle, Thread: key.Thread, Window: key.Window, LatencyNS: bucketMiddle(key.Bucket),
+				Count: int64(sums.Count), Failures: int64(sums.Failures), TotalNS: int64(sums.TotalNs), Bytes: int64(sums.Bytes), CostNS: int64(sums.CostNs),
+			})
+		}
+	}
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
+		err = nil
+	}
+	through, p.switched = p.switched&^(sliceNS-1), Now()
+	atomic.StoreUint64(&p.settings.OpenTable, open+1)
+	return through, err
+}
+
+func bucketMiddle(bucket uint16) int64 {
+	shift := max(int(bucket)/16-1, 0)
+	return (int64(bucket)-16*int64(shift))<<shift + 1<<shift/2
+}
+
+// Now reads the probes' clock.
+func Now() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
+	return now.Nano()
+}

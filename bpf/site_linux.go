@@ -1,0 +1,72 @@
+package bpf
+
+// Role is what a probe does when it is hit.
+type Role uint8
+
+const (
+	// RangeOpen opens the range whose std::string name is at HandleArg, and
+	// RangeClose closes the thread's innermost one.
+	RangeOpen  = Role(probesRoleROLE_RANGE_OPEN)
+	RangeClose = Role(probesRoleROLE_RANGE_CLOSE)
+	// FrameOpen starts an Activity, which lasts until a FrameUnwind is hit with
+	// the stack no deeper.
+	FrameOpen   = Role(probesRoleROLE_FRAME_OPEN)
+	FrameUnwind = Role(probesRoleROLE_FRAME_UNWIND)
+	// Tripwire wakes the recorder.
+	Tripwire = Role(probesRoleROLE_TRIPWIRE)
+
+	// Call is timed with a return probe, as are all the roles after it. None
+	// may be put on a function that a C++ exception can cross.
+	Call = Role(probesRoleROLE_CALL)
+	// Wait blocks on the device. WaitIfSlow does if it takes 100 µs or more.
+	Wait        = Role(probesRoleROLE_WAIT)
+	WaitIfSlow  = Role(probesRoleROLE_WAIT_IF_SLOW)
+	GraphLaunch = Role(probesRoleROLE_GRAPH_LAUNCH)
+	// Alloc stores a new handle where HandleArg points; Free takes it by value.
+	Alloc        = Role(probesRoleROLE_ALLOC)
+	Free         = Role(probesRoleROLE_FREE)
+	CaptureBegin = Role(probesRoleROLE_CAPTURE_BEGIN)
+	CaptureEnd   = Role(probesRoleROLE_CAPTURE_END)
+	// CommInit stores a communicator where HandleArg points. SizeArg is the
+	// number of its ranks and TypeArg the caller's.
+	CommInit = Role(probesRoleROLE_COMM_INIT)
+)
+
+// Activity is what a thread is doing.
+type Activity uint8
+
+// The activities that records name.
+const (
+	Fetch          = Activity(probesActivityACTIVITY_FETCH)
+	Optimizer      = Activity(probesActivityACTIVITY_OPTIMIZER)
+	ZeroGrad       = Activity(probesActivityACTIVITY_ZERO_GRAD)
+	Forward        = Activity(probesActivityACTIVITY_FORWARD)
+	Backward       = Activity(probesActivityACTIVITY_BACKWARD)
+	GradientWait   = Activity(probesActivityACTIVITY_GRADIENT_WAIT)
+	CollectiveWait = Activity(probesActivityACTIVITY_COLLECTIVE_WAIT)
+	GPUWait        = Activity(probesActivityACTIVITY_GPU_WAIT)
+	GraphReplay    = Activity(probesActivityACTIVITY_GRAPH_LAUNCH)
+)
+
+// Site is one instruction of a file, and what a probe there does.
+type Site struct {
+	Offset uint64
+	// Stepped says that the kernel cannot emulate the instruction, which makes a hit dearer.
+	Stepped  bool
+	Role     Role
+	Activity Activity
+	// Function, below 64, is the caller's number for the function. Those numbered
+	// 0 are charged for and not counted.
+	Function  uint8
+	Samplable bool
+	// Positions of arguments, from 1. With a TypeArg, the size is a count of
+	// that NCCL type and the handle is a communicator.
+	SizeArg, TypeArg, HandleArg uint8
+}
+
+func flag(set bool) uint8 {
+	if set {
+		return 1
+	}
+	return 0
+}
