@@ -1,0 +1,4 @@
+// Package tracer is a recorder: it follows a job's processes, probes them,
+// samples their GPUs, and writes rows to a run directory. It records on Linux
+// only; package trace reads the result anywhere.
+package tracer

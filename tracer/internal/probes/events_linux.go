@@ -1,0 +1,186 @@
+package probes
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	forever          = math.MaxInt64
+	maxCommunicators = 4096
+)
+
+// process outlives its program, until its last events have come out of the kernel.
+type process struct {
+	pid     int32
+	rank    *int32
+	program *program
+	exited  int64
+
+	queue   []event.Event
+	windows []*window
+
+	communicators    map[uint64]communicator
+	nextCommunicator int32
+}
+
+type communicator struct{ number, rank, size *int32 }
+
+var activities = [...]event.Activity{
+	bpf.Fetch: event.Fetch, bpf.Optimizer: event.Optimizer, bpf.ZeroGrad: event.ZeroGrad, bpf.Forward: event.Forward,
+	bpf.Backward: event.Backward, bpf.GradientWait: event.Comm, bpf.CollectiveWait: event.Comm,
+	bpf.GPUWait: event.GPUWait, bpf.GraphReplay: event.GraphLaunch,
+}
+
+func (s *Source) record(r bpf.Record) {
+	p := s.processes[r.PID]
+	if p == nil || p.program == nil {
+		return
+	}
+	g := p.program
+	if r.Lost > g.recordsLost {
+		g.recordsLost = r.Lost
+		p.queue = append(p.queue, event.Event{Kind: event.Gap, PID: r.PID, Time: r.Time})
+	}
+	e := event.Event{Time: r.Time, PID: r.PID, Thread: r.Thread, Activity: activities[r.Activity]}
+	switch r.Kind {
+	case bpf.Begin:
+		e.Kind = event.Begin
+		if r.Activity == bpf.Backward || r.Activity == bpf.Optimizer {
+			g.wake()
+		}
+	case bpf.End:
+		e.Kind = event.End
+	case bpf.Blocked:
+		if r.Activity == bpf.GradientWait && len(p.communicators) > 0 {
+			return // With NCCL, DDP only makes one stream wait for another.
+		}
+		e.Kind, e.Duration = event.Blocked, int64(r.Value)
+	default:
+		p.keepBooks(r)
+		return
+	}
+	e.CostNS = max(r.MarksSpent-g.marksSpent, 0)
+	g.marksSpent += e.CostNS
+	p.queue = append(p.queue, e)
+}
+
+func (p *process) keepBooks(r bpf.Record) {
+	switch r.Kind {
+	case bpf.Allocated:
+		p.program.memory.allocated(r.Handle, int64(r.Value))
+	case bpf.Freed:
+		p.program.memory.freed(r.Handle)
+	case bpf.Tripped:
+		p.program.wake()
+	case bpf.Communicator:
+		delete(p.communicators, r.Handle)
+		if c := p.communicator(r.Handle); c.number != nil && r.Value>>32 > 0 {
+			c.size, c.rank = new(int32(r.Value>>32)), new(int32(r.Value))
+			p.communicators[r.Handle] = c
+		}
+	}
+}
+
+func (p *process) communicator(handle uint64) communicator {
+	if _, known := p.communicators[handle]; !known && handle != 0 && len(p.communicators) < maxCommunicators {
+		if p.communicators == nil {
+			p.communicators = map[uint64]communicator{}
+		}
+		p.communicators[handle] = communicator{number: new(p.nextCommunicator)}
+		p.nextCommunicator++
+	}
+	return p.communicators[handle]
+}
+
+// readCalls queues exact calls and files sampled ones under their windows.
+// None anchored before through is still to come.
+func (s *Source) readCalls() (through int64) {
+	if !s.seen[cuda] && !s.seen[nccl] {
+		return forever
+	}
+	s.batch = s.batch[:0]
+	through, err := s.probes.Calls(func(c bpf.Calls) { s.batch = append(s.batch, c) })
+	if err != nil {
+		s.problem(trace.Unmeasured{What: "some CUDA and NCCL calls", Why: err.Error(), Remedy: "report this as a bug in gpuprof"})
+	}
+	slices.SortFunc(s.batch, func(a, b bpf.Calls) int { return cmp.Or(compareGroups(&a, &b), cmp.Compare(a.LatencyNS, b.LatencyNS)) })
+	for rest := s.batch; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && compareGroups(&rest[0], &rest[n]) == 0 {
+			n++
+		}
+		if p := s.processes[rest[0].PID]; p != nil {
+			p.addCalls(rest[:n])
+		}
+		rest = rest[n:]
+	}
+	return through
+}
+
+func compareGroups(a, b *bpf.Calls) int {
+	if a.Anchor != b.Anchor {
+		return cmp.Compare(a.Anchor, b.Anchor)
+	}
+	if a.Captured != b.Captured {
+		return map[bool]int{true: 1, false: -1}[a.Captured]
+	}
+	return cmp.Or(cmp.Compare(a.PID, b.PID), cmp.Compare(a.Function, b.Function), cmp.Compare(a.Communicator, b.Communicator),
+		cmp.Compare(a.Window, b.Window), cmp.Compare(a.Thread, b.Thread))
+}
+
+// addCalls takes the buckets of one histogram.
+func (p *process) addCalls(buckets []bpf.Calls) {
+	first := buckets[0]
+	f, c := numbered(first.Function), p.communicator(first.Communicator)
+	call := &trace.Call{
+		API: f.api, Kind: f.kind, Coverage: 1, Captured: first.Captured && f.runsOnDevice(),
+		Communicator: c.number, CommRank: c.rank, CommSize: c.size,
+		LatencyNS: make([]int64, len(buckets)), LatencyCount: make([]int64, len(buckets)),
+	}
+	e := event.Event{Kind: event.Called, PID: p.pid, Thread: first.Thread, Time: first.Anchor, Calls: call, Sampled: first.Window != 0}
+	var bytes int64
+	for i, b := range buckets {
+		call.LatencyNS[i], call.LatencyCount[i] = b.LatencyNS, b.Count
+		call.Count += b.Count
+		call.Failures += b.Failures
+		call.TotalNS += b.TotalNS
+		bytes += b.Bytes
+		e.CostNS += b.CostNS
+	}
+	if f.size != 0 {
+		call.Bytes = &bytes
+	}
+	if f.direction != "" {
+		call.Direction = &f.direction
+	}
+	if !e.Sampled {
+		p.queue = append(p.queue, e)
+	}
+	for _, w := range p.windows {
+		if w.number == first.Window && w.functions.Has(first.Function) {
+			w.calls = append(w.calls, sampledCalls{first.Function, e})
+		}
+	}
+}
+
+// release emits a process's events from before a time, and forgets it if it ended by then.
+func (s *Source) release(p *process, before int64) {
+	// Stable, because calls share the time of the mark that they follow.
+	slices.SortStableFunc(p.queue, func(a, b event.Event) int { return cmp.Compare(a.Time, b.Time) })
+	over := p.exited != 0 && p.exited < before
+	n := 0
+	for ; n < len(p.queue) && (over || p.queue[n].Time < before); n++ {
+		s.Emit(p.queue[n])
+	}
+	p.queue = slices.Delete(p.queue, 0, n)
+	if over {
+		s.Emit(event.Event{Kind: event.Exit, PID: p.pid, Time: p.exited})
+		delete(s.processes, p.pid)
+	}
+}

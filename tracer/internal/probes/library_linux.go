@@ -1,0 +1,189 @@
+package probes
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/symbols"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const maxLibraries = 256
+
+// library is one file, read once for all the processes that map it. It stays
+// open, so that probes go to the file that was read even if it is replaced.
+type library struct {
+	file   *os.File
+	name   string
+	family family
+	// The rest is set by another goroutine, until read is true.
+	read             atomic.Bool
+	sites, tripwires []bpf.Site
+	problems         []trace.Unmeasured
+}
+
+type fileID struct {
+	device, inode uint64
+	modified      syscall.Timespec
+}
+
+func (l *library) path() string { return fmt.Sprintf("/proc/self/fd/%d", l.file.Fd()) }
+
+// open finds the library behind a mapping, and starts reading it if it is new.
+func (s *Source) open(pid int32, m tree.Mapping) (*library, error) {
+	// The first way survives a deleted file, and needs CAP_SYS_ADMIN.
+	file, err := os.Open(fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.Start, m.End))
+	if err != nil {
+		file, err = os.OpenFile(fmt.Sprintf("/proc/%d/root%s", pid, m.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var stat syscall.Stat_t
+	err = syscall.Fstat(int(file.Fd()), &stat)
+	id := fileID{stat.Dev, stat.Ino, stat.Mtim}
+	switch lib := s.libraries[id]; {
+	case err != nil || lib != nil:
+		return lib, errors.Join(err, file.Close())
+	case stat.Mode&syscall.S_IFMT != syscall.S_IFREG:
+		return nil, errors.Join(errors.New("it is not a regular file"), file.Close())
+	case len(s.libraries) == maxLibraries:
+		return nil, errors.Join(fmt.Errorf("the job has mapped more than %d libraries to probe", maxLibraries), file.Close())
+	}
+	lib := &library{file: file, name: filepath.Base(m.Path), family: familyOf(m.Path)}
+	s.libraries[id] = lib
+	go func() {
+		lib.findSites()
+		lib.read.Store(true)
+		s.wakeUp()
+	}()
+	return lib, nil
+}
+
+func (l *library) findSites() {
+	file, err := symbols.Open(l.file)
+	switch {
+	case err != nil:
+	case l.family == torch:
+		err = l.findMarks(file)
+	case l.family == cxxRuntime:
+		l.sites, err = findEntries(file, bpf.FrameUnwind, catch)
+	default:
+		if err = l.findCalls(file); err == nil && l.family == cuda {
+			l.tripwires, err = findEntries(file, bpf.Tripwire, cudaSigns...)
+		}
+	}
+	if err != nil {
+		l.sites = nil
+		l.problems = append(l.problems, unprobed(l.family, l.name, err))
+	}
+}
+
+func unprobed(f family, name string, err error) trace.Unmeasured {
+	what := map[family]string{torch: stepsFigure, cxxRuntime: "the end of a backward pass that raises", cuda: "CUDA calls", nccl: "NCCL calls"}
+	return trace.Unmeasured{What: what[f], Why: fmt.Sprintf("cannot probe %s: %v", name, err), Remedy: "use a stock build of the library that gpuprof may read"}
+}
+
+func at(point symbols.Point, site bpf.Site) bpf.Site {
+	site.Offset, site.Stepped = point.Offset, point.Stepped
+	return site
+}
+
+func entries(found []symbols.Function, site bpf.Site) (sites []bpf.Site) {
+	for _, f := range found {
+		sites = append(sites, at(f.Entry(), site))
+	}
+	return sites
+}
+
+func findEntries(file *symbols.File, role bpf.Role, names ...string) ([]bpf.Site, error) {
+	found, err := file.Exported(func(name []byte) (string, bool) { return "", slices.Contains(names, string(name)) })
+	return entries(found[""], bpf.Site{Role: role}), err
+}
+
+func (l *library) findCalls(file *symbols.File) error {
+	apis := map[string]string{}
+	for _, f := range functions {
+		for _, symbol := range f.symbols() {
+			apis[symbol] = f.api
+		}
+	}
+	found, err := file.Exported(func(name []byte) (string, bool) {
+		api, wanted := apis[string(name)]
+		return api, wanted
+	})
+	for i, f := range functions {
+		site := bpf.Site{Role: f.role, SizeArg: f.size, TypeArg: f.datatype, HandleArg: f.handle}
+		if f.kind != "" {
+			site.Function = uint8(i + 1)
+			site.Samplable = samplable.Has(site.Function)
+		}
+		l.sites = append(l.sites, entries(found[f.api], site)...)
+	}
+	return err
+}
+
+func (l *library) findMarks(file *symbols.File) error {
+	prefixes := []string{rangeOpen}
+	for prefix := range frames {
+		prefixes = append(prefixes, prefix)
+	}
+	found, err := file.Exported(func(name []byte) (string, bool) {
+		for _, prefix := range prefixes {
+			if bytes.HasPrefix(name, []byte(prefix)) {
+				return prefix, true
+			}
+		}
+		return "", false
+	})
+	var closers []symbols.Function
+	for _, prefix := range rangeClose {
+		if err == nil && len(closers) == 0 {
+			closers, err = file.Local(prefix)
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case len(found[rangeOpen]) == 0 || len(found[engine]) == 0:
+		return errors.New("it lacks the marks of PyTorch 2")
+	case len(closers) == 0:
+		return errors.New("it is stripped of the symbol that closes a range")
+	}
+	// The name is the first argument, after the address of the result.
+	l.sites = append(entries(found[rangeOpen], bpf.Site{Role: bpf.RangeOpen, HandleArg: 2}), entries(closers, bpf.Site{Role: bpf.RangeClose})...)
+
+	for prefix, activity := range frames {
+		for _, f := range found[prefix] {
+			if err := l.addFrame(f, activity); err != nil && prefix == engine {
+				return fmt.Errorf("in its autograd engine, %w", err)
+			} else if err != nil {
+				problem := unprobed(torch, l.name, fmt.Errorf("in %s, %w", strings.TrimPrefix(prefix, "_ZN"), err))
+				problem.What = "some waits on collectives"
+				l.problems = append(l.problems, problem)
+			}
+		}
+	}
+	return nil
+}
+
+func (l *library) addFrame(f symbols.Function, activity bpf.Activity) error {
+	exits, err := f.Exits()
+	if err != nil {
+		return err
+	}
+	l.sites = append(l.sites, at(f.Entry(), bpf.Site{Role: bpf.FrameOpen, Activity: activity}))
+	for _, exit := range exits {
+		l.sites = append(l.sites, at(exit, bpf.Site{Role: bpf.FrameUnwind}))
+	}
+	return nil
+}

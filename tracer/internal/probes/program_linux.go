@@ -1,0 +1,186 @@
+package probes
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/budget"
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const maxMemoryReports = 1024
+
+// program is what a process runs between one exec and the next.
+type program struct {
+	loaded []*loaded
+	// dormant is a forked child of PyTorch that has not trained or used CUDA.
+	// Most are loader workers, which come and go by the dozen, and every probe
+	// attached briefly locks the memory map of all who share the library.
+	dormant bool
+
+	// These are nil until there is something to probe.
+	probed  *bpf.Process
+	account *budget.Account
+	// attached is closed when the attaching asked for so far is done.
+	attached chan struct{}
+
+	marksSpent, recordsLost int64
+	memory                  deviceMemory
+	sampler
+}
+
+// loaded is a library at an address.
+type loaded struct {
+	*library
+	base             uint64
+	placed           bool
+	always, windowed *bpf.Links
+}
+
+func (g *program) add(lib *library, base uint64) {
+	i := slices.IndexFunc(g.loaded, func(l *loaded) bool { return l.library == lib })
+	if i < 0 {
+		g.loaded = append(g.loaded, &loaded{library: lib, base: base})
+	} else if l := g.loaded[i]; l.base != base {
+		l.base, l.placed = base, false
+	}
+	if lib.family == cuda || lib.family == nccl {
+		g.wake()
+	}
+}
+
+func (g *program) has(f family) bool {
+	return slices.ContainsFunc(g.loaded, func(l *loaded) bool { return l.family == f })
+}
+
+func (g *program) fork() *program {
+	child := &program{dormant: g.has(torch)}
+	for _, l := range g.loaded {
+		child.loaded = append(child.loaded, &loaded{library: l.library, base: l.base})
+	}
+	return child
+}
+
+func (g *program) wake() {
+	for _, l := range g.loaded {
+		l.placed = l.placed && (!g.dormant || !l.hasCalls())
+	}
+	g.dormant = false
+}
+
+func (l *library) hasCalls() bool { return l.family == cuda || l.family == nccl }
+
+// attach probes the libraries that have been read since it was last called.
+func (s *Source) attach(p *process, now int64) {
+	g := p.program
+	for _, l := range g.loaded {
+		if l.placed || !l.read.Load() || l.family == cxxRuntime && !g.has(torch) {
+			continue
+		}
+		l.placed = true
+		s.problem(l.problems...)
+		sites := l.sites
+		if g.dormant && l.hasCalls() {
+			sites = l.tripwires
+		}
+		if len(sites) == 0 || l.hasCalls() && !s.canTimeCalls(p.pid) {
+			continue
+		}
+		err := s.follow(p, now)
+		if err == nil {
+			err = g.probed.Place(l.base, sites)
+		}
+		if err != nil {
+			s.problem(unprobed(l.family, l.name, err))
+			continue
+		}
+		if l.always == nil {
+			l.always, l.windowed = g.probed.Links(l.path()), g.probed.Links(l.path())
+		}
+		s.setAlways(g, l, sites)
+	}
+}
+
+func (s *Source) canTimeCalls(pid int32) bool {
+	if s.probes.CanTimeCalls(int(pid)) {
+		return true
+	}
+	if alive(pid) {
+		s.problem(trace.Unmeasured{
+			What: "CUDA and NCCL calls", Why: "on this kernel a return probe would kill a process that has a seccomp filter",
+			Remedy: "update the kernel, or run the job without the filter",
+		})
+	}
+	return false
+}
+
+func (s *Source) follow(p *process, now int64) (err error) {
+	g := p.program
+	if g.probed != nil {
+		return nil
+	}
+	if g.probed, err = s.probes.Follow(int(p.pid)); err != nil {
+		return err
+	}
+	g.account = budget.New(s.Budget, samplable, now)
+	g.probed.Alarm(g.account.Headroom())
+	g.attached = make(chan struct{})
+	close(g.attached)
+	p.rank = s.Rank(p.pid)
+	p.queue = append(p.queue, event.Event{Kind: event.Start, PID: p.pid, Time: now, Rank: p.rank})
+	return nil
+}
+
+// setAlways keeps probes on those of sites that are not sampled. It works in
+// the background, in order, since an attach can queue behind slow detaches.
+func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
+	sites = sitesOf(sites, ^g.account.Sampled)
+	before, done := g.attached, make(chan struct{})
+	g.attached = done
+	go func() {
+		defer close(done)
+		<-before
+		_, err := l.always.Set(sites)
+		s.attachFailed(l, err)
+	}()
+}
+
+func (s *Source) attachFailed(l *loaded, err error) {
+	if err != nil && !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.ESRCH) {
+		s.problem(unprobed(l.family, l.name, err))
+	}
+}
+
+func sitesOf(sites []bpf.Site, functions budget.Set) []bpf.Site {
+	return slices.DeleteFunc(slices.Clone(sites), func(site bpf.Site) bool { return !functions.Has(site.Function) })
+}
+
+func (s *Source) endProgram(p *process, at int64) {
+	if g := p.program; g != nil && g.probed != nil {
+		s.probes.Records(s.record)
+		g.account.Observe(bpf.Now(), g.probed.Spent)
+		g.ended = at
+		g.report(p.pid, &s.ended)
+		g.probed.Release()
+	}
+	p.program = nil
+}
+
+func (g *program) report(pid int32, status *Status) {
+	if g.probed == nil {
+		return
+	}
+	records, calls := g.probed.Lost()
+	status.RecordsLost += records
+	status.CallsLost += calls
+	if cost := g.account.Statement(); cost.TotalNS > status.Cost.TotalNS {
+		status.Cost = cost
+	}
+	if g.memory.used && len(status.DeviceMemory) < maxMemoryReports {
+		status.DeviceMemory = append(status.DeviceMemory, g.memory.report(pid, records+calls == 0))
+	}
+}

@@ -1,0 +1,171 @@
+package probes
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/budget"
+)
+
+// family is the part that a library plays.
+type family uint8
+
+const (
+	none family = iota
+	torch
+	cxxRuntime
+	cuda
+	nccl
+)
+
+var libraryNames = []struct {
+	prefix string
+	family family
+}{
+	{"libtorch_cpu.so", torch},
+	{"libstdc++", cxxRuntime},
+	{"libcuda.so", cuda},
+	{"libnccl", nccl},
+	{"libtorch_cuda.so", nccl}, // Some builds link NCCL into it.
+}
+
+func familyOf(path string) family {
+	for _, name := range libraryNames {
+		if strings.HasPrefix(filepath.Base(path), name.prefix) {
+			return name.family
+		}
+	}
+	return none
+}
+
+// IsCUDA reports whether path is the CUDA driver's library.
+func IsCUDA(path string) bool { return familyOf(path) == cuda }
+
+// Marks are matched by the start of the mangled name, which ends before the
+// parameters: those change between releases and string ABIs.
+const (
+	rangeOpen = "_ZN5torch8autograd8profiler25record_function_enter_new"
+	engine    = "_ZN5torch8autograd6Engine7executeE"
+	catch     = "__cxa_begin_catch"
+)
+
+// cudaSigns are all that is probed of CUDA in a forked child until it uses it.
+var cudaSigns = []string{"cuInit", "cuLaunchKernel"}
+
+// rangeClose is local to libtorch. The exit function itself is often inlined
+// into the operator's kernel, so that comes first. The exported
+// RecordFunction::end also fires for every autograd node, and costs 35%.
+var rangeClose = []string{
+	"_ZN3c104impl31make_boxed_from_unboxed_functorINS0_6detail31WrapFunctionIntoRuntimeFunctor_IPFvRKNS_13intrusive_ptrIN5torch8autograd8profiler20PythonRecordFunctionE",
+	"_ZN5torch8autograd8profilerL24record_function_exit_new",
+}
+
+// frames are the C++ functions whose duration is an activity.
+var frames = map[string]bpf.Activity{
+	engine:                                 bpf.Backward,
+	"_ZN4c10d7Reducer17finalize_backwardE": bpf.GradientWait,
+	"_ZN4c10d4Work4waitE":                  bpf.CollectiveWait,
+}
+
+// function is a CUDA or NCCL function, in all its variants.
+type function struct {
+	api, kind string
+	role      bpf.Role
+	// Positions of arguments, from 1.
+	size, datatype, handle uint8
+	direction              string
+	// v2 says that the plain name is the 32-bit ABI, which is left alone.
+	v2 bool
+}
+
+// A function's number is its place here plus one. ncclBcast is absent because it
+// calls ncclBroadcast, and cuMemMap because cuMemCreate has counted its bytes.
+var functions = []function{
+	{api: "cuLaunchKernel", kind: "launch", role: bpf.Call},
+	{api: "cuLaunchKernelEx", kind: "launch", role: bpf.Call},
+	{api: "cuLaunchCooperativeKernel", kind: "launch", role: bpf.Call},
+	{api: "cuGraphLaunch", kind: "graph_launch", role: bpf.GraphLaunch},
+
+	{api: "cuStreamSynchronize", kind: "sync", role: bpf.Wait},
+	{api: "cuEventSynchronize", kind: "sync", role: bpf.Wait},
+	{api: "cuCtxSynchronize", kind: "sync", role: bpf.Wait},
+
+	{api: "cuMemcpy", kind: "copy", role: bpf.Wait, size: 3},
+	{api: "cuMemcpyHtoD", kind: "copy", role: bpf.Wait, size: 3, direction: "htod", v2: true},
+	{api: "cuMemcpyDtoH", kind: "copy", role: bpf.Wait, size: 3, direction: "dtoh", v2: true},
+	{api: "cuMemcpyDtoD", kind: "copy", role: bpf.Call, size: 3, direction: "dtod", v2: true},
+	// An "asynchronous" copy to pageable host memory blocks.
+	{api: "cuMemcpyAsync", kind: "copy", role: bpf.WaitIfSlow, size: 3},
+	{api: "cuMemcpyDtoHAsync", kind: "copy", role: bpf.WaitIfSlow, size: 3, direction: "dtoh", v2: true},
+	{api: "cuMemcpyHtoDAsync", kind: "copy", role: bpf.Call, size: 3, direction: "htod", v2: true},
+	{api: "cuMemcpyDtoDAsync", kind: "copy", role: bpf.Call, size: 3, direction: "dtod", v2: true},
+	{api: "cuMemcpyPeerAsync", kind: "copy", role: bpf.Call, size: 5, direction: "peer"},
+
+	{api: "cuMemAlloc", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1, v2: true},
+	{api: "cuMemAllocManaged", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
+	{api: "cuMemAllocAsync", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
+	{api: "cuMemAllocFromPoolAsync", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
+	{api: "cuMemCreate", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
+	{api: "cuMemHostAlloc", kind: "alloc", role: bpf.Call, size: 2}, // Not device memory.
+	{api: "cuMemFree", kind: "free", role: bpf.Free, handle: 1, v2: true},
+	{api: "cuMemFreeAsync", kind: "free", role: bpf.Free, handle: 1},
+	{api: "cuMemRelease", kind: "free", role: bpf.Free, handle: 1},
+
+	{api: "ncclAllReduce", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 6},
+	{api: "ncclBroadcast", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 6},
+	{api: "ncclReduceScatter", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 6},
+	{api: "ncclGather", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 6},
+	{api: "ncclScatter", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 6},
+	{api: "ncclAllGather", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 5},
+	{api: "ncclAlltoAll", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 5},
+	{api: "ncclReduce", kind: "collective", role: bpf.Call, size: 3, datatype: 4, handle: 7},
+	{api: "ncclSend", kind: "collective", role: bpf.Call, size: 2, datatype: 3, handle: 5},
+	{api: "ncclRecv", kind: "collective", role: bpf.Call, size: 2, datatype: 3, handle: 5},
+	{api: "ncclGroupEnd", kind: "group", role: bpf.Call},
+
+	// These have no kind: they are watched and not counted.
+	{api: "cuStreamBeginCapture", role: bpf.CaptureBegin, v2: true},
+	{api: "cuStreamBeginCaptureToGraph", role: bpf.CaptureBegin},
+	{api: "cuStreamEndCapture", role: bpf.CaptureEnd},
+	// The 128-byte id goes on the stack, which leaves the rank in the third register.
+	{api: "ncclCommInitRank", role: bpf.CommInit, handle: 1, size: 2, datatype: 3},
+	{api: "ncclCommInitRankConfig", role: bpf.CommInit, handle: 1, size: 2, datatype: 3},
+	{api: "ncclCommInitRankScalable", role: bpf.CommInit, handle: 1, size: 2, datatype: 3},
+	{api: "ncclCommSplit", role: bpf.CommInit, handle: 4},
+	{api: "ncclCommShrink", role: bpf.CommInit, handle: 4},
+}
+
+// symbols lists the names that a function may be exported under.
+func (f function) symbols() (names []string) {
+	stems := []string{f.api + "_v2"}
+	if !f.v2 {
+		stems = append(stems, f.api)
+	}
+	for _, stem := range stems {
+		names = append(names, stem, stem+"_ptsz", stem+"_ptds")
+	}
+	return names
+}
+
+func numbered(number uint8) function { return functions[number-1] }
+
+func setOf(member func(function) bool) (set budget.Set) {
+	for i, f := range functions {
+		if f.kind != "" && member(f) {
+			set |= 1 << (i + 1)
+		}
+	}
+	return set
+}
+
+var (
+	// Steps are built from waits and graph launches, so those are never sampled.
+	samplable  = setOf(func(f function) bool { return f.role == bpf.Call || f.role == bpf.Alloc || f.role == bpf.Free })
+	allocators = setOf(func(f function) bool { return f.role == bpf.Alloc || f.role == bpf.Free })
+)
+
+// runsOnDevice says that a call made while a graph is being captured is only recorded.
+func (f function) runsOnDevice() bool {
+	return f.kind == "launch" || f.kind == "collective" || f.kind == "copy" && f.role != bpf.Wait
+}

@@ -1,0 +1,150 @@
+// Package symbols finds functions in ELF files, and the instructions in them
+// that are safe and cheap to probe. A job's files may be huge or malformed, so
+// it reads them in bounded pieces and never maps them.
+package symbols
+
+import (
+	"bufio"
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+const (
+	maxExportedNames = 64 << 20
+	maxFunctionBytes = 1 << 20
+	maxMatches       = 64
+	chunkBytes       = 1 << 20
+	// maxNameBytes is how far to look for the end of a local name.
+	maxNameBytes = 4096
+)
+
+// File is an x86-64 ELF file.
+type File struct{ elf *elf.File }
+
+// Function is a function's place in its file, and its machine code.
+type Function struct {
+	Offset uint64
+	Code   []byte
+}
+
+// Open reads a file's headers.
+func Open(r io.ReaderAt) (*File, error) {
+	file, err := elf.NewFile(r)
+	if err != nil {
+		return nil, err
+	}
+	if file.Machine != elf.EM_X86_64 || file.Class != elf.ELFCLASS64 {
+		return nil, fmt.Errorf("its code is for %v, not x86-64", file.Machine)
+	}
+	return &File{file}, nil
+}
+
+// Exported returns, for each key that match gives to the name of an exported
+// function, those functions.
+func (f *File) Exported(match func(name []byte) (key string, wanted bool)) (map[string][]Function, error) {
+	table, strings := f.table(elf.SHT_DYNSYM)
+	if table == nil || strings.Size > maxExportedNames {
+		return nil, errors.New("it has no usable table of exported symbols")
+	}
+	names := make([]byte, strings.Size)
+	if _, err := strings.ReadAt(names, 0); err != nil {
+		return nil, err
+	}
+	return f.functions(table, func(at uint32) (string, bool) {
+		name, _, _ := bytes.Cut(names[min(int(at), len(names)):], []byte{0})
+		return match(name)
+	})
+}
+
+// Local returns the functions in the full symbol table whose names start with
+// prefix. A stripped file has none.
+func (f *File) Local(prefix string) ([]Function, error) {
+	table, strings := f.table(elf.SHT_SYMTAB)
+	if table == nil {
+		return nil, nil
+	}
+	starts, err := searchNames(strings, prefix)
+	if err != nil || len(starts) == 0 {
+		return nil, err
+	}
+	found, err := f.functions(table, func(at uint32) (string, bool) { return prefix, starts[at] })
+	return found[prefix], err
+}
+
+func (f *File) table(kind elf.SectionType) (table, strings *elf.Section) {
+	table = f.elf.SectionByType(kind)
+	if table == nil || int(table.Link) >= len(f.elf.Sections) {
+		return nil, nil
+	}
+	if strings = f.elf.Sections[table.Link]; table.ReaderAt == nil || strings.ReaderAt == nil {
+		return nil, nil
+	}
+	return table, strings
+}
+
+// searchNames streams through a string table, which in libtorch is 70 MB.
+func searchNames(strings io.ReaderAt, prefix string) (map[uint32]bool, error) {
+	starts := map[uint32]bool{}
+	buffer := make([]byte, chunkBytes+maxNameBytes)
+	for base := int64(0); ; base += chunkBytes {
+		n, err := strings.ReadAt(buffer, base)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		for at := 0; len(starts) < maxMatches; at++ {
+			next := bytes.Index(buffer[at:n], []byte(prefix))
+			if at += next; next < 0 || at >= chunkBytes {
+				break
+			}
+			// A compiler's .cold and .part pieces are not entered as the function is.
+			name, _, _ := bytes.Cut(buffer[at:n], []byte{0})
+			if !bytes.Contains(name, []byte(".cold")) && !bytes.Contains(name, []byte(".part")) {
+				starts[uint32(base)+uint32(at)] = true
+			}
+		}
+		if n <= chunkBytes {
+			return starts, nil
+		}
+	}
+}
+
+func (f *File) functions(table *elf.Section, match func(name uint32) (string, bool)) (map[string][]Function, error) {
+	found, seen := map[string][]Function{}, map[uint64]bool{}
+	reader := bufio.NewReaderSize(table.Open(), 64<<10)
+	var entry [elf.Sym64Size]byte
+	for {
+		if _, err := io.ReadFull(reader, entry[:]); errors.Is(err, io.EOF) {
+			return found, nil
+		} else if err != nil {
+			return nil, err
+		}
+		address, size := binary.LittleEndian.Uint64(entry[8:]), binary.LittleEndian.Uint64(entry[16:])
+		if elf.ST_TYPE(entry[4]) != elf.STT_FUNC || elf.SectionIndex(binary.LittleEndian.Uint16(entry[6:])) == elf.SHN_UNDEF {
+			continue
+		}
+		key, wanted := match(binary.LittleEndian.Uint32(entry[:]))
+		if !wanted || seen[address] || len(found[key]) == maxMatches {
+			continue
+		}
+		if function, ok := f.read(address, size); ok {
+			found[key], seen[address] = append(found[key], function), true
+		}
+	}
+}
+
+func (f *File) read(address, size uint64) (Function, bool) {
+	for _, segment := range f.elf.Progs {
+		within := address - segment.Vaddr
+		if segment.Type != elf.PT_LOAD || segment.Flags&elf.PF_X == 0 || within >= segment.Filesz || size > maxFunctionBytes {
+			continue
+		}
+		code := make([]byte, size)
+		_, err := segment.ReadAt(code, int64(within))
+		return Function{Offset: segment.Off + within, Code: code}, err == nil
+	}
+	return Function{}, false
+}

@@ -1,0 +1,111 @@
+// Package tree follows a process and all its descendants through fork, exec,
+// mmap and exit, with no hook that other processes on the node would feel.
+package tree
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Kind is what a process did.
+type Kind uint8
+
+const (
+	// Forked introduces a process. It has its Parent's mappings, if that is known.
+	Forked Kind = iota
+	// Executed drops its mappings.
+	Executed
+	// Mapped adds an executable Mapping, or repeats one.
+	Mapped
+	Exited
+)
+
+// Change is one thing that happened in the tree. A process is always
+// introduced first, and nothing follows its exit.
+type Change struct {
+	Kind        Kind
+	Time        int64
+	PID, Parent int32
+	Mapping
+}
+
+// Mapping is part of a file in a process's memory.
+type Mapping struct {
+	Path               string
+	Start, End, Offset uint64
+}
+
+const pollEvery = int64(time.Second)
+
+// Follower follows one tree.
+type Follower struct {
+	root  int32
+	rings []*ring
+	// Refusal is why the kernel does not report changes, so that /proc is polled instead.
+	Refusal error
+	// Lost counts the kernel's reports that found no room. /proc makes up for
+	// all but processes that have ended meanwhile.
+	Lost int64
+
+	members   map[int32]bool
+	strangers map[int32]bool
+	held      []Change
+	nextScan  int64
+}
+
+// Follow starts following root, which should not have started its program yet.
+// wake gets a value, if it has room, whenever there are changes.
+func Follow(root int, wake chan<- struct{}) *Follower {
+	f := &Follower{root: int32(root), members: map[int32]bool{}}
+	f.rings, f.Refusal = openRings(root, wake)
+	return f
+}
+
+// Changes hands over what happened up to now, on the monotonic clock, in order.
+func (f *Follower) Changes(now int64, visit func(Change)) {
+	admit := func(c Change) { f.admit(c, visit) }
+	if f.root != 0 {
+		admit(Change{Kind: Forked, Time: now, PID: f.root})
+		f.root = 0
+	}
+	var lost int64
+	for _, r := range f.rings {
+		lost += r.read(func(c Change) { f.held = append(f.held, c) })
+	}
+	// What came later may have a cause in a ring that was read too early.
+	slices.SortStableFunc(f.held, func(a, b Change) int { return cmp.Compare(a.Time, b.Time) })
+	for len(f.held) > 0 && f.held[0].Time <= now {
+		admit(f.held[0])
+		f.held = f.held[1:]
+	}
+	f.Lost += lost
+	if lost > 0 || f.Refusal != nil && now >= f.nextScan {
+		f.scan(now, admit)
+		f.nextScan = now + pollEvery
+	}
+}
+
+func (f *Follower) admit(c Change, visit func(Change)) {
+	known := f.members[c.PID]
+	switch {
+	case c.Kind == Forked && known, c.Kind == Exited && !known:
+		return
+	case c.Kind == Exited:
+		delete(f.members, c.PID)
+	case !known:
+		f.members[c.PID] = true
+		if c.Kind != Forked {
+			visit(Change{Kind: Forked, Time: c.Time, PID: c.PID})
+		}
+	}
+	visit(c)
+}
+
+// Close stops following.
+func (f *Follower) Close() {
+	for _, r := range f.rings {
+		r.close()
+	}
+	f.rings = nil
+}

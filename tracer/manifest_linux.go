@@ -1,0 +1,100 @@
+package tracer
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+func newManifest(opts Options) trace.Manifest {
+	host, _ := os.Hostname()
+	var system unix.Utsname
+	_ = unix.Uname(&system)
+	return trace.Manifest{
+		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command,
+		Recorder:  strings.ReplaceAll(host, "/", "_") + "-" + randomName(6),
+		StartedAt: time.Now().UTC().Round(0), StartedMonotonicNS: bpf.Now(),
+		Hardware: trace.Hardware{Kernel: unix.ByteSliceToString(system.Release[:]), Arch: runtime.GOARCH, CPUs: runtime.NumCPU()},
+	}
+}
+
+// describe is the manifest as of now.
+func (r *Recorder) describe() trace.Manifest {
+	m := r.manifest
+	m.UpdatedAt = m.StartedAt.Add(time.Duration(bpf.Now() - m.StartedMonotonicNS))
+	m.Sources = map[string]string{"processes": "perf events", "probes": "off"}
+	built := r.builder.Stats()
+	m.Losses = map[string]int64{"process_events_lost": r.tree.Lost, "broken_steps": built.BrokenSteps, "spans_dropped": built.DroppedSpans}
+	m.DeviceMemory, m.Unmeasured = []trace.DeviceMemory{}, []trace.Unmeasured{}
+	if r.tree.Refusal != nil {
+		m.Sources["processes"] = "/proc"
+		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{
+			What: "processes and libraries in their first second", Why: r.tree.Refusal.Error(), Remedy: "run as root, or set kernel.perf_event_paranoid to 2 or less",
+		})
+	}
+	r.describeProbes(&m)
+	if built.ForeignFetches > 0 {
+		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{
+			What: "waits for prefetched batches", Why: "they were fetched on another thread, so a wait for one counts as forward", Remedy: "none yet",
+		})
+	}
+
+	cards := r.gpu.Status()
+	if cards.Source != "" {
+		m.Sources["gpu"] = cards.Source
+	}
+	m.Hardware.Driver, m.Losses["gpu_samples_dropped"] = cards.Driver, cards.Dropped
+	m.Unmeasured = append(m.Unmeasured, cards.Unmeasured...)
+	m.Overhead.RecorderCPUNS, m.Overhead.RecorderMaxRSSBytes = ownUsage()
+	return m
+}
+
+func (r *Recorder) describeProbes(m *trace.Manifest) {
+	if r.probes == nil {
+		why, remedy := "probes were turned off", "leave out --probes off"
+		if r.noProbes != nil {
+			why, remedy = explainNoProbes(r.noProbes)
+		}
+		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{What: "steps, phases and call latencies", Why: why, Remedy: remedy})
+		return
+	}
+	status := r.probes.Status()
+	m.Sources["probes"] = fmt.Sprintf("ebpf (%s)", r.probes.Mechanism())
+	m.Losses["events_lost"], m.Losses["calls_lost"] = status.RecordsLost, status.CallsLost
+	m.DeviceMemory = append(m.DeviceMemory, status.DeviceMemory...)
+	m.Overhead = trace.Overhead{
+		BudgetPct: new(100 * r.opts.Budget), ProbePct: new(100 * status.Cost.Mean),
+		PeakProbePct: new(100 * status.Cost.Peak), UnsampledPct: new(100 * status.Cost.Unsampled),
+	}
+	noSteps := trace.Unmeasured{What: "steps and phases", Why: "no process of the job loaded PyTorch", Remedy: "profile a PyTorch training command"}
+	if status.SawTorch {
+		noSteps.Why = "the job loaded PyTorch and finished no step"
+	}
+	if !r.trained && !slices.ContainsFunc(status.Unmeasured, func(u trace.Unmeasured) bool { return u.What == noSteps.What }) {
+		m.Unmeasured = append(m.Unmeasured, noSteps)
+	}
+	m.Unmeasured = append(m.Unmeasured, status.Unmeasured...)
+}
+
+// ownUsage includes the GPU sampler's CPU time once that has ended.
+func ownUsage() (cpuNS, maxRSSBytes *int64) {
+	var self, children unix.Rusage
+	if unix.Getrusage(unix.RUSAGE_SELF, &self) == nil && unix.Getrusage(unix.RUSAGE_CHILDREN, &children) == nil {
+		cpuNS = new(self.Utime.Nano() + self.Stime.Nano() + children.Utime.Nano() + children.Stime.Nano())
+	}
+	// The peak in rusage survives exec, so it may be that of whoever started gpuprof.
+	if process, err := procfs.Self(); err == nil {
+		if status, err := process.NewStatus(); err == nil {
+			maxRSSBytes = new(int64(status.VmHWM))
+		}
+	}
+	return cpuNS, maxRSSBytes
+}

@@ -1,0 +1,127 @@
+// A job that only calls libcuda.so.1, which it loads late. It runs its
+// arguments in order, and then prints how many launches it made.
+//
+//   sleep=MS            waits
+//   steady=MS           launches back to back
+//   bursty=MS           the same, in a fifth of every 47 ms
+//   paced=N             N rounds of a launch, a 1,000-byte copy and a synchronize, 10 ms apart
+//   thread=N            the same on another thread
+//   fork=N              the same in a forked child
+//   seccomp             filters out the return probes' system call, as old Docker profiles do
+//   load                loads the library, which otherwise happens first
+#include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static int (*launch)(int64_t device_ns), (*synchronize)(void), (*copy)(void *, void *, size_t);
+static long launches;
+
+static void require(int ok, const char *what)
+{
+	if (!ok) {
+		fprintf(stderr, "launcher: %s failed\n", what);
+		exit(1);
+	}
+}
+
+static int64_t now_us(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000LL + time.tv_nsec / 1000;
+}
+
+static void load(void)
+{
+	void *library = dlopen("libcuda.so.1", RTLD_NOW);
+	require(library != NULL, "dlopen");
+	launch = dlsym(library, "cuLaunchKernel");
+	synchronize = dlsym(library, "cuStreamSynchronize");
+	copy = dlsym(library, "cuMemcpyHtoDAsync_v2");
+}
+
+static void burst(int n)
+{
+	for (int i = 0; i < n; i++, launches++)
+		launch(1000);
+}
+
+static void *paced(void *rounds)
+{
+	for (intptr_t i = 0; i < (intptr_t)rounds; i++) {
+		burst(1);
+		copy(NULL, NULL, 1000);
+		synchronize();
+		usleep(10000);
+	}
+	return NULL;
+}
+
+static void filter(void)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 335, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | 38),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
+	require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
+}
+
+static void run(const char *argument)
+{
+	intptr_t n;
+	int64_t start = now_us();
+	if (sscanf(argument, "sleep=%ld", &n) == 1) {
+		usleep(n * 1000);
+	} else if (sscanf(argument, "steady=%ld", &n) == 1) {
+		while (now_us() - start < n * 1000)
+			burst(100);
+	} else if (sscanf(argument, "bursty=%ld", &n) == 1) {
+		for (; now_us() - start < n * 1000; usleep(37600))
+			burst(1880);
+	} else if (sscanf(argument, "paced=%ld", &n) == 1) {
+		paced((void *)n);
+	} else if (sscanf(argument, "thread=%ld", &n) == 1) {
+		pthread_t thread;
+		require(!pthread_create(&thread, NULL, paced, (void *)n) && !pthread_join(thread, NULL), "thread");
+	} else if (sscanf(argument, "fork=%ld", &n) == 1) {
+		int status;
+		if (fork() == 0) {
+			sleep(1);
+			paced((void *)n);
+			_exit(0);
+		}
+		require(wait(&status) > 0 && status == 0, "fork");
+		launches += n;
+	} else if (strcmp(argument, "seccomp") == 0) {
+		filter();
+	} else {
+		require(strcmp(argument, "load") == 0, argument);
+		load();
+	}
+}
+
+int main(int argc, char **argv)
+{
+	int loads = 0;
+	for (int i = 1; i < argc; i++)
+		loads |= strcmp(argv[i], "load") == 0;
+	if (!loads)
+		load();
+	for (int i = 1; i < argc; i++)
+		run(argv[i]);
+	printf("%ld\n", launches);
+	return 0;
+}
