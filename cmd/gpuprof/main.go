@@ -1,0 +1,52 @@
+// Gpuprof profiles a training job with no change to it. See the README.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+const (
+	exitUsage = 2
+	// exitNotStarted is what env, timeout and docker use for their own failures.
+	exitNotStarted = 125
+)
+
+func main() {
+	app := &cli.App{
+		Name:           "gpuprof",
+		Usage:          "profile a training job, with no change to it",
+		UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
+		Commands:       append(recordingCommands(), reportCommand()),
+		OnUsageError:   usageError(exitUsage),
+		ExitErrHandler: func(*cli.Context, error) {},
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- %s`", c.Args().First(), strings.Join(c.Args().Slice(), " "))
+			}
+			return errors.New("no command given; see `gpuprof --help`")
+		},
+	}
+	if err := app.Run(os.Args); err != nil {
+		warn(err.Error())
+		code := exitUsage
+		if coder, ok := errors.AsType[cli.ExitCoder](err); ok {
+			code = coder.ExitCode()
+		}
+		os.Exit(code)
+	}
+}
+
+func warn(line string) {
+	fmt.Fprintln(os.Stderr, "gpuprof:", strings.ReplaceAll(line, "\n", `\n`))
+}
+
+func usageError(code int) cli.OnUsageErrorFunc {
+	return func(c *cli.Context, err error, _ bool) error {
+		return cli.Exit(fmt.Sprintf("%v; see `%s --help`", err, c.Command.HelpName), code)
+	}
+}
