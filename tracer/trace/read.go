@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"strconv"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/parquet-go/parquet-go"
@@ -62,13 +62,18 @@ func readManifest(path string) (Manifest, error) {
 	if err != nil {
 		return manifest, err
 	}
-	if err := json.Unmarshal(data, &manifest); err != nil {
+	// The version comes first, since the rest of a newer manifest may not decode.
+	var header struct {
+		FormatVersion int `json:"format_version"`
+	}
+	if err := json.Unmarshal(data, &header); err != nil {
 		return manifest, err
 	}
-	if manifest.FormatVersion < 1 {
+	if manifest.FormatVersion = header.FormatVersion; manifest.FormatVersion < 1 {
 		return manifest, errors.New("no format_version")
 	}
-	return manifest, nil
+	err = json.Unmarshal(data, &manifest)
+	return manifest, err
 }
 
 // Scan hands every row to visit, a batch at a time and table by table. It
@@ -89,7 +94,7 @@ func scanTable[T any](dir, table string, visit func([]T)) (damaged []error) {
 		return []error{fmt.Errorf("%s: %w", dir, layout.Cause(err))}
 	}
 	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), ".parquet") {
+		if !layout.IsSegment(entry.Name()) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
@@ -111,7 +116,7 @@ func scanFile[T any](path string, visit func([]T)) (err error) {
 	if err != nil {
 		return err
 	}
-	defer osFile.Close()
+	defer func() { _ = osFile.Close() }()
 	info, err := osFile.Stat()
 	if err != nil {
 		return err
@@ -120,13 +125,13 @@ func scanFile[T any](path string, visit func([]T)) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, ours := file.Schema().Lookup("run_id"); !ours {
-		return errors.New("not a gpuprof table: it has no run_id column")
+	if err := checkTable[T](file); err != nil {
+		return err
 	}
 	reader := parquet.NewGenericReader[T](file)
-	defer reader.Close()
+	defer func() { _ = reader.Close() }()
 	for {
-		batch := make([]T, readBatchRows)
+		batch := make([]T, min(readBatchRows, file.NumRows()+1))
 		n, err := reader.Read(batch)
 		if n > 0 {
 			visit(batch[:n])
@@ -138,4 +143,19 @@ func scanFile[T any](path string, visit func([]T)) (err error) {
 			return err
 		}
 	}
+}
+
+// checkTable refuses a file that would be misread: parquet-go fills a missing
+// column with zeros, unless it can be null.
+func checkTable[T any](file *parquet.File) error {
+	text, _ := file.Lookup(layout.VersionKey)
+	if version, _ := strconv.Atoi(text); version > FormatVersion {
+		return fmt.Errorf("it has format version %d and this gpuprof reads up to %d", version, FormatVersion)
+	}
+	for _, column := range parquet.SchemaOf(new(T)).Fields() {
+		if !column.Optional() && file.Root().Column(column.Name()) == nil {
+			return fmt.Errorf("not a file of this table: it has no %s column", column.Name())
+		}
+	}
+	return nil
 }

@@ -28,6 +28,9 @@ const (
 	Report = "report.txt"
 )
 
+// VersionKey is where a Parquet file's metadata gives its format version.
+const VersionKey = "gpuprof.format_version"
+
 // Manifest names a recorder's manifest.
 func Manifest(recorder string) string { return "manifest-" + recorder + ".json" }
 
@@ -38,6 +41,12 @@ func IsManifest(name string) bool {
 
 // Segment names a recorder's nth file of a table, so that names sort by time.
 func Segment(recorder string, n int) string { return fmt.Sprintf("%s-%06d.parquet", recorder, n) }
+
+// IsSegment reports whether name is a file of a table. Hidden files are not:
+// macOS leaves one beside each file that it copies.
+func IsSegment(name string) bool {
+	return strings.HasSuffix(name, ".parquet") && !strings.HasPrefix(name, ".")
+}
 
 // Cause strips the operation and path from a file error, for messages that
 // name the file in their own words.

@@ -2,19 +2,20 @@ package rundir
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 )
 
-// publish replaces path with data in one step. The temporary name starts with
-// a dot and ends in .tmp, which keeps it out of globs and of pandas's scans.
-func publish(path, recorder string, data []byte) error {
+// publish replaces path with what write writes, in one step. The temporary name
+// starts with a dot and ends in .tmp, which keeps it out of globs and of pandas.
+func publish(path, recorder string, write func(io.Writer) error) error {
 	temp := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"."+recorder+".tmp")
 	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
+	err = write(file)
 	if err == nil {
 		// Without this, a node that loses power can swap a good file for an empty one.
 		err = file.Sync()
@@ -29,6 +30,13 @@ func publish(path, recorder string, data []byte) error {
 		_ = os.Remove(temp)
 	}
 	return err
+}
+
+func publishBytes(path, recorder string, data []byte) error {
+	return publish(path, recorder, func(file io.Writer) error {
+		_, err := file.Write(data)
+		return err
+	})
 }
 
 func mkdir(path string) error {

@@ -2,9 +2,11 @@ package rundir
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
@@ -28,14 +30,17 @@ type policy struct {
 type table[T any] struct {
 	policy
 	dir, recorder string
+	saved         *atomic.Int64 // rows on disk, of all tables
 
 	segment     int
-	frozen      []byte // the open segment's full row groups, as a Parquet file
+	frozen      []parquet.RowGroup // the open segment's full row groups, encoded
+	frozenBytes int
 	tail        []T
 	unpublished int64 // rows of the open segment that are not on disk
 	exists      bool  // whether any file has been published
 	published   time.Time
 	lost        int64
+	writer      *parquet.GenericWriter[T]
 }
 
 func (t *table[T]) add(rows []T) error {
@@ -55,20 +60,33 @@ func (t *table[T]) add(rows []T) error {
 }
 
 func (t *table[T]) freeze() error {
-	data, err := t.encode()
-	clear(t.tail)
-	t.tail = t.tail[:0]
-	if err == nil && len(data) < t.sealBytes {
-		t.frozen = data
+	err := t.encodeTail()
+	if err == nil && t.frozenBytes < t.sealBytes {
 		return nil
 	}
 	if err == nil {
-		err = t.write(data)
+		err = t.write()
 	}
 	// A sealed segment that the disk refused is dropped, so that memory stays bounded.
 	t.lost += t.unpublished
-	t.segment, t.frozen, t.unpublished = t.segment+1, nil, 0
+	t.segment, t.frozen, t.frozenBytes, t.unpublished = t.segment+1, nil, 0, 0
 	return err
+}
+
+func (t *table[T]) encodeTail() error {
+	var out bytes.Buffer
+	err := t.encode(&out, nil)
+	clear(t.tail)
+	t.tail = t.tail[:0]
+	if err != nil {
+		return err
+	}
+	file, err := parquet.OpenFile(bytes.NewReader(bytes.Clone(out.Bytes())), int64(out.Len()))
+	if err != nil {
+		return err
+	}
+	t.frozen, t.frozenBytes = append(t.frozen, file.RowGroups()...), t.frozenBytes+out.Len()
+	return nil
 }
 
 // flush publishes the open segment if it is due. Even a table with no rows
@@ -78,20 +96,17 @@ func (t *table[T]) flush(now time.Time, force bool) error {
 		return nil
 	}
 	t.published = now
-	data, err := t.encode()
-	if err != nil {
-		return err
-	}
-	return t.write(data)
+	return t.write()
 }
 
-func (t *table[T]) write(data []byte) error {
+func (t *table[T]) write() error {
 	if err := mkdir(t.dir); err != nil {
 		return err
 	}
-	if err := publish(t.path(t.segment), t.recorder, data); err != nil {
+	if err := publish(t.path(t.segment), t.recorder, func(file io.Writer) error { return t.encode(file, t.frozen) }); err != nil {
 		return err
 	}
+	t.saved.Add(t.unpublished)
 	t.exists, t.unpublished = true, 0
 	return nil
 }
@@ -100,29 +115,30 @@ func (t *table[T]) path(segment int) string {
 	return filepath.Join(t.dir, layout.Segment(t.recorder, segment))
 }
 
-func (t *table[T]) encode() ([]byte, error) {
-	out := bytes.NewBuffer(make([]byte, 0, len(t.frozen)+16<<10))
-	writer := parquet.NewGenericWriter[T](out,
-		parquet.Compression(codec),
-		parquet.WriteBufferSize(0),
-		parquet.PageBufferSize(64<<10),
-		parquet.KeyValueMetadata("gpuprof.format_version", strconv.Itoa(trace.FormatVersion)))
-	if t.frozen != nil {
-		file, err := parquet.OpenFile(bytes.NewReader(t.frozen), int64(len(t.frozen)))
+// encode writes a Parquet file of groups and then the tail.
+func (t *table[T]) encode(out io.Writer, groups []parquet.RowGroup) (err error) {
+	defer func() {
 		if err != nil {
-			return nil, err
+			t.writer = nil // It stopped in the middle of a file.
 		}
-		for _, group := range file.RowGroups() {
-			if _, err := writer.WriteRowGroup(group); err != nil {
-				return nil, err
-			}
+	}()
+	if t.writer == nil {
+		t.writer = parquet.NewGenericWriter[T](out,
+			parquet.Compression(codec),
+			parquet.PageBufferSize(64<<10),
+			parquet.KeyValueMetadata(layout.VersionKey, strconv.Itoa(trace.FormatVersion)))
+	} else {
+		t.writer.Reset(out)
+	}
+	for _, group := range groups {
+		if _, err := t.writer.WriteRowGroup(group); err != nil {
+			return err
 		}
 	}
-	if _, err := writer.Write(t.tail); err != nil {
-		return nil, err
+	if _, err := t.writer.Write(t.tail); err != nil {
+		return err
 	}
-	err := writer.Close()
-	return out.Bytes(), err
+	return t.writer.Close()
 }
 
 // unwritten counts the rows dropped for good and those still waiting for the disk.

@@ -49,15 +49,22 @@ type Writer struct {
 	queue    chan trace.Rows
 	done     chan struct{}
 	manifest atomic.Pointer[trace.Manifest]
-	dropped  atomic.Int64
-	warned   sync.Once
-	failure  atomic.Pointer[error]
-	final    trace.Manifest
+	// Of the rows added, dropped ones found the queue full and saved ones are on disk.
+	added, dropped, saved atomic.Int64
+	warned                sync.Once
+	failure               atomic.Pointer[error]
+	final                 trace.Manifest
 }
 
 // NewWriter starts writing into a claimed directory. warn gets one line, from
 // another goroutine, the first time a write fails.
 func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
+	w := newWriter(dir, manifest, warn)
+	go w.run()
+	return w
+}
+
+func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), done: make(chan struct{})}
 	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
 	w.spans = newTable[trace.Span](w, layout.Spans, otherPolicy)
@@ -65,26 +72,30 @@ func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w.windows = newTable[trace.Window](w, layout.Windows, otherPolicy)
 	w.gpu = newTable[trace.GPU](w, layout.GPU, otherPolicy)
 	w.SetManifest(manifest)
-	go w.run()
 	return w
 }
 
 func newTable[T any](w *Writer, name string, p policy) table[T] {
-	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder}
+	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder, saved: &w.saved}
 }
 
 // Add queues rows, which the caller must not change afterwards.
 func (w *Writer) Add(rows trace.Rows) {
-	n := len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU)
+	n := int64(count(rows))
 	if n == 0 {
 		return
 	}
+	w.added.Add(n)
 	select {
 	case w.queue <- rows:
 	default:
-		w.dropped.Add(int64(n))
+		w.dropped.Add(n)
 		w.check(errors.New("the file system is not keeping up"))
 	}
+}
+
+func count(rows trace.Rows) int {
+	return len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU)
 }
 
 // SetManifest sets what the next publication of the manifest says.
@@ -99,7 +110,7 @@ func (w *Writer) Close(patience time.Duration) trace.Manifest {
 		return w.final
 	case <-time.After(patience):
 		w.check(fmt.Errorf("no answer from the file system for %v", patience))
-		return w.describe(w.dropped.Load(), false)
+		return w.describe(w.added.Load()-w.saved.Load(), false)
 	}
 }
 
@@ -114,7 +125,7 @@ func (w *Writer) Remove() {
 
 // WriteReport publishes the run's report.txt.
 func (w *Writer) WriteReport(text []byte) {
-	w.check(publish(filepath.Join(w.dir, layout.Report), w.recorder, text))
+	w.check(publishBytes(filepath.Join(w.dir, layout.Report), w.recorder, text))
 }
 
 func (w *Writer) tables() []flusher {
@@ -136,14 +147,18 @@ func (w *Writer) run() {
 				w.final = w.publishManifest(true)
 				return
 			}
-			w.check(cmp.Or(w.steps.add(rows.Steps), w.spans.add(rows.Spans), w.calls.add(rows.Calls),
-				w.windows.add(rows.Windows), w.gpu.add(rows.GPU)))
+			w.store(rows)
 		case <-tableTicks.C:
 			w.flush(false)
 		case <-manifestTicks.C:
 			w.publishManifest(false)
 		}
 	}
+}
+
+func (w *Writer) store(rows trace.Rows) {
+	w.check(cmp.Or(w.steps.add(rows.Steps), w.spans.add(rows.Spans), w.calls.add(rows.Calls),
+		w.windows.add(rows.Windows), w.gpu.add(rows.GPU)))
 }
 
 func (w *Writer) flush(force bool) {
@@ -164,7 +179,7 @@ func (w *Writer) publishManifest(last bool) trace.Manifest {
 	manifest := w.describe(lost, closed)
 	data, err := json.MarshalIndent(manifest, "", "  ")
 	if err == nil {
-		err = publish(filepath.Join(w.dir, layout.Manifest(w.recorder)), w.recorder, append(data, '\n'))
+		err = publishBytes(filepath.Join(w.dir, layout.Manifest(w.recorder)), w.recorder, append(data, '\n'))
 	}
 	if err != nil {
 		w.check(err)
