@@ -66,8 +66,8 @@ BODY launch_ex(void *config, int64_t kernel) { return enqueue(kernel); }
 BODY copy_async(void *to, void *from, int64_t bytes) { return enqueue(bytes / COPY_BYTES_PER_NS); }
 BODY copy_peer(void *to, void *to_context, void *from, void *from_context, int64_t bytes) { return copy_async(to, from, bytes); }
 BODY copy(void *to, void *from, int64_t bytes) { return copy_async(to, from, bytes) || synchronize(); }
-BODY begin_capture(void) { return capturing++, 0; }
-BODY end_capture(void) { return capturing--, 0; }
+BODY begin_capture(void) { return ++capturing < 1; }
+BODY end_capture(void) { return --capturing < 0; }
 
 BODY allocate(uint64_t *handle, uint64_t bytes)
 {

@@ -1,0 +1,45 @@
+GPUPROF_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuprof
+export GPUPROF_CACHE
+# go-nvml's bindings call functions that its own header deprecates.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
+INSTALL := cmd/internal/setup/install.sh
+LINTERS := $(GPUPROF_CACHE)/linters/bin
+# eBPF needs privilege.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E)
+
+export GPUPROF_TEST_TORCH := $(GPUPROF_CACHE)/torch-new
+export GPUPROF_TEST_OLDEST_TORCH := $(GPUPROF_CACHE)/torch-2.3
+export GPUPROF_TEST_TOOLS := $(GPUPROF_CACHE)/tools
+export GPUPROF_TEST_NVIDIA := $(GPUPROF_CACHE)/nv
+export RAPID_SEED ?= 1
+
+.PHONY: build example test lint generate check-generated
+
+build:
+	go build -o bin/gpuprof ./cmd/gpuprof
+
+example: build
+	python=$$(cmd/internal/setup/python.sh) && $(SUDO) bin/gpuprof run -- "$$python" docs/examples/train.py
+
+# One package at a time, since some tests time a real job.
+test:
+	$(INSTALL) test
+	go test -count=1 -p 1 -timeout 15m $(if $(SUDO),-exec '$(SUDO)') $(TESTFLAGS) $(or $(PACKAGES),./...)
+
+lint:
+	$(INSTALL) lint
+	go vet ./...
+	CGO_ENABLED=0 GOOS=windows go build -o /dev/null ./cmd/gpuprof
+	$(LINTERS)/golangci-lint run
+	$(LINTERS)/ruff check .
+	$(LINTERS)/ruff format --check .
+	$(LINTERS)/mypy --strict --python-executable $(GPUPROF_TEST_TORCH)/bin/python $$(git ls-files '*.py' ':!*/testdata/*')
+	$(LINTERS)/shellcheck .ci/run $$(git ls-files '*.sh')
+
+generate:
+	$(INSTALL) generate
+	go generate ./bpf
+
+check-generated: generate
+	git diff --exit-code --stat -- 'bpf/*_bpfel.*'

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs what a make target needs: test, lint, generate or bench.
+set -euo pipefail
+here=$(dirname "$0")
+# shellcheck source=cmd/internal/setup/lib.sh
+. "$here/lib.sh"
+
+case $1 in
+test)
+	newest_torch
+	conda_forge torch-2.3 'pytorch-cpu=2.3.*' numpy
+	conda_forge tools duckdb-cli python-duckdb pandas pyarrow
+	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
+	debian binutils util-linux
+	;;
+lint)
+	newest_torch # For its type annotations.
+	conda_forge linters 'golangci-lint=2.12.*' 'ruff=0.16.*' 'mypy=2.3.*' shellcheck
+	;;
+generate)
+	debian clang-14 llvm-14
+	;;
+bench)
+	newest_torch
+	conda_forge rivals py-spy
+	debian bpftrace
+	;;
+esac

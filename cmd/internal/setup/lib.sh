@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# What the set-up scripts share. Nothing is installed outside the cache but Debian packages.
+
+cache=${GPUPROF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuprof}
+
+say() { echo "$*" >&2; }
+fail() { say "$*"; exit 1; }
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# debian PACKAGE... installs those that are missing.
+debian() {
+	local package missing=()
+	for package; do
+		dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+	say "Installing from Debian: ${missing[*]}"
+	as_root apt-get update -qq &&
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# conda_forge NAME ARGUMENT... makes the environment $cache/NAME, unless it was made from the same arguments.
+conda_forge() {
+	local prefix=$cache/$1 installer
+	shift
+	[ "$(cat "$prefix/.made-from" 2>/dev/null)" != "$*" ] || return 0
+	installer=$(type -P micromamba mamba conda | head -n 1) || true
+	if [ -z "$installer" ]; then
+		debian micromamba 2>/dev/null || fail "This needs packages from conda-forge and found no micromamba, mamba or conda; install one of them and try again."
+		installer=micromamba
+	fi
+	say "Installing from conda-forge into $prefix: $*"
+	mkdir -p "$cache"
+	rm -rf "$prefix"
+	"$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+	echo "$*" >"$prefix/.made-from"
+}
+
+newest_torch() { conda_forge torch-new 'pytorch-cpu=2.14.*' numpy; }
