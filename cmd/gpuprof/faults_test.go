@@ -1,0 +1,141 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"bufio"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func TestSIGKILLToEverythingLosesAtMostTenSeconds(t *testing.T) {
+	run := profiling(t, nil, "--", python(t), script(t, "planted.py"), "--steps", "2000", "--progress")
+	run.Stdout = nil
+	progress, err := run.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	run.start()
+	if !bufio.NewScanner(progress).Scan() {
+		t.Fatal("the job made no step")
+	}
+	delay := 11*time.Second + rand.N(4*time.Second)
+	t.Log("killing after", delay)
+	time.Sleep(delay)
+	victims := descendants(t, run.Process.Pid)
+	victims[run.Process.Pid] = "launcher"
+	// Stopped first, so that none sees another die and tidies up.
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for pid := range victims {
+			_ = syscall.Kill(pid, signal)
+		}
+	}
+	killed := time.Now()
+	run.wait(-1)
+
+	last, err := strconv.ParseInt(run.query("SELECT max(epoch_ns(start) + duration_ns) FROM steps"), 10, 64)
+	if lost := killed.Sub(time.Unix(0, last)); err != nil || lost < 0 || lost > 10*time.Second {
+		t.Errorf("lost the last %v (%v)", lost, err)
+	} else {
+		t.Log("lost the last", lost)
+	}
+	run.wantRows("SELECT count(*) = count(DISTINCT step) AND count(*) = max(step) + 1 FROM steps", "true")
+	if report := run.report(); report.Complete || strconv.Itoa(report.Steps.Count) != run.query("SELECT count(*) FROM steps") {
+		t.Errorf("%+v, want an incomplete report of every step on disk", report)
+	}
+	if text := output(t, exec.Command(binary, "report", run.runDir())); !strings.Contains(strings.ToLower(string(text)), "incomplete") {
+		t.Errorf("the text does not say so:\n%s", text)
+	}
+}
+
+// waitingJob starts a job that ends, with status 7, when its standard input is closed.
+func waitingJob(t *testing.T) (run *invocation, finish func(), helpers map[string]int) {
+	run = profiling(t, nil, "--", "sh", "-c", "touch started; cat; touch finished; exit 7")
+	stdin, job, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	run.Stdin = stdin
+	run.start()
+	_ = stdin.Close()
+	eventually(t, "the job and its manifest", func() bool {
+		manifests, _ := filepath.Glob(filepath.Join(run.runDir(), "manifest-*"))
+		return exists(run.Dir, "started") && len(manifests) > 0
+	})
+	helpers = map[string]int{}
+	for pid, command := range descendants(t, run.Process.Pid) {
+		helpers[command] = pid
+	}
+	if helpers["gpuprof recorder"] == 0 {
+		t.Fatalf("no recorder among %v", helpers)
+	}
+	return run, func() { _ = job.Close() }, helpers
+}
+
+func exists(path ...string) bool {
+	_, err := os.Stat(filepath.Join(path...))
+	return err == nil
+}
+
+func TestJobOutlivesItsLauncher(t *testing.T) {
+	run, finish, helpers := waitingJob(t)
+	_ = run.Process.Kill()
+	eventually(t, "the recorder to end", func() bool { return !running(helpers["gpuprof recorder"]) })
+	if !exists(run.runDir(), "report.txt") || exists(run.Dir, "finished") {
+		t.Error("want a report, and the job still waiting")
+	}
+	finish()
+	run.wait(-1)
+	if !exists(run.Dir, "finished") {
+		t.Error("the job did not finish")
+	}
+}
+
+func TestJobOutlivesItsRecorder(t *testing.T) {
+	run, finish, helpers := waitingJob(t)
+	_ = syscall.Kill(helpers["gpuprof recorder"], syscall.SIGKILL)
+	finish()
+	run.wait(7)
+	run.wantSaid("the recorder was killed", "ncomplete")
+}
+
+func TestSchedulersSignalToEveryProcessStillLeavesAReport(t *testing.T) {
+	run, finish, helpers := waitingJob(t)
+	defer finish()
+	for _, pid := range helpers {
+		_ = syscall.Kill(pid, syscall.SIGTERM)
+	}
+	_ = run.Process.Signal(syscall.SIGTERM)
+	run.wait(-1)
+	if status := run.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGTERM || !run.report().Complete {
+		t.Errorf("ended with %v, want SIGTERM and a complete run", run.ProcessState)
+	}
+	run.wantSaid("SIGTERM")
+	for command, pid := range helpers {
+		eventually(t, command+" to end", func() bool { return !running(pid) })
+	}
+}
+
+func TestFullDiskOnlyWarns(t *testing.T) {
+	run := profiling(t, nil, "--", "echo", "done")
+	if err := syscall.Mount("tmpfs", run.Dir, "tmpfs", 0, "size=4k"); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = syscall.Unmount(run.Dir, syscall.MNT_DETACH) }()
+	if err := os.WriteFile(filepath.Join(run.Dir, "filler"), make([]byte, 4096), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	run.start()
+	run.wait(0)
+	run.wantSaid("no space left on device", "peak RSS")
+	if run.stdout.String() != "done\n" {
+		t.Errorf("the job printed %q", &run.stdout)
+	}
+}

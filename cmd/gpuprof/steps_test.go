@@ -1,0 +1,120 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+)
+
+const ms = time.Millisecond
+
+func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		run := profile(t, nil, "--", python, "-E", script(t, "planted.py"), "--steps", "20", "--epochs", "2")
+		report := run.report()
+		if report.Steps.Count != 40 || !report.Complete {
+			t.Errorf("%d steps, complete %v; want 40, true", report.Steps.Count, report.Complete)
+		}
+		for phase, planted := range map[string]time.Duration{"data": 20 * ms, "forward": 10 * ms, "backward": 30 * ms, "other": 6 * ms, "optimizer": 15 * ms} {
+			wantMedian(t, phase, report.Steps.Phases[phase], planted, 3*ms)
+		}
+		run.wantPhasesToAddUp()
+		run.wantRows("SELECT kind, count(*), min(step), max(step), max(backward_calls), count(comm_ns), count(gpu_wait_ns), min(probe_cost_ns) > 0 FROM steps GROUP BY ALL",
+			"train,40,0,39,1,0,0,true")
+		for cause, lost := range report.Losses {
+			if lost != 0 {
+				t.Errorf("%s = %d", cause, lost)
+			}
+		}
+		saved, err := os.ReadFile(filepath.Join(run.runDir(), "report.txt"))
+		if err != nil || !strings.Contains(string(saved), "40 steps") || !strings.HasPrefix(run.stderr.String(), string(saved)) {
+			t.Errorf("report.txt is not the report on standard error: %v\n%s", err, saved)
+		}
+	})
+}
+
+func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		run := profile(t, nil, "--", python, "-E", script(t, "planted.py"), "--steps", "15", "--raise-every", "3")
+		if got := run.stdout.String(); got != "caught 5\n" {
+			t.Errorf("the job printed %q", got)
+		}
+		// The failed pass ends where it is caught, so the forward pass of the retry is not part of it.
+		run.wantRows(`SELECT backward_calls, count(*), abs(median(backward_ns / backward_calls) - 30e6) < 3e6,
+			abs(median(forward_ns / backward_calls) - 10e6) < 3e6 FROM steps GROUP BY ALL ORDER BY ALL`, "1,10,true,true", "2,5,true,true")
+		run.wantPhasesToAddUp()
+	})
+}
+
+func TestFollowsShellTorchrunRanksAndWorkers(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		launch := fmt.Sprintf("%q -m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 %q --steps 12 --epochs 2 --workers 2 --late-rank 1; exit $?",
+			python, script(t, "planted.py"))
+		run := profile(t, []string{"GLOO_SOCKET_IFNAME=lo"}, "--", "sh", "-c", launch)
+		run.wantRows("SELECT rank, kind, count(*), count(DISTINCT pid) FROM steps GROUP BY ALL ORDER BY ALL", "0,train,24,1", "1,train,24,1")
+		// Rank 0 waits out the 50 ms by which rank 1 is late.
+		run.wantRows("SELECT rank, round(median(comm_ns) / 50e6)::INT, round(median(backward_ns) / 30e6)::INT FROM steps GROUP BY ALL ORDER BY ALL", "0,1,1", "1,0,1")
+		run.wantPhasesToAddUp()
+	})
+}
+
+func deviceLoop(t *testing.T, mode string, steps int) *invocation {
+	t.Helper()
+	return profile(t, libraryPath(tracertest.CUDA(t, false)), "--", python(t), "-E", script(t, "device_loop.py"), mode, fmt.Sprint(steps))
+}
+
+func TestCallsLandInTheirStepAndPhase(t *testing.T) {
+	run := deviceLoop(t, "threads", 30)
+	run.wantRows("SELECT api, phase, count(DISTINCT step), min(count), max(count), max(bytes) FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL",
+		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL", "cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
+	wantMedian(t, "gpu_wait", run.report().Steps.Phases["gpu_wait"], 20*ms, 3*ms)
+	run.wantPhasesToAddUp()
+	run.wantSaid("cuLaunchKernel", "host latencies")
+}
+
+func TestGraphReplayIsATrainingStep(t *testing.T) {
+	run := deviceLoop(t, "graph", 30)
+	run.wantRows("SELECT kind, count(*), count(graph_ns), count(forward_ns), count(backward_ns), bool_and(synchronized) FROM steps GROUP BY ALL", "train,30,30,0,0,true")
+	report := run.report()
+	wantMedian(t, "the step", &report.Steps.Duration, 20*ms, 3*ms)
+	if launches := report.call("cuLaunchKernel"); report.call("cuGraphLaunch").Count != 30 || launches.Count != 0 || launches.Captured != 7 {
+		t.Errorf("calls are %+v, want 30 replays and 7 launches that were only captured", report.Calls)
+	}
+	run.wantPhasesToAddUp()
+}
+
+func TestSynchronizingEveryTenthStepGivesTheTrueStepTime(t *testing.T) {
+	run := deviceLoop(t, "tenth", 100)
+	run.wantRows("SELECT count(*), count(*) FILTER (synchronized), bool_and(step % 10 = 9) FILTER (synchronized) FROM steps", "100,10,true")
+	steps := run.report().Steps
+	wantMedian(t, "the step", &steps.Duration, 20*ms, 3*ms)
+	if steps.Basis != "between_synchronizes" || steps.HostDuration.P50NS > float64(10*ms) || steps.Duration.P99NS > float64(60*ms) {
+		t.Errorf("steps are %+v, want short ones on the host and no long tail", steps)
+	}
+}
+
+func TestStepsSlowedByAWindowAreSetAside(t *testing.T) {
+	run := deviceLoop(t, "hot", 700)
+	report := run.report()
+	if report.Steps.Count != 700 || !report.call("cuLaunchKernel").Estimated || report.Steps.Slowed == 0 {
+		t.Errorf("%+v, want 700 steps, sampled launches and some slowed steps", report)
+	}
+	run.wantRows(`SELECT count(*) > 0, bool_and(sampling_cost_ns > 0 AND probe_cost_ns >= sampling_cost_ns)
+		FROM steps JOIN calls USING (step) WHERE coverage < 1`, "true,true")
+	run.wantRows("SELECT median(sampling_cost_ns) FROM steps", "0.0")
+}
+
+func TestSaysWhenMarksAloneOverrunTheBudget(t *testing.T) {
+	run := deviceLoop(t, "ranges", 1000)
+	if report := run.report(); report.Steps.Count != 1000 || report.Overhead["unsampled_over_budget"] != true {
+		t.Errorf("%d steps and overhead %v, want 1000 and an overrun", report.Steps.Count, report.Overhead)
+	}
+	run.wantSaid("alone overran the budget")
+}
