@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -55,14 +56,24 @@ func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
 
 func TestFollowsShellTorchrunRanksAndWorkers(t *testing.T) {
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		launch := fmt.Sprintf("%q -m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 %q --steps 12 --epochs 2 --workers 2 --late-rank 1; exit $?",
-			python, script(t, "planted.py"))
+		// A static rendezvous, since the c10d one crashes PyTorch 2.3 on Python 3.12.
+		launch := fmt.Sprintf("%q -m torch.distributed.run --nproc-per-node 2 --master-port %d %q --steps 12 --epochs 2 --workers 2 --late-rank 1; exit $?",
+			python, freePort(t), script(t, "planted.py"))
 		run := profile(t, []string{"GLOO_SOCKET_IFNAME=lo"}, "--", "sh", "-c", launch)
 		run.wantRows("SELECT rank, kind, count(*), count(DISTINCT pid) FROM steps GROUP BY ALL ORDER BY ALL", "0,train,24,1", "1,train,24,1")
 		// Rank 0 waits out the 50 ms by which rank 1 is late.
 		run.wantRows("SELECT rank, round(median(comm_ns) / 50e6)::INT, round(median(backward_ns) / 30e6)::INT FROM steps GROUP BY ALL ORDER BY ALL", "0,1,1", "1,0,1")
 		run.wantPhasesToAddUp()
 	})
+}
+
+func freePort(t *testing.T) int {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = listener.Close() }()
+	return listener.Addr().(*net.TCPAddr).Port
 }
 
 func deviceLoop(t *testing.T, mode string, steps int) *invocation {

@@ -1,0 +1,79 @@
+package bpf
+
+import (
+	"math"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+	"pgregory.net/rapid"
+)
+
+func loaded(t *testing.T, multi bool) *Probes {
+	if os.Geteuid() != 0 {
+		tracertest.Skip(t, "this test needs root")
+	}
+	p, err := load(multi, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
+}
+
+// calibrationCalls empties both tables.
+func calibrationCalls(t rapid.TB, p *Probes) (calls []Calls) {
+	for range 2 {
+		if _, err := p.Calls(func(c Calls) { calls = append(calls, c) }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return calls
+}
+
+func TestPerfEventsCountEveryCall(t *testing.T) {
+	p := loaded(t, false)
+	calibrationCalls(t, p)
+	start := Now()
+	p.Calibrate()
+	var count int64
+	for _, c := range calibrationCalls(t, p) {
+		if count += c.Count; int(c.PID) != os.Getpid() || c.Failures != 0 || c.Anchor > Now() || c.Anchor < start-sliceNS {
+			t.Errorf("%+v", c)
+		}
+	}
+	if count != callsPerCalibration {
+		t.Errorf("counted %d calls, want %d", count, callsPerCalibration)
+	}
+}
+
+func TestCostsAreMeasured(t *testing.T) {
+	s := loaded(t, false).settings
+	if s.Entry[0] < 50 || s.Entry[0] >= s.Entry[1] || s.Inside[0] >= s.Pair[0] || s.Inside[1] >= s.Pair[1] || s.Pair[1] > uint64(time.Millisecond) {
+		t.Errorf("%+v", *s)
+	}
+}
+
+// Changing the share that is taken out moves latencies across many buckets.
+func TestBucketsAreWithinAThirtiethOfTheirCalls(t *testing.T) {
+	p := loaded(t, false)
+	rapid.Check(t, func(t *rapid.T) {
+		calibrationCalls(t, p)
+		p.settings.Inside[0], p.settings.Inside[1] = rapid.Uint64Range(0, 1000).Draw(t, "emulated"), rapid.Uint64Range(0, 15000).Draw(t, "stepped")
+		p.Calibrate()
+		for _, c := range calibrationCalls(t, p) {
+			if mean := float64(c.TotalNS) / float64(c.Count); math.Abs(float64(c.LatencyNS)-mean) > mean/30 {
+				t.Errorf("calls of %v ns are in the bucket of %d", mean, c.LatencyNS)
+			}
+		}
+	})
+}
+
+func TestBucketMiddlesRiseSteadily(t *testing.T) {
+	for bucket := uint16(32); bucket < 900; bucket++ {
+		if ratio := float64(bucketMiddle(bucket+1)) / float64(bucketMiddle(bucket)); ratio <= 1.03 || ratio >= 1.07 {
+			t.Fatalf("bucket %d is %v times bucket %d", bucket+1, ratio, bucket)
+		}
+	}
+}
