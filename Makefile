@@ -35,11 +35,11 @@ lint:
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .
 	$(LINTERS)/mypy --strict --python-executable $(GPUPROF_TEST_TORCH)/bin/python $$(git ls-files '*.py' ':!*/testdata/*')
-	$(LINTERS)/shellcheck .ci/run $$(git ls-files '*.sh')
+	$(LINTERS)/shellcheck -x .ci/run $$(git ls-files '*.sh')
 
 generate:
 	$(INSTALL) generate
-	go generate ./bpf
+	go generate ./...
 
 check-generated: generate
-	git diff --exit-code --stat -- 'bpf/*_bpfel.*'
+	git diff --exit-code --stat -- 'bpf/*_bpfel.*' '*.inc'

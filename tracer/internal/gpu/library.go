@@ -7,6 +7,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	_ "github.com/gpuprof/gpuprof/tracer/internal/gpu/forward" // Defines the symbols that go-nvml calls.
 )
 
 // openLibrary starts NVML for the life of the process.

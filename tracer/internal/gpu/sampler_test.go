@@ -113,7 +113,7 @@ func TestFullQueueCountsWhatItDrops(t *testing.T) {
 	}
 }
 
-func TestSamplerStartsWithoutBindNow(t *testing.T) {
+func TestWorksUnderBindNow(t *testing.T) {
 	command := serveWith(tracertest.NVML(t, ourCard()))
 	t.Setenv("LD_BIND_NOW", "1")
 	s := startJob(t, command, "CUDA_VISIBLE_DEVICES=0")
