@@ -122,10 +122,14 @@ func (t *table[T]) encode(out io.Writer, groups []parquet.RowGroup) (err error) 
 			t.writer = nil // It stopped in the middle of a file.
 		}
 	}()
+	// Hiding ReadFrom keeps copied columns in the write buffer; otherwise each
+	// costs an allocation and a system call.
+	out = struct{ io.Writer }{out}
 	if t.writer == nil {
 		t.writer = parquet.NewGenericWriter[T](out,
 			parquet.Compression(codec),
 			parquet.PageBufferSize(64<<10),
+			parquet.WriteBufferSize(128<<10),
 			parquet.KeyValueMetadata(layout.VersionKey, strconv.Itoa(trace.FormatVersion)))
 	} else {
 		t.writer.Reset(out)
