@@ -76,7 +76,7 @@ func (r *Recorder) describeProbes(m *trace.Manifest) {
 	}
 	noSteps := trace.Unmeasured{What: "steps and phases", Why: "no process of the job loaded PyTorch", Remedy: "profile a PyTorch training command"}
 	if status.SawTorch {
-		noSteps.Why = "the job loaded PyTorch and finished no step"
+		noSteps.Why, noSteps.Remedy = "the job loaded PyTorch and finished no step", "let it run through a backward pass and an update"
 	}
 	if !r.trained && !slices.ContainsFunc(status.Unmeasured, func(u trace.Unmeasured) bool { return u.What == noSteps.What }) {
 		m.Unmeasured = append(m.Unmeasured, noSteps)

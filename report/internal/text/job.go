@@ -45,7 +45,7 @@ func (l *lines) unclosed(recorders []figures.Recorder) {
 	case len(hosts) < len(recorders) && len(hosts) > 0:
 		l.sayf("This run is incomplete: %d of %d recorders still running or killed, the first on %s.", len(hosts), len(recorders), hosts[0])
 	case len(hosts) == len(recorders):
-		l.sayf("This run is incomplete: it is still running or was killed, so its last rows are missing.")
+		l.sayf("This run is incomplete: its recorder is still running, was killed, or could not write its files.")
 	}
 }
 

@@ -54,10 +54,13 @@ type Writer struct {
 	warned                sync.Once
 	failure               atomic.Pointer[error]
 	final                 trace.Manifest
+	// noRoom is why the directory could not be made, until it can be.
+	noRoom atomic.Pointer[error]
 }
 
-// NewWriter starts writing into a claimed directory. warn gets one line, from
-// another goroutine, the first time a write fails.
+// NewWriter starts writing into a directory that is claimed, or that the disk
+// was too full to claim. warn gets one line, from another goroutine, the first
+// time a write fails.
 func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w := newWriter(dir, manifest, warn)
 	go w.run()
@@ -134,6 +137,9 @@ func (w *Writer) tables() []flusher {
 
 func (w *Writer) run() {
 	defer close(w.done)
+	if _, err := os.Stat(w.dir); err != nil {
+		w.noRoom.Store(&err)
+	}
 	w.publishManifest(false)
 	w.flush(true)
 	tableTicks, manifestTicks := time.NewTicker(250*time.Millisecond), time.NewTicker(manifestEvery)
@@ -167,7 +173,19 @@ func (w *Writer) flush(force bool) {
 	}
 }
 
+// claimLate tries again for a directory that the disk had no room for.
+func (w *Writer) claimLate() {
+	if _, err := Claim(w.dir, w.manifest.Load().RunID); err != nil {
+		w.noRoom.Store(&err)
+	} else {
+		w.noRoom.Store(nil)
+	}
+}
+
 func (w *Writer) publishManifest(last bool) trace.Manifest {
+	if w.noRoom.Load() != nil {
+		w.claimLate()
+	}
 	lost, closed := w.dropped.Load(), last
 	for _, t := range w.tables() {
 		gone, waiting := t.unwritten()
@@ -205,6 +223,9 @@ func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
 func (w *Writer) check(err error) {
 	if err == nil {
 		return
+	}
+	if noRoom := w.noRoom.Load(); noRoom != nil && errors.Is(err, os.ErrNotExist) {
+		err = cmp.Or(errors.Unwrap(*noRoom), *noRoom)
 	}
 	w.failure.Store(&err)
 	w.warned.Do(func() {
