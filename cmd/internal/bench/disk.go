@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"time"
+)
+
+const (
+	dailyBytesTarget = 50e6
+	secondsADay      = 24 * 60 * 60
+)
+
+var (
+	callsInEachPhase = workload{title: "Calls in each phase", loop: "calls_in_each_phase", ranks: 1, cuda: stepped, turn: 10}
+
+	tablesByStep   = []string{"steps", "spans", "calls"}
+	tablesBySecond = []string{"windows", "gpu"}
+)
+
+// footprint is what a stretch of a run added to each table.
+type footprint struct {
+	steps, seconds float64
+	bytes          map[string]float64
+}
+
+func (b *bench) disk() error {
+	// At one step a second these calls are near the most that the budget counts exactly.
+	exact, err := b.marginalFootprint(callsInEachPhase, false)
+	if err != nil {
+		return err
+	}
+	// Flat out, that loop's waits would leave no budget for windows.
+	sampled, err := b.marginalFootprint(steppedLaunches, true)
+	if err != nil {
+		return err
+	}
+	b.page.heading("Disk")
+	b.page.text(`A loop with 200 launches, two copies and a synchronize in each of four phases, run flat out and scaled to a day at
+one step a second. Sizes are a long run's less a short one's, since a day dilutes the files' fixed part. Bytes a
+step are from %.0f steps with every call counted; bytes a second are from %.0f s of sampling a thread that only
+launches. Longer steps and a real GPU's readings have more digits that vary, so they compress worse.`, exact.steps, sampled.seconds)
+	b.page.table("Table", "Bytes", "A rank a day", "Target")
+	var daily float64
+	row := func(table string, bytes float64, unit string) {
+		daily += bytes * secondsADay
+		b.page.row("`"+table+"`", fmt.Sprintf("%.0f a %s", bytes, unit), megabytes(bytes*secondsADay), "")
+	}
+	for _, table := range tablesByStep {
+		row(table, exact.bytes[table]/exact.steps, "step")
+	}
+	for _, table := range tablesBySecond {
+		row(table, sampled.bytes[table]/sampled.seconds, "second")
+	}
+	b.page.row(fmt.Sprintf("All, at most %.0f MB", dailyBytesTarget/1e6), "", megabytes(daily), metIf(daily <= dailyBytesTarget))
+	return nil
+}
+
+func (b *bench) marginalFootprint(w workload, sampled bool) (footprint, error) {
+	// Long enough for every table to have rows.
+	const least = 2 * time.Second
+	short, err := b.footprint(w, least, sampled)
+	if err != nil {
+		return footprint{}, err
+	}
+	long, err := b.footprint(w, 2*least+b.scaled(8*time.Second), sampled)
+	if err != nil {
+		return footprint{}, err
+	}
+	for table := range long.bytes {
+		long.bytes[table] -= short.bytes[table]
+	}
+	return footprint{long.steps - short.steps, long.seconds - short.seconds, long.bytes}, nil
+}
+
+func (b *bench) footprint(w workload, length time.Duration, sampled bool) (f footprint, err error) {
+	var flags []string
+	if !sampled {
+		flags = []string{"--budget", "100%"}
+	}
+	j, err := b.startProfiled(w, flags...)
+	if err != nil {
+		return f, err
+	}
+	defer j.close()
+	start := time.Now()
+	if err := j.work(length); err != nil {
+		return f, err
+	}
+	f.steps, f.seconds = float64(j.done), time.Since(start).Seconds()
+	if _, err := b.finishProfiled(j, sampled); err != nil {
+		return f, err
+	}
+	f.bytes, err = tableSizes(os.DirFS(j.path(runDir)))
+	return f, err
+}
+
+func tableSizes(run fs.FS) (map[string]float64, error) {
+	sizes := map[string]float64{}
+	files, _ := fs.Glob(run, "*/*.parquet")
+	for _, file := range files {
+		info, err := fs.Stat(run, file)
+		if err != nil {
+			return nil, err
+		}
+		table := path.Dir(file)
+		if !slices.Contains(tablesByStep, table) && !slices.Contains(tablesBySecond, table) {
+			return nil, fmt.Errorf("cannot tell how the %s table grows; list it in disk.go", table)
+		}
+		sizes[table] += float64(info.Size())
+	}
+	return sizes, nil
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	recorderCPUTarget = 0.02
+	recorderRSSTarget = 100e6
+)
+
+func (b *bench) recorder() error {
+	l, err := b.prepare(eightRanks)
+	if err != nil {
+		return err
+	}
+	l.env["BENCH_CORE"] = ""
+	b.profile(l)
+	j, err := b.startReady(l)
+	if err != nil {
+		return err
+	}
+	defer j.close()
+	h, err := helpersOf(j)
+	if err != nil {
+		return err
+	}
+	if err := j.work(4 * warmUp); err != nil {
+		return err
+	}
+	paced, err := b.load(j, h, 100*time.Millisecond)
+	if err != nil {
+		return err
+	}
+	flatOut, err := b.load(j, h, 0)
+	if err != nil {
+		return err
+	}
+	if _, err := b.finishProfiled(j, true); err != nil {
+		return err
+	}
+
+	b.page.heading("The recorder")
+	b.page.text(`The recorder and its GPU sampler together, for 8 ranks on 8 stand-in GPUs, with 1,000 launches a step. Pages that
+the two share count twice. The targets are %.0f%% of one core and %.0f MB.`, 100*recorderCPUTarget, recorderRSSTarget/1e6)
+	b.page.table("Pace", "Steps a second a rank", "CPU, of one core", "Target", "Peak RSS", "Target")
+	row := func(pace string, l load) {
+		b.page.row(pace, fmt.Sprintf("%.1f", l.stepsPerSecond), percent(l.cpu), metIf(l.cpu <= recorderCPUTarget), megabytes(l.peakRSS), metIf(l.peakRSS <= recorderRSSTarget))
+	}
+	row("A step every 100 ms", paced)
+	row("Flat out", flatOut)
+	return nil
+}
+
+type load struct{ stepsPerSecond, cpu, peakRSS float64 }
+
+// load measures the helpers while the job takes at most one step in each period.
+func (b *bench) load(j *job, h helpers, period time.Duration) (load, error) {
+	before, err := h.usage()
+	if err != nil {
+		return load{}, err
+	}
+	start, steps := time.Now(), 0
+	for time.Since(start) < b.scaled(20*time.Second) {
+		if _, err := j.take(1); err != nil {
+			return load{}, err
+		}
+		steps++
+		time.Sleep(time.Until(start.Add(time.Duration(steps) * period)))
+	}
+	after, err := h.usage()
+	seconds := time.Since(start).Seconds()
+	return load{float64(steps) / seconds, (after.cpuSeconds - before.cpuSeconds) / seconds, after.peakRSS}, err
+}

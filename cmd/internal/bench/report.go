@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// report is the part of gpuprof's JSON report that the benchmark reads.
+type report struct {
+	Steps      struct{ Total int }
+	Calls      []call
+	GPUs       []struct{}
+	Overhead   trace.Overhead
+	Losses     map[string]int64
+	Unmeasured []trace.Unmeasured
+}
+
+type call struct {
+	API       string
+	Count     int
+	Estimated bool
+	CountLow  int     `json:"count_low"`
+	CountHigh int     `json:"count_high"`
+	P50NS     float64 `json:"p50_ns"`
+}
+
+func (b *bench) reportOf(l *launch) (r report, err error) {
+	text, err := b.output(b.gpuprof, "report", "--format", "json", l.path(runDir))
+	if err != nil {
+		return r, err
+	}
+	err = json.Unmarshal([]byte(text), &r)
+	return r, err
+}
+
+func (r report) launches() call {
+	for _, c := range r.Calls {
+		if c.API == "cuLaunchKernel" {
+			return c
+		}
+	}
+	return call{}
+}
+
+// finishProfiled ends a job, and fails unless gpuprof did for it all that it
+// would for a real one: a profiler that records nothing is very cheap.
+func (b *bench) finishProfiled(j *job, sampled bool) (report, error) {
+	if err := j.finish(); err != nil {
+		return report{}, err
+	}
+	r, err := b.reportOf(j.launch)
+	if err != nil {
+		return r, err
+	}
+	switch launches := r.launches(); {
+	case j.trains() && r.Steps.Total < j.done*j.ranks:
+		err = fmt.Errorf("recorded %d of %d steps", r.Steps.Total, j.done*j.ranks)
+	case j.launches() && launches.Count == 0:
+		err = errors.New("recorded no launch")
+	case sampled && !launches.Estimated:
+		err = errors.New("never sampled the launches")
+	case len(r.GPUs) != j.ranks:
+		err = fmt.Errorf("saw %d of %d GPUs", len(r.GPUs), j.ranks)
+	default:
+		return r, nil
+	}
+	return r, fmt.Errorf("%s: gpuprof %w; losses %v; unmeasured %v", j.title, err, r.Losses, r.Unmeasured)
+}
