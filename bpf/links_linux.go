@@ -1,11 +1,13 @@
 package bpf
 
 import (
+	"cmp"
 	"io"
 	"maps"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cilium/ebpf/link"
 )
@@ -41,6 +43,7 @@ func (p *Process) Links(path string) *Links {
 func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.probes.changing.Add(1)
 	old := l.open
 	l.open = map[point]io.Closer{}
 	switch {
@@ -54,7 +57,8 @@ func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
 	}
 	done := make(chan struct{})
 	l.probes.detaching.Go(func() {
-		l.detach(slices.Collect(maps.Values(old)))
+		l.detach(old, func() {})
+		l.probes.changing.Add(-1)
 		close(done)
 	})
 	return done, err
@@ -118,31 +122,46 @@ func (l *Links) attachEach(sites []Site, old map[point]io.Closer) error {
 
 // Closing a multi link waits for a grace period after removing its probes, so
 // closing two in turn would leave the second trapping. Perf events close under
-// one kernel lock, where more threads would only queue.
-func (l *Links) detach(links []io.Closer) {
+// one kernel lock, where more threads would only queue; awaitTurn precedes each.
+func (l *Links) detach(links map[point]io.Closer, awaitTurn func()) {
 	var closing sync.WaitGroup
-	for _, attached := range links {
+	for _, at := range slices.SortedFunc(maps.Keys(links), detachOrder) {
 		if l.probes.multi {
-			closing.Go(func() { _ = attached.Close() })
+			closing.Go(func() { _ = links[at].Close() })
 		} else {
-			_ = attached.Close()
+			awaitTurn()
+			_ = links[at].Close()
 		}
 	}
 	closing.Wait()
 }
 
+// A function traps until both its events have closed, so they go together. The
+// return goes first: left alone it would cost as much as both, and only the
+// entry charges the budget.
+func detachOrder(a, b point) int {
+	return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(flag(b.ret), flag(a.ret)))
+}
+
 // release takes its turn among others, so that a crowd of ended processes
-// neither ties up a thread each nor gets ahead of a live one's detach.
+// neither ties up a thread each nor gets ahead of a live one's attach or detach.
 func (l *Links) release() {
 	l.mu.Lock()
-	l.closed = true
-	idle := len(l.open) == 0
+	old := l.open
+	l.open, l.closed = nil, true
 	l.mu.Unlock()
-	if idle {
+	if len(old) == 0 {
 		return
 	}
 	l.probes.releasing <- struct{}{}
-	gone, _ := l.Set(nil)
-	<-gone
+	l.detach(old, l.probes.yieldToLive)
 	<-l.probes.releasing
+}
+
+// Opening a perf event needs the lock that closing one holds for a tenth of a
+// second, and a new process makes calls unseen until its hundred are all open.
+func (p *Probes) yieldToLive() {
+	for p.changing.Load() > 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -42,6 +43,8 @@ type Probes struct {
 	returnsUnderSeccomp func() bool
 	detaching           sync.WaitGroup
 	releasing           chan struct{}
+	// changing counts the calls to Links.Set that are still attaching or detaching.
+	changing atomic.Int32
 }
 
 // Load loads the probes, and proves on this process that they fire. The error
