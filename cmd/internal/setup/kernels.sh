@@ -49,7 +49,7 @@ kernel() {
 	rm -rf "$scratch"
 }
 
-debian qemu-system-x86 busybox-static cpio debian-archive-keyring
+debian qemu-system-x86 busybox-static cpio g++ debian-archive-keyring
 kernel 5.10 bullseye
 kernel 6.1 bookworm
 kernel 6.12 trixie

@@ -1,0 +1,68 @@
+package guest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+)
+
+var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
+
+// buildInitramfs packs busybox, gpuprof and the stand-ins, and returns the archive's path.
+func buildInitramfs(t *testing.T) string {
+	root, built := t.TempDir(), t.TempDir()
+	gpuprof, torch, trainer := filepath.Join(built, "gpuprof"), filepath.Join(built, "libtorch_cpu.so"), filepath.Join(built, "trainer")
+	mustRun(t, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", gpuprof, "github.com/gpuprof/gpuprof/cmd/gpuprof")
+	mustRun(t, "g++", "-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-Wl,-soname,libtorch_cpu.so", "-o", torch, "testdata/torch.cc")
+	mustRun(t, "g++", "-O1", "-Wall", "-Werror", "-o", trainer, "testdata/trainer.cc", torch)
+	launcher := tracertest.Launcher(t)
+	busybox, _ := exec.LookPath("busybox")
+
+	// A perf event takes a tenth of a second to detach and the whole stand-in
+	// needs a hundred, so most jobs get only what the launcher calls.
+	few := "-Wl,--version-script=testdata/few.map"
+	files := map[string]string{
+		"init": "testdata/init.sh", "bin/busybox": busybox, "bin/gpuprof": gpuprof, "bin/launcher": launcher, "bin/trainer": trainer,
+		"lib/libtorch_cpu.so":      torch,
+		"lib/libcuda.so.1":         tracertest.Library(t, "libcuda.so.1", "cuda.c", few) + "/libcuda.so.1",
+		"lib/stepped/libcuda.so.1": tracertest.Library(t, "libcuda.so.1", "cuda.c", few, "-DSTEPPED") + "/libcuda.so.1",
+		"lib/whole/libcuda.so.1":   tracertest.CUDA(t, false) + "/libcuda.so.1",
+	}
+	for _, program := range []string{gpuprof, launcher, trainer} {
+		for _, match := range libraryPath.FindAllStringSubmatch(mustRun(t, "ldd", program), -1) {
+			files[match[1]] = match[1]
+		}
+	}
+	for name, source := range files {
+		if err := install(source, filepath.Join(root, name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	archive := filepath.Join(built, "initramfs")
+	mustRun(t, "sh", "-c", `cd "$1" && find . | cpio --quiet -o -H newc -R 0:0 >"$2"`, "sh", root, archive)
+	return archive
+}
+
+func install(source, target string) error {
+	content, err := os.ReadFile(source)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(target, content, 0o755)
+}
+
+func mustRun(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	output, err := exec.Command(name, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", name, args, err, output)
+	}
+	return string(output)
+}
