@@ -12,9 +12,10 @@ export GPUPROF_TEST_TORCH := $(GPUPROF_CACHE)/torch-new
 export GPUPROF_TEST_OLDEST_TORCH := $(GPUPROF_CACHE)/torch-2.3
 export GPUPROF_TEST_TOOLS := $(GPUPROF_CACHE)/tools
 export GPUPROF_TEST_NVIDIA := $(GPUPROF_CACHE)/nv
+export GPUPROF_TEST_KERNELS := $(GPUPROF_CACHE)/kernels
 export RAPID_SEED ?= 1
 
-.PHONY: build example test lint generate check-generated
+.PHONY: build example test lint generate check-generated bench
 
 build:
 	go build -o bin/gpuprof ./cmd/gpuprof
@@ -34,8 +35,13 @@ lint:
 	$(LINTERS)/golangci-lint run
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .
-	$(LINTERS)/mypy --strict --python-executable $(GPUPROF_TEST_TORCH)/bin/python $$(git ls-files '*.py' ':!*/testdata/*')
+	$(LINTERS)/mypy --strict --allow-untyped-calls --native-parser --python-version 3.13 --cache-dir $(GPUPROF_CACHE)/mypy --python-executable $(GPUPROF_TEST_TORCH)/bin/python $$(git ls-files '*.py' ':!*/testdata/*')
 	$(LINTERS)/shellcheck -x .ci/run $$(git ls-files '*.sh')
+
+bench: build
+	$(INSTALL) bench
+	go build -o bin/bench ./cmd/internal/bench
+	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(GPUPROF_TEST_TORCH)/bin/python -py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy $(BENCHFLAGS)
 
 generate:
 	$(INSTALL) generate

@@ -50,14 +50,15 @@ type probesCallSums struct {
 }
 
 type probesFlight struct {
-	_      structs.HostLayout
-	Start  uint64
-	Size   uint64
-	Handle uint64
-	Pid    uint32
-	Window uint32
-	Site   probesSite
-	_      [6]byte
+	_        structs.HostLayout
+	Start    uint64
+	Size     uint64
+	Handle   uint64
+	Stepping uint64
+	Pid      uint32
+	Window   uint32
+	Site     probesSite
+	_        [4]byte
 }
 
 type probesFlightKey struct {
@@ -116,17 +117,19 @@ const (
 	probesRoleROLE_RANGE_OPEN    probesRole = 0
 	probesRoleROLE_RANGE_CLOSE   probesRole = 1
 	probesRoleROLE_FRAME_OPEN    probesRole = 2
-	probesRoleROLE_FRAME_UNWIND  probesRole = 3
-	probesRoleROLE_TRIPWIRE      probesRole = 4
-	probesRoleROLE_CALL          probesRole = 5
-	probesRoleROLE_WAIT          probesRole = 6
-	probesRoleROLE_WAIT_IF_SLOW  probesRole = 7
-	probesRoleROLE_GRAPH_LAUNCH  probesRole = 8
-	probesRoleROLE_ALLOC         probesRole = 9
-	probesRoleROLE_FREE          probesRole = 10
-	probesRoleROLE_CAPTURE_BEGIN probesRole = 11
-	probesRoleROLE_CAPTURE_END   probesRole = 12
-	probesRoleROLE_COMM_INIT     probesRole = 13
+	probesRoleROLE_FRAME_CLOSE   probesRole = 3
+	probesRoleROLE_FRAME_UNWIND  probesRole = 4
+	probesRoleROLE_TRIPWIRE      probesRole = 5
+	probesRoleROLE_RESTART       probesRole = 6
+	probesRoleROLE_CALL          probesRole = 7
+	probesRoleROLE_WAIT          probesRole = 8
+	probesRoleROLE_WAIT_IF_SLOW  probesRole = 9
+	probesRoleROLE_GRAPH_LAUNCH  probesRole = 10
+	probesRoleROLE_ALLOC         probesRole = 11
+	probesRoleROLE_FREE          probesRole = 12
+	probesRoleROLE_CAPTURE_BEGIN probesRole = 13
+	probesRoleROLE_CAPTURE_END   probesRole = 14
+	probesRoleROLE_COMM_INIT     probesRole = 15
 )
 
 type probesSettings struct {
@@ -140,6 +143,7 @@ type probesSettings struct {
 type probesSite struct {
 	_         structs.HostLayout
 	Slot      uint16
+	StackUsed uint16
 	Role      uint8
 	Activity  uint8
 	Function  uint8
@@ -167,6 +171,7 @@ type probesThread struct {
 		Start    uint64
 		Activity uint64
 	}
+	Unkept uint64
 }
 
 // Names of all BPF objects in the ELF.

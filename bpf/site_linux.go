@@ -8,12 +8,16 @@ const (
 	// RangeClose closes the thread's innermost one.
 	RangeOpen  = Role(probesRoleROLE_RANGE_OPEN)
 	RangeClose = Role(probesRoleROLE_RANGE_CLOSE)
-	// FrameOpen starts an Activity, which lasts until a FrameUnwind is hit with
-	// the stack no deeper.
+	// FrameOpen starts an Activity. It lasts until a FrameClose for that Activity
+	// in the same function, or any FrameUnwind that is hit with the stack no deeper.
+	FrameClose  = Role(probesRoleROLE_FRAME_CLOSE)
 	FrameOpen   = Role(probesRoleROLE_FRAME_OPEN)
 	FrameUnwind = Role(probesRoleROLE_FRAME_UNWIND)
 	// Tripwire wakes the recorder.
 	Tripwire = Role(probesRoleROLE_TRIPWIRE)
+	// Restart times the single step at a Call's entry, and the Call from here on.
+	// The function has moved the stack pointer by StackUsed in between.
+	Restart = Role(probesRoleROLE_RESTART)
 
 	// Call is timed with a return probe, as are all the roles after it. None
 	// may be put on a function that a C++ exception can cross.
@@ -62,6 +66,7 @@ type Site struct {
 	// Positions of arguments, from 1. With a TypeArg, the size is a count of
 	// that NCCL type and the handle is a communicator.
 	SizeArg, TypeArg, HandleArg uint8
+	StackUsed                   uint16
 }
 
 func flag(set bool) uint8 {

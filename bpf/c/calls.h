@@ -15,7 +15,7 @@ struct flight_key {
 };
 
 struct flight {
-	u64 start, size, handle;
+	u64 start, size, handle, stepping;
 	u32 pid, window;
 	struct site site;
 };
@@ -96,7 +96,6 @@ INLINE void enter_call(const struct hit *hit, struct pt_regs *regs, u64 cost)
 
 	flight.site = hit->site;
 	flight.pid = hit->pid;
-	flight.start = hit->now;
 	flight.handle = argument(regs, hit->site.handle_arg);
 	flight.size = argument(regs, hit->site.size_arg);
 	if (hit->site.type_arg) {
@@ -104,8 +103,28 @@ INLINE void enter_call(const struct hit *hit, struct pt_regs *regs, u64 cost)
 		flight.size = hit->site.role == ROLE_COMM_INIT ? flight.size << 32 | second : flight.size * nccl_type_bytes(second);
 	}
 	struct flight_key key = {hit->pid_tgid, regs->sp};
-	if (map_update(&flights, &key, &flight, UPDATE_ANY))
+	map_update(&flights, &key, &flight, UPDATE_ANY);
+	// The clock starts last: on cold caches the work above takes far longer than calibration finds.
+	struct flight *kept = map_lookup(&flights, &key);
+	if (kept)
+		kept->start = monotonic_ns();
+	else
 		__sync_fetch_and_add(&process->calls_lost, 1);
+}
+
+// The cost of a single step is large, and swings by a third with whatever else
+// the processor is doing. So it is measured, on each call, by a cheap probe a few
+// instructions on, from which the call is then timed.
+INLINE void restart_call(const struct hit *hit, const struct settings *set, u64 sp)
+{
+	struct flight_key key = {hit->pid_tgid, sp + hit->site.stack_used};
+	struct flight *flight = map_lookup(&flights, &key);
+	if (!flight || !flight->site.stepped)
+		return;
+	u64 took = hit->now - flight->start, preempted = 8 * set->pair[1];
+	flight->stepping = took < preempted ? took : set->inside[1];
+	flight->site.stepped = 0;
+	flight->start = monotonic_ns();
 }
 
 INLINE void add_call(void *table, struct process *process, const struct call_key *key, const struct call_sums *call)
@@ -146,7 +165,7 @@ INLINE void count_call(const struct hit *hit, const struct flight *flight, const
 		if (process->window_start > key.anchor)
 			key.anchor = process->window_start;
 	}
-	struct call_sums call = {1, failed, latency, flight->size, set->pair[hit->site.stepped & 1]};
+	struct call_sums call = {1, failed, latency, flight->size, set->pair[hit->site.stepped & 1] + flight->stepping};
 	if (set->open_table & 1)
 		add_call(&calls_odd, process, &key, &call);
 	else

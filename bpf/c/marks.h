@@ -18,6 +18,8 @@ struct thread {
 	u64 ranges;
 	// Outermost first; sp is 0 in those that are not open.
 	struct frame frames[MAX_FRAMES];
+	// Frames nested deeper than those are only counted.
+	u64 unkept;
 };
 
 struct {
@@ -118,6 +120,7 @@ INLINE void unwind(const struct hit *hit, struct thread *thread, u64 sp)
 		if (!frame->sp || frame->sp > sp)
 			continue;
 		frame->sp = 0;
+		thread->unkept = 0;
 		if (frame->activity == ACTIVITY_BACKWARD)
 			mark(hit, RECORD_END, ACTIVITY_BACKWARD);
 		else
@@ -131,10 +134,22 @@ INLINE void cross_frame(const struct hit *hit, u64 sp)
 	struct thread *thread = find_thread(hit, opening);
 	if (!thread)
 		return;
+	if (hit->site.role == ROLE_FRAME_CLOSE) {
+		if (thread->unkept) {
+			thread->unkept--;
+			return;
+		}
+		// The function still has its frame, which is the nearest one above.
+		u64 own = sp;
+#pragma unroll
+		for (int i = 0; i < MAX_FRAMES; i++)
+			if (thread->frames[i].sp > sp && thread->frames[i].activity == hit->site.activity)
+				own = thread->frames[i].sp;
+		sp = own;
+	}
 	unwind(hit, thread, sp);
 	if (!opening)
 		return;
-	// A frame nested deeper than this is part of those around it.
 #pragma unroll
 	for (int i = 0; i < MAX_FRAMES; i++) {
 		if (thread->frames[i].sp)
@@ -144,4 +159,5 @@ INLINE void cross_frame(const struct hit *hit, u64 sp)
 			mark(hit, RECORD_BEGIN, ACTIVITY_BACKWARD);
 		return;
 	}
+	thread->unkept++;
 }

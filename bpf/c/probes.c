@@ -64,6 +64,8 @@ int on_entry(struct pt_regs *regs)
 		open_range(&hit, argument(regs, hit.site.handle_arg));
 	else if (role == ROLE_RANGE_CLOSE)
 		close_range(&hit);
+	else if (role == ROLE_RESTART)
+		restart_call(&hit, set, regs->sp);
 	else if (role == ROLE_TRIPWIRE)
 		tell(&hit, RECORD_TRIPPED, ACTIVITY_NONE, 0, 0);
 	else

@@ -11,8 +11,10 @@ enum role {
 	ROLE_RANGE_OPEN,
 	ROLE_RANGE_CLOSE,
 	ROLE_FRAME_OPEN,
+	ROLE_FRAME_CLOSE,
 	ROLE_FRAME_UNWIND,
 	ROLE_TRIPWIRE,
+	ROLE_RESTART,
 	ROLE_CALL,
 	ROLE_WAIT,
 	ROLE_WAIT_IF_SLOW,
@@ -56,7 +58,7 @@ struct site_key {
 
 // Argument positions count from 1; 0 means that there is none.
 struct site {
-	u16 slot;
+	u16 slot, stack_used;
 	u8 role, activity;
 	// Function 0 stands for all that is charged and not counted: marks and bookkeeping.
 	u8 function;

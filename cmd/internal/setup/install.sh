@@ -12,6 +12,7 @@ test)
 	conda_forge tools duckdb-cli python-duckdb pandas pyarrow
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	debian binutils util-linux
+	"$here/kernels.sh"
 	;;
 lint)
 	newest_torch # For its type annotations.

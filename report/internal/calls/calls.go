@@ -130,10 +130,10 @@ func (f *function) figures(api string) figures.Call {
 	if d := f.latency.Distribution(); d != nil {
 		call.P50NS, call.P99NS = &d.P50NS, &d.P99NS
 	}
-	if len(f.windows) > 0 {
+	if len(f.windows) > 0 && call.P50NS != nil {
 		// Margins, because the count also has exact rows, and in a killed run the
 		// two tables end at different times.
-		below, above := stats.Margins(f.windowsInOrder())
+		below, above := stats.Margins(f.windowsInOrder(), float64(*call.P50NS))
 		call.CountLow, call.CountHigh = new(max(stats.Round(f.count-below), f.seen)), new(stats.Round(f.count+above))
 	}
 	return call

@@ -5,6 +5,9 @@ import "math"
 // z95 is the standard normal's 97.5th percentile.
 const z95 = 1.959964
 
+// enoughHits is how many windows must have seen calls before the largest is trusted as a burst's size.
+const enoughHits = 5
+
 // Windows accumulates one process's sampling windows of one function.
 type Windows struct {
 	n float64
@@ -13,6 +16,10 @@ type Windows struct {
 	// countingVariance is what the variance would be if calls came at random.
 	countingVariance float64
 	largest          float64
+	// hits are the windows that saw a call, and longest is the longest period.
+	hits, longest float64
+	// unseen is time that no window stands for.
+	unseen float64
 }
 
 // Add takes a window that saw count calls and so estimates more for its period.
@@ -21,7 +28,12 @@ func (w *Windows) Add(count int64, estimate float64, durationNS, periodNS int64)
 		return
 	}
 	period := float64(max(periodNS, 1))
+	if durationNS == 0 {
+		w.unseen += period
+		return
+	}
 	w.n++
+	w.longest = max(w.longest, period)
 	w.e += estimate
 	w.p += period
 	w.ee += estimate * estimate
@@ -30,6 +42,7 @@ func (w *Windows) Add(count int64, estimate float64, durationNS, periodNS int64)
 	// Even an empty window could have seen one call.
 	w.largest = max(w.largest, estimate, period/float64(max(durationNS, 1)))
 	if count > 0 {
+		w.hits++
 		w.countingVariance += estimate * estimate / float64(count)
 	}
 }
@@ -53,21 +66,32 @@ func (w *Windows) variance() float64 {
 // the upper for another of the largest, the lower for an empty one. Ranks run
 // in lockstep and may be sampled together, so their errors are taken to add up
 // rather than to cancel.
-func Margins(processes []*Windows) (below, above float64) {
-	var total, deviation, largest, typical float64
+//
+// Where windows say too little, the bound is a thread that does nothing but make
+// the call, each time for latencyNS.
+func Margins(processes []*Windows, latencyNS float64) (below, above float64) {
+	var total, deviation, largest, typical, unseen float64
 	for _, w := range processes {
+		busiest := 1 / max(latencyNS, 1)
+		if w.hits >= enoughHits {
+			busiest = w.largest / (w.p / w.n)
+		}
+		unseen += w.unseen * busiest
 		if w.n == 0 {
 			continue
 		}
 		total += w.e
 		deviation += math.Sqrt(w.variance())
 		largest += w.largest
+		if w.hits < enoughHits {
+			largest += max(w.longest*busiest-w.largest, 0)
+		}
 		typical += w.e / w.n
 	}
 	variance := deviation * deviation
 	low := gammaQuantile(total-typical, variance+typical*typical, -z95)
 	high := gammaQuantile(total+largest, variance+largest*largest, z95)
-	return total - low, max(high-total, 0)
+	return total - low, max(high-total, 0) + unseen
 }
 
 // gammaQuantile is Wilson and Hilferty's approximation, at the normal score z.

@@ -59,7 +59,7 @@ func TestIntervalCoversTheTruth(t *testing.T) {
 			var widths []float64
 			for range trials {
 				windows, truth := w.sample(random, n)
-				below, above := Margins([]*Windows{windows})
+				below, above := Margins([]*Windows{windows}, launchNS)
 				if windows.e-below <= truth && truth <= windows.e+above {
 					covered++
 				}
@@ -77,9 +77,30 @@ func TestIntervalCoversTheTruth(t *testing.T) {
 
 func TestRanksInLockstepDoNotNarrowTheInterval(t *testing.T) {
 	windows, _ := workload{stepNS: 100e6, duty: 0.2, callsPerMS: 200}.sample(rand.New(rand.NewPCG(1, 2)), 50)
-	below, above := Margins([]*Windows{windows})
-	below8, above8 := Margins(slices.Repeat([]*Windows{windows}, 8))
+	below, above := Margins([]*Windows{windows}, launchNS)
+	below8, above8 := Margins(slices.Repeat([]*Windows{windows}, 8), launchNS)
 	if math.Abs(below8/below-8) > 1e-6 || math.Abs(above8/above-8) > 1e-6 {
 		t.Errorf("one rank has -%g +%g, and eight alike -%g +%g", below, above, below8, above8)
+	}
+}
+
+const launchNS = 5000
+
+func TestWindowsThatMissEveryBurstDoNotRuleThemOut(t *testing.T) {
+	var windows Windows
+	for range 5 {
+		windows.Add(0, 0, 3e6, 300e6)
+	}
+	// A fifth of 1.5 s spent launching goes unseen in one run of three.
+	if _, above := Margins([]*Windows{&windows}, launchNS); above < 0.2*1.5e9/launchNS {
+		t.Errorf("at most %g calls", above)
+	}
+}
+
+func TestTimeThatNoWindowSawWidensTheUpperBound(t *testing.T) {
+	var windows Windows
+	windows.Add(0, 0, 0, 1e9)
+	if below, above := Margins([]*Windows{&windows}, launchNS); below != 0 || math.Round(above) != 1e9/launchNS {
+		t.Errorf("-%g +%g", below, above)
 	}
 }

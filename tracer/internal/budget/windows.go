@@ -8,7 +8,7 @@ const (
 	shortestWindow   = 500 * time.Microsecond
 	longestWindow    = 100 * time.Millisecond
 	// peakFade is how much of the dearest window is remembered after each later one.
-	peakFade = 0.95
+	peakFade = 0.85
 
 	// A function goes back to exact counts once that would have cost less than
 	// coolShare of their limit over a whole trial.

@@ -24,6 +24,8 @@ type process struct {
 
 	queue   []event.Event
 	windows []*window
+	// endedSampling are programs whose last windows are still to be settled.
+	endedSampling []*program
 
 	communicators    map[uint64]communicator
 	nextCommunicator int32

@@ -127,7 +127,13 @@ func (l *library) findCalls(file *symbols.File) error {
 			site.Function = uint8(i + 1)
 			site.Samplable = samplable.Has(site.Function)
 		}
-		l.sites = append(l.sites, entries(found[f.api], site)...)
+		for _, variant := range found[f.api] {
+			entry := variant.Entry()
+			l.sites = append(l.sites, at(entry, site))
+			if past, stackUsed, ok := variant.PastEntry(); ok && entry.Stepped && site.Function != 0 {
+				l.sites = append(l.sites, at(past, bpf.Site{Role: bpf.Restart, Function: site.Function, StackUsed: stackUsed}))
+			}
+		}
 	}
 	return err
 }
@@ -183,7 +189,11 @@ func (l *library) addFrame(f symbols.Function, activity bpf.Activity) error {
 	}
 	l.sites = append(l.sites, at(f.Entry(), bpf.Site{Role: bpf.FrameOpen, Activity: activity}))
 	for _, exit := range exits {
-		l.sites = append(l.sites, at(exit, bpf.Site{Role: bpf.FrameUnwind}))
+		site := bpf.Site{Role: bpf.FrameUnwind}
+		if exit.InFrame {
+			site = bpf.Site{Role: bpf.FrameClose, Activity: activity}
+		}
+		l.sites = append(l.sites, at(exit, site))
 	}
 	return nil
 }

@@ -164,6 +164,9 @@ func (s *Source) endProgram(p *process, at int64) {
 		s.probes.Records(s.record)
 		g.account.Observe(bpf.Now(), g.probed.Spent)
 		g.ended = at
+		if g.samples() {
+			p.endedSampling = append(p.endedSampling, g)
+		}
 		g.report(p.pid, &s.ended)
 		g.probed.Release()
 	}

@@ -30,10 +30,10 @@ type sampler struct {
 	latest     *window
 	// promoting are functions whose exact probes are being attached again.
 	promoting budget.Set
-	// covered is the time up to which each function's calls are accounted for,
-	// and exactSince when it last went back to exact counts.
-	covered, exactSince [64]int64
-	ended               int64
+	// For each function, the time up to which windows are planned and up to which
+	// they are settled, and when it last went back to exact counts.
+	covered, settled, exactSince [64]int64
+	ended                        int64
 }
 
 // window is one look at a program's sampled functions. It stands for the time
@@ -45,8 +45,6 @@ type window struct {
 	from           [64]int64
 	planned, until int64
 	calls          []sampledCalls
-	// followed says that a later window has opened.
-	followed bool
 
 	// The window's goroutine sets start and end and then opened; cost and then closed.
 	start, end, cost int64
@@ -74,7 +72,7 @@ func (s *Source) enforce(p *process, now int64) {
 		g.promoting &^= demoted
 		g.probed.Sample(uint64(g.account.Sampled | g.promoting))
 		for function := range demoted.All {
-			g.covered[function] = now
+			g.covered[function], g.settled[function] = now, now
 		}
 		if first {
 			// Not at once: the moment of a demotion is a busy one.
@@ -201,7 +199,7 @@ func (s *Source) settleWindows(p *process, now, through int64) {
 		switch {
 		case opened && (through <= w.end+inTransit || !ended && !waited && (now < w.until || !w.closed.Load())):
 			return
-		case opened && (!ended || w.end <= w.program.ended):
+		case opened && w.saw():
 			s.settle(p, w)
 		case !opened && !ended && !waited:
 			return
@@ -210,6 +208,10 @@ func (s *Source) settleWindows(p *process, now, through int64) {
 		}
 		p.windows = slices.Delete(p.windows, 0, 1)
 	}
+	for _, g := range p.endedSampling {
+		s.confess(p, g)
+	}
+	p.endedSampling = nil
 }
 
 // handBack gives the period of a window that never opened to the next one.
@@ -223,33 +225,50 @@ func (w *window) handBack(p *process) {
 	}
 }
 
-func (w *window) period(function uint8) int64 {
-	until := w.until
-	if ended := w.program.ended; ended != 0 {
-		// If the next window never opened, its time up to the end is this one's.
-		if until > ended || ended-until < maxHold && !w.followed {
-			until = ended
-		}
+// saw reports whether the window was open, from start to end, on a living program.
+func (w *window) saw() bool {
+	return w.opened.Load() && (w.program.ended == 0 || w.end <= w.program.ended)
+}
+
+// period is the time that the window stands for. A program's last one stands for all up to its end.
+func (w *window) period(function uint8, followed bool) int64 {
+	g, until := w.program, w.until
+	if g.ended != 0 && !followed {
+		until = g.ended
 	}
-	if exact := w.program.exactSince[function]; exact > w.start {
+	if exact := g.exactSince[function]; exact > w.start {
 		until = min(until, exact)
 	}
+	g.settled[function] = until
 	return max(until-w.from[function], w.end-w.start)
 }
 
+func (s *Source) windowRow(p *process, function uint8, start, duration, period int64) trace.Window {
+	return trace.Window{
+		Process: trace.Process{Origin: s.Origin, PID: p.pid, Rank: p.rank}, API: numbered(function).api,
+		Start: s.Epoch.Add(time.Duration(start)).Truncate(time.Microsecond).UTC(), DurationNS: duration, PeriodNS: period,
+	}
+}
+
+// confess records, as windows of no length, the time before a program's end
+// for which functions were sampled and that no window stands for.
+func (s *Source) confess(p *process, g *program) {
+	for function := range (g.account.Sampled | g.promoting).All {
+		if from := g.settled[function]; from < g.ended {
+			s.windowRows = append(s.windowRows, s.windowRow(p, function, from, 0, g.ended-from))
+		}
+	}
+}
+
 func (s *Source) settle(p *process, w *window) {
-	w.followed = len(p.windows) > 1 && p.windows[1].opened.Load()
+	followed := len(p.windows) > 1 && p.windows[1].saw()
 	threadCost, inside := map[uint32]int64{}, int64(0)
 	for _, c := range w.calls {
 		threadCost[c.Thread] += c.CostNS
 		inside += c.CostNS
 	}
 	for function := range w.functions.All {
-		row := trace.Window{
-			Process: trace.Process{Origin: s.Origin, PID: p.pid, Rank: p.rank}, API: numbered(function).api,
-			Start:      s.Epoch.Add(time.Duration(w.start)).Truncate(time.Microsecond).UTC(),
-			DurationNS: w.end - w.start, PeriodNS: w.period(function),
-		}
+		row := s.windowRow(p, function, w.start, w.end-w.start, w.period(function, followed))
 		exactCost := 0.0
 		for _, c := range w.calls {
 			if c.function != function {

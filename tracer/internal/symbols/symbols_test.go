@@ -29,16 +29,36 @@ func TestEntry(t *testing.T) {
 		code string
 		want Point
 	}{
-		"push":                            {"55 5d c3", Point{100, false}},
-		"endbr64, push":                   {"f30f1efa 55 5d c3", Point{104, false}},
-		"compare and branch":              {"813d3e4b3b0500ba1c32 7401 90 c3", Point{110, false}},
-		"a move changes a register":       {"4889f8 55 5d c3", Point{100, true}},
-		"a subtraction moves the stack":   {"4883ec08 e800000000 c3", Point{100, true}},
-		"a loop comes back to the branch": {"85ff 7404 ffcf ebfa c3", Point{100, true}},
-		"no code":                         {"", Point{100, true}},
+		"push":                            {"55 5d c3", Point{100, false, false}},
+		"endbr64, push":                   {"f30f1efa 55 5d c3", Point{104, false, false}},
+		"compare and branch":              {"813d3e4b3b0500ba1c32 7401 90 c3", Point{110, false, false}},
+		"a move changes a register":       {"4889f8 55 5d c3", Point{100, true, false}},
+		"a subtraction moves the stack":   {"4883ec08 e800000000 c3", Point{100, true, false}},
+		"a loop comes back to the branch": {"85ff 7404 ffcf ebfa c3", Point{100, true, false}},
+		"no code":                         {"", Point{100, true, false}},
 	} {
 		if got := function(t, c.code).Entry(); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func TestPastEntry(t *testing.T) {
+	for name, c := range map[string]struct {
+		code      string
+		offset    uint64
+		stackUsed uint16
+	}{
+		"a move, then a jump":            {"4889f8 e900100000", 103, 0},
+		"room on the stack, then a call": {"4883ec28 31ff e800100000 c3", 106, 0x28},
+		"the stack is realigned":         {"4883e4f0 e800100000 c3", 0, 0},
+		"a system call may take long":    {"31c0 0f05 7400 c3", 0, 0},
+		"a loop comes back":              {"4883ec08 e800100000 ebf9", 0, 0},
+		"no branch at all":               {"31c0 c3", 0, 0},
+	} {
+		got, stackUsed, found := function(t, c.code).PastEntry()
+		if found != (c.offset != 0) || found && (got != Point{Offset: c.offset} || stackUsed != c.stackUsed) {
+			t.Errorf("%s: got %+v, %d, %v", name, got, stackUsed, found)
 		}
 	}
 }
@@ -48,10 +68,13 @@ func TestExits(t *testing.T) {
 		code string
 		want []Point
 	}{
-		"two returns":                    {"55 7402 5d c3 5d c3", []Point{{104, true}, {106, true}}},
-		"a return's byte in an operand":  {"b8c3c3c3c3 c3", []Point{{105, true}}},
-		"a tail jump":                    {"55 5d e900100000", []Point{{102, false}}},
-		"a jump to cold code is no exit": {"55 7402 5d c3 e900100000", []Point{{104, true}}},
+		"two returns":                    {"55 7402 5d c3 5d c3", []Point{{104, true, false}, {106, true, false}}},
+		"a return's byte in an operand":  {"b8c3c3c3c3 c3", []Point{{105, true, false}}},
+		"a tail jump":                    {"55 5d e900100000", []Point{{102, false, false}}},
+		"a jump to cold code is no exit": {"55 7402 5d c3 e900100000", []Point{{104, true, false}}},
+		"a stack protector":              {"55 64482b042528000000 7502 5d c3 e800100000", []Point{{110, false, true}}},
+		"a way round the protector":      {"740b 64482b042528000000 7502 5d c3 e800100000", []Point{{114, true, false}}},
+		"a branch that is no protector":  {"55 85ff 7502 5d c3 e800100000", []Point{{106, true, false}}},
 		"a cut instruction":              {"c3 b8c3", nil},
 		"a vector instruction":           {"c5f877 c3", nil},
 		"a branch into an instruction":   {"7401 b8c3c3c3c3 c3", nil},
@@ -92,8 +115,8 @@ func TestExitsOfTheAutogradEngineAreObjdumps(t *testing.T) {
 				t.Fatalf("objdump: %v", err)
 			}
 			var want []Point
-			for _, ret := range regexp.MustCompile(`(?m)^ +([0-9a-f]+):\tret`).FindAllSubmatch(listing, -1) {
-				want = append(want, Point{fromHex(ret[1]) - fromHex(head[1]) + fromHex(head[2]), true})
+			for _, check := range regexp.MustCompile(`%fs:0x28,.*\n +([0-9a-f]+):\tjne.*\n(.*\t(mov|lea|pop).*\n)*.*\tret`).FindAllSubmatch(listing, -1) {
+				want = append(want, Point{Offset: fromHex(check[1]) - fromHex(head[1]) + fromHex(head[2]), InFrame: true})
 			}
 			if got, err := functions[0].Exits(); err != nil || !slices.Equal(got, want) {
 				t.Errorf("%s: got %v, %v; want %v", variable, got, err, want)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"golang.org/x/arch/x86/x86asm"
 )
@@ -14,12 +16,16 @@ type Point struct {
 	// Stepped says that the kernel has to single-step it. That costs a second
 	// trap, and in a virtual machine several times what emulating it does.
 	Stepped bool
+	// InFrame marks an exit that comes before the function has given up its stack.
+	InFrame bool
 }
 
 type instruction struct {
 	x86asm.Inst
 	at int
 }
+
+const canaryOffset = 0x28
 
 var endbr64 = []byte{0xf3, 0x0f, 0x1e, 0xfa}
 
@@ -75,6 +81,30 @@ func (f Function) Entry() Point {
 	return Point{Offset: f.Offset, Stepped: true}
 }
 
+// plain instructions take no time to speak of, and always go on to the next.
+var plain = []x86asm.Op{
+	x86asm.NOP, x86asm.MOV, x86asm.MOVZX, x86asm.MOVSX, x86asm.MOVSXD, x86asm.LEA, x86asm.ADD, x86asm.SUB, x86asm.XOR,
+	x86asm.AND, x86asm.OR, x86asm.CMP, x86asm.TEST, x86asm.PXOR, x86asm.XORPS, x86asm.MOVAPS, x86asm.MOVUPS, x86asm.MOVQ,
+}
+
+// PastEntry finds the first emulated instruction, if every call reaches it once
+// and at once, and how much of the stack the function has taken by then.
+func (f Function) PastEntry() (_ Point, stackUsed uint16, found bool) {
+	instructions, _ := decode(f.Code)
+	for _, i := range instructions {
+		size, constant := i.Args[1].(x86asm.Imm)
+		switch movesStack := i.Args[0] == x86asm.RSP || i.Args[0] == x86asm.ESP; {
+		case i.emulated():
+			return f.point(i), stackUsed, !branchesInto(instructions, 1, i.at)
+		case movesStack && i.Op == x86asm.SUB && constant && size >= 0 && int64(stackUsed)+int64(size) <= math.MaxUint16:
+			stackUsed += uint16(size)
+		case movesStack || !slices.Contains(plain, i.Op):
+			return Point{}, 0, false
+		}
+	}
+	return Point{}, 0, false
+}
+
 func branchesInto(instructions []instruction, from, to int) bool {
 	for _, i := range instructions {
 		if at, branches := i.target(); branches && from <= at && at <= to {
@@ -104,13 +134,29 @@ func (f Function) Exits() ([]Point, error) {
 			return nil, fmt.Errorf("the branch at byte %d lands inside an instruction", i.at)
 		}
 		if i.Op == x86asm.RET || i.Op == x86asm.JMP && !inside && (n == 0 || instructions[n-1].shrinksStack()) {
-			exits = append(exits, f.point(i))
+			exits = append(exits, f.exit(instructions, n))
 		}
 	}
 	if len(exits) == 0 {
 		return nil, errors.New("it never returns")
 	}
 	return exits, nil
+}
+
+// exit prefers the stack protector's branch just before instruction n, if
+// nothing can come between them, since that is emulated and a return is not.
+func (f Function) exit(instructions []instruction, n int) Point {
+	check := n - 1
+	for check > 0 && slices.Contains([]x86asm.Op{x86asm.POP, x86asm.LEAVE, x86asm.ADD, x86asm.LEA, x86asm.MOV}, instructions[check].Op) {
+		check--
+	}
+	if check < 1 || instructions[check].Op != x86asm.JNE || branchesInto(instructions, instructions[check].at, instructions[n].at) {
+		return f.point(instructions[n])
+	}
+	if canary, _ := instructions[check-1].Args[1].(x86asm.Mem); canary.Segment != x86asm.FS || canary.Disp != canaryOffset {
+		return f.point(instructions[n])
+	}
+	return Point{Offset: f.Offset + uint64(instructions[check].at), InFrame: true}
 }
 
 func (i instruction) shrinksStack() bool {

@@ -78,7 +78,7 @@ BODY allocate(uint64_t *handle, uint64_t bytes)
 }
 
 #ifdef STEPPED
-#define ENTRY(body) "movq %rdi, %rax\njmp " #body
+#define ENTRY(body) "subq $8, %rsp\ncall " #body "\naddq $8, %rsp\nret"
 #else
 #define ENTRY(body) "pushq %rbp\npopq %rbp\njmp " #body
 #endif

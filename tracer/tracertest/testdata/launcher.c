@@ -6,7 +6,7 @@
 //   bursty=MS           the same, in a fifth of every 47 ms
 //   paced=N             N rounds of a launch, a 1,000-byte copy and a synchronize, 10 ms apart
 //   thread=N            the same on another thread
-//   fork=N              the same in a forked child
+//   fork=N              the same in a forked child, after it has repeated the last sleep
 //   seccomp             filters out the return probes' system call, as old Docker profiles do
 //   load                loads the library, which otherwise happens first
 #include <dlfcn.h>
@@ -24,7 +24,7 @@
 #include <unistd.h>
 
 static int (*launch)(int64_t device_ns), (*synchronize)(void), (*copy)(void *, void *, size_t);
-static long launches;
+static long launches, pause_us;
 
 static void require(int ok, const char *what)
 {
@@ -84,7 +84,7 @@ static void run(const char *argument)
 	intptr_t n;
 	int64_t start = now_us();
 	if (sscanf(argument, "sleep=%ld", &n) == 1) {
-		usleep(n * 1000);
+		usleep(pause_us = n * 1000);
 	} else if (sscanf(argument, "steady=%ld", &n) == 1) {
 		while (now_us() - start < n * 1000)
 			burst(100);
@@ -99,7 +99,7 @@ static void run(const char *argument)
 	} else if (sscanf(argument, "fork=%ld", &n) == 1) {
 		int status;
 		if (fork() == 0) {
-			sleep(1);
+			usleep(pause_us);
 			paced((void *)n);
 			_exit(0);
 		}
