@@ -26,11 +26,16 @@ var errThreadMissed = errors.New("a probe on a process missed one of its threads
 
 // calibration times the real programs on stubs in this process.
 type calibration struct {
-	self  *Process
-	base  uint64
-	stubs []Site
-	// The latest rounds' cost of a hit on each stub, and the latency measured on it.
-	costs, latencies [C.STUB_COUNT][]int64
+	self   *Process
+	base   uint64
+	stubs  []Site
+	rounds []round
+}
+
+// round has the cost of a hit on each stub, the latency measured on it, and how long the entry program took.
+type round struct {
+	cost, latency [C.STUB_COUNT]float64
+	gauge         float64
 }
 
 func (p *Probes) startCalibration() (err error) {
@@ -101,21 +106,34 @@ func loadBase(address uintptr) (uint64, error) {
 // Costs are medians of the latest rounds, so they follow the machine's load.
 // The calls show up in Calls, under this process's id.
 func (p *Probes) Calibrate() {
-	var cost, latency [C.STUB_COUNT]uint64
-	for stub := range cost {
-		var latencies C.int64_t
-		took := C.stub_time(C.int(stub), callsPerRound, (*C.uint64_t)(&p.self.shared.LastLatency), &latencies)
-		cost[stub] = runningMedian(&p.costs[stub], int64(took)/callsPerRound)
-		latency[stub] = runningMedian(&p.latencies[stub], int64(latencies)/callsPerRound)
+	var next round
+	for stub := range next.cost {
+		var sums [2]C.int64_t // Of LastLatency and of LastGauge, which follows it.
+		took := C.stub_time(C.int(stub), callsPerRound, (*C.uint64_t)(&p.self.shared.LastLatency), &sums[0])
+		next.cost[stub], next.latency[stub] = float64(took)/callsPerRound, float64(sums[0])/callsPerRound
+		if stub == 0 {
+			// It is 0 where calls cannot be timed.
+			next.gauge = max(float64(sums[1])/callsPerRound, 1)
+		}
+	}
+	p.rounds = append(p.rounds[max(len(p.rounds)-keptRounds+1, 0):], next)
+	gauge := p.median(func(r round) float64 { return r.gauge })
+	atomic.StoreUint64(&p.settings.Gauge, uint64(gauge))
+	set := func(setting *uint64, measure func(round) float64) {
+		atomic.StoreUint64(setting, uint64(gauge*p.median(func(r round) float64 { return measure(r) / r.gauge })))
 	}
 	for stepped := range 2 {
-		atomic.StoreUint64(&p.settings.Pair[stepped], cost[stepped])
-		atomic.StoreUint64(&p.settings.Inside[stepped], latency[stepped])
-		atomic.StoreUint64(&p.settings.Entry[stepped], cost[2+stepped])
+		set(&p.settings.Pair[stepped], func(r round) float64 { return r.cost[stepped] })
+		set(&p.settings.Inside[stepped], func(r round) float64 { return r.latency[stepped] })
+		set(&p.settings.Entry[stepped], func(r round) float64 { return r.cost[2+stepped] })
 	}
 }
 
-func runningMedian(kept *[]int64, next int64) uint64 {
-	*kept = append((*kept)[max(len(*kept)-keptRounds+1, 0):], next)
-	return uint64(slices.Sorted(slices.Values(*kept))[len(*kept)/2])
+func (c *calibration) median(measure func(round) float64) float64 {
+	var values []float64
+	for _, r := range c.rounds {
+		values = append(values, measure(r))
+	}
+	slices.Sort(values)
+	return values[len(values)/2]
 }

@@ -54,7 +54,8 @@ type probesFlight struct {
 	Start    uint64
 	Size     uint64
 	Handle   uint64
-	Stepping uint64
+	Gauge    uint32
+	Stepping uint32
 	Pid      uint32
 	Window   uint32
 	Site     probesSite
@@ -77,6 +78,7 @@ type probesProcess struct {
 	Alarm          uint64
 	LastMark       uint64
 	LastLatency    uint64
+	LastGauge      uint64
 	Capturing      uint64
 	RecordsLost    uint64
 	CallsLost      uint64
@@ -137,6 +139,7 @@ type probesSettings struct {
 	Entry     [2]uint64
 	Pair      [2]uint64
 	Inside    [2]uint64
+	Gauge     uint64
 	OpenTable uint64
 }
 

@@ -41,13 +41,14 @@ static int64_t now(void)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-int64_t stub_time(int stub, int n, const volatile uint64_t *latency, int64_t *latencies)
+int64_t stub_time(int stub, int n, const volatile uint64_t readings[2], int64_t sums[2])
 {
 	stubs[stub](); // The first hit finds the caches cold.
 	int64_t start = now();
 	for (int i = 0; i < n; i++) {
 		stubs[stub]();
-		*latencies += *latency;
+		sums[0] += readings[0];
+		sums[1] += readings[1];
 	}
 	return now() - start;
 }

@@ -15,7 +15,8 @@ struct flight_key {
 };
 
 struct flight {
-	u64 start, size, handle, stepping;
+	u64 start, size, handle;
+	u32 gauge, stepping;
 	u32 pid, window;
 	struct site site;
 };
@@ -106,10 +107,12 @@ INLINE void enter_call(const struct hit *hit, struct pt_regs *regs, u64 cost)
 	map_update(&flights, &key, &flight, UPDATE_ANY);
 	// The clock starts last: on cold caches the work above takes far longer than calibration finds.
 	struct flight *kept = map_lookup(&flights, &key);
-	if (kept)
-		kept->start = monotonic_ns();
-	else
+	if (!kept) {
 		__sync_fetch_and_add(&process->calls_lost, 1);
+		return;
+	}
+	kept->start = monotonic_ns();
+	kept->gauge = kept->start - hit->now;
 }
 
 // The cost of a single step is large, and swings by a third with whatever else
@@ -146,6 +149,16 @@ INLINE void add_call(void *table, struct process *process, const struct call_key
 	__sync_fetch_and_add(&sums->cost_ns, call->cost_ns);
 }
 
+// A core runs half again as slowly while its sibling is busy, so calibrated
+// times are scaled by how long this call's entry program took, within reason.
+INLINE u64 here_and_now(const struct flight *flight, const struct settings *set, u64 calibrated)
+{
+	u64 usual = set->gauge, gauge = flight->gauge;
+	if (!usual)
+		return calibrated;
+	return calibrated * (gauge < 2 * usual ? gauge : 2 * usual) / usual;
+}
+
 INLINE void count_call(const struct hit *hit, const struct flight *flight, const struct settings *set, u64 latency, int failed)
 {
 	struct process *process = hit->process;
@@ -165,7 +178,7 @@ INLINE void count_call(const struct hit *hit, const struct flight *flight, const
 		if (process->window_start > key.anchor)
 			key.anchor = process->window_start;
 	}
-	struct call_sums call = {1, failed, latency, flight->size, set->pair[hit->site.stepped & 1] + flight->stepping};
+	struct call_sums call = {1, failed, latency, flight->size, here_and_now(flight, set, set->pair[hit->site.stepped & 1]) + flight->stepping};
 	if (set->open_table & 1)
 		add_call(&calls_odd, process, &key, &call);
 	else
@@ -178,7 +191,8 @@ INLINE void leave_call(const struct hit *hit, const struct flight *flight, const
 	// An entry whose return came after its probe was gone must not pair with a later one.
 	if (flight->window != (is_sampled(hit) ? (u32)process->window : 0))
 		return;
-	u64 latency = hit->now - flight->start, inside = set->inside[hit->site.stepped & 1];
+	u64 latency = hit->now - flight->start, inside = here_and_now(flight, set, set->inside[hit->site.stepped & 1]);
+	process->last_gauge = flight->gauge;
 	process->last_latency = latency;
 	latency = latency > inside ? latency - inside : 0;
 	int failed = result != 0 && result != NCCL_IN_PROGRESS;

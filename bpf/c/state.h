@@ -75,7 +75,7 @@ struct process {
 	u64 alarm;
 	// Written by the probes.
 	u64 last_mark;
-	u64 last_latency;
+	u64 last_latency, last_gauge;
 	u64 capturing;
 	u64 records_lost, calls_lost;
 	u64 samplable_spent;
@@ -84,8 +84,9 @@ struct process {
 
 // Nanoseconds that a hit takes from the job, by whether the probed instruction
 // is single-stepped. inside is the part of pair that a latency would include.
+// They hold when the entry program itself takes gauge.
 struct settings {
-	u64 entry[2], pair[2], inside[2];
+	u64 entry[2], pair[2], inside[2], gauge;
 	u64 open_table;
 };
 
