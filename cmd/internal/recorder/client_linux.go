@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -68,7 +69,7 @@ func (c *Client) spawn() error {
 	command := &exec.Cmd{Path: ownBinary, Args: []string{"gpuprof", Command}, ExtraFiles: []*os.File{theirs}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	stderr, err := command.StderrPipe()
 	if err == nil {
-		err = command.Start()
+		err = startWithSlack(command)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
@@ -82,6 +83,17 @@ func (c *Client) spawn() error {
 	}()
 	go c.listen()
 	return nil
+}
+
+// Go's monitor thread sleeps 20 µs at a time whenever anything runs, which was a
+// third of the recorder's CPU time. Timer slack lengthens those sleeps, and only
+// inheritance can give it to that thread.
+func startWithSlack(command *exec.Cmd) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond), 0, 0, 0)
+	defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
+	return command.Start()
 }
 
 func (c *Client) listen() {

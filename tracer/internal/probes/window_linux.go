@@ -1,0 +1,75 @@
+package probes
+
+import (
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/budget"
+	"golang.org/x/sys/unix"
+)
+
+// warmUp lets the first hits after an attach, which fault pages in, go by.
+const warmUp = int64(100 * time.Microsecond)
+
+// window is one look at a program's sampled functions. It stands for the time
+// from where the one before left off until the next is due, or
+// until it is settled if that is sooner.
+type window struct {
+	program        *program
+	number         uint32
+	functions      budget.Set
+	planned, until int64
+	calls          []sampledCalls
+
+	// The window's goroutine sets start and end and then opened; cost and then closed.
+	start, end, cost int64
+	opened, closed   atomic.Bool
+}
+
+func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) {
+	defer w.closed.Store(true)
+	probed := w.program.probed
+	spent := func() (sum int64) {
+		for function := range w.functions.All {
+			sum += probed.Spent(function)
+		}
+		return sum
+	}
+	time.Sleep(time.Duration(w.planned - bpf.Now()))
+	before, whole := spent(), true
+	for l, sites := range hot {
+		_, err := l.windowed.Set(sites)
+		s.attachFailed(l, err)
+		whole = whole && err == nil
+	}
+	if whole {
+		w.start = bpf.Now() + warmUp
+		w.end = w.start + length
+		probed.Window(w.number, w.start, w.end)
+		w.opened.Store(true)
+		sleepUntil(w.end)
+	}
+	var detaching []<-chan struct{}
+	for l := range hot {
+		gone, _ := l.windowed.Set(nil)
+		detaching = append(detaching, gone)
+	}
+	for _, gone := range detaching {
+		<-gone
+	}
+	w.cost = spent() - before
+}
+
+// sleepUntil is exact, where time.Sleep may be milliseconds late with the probes still on.
+func sleepUntil(deadline int64) {
+	if fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err == nil {
+		timer := os.NewFile(uintptr(fd), "timer")
+		if unix.TimerfdSettime(fd, unix.TFD_TIMER_ABSTIME, &unix.ItimerSpec{Value: unix.NsecToTimespec(deadline)}, nil) == nil {
+			_, _ = timer.Read(make([]byte, 8))
+		}
+		_ = timer.Close()
+	}
+	time.Sleep(time.Duration(deadline - bpf.Now()))
+}
