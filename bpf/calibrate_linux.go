@@ -35,7 +35,7 @@ type calibration struct {
 // round has the cost of a hit on each stub, the latency measured on it, and how long the entry program took.
 type round struct {
 	cost, latency [C.STUB_COUNT]float64
-	gauge         float64
+	gauge, lookup float64
 }
 
 func (p *Probes) startCalibration() (err error) {
@@ -108,12 +108,13 @@ func loadBase(address uintptr) (uint64, error) {
 func (p *Probes) Calibrate() {
 	var next round
 	for stub := range next.cost {
-		var sums [2]C.int64_t // Of LastLatency and of LastGauge, which follows it.
+		var sums [3]C.int64_t // Of LastLatency, and of LastGauge and LastLookup, which follow it.
 		took := C.stub_time(C.int(stub), callsPerRound, (*C.uint64_t)(&p.self.shared.LastLatency), &sums[0])
 		next.cost[stub], next.latency[stub] = float64(took)/callsPerRound, float64(sums[0])/callsPerRound
 		if stub == 0 {
 			// It is 0 where calls cannot be timed.
 			next.gauge = max(float64(sums[1])/callsPerRound, 1)
+			next.lookup = float64(sums[2]) / callsPerRound
 		}
 	}
 	p.rounds = append(p.rounds[max(len(p.rounds)-keptRounds+1, 0):], next)
@@ -122,6 +123,7 @@ func (p *Probes) Calibrate() {
 	set := func(setting *uint64, measure func(round) float64) {
 		atomic.StoreUint64(setting, uint64(gauge*p.median(func(r round) float64 { return measure(r) / r.gauge })))
 	}
+	set(&p.settings.Lookup, func(r round) float64 { return r.lookup })
 	for stepped := range 2 {
 		set(&p.settings.Pair[stepped], func(r round) float64 { return r.cost[stepped] })
 		set(&p.settings.Inside[stepped], func(r round) float64 { return r.latency[stepped] })

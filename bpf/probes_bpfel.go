@@ -79,6 +79,7 @@ type probesProcess struct {
 	LastMark       uint64
 	LastLatency    uint64
 	LastGauge      uint64
+	LastLookup     uint64
 	Capturing      uint64
 	RecordsLost    uint64
 	CallsLost      uint64
@@ -140,6 +141,7 @@ type probesSettings struct {
 	Pair      [2]uint64
 	Inside    [2]uint64
 	Gauge     uint64
+	Lookup    uint64
 	OpenTable uint64
 }
 

@@ -41,14 +41,14 @@ static int64_t now(void)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-int64_t stub_time(int stub, int n, const volatile uint64_t readings[2], int64_t sums[2])
+int64_t stub_time(int stub, int n, const volatile uint64_t readings[3], int64_t sums[3])
 {
 	stubs[stub](); // The first hit finds the caches cold.
 	int64_t start = now();
 	for (int i = 0; i < n; i++) {
 		stubs[stub]();
-		sums[0] += readings[0];
-		sums[1] += readings[1];
+		for (int r = 0; r < 3; r++)
+			sums[r] += readings[r];
 	}
 	return now() - start;
 }

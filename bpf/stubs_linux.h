@@ -8,8 +8,8 @@ enum { STUB_COUNT = 4 };
 // one that it single-steps.
 uintptr_t stub_address(int stub);
 
-// Returns the nanoseconds that n calls took, and adds two readings to sums after each.
-int64_t stub_time(int stub, int n, const volatile uint64_t readings[2], int64_t sums[2]);
+// Returns the nanoseconds that n calls took, and adds three readings to sums after each.
+int64_t stub_time(int stub, int n, const volatile uint64_t readings[3], int64_t sums[3]);
 
 // Calls a stub once, on a new thread.
 void stub_call_on_thread(int stub);

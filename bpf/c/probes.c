@@ -7,6 +7,8 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #define MAX_PID_LEVELS 8
+// A lookup that is slower than this many times the usual was interrupted.
+#define COLDEST 4
 
 // The inode of the recorder's pid namespace, or 0 for the host's.
 const volatile u32 pid_namespace;
@@ -42,6 +44,18 @@ INLINE struct settings *find_shared(struct hit *hit)
 	return hit->process ? map_lookup(&settings, &only) : 0;
 }
 
+// Calibration runs in a tight loop. A hit that comes after real work finds the
+// caches cold and costs several times as much, and so did finding its site.
+INLINE u64 price(const struct hit *hit, const struct settings *set)
+{
+	const u64 *calibrated = hit->site.role >= ROLE_CALL ? set->pair : set->entry;
+	u64 usual = set->lookup, lookup = monotonic_ns() - hit->now, trap = calibrated[0];
+	hit->process->last_lookup = lookup;
+	if (usual)
+		trap = trap * (lookup < COLDEST * usual ? lookup : COLDEST * usual) / usual;
+	return trap + calibrated[hit->site.stepped & 1] - calibrated[0];
+}
+
 SEC("uprobe")
 int on_entry(struct pt_regs *regs)
 {
@@ -55,8 +69,8 @@ int on_entry(struct pt_regs *regs)
 	if (!set)
 		return 0;
 
-	u8 role = hit.site.role, stepped = hit.site.stepped & 1;
-	u64 cost = role >= ROLE_CALL ? set->pair[stepped] : set->entry[stepped];
+	u8 role = hit.site.role;
+	u64 cost = price(&hit, set);
 	__sync_fetch_and_add(&hit.process->spent[hit.site.function % MAX_FUNCTIONS], cost);
 	if (role >= ROLE_CALL)
 		enter_call(&hit, regs, cost);

@@ -4,7 +4,7 @@
 #include "kernel.h"
 
 #define MAX_FUNCTIONS 64
-#define RING_BYTES (4 << 20)
+#define RING_BYTES (2 << 20)
 
 // What a site does. The roles from ROLE_CALL on also have a return probe.
 enum role {
@@ -75,7 +75,7 @@ struct process {
 	u64 alarm;
 	// Written by the probes.
 	u64 last_mark;
-	u64 last_latency, last_gauge;
+	u64 last_latency, last_gauge, last_lookup;
 	u64 capturing;
 	u64 records_lost, calls_lost;
 	u64 samplable_spent;
@@ -84,9 +84,9 @@ struct process {
 
 // Nanoseconds that a hit takes from the job, by whether the probed instruction
 // is single-stepped. inside is the part of pair that a latency would include.
-// They hold when the entry program itself takes gauge.
+// They hold when the entry program takes lookup to find its site, and gauge in all.
 struct settings {
-	u64 entry[2], pair[2], inside[2], gauge;
+	u64 entry[2], pair[2], inside[2], gauge, lookup;
 	u64 open_table;
 };
 

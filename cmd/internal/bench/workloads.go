@@ -10,7 +10,7 @@ type standIn string
 
 const (
 	emulated standIn = "emulated"
-	// NVIDIA's cuLaunchKernel is of this kind.
+	// A function that opens with no push or branch, such as one that first makes room on the stack.
 	stepped standIn = "single-stepped"
 )
 
@@ -41,6 +41,7 @@ var (
 		emulatedLaunches,
 		steppedLaunches,
 		{name: "fsdp", title: "FSDP2, 32 layers", loop: "fsdp", ranks: 1, turn: 1, pairs: 3, bout: 6 * time.Second},
+		{name: "fsdp-long", title: "FSDP2, 32 layers, large batch", loop: "fsdp_long", ranks: 1, turn: 1, pairs: 3, bout: 10 * time.Second},
 		eightRanks,
 	}
 )

@@ -66,7 +66,7 @@ def join_group() -> None:
 
 
 def short_steps() -> Step:
-    model = perceptron(128, 6)
+    model = perceptron(128, 9)
     return training(model, adam(model), batches(32, 128))
 
 
@@ -76,7 +76,7 @@ def long_steps() -> Step:
     return training(model, adam(model), batches(8, 48, 256))
 
 
-def fsdp() -> Step:
+def sharded(batch_size: int) -> Step:
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
@@ -86,7 +86,15 @@ def fsdp() -> Step:
     for layer in list(model)[:-1]:
         fully_shard(layer, mesh=mesh)
     fully_shard(model, mesh=mesh)
-    return training(model, adam(model), batches(32, 256))
+    return training(model, adam(model), batches(batch_size, 256))
+
+
+def fsdp() -> Step:
+    return sharded(32)
+
+
+def fsdp_long() -> Step:
+    return sharded(1536)
 
 
 def ranks() -> Step:
@@ -130,4 +138,7 @@ def trivial() -> Step:
     return step
 
 
-LOOPS = {loop.__name__: loop for loop in (short_steps, long_steps, fsdp, ranks, calls_in_each_phase, trivial)}
+LOOPS = {
+    loop.__name__: loop
+    for loop in (short_steps, long_steps, fsdp, fsdp_long, ranks, calls_in_each_phase, trivial)
+}
