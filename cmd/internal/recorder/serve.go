@@ -93,7 +93,7 @@ func becomeHelper() {
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
 	// The runtime's idle and GC threads scale with the node's cores otherwise.
 	runtime.GOMAXPROCS(2)
-	debug.SetMemoryLimit(36 << 20) // Soft: it only makes the collector work harder.
+	debug.SetMemoryLimit(40 << 20) // Soft: it only makes the collector work harder.
 	// Started through /proc/self/exe, it would show as "exe".
 	_ = os.WriteFile("/proc/self/comm", []byte("gpuprof"), 0)
 }

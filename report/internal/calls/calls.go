@@ -117,12 +117,16 @@ func (s *Summary) Figures() []figures.Call {
 }
 
 func (f *function) figures(api string) figures.Call {
+	windows, scale := f.windowsInOrder(), 1.0
+	if f.count > 0 {
+		scale += stats.Unseen(windows) / f.count
+	}
 	call := figures.Call{
-		API: api, Kind: f.kind, Count: stats.Round(f.count), Estimated: f.sampled, Seen: f.seen,
-		Captured: stats.Round(f.captured), Failures: stats.Round(f.failures), TotalNS: stats.Round(f.totalNS),
+		API: api, Kind: f.kind, Count: stats.Round(scale * f.count), Estimated: f.sampled, Seen: f.seen,
+		Captured: stats.Round(f.captured), Failures: stats.Round(scale * f.failures), TotalNS: stats.Round(scale * f.totalNS),
 	}
 	if f.withBytes {
-		call.Bytes, call.BytesPartial = new(stats.Round(f.bytes)), f.withoutBytes
+		call.Bytes, call.BytesPartial = new(stats.Round(scale*f.bytes)), f.withoutBytes
 	}
 	if f.direction != "" {
 		call.Direction = new(f.direction)
@@ -133,8 +137,8 @@ func (f *function) figures(api string) figures.Call {
 	if len(f.windows) > 0 && call.P50NS != nil {
 		// Margins, because the count also has exact rows, and in a killed run the
 		// two tables end at different times.
-		below, above := stats.Margins(f.windowsInOrder(), float64(*call.P50NS))
-		call.CountLow, call.CountHigh = new(max(stats.Round(f.count-below), f.seen)), new(stats.Round(f.count+above))
+		below, above := stats.Margins(windows, float64(*call.P50NS))
+		call.CountLow, call.CountHigh = new(max(stats.Round(f.count-below), f.seen)), new(max(stats.Round(f.count+above), call.Count))
 	}
 	return call
 }

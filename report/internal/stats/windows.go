@@ -58,6 +58,16 @@ func (w *Windows) variance() float64 {
 	return max(between, w.countingVariance)
 }
 
+// Unseen estimates the calls made in time that no window stands for, at each process's mean rate.
+func Unseen(processes []*Windows) (calls float64) {
+	for _, w := range processes {
+		if w.n > 0 {
+			calls += w.unseen * w.e / w.p
+		}
+	}
+	return calls
+}
+
 // Margins says how far below and above the summed estimate of the processes the
 // true count may lie, with 95% confidence.
 //

@@ -104,3 +104,13 @@ func TestTimeThatNoWindowSawWidensTheUpperBound(t *testing.T) {
 		t.Errorf("-%g +%g", below, above)
 	}
 }
+
+func TestTimeAfterTheLastWindowIsEstimatedAtTheMeanRate(t *testing.T) {
+	var windows Windows
+	windows.Add(30, 10_000, 3e6, 1e9)
+	windows.Add(90, 30_000, 3e6, 1e9)
+	windows.Add(0, 0, 0, 0.5e9)
+	if got := Unseen([]*Windows{&windows}); got != 10_000 {
+		t.Errorf("%g calls", got)
+	}
+}

@@ -21,7 +21,7 @@ import (
 
 const (
 	// TickEvery is how often Tick should be called.
-	TickEvery = 200 * time.Millisecond
+	TickEvery = 250 * time.Millisecond
 	// inTransit is how long a probe may take from reading the clock to being heard.
 	inTransit      = int64(20 * time.Millisecond)
 	calibrateEvery = int64(time.Second)

@@ -19,7 +19,7 @@ import (
 // A step reaches the writer at most six seconds after it ends, so publishing
 // every three keeps the loss to a SIGKILL under ten.
 var (
-	stepsPolicy = policy{every: 3 * time.Second, groupRows: 2048, sealBytes: 1 << 20}
+	stepsPolicy = policy{every: 2900 * time.Millisecond, groupRows: 2048, sealBytes: 1 << 20}
 	otherPolicy = policy{every: 10 * time.Second, groupRows: 4096, sealBytes: 3 << 20}
 )
 
@@ -71,6 +71,7 @@ func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), done: make(chan struct{})}
 	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
 	w.spans = newTable[trace.Span](w, layout.Spans, otherPolicy)
+	w.spans.every *= 3 // They are most of the rows and wait for nothing, so they have time to spare.
 	w.calls = newTable[trace.Call](w, layout.Calls, otherPolicy)
 	w.windows = newTable[trace.Window](w, layout.Windows, otherPolicy)
 	w.gpu = newTable[trace.GPU](w, layout.GPU, otherPolicy)
@@ -142,7 +143,7 @@ func (w *Writer) run() {
 	}
 	w.publishManifest(false)
 	w.flush(true)
-	tableTicks, manifestTicks := time.NewTicker(250*time.Millisecond), time.NewTicker(manifestEvery)
+	tableTicks, manifestTicks := time.NewTicker(500*time.Millisecond), time.NewTicker(manifestEvery)
 	defer tableTicks.Stop()
 	defer manifestTicks.Stop()
 	for {
