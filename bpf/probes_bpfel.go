@@ -81,6 +81,8 @@ type probesProcess struct {
 	LastGauge      uint64
 	LastLookup     uint64
 	Capturing      uint64
+	WindowEntries  uint64
+	WindowReturns  uint64
 	RecordsLost    uint64
 	CallsLost      uint64
 	SamplableSpent uint64

@@ -82,6 +82,13 @@ func (p *Process) Sample(functions uint64) { atomic.StoreUint64(&p.shared.Sample
 func (p *Process) Window(number uint32, start, end int64) {
 	atomic.StoreUint64(&p.shared.WindowEnd, 0)
 	atomic.StoreUint64(&p.shared.Window, uint64(number))
+	atomic.StoreUint64(&p.shared.WindowEntries, 0)
+	atomic.StoreUint64(&p.shared.WindowReturns, 0)
 	atomic.StoreUint64(&p.shared.WindowStart, uint64(start))
 	atomic.StoreUint64(&p.shared.WindowEnd, uint64(end))
+}
+
+// InFlight counts the latest window's calls that have not returned. Any goroutine may call it.
+func (p *Process) InFlight() int64 {
+	return int64(atomic.LoadUint64(&p.shared.WindowEntries) - atomic.LoadUint64(&p.shared.WindowReturns))
 }

@@ -13,6 +13,7 @@ import (
 func TestJobRunsAsIfUnwrapped(t *testing.T) {
 	sh := func(script string) []string { return []string{"sh", "-c", script} }
 	after := func(setup string) []string { return []string{"sh", "-c", setup + `; exec "$@"`, "sh"} }
+	// The cases look at signals 1 to 28 for proof: make leaves its children ignoring 32, which env cannot reset.
 	signals := []string{"grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"}
 	descriptors := sh(`for fd in 0 1 2 3 4 5 6 7 8 9; do [ -e /proc/$$/fd/$fd ] && open="$open $fd"; done; echo "open$open." >>/dev/fd/9`)
 
@@ -34,10 +35,10 @@ func TestJobRunsAsIfUnwrapped(t *testing.T) {
 		{"all three closed", after("exec 9>&1 <&- >&- 2>&-"), descriptors, "open 9."},
 		{"file offset", after("echo abcdef >file; exec <file; head -c3 >/dev/null"), []string{"cat"}, "def"},
 		{"limits", after("ulimit -Sn 123; ulimit -Ss 4096; ulimit -c 0"), []string{"cat", "/proc/self/limits"}, " 123 "},
-		{"default signals", []string{"env", "--default-signal"}, signals, "SigIgn:\t0000000000000000"},
-		{"ignored signals", []string{"env", "--default-signal", "--ignore-signal=INT,PIPE,TERM,CHLD,TSTP"}, signals, "SigIgn:\t0000000000095002"},
+		{"default signals", []string{"env", "--default-signal"}, []string{"grep", "^SigIgn", "/proc/self/status"}, "0000000\n"},
+		{"ignored signals", []string{"env", "--default-signal", "--ignore-signal=INT,PIPE,TERM,CHLD,TSTP"}, signals, "0095002\n"},
 		{"blocked signals", []string{"env", "--block-signal=INT,SEGV,USR1,CHLD,URG,PROF"}, signals, "SigBlk:\t0000000004410602"},
-		{"nohup", []string{"env", "--default-signal", "nohup"}, signals, "SigIgn:\t0000000000000001"},
+		{"nohup", []string{"env", "--default-signal", "nohup"}, signals, "0000001\n"},
 		{"exit status", nil, sh("exit 42"), "exit status 42"},
 		{"exit status with SIGCHLD ignored", []string{"env", "--ignore-signal=CHLD"}, sh("exit 42"), "exit status 42"},
 		{"exit status that looks like a signal", nil, sh("exit 130"), "exit status 130"},

@@ -111,6 +111,8 @@ INLINE void enter_call(const struct hit *hit, struct pt_regs *regs, u64 cost)
 		__sync_fetch_and_add(&process->calls_lost, 1);
 		return;
 	}
+	if (flight.window)
+		__sync_fetch_and_add(&process->window_entries, 1);
 	kept->start = monotonic_ns();
 	kept->gauge = kept->start - hit->now;
 }
@@ -198,6 +200,8 @@ INLINE void leave_call(const struct hit *hit, const struct flight *flight, const
 	int failed = result != 0 && result != NCCL_IN_PROGRESS;
 	if (hit->site.function)
 		count_call(hit, flight, set, latency, failed);
+	if (flight->window)
+		__sync_fetch_and_add(&process->window_returns, 1);
 
 	u8 role = hit->site.role;
 	if (role == ROLE_WAIT || (role == ROLE_WAIT_IF_SLOW && latency >= SLOW_COPY_NS)) {

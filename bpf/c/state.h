@@ -77,6 +77,7 @@ struct process {
 	u64 last_mark;
 	u64 last_latency, last_gauge, last_lookup;
 	u64 capturing;
+	u64 window_entries, window_returns;
 	u64 records_lost, calls_lost;
 	u64 samplable_spent;
 	u64 spent[MAX_FUNCTIONS];

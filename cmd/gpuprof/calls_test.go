@@ -110,6 +110,25 @@ func TestHotFunctionIsSampledAndRareOnesStayExact(t *testing.T) {
 	run.wantRows("SELECT abs((SELECT sum(count / coverage) FROM calls WHERE coverage < 1) - sum(estimated_count)) < 1 FROM windows", "true")
 }
 
+func TestSampledCallsThatOutlastTheirWindowAreKept(t *testing.T) {
+	// A window is 3 ms, so no stall fits in one. One starts in about every third.
+	run, _ := launcher(t, "1%", "steady=100", "stalling=12000")
+	run.wantRows("SELECT max(list_max(latency_ns)) > 8e6 FROM calls WHERE coverage < 1", "true")
+}
+
+func TestProcessLivesAsLongAsAnyThread(t *testing.T) {
+	run := profile(t, libraryPath(tracertest.CUDA(t, false)), "--", tracertest.Launcher(t), "sleep=500", "heir=80")
+	run.wantRows("SELECT sum(count) FROM calls WHERE api = 'cuLaunchKernel'", "80")
+}
+
+func TestSaysWhenCallsCameBeforeTheProbes(t *testing.T) {
+	env, job := libraryPath(tracertest.CUDA(t, false)), tracertest.Launcher(t)
+	profile(t, env, "--", job, "steady=500").wantSaid("the first calls to libcuda.so.1")
+	if patient := profile(t, env, "--", job, "sleep=1000", "paced=5"); strings.Contains(patient.stderr.String(), "first calls") {
+		t.Error("it says so of a job that waited")
+	}
+}
+
 func TestCooledFunctionGoesBackToExactCounts(t *testing.T) {
 	run, _ := launcher(t, "1%", "steady=150", "paced=2500")
 	run.wantRows(`SELECT count(*) FILTER (coverage < 1), sum(count) FILTER (api = 'cuLaunchKernel') = sum(count) FILTER (api = 'cuStreamSynchronize')

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -77,8 +78,8 @@ func parseRequest(c *cli.Context) (recorder.Request, error) {
 		return request, fmt.Errorf("cannot use --budget %q; give a percentage from 0.01%% to 100%%, such as 1%%", c.String("budget"))
 	case request.Probes != "auto" && request.Probes != "ebpf" && request.Probes != "off":
 		return request, fmt.Errorf("there is no source %q in this gpuprof; use --probes auto, ebpf or off", request.Probes)
-	case request.RunID != strings.TrimSpace(request.RunID):
-		return request, fmt.Errorf("--run-id %q starts or ends with white space; leave that out", request.RunID)
+	case request.RunID != strings.TrimSpace(request.RunID) || !utf8.ValidString(request.RunID):
+		return request, fmt.Errorf("cannot use --run-id %q; give UTF-8 text with no white space at either end", request.RunID)
 	}
 	request.Budget = percent / 100
 	switch {

@@ -67,6 +67,37 @@ func TestFollowsShellTorchrunRanksAndWorkers(t *testing.T) {
 	})
 }
 
+func TestStepsBeforeAnExecAreKept(t *testing.T) {
+	const loop = `import os, sys, torch
+w = torch.ones(1, requires_grad=True)
+for _ in range(10):
+    w.backward()
+if sys.argv[1:]:
+    os.execv(sys.executable, sys.orig_argv[:-1])`
+	run := profile(t, nil, "--", python(t), "-c", loop, "again")
+	run.wantRows("SELECT count(DISTINCT pid), count(DISTINCT step), count(*) FROM steps", "1,20,20")
+	if lost := run.report().Losses; len(lost) > 0 {
+		t.Errorf("losses: %v", lost)
+	}
+}
+
+func TestReentrantBackwardIsOnePass(t *testing.T) {
+	const loop = `import time, torch
+from torch.utils.checkpoint import checkpoint
+w = torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([w], lr=0)
+def nest(x, depth):
+    y = x * 1
+    if depth == 7 and y.requires_grad:
+        y.register_hook(lambda _: time.sleep(0.02))
+    return checkpoint(nest, y, depth - 1, use_reentrant=True) if depth else y
+for _ in range(10):
+    nest(w, 7).backward()
+    optimizer.step()`
+	// The hook runs last, after seven passes inside the outer one have ended.
+	profile(t, nil, "--", python(t), "-c", loop).wantRows("SELECT count(*), max(backward_calls), min(backward_ns) > 20e6 FROM steps", "10,1,true")
+}
+
 func freePort(t *testing.T) int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -63,6 +63,7 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 		{"run --colour -- touch ran", 125, "colour"},
 		{"run --budget 1 -- touch ran", 125, "percentage"},
 		{"run --budget NaN% -- touch ran", 125, "percentage"},
+		{"run --run-id \xff -- touch ran", 125, "UTF-8"},
 		{"run --probes magic -- touch ran", 125, "magic"},
 		{"run --probes ebpf -- touch ran", 125, "CAP_BPF"},
 		{"run", 125, "no command"},

@@ -73,8 +73,8 @@ type Overhead struct {
 	// PeakProbePct over its worst ten seconds.
 	ProbePct     *float64 `json:"probe_pct"`
 	PeakProbePct *float64 `json:"peak_probe_pct"`
-	// UnsampledPct is the part of PeakProbePct spent on probes that are never
-	// sampled: step marks and blocking calls.
+	// UnsampledPct is the share of those seconds, or of a shorter run, spent on
+	// probes that are never sampled: step marks and blocking calls.
 	UnsampledPct        *float64 `json:"unsampled_pct"`
 	RecorderCPUNS       *int64   `json:"recorder_cpu_ns"`
 	RecorderMaxRSSBytes *int64   `json:"recorder_max_rss_bytes"`

@@ -66,7 +66,7 @@ func callRow(c figures.Call) []string {
 	}
 	return []string{
 		indent + clip(c.API, maxAPIWidth), callCount(c, c.Count), interval,
-		orDash(c.P50NS, duration), orDash(c.P99NS, duration), duration(c.TotalNS), bytes, direction,
+		orDash(c.P50NS, latency), orDash(c.P99NS, latency), duration(c.TotalNS), bytes, direction,
 	}
 }
 
@@ -121,4 +121,12 @@ func (l *lines) deviceMemory(processes []figures.DeviceMemory) {
 		whose = ", the most of any process"
 	}
 	l.sayf("Device memory allocated%s: %s at peak, %s still live.", whose, orDash(peak, size), orDash(live, size))
+}
+
+// latency is 0 for a call that was quicker than the error in the probe's own share.
+func latency(ns int64) string {
+	if ns == 0 {
+		return "<1 µs"
+	}
+	return duration(ns)
 }

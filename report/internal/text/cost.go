@@ -36,7 +36,11 @@ func probeCost(r *figures.Report) string {
 		return "no probes"
 	}
 	var context []string
-	if o.PeakProbePct != nil {
+	// In a short run the worst ten seconds are mostly time in which nothing was probed.
+	short := o.ProbePct != nil && o.PeakProbePct != nil && *o.PeakProbePct < *o.ProbePct
+	if short {
+		context = append(context, finePercent(*o.PeakProbePct)+" of 10 s")
+	} else if o.PeakProbePct != nil {
 		context = append(context, "worst 10 s "+finePercent(*o.PeakProbePct))
 	}
 	if o.BudgetPct != nil {

@@ -104,7 +104,7 @@ func (a *Account) lastHorizon() (sum spending) {
 }
 
 // Statement is what probes took: in all, as a fraction of the account's life and
-// of its worst ten seconds, and the part of that which could not be sampled.
+// of its worst ten seconds, and at what rate those that cannot be sampled ran then.
 type Statement struct {
 	TotalNS               int64
 	Mean, Peak, Unsampled float64
@@ -113,8 +113,8 @@ type Statement struct {
 // Statement sums up the account so far.
 func (a *Account) Statement() Statement {
 	life := float64(max(a.now-a.start, 1))
-	span := min(life, float64(horizon))
-	return Statement{a.total.all, float64(a.total.all) / life, float64(a.peak.all) / span, float64(a.peak.unsampled) / span}
+	span := min(max(life, float64(second)), float64(horizon))
+	return Statement{a.total.all, float64(a.total.all) / life, float64(a.peak.all) / float64(horizon), float64(a.peak.unsampled) / span}
 }
 
 // rate is the fraction of recent time that a set's probes took.

@@ -18,8 +18,10 @@ const (
 	Called
 	// Cost carries nothing but CostNS.
 	Cost
-	// Gap says that events are missing, or that the process has replaced its program.
+	// Gap says that events are missing.
 	Gap
+	// Exec says that the process has replaced its program.
+	Exec
 	// Exit ends a process.
 	Exit
 	// Tick says, for all processes, that no event earlier than Time will follow.

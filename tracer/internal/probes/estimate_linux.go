@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,11 +22,14 @@ type sampledCalls struct {
 func (s *Source) settleWindows(p *process, now, through int64) {
 	for len(p.windows) > 0 {
 		w := p.windows[0]
-		opened, ended := w.opened.Load(), w.program.ended != 0
+		opened, drained, ended := w.opened.Load(), w.drained.Load(), w.program.ended != 0
+		if drained == 0 {
+			drained = cmp.Or(w.program.ended, forever-inTransit)
+		}
 		// A slow detach must not hold up the process's steps.
 		waited := now > w.planned+maxHold
 		switch {
-		case opened && (through <= w.end+inTransit || !ended && !waited && (now < w.until || !w.closed.Load())):
+		case opened && (through <= drained+inTransit || !ended && !waited && (now < w.until || !w.closed.Load())):
 			return
 		case opened && w.saw():
 			s.settle(p, w, now)
@@ -78,6 +82,9 @@ func (s *Source) confess(p *process, g *program) {
 
 func (s *Source) settle(p *process, w *window, now int64) {
 	followed := len(p.windows) > 1 && p.windows[1].saw()
+	if w.drained.Load() != 0 {
+		s.ended.CallsLost += w.abandoned
+	}
 	threadCost, inside := map[uint32]int64{}, int64(0)
 	for _, c := range w.calls {
 		threadCost[c.Thread] += c.CostNS

@@ -1,6 +1,10 @@
 package probes
 
-import "github.com/gpuprof/gpuprof/tracer/trace"
+import (
+	"sync/atomic"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
 
 const maxAllocations = 1 << 17
 
@@ -10,6 +14,7 @@ type deviceMemory struct {
 	live, peak int64
 	// blind means that some allocations or frees went unseen.
 	used, blind bool
+	missedFirst atomic.Bool
 }
 
 func (m *deviceMemory) allocated(handle uint64, size int64) {
@@ -33,7 +38,7 @@ func (m *deviceMemory) freed(handle uint64) {
 }
 
 func (m *deviceMemory) report(pid int32, whole bool) trace.DeviceMemory {
-	if m.blind || !whole {
+	if m.blind || m.missedFirst.Load() || !whole {
 		return trace.DeviceMemory{PID: pid}
 	}
 	return trace.DeviceMemory{PID: pid, LiveBytes: new(m.live), PeakBytes: new(m.peak)}

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
@@ -12,7 +14,10 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const maxMemoryReports = 1024
+const (
+	maxMemoryReports = 1024
+	firstCallsWithin = 15 * time.Millisecond
+)
 
 // program is what a process runs between one exec and the next.
 type program struct {
@@ -39,12 +44,15 @@ type loaded struct {
 	base             uint64
 	placed           bool
 	always, windowed *bpf.Links
+	// fresh means that the process has mapped it itself, and live that its probes have been attached.
+	fresh bool
+	live  atomic.Bool
 }
 
 func (g *program) add(lib *library, base uint64) {
 	i := slices.IndexFunc(g.loaded, func(l *loaded) bool { return l.library == lib })
 	if i < 0 {
-		g.loaded = append(g.loaded, &loaded{library: lib, base: base})
+		g.loaded = append(g.loaded, &loaded{library: lib, base: base, fresh: true})
 	} else if l := g.loaded[i]; l.base != base {
 		l.base, l.placed = base, false
 	}
@@ -102,7 +110,31 @@ func (s *Source) attach(p *process, now int64) {
 			l.always, l.windowed = g.probed.Links(l.path()), g.probed.Links(l.path())
 		}
 		s.setAlways(g, l, sites)
+		if l.hasCalls() && !g.dormant {
+			go s.watchFirstCalls(g, l, g.attached)
+		}
 	}
+}
+
+// watchFirstCalls owns up if a library is in use as soon as its probes are on,
+// since it then most likely was before.
+func (s *Source) watchFirstCalls(g *program, l *loaded, attached <-chan struct{}) {
+	<-attached
+	l.live.Store(true)
+	time.Sleep(firstCallsWithin)
+	if slices.ContainsFunc(l.sites, func(site bpf.Site) bool { return site.Function != 0 && g.probed.Spent(site.Function) > 0 }) {
+		s.missedFirstCalls(g, l)
+	}
+}
+
+func (s *Source) missedFirstCalls(g *program, l *loaded) {
+	if l.family == cuda {
+		g.memory.missedFirst.Store(true)
+	}
+	s.problem(trace.Unmeasured{
+		What: "the first calls to " + l.name, Why: "the job used it, or ended, within moments of loading it, before probes could be on",
+		Remedy: "for exact counts, pause after loading it",
+	})
 }
 
 func (s *Source) canTimeCalls(pid int32) bool {
@@ -160,7 +192,16 @@ func sitesOf(sites []bpf.Site, functions budget.Set) []bpf.Site {
 }
 
 func (s *Source) endProgram(p *process, at int64) {
-	if g := p.program; g != nil && g.probed != nil {
+	g := p.program
+	if g == nil {
+		return
+	}
+	for _, l := range g.loaded {
+		if l.family == cuda && l.fresh && (!l.placed || l.always != nil && !l.live.Load()) {
+			s.missedFirstCalls(g, l)
+		}
+	}
+	if g.probed != nil {
 		s.probes.Records(s.record)
 		g.account.Observe(bpf.Now(), g.probed.Spent)
 		g.ended = at

@@ -95,7 +95,7 @@ func (s *Source) Change(c tree.Change) {
 	case p == nil:
 	case c.Kind == tree.Executed:
 		s.endProgram(p, c.Time)
-		p.queue = append(p.queue, event.Event{Kind: event.Gap, PID: c.PID, Time: c.Time})
+		p.queue = append(p.queue, event.Event{Kind: event.Exec, PID: c.PID, Time: c.Time})
 	case c.Kind == tree.Exited:
 		s.endProgram(p, c.Time)
 		p.exited = c.Time

@@ -10,8 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// warmUp lets the first hits after an attach, which fault pages in, go by.
-const warmUp = int64(100 * time.Microsecond)
+const (
+	// warmUp lets the first hits after an attach, which fault pages in, go by.
+	warmUp = int64(100 * time.Microsecond)
+	// longestCall is how long after a window its calls are waited for.
+	longestCall = int64(500 * time.Millisecond)
+)
 
 // window is one look at a program's sampled functions. It stands for the time
 // from where the one before left off until the next is due, or
@@ -23,9 +27,11 @@ type window struct {
 	planned, until int64
 	calls          []sampledCalls
 
-	// The window's goroutine sets start and end and then opened; cost and then closed.
-	start, end, cost int64
-	opened, closed   atomic.Bool
+	// The window's goroutine sets start and end and then opened; abandoned and
+	// then drained, the time after which no call counts; cost and then closed.
+	start, end, abandoned, cost int64
+	drained                     atomic.Int64
+	opened, closed              atomic.Bool
 }
 
 func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) {
@@ -50,6 +56,14 @@ func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) 
 		probed.Window(w.number, w.start, w.end)
 		w.opened.Store(true)
 		sleepUntil(w.end)
+		// Slow calls are the ones that outlast a window, and they are the tail and
+		// most of the total. A blocked thread hits no probe, but others may.
+		limit := spent() + length
+		for now := bpf.Now(); probed.InFlight() > 0 && now < w.end+longestCall && spent() < limit; now = bpf.Now() {
+			sleepUntil(now + min(max((now-w.end)/4, warmUp), length))
+		}
+		w.abandoned = max(probed.InFlight(), 0)
+		w.drained.Store(bpf.Now())
 	}
 	var detaching []<-chan struct{}
 	for l := range hot {

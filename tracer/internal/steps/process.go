@@ -78,6 +78,9 @@ func (p *process) add(e event.Event) {
 		p.calls = append(p.calls, timedCall{p.now, e.Calls})
 	case event.Gap:
 		p.abandon()
+	case event.Exec:
+		p.finish()
+		*p = process{out: p.out, id: p.id, now: p.now, trainRows: p.trainRows, evalRows: p.evalRows}
 	case event.Exit:
 		p.finish()
 	}

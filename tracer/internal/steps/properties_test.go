@@ -90,7 +90,7 @@ func anyEvents(t *rapid.T) (events []event.Event) {
 			Time: pauses.Draw(t, "pause"), Duration: pauses.Draw(t, "duration"), CostNS: rapid.Int64Range(0, 9).Draw(t, "cost"),
 			PID:      rapid.SampledFrom([]int32{1, 1, 1, 1, 1, 2}).Draw(t, "pid"),
 			Thread:   rapid.SampledFrom([]uint32{1, 1, 1, 1, 1, 2}).Draw(t, "thread"),
-			Kind:     rapid.SampledFrom([]event.Kind{event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Tick}).Draw(t, "kind"),
+			Kind:     rapid.SampledFrom([]event.Kind{event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Exec, event.Tick}).Draw(t, "kind"),
 			Activity: event.Activity(rapid.IntRange(0, int(event.GraphLaunch)).Draw(t, "activity")),
 			Calls:    &trace.Call{API: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "api"), Count: 1, Coverage: 1},
 		}

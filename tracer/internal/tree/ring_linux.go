@@ -111,7 +111,11 @@ func parse(record []byte, visit func(Change)) (lost int64) {
 	case kind == unix.PERF_RECORD_FORK && u32(16) == change.PID:
 		change.Kind, change.Parent = Forked, u32(12)
 	case kind == unix.PERF_RECORD_EXIT && u32(16) == change.PID:
-		change.Kind = Exited
+		change.Kind = leaderExited
+	case kind == unix.PERF_RECORD_FORK:
+		change.Kind = threadStarted
+	case kind == unix.PERF_RECORD_EXIT:
+		change.Kind = threadExited
 	default:
 		return 0
 	}

@@ -12,16 +12,16 @@ func (f *Follower) scan(now int64, visit func(Change)) {
 	alive, parents, strangers := map[int32]procfs.Proc{}, map[int32]int32{}, map[int32]bool{}
 	for _, process := range all {
 		pid := int32(process.PID)
-		if f.strangers[pid] && !f.members[pid] {
+		if f.strangers[pid] && f.members[pid] == nil {
 			strangers[pid] = true
-		} else if stat, err := process.Stat(); err == nil && stat.State != "Z" {
+		} else if stat, err := process.Stat(); err == nil && (stat.State != "Z" || stat.NumThreads > 1) {
 			alive[pid], parents[pid] = process, int32(stat.PPID)
 		}
 	}
 	for found := true; found; {
 		found = false
 		for pid, parent := range parents {
-			if !f.members[pid] && f.members[parent] {
+			if f.members[pid] == nil && f.members[parent] != nil {
 				// No Parent: it may have run another program since the fork.
 				visit(Change{Kind: Forked, Time: now, PID: pid})
 				found = true
@@ -29,7 +29,7 @@ func (f *Follower) scan(now int64, visit func(Change)) {
 		}
 	}
 	for pid := range parents {
-		strangers[pid] = !f.members[pid]
+		strangers[pid] = f.members[pid] == nil
 	}
 	f.strangers = strangers
 

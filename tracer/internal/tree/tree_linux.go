@@ -19,6 +19,11 @@ const (
 	// Mapped adds an executable Mapping, or repeats one.
 	Mapped
 	Exited
+
+	// A process has exited once all its threads have.
+	threadStarted
+	threadExited
+	leaderExited
 )
 
 // Change is one thing that happened in the tree. A process is always
@@ -48,16 +53,21 @@ type Follower struct {
 	// all but processes that have ended meanwhile.
 	Lost int64
 
-	members   map[int32]bool
+	members   map[int32]*threads
 	strangers map[int32]bool
 	held      []Change
 	nextScan  int64
 }
 
+type threads struct {
+	others     int
+	leaderGone bool
+}
+
 // Follow starts following root, which should not have started its program yet.
 // wake gets a value, if it has room, whenever there are changes.
 func Follow(root int, wake chan<- struct{}) *Follower {
-	f := &Follower{root: int32(root), members: map[int32]bool{}}
+	f := &Follower{root: int32(root), members: map[int32]*threads{}}
 	f.rings, f.Refusal = openRings(root, wake)
 	return f
 }
@@ -79,7 +89,11 @@ func (f *Follower) Changes(now int64, visit func(Change)) {
 		admit(f.held[0])
 		f.held = f.held[1:]
 	}
-	f.Lost += lost
+	if f.Lost += lost; lost > 0 {
+		for _, member := range f.members {
+			member.others = 0 // The count is spoilt, so go by the leader.
+		}
+	}
 	if lost > 0 || f.Refusal != nil && now >= f.nextScan {
 		f.scan(now, admit)
 		f.nextScan = now + pollEvery
@@ -87,19 +101,36 @@ func (f *Follower) Changes(now int64, visit func(Change)) {
 }
 
 func (f *Follower) admit(c Change, visit func(Change)) {
-	known := f.members[c.PID]
+	member := f.members[c.PID]
 	switch {
-	case c.Kind == Forked && known, c.Kind == Exited && !known:
+	case c.Kind == Forked && member != nil, c.Kind >= Exited && member == nil:
+		return
+	case c.Kind > Exited:
+		if member.take(c.Kind) {
+			f.admit(Change{Kind: Exited, Time: c.Time, PID: c.PID}, visit)
+		}
 		return
 	case c.Kind == Exited:
 		delete(f.members, c.PID)
-	case !known:
-		f.members[c.PID] = true
-		if c.Kind != Forked {
+	case member == nil || c.Kind == Executed:
+		f.members[c.PID] = &threads{}
+		if member == nil && c.Kind != Forked {
 			visit(Change{Kind: Forked, Time: c.Time, PID: c.PID})
 		}
 	}
 	visit(c)
+}
+
+func (t *threads) take(kind Kind) (allGone bool) {
+	switch kind {
+	case threadStarted:
+		t.others++
+	case threadExited:
+		t.others--
+	default:
+		t.leaderGone = true
+	}
+	return t.leaderGone && t.others <= 0
 }
 
 // Close stops following.

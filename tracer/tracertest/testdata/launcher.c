@@ -4,9 +4,11 @@
 //   sleep=MS            waits
 //   steady=MS           launches back to back
 //   bursty=MS           the same, in a fifth of every 47 ms
+//   stalling=MS         the same, but every 50th waits 10 ms for room in the queue
 //   paced=N             N rounds of a launch, a 1,000-byte copy and a synchronize, 10 ms apart
 //   thread=N            the same on another thread
 //   fork=N              the same in a forked child, after it has repeated the last sleep
+//   heir=N              the same on a thread that outlives the main one
 //   seccomp             filters out the return probes' system call, as old Docker profiles do
 //   load                loads the library, which otherwise happens first
 #include <dlfcn.h>
@@ -91,6 +93,13 @@ static void run(const char *argument)
 	} else if (sscanf(argument, "bursty=%ld", &n) == 1) {
 		for (; now_us() - start < n * 1000; usleep(37600))
 			burst(1880);
+	} else if (sscanf(argument, "stalling=%ld", &n) == 1) {
+		for (; now_us() - start < n * 1000; launches++)
+			launch(launches % 50 ? 0 : 10000000);
+	} else if (sscanf(argument, "heir=%ld", &n) == 1) {
+		pthread_t thread;
+		require(!pthread_create(&thread, NULL, paced, (void *)n), "thread");
+		pthread_exit(NULL);
 	} else if (sscanf(argument, "paced=%ld", &n) == 1) {
 		paced((void *)n);
 	} else if (sscanf(argument, "thread=%ld", &n) == 1) {
