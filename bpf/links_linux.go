@@ -43,19 +43,21 @@ func (p *Process) Links(path string) *Links {
 func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	done := make(chan struct{})
+	if l.closed {
+		close(done)
+		return done, os.ErrNotExist
+	}
 	l.probes.changing.Add(1)
 	old := l.open
 	l.open = map[point]io.Closer{}
 	switch {
 	case len(sites) == 0:
-	case l.closed:
-		err = os.ErrNotExist
 	case l.probes.multi:
 		err = l.attachMulti(sites)
 	default:
 		err = l.attachEach(sites, old)
 	}
-	done := make(chan struct{})
 	l.probes.detaching.Go(func() {
 		l.detach(old, func() {})
 		l.probes.changing.Add(-1)

@@ -61,9 +61,12 @@ func (a *Account) Affords() bool {
 		float64(last.unsampled) > fullShare*whole && float64(last.all-last.unsampled) < 2*leastShare*whole
 }
 
-// Closed takes what a window cost, all told.
+// Closed takes what a window cost, all told. An empty one says nothing of what
+// a busy one costs, and must not bring windows closer in a job's busy stretches.
 func (a *Account) Closed(cost int64) {
-	a.peakWindow = max(float64(cost), a.peakWindow*peakFade)
+	if cost > 0 {
+		a.peakWindow = max(float64(cost), a.peakWindow*peakFade)
+	}
 }
 
 // Estimated takes what counting a function exactly would have cost in the period of one window.

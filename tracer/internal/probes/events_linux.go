@@ -53,6 +53,10 @@ func (s *Source) record(r bpf.Record) {
 	switch r.Kind {
 	case bpf.Begin:
 		e.Kind = event.Begin
+		if !g.marked {
+			g.marked = true
+			s.checkFirstMark(g, r.Time)
+		}
 		if r.Activity == bpf.Backward || r.Activity == bpf.Optimizer {
 			g.wake()
 		}

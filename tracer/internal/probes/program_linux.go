@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
@@ -14,10 +13,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const (
-	maxMemoryReports = 1024
-	firstCallsWithin = 15 * time.Millisecond
-)
+const maxMemoryReports = 1024
 
 // program is what a process runs between one exec and the next.
 type program struct {
@@ -33,6 +29,7 @@ type program struct {
 	// attached is closed when the attaching asked for so far is done.
 	attached chan struct{}
 
+	marked                  bool
 	marksSpent, recordsLost int64
 	memory                  deviceMemory
 	sampler
@@ -44,15 +41,15 @@ type loaded struct {
 	base             uint64
 	placed           bool
 	always, windowed *bpf.Links
-	// fresh means that the process has mapped it itself, and live that its probes have been attached.
-	fresh bool
-	live  atomic.Bool
+	// When the process mapped it, unless it inherited it, and when its probes were on.
+	mapped int64
+	live   atomic.Int64
 }
 
-func (g *program) add(lib *library, base uint64) {
+func (g *program) add(lib *library, base uint64, now int64) {
 	i := slices.IndexFunc(g.loaded, func(l *loaded) bool { return l.library == lib })
 	if i < 0 {
-		g.loaded = append(g.loaded, &loaded{library: lib, base: base, fresh: true})
+		g.loaded = append(g.loaded, &loaded{library: lib, base: base, mapped: now})
 	} else if l := g.loaded[i]; l.base != base {
 		l.base, l.placed = base, false
 	}
@@ -116,27 +113,6 @@ func (s *Source) attach(p *process, now int64) {
 	}
 }
 
-// watchFirstCalls owns up if a library is in use as soon as its probes are on,
-// since it then most likely was before.
-func (s *Source) watchFirstCalls(g *program, l *loaded, attached <-chan struct{}) {
-	<-attached
-	l.live.Store(true)
-	time.Sleep(firstCallsWithin)
-	if slices.ContainsFunc(l.sites, func(site bpf.Site) bool { return site.Function != 0 && g.probed.Spent(site.Function) > 0 }) {
-		s.missedFirstCalls(g, l)
-	}
-}
-
-func (s *Source) missedFirstCalls(g *program, l *loaded) {
-	if l.family == cuda {
-		g.memory.missedFirst.Store(true)
-	}
-	s.problem(trace.Unmeasured{
-		What: "the first calls to " + l.name, Why: "the job used it, or ended, within moments of loading it, before probes could be on",
-		Remedy: "for exact counts, pause after loading it",
-	})
-}
-
 func (s *Source) canTimeCalls(pid int32) bool {
 	if s.probes.CanTimeCalls(int(pid)) {
 		return true
@@ -178,6 +154,7 @@ func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
 		<-before
 		_, err := l.always.Set(sites)
 		s.attachFailed(l, err)
+		l.live.CompareAndSwap(0, bpf.Now())
 	}()
 }
 
@@ -197,7 +174,7 @@ func (s *Source) endProgram(p *process, at int64) {
 		return
 	}
 	for _, l := range g.loaded {
-		if l.family == cuda && l.fresh && (!l.placed || l.always != nil && !l.live.Load()) {
+		if l.family == cuda && l.mapped != 0 && (!l.placed || l.always != nil && l.live.Load() == 0) {
 			s.missedFirstCalls(g, l)
 		}
 	}

@@ -119,7 +119,7 @@ func (s *Source) mapped(c tree.Change) {
 	if p.program == nil {
 		p.program = &program{}
 	}
-	p.program.add(lib, c.Start-c.Offset)
+	p.program.add(lib, c.Start-c.Offset, c.Time)
 }
 
 func alive(pid int32) bool {

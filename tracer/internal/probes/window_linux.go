@@ -43,7 +43,7 @@ func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) 
 		}
 		return sum
 	}
-	time.Sleep(time.Duration(w.planned - bpf.Now()))
+	sleepUntil(w.planned)
 	before, whole := spent(), true
 	for l, sites := range hot {
 		_, err := l.windowed.Set(sites)
@@ -76,7 +76,8 @@ func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) 
 	w.cost = spent() - before
 }
 
-// sleepUntil is exact, where time.Sleep may be milliseconds late with the probes still on.
+// sleepUntil is exact. time.Sleep may be milliseconds late with the probes still on,
+// and tends to end with another timer, such as the one that starts a burst of calls.
 func sleepUntil(deadline int64) {
 	if fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err == nil {
 		timer := os.NewFile(uintptr(fd), "timer")

@@ -1,0 +1,51 @@
+package probes
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Nothing can count what a job did before its probes were on. This file looks for signs that it did something.
+
+const firstCallsWithin = 15 * time.Millisecond
+
+// watchFirstCalls owns up if a library is in use as soon as its probes are on,
+// since it then most likely was before.
+func (s *Source) watchFirstCalls(g *program, l *loaded, attached <-chan struct{}) {
+	<-attached
+	time.Sleep(firstCallsWithin)
+	if slices.ContainsFunc(l.sites, func(site bpf.Site) bool { return site.Function != 0 && g.probed.Spent(site.Function) > 0 }) {
+		s.missedFirstCalls(g, l)
+	}
+}
+
+func (s *Source) missedFirstCalls(g *program, l *loaded) {
+	if l.family == cuda {
+		g.memory.missedFirst.Store(true)
+	}
+	s.problem(trace.Unmeasured{
+		What: "the first calls to " + l.name, Why: "the job used it, or ended, within moments of loading it, before probes could be on",
+		Remedy: "for exact counts, pause after loading it",
+	})
+}
+
+// checkFirstMark owns up if libtorch was slow to read, as on a cold network file
+// system, and the job was training soon after.
+func (s *Source) checkFirstMark(g *program, at int64) {
+	for _, l := range g.loaded {
+		live := l.live.Load()
+		if live == 0 {
+			live = at
+		}
+		if delay := live - l.mapped; l.family == torch && l.mapped != 0 && at-live < delay/2 {
+			s.problem(trace.Unmeasured{
+				What: "the first steps, if there were any", Why: fmt.Sprintf("reading %s took %v", l.name, time.Duration(delay).Round(100*time.Millisecond)),
+				Remedy: "keep PyTorch on a faster file system",
+			})
+		}
+	}
+}
