@@ -5,8 +5,8 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 INSTALL := cmd/internal/setup/install.sh
 LINTERS := $(GPUPROF_CACHE)/linters/bin
-# eBPF needs privilege.
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E)
+# eBPF needs privilege. Some tests build programs, so root needs Go on its PATH and a cache of its own.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)" "GOCACHE=$(GPUPROF_CACHE)/root-go-build" GOFLAGS=-buildvcs=false)
 
 export GPUPROF_TEST_TORCH := $(GPUPROF_CACHE)/torch-new
 export GPUPROF_TEST_OLDEST_TORCH := $(GPUPROF_CACHE)/torch-2.3

@@ -20,7 +20,7 @@ func probedManifest(processes int64) trace.Manifest {
 	m := manifest("node1")
 	m.Processes = processes
 	m.Hardware = trace.Hardware{Kernel: "6.12.0", Arch: "amd64", CPUs: 64, Driver: new("570.86")}
-	m.Sources = map[string]string{"processes": "ebpf", "probes": "ebpf (uprobe-multi)", "gpu": "nvml"}
+	m.Sources = map[string]string{"processes": "perf events", "probes": "ebpf (uprobe-multi)", "gpu": "nvml"}
 	m.DeviceMemory = []trace.DeviceMemory{{PID: 100, LiveBytes: new(int64(2 << 30)), PeakBytes: new(int64(58 << 30))}}
 	m.Overhead = trace.Overhead{
 		BudgetPct: new(1.0), ProbePct: new(0.62), PeakProbePct: new(0.91), UnsampledPct: new(0.08),
