@@ -22,10 +22,12 @@ type Manifest struct {
 	Exit *Exit `json:"exit"`
 
 	Hardware Hardware `json:"hardware"`
-	// Sources maps what was measured ("processes", "probes", "gpu") to how.
+	// Sources maps what was measured ("processes", "probes", "gpu", "host") to how.
 	Sources      map[string]string `json:"sources"`
 	Processes    int64             `json:"processes"`
 	DeviceMemory []DeviceMemory    `json:"device_memory"`
+	// GPUs lists the cards that turned out to be the job's.
+	GPUs []JobGPU `json:"gpus"`
 	// Losses counts what was dropped, by cause.
 	Losses     map[string]int64 `json:"losses"`
 	Unmeasured []Unmeasured     `json:"unmeasured"`
@@ -40,14 +42,6 @@ type Exit struct {
 	WallNS      int64   `json:"wall_ns"`
 	CPUNS       int64   `json:"cpu_ns"`
 	MaxRSSBytes int64   `json:"max_rss_bytes"`
-}
-
-// Hardware describes the node.
-type Hardware struct {
-	Kernel string  `json:"kernel"`
-	Arch   string  `json:"arch"`
-	CPUs   int     `json:"cpus"`
-	Driver *string `json:"driver"`
 }
 
 // DeviceMemory is what one process took from the CUDA driver's allocators.

@@ -84,7 +84,9 @@ func (r *Run) Scan(visit func(Rows)) []error {
 	damaged = append(damaged, scanTable(r.dir, layout.Spans, func(rows []Span) { visit(Rows{Spans: rows}) })...)
 	damaged = append(damaged, scanTable(r.dir, layout.Calls, func(rows []Call) { visit(Rows{Calls: rows}) })...)
 	damaged = append(damaged, scanTable(r.dir, layout.Windows, func(rows []Window) { visit(Rows{Windows: rows}) })...)
-	return append(damaged, scanTable(r.dir, layout.GPU, func(rows []GPU) { visit(Rows{GPU: rows}) })...)
+	damaged = append(damaged, scanTable(r.dir, layout.GPU, func(rows []GPU) { visit(Rows{GPU: rows}) })...)
+	damaged = append(damaged, scanTable(r.dir, layout.Host, func(rows []Host) { visit(Rows{Host: rows}) })...)
+	return append(damaged, scanTable(r.dir, layout.Ports, func(rows []Port) { visit(Rows{Ports: rows}) })...)
 }
 
 func scanTable[T any](dir, table string, visit func([]T)) (damaged []error) {

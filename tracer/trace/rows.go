@@ -48,6 +48,7 @@ type Step struct {
 	Synchronized   *bool     `parquet:"synchronized"`
 	ProbeCostNS    *int64    `parquet:"probe_cost_ns"`
 	SamplingCostNS *int64    `parquet:"sampling_cost_ns"`
+	GPUUse
 }
 
 // Phase is one of a step's phases.
@@ -74,6 +75,7 @@ type Span struct {
 	Kind       string    `parquet:"kind,dict"`
 	StepKind   *string   `parquet:"step_kind,dict"`
 	Step       *int64    `parquet:"step"`
+	GPUUse
 }
 
 // Call is a row of the calls table: a process's calls to one function in one
@@ -114,30 +116,13 @@ type Window struct {
 	EstimatedCount float64   `parquet:"estimated_count"`
 }
 
-// GPU is a row of the gpu table: a sample of a card, taken at Time and
-// covering the IntervalNS before it.
-type GPU struct {
-	Origin
-	Time             time.Time `parquet:"time,timestamp(microsecond)"`
-	IntervalNS       int64     `parquet:"interval_ns"`
-	UUID             string    `parquet:"uuid,dict"`
-	Name             *string   `parquet:"name,dict"`
-	BusyPct          *float64  `parquet:"busy_pct"`
-	SMActivePct      *float64  `parquet:"sm_active_pct"`
-	SMOccupancyPct   *float64  `parquet:"sm_occupancy_pct"`
-	TensorActivePct  *float64  `parquet:"tensor_active_pct"`
-	DRAMActivePct    *float64  `parquet:"dram_active_pct"`
-	PowerW           *float64  `parquet:"power_w"`
-	PowerLimitW      *float64  `parquet:"power_limit_w"`
-	MemoryUsedBytes  *int64    `parquet:"memory_used_bytes"`
-	MemoryTotalBytes *int64    `parquet:"memory_total_bytes"`
-}
-
-// Rows is a batch of rows. Each process's and each card's are in time order.
+// Rows is a batch of rows. Those of each process, card, node and port are in time order.
 type Rows struct {
 	Steps   []Step
 	Spans   []Span
 	Calls   []Call
 	Windows []Window
 	GPU     []GPU
+	Host    []Host
+	Ports   []Port
 }

@@ -18,7 +18,7 @@ var (
 	callsInEachPhase = workload{title: "Calls in each phase", loop: "calls_in_each_phase", ranks: 1, cuda: stepped, turn: 10}
 
 	tablesByStep   = []string{"steps", "spans", "calls"}
-	tablesBySecond = []string{"windows", "gpu"}
+	tablesBySecond = []string{"windows", "gpu", "host", "ports"}
 )
 
 // footprint is what a stretch of a run added to each table.

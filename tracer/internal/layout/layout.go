@@ -16,10 +16,12 @@ const (
 	Calls   = "calls"
 	Windows = "windows"
 	GPU     = "gpu"
+	Host    = "host"
+	Ports   = "ports"
 )
 
 // Tables lists every table.
-var Tables = []string{Steps, Spans, Calls, Windows, GPU}
+var Tables = []string{Steps, Spans, Calls, Windows, GPU, Host, Ports}
 
 const (
 	// RunID is the file whose exclusive creation claims a directory for a run.

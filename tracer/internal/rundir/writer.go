@@ -45,6 +45,8 @@ type Writer struct {
 	calls   table[trace.Call]
 	windows table[trace.Window]
 	gpu     table[trace.GPU]
+	host    table[trace.Host]
+	ports   table[trace.Port]
 
 	queue    chan trace.Rows
 	done     chan struct{}
@@ -75,6 +77,8 @@ func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w.calls = newTable[trace.Call](w, layout.Calls, otherPolicy)
 	w.windows = newTable[trace.Window](w, layout.Windows, otherPolicy)
 	w.gpu = newTable[trace.GPU](w, layout.GPU, otherPolicy)
+	w.host = newTable[trace.Host](w, layout.Host, otherPolicy)
+	w.ports = newTable[trace.Port](w, layout.Ports, otherPolicy)
 	w.SetManifest(manifest)
 	return w
 }
@@ -99,7 +103,7 @@ func (w *Writer) Add(rows trace.Rows) {
 }
 
 func count(rows trace.Rows) int {
-	return len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU)
+	return len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU) + len(rows.Host) + len(rows.Ports)
 }
 
 // SetManifest sets what the next publication of the manifest says.
@@ -133,7 +137,7 @@ func (w *Writer) WriteReport(text []byte) {
 }
 
 func (w *Writer) tables() []flusher {
-	return []flusher{&w.steps, &w.spans, &w.calls, &w.windows, &w.gpu}
+	return []flusher{&w.steps, &w.spans, &w.calls, &w.windows, &w.gpu, &w.host, &w.ports}
 }
 
 func (w *Writer) run() {
@@ -165,7 +169,7 @@ func (w *Writer) run() {
 
 func (w *Writer) store(rows trace.Rows) {
 	w.check(cmp.Or(w.steps.add(rows.Steps), w.spans.add(rows.Spans), w.calls.add(rows.Calls),
-		w.windows.add(rows.Windows), w.gpu.add(rows.GPU)))
+		w.windows.add(rows.Windows), w.gpu.add(rows.GPU), w.host.add(rows.Host), w.ports.add(rows.Ports)))
 }
 
 func (w *Writer) flush(force bool) {
