@@ -7,27 +7,10 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
-
-// metricCount is the number of columns that are averaged.
-const metricCount = 7
-
-// values has one figure for each such column.
-type values [metricCount]*float64
-
-func valuesOf(row *trace.GPU) values {
-	return values{
-		row.BusyPct, row.SMActivePct, row.SMOccupancyPct, row.TensorActivePct, row.DRAMActivePct,
-		row.PowerW, row.PowerLimitW,
-	}
-}
-
-func (v values) fill(g *figures.GPU) {
-	g.BusyPct, g.SMActivePct, g.SMOccupancyPct, g.TensorActivePct, g.DRAMActivePct = v[0], v[1], v[2], v[3], v[4]
-	g.PowerW, g.PowerLimitW = v[5], v[6]
-}
 
 // Summary accumulates samples. Its zero value is empty.
 type Summary struct {
@@ -39,7 +22,7 @@ type cardID struct{ host, uuid string }
 type card struct {
 	name                    *string
 	memoryPeak, memoryTotal *int64
-	history                 history
+	history                 series.Series
 }
 
 // Add takes a sample, in any order.
@@ -58,8 +41,7 @@ func (s *Summary) Add(row *trace.GPU) {
 	}
 	c.memoryPeak = stats.Larger(c.memoryPeak, row.MemoryUsedBytes)
 	c.memoryTotal = stats.Larger(c.memoryTotal, row.MemoryTotalBytes)
-	end := row.Time.UnixMicro()
-	c.history.add(span{end - max(row.IntervalNS/1000, 1), end}, valuesOf(row))
+	c.history.Add(series.Before(row.Time, row.IntervalNS), row.BusyPct, row.SMActivePct, row.SMOccupancyPct, row.TensorActivePct, row.DRAMActivePct, row.PowerW, row.PowerLimitW)
 }
 
 // Figures gives each card's means between two times, or over the whole run if
@@ -71,12 +53,13 @@ func (s *Summary) Figures(steadyFrom, steadyTo time.Time) []figures.GPU {
 			Host: id.host, UUID: id.uuid, Name: c.name, Window: figures.Steady,
 			MemoryPeakBytes: c.memoryPeak, MemoryTotalBytes: c.memoryTotal,
 		}
-		means, found := c.history.means(span{steadyFrom.UnixMicro(), steadyTo.UnixMicro()})
-		if !found {
-			g.Window = figures.WholeRun
-			means, _ = c.history.means(c.history.whole)
+		sums := c.history.Within(series.Between(steadyFrom, steadyTo))
+		if sums == nil {
+			g.Window, sums = figures.WholeRun, c.history.Whole()
 		}
-		means.fill(&g)
+		for v, mean := range []**float64{&g.BusyPct, &g.SMActivePct, &g.SMOccupancyPct, &g.TensorActivePct, &g.DRAMActivePct, &g.PowerW, &g.PowerLimitW} {
+			*mean = sums.Mean(v)
+		}
 		gpus = append(gpus, g)
 	}
 	slices.SortFunc(gpus, func(a, b figures.GPU) int {
