@@ -104,6 +104,7 @@ func rankOf(pid int32) *int32 { return job.Rank(environOf(pid)) }
 func (r *Recorder) deliver(windows []trace.Window) {
 	rows := r.builder.Take()
 	rows.Windows, rows.GPU = windows, r.gpu.Take()
+	r.gpuUse.Attach(rows, r.gpu.CardsOf)
 	r.trained = r.trained || len(rows.Steps) > 0
 	r.writer.Add(rows)
 	r.opts.OnRows(rows)

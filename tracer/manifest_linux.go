@@ -51,7 +51,8 @@ func (r *Recorder) describe() trace.Manifest {
 	if cards.Source != "" {
 		m.Sources["gpu"] = cards.Source
 	}
-	m.Hardware.Driver, m.Losses["gpu_samples_dropped"] = cards.Driver, cards.Dropped
+	m.Hardware.Driver, m.Hardware.Accelerators = cards.Inventory.Driver, append([]trace.Accelerator{}, cards.Inventory.Cards...)
+	m.GPUs, m.Losses["gpu_samples_dropped"] = cards.GPUs, cards.Dropped
 	m.Unmeasured = append(m.Unmeasured, cards.Unmeasured...)
 	m.Overhead.RecorderCPUNS, m.Overhead.RecorderMaxRSSBytes = ownUsage()
 	return m

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
@@ -33,6 +34,10 @@ type Options struct {
 	Probes string
 	// Budget is the fraction of any thread's time that probes may take.
 	Budget float64
+	// GPUs names the job's cards as --gpus does, or is empty to find them.
+	GPUs string
+	// DCGMExporter is the address of one, or empty.
+	DCGMExporter string
 	// GPUSampler is a command that calls ServeGPU on its standard input and output.
 	GPUSampler []string
 	// OnRows sees every row, and must not change it. Warn gets a line for the
@@ -55,6 +60,7 @@ type Recorder struct {
 	probes   *probes.Source
 	noProbes error
 	gpu      *gpu.Sampler
+	gpuUse   gpuuse.Samples
 	builder  *steps.Builder
 	writer   *rundir.Writer
 
@@ -77,21 +83,26 @@ func Start(opts Options) (*Recorder, error) {
 	epoch := r.manifest.StartedAt.Add(-time.Duration(r.manifest.StartedMonotonicNS))
 	r.builder = steps.NewBuilder(origin, epoch)
 
+	var err error
+	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
+	if err != nil {
+		return nil, err
+	}
 	if opts.Probes != "off" {
 		r.probes, r.noProbes = probes.Start(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Emit: r.builder.Add})
 	}
 	if opts.Probes == "ebpf" && r.noProbes != nil {
+		r.gpu.Close()
 		why, remedy := explainNoProbes(r.noProbes)
 		return nil, fmt.Errorf("--probes ebpf cannot work: %s; %s, or use --probes auto", why, remedy)
 	}
-	var err error
 	// A full disk only warns, which the writer does when it finds the same.
 	if r.unclaim, err = rundir.Claim(opts.Dir, r.opts.RunID); err != nil && !rundir.IsFull(err) {
+		r.gpu.Close()
 		r.Close()
 		return nil, err
 	}
 	r.tree = tree.Follow(opts.PID, r.wake)
-	r.gpu = gpu.Start(gpu.Options{Command: opts.GPUSampler, Origin: origin, Epoch: epoch, Interval: time.Second})
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(), opts.Warn)
 	go r.run()
 	return r, nil

@@ -23,13 +23,15 @@ func recordingCommands() []*cli.Command {
 		{
 			Name:            "run",
 			Usage:           "profile a command, and exit as it did",
-			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|off] [--budget 1%] -- COMMAND...",
+			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|off] [--budget 1%] [--gpus LIST] -- COMMAND...",
 			HideHelpCommand: true,
 			OnUsageError:    usageError(exitNotStarted),
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the run to `DIR`", DefaultText: "gpuprof-DATE-TIME-XXXX", EnvVars: []string{"GPUPROF_OUTPUT"}},
 				&cli.StringFlag{Name: "probes", Value: "auto", Usage: "`SOURCE` of steps and calls: auto, ebpf or off", EnvVars: []string{"GPUPROF_PROBES"}},
 				&cli.StringFlag{Name: "budget", Value: "1%", Usage: "`SHARE` of any thread's time that probes may take; 100% traces every call", EnvVars: []string{"GPUPROF_BUDGET"}},
+				&cli.StringFlag{Name: "gpus", Usage: "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none", DefaultText: "those it uses or is given", EnvVars: []string{"GPUPROF_GPUS"}},
+				&cli.StringFlag{Name: "dcgm-exporter", Usage: "`URL` of this node's dcgm-exporter, for work figures on cards before Hopper", EnvVars: []string{"GPUPROF_DCGM_EXPORTER"}},
 				&cli.StringFlag{Name: "run-id", Usage: "`ID` under which several commands record into one directory", DefaultText: "random", EnvVars: []string{"GPUPROF_RUN_ID"}},
 			},
 			Action: func(c *cli.Context) error {
@@ -69,7 +71,10 @@ func run(c *cli.Context) error {
 }
 
 func parseRequest(c *cli.Context) (recorder.Request, error) {
-	request := recorder.Request{Command: c.Args().Slice(), Dir: c.String("output"), RunID: c.String("run-id"), Probes: c.String("probes")}
+	request := recorder.Request{
+		Command: c.Args().Slice(), Dir: c.String("output"), RunID: c.String("run-id"), Probes: c.String("probes"),
+		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"),
+	}
 	percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(c.String("budget"), "%")), 64)
 	switch {
 	case len(request.Command) == 0:

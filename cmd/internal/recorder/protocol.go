@@ -18,12 +18,14 @@ const (
 
 // Request is the launcher's first message. Its fields are those of tracer.Options.
 type Request struct {
-	PID     int
-	Command []string
-	Dir     string
-	RunID   string
-	Probes  string
-	Budget  float64
+	PID          int
+	Command      []string
+	Dir          string
+	RunID        string
+	Probes       string
+	Budget       float64
+	GPUs         string
+	DCGMExporter string
 }
 
 // ending is its second and last. With no Exit, the job never started.

@@ -40,7 +40,8 @@ func Serve() error {
 	summary := report.New()
 	recorder, err := tracer.Start(tracer.Options{
 		PID: request.PID, Command: request.Command, Dir: request.Dir, RunID: request.RunID, Probes: request.Probes, Budget: request.Budget,
-		GPUSampler: []string{ownBinary, SamplerCommand}, OnRows: summary.Add, Warn: func(line string) { send(reply{Warning: line}) },
+		GPUs: request.GPUs, DCGMExporter: request.DCGMExporter, GPUSampler: []string{ownBinary, SamplerCommand},
+		OnRows: summary.Add, Warn: func(line string) { send(reply{Warning: line}) },
 	})
 	if err != nil {
 		send(reply{Refusal: err.Error()})

@@ -4,7 +4,6 @@ package gpu
 
 import (
 	"encoding/json"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,97 +14,81 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 const (
 	firstCard = "CUDA_VISIBLE_DEVICES=0"
-	allGPM    = "SM active, SM occupancy, tensor active, DRAM active"
+	allWork   = "SM active, SM occupancy, tensor active, DRAM active"
 )
 
-var withoutGPM = ourFigures("sm", "occupancy", "tensor", "dram")
+func withFault(f tracertest.Fault) tracertest.Card {
+	c := ourCard()
+	c.Fault = f
+	return c
+}
 
 func TestFaultyCardGivesNullsAndOneReason(t *testing.T) {
 	t.Parallel()
+	impossible := ourCard()
+	impossible.DRAMActivePct, impossible.MemoryUsedBytes = 101, -1
 	for name, test := range map[string]struct {
-		spoil     func(*tracertest.Card)
-		want      map[string]float64
+		card      tracertest.Card
+		want      columns
 		what, why string
 	}{
-		"NaN":          {fault(tracertest.NaN, 0), ourFigures("sm"), "SM active", "NaN"},
-		"metric error": {fault(tracertest.MetricError, 0), ourFigures("tensor"), "tensor active", "not supported"},
-		"GPM error":    {fault(tracertest.GPMError, 0), withoutGPM, allGPM, "error 999"},
-		"no GPM":       {fault(tracertest.NoGPM, 0), withoutGPM, allGPM, "no GPM"},
-		"lost":         {fault(tracertest.Lost, 1), nil, everything, "lost"},
-		"MIG":          {fault(tracertest.MIG, 0), nil, everything, "MIG"},
-		"out of range": {
-			func(c *tracertest.Card) { c.DRAMActivePct, c.MemoryUsedBytes = 101, -1 },
-			ourFigures("dram", "used"), "DRAM active, GPU memory used", "impossible",
-		},
+		"NaN":          {withFault(tracertest.NaN), ourFigures("sm_active"), "SM active", "NaN"},
+		"metric error": {withFault(tracertest.MetricError), ourFigures("tensor"), "tensor active", "not supported"},
+		"GPM error":    {withFault(tracertest.GPMError), ourFigures(work...), allWork, "error 999"},
+		"no GPM":       {withFault(tracertest.NoGPM), ourFigures(work...), allWork, "no GPM"},
+		"out of range": {impossible, ourFigures("dram", "memory_used"), "DRAM active, GPU memory", "impossible"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ours := ourCard()
-			test.spoil(&ours)
-			s := startJob(t, serveWith(tracertest.NVML(t, ours)), firstCard)
-			if got := figures(awaitRows(t, s, 2)[1]); !maps.Equal(got, test.want) {
-				t.Errorf("figures = %v, want %v", got, test.want)
-			}
+			s := startJob(t, serveWith(tracertest.NVML(t, test.card)), firstCard)
+			awaitFigures(t, s, test.want)
 			awaitReason(t, s, test.what, test.why)
 		})
 	}
 }
 
-func fault(f tracertest.Fault, healthySamples int) func(*tracertest.Card) {
-	return func(c *tracertest.Card) { c.Fault, c.HealthySamples = f, healthySamples }
-}
-
-func TestMIGInstanceNeverHasItsParentsFigures(t *testing.T) {
-	t.Parallel()
-	parent := ourCard()
-	parent.Fault, parent.PIDFile = tracertest.MIG, pidFile(t, "4242")
-	s := startJob(t, serveWith(tracertest.NVML(t, parent)), "CUDA_VISIBLE_DEVICES=MIG-slice")
-	for _, row := range awaitRows(t, s, 2) {
-		if row.UUID != "MIG-slice" || len(figures(row)) > 0 {
-			t.Errorf("%s has %v", row.UUID, figures(row))
-		}
-	}
-	awaitReason(t, s, everything, "MIG")
-}
-
 func TestMissingSymbolCostsOnlyItsFigures(t *testing.T) {
 	t.Parallel()
 	withReserve := ourFigures()
-	withReserve["used"] += 512 << 20
+	withReserve["memory_used_bytes"] = int64(30<<30 + 512<<20)
 	for symbol, test := range map[string]struct {
-		want map[string]float64 // nil for no rows
+		want columns // nil for no rows
 		what string
 	}{
-		"nvmlInit_v2":                             {nil, everything},
-		"nvmlDeviceGetCount_v2":                   {nil, everything},
-		"nvmlDeviceGetHandleByIndex_v2":           {nil, everything},
-		"nvmlDeviceGetUUID":                       {nil, everything},
-		"nvmlSystemGetDriverVersion":              {ourFigures(), ""},
-		"nvmlDeviceGetName":                       {ourFigures(), ""},
-		"nvmlDeviceGetMigMode":                    {ourFigures(), ""},
+		"nvmlInit_v2":                             {nil, why.Everything},
+		"nvmlDeviceGetCount_v2":                   {nil, why.Everything},
+		"nvmlDeviceGetHandleByIndex_v2":           {nil, why.Everything},
+		"nvmlDeviceGetUUID":                       {nil, why.Everything},
+		"nvmlSystem*; *GetName; *Mig*; *Minor*":   {ourFigures(), ""},
+		"*Fabric*; *NvLink*; *PciInfo*; *Cuda*":   {ourFigures(), ""},
 		"nvmlDeviceGetComputeRunningProcesses_v3": {ourFigures(), ""},
-		"nvmlDeviceGetUtilizationRates":           {ourFigures("busy"), "GPU busy"},
-		"nvmlDeviceGetPowerUsage":                 {ourFigures("power"), "GPU power"},
-		"nvmlDeviceGetEnforcedPowerLimit":         {ourFigures("limit"), "GPU power limit"},
-		"nvmlDeviceGetMemoryInfo":                 {ourFigures("total"), "GPU memory size"},
+		"nvmlDeviceGetCurrentClocksEventReasons":  {ourFigures(), ""},
+		"nvmlDeviceGetUtilizationRates":           {ourFigures("busy", "memory_busy"), "GPU busy, memory busy"},
+		"*Power*; *Energy*":                       {ourFigures("power", "energy"), "GPU power, power limit, energy"},
+		"*Ecc*; *Remapped*; *Replay*":             {ourFigures("ecc", "remap", "pcie_replays"), "ECC errors, remapped rows, PCIe replays"},
+		"*Temperature; *FieldValues; *Clock*":     {ourFigures("temp", "memory_temp", "sm_clock", "throttle"), "GPU temperature, memory temperature, SM clock, throttling"},
+		"nvmlDeviceGetMemoryInfo":                 {ourFigures("memory_total"), "GPU memory size"},
 		"nvmlDeviceGetMemoryInfo_v2":              {withReserve, ""},
-		"nvmlGpm*":                                {withoutGPM, allGPM},
-		"nvmlGpmSampleAlloc":                      {withoutGPM, allGPM},
-		"nvmlGpmSampleGet":                        {withoutGPM, allGPM},
-		"nvmlGpmMetricsGet":                       {withoutGPM, allGPM},
+		"nvmlEventSetCreate":                      {ourFigures("xids"), "Xids"},
+		"nvmlEventSetWait_v2":                     {ourFigures("xids"), "Xids"},
+		"nvmlGpm*":                                {ourFigures(work...), allWork},
+		"nvmlGpmSampleAlloc":                      {ourFigures(work...), allWork},
+		"nvmlGpmSampleGet":                        {ourFigures(work...), allWork},
+		"nvmlGpmMetricsGet":                       {ourFigures(work...), allWork},
 	} {
 		t.Run(symbol, func(t *testing.T) {
 			t.Parallel()
 			s := startJob(t, serveWith(tracertest.NVMLWithout(t, symbol, ourCard())), "CUDA_VISIBLE_DEVICES=GPU-ours")
 			if test.want != nil {
-				if got := figures(awaitRows(t, s, 1)[0]); !maps.Equal(got, test.want) {
-					t.Errorf("figures = %v, want %v", got, test.want)
-				}
+				awaitFigures(t, s, test.want)
 			}
 			if test.what != "" {
 				awaitReason(t, s, test.what, "too old")
@@ -123,51 +106,59 @@ func TestNoSourceGivesAReason(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(broken, "libnvidia-ml.so.1"), nil, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	for why, command := range map[string][]string{
+	for cause, command := range map[string][]string{
 		"no NVIDIA driver": serveWith(nil, broken),
 		"did not start":    {filepath.Join(broken, "missing")},
 		"no command":       nil,
 		"exited early":     {"true"},
 	} {
 		s := startJob(t, command, firstCard)
-		awaitReason(t, s, everything, why)
-		if status := s.Status(); status.Source != "" || status.Driver != nil || len(s.Take()) > 0 {
-			t.Errorf("%s: status %+v", why, status)
+		awaitReason(t, s, why.Everything, cause)
+		if status := s.Status(); status.Source != "" || status.Inventory.Driver != nil || len(s.Take()) > 0 {
+			t.Errorf("%s: status %+v", cause, status)
 		}
 	}
 }
 
-// startFailing samples a card that gives one sample and then has the fault.
-// The function that it returns reports whether the subprocess is gone.
+// startFailing samples two cards, the first of which has the fault after a
+// sample. The function that it returns reports whether the first subprocess is gone.
 func startFailing(t *testing.T, f tracertest.Fault, pollTimeout time.Duration) (*Sampler, func() bool) {
-	ours := ourCard()
-	ours.Fault, ours.HealthySamples = f, 1
+	env, dir := tracertest.NVML(t, ourCard(), tracertest.Card{})
 	written := pidFile(t, "")
-	command := slices.Concat([]string{"sh", "-c", `echo $$ >"$0"; exec "$@"`, written}, serveWith(tracertest.NVML(t, ours)))
-	limits := defaultLimits
-	limits.pollTimeout = pollTimeout
-	s := start(options(command), limits)
-	t.Cleanup(s.Close)
-	s.AddProcess(jobPID, []string{firstCard})
-	if got := figures(awaitRows(t, s, 1)[0]); !maps.Equal(got, ourFigures()) {
-		t.Errorf("figures before the fault = %v", got)
-	}
+	command := slices.Concat([]string{"sh", "-c", `echo $$ >>"$0"; exec "$@"`, written}, serveWith(env, dir))
+	l := testLimits()
+	l.pollTimeout = pollTimeout
+	s := startWith(t, options(command), l, "CUDA_VISIBLE_DEVICES=0,1")
+	awaitRows(t, s, 2)
+	tracertest.SetCards(t, env, withFault(f), tracertest.Card{BusyPct: 11})
 	text, _ := os.ReadFile(written)
-	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	pid, err := strconv.Atoi(strings.Fields(string(text))[0])
 	if err != nil {
 		t.Fatal(err)
 	}
 	return s, func() bool { return syscall.Kill(pid, 0) == syscall.ESRCH }
 }
 
-func TestHangOrCrashEndsOnlyTheSubprocess(t *testing.T) {
+func TestAFailingCardCostsOnlyItsOwnSamples(t *testing.T) {
 	t.Parallel()
-	for f, why := range map[tracertest.Fault]string{tracertest.Hang: "hung for 2s", tracertest.Crash: "crashed"} {
+	for f, cause := range map[tracertest.Fault]string{tracertest.Hang: "hung for 2s", tracertest.Crash: "crashed", tracertest.Lost: "lost"} {
 		t.Run(string(f), func(t *testing.T) {
 			t.Parallel()
 			s, gone := startFailing(t, f, 2*time.Second)
-			awaitReason(t, s, "later GPU samples", why)
-			eventually(t, s, "end of the subprocess", gone)
+			awaitReason(t, s, "later GPU samples (GPU-ours)", cause)
+			s.Take()
+			rows := awaitRows(t, s, 4)
+			for _, row := range rows {
+				if row.UUID == "GPU-ours" && len(figures(row)) > 0 {
+					t.Errorf("the failed card has %v", figures(row))
+				}
+			}
+			if !slices.ContainsFunc(rows, func(row trace.GPU) bool { return figures(row)["busy_pct"] == 11.0 }) {
+				t.Error("the other card has no later sample")
+			}
+			if f != tracertest.Lost {
+				eventually(t, s, "end of the subprocess", gone)
+			}
 		})
 	}
 }
@@ -186,7 +177,7 @@ func TestCloseDoesNotWaitForAHungCall(t *testing.T) {
 
 func TestServeEndsWithItsInputDuringAHang(t *testing.T) {
 	t.Parallel()
-	argv := serveWith(tracertest.NVML(t, tracertest.Card{Fault: tracertest.Hang}))
+	argv := serveWith(tracertest.NVML(t, withFault(tracertest.Stuck)))
 	cmd := exec.Command(argv[0], argv[1:]...)
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
@@ -195,20 +186,17 @@ func TestServeEndsWithItsInputDuringAHang(t *testing.T) {
 	}
 	defer time.AfterFunc(30*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
 
-	request := job{Views: []view{viewOf([]string{firstCard})}}
-	replies := json.NewDecoder(out)
-	var answer reply
-	_ = json.NewEncoder(in).Encode(request)
-	if err := replies.Decode(&answer); err != nil || !answer.NewCards {
-		t.Errorf("first reply %+v, %v", answer, err)
-	}
 	for range 3 {
-		time.Sleep(shortestInterval)
-		_ = json.NewEncoder(in).Encode(request)
+		_ = json.NewEncoder(in).Encode(driver.Request{})
+	}
+	messages := json.NewDecoder(out)
+	var message driver.Message
+	if err := messages.Decode(&message); err != nil || message.Touching == nil {
+		t.Errorf("first message %+v, %v", message, err)
 	}
 	_ = in.Close()
-	if replies.Decode(&answer) == nil {
-		t.Errorf("a hung card answered %+v", answer)
+	if messages.Decode(&message) == nil {
+		t.Errorf("a hung card answered %+v", message)
 	}
 	if err := cmd.Wait(); err != nil {
 		t.Error(err)

@@ -2,13 +2,53 @@
 
 package gpu
 
-import "github.com/gpuprof/gpuprof/tracer/trace"
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// listTimeout is short of the sampler's, since someone is waiting.
+const listTimeout = 20 * time.Second
 
 // Inventory is what NVML says of the node's cards. It leaves out what sysfs
 // knows: NUMANode and NearestNIC.
 type Inventory struct {
 	Driver *string
-	Cards  []trace.Accelerator
+	// Cards has no more than the Index of one that does not answer.
+	Cards []trace.Accelerator
 	// Failure is why NVML gave no cards, or not all of them.
 	Failure *trace.Unmeasured
+}
+
+// List asks NVML for its cards, through a command that runs Serve.
+func List(ctx context.Context, command []string) Inventory {
+	server := supervisor{command: command, startTimeout: listTimeout, timeout: listTimeout}
+	defer server.close()
+	reply, err := server.ask(ctx, driver.Request{Inventory: true})
+	if err != nil && ctx.Err() != nil {
+		err = why.New("NVML did not answer in time", why.CheckCard)
+	}
+	if err != nil {
+		return Inventory{Failure: new(why.Explain(why.Everything, err))}
+	}
+	return inventoryOf(reply, server.avoided)
+}
+
+func inventoryOf(reply *driver.Reply, avoided map[int]error) Inventory {
+	inventory := Inventory{Driver: reply.Driver, Cards: reply.Inventory}
+	for _, device := range reply.Devices {
+		if device.Problem != nil && inventory.Failure == nil {
+			err := avoided[device.Index]
+			if err == nil {
+				err = *device.Problem
+			}
+			inventory.Failure = new(why.Explain(fmt.Sprintf("GPU %d", device.Index), err))
+		}
+	}
+	return inventory
 }

@@ -4,13 +4,17 @@ package gpu
 
 import (
 	"fmt"
+	"maps"
+	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -37,12 +41,26 @@ func serveWith(env []string, dir string) []string {
 }
 
 func options(command []string) Options {
-	return Options{Command: command, Origin: origin, Epoch: time.Now().Add(-monotonic()), Interval: shortestInterval}
+	return Options{Command: command, Origin: origin, Epoch: time.Now().Add(-driver.Now()), Interval: shortestInterval}
+}
+
+func testLimits() limits {
+	l := defaultLimits
+	l.scrapeEvery, l.inContainer = 50*time.Millisecond, func() bool { return false }
+	return l
 }
 
 // startJob samples a job of one process.
 func startJob(t *testing.T, command []string, environ ...string) *Sampler {
-	s := Start(options(command))
+	return startWith(t, options(command), testLimits(), environ...)
+}
+
+func startWith(t *testing.T, opts Options, l limits, environ ...string) *Sampler {
+	t.Helper()
+	s, err := start(opts, l)
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(s.Close)
 	s.AddProcess(jobPID, environ)
 	return s
@@ -51,40 +69,76 @@ func startJob(t *testing.T, command []string, environ ...string) *Sampler {
 func ourCard() tracertest.Card {
 	return tracertest.Card{
 		UUID: "GPU-ours", Name: "Stand-in H100",
-		BusyPct: 92, SMActivePct: 69, SMOccupancyPct: 31.5, TensorActivePct: 44, DRAMActivePct: 27,
+		BusyPct: 92, MemoryBusyPct: 38, SMActivePct: 69, SMOccupancyPct: 31.5, TensorActivePct: 44, DRAMActivePct: 27,
 		PowerW: 512.5, PowerLimitW: 650, MemoryUsedBytes: 30 << 30, MemoryTotalBytes: 80 << 30,
+		TemperatureC: 61, MemoryTemperatureC: 72, SMClockMHz: 1755, ClockReasons: 0x1 | 0x4 | 0x40,
+		ECCCorrected: 900, ECCUncorrected: 5, RemappedRows: 2, PCIeReplays: 40,
+		PCIeTXMiBPerS: 100, PCIeRXMiBPerS: 2000, NVLinkTXMiBPerS: 30_000, NVLinkRXMiBPerS: 40_000,
 	}
 }
 
-// ourFigures is a sample of ourCard, less the figures named.
-func ourFigures(less ...string) map[string]float64 {
-	all := map[string]float64{
-		"busy": 92, "sm": 69, "occupancy": 31.5, "tensor": 44, "dram": 27,
-		"power": 512.5, "limit": 650, "used": 30 << 30, "total": 80 << 30,
+type columns = map[string]any
+
+var work = workColumns[:]
+
+// ourFigures is a sample of ourCard, less the columns that start with any of less.
+func ourFigures(less ...string) columns {
+	all := columns{
+		"busy_pct": 92.0, "memory_busy_pct": 38.0,
+		"sm_active_pct": 69.0, "sm_occupancy_pct": 31.5, "tensor_active_pct": 44.0, "dram_active_pct": 27.0,
+		"power_w": 512.5, "power_limit_w": 650.0, "energy_j": 512.5, "memory_used_bytes": int64(30 << 30), "memory_total_bytes": int64(80 << 30),
+		"temperature_c": 61.0, "memory_temperature_c": 72.0, "sm_clock_mhz": 1755.0, "throttle_reasons": "power_cap,hw_thermal",
+		"xids": "", "ecc_corrected": int64(0), "ecc_uncorrected": int64(0), "remapped_rows": int64(2), "remap_state": "none", "pcie_replays": int64(0),
+		"pcie_tx_bytes_per_s": 100.0 * (1 << 20), "pcie_rx_bytes_per_s": 2000.0 * (1 << 20),
+		"nvlink_tx_bytes_per_s": 30_000.0 * (1 << 20), "nvlink_rx_bytes_per_s": 40_000.0 * (1 << 20),
 	}
-	for _, name := range less {
-		delete(all, name)
-	}
+	maps.DeleteFunc(all, func(column string, _ any) bool {
+		return slices.ContainsFunc(less, func(prefix string) bool { return strings.HasPrefix(column, prefix) })
+	})
 	return all
 }
 
-// figures returns those of a row that are not null.
-func figures(row trace.GPU) map[string]float64 {
-	found := map[string]float64{}
-	for name, value := range map[string]*float64{
-		"busy": row.BusyPct, "sm": row.SMActivePct, "occupancy": row.SMOccupancyPct, "tensor": row.TensorActivePct,
-		"dram": row.DRAMActivePct, "power": row.PowerW, "limit": row.PowerLimitW,
-	} {
-		if value != nil {
-			found[name] = *value
+// figures returns those of a row that NVML gave, with energy as a rate.
+func figures(row trace.GPU) columns {
+	found := columns{}
+	for field, value := range reflect.ValueOf(row).Fields() {
+		if column, _, _ := strings.Cut(field.Tag.Get("parquet"), ","); value.Kind() == reflect.Pointer && !value.IsNil() {
+			found[column] = value.Elem().Interface()
 		}
 	}
-	for name, value := range map[string]*int64{"used": row.MemoryUsedBytes, "total": row.MemoryTotalBytes} {
-		if value != nil {
-			found[name] = float64(*value)
-		}
+	for _, column := range []string{"name", "work_source", "work_interval_ns", "other_processes"} {
+		delete(found, column)
+	}
+	if row.EnergyJ != nil {
+		found["energy_j"] = *row.EnergyJ / time.Duration(row.IntervalNS).Seconds()
 	}
 	return found
+}
+
+func differences(got, want columns) (list []string) {
+	all := maps.Clone(got)
+	maps.Copy(all, want)
+	for column := range all {
+		x, gotNumber := got[column].(float64)
+		y, wantNumber := want[column].(float64)
+		fromCounter := column == "energy_j" || strings.HasPrefix(column, "nvlink")
+		if got[column] != want[column] && (!fromCounter || !gotNumber || !wantNumber || math.Abs(x/y-1) > 0.05) {
+			list = append(list, fmt.Sprintf("%s is %v, not %v", column, got[column], want[column]))
+		}
+	}
+	return list
+}
+
+// awaitFigures allows a few rows, since a busy machine can bend a rate that comes from a counter.
+func awaitFigures(t *testing.T, s *Sampler, want columns) (row trace.GPU) {
+	t.Helper()
+	for range 10 {
+		if row = awaitRows(t, s, 1)[0]; differences(figures(row), want) == nil {
+			return row
+		}
+	}
+	t.Errorf("%s: %q", row.UUID, differences(figures(row), want))
+	return row
 }
 
 func pidFile(t *testing.T, pids string) string {

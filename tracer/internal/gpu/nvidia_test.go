@@ -3,11 +3,11 @@
 package gpu
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -33,7 +33,7 @@ func TestNVIDIAsStubLibrary(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := startJob(t, serveWith(nil, dir), firstCard)
-	awaitReason(t, s, everything, "driver is not loaded")
+	awaitReason(t, s, why.Everything, "driver is not loaded")
 	if rows := s.Take(); len(rows) > 0 {
 		t.Errorf("rows = %+v", rows)
 	}
@@ -46,7 +46,9 @@ func TestStandInBuiltWithNVIDIAsHeader(t *testing.T) {
 	ours.PIDFile = pidFile(t, "7 4242")
 	env, _ := tracertest.NVML(t, tracertest.Card{}, ours)
 	dir := tracertest.Library(t, "libnvidia-ml.so.1", "nvml.c", "-DWITH_NVIDIA_HEADER", "-isystem", include)
-	if got := figures(awaitRows(t, startJob(t, serveWith(env, dir)), 1)[0]); !maps.Equal(got, ourFigures()) {
-		t.Errorf("figures = %v", got)
-	}
+	awaitFigures(t, startJob(t, serveWith(env, dir)), ourFigures())
+	wantTopology(t, dir)
+	ours.Fault = tracertest.NoGPM
+	tracertest.SetCards(t, env, ours)
+	awaitFigures(t, startJob(t, serveWith(env, dir)), ourFigures(work...))
 }

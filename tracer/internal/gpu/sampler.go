@@ -1,29 +1,35 @@
 //go:build linux
 
-// Package gpu samples the cards of one job through NVML.
+// Package gpu samples the cards of one job.
 //
 // A call into NVML can hang or kill its process, so only Serve makes any, in a
-// subprocess. A Sampler tells that subprocess about the job and collects its rows.
+// subprocess. A Sampler tells it which cards are the job's, and collects its rows.
 package gpu
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
+	"maps"
+	"net/url"
 	"sync"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const (
-	// shortestInterval also separates finding a card from its first sample.
-	shortestInterval = 200 * time.Millisecond
-	// eagerPolls is how often to look for a first card at the shortest interval.
-	eagerPolls = 10
-	closeGrace = 100 * time.Millisecond
+var (
+	errTooShort  = why.New("the job ended before the first sample", "profile a longer run")
+	errTurnedOff = why.New("GPU sampling was turned off", "leave out --gpus none")
 )
+
+// Serve is the main function of the sampler process, which must exit when it returns.
+func Serve(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
 
 // Options configures a Sampler.
 type Options struct {
@@ -34,79 +40,144 @@ type Options struct {
 	Epoch time.Time
 	// Interval is one second if zero, and never less than 200 ms.
 	Interval time.Duration
+	// GPUs and Exporter are the values of --gpus and --dcgm-exporter.
+	GPUs, Exporter string
 }
 
 // Status is what a Sampler has and has not measured so far.
 type Status struct {
 	// Source is "nvml" once NVML has started, and empty if it has not.
 	Source     string
-	Driver     *string
+	Inventory  Inventory
+	GPUs       []trace.JobGPU
 	Unmeasured []trace.Unmeasured
 	// Dropped counts rows that were not taken in time.
 	Dropped int64
 }
 
 type limits struct {
-	// Without persistence mode NVML takes seconds to wake each card.
-	startTimeout time.Duration
-	pollTimeout  time.Duration
-	queuedRows   int
+	startTimeout, pollTimeout  time.Duration
+	scrapeEvery, scrapeTimeout time.Duration
+	// checkPatience is how long a job waits to hear whether the cards named for it exist.
+	checkPatience time.Duration
+	queuedRows    int
+	inContainer   func() bool
 }
 
-var defaultLimits = limits{startTimeout: time.Minute, pollTimeout: 10 * time.Second, queuedRows: 4096}
+var defaultLimits = limits{
+	startTimeout: time.Minute, pollTimeout: 10 * time.Second, scrapeEvery: 2 * time.Second, scrapeTimeout: 5 * time.Second,
+	checkPatience: 5 * time.Second, queuedRows: 4096, inContainer: inContainer,
+}
 
 // Sampler samples a job's cards. Its methods are safe for concurrent use, and
 // none waits for NVML.
 type Sampler struct {
-	opts    Options
-	limits  limits
-	closing context.Context
-	close   context.CancelFunc
-	done    chan struct{}
+	opts        Options
+	limits      limits
+	exporterURL *url.URL
+	closing     context.Context
+	close       context.CancelFunc
+	// listed closes when NVML first answers, and done when sampling is over.
+	listed, done chan struct{}
 
-	mu      sync.Mutex
-	job     processes
-	rows    []trace.GPU
-	sampled bool
-	status  Status
+	mu       sync.Mutex
+	job      *owner.Job
+	accounts map[string]*account
+	chosen   []*account
+	// exporter starts when a card first needs it.
+	exporter *dcgm.Exporter
+	rows     []trace.GPU
+	sampled  bool
+	// doubt is why some cards may be missing, and failure why sampling ended early.
+	doubt, failure error
+	status         Status
 }
 
-// Start begins sampling. Whatever goes wrong becomes a reason in Status.
-func Start(opts Options) *Sampler { return start(opts, defaultLimits) }
+// Start begins sampling. It fails only for a value of GPUs or Exporter that
+// cannot work. Whatever else goes wrong becomes a reason in Status.
+func Start(opts Options) (*Sampler, error) { return start(opts, defaultLimits) }
 
-func start(opts Options, limits limits) *Sampler {
+func start(opts Options, limits limits) (*Sampler, error) {
+	named, err := owner.ParseList(opts.GPUs)
+	if err != nil {
+		return nil, err
+	}
+	exporterURL, err := dcgm.ParseURL(opts.Exporter)
+	if err != nil {
+		return nil, err
+	}
 	if opts.Interval == 0 {
 		opts.Interval = time.Second
 	}
 	opts.Interval = max(opts.Interval, shortestInterval)
-	s := &Sampler{opts: opts, limits: limits, done: make(chan struct{})}
+	s := &Sampler{
+		opts: opts, limits: limits, exporterURL: exporterURL, listed: make(chan struct{}), done: make(chan struct{}),
+		job: owner.New(named, limits.inContainer()), accounts: map[string]*account{},
+	}
 	s.closing, s.close = context.WithCancel(context.Background())
-	go func() {
-		defer close(s.done)
-		s.finish(s.run())
-	}()
-	return s
+	if named != nil && len(named) == 0 {
+		s.failure = errTurnedOff
+		close(s.done)
+		return s, nil
+	}
+	go s.run()
+	if len(named) > 0 && named[0] != "all" {
+		if err := s.checkNamed(); err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// checkNamed refuses cards that are certainly not there. A card that is only
+// slow or faulty must not keep a job from starting.
+func (s *Sampler) checkNamed() error {
+	select {
+	case <-s.listed:
+	case <-s.done:
+	case <-time.After(s.limits.checkPatience):
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, err := range []error{s.doubt, s.failure} {
+		if r, ok := errors.AsType[why.Reason](err); ok && r.Remedy != why.CheckCard {
+			return fmt.Errorf("cannot use --gpus: %s; %s", r.Why, r.Remedy)
+		}
+	}
+	return nil
 }
 
 // AddProcess notes that a process of the job appeared or called exec.
 func (s *Sampler) AddProcess(pid int32, environ []string) {
+	contained := hasOwnMounts(pid)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.job.add(pid, environ)
+	s.job.AddProcess(pid, environ, contained)
 }
 
 // UsesCUDA notes that a process added earlier has mapped libcuda.
 func (s *Sampler) UsesCUDA(pid int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.job.usesCUDA(pid)
+	s.job.UsesCUDA(pid)
 }
 
 // RemoveProcess notes that a process has exited. Its cards stay the job's.
 func (s *Sampler) RemoveProcess(pid int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.job.remove(pid)
+	s.job.RemoveProcess(pid)
+}
+
+// CardsOf gives the UUIDs of the cards that a process is known to use.
+func (s *Sampler) CardsOf(pid int32) (uuids []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, device := range s.job.DevicesOf(pid) {
+		uuids = append(uuids, device.UUID)
+	}
+	return uuids
 }
 
 // Take returns the rows sampled since the last call.
@@ -123,7 +194,24 @@ func (s *Sampler) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := s.status
-	status.Unmeasured = slices.Clone(status.Unmeasured)
+	status.GPUs = s.job.Describe()
+	for i := range status.GPUs {
+		status.GPUs[i].Sources = maps.Clone(s.accounts[status.GPUs[i].UUID].sources)
+	}
+	if s.failure != nil {
+		status.Unmeasured = append(status.Unmeasured, why.Explain(lostPart(s.sampled), s.failure))
+	}
+	if s.doubt != nil {
+		what := why.Everything
+		if len(s.chosen) > 0 {
+			what = "some of the job's GPUs"
+		}
+		status.Unmeasured = append(status.Unmeasured, why.Explain(what, s.doubt))
+	}
+	status.Unmeasured = append(status.Unmeasured, explainAll(s.chosen, s.exporter)...)
+	if len(status.Unmeasured) == 0 && !s.sampled && s.closing.Err() != nil {
+		status.Unmeasured = append(status.Unmeasured, why.Explain(why.Everything, errTooShort))
+	}
 	return status
 }
 
@@ -132,81 +220,4 @@ func (s *Sampler) Status() Status {
 func (s *Sampler) Close() {
 	s.close()
 	<-s.done
-}
-
-func (s *Sampler) run() error {
-	abandoned, abandon := context.WithCancel(context.Background())
-	defer abandon()
-	context.AfterFunc(s.closing, func() { time.AfterFunc(closeGrace, abandon) })
-
-	server, err := spawn(s.opts.Command)
-	if err != nil {
-		return fmt.Errorf("the GPU sampler did not start: %w", err)
-	}
-	defer server.kill()
-
-	timeout := s.limits.startTimeout
-	for polls := 1; ; polls++ {
-		last := s.closing.Err() != nil
-		answer, err := server.ask(abandoned, s.describeJob(), timeout)
-		if err != nil {
-			return err
-		}
-		s.accept(answer)
-		if last || !answer.Working {
-			return nil
-		}
-		timeout = s.limits.pollTimeout
-		delay := s.opts.Interval
-		if answer.NewCards || answer.Cards == 0 && polls < eagerPolls {
-			delay = shortestInterval
-		}
-		select {
-		case <-time.After(delay):
-		case <-s.closing.Done():
-		}
-	}
-}
-
-func (s *Sampler) describeJob() job {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.job.describe()
-}
-
-func (s *Sampler) accept(answer reply) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if answer.Working {
-		s.status.Source = "nvml"
-	}
-	s.status.Driver, s.status.Unmeasured = answer.Driver, answer.Unmeasured
-	for _, sample := range answer.Samples {
-		s.sampled = true
-		if len(s.rows) >= s.limits.queuedRows {
-			s.status.Dropped++
-			continue
-		}
-		row := sample.Row
-		row.Origin = s.opts.Origin
-		row.Time = s.opts.Epoch.Add(sample.Monotonic).UTC().Truncate(time.Microsecond)
-		s.rows = append(s.rows, row)
-	}
-}
-
-// finish records why sampling ended early, or why it never gave a row.
-func (s *Sampler) finish(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil || errors.Is(err, context.Canceled) {
-		if s.sampled || len(s.status.Unmeasured) > 0 {
-			return
-		}
-		err = errTooShort
-	}
-	what := everything
-	if s.sampled {
-		what = "later GPU samples"
-	}
-	s.status.Unmeasured = append(s.status.Unmeasured, explain(what, err))
 }

@@ -3,11 +3,12 @@
 package gpu
 
 import (
-	"maps"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -32,9 +33,10 @@ func TestSamplesOurCardAndNotTheNeighbours(t *testing.T) {
 			s := startJob(t, serveWith(tracertest.NVML(t, hidden, neighbour, ours)), test.environ...)
 			s.UsesCUDA(jobPID)
 
+			awaitFigures(t, s, ourFigures())
 			rows := awaitRows(t, s, 2)
 			for _, row := range rows {
-				if row.UUID != ours.UUID || *row.Name != ours.Name || row.Origin != origin || !maps.Equal(figures(row), ourFigures()) {
+				if row.UUID != ours.UUID || *row.Name != ours.Name || row.Origin != origin || *row.WorkSource != "nvml gpm" || *row.WorkIntervalNS != row.IntervalNS {
 					t.Errorf("row %+v has %v", row, figures(row))
 				}
 				if row.Time.Before(began) || row.Time.After(time.Now()) || row.Time.Location() != time.UTC || row.Time.Nanosecond()%1000 != 0 {
@@ -44,7 +46,7 @@ func TestSamplesOurCardAndNotTheNeighbours(t *testing.T) {
 			if gap := rows[1].Time.Sub(rows[0].Time); (gap - time.Duration(rows[1].IntervalNS)).Abs() > time.Microsecond {
 				t.Errorf("rows are %v apart, but the second covers %d ns", gap, rows[1].IntervalNS)
 			}
-			if status := s.Status(); status.Source != "nvml" || *status.Driver != "595.00" || len(status.Unmeasured) > 0 {
+			if status := s.Status(); status.Source != "nvml" || *status.Inventory.Driver != "595.00" || len(status.Inventory.Cards) != 2 || len(status.Unmeasured) > 0 {
 				t.Errorf("status %+v", status)
 			}
 		})
@@ -57,7 +59,7 @@ func TestCardFoundLateStaysAndWithdrawsTheReason(t *testing.T) {
 	ours.PIDFile = pidFile(t, "")
 	s := startJob(t, serveWith(tracertest.NVML(t, tracertest.Card{}, ours)))
 	s.UsesCUDA(jobPID)
-	awaitReason(t, s, everything, "cannot tell which cards")
+	awaitReason(t, s, why.Everything, "cannot tell which cards")
 
 	if err := os.WriteFile(ours.PIDFile, []byte("4242"), 0o644); err != nil {
 		t.Fatal(err)
@@ -80,12 +82,11 @@ func TestFirstAndLastSamplesDoNotWaitForTheInterval(t *testing.T) {
 	opts.Interval = time.Hour
 	// The last sample has only 100 ms, which a busy machine may not give it.
 	for range 5 {
-		s := Start(opts)
-		s.AddProcess(jobPID, []string{"CUDA_VISIBLE_DEVICES=0"})
+		s := startWith(t, opts, testLimits(), firstCard)
 		awaitRows(t, s, 1)
 		time.Sleep(shortestInterval)
 		s.Close()
-		if last := s.Take(); len(last) == 1 && maps.Equal(figures(last[0]), ourFigures()) {
+		if last := s.Take(); len(last) == 1 && *last[0].SMActivePct == 69 {
 			return
 		}
 	}
@@ -97,16 +98,14 @@ func TestJobTooShortToSampleHasAReason(t *testing.T) {
 	silent := []string{"sleep", "60"}
 	s := startJob(t, silent)
 	s.Close()
-	awaitReason(t, s, everything, "ended before the first sample")
+	awaitReason(t, s, why.Everything, "ended before the first sample")
 }
 
 func TestFullQueueCountsWhatItDrops(t *testing.T) {
 	t.Parallel()
 	small := defaultLimits
 	small.queuedRows = 1
-	s := start(options(serveWith(tracertest.NVML(t, ourCard()))), small)
-	defer s.Close()
-	s.AddProcess(jobPID, []string{"CUDA_VISIBLE_DEVICES=0"})
+	s := startWith(t, options(serveWith(tracertest.NVML(t, ourCard()))), small, firstCard)
 	eventually(t, s, "drop", func() bool { return s.Status().Dropped > 0 })
 	if rows := s.Take(); len(rows) != 1 {
 		t.Errorf("%d rows were queued", len(rows))
@@ -116,8 +115,66 @@ func TestFullQueueCountsWhatItDrops(t *testing.T) {
 func TestWorksUnderBindNow(t *testing.T) {
 	command := serveWith(tracertest.NVML(t, ourCard()))
 	t.Setenv("LD_BIND_NOW", "1")
-	s := startJob(t, command, "CUDA_VISIBLE_DEVICES=0")
-	if got := figures(awaitRows(t, s, 1)[0]); !maps.Equal(got, ourFigures()) {
-		t.Errorf("figures = %v", got)
+	awaitFigures(t, startJob(t, command, firstCard), ourFigures())
+}
+
+func TestErrorsAreThoseOfTheRun(t *testing.T) {
+	t.Parallel()
+	ours := ourCard()
+	env, dir := tracertest.NVML(t, tracertest.Card{}, ours)
+	s := startJob(t, serveWith(env, dir), "CUDA_VISIBLE_DEVICES=1")
+	awaitFigures(t, s, ourFigures())
+	ours.ECCCorrected, ours.ECCUncorrected, ours.PCIeReplays, ours.RemappedRows, ours.RemapPending = 903, 6, 47, 3, true
+	ours.Xids = []int{48, 63, 48}
+	tracertest.SetCards(t, env, tracertest.Card{Xids: []int{79}}, ours)
+
+	var corrected, uncorrected, replays int64
+	xids, pending := "", 0
+	eventually(t, s, "pending remap", func() bool {
+		for _, row := range s.Take() {
+			corrected, uncorrected, replays, xids = corrected+*row.ECCCorrected, uncorrected+*row.ECCUncorrected, replays+*row.PCIeReplays, xids+*row.Xids
+			if *row.RemapState == "pending" && *row.RemappedRows == 3 {
+				pending++
+			}
+		}
+		return pending >= 3
+	})
+	if corrected != 3 || uncorrected != 1 || replays != 7 || xids != "48,63" {
+		t.Errorf("ECC %d and %d, %d replays, Xids %q", corrected, uncorrected, replays, xids)
+	}
+}
+
+func TestCardsWithoutGPMTakeTurnsAtPCIe(t *testing.T) {
+	t.Parallel()
+	old := tracertest.Card{Fault: tracertest.NoGPM, PCIeRXMiBPerS: 3}
+	s := startJob(t, serveWith(tracertest.NVML(t, old, old, old)), "CUDA_VISIBLE_DEVICES=0,1,2")
+	read := map[string]int{}
+	for _, row := range awaitRows(t, s, 9)[:9] {
+		if row.PCIeRXBytesPerS != nil && *row.PCIeRXBytesPerS == 3<<20 {
+			read[row.UUID]++
+		}
+	}
+	for _, g := range s.Status().GPUs {
+		if read[g.UUID] != 1 || !strings.Contains(g.Sources["pcie_rx_bytes_per_s"], "20 ms") {
+			t.Errorf("%s had %d readings in three rounds, from %v", g.UUID, read[g.UUID], g.Sources)
+		}
+	}
+}
+
+func TestNamedCardsMustExist(t *testing.T) {
+	t.Parallel()
+	command := serveWith(tracertest.NVML(t, ourCard(), tracertest.Card{Fault: tracertest.Lost}))
+	patient := testLimits()
+	patient.checkPatience = time.Minute
+	for gpus, refused := range map[string]bool{"0": false, "1": false, "all": false, "none": false, "2": true, "0,GPU-x": true, "zero": true} {
+		opts := options(command)
+		opts.GPUs = gpus
+		s, err := start(opts, patient)
+		if (err != nil) != refused {
+			t.Errorf("--gpus %s: %v", gpus, err)
+		}
+		if err == nil {
+			s.Close()
+		}
 	}
 }

@@ -7,23 +7,40 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
 )
 
-// subprocess is a running Serve.
+var errUnanswered = why.New("NVML had not answered when the job ended", why.CheckCard)
+
+// subprocess is a running driver.Serve.
 type subprocess struct {
 	process *os.Process
 	in      io.Writer
-	replies chan reply
-	exited  chan struct{}
-	exit    error // set before exited closes
+	replies chan *driver.Reply
+	// touching is the index of the card that it is at work on, if any.
+	touching atomic.Pointer[int]
+	exited   chan struct{}
+	exit     error // set before exited closes
 }
 
 func spawn(argv []string) (*subprocess, error) {
+	p, err := startProcess(argv)
+	if err != nil {
+		return nil, fmt.Errorf("the GPU sampler did not start: %w", err)
+	}
+	return p, nil
+}
+
+func startProcess(argv []string) (*subprocess, error) {
 	if len(argv) == 0 {
 		return nil, errors.New("no command")
 	}
@@ -41,33 +58,35 @@ func spawn(argv []string) (*subprocess, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &subprocess{process: cmd.Process, in: in, replies: make(chan reply, 1), exited: make(chan struct{})}
+	p := &subprocess{process: cmd.Process, in: in, replies: make(chan *driver.Reply, 1), exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
-		p.readReplies(out)
+		p.readMessages(out)
 		p.exit = cmd.Wait()
 	}()
 	return p, nil
 }
 
-func (p *subprocess) readReplies(out io.Reader) {
+func (p *subprocess) readMessages(out io.Reader) {
 	lines := bufio.NewScanner(out)
 	lines.Buffer(nil, 1<<20)
 	for lines.Scan() {
 		// NVIDIA's stub library prints warnings to the same stdout.
-		var answer reply
-		if json.Unmarshal(lines.Bytes(), &answer) != nil {
+		var message driver.Message
+		if len(lines.Bytes()) == 0 || json.Unmarshal(lines.Bytes(), &message) != nil {
 			continue
 		}
-		select {
-		case p.replies <- answer:
-		default: // nobody asked
+		if p.touching.Store(message.Touching); message.Reply != nil {
+			select {
+			case p.replies <- message.Reply:
+			default: // nobody asked
+			}
 		}
 	}
 }
 
 // ask sends one request and waits for its reply, as the subprocess's watchdog.
-func (p *subprocess) ask(ctx context.Context, request job, timeout time.Duration) (reply, error) {
+func (p *subprocess) ask(ctx context.Context, request driver.Request, timeout time.Duration) (*driver.Reply, error) {
 	// A failed or blocked write shows below, as an exit or as silence.
 	go func() { _ = json.NewEncoder(p.in).Encode(request) }()
 
@@ -77,19 +96,29 @@ func (p *subprocess) ask(ctx context.Context, request job, timeout time.Duration
 	defer ticker.Stop()
 	for tick := range ticks {
 		select {
-		case answer := <-p.replies:
-			return answer, nil
+		case reply := <-p.replies:
+			if reply.Failure != nil {
+				return nil, *reply.Failure
+			}
+			return reply, nil
 		case <-p.exited:
-			return reply{}, died(p.exit)
+			return nil, died(p.exit)
 		case <-ctx.Done():
 			if tick > 0 {
-				return reply{}, errUnanswered
+				return nil, errUnanswered
 			}
-			return reply{}, ctx.Err()
+			return nil, ctx.Err()
 		case <-ticker.C:
 		}
 	}
-	return reply{}, hung(timeout)
+	return nil, why.New(fmt.Sprintf("NVML hung for %v", timeout), why.CheckCard)
+}
+
+func died(exit error) error {
+	if exit == nil {
+		return why.New("the GPU sampler exited early", why.CheckCard)
+	}
+	return why.New(fmt.Sprintf("the GPU sampler crashed (%v)", exit), why.CheckCard)
 }
 
 // kill waits only briefly: a process stuck in the driver may never exit.

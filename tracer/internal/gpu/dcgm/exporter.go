@@ -1,0 +1,158 @@
+// Package dcgm takes work figures from a dcgm-exporter, for cards whose NVML has none.
+package dcgm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+)
+
+var (
+	errNotYet = why.New("the exporter gave no reading from wholly within the job, as it refreshes every 30 s by default",
+		"run for over a minute, or start it with --collect-interval 1000")
+	errFrozen    = why.New("the exporter's values have stopped changing", "restart it")
+	errOtherNode = why.New("the exporter does not list the card", "name the exporter of the node that the job runs on")
+	errNoValue   = why.New("the exporter had no value, or one outside 0 to 1", "check its log")
+)
+
+// Card is how the exporter names a card. A MIG instance has its parent's UUID.
+type Card struct{ UUID, GPUInstance string }
+
+// Options configures an Exporter.
+type Options struct {
+	URL            *url.URL
+	Every, Timeout time.Duration
+	// Now is the clock of each Reading.
+	Now func() time.Duration
+}
+
+// Exporter scrapes on a goroutine of its own, so none of its methods waits.
+type Exporter struct {
+	opts Options
+	// Close stops the scraping.
+	Close context.CancelFunc
+
+	mu    sync.Mutex
+	cards map[Card]*state
+}
+
+type state struct {
+	tracker
+	since time.Duration
+	fresh *Reading
+	// failure is the last scrape's, and outage that of earlier ones that cost a reading.
+	failure, outage error
+	// lacks says why the last page had no value for each figure.
+	lacks [len(fields)]error
+}
+
+// Start begins scraping.
+func Start(opts Options) *Exporter {
+	ctx, cancel := context.WithCancel(context.Background())
+	e := &Exporter{opts: opts, Close: cancel, cards: map[Card]*state{}}
+	go func() {
+		for delay := opts.Every / 20; ; delay = opts.Every {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(delay):
+				e.scrape(ctx)
+			}
+		}
+	}()
+	return e
+}
+
+// Take gives a card's newest reading, once. It never gives one that could
+// reach back before the first call for that card.
+func (e *Exporter) Take(card Card) *Reading {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.cards[card]
+	if s == nil {
+		e.cards[card] = &state{since: e.opts.Now()}
+		return nil
+	}
+	fresh := s.fresh
+	s.fresh = nil
+	return fresh
+}
+
+// Why says what keeps the fth figure of Work from a card. It gives nil for
+// one that was measured, and has been all along.
+func (e *Exporter) Why(card Card, f int, measured bool) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var err error
+	if s := e.cards[card]; s != nil {
+		err = cmp.Or(s.failure, s.lacks[f], s.outage)
+	}
+	if err == nil && !measured {
+		return errNotYet
+	}
+	return err
+}
+
+func (e *Exporter) scrape(ctx context.Context) {
+	timed, cancel := context.WithTimeout(ctx, e.opts.Timeout)
+	defer cancel()
+	began := e.opts.Now()
+	page, err := fetch(timed, e.opts.URL)
+	ended := e.opts.Now()
+	var cards map[Card]ratios
+	if err == nil {
+		cards, err = parse(page)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for card, s := range e.cards {
+		switch {
+		case err != nil:
+			s.failure = failed(e.opts.URL, err)
+		case !bytes.Contains(page, []byte(card.UUID)):
+			s.failure = errOtherNode
+		default:
+			s.update(cards[card], began, ended)
+		}
+	}
+}
+
+func (s *state) update(values ratios, began, ended time.Duration) {
+	if began-max(s.seenAt, s.since) > usualRefresh || s.failure == errFrozen {
+		s.outage = s.failure
+	}
+	reading, frozen := s.see(values, began, ended)
+	if s.failure = nil; frozen {
+		s.failure = errFrozen
+	}
+	if reading != nil && reading.From >= s.since && reading.Work != (Work{}) {
+		s.fresh = reading
+	}
+	for f, field := range values {
+		switch {
+		case !field.present:
+			s.lacks[f] = why.New("the exporter does not collect this", "add "+missingFields(values)+" to its counters file")
+		case !isRatio(field.value):
+			s.lacks[f] = errNoValue
+		default:
+			s.lacks[f] = nil
+		}
+	}
+}
+
+func missingFields(values ratios) (list string) {
+	for f, field := range values {
+		if !field.present {
+			list += ", " + fields[f][0]
+		}
+	}
+	return list[len(", "):]
+}

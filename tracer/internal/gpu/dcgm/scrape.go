@@ -1,0 +1,136 @@
+package dcgm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+)
+
+const maxPageBytes = 8 << 20
+
+// fields has the names of each of Work's figures, before and since DCGM 4.6.
+var fields = [len(Work{})][]string{
+	{"DCGM_FI_PROF_SM_ACTIVE", "DCGM_FI_PROF_SM_UTIL_RATIO"},
+	{"DCGM_FI_PROF_SM_OCCUPANCY", "DCGM_FI_PROF_SM_OCCUPANCY_RATIO"},
+	{"DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", "DCGM_FI_PROF_TENSOR_UTIL_RATIO"},
+	{"DCGM_FI_PROF_DRAM_ACTIVE", "DCGM_FI_PROF_DRAM_UTIL_RATIO"},
+}
+
+// ParseURL reads the value of --dcgm-exporter, in which the scheme and /metrics
+// may be left out. It gives nil for an empty one.
+func ParseURL(text string) (*url.URL, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	address, err := url.Parse(text)
+	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
+		// The value is not repeated, since it may hold a password.
+		return nil, errors.New("--dcgm-exporter is not an HTTP address; give one such as http://localhost:9400/metrics")
+	}
+	if strings.Trim(address.Path, "/") == "" {
+		address.Path = "/metrics"
+	}
+	return address, nil
+}
+
+// client talks only to the address that the user named: through no proxy, and after no redirect.
+var client = &http.Client{
+	Transport:     &http.Transport{},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func fetch(ctx context.Context, address *url.URL) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("HTTP status %d", response.StatusCode)
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxPageBytes+1))
+	if len(body) > maxPageBytes {
+		return nil, fmt.Errorf("its page is over %d MiB", maxPageBytes>>20)
+	}
+	return body, err
+}
+
+func failed(address *url.URL, err error) error {
+	// The innermost error is the same each time, with no port number of ours in it.
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	if err == context.DeadlineExceeded {
+		err = errors.New("no answer in time")
+	}
+	return why.New(fmt.Sprintf("the exporter at %s failed (%v)", address.Host, err), "check the address with curl")
+}
+
+// ratios are a card's fields as the exporter gives them.
+type ratios [len(fields)]struct {
+	value   float64
+	present bool
+}
+
+func parse(page []byte) (map[Card]ratios, error) {
+	if !bytes.Contains(page, []byte("DCGM_FI_")) {
+		return nil, errors.New("its page has no DCGM metrics")
+	}
+	// Leaving out the rest saves time, and a fault in it then costs nothing.
+	var wanted bytes.Buffer
+	for line := range bytes.Lines(page) {
+		if bytes.HasPrefix(line, []byte("DCGM_FI_PROF_")) {
+			wanted.Write(line)
+		}
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(&wanted)
+	if err != nil {
+		return nil, errors.New("its page is not in Prometheus's text format")
+	}
+	cards := map[Card]ratios{}
+	for f, names := range fields {
+		for _, name := range names {
+			for _, metric := range families[name].GetMetric() {
+				var card Card
+				for _, label := range metric.GetLabel() {
+					if slices.Contains([]string{"UUID", "uuid"}, label.GetName()) {
+						card.UUID = label.GetValue()
+					} else if label.GetName() == "GPU_I_ID" {
+						card.GPUInstance = label.GetValue()
+					}
+				}
+				r := cards[card]
+				if !r[f].present || !isRatio(r[f].value) {
+					r[f].value, r[f].present = metric.GetUntyped().GetValue(), true
+				}
+				if !isRatio(r[f].value) {
+					r[f].value = -1 // Unlike NaN, this equals itself.
+				}
+				cards[card] = r
+			}
+		}
+	}
+	return cards, nil
+}
+
+// isRatio rejects NaN, DCGM's huge numbers for "no value", and the overshoots that it gives under MIG.
+func isRatio(v float64) bool { return v >= 0 && v <= 1 }

@@ -1,0 +1,167 @@
+//go:build linux
+
+package driver
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+)
+
+func number[T int | uint32 | uint64](value T, code nvml.Return) (float64, error) {
+	return float64(value), check(code)
+}
+
+func thousandths[T uint32 | uint64](value T, code nvml.Return) (float64, error) {
+	return float64(value) / 1000, check(code)
+}
+
+func busy(c *card) (float64, error) {
+	rates, code := c.handle.GetUtilizationRates()
+	return number(rates.Gpu, code)
+}
+
+func memoryBusy(c *card) (float64, error) {
+	rates, code := c.handle.GetUtilizationRates()
+	return number(rates.Memory, code)
+}
+
+func power(c *card) (float64, error)       { return thousandths(c.handle.GetPowerUsage()) }
+func powerLimit(c *card) (float64, error)  { return thousandths(c.handle.GetEnforcedPowerLimit()) }
+func smClock(c *card) (float64, error)     { return number(c.handle.GetClockInfo(nvml.CLOCK_SM)) }
+func pcieReplays(c *card) (float64, error) { return number(c.handle.GetPcieReplayCounter()) }
+
+func temperature(c *card) (float64, error) {
+	return number(c.handle.GetTemperature(nvml.TEMPERATURE_GPU))
+}
+
+func memoryTemperature(c *card) (float64, error) {
+	degrees, err := field(c, nvml.FI_DEV_MEMORY_TEMP, 0)
+	if err == nil && degrees == 0 {
+		return 0, errUnsupported // What a card with no such sensor may say.
+	}
+	return degrees, err
+}
+
+func energy(c *card) (float64, error) {
+	millijoules, err := number(c.handle.GetTotalEnergyConsumption())
+	grown, over, err := c.growth("energy", millijoules, err)
+	return grown / 1000 * c.interval.Seconds() / over.Seconds(), err
+}
+
+func memoryUsed(c *card) (float64, error) {
+	// Version 2 leaves out what the driver reserves for itself.
+	if memory := optional(c.handle.GetMemoryInfo_v2()); memory != nil {
+		return float64(memory.Used), nil
+	}
+	memory, code := c.handle.GetMemoryInfo()
+	return number(memory.Used, code)
+}
+
+func memoryTotal(c *card) (float64, error) {
+	memory, code := c.handle.GetMemoryInfo()
+	return number(memory.Total, code)
+}
+
+func eccErrors(kind nvml.MemoryErrorType) reader {
+	return func(c *card) (float64, error) { return number(c.handle.GetTotalEccErrors(kind, nvml.VOLATILE_ECC)) }
+}
+
+// clockReasons leaves out idleness and the display's needs, which hold nothing back.
+var clockReasons = []struct {
+	bit  uint64
+	name string
+}{
+	{0x2, "app_clocks"}, {0x4, "power_cap"}, {0x8, "hw_slowdown"}, {0x10, "sync_boost"},
+	{0x20, "sw_thermal"}, {0x40, "hw_thermal"}, {0x80, "power_brake"},
+}
+
+func throttling(c *card, r *row) error {
+	bits, err := result(c.handle.GetCurrentClocksEventReasons())
+	if err == errOldDriver {
+		bits, err = result(c.handle.GetCurrentClocksThrottleReasons())
+	}
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, reason := range clockReasons {
+		if bits&reason.bit != 0 {
+			names = append(names, reason.name)
+		}
+	}
+	r.ThrottleReasons = new(strings.Join(names, ","))
+	return nil
+}
+
+func remappedRows(c *card, r *row) error {
+	corrected, uncorrected, pending, failed, code := c.handle.GetRemappedRows()
+	if code != nvml.SUCCESS {
+		return check(code)
+	}
+	state := "none"
+	if failed {
+		state = "failed"
+	} else if pending {
+		state = "pending"
+	}
+	r.RemappedRows, r.RemapState = new(int64(corrected+uncorrected)), &state
+	return nil
+}
+
+// pcie has no use for NVML's byte counters: they wrap at 4 GiB, several times a sample.
+func pcie(id nvml.GpmMetricId, direction nvml.PcieUtilCounter) reader {
+	return func(c *card) (float64, error) {
+		if rate, ok := gpmRate(c, id); ok {
+			return rate, nil
+		}
+		if !c.mayBlock {
+			return 0, errNotNow
+		}
+		c.source = fromSpot
+		kib, err := number(c.handle.GetPcieThroughput(direction))
+		return kib * 1024, err
+	}
+}
+
+func nvlink(id nvml.GpmMetricId, counter uint32) reader {
+	const allLinks = math.MaxUint32
+	return func(c *card) (float64, error) {
+		if rate, ok := gpmRate(c, id); ok {
+			return rate, nil
+		}
+		kib, err := field(c, counter, allLinks)
+		grown, over, err := c.growth("field "+strconv.Itoa(int(counter)), kib, err)
+		return math.Round(grown * 1024 / over.Seconds()), err
+	}
+}
+
+func gpmRate(c *card, id nvml.GpmMetricId) (bytesPerSecond float64, ok bool) {
+	mib, err := c.gpm.read(id)
+	if err != nil || !size(mib) {
+		return 0, false
+	}
+	c.source = fromGPM
+	return math.Round(mib * (1 << 20)), true
+}
+
+func field(c *card, id, scope uint32) (float64, error) {
+	values := []nvml.FieldValue{{FieldId: id, ScopeId: scope}}
+	if err := cmp.Or(check(c.handle.GetFieldValues(values)), check(nvml.Return(values[0].NvmlReturn))); err != nil {
+		return 0, err
+	}
+	switch bits := binary.LittleEndian.Uint64(values[0].Value[:]); nvml.ValueType(values[0].ValueType) {
+	case nvml.VALUE_TYPE_DOUBLE:
+		return math.Float64frombits(bits), nil
+	case nvml.VALUE_TYPE_UNSIGNED_INT, nvml.VALUE_TYPE_SIGNED_INT:
+		return float64(uint32(bits)), nil
+	case nvml.VALUE_TYPE_UNSIGNED_SHORT:
+		return float64(uint16(bits)), nil
+	default:
+		return float64(bits), nil
+	}
+}

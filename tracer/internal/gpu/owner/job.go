@@ -1,0 +1,133 @@
+//go:build linux
+
+// Package owner decides which cards are a job's, which of its processes use
+// each, and who else does. It never calls NVML. docs/gpu.md gives the rules.
+package owner
+
+import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/wrap/job"
+)
+
+const (
+	// maxViews bounds what is remembered of a job that keeps inventing environments.
+	maxViews = 256
+	// maxExited is how many processes are remembered after their end, when their
+	// last steps are still to come.
+	maxExited = 256
+)
+
+// Job is what is known of a job and of its node's cards.
+type Job struct {
+	// named, if not nil, overrides everything else.
+	named []string
+	// ownPIDs is true once NVML's pids are known to be those that the job has.
+	ownPIDs bool
+
+	processes map[int32]*process
+	exited    []*process
+	// views holds each distinct view once, those of exited processes included.
+	views []view
+
+	cards  []*card
+	chosen []*card
+}
+
+type process struct {
+	pid  int32
+	rank *int32
+	view view
+	// minors are those of the /dev/nvidiaN files that it has open.
+	minors []int
+	exited bool
+	// listed are the cards on which NVML has shown it, and cards those that it is taken to use.
+	listed, cards []*card
+}
+
+// New returns a job with no processes. named is nil or comes from ParseList.
+// inContainer is true in a pid namespace, where NVML may give the host's pids.
+func New(named []string, inContainer bool) *Job {
+	return &Job{named: named, ownPIDs: !inContainer, processes: map[int32]*process{}}
+}
+
+// AddProcess notes that a process of the job appeared or called exec. contained
+// says that it has a file system of its own, as in a container.
+func (j *Job) AddProcess(pid int32, environ []string, contained bool) {
+	p := &process{pid: pid, rank: job.Rank(environ), view: viewOf(environ, contained)}
+	j.processes[pid] = p
+	j.remember(p.view)
+}
+
+// UsesCUDA notes that a process added earlier has mapped libcuda.
+func (j *Job) UsesCUDA(pid int32) {
+	if p := j.processes[pid]; p != nil && !p.exited {
+		p.view.usesCUDA = true
+		j.remember(p.view)
+	}
+}
+
+func (j *Job) remember(v view) {
+	if len(j.views) < maxViews && !slices.Contains(j.views, v) {
+		j.views = append(j.views, v)
+	}
+}
+
+// RemoveProcess notes that a process has exited. Its cards stay the job's.
+func (j *Job) RemoveProcess(pid int32) {
+	p := j.processes[pid]
+	if p == nil || p.exited {
+		return
+	}
+	p.exited = true
+	if j.exited = append(j.exited, p); len(j.exited) > maxExited {
+		if oldest := j.exited[0]; j.processes[oldest.pid] == oldest {
+			delete(j.processes, oldest.pid)
+		}
+		j.exited = j.exited[1:]
+	}
+}
+
+// Unplaced lists the CUDA processes whose open files might tell their cards.
+func (j *Job) Unplaced() (pids []int32) {
+	if slices.ContainsFunc(j.cards, func(c *card) bool { return c.ranJob }) {
+		return nil
+	}
+	for pid, p := range j.processes {
+		if p.view.usesCUDA && !p.exited && len(p.minors) == 0 {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// Holds notes the /dev/nvidiaN files that a process has open.
+func (j *Job) Holds(pid int32, minors []int) {
+	if p := j.processes[pid]; p != nil {
+		p.minors = minors
+	}
+}
+
+// DevicesOf gives the job's devices that a process uses, as of the last Choose.
+func (j *Job) DevicesOf(pid int32) (devices []driver.Device) {
+	cards := j.chosen
+	if p := j.processes[pid]; p != nil && (len(p.cards) > 0 || p.view.restricted && j.named == nil) {
+		cards = p.cards
+	} else if len(cards) > 1 {
+		return nil
+	}
+	for _, c := range cards {
+		devices = append(devices, c.Device)
+	}
+	return devices
+}
+
+func (j *Job) cudaProcesses() (n int) {
+	for _, p := range j.processes {
+		if p.view.usesCUDA && !p.exited {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,150 @@
+//go:build linux
+
+package gpu
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+)
+
+const (
+	// shortestInterval also separates finding a card from its first sample.
+	shortestInterval = 200 * time.Millisecond
+	// eagerPolls is how often to look for a first card at the shortest interval.
+	eagerPolls = 10
+	// pollsPerSearch spaces out the later searches of the job's open files.
+	pollsPerSearch = 5
+	closeGrace     = 100 * time.Millisecond
+)
+
+func (s *Sampler) run() {
+	defer close(s.done)
+	abandoned, abandon := context.WithCancel(context.Background())
+	defer abandon()
+	context.AfterFunc(s.closing, func() { time.AfterFunc(closeGrace, abandon) })
+	server := &supervisor{command: s.opts.Command, startTimeout: s.limits.startTimeout, timeout: s.limits.pollTimeout}
+	defer server.close()
+
+	err := s.poll(abandoned, server)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !errors.Is(err, context.Canceled) {
+		s.failure = err
+	}
+	if s.exporter != nil {
+		s.exporter.Close()
+	}
+}
+
+func (s *Sampler) poll(ctx context.Context, server *supervisor) error {
+	var request driver.Request
+	for polls := 1; ; polls++ {
+		last, began := s.closing.Err() != nil, time.Now()
+		// The inventory is slow to read, so it waits until the first cards are being sampled.
+		request.Inventory = polls == 2
+		reply, err := server.ask(ctx, request)
+		if err != nil {
+			return err
+		}
+		if len(reply.Devices) > 0 && (polls <= eagerPolls || polls%pollsPerSearch == 0) {
+			s.searchOpenFiles()
+		}
+		asked := request.Sample
+		request.Sample = s.accept(reply, request.Inventory, server.avoided)
+		if polls == 1 {
+			close(s.listed)
+		}
+		delay := s.opts.Interval
+		switch {
+		case polls == 1:
+			continue
+		case last:
+			return nil
+		case slices.ContainsFunc(request.Sample, func(uuid string) bool { return !slices.Contains(asked, uuid) }):
+			continue // to begin the new cards' intervals
+		case len(asked) > 0 && !s.hasSampled(), len(asked) == 0 && polls < eagerPolls:
+			delay = shortestInterval
+		}
+		select {
+		case <-time.After(max(delay-time.Since(began), shortestInterval)):
+		case <-s.closing.Done():
+		}
+	}
+}
+
+// hasSampled reports whether every card has had its first sample, or never will.
+func (s *Sampler) hasSampled() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !slices.ContainsFunc(s.chosen, func(a *account) bool { return a.ended == nil && len(a.sources) == 0 && len(a.gaps) == 0 })
+}
+
+func (s *Sampler) searchOpenFiles() {
+	s.mu.Lock()
+	pids := s.job.Unplaced()
+	s.mu.Unlock()
+	for _, pid := range pids {
+		minors := openMinors(pid)
+		s.mu.Lock()
+		s.job.Holds(pid, minors)
+		s.mu.Unlock()
+	}
+}
+
+// accept takes a reply, and gives the UUIDs to sample from now on.
+func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int]error) (uuids []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status.Source, s.status.Inventory.Driver = "nvml", reply.Driver
+	if hasInventory {
+		s.status.Inventory = inventoryOf(reply, avoided)
+	}
+	s.job.Observe(reply.Devices)
+	var devices []driver.Device
+	devices, s.doubt = s.job.Choose()
+	s.chosen = nil
+	for _, device := range devices {
+		a := s.accounts[device.UUID]
+		if a == nil {
+			a = &account{device: device, sources: map[string]string{}}
+			s.accounts[device.UUID] = a
+		}
+		if err := avoided[device.Index]; err != nil {
+			a.ended = err
+		}
+		s.chosen, uuids = append(s.chosen, a), append(uuids, device.UUID)
+	}
+	for _, sample := range reply.Samples {
+		// A card may have turned out to be another job's since it was asked for.
+		if i := slices.Index(uuids, sample.Row.UUID); i >= 0 {
+			s.add(s.chosen[i], &sample)
+		}
+	}
+	return uuids
+}
+
+func (s *Sampler) add(a *account, sample *driver.Sample) {
+	s.sampled = true
+	a.note(sample)
+	if s.exporterURL != nil && a.wantsExporter() {
+		if s.exporter == nil {
+			s.exporter = dcgm.Start(dcgm.Options{URL: s.exporterURL, Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout, Now: driver.Now})
+		}
+		a.addExported(s.exporter, sample)
+	}
+	row := sample.Row
+	row.Origin, row.Time = s.opts.Origin, s.opts.Epoch.Add(sample.Monotonic).UTC().Truncate(time.Microsecond)
+	if row.OtherProcesses = s.job.Others(row.UUID); row.OtherProcesses != nil {
+		a.sources["other_processes"] = "nvml"
+	}
+	if len(s.rows) < s.limits.queuedRows {
+		s.rows = append(s.rows, row)
+	} else {
+		s.status.Dropped++
+	}
+}
