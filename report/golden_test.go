@@ -31,7 +31,7 @@ func probedManifest(processes int64) trace.Manifest {
 
 // training is a minute of 100 ms steps that synchronize every so often, on a card for each rank.
 func training(ranks int32, syncEvery int64) *report.Summary {
-	summary, random := ofManifests(probedManifest(5*int64(ranks))), rand.New(rand.NewPCG(1, 2))
+	summary, m, random := report.New(), probedManifest(5*int64(ranks)), rand.New(rand.NewPCG(1, 2))
 	around := func(ns int64) *int64 { return new(ns*9/10 + random.Int64N(ns/5)) }
 	for rank := range ranks {
 		l := newLoop("node1", rank)
@@ -51,13 +51,16 @@ func training(ranks int32, syncEvery int64) *report.Summary {
 			}
 		}
 		summary.Add(trace.Rows{Steps: l.rows})
+		uuid := fmt.Sprintf("GPU-%08x-1c2d-4e5f", 0x5a3f09c1*(rank+1)&0x7fffffff)
+		m.GPUs = append(m.GPUs, trace.JobGPU{
+			UUID: uuid, FoundBy: "process list", Ranks: []int32{rank}, Shared: new(false),
+			Sources: map[string]string{"busy_pct": "nvml", "power_w": "nvml", "sm_active_pct": "nvml gpm"},
+		})
 		for end := s; end <= 60*s; end += s {
-			g := sample("node1", fmt.Sprintf("GPU-%08x-1c2d-4e5f", 0x5a3f09c1*(rank+1)&0x7fffffff), end, 92)
-			g.Name, g.SMActivePct, g.SMOccupancyPct, g.TensorActivePct, g.DRAMActivePct = new("NVIDIA H100 80GB HBM3"), new(69.0), new(31.5), new(44.0), new(27.0)
-			g.PowerW, g.PowerLimitW, g.MemoryUsedBytes, g.MemoryTotalBytes = new(512.0), new(700.0), new(int64(61<<30)), new(int64(80<<30))
-			summary.Add(trace.Rows{GPU: []trace.GPU{g}})
+			summary.Add(trace.Rows{GPU: []trace.GPU{healthySample(uuid, end)}})
 		}
 	}
+	summary.AddManifest(m)
 	copies := call("cuMemcpyHtoDAsync", 1000, 1, 21*us)
 	copies.Bytes, copies.Direction = new(int64(9<<30)), new("htod")
 	rows := trace.Rows{Calls: []trace.Call{copies, call("cuStreamSynchronize", 500/syncEvery, 1, syncEvery*40*ms), call("cuMemAlloc", 41, 1, 380*us)}}
@@ -101,7 +104,11 @@ func troubled() *report.Summary {
 	failed.Failures, captured.Captured = 1, true
 	summary.Add(trace.Rows{Steps: append(fast.rows, slow.rows...), Calls: []trace.Call{failed, captured}})
 	for card := range 16 {
-		summary.Add(trace.Rows{GPU: []trace.GPU{sample(fmt.Sprintf("node%d.example.org", card/8), fmt.Sprintf("GPU-%08d", card), s, float64(card*6))}})
+		g := sample(fmt.Sprintf("node%d.example.org", card/8), fmt.Sprintf("GPU-%08d", card), s, float64(card*6))
+		if card == 9 {
+			g.ThrottleReasons, g.Xids, g.ECCUncorrected, g.RemapState, g.RemappedRows = new("hw_thermal"), new("48,63"), new(int64(1)), new("pending"), new(int64(3))
+		}
+		summary.Add(trace.Rows{GPU: []trace.GPU{g}})
 	}
 	return summary
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/recorders"
+	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
 	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -41,6 +42,9 @@ func (s *Summary) Add(rows trace.Rows) {
 	for i := range rows.Windows {
 		s.calls.AddWindow(&rows.Windows[i])
 	}
+	for i := range rows.Spans {
+		s.gpus.AddSpan(&rows.Spans[i])
+	}
 	for i := range rows.GPU {
 		s.gpus.Add(&rows.GPU[i])
 	}
@@ -66,6 +70,8 @@ func (s *Summary) WriteJSON(w io.Writer) error {
 
 func (s *Summary) figures() *figures.Report {
 	training := s.steps.Figures()
+	steady := series.Between(training.SteadyFrom, training.SteadyTo)
+	s.gpus.DescribePhases(training.Steps.Phases, steady)
 	r := &figures.Report{
 		FormatVersion: figures.FormatVersion,
 		Run:           s.recorders.Figures(),
@@ -73,7 +79,7 @@ func (s *Summary) figures() *figures.Report {
 		Steps:         training.Steps,
 		Ranks:         training.Ranks,
 		Calls:         s.calls.Figures(),
-		GPUs:          s.gpus.Figures(training.SteadyFrom, training.SteadyTo),
+		GPUs:          s.gpus.Figures(s.recorders.Manifests(), steady, training.Steps.Duration),
 		Findings:      []struct{}{},
 	}
 	r.Complete = r.Complete && len(s.damaged) == 0

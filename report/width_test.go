@@ -45,6 +45,8 @@ func TestAnyRunPrintsWithinAHundredColumns(t *testing.T) {
 			c.Bytes, c.Direction, c.Failures, w.API, w.EstimatedCount = new(number()), new(text()), number(), c.API, *float()
 			g := sample(m.Host, text(), number(), *float())
 			g.Name, g.IntervalNS, g.PowerW, g.MemoryUsedBytes = new(text()), number(), float(), new(number())
+			g.EnergyJ, g.PowerLimitW, g.SMActivePct, g.SMClockMHz, g.TemperatureC, g.PCIeRXBytesPerS, g.PCIeTXBytesPerS = float(), float(), float(), float(), float(), float(), float()
+			g.WorkSource, g.WorkIntervalNS, g.Xids, g.RemapState, g.ECCCorrected = new(text()), new(number()), new(text()), new(text()), new(number())
 			summary.Add(trace.Rows{Steps: l.rows, Calls: []trace.Call{c}, Windows: []trace.Window{w}, GPU: []trace.GPU{g}})
 		}
 

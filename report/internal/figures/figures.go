@@ -117,6 +117,7 @@ var PhaseNames = func() (names []string) {
 type Phase struct {
 	Distribution
 	SharePct float64 `json:"share_pct"`
+	GPUUse
 }
 
 // Eval describes the batches that trained nothing.
@@ -164,20 +165,3 @@ const (
 	// WholeRun is every sample.
 	WholeRun Window = "run"
 )
-
-// GPU is one card.
-type GPU struct {
-	Host             string   `json:"host"`
-	UUID             string   `json:"uuid"`
-	Name             *string  `json:"name"`
-	Window           Window   `json:"window"`
-	BusyPct          *float64 `json:"busy_pct"`
-	SMActivePct      *float64 `json:"sm_active_pct"`
-	SMOccupancyPct   *float64 `json:"sm_occupancy_pct"`
-	TensorActivePct  *float64 `json:"tensor_active_pct"`
-	DRAMActivePct    *float64 `json:"dram_active_pct"`
-	PowerW           *float64 `json:"power_w"`
-	PowerLimitW      *float64 `json:"power_limit_w"`
-	MemoryPeakBytes  *int64   `json:"memory_peak_bytes"`
-	MemoryTotalBytes *int64   `json:"memory_total_bytes"`
-}

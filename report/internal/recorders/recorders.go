@@ -32,6 +32,9 @@ func (s *Summary) Add(m trace.Manifest) {
 	}
 }
 
+// Manifests gives them all, for reading only.
+func (s *Summary) Manifests() []trace.Manifest { return s.manifests }
+
 // Figures combines the manifests.
 func (s *Summary) Figures() figures.Run {
 	run := figures.Run{

@@ -24,6 +24,11 @@ func Before(end time.Time, ns int64) Span {
 	return Span{end.UnixMicro() - max(ns/1000, 1), end.UnixMicro()}
 }
 
+// After is the span of a row that has a start. It is never empty.
+func After(start time.Time, ns int64) Span {
+	return Span{start.UnixMicro(), start.UnixMicro() + max(ns/1000, 1)}
+}
+
 // Seconds is the span's length.
 func (s Span) Seconds() float64 { return float64(s.to-s.from) / 1e6 }
 

@@ -11,7 +11,7 @@ func Finite(x *float64) *float64 {
 }
 
 // Larger gives the larger of kept and a copy of next. Either may be nil.
-func Larger(kept, next *int64) *int64 {
+func Larger[T int64 | float64](kept, next *T) *T {
 	if next == nil || kept != nil && *kept >= *next {
 		return kept
 	}

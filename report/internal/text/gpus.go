@@ -11,8 +11,9 @@ import (
 
 const (
 	maxGPUs = 8
-	// gpuLabelWidth is what the figures leave of a line.
+	// gpuLabelWidth is what the figures leave of a line, and rankWidth what ranks take of that.
 	gpuLabelWidth = 33
+	rankWidth     = 6
 	shortUUID     = len("GPU-12345678")
 )
 
@@ -20,36 +21,107 @@ func gpusSection(r *figures.Report) (l lines) {
 	if len(r.GPUs) == 0 {
 		return nil
 	}
-	steady := slices.ContainsFunc(r.GPUs, func(g figures.GPU) bool { return g.Window == figures.Steady })
-	manyHosts := r.GPUs[0].Host != r.GPUs[len(r.GPUs)-1].Host
-	title := "GPUs, mean over the whole run"
+	l.gpuTable(r.GPUs)
+	l.workAndBusy(r.GPUs)
+	l.gpuPhases(r.Steps.Phases)
+	l.gpuHealth(r.GPUs)
+	l.gpuTroubles(r.GPUs)
+	return l
+}
+
+func (l *lines) gpuTable(gpus []figures.GPU) {
+	steady := slices.ContainsFunc(gpus, func(g figures.GPU) bool { return g.Window == figures.Steady })
+	ranked := slices.ContainsFunc(gpus, func(g figures.GPU) bool { return len(g.Ranks) > 0 })
+	title, labelWidth := "GPUs, mean over the whole run", gpuLabelWidth
 	if steady {
 		title = "GPUs, mean over steady steps"
 	}
-	rows := [][]string{{title, "busy", "SM active", "occupancy", "tensor", "DRAM", "power", "peak mem"}}
+	if ranked {
+		labelWidth -= rankWidth
+	}
+	rows := [][]string{{title, "rank", "busy", "SM active", "occupancy", "tensor", "DRAM", "power", "peak mem"}}
 	marked := false
-	for _, g := range extremes(r.GPUs) {
-		mark := indent
+	for _, g := range extremes(gpus) {
+		mark, work := indent, wholePercent
 		if steady && g.Window == figures.WholeRun {
 			mark, marked = "* ", true
+		} else if steady && g.WorkWindow != nil && *g.WorkWindow == figures.WholeRun {
+			work, marked = func(pct float64) string { return "*" + wholePercent(pct) }, true
 		}
 		rows = append(rows, []string{
-			mark + gpuLabel(g, shortenUUID(g.UUID, r.GPUs), manyHosts), orDash(g.BusyPct, wholePercent),
-			orDash(g.SMActivePct, wholePercent), orDash(g.SMOccupancyPct, wholePercent),
-			orDash(g.TensorActivePct, wholePercent), orDash(g.DRAMActivePct, wholePercent),
+			mark + gpuLabel(g, gpus, labelWidth), rankList(g.Ranks), orDash(g.BusyPct, wholePercent),
+			orDash(g.SMActivePct, work), orDash(g.SMOccupancyPct, work), orDash(g.TensorActivePct, work), orDash(g.DRAMActivePct, work),
 			power(g), orDash(g.MemoryPeakBytes, size),
 		})
 	}
-	l.table("lrrrrrrr", rows)
-	if len(r.GPUs) > maxGPUs {
-		l.sayf(indent+"the least and the most busy of %s; all are in --format json", counted(len(r.GPUs), "GPU"))
+	for i := 0; i < len(rows) && !ranked; i++ {
+		rows[i] = slices.Delete(rows[i], 1, 2)
+	}
+	l.table("l"+strings.Repeat("r", len(rows[0])-1), rows)
+	if len(gpus) > maxGPUs {
+		l.sayf(indent+"the least and the most busy of %s; all are in --format json", counted(len(gpus), "GPU"))
 	}
 	if marked {
-		l.sayf("* Over the whole run: no sample of this card lies within the steady steps.")
+		l.sayf("* Over the whole run, as no sample lies wholly within the steady steps.")
 	}
-	l.sayf("Busy is the share of time in which any kernel ran; one kernel on one SM can fill it.")
-	l.sayf("Work is the rest: how much of the SMs, their warp slots, tensor cores, DRAM and power was used.")
-	return l
+}
+
+func rankList(ranks []int32) string {
+	if len(ranks) == 0 {
+		return dash
+	}
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(ranks), "[]"), " ", ",")
+	if len(ranks) > 1 && len(list) > len("rank") {
+		return "many"
+	}
+	return list
+}
+
+// workAndBusy says what the two mean, and where each came from.
+func (l *lines) workAndBusy(gpus []figures.GPU) {
+	from := func(source func(figures.GPU) string) string {
+		var sources []string
+		for _, g := range gpus {
+			if s := source(g); s != "" && !slices.Contains(sources, s) {
+				sources = append(sources, s)
+			}
+		}
+		if sources == nil {
+			return ""
+		}
+		return " (" + strings.Join(sources, ", ") + ")"
+	}
+	l.sayf("Busy%s is the share of time in which any kernel ran; one kernel on one SM can fill it.",
+		from(func(g figures.GPU) string { return g.Sources["busy_pct"] }))
+	if slices.ContainsFunc(gpus, func(g figures.GPU) bool { return g.WorkWindow != nil }) {
+		l.sayf("Work%s is how much of the SMs, their warp slots, tensor cores and DRAM was used.",
+			from(func(g figures.GPU) string { return *cmp.Or(g.WorkSource, new("")) }))
+		return
+	}
+	shares := measured(gpus, func(g figures.GPU) *float64 {
+		if g.PowerW == nil || g.PowerLimitW == nil || *g.PowerLimitW <= 0 {
+			return nil
+		}
+		return new(100 * *g.PowerW / *g.PowerLimitW)
+	})
+	if len(shares) == 0 {
+		l.sayf("Work, which is how much of the card those kernels used, was not measured.")
+		return
+	}
+	l.sayf("Work was not measured. The only hint of it is power%s, at %s%% of the limit.",
+		from(func(g figures.GPU) string { return g.Sources["power_w"] }), spread(shares))
+}
+
+func (l *lines) gpuPhases(phases map[string]*figures.Phase) {
+	var parts []string
+	for _, name := range figures.PhaseNames {
+		if phase := phases[name]; phase != nil && cmp.Or(phase.GPUBusyPct, phase.GPUSMActivePct) != nil {
+			parts = append(parts, fmt.Sprintf("%s %s/%s", name, orDash(phase.GPUBusyPct, wholePercent), orDash(phase.GPUSMActivePct, wholePercent)))
+		}
+	}
+	if parts != nil {
+		l.sayf("Busy/SM active in phases long enough to hold a sample: %s.", strings.Join(parts, ", "))
+	}
 }
 
 // extremes is all of gpus if they fit, and otherwise the least and most busy.
@@ -74,15 +146,26 @@ func shortenUUID(uuid string, gpus []figures.GPU) string {
 	return clip(ellipsis+string(runes[max(len(runes)-shortUUID+len(ellipsis), 0):]), shortUUID)
 }
 
-func gpuLabel(g figures.GPU, uuid string, withHost bool) string {
-	if withHost {
-		host, _, _ := strings.Cut(g.Host, ".")
-		return clip(host, gpuLabelWidth-shortUUID-1) + " " + uuid
+func spansHosts(gpus []figures.GPU) bool { return gpus[0].Host != gpus[len(gpus)-1].Host }
+
+func shortHost(host string) string {
+	host, _, _ = strings.Cut(host, ".")
+	return host
+}
+
+func gpuLabel(g figures.GPU, gpus []figures.GPU, columns int) string {
+	uuid := shortenUUID(g.UUID, gpus)
+	if spansHosts(gpus) {
+		return clip(shortHost(g.Host), columns-shortUUID-1) + " " + uuid
 	}
 	if g.Name == nil {
 		return uuid
 	}
-	return clip(uuid+" "+strings.TrimPrefix(*g.Name, "NVIDIA "), gpuLabelWidth)
+	name := strings.TrimPrefix(*g.Name, "NVIDIA ")
+	if _, profile, isInstance := strings.Cut(name, " MIG "); isInstance {
+		name = profile
+	}
+	return clip(uuid+" "+name, columns)
 }
 
 func power(g figures.GPU) string {

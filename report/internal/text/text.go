@@ -12,7 +12,7 @@ const (
 	// screenWidth is never exceeded. screenHeight is an aim, and gives way to
 	// things that went wrong.
 	screenWidth  = 100
-	screenHeight = 42
+	screenHeight = 48
 )
 
 // Render gives the whole report.
