@@ -1,0 +1,98 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/host/cgroup"
+	"github.com/gpuprof/gpuprof/tracer/internal/host/node"
+	"github.com/gpuprof/gpuprof/tracer/internal/host/procs"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// A sample that takes more system calls than callsPerInterval puts off the next.
+	callsPerInterval = 400
+	mostIntervals    = 30
+	mostDescriptors  = 1024
+
+	jobFigures = "the job's CPU, memory and I/O"
+)
+
+// job makes the rows of the host table.
+type job struct {
+	clock     clock
+	processes *procs.Job
+	cgroups   *cgroup.Watcher
+	network   *node.Network
+	node      *node.Watcher
+}
+
+func (s *Sampler) startJob() {
+	s.begun.Add(1)
+	s.ended.Go(func() {
+		var j *job
+		s.watched(jobFigures, func() { j = watchJob(s.opts) })
+		s.begun.Done()
+		defer j.close()
+		// The first sample is early, to see a short command alive.
+		for delay, last := s.opts.Interval/5, false; !last; {
+			last = s.sleep(delay)
+			s.watched(jobFigures, func() { delay = s.opts.Interval * intervalsFor(s.sampleJob(j, last)) })
+		}
+	})
+}
+
+func intervalsFor(calls int) time.Duration {
+	return time.Duration(min(1+calls/callsPerInterval, mostIntervals))
+}
+
+func watchJob(opts Options) *job {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	j := &job{
+		clock: clock{epoch: opts.Epoch}, processes: procs.New(opts.Proc, opts.PID, int(min(limit.Cur/4, mostDescriptors))),
+		cgroups: cgroup.Watch(opts.Proc, opts.PID), network: node.WatchNetwork(opts.Proc, opts.Sys, opts.PID), node: node.Watch(opts.Proc),
+	}
+	j.clock.tick()
+	return j
+}
+
+func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
+	s.mu.Lock()
+	newborn := s.newborn
+	s.newborn = map[int32]int64{}
+	s.mu.Unlock()
+	for _, pid := range slices.SortedFunc(maps.Keys(newborn), func(a, b int32) int { return cmp.Compare(newborn[a], newborn[b]) }) {
+		j.processes.Add(pid)
+	}
+
+	row := trace.Host{Origin: s.opts.Origin, Recorder: s.opts.Recorder}
+	row.Time, row.IntervalNS = j.clock.tick()
+	calls = j.processes.Sample(&row, last)
+	j.cgroups.Sample(&row)
+	j.network.Sample(&row)
+	j.node.Sample(&row)
+	for _, g := range s.gauges {
+		*g.column(&row) = g.latest()
+	}
+	enqueue(s, &s.rows, row)
+
+	if j.processes.Overflowed {
+		s.note(trace.Unmeasured{
+			What: "memory and run-queue wait of some processes", Why: fmt.Sprintf("the job had over %d at once", procs.MaxProcesses), Remedy: "none yet",
+		})
+	}
+	return calls
+}
+
+func (j *job) close() {
+	j.processes.Close()
+	j.cgroups.Close()
+	j.network.Close()
+	j.node.Close()
+}

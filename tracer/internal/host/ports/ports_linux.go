@@ -1,0 +1,143 @@
+// Package ports reads InfiniBand, RoCE and EFA ports from sysfs. Reading a
+// counter can be a command to the adapter's firmware, so it is slow and may block.
+package ports
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/host/kfile"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// source is a counter's file. InfiniBand's own counters stop when their bits are
+// full; a driver's, which have no width here, do not.
+type source struct {
+	file  string
+	bits  uint
+	scale int64
+}
+
+var (
+	// The first that a port has is used. Data is counted in words of four bytes,
+	// and in 32 bits on an adapter with no extended counters.
+	received = []source{{"counters/port_rcv_data", 32, 4}, {"hw_counters/rx_bytes", 0, 1}}
+	sent     = []source{{"counters/port_xmit_data", 32, 4}, {"hw_counters/tx_bytes", 0, 1}}
+
+	// All that a port has are added up.
+	linkDowns = []source{{"counters/link_downed", 8, 1}}
+	failures  = []source{
+		{"counters/symbol_error", 16, 1},
+		{"counters/link_error_recovery", 8, 1},
+		{"counters/port_rcv_errors", 16, 1},
+		{"counters/port_rcv_remote_physical_errors", 16, 1},
+		{"counters/port_xmit_discards", 16, 1},
+		{"counters/local_link_integrity_errors", 4, 1},
+		{"counters/excessive_buffer_overrun_errors", 4, 1},
+		{"hw_counters/rx_icrc_encapsulated", 0, 1},
+		{"hw_counters/rx_drops", 0, 1},
+	}
+	retries = []source{
+		{"hw_counters/packet_seq_err", 0, 1},
+		{"hw_counters/implied_nak_seq_err", 0, 1},
+		{"hw_counters/local_ack_timeout_err", 0, 1},
+		{"hw_counters/rnr_nak_retry_err", 0, 1},
+		{"hw_counters/retrans_pkts", 0, 1},
+	}
+)
+
+// Port is one port. It is not safe for concurrent use.
+type Port struct {
+	Device string
+	Number int32
+	// Saturated is the file of a counter that has stopped at its highest value, if any has.
+	Saturated string
+
+	dir                                string
+	linkLayer                          *string
+	rx, tx, errors, linkDowns, retries []*counter
+}
+
+type counter struct {
+	source
+	total kfile.Counter
+}
+
+// Find lists the node's ports without reading any.
+func Find(sys string) (found []*Port) {
+	dirs, _ := filepath.Glob(sys + "/class/infiniband/*/ports/*")
+	for _, dir := range dirs {
+		if number, err := strconv.ParseInt(filepath.Base(dir), 10, 32); err == nil {
+			found = append(found, &Port{Device: filepath.Base(filepath.Join(dir, "../..")), Number: int32(number), dir: dir})
+		}
+	}
+	return found
+}
+
+// Begin starts counting from now.
+func (p *Port) Begin() {
+	p.linkLayer = nonEmpty(kfile.Text(p.dir + "/link_layer"))
+	rx, tx := p.start(received), p.start(sent)
+	p.rx, p.tx = rx[:min(len(rx), 1)], tx[:min(len(tx), 1)]
+	p.errors, p.linkDowns, p.retries = p.start(failures), p.start(linkDowns), p.start(retries)
+}
+
+// start leaves out the counters that are missing, or that the adapter does not keep.
+func (p *Port) start(sources []source) (counters []*counter) {
+	for _, s := range sources {
+		text, err := (&kfile.File{Path: p.dir + "/" + s.file}).Read()
+		if !os.IsNotExist(err) && !strings.HasPrefix(text, "N/A") {
+			c := &counter{source: s}
+			c.total.Advance(kfile.Int(text))
+			counters = append(counters, c)
+		}
+	}
+	return counters
+}
+
+// Sample gives the port's state, and its counts since the last call.
+func (p *Port) Sample() trace.Port {
+	row := trace.Port{
+		Device: p.Device, Port: p.Number, LinkLayer: p.linkLayer, RXBytes: p.increase(p.rx), TXBytes: p.increase(p.tx),
+		Errors: p.increase(p.errors), LinkDowns: p.increase(p.linkDowns), Retries: p.increase(p.retries),
+	}
+	_, state, _ := strings.Cut(kfile.Text(p.dir+"/state"), ": ") // "4: ACTIVE"
+	row.State = nonEmpty(state)
+	// A port with no link shows a default rate.
+	if state != "DOWN" {
+		gbps, _, _ := strings.Cut(kfile.Text(p.dir+"/rate"), " ") // "400 Gb/sec (4X NDR)"
+		if rate, err := strconv.ParseFloat(gbps, 64); err == nil && rate > 0 {
+			row.RateGbps = &rate
+		}
+	}
+	return row
+}
+
+// increase adds up the counters. If one is blind, a sum of nothing says nothing.
+func (p *Port) increase(counters []*counter) (sum *int64) {
+	blind := false
+	for _, c := range counters {
+		total := kfile.Int(kfile.Text(p.dir + "/" + c.file))
+		n := c.total.Advance(total)
+		if c.bits > 0 && total != nil && *total == 1<<c.bits-1 {
+			p.Saturated, blind = c.file, true
+			if c.scale > 1 { // Some errors are worth knowing of, but some of the bytes would pass for all.
+				n = nil
+			}
+		}
+		sum, blind = kfile.Plus(sum, kfile.Times(n, c.scale)), blind || n == nil
+	}
+	if blind && sum != nil && *sum == 0 {
+		return nil
+	}
+	return sum
+}
+
+func nonEmpty(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}

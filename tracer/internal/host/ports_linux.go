@@ -1,0 +1,40 @@
+package host
+
+import (
+	"fmt"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/host/ports"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// portIntervals is how many intervals apart a port is sampled.
+const portIntervals = 10
+
+func (s *Sampler) startPorts() {
+	for _, port := range ports.Find(s.opts.Sys) {
+		s.begun.Add(1)
+		s.ended.Go(func() { s.followPort(port) })
+	}
+}
+
+func (s *Sampler) followPort(port *ports.Port) {
+	what := fmt.Sprintf("port %s/%d", port.Device, port.Number)
+	clock := clock{epoch: s.opts.Epoch}
+	s.watched(what, port.Begin)
+	clock.tick()
+	s.begun.Done()
+	for last := false; !last; {
+		last = s.sleep(portIntervals * s.opts.Interval)
+		var row trace.Port
+		s.watched(what, func() { row = port.Sample() })
+		row.Origin, row.Recorder = s.opts.Origin, s.opts.Recorder
+		row.Time, row.IntervalNS = clock.tick()
+		enqueue(s, &s.ports, row)
+		if port.Saturated != "" {
+			s.note(trace.Unmeasured{
+				What: "some counts of " + what, Why: port.Saturated + " has stopped at its highest value",
+				Remedy: fmt.Sprintf("reset it as root with `perfquery -R -C %s -P %d`", port.Device, port.Number),
+			})
+		}
+	}
+}

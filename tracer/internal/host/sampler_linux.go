@@ -1,0 +1,203 @@
+// Package host samples a job's processes, their cgroups, the node and its
+// InfiniBand ports, from /proc and /sys and with no privilege.
+//
+// Any of those files can block. So the job, each port and each sensor is read on
+// a goroutine of its own, and nothing waits long for one.
+package host
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	queuedRows = 4096
+	// startGrace is how long the job may be kept waiting for the first readings.
+	startGrace = 50 * time.Millisecond
+	// closeGrace is how long the end of a run may be kept waiting for the last.
+	closeGrace = 500 * time.Millisecond
+)
+
+// Options configures a Sampler.
+type Options struct {
+	// PID is the job's first process. It should not have started its program, and
+	// its parent should wait for no other process.
+	PID      int32
+	Origin   trace.Origin
+	Recorder string
+	// Epoch is the wall time at which CLOCK_MONOTONIC read zero.
+	Epoch time.Time
+	// Interval is one second if zero. Ports and sensors are read less often.
+	Interval time.Duration
+	// Proc and Sys are /proc and /sys if empty.
+	Proc, Sys string
+}
+
+// Status is what a Sampler has and has not measured so far.
+type Status struct {
+	// Source is "/proc" once there is a row, and empty before.
+	Source     string
+	Unmeasured []trace.Unmeasured
+	// Dropped counts rows that were not taken in time.
+	Dropped int64
+}
+
+// Sampler samples one job and its node. Its methods are safe for concurrent use.
+type Sampler struct {
+	opts    Options
+	gauges  []*gauge
+	closing chan struct{}
+	// begun and ended wait for the first and last readings of what is counted.
+	begun, ended sync.WaitGroup
+
+	mu sync.Mutex
+	// newborn has the processes that no sample has seen, each with its place in line.
+	newborn map[int32]int64
+	births  int64
+	rows    []trace.Host
+	ports   []trace.Port
+	status  Status
+	// problems are by what they cost, as is reading, which says when each read in progress began.
+	problems map[string]trace.Unmeasured
+	reading  map[*string]time.Time
+	closed   bool
+}
+
+// Start begins sampling. Whatever goes wrong becomes a reason in Status.
+func Start(opts Options) *Sampler {
+	opts.Interval, opts.Proc, opts.Sys = cmp.Or(opts.Interval, time.Second), cmp.Or(opts.Proc, "/proc"), cmp.Or(opts.Sys, "/sys")
+	s := &Sampler{
+		opts: opts, closing: make(chan struct{}),
+		newborn: map[int32]int64{}, problems: map[string]trace.Unmeasured{}, reading: map[*string]time.Time{},
+	}
+	s.startGauges()
+	s.startPorts()
+	s.startJob()
+	waitAtMost(&s.begun, startGrace)
+	return s
+}
+
+// AddProcess notes that the job has a new process.
+func (s *Sampler) AddProcess(pid int32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.births++
+	s.newborn[pid] = s.births
+}
+
+// RemoveProcess notes that a process has exited. One that was sampled is still
+// followed until its parent has waited for it.
+func (s *Sampler) RemoveProcess(pid int32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.newborn, pid)
+}
+
+// Take returns the rows sampled since the last call.
+func (s *Sampler) Take() ([]trace.Host, []trace.Port) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows, ports := s.rows, s.ports
+	s.rows, s.ports = nil, nil
+	return rows, ports
+}
+
+// Status reports on the sampling so far.
+func (s *Sampler) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	patience := staleIntervals * s.opts.Interval
+	if s.closed {
+		patience = closeGrace / 2
+	}
+	problems := maps.Clone(s.problems)
+	for what, since := range s.reading {
+		if time.Since(since) > patience {
+			problems[*what] = trace.Unmeasured{What: *what, Why: "the kernel did not answer a read", Remedy: "look for a stuck driver or process in dmesg"}
+		}
+	}
+	status := s.status
+	for _, what := range slices.Sorted(maps.Keys(problems)) {
+		status.Unmeasured = append(status.Unmeasured, problems[what])
+	}
+	return status
+}
+
+// Close takes a last sample, and gives up on it after half a second. Take and
+// Status still work afterwards.
+func (s *Sampler) Close() {
+	close(s.closing)
+	waitAtMost(&s.ended, closeGrace)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+}
+
+func waitAtMost(group *sync.WaitGroup, patience time.Duration) {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(patience):
+	}
+}
+
+// sleep says whether the sampler is closing.
+func (s *Sampler) sleep(d time.Duration) (last bool) {
+	select {
+	case <-time.After(d):
+		return false
+	case <-s.closing:
+		return true
+	}
+}
+
+// watched runs read, so that Status can say what is lost if it never returns.
+func (s *Sampler) watched(what string, read func()) {
+	s.mu.Lock()
+	s.reading[&what] = time.Now()
+	s.mu.Unlock()
+	read()
+	s.mu.Lock()
+	delete(s.reading, &what)
+	s.mu.Unlock()
+}
+
+func (s *Sampler) note(problem trace.Unmeasured) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.problems[problem.What] = problem
+}
+
+func enqueue[T any](s *Sampler, queue *[]T, row T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.status.Source = "/proc"; len(*queue) < queuedRows {
+		*queue = append(*queue, row)
+	} else {
+		s.status.Dropped++
+	}
+}
+
+// clock gives each row of a series its time, and the interval since the one before.
+type clock struct {
+	epoch time.Time
+	last  time.Duration
+}
+
+func (c *clock) tick() (now time.Time, intervalNS int64) {
+	var monotonic unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic)
+	before := c.last
+	c.last = time.Duration(monotonic.Nano()).Truncate(time.Microsecond)
+	return c.epoch.Add(c.last).UTC().Truncate(time.Microsecond), int64(c.last - before)
+}
