@@ -1,0 +1,146 @@
+package hosts
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/series"
+)
+
+// sample says who took a row, and what time it covers.
+type sample struct {
+	recorder   string
+	end        time.Time
+	intervalNS int64
+}
+
+func (s sample) span() series.Span { return series.Before(s.end, s.intervalNS) }
+
+// period is an interval of Unix microseconds. Its zero value is empty.
+type period struct{ from, to int64 }
+
+func (p *period) include(s sample) {
+	o := period{s.end.UnixMicro() - max(s.intervalNS/1000, 1), s.end.UnixMicro()}
+	if *p != (period{}) {
+		o = period{min(p.from, o.from), max(p.to, o.to)}
+	}
+	*p = o
+}
+
+// window is the time that means are taken over. Its zero value is the whole run.
+type window struct{ from, to time.Time }
+
+func (w window) of(s *series.Series) series.Sums {
+	if w == (window{}) {
+		return s.Whole()
+	}
+	return s.Within(series.Between(w.from, w.to))
+}
+
+func (w window) clip(p period) period {
+	if w == (window{}) {
+		return p
+	}
+	return period{max(p.from, w.from.UnixMicro()), min(p.to, w.to.UnixMicro())}
+}
+
+// counts accumulates the counters of one thing, such as a port or a cgroup, that
+// any number of recorders may have watched.
+type counts struct {
+	rates    series.Series
+	period   period
+	watchers map[string]*watcher
+}
+
+type watcher struct {
+	period period
+	totals []*int64
+}
+
+// add takes the same counters in the same order each time. Only the first rated have a rate.
+func (c *counts) add(s sample, rated int, increases ...*int64) {
+	w := entry(&c.watchers, s.recorder)
+	if w.totals == nil {
+		w.totals = make([]*int64, len(increases))
+	}
+	w.period.include(s)
+	c.period.include(s)
+	rates := make([]*float64, rated)
+	for i, n := range increases {
+		if w.totals[i] = plus(w.totals[i], n); i < rated {
+			rates[i] = series.Rate(n, s.span())
+		}
+	}
+	if rated > 0 {
+		c.rates.Add(s.span(), rates...)
+	}
+}
+
+// total is the most that recorders which never overlapped saw between them. So an
+// event is never counted twice, nor split into fractions as a mean would split it.
+func (c *counts) total(counter int) *int64 {
+	watchers := slices.SortedFunc(maps.Values(c.watchers), func(a, b *watcher) int { return cmp.Compare(a.period.to, b.period.to) })
+	best := make([]*int64, len(watchers)+1) // Among the first so many.
+	for i, w := range watchers {
+		earlier := sort.Search(i, func(j int) bool { return watchers[j].period.to > w.period.from })
+		best[i+1] = highest(best[i], plus(best[earlier], w.totals[counter]))
+	}
+	return best[len(watchers)]
+}
+
+// parts are separate things whose counts add up, such as the job's cgroups on a node.
+type parts[K cmp.Ordered] map[K]*counts
+
+func (p *parts[K]) at(key K) *counts { return entry((*map[K]*counts)(p), key) }
+
+func (p parts[K]) total(counter int) (sum *int64) {
+	for _, c := range p {
+		sum = plus(sum, c.total(counter))
+	}
+	return sum
+}
+
+// rate is a second's worth of all the parts, each weighing as much of the time as it lasted.
+func (p parts[K]) rate(counter int, w window) *float64 {
+	var amount float64
+	var periods []period
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		if mean := w.of(&p[key].rates).Mean(counter); mean != nil {
+			lasted := w.clip(p[key].period)
+			amount, periods = amount+*mean*float64(lasted.to-lasted.from), append(periods, lasted)
+		}
+	}
+	if periods == nil {
+		return nil
+	}
+	return new(amount / float64(covered(periods)))
+}
+
+// covered is the length of the periods' union.
+func covered(periods []period) (length int64) {
+	slices.SortFunc(periods, func(a, b period) int { return cmp.Compare(a.from, b.from) })
+	reached := periods[0].from
+	for _, p := range periods {
+		length += max(p.to-max(p.from, reached), 0)
+		reached = max(reached, p.to)
+	}
+	return length
+}
+
+// together is the highest sum of the values of parts that were there at one time.
+func together[T number](p parts[string], values map[string]*T) (most *T) {
+	keys := slices.Sorted(maps.Keys(p))
+	for _, newest := range p {
+		var sum *T
+		for _, key := range keys {
+			if other := p[key].period; other.from <= newest.period.from && newest.period.from < other.to {
+				sum = plus(sum, values[key])
+			}
+		}
+		most = highest(most, sum)
+	}
+	return most
+}
