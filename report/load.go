@@ -84,10 +84,11 @@ type loader struct {
 }
 
 func (l *loader) read(part *trace.Run) {
-	repeats := 0
+	repeats, repeated := 0, map[recorderID]bool{}
 	for _, m := range part.Manifests {
 		if id := (recorderID{m.Host, m.Recorder}); l.recorders[id] {
 			repeats++
+			repeated[id] = true
 		} else {
 			l.recorders[id] = true
 			l.summary.AddManifest(m)
@@ -108,6 +109,8 @@ func (l *loader) read(part *trace.Run) {
 		rows.Steps = slices.DeleteFunc(rows.Steps, func(r trace.Step) bool { return copied(&r.Process) })
 		rows.Calls = slices.DeleteFunc(rows.Calls, func(r trace.Call) bool { return copied(&r.Process) })
 		rows.Windows = slices.DeleteFunc(rows.Windows, func(r trace.Window) bool { return copied(&r.Process) })
+		rows.Host = slices.DeleteFunc(rows.Host, func(r trace.Host) bool { return repeated[recorderID{r.Host, r.Recorder}] })
+		rows.Ports = slices.DeleteFunc(rows.Ports, func(r trace.Port) bool { return repeated[recorderID{r.Host, r.Recorder}] })
 		l.summary.Add(rows)
 	})
 	for _, err := range damaged {

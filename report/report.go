@@ -9,6 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/calls"
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
+	"github.com/gpuprof/gpuprof/report/internal/hosts"
 	"github.com/gpuprof/gpuprof/report/internal/recorders"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
 	"github.com/gpuprof/gpuprof/report/internal/text"
@@ -22,6 +23,7 @@ type Summary struct {
 	steps     steps.Summary
 	calls     calls.Summary
 	gpus      gpus.Summary
+	hosts     hosts.Summary
 	recorders recorders.Summary
 	damaged   []string
 }
@@ -43,6 +45,12 @@ func (s *Summary) Add(rows trace.Rows) {
 	}
 	for i := range rows.GPU {
 		s.gpus.Add(&rows.GPU[i])
+	}
+	for i := range rows.Host {
+		s.hosts.Add(&rows.Host[i])
+	}
+	for i := range rows.Ports {
+		s.hosts.AddPort(&rows.Ports[i])
 	}
 }
 
@@ -74,6 +82,8 @@ func (s *Summary) figures() *figures.Report {
 		Ranks:         training.Ranks,
 		Calls:         s.calls.Figures(),
 		GPUs:          s.gpus.Figures(training.SteadyFrom, training.SteadyTo),
+		Hosts:         s.hosts.Hosts(training.SteadyFrom, training.SteadyTo),
+		Ports:         s.hosts.Ports(training.SteadyFrom, training.SteadyTo),
 		Findings:      []struct{}{},
 	}
 	r.Complete = r.Complete && len(s.damaged) == 0

@@ -58,12 +58,14 @@ func (r *Recorder) change(c tree.Change) {
 	switch c.Kind {
 	case tree.Forked:
 		r.manifest.Processes++
+		r.host.AddProcess(c.PID)
 		r.unread[c.PID] = true
 	case tree.Executed:
 		r.unread[c.PID] = true
 	case tree.Exited:
 		delete(r.unread, c.PID)
 		r.gpu.RemoveProcess(c.PID)
+		r.host.RemoveProcess(c.PID)
 	case tree.Mapped:
 		if probes.IsCUDA(c.Path) {
 			r.readEnvironment(c.PID)
@@ -104,6 +106,7 @@ func rankOf(pid int32) *int32 { return job.Rank(environOf(pid)) }
 func (r *Recorder) deliver(windows []trace.Window) {
 	rows := r.builder.Take()
 	rows.Windows, rows.GPU = windows, r.gpu.Take()
+	rows.Host, rows.Ports = r.host.Take()
 	r.trained = r.trained || len(rows.Steps) > 0
 	r.writer.Add(rows)
 	r.opts.OnRows(rows)

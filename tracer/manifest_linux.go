@@ -53,6 +53,13 @@ func (r *Recorder) describe() trace.Manifest {
 	}
 	m.Hardware.Driver, m.Losses["gpu_samples_dropped"] = cards.Driver, cards.Dropped
 	m.Unmeasured = append(m.Unmeasured, cards.Unmeasured...)
+
+	node := r.host.Status()
+	if node.Source != "" {
+		m.Sources["host"] = node.Source
+	}
+	m.Losses["host_samples_dropped"] = node.Dropped
+	m.Unmeasured = append(m.Unmeasured, node.Unmeasured...)
 	m.Overhead.RecorderCPUNS, m.Overhead.RecorderMaxRSSBytes = ownUsage()
 	return m
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
+	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
@@ -55,6 +56,7 @@ type Recorder struct {
 	probes   *probes.Source
 	noProbes error
 	gpu      *gpu.Sampler
+	host     *host.Sampler
 	builder  *steps.Builder
 	writer   *rundir.Writer
 
@@ -92,6 +94,7 @@ func Start(opts Options) (*Recorder, error) {
 	}
 	r.tree = tree.Follow(opts.PID, r.wake)
 	r.gpu = gpu.Start(gpu.Options{Command: opts.GPUSampler, Origin: origin, Epoch: epoch, Interval: time.Second})
+	r.host = host.Start(host.Options{PID: int32(opts.PID), Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(), opts.Warn)
 	go r.run()
 	return r, nil
@@ -115,6 +118,7 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	now := bpf.Now()
 	r.tree.Changes(now, r.change)
 	r.tree.Close()
+	r.host.Close()
 	var windows []trace.Window
 	if r.probes != nil {
 		windows = r.probes.Finish(now)

@@ -20,6 +20,8 @@ type Report struct {
 	Ranks    []Rank     `json:"ranks"`
 	Calls    []Call     `json:"calls"`
 	GPUs     []GPU      `json:"gpus"`
+	Hosts    []Host     `json:"hosts"`
+	Ports    []Port     `json:"ports"`
 	Findings []struct{} `json:"findings"`
 }
 

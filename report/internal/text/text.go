@@ -18,7 +18,7 @@ const (
 // Render gives the whole report.
 func Render(r *figures.Report) string {
 	above := join(jobSection(r), stepsSection(r))
-	below := join(gpusSection(r), gapsSection(r), costSection(r))
+	below := join(gpusSection(r), hostsSection(r), gapsSection(r), costSection(r))
 	// The calls get whatever room the rest leaves, less two blank lines.
 	all := join(above, callsSection(r, screenHeight-len(above)-len(below)-2), below)
 	return strings.Join(all, "\n") + "\n"
