@@ -12,6 +12,7 @@ import (
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
+	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
@@ -61,6 +62,7 @@ type Recorder struct {
 	noProbes error
 	gpu      *gpu.Sampler
 	gpuUse   gpuuse.Samples
+	host     *host.Sampler
 	builder  *steps.Builder
 	writer   *rundir.Writer
 
@@ -103,6 +105,7 @@ func Start(opts Options) (*Recorder, error) {
 		return nil, err
 	}
 	r.tree = tree.Follow(opts.PID, r.wake)
+	r.host = host.Start(host.Options{PID: int32(opts.PID), Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(), opts.Warn)
 	go r.run()
 	return r, nil
@@ -126,6 +129,7 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	now := bpf.Now()
 	r.tree.Changes(now, r.change)
 	r.tree.Close()
+	r.host.Close()
 	var windows []trace.Window
 	if r.probes != nil {
 		windows = r.probes.Finish(now)
