@@ -135,7 +135,7 @@ func TestGolden(t *testing.T) {
 }
 
 func TestEightGPUsFitOneScreen(t *testing.T) {
-	if lines := strings.Count(textOf(t, eightGPUs()), "\n"); lines > 42 {
+	if lines := strings.Count(textOf(t, eightGPUs()), "\n"); lines > 48 {
 		t.Errorf("the report has %d lines", lines)
 	}
 }

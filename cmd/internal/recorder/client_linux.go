@@ -138,7 +138,7 @@ func (c *Client) Finish(exit trace.Exit) []byte {
 	if c.process == nil {
 		return nil
 	}
-	answer, err := c.ask(ending{&exit})
+	answer, err := c.ask(endingOf(exit))
 	if err == nil {
 		return answer.Report
 	}

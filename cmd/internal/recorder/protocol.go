@@ -29,7 +29,20 @@ type Request struct {
 }
 
 // ending is its second and last. With no Exit, the job never started.
-type ending struct{ Exit *trace.Exit }
+type ending struct {
+	Exit *trace.Exit
+	// Succeeded stands for an Exit.Code of 0, since gob turns a pointer to zero into nil.
+	Succeeded bool
+}
+
+func endingOf(exit trace.Exit) ending { return ending{&exit, exit.Code != nil && *exit.Code == 0} }
+
+func (e ending) exit() *trace.Exit {
+	if e.Succeeded {
+		e.Exit.Code = new(0)
+	}
+	return e.Exit
+}
 
 // reply answers each of those, or carries only a Warning at any time.
 type reply struct {

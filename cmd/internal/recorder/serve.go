@@ -52,7 +52,7 @@ func Serve() error {
 
 	var end ending
 	orphaned := decoder.Decode(&end) != nil
-	manifest := recorder.Stop(end.Exit)
+	manifest := recorder.Stop(end.exit())
 	if end.Exit == nil && !orphaned {
 		recorder.Discard()
 		send(reply{})
