@@ -1,0 +1,24 @@
+// Package stall bounds the wait for system calls that cannot be cancelled, such
+// as those on a file system whose server has gone.
+package stall
+
+import "time"
+
+// Go starts work. wait, which may be called once, gives its result, or the zero
+// value and false once patience has run out. Work that is late is abandoned.
+func Go[T any](patience time.Duration, work func() T) (wait func() (T, bool)) {
+	late, done := time.After(patience), make(chan T, 1)
+	go func() { done <- work() }()
+	return func() (result T, inTime bool) {
+		select {
+		case result = <-done:
+			return result, true
+		case <-late:
+		}
+		// Both may be ready, for a caller that was itself late.
+		if len(done) > 0 {
+			return <-done, true
+		}
+		return result, false
+	}
+}
