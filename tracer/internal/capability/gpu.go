@@ -1,0 +1,144 @@
+//go:build linux && cgo
+
+package capability
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// gpuPatience outlasts the sampler's wait for a call that hangs, and its restart.
+const gpuPatience = 30 * time.Second
+
+// gpuAttempt is one sample of each whole card and MIG instance.
+type gpuAttempt struct {
+	uuids      []string
+	rows       map[string]trace.GPU
+	unmeasured []trace.Unmeasured
+}
+
+func tryGPUs(node Node) gpuAttempt {
+	a := gpuAttempt{rows: map[string]trace.GPU{}}
+	for _, card := range node.NVML.Cards {
+		if card.UUID != nil && !isTrue(card.MIG) {
+			a.uuids = append(a.uuids, *card.UUID)
+		}
+		for _, instance := range card.MIGInstances {
+			a.uuids = append(a.uuids, instance.UUID)
+		}
+	}
+	if len(a.uuids) == 0 {
+		return a
+	}
+	sampler, err := gpu.Start(gpu.Options{Command: node.GPUSampler, GPUs: "all", Interval: time.Millisecond})
+	if err != nil {
+		a.unmeasured = append(a.unmeasured, why.Explain(why.Everything, err))
+		return a
+	}
+	defer sampler.Close()
+	awaited := func(uuid string) bool {
+		_, sampled := a.rows[uuid]
+		return !sampled && a.cause(uuid, why.Everything) == nil
+	}
+	for start := time.Now(); slices.ContainsFunc(a.uuids, awaited) && time.Since(start) < gpuPatience; {
+		time.Sleep(50 * time.Millisecond)
+		for _, row := range sampler.Take() {
+			a.rows[row.UUID] = row
+		}
+		a.unmeasured = sampler.Status().Unmeasured
+	}
+	return a
+}
+
+// cause finds why a device lacks a figure. The sampler words that as "GPU busy, energy (GPU-0a1b2c3d)".
+func (a gpuAttempt) cause(uuid, figure string) *trace.Unmeasured {
+	for _, u := range a.unmeasured {
+		figures, devices, some := strings.Cut(strings.TrimSuffix(u.What, ")"), " (")
+		named := slices.ContainsFunc(strings.Split(devices, ", "), func(prefix string) bool { return strings.HasPrefix(uuid, prefix) })
+		if (named || !some) && slices.Contains(strings.Split(figures, ", "), figure) {
+			return &u
+		}
+	}
+	return nil
+}
+
+func isTrue(known *bool) bool { return known != nil && *known }
+
+// noGPUs says why there is nothing to sample.
+func (t *trial) noGPUs() Result {
+	cards := t.Hardware.Accelerators
+	switch failure := t.NVML.Failure; {
+	case len(cards) > 0 && !slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return c.Vendor == hardware.NVIDIA }):
+		return fails("only NVIDIA's cards are profiled", "none; steps and host figures do not need one")
+	case failure != nil:
+		return fails(failure.Why, failure.Remedy)
+	case slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return isTrue(c.MIG) }):
+		return fails("MIG is on, and no instance is visible", "create one with `sudo nvidia-smi mig -cgi PROFILE -C`, or give the container one")
+	}
+	return fails("NVML sees no card", "check that `nvidia-smi -L` lists one")
+}
+
+// measured works if each of the devices has the figure, which is named as the sampler names it.
+func (t *trial) measured(uuids []string, figure string, has func(trace.GPU) bool) Result {
+	if len(uuids) == 0 {
+		return t.noGPUs()
+	}
+	lacking := slices.DeleteFunc(slices.Clone(uuids), func(uuid string) bool { return has(t.gpus.rows[uuid]) })
+	if len(lacking) == 0 {
+		return works("NVML")
+	}
+	scope := ""
+	if len(lacking) < len(uuids) {
+		scope = fmt.Sprintf("on %d of %d: ", len(lacking), len(uuids))
+	}
+	for _, name := range []string{why.Everything, figure} {
+		if u := t.gpus.cause(lacking[0], name); u != nil {
+			return fails(scope+u.Why, cmp.Or(u.Remedy, "none on this card"))
+		}
+	}
+	return unknown(scope+"NVML gave neither a value nor a reason", why.CheckCard)
+}
+
+// gpuFigure also fails for a card that could not even be listed.
+func gpuFigure(figure string, has func(trace.GPU) bool) func(*trial) Result {
+	return func(t *trial) Result {
+		if failure := t.NVML.Failure; failure != nil && len(t.gpus.uuids) > 0 {
+			return fails(failure.What+": "+failure.Why, failure.Remedy)
+		}
+		return t.measured(t.gpus.uuids, figure, has)
+	}
+}
+
+func (t *trial) gpuWork() Result {
+	result := gpuFigure("SM active", func(r trace.GPU) bool { return r.SMActivePct != nil })(t)
+	switch {
+	case result.Remedy == nil:
+		result.Detail = "NVML's GPM"
+	case t.NVML.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.NVML.Cards, func(c trace.Accelerator) bool { return c.GPM != nil && !*c.GPM }):
+		result.Remedy = new("use `gpuprof run --dcgm-exporter URL`, with DCGM_FI_PROF_SM_ACTIVE and DCGM_FI_PROF_SM_OCCUPANCY turned on in the exporter's counters file")
+	}
+	return result
+}
+
+func (t *trial) mig() Result {
+	var instances []string
+	split := false
+	for _, card := range t.NVML.Cards {
+		split = split || isTrue(card.MIG)
+		for _, instance := range card.MIGInstances {
+			instances = append(instances, instance.UUID)
+		}
+	}
+	if !split && len(t.gpus.uuids) > 0 {
+		return unknown("no card is split, so there is none to try", "none needed for whole cards")
+	}
+	return t.measured(instances, "GPU memory", func(r trace.GPU) bool { return r.MemoryUsedBytes != nil })
+}

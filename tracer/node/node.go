@@ -1,0 +1,34 @@
+// Package node says what this node has, and what gpuprof can measure on it.
+package node
+
+import (
+	"github.com/gpuprof/gpuprof/tracer/internal/capability"
+	"github.com/gpuprof/gpuprof/tracer/internal/speed"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Options says what to examine.
+type Options struct {
+	// Dir is the directory whose free space, writability and read rate are wanted.
+	Dir string
+	// GPUSampler is a command that calls tracer.ServeGPU on its standard input and output.
+	GPUSampler []string
+	// Bench spends a few seconds timing the CPUs and Dir.
+	Bench bool
+}
+
+// Report describes a node, as one user finds it.
+type Report struct {
+	Host         string         `json:"host"`
+	User         string         `json:"user"`
+	Dir          string         `json:"dir"`
+	Hardware     trace.Hardware `json:"hardware"`
+	Capabilities []Capability   `json:"capabilities"`
+	Bench        *Bench         `json:"bench"`
+}
+
+// Capability says whether gpuprof can do one thing here and, if not, what to do about it.
+type Capability = capability.Result
+
+// Bench is how fast the CPUs multiply matrices, and how fast a directory reads.
+type Bench = speed.Figures
