@@ -1,0 +1,210 @@
+package doctor
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/node"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	shortLabel   = 10
+	longLabel    = 24
+	verdictWidth = 7
+	cardWidth    = 32
+)
+
+// WriteText gives the first node in full, and of the others what differs.
+func (s Survey) WriteText(w io.Writer) error {
+	var p page
+	if len(s.Nodes) > 0 {
+		first := s.Nodes[0]
+		p.system(first)
+		p.accelerators(first.Hardware)
+		p.ports(first.Hardware.Ports)
+		p.capabilities(first)
+		p.bench(s.Nodes)
+	}
+	if len(s.Nodes) > 1 {
+		p.differences(s)
+	}
+	if len(s.Failures) > 0 {
+		p.heading("Not examined")
+	}
+	for _, f := range s.Failures {
+		p.hang(indent, f.Name+": "+f.Why)
+		p.hang(indent+indent+"Remedy: ", f.Remedy)
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+func (p *page) system(n Node) {
+	h := n.Hardware
+	p.heading("Node %s", n.Name)
+	p.field(shortLabel, "OS", text(h.OS))
+	p.field(shortLabel, "Kernel", h.Kernel+" "+h.Arch)
+	p.field(shortLabel, "CPU", text(h.CPUModel))
+	p.field(shortLabel, "Cores", cores(h))
+	p.field(shortLabel, "Memory", size(h.MemoryBytes))
+	p.field(shortLabel, "Free disk", size(h.FreeDiskBytes)+" in "+n.Dir)
+}
+
+func (p *page) accelerators(h trace.Hardware) {
+	switch {
+	case len(h.Accelerators) == 0:
+		p.heading("Accelerators: none found")
+		return
+	case h.Driver == nil:
+		p.heading("Accelerators")
+	default:
+		p.heading("Accelerators, with NVIDIA driver %s", *h.Driver)
+	}
+	rows := [][]string{{"GPU", "name", "memory", "compute", "PCI", "NUMA", "nearest NIC"}}
+	for _, c := range h.Accelerators {
+		memory := size(c.MemoryBytes)
+		if !c.Profiled {
+			memory = "not profiled"
+		}
+		rows = append(rows, []string{
+			number(c.Index), clip(cardName(c), cardWidth), memory, text(c.ComputeCapability),
+			text(c.PCIAddress), number(c.NUMANode), text(c.NearestNIC),
+		})
+	}
+	p.table(2, rows)
+	p.mig(h.Accelerators)
+	p.nvlink(h)
+}
+
+func clip(s string, width int) string {
+	if s = printable(s); len(s) > width {
+		return s[:width-3] + "..."
+	}
+	return s
+}
+
+func (p *page) mig(cards []trace.Accelerator) {
+	rows := [][]string{{"GPU", "instance", "profile", "memory", "UUID"}}
+	for _, c := range cards {
+		if orZero(c.MIG) && len(c.MIGInstances) == 0 {
+			rows = append(rows, []string{number(c.Index), "none", "", "", ""})
+		}
+		for _, m := range c.MIGInstances {
+			rows = append(rows, []string{number(c.Index), fmt.Sprintf("%d/%d", m.GPUInstance, m.ComputeInstance), migProfile(m), size(m.MemoryBytes), m.UUID})
+		}
+	}
+	if len(rows) > 1 {
+		p.heading("MIG")
+		p.table(2, rows)
+	}
+}
+
+func (p *page) nvlink(h trace.Hardware) {
+	matrix := nvlinkMatrix(h.Accelerators)
+	inFabric := slices.DeleteFunc(slices.Clone(h.Accelerators), func(c trace.Accelerator) bool { return c.Fabric == nil })
+	switch {
+	case matrix != nil:
+		p.heading("NVLink (NV4 is four active links)")
+		p.table(1, matrix)
+	case len(inFabric) > 0 || h.IMEX != nil:
+		p.heading("NVLink: no active links")
+	default:
+		return
+	}
+	cardsOf := map[string][]string{}
+	var states []string
+	for _, c := range inFabric {
+		state := fabric(c)
+		if cardsOf[state] = append(cardsOf[state], number(c.Index)); len(cardsOf[state]) == 1 {
+			states = append(states, state)
+		}
+	}
+	for _, state := range states {
+		if len(cardsOf[state]) < len(profiled(h.Accelerators)) {
+			state = "GPU " + strings.Join(cardsOf[state], ", ") + ": " + state
+		}
+		p.field(len("Fabric"), "Fabric", state)
+	}
+	if len(inFabric) > 0 || h.IMEX != nil {
+		p.field(len("Fabric"), "IMEX", imex(h.IMEX))
+	}
+}
+
+func (p *page) ports(ports []trace.RDMAPort) {
+	if len(ports) == 0 {
+		p.heading("InfiniBand and RoCE ports: none found")
+		return
+	}
+	p.heading("InfiniBand and RoCE ports")
+	rows := [][]string{{"port", "link layer", "state", "rate", "NUMA"}}
+	for _, port := range ports {
+		rows = append(rows, []string{
+			fmt.Sprintf("%s/%d", port.Device, port.Port), text(port.LinkLayer), text(port.State), quantity(port.RateGbps, "Gb/s"), number(port.NUMANode),
+		})
+	}
+	p.table(2, rows)
+}
+
+func (p *page) capabilities(n Node) {
+	p.heading("What works here for %s", n.User)
+	var above node.Capability
+	for _, c := range n.Capabilities {
+		label := fmt.Sprintf("%-*.*s  %s", longLabel, longLabel, c.What, verdict(c))
+		const width = longLabel + 2 + verdictWidth
+		switch {
+		case c.Remedy == nil:
+			p.field(width, label, c.Detail)
+		case explanation(c) == explanation(above):
+			p.field(width, label, "as above")
+		default:
+			p.field(width, label, c.Detail)
+			p.field(width, "", "Remedy: "+*c.Remedy)
+		}
+		above = c
+	}
+}
+
+func (p *page) bench(nodes []Node) {
+	first := nodes[0].Bench
+	if first == nil {
+		return
+	}
+	p.heading("Speed")
+	const width = len("Matrix product")
+	p.field(width, "Matrix product", fmt.Sprintf("%s: float32 on %s, with gonum. It is for comparing nodes, and far below the CPU's peak",
+		gflops(first), counted(&first.MatrixThreads, "thread")))
+	if first.ReadBytesPerSecond == nil {
+		p.field(width, "Uncached read", "not measured in "+nodes[0].Dir+": "+first.ReadDetail)
+	} else {
+		p.field(width, "Uncached read", readRate(first)+" in "+nodes[0].Dir+": "+first.ReadDetail)
+	}
+	if len(nodes) == 1 {
+		return
+	}
+	p.heading("Speed of each node")
+	rows := [][]string{{"node", "matrix product", "uncached read"}}
+	for _, n := range nodes {
+		if n.Bench != nil {
+			rows = append(rows, []string{n.Name, gflops(n.Bench), readRate(n.Bench)})
+		}
+	}
+	p.table(2, rows)
+}
+
+func (p *page) differences(s Survey) {
+	if len(s.Differences) == 0 {
+		p.heading("No differences between %s", strings.Join(each(s.Nodes, func(n Node) string { return n.Name }), ", "))
+		return
+	}
+	p.heading("Differences between %d nodes", len(s.Nodes))
+	for _, d := range s.Differences {
+		label := d.What
+		for _, g := range d.Groups {
+			p.field(longLabel, label, strings.Join(g.Nodes, ", ")+": "+g.Value)
+			label = ""
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/node"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// dash stands for what is not known.
+const dash = "-"
+
+func orZero[T any](known *T) (value T) {
+	if known != nil {
+		value = *known
+	}
+	return value
+}
+
+func text(s *string) string { return cmp.Or(orZero(s), dash) }
+
+func orNone(s string) string { return cmp.Or(s, "none") }
+
+func number[N int | int64](n *N) string {
+	if n == nil {
+		return dash
+	}
+	return fmt.Sprint(*n)
+}
+
+func counted(n *int, noun string) string {
+	if orZero(n) != 1 {
+		noun += "s"
+	}
+	return number(n) + " " + noun
+}
+
+func quantity(x *float64, unit string) string {
+	if x == nil {
+		return dash
+	}
+	return strconv.FormatFloat(*x, 'f', -1, 64) + " " + unit
+}
+
+func size(bytes *int64) string {
+	if bytes == nil {
+		return dash
+	}
+	x, unit := float64(*bytes)/1024, 0
+	for ; x >= 1024; x /= 1024 {
+		unit++
+	}
+	decimals := 1
+	if x < 10 {
+		decimals = 2
+	}
+	return fmt.Sprintf("%.*f %ciB", decimals, x, "KMGTPE"[unit])
+}
+
+func each[T any](items []T, describe func(T) string) (descriptions []string) {
+	for _, item := range items {
+		descriptions = append(descriptions, describe(item))
+	}
+	return descriptions
+}
+
+// tally gives "7 x 700 W, 1 x 500 W", whatever the order of values.
+func tally(values []string) string {
+	counts := map[string]int{}
+	for _, value := range values {
+		counts[value]++
+	}
+	distinct := slices.Compact(slices.Sorted(slices.Values(values)))
+	slices.SortStableFunc(distinct, func(a, b string) int { return counts[b] - counts[a] })
+	return strings.Join(each(distinct, func(value string) string { return fmt.Sprintf("%d x %s", counts[value], value) }), ", ")
+}
+
+func cores(h trace.Hardware) string {
+	return fmt.Sprintf("%s, %s, %s, %s; may use %s", counted(h.Sockets, "socket"), counted(h.NUMANodes, "NUMA node"),
+		counted(h.Cores, "core"), counted(h.OnlineCPUs, "CPU"), counted(&h.CPUs, "CPU"))
+}
+
+func cardName(c trace.Accelerator) string {
+	if name := orZero(c.Name); c.Profiled && name != "" || strings.HasPrefix(name, c.Vendor) {
+		return name
+	}
+	// pci.ids gives the chip and then the product: "GH100 [H100 SXM5 80GB]".
+	chip, product, _ := strings.Cut(orZero(c.Name), "[")
+	return strings.TrimSpace(c.Vendor + " " + cmp.Or(strings.TrimSuffix(product, "]"), chip))
+}
+
+func cardTitle(c trace.Accelerator) string {
+	if !c.Profiled {
+		return cardName(c) + " (not profiled)"
+	}
+	return cardName(c)
+}
+
+// migProfile takes 3g.40gb from "NVIDIA H100 80GB HBM3 MIG 3g.40gb".
+func migProfile(instance trace.MIGInstance) string {
+	if _, profile, found := strings.Cut(orZero(instance.Name), "MIG "); found {
+		return profile
+	}
+	return text(instance.Name)
+}
+
+func migLayout(c trace.Accelerator) string {
+	if !orZero(c.MIG) {
+		return "whole"
+	}
+	return cmp.Or(tally(each(c.MIGInstances, migProfile)), "on, with no instances")
+}
+
+func fabric(c trace.Accelerator) string {
+	switch f := c.Fabric; {
+	case f == nil:
+		return "none"
+	case f.Domain == nil:
+		return f.State
+	default:
+		return fmt.Sprintf("%s, NVLink domain %s, clique %s", f.State, *f.Domain, number(f.Clique))
+	}
+}
+
+func imex(state *trace.IMEX) string {
+	if state == nil {
+		return "not set up; only NVLink between nodes needs it"
+	}
+	service := "service not visible from here"
+	if state.Running != nil {
+		service = map[bool]string{true: "running", false: "not running"}[*state.Running]
+	}
+	if state.Nodes != nil {
+		service += ", " + counted(state.Nodes, "node") + " configured"
+	}
+	return service + ", " + counted(&state.Channels, "channel") + " open to this user"
+}
+
+func portKind(p trace.RDMAPort) string {
+	kind := text(p.LinkLayer) + " " + text(p.State)
+	if p.RateGbps != nil {
+		kind += " " + quantity(p.RateGbps, "Gb/s")
+	}
+	return kind
+}
+
+func verdict(c node.Capability) string {
+	if c.Works == nil {
+		return "unknown"
+	}
+	return map[bool]string{true: "yes", false: "no"}[*c.Works]
+}
+
+func explanation(c node.Capability) string {
+	if c.Remedy == nil {
+		return c.Detail
+	}
+	return c.Detail + ". Remedy: " + *c.Remedy
+}
+
+func gflops(b *node.Bench) string { return fmt.Sprintf("%.1f GFLOP/s", b.MatrixGFLOPS) }
+
+func readRate(b *node.Bench) string {
+	if b.ReadBytesPerSecond == nil {
+		return dash
+	}
+	return size(new(int64(*b.ReadBytesPerSecond))) + "/s"
+}
