@@ -11,6 +11,7 @@ test)
 	conda_forge torch-2.3 'pytorch-cpu=2.3.*' numpy
 	conda_forge tools duckdb-cli python-duckdb pandas pyarrow
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
+	conda_forge openssh openssh # Debian's server package would start a system sshd.
 	debian binutils util-linux
 	"$here/kernels.sh"
 	;;
