@@ -13,7 +13,11 @@ import (
 
 // documented maps the names in the first column of a section's table to the second column.
 func documented(t *testing.T, heading string) map[string]string {
-	page, err := os.ReadFile("../../docs/format.md")
+	return documentedIn(t, "format.md", heading)
+}
+
+func documentedIn(t *testing.T, name, heading string) map[string]string {
+	page, err := os.ReadFile("../../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,9 +82,13 @@ func jsonKeys(prefix string, of reflect.Type) (keys []string) {
 }
 
 func TestEveryManifestKeyIsDocumented(t *testing.T) {
-	got := slices.Sorted(maps.Keys(documented(t, "Manifest")))
+	keys := documented(t, "Manifest")
+	for key := range documentedIn(t, "doctor.md", "Hardware") {
+		keys["hardware."+key] = ""
+	}
+	got := slices.Sorted(maps.Keys(keys))
 	want := slices.Sorted(slices.Values(jsonKeys("", reflect.TypeFor[trace.Manifest]())))
 	if !slices.Equal(got, want) {
-		t.Errorf("docs/format.md lists\n%v\nand a manifest has\n%v", got, want)
+		t.Errorf("docs/format.md and docs/doctor.md list\n%v\nand a manifest has\n%v", got, want)
 	}
 }
