@@ -28,10 +28,16 @@ const (
 	RunID = "run-id"
 	// Report is the end-of-run report.
 	Report = "report.txt"
+	// Simulated is the file that marks a simulated run, and keeps real ones out.
+	Simulated = "SIMULATED.txt"
 )
 
-// VersionKey is where a Parquet file's metadata gives its format version.
-const VersionKey = "gpuprof.format_version"
+// Keys of a Parquet file's metadata.
+const (
+	VersionKey = "gpuprof.format_version"
+	// SimulatedKey is "true" in a simulated run, and absent from a real one.
+	SimulatedKey = "gpuprof.simulated"
+)
 
 // Manifest names a recorder's manifest.
 func Manifest(recorder string) string { return "manifest-" + recorder + ".json" }

@@ -39,6 +39,21 @@ func Claim(dir, runID string) (release func(), err error) {
 	}, nil
 }
 
+// ClaimSimulated reserves dir for a simulated run, whose id must be new. No
+// recorder can join it afterwards, even with that id.
+func ClaimSimulated(dir, runID string) error {
+	release, err := Claim(dir, runID)
+	if err != nil {
+		return err
+	}
+	const notice = "This run was made up by `gpuprof demo`. No figure in it was measured.\n"
+	if err := publishBytes(filepath.Join(dir, layout.Simulated), runID, []byte(notice)); err != nil {
+		release()
+		return unwritable(dir, err)
+	}
+	return nil
+}
+
 // IsFull reports whether err means that the disk or a quota is full.
 func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
@@ -52,7 +67,13 @@ func claim(dir, runID string) (first bool, err error) {
 	if err != nil {
 		return false, unwritable(dir, err)
 	}
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == layout.RunID }) {
+	holds := func(name string) bool {
+		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
+	}
+	if holds(layout.Simulated) {
+		return false, fmt.Errorf("%s already holds a simulated run; name a new directory with -o", dir)
+	}
+	if holds(layout.RunID) {
 		return false, join(dir, runID)
 	}
 	for _, entry := range entries {

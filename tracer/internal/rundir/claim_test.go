@@ -44,6 +44,7 @@ func checkRefusal(t *testing.T, base, dir, says string) error {
 func TestRefusalsChangeNothing(t *testing.T) {
 	for _, c := range []struct{ file, dir, says string }{
 		{"out/run-id", "out", "another run"},
+		{"out/SIMULATED.txt", "out", "a simulated run"},
 		{"out/report.txt", "out", "holds report.txt"},
 		{"out/manifest-x.json", "out", "holds manifest-x.json"},
 		{"out/steps/mine.csv", "out", "holds steps"},
@@ -121,5 +122,17 @@ func TestAJoinersReleaseKeepsTheClaim(t *testing.T) {
 	release()
 	if got := tree(t, dir); !slices.Equal(got, []string{"run-id"}) {
 		t.Errorf("the directory holds %q", got)
+	}
+}
+
+func TestSimulatedAndRealRunsNeverShareADirectory(t *testing.T) {
+	base := t.TempDir()
+	must(t, ClaimSimulated(filepath.Join(base, "demo"), "mine"))
+	_ = checkRefusal(t, base, "demo", "a simulated run")
+
+	create(t, base, "real/run-id", "theirs\n")
+	before := tree(t, base)
+	if err := ClaimSimulated(filepath.Join(base, "real"), "mine"); err == nil || !slices.Equal(before, tree(t, base)) {
+		t.Errorf("got %v and %q, want a refusal that changes nothing", err, tree(t, base))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+	"time"
 )
 
 // publish replaces path with what write writes, in one step. The temporary name
@@ -24,10 +26,20 @@ func publish(path, recorder string, write func(io.Writer) error) error {
 		err = closeErr
 	}
 	if err == nil {
-		err = os.Rename(temp, path)
+		err = replace(temp, path)
 	}
 	if err != nil {
 		_ = os.Remove(temp)
+	}
+	return err
+}
+
+// replace waits a little on Windows, which cannot replace a file while a reader has it open.
+func replace(from, to string) error {
+	err := os.Rename(from, to)
+	for tries := 0; err != nil && runtime.GOOS == "windows" && tries < 40; tries++ {
+		time.Sleep(50 * time.Millisecond)
+		err = os.Rename(from, to)
 	}
 	return err
 }

@@ -30,6 +30,7 @@ type policy struct {
 type table[T any] struct {
 	policy
 	dir, recorder string
+	simulated     bool
 	saved         *atomic.Int64 // rows on disk, of all tables
 
 	segment     int
@@ -133,6 +134,9 @@ func (t *table[T]) encode(out io.Writer, groups []parquet.RowGroup) (err error) 
 			parquet.KeyValueMetadata(layout.VersionKey, strconv.Itoa(trace.FormatVersion)))
 	} else {
 		t.writer.Reset(out)
+	}
+	if t.simulated {
+		t.writer.SetKeyValueMetadata(layout.SimulatedKey, "true")
 	}
 	for _, group := range groups {
 		if _, err := t.writer.WriteRowGroup(group); err != nil {

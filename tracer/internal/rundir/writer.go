@@ -71,6 +71,7 @@ func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 
 func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), done: make(chan struct{})}
+	w.SetManifest(manifest)
 	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
 	w.spans = newTable[trace.Span](w, layout.Spans, otherPolicy)
 	w.spans.every *= 3 // They are most of the rows and wait for nothing, so they have time to spare.
@@ -79,12 +80,11 @@ func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w.gpu = newTable[trace.GPU](w, layout.GPU, otherPolicy)
 	w.host = newTable[trace.Host](w, layout.Host, otherPolicy)
 	w.ports = newTable[trace.Port](w, layout.Ports, otherPolicy)
-	w.SetManifest(manifest)
 	return w
 }
 
 func newTable[T any](w *Writer, name string, p policy) table[T] {
-	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder, saved: &w.saved}
+	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder, simulated: w.manifest.Load().Simulated, saved: &w.saved}
 }
 
 // Add queues rows, which the caller must not change afterwards.
@@ -100,6 +100,13 @@ func (w *Writer) Add(rows trace.Rows) {
 		w.dropped.Add(n)
 		w.check(errors.New("the file system is not keeping up"))
 	}
+}
+
+// AddOrWait is Add for a caller with no job to hold up: it waits for the disk
+// rather than drop rows.
+func (w *Writer) AddOrWait(rows trace.Rows) {
+	w.added.Add(int64(count(rows)))
+	w.queue <- rows
 }
 
 func count(rows trace.Rows) int {
@@ -134,6 +141,14 @@ func (w *Writer) Remove() {
 // WriteReport publishes the run's report.txt.
 func (w *Writer) WriteReport(text []byte) {
 	w.check(publishBytes(filepath.Join(w.dir, layout.Report), w.recorder, text))
+}
+
+// Err is the last failure to write, if there has been one.
+func (w *Writer) Err() error {
+	if failure := w.failure.Load(); failure != nil {
+		return layout.Cause(*failure)
+	}
+	return nil
 }
 
 func (w *Writer) tables() []flusher {
