@@ -1,0 +1,288 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/parquet-go/parquet-go"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// run is a run as read back from its directory.
+type run struct {
+	trace.Rows
+	trace.Manifest
+	dir string
+}
+
+func simulate(ctx context.Context, t *testing.T, opts Options) run {
+	t.Helper()
+	opts.Dir = t.TempDir()
+	must(t, Run(ctx, opts))
+	opened, err := trace.Open(opts.Dir)
+	must(t, err)
+	r := run{Manifest: opened.Manifests[0], dir: opts.Dir}
+	damaged := opened.Scan(func(rows trace.Rows) {
+		r.Steps, r.Spans, r.Calls = append(r.Steps, rows.Steps...), append(r.Spans, rows.Spans...), append(r.Calls, rows.Calls...)
+		r.Windows, r.GPU = append(r.Windows, rows.Windows...), append(r.GPU, rows.GPU...)
+		r.Rows.Host, r.Ports = append(r.Rows.Host, rows.Host...), append(r.Ports, rows.Ports...)
+	})
+	if len(damaged) > 0 || !r.Closed || r.Losses["rows_not_written"] != 0 {
+		t.Fatalf("the run is not whole: %v, %+v", damaged, r.Manifest)
+	}
+	return r
+}
+
+func minuteOf(t *testing.T, scenario string) run {
+	return simulate(t.Context(), t, Options{Scenario: scenario, Duration: time.Minute})
+}
+
+func wantNear(t *testing.T, what string, got, want, tolerance float64) {
+	t.Helper()
+	if !(math.Abs(got-want) <= tolerance*want) {
+		t.Errorf("%s is %v, want %v within %v%%", what, got, want, 100*tolerance)
+	}
+}
+
+func TestEveryScenarioKeepsItsBooks(t *testing.T) {
+	for _, scenario := range Scenarios() {
+		t.Run(scenario, func(t *testing.T) {
+			r := minuteOf(t, scenario)
+			checkSteps(t, r)
+			checkCalls(t, r)
+			checkSamples(t, r)
+		})
+	}
+}
+
+func checkSteps(t *testing.T, r run) {
+	var kinds [4]struct{ train, eval int }
+	for _, step := range r.Steps {
+		var sum int64
+		for _, phase := range step.Phases() {
+			if phase.NS != nil {
+				sum += *phase.NS
+			}
+		}
+		if sum != step.DurationNS || !*step.Synchronized || step.ProbeCostNS != nil || step.SamplingCostNS != nil {
+			t.Fatalf("the phases add up to %d in %+v", sum, step)
+		}
+		if step.Kind == trace.Train {
+			kinds[*step.Rank].train++
+		} else {
+			kinds[*step.Rank].eval++
+		}
+	}
+	for rank, n := range kinds {
+		if n.train < 100 || n.eval < 6 || math.Abs(float64(n.train-kinds[0].train)) > 1 {
+			t.Errorf("rank %d has %+v rows and rank 0 has %+v", rank, n, kinds[0])
+		}
+	}
+}
+
+func checkCalls(t *testing.T, r run) {
+	var seen, inWindows, reduced, trained int64
+	var estimate, windowsEstimate float64
+	for _, call := range r.Calls {
+		var count, total int64
+		for i, latency := range call.LatencyNS {
+			count, total = count+call.LatencyCount[i], total+latency*call.LatencyCount[i]
+		}
+		if count != call.Count || math.Abs(float64(total)/float64(call.TotalNS)-1) > 1.0/32 {
+			t.Fatalf("the histogram does not match %+v", call)
+		}
+		switch {
+		case call.API == "cuLaunchKernel":
+			seen, estimate = seen+call.Count, estimate+float64(call.Count)/call.Coverage
+		case call.API == "ncclAllReduce" && call.Step != nil:
+			if reduced += *call.Bytes; *call.Phase != "backward" || *call.CommRank != *call.Rank || *call.CommSize != 4 {
+				t.Fatalf("a misplaced all-reduce: %+v", call)
+			}
+		}
+	}
+	for _, window := range r.Windows {
+		inWindows, windowsEstimate = inWindows+window.Count, windowsEstimate+window.EstimatedCount
+	}
+	for _, step := range r.Steps {
+		trained += int64(step.BackwardCalls)
+	}
+	if seen != inWindows || reduced != trained*200<<20 {
+		t.Errorf("%d launches but %d in windows; %d bytes reduced in %d steps", seen, inWindows, reduced, trained)
+	}
+	wantNear(t, "the launches in calls", estimate, windowsEstimate, 1e-9)
+	const launchesPerStep = 904
+	wantNear(t, "the estimated launches", estimate, float64(trained*launchesPerStep), 0.3)
+}
+
+func checkSamples(t *testing.T, r run) {
+	if len(r.GPU) != 4*60 || len(r.Rows.Host) != 60 || len(r.Ports) != 60 {
+		t.Fatalf("%d, %d and %d samples in a minute", len(r.GPU), len(r.Rows.Host), len(r.Ports))
+	}
+	for _, s := range r.GPU {
+		ordered := slices.IsSorted([]float64{0, *s.TensorActivePct, *s.SMActivePct, *s.BusyPct, 100})
+		if !ordered || *s.PowerW < 100 || *s.PowerW > *s.PowerLimitW || *s.EnergyJ != *s.PowerW*float64(s.IntervalNS)/1e9 || *s.MemoryUsedBytes > *s.MemoryTotalBytes {
+			t.Fatalf("no card could give %s", asJSON(t, s))
+		}
+	}
+	var cpu int64
+	for _, s := range r.Rows.Host {
+		cpu += *s.CPUNS
+	}
+	if cpu != r.Exit.CPUNS {
+		t.Errorf("the samples have %d ns of CPU time and the exit %d", cpu, r.Exit.CPUNS)
+	}
+}
+
+func TestCausesShowInTheSamples(t *testing.T) {
+	for _, scenario := range Scenarios() {
+		r := minuteOf(t, scenario)
+		host := r.Rows.Host[len(r.Rows.Host)-1]
+		if starved := *host.RunQueueWaitNS > *host.CPUNS/10; starved != (scenario == "input-bound") {
+			t.Errorf("%s: the host has %s", scenario, asJSON(t, host))
+		}
+		for _, s := range r.GPU[len(r.GPU)-4:] {
+			want := scenario == "throttled" && s.UUID == r.GPUs[2].UUID
+			if (*s.ThrottleReasons == "sw_thermal") != want || (*s.TemperatureC > 80) != want || (*s.SMClockMHz < 1500) != want {
+				t.Errorf("%s: a card has %s", scenario, asJSON(t, s))
+			}
+		}
+	}
+}
+
+// A column that is added to the format must be added to the model.
+func TestSamplesHaveEveryColumn(t *testing.T) {
+	r := simulate(t.Context(), t, Options{Scenario: "healthy", Duration: shortest})
+	for _, row := range []any{r.GPU[0], r.Rows.Host[0], r.Ports[0]} {
+		for field, value := range reflect.ValueOf(row).Fields() {
+			if value.Kind() == reflect.Pointer && value.IsNil() {
+				t.Errorf("%T has no %s", row, field.Name)
+			}
+		}
+	}
+}
+
+func TestEverythingSaysThatItIsSimulated(t *testing.T) {
+	r := simulate(t.Context(), t, Options{Scenario: "healthy", Duration: shortest})
+	said := []string{r.RunID, r.Manifest.Host, *r.GPU[0].Name, r.GPU[0].UUID, *r.GPU[0].WorkSource, r.GPUs[0].FoundBy, r.GPUs[0].Sources["busy_pct"], r.Sources["probes"]}
+	for _, origin := range []trace.Origin{r.Steps[0].Origin, r.Spans[0].Origin, r.Calls[0].Origin, r.Windows[0].Origin, r.GPU[0].Origin, r.Rows.Host[0].Origin, r.Ports[0].Origin} {
+		said = append(said, origin.RunID, origin.Host)
+	}
+	for i, text := range said {
+		if !strings.Contains(strings.ToLower(text), "simulated") {
+			t.Errorf("label %d is %q", i, text)
+		}
+	}
+	if !r.Simulated || r.Overhead != (trace.Overhead{}) {
+		t.Errorf("the manifest is %+v", r.Manifest)
+	}
+	for _, table := range layout.Tables {
+		data, err := os.ReadFile(filepath.Join(r.dir, table, layout.Segment(r.Recorder, 0)))
+		must(t, err)
+		file, err := parquet.OpenFile(strings.NewReader(string(data)), int64(len(data)))
+		must(t, err)
+		if mark, _ := file.Lookup(layout.SimulatedKey); mark != "true" {
+			t.Errorf("the metadata of %s has %q", table, mark)
+		}
+	}
+}
+
+func asJSON(t *testing.T, value any) string {
+	text, err := json.Marshal(value)
+	must(t, err)
+	return string(text)
+}
+
+func TestASeedFixesEveryRowLiveOrNot(t *testing.T) {
+	const duration = 20 * time.Second
+	rows := func(seed uint64, live bool) (text string) {
+		// Each bubble's clock starts at the same time, and sleeping in it is free.
+		synctest.Test(t, func(t *testing.T) {
+			if !live {
+				time.Sleep(duration)
+			}
+			r := simulate(t.Context(), t, Options{Scenario: "throttled", Duration: duration, Seed: seed, Live: live})
+			if !r.UpdatedAt.Equal(time.Now()) {
+				t.Errorf("the run ends at %v, and it is %v", r.UpdatedAt, time.Now())
+			}
+			slices.SortStableFunc(r.Calls, func(a, b trace.Call) int { return int(a.PID - b.PID) })
+			text = strings.ReplaceAll(asJSON(t, r.Rows), r.RunID, "")
+		})
+		return text
+	}
+	first := rows(7, false)
+	if rows(7, true) != first {
+		t.Error("one seed gave two runs")
+	}
+	if rows(8, false) == first {
+		t.Error("two seeds gave one run")
+	}
+}
+
+func TestAStoppedRunIsCompleteAndSaysWhatItLacks(t *testing.T) {
+	for after, trains := range map[time.Duration]bool{100 * time.Millisecond: false, 7600 * time.Millisecond: true} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), after)
+			defer cancel()
+			r := simulate(ctx, t, Options{Scenario: "healthy", Duration: time.Hour, Live: true})
+			if wall := time.Duration(r.Exit.WallNS); wall > after || wall < after-time.Second || (len(r.Steps) > 0) != trains || (len(r.Unmeasured) == 0) != trains {
+				t.Errorf("stopped after %v, it ran for %v with %d steps, and lacks %v", after, wall, len(r.Steps), r.Unmeasured)
+			}
+		})
+	}
+}
+
+func TestALongRunAtOnceLosesNoRows(t *testing.T) {
+	made := 0
+	r := simulate(t.Context(), t, Options{Scenario: "input-bound", Duration: 15 * time.Minute, OnRows: func(rows trace.Rows) { made += len(rows.Spans) }})
+	if made == 0 || len(r.Spans) != made {
+		t.Errorf("%d of %d spans are on disk", len(r.Spans), made)
+	}
+}
+
+func TestOnlyTheDemoCommandImportsTheSimulator(t *testing.T) {
+	const root = "../.."
+	var importers []string
+	must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && (path == "tracer/demo" || path != "." && strings.HasPrefix(entry.Name(), ".")):
+			return fs.SkipDir
+		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, path), nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		for _, imported := range file.Imports {
+			if strings.Contains(imported.Path.Value, "/tracer/demo") {
+				importers = append(importers, path)
+			}
+		}
+		return nil
+	}))
+	if want := []string{"cmd/gpuprof/demo.go"}; !slices.Equal(importers, want) {
+		t.Errorf("the simulator is imported by %q, want only %q", importers, want)
+	}
+}

@@ -1,0 +1,132 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+)
+
+// The training script: an image model under DistributedDataParallel.
+const (
+	fullBatch  = 256
+	imageBytes = 3 * 224 * 224
+	labelBytes = 8
+	// Gradients are reduced a bucket at a time, while the backward pass goes on.
+	buckets     = 8
+	bucketBytes = 25 << 20
+	modelBytes  = buckets * bucketBytes
+	// activationBytes is what a full batch needs, for each bucket's layers.
+	activationBytes = 7 << 30
+
+	evalEvery   = 100
+	evalBatches = 8
+)
+
+// kernels is a run of launches: the host's time to make them, and the card's to
+// run them at its full clock.
+type kernels struct {
+	count        int
+	host, device time.Duration
+	load         load
+}
+
+var (
+	// The passes are for one bucket's layers and a full batch.
+	forwardPass  = kernels{38, 1750 * time.Microsecond, 4750 * time.Microsecond, load{sm: 0.77, occupancy: 0.36, tensor: 0.50, dram: 0.32}}
+	backwardPass = kernels{70, 2750 * time.Microsecond, 9500 * time.Microsecond, load{sm: 0.75, occupancy: 0.34, tensor: 0.46, dram: 0.37}}
+	update       = kernels{40, 3 * time.Millisecond, 1500 * time.Microsecond, load{sm: 0.60, occupancy: 0.45, dram: 0.70}}
+
+	// warmUp multiplies the host's time in the first steps, which load and tune kernels.
+	warmUp = []float64{26, 22}
+)
+
+// filled gives the kernels for a share of a full batch. They get little shorter,
+// and leave SMs empty instead.
+func (k kernels) filled(share float64) kernels {
+	length := 0.65 + 0.35*share
+	k.device, k.load = scale(k.device, length), k.load.times(share/length)
+	return k
+}
+
+func (j *Job) startUp() {
+	for _, r := range j.ranks {
+		r.emit(event.Event{Kind: event.Start, Rank: &r.number})
+		r.importTorch()
+		r.allocate(3 * modelBytes) // Weights, gradients and momentum.
+		r.copyToCard(modelBytes)
+		r.collective("ncclBroadcast", modelBytes)
+	}
+	j.loader = loader{}
+	for range prefetch {
+		j.orderBatch()
+	}
+}
+
+func (j *Job) iterate() {
+	j.train()
+	if j.steps++; j.steps%evalEvery != 0 {
+		return
+	}
+	for range evalBatches {
+		j.fetch()
+		for _, r := range j.ranks {
+			j.forward(r)
+			r.readLoss()
+		}
+	}
+}
+
+func (j *Job) train() {
+	for _, r := range j.ranks {
+		r.cold = 1
+		if j.steps < len(warmUp) {
+			r.cold = warmUp[j.steps]
+		}
+		r.mark(event.Begin, event.ZeroGrad)
+		r.work(150 * time.Microsecond)
+	}
+	j.fetch()
+	for _, r := range j.ranks {
+		j.forward(r)
+		r.mark(event.Begin, event.Backward)
+	}
+	reduced := j.backward()
+	for _, r := range j.ranks {
+		r.mark(event.End, event.Backward)
+		r.card.spinUntil(reduced)
+		r.readLoss()
+		r.mark(event.Begin, event.Optimizer)
+		r.launch(update)
+		r.mark(event.End, event.Optimizer)
+	}
+}
+
+func (j *Job) forward(r *rank) {
+	r.copyToCard(int64(j.scenario.batch) * imageBytes)
+	r.copyToCard(int64(j.scenario.batch) * labelBytes)
+	for range buckets {
+		if j.steps == 0 {
+			r.allocate(int64(activationBytes * j.scenario.fill()))
+		}
+		r.launch(forwardPass.filled(j.scenario.fill()))
+	}
+}
+
+// backward returns when the last all-reduce ends. Each needs every rank's
+// gradients, which is all that couples the ranks.
+func (j *Job) backward() (reduced time.Duration) {
+	const ringBytes = 2 * bucketBytes * (worldSize - 1) / worldSize
+	for range buckets {
+		start := reduced
+		for _, r := range j.ranks {
+			r.launch(backwardPass.filled(j.scenario.fill()))
+			r.collective("ncclAllReduce", bucketBytes)
+			start = max(start, r.card.free, r.now)
+		}
+		reduced = start + transferTime(ringBytes, nvlinkBytesPerS)
+		for _, r := range j.ranks {
+			r.card.nvlink.add(start, reduced, ringBytes)
+		}
+	}
+	return reduced
+}

@@ -1,0 +1,92 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/demo/internal/sim"
+	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// diskPatience is long because no job is waiting.
+const diskPatience = time.Minute
+
+// recorder does with a simulated job's events what a real one does with the probes'.
+type recorder struct {
+	opts    Options
+	job     *sim.Job
+	builder *steps.Builder
+	writer  *rundir.Writer
+	trained bool
+}
+
+func record(ctx context.Context, opts Options, scenario sim.Scenario, origin trace.Origin) error {
+	began := time.Now()
+	start := began.UTC().Truncate(time.Microsecond)
+	if !opts.Live {
+		start = start.Add(-opts.Duration) // So that no row is from the future.
+	}
+	r := &recorder{opts: opts, job: sim.Start(scenario, opts.Seed, origin, start), builder: steps.NewBuilder(origin, start)}
+	r.writer = rundir.NewWriter(opts.Dir, r.describe(nil), func(string) {}) // A failure ends the run, and is its error.
+	for r.job.Elapsed()+sim.Tick <= opts.Duration && ctx.Err() == nil && r.writer.Err() == nil {
+		if opts.Live && !sleepUntil(ctx, began.Add(r.job.Elapsed()+sim.Tick)) {
+			break
+		}
+		r.deliver(r.job.Advance(r.builder.Add))
+		r.writer.SetManifest(r.describe(nil))
+	}
+	return r.finish()
+}
+
+func sleepUntil(ctx context.Context, t time.Time) (reached bool) {
+	select {
+	case <-time.After(time.Until(t)):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (r *recorder) deliver(rows trace.Rows) {
+	built := r.builder.Take()
+	rows.Steps, rows.Spans, rows.Calls = built.Steps, built.Spans, built.Calls
+	for i := range rows.Steps {
+		// There were no probes, and zero would say that they are free.
+		rows.Steps[i].ProbeCostNS, rows.Steps[i].SamplingCostNS = nil, nil
+		r.trained = true
+	}
+	r.writer.AddOrWait(rows)
+	if r.opts.OnRows != nil {
+		r.opts.OnRows(rows)
+	}
+}
+
+func (r *recorder) describe(exit *trace.Exit) trace.Manifest {
+	m := r.job.Manifest()
+	m.Command = []string{"demo", "--scenario", r.opts.Scenario, "--seed", strconv.FormatUint(r.opts.Seed, 10)}
+	m.Exit = exit
+	if exit != nil && !r.trained {
+		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{
+			What: "steps and phases", Why: "the simulated job was stopped before its first step", Remedy: "let it run for 5 s",
+		})
+	}
+	return m
+}
+
+func (r *recorder) finish() error {
+	exit := r.job.End(r.builder.Add)
+	r.deliver(trace.Rows{})
+	r.writer.SetManifest(r.describe(exit))
+	manifest := r.writer.Close(diskPatience)
+	if r.opts.Report != nil {
+		r.writer.WriteReport(r.opts.Report(manifest))
+	}
+	if err := r.writer.Err(); err != nil {
+		return fmt.Errorf("cannot write to %s: %w; free space there, or name another directory with -o", r.opts.Dir, err)
+	}
+	return nil
+}
