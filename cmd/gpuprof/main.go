@@ -21,7 +21,7 @@ func main() {
 		Name:           "gpuprof",
 		Usage:          "profile a training job, with no change to it",
 		UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
-		Commands:       append(recordingCommands(), reportCommand()),
+		Commands:       append(recordingCommands(), reportCommand(), demoCommand()),
 		OnUsageError:   usageError(exitUsage),
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {
