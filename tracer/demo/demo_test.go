@@ -87,6 +87,9 @@ func checkSteps(t *testing.T, r run) {
 		if sum != step.DurationNS || !*step.Synchronized || step.ProbeCostNS != nil || step.SamplingCostNS != nil {
 			t.Fatalf("the phases add up to %d in %+v", sum, step)
 		}
+		if long := step.Kind == trace.Train && step.Step == 0; long != (step.GPUBusyPct != nil) {
+			t.Fatalf("only the first step is long enough to hold a sample: %s", asJSON(t, step))
+		}
 		if step.Kind == trace.Train {
 			kinds[*step.Rank].train++
 		} else {

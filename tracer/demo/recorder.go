@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/demo/internal/sim"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -21,6 +22,7 @@ type recorder struct {
 	job     *sim.Job
 	builder *steps.Builder
 	writer  *rundir.Writer
+	gpuUse  gpuuse.Samples
 	trained bool
 }
 
@@ -59,6 +61,7 @@ func (r *recorder) deliver(rows trace.Rows) {
 		rows.Steps[i].ProbeCostNS, rows.Steps[i].SamplingCostNS = nil, nil
 		r.trained = true
 	}
+	r.gpuUse.Attach(rows, r.job.CardsOf)
 	r.writer.AddOrWait(rows)
 	if r.opts.OnRows != nil {
 		r.opts.OnRows(rows)

@@ -54,6 +54,9 @@ func Start(scenario Scenario, seed uint64, origin trace.Origin, start time.Time)
 // Elapsed is how long the job has run.
 func (j *Job) Elapsed() time.Duration { return j.now }
 
+// CardsOf gives the UUID of a rank's card.
+func (j *Job) CardsOf(pid int32) []string { return []string{j.ranks[pid-firstPID].card.uuid()} }
+
 // Advance runs the job for a Tick. It emits that time's events, and returns the
 // rows that do not come from the step builder.
 func (j *Job) Advance(emit func(event.Event)) (rows trace.Rows) {

@@ -77,7 +77,7 @@ func (r *rank) call(call trace.Call, latency time.Duration) {
 }
 
 func (r *rank) importTorch() {
-	r.spend(r.job.vary(1500*time.Millisecond, 0.03))
+	r.spend(r.job.vary(800*time.Millisecond, 0.03))
 	r.job.node.diskRead.add(0, r.now, libraryBytes/worldSize)
 	r.job.node.rss.add(0, r.now, rankRSSBytes)
 	r.card.memory.add(r.now, r.now, contextBytes)

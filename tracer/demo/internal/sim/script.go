@@ -37,7 +37,7 @@ var (
 	update       = kernels{40, 3 * time.Millisecond, 1500 * time.Microsecond, load{sm: 0.60, occupancy: 0.45, dram: 0.70}}
 
 	// warmUp multiplies the host's time in the first steps, which load and tune kernels.
-	warmUp = []float64{26, 22}
+	warmUp = []float64{38, 22}
 )
 
 // filled gives the kernels for a share of a full batch. They get little shorter,
