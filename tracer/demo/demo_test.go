@@ -175,9 +175,10 @@ func TestCausesShowInTheSamples(t *testing.T) {
 // A column that is added to the format must be added to the model.
 func TestSamplesHaveEveryColumn(t *testing.T) {
 	r := simulate(t.Context(), t, Options{Scenario: "healthy", Duration: shortest})
+	withoutAQuota := []string{"CPUCgroup", "CPUQuota", "CPUThrottledNS"}
 	for _, row := range []any{r.GPU[0], r.Rows.Host[0], r.Ports[0]} {
 		for field, value := range reflect.ValueOf(row).Fields() {
-			if value.Kind() == reflect.Pointer && value.IsNil() {
+			if value.Kind() == reflect.Pointer && value.IsNil() && !slices.Contains(withoutAQuota, field.Name) {
 				t.Errorf("%T has no %s", row, field.Name)
 			}
 		}

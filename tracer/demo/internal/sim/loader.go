@@ -43,6 +43,7 @@ func (j *Job) orderBatch() {
 	j.node.cpu.add(start, end, float64(cpu))
 	// A worker with a batch to make is either running or waiting for a CPU.
 	j.node.runQueueWait.add(start, end, max(float64(workers*(end-start)-cpu), 0))
+	j.node.dataRead.add(start, end, float64(images*storedImageBytes))
 	j.node.portRX.add(start, end, float64(images*storedImageBytes))
 	l.ready, l.trainersCPU = append(l.ready, end), 0
 }

@@ -12,7 +12,11 @@ func (j *Job) Manifest() trace.Manifest {
 	m := trace.Manifest{
 		FormatVersion: trace.FormatVersion, RunID: j.origin.RunID, Host: j.origin.Host, Recorder: j.origin.Host, Simulated: true,
 		StartedAt: j.start, UpdatedAt: j.wallTime(j.now), Processes: processes,
-		Hardware:   trace.Hardware{Kernel: source, Arch: source, CPUs: nodeCPUs, Driver: new(source)},
+		Hardware: trace.Hardware{
+			OS: new(source), Kernel: source, Arch: source, CPUModel: new(source), Sockets: new(1), NUMANodes: new(1),
+			Cores: new(nodeCPUs), OnlineCPUs: new(nodeCPUs), CPUs: j.scenario.cpus, MemoryBytes: new(int64(nodeMemoryBytes)),
+			Driver: new(source), Ports: []trace.RDMAPort{port},
+		},
 		Sources:    map[string]string{"processes": source, "probes": source, "gpu": source, "host": source},
 		Unmeasured: []trace.Unmeasured{},
 	}
@@ -31,7 +35,7 @@ func (j *Job) Manifest() trace.Manifest {
 func (c *card) describe() trace.Accelerator {
 	return trace.Accelerator{
 		Vendor: "NVIDIA", Name: new(cardName), PCIAddress: new(fmt.Sprintf("0000:%d0:00.0", c.index+1)),
-		NUMANode: new(0), NearestNIC: new(portDevice), Profiled: true,
+		NUMANode: new(0), NearestNIC: new(port.Device), Profiled: true,
 		Index: new(c.index), UUID: new(c.uuid()), MemoryBytes: new(int64(cardMemoryBytes)), ComputeCapability: new("9.0"),
 		PowerLimitW: new(powerLimitW), MaxSMClockMHz: new(maxClockMHz), GPM: new(true), MIG: new(false),
 		MIGInstances: []trace.MIGInstance{}, NVLinks: []trace.NVLink{{Peer: "switch", Links: 18}},

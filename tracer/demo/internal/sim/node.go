@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"math"
 	"time"
 
@@ -11,18 +12,19 @@ const (
 	nodeCPUs        = 64
 	nodeMemoryBytes = 512 << 30
 	inletC          = 24.0
-	portDevice      = "sim_ib0"
-	portGbps        = 400.0
 	// processes are the launcher, the ranks and their workers.
 	processes = 1 + worldSize + workers
 )
 
+var port = trace.RDMAPort{Device: "sim_ib0", Port: 1, LinkLayer: new("InfiniBand"), State: new("ACTIVE"), RateGbps: new(400.0), NUMANode: new(0)}
+
 // node adds up what the job's processes take from their machine.
 type node struct {
-	cpu, runQueueWait, rss        meter
-	diskRead, diskWritten, portRX meter
-	cpuSampled                    time.Duration
-	load1                         float64
+	cpu, runQueueWait, rss meter
+	diskRead, diskWritten  meter
+	dataRead, portRX       meter
+	cpuSampled             time.Duration
+	load1                  float64
 }
 
 // takeCPU gives the CPU time in the interval that holds now, of which elapsed has
@@ -45,24 +47,29 @@ func (j *Job) sampleHost() trace.Host {
 	n, from, none := &j.node, j.now-sampleEvery, new(int64(0))
 	used, waited := j.takeCPU(sampleEvery)
 	n.load1 = approach(n.load1, float64(used+waited)/float64(sampleEvery), sampleEvery, time.Minute)
-	watts := 140 + 5*float64(used)/float64(sampleEvery)
+	cpus := float64(used) / float64(sampleEvery)
+	watts := 140 + 5*cpus
+	rss, read := int64(n.rss.takeTotal(from)), int64(n.diskRead.take(from))
+	// The job is held to its CPUs by affinity, and has no quota.
 	return trace.Host{
 		Origin: j.origin, Time: j.wallTime(j.now), IntervalNS: int64(sampleEvery), Recorder: j.origin.Host,
-		Processes: new(int64(processes)), CPUNS: new(int64(used)), RunQueueWaitNS: new(int64(waited)), RSSBytes: new(int64(n.rss.takeTotal(from))),
-		DiskReadBytes: new(int64(n.diskRead.take(from))), DiskWriteBytes: new(int64(n.diskWritten.take(from))),
-		NetworkRXBytes: none, NetworkTXBytes: none,
-		CPUThrottledNS: none, MemoryLimitBytes: new(int64(nodeMemoryBytes)), OOMKills: none,
-		Load1: new(math.Round(100*n.load1) / 100), CPUTemperatureC: new(math.Round(inletC + watts/8)), CPUPowerW: new(math.Round(watts)),
-		InletTemperatureC: new(inletC),
+		Processes: new(int64(processes)), CPUNS: new(int64(used)), RunQueueWaitNS: new(int64(waited)),
+		CPUsAllowed: new(fmt.Sprintf("0-%d", j.scenario.cpus-1)), RSSBytes: &rss,
+		DiskReadBytes: &read, DiskWriteBytes: new(int64(n.diskWritten.take(from))), ReadCallBytes: new(read + int64(n.dataRead.take(from))),
+		NetworkNamespace: new(int64(1)), NetworkRXBytes: none, NetworkTXBytes: none,
+		MemoryCgroup: new("/simulated"), MemoryLimitBytes: new(int64(nodeMemoryBytes / 2)), OOMKills: none,
+		Load1: new(math.Round(100*n.load1) / 100), NodeCPUPct: new(math.Round(1000*cpus/nodeCPUs) / 10),
+		NodeMemoryAvailableBytes: new((nodeMemoryBytes - rss) &^ (1<<20 - 1)), NodeIOStallNS: none,
+		CPUTemperatureC: new(math.Round(inletC + watts/8)), CPUPowerW: new(math.Round(watts)), InletTemperatureC: new(inletC),
 	}
 }
 
 // samplePort shows the training data coming in. The all-reduce stays on NVLink.
 func (j *Job) samplePort() trace.Port {
-	received := int64(j.node.portRX.take(j.now - sampleEvery))
+	received, none := int64(j.node.portRX.take(j.now-sampleEvery)), new(int64(0))
 	return trace.Port{
-		Origin: j.origin, Time: j.wallTime(j.now), IntervalNS: int64(sampleEvery), Device: portDevice, Port: 1,
-		LinkLayer: new("InfiniBand"), State: new("ACTIVE"), RateGbps: new(portGbps),
-		RXBytes: &received, TXBytes: new(received / 200), Errors: new(int64(0)),
+		Origin: j.origin, Time: j.wallTime(j.now), IntervalNS: int64(sampleEvery), Recorder: j.origin.Host,
+		Device: port.Device, Port: int32(port.Port), LinkLayer: port.LinkLayer, State: port.State, RateGbps: port.RateGbps,
+		RXBytes: &received, TXBytes: new(received / 200), Errors: none, LinkDowns: none, Retries: none,
 	}
 }
