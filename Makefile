@@ -15,7 +15,7 @@ export GPUPROF_TEST_NVIDIA := $(GPUPROF_CACHE)/nv
 export GPUPROF_TEST_KERNELS := $(GPUPROF_CACHE)/kernels
 export RAPID_SEED ?= 1
 
-.PHONY: build example test lint generate check-generated bench
+.PHONY: build example test lint generate check-generated bench gpu-check
 
 build:
 	go build -o bin/gpuprof ./cmd/gpuprof
@@ -42,6 +42,10 @@ bench: build
 	$(INSTALL) bench
 	go build -o bin/bench ./cmd/internal/bench
 	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(GPUPROF_TEST_TORCH)/bin/python -py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy $(BENCHFLAGS)
+
+# A machine with a GPU may have no Go, and then uses the bin/gpuprof that it was given.
+gpu-check: $(if $(shell command -v go),build)
+	$(or $(PYTHON),python3) cmd/internal/gpucheck/gpucheck.py $(CHECKFLAGS)
 
 generate:
 	$(INSTALL) generate
