@@ -502,9 +502,12 @@ def check_privilege(rig: Rig) -> Iterator[Result]:
     binary = shutil.copyfile(rig.gpuprof, home / "gpuprof")
     binary.chmod(0o755)
     user: Json = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-    os.chown(home, user.get("user", -1), -1)
     argv = [str(binary), "run", "-o", "run", *rig.watch_flags(), "--", "sleep", str(WATCH_S / 2)]
-    watcher = Process(rig, "watcher", argv, cwd=home, **user)
+    try:
+        os.chown(home, user.get("user", -1), -1)
+        watcher = Process(rig, "watcher", argv, cwd=home, **user)
+    except OSError as error:
+        raise Skip(f"cannot start gpuprof without privilege: {error}") from error
     gpu = rig.gpu(watcher.report(home / "run"))
     shutil.copytree(home / "run", watcher.dir / "run")
     load.finish()
