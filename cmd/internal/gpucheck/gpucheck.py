@@ -506,8 +506,10 @@ def check_privilege(rig: Rig) -> Iterator[Result]:
     try:
         os.chown(home, user.get("user", -1), -1)
         watcher = Process(rig, "watcher", argv, cwd=home, **user)
+        if user and watcher.popen.wait() == 125:  # gpuprof refuses a card that this user cannot see.
+            watcher.fail()
     except OSError as error:
-        raise Skip(f"cannot start gpuprof without privilege: {error}") from error
+        raise Skip(f"cannot watch the card without privilege: {error}") from error
     gpu = rig.gpu(watcher.report(home / "run"))
     shutil.copytree(home / "run", watcher.dir / "run")
     load.finish()

@@ -3,6 +3,7 @@
 package gpucheck
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -93,7 +94,7 @@ func all(verdict, check string, whats ...string) verdicts {
 }
 
 func standInNVML(t *testing.T, card tracertest.Card, pids string) (env []string, dir string) {
-	card.UUID, card.PIDFile = "GPU-aaaa1111", pids
+	card.UUID, card.PIDFile = cmp.Or(card.UUID, "GPU-aaaa1111"), pids
 	env, dir = tracertest.NVML(t, tracertest.Card{UUID: "GPU-bbbb2222", BusyPct: 55}, card)
 	_, cards, _ := strings.Cut(env[0], "=")
 	openToAll(cards)
@@ -161,6 +162,7 @@ func savedVerdicts(t *testing.T, out string) verdicts {
 }
 
 func TestCallChecks(t *testing.T) {
+	t.Parallel()
 	calls := func(verdict string) verdicts {
 		return all(verdict, "cublas", "launches").and(verdict, "graph", "replays", "captured", "launches").
 			and(verdict, "copies", "calls", "bytes").and(verdict, "nccl", "calls", "bytes")
@@ -187,9 +189,11 @@ func TestCallChecks(t *testing.T) {
 }
 
 func TestStepCheck(t *testing.T) {
-	for verdict, fault := range map[string]string{"PASS": "", "FAIL": "two updates and a hidden wait"} {
-		machine{fault: fault}.check(t, all(verdict, "steps", "count", "step p50_ns", "gpu_wait p50_ns"))
-	}
+	whats := []string{"count", "step p50_ns", "gpu_wait p50_ns"}
+	checkEach(t, map[string]scenario{
+		"agree":                         {machine{}, all("PASS", "steps", whats...)},
+		"two updates and a hidden wait": {machine{fault: "hidden"}, all("FAIL", "steps", whats...)},
+	})
 }
 
 func TestChecksThatNeedProbesSkipWithTheReportsReason(t *testing.T) {
@@ -202,6 +206,7 @@ func TestChecksThatNeedProbesSkipWithTheReportsReason(t *testing.T) {
 }
 
 func TestOverheadChecks(t *testing.T) {
+	t.Parallel()
 	const what = "time over bare"
 	for fault, want := range map[string]verdicts{
 		"none":  all("PASS", "launch-cost", what).and("PASS", "sampler-cost", what),
@@ -261,15 +266,73 @@ func TestRefusalsTakeOneLine(t *testing.T) {
 var (
 	spinning = tracertest.Card{BusyPct: 99, SMActivePct: 0.8, PowerW: 120, MemoryUsedBytes: 600 << 20}
 	working  = tracertest.Card{BusyPct: 99, SMActivePct: 97, TensorActivePct: 88, PowerW: 690, MemoryUsedBytes: 900 << 20}
+	ampere   = tracertest.Card{BusyPct: 99, PowerW: 690, MemoryUsedBytes: 900 << 20, Fault: tracertest.NoGPM}
 )
 
+type scenario struct {
+	machine
+	want verdicts
+}
+
+func checkEach(t *testing.T, scenarios map[string]scenario) {
+	t.Parallel()
+	for name, s := range scenarios {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s.check(t, s.want)
+		})
+	}
+}
+
 func TestCardCheck(t *testing.T) {
-	t.Run("its own", func(t *testing.T) {
-		t.Parallel()
-		machine{card: spinning}.check(t, all("PASS", "card", "uuid", "ranks", "idle", "shared"))
+	checkEach(t, map[string]scenario{
+		"its own": {machine{card: spinning}, all("PASS", "card", "uuid", "ranks", "idle", "shared")},
+		"taken for shared and idle": {
+			machine{env: []string{"STRANGER=" + strconv.Itoa(os.Getpid())}},
+			all("PASS", "card", "uuid", "ranks").and("FAIL", "card", "idle", "shared"),
+		},
+		"another card": {
+			machine{card: tracertest.Card{UUID: "GPU-cccc3333"}},
+			all("FAIL", "card", "uuid", "ranks", "idle").and("SKIP", "card", "shared"),
+		},
 	})
-	t.Run("taken for shared and idle", func(t *testing.T) {
-		t.Parallel()
-		machine{env: []string{"STRANGER=" + strconv.Itoa(os.Getpid())}}.check(t, all("PASS", "card", "uuid", "ranks").and("FAIL", "card", "idle", "shared"))
+}
+
+func TestLoadChecks(t *testing.T) {
+	work := []string{"sm_active_pct", "tensor_active_pct"}
+	sensors := []string{"utilization.gpu", "power.draw", "enforced.power.limit", "memory.used", "temperature.gpu", "clocks.sm"}
+	agreeing := func(check string) verdicts {
+		return all("PASS", check, slices.Concat(work, sensors, []string{"busy_pct", "energy_j", "shared"})...)
+	}
+	const spinningSMI, workingSMI = "100, 124.50, 700.00, 610, 51, 1980", "100, 680.25, 700.00, 900, 49, 1900"
+	checkEach(t, map[string]scenario{
+		"spin":   {machine{card: spinning, smi: spinningSMI}, agreeing("spin")},
+		"matmul": {machine{card: working, smi: workingSMI}, agreeing("matmul")},
+		"busy given as work, and other sensors": {
+			machine{card: working, smi: "90, 600.00, 650.00, 1400, 55, 1700"},
+			agreeing("spin").and("FAIL", "spin", slices.Concat(work, sensors, []string{"energy_j"})...),
+		},
+		"little work, and no figures from nvidia-smi": {
+			machine{card: tracertest.Card{BusyPct: 60, Fault: tracertest.NaN}, smi: strings.Repeat("[N/A], ", 5) + "[N/A]"},
+			all("FAIL", "matmul", append(work, "busy_pct")...).and("SKIP", "matmul", sensors...).and("PASS", "matmul", "shared"),
+		},
+		"before Hopper": {machine{card: ampere, smi: workingSMI, fault: "ampere"}, agreeing("matmul").and("SKIP", "matmul", work...)},
+	})
+}
+
+func TestPCIeCheck(t *testing.T) {
+	const rx, tx = "pcie_rx_bytes_per_s", "pcie_tx_bytes_per_s" // The stand-in uploads 50 GB/s.
+	checkEach(t, map[string]scenario{
+		"agree":    {machine{card: tracertest.Card{PCIeRXMiBPerS: 52000, PCIeTXMiBPerS: 4000}}, all("PASS", "pcie", rx, tx)},
+		"reversed": {machine{card: tracertest.Card{PCIeRXMiBPerS: 4000, PCIeTXMiBPerS: 52000}}, all("FAIL", "pcie", rx, tx)},
+	})
+}
+
+func TestPrivilegeCheck(t *testing.T) {
+	const what = "sm_active_pct as uid 65534"
+	checkEach(t, map[string]scenario{
+		"none needed":   {machine{card: working}, all("PASS", "privilege", what)},
+		"GPM is root's": {machine{card: working, unprivileged: &ampere}, all("FAIL", "privilege", what)},
+		"all is root's": {machine{card: working, unprivileged: &tracertest.Card{Fault: tracertest.Forbidden}}, all("SKIP", "privilege", "")},
 	})
 }
