@@ -551,17 +551,18 @@ def check_probe_cost(name: str, rig: Rig) -> Iterator[Result]:
 def check_sampler_cost(rig: Rig) -> Iterator[Result]:
     """NVML could slow any process on the card, which would cancel out of a pair."""
     worker = rig.worker("launches")
-    count = steps_in(TURN_S * TURNS, worker)
-    ratios, before = [], sum(worker.ask(count // 2 + 1)["seconds"]) / (count // 2 + 1)
+    count = steps_in(TURN_S * TURNS / 2, worker)
+    ratios, before = [], mean(worker.ask(count)["seconds"])
     for _ in range(ROUNDS):
-        watcher = Process(rig, "watcher", ["cat"], rig.watch_flags())
+        watcher = Process(rig, "watcher", ["sh", "-c", "echo answer {}; cat"], rig.watch_flags())
+        watcher.answer()
         time.sleep(SETTLE_S / 2)
-        during = mean(worker.ask(count)["seconds"])
+        during = mean(worker.ask(2 * count)["seconds"])
         if not (report := watcher.report())["gpus"]:
             raise ChildProcessError(
                 f"gpuprof took no sample, so there is no cost to judge. {reasons(report)}"
             )
-        after = mean(worker.ask(count // 2 + 1)["seconds"])
+        after = mean(worker.ask(count)["seconds"])
         ratios.append(2 * during / (before + after))
         before = after
     yield slowdown(ratios)
