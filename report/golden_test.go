@@ -20,7 +20,7 @@ func probedManifest(processes int64) trace.Manifest {
 	m := manifest("node1")
 	m.Processes = processes
 	m.Hardware = trace.Hardware{Kernel: "6.12.0", Arch: "amd64", CPUs: 64, Driver: new("570.86")}
-	m.Sources = map[string]string{"processes": "perf events", "probes": "ebpf (uprobe-multi)", "gpu": "nvml"}
+	m.Sources = map[string]string{"processes": "perf events", "probes": "ebpf (uprobe-multi)", "gpu": "nvml", "host": "/proc"}
 	m.DeviceMemory = []trace.DeviceMemory{{PID: 100, LiveBytes: new(int64(2 << 30)), PeakBytes: new(int64(58 << 30))}}
 	m.Overhead = trace.Overhead{
 		BudgetPct: new(1.0), ProbePct: new(0.62), PeakProbePct: new(0.91), UnsampledPct: new(0.08),
@@ -60,6 +60,7 @@ func training(ranks int32, syncEvery int64) *report.Summary {
 			summary.Add(trace.Rows{GPU: []trace.GPU{healthySample(uuid, end)}})
 		}
 	}
+	summary.Add(watched("node1", m.Recorder, 0, 60))
 	summary.AddManifest(m)
 	copies := call("cuMemcpyHtoDAsync", 1000, 1, 21*us)
 	copies.Bytes, copies.Direction = new(int64(9<<30)), new("htod")
@@ -145,6 +146,11 @@ func TestTheManualIsCurrent(t *testing.T) {
 	must(t, err)
 	if !strings.Contains(string(manual), textOf(t, training(1, 1))) {
 		t.Error("the manual's example is not testdata/training.txt")
+	}
+	for _, page := range []string{"host.md", "doctor.md"} {
+		more, err := os.ReadFile("../docs/" + page)
+		must(t, err)
+		manual = append(manual, more...)
 	}
 	reports := append(jsonOf(t, training(1, 1)), jsonOf(t, sleeping())...)
 	for _, key := range regexp.MustCompile(`(?m)^ *"(\w+)":`).FindAllSubmatch(reports, -1) {

@@ -3,7 +3,6 @@ package tracer
 import (
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -16,13 +15,10 @@ import (
 
 func newManifest(opts Options) trace.Manifest {
 	host, _ := os.Hostname()
-	var system unix.Utsname
-	_ = unix.Uname(&system)
 	return trace.Manifest{
 		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command,
 		Recorder:  strings.ReplaceAll(host, "/", "_") + "-" + randomName(6),
 		StartedAt: time.Now().UTC().Round(0), StartedMonotonicNS: bpf.Now(),
-		Hardware: trace.Hardware{Kernel: unix.ByteSliceToString(system.Release[:]), Arch: runtime.GOARCH, CPUs: runtime.NumCPU()},
 	}
 }
 
@@ -51,7 +47,7 @@ func (r *Recorder) describe() trace.Manifest {
 	if cards.Source != "" {
 		m.Sources["gpu"] = cards.Source
 	}
-	m.Hardware.Driver, m.Hardware.Accelerators = cards.Inventory.Driver, append([]trace.Accelerator{}, cards.Inventory.Cards...)
+	m.Hardware = r.hardware.With(cards.Inventory)
 	m.GPUs, m.Losses["gpu_samples_dropped"] = cards.GPUs, cards.Dropped
 	m.Unmeasured = append(m.Unmeasured, cards.Unmeasured...)
 

@@ -12,6 +12,7 @@ import (
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
+	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
@@ -22,6 +23,9 @@ import (
 
 // diskPatience is how long the end of a run waits for a stalled file system.
 const diskPatience = 4 * time.Second
+
+// inventoryPatience is how long the job's start may wait for the node's files.
+const inventoryPatience = 250 * time.Millisecond
 
 // Options says what to record, and where.
 type Options struct {
@@ -54,6 +58,7 @@ func ServeGPU(in io.Reader, out io.Writer) error { return gpu.Serve(in, out) }
 type Recorder struct {
 	opts     Options
 	manifest trace.Manifest
+	hardware hardware.Node
 	unclaim  func()
 
 	tree *tree.Follower
@@ -104,6 +109,7 @@ func Start(opts Options) (*Recorder, error) {
 		r.Close()
 		return nil, err
 	}
+	r.hardware = hardware.Read("/", opts.Dir, inventoryPatience)
 	r.tree = tree.Follow(opts.PID, r.wake)
 	r.host = host.Start(host.Options{PID: int32(opts.PID), Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(), opts.Warn)

@@ -4,16 +4,12 @@ package main
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
-
-func standIns(t *testing.T, cards ...tracertest.Card) []string {
-	env, dir := tracertest.NVML(t, cards...)
-	return append(env, libraryPath(dir)...)
-}
 
 // onMachine gives the command a stand-in machine's buses and devices, and keeps the real kernel's BTF and cgroups.
 func (i *invocation) onMachine(root string) *invocation {
@@ -51,7 +47,7 @@ func eightCards(t *testing.T) (root string, cards []tracertest.Card) {
 func TestDoctorOnEightCardsWithSwitches(t *testing.T) {
 	root, cards := eightCards(t)
 	cards[7].Fault = tracertest.Forbidden
-	i := gpuprof(t, standIns(t, cards...), "doctor").onMachine(root)
+	i := gpuprof(t, withCards(t, cards...), "doctor").onMachine(root)
 	i.start()
 	i.wait(0)
 	t.Log(&i.stdout)
@@ -61,6 +57,22 @@ func TestDoctorOnEightCardsWithSwitches(t *testing.T) {
 		"1 NV18 X NV18 NV18 NV18 NV18 NV18 2", "completed, NVLink domain 0a1b2c3d-0000-0000-0000-000000000001, clique 7",
 		"mlx5_0/1 InfiniBand ACTIVE 400 Gb/s 1", "GPU busy yes", "GPU power yes", "GPU memory in use yes", "GPU work yes", "MIG instances unknown",
 		"CPU temperature yes", "CPU power yes", "Inlet temperature yes", "InfiniBand counters yes")
+}
+
+func TestARunsManifestHasDoctorsInventory(t *testing.T) {
+	root, cards := eightCards(t)
+	env := withCards(t, cards...)
+	want := doctorJSON(t, env).onMachine(root).survey(0).Nodes[0].Hardware
+	run := gpuprof(t, env, "run", "-o", "run", "--probes", "off", "--", "sleep", "1").onMachine(root)
+	run.start()
+	run.wait(0)
+	got := run.report().Recorders[0].Hardware
+	if got["free_disk_bytes"] == nil || len(got["accelerators"].([]any)) != 9 {
+		t.Errorf("the inventory is %v", got)
+	}
+	if got["free_disk_bytes"] = want["free_disk_bytes"]; !reflect.DeepEqual(got, want) {
+		t.Errorf("the manifest has\n%v\nand doctor\n%v", got, want)
+	}
 }
 
 func TestDoctorListsCardsThatHaveNoDriver(t *testing.T) {
@@ -92,7 +104,7 @@ func TestDoctorTriesEachKindOfCard(t *testing.T) {
 		"lost":           {[]card{{}, {Fault: tracertest.Lost}}, map[string][]string{"gpu_busy": {"false", "lost"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := doctorJSON(t, standIns(t, c.cards...)).survey(0).Nodes[0]
+			n := doctorJSON(t, withCards(t, c.cards...)).survey(0).Nodes[0]
 			for id, want := range c.want {
 				n.wantCapability(t, id, want[0], want[1:]...)
 			}

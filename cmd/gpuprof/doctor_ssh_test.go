@@ -13,14 +13,14 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
-func withCards(t *testing.T, cards ...tracertest.Card) (sshdConfig string) {
-	return "SetEnv " + strings.Join(standIns(t, cards...), " ")
+func sshdWithCards(t *testing.T, cards ...tracertest.Card) (sshdConfig string) {
+	return "SetEnv " + strings.Join(withCards(t, cards...), " ")
 }
 
 func TestDoctorOverSSHShowsWhereNodesDiffer(t *testing.T) {
 	cluster := newSSHCluster(t)
-	cluster.add("whole", withCards(t, tracertest.Card{}, tracertest.Card{}), "")
-	cluster.add("capped", withCards(t, tracertest.Card{UUID: "GPU-other"}, tracertest.Card{PowerLimitW: 500})+
+	cluster.add("whole", sshdWithCards(t, tracertest.Card{}, tracertest.Card{}), "")
+	cluster.add("capped", sshdWithCards(t, tracertest.Card{UUID: "GPU-other"}, tracertest.Card{PowerLimitW: 500})+
 		"\nForceCommand printf '{\"welcome\": 1}\\n\\033[2J'; sh; echo goodbye", "")
 	cluster.add("locked", "PubkeyAuthentication no", "")
 	cluster.add("bare", "SetEnv PATH=/usr/bin:/bin", "mount -t tmpfs none "+filepath.Dir(binary))

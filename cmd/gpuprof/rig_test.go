@@ -150,6 +150,7 @@ type jsonReport struct {
 		Rank  *int
 		Steps int
 	}
+	Recorders    []struct{ Hardware map[string]any }
 	Calls        []reportedCall
 	GPUs         []map[string]any
 	DeviceMemory []map[string]any `json:"device_memory"`

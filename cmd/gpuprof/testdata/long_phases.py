@@ -15,7 +15,7 @@ def spend(cards):
     if slow:
         shutil.copy(cards, cards + ".next")
         os.replace(cards + ".next", os.environ["STANDIN_NVML_CARDS"])
-        time.sleep(2.5)
+        time.sleep(3)  # A whole number of samples, so that each phase gets as many.
 
 
 class Batches(torch.utils.data.Dataset):

@@ -109,6 +109,7 @@ func (j *training) addStep(rows *trace.Rows, process trace.Process) {
 func appendRows(all *trace.Rows, rows trace.Rows) {
 	all.Steps, all.Spans, all.Calls = append(all.Steps, rows.Steps...), append(all.Spans, rows.Spans...), append(all.Calls, rows.Calls...)
 	all.Windows, all.GPU = append(all.Windows, rows.Windows...), append(all.GPU, rows.GPU...)
+	all.Host, all.Ports = append(all.Host, rows.Host...), append(all.Ports, rows.Ports...)
 }
 
 type failer interface {
