@@ -9,7 +9,10 @@ LINTERS := $(GPUPROF_CACHE)/linters/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)" "GOCACHE=$(GPUPROF_CACHE)/root-go-build" GOFLAGS=-buildvcs=false)
 
 export GPUPROF_TEST_TORCH := $(GPUPROF_CACHE)/torch-new
-export GPUPROF_TEST_OLDEST_TORCH := $(GPUPROF_CACHE)/torch-2.3
+export GPUPROF_TEST_OLDEST_TORCH := $(GPUPROF_CACHE)/torch-oldest
+export GPUPROF_TEST_FRAMEWORKS := $(GPUPROF_CACHE)/frameworks
+export GPUPROF_TEST_JAX := $(GPUPROF_CACHE)/jax
+export GPUPROF_TEST_CONTAINERS := $(GPUPROF_CACHE)/containers
 export GPUPROF_TEST_TOOLS := $(GPUPROF_CACHE)/tools
 export GPUPROF_TEST_NVIDIA := $(GPUPROF_CACHE)/nv
 export GPUPROF_TEST_KERNELS := $(GPUPROF_CACHE)/kernels

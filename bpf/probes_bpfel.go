@@ -19,13 +19,16 @@ const (
 	probesActivityACTIVITY_NONE            probesActivity = 0
 	probesActivityACTIVITY_FETCH           probesActivity = 1
 	probesActivityACTIVITY_OPTIMIZER       probesActivity = 2
-	probesActivityACTIVITY_ZERO_GRAD       probesActivity = 3
-	probesActivityACTIVITY_FORWARD         probesActivity = 4
-	probesActivityACTIVITY_BACKWARD        probesActivity = 5
-	probesActivityACTIVITY_GRADIENT_WAIT   probesActivity = 6
-	probesActivityACTIVITY_COLLECTIVE_WAIT probesActivity = 7
-	probesActivityACTIVITY_GPU_WAIT        probesActivity = 8
-	probesActivityACTIVITY_GRAPH_LAUNCH    probesActivity = 9
+	probesActivityACTIVITY_NAMED           probesActivity = 3
+	probesActivityACTIVITY_ZERO_GRAD       probesActivity = 4
+	probesActivityACTIVITY_FORWARD         probesActivity = 5
+	probesActivityACTIVITY_BACKWARD        probesActivity = 6
+	probesActivityACTIVITY_GRADIENT_WAIT   probesActivity = 7
+	probesActivityACTIVITY_COLLECTIVE_WAIT probesActivity = 8
+	probesActivityACTIVITY_GPU_WAIT        probesActivity = 9
+	probesActivityACTIVITY_GRAPH_LAUNCH    probesActivity = 10
+	probesActivityACTIVITY_CHECKPOINT      probesActivity = 11
+	probesActivityACTIVITY_STEP            probesActivity = 12
 )
 
 type probesCallKey struct {
@@ -59,7 +62,7 @@ type probesFlight struct {
 	Pid      uint32
 	Window   uint32
 	Site     probesSite
-	_        [4]byte
+	_        [2]byte
 }
 
 type probesFlightKey struct {
@@ -124,17 +127,19 @@ const (
 	probesRoleROLE_FRAME_OPEN    probesRole = 2
 	probesRoleROLE_FRAME_CLOSE   probesRole = 3
 	probesRoleROLE_FRAME_UNWIND  probesRole = 4
-	probesRoleROLE_TRIPWIRE      probesRole = 5
-	probesRoleROLE_RESTART       probesRole = 6
-	probesRoleROLE_CALL          probesRole = 7
-	probesRoleROLE_WAIT          probesRole = 8
-	probesRoleROLE_WAIT_IF_SLOW  probesRole = 9
-	probesRoleROLE_GRAPH_LAUNCH  probesRole = 10
-	probesRoleROLE_ALLOC         probesRole = 11
-	probesRoleROLE_FREE          probesRole = 12
-	probesRoleROLE_CAPTURE_BEGIN probesRole = 13
-	probesRoleROLE_CAPTURE_END   probesRole = 14
-	probesRoleROLE_COMM_INIT     probesRole = 15
+	probesRoleROLE_SAVE_START    probesRole = 5
+	probesRoleROLE_STEP          probesRole = 6
+	probesRoleROLE_TRIPWIRE      probesRole = 7
+	probesRoleROLE_RESTART       probesRole = 8
+	probesRoleROLE_CALL          probesRole = 9
+	probesRoleROLE_WAIT          probesRole = 10
+	probesRoleROLE_WAIT_IF_SLOW  probesRole = 11
+	probesRoleROLE_GRAPH_LAUNCH  probesRole = 12
+	probesRoleROLE_ALLOC         probesRole = 13
+	probesRoleROLE_FREE          probesRole = 14
+	probesRoleROLE_CAPTURE_BEGIN probesRole = 15
+	probesRoleROLE_CAPTURE_END   probesRole = 16
+	probesRoleROLE_COMM_INIT     probesRole = 17
 )
 
 type probesSettings struct {
@@ -156,9 +161,11 @@ type probesSite struct {
 	Function  uint8
 	Stepped   uint8
 	Samplable uint8
+	EndsStep  uint8
 	SizeArg   uint8
 	TypeArg   uint8
 	HandleArg uint8
+	_         [1]byte
 }
 
 type probesSiteKey struct {
@@ -178,7 +185,8 @@ type probesThread struct {
 		Start    uint64
 		Activity uint64
 	}
-	Unkept uint64
+	Unkept    uint64
+	SaveStart uint64
 }
 
 // Names of all BPF objects in the ELF.

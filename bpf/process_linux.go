@@ -36,7 +36,8 @@ func (p *Process) Place(base uint64, sites []Site) error {
 		key := probesSiteKey{Address: base + s.Offset, Pid: uint32(p.pid)}
 		err := p.probes.objects.Sites.Put(&key, &probesSite{
 			Slot: p.slot, StackUsed: s.StackUsed, Role: uint8(s.Role), Activity: uint8(s.Activity), Function: s.Function,
-			Stepped: flag(s.Stepped), Samplable: flag(s.Samplable), SizeArg: s.SizeArg, TypeArg: s.TypeArg, HandleArg: s.HandleArg,
+			Stepped: flag(s.Stepped), Samplable: flag(s.Samplable), EndsStep: flag(s.EndsStep),
+			SizeArg: s.SizeArg, TypeArg: s.TypeArg, HandleArg: s.HandleArg,
 		})
 		if err != nil {
 			return errors.New("the table of probed functions is full")

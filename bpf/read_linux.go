@@ -1,6 +1,7 @@
 package bpf
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"sync/atomic"
@@ -33,14 +34,17 @@ const (
 
 // Record is one thing that a thread did.
 type Record struct {
-	Time          int64
-	PID           int32
+	Time int64
+	PID  int32
+	// Thread is 0 for the main one.
 	Thread        uint32
 	Kind          Kind
 	Activity      Activity
 	Handle, Value uint64
 	// MarksSpent is Spent(0) and Lost is the records lost, for the process so far.
 	MarksSpent, Lost int64
+	// Name is good only until the next record.
+	Name []byte
 }
 
 // Calls is a number of calls to one function that took about the same time.
@@ -96,17 +100,18 @@ func (p *Probes) openRing(wake chan<- struct{}) (err error) {
 func (p *Probes) Records(visit func(Record)) {
 	const size = int(unsafe.Sizeof(probesRecord{}))
 	// Counted beforehand, so that a job that outruns the reader cannot keep it here.
-	for left := p.ring.AvailableBytes() / (size + unix.BPF_RINGBUF_HDR_SZ); left > 0; {
+	for left := p.ring.AvailableBytes(); left > 0; {
 		if err := p.ring.ReadInto(&p.record); errors.Is(err, os.ErrDeadlineExceeded) && p.ring.AvailableBytes() > 0 {
 			continue
 		} else if err != nil || len(p.record.RawSample) < size {
 			return
 		}
-		left--
+		left -= len(p.record.RawSample) + unix.BPF_RINGBUF_HDR_SZ
+		name, _, _ := bytes.Cut(p.record.RawSample[size:], []byte{0})
 		if r := (*probesRecord)(unsafe.Pointer(&p.record.RawSample[0])); r.Kind != uint8(probesRecordKindRECORD_ALARM) {
 			visit(Record{
 				Time: int64(r.Time), PID: int32(r.Pid), Thread: r.Thread, Kind: Kind(r.Kind), Activity: Activity(r.Activity),
-				Handle: r.Handle, Value: r.Value, MarksSpent: int64(r.MarksSpent), Lost: int64(r.RecordsLost),
+				Handle: r.Handle, Value: r.Value, MarksSpent: int64(r.MarksSpent), Lost: int64(r.RecordsLost), Name: name,
 			})
 		}
 	}

@@ -13,6 +13,10 @@ const (
 	FrameClose  = Role(probesRoleROLE_FRAME_CLOSE)
 	FrameOpen   = Role(probesRoleROLE_FRAME_OPEN)
 	FrameUnwind = Role(probesRoleROLE_FRAME_UNWIND)
+	// SaveStart is when the next Checkpoint frame of its thread counts from.
+	SaveStart = Role(probesRoleROLE_SAVE_START)
+	// StepOnly is for a site that does nothing but end a step.
+	StepOnly = Role(probesRoleROLE_STEP)
 	// Tripwire wakes the recorder.
 	Tripwire = Role(probesRoleROLE_TRIPWIRE)
 	// Restart times the single step at a Call's entry, and the Call from here on.
@@ -50,6 +54,10 @@ const (
 	CollectiveWait = Activity(probesActivityACTIVITY_COLLECTIVE_WAIT)
 	GPUWait        = Activity(probesActivityACTIVITY_GPU_WAIT)
 	GraphReplay    = Activity(probesActivityACTIVITY_GRAPH_LAUNCH)
+	Checkpoint     = Activity(probesActivityACTIVITY_CHECKPOINT)
+	Step           = Activity(probesActivityACTIVITY_STEP)
+	// Named is any other range. The record that begins it has its Name.
+	Named = Activity(probesActivityACTIVITY_NAMED)
 )
 
 // Site is one instruction of a file, and what a probe there does.
@@ -63,6 +71,8 @@ type Site struct {
 	// 0 are charged for and not counted.
 	Function  uint8
 	Samplable bool
+	// EndsStep makes a hit End a Step, beside what its Role does.
+	EndsStep bool
 	// Positions of arguments, from 1. With a TypeArg, the size is a count of
 	// that NCCL type and the handle is a communicator.
 	SizeArg, TypeArg, HandleArg uint8

@@ -107,6 +107,8 @@ func (l *loader) read(part *trace.Run) {
 	damaged := part.Scan(func(rows trace.Rows) {
 		// GPU samples may stay: an instant that was sampled twice weighs no more.
 		rows.Steps = slices.DeleteFunc(rows.Steps, func(r trace.Step) bool { return copied(&r.Process) })
+		rows.Spans = slices.DeleteFunc(rows.Spans, func(r trace.Span) bool { return copied(&r.Process) })
+		rows.Metrics = slices.DeleteFunc(rows.Metrics, func(r trace.Metric) bool { return copied(&r.Process) })
 		rows.Calls = slices.DeleteFunc(rows.Calls, func(r trace.Call) bool { return copied(&r.Process) })
 		rows.Windows = slices.DeleteFunc(rows.Windows, func(r trace.Window) bool { return copied(&r.Process) })
 		rows.Host = slices.DeleteFunc(rows.Host, func(r trace.Host) bool { return repeated[recorderID{r.Host, r.Recorder}] })

@@ -10,6 +10,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/hosts"
+	"github.com/gpuprof/gpuprof/report/internal/named"
 	"github.com/gpuprof/gpuprof/report/internal/recorders"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
@@ -22,6 +23,8 @@ import (
 // It is not safe for concurrent use.
 type Summary struct {
 	steps     steps.Summary
+	spans     named.Spans
+	metrics   named.Metrics
 	calls     calls.Summary
 	gpus      gpus.Summary
 	hosts     hosts.Summary
@@ -46,6 +49,10 @@ func (s *Summary) Add(rows trace.Rows) {
 	}
 	for i := range rows.Spans {
 		s.gpus.AddSpan(&rows.Spans[i])
+		s.spans.Add(&rows.Spans[i])
+	}
+	for i := range rows.Metrics {
+		s.metrics.Add(&rows.Metrics[i])
 	}
 	for i := range rows.GPU {
 		s.gpus.Add(&rows.GPU[i])
@@ -86,6 +93,8 @@ func (s *Summary) figures() *figures.Report {
 		Damaged:       append([]string{}, s.damaged...),
 		Steps:         training.Steps,
 		Ranks:         training.Ranks,
+		Spans:         s.spans.Figures(),
+		Metrics:       s.metrics.Figures(),
 		Calls:         s.calls.Figures(),
 		GPUs:          s.gpus.Figures(s.recorders.Manifests(), steady, training.Steps.Duration),
 		Hosts:         s.hosts.Hosts(training.SteadyFrom, training.SteadyTo),

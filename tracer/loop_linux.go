@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/marks"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -47,11 +49,19 @@ func (r *Recorder) tick() {
 	now := bpf.Now()
 	r.tree.Changes(now, r.change)
 	r.readEnvironments()
+	if r.marks != nil {
+		r.marks.Read(bpf.Now)
+	}
 	var windows []trace.Window
 	if r.probes != nil {
 		windows = r.probes.Tick(now)
+	} else {
+		r.emit(event.Event{Kind: event.Tick, Time: now - marks.InTransit})
 	}
 	r.deliver(windows)
+	if r.opts.Attach && r.tree.Over() {
+		r.ending.Do(func() { close(r.over) })
+	}
 }
 
 func (r *Recorder) change(c tree.Change) {
@@ -67,6 +77,7 @@ func (r *Recorder) change(c tree.Change) {
 		r.gpu.RemoveProcess(c.PID)
 		r.host.RemoveProcess(c.PID)
 	case tree.Mapped:
+		r.sawTorch = r.sawTorch || probes.IsTorch(c.Path)
 		if probes.IsCUDA(c.Path) {
 			r.readEnvironment(c.PID)
 			r.gpu.UsesCUDA(c.PID)
@@ -74,6 +85,9 @@ func (r *Recorder) change(c tree.Change) {
 	}
 	if r.probes != nil {
 		r.probes.Change(c)
+	}
+	if r.marks != nil {
+		r.marks.Change(c)
 	}
 }
 

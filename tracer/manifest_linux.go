@@ -1,9 +1,7 @@
 package tracer
 
 import (
-	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +14,7 @@ import (
 func newManifest(opts Options) trace.Manifest {
 	host, _ := os.Hostname()
 	return trace.Manifest{
-		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command,
+		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command, Attached: opts.Attach,
 		Recorder:  strings.ReplaceAll(host, "/", "_") + "-" + randomName(6),
 		StartedAt: time.Now().UTC().Round(0), StartedMonotonicNS: bpf.Now(),
 	}
@@ -30,18 +28,15 @@ func (r *Recorder) describe() trace.Manifest {
 	built := r.builder.Stats()
 	m.Losses = map[string]int64{"process_events_lost": r.tree.Lost, "broken_steps": built.BrokenSteps, "spans_dropped": built.DroppedSpans}
 	m.DeviceMemory, m.Unmeasured = []trace.DeviceMemory{}, []trace.Unmeasured{}
-	if r.tree.Refusal != nil {
+	if r.opts.Attach {
+		m.Sources["processes"] = "/proc"
+	} else if r.tree.Refusal != nil {
 		m.Sources["processes"] = "/proc"
 		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{
 			What: "processes and libraries in their first second", Why: r.tree.Refusal.Error(), Remedy: "run as root, or set kernel.perf_event_paranoid to 2 or less",
 		})
 	}
-	r.describeProbes(&m)
-	if built.ForeignFetches > 0 {
-		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{
-			What: "waits for prefetched batches", Why: "they were fetched on another thread, so a wait for one counts as forward", Remedy: "none yet",
-		})
-	}
+	r.describeSteps(&m)
 
 	cards := r.gpu.Status()
 	if cards.Source != "" {
@@ -59,33 +54,6 @@ func (r *Recorder) describe() trace.Manifest {
 	m.Unmeasured = append(m.Unmeasured, node.Unmeasured...)
 	m.Overhead.RecorderCPUNS, m.Overhead.RecorderMaxRSSBytes = ownUsage()
 	return m
-}
-
-func (r *Recorder) describeProbes(m *trace.Manifest) {
-	if r.probes == nil {
-		why, remedy := "probes were turned off", "leave out --probes off"
-		if r.noProbes != nil {
-			why, remedy = explainNoProbes(r.noProbes)
-		}
-		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{What: "steps, phases and call latencies", Why: why, Remedy: remedy})
-		return
-	}
-	status := r.probes.Status()
-	m.Sources["probes"] = fmt.Sprintf("ebpf (%s)", r.probes.Mechanism())
-	m.Losses["events_lost"], m.Losses["calls_lost"] = status.RecordsLost, status.CallsLost
-	m.DeviceMemory = append(m.DeviceMemory, status.DeviceMemory...)
-	m.Overhead = trace.Overhead{
-		BudgetPct: new(100 * r.opts.Budget), ProbePct: new(100 * status.Cost.Mean),
-		PeakProbePct: new(100 * status.Cost.Peak), UnsampledPct: new(100 * status.Cost.Unsampled),
-	}
-	noSteps := trace.Unmeasured{What: "steps and phases", Why: "no process of the job loaded PyTorch", Remedy: "profile a PyTorch training command"}
-	if status.SawTorch {
-		noSteps.Why, noSteps.Remedy = "the job loaded PyTorch and finished no step", "let it run through a backward pass and an update"
-	}
-	if !r.trained && !slices.ContainsFunc(status.Unmeasured, func(u trace.Unmeasured) bool { return u.What == noSteps.What }) {
-		m.Unmeasured = append(m.Unmeasured, noSteps)
-	}
-	m.Unmeasured = append(m.Unmeasured, status.Unmeasured...)
 }
 
 // ownUsage includes the GPU sampler's CPU time once that has ended.

@@ -3,10 +3,9 @@ package tracer
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
@@ -19,6 +18,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/prometheus/procfs"
 )
 
 // diskPatience is how long the end of a run waits for a stalled file system.
@@ -29,14 +29,20 @@ const inventoryPatience = 250 * time.Millisecond
 
 // Options says what to record, and where.
 type Options struct {
-	// PID is the job's first process. It should not have started its program yet.
-	PID     int
+	// PID is the job's first process. Unless Attach is set, it should not have started its program yet.
+	PID int
+	// Attach records a job that is running: PID and its descendants or, if it is set, Cgroup.
+	Attach  bool
+	Cgroup  string
 	Command []string
 	Dir     string
 	// RunID lets several recorders share Dir. If it is empty, it is random.
 	RunID string
-	// Probes is "ebpf", "off", or "auto" for the best that works.
+	// Probes is "ebpf", "python", "off", or "auto" for the best that works.
 	Probes string
+	// Phases and StepSymbol are as --phase and --step-symbol take them.
+	Phases     []string
+	StepSymbol string
 	// Budget is the fraction of any thread's time that probes may take.
 	Budget float64
 	// GPUs names the job's cards as --gpus does, or is empty to find them.
@@ -62,28 +68,34 @@ type Recorder struct {
 	unclaim  func()
 
 	tree *tree.Follower
-	// probes is nil if they are off or, for the reason in noProbes, unavailable.
-	probes   *probes.Source
-	noProbes error
-	gpu      *gpu.Sampler
-	gpuUse   gpuuse.Samples
-	host     *host.Sampler
-	builder  *steps.Builder
-	writer   *rundir.Writer
+	stepSources
+	gpu     *gpu.Sampler
+	gpuUse  gpuuse.Samples
+	host    *host.Sampler
+	builder *steps.Builder
+	writer  *rundir.Writer
 
 	// unread are the processes whose environment the GPU sampler has not been given.
-	unread     map[int32]bool
-	trained    bool
-	wake       chan struct{}
-	stop, done chan struct{}
+	unread            map[int32]bool
+	trained, sawTorch bool
+	over              chan struct{}
+	ending            sync.Once
+	wake              chan struct{}
+	stop, done        chan struct{}
 }
 
 // Start starts recording. If it fails, it has changed nothing, and the error is
 // one line with a cause and a remedy.
 func Start(opts Options) (*Recorder, error) {
-	r := &Recorder{opts: opts, unread: map[int32]bool{}, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
+	r := &Recorder{
+		opts: opts, unread: map[int32]bool{},
+		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
+	}
 	if r.opts.RunID == "" {
 		r.opts.RunID = randomName(12)
+	}
+	if err := r.findJob(); err != nil {
+		return nil, err
 	}
 	r.manifest = newManifest(r.opts)
 	origin := trace.Origin{RunID: r.manifest.RunID, Host: r.manifest.Host}
@@ -93,39 +105,55 @@ func Start(opts Options) (*Recorder, error) {
 	var err error
 	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
 	if err != nil {
+		r.tree.Close()
 		return nil, err
 	}
-	if opts.Probes != "off" {
-		r.probes, r.noProbes = probes.Start(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Emit: r.builder.Add})
-	}
-	if opts.Probes == "ebpf" && r.noProbes != nil {
-		r.gpu.Close()
-		why, remedy := explainNoProbes(r.noProbes)
-		return nil, fmt.Errorf("--probes ebpf cannot work: %s; %s, or use --probes auto", why, remedy)
+	if err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Emit: r.emit}); err == nil {
+		r.unclaim, err = rundir.Claim(opts.Dir, r.opts.RunID)
 	}
 	// A full disk only warns, which the writer does when it finds the same.
-	if r.unclaim, err = rundir.Claim(opts.Dir, r.opts.RunID); err != nil && !rundir.IsFull(err) {
+	if err != nil && (!rundir.IsFull(err) || errors.Is(err, r.noMarks)) {
+		r.tree.Close()
 		r.gpu.Close()
+		r.removeScratch()
 		r.Close()
 		return nil, err
 	}
 	r.hardware = hardware.Read("/", opts.Dir, inventoryPatience)
-	r.tree = tree.Follow(opts.PID, r.wake)
-	r.host = host.Start(host.Options{PID: int32(opts.PID), Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
+	r.host = host.Start(host.Options{PID: int32(r.opts.PID), Running: opts.Attach, Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(), opts.Warn)
 	go r.run()
 	return r, nil
 }
 
-func randomName(length int) string { return strings.ToLower(rand.Text()[:length]) }
-
-func explainNoProbes(err error) (why, remedy string) {
-	if errors.Is(err, os.ErrPermission) {
-		return "this user may not use eBPF", "run as root, or with CAP_BPF and CAP_PERFMON"
+func (r *Recorder) findJob() error {
+	pid := int32(r.opts.PID)
+	if !r.opts.Attach {
+		// A first process that a signal has killed already is no reason to refuse: that is the job's end.
+		err := tree.CheckTarget(pid)
+		if errors.Is(err, tree.ErrNoProcess) {
+			r.tree, err = &tree.Follower{}, nil
+		} else if err == nil {
+			r.tree = tree.Follow(r.opts.PID, r.wake)
+		}
+		return err
 	}
-	why, _, _ = strings.Cut(err.Error(), "\n")
-	return why, "use Linux 5.10 or later on x86-64, with BTF and uprobes"
+	follower, pid, err := tree.Attach(pid, r.opts.Cgroup)
+	if err != nil {
+		return err
+	}
+	r.tree, r.opts.PID, r.opts.Command = follower, int(pid), []string{}
+	if process, err := procfs.NewProc(r.opts.PID); err == nil {
+		command, _ := process.CmdLine()
+		r.opts.Command = append(r.opts.Command, command...)
+	}
+	return nil
 }
+
+// Over is closed once a job that was attached to has ended.
+func (r *Recorder) Over() <-chan struct{} { return r.over }
+
+func randomName(length int) string { return strings.ToLower(rand.Text()[:length]) }
 
 // Stop writes what is left, and returns the manifest as it ended. exit is nil
 // if the job's end was not seen. Probes may still be detaching.
@@ -137,9 +165,16 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	r.tree.Close()
 	r.host.Close()
 	var windows []trace.Window
+	if r.marks != nil {
+		r.marks.Read(bpf.Now)
+	}
 	if r.probes != nil {
 		windows = r.probes.Finish(now)
 	}
+	if r.marks != nil {
+		r.marks.Close()
+	}
+	r.removeScratch()
 	r.builder.Finish()
 	r.gpu.Close()
 	r.deliver(windows)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -53,6 +54,21 @@ static pid_t fork_blocked(void)
 	return pid;
 }
 
+static void receive_variables(int gate)
+{
+	static char text[WRAP_VARIABLES_BYTES];
+	size_t length = 0;
+	do {
+		ssize_t got = TEMP_FAILURE_RETRY(read(gate, text + length, sizeof text - length));
+		if (got <= 0)
+			_exit(125);
+		length += got;
+	} while (text[length - 1] || (length > 1 && text[length - 2]));
+	// This allocates, which the C library's fork has made safe in a child.
+	for (char *variable = text; *variable; variable += strlen(variable) + 1)
+		putenv(variable);
+}
+
 int wrap_fork_gated(char **argv, int gate, int parent_end)
 {
 	pid_t pid = fork_blocked();
@@ -68,9 +84,7 @@ int wrap_fork_gated(char **argv, int gate, int parent_end)
 		signal(sig, sigismember(&inherited.ignored, sig) == 1 ? SIG_IGN : SIG_DFL);
 	sigprocmask(SIG_SETMASK, &inherited.blocked, NULL);
 
-	char go;
-	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
-		_exit(125);
+	receive_variables(gate);
 	execvp(argv[0], argv);
 	unsigned char error = errno;
 	_exit(write(gate, &error, 1) == 1 ? 127 : 125);

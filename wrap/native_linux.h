@@ -2,8 +2,11 @@
 // inherited, and run code between fork and exec.
 #pragma once
 
-// Forks a child that has this program's inherited state back. The child runs
-// argv once a byte arrives on gate; if exec fails it sends errno there.
+#define WRAP_VARIABLES_BYTES (256 << 10)
+
+// Forks a child that has this program's inherited state back. It reads variables
+// from gate, each ended by a zero byte, up to an empty one. Then it runs argv
+// with them set; if exec fails it sends errno there.
 int wrap_fork_gated(char **argv, int gate, int parent_end);
 
 // Forks a member of this process group that answers, for each signal number

@@ -24,14 +24,15 @@ const patience = 20 * time.Second
 var wrapper, listener string
 
 // With one of these as its first argument, the test binary is a wrapper.
-var roles = map[string]func(pid int) error{
+var roles = map[string]func(pid int) ([]string, error){
 	"wrap":   nil,
-	"refuse": func(int) error { return errors.New("refused") },
-	"announce": func(pid int) error {
+	"refuse": func(int) ([]string, error) { return nil, errors.New("refused") },
+	"announce": func(pid int) ([]string, error) {
 		_, err := fmt.Fprintln(os.Stderr, pid)
-		return err
+		return nil, err
 	},
-	"interrupt": func(pid int) error { return syscall.Kill(pid, syscall.SIGINT) },
+	"interrupt": func(pid int) ([]string, error) { return nil, syscall.Kill(pid, syscall.SIGINT) },
+	"set":       func(int) ([]string, error) { return []string{"OLD=new", "LONG=" + strings.Repeat("x", 100_000)}, nil },
 }
 
 func TestMain(m *testing.M) {

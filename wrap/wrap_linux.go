@@ -27,8 +27,9 @@ type Options struct {
 	// Command is looked up as a shell would.
 	Command []string
 	// BeforeExec, if set, runs once the process exists and before the command
-	// starts in it. If it fails, the command never starts.
-	BeforeExec func(pid int) error
+	// starts in it. If it fails, the command never starts. Otherwise it gives
+	// variables to set for the command, as NAME=VALUE.
+	BeforeExec func(pid int) (variables []string, err error)
 }
 
 // Result is how the command ended.
@@ -64,12 +65,13 @@ func Run(opts Options) (Result, error) {
 	}
 	relay.forwardTo(pid)
 	releaseInherited()
+	var variables []string
 	if opts.BeforeExec != nil {
-		err = opts.BeforeExec(pid)
+		variables, err = opts.BeforeExec(pid)
 	}
 	started := time.Now()
 	if err == nil {
-		err = openGate(gate, opts.Command[0])
+		err = openGate(gate, opts.Command[0], variables)
 	}
 	_ = gate.Close()
 
@@ -123,9 +125,16 @@ func forkWithSocket(fork func(childEnd, parentEnd C.int) (C.int, error)) (int, *
 
 // openGate lets the child exec. If a signal has killed it already, that is the
 // job's exit status and not an error.
-func openGate(gate *os.File, name string) error {
+func openGate(gate *os.File, name string, variables []string) error {
+	var message []byte
+	for _, variable := range variables {
+		message = append(append(message, variable...), 0)
+	}
+	if len(message) >= C.WRAP_VARIABLES_BYTES {
+		return cannotExecute(name, syscall.E2BIG)
+	}
+	_, _ = gate.Write(append(message, 0))
 	reply := []byte{0}
-	_, _ = gate.Write(reply)
 	if n, _ := gate.Read(reply); n == 0 {
 		return nil
 	}

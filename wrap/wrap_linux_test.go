@@ -99,6 +99,11 @@ func TestBeforeExec(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	})
+	t.Run("sets variables for the job", func(t *testing.T) {
+		if got := run(t, "", "env", "OLD=old", "KEPT=kept", wrapper, "set", "sh", "-c", "echo $OLD $KEPT ${#LONG}"); got.stdout != "new kept 100000\n" {
+			t.Errorf("got %q", got)
+		}
+	})
 	t.Run("keeps the job from starting when it fails", func(t *testing.T) {
 		if got := run(t, "", wrapper, "refuse", "echo", "ran"); got != (outcome{"", "refused\n", "exit status 125"}) {
 			t.Errorf("got %q", got)

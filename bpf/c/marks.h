@@ -20,6 +20,8 @@ struct thread {
 	struct frame frames[MAX_FRAMES];
 	// Frames nested deeper than those are only counted.
 	u64 unkept;
+	// When it began to write the archive that it has yet to finish.
+	u64 save_start;
 };
 
 struct {
@@ -52,8 +54,8 @@ INLINE void mark(const struct hit *hit, u8 kind, u8 activity)
 }
 
 union name {
-	char text[32];
-	u64 words[4];
+	char text[64];
+	u64 words[8];
 };
 
 INLINE int starts_with(const union name *name, const union name prefix, int length)
@@ -69,34 +71,41 @@ INLINE int starts_with(const union name *name, const union name prefix, int leng
 }
 #define STARTS_WITH(string, prefix) starts_with(string, (union name){.text = prefix}, sizeof prefix - 1)
 
-// In both of libstdc++'s string ABIs the first word points to the text.
-INLINE u8 classify(u64 std_string)
+INLINE u8 classify(const union name *name)
 {
-	const char *text = 0;
-	union name name = {};
-	read_user(&text, sizeof text, (void *)std_string);
-	read_user_string(&name, sizeof name, text);
-	if (STARTS_WITH(&name, "enumerate(DataLoader)#"))
+	if (STARTS_WITH(name, "enumerate(DataLoader)#"))
 		return ACTIVITY_FETCH;
-	if (STARTS_WITH(&name, "Optimizer.step#"))
+	if (STARTS_WITH(name, "Optimizer.step#"))
 		return ACTIVITY_OPTIMIZER;
-	if (STARTS_WITH(&name, "Optimizer.zero_grad#"))
+	if (STARTS_WITH(name, "Optimizer.zero_grad#"))
 		return ACTIVITY_ZERO_GRAD;
-	if (STARTS_WITH(&name, "DistributedDataParallel.forward"))
+	if (STARTS_WITH(name, "DistributedDataParallel.forward"))
 		return ACTIVITY_FORWARD;
-	return ACTIVITY_NONE;
+	return ACTIVITY_NAMED;
 }
 
-INLINE void open_range(const struct hit *hit, u64 name)
+INLINE void open_range(const struct hit *hit, u64 std_string)
 {
 	struct thread *thread = find_thread(hit, 1);
 	if (!thread)
 		return;
-	u8 activity = classify(name);
-	if (activity != ACTIVITY_NONE)
+	struct {
+		struct record record;
+		union name name;
+	} named = {};
+	// In both of libstdc++'s string ABIs the first word points to the text.
+	const char *text = 0;
+	read_user(&text, sizeof text, (void *)std_string);
+	read_user_string(&named.name, sizeof named.name, text);
+	u8 activity = classify(&named.name);
+	if (activity == ACTIVITY_NAMED) {
+		describe(&named.record, hit, RECORD_BEGIN, activity);
+		emit(hit->process, &named.record, sizeof named);
+	} else {
 		mark(hit, RECORD_BEGIN, activity);
+	}
 	// Ranges that are never closed fall off the far end.
-	thread->ranges = thread->ranges << BITS_PER_RANGE | (activity <= ACTIVITY_OPTIMIZER ? activity : ACTIVITY_NONE);
+	thread->ranges = thread->ranges << BITS_PER_RANGE | (activity <= ACTIVITY_NAMED ? activity : ACTIVITY_NONE);
 }
 
 INLINE void close_range(const struct hit *hit)
@@ -106,8 +115,18 @@ INLINE void close_range(const struct hit *hit)
 		return;
 	u8 activity = thread->ranges & ((1 << BITS_PER_RANGE) - 1);
 	thread->ranges >>= BITS_PER_RANGE;
-	if (activity != ACTIVITY_NONE)
+	// A named range changes no phase, so calls need no new anchor.
+	if (activity == ACTIVITY_NAMED)
+		tell(hit, RECORD_END, activity, 0, 0);
+	else if (activity != ACTIVITY_NONE)
 		mark(hit, RECORD_END, activity);
+}
+
+INLINE void start_saving(const struct hit *hit)
+{
+	struct thread *thread = find_thread(hit, 1);
+	if (thread)
+		thread->save_start = hit->process->last_mark = hit->now;
 }
 
 // Closes the frames that the stack has left behind. That one rule serves a
@@ -125,6 +144,8 @@ INLINE void unwind(const struct hit *hit, struct thread *thread, u64 sp)
 			mark(hit, RECORD_END, ACTIVITY_BACKWARD);
 		else
 			tell(hit, RECORD_BLOCKED, frame->activity, 0, hit->now - frame->start);
+		if (frame->activity == ACTIVITY_CHECKPOINT)
+			hit->process->last_mark = hit->now;
 	}
 }
 
@@ -150,11 +171,16 @@ INLINE void cross_frame(const struct hit *hit, u64 sp)
 	unwind(hit, thread, sp);
 	if (!opening)
 		return;
+	u64 start = hit->now;
+	if (hit->site.activity == ACTIVITY_CHECKPOINT && thread->save_start) {
+		start = thread->save_start;
+		thread->save_start = 0;
+	}
 #pragma unroll
 	for (int i = 0; i < MAX_FRAMES; i++) {
 		if (thread->frames[i].sp)
 			continue;
-		thread->frames[i] = (struct frame){sp, hit->now, hit->site.activity};
+		thread->frames[i] = (struct frame){sp, start, hit->site.activity};
 		if (hit->site.activity == ACTIVITY_BACKWARD)
 			mark(hit, RECORD_BEGIN, ACTIVITY_BACKWARD);
 		return;

@@ -72,6 +72,8 @@ int on_entry(struct pt_regs *regs)
 	u8 role = hit.site.role;
 	u64 cost = price(&hit, set);
 	__sync_fetch_and_add(&hit.process->spent[hit.site.function % MAX_FUNCTIONS], cost);
+	if (hit.site.ends_step)
+		mark(&hit, RECORD_END, ACTIVITY_STEP);
 	if (role >= ROLE_CALL)
 		enter_call(&hit, regs, cost);
 	else if (role == ROLE_RANGE_OPEN)
@@ -82,7 +84,9 @@ int on_entry(struct pt_regs *regs)
 		restart_call(&hit, set, regs->sp);
 	else if (role == ROLE_TRIPWIRE)
 		tell(&hit, RECORD_TRIPPED, ACTIVITY_NONE, 0, 0);
-	else
+	else if (role == ROLE_SAVE_START)
+		start_saving(&hit);
+	else if (role != ROLE_STEP)
 		cross_frame(&hit, regs->sp);
 	return 0;
 }

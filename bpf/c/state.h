@@ -13,6 +13,8 @@ enum role {
 	ROLE_FRAME_OPEN,
 	ROLE_FRAME_CLOSE,
 	ROLE_FRAME_UNWIND,
+	ROLE_SAVE_START,
+	ROLE_STEP,
 	ROLE_TRIPWIRE,
 	ROLE_RESTART,
 	ROLE_CALL,
@@ -30,6 +32,7 @@ enum activity {
 	ACTIVITY_NONE,
 	ACTIVITY_FETCH,
 	ACTIVITY_OPTIMIZER,
+	ACTIVITY_NAMED,
 	ACTIVITY_ZERO_GRAD,
 	ACTIVITY_FORWARD,
 	ACTIVITY_BACKWARD,
@@ -37,6 +40,8 @@ enum activity {
 	ACTIVITY_COLLECTIVE_WAIT,
 	ACTIVITY_GPU_WAIT,
 	ACTIVITY_GRAPH_LAUNCH,
+	ACTIVITY_CHECKPOINT,
+	ACTIVITY_STEP,
 };
 
 enum record_kind {
@@ -62,7 +67,7 @@ struct site {
 	u8 role, activity;
 	// Function 0 stands for all that is charged and not counted: marks and bookkeeping.
 	u8 function;
-	u8 stepped, samplable;
+	u8 stepped, samplable, ends_step;
 	u8 size_arg, type_arg, handle_arg;
 };
 
@@ -96,6 +101,7 @@ struct record {
 	// Running totals, so that a lost record loses no cost and cannot go unseen.
 	u64 marks_spent;
 	u32 records_lost;
+	// The main thread is 0, which is the same in every pid namespace.
 	u32 pid, thread;
 	u8 kind, activity;
 };
@@ -144,13 +150,13 @@ struct {
 } records SEC(".maps");
 
 // A probe that is cut off by a full ring counts that, and the next record shows the count.
-INLINE void emit(struct process *process, struct record *record)
+INLINE void emit(struct process *process, struct record *record, u64 size)
 {
 	record->marks_spent = process->spent[0];
 	record->records_lost = process->records_lost;
 	// A wake-up costs the job microseconds, so the recorder mostly comes by on its own.
 	int urgent = record->kind >= RECORD_TRIPPED || ring_query(&records, RING_UNREAD_BYTES) > RING_BYTES / 2;
-	if (ring_output(&records, record, sizeof *record, urgent ? RING_FORCE_WAKEUP : RING_NO_WAKEUP))
+	if (ring_output(&records, record, size, urgent ? RING_FORCE_WAKEUP : RING_NO_WAKEUP))
 		__sync_fetch_and_add(&process->records_lost, 1);
 }
 
@@ -162,16 +168,22 @@ struct hit {
 	u32 pid;
 };
 
+INLINE void describe(struct record *record, const struct hit *hit, u8 kind, u8 activity)
+{
+	u32 thread = hit->pid_tgid;
+	__builtin_memset(record, 0, sizeof *record);
+	record->time = hit->now;
+	record->pid = hit->pid;
+	record->thread = thread == hit->pid_tgid >> 32 ? 0 : thread;
+	record->kind = kind;
+	record->activity = activity;
+}
+
 INLINE void tell(const struct hit *hit, u8 kind, u8 activity, u64 handle, u64 value)
 {
 	struct record record;
-	__builtin_memset(&record, 0, sizeof record);
-	record.time = hit->now;
+	describe(&record, hit, kind, activity);
 	record.handle = handle;
 	record.value = value;
-	record.pid = hit->pid;
-	record.thread = hit->pid_tgid;
-	record.kind = kind;
-	record.activity = activity;
-	emit(hit->process, &record);
+	emit(hit->process, &record, sizeof record);
 }

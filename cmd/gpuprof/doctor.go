@@ -74,6 +74,7 @@ func gather(c *cli.Context, hosts []string) (doctor.Survey, error) {
 	unsupported := errors.Is(err, errors.ErrUnsupported)
 	switch {
 	case err == nil:
+		tryPrivilegedCopy(&local)
 		return doctor.Gather(c.Context, &local, hosts, remoteRequest(c)), nil
 	case len(hosts) == 0 && unsupported:
 		return doctor.Survey{}, errors.New("this build cannot examine its own node; use --ssh HOST, or build gpuprof on Linux with a C compiler")

@@ -31,7 +31,11 @@ func main() {
 			return errors.New("no command given; see `gpuprof --help`")
 		},
 	}
-	if err := app.Run(os.Args); err != nil {
+	err := checkRole(os.Args)
+	if err == nil {
+		err = app.Run(os.Args)
+	}
+	if err != nil {
 		warn(err.Error())
 		code := exitUsage
 		if coder, ok := errors.AsType[cli.ExitCoder](err); ok {

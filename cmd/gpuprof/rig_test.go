@@ -178,7 +178,7 @@ func (r jsonReport) call(api string) reportedCall {
 func (i *invocation) query(sql string) string {
 	i.t.Helper()
 	views := ""
-	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports"} {
+	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports", "metrics"} {
 		views += fmt.Sprintf("CREATE VIEW %s AS FROM 'run/%s/*.parquet';", table, table)
 	}
 	duckdb := exec.Command(installed(i.t, "GPUPROF_TEST_TOOLS", "bin/duckdb"), "-csv", "-noheader", "-c", views+sql)

@@ -3,13 +3,7 @@
 package main
 
 import (
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
-	"time"
-	"unicode/utf8"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -23,17 +17,13 @@ func recordingCommands() []*cli.Command {
 		{
 			Name:            "run",
 			Usage:           "profile a command, and exit as it did",
-			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|off] [--budget 1%] [--gpus LIST] -- COMMAND...",
+			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|python|off] [--budget 1%] [--phase PHASE=MODULE:FUNCTION]... -- COMMAND...",
 			HideHelpCommand: true,
 			OnUsageError:    usageError(exitNotStarted),
-			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the run to `DIR`", DefaultText: "gpuprof-DATE-TIME-XXXX", EnvVars: []string{"GPUPROF_OUTPUT"}},
-				&cli.StringFlag{Name: "probes", Value: "auto", Usage: "`SOURCE` of steps and calls: auto, ebpf or off", EnvVars: []string{"GPUPROF_PROBES"}},
-				&cli.StringFlag{Name: "budget", Value: "1%", Usage: "`SHARE` of any thread's time that probes may take; 100% traces every call", EnvVars: []string{"GPUPROF_BUDGET"}},
-				&cli.StringFlag{Name: "gpus", Usage: "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none", DefaultText: "those it uses or is given", EnvVars: []string{"GPUPROF_GPUS"}},
-				&cli.StringFlag{Name: "dcgm-exporter", Usage: "`URL` of this node's dcgm-exporter, for work figures on cards before Hopper", EnvVars: []string{"GPUPROF_DCGM_EXPORTER"}},
-				&cli.StringFlag{Name: "run-id", Usage: "`ID` under which several commands record into one directory", DefaultText: "random", EnvVars: []string{"GPUPROF_RUN_ID"}},
-			},
+			Flags: append(recordingFlags("auto, ebpf, python or off"),
+				&cli.StringSliceFlag{Name: "phase", Usage: "mark a Python function, as `PHASE=MODULE:FUNCTION`, where PHASE is data, eval, checkpoint, step or another", EnvVars: []string{"GPUPROF_PHASE"}},
+				&cli.StringFlag{Name: "user", Usage: "as root, run the job and write the files as `NAME`", EnvVars: []string{"GPUPROF_USER"}},
+			),
 			Action: func(c *cli.Context) error {
 				err := run(c)
 				if _, ok := errors.AsType[cli.ExitCoder](err); ok {
@@ -42,6 +32,7 @@ func recordingCommands() []*cli.Command {
 				return cli.Exit(err, exitNotStarted)
 			},
 		},
+		attachCommand(),
 		{Name: recorder.Command, Hidden: true, Action: func(*cli.Context) error { return recorder.Serve() }},
 		{Name: recorder.SamplerCommand, Hidden: true, Action: func(*cli.Context) error { return recorder.ServeGPU() }},
 	}
@@ -53,48 +44,27 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	var recording *recorder.Client
-	result, err := wrap.Run(wrap.Options{Command: request.Command, BeforeExec: func(pid int) (err error) {
-		request.PID = pid
-		recording, err = recorder.Start(request, warn)
+	if request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase"); len(request.Command) == 0 {
+		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
+	}
+	recording, err := newRecording(c)
+	if err == nil && c.String("user") != "" {
+		err = recording.BecomeUser(c.String("user"))
+	}
+	if err != nil {
 		return err
+	}
+	result, err := wrap.Run(wrap.Options{Command: request.Command, BeforeExec: func(pid int) ([]string, error) {
+		request.PID = pid
+		return recording.Start(request)
 	}})
 	if err != nil {
-		if recording != nil {
-			recording.Discard()
-		}
+		recording.Discard()
 		return err
 	}
 	_, _ = c.App.ErrWriter.Write(recording.Finish(exitOf(result)))
 	result.Exit()
 	return nil
-}
-
-func parseRequest(c *cli.Context) (recorder.Request, error) {
-	request := recorder.Request{
-		Command: c.Args().Slice(), Dir: c.String("output"), RunID: c.String("run-id"), Probes: c.String("probes"),
-		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"),
-	}
-	percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(c.String("budget"), "%")), 64)
-	switch {
-	case len(request.Command) == 0:
-		return request, errors.New("no command to profile; use `gpuprof run -- python train.py`")
-	case err != nil || !strings.HasSuffix(c.String("budget"), "%") || !(percent >= 0.01 && percent <= 100):
-		return request, fmt.Errorf("cannot use --budget %q; give a percentage from 0.01%% to 100%%, such as 1%%", c.String("budget"))
-	case request.Probes != "auto" && request.Probes != "ebpf" && request.Probes != "off":
-		return request, fmt.Errorf("there is no source %q in this gpuprof; use --probes auto, ebpf or off", request.Probes)
-	case request.RunID != strings.TrimSpace(request.RunID) || !utf8.ValidString(request.RunID):
-		return request, fmt.Errorf("cannot use --run-id %q; give UTF-8 text with no white space at either end", request.RunID)
-	}
-	request.Budget = percent / 100
-	switch {
-	case request.Dir != "":
-	case request.RunID != "":
-		request.Dir = "gpuprof-" + strings.ReplaceAll(request.RunID, "/", "_")
-	default:
-		request.Dir = "gpuprof-" + time.Now().Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
-	}
-	return request, nil
 }
 
 func exitOf(result wrap.Result) trace.Exit {

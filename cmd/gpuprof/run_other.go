@@ -2,15 +2,20 @@
 
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"github.com/gpuprof/gpuprof/tracer/node"
+	"github.com/urfave/cli/v2"
+)
 
 func recordingCommands() []*cli.Command {
-	return []*cli.Command{{
-		Name:            "run",
-		Usage:           "profile a command (not in this build)",
-		SkipFlagParsing: true,
-		Action: func(*cli.Context) error {
-			return cli.Exit("this build only reads runs; to record one, build gpuprof on Linux with a C compiler", exitNotStarted)
-		},
-	}}
+	missing := func(name string, status int) *cli.Command {
+		return &cli.Command{Name: name, Usage: "not in this build", SkipFlagParsing: true, Action: func(*cli.Context) error {
+			return cli.Exit("this build only reads runs; to record one, build gpuprof on Linux with a C compiler", status)
+		}}
+	}
+	return []*cli.Command{missing("run", exitNotStarted), missing("attach", exitUsage)}
 }
+
+func checkRole([]string) error { return nil }
+
+func tryPrivilegedCopy(*node.Report) {}

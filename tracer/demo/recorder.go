@@ -56,11 +56,7 @@ func sleepUntil(ctx context.Context, t time.Time) (reached bool) {
 func (r *recorder) deliver(rows trace.Rows) {
 	built := r.builder.Take()
 	rows.Steps, rows.Spans, rows.Calls = built.Steps, built.Spans, built.Calls
-	for i := range rows.Steps {
-		// There were no probes, and zero would say that they are free.
-		rows.Steps[i].ProbeCostNS, rows.Steps[i].SamplingCostNS = nil, nil
-		r.trained = true
-	}
+	r.trained = r.trained || len(rows.Steps) > 0
 	r.gpuUse.Attach(rows, r.job.CardsOf)
 	r.writer.AddOrWait(rows)
 	if r.opts.OnRows != nil {

@@ -10,6 +10,10 @@ type Manifest struct {
 	Recorder      string   `json:"recorder"`
 	Simulated     bool     `json:"simulated"`
 	Command       []string `json:"command"`
+	// Attached is true if the job was running before recording began.
+	Attached bool `json:"attached"`
+	// TotalSteps is how many steps the job said that it would take.
+	TotalSteps *int64 `json:"total_steps"`
 
 	StartedAt time.Time `json:"started_at"`
 	// StartedMonotonicNS is CLOCK_MONOTONIC at StartedAt. Every timestamp of the

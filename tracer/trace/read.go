@@ -86,6 +86,7 @@ func (r *Run) Scan(visit func(Rows)) []error {
 	damaged = append(damaged, scanTable(r.dir, layout.Windows, func(rows []Window) { visit(Rows{Windows: rows}) })...)
 	damaged = append(damaged, scanTable(r.dir, layout.GPU, func(rows []GPU) { visit(Rows{GPU: rows}) })...)
 	damaged = append(damaged, scanTable(r.dir, layout.Host, func(rows []Host) { visit(Rows{Host: rows}) })...)
+	damaged = append(damaged, scanTable(r.dir, layout.Metrics, func(rows []Metric) { visit(Rows{Metrics: rows}) })...)
 	return append(damaged, scanTable(r.dir, layout.Ports, func(rows []Port) { visit(Rows{Ports: rows}) })...)
 }
 

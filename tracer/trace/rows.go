@@ -15,6 +15,16 @@ const (
 	Eval  = "eval"
 )
 
+// Values of Span.Kind.
+const (
+	PhaseSpan      = "phase"
+	CheckpointSpan = "checkpoint"
+	RangeSpan      = "range"
+	// A FrameworkSpan sums a step's ranges of one family, and a FrameworkSampleSpan is one of them.
+	FrameworkSpan       = "framework"
+	FrameworkSampleSpan = "framework_sample"
+)
+
 // Origin names the run and the node that a row comes from.
 type Origin struct {
 	RunID string `parquet:"run_id,dict"`
@@ -66,7 +76,7 @@ func (s *Step) Phases() []Phase {
 	}
 }
 
-// Span is a row of the spans table: one unbroken interval of a step.
+// Span is a row of the spans table: an unbroken interval of a phase, a checkpoint or a named range.
 type Span struct {
 	Process
 	Start      time.Time `parquet:"start,timestamp(microsecond)"`
@@ -75,7 +85,18 @@ type Span struct {
 	Kind       string    `parquet:"kind,dict"`
 	StepKind   *string   `parquet:"step_kind,dict"`
 	Step       *int64    `parquet:"step"`
+	// Count is set where the row is a sum.
+	Count *int64 `parquet:"count"`
 	GPUUse
+}
+
+// Metric is a row of the metrics table: a value that the job reported.
+type Metric struct {
+	Process
+	Time  time.Time `parquet:"time,timestamp(microsecond)"`
+	Name  string    `parquet:"name,dict"`
+	Value float64   `parquet:"value"`
+	Step  *int64    `parquet:"step"`
 }
 
 // Call is a row of the calls table: a process's calls to one function in one
@@ -125,4 +146,5 @@ type Rows struct {
 	GPU     []GPU
 	Host    []Host
 	Ports   []Port
+	Metrics []Metric
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,51 +23,88 @@ const patience = 10 * time.Second
 
 // Client is the launcher's end.
 type Client struct {
-	dir     string
-	warn    func(string)
+	// Copy is a privileged copy of gpuprof to record with, or empty.
+	Copy string
+	Warn func(string)
+
+	dir string
+	// early is how starting a recorder went, if that had to come before Start.
+	early *error
+	*connection
+}
+
+type connection struct {
 	process *os.Process
 	line    *os.File
 	encoder *gob.Encoder
 	replies chan reply
+	over    chan struct{}
 	// lastWords gets the first line of the recorder's standard error, once that closes.
 	lastWords chan string
 }
 
-// Start starts a recorder and waits until it is ready. The error is the
-// recorder's refusal of the request. Any other failure must not cost the user
-// their job, so it is a warning, and the Client then records nothing.
-func Start(request Request, warn func(string)) (*Client, error) {
-	c := &Client{dir: request.Dir, warn: warn, replies: make(chan reply, 2), lastWords: make(chan string, 1)}
-	err := c.spawn()
+// Start starts a recorder, waits until it is ready, and gives the variables to
+// set for the job. The error is the recorder's refusal of the request. Any other
+// failure must not cost the user a job that has yet to start, so it is then a
+// warning, and the Client records nothing.
+func (c *Client) Start(request Request) (variables []string, err error) {
+	c.dir, request.Version, request.Variables = request.Dir, protocolVersion, map[string]string{}
+	for _, name := range hiddenVariables {
+		if value, set := os.LookupEnv(name); set {
+			request.Variables[name] = value
+		}
+	}
 	var ready reply
+	if c.Copy != "" && c.early == nil {
+		lent := request
+		self, _ := os.Readlink("/proc/self")
+		lent.Unprivileged = "/proc/" + self + "/exe"
+		if ready, err = c.greet(c.spawn(c.Copy, syscall.SysProcAttr{}), lent); err != nil {
+			c.Warn(fmt.Sprintf("cannot use %s: %v; going on without it", c.Copy, err))
+		}
+	}
+	switch {
+	case c.early != nil:
+		ready, err = c.greet(*c.early, request)
+	case c.connection == nil:
+		ready, err = c.greet(c.spawn(ownBinary, syscall.SysProcAttr{}), request)
+	}
+	switch {
+	case err != nil && request.Attach:
+		return nil, fmt.Errorf("%w; see what `gpuprof doctor` says", err)
+	case err != nil:
+		c.Warn(fmt.Sprintf("%v; the job will run without being profiled", err))
+	case ready.Refusal != "":
+		return nil, errors.New(ready.Refusal)
+	}
+	return ready.Variables, nil
+}
+
+// greet sends the request to a recorder that was spawned with no error. It leaves no connection if it fails.
+func (c *Client) greet(err error, request Request) (ready reply, _ error) {
 	if err == nil {
 		ready, err = c.ask(request)
 	}
-	if err != nil {
-		warn(fmt.Sprintf("%v; the job will run without being profiled", err))
-		if c.process != nil {
-			_ = c.process.Kill()
-		}
-		return &Client{}, nil
+	if err != nil && c.connection != nil {
+		_ = c.process.Kill()
+		c.connection = nil
 	}
-	if ready.Refusal != "" {
-		return nil, errors.New(ready.Refusal)
-	}
-	return c, nil
+	return ready, err
 }
 
-func (c *Client) spawn() error {
+func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
 	_ = unix.SetNonblock(ends[0], true) // Deadlines need it.
-	c.line = os.NewFile(uintptr(ends[0]), "recorder")
+	line := os.NewFile(uintptr(ends[0]), "recorder")
 	theirs := os.NewFile(uintptr(ends[1]), "launcher")
 	defer func() { _ = theirs.Close() }()
 
 	// A session of its own keeps the terminal's signals from it.
-	command := &exec.Cmd{Path: ownBinary, Args: []string{"gpuprof", Command}, ExtraFiles: []*os.File{theirs}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	attributes.Setsid = true
+	command := &exec.Cmd{Path: binary, Args: []string{"gpuprof", Command}, ExtraFiles: []*os.File{theirs}, SysProcAttr: &attributes}
 	stderr, err := command.StderrPipe()
 	if err == nil {
 		err = startWithSlack(command)
@@ -74,14 +112,18 @@ func (c *Client) spawn() error {
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
-	c.process, c.encoder = command.Process, gob.NewEncoder(c.line)
+	made := &connection{
+		process: command.Process, line: line, encoder: gob.NewEncoder(line),
+		replies: make(chan reply, 2), over: make(chan struct{}, 2), lastWords: make(chan string, 1),
+	}
+	c.connection = made
 	go func() {
 		words, _ := io.ReadAll(io.LimitReader(stderr, 4096))
 		first, _, _ := bytes.Cut(words, []byte("\n"))
-		c.lastWords <- string(first)
+		made.lastWords <- strings.TrimPrefix(string(first), "gpuprof: ")
 		_, _ = io.Copy(io.Discard, stderr)
 	}()
-	go c.listen()
+	go made.listen(c.Warn)
 	return nil
 }
 
@@ -96,22 +138,25 @@ func startWithSlack(command *exec.Cmd) error {
 	return command.Start()
 }
 
-func (c *Client) listen() {
+func (c *connection) listen(warn func(string)) {
 	defer close(c.replies)
+	defer close(c.over)
 	for decoder := gob.NewDecoder(c.line); ; {
 		var next reply
 		switch err := decoder.Decode(&next); {
 		case err != nil:
 			return
 		case next.Warning != "":
-			c.warn(next.Warning)
+			warn(next.Warning)
+		case next.Over:
+			c.over <- struct{}{}
 		default:
 			c.replies <- next
 		}
 	}
 }
 
-func (c *Client) ask(message any) (reply, error) {
+func (c *connection) ask(message any) (reply, error) {
 	_ = c.line.SetWriteDeadline(time.Now().Add(patience))
 	_ = c.encoder.Encode(message) // A recorder that has gone shows below.
 	select {
@@ -135,14 +180,35 @@ func (c *Client) ask(message any) (reply, error) {
 // Finish tells the recorder how the job ended, and returns the report. It does
 // not wait for probes to detach.
 func (c *Client) Finish(exit trace.Exit) []byte {
-	if c.process == nil {
+	if c.connection == nil {
 		return nil
 	}
-	answer, err := c.ask(endingOf(exit))
-	if err == nil {
-		return answer.Report
+	report, _ := c.end(endingOf(exit))
+	return report
+}
+
+// Over is ready once a job that was attached to has ended, or its recorder has.
+func (c *Client) Over() <-chan struct{} { return c.over }
+
+// Detach ends the recording of a job that was attached to. whole is false if the recorder failed.
+func (c *Client) Detach() (report []byte, whole bool) {
+	if report, whole = c.end(ending{}); whole {
+		// The job is untouched only once the probes are off, which is when the recorder ends.
+		_, _ = c.process.Wait()
 	}
-	c.warn(fmt.Sprintf("%v; what it had written is in %s", err, c.dir))
+	return report, whole
+}
+
+func (c *Client) end(how ending) (report []byte, whole bool) {
+	answer, err := c.ask(how)
+	if err == nil {
+		return answer.Report, true
+	}
+	c.Warn(fmt.Sprintf("%v; what it had written is in %s", err, c.dir))
+	return c.reportFromFiles(), false
+}
+
+func (c *Client) reportFromFiles() []byte {
 	// In another process, since the files may be damaged or the disk stalled.
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -162,7 +228,7 @@ func (c *Client) Finish(exit trace.Exit) []byte {
 
 // Discard has the recorder remove its files, for a job that never started.
 func (c *Client) Discard() {
-	if c.process != nil {
-		_, _ = c.ask(ending{})
+	if c.connection != nil && c.dir != "" {
+		_, _ = c.ask(ending{NeverStarted: true})
 	}
 }

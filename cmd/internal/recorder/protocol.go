@@ -16,26 +16,46 @@ const (
 	lineFD    = 3
 )
 
+// protocolVersion must rise when a privileged copy from an earlier release would misread a request.
+const protocolVersion = 1
+
 // Request is the launcher's first message. Its fields are those of tracer.Options.
 type Request struct {
 	PID          int
+	Attach       bool
+	Cgroup       string
 	Command      []string
 	Dir          string
 	RunID        string
 	Probes       string
+	Phases       []string
+	StepSymbol   string
 	Budget       float64
 	GPUs         string
 	DCGMExporter string
+
+	// The Client fills in the rest.
+	Version int
+	// Unprivileged is a binary to run the GPU sampler from, where the recorder's own has capabilities.
+	Unprivileged string
+	// Variables has those of the hiddenVariables that are set.
+	Variables map[string]string
 }
 
-// ending is its second and last. With no Exit, the job never started.
+// hiddenVariables are needed by the recorder or its sampler, and glibc takes them from a program with capabilities.
+var hiddenVariables = []string{"LD_LIBRARY_PATH", "TMPDIR"}
+
+// ending is its second and last. With no Exit, the job never started or is still running.
 type ending struct {
 	Exit *trace.Exit
 	// Succeeded stands for an Exit.Code of 0, since gob turns a pointer to zero into nil.
-	Succeeded bool
+	Succeeded    bool
+	NeverStarted bool
 }
 
-func endingOf(exit trace.Exit) ending { return ending{&exit, exit.Code != nil && *exit.Code == 0} }
+func endingOf(exit trace.Exit) ending {
+	return ending{Exit: &exit, Succeeded: exit.Code != nil && *exit.Code == 0}
+}
 
 func (e ending) exit() *trace.Exit {
 	if e.Succeeded {
@@ -44,9 +64,11 @@ func (e ending) exit() *trace.Exit {
 	return e.Exit
 }
 
-// reply answers each of those, or carries only a Warning at any time.
+// reply answers each of those, or at any time carries only a Warning, or says that an attached job is Over.
 type reply struct {
-	Warning string
-	Refusal string
-	Report  []byte
+	Warning   string
+	Over      bool
+	Refusal   string
+	Variables []string
+	Report    []byte
 }

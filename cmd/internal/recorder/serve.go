@@ -4,6 +4,7 @@ package recorder
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -17,12 +18,15 @@ import (
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // Serve is the recorder's process. It ends when its launcher says so, or is gone.
 func Serve() error {
 	becomeHelper()
 	syscall.CloseOnExec(lineFD)
+	closeInherited()
 	_ = syscall.SetNonblock(lineFD, true)
 	line := os.NewFile(lineFD, "launcher")
 	decoder, encoder := gob.NewDecoder(line), gob.NewEncoder(line)
@@ -37,10 +41,19 @@ func Serve() error {
 	if decoder.Decode(&request) != nil {
 		return errors.New("this command is for gpuprof's own use; use `gpuprof run`")
 	}
+	if request.Version != protocolVersion {
+		return errors.New("it is from another release of gpuprof, so an administrator must renew it")
+	}
+	for _, name := range hiddenVariables {
+		if value, set := request.Variables[name]; set {
+			_ = os.Setenv(name, value)
+		}
+	}
 	summary := report.New()
 	recorder, err := tracer.Start(tracer.Options{
 		PID: request.PID, Command: request.Command, Dir: request.Dir, RunID: request.RunID, Probes: request.Probes, Budget: request.Budget,
-		GPUs: request.GPUs, DCGMExporter: request.DCGMExporter, GPUSampler: []string{ownBinary, SamplerCommand},
+		Attach: request.Attach, Cgroup: request.Cgroup, Phases: request.Phases, StepSymbol: request.StepSymbol,
+		GPUs: request.GPUs, DCGMExporter: request.DCGMExporter, GPUSampler: []string{cmp.Or(request.Unprivileged, ownBinary), SamplerCommand},
 		OnRows: summary.Add, Warn: func(line string) { send(reply{Warning: line}) },
 	})
 	if err != nil {
@@ -48,12 +61,16 @@ func Serve() error {
 		return nil
 	}
 	defer recorder.Close()
-	send(reply{})
+	send(reply{Variables: recorder.Environment()})
+	go func() {
+		<-recorder.Over()
+		send(reply{Over: true})
+	}()
 
 	var end ending
-	orphaned := decoder.Decode(&end) != nil
+	_ = decoder.Decode(&end) // A launcher that has gone leaves the job's end unseen.
 	manifest := recorder.Stop(end.exit())
-	if end.Exit == nil && !orphaned {
+	if end.NeverStarted {
 		recorder.Discard()
 		send(reply{})
 		return nil
@@ -70,6 +87,17 @@ func Serve() error {
 	}
 	send(reply{Report: text.Bytes()})
 	return nil
+}
+
+// closeInherited is for a recorder that was started while the launcher still held the job's descriptors.
+func closeInherited() {
+	self, _ := procfs.Self()
+	descriptors, _ := self.FileDescriptors()
+	for _, fd := range descriptors {
+		if flags, err := unix.FcntlInt(fd, unix.F_GETFD, 0); fd > lineFD && err == nil && flags == 0 {
+			_ = unix.Close(int(fd))
+		}
+	}
 }
 
 // wholeRun includes the other recorders of a shared directory, if there are any.

@@ -8,11 +8,14 @@ here=$(dirname "$0")
 case $1 in
 test)
 	newest_torch
-	conda_forge torch-2.3 'pytorch-cpu=2.3.*' numpy
+	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy
+	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
+	conda_forge jax jax 'jaxlib=*=cpu*'
+	conda_forge containers apptainer bubblewrap
 	conda_forge tools duckdb-cli python-duckdb pandas pyarrow
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
-	debian binutils util-linux
+	debian binutils util-linux libcap2-bin
 	"$here/kernels.sh"
 	;;
 lint)

@@ -18,6 +18,8 @@ type Report struct {
 	Damaged  []string   `json:"damaged"`
 	Steps    Steps      `json:"steps"`
 	Ranks    []Rank     `json:"ranks"`
+	Spans    []Span     `json:"spans"`
+	Metrics  []Metric   `json:"metrics"`
 	Calls    []Call     `json:"calls"`
 	GPUs     []GPU      `json:"gpus"`
 	Hosts    []Host     `json:"hosts"`
@@ -42,6 +44,8 @@ type Run struct {
 // Job is the profiled command, over all recorders.
 type Job struct {
 	Command    []string    `json:"command"`
+	Attached   bool        `json:"attached"`
+	TotalSteps *int64      `json:"total_steps"`
 	Hosts      []string    `json:"hosts"`
 	Processes  *int64      `json:"processes"`
 	StartedAt  *time.Time  `json:"started_at"`
@@ -124,8 +128,9 @@ type Phase struct {
 
 // Eval describes the batches that trained nothing.
 type Eval struct {
-	Total    int64         `json:"total"`
-	Duration *Distribution `json:"duration"`
+	Total    int64             `json:"total"`
+	Duration *Distribution     `json:"duration"`
+	Phases   map[string]*Phase `json:"phases"`
 }
 
 // Rank is one process that trained.

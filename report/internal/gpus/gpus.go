@@ -56,7 +56,7 @@ func (s *Summary) Figures(manifests []trace.Manifest, steady series.Span, step *
 
 // AddSpan takes a span, which counts only if it was long enough to carry GPU figures.
 func (s *Summary) AddSpan(row *trace.Span) {
-	if row.GPUUse == (trace.GPUUse{}) || row.StepKind == nil || *row.StepKind != trace.Train || !slices.Contains(figures.PhaseNames, row.Name) {
+	if row.GPUUse == (trace.GPUUse{}) || row.Kind != trace.PhaseSpan || row.StepKind == nil || *row.StepKind != trace.Train || !slices.Contains(figures.PhaseNames, row.Name) {
 		return
 	}
 	if s.phases[row.Name] == nil {

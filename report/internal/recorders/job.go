@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -17,6 +18,7 @@ func job(manifests []trace.Manifest) figures.Job {
 			j.Command = append(j.Command, m.Command...)
 		}
 		j.Hosts = append(j.Hosts, m.Host)
+		j.Attached, j.TotalSteps = j.Attached || m.Attached, stats.Larger(j.TotalSteps, m.TotalSteps)
 		processes += m.Processes
 		if !m.StartedAt.IsZero() && (j.StartedAt == nil || m.StartedAt.Before(*j.StartedAt)) {
 			j.StartedAt = new(m.StartedAt.UTC())

@@ -20,7 +20,7 @@ type Figures struct {
 // Figures leaves the summary as it was.
 func (s *Summary) Figures() Figures {
 	f := Figures{Ranks: []figures.Rank{}}
-	f.Steps.Eval = figures.Eval{Total: s.eval.Count(), Duration: s.eval.Distribution()}
+	f.Steps.Eval = figures.Eval{Total: s.eval.Count(), Duration: s.eval.Distribution(), Phases: s.evalPool.figures(true)}
 	f.Steps.Total, f.Steps.Unranked = s.unranked.steps, s.unranked.steps
 	if s.unranked.steps > 0 {
 		f.Steps.Count = s.unranked.lastNumber + 1

@@ -20,6 +20,7 @@ type Summary struct {
 	unranked process
 	pool     pool
 	eval     stats.Durations
+	evalPool pool
 	// scratch saves an allocation for each step.
 	scratch []int64
 }
@@ -36,6 +37,9 @@ func (s *Summary) Add(row *trace.Step) {
 	switch row.Kind {
 	case trace.Eval:
 		s.eval.Add(row.DurationNS)
+		batch := newStep(row, s.scratch[:0])
+		s.scratch = batch.phases
+		s.evalPool.add(batch, false)
 		if p != nil {
 			p.evaluated(syncOf(row))
 		}

@@ -67,6 +67,8 @@ func ending(job figures.Job) string {
 	switch exit := job.Exit; {
 	case exit == nil && job.RecordedNS == nil:
 		return "The job's end was not seen"
+	case exit == nil && job.Attached:
+		return "Attached to the running job for " + duration(*job.RecordedNS)
 	case exit == nil:
 		return "The job's end was not seen; recorded for " + duration(*job.RecordedNS)
 	case exit.Signal != nil:

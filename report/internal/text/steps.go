@@ -13,26 +13,37 @@ import (
 // occasionalPhases share one row of dashes when they were not measured.
 var occasionalPhases = []string{"comm", "gpu_wait", "graph", "checkpoint"}
 
+var tableHead = []string{"", "p50", "p99", "mean", "max", "share"}
+
 func stepsSection(r *figures.Report) (l lines) {
 	s := &r.Steps
-	if s.Duration == nil {
-		l.sayf("No training steps were seen.")
-	} else {
+	switch {
+	case s.Duration != nil:
 		l.sayf("%s", stepsTitle(r))
 		l.table("lrrrrr", stepRows(s))
 		l.stepNotes(s)
 		l.rankSpread(r.Ranks)
+		if d := s.Eval.Duration; d != nil {
+			l.sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
+				counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
+		}
+	case s.Eval.Duration != nil:
+		l.sayf("No training steps were seen, and %s of inference. Phases are time on the host.", counted(s.Eval.Total, "batch"))
+		l.table("lrrrrr", append([][]string{tableHead, distributionRow("batch", s.Eval.Duration, "")}, phaseRows(s.Eval.Phases)...))
+	default:
+		l.sayf("No training steps were seen.")
 	}
-	if d := s.Eval.Duration; d != nil {
-		l.sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
-			counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
-	}
+	l.checkpoints(r.Spans)
+	l.metrics(r.Metrics)
 	return l
 }
 
 func stepsTitle(r *figures.Report) string {
 	s := &r.Steps
 	title := counted(s.Count, "step")
+	if total := r.Job.TotalSteps; total != nil && *total != s.Count {
+		title += " of " + count(*total)
+	}
 	switch n := len(r.Ranks); {
 	case s.Unranked > 0:
 		title = fmt.Sprintf("Up to %s in each of over %s", title, counted(n, "process"))
@@ -48,7 +59,7 @@ func stepsTitle(r *figures.Report) string {
 }
 
 func stepRows(s *figures.Steps) [][]string {
-	rows := [][]string{{"", "p50", "p99", "mean", "max", "share"}}
+	rows := [][]string{tableHead}
 	if *s.Basis == figures.BetweenSynchronizes {
 		rows = append(rows, distributionRow("step", s.Duration, ""))
 	}
@@ -56,12 +67,14 @@ func stepRows(s *figures.Steps) [][]string {
 	if *s.Basis == figures.EachStep {
 		label = "step"
 	}
-	rows = append(rows, distributionRow(label, s.HostDuration, ""))
+	return append(append(rows, distributionRow(label, s.HostDuration, "")), phaseRows(s.Phases)...)
+}
 
-	shares := tenthsOfPercent(s.Phases)
+func phaseRows(phases map[string]*figures.Phase) (rows [][]string) {
+	shares := tenthsOfPercent(phases)
 	var absent []string
 	for _, name := range figures.PhaseNames {
-		switch phase := s.Phases[name]; {
+		switch phase := phases[name]; {
 		case phase != nil:
 			rows = append(rows, distributionRow(indent+name, &phase.Distribution, fmt.Sprintf("%.1f%%", shares[name]/10)))
 		case slices.Contains(occasionalPhases, name):
@@ -110,8 +123,8 @@ func (l *lines) stepNotes(s *figures.Steps) {
 	case figures.HostSide:
 		l.sayf("Steps seldom or never synchronize, so times are host-side: the GPU may be running behind.")
 	}
-	if s.Phases["data"] == nil {
-		l.sayf("With no DataLoader, forward also holds batch making and evaluation.")
+	if s.Phases["data"] == nil && s.Phases["forward"] != nil {
+		l.sayf("With no DataLoader, forward also holds batch making and evaluation; --phase can mark them.")
 	}
 	switch {
 	case s.SlowedKept:

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"golang.org/x/sys/unix"
 )
 
@@ -34,7 +36,20 @@ func tryEBPF() ebpfAttempt {
 	return ebpfAttempt{works(mechanism), probes.CanTimeCalls(os.Getpid())}
 }
 
-func (t *trial) steps() Result { return t.ebpf.result }
+func (t *trial) steps() Result {
+	if t.ebpf.result.Remedy == nil {
+		return t.ebpf.result
+	}
+	dir, err := os.MkdirTemp("", "gpuprof-trial-")
+	if err == nil {
+		defer func() { _ = os.RemoveAll(dir) }()
+		err = pyhook.Install(dir, true, nil)
+	}
+	if err != nil {
+		return fails("neither eBPF nor the Python hook works: "+layout.Cause(err).Error(), "set TMPDIR to a writable directory")
+	}
+	return works("the Python hook, without gpu_wait and comm")
+}
 
 func (t *trial) calls() Result {
 	if t.ebpf.result.Remedy == nil && !t.ebpf.timesCalls {
@@ -99,7 +114,7 @@ func explainEBPF(err error, s surroundings) Result {
 		return fails("privilege in a user namespace does not extend to eBPF", "run as the host's root, not in a rootless container")
 	case !s.capSysAdmin && !s.capsForEBPF:
 		return fails("this user lacks CAP_BPF and CAP_PERFMON",
-			"use `sudo -E gpuprof run`, or start the container with --cap-add BPF --cap-add PERFMON (before about Linux 6.10, --cap-add SYS_ADMIN)")
+			"ask for a gpuprof-recorder (docs/privilege.md), use `sudo -E gpuprof run --user $USER`, or start the container with --cap-add BPF --cap-add PERFMON (before about Linux 6.10, --cap-add SYS_ADMIN)")
 	case s.filtered:
 		return fails("a seccomp filter refuses the bpf system call",
 			"allow bpf and perf_event_open in the filter, or start the container with --security-opt seccomp=unconfined")

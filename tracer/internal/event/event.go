@@ -1,7 +1,11 @@
 // Package event is what every source tells the step builder.
 package event
 
-import "github.com/gpuprof/gpuprof/tracer/trace"
+import (
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
 
 // Kind says what happened.
 type Kind uint8
@@ -12,14 +16,18 @@ const (
 	// Begin and End bracket an Activity on a Thread.
 	Begin
 	End
-	// Blocked says that Thread has just spent Duration in GPUWait or Comm.
+	// Blocked says that Thread has just spent Duration in GPUWait, Comm or Checkpoint.
 	Blocked
 	// Called carries Calls made at or after Time and before the process's next mark.
 	Called
 	// Cost carries nothing but CostNS.
 	Cost
+	// Reported carries a Value under a Name.
+	Reported
 	// Gap says that events are missing.
 	Gap
+	// Joined says that the process was running before its first event.
+	Joined
 	// Exec says that the process has replaced its program.
 	Exec
 	// Exit ends a process.
@@ -31,17 +39,32 @@ const (
 // Activity is something that a thread does.
 type Activity uint8
 
-// ZeroGrad, Forward and GraphLaunch are instants: they Begin and have no End.
 const (
 	Fetch Activity = iota
+	ForwardPass
 	Backward
 	Optimizer
 	GPUWait
 	Comm
+	Checkpoint
+
+	// ZeroGrad, Forward and GraphLaunch are instants: they Begin and have no End.
 	ZeroGrad
 	Forward
 	GraphLaunch
+
+	// Step and Eval come from a job that says where its rows end. A Step may End with no Begin.
+	Step
+	Eval
+	// Named is a range that is no phase. An End with no Name is the innermost one's.
+	Named
 )
+
+// MainThread is the one thread that all sources number alike.
+const MainThread = 0
+
+// MaxNameBytes is how much of a name is kept.
+const MaxNameBytes = 63
 
 // Event is one fact about one process. Times are CLOCK_MONOTONIC nanoseconds.
 type Event struct {
@@ -50,7 +73,11 @@ type Event struct {
 	Thread   uint32
 	Kind     Kind
 	Activity Activity
+	// Declared says that the job or its user made the mark, and not a framework.
+	Declared bool
 	Duration int64
+	Name     string
+	Value    float64
 	// CostNS is the time that the probes behind this event took from the job.
 	// Sampled says that they were attached only for a window.
 	CostNS  int64
@@ -58,4 +85,9 @@ type Event struct {
 	Rank    *int32
 	// Calls has no process, start or step yet: the builder fills those in.
 	Calls *trace.Call
+}
+
+// CleanName makes a job's bytes fit to store.
+func CleanName(name []byte) string {
+	return strings.ToValidUTF8(string(name[:min(len(name), MaxNameBytes)]), "?")
 }

@@ -11,9 +11,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
@@ -55,7 +58,7 @@ func startProcess(argv []string) (*subprocess, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmd.Start(); err != nil {
+	if err := startWithoutCapabilities(cmd); err != nil {
 		return nil, err
 	}
 	p := &subprocess{process: cmd.Process, in: in, replies: make(chan *driver.Reply, 1), exited: make(chan struct{})}
@@ -65,6 +68,16 @@ func startProcess(argv []string) (*subprocess, error) {
 		p.exit = cmd.Wait()
 	}()
 	return p, nil
+}
+
+// NVML needs none of those that a recorder was lent. They belong to a thread.
+func startWithoutCapabilities(cmd *exec.Cmd) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil && err != unix.EINVAL {
+		return err
+	}
+	return cmd.Start()
 }
 
 func (p *subprocess) readMessages(out io.Reader) {

@@ -58,7 +58,9 @@ func (s *Samples) Attach(rows trace.Rows, cardsOf func(pid int32) []string) {
 	}
 	for i := range rows.Spans {
 		span := &rows.Spans[i]
-		span.GPUUse = use(span.PID, span.Start, span.DurationNS)
+		if span.Count == nil { // A sum is no stretch of time.
+			span.GPUUse = use(span.PID, span.Start, span.DurationNS)
+		}
 	}
 }
 

@@ -30,6 +30,8 @@ type job struct {
 	cgroups   *cgroup.Watcher
 	network   *node.Network
 	node      *node.Watcher
+	// hasPast means that the next sample would hold all that the job used before.
+	hasPast bool
 }
 
 func (s *Sampler) startJob() {
@@ -58,6 +60,9 @@ func watchJob(opts Options) *job {
 		clock: clock{epoch: opts.Epoch}, processes: procs.New(opts.Proc, opts.PID, int(min(limit.Cur/4, mostDescriptors))),
 		cgroups: cgroup.Watch(opts.Proc, opts.PID), network: node.WatchNetwork(opts.Proc, opts.Sys, opts.PID), node: node.Watch(opts.Proc),
 	}
+	if j.hasPast = opts.Running; opts.Running {
+		j.processes.IgnoreLauncher()
+	}
 	j.clock.tick()
 	return j
 }
@@ -80,7 +85,10 @@ func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 	for _, g := range s.gauges {
 		*g.column(&row) = g.latest()
 	}
-	enqueue(s, &s.rows, row)
+	if !j.hasPast {
+		enqueue(s, &s.rows, row)
+	}
+	j.hasPast = false
 
 	if j.processes.Overflowed {
 		s.note(trace.Unmeasured{

@@ -28,7 +28,9 @@ const (
 type Options struct {
 	// PID is the job's first process. It should not have started its program, and
 	// its parent should wait for no other process.
-	PID      int32
+	PID int32
+	// Running lifts both conditions. What the job has used so far is then left out.
+	Running  bool
 	Origin   trace.Origin
 	Recorder string
 	// Epoch is the wall time at which CLOCK_MONOTONIC read zero.

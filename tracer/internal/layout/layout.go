@@ -18,10 +18,11 @@ const (
 	GPU     = "gpu"
 	Host    = "host"
 	Ports   = "ports"
+	Metrics = "metrics"
 )
 
 // Tables lists every table.
-var Tables = []string{Steps, Spans, Calls, Windows, GPU, Host, Ports}
+var Tables = []string{Steps, Spans, Calls, Windows, GPU, Host, Ports, Metrics}
 
 const (
 	// RunID is the file whose exclusive creation claims a directory for a run.

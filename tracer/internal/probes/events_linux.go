@@ -37,6 +37,7 @@ var activities = [...]event.Activity{
 	bpf.Fetch: event.Fetch, bpf.Optimizer: event.Optimizer, bpf.ZeroGrad: event.ZeroGrad, bpf.Forward: event.Forward,
 	bpf.Backward: event.Backward, bpf.GradientWait: event.Comm, bpf.CollectiveWait: event.Comm,
 	bpf.GPUWait: event.GPUWait, bpf.GraphReplay: event.GraphLaunch,
+	bpf.Checkpoint: event.Checkpoint, bpf.Step: event.Step, bpf.Named: event.Named,
 }
 
 func (s *Source) record(r bpf.Record) {
@@ -52,16 +53,18 @@ func (s *Source) record(r bpf.Record) {
 	e := event.Event{Time: r.Time, PID: r.PID, Thread: r.Thread, Activity: activities[r.Activity]}
 	switch r.Kind {
 	case bpf.Begin:
-		e.Kind = event.Begin
-		if !g.marked {
-			g.marked = true
-			s.checkFirstMark(g, r.Time)
-		}
+		e.Kind, e.Name = event.Begin, event.CleanName(r.Name)
+		s.checkFirstMark(g, r.Time)
 		if r.Activity == bpf.Backward || r.Activity == bpf.Optimizer {
 			g.wake()
 		}
 	case bpf.End:
-		e.Kind = event.End
+		if e.Kind = event.End; r.Activity == bpf.Step {
+			if s.sawStep = true; !s.admitStep(g, r.Time) {
+				return
+			}
+			s.checkFirstMark(g, r.Time)
+		}
 	case bpf.Blocked:
 		if r.Activity == bpf.GradientWait && len(p.communicators) > 0 {
 			return // With NCCL, DDP only makes one stream wait for another.

@@ -36,12 +36,20 @@ func (s *Source) missedFirstCalls(g *program, l *loaded) {
 // checkFirstMark owns up if libtorch was slow to read, as on a cold network file
 // system, and the job was training soon after.
 func (s *Source) checkFirstMark(g *program, at int64) {
+	if g.marked {
+		return
+	}
+	g.marked = true
 	for _, l := range g.loaded {
 		live := l.live.Load()
 		if live == 0 {
 			live = at
 		}
-		if delay := live - l.mapped; l.family == torch && l.mapped != 0 && at-live < delay/2 {
+		if delay := live - l.mapped; l.hasStep && l.family != torch && l.mapped != 0 && at-live < int64(firstCallsWithin) {
+			s.problem(trace.Unmeasured{
+				What: "the first steps, if there were any", Why: "the job took steps within moments of loading " + l.name, Remedy: "for an exact count, pause after loading it",
+			})
+		} else if l.family == torch && l.mapped != 0 && at-live < delay/2 {
 			s.problem(trace.Unmeasured{
 				What: "the first steps, if there were any", Why: fmt.Sprintf("reading %s took %v", l.name, time.Duration(delay).Round(100*time.Millisecond)),
 				Remedy: "keep PyTorch on a faster file system",

@@ -22,9 +22,10 @@ const maxLibraries = 256
 // library is one file, read once for all the processes that map it. It stays
 // open, so that probes go to the file that was read even if it is replaced.
 type library struct {
-	file   *os.File
-	name   string
-	family family
+	file    *os.File
+	name    string
+	family  family
+	hasStep bool
 	// The rest is set by another goroutine, until read is true.
 	read             atomic.Bool
 	sites, tripwires []bpf.Site
@@ -59,20 +60,20 @@ func (s *Source) open(pid int32, m tree.Mapping) (*library, error) {
 	case len(s.libraries) == maxLibraries:
 		return nil, errors.Join(fmt.Errorf("the job has mapped more than %d libraries to probe", maxLibraries), file.Close())
 	}
-	lib := &library{file: file, name: filepath.Base(m.Path), family: familyOf(m.Path)}
+	lib := &library{file: file, name: filepath.Base(m.Path), family: familyOf(m.Path), hasStep: s.StepSymbol.isIn(m.Path)}
 	s.libraries[id] = lib
 	go func() {
-		lib.findSites()
+		lib.findSites(s.StepSymbol)
 		lib.read.Store(true)
 		s.wakeUp()
 	}()
 	return lib, nil
 }
 
-func (l *library) findSites() {
+func (l *library) findSites(step StepSymbol) {
 	file, err := symbols.Open(l.file)
 	switch {
-	case err != nil:
+	case err != nil, l.family == none:
 	case l.family == torch:
 		err = l.findMarks(file)
 	case l.family == cxxRuntime:
@@ -86,11 +87,20 @@ func (l *library) findSites() {
 		l.sites = nil
 		l.problems = append(l.problems, unprobed(l.family, l.name, err))
 	}
+	if file != nil && l.hasStep {
+		if err := l.findStep(file, step); err != nil {
+			l.problems = append(l.problems, step.missed(fmt.Sprintf("cannot probe %s: %v", l.name, err)))
+		}
+	}
 }
 
 func unprobed(f family, name string, err error) trace.Unmeasured {
-	what := map[family]string{torch: stepsFigure, cxxRuntime: "the end of a backward pass that raises", cuda: "CUDA calls", nccl: "NCCL calls"}
-	return trace.Unmeasured{What: what[f], Why: fmt.Sprintf("cannot probe %s: %v", name, err), Remedy: "use a stock build of the library that gpuprof may read"}
+	what := map[family]string{none: stepsFigure, torch: stepsFigure, cxxRuntime: "the end of a backward pass that raises", cuda: "CUDA calls", nccl: "NCCL calls"}
+	remedy := "use a stock build of the library that gpuprof may read"
+	if f == torch {
+		remedy = "use --probes python, or " + remedy
+	}
+	return trace.Unmeasured{What: what[f], Why: fmt.Sprintf("cannot probe %s: %v", name, err), Remedy: remedy}
 }
 
 func at(point symbols.Point, site bpf.Site) bpf.Site {
@@ -139,7 +149,7 @@ func (l *library) findCalls(file *symbols.File) error {
 }
 
 func (l *library) findMarks(file *symbols.File) error {
-	prefixes := []string{rangeOpen}
+	prefixes := []string{rangeOpen, rangeEnd, saveStart}
 	for prefix := range frames {
 		prefixes = append(prefixes, prefix)
 	}
@@ -157,16 +167,20 @@ func (l *library) findMarks(file *symbols.File) error {
 			closers, err = file.Local(prefix)
 		}
 	}
+	if err == nil && len(closers) == 0 && len(found[rangeOpen]) > 0 && len(found[rangeEnd]) > 0 {
+		closers, err = file.CallersNear(found[rangeOpen][0], found[rangeEnd][0])
+	}
 	switch {
 	case err != nil:
 		return err
 	case len(found[rangeOpen]) == 0 || len(found[engine]) == 0:
 		return errors.New("it lacks the marks of PyTorch 2")
 	case len(closers) == 0:
-		return errors.New("it is stripped of the symbol that closes a range")
+		return errors.New("the function that closes a range was not found in it")
 	}
 	// The name is the first argument, after the address of the result.
 	l.sites = append(entries(found[rangeOpen], bpf.Site{Role: bpf.RangeOpen, HandleArg: 2}), entries(closers, bpf.Site{Role: bpf.RangeClose})...)
+	l.sites = append(l.sites, entries(found[saveStart], bpf.Site{Role: bpf.SaveStart})...)
 
 	for prefix, activity := range frames {
 		for _, f := range found[prefix] {
@@ -174,7 +188,9 @@ func (l *library) findMarks(file *symbols.File) error {
 				return fmt.Errorf("in its autograd engine, %w", err)
 			} else if err != nil {
 				problem := unprobed(torch, l.name, fmt.Errorf("in %s, %w", strings.TrimPrefix(prefix, "_ZN"), err))
-				problem.What = "some waits on collectives"
+				if problem.What = "some waits on collectives"; activity == bpf.Checkpoint {
+					problem.What = "checkpoints"
+				}
 				l.problems = append(l.problems, problem)
 			}
 		}

@@ -29,7 +29,8 @@ type program struct {
 	// attached is closed when the attaching asked for so far is done.
 	attached chan struct{}
 
-	marked                  bool
+	marked, joined          bool
+	stepRate                stepRate
 	marksSpent, recordsLost int64
 	memory                  deviceMemory
 	sampler
@@ -58,6 +59,15 @@ func (g *program) add(lib *library, base uint64, now int64) {
 	}
 }
 
+// join is for a program that was running before the recorder, so that nothing is late.
+func (g *program) join() {
+	g.joined = true
+	g.memory.missedFirst.Store(true)
+	for _, l := range g.loaded {
+		l.mapped = 0
+	}
+}
+
 func (g *program) has(f family) bool {
 	return slices.ContainsFunc(g.loaded, func(l *loaded) bool { return l.family == f })
 }
@@ -83,7 +93,7 @@ func (l *library) hasCalls() bool { return l.family == cuda || l.family == nccl 
 func (s *Source) attach(p *process, now int64) {
 	g := p.program
 	for _, l := range g.loaded {
-		if l.placed || !l.read.Load() || l.family == cxxRuntime && !g.has(torch) {
+		if l.placed || !l.read.Load() || l.family == cxxRuntime && !g.has(torch) && !l.hasStep {
 			continue
 		}
 		l.placed = true
@@ -107,7 +117,7 @@ func (s *Source) attach(p *process, now int64) {
 			l.always, l.windowed = g.probed.Links(l.path()), g.probed.Links(l.path())
 		}
 		s.setAlways(g, l, sites)
-		if l.hasCalls() && !g.dormant {
+		if l.hasCalls() && !g.dormant && !g.joined {
 			go s.watchFirstCalls(g, l, g.attached)
 		}
 	}
@@ -140,13 +150,16 @@ func (s *Source) follow(p *process, now int64) (err error) {
 	close(g.attached)
 	p.rank = s.Rank(p.pid)
 	p.queue = append(p.queue, event.Event{Kind: event.Start, PID: p.pid, Time: now, Rank: p.rank})
+	if g.joined {
+		p.queue = append(p.queue, event.Event{Kind: event.Joined, PID: p.pid, Time: now})
+	}
 	return nil
 }
 
 // setAlways keeps probes on those of sites that are not sampled. It works in
 // the background, in order, since an attach can queue behind slow detaches.
 func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
-	sites = sitesOf(sites, ^g.account.Sampled)
+	sites = slices.DeleteFunc(sitesOf(sites, ^g.account.Sampled), func(site bpf.Site) bool { return site.Role == bpf.StepOnly && g.stepRate.tooHigh })
 	before, done := g.attached, make(chan struct{})
 	g.attached = done
 	go func() {

@@ -33,8 +33,9 @@ const (
 // Options configures a Source.
 type Options struct {
 	// Budget is the fraction of a thread's time that probes may take.
-	Budget float64
-	Origin trace.Origin
+	Budget     float64
+	StepSymbol StepSymbol
+	Origin     trace.Origin
 	// Epoch is the wall time of the monotonic clock's zero.
 	Epoch time.Time
 	// Wake gets a value, if it has room, when Poll should be called at once.
@@ -46,10 +47,11 @@ type Options struct {
 // Source probes one job. It is for one goroutine.
 type Source struct {
 	Options
-	probes    *bpf.Probes
-	libraries map[fileID]*library
-	processes map[int32]*process
-	seen      [nccl + 1]bool
+	probes                  *bpf.Probes
+	libraries               map[fileID]*library
+	processes               map[int32]*process
+	seen                    [nccl + 1]bool
+	sawStepLibrary, sawStep bool
 
 	batch        []bpf.Calls
 	windowRows   []trace.Window
@@ -104,7 +106,7 @@ func (s *Source) Change(c tree.Change) {
 
 func (s *Source) mapped(c tree.Change) {
 	family := familyOf(c.Path)
-	if family == none {
+	if family == none && !s.StepSymbol.isIn(c.Path) {
 		return
 	}
 	lib, err := s.open(c.PID, c.Mapping)
@@ -114,12 +116,15 @@ func (s *Source) mapped(c tree.Change) {
 		}
 		return
 	}
-	s.seen[family] = true
+	s.seen[family], s.sawStepLibrary = true, s.sawStepLibrary || lib.hasStep
 	p := s.process(c.PID)
 	if p.program == nil {
 		p.program = &program{}
 	}
 	p.program.add(lib, c.Start-c.Offset, c.Time)
+	if c.Before {
+		p.program.join()
+	}
 }
 
 func alive(pid int32) bool {
@@ -230,8 +235,6 @@ type Status struct {
 	Cost         budget.Statement
 	DeviceMemory []trace.DeviceMemory
 	Unmeasured   []trace.Unmeasured
-	// SawTorch says that some process loaded PyTorch.
-	SawTorch bool
 }
 
 // Status reports on the job so far.
@@ -245,7 +248,14 @@ func (s *Source) Status() Status {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status.Unmeasured, status.SawTorch = slices.Clone(s.problems), s.seen[torch]
+	status.Unmeasured = slices.Clone(s.problems)
+	switch step := s.StepSymbol; {
+	case step.function == "" || s.sawStep || slices.ContainsFunc(s.problems, func(u trace.Unmeasured) bool { return u.What == step.missed("").What }):
+	case s.sawStepLibrary:
+		status.Unmeasured = append(status.Unmeasured, step.missed("no call to "+step.function+" was seen"))
+	default:
+		status.Unmeasured = append(status.Unmeasured, step.missed("no process of the job mapped "+step.library))
+	}
 	if !s.seen[cuda] {
 		status.Unmeasured = append(status.Unmeasured, trace.Unmeasured{
 			What: "CUDA calls", Why: "no process of the job loaded libcuda", Remedy: "none needed for a job that runs on the CPU",

@@ -42,12 +42,17 @@ func familyOf(path string) family {
 // IsCUDA reports whether path is the CUDA driver's library.
 func IsCUDA(path string) bool { return familyOf(path) == cuda }
 
+// IsTorch reports whether path is the library that has PyTorch's marks.
+func IsTorch(path string) bool { return familyOf(path) == torch }
+
 // Marks are matched by the start of the mangled name, which ends before the
 // parameters: those change between releases and string ABIs.
 const (
 	rangeOpen = "_ZN5torch8autograd8profiler25record_function_enter_new"
 	engine    = "_ZN5torch8autograd6Engine7executeE"
 	catch     = "__cxa_begin_catch"
+	rangeEnd  = "_ZN2at14RecordFunction3endEv"
+	saveStart = "_ZN6caffe29serialize19PyTorchStreamWriterC"
 )
 
 // cudaSigns are all that is probed of CUDA in a forked child until it uses it.
@@ -55,7 +60,8 @@ var cudaSigns = []string{"cuInit", "cuLaunchKernel"}
 
 // rangeClose is local to libtorch. The exit function itself is often inlined
 // into the operator's kernel, so that comes first. The exported
-// RecordFunction::end also fires for every autograd node, and costs 35%.
+// rangeEnd also fires for every autograd node, and costs 35%, so a stripped
+// build is probed in those of its callers that lie beside rangeOpen.
 var rangeClose = []string{
 	"_ZN3c104impl31make_boxed_from_unboxed_functorINS0_6detail31WrapFunctionIntoRuntimeFunctor_IPFvRKNS_13intrusive_ptrIN5torch8autograd8profiler20PythonRecordFunctionE",
 	"_ZN5torch8autograd8profilerL24record_function_exit_new",
@@ -66,6 +72,7 @@ var frames = map[string]bpf.Activity{
 	engine:                                 bpf.Backward,
 	"_ZN4c10d7Reducer17finalize_backwardE": bpf.GradientWait,
 	"_ZN4c10d4Work4waitE":                  bpf.CollectiveWait,
+	"_ZN6caffe29serialize19PyTorchStreamWriter14writeEndOfFileE": bpf.Checkpoint,
 }
 
 // function is a CUDA or NCCL function, in all its variants.

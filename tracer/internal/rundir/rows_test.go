@@ -110,6 +110,7 @@ func appendRows(all *trace.Rows, rows trace.Rows) {
 	all.Steps, all.Spans, all.Calls = append(all.Steps, rows.Steps...), append(all.Spans, rows.Spans...), append(all.Calls, rows.Calls...)
 	all.Windows, all.GPU = append(all.Windows, rows.Windows...), append(all.GPU, rows.GPU...)
 	all.Host, all.Ports = append(all.Host, rows.Host...), append(all.Ports, rows.Ports...)
+	all.Metrics = append(all.Metrics, rows.Metrics...)
 }
 
 type failer interface {

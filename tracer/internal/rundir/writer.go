@@ -47,6 +47,7 @@ type Writer struct {
 	gpu     table[trace.GPU]
 	host    table[trace.Host]
 	ports   table[trace.Port]
+	metrics table[trace.Metric]
 
 	queue    chan trace.Rows
 	done     chan struct{}
@@ -80,6 +81,7 @@ func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w.gpu = newTable[trace.GPU](w, layout.GPU, otherPolicy)
 	w.host = newTable[trace.Host](w, layout.Host, otherPolicy)
 	w.ports = newTable[trace.Port](w, layout.Ports, otherPolicy)
+	w.metrics = newTable[trace.Metric](w, layout.Metrics, otherPolicy)
 	return w
 }
 
@@ -110,7 +112,7 @@ func (w *Writer) AddOrWait(rows trace.Rows) {
 }
 
 func count(rows trace.Rows) int {
-	return len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU) + len(rows.Host) + len(rows.Ports)
+	return len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU) + len(rows.Host) + len(rows.Ports) + len(rows.Metrics)
 }
 
 // SetManifest sets what the next publication of the manifest says.
@@ -152,7 +154,7 @@ func (w *Writer) Err() error {
 }
 
 func (w *Writer) tables() []flusher {
-	return []flusher{&w.steps, &w.spans, &w.calls, &w.windows, &w.gpu, &w.host, &w.ports}
+	return []flusher{&w.steps, &w.spans, &w.calls, &w.windows, &w.gpu, &w.host, &w.ports, &w.metrics}
 }
 
 func (w *Writer) run() {
@@ -184,7 +186,7 @@ func (w *Writer) run() {
 
 func (w *Writer) store(rows trace.Rows) {
 	w.check(cmp.Or(w.steps.add(rows.Steps), w.spans.add(rows.Spans), w.calls.add(rows.Calls),
-		w.windows.add(rows.Windows), w.gpu.add(rows.GPU), w.host.add(rows.Host), w.ports.add(rows.Ports)))
+		w.windows.add(rows.Windows), w.gpu.add(rows.GPU), w.host.add(rows.Host), w.ports.add(rows.Ports), w.metrics.add(rows.Metrics)))
 }
 
 func (w *Writer) flush(force bool) {

@@ -83,6 +83,17 @@ func (p *process) splitBatches(leading []batch, later, backwards int) (eval, own
 	return eval, own
 }
 
+// isForNextStep reports whether a marked function made a batch between the forward and
+// the backward pass, as nanoGPT does to keep the GPU fed. The forward pass is then before it.
+func (p *process) isForNextStep(b batch) bool {
+	at := slices.IndexFunc(p.closed, func(i interval) bool { return i.activity == event.Backward && i.start >= b.end() })
+	if !b[0].declared || at < 0 {
+		return false
+	}
+	gap := p.closed[at].start - b.end()
+	return gap < groupGap && 4*gap < b.start()-p.cursor
+}
+
 // withoutEndsOfPasses gives the range of batches that leaves out the first and
 // last if they look like the fetch that finds a loader exhausted. It is
 // taken for one if it is all there is, or if it is unlike the batches between.

@@ -13,10 +13,12 @@ import (
 type Stats struct {
 	// BrokenSteps were open when events were lost or when they outgrew maxPending.
 	BrokenSteps int64
-	// DroppedSpans belonged to steps with more than maxSpans intervals.
+	// DroppedSpans belonged to steps with more than maxSpans intervals, or were ranges beyond that many.
 	DroppedSpans int64
 	// ForeignFetches were made on a thread other than the training thread.
 	ForeignFetches int64
+	// BackgroundSaves were, too.
+	BackgroundSaves int64
 }
 
 // Builder builds the rows of every process of one recorder.

@@ -67,7 +67,7 @@ func untilBackward(intervals []interval) []interval {
 // waitingBatches are those that no backward pass has followed yet. There are
 // none while earlier passes may still turn out to be steps of their own.
 func (p *process) waitingBatches() []batch {
-	if len(p.updates) > 0 || len(p.cycles.list) > 0 && (!p.optimizes || p.cycles.zeroed > 0 || p.cycles.proven) {
+	if p.declared.ownsEveryBatch(p.previous) || len(p.updates) > 0 || len(p.cycles.list) > 0 && (!p.optimizes || p.cycles.zeroed > 0 || p.cycles.proven) {
 		return nil
 	}
 	at := len(p.closed)

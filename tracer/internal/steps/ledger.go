@@ -36,6 +36,7 @@ func (p *process) charge(e event.Event) {
 	if e.CostNS == 0 {
 		return
 	}
+	p.isCharged = true
 	if n := len(p.charges); n > 0 && p.charges[n-1].time == p.now && p.charges[n-1].sampled == e.Sampled {
 		p.charges[n-1].ns += e.CostNS
 		return

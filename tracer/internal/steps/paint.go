@@ -17,14 +17,16 @@ const (
 	comm
 	gpuWait
 	graph
+	checkpoint
 	other
 	phaseCount
 )
 
 var (
-	phaseNames = [phaseCount]string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "other"}
+	phaseNames = [phaseCount]string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "checkpoint", "other"}
 	phaseOf    = [...]phase{
 		event.Fetch: data, event.Backward: backward, event.Optimizer: optimizer, event.GPUWait: gpuWait, event.Comm: comm,
+		event.ForwardPass: forward, event.Checkpoint: checkpoint,
 	}
 )
 

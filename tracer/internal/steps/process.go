@@ -21,7 +21,8 @@ type interval struct {
 	// outermost means that no other marked activity was open around it.
 	outermost bool
 	// nested means that it lies inside another of the same activity.
-	nested bool
+	nested   bool
+	declared bool
 }
 
 // process follows the training thread of one process.
@@ -32,11 +33,14 @@ type process struct {
 
 	timeline
 	ledger
+	ranges              ranges
+	declared            declared
 	trainRows, evalRows int64
 	previous            shape
 
 	// What the process has been seen to do, which decides between zero and null.
 	trains, fetches, optimizes, usesCUDA, communicates bool
+	backpropagates, marksForward, saves, isCharged     bool
 	// bystanders have blocked outside backward, so they are not autograd's threads.
 	bystanders map[uint32]bool
 }
@@ -52,13 +56,17 @@ type timeline struct {
 	// resumed means that events were lost just before this row, so that it may be
 	// the middle of a step.
 	resumed, resumedAtFetch bool
-	open                    []interval
-	closed                  []interval
-	updates                 []update
+	// joined means that recording began in this row, with no earlier one to judge it by.
+	joined  bool
+	open    []interval
+	closed  []interval
+	updates []update
 	// fed and computed say that a batch was fetched since the last row, and that
 	// a backward pass or a graph ran since the last update.
 	fed, computed bool
 	cycles        cycles
+	// lastSave is the checkpoint that a further write would join.
+	lastSave *interval
 }
 
 func (p *process) add(e event.Event) {
@@ -67,10 +75,12 @@ func (p *process) add(e event.Event) {
 	switch e.Kind {
 	case event.Start:
 		p.id.Rank = e.Rank
-	case event.Begin:
-		p.begin(e.Thread, e.Activity)
-	case event.End:
-		p.end(e.Thread, e.Activity)
+	case event.Begin, event.End:
+		p.mark(e)
+	case event.Reported:
+		p.report(e)
+	case event.Joined:
+		p.resumed, p.joined = true, true
 	case event.Blocked:
 		p.blocked(e)
 	case event.Called:
@@ -89,7 +99,24 @@ func (p *process) add(e event.Event) {
 	}
 }
 
-func (p *process) begin(thread uint32, activity event.Activity) {
+func (p *process) mark(e event.Event) {
+	switch {
+	case e.Activity == event.Named:
+		p.markRange(e)
+	case e.Activity == event.Step:
+		p.markStep(e)
+	case e.Activity == event.Eval:
+		p.markEval(e)
+	case p.declared.evalDepth > 0 && e.Activity != event.Fetch:
+		// Whatever an evaluation does, it is no training.
+	case e.Kind == event.Begin:
+		p.begin(e.Thread, e.Activity, e.Declared)
+	default:
+		p.end(e.Thread, e.Activity)
+	}
+}
+
+func (p *process) begin(thread uint32, activity event.Activity, declared bool) {
 	if activity == event.GraphLaunch {
 		p.usesCUDA = true
 	}
@@ -98,10 +125,11 @@ func (p *process) begin(thread uint32, activity event.Activity) {
 	}
 	if !p.started {
 		p.started, p.cursor = true, p.now
-		p.blindStart, p.resumedAtFetch = activity == event.Backward, activity == event.Fetch
+		p.blindStart, p.resumedAtFetch = activity == event.Backward, activity == event.Fetch && !p.joined
 	}
-	next := interval{activity: activity, start: p.now, end: p.now, outermost: len(p.open) == 0, nested: p.inside(activity)}
-	if next.outermost {
+	next := interval{activity: activity, start: p.now, end: p.now, outermost: len(p.open) == 0, nested: p.inside(activity), declared: declared}
+	p.lastSave = nil
+	if next.outermost && !p.declared.steps {
 		p.crossBoundary(activity)
 	}
 	switch activity {
@@ -109,12 +137,14 @@ func (p *process) begin(thread uint32, activity event.Activity) {
 		p.fetches = true
 		p.fed = p.fed || next.outermost
 	case event.Backward, event.GraphLaunch:
-		p.computed = true
+		p.computed, p.backpropagates = true, p.backpropagates || activity == event.Backward
+	case event.ForwardPass:
+		p.marksForward = true
 	}
-	if activity == event.Fetch || activity == event.Backward || activity == event.Optimizer {
-		p.open = append(p.open, next)
-	} else {
+	if isInstant(activity) {
 		p.closed = append(p.closed, next)
+	} else {
+		p.open = append(p.open, next)
 	}
 }
 
@@ -136,7 +166,7 @@ func (p *process) follow(thread uint32, activity event.Activity) bool {
 				p.out.stats.ForeignFetches++
 			}
 		}
-		p.timeline, p.fetches = timeline{}, false
+		p.timeline, p.fetches = timeline{resumed: p.joined, joined: p.joined}, false
 	default:
 		p.open = nil
 	}
@@ -161,6 +191,8 @@ func (p *process) end(thread uint32, activity event.Activity) {
 		p.closed = append(p.closed, last)
 	}
 	switch {
+	case p.declared.steps:
+		p.optimizes = p.optimizes || activity == event.Optimizer
 	case last.outermost && activity == event.Optimizer:
 		p.updated()
 	case last.outermost && activity == event.Backward:
@@ -176,6 +208,10 @@ func (p *process) blocked(e event.Event) {
 		return
 	}
 	start := p.now - max(e.Duration, 0)
+	if e.Activity == event.Checkpoint {
+		p.saved(e.Thread, start)
+		return
+	}
 	if e.Thread != p.thread {
 		if !p.inBackwardSince(start) {
 			if p.bystanders == nil || len(p.bystanders) >= maxThreads {
@@ -208,8 +244,8 @@ func (p *process) abandon() {
 	if p.started && (p.trains || len(p.open) > 0 || len(p.closed) > 0) {
 		p.out.stats.BrokenSteps++
 	}
-	p.timeline = timeline{thread: p.thread, resumed: p.trains}
-	p.charges = nil
+	p.timeline = timeline{thread: p.thread, resumed: p.trains || p.joined, joined: p.joined}
+	p.charges, p.ranges.open, p.declared = nil, nil, declared{steps: p.declared.steps}
 }
 
 func (p *process) finish() {
@@ -217,6 +253,7 @@ func (p *process) finish() {
 	p.closeCycles(true)
 	p.closeTrailingEval()
 	p.releaseCalls(p.now + 1)
+	p.releaseRanges(p.now + 1)
 }
 
 func (p *process) tick(now int64) {
@@ -225,4 +262,5 @@ func (p *process) tick(now int64) {
 	p.closeWholeCycles(p.now - patience)
 	p.closeOldEval()
 	p.releaseOldCalls()
+	p.releaseOldRanges()
 }

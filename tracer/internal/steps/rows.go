@@ -26,38 +26,33 @@ func (p *process) until(end int64) []interval {
 // closeTrain makes a training step that ends at end, after any evaluation that
 // came first. With no updates, the optimizer left no mark.
 func (p *process) closeTrain(end int64, updates int) {
-	p.closeInterruptions(end)
 	backwards := backwardCalls(p.until(end))
+	// Only a backward pass shows which of a declared step's batches were not its own.
+	keepsBatches := p.declared.steps && backwards == 0
+	if !keepsBatches {
+		p.closeInterruptions(end)
+		backwards = backwardCalls(p.until(end))
+	}
 	if p.resumed && (!p.resumedAtFetch || backwards < p.previous.backwards) {
 		// This is only the rest of the step that a gap broke.
 		p.advance(end)
 		return
 	}
-	leading, later := batches(p.until(end))
-	eval, own := p.splitBatches(leading, later, backwards)
+	own, later := batches(p.until(end))
+	var eval []batch
+	if !keepsBatches {
+		eval, own = p.splitBatches(own, later, backwards)
+	}
 	p.previous = shape{leadingBatches: len(own), backwards: backwards, updates: updates}
-	forwardStart := p.cursor
+	forwardStart := max(p.cursor, p.declared.stepStart)
 	if len(own) > 0 {
 		p.closeEvals(eval, own[0].start())
 		forwardStart, p.previous.firstFetches = own[0].start(), len(own[0])
-	}
-
-	intervals := p.until(end)
-	forwardEnd, firstUpdate, replayed := forwardStart, end, false
-	for _, i := range intervals {
-		switch {
-		case i.activity == event.Backward:
-			forwardEnd, firstUpdate = i.end, end
-		case i.activity == event.Optimizer && i.outermost:
-			firstUpdate = min(firstUpdate, max(i.start, forwardEnd))
-		case i.activity == event.GraphLaunch:
-			replayed = backwards == 0
+		if p.isForNextStep(own[0]) {
+			forwardStart = p.cursor
 		}
 	}
-	between := []segment{{forward, forwardStart, forwardEnd}, {optimizer, firstUpdate, end}}
-	if replayed {
-		between[0] = segment{graph, forwardStart, firstUpdate}
-	}
+	between, replayed := p.unmarked(forwardStart, end)
 
 	p.closeRow(trace.Train, p.trainRows, end, between, func(ph phase) bool {
 		switch ph {
@@ -75,8 +70,34 @@ func (p *process) closeTrain(end int64, updates int) {
 	p.trainRows++
 }
 
-func (p *process) closeEval(b batch, end int64) {
-	p.closeRow(trace.Eval, p.evalRows, end, []segment{{forward, b.start(), end}}, func(ph phase) bool { return ph != graph })
+// unmarked names the parts of a training step that no mark covers.
+func (p *process) unmarked(forwardStart, end int64) (between []segment, replayed bool) {
+	intervals := p.until(end)
+	forwardEnd, firstUpdate, lastUpdate := forwardStart, end, forwardStart
+	for _, i := range intervals {
+		switch {
+		case i.activity == event.Backward:
+			forwardEnd, firstUpdate = i.end, end
+		case i.activity == event.Optimizer && i.outermost:
+			firstUpdate, lastUpdate = min(firstUpdate, max(i.start, forwardEnd)), i.end
+		case i.activity == event.GraphLaunch:
+			replayed = true
+		}
+	}
+	updating := segment{optimizer, firstUpdate, lastUpdate}
+	switch {
+	case replayed && backwardCalls(intervals) == 0:
+		return []segment{{graph, forwardStart, firstUpdate}, updating}, true
+	case p.marksForward:
+		return []segment{updating}, false
+	}
+	return []segment{{forward, forwardStart, forwardEnd}, updating}, false
+}
+
+func (p *process) closeEval(b batch, end int64) { p.closeEvalFrom(b.start(), end) }
+
+func (p *process) closeEvalFrom(start, end int64) {
+	p.closeRow(trace.Eval, p.evalRows, end, []segment{{forward, start, end}}, func(ph phase) bool { return ph != graph })
 	p.evalRows++
 }
 
@@ -121,10 +142,13 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 	}
 	step := trace.Step{
 		Process: p.id, Kind: kind, Step: number, Start: row.start, DurationNS: end - whole.start,
-		DataNS: column(data, p.fetches), ForwardNS: column(forward, true), BackwardNS: column(backward, true),
-		OptimizerNS: column(optimizer, true), CommNS: column(comm, p.communicates), GPUWaitNS: column(gpuWait, p.usesCUDA),
-		GraphNS: column(graph, true), OtherNS: column(other, true), BackwardCalls: int32(backwardCalls(intervals)),
-		ProbeCostNS: &row.probeCost, SamplingCostNS: &row.samplingCost,
+		DataNS: column(data, p.fetches), ForwardNS: column(forward, true), BackwardNS: column(backward, p.backpropagates || !p.declared.steps),
+		OptimizerNS: column(optimizer, p.optimizes || !p.declared.steps), CommNS: column(comm, p.communicates), GPUWaitNS: column(gpuWait, p.usesCUDA),
+		GraphNS: column(graph, true), CheckpointNS: column(checkpoint, p.saves), OtherNS: column(other, true),
+		BackwardCalls: int32(backwardCalls(intervals)),
+	}
+	if p.isCharged {
+		step.ProbeCostNS, step.SamplingCostNS = &row.probeCost, &row.samplingCost
 	}
 	if p.usesCUDA {
 		row.synchronized = slices.ContainsFunc(intervals, func(i interval) bool { return i.activity == event.GPUWait })
@@ -132,6 +156,7 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 	}
 	p.out.rows.Steps = append(p.out.rows.Steps, step)
 	p.emitSpans(row, phases)
+	p.emitStepRanges(row, whole)
 	p.emitStepCalls(row, whole, doing)
 	p.advance(end)
 }
@@ -139,7 +164,7 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 // advance starts the next row at end.
 func (p *process) advance(end int64) {
 	p.closed = dropFirst(p.closed, len(p.until(end)))
-	p.cursor, p.blindStart, p.resumed = end, false, false
+	p.cursor, p.blindStart, p.resumed, p.joined = end, false, false, false
 	p.fed = slices.ContainsFunc(p.closed, isBatch) || slices.ContainsFunc(p.open, isBatch)
 }
 
@@ -153,7 +178,7 @@ func (p *process) emitSpans(row *stepRow, segments []segment) {
 	for _, s := range segments {
 		p.out.rows.Spans = append(p.out.rows.Spans, trace.Span{
 			Process: p.id, Start: p.out.wallTime(s.start), DurationNS: s.end - s.start,
-			Name: phaseNames[s.phase], Kind: "phase", StepKind: &row.kind, Step: &row.number,
+			Name: phaseNames[s.phase], Kind: trace.PhaseSpan, StepKind: &row.kind, Step: &row.number,
 		})
 	}
 }

@@ -29,6 +29,10 @@ type File struct{ elf *elf.File }
 type Function struct {
 	Offset uint64
 	Code   []byte
+
+	address uint64
+	// symbol is its place in the table where it was found.
+	symbol uint32
 }
 
 // Open reads a file's headers.
@@ -75,6 +79,15 @@ func (f *File) Local(prefix string) ([]Function, error) {
 	return found[prefix], err
 }
 
+// Named returns the functions of exactly this name, exported or not.
+func (f *File) Named(name string) ([]Function, error) {
+	exported, _ := f.Exported(func(other []byte) (string, bool) { return name, string(other) == name }) // A static program has none.
+	if len(exported) > 0 {
+		return exported[name], nil
+	}
+	return f.Local(name + "\x00")
+}
+
 func (f *File) table(kind elf.SectionType) (table, strings *elf.Section) {
 	table = f.elf.SectionByType(kind)
 	if table == nil || int(table.Link) >= len(f.elf.Sections) {
@@ -116,7 +129,7 @@ func (f *File) functions(table *elf.Section, match func(name uint32) (string, bo
 	found, seen := map[string][]Function{}, map[uint64]bool{}
 	reader := bufio.NewReaderSize(table.Open(), 64<<10)
 	var entry [elf.Sym64Size]byte
-	for {
+	for symbol := uint32(0); ; symbol++ {
 		if _, err := io.ReadFull(reader, entry[:]); errors.Is(err, io.EOF) {
 			return found, nil
 		} else if err != nil {
@@ -131,6 +144,7 @@ func (f *File) functions(table *elf.Section, match func(name uint32) (string, bo
 			continue
 		}
 		if function, ok := f.read(address, size); ok {
+			function.symbol = symbol
 			found[key], seen[address] = append(found[key], function), true
 		}
 	}
@@ -144,7 +158,7 @@ func (f *File) read(address, size uint64) (Function, bool) {
 		}
 		code := make([]byte, size)
 		_, err := segment.ReadAt(code, int64(within))
-		return Function{Offset: segment.Off + within, Code: code}, err == nil
+		return Function{Offset: segment.Off + within, Code: code, address: address}, err == nil
 	}
 	return Function{}, false
 }

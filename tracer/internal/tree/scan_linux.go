@@ -1,49 +1,157 @@
 package tree
 
-import "github.com/prometheus/procfs"
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
-// scan catches up with /proc. It cannot see an exec, a process that has come
-// and gone, or one whose parent ended before it was found.
+	"github.com/prometheus/procfs"
+)
+
+// image is what polling knows of a process's program.
+type image struct {
+	// stackEnd changes at an exec, and is the same in a forked child.
+	stackEnd uintptr
+	// codeBytes tells when to read the mappings, which is slow and takes the job's lock on them.
+	codeBytes uint64
+}
+
+// scan catches up with /proc. It cannot see a process that has come and gone,
+// or one whose parent ended before it was found.
 func (f *Follower) scan(now int64, visit func(Change)) {
-	all, err := procfs.AllProcs()
-	if err != nil {
-		return
-	}
-	alive, parents, strangers := map[int32]procfs.Proc{}, map[int32]int32{}, map[int32]bool{}
-	for _, process := range all {
-		pid := int32(process.PID)
-		if f.strangers[pid] && f.members[pid] == nil {
-			strangers[pid] = true
-		} else if stat, err := process.Stat(); err == nil && (stat.State != "Z" || stat.NumThreads > 1) {
-			alive[pid], parents[pid] = process, int32(stat.PPID)
+	parents := f.candidates()
+	for _, pid := range slices.Sorted(maps.Keys(f.members)) {
+		if _, running := parents[pid]; running {
+			f.look(Change{Time: now, PID: pid}, visit)
+		} else {
+			visit(Change{Kind: Exited, Time: now, PID: pid})
 		}
 	}
-	for found := true; found; {
-		found = false
-		for pid, parent := range parents {
-			if f.members[pid] == nil && f.members[parent] != nil {
-				// No Parent: it may have run another program since the fork.
-				visit(Change{Kind: Forked, Time: now, PID: pid})
-				found = true
+	var admit func(pid int32) bool
+	admit = func(pid int32) bool {
+		parent, undecided := parents[pid]
+		delete(parents, pid)
+		if undecided && f.members[pid] == nil {
+			if admit(parent) || f.cgroup != "" {
+				f.look(Change{Time: now, PID: pid, Parent: parent}, visit)
+			} else {
+				f.strangers[pid] = true
 			}
 		}
+		return f.members[pid] != nil
 	}
 	for pid := range parents {
-		strangers[pid] = f.members[pid] == nil
+		admit(pid)
+	}
+}
+
+// candidates maps each running process that may be the job's to its parent.
+func (f *Follower) candidates() map[int32]int32 {
+	parents, strangers := map[int32]int32{}, map[int32]bool{}
+	for _, pid := range f.listed() {
+		if f.strangers[pid] && f.members[pid] == nil {
+			strangers[pid] = true
+		} else if parent, running := parentOf(pid); running && f.allows(pid, parent) {
+			parents[pid] = parent
+		} else if f.cgroup == "" && f.members[pid] == nil {
+			strangers[pid] = true
+		}
 	}
 	f.strangers = strangers
+	return parents
+}
 
-	for pid := range f.members {
-		process, running := alive[pid]
-		if !running {
-			visit(Change{Kind: Exited, Time: now, PID: pid})
-			continue
-		}
-		mappings, _ := process.ProcMaps()
-		for _, m := range mappings {
-			if m.Perms.Execute && m.Inode != 0 {
-				visit(Change{Kind: Mapped, Time: now, PID: pid, Mapping: Mapping{m.Pathname, uint64(m.StartAddr), uint64(m.EndAddr), uint64(m.Offset)}})
+func (f *Follower) listed() (pids []int32) {
+	if f.cgroup != "" {
+		return inCgroup(f.cgroup)
+	}
+	all, _ := procfs.AllProcs()
+	for _, process := range all {
+		pids = append(pids, int32(process.PID))
+	}
+	return pids
+}
+
+// inCgroup includes the cgroups below dir, in version 1 or 2.
+func inCgroup(dir string) (pids []int32) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			list, _ := os.ReadFile(filepath.Join(path, "cgroup.procs"))
+			for word := range strings.FieldsSeq(string(list)) {
+				if pid, err := strconv.ParseInt(word, 10, 32); err == nil {
+					pids = append(pids, int32(pid))
+				}
 			}
 		}
+		return nil
+	})
+	return pids
+}
+
+func parentOf(pid int32) (parent int32, running bool) {
+	process, err := procfs.NewProc(int(pid))
+	if err != nil {
+		return 0, false
 	}
+	stat, err := process.Stat()
+	return int32(stat.PPID), err == nil && (stat.State != "Z" || stat.NumThreads > 1)
+}
+
+// look tells what is new of a running process. The change has a Parent only if the process itself is.
+func (f *Follower) look(c Change, visit func(Change)) {
+	tell := func(kind Kind, m Mapping) {
+		c.Kind, c.Mapping, c.Before = kind, m, f.joining
+		visit(c)
+	}
+	known := f.members[c.PID]
+	now, mappings := f.readImage(c.PID)
+	if known == nil {
+		// One that has run another program since the fork has none of its parent's mappings.
+		if parent := f.members[c.Parent]; parent == nil || parent.stackEnd != now.stackEnd || f.joining {
+			c.Parent = 0
+		}
+		tell(Forked, Mapping{})
+	} else if known.stackEnd != 0 && now.stackEnd != 0 && known.stackEnd != now.stackEnd {
+		tell(Executed, Mapping{})
+	}
+	f.members[c.PID].image = now
+	for _, m := range mappings {
+		tell(Mapped, m)
+	}
+}
+
+// readImage gives no mappings if they are as they were.
+func (f *Follower) readImage(pid int32) (now image, mappings []Mapping) {
+	if known := f.members[pid]; known != nil {
+		now = known.image
+	}
+	process, err := procfs.NewProc(int(pid))
+	if err != nil {
+		return now, nil
+	}
+	status, err := process.NewStatus()
+	if err != nil || status.VmExe+status.VmLib == now.codeBytes {
+		return now, nil
+	}
+	now.codeBytes = status.VmExe + status.VmLib
+	// Perf events give a path from the process's own root, and /proc from the reader's where it can.
+	root, _ := os.Readlink(fmt.Sprintf("/proc/%d/root", pid))
+	all, _ := process.ProcMaps()
+	for _, m := range all {
+		if m.Pathname == "[stack]" {
+			now.stackEnd = m.EndAddr
+		}
+		if m.Perms.Execute && m.Inode != 0 {
+			if inside, chrooted := strings.CutPrefix(m.Pathname, root+"/"); chrooted {
+				m.Pathname = "/" + inside
+			}
+			mappings = append(mappings, Mapping{m.Pathname, uint64(m.StartAddr), uint64(m.EndAddr), uint64(m.Offset)})
+		}
+	}
+	return now, mappings
 }

@@ -32,6 +32,8 @@ type Change struct {
 	Kind        Kind
 	Time        int64
 	PID, Parent int32
+	// Before says that it was so already when following began.
+	Before bool
 	Mapping
 }
 
@@ -46,6 +48,7 @@ const pollEvery = int64(time.Second)
 // Follower follows one tree.
 type Follower struct {
 	root  int32
+	begun bool
 	rings []*ring
 	// Refusal is why the kernel does not report changes, so that /proc is polled instead.
 	Refusal error
@@ -53,32 +56,38 @@ type Follower struct {
 	// all but processes that have ended meanwhile.
 	Lost int64
 
-	members   map[int32]*threads
-	strangers map[int32]bool
-	held      []Change
-	nextScan  int64
+	members             map[int32]*threads
+	strangers           map[int32]bool
+	held                []Change
+	nextScan, pollEvery int64
+	// cgroup, if set, says who the members are. joining lasts until a running job has been looked at.
+	cgroup  string
+	joining bool
 }
 
 type threads struct {
 	others     int
 	leaderGone bool
+	image
 }
 
 // Follow starts following root, which should not have started its program yet.
 // wake gets a value, if it has room, whenever there are changes.
 func Follow(root int, wake chan<- struct{}) *Follower {
 	f := &Follower{root: int32(root), members: map[int32]*threads{}}
-	f.rings, f.Refusal = openRings(root, wake)
+	if f.rings, f.Refusal = openRings(root, wake); f.Refusal != nil {
+		f.pollEvery = pollEvery
+	}
 	return f
 }
 
 // Changes hands over what happened up to now, on the monotonic clock, in order.
 func (f *Follower) Changes(now int64, visit func(Change)) {
 	admit := func(c Change) { f.admit(c, visit) }
-	if f.root != 0 {
+	if f.root != 0 && !f.begun {
 		admit(Change{Kind: Forked, Time: now, PID: f.root})
-		f.root = 0
 	}
+	f.begun = true
 	var lost int64
 	for _, r := range f.rings {
 		lost += r.read(func(c Change) { f.held = append(f.held, c) })
@@ -91,12 +100,13 @@ func (f *Follower) Changes(now int64, visit func(Change)) {
 	}
 	if f.Lost += lost; lost > 0 {
 		for _, member := range f.members {
+			member.image = image{}
 			member.others = 0 // The count is spoilt, so go by the leader.
 		}
 	}
-	if lost > 0 || f.Refusal != nil && now >= f.nextScan {
+	if lost > 0 || f.pollEvery > 0 && now >= f.nextScan {
 		f.scan(now, admit)
-		f.nextScan = now + pollEvery
+		f.nextScan, f.joining = now+f.pollEvery, false
 	}
 }
 
@@ -132,6 +142,9 @@ func (t *threads) take(kind Kind) (allGone bool) {
 	}
 	return t.leaderGone && t.others <= 0
 }
+
+// Over reports whether the first process has exited or, for a cgroup, every one.
+func (f *Follower) Over() bool { return len(f.members) == 0 || f.root != 0 && f.members[f.root] == nil }
 
 // Close stops following.
 func (f *Follower) Close() {

@@ -75,7 +75,7 @@ func TestOverflowIsCountedAndMadeUpFor(t *testing.T) {
 func TestPollsWhereTheKernelRefuses(t *testing.T) {
 	_, histories := follow(t, `sh -c 'sleep 2.5; :'; :`, 0, func(f *Follower) {
 		f.Close()
-		f.Refusal = unix.EACCES
+		f.pollEvery = pollEvery
 	})
 	if len(histories) != 3 || running(histories, "sleep") != 1 {
 		t.Errorf("saw %d processes, want two shells and a sleep", len(histories))

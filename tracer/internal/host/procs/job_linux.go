@@ -45,6 +45,9 @@ func New(proc string, pid int32, descriptors int) *Job {
 	return j
 }
 
+// IgnoreLauncher is for a first process whose parent may wait for others too.
+func (j *Job) IgnoreLauncher() { j.launcher = nil }
+
 func (j *Job) dir(pid int32) string { return j.proc + "/" + strconv.Itoa(int(pid)) }
 
 // Add takes a process that was born after the job began.

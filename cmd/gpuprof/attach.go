@@ -1,0 +1,87 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
+	"github.com/urfave/cli/v2"
+)
+
+func attachCommand() *cli.Command {
+	return &cli.Command{
+		Name:            "attach",
+		Usage:           "profile a job that is already running, and leave it running",
+		UsageText:       "gpuprof attach --pid N | --cgroup PATH [-o DIR] [--duration 30s]",
+		HideHelpCommand: true,
+		OnUsageError:    usageError(exitUsage),
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "pid", Usage: "record process `N` and its descendants", EnvVars: []string{"GPUPROF_PID"}},
+			&cli.StringFlag{Name: "cgroup", Usage: "record the processes in and below the cgroup at `PATH`", EnvVars: []string{"GPUPROF_CGROUP"}},
+			&cli.StringFlag{Name: "duration", Usage: "stop after `TIME`", DefaultText: "until Ctrl-C or the job's end", EnvVars: []string{"GPUPROF_DURATION"}},
+		}, recordingFlags("auto, ebpf or off")...),
+		Action: attach,
+	}
+}
+
+func attach(c *cli.Context) error {
+	request, duration, err := parseAttachment(c)
+	if err != nil {
+		return err
+	}
+	recording, err := newRecording(c)
+	if err != nil {
+		return err
+	}
+	stopped, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	if _, err := recording.Start(request); err != nil {
+		return err
+	}
+	until := "Ctrl-C"
+	if duration > 0 {
+		var cancel context.CancelFunc
+		stopped, cancel = context.WithTimeout(stopped, duration)
+		defer cancel()
+		until = c.String("duration") + " is up, Ctrl-C"
+	}
+	warn(fmt.Sprintf("recording into %s until %s or the job's end", request.Dir, until))
+	select {
+	case <-stopped.Done():
+	case <-recording.Over():
+	}
+	report, whole := recording.Detach()
+	if _, err = c.App.Writer.Write(report); err == nil && !whole {
+		return cli.Exit("the recording was cut short; attach again", 1)
+	}
+	return err
+}
+
+func parseAttachment(c *cli.Context) (request recorder.Request, duration time.Duration, err error) {
+	if request, err = parseRequest(c); err != nil {
+		return request, 0, err
+	}
+	pid, badPID := strconv.ParseUint(c.String("pid"), 10, 31)
+	duration, badDuration := time.ParseDuration(c.String("duration"))
+	request.Attach, request.PID, request.Cgroup = true, int(pid), c.String("cgroup")
+	switch {
+	case c.Args().Present():
+		err = fmt.Errorf("cannot use %q here; name the job with --pid N or --cgroup PATH", c.Args().First())
+	case (c.String("pid") == "") == (request.Cgroup == ""):
+		err = errors.New("attach takes one job; name it with either --pid N or --cgroup PATH")
+	case request.Cgroup == "" && badPID != nil:
+		err = fmt.Errorf("cannot use --pid %q; give one process's number", c.String("pid"))
+	case c.String("duration") != "" && (badDuration != nil || duration <= 0):
+		err = fmt.Errorf("cannot use --duration %q; give a time with its unit, such as 30s or 5m", c.String("duration"))
+	case request.Probes == "python":
+		err = errors.New("the Python hook cannot enter a running job; use --probes auto, or start the job with `gpuprof run`")
+	}
+	return request, duration, err
+}

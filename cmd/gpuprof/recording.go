@@ -1,0 +1,89 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
+	"github.com/gpuprof/gpuprof/tracer/node"
+	"github.com/urfave/cli/v2"
+)
+
+const recorderVariable = "GPUPROF_RECORDER"
+
+var checkRole = recorder.CheckRole
+
+// recordingFlags are those that run and attach share.
+func recordingFlags(sources string) []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the run to `DIR`", DefaultText: "gpuprof-DATE-TIME-XXXX", EnvVars: []string{"GPUPROF_OUTPUT"}},
+		&cli.StringFlag{Name: "probes", Value: "auto", Usage: "`SOURCE` of steps and calls: " + sources, EnvVars: []string{"GPUPROF_PROBES"}},
+		&cli.StringFlag{Name: "budget", Value: "1%", Usage: "`SHARE` of any thread's time that probes may take; 100% traces every call", EnvVars: []string{"GPUPROF_BUDGET"}},
+		&cli.StringFlag{Name: "gpus", Usage: "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none", DefaultText: "those it uses or is given", EnvVars: []string{"GPUPROF_GPUS"}},
+		&cli.StringFlag{Name: "dcgm-exporter", Usage: "`URL` of this node's dcgm-exporter, for work figures on cards before Hopper", EnvVars: []string{"GPUPROF_DCGM_EXPORTER"}},
+		&cli.StringFlag{Name: "run-id", Usage: "`ID` under which several commands record into one directory", DefaultText: "random", EnvVars: []string{"GPUPROF_RUN_ID"}},
+		&cli.StringFlag{Name: "step-symbol", Usage: "end a step at each call of a native function, as `LIBRARY:FUNCTION`", EnvVars: []string{"GPUPROF_STEP_SYMBOL"}},
+		&cli.StringFlag{Name: "recorder", Usage: "`PATH` of a copy of gpuprof that has eBPF's capabilities", DefaultText: "gpuprof-recorder, beside gpuprof or on the PATH", EnvVars: []string{recorderVariable}},
+	}
+}
+
+// tryPrivilegedCopy corrects what doctor found with its own privilege, since a run would use the copy's.
+func tryPrivilegedCopy(found *node.Report) {
+	path, err := recorder.FindCopy(os.Getenv(recorderVariable))
+	if path == "" && err == nil {
+		return
+	}
+	if err == nil {
+		err = recorder.TryCopy(path)
+	}
+	for i := range found.Capabilities {
+		switch c := &found.Capabilities[i]; {
+		case err == nil && (c.ID == "steps" || c.ID == "calls"):
+			c.Works, c.Detail, c.Remedy = new(true), "eBPF, through "+path, nil
+		case err != nil && c.ID == "calls" && c.Remedy != nil:
+			c.Detail, _, _ = strings.Cut(err.Error(), "; ")
+			c.Remedy = new("have an administrator renew the privileged copy, as docs/privilege.md says")
+		}
+	}
+}
+
+func newRecording(c *cli.Context) (client *recorder.Client, err error) {
+	client = &recorder.Client{Warn: warn}
+	if probes := c.String("probes"); probes == "auto" || probes == "ebpf" {
+		client.Copy, err = recorder.FindCopy(c.String("recorder"))
+	}
+	return client, err
+}
+
+func parseRequest(c *cli.Context) (recorder.Request, error) {
+	request := recorder.Request{
+		Dir: c.String("output"), RunID: c.String("run-id"), Probes: c.String("probes"),
+		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"), StepSymbol: c.String("step-symbol"),
+	}
+	percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(c.String("budget"), "%")), 64)
+	switch {
+	case err != nil || !strings.HasSuffix(c.String("budget"), "%") || !(percent >= 0.01 && percent <= 100):
+		return request, fmt.Errorf("cannot use --budget %q; give a percentage from 0.01%% to 100%%, such as 1%%", c.String("budget"))
+	case !slices.Contains([]string{"auto", "ebpf", "python", "off"}, request.Probes):
+		return request, fmt.Errorf("there is no source %q in this gpuprof; use --probes auto, ebpf, python or off", request.Probes)
+	case request.RunID != strings.TrimSpace(request.RunID) || !utf8.ValidString(request.RunID):
+		return request, fmt.Errorf("cannot use --run-id %q; give UTF-8 text with no white space at either end", request.RunID)
+	}
+	request.Budget = percent / 100
+	switch {
+	case request.Dir != "":
+	case request.RunID != "":
+		request.Dir = "gpuprof-" + strings.ReplaceAll(request.RunID, "/", "_")
+	default:
+		request.Dir = "gpuprof-" + time.Now().Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
+	}
+	return request, nil
+}

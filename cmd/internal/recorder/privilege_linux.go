@@ -1,0 +1,108 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// copyName is that of a copy of gpuprof to which an administrator has given capabilities.
+const copyName = "gpuprof-recorder"
+
+func hasCapabilities(path string) bool {
+	_, err := unix.Getxattr(path, "security.capability", nil)
+	return err == nil
+}
+
+// CheckRole refuses to lend a privileged file's power to anything but the
+// recorder, which keeps to its caller's processes.
+func CheckRole(args []string) error {
+	switch {
+	case os.Geteuid() != os.Getuid():
+		return errors.New("this gpuprof is setuid, which is not safe; remove that bit, and give a copy capabilities as docs/privilege.md says")
+	case os.Getuid() != 0 && hasCapabilities(ownBinary) && (len(args) != 2 || args[1] != Command):
+		return errors.New("this copy has capabilities, so it serves only as the recorder; run a gpuprof that has none, which finds it as " + copyName)
+	}
+	return nil
+}
+
+// FindCopy gives the privileged copy that is named, or else the one beside this
+// binary or on the PATH. It gives "" if there is none, or no need of one.
+func FindCopy(named string) (string, error) {
+	usable := func(path string) (string, bool) {
+		path, err := exec.LookPath(path)
+		return path, err == nil && hasCapabilities(path)
+	}
+	if named != "" {
+		if path, ok := usable(named); ok {
+			return path, nil
+		}
+		return "", fmt.Errorf("--recorder %s is no program with capabilities that this user may run; see docs/privilege.md, or leave the flag out", named)
+	}
+	own, _ := os.Executable()
+	for _, place := range []string{filepath.Join(filepath.Dir(own), copyName), copyName} {
+		if path, ok := usable(place); ok && os.Getuid() != 0 {
+			return path, nil
+		}
+	}
+	return "", nil
+}
+
+// BecomeUser starts a recorder that is that user but for the capabilities of eBPF,
+// and then gives up root for good. So neither the job nor any file is ever root's.
+func (c *Client) BecomeUser(name string) error {
+	account, err := user.Lookup(name)
+	if err != nil {
+		account, err = user.LookupId(name)
+	}
+	if err != nil {
+		return fmt.Errorf("there is no user %q; give --user a name or number that `getent passwd` knows", name)
+	}
+	number := func(id string) int {
+		n, _ := strconv.Atoi(id)
+		return n
+	}
+	uid, gid := number(account.Uid), number(account.Gid)
+	if uid == os.Getuid() {
+		return nil
+	}
+	if os.Getuid() != 0 {
+		return errors.New("only root may use --user; put sudo first, or leave the flag out")
+	}
+	ids, err := account.GroupIds()
+	groups, credential := []int{}, &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	for _, id := range ids {
+		groups, credential.Groups = append(groups, number(id)), append(credential.Groups, uint32(number(id)))
+	}
+	if err == nil {
+		err = errors.Join(os.Setenv("HOME", account.HomeDir), os.Setenv("USER", account.Username), os.Setenv("LOGNAME", account.Username))
+	}
+	if err == nil {
+		c.early = new(c.spawn(ownBinary, syscall.SysProcAttr{Credential: credential, AmbientCaps: capabilitiesToLend()}))
+		// Changing ids hides a process's /proc files from its new user, and the recorder reads them.
+		err = errors.Join(syscall.Setgroups(groups), syscall.Setgid(gid), syscall.Setuid(uid), unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot become %s: %w; run as a root that has CAP_SETUID and CAP_SETGID", name, err)
+	}
+	return nil
+}
+
+// capabilitiesToLend includes the two that only older kernels need. None of them opens another user's files.
+func capabilitiesToLend() (lent []uintptr) {
+	var sets [2]unix.CapUserData
+	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
+	for _, c := range []uintptr{unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE} {
+		if sets[c/32].Permitted&(1<<(c%32)) != 0 {
+			lent = append(lent, c)
+		}
+	}
+	return lent
+}

@@ -1,0 +1,23 @@
+package recorder
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// TryCopy has a privileged copy start recording this process, and says what went wrong.
+func TryCopy(path string) error {
+	dir, err := os.MkdirTemp("", "gpuprof-trial-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	var warning error
+	client := &Client{Copy: path, Warn: func(line string) { warning = errors.New(line) }}
+	_, err = client.Start(Request{PID: os.Getpid(), Dir: filepath.Join(dir, "run"), Probes: "ebpf", Budget: 1, GPUs: "none"})
+	if client.Discard(); warning != nil {
+		return warning
+	}
+	return err
+}

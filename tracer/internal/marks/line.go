@@ -1,0 +1,140 @@
+// Package marks is the source of events that a job sends itself, as lines on a
+// named pipe. docs/marks.md has the protocol. The Python hook speaks it too, with
+// a few verbs of its own.
+package marks
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+)
+
+const maxLineBytes = 512
+
+// identity is a process as it sees itself. Its namespace is 0 if it did not say.
+type identity struct {
+	pid       int32
+	namespace uint64
+}
+
+// line is one mark. Its event has no PID yet, and its Time is on the sender's clock.
+type line struct {
+	from identity
+	event.Event
+	// notice is the verb of a line that is no event, and number and Name are its arguments.
+	notice string
+	number int64
+}
+
+var phases = map[string]event.Activity{
+	"data": event.Fetch, "forward": event.ForwardPass, "backward": event.Backward, "optimizer": event.Optimizer,
+	"comm": event.Comm, "gpu_wait": event.GPUWait, "checkpoint": event.Checkpoint, "eval": event.Eval, "step": event.Step,
+}
+
+// torchRanges are the ranges that the probes, too, take for phases.
+var torchRanges = []struct {
+	prefix   string
+	activity event.Activity
+}{
+	{"enumerate(DataLoader)#", event.Fetch},
+	{"Optimizer.step#", event.Optimizer},
+	{"Optimizer.zero_grad#", event.ZeroGrad},
+	{"DistributedDataParallel.forward", event.Forward},
+}
+
+var (
+	errLong   = errors.New("is too long")
+	errSender = errors.New("does not start with a time in nanoseconds and a process id")
+	errVerb   = errors.New("is none of step, begin NAME, end NAME, value NAME NUMBER and total STEPS")
+)
+
+func parse(text string) (l line, err error) {
+	if len(text) > maxLineBytes {
+		return l, errLong
+	}
+	time, rest := word(text)
+	sender, rest := word(rest)
+	if l.Time, err = strconv.ParseInt(time, 10, 64); err != nil || !l.setSender(sender) {
+		return l, errSender
+	}
+	if verb, argument := word(rest); !l.setMark(verb, argument) {
+		return l, errVerb
+	}
+	return l, nil
+}
+
+const spaces = " \t\r"
+
+func word(text string) (first, rest string) {
+	text = strings.Trim(text, spaces)
+	if at := strings.IndexAny(text, spaces); at >= 0 {
+		return text[:at], strings.TrimLeft(text[at:], spaces)
+	}
+	return text, ""
+}
+
+// setSender reads PID[.THREAD][@NAMESPACE].
+func (l *line) setSender(text string) bool {
+	text, namespace, contained := strings.Cut(text, "@")
+	text, thread, threaded := strings.Cut(text, ".")
+	pid, err := strconv.ParseUint(text, 10, 31)
+	id := pid
+	if err == nil && threaded {
+		id, err = strconv.ParseUint(thread, 10, 32)
+	}
+	if err == nil && contained {
+		l.from.namespace, err = strconv.ParseUint(namespace, 10, 64)
+	}
+	if l.from.pid, l.Thread = int32(pid), uint32(id); id == pid {
+		l.Thread = event.MainThread
+	}
+	return err == nil
+}
+
+func (l *line) setMark(verb, argument string) bool {
+	var err error
+	if l.Kind = event.End; verb == "begin" || verb == "open" {
+		l.Kind = event.Begin
+	}
+	switch verb {
+	case "step":
+		l.Activity = event.Step
+		return argument == ""
+	case "begin", "end":
+		if l.Activity, l.Declared = phases[argument]; !l.Declared {
+			l.Activity, l.Name = event.Named, event.CleanName([]byte(argument))
+		}
+		return argument != ""
+	case "value":
+		at := strings.LastIndexAny(argument, spaces)
+		l.Kind, l.Name = event.Reported, event.CleanName([]byte(strings.TrimRight(argument[:max(at, 0)], spaces)))
+		l.Value, err = strconv.ParseFloat(argument[at+1:], 64)
+		return err == nil && l.Name != ""
+	case "total", "called":
+		l.notice = verb
+		l.number, err = strconv.ParseInt(argument, 10, 64)
+		return err == nil && l.number >= 0
+
+	// These, and called, are the hook's.
+	case "open", "close":
+		for _, r := range torchRanges {
+			if strings.HasPrefix(argument, r.prefix) {
+				l.Activity = r.activity
+				return true
+			}
+		}
+		l.Activity, l.Name = event.Named, event.CleanName([]byte(argument))
+	case "cost":
+		l.Kind = event.Cost
+		l.CostNS, err = strconv.ParseInt(argument, 10, 64)
+		return err == nil && l.CostNS >= 0 && l.CostNS < math.MaxInt64>>24
+	case "hooked", "unhooked":
+		l.notice, l.Name = verb, strings.ToValidUTF8(argument, "?")
+	default:
+		return false
+	}
+	return true
+}

@@ -1,0 +1,57 @@
+package marks
+
+import (
+	"bytes"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// wantedBytes is the most that any user may ask for by default: some 25,000 marks.
+const wantedBytes = 1 << 20
+
+// pipe is read on a timer and kept from Go's poller, since waking a reader
+// would cost the job several times what a write does.
+type pipe struct {
+	fd, capacity int
+	buffer       []byte
+	// unfinished is the start of a line whose end has yet to come.
+	unfinished []byte
+}
+
+func openPipe(path string) (*pipe, error) {
+	if err := unix.Mkfifo(path, 0o600); err != nil {
+		return nil, &os.PathError{Op: "mkfifo", Path: path, Err: err}
+	}
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, wantedBytes)
+	capacity, _ := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
+	return &pipe{fd: fd, capacity: capacity}, nil
+}
+
+// read hands over the lines that are waiting, and says whether some may have found no room.
+func (p *pipe) read(visit func(string)) (wasFull bool) {
+	waiting, _ := unix.IoctlGetInt(p.fd, unix.TIOCINQ)
+	if waiting <= 0 {
+		return false
+	}
+	if len(p.buffer) < waiting {
+		p.buffer = make([]byte, min(2*waiting, max(waiting, p.capacity)))
+	}
+	n, _ := unix.Read(p.fd, p.buffer)
+	for text := range bytes.Lines(p.buffer[:max(n, 0)]) {
+		text, whole := bytes.CutSuffix(text, []byte("\n"))
+		p.unfinished = append(p.unfinished, text[:min(len(text), maxLineBytes+1-len(p.unfinished))]...)
+		if whole {
+			visit(string(p.unfinished))
+			p.unfinished = p.unfinished[:0]
+		}
+	}
+	// A line never straddles two of the pipe's pages, so each may be left a line short.
+	return n >= p.capacity-p.capacity/os.Getpagesize()*maxLineBytes
+}
+
+func (p *pipe) close() { _ = unix.Close(p.fd) }

@@ -1,0 +1,134 @@
+package marks
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/prometheus/procfs"
+	"golang.org/x/time/rate"
+)
+
+// These are for each process, and far above what a training loop needs.
+const (
+	marksPerSecond  = 50_000
+	valuesPerSecond = 1000
+	valuesAtOnce    = 4096
+	maxOpenWaits    = 1024
+)
+
+// process is a process of the job, until its last events are out.
+type process struct {
+	pid   int32
+	self  identity
+	queue []event.Event
+	// sender is nil until it sends something.
+	*sender
+}
+
+type sender struct {
+	marks, values *rate.Limiter
+	waits         map[waitKey]wait
+	// flooding means that the mark before was dropped.
+	flooding            bool
+	first, last, costNS int64
+}
+
+type waitKey struct {
+	thread   uint32
+	activity event.Activity
+}
+
+type wait struct {
+	start int64
+	depth int
+}
+
+func newSender(now int64) *sender {
+	return &sender{
+		marks: rate.NewLimiter(marksPerSecond, marksPerSecond), values: rate.NewLimiter(valuesPerSecond, valuesAtOnce),
+		waits: map[waitKey]wait{}, first: now,
+	}
+}
+
+// identify finds what a process in a container calls itself.
+func (p *process) identify() {
+	p.self.pid = p.pid
+	if process, err := procfs.NewProc(int(p.pid)); err == nil {
+		if status, err := process.NewStatus(); err == nil && len(status.NSpids) > 0 {
+			p.self.pid = int32(status.NSpids[len(status.NSpids)-1])
+		}
+	}
+	var namespace syscall.Stat_t
+	if syscall.Stat(fmt.Sprintf("/proc/%d/ns/pid", p.pid), &namespace) == nil {
+		p.self.namespace = namespace.Ino
+	}
+}
+
+// find gives the only process of the job that calls itself so, or nil.
+func (s *Source) find(from identity) (found *process) {
+	if found, known := s.identities[from]; known {
+		return found
+	}
+	matches := 0
+	for _, p := range s.processes {
+		if p.self.pid == 0 {
+			p.identify()
+		}
+		if p.self.pid == from.pid && (from.namespace == 0 || p.self.namespace == 0 || from.namespace == p.self.namespace) {
+			found, matches = p, matches+1
+		}
+	}
+	if matches > 1 {
+		found = nil
+	}
+	s.identities[from] = found
+	return found
+}
+
+// take queues an event, unless the process has sent too many.
+func (p *process) take(e event.Event, now time.Time) (taken bool) {
+	e.PID, p.last = p.pid, max(p.last, e.Time)
+	if e.Kind == event.Reported && !p.values.AllowN(now, 1) {
+		return false
+	}
+	if e.Kind != event.Reported && !p.marks.AllowN(now, 1) {
+		if !p.flooding {
+			p.lose()
+		}
+		p.flooding = true
+		return false
+	}
+	p.flooding, p.costNS = false, p.costNS+e.CostNS
+	if !slices.Contains([]event.Activity{event.GPUWait, event.Comm, event.Checkpoint}, e.Activity) || p.endsWait(&e) {
+		p.queue = append(p.queue, e)
+	}
+	return true
+}
+
+// endsWait turns the outermost pair of marks around a wait into one event, as the probes give it.
+func (s *sender) endsWait(e *event.Event) bool {
+	key := waitKey{e.Thread, e.Activity}
+	w, open := s.waits[key]
+	switch {
+	case e.Kind == event.Begin && open:
+		s.waits[key] = wait{w.start, w.depth + 1}
+	case e.Kind == event.Begin && len(s.waits) < maxOpenWaits:
+		s.waits[key] = wait{e.Time, 1}
+	case w.depth > 1:
+		s.waits[key] = wait{w.start, w.depth - 1}
+	case open:
+		delete(s.waits, key)
+		e.Kind, e.Duration = event.Blocked, e.Time-w.start
+		return true
+	}
+	return false
+}
+
+// lose says that marks are missing after the last one taken.
+func (p *process) lose() {
+	clear(p.waits)
+	p.queue = append(p.queue, event.Event{Kind: event.Gap, PID: p.pid, Time: p.last})
+}

@@ -1,0 +1,74 @@
+// Package pyhook holds the Python hook, and installs it for one job.
+package pyhook
+
+import (
+	"embed"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// PipeName is the pipe that the hook writes to, in the directory that it is installed in.
+const PipeName = "marks"
+
+const maxPhases = 64
+
+//go:embed python/*.py python/_gpuprof/*.py
+var source embed.FS
+
+// Phase is a Python function whose calls are a phase.
+type Phase struct{ Name, Module, Function string }
+
+func (p Phase) String() string { return p.Name + "=" + p.Module + ":" + p.Function }
+
+const dottedName = `[\pL_][\pL\pN_]*(?:\.[\pL_][\pL\pN_]*)*`
+
+var (
+	phaseNames   = []string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "checkpoint", "eval", "step"}
+	phasePattern = regexp.MustCompile(`^(\w+)=(` + dottedName + `):(` + dottedName + `)$`)
+)
+
+// ParsePhases reads the values of --phase.
+func ParsePhases(values []string) (phases []Phase, err error) {
+	for _, value := range values {
+		parts := phasePattern.FindStringSubmatch(strings.TrimSpace(value))
+		switch {
+		case strings.TrimSpace(value) == "":
+			continue
+		case parts == nil || strings.HasSuffix(parts[2], ".py"):
+			return nil, fmt.Errorf("cannot use --phase %q; give PHASE=MODULE:FUNCTION, where the script itself is __main__, as in data=__main__:get_batch", value)
+		case !slices.Contains(phaseNames, parts[1]):
+			return nil, fmt.Errorf("there is no phase %q; use one of %s", parts[1], strings.Join(phaseNames, ", "))
+		}
+		next := Phase{parts[1], parts[2], parts[3]}
+		switch at := slices.IndexFunc(phases, func(p Phase) bool { return p.Module == next.Module && p.Function == next.Function }); {
+		case at >= 0 && phases[at] != next:
+			return nil, fmt.Errorf("--phase %v and --phase %v name the same function; give it one phase", phases[at], next)
+		case len(phases) == maxPhases:
+			return nil, fmt.Errorf("cannot mark over %d functions; leave some --phase out", maxPhases)
+		case at < 0:
+			phases = append(phases, next)
+		}
+	}
+	return phases, nil
+}
+
+// Install writes the hook into dir, which then belongs at the front of PYTHONPATH.
+// It marks the phases' functions and, if asked, PyTorch.
+func Install(dir string, marksTorch bool, phases []Phase) error {
+	files, _ := fs.Sub(source, "python")
+	if err := os.CopyFS(dir, files); err != nil {
+		return err
+	}
+	settings := "MARKS_TORCH = " + map[bool]string{true: "True", false: "False"}[marksTorch] + "\nPHASES = [\n"
+	for _, p := range phases {
+		entry, _ := json.Marshal([]string{p.Name, p.Module, p.Function})
+		settings += string(entry) + ",\n"
+	}
+	return os.WriteFile(filepath.Join(dir, "_gpuprof", "settings.py"), []byte(settings+"]\n"), 0o600)
+}

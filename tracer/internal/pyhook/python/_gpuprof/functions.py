@@ -1,0 +1,110 @@
+"""Marks the functions that --phase names."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+
+from . import after_import, attempt
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+
+class _Phase:
+    def __init__(self, number: int, name: str, function: str) -> None:
+        self.number, self.name, self.path = number, name, function.split(".")
+
+    def mark_in(self, module: ModuleType) -> None:
+        from .wrappers import as_phase
+
+        owner: Any = module
+        *classes, name = self.path
+        for part in classes:
+            owner = getattr(owner, part)
+        function = getattr(owner, name)
+        # A class's own dictionary tells a static method from the function that it gives out.
+        stored = next((vars(base)[name] for base in getattr(owner, "__mro__", ()) if name in vars(base)), function)
+        binds = isinstance(stored, (staticmethod, classmethod))
+        function = stored.__func__ if binds else stored
+        if isinstance(function, (type, _Placeholder)) or not callable(function):
+            return
+        marked: Any = as_phase(function, self.name, f"called {self.number}")
+        if not isinstance(function, type(attempt)):
+            marked = _MarkedObject(function, marked)
+        setattr(owner, name, type(stored)(marked) if binds else marked)
+        # A spawned child runs the script in a module that it then copies.
+        if not classes and getattr(function, "__globals__", {}).get(name) is function:
+            function.__globals__[name] = marked
+
+
+class _MarkedObject:
+    """Something callable that is no plain function, such as jax.jit makes, with its attributes kept."""
+
+    def __init__(self, real: Any, marked: Any) -> None:
+        vars(self).update(_real=real, _marked=marked)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._marked(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self._marked.__get__(instance, owner) if instance is not None and hasattr(self._real, "__get__") else self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_real"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._real, name, value)
+
+
+class _Placeholder:
+    """Holds a name in __main__ until the script defines it.
+
+    A script's loop runs before the script has finished, so there is no moment after its import.
+    But the definition drops this object, which then marks what has replaced it.
+    """
+
+    def __init__(self, name: str, phases: list[_Phase]) -> None:
+        self._name, self._phases = name, phases
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not hasattr(builtins, self._name):
+            raise NameError(f"name {self._name!r} is not defined")
+        return getattr(builtins, self._name)(*args, **kwargs)
+
+    def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
+        if not finalizing():
+            _mark_main(self._phases)
+
+
+def _mark_main(phases: list[_Phase]) -> None:
+    for phase in phases:
+        attempt(phase.mark_in, sys.modules["__main__"])
+
+
+def _follow_spawn(spawn: Any, phases: list[_Phase]) -> None:
+    prepare = spawn.prepare
+
+    def prepare_and_mark(data: Any) -> None:
+        main = sys.modules["__main__"]
+        prepare(data)
+        if sys.modules["__main__"] is not main:
+            _mark_main(phases)
+
+    spawn.prepare = prepare_and_mark
+
+
+def mark(wanted: list[list[str]]) -> None:
+    in_main: list[_Phase] = []
+    for number, (name, module, function) in enumerate(wanted):
+        phase = _Phase(number, name, function)
+        if module == "__main__":
+            in_main.append(phase)
+        else:
+            after_import(module, phase.mark_in)
+    for name in {phase.path[0] for phase in in_main}:
+        vars(sys.modules["__main__"])[name] = _Placeholder(name, [phase for phase in in_main if phase.path[0] == name])
+    if in_main:
+        after_import("multiprocessing.spawn", lambda spawn: _follow_spawn(spawn, in_main))

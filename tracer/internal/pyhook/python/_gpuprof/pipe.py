@@ -1,0 +1,56 @@
+"""Sends marks to the recorder. It never waits and never raises."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from _thread import get_native_id
+from os import write
+from time import monotonic_ns
+
+_PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "marks")
+# A job that closes every descriptor soon opens the low ones again, and must never get a mark in its files.
+_LOWEST_DESCRIPTOR = 900
+_COST_WORTH_TELLING_NS = 20_000
+
+_descriptor = -1
+_pid = _namespace = ""
+_cost_ns = 0
+
+
+def _connect() -> None:
+    global _descriptor, _pid, _namespace
+    _pid = str(os.getpid())
+    _namespace = f"@{os.stat('/proc/self/ns/pid').st_ino}" if os.path.exists("/proc/self/ns/pid") else ""
+    # With a reading end of its own, a write raises no SIGPIPE when the recorder has gone.
+    low = os.open(_PATH, os.O_RDWR | os.O_NONBLOCK)
+    try:
+        _descriptor = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8))
+    finally:
+        os.close(low)
+
+
+def _forget() -> None:
+    global _descriptor, _cost_ns
+    _descriptor, _cost_ns = -1, 0
+
+
+os.register_at_fork(after_in_child=_forget)
+
+
+def send(mark: str) -> None:
+    global _cost_ns
+    try:
+        if _descriptor < 0:
+            _connect()
+        now = monotonic_ns()
+        sender = f"{now} {_pid}.{get_native_id()}{_namespace} "
+        lines = f"{sender}{mark}\n"
+        if _cost_ns > _COST_WORTH_TELLING_NS:
+            lines, _cost_ns = f"{lines}{sender}cost {_cost_ns}\n", 0
+        write(_descriptor, lines.encode("utf-8", "replace"))
+        _cost_ns += monotonic_ns() - now
+    except BlockingIOError:
+        pass  # The recorder sees for itself that the pipe was full.
+    except (OSError, RecursionError):
+        _forget()

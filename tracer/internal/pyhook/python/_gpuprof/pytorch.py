@@ -1,0 +1,60 @@
+"""Marks in Python what the probes mark in libtorch."""
+
+from __future__ import annotations
+
+from . import after_import
+from .pipe import send
+from .wrappers import as_phase, as_range_end, as_range_start, hide
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+
+def mark(torch: ModuleType) -> None:
+    try:
+        autograd, ranges = torch.autograd, torch.autograd.profiler.record_function
+        # Before PyTorch 2.3 nothing lies between backward and the engine.
+        engine = "_engine_run_backward" if hasattr(autograd, "_engine_run_backward") else "backward"
+        backward, enter, leave = getattr(autograd, engine), ranges.__enter__, ranges.__exit__
+    except AttributeError as error:
+        send(f"unhooked PyTorch {getattr(torch, '__version__', '')} lacks its marks: {str(error)[:200]}")
+        return
+    setattr(autograd, engine, as_phase(backward, "backward"))
+    ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
+    after_import("torch.serialization", _mark_archives)
+    after_import("torch.distributed.checkpoint.state_dict_saver", _mark_distributed_checkpoints)
+    send("hooked")
+
+
+def _mark_archives(serialization: Any) -> None:
+    """Pickling a tensor calls torch.save too, but only a checkpoint is written as an archive."""
+    open_archive = serialization._open_zipfile_writer
+
+    class MarkedArchive:
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            send("begin checkpoint")
+            try:
+                self._archive = open_archive(*args, **kwargs)
+            except BaseException:
+                send("end checkpoint")
+                raise
+
+        def __enter__(self) -> Any:
+            return self._archive.__enter__()
+
+        def __exit__(self, *error: object) -> Any:
+            try:
+                return self._archive.__exit__(*error)
+            finally:
+                send("end checkpoint")
+
+    hide(MarkedArchive.__init__, MarkedArchive.__enter__, MarkedArchive.__exit__)
+    serialization._open_zipfile_writer = MarkedArchive
+
+
+def _mark_distributed_checkpoints(saver: ModuleType) -> None:
+    for name in ("save", "async_save", "save_state_dict"):
+        if hasattr(saver, name):
+            setattr(saver, name, as_phase(getattr(saver, name), "checkpoint"))

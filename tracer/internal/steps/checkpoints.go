@@ -1,0 +1,29 @@
+package steps
+
+import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Writes closer than saveGap, with no mark between, are one checkpoint: a
+// distributed one writes each tensor by itself.
+const saveGap = second
+
+// saved takes a write that began at start and has just ended.
+func (p *process) saved(thread uint32, start int64) {
+	switch {
+	case thread != p.thread:
+		p.out.stats.BackgroundSaves++
+		return
+	case p.inside(event.Fetch): // A dataset is filling its cache.
+		return
+	case p.lastSave != nil && start-p.lastSave.end < saveGap:
+		start = min(start, p.lastSave.start)
+	}
+	save := interval{activity: event.Checkpoint, start: max(start, p.cursor), end: p.now}
+	p.closed, p.lastSave, p.saves = append(p.closed, save), &save, true
+	p.ranges.closed = slices.DeleteFunc(p.ranges.closed, func(r timedRange) bool { return r.kind == trace.CheckpointSpan && r.start >= save.start })
+	p.keepRange(timedRange{name: phaseNames[checkpoint], kind: trace.CheckpointSpan, start: save.start, end: save.end})
+}

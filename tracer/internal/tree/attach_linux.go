@@ -1,0 +1,88 @@
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+const attachedPollEvery = int64(400 * time.Millisecond)
+
+// Attach starts following a running process and its descendants or, if cgroup is
+// not empty, the processes in that directory and below. It polls, since a perf event
+// is not inherited by threads that exist already. first is a process of the job.
+func Attach(pid int32, cgroup string) (f *Follower, first int32, err error) {
+	f = &Follower{root: pid, members: map[int32]*threads{}, pollEvery: attachedPollEvery, joining: true}
+	if cgroup == "" {
+		return f, pid, CheckTarget(pid)
+	}
+	if f.cgroup, err = findCgroup(cgroup); err != nil {
+		return nil, 0, err
+	}
+	f.root = 0
+	for pid := range f.candidates() {
+		if first == 0 || pid < first {
+			first = pid
+		}
+	}
+	if first == 0 {
+		return nil, 0, fmt.Errorf("%s holds no process that this user may record; start the job first, and attach as its user or as root", f.cgroup)
+	}
+	return f, first, nil
+}
+
+// findCgroup also takes a name as /proc/PID/cgroup gives it for version 2.
+func findCgroup(name string) (string, error) {
+	for _, root := range []string{"", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
+		if _, err := os.Stat(filepath.Join(root, name, "cgroup.procs")); err == nil {
+			return filepath.EvalSymlinks(filepath.Join(root, name))
+		}
+	}
+	return "", fmt.Errorf("%s is not a cgroup; name a directory under /sys/fs/cgroup", name)
+}
+
+// ErrNoProcess is one of CheckTarget's reasons.
+var ErrNoProcess = errors.New("there is no process")
+
+// CheckTarget says why a process may not be recorded.
+func CheckTarget(pid int32) error {
+	if _, running := parentOf(pid); !running {
+		return fmt.Errorf("%w %d; give the pid that ps shows on this node", ErrNoProcess, pid)
+	}
+	if status := statusOf(pid); status.TGID != int(pid) {
+		return fmt.Errorf("%d is a thread; give its process, %d", pid, status.TGID)
+	}
+	if !isUsers(pid) {
+		return fmt.Errorf("process %d is not this user's own; attach as its user, or as root", pid)
+	}
+	return nil
+}
+
+func statusOf(pid int32) (status procfs.ProcStatus) {
+	if process, err := procfs.NewProc(int(pid)); err == nil {
+		status, _ = process.NewStatus()
+	}
+	return status
+}
+
+// isUsers holds a recorder with capabilities to the processes that its user could debug anyway.
+func isUsers(pid int32) bool {
+	uid := os.Getuid()
+	if uid == 0 {
+		return true
+	}
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/root", pid))
+	uids := statusOf(pid).UIDs
+	return err == nil && !slices.ContainsFunc(uids[:], func(other uint64) bool { return other != uint64(uid) })
+}
+
+// allows leaves out gpuprof itself, which may share a cgroup or a shell with the job.
+func (f *Follower) allows(pid, parent int32) bool {
+	self := int32(os.Getpid())
+	return isUsers(pid) && (f.pollEvery != attachedPollEvery || pid != self && parent != self && pid != int32(os.Getppid()))
+}
