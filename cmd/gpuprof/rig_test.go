@@ -274,3 +274,9 @@ func running(pid int) bool {
 	stat, err := process.Stat()
 	return err == nil && stat.State != "Z"
 }
+
+func shell(dir, script string) *exec.Cmd {
+	command := exec.Command("sh", "-ec", script)
+	command.Dir = dir
+	return command
+}

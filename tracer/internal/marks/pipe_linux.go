@@ -41,6 +41,8 @@ func (p *pipe) read(visit func(string)) (wasFull bool) {
 	if len(p.buffer) < waiting {
 		p.buffer = make([]byte, min(2*waiting, max(waiting, p.capacity)))
 	}
+	writable := []unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLOUT}}
+	ready, err := unix.Poll(writable, 0)
 	n, _ := unix.Read(p.fd, p.buffer)
 	for text := range bytes.Lines(p.buffer[:max(n, 0)]) {
 		text, whole := bytes.CutSuffix(text, []byte("\n"))
@@ -50,8 +52,7 @@ func (p *pipe) read(visit func(string)) (wasFull bool) {
 			p.unfinished = p.unfinished[:0]
 		}
 	}
-	// A line never straddles two of the pipe's pages, so each may be left a line short.
-	return n >= p.capacity-p.capacity/os.Getpagesize()*maxLineBytes
+	return err == nil && ready == 0
 }
 
 func (p *pipe) close() { _ = unix.Close(p.fd) }

@@ -72,6 +72,8 @@ var frames = map[string]bpf.Activity{
 	engine:                                 bpf.Backward,
 	"_ZN4c10d7Reducer17finalize_backwardE": bpf.GradientWait,
 	"_ZN4c10d4Work4waitE":                  bpf.CollectiveWait,
+	"_ZN4c10d16ProcessGroupGloo8SendWork4waitE":                  bpf.CollectiveWait,
+	"_ZN4c10d16ProcessGroupGloo8RecvWork4waitE":                  bpf.CollectiveWait,
 	"_ZN6caffe29serialize19PyTorchStreamWriter14writeEndOfFileE": bpf.Checkpoint,
 }
 

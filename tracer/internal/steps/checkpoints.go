@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
@@ -16,6 +17,7 @@ func (p *process) saved(thread uint32, start int64) {
 	switch {
 	case thread != p.thread:
 		p.out.stats.BackgroundSaves++
+		p.addBystander(thread)
 		return
 	case p.inside(event.Fetch): // A dataset is filling its cache.
 		return
@@ -26,4 +28,14 @@ func (p *process) saved(thread uint32, start int64) {
 	p.closed, p.lastSave, p.saves = append(p.closed, save), &save, true
 	p.ranges.closed = slices.DeleteFunc(p.ranges.closed, func(r timedRange) bool { return r.kind == trace.CheckpointSpan && r.start >= save.start })
 	p.keepRange(timedRange{name: phaseNames[checkpoint], kind: trace.CheckpointSpan, start: save.start, end: save.end})
+}
+
+// nextCheckpoint is when the first one after a batch began, which ends that batch if it is the last of an evaluation.
+func (p *process) nextCheckpoint(b batch) int64 {
+	for _, i := range p.closed {
+		if i.activity == event.Checkpoint && i.start >= b.end() {
+			return i.start
+		}
+	}
+	return math.MaxInt64
 }

@@ -17,6 +17,9 @@ const (
 // closeEvals makes a row of each of eval that is a real batch. next is when
 // whatever follows them starts.
 func (p *process) closeEvals(eval []batch, next int64) {
+	if len(eval) > 0 {
+		next = min(next, p.nextCheckpoint(eval[len(eval)-1]))
+	}
 	from, to := withoutEndsOfPasses(eval, next)
 	for i := from; i < to; i++ {
 		if i+1 < len(eval) {
@@ -104,6 +107,10 @@ func (p *process) closeTrailingEval() {
 		return
 	}
 	eval, last := waiting[:len(waiting)-1], waiting[len(waiting)-1]
+	if end := p.nextCheckpoint(last); end <= p.now {
+		p.closeEvals(waiting, end)
+		return
+	}
 	if len(last) > 2 {
 		eval, last = append(eval, last[:len(last)-1]), last[len(last)-1:]
 	}

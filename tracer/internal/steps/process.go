@@ -214,10 +214,7 @@ func (p *process) blocked(e event.Event) {
 	}
 	if e.Thread != p.thread {
 		if !p.inBackwardSince(start) {
-			if p.bystanders == nil || len(p.bystanders) >= maxThreads {
-				p.bystanders = map[uint32]bool{}
-			}
-			p.bystanders[e.Thread] = true
+			p.addBystander(e.Thread)
 		}
 		if p.bystanders[e.Thread] {
 			return
@@ -225,6 +222,13 @@ func (p *process) blocked(e event.Event) {
 	}
 	p.communicates = p.communicates || e.Activity == event.Comm
 	p.closed = append(p.closed, interval{activity: e.Activity, start: max(start, p.cursor), end: p.now})
+}
+
+func (p *process) addBystander(thread uint32) {
+	if p.bystanders == nil || len(p.bystanders) >= maxThreads {
+		p.bystanders = map[uint32]bool{}
+	}
+	p.bystanders[thread] = true
 }
 
 // inBackwardSince allows for a pass that has ended this very instant.

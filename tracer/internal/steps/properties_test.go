@@ -55,7 +55,12 @@ func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 
 	spanned := map[stepKey]int64{}
 	for _, s := range rows.Spans {
-		spanned[stepKey{s.PID, *s.StepKind, *s.Step}] += s.DurationNS
+		if s.DurationNS < 0 || s.Step != nil && counts[stepKey{pid: s.PID, kind: *s.StepKind}] <= *s.Step {
+			t.Fatalf("%+v is negative, or in no row", s)
+		}
+		if s.Kind == trace.PhaseSpan {
+			spanned[stepKey{s.PID, *s.StepKind, *s.Step}] += s.DurationNS
+		}
 	}
 	for key, sum := range spanned {
 		if sum != durations[key] {
@@ -82,6 +87,9 @@ func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 
 var pauses = rapid.SampledFrom([]int64{0, 0, 1, 1500, ms, 3 * ms, 3 * ms, 40 * ms, 6000 * ms, 50000 * ms})
 
+var bracketed = rapid.SampledFrom(append(slices.Repeat([]event.Activity{event.Fetch, event.Backward, event.Optimizer}, 4),
+	event.Named, event.ForwardPass, event.Eval, event.Step))
+
 // anyEvents makes short phrases of events. Most are well formed, or hardly any
 // stream would reach a second step, and some repeat, as loops do.
 func anyEvents(t *rapid.T) (events []event.Event) {
@@ -90,17 +98,18 @@ func anyEvents(t *rapid.T) (events []event.Event) {
 			Time: pauses.Draw(t, "pause"), Duration: pauses.Draw(t, "duration"), CostNS: rapid.Int64Range(0, 9).Draw(t, "cost"),
 			PID:      rapid.SampledFrom([]int32{1, 1, 1, 1, 1, 2}).Draw(t, "pid"),
 			Thread:   rapid.SampledFrom([]uint32{1, 1, 1, 1, 1, 2}).Draw(t, "thread"),
-			Kind:     rapid.SampledFrom([]event.Kind{event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Exec, event.Tick}).Draw(t, "kind"),
-			Activity: event.Activity(rapid.IntRange(0, int(event.GraphLaunch)).Draw(t, "activity")),
-			Calls:    &trace.Call{API: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "api"), Count: 1, Coverage: 1},
+			Kind:     rapid.SampledFrom([]event.Kind{event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Exec, event.Tick, event.Reported, event.Joined}).Draw(t, "kind"),
+			Activity: event.Activity(rapid.IntRange(0, int(event.Named)).Draw(t, "activity")),
+			Declared: rapid.Bool().Draw(t, "declared"), Name: rapid.SampledFrom([]string{"", "a", "FSDP::a"}).Draw(t, "name"),
+			Calls: &trace.Call{API: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "api"), Count: 1, Coverage: 1},
 		}
 		if e.Kind == event.Blocked {
-			e.Activity = event.GPUWait + e.Activity%2
+			e.Activity = event.GPUWait + e.Activity%3
 		}
 		if rapid.Bool().Draw(t, "alone") {
 			return []event.Event{e}
 		}
-		e.Kind, e.Activity = event.Begin, e.Activity%3
+		e.Kind, e.Activity = event.Begin, bracketed.Draw(t, "bracketed")
 		end := e
 		end.Kind, end.Time = event.End, e.Duration
 		return []event.Event{e, end}
@@ -208,6 +217,8 @@ func TestMemoryIsFlat(t *testing.T) {
 		"compiled optimizer": markless,
 		"evaluation":         "fetch:3 100",
 		"no marks":           "10",
+		"ranges alone":       "[a 10 ]",
+		"declared steps":     "[a make:3 ] save:2 [never-closed }row",
 	} {
 		r := newRepeater(script + " call:launch cost:0.01")
 		r.repeat(5_000)

@@ -10,14 +10,15 @@ import (
 )
 
 const (
-	plain     = " fetch:3 zero 10 backward:20 1 step:4 "
-	plainRow  = "train data=3 forward=10 backward=20 optimizer=4 other=1"
-	micro     = " fetch:3 10 backward:20 "
-	evalBatch = " fetch:3 8 "
-	evalRow   = "eval data=3 forward=8 backward=0 optimizer=0 other=0"
-	endOfPass = " fetch:0.5 "
-	gan       = " fetch:3 10 backward:20 step:4 5 backward:6 step:2 "
-	markless  = " fetch:3 zero 10 backward:20 5 "
+	plain      = " fetch:3 zero 10 backward:20 1 step:4 "
+	plainRow   = "train data=3 forward=10 backward=20 optimizer=4 other=1"
+	unsavedRow = "train data=3 forward=10 backward=20 optimizer=4 checkpoint=0 other=1"
+	micro      = " fetch:3 10 backward:20 "
+	evalBatch  = " fetch:3 8 "
+	evalRow    = "eval data=3 forward=8 backward=0 optimizer=0 other=0"
+	endOfPass  = " fetch:0.5 "
+	gan        = " fetch:3 10 backward:20 step:4 5 backward:6 step:2 "
+	markless   = " fetch:3 zero 10 backward:20 5 "
 )
 
 var rules = []struct {
@@ -137,6 +138,37 @@ var rules = []struct {
 		"train data=3 forward=10 backward=20 optimizer=4 gpu_wait=0 other=0"}},
 	{name: "comm", script: "fetch:3 10 backward{ 5 comm:15 }backward step:4" + plain, want: []string{
 		"train data=3 forward=10 backward=5 optimizer=4 comm=15 other=0", "train data=3 forward=10 backward=20 optimizer=4 comm=0 other=1"}},
+
+	{name: "adjacent writes are one checkpoint", script: plain + "2 save:30 5 save:20 3" + plain + plain, want: []string{
+		unsavedRow, "train data=3 forward=10 backward=20 optimizer=4 checkpoint=55 other=6", unsavedRow}},
+	{name: "writes far apart", script: plain + "save:30 2000 save:20" + plain, want: []string{
+		unsavedRow, "train data=3 forward=10 backward=20 optimizer=4 checkpoint=50 other=2001"}},
+	{name: "a checkpoint with no DataLoader", script: "zero 10 backward:20 step:4 save:30 10 backward:20 step:4", want: []string{
+		"train forward=10 backward=20 optimizer=4 checkpoint=0 other=0", "train forward=10 backward=20 optimizer=4 checkpoint=30 other=0"}},
+	{name: "writes that stall nothing or fill a cache", script: "save:9" + plain + "fetch{ save:3 }fetch save:10@2 backward:20 1 step:4", stats: Stats{BackgroundSaves: 1}, want: []string{"2× " + plainRow}},
+	{name: "a checkpoint ends an evaluation", script: plain + times(3, evalBatch) + "save:90" + plain + times(3, evalBatch) + "save:90", want: []string{
+		plainRow, "3× eval data=3 forward=8 backward=0 optimizer=0 checkpoint=0 other=0", "train data=3 forward=10 backward=20 optimizer=4 checkpoint=90 other=1",
+		"3× eval data=3 forward=8 backward=0 optimizer=0 checkpoint=0 other=0"}},
+	{name: "evaluation that fetches one ahead", script: plain + "fetch:3" + times(3, evalBatch) + endOfPass + "8" + plain, want: []string{
+		plainRow, "eval data=6 forward=8 backward=0 optimizer=0 other=0", "2× " + evalRow, "eval data=0.5 forward=8 backward=0 optimizer=0 other=0", plainRow}},
+
+	{name: "bare step marks", script: times(4, "}row 10"), want: []string{"3× train other=10"}},
+	{name: "declared phases", script: times(2, "make:3 5 make:3 pass:10 1 sync:7 }row"), want: []string{"2× train data=6 forward=10 gpu_wait=7 other=6"}},
+	{name: "a long declared step with many batches", script: "}row" + times(2, times(40, "make:3 500")+"}row"), want: []string{"2× train data=120 other=20000"}},
+	{name: "a step function overrides the updates", script: times(2, "7 row{"+plain+plain+"2 }row"), want: []string{
+		"train data=6 forward=21 backward=40 optimizer=8 other=3", "train data=6 forward=21 backward=40 optimizer=8 other=10"}},
+	{name: "a step function that calls itself", script: times(2, "row{ 1 row{ 2 }row 3 }row"), want: []string{"2× train other=6"}},
+	{name: "evaluation between declared steps", script: plain + "}row" + times(3, evalBatch) + plain + "}row", want: []string{plainRow, "3× " + evalRow, plainRow}},
+	{name: "a step mark inside a phase", script: "pass{ 4 }row 6 }pass 1 }row", want: []string{"train forward=4 other=0", "train forward=6 other=1"}},
+	{name: "a gap in a declared step", script: "}row 5 }row 2 gap 9 }row 5 }row", stats: Stats{BrokenSteps: 1}, want: []string{"2× train other=5"}},
+	{name: "an evaluation function", script: "zero 10 backward:20 step:4 2 eval{ 30 backward:5 }eval 10 backward:20 step:4", want: []string{
+		"train forward=10 backward=20 optimizer=4 other=0", "eval forward=35 backward=0 optimizer=0 other=2", "train forward=10 backward=20 optimizer=4 other=0"}},
+	{name: "an evaluation function with a loader", script: plain + "eval{" + times(3, evalBatch) + endOfPass + "}eval" + plain, want: []string{
+		plainRow, "2× " + evalRow, "eval data=3.5 forward=8 backward=0 optimizer=0 other=0", plainRow}},
+	{name: "the next batch is made before the backward pass", script: "make:3" + times(3, "10 make:3 backward:20 step:4"), want: []string{
+		"train data=6 forward=10 backward=20 optimizer=4 other=0", "2× train data=3 forward=10 backward=20 optimizer=4 other=0"}},
+	{name: "joining in the middle of a step", script: "join" + micro + "step:4" + times(2, micro+micro+"step:4"), want: []string{
+		"2× train data=6 forward=20 backward=40 optimizer=4 other=0"}},
 
 	{name: "a gap drops the open step", script: plain + "fetch:3 5 gap 50" + plain, stats: Stats{BrokenSteps: 1}, want: []string{"2× " + plainRow}},
 	{name: "a gap drops the rest of its step", script: plain + "fetch:3 5 gap 5 backward:20 step:4" + plain, stats: Stats{BrokenSteps: 1}, want: []string{"2× " + plainRow}},

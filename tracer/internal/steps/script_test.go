@@ -12,7 +12,7 @@ import (
 
 const (
 	ms         = int64(time.Millisecond)
-	mainThread = 1
+	mainThread = event.MainThread
 	tickEvery  = 200 * ms
 )
 
@@ -22,6 +22,7 @@ var (
 	activities = map[string]event.Activity{
 		"fetch": event.Fetch, "backward": event.Backward, "step": event.Optimizer, "sync": event.GPUWait,
 		"comm": event.Comm, "zero": event.ZeroGrad, "forward": event.Forward, "replay": event.GraphLaunch,
+		"save": event.Checkpoint, "make": event.Fetch, "pass": event.ForwardPass, "row": event.Step, "eval": event.Eval,
 	}
 )
 
@@ -33,6 +34,10 @@ var (
 //	sync:5 comm:5              a wait
 //	zero forward replay        an instant
 //	call:API cost:5 sampled:5  a call or a probe cost, just after the last mark
+//	save:5 make:5 pass:5       a checkpoint, a declared fetch, a declared forward pass
+//	row{ }row eval{ }eval      a declared step or evaluation
+//	[NAME ] value:NAME         a named range, and a value
+//	join                       the process was running already
 //	gap                        lost events
 //
 // A word that ends in @N happens on thread N.
@@ -48,18 +53,29 @@ func play(script string) (events []event.Event) {
 		activity, known := activities[strings.Trim(name, "{}")]
 		emit := func(e event.Event) {
 			e.Time, e.PID, e.Thread, e.Activity = now, 100, thread, activity
+			if e.Declared = name == "make"; strings.ContainsAny(name, "[]") {
+				e.Activity = event.Named
+			}
 			events = append(events, e)
 		}
 		switch {
 		case name == "gap":
 			emit(event.Event{Kind: event.Gap})
+		case name == "join":
+			emit(event.Event{Kind: event.Joined})
+		case name == "value":
+			emit(event.Event{Kind: event.Reported, Name: value})
+		case word[0] == '[':
+			emit(event.Event{Kind: event.Begin, Name: strings.ReplaceAll(word[1:], "~", " ")})
+		case word[0] == ']':
+			emit(event.Event{Kind: event.End, Name: word[1:]})
 		case name == "call":
 			emit(event.Event{Kind: event.Called, Calls: &trace.Call{API: value, Count: 1, Coverage: 1}})
 		case name == "cost" || name == "sampled":
 			emit(event.Event{Kind: event.Cost, CostNS: nanos(value), Sampled: name == "sampled"})
 		case !known:
 			now += nanos(word)
-		case activity == event.GPUWait || activity == event.Comm:
+		case activity == event.GPUWait || activity == event.Comm || activity == event.Checkpoint:
 			now += nanos(value)
 			emit(event.Event{Kind: event.Blocked, Duration: nanos(value)})
 		case name[0] == '}':

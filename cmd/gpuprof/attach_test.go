@@ -1,0 +1,150 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+	"github.com/prometheus/procfs"
+)
+
+// startJob starts a command that the test's end kills, with all that it started.
+func startJob(t *testing.T, command *exec.Cmd) (pid int) {
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		for pid := range descendants(t, command.Process.Pid) {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+		_ = command.Process.Kill()
+		_ = command.Wait()
+	})
+	return command.Process.Pid
+}
+
+const plantedPhases = "data=20 forward=10 backward=30 optimizer=15 other=6"
+
+// training starts the planted loop, through prefix, and returns once it has taken a step.
+// awaitStep waits for one that ends after it was called.
+func training(t *testing.T, prefix ...string) (pid int, awaitStep func()) {
+	needRoot(t)
+	words := append(prefix, python(t), script(t, "planted.py"), "--steps", "100000", "--progress")
+	job := exec.Command(words[0], words[1:]...)
+	job.Stderr = os.Stderr
+	stdout, _ := job.StdoutPipe()
+	pid, lines := startJob(t, job), bufio.NewReader(stdout)
+	awaitStep = func() {
+		for now, ended := float64(time.Now().UnixMicro())/1e6, 0.0; ended < now; {
+			if _, err := fmt.Fscanln(lines, &ended); err != nil {
+				t.Fatalf("the job has stopped: %v", err)
+			}
+		}
+	}
+	awaitStep()
+	return pid, awaitStep
+}
+
+// wantWholeSteps also checks that no part of a step passed for one.
+func (i *invocation) wantWholeSteps() {
+	i.t.Helper()
+	i.t.Log(&i.stdout)
+	count := i.query("SELECT count(*) FROM steps")
+	i.wantLoop("the attached job", "true", "train "+count+" "+plantedPhases)
+	i.wantRows("SELECT count(*) >= 8, min(duration_ns) > 80e6 FROM steps", "true,true")
+}
+
+// codeOf gives the part of a process's memory in which probes would be.
+func codeOf(t *testing.T, pid int) []byte {
+	process, _ := procfs.NewProc(pid)
+	mappings, _ := process.ProcMaps()
+	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid))
+	for _, m := range mappings {
+		if code := make([]byte, m.EndAddr-m.StartAddr); err == nil && m.Perms.Execute && strings.HasSuffix(m.Pathname, "libtorch_cpu.so") {
+			if _, err = memory.ReadAt(code, int64(m.StartAddr)); err == nil && memory.Close() == nil {
+				return code
+			}
+		}
+	}
+	t.Fatalf("cannot read libtorch in process %d: %v", pid, err)
+	return nil
+}
+
+func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
+	pid, awaitStep := training(t)
+	before := codeOf(t, pid)
+	run := gpuprof(t, nil, "attach", "--pid", fmt.Sprint(pid), "-o", "run")
+	run.start()
+	eventually(t, "probes", func() bool { return !bytes.Equal(codeOf(t, pid), before) })
+	for range 15 {
+		awaitStep()
+	}
+	_ = run.Process.Signal(os.Interrupt)
+	run.wait(0)
+	if awaitStep(); !bytes.Equal(codeOf(t, pid), before) {
+		t.Error("probes were left in the job")
+	}
+	run.wantWholeSteps()
+	// Importing PyTorch took seconds of CPU time, before the recording.
+	run.wantRows("SELECT sum(cpu_ns) < 0.5 * sum(interval_ns) FROM host", "true")
+	if wantPhrases(t, run.stdout.String(), "planted.py", "Attached to the running job for"); !run.report().Complete {
+		t.Error("the run is incomplete")
+	}
+}
+
+func TestAttachFollowsNewProcessesAndEndsWithTheJob(t *testing.T) {
+	job := exec.Command("sh", "-c", `read go; sh -c 'sleep 1; exec "$@"' sh "$@"; sleep 0.5`, "sh", python(t), script(t, "planted.py"), "--steps", "12")
+	gate, _ := job.StdinPipe()
+	needRoot(t)
+	run := gpuprof(t, nil, "attach", "--pid", fmt.Sprint(startJob(t, job)), "-o", "run")
+	run.start()
+	eventually(t, "the recorder", func() bool { _, err := os.Stat(filepath.Join(run.runDir(), "steps")); return err == nil })
+	_ = gate.Close()
+	run.wait(0)
+	run.wantLoop("a later child", "true", "train 12 "+plantedPhases)
+}
+
+// ownCgroup makes one below the test's own, and gives a prefix that runs a command below that.
+func ownCgroup(t *testing.T) (dir string, prefix []string) {
+	needRoot(t)
+	self, _ := procfs.Self()
+	groups, _ := self.Cgroups()
+	for _, root := range []string{"/sys/fs/cgroup/unified", "/sys/fs/cgroup"} {
+		parent := root + groups[len(groups)-1].Path
+		if _, err := os.Stat(parent + "/cgroup.controllers"); err != nil {
+			continue
+		}
+		if dir = filepath.Join(parent, fmt.Sprint("gpuprof-test-", os.Getpid())); os.MkdirAll(dir+"/step", 0o755) == nil {
+			t.Cleanup(func() {
+				eventually(t, "the cgroup to empty", func() bool { return os.Remove(dir+"/step") == nil && os.Remove(dir) == nil })
+			})
+			return dir, []string{"sh", "-ec", `echo $$ >"$0/step/cgroup.procs"; exec "$@"`, dir}
+		}
+	}
+	tracertest.Skip(t, "this test needs to make a cgroup")
+	return "", nil
+}
+
+func TestAttachToTheCgroupOfAContainer(t *testing.T) {
+	dir, enter := ownCgroup(t)
+	gpuprof(t, nil, "attach", "--cgroup", dir).finish(exitUsage).wantSaid("holds no process")
+	_, awaitStep := training(t, append(enter, bubblewrap(t)...)...)
+	training(t) // A neighbour, with the same libraries.
+
+	run := gpuprof(t, nil, "attach", "--cgroup", dir, "-o", "run", "--duration", "2s")
+	// gpuprof is in the cgroup too, as it is in a shell that a scheduler has opened in a job.
+	run.Path, run.Args = "/bin/sh", append(enter[:len(enter):len(enter)], run.Args...)
+	run.finish(0).wantWholeSteps()
+	run.wantRows("SELECT count(DISTINCT pid), (SELECT max(processes) FROM host) FROM steps", "1,3")
+	awaitStep()
+}

@@ -1,0 +1,122 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func hooked(t *testing.T, env []string, flagsAndCommand ...string) *invocation {
+	return gpuprof(t, append(env, "PYTHONDONTWRITEBYTECODE=1"), append([]string{"run", "-o", "run", "--probes", "python"}, flagsAndCommand...)...)
+}
+
+func TestHookLeavesAPythonWithoutTorchAsItWas(t *testing.T) {
+	const look = `import os, sys
+print(sys.path, getattr(sys.modules.get("sitecustomize"), "__file__", None), os.listdir("/proc/self/fd"))
+print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings", "__future__")))`
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		theirs, scratch := t.TempDir(), t.TempDir()
+		writeFiles(t, theirs, map[string]string{"sitecustomize.py": "print('theirs ran')"})
+		for _, env := range [][]string{{"PYTHONPATH=" + theirs}, {"PYTHONPATH="}} {
+			bare := exec.Command(python, "-c", look)
+			bare.Env = append(os.Environ(), env...)
+			run := hooked(t, append(env, "TMPDIR="+scratch), "--", python, "-c", look).finish(0)
+			if got, want := run.stdout.String(), string(output(t, bare)); got != want || !strings.HasPrefix(run.stderr.String(), "gpuprof: /") {
+				t.Errorf("with the hook:\n%s\nwithout:\n%s", got, want)
+			}
+		}
+		if left, _ := os.ReadDir(scratch); len(left) > 0 {
+			t.Errorf("it left %v", left)
+		}
+	})
+}
+
+func TestOnlyTheHookTouchesPythonPath(t *testing.T) {
+	for probes, want := range map[string]string{"ebpf": "mine pipe\n", "off": "mine\n"} {
+		run := profile(t, []string{"PYTHONPATH=mine"}, "--probes", probes, "--", "sh", "-c", `echo $PYTHONPATH $([ -p "$GPUPROF_MARKS" ] && echo pipe)`)
+		if got := run.stdout.String(); got != want {
+			t.Errorf("with --probes %s the job saw %q", probes, got)
+		}
+	}
+}
+
+func TestMarkedFunctionsBehaveAsWrittenThroughForkAndSpawn(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		const phases = "GPUPROF_PHASE=step=__main__:Trainer.step, data=__main__:Trainer.batches,checkpoint=__main__:Trainer.save,eval=__main__:eval"
+		run := hooked(t, []string{phases}, "--", python, script(t, "own_plumbing.py")).finish(0)
+		run.wantRows("SELECT DISTINCT count(*), count(*) FILTER (kind = 'eval'), count(*) OVER () FROM steps GROUP BY pid", "13,1,3")
+		run.wantLoop("own_plumbing.py", "true", "train 36 data=12; eval 3 data=0 forward=8 checkpoint=20")
+		if strings.Contains(run.stderr.String(), "no call to that function") {
+			t.Error("a function was not found")
+		}
+	})
+}
+
+func TestHookFollowsSpawnedRanks(t *testing.T) {
+	dir := t.TempDir()
+	writeFiles(t, dir, map[string]string{"spawner.py": `import torch.multiprocessing, plant
+def rank(_):
+    parts = plant.parts()
+    for batch in plant.batches(12):
+        plant.take_step(*parts, batch)
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(rank, nprocs=2)`})
+	run := hooked(t, []string{"PYTHONPATH=" + script(t, "")}, "--", python(t), filepath.Join(dir, "spawner.py")).finish(0)
+	run.wantRows("SELECT count(*), min(probe_cost_ns) >= 0 FROM steps GROUP BY pid", "12,true", "12,true")
+}
+
+func TestHookSaysWhenItWasKeptOut(t *testing.T) {
+	hooked(t, nil, "--", python(t), "-E", script(t, "planted.py"), "--steps", "1").finish(0).wantSaid("loaded PyTorch without the Python hook")
+}
+
+// The job sends several times what the pipe holds, after closing and reopening its descriptors.
+func TestHookNeitherBlocksNorRaisesWhenTheRecorderIsStoppedOrGone(t *testing.T) {
+	const job = `import os, signal, sys
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+def step(): pass
+step()
+open("ready", "w").close()
+sys.stdin.read()
+for _ in range(50_000): step()
+os.closerange(3, 4096)
+files = [open(f"file{n}", "w") for n in range(50)]
+for _ in range(100): step()
+assert not any(os.path.getsize(file.name) for file in files)
+open("done", "w").close()`
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		run := hooked(t, []string{"TMPDIR=" + t.TempDir()}, "--phase", "step=__main__:step", "--", python(t), "-c", job)
+		gate, _ := run.StdinPipe()
+		run.start()
+		await := func(name string) {
+			eventually(t, name, func() bool { _, err := os.Stat(filepath.Join(run.Dir, name)); return err == nil })
+		}
+		await("ready")
+		recorder := run.child("gpuprof recorder")
+		_ = syscall.Kill(recorder, signal)
+		_ = gate.Close()
+		await("done")
+		_ = syscall.Kill(recorder, syscall.SIGCONT)
+		if run.wait(0); signal == syscall.SIGSTOP && run.report().Losses["marks_overflows"] == 0 {
+			t.Error("the overflow was not counted")
+		}
+	}
+}
+
+// child gives the pid of the process below gpuprof whose command line starts so.
+func (i *invocation) child(command string) (found int) {
+	eventually(i.t, fmt.Sprint("a process ", command), func() bool {
+		for pid, line := range descendants(i.t, i.Process.Pid) {
+			if strings.HasPrefix(line, command) {
+				found = pid
+			}
+		}
+		return found != 0
+	})
+	return found
+}

@@ -1,0 +1,83 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// helperPath lets a job import the manual's own helper.
+func helperPath(t *testing.T) []string {
+	return []string{"PYTHONPATH=" + script(t, "../../../docs/examples"), "PYTHONDONTWRITEBYTECODE=1"}
+}
+
+func TestJAXSendsItsOwnMarks(t *testing.T) {
+	jax := installed(t, "GPUPROF_TEST_JAX", "bin/python")
+	for _, probes := range []string{"ebpf", "python"} {
+		run := profile(t, helperPath(t), "--probes", probes, "--", jax, script(t, "jax_loop.py"), "marks")
+		run.wantLoop(probes, "true", "train 12 data=12 gpu_wait=20")
+		run.wantRows("SELECT name, count(*), min(step), max(step), max(value), arg_max(value, time) < 0.01, max(probe_cost_ns) FROM metrics JOIN steps USING (step) GROUP BY ALL",
+			"loss,12,0,11,31.5,true,NULL")
+		run.wantSaid("12 steps of 20", "The job reported: loss 31.5, last", "compute 12", "marks = the job")
+	}
+	unprofiled := exec.Command(jax, script(t, "jax_loop.py"), "marks")
+	if unprofiled.Env = helperPath(t); string(output(t, unprofiled)) != "3.0\n" {
+		t.Error("without gpuprof, the job went wrong")
+	}
+}
+
+func TestPhaseFlagMarksUnmodifiedJAX(t *testing.T) {
+	run := profile(t, nil, "--phase", "data=__main__:get_batch,step=__main__:train_step", "--", installed(t, "GPUPROF_TEST_JAX", "bin/python"), script(t, "jax_loop.py"), "unmodified")
+	run.wantLoop("jax_loop.py", "true", "train 12 data=12 other=20")
+}
+
+// shellMarks starts a script that can send marks.
+const shellMarks = `mark() { echo "$(date +%s%N) $$ $*" 1<>"$GPUPROF_MARKS"; }; `
+
+func TestBadMarksAreCountedAndDropped(t *testing.T) {
+	run := profile(t, nil, "--", "sh", "-c", shellMarks+`mark step; mark dance; mark value loss; mark value loss high; mark begin; mark total -3
+		printf 'junk\n\n5 %s step\n%s 1 step\n%0600d\n' $$ $(date +%s%N) 0 >"$GPUPROF_MARKS"
+		mark 'value the loss nan'; mark "$(printf 'step\r')"`)
+	if report := run.report(); report.Steps.Count != 1 || fmt.Sprint(report.Losses) != "map[marks_malformed:9]" {
+		t.Errorf("%d steps and losses %v", report.Steps.Count, report.Losses)
+	}
+	run.wantRows("SELECT name, isnan(value) FROM metrics", "the loss,true")
+	run.wantSaid(`dance" is none of step, begin NAME`, "the loss not finite")
+}
+
+func TestAFloodOfMarksCostsTheJobNothingAndIsCounted(t *testing.T) {
+	const flood = `import os, time
+from marks import mark
+pipe = os.open(os.environ["GPUPROF_MARKS"], os.O_RDWR | os.O_NONBLOCK)
+for _ in range(4000):
+    try: os.write(pipe, f"{time.monotonic_ns()} {os.getpid()} value x 1\n".encode() * 100)
+    except BlockingIOError: pass
+time.sleep(1)
+for _ in range(4): mark("step")`
+	run := profile(t, helperPath(t), "--", python(t), "-c", flood)
+	if report := run.report(); report.Steps.Count != 3 || report.Losses["marks_flooding"] < 10_000 || report.Losses["marks_overflows"] == 0 {
+		t.Errorf("%d steps and losses %v", report.Steps.Count, report.Losses)
+	}
+	run.wantRows("SELECT count(*) BETWEEN 4096 AND 10000 FROM metrics", "true")
+}
+
+func TestStepSymbol(t *testing.T) {
+	dir := t.TempDir()
+	output(t, exec.Command("gcc", "-O2", "-o", filepath.Join(dir, "solver"), script(t, "native.c")))
+	solve := func(symbol string, arguments ...string) *invocation {
+		return profile(t, nil, append([]string{"--step-symbol", symbol, "--", filepath.Join(dir, "solver")}, arguments...)...)
+	}
+	solve("solver:advance", "13", "20000").wantLoop("a local function", "true", "train 12 other=20")
+	solve("libc.so:usleep", "13", "20000").wantRows("SELECT count(*) IN (12, 13) FROM steps", "true")
+	solve("solver:retreat", "1", "1").wantSaid("cannot probe solver: it has no function retreat")
+	solve("libabsent:advance", "1", "1").wantSaid("no process of the job mapped libabsent")
+	// At a microsecond or more a call, this would take minutes if the probe stayed.
+	hot := solve("solver:advance", "200000000", "0")
+	if hot.wantSaid("advance ran over 5000 times a second"); hot.report().Steps.Count > 5000 || strings.Contains(hot.stderr.String(), "finished no step") {
+		t.Error("the probe stayed on")
+	}
+}

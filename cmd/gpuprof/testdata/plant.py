@@ -1,0 +1,98 @@
+"""The parts of a loop, each with a known delay."""
+
+import os
+import sys
+import time
+import traceback
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+DATA, FORWARD, BACKWARD, UPDATE, SAVE = 0.012, 0.008, 0.020, 0.010, 0.040
+
+
+class Batches(Dataset):
+    def __init__(self, count, delay=DATA):
+        self.count, self.delay = count, delay
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        time.sleep(self.delay)
+        return torch.ones(4)
+
+
+def batches(count, **options):
+    return DataLoader(Batches(count, 0 if options else DATA), **options)
+
+
+# An operator, so that the delays survive torch.compile.
+library = torch.library.Library("planted", "DEF")
+library.define("pause(Tensor x, float seconds) -> Tensor")
+library.impl("pause", lambda x, seconds: time.sleep(seconds) or x.clone(), "CPU")
+library.impl("pause", lambda x, seconds: torch.empty_like(x), "Meta")
+
+
+class Slow(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return torch.ops.planted.pause(x, FORWARD)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return torch.ops.planted.pause(gradient, BACKWARD)
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 4)
+
+    def forward(self, x):
+        return Slow.apply(self.layer(x))
+
+
+class SlowSGD(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {"lr": 0.0})
+
+    def step(self, closure=None):
+        if closure:
+            closure()
+        time.sleep(UPDATE)
+
+
+class SlowToSave:
+    def __reduce__(self):
+        time.sleep(SAVE)
+        return int, ()
+
+
+def parts():
+    model = Model()
+    return model, SlowSGD(model.parameters())
+
+
+def take_step(model, optimizer, batch):
+    optimizer.zero_grad()
+    model(batch).sum().backward()
+    optimizer.step()
+
+
+def run_each(loops):
+    """Runs each loop that the arguments name in a forked child, which prints its name and pid."""
+    torch.set_num_threads(1)
+    for name in sys.argv[1:]:
+        if pid := os.fork():
+            assert os.waitpid(pid, 0)[1] == 0, name
+            continue
+        os.write(1, f"loop {name} {os.getpid()}\n".encode())
+        time.sleep(0.05)  # Probes take a moment to reach a new process.
+        try:
+            loops[name]()
+            time.sleep(2 * SAVE)
+            os._exit(0)
+        except BaseException:  # noqa: BLE001
+            traceback.print_exc()
+            os._exit(1)
