@@ -36,6 +36,12 @@ func wantFullReportWithNothingLent(t *testing.T, arrange func(*invocation), flag
 			t.Errorf("the launcher or the GPU sampler has\n%s", status)
 		}
 	}
+	// The recorder is the user's process too, and the user must not get at its capabilities.
+	peek := exec.Command("head", "-c0", fmt.Sprintf("/proc/%d/mem", run.child("gpuprof recorder")))
+	peek.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	if said, _ := peek.CombinedOutput(); !strings.Contains(string(said), "Permission denied") {
+		t.Errorf("the user can open the recorder's memory: %s", said)
+	}
 	_ = gate.Close()
 	run.wait(0)
 	if got := run.stdout.String(); got != fmt.Sprintln(nobody)+noCapabilities {

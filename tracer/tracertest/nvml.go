@@ -94,6 +94,11 @@ func SetCards(t testing.TB, env []string, cards ...Card) {
 // CardsFile writes a file that a job can rename to $STANDIN_NVML_CARDS, to the same effect as SetCards.
 func CardsFile(t testing.TB, cards ...Card) (path string) {
 	t.Helper()
+	return nvmlFile(t, DescribeCards(cards...))
+}
+
+// DescribeCards gives the text of such a file.
+func DescribeCards(cards ...Card) string {
 	var lines strings.Builder
 	for i, c := range cards {
 		c.UUID = cmp.Or(c.UUID, fmt.Sprintf("GPU-%08d-0000-0000-0000-000000000000", i))
@@ -103,7 +108,7 @@ func CardsFile(t testing.TB, cards ...Card) (path string) {
 			instance.write(&lines, "instance")
 		}
 	}
-	return nvmlFile(t, lines.String())
+	return lines.String()
 }
 
 // write gives a line that nvml.c searches for "\tField=".

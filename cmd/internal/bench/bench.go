@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -86,14 +87,11 @@ func (b *bench) build() error {
 	if err := os.CopyFS(b.dir, sources); err != nil {
 		return err
 	}
-	var cards strings.Builder
-	for i := range standInCards {
-		// The format that tracertest's nvml.c reads. The sections check that the cards were seen.
-		fmt.Fprintf(&cards, "GPU-%08d-0000-0000-0000-000000000000\tStand-in H100\t%s\tnone 0 90 70 30 40 25 500 700 %d %d\n", i, os.DevNull, int64(60<<30), int64(80<<30))
-	}
+	card := tracertest.Card{BusyPct: 90, SMActivePct: 70, SMOccupancyPct: 30, TensorActivePct: 40, DRAMActivePct: 25, PowerW: 500, MemoryUsedBytes: 60 << 30}
+	cards := tracertest.DescribeCards(slices.Repeat([]tracertest.Card{card}, standInCards)...)
 	_, err := b.output("gcc", "-O2", "-Wall", "-Werror", "-o", b.path("launch_turns"), b.path("workloads/launch_turns.c"), "-ldl")
 	return errors.Join(err,
-		os.WriteFile(b.path("cards"), []byte(cards.String()), 0o644),
+		os.WriteFile(b.path("cards"), []byte(cards), 0o644),
 		tracertest.Compile(b.path("launcher"), "launcher.c", "-ldl"),
 		tracertest.Compile(b.path("libnvidia-ml.so.1"), "nvml.c", "-shared", "-fPIC"),
 		tracertest.Compile(b.path(string(emulated)), "cuda.c", "-shared", "-fPIC"),

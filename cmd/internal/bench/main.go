@@ -34,6 +34,7 @@ type section struct {
 
 var sections = []section{
 	{"slowdown", (*bench).slowdown},
+	{"hook", (*bench).hook},
 	{"gaps", (*bench).gaps},
 	{"accuracy", (*bench).accuracy},
 	{"neighbour", (*bench).neighbour},

@@ -48,17 +48,12 @@ type connection struct {
 // failure must not cost the user a job that has yet to start, so it is then a
 // warning, and the Client records nothing.
 func (c *Client) Start(request Request) (variables []string, err error) {
-	c.dir, request.Version, request.Variables = request.Dir, protocolVersion, map[string]string{}
-	for _, name := range hiddenVariables {
-		if value, set := os.LookupEnv(name); set {
-			request.Variables[name] = value
-		}
-	}
+	c.dir, request.Version = request.Dir, protocolVersion
 	var ready reply
 	if c.Copy != "" && c.early == nil {
 		lent := request
 		self, _ := os.Readlink("/proc/self")
-		lent.Unprivileged = "/proc/" + self + "/exe"
+		lent.Environment, lent.Unprivileged = os.Environ(), "/proc/"+self+"/exe"
 		if ready, err = c.greet(c.spawn(c.Copy, syscall.SysProcAttr{}), lent); err != nil {
 			c.Warn(fmt.Sprintf("cannot use %s: %v; going on without it", c.Copy, err))
 		}
@@ -105,6 +100,10 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 	// A session of its own keeps the terminal's signals from it.
 	attributes.Setsid = true
 	command := &exec.Cmd{Path: binary, Args: []string{"gpuprof", Command}, ExtraFiles: []*os.File{theirs}, SysProcAttr: &attributes}
+	if binary != ownBinary {
+		// glibc would take out such variables as LD_LIBRARY_PATH, and the gap hides the auxiliary vector from Go.
+		command.Env = []string{}
+	}
 	stderr, err := command.StderrPipe()
 	if err == nil {
 		err = startWithSlack(command)

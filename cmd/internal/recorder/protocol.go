@@ -36,14 +36,10 @@ type Request struct {
 
 	// The Client fills in the rest.
 	Version int
-	// Unprivileged is a binary to run the GPU sampler from, where the recorder's own has capabilities.
+	// A copy with capabilities gets the launcher's Environment here, and runs the GPU sampler from its Unprivileged binary.
+	Environment  []string
 	Unprivileged string
-	// Variables has those of the hiddenVariables that are set.
-	Variables map[string]string
 }
-
-// hiddenVariables are needed by the recorder or its sampler, and glibc takes them from a program with capabilities.
-var hiddenVariables = []string{"LD_LIBRARY_PATH", "TMPDIR"}
 
 // ending is its second and last. With no Exit, the job never started or is still running.
 type ending struct {

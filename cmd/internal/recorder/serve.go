@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -24,6 +25,10 @@ import (
 
 // Serve is the recorder's process. It ends when its launcher says so, or is gone.
 func Serve() error {
+	// File capabilities close a process's /proc files even to itself, and cilium/ebpf reads one
+	// as it loads. Meanwhile the capabilities themselves keep the user's debugger out.
+	wasDumpable, _ := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0)
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)
 	becomeHelper()
 	syscall.CloseOnExec(lineFD)
 	closeInherited()
@@ -44,10 +49,9 @@ func Serve() error {
 	if request.Version != protocolVersion {
 		return errors.New("it is from another release of gpuprof, so an administrator must renew it")
 	}
-	for _, name := range hiddenVariables {
-		if value, set := request.Variables[name]; set {
-			_ = os.Setenv(name, value)
-		}
+	for _, variable := range request.Environment {
+		name, value, _ := strings.Cut(variable, "=")
+		_ = os.Setenv(name, value)
 	}
 	summary := report.New()
 	recorder, err := tracer.Start(tracer.Options{
@@ -61,6 +65,9 @@ func Serve() error {
 		return nil
 	}
 	defer recorder.Close()
+	if wasDumpable != 1 {
+		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+	}
 	send(reply{Variables: recorder.Environment()})
 	go func() {
 		<-recorder.Over()

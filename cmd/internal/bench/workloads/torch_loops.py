@@ -65,6 +65,11 @@ def join_group() -> None:
     dist.init_process_group("gloo", f"file://{os.path.abspath('group')}", rank=rank, world_size=ranks)
 
 
+def tiny_steps() -> Step:
+    model = nn.Linear(4, CLASSES)
+    return training(model, torch.optim.SGD(model.parameters(), lr=1e-6), batches(1, 4))
+
+
 def short_steps() -> Step:
     model = perceptron(128, 9)
     return training(model, adam(model), batches(32, 128))
@@ -140,5 +145,5 @@ def trivial() -> Step:
 
 LOOPS = {
     loop.__name__: loop
-    for loop in (short_steps, long_steps, fsdp, fsdp_long, ranks, calls_in_each_phase, trivial)
+    for loop in (tiny_steps, short_steps, long_steps, fsdp, fsdp_long, ranks, calls_in_each_phase, trivial)
 }
