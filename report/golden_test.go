@@ -104,6 +104,7 @@ func troubled() *report.Summary {
 	failed, captured := call("cuMemAlloc", 12, 1, ms), call("cuLaunchKernel", 300, 1, us)
 	failed.Failures, captured.Captured = 1, true
 	summary.Add(trace.Rows{Steps: append(fast.rows, slow.rows...), Calls: []trace.Call{failed, captured}})
+	summary.Add(namedRows())
 	for card := range 16 {
 		g := sample(fmt.Sprintf("node%d.example.org", card/8), fmt.Sprintf("GPU-%08d", card), s, float64(card*6))
 		if card == 9 {
@@ -152,7 +153,7 @@ func TestTheManualIsCurrent(t *testing.T) {
 		must(t, err)
 		manual = append(manual, more...)
 	}
-	reports := append(jsonOf(t, training(1, 1)), jsonOf(t, sleeping())...)
+	reports := append(jsonOf(t, training(1, 1)), append(jsonOf(t, sleeping()), jsonOf(t, summarise(namedRows()))...)...)
 	for _, key := range regexp.MustCompile(`(?m)^ *"(\w+)":`).FindAllSubmatch(reports, -1) {
 		if !strings.Contains(string(manual), "`"+string(key[1])+"`") {
 			t.Errorf("the manual lacks the key %s", key[1])

@@ -154,7 +154,7 @@ func TestManifestsSayWhoseACardIs(t *testing.T) {
 func TestPhasesCarryGPUFiguresFromSteadyStepsOnly(t *testing.T) {
 	rows := minute(func(int64, *trace.GPU) {})
 	for start, busy := range map[int64]float64{s: 90, 30 * s: 4, 40 * s: 8} {
-		rows.Spans = append(rows.Spans, trace.Span{Start: at(start), DurationNS: 2 * s, Name: "forward", StepKind: new(trace.Train), GPUUse: trace.GPUUse{GPUBusyPct: &busy}})
+		rows.Spans = append(rows.Spans, trace.Span{Kind: trace.PhaseSpan, Start: at(start), DurationNS: 2 * s, Name: "forward", StepKind: new(trace.Train), GPUUse: trace.GPUUse{GPUBusyPct: &busy}})
 	}
 	wantText(t, summarise(rows), "hold a sample: forward 6%/-.")
 }

@@ -41,18 +41,19 @@ func TestDoctorSaysWhyEBPFIsRefused(t *testing.T) {
 		i := doctorJSON(t, nil)
 		i.Dir, i.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		n := i.survey(0).Nodes[0]
-		n.wantCapability(t, "steps", "false", "lacks CAP_BPF", "sudo")
+		n.wantCapability(t, "steps", "true", "Python hook")
+		n.wantCapability(t, "calls", "false", "lacks CAP_BPF", "sudo")
 		n.wantCapability(t, "run_directory", "false", "permission denied", "-o DIR")
 	})
 	t.Run("user namespace", func(t *testing.T) {
 		i, root := doctorJSON(t, nil), []syscall.SysProcIDMap{{Size: 1}}
 		i.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: root, GidMappings: root}
-		i.survey(0).Nodes[0].wantCapability(t, "steps", "false", "user namespace")
+		i.survey(0).Nodes[0].wantCapability(t, "calls", "false", "user namespace")
 	})
 	t.Run("no BTF", func(t *testing.T) {
 		i := doctorJSON(t, nil)
 		afterMounting(t, i.Cmd, "mount -t tmpfs none /sys/kernel/btf; [ ! -d /boot ] || mount -t tmpfs none /boot")
-		i.survey(0).Nodes[0].wantCapability(t, "steps", "false", "no BTF")
+		i.survey(0).Nodes[0].wantCapability(t, "calls", "false", "no BTF")
 	})
 	t.Run("seccomp", func(t *testing.T) {
 		i := doctorJSON(t, nil)

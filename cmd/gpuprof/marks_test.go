@@ -4,10 +4,13 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 // helperPath lets a job import the manual's own helper.
@@ -27,6 +30,14 @@ func TestJAXSendsItsOwnMarks(t *testing.T) {
 	unprofiled := exec.Command(jax, script(t, "jax_loop.py"), "marks")
 	if unprofiled.Env = helperPath(t); string(output(t, unprofiled)) != "3.0\n" {
 		t.Error("without gpuprof, the job went wrong")
+	}
+}
+
+func TestTheManualShowsTheHelperThatIsTested(t *testing.T) {
+	helper, _ := os.ReadFile("../../docs/examples/marks.py")
+	manual, _ := os.ReadFile("../../docs/marks.md")
+	if _, body, found := strings.Cut(string(helper), "def mark"); !found || !strings.Contains(string(manual), body) {
+		t.Error("docs/marks.md does not show docs/examples/marks.py")
 	}
 }
 
@@ -73,6 +84,8 @@ func TestStepSymbol(t *testing.T) {
 	}
 	solve("solver:advance", "13", "20000").wantLoop("a local function", "true", "train 12 other=20")
 	solve("libc.so:usleep", "13", "20000").wantRows("SELECT count(*) IN (12, 13) FROM steps", "true")
+	graph := profile(t, libraryPath(tracertest.CUDA(t, false)), "--step-symbol", "libcuda.so:cuGraphLaunch", "--", python(t), script(t, "device_loop.py"), "graph", "12")
+	graph.wantRows("SELECT count(*), (SELECT sum(count) FROM calls WHERE api = 'cuGraphLaunch') FROM steps", "11,12")
 	solve("solver:retreat", "1", "1").wantSaid("cannot probe solver: it has no function retreat")
 	solve("libabsent:advance", "1", "1").wantSaid("no process of the job mapped libabsent")
 	// At a microsecond or more a call, this would take minutes if the probe stayed.

@@ -79,7 +79,9 @@ def torch_save():
 
 
 def distributed_save():
-    saving(lambda path: dcp.save({"a": SlowToSave(), "b": SlowToSave(), "w": torch.ones(2)}, checkpoint_id=path))
+    saving(
+        lambda path: dcp.save({"a": SlowToSave(), "b": SlowToSave(), "w": torch.ones(2)}, checkpoint_id=path)
+    )
 
 
 class SlowToStage:
@@ -158,7 +160,11 @@ def scaler():
 def recompute(reentrant):
     model, optimizer = parts()
     for batch in batches(STEPS):
-        take_step(lambda x: checkpoint(lambda y: model(y).square(), x, use_reentrant=reentrant), optimizer, batch.requires_grad_())
+        take_step(
+            lambda x: checkpoint(lambda y: model(y).square(), x, use_reentrant=reentrant),
+            optimizer,
+            batch.requires_grad_(),
+        )
 
 
 def recompute_reentrant():
@@ -171,7 +177,13 @@ def recompute_in_place():
 
 def say_what_was_compiled():
     counters = torch._dynamo.utils.counters
-    print("compiled", counters["frames"]["total"], counters["stats"], counters["graph_break"].values(), flush=True)
+    print(
+        "compiled",
+        counters["frames"]["total"],
+        counters["stats"],
+        counters["graph_break"].values(),
+        flush=True,
+    )
 
 
 def compiled_model():

@@ -40,7 +40,10 @@ def schedule():
     join("schedule")
     model = Model()
     stage = PipelineStage(model, rank, 2, torch.device("cpu"))
-    schedule, optimizer = Schedule1F1B(stage, 2, loss_fn=lambda out, _: out.sum()), SlowSGD(model.parameters())
+    schedule, optimizer = (
+        Schedule1F1B(stage, 2, loss_fn=lambda out, _: out.sum()),
+        SlowSGD(model.parameters()),
+    )
     for batch in batches(STEPS):
         optimizer.zero_grad()
         pair = batch.repeat(2, 1)

@@ -26,7 +26,11 @@ class Lit(lightning.LightningModule):
 
 def with_lightning():
     trainer = lightning.Trainer(
-        max_epochs=2, accumulate_grad_batches=2, num_sanity_val_steps=0, enable_progress_bar=False, logger=False
+        max_epochs=2,
+        accumulate_grad_batches=2,
+        num_sanity_val_steps=0,
+        enable_progress_bar=False,
+        logger=False,
     )
     trainer.fit(Lit(), batches(12), batches(5))
 

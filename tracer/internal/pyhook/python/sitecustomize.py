@@ -3,7 +3,7 @@
 import os
 import sys
 
-try:  # noqa: SIM105 (contextlib is not loaded yet)
+try:
     if sys.hexversion >= 0x03090000:
         __import__("_gpuprof").start()
 except Exception:  # noqa: BLE001, S110 (nothing may reach the job)

@@ -25,7 +25,7 @@ def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
 
 
 def attempt(action: Callable[[ModuleType], None], module: ModuleType) -> None:
-    try:  # noqa: SIM105
+    try:
         action(module)
     except Exception:  # noqa: BLE001, S110 (the report says that no marks came)
         pass
@@ -52,7 +52,9 @@ class _Finder:
     def __init__(self) -> None:
         self._asking: set[str] = set()
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         # Another tool's finder may ask this one in turn.
         if name not in _waiting or name in self._asking:
             return None

@@ -26,7 +26,9 @@ class _Phase:
             owner = getattr(owner, part)
         function = getattr(owner, name)
         # A class's own dictionary tells a static method from the function that it gives out.
-        stored = next((vars(base)[name] for base in getattr(owner, "__mro__", ()) if name in vars(base)), function)
+        stored = next(
+            (vars(base)[name] for base in getattr(owner, "__mro__", ()) if name in vars(base)), function
+        )
         binds = isinstance(stored, (staticmethod, classmethod))
         function = stored.__func__ if binds else stored
         if isinstance(function, (type, _Placeholder)) or not callable(function):
@@ -50,7 +52,11 @@ class _MarkedObject:
         return self._marked(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self._marked.__get__(instance, owner) if instance is not None and hasattr(self._real, "__get__") else self
+        return (
+            self._marked.__get__(instance, owner)
+            if instance is not None and hasattr(self._real, "__get__")
+            else self
+        )
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_real"), name)
@@ -105,6 +111,8 @@ def mark(wanted: list[list[str]]) -> None:
         else:
             after_import(module, phase.mark_in)
     for name in {phase.path[0] for phase in in_main}:
-        vars(sys.modules["__main__"])[name] = _Placeholder(name, [phase for phase in in_main if phase.path[0] == name])
+        vars(sys.modules["__main__"])[name] = _Placeholder(
+            name, [phase for phase in in_main if phase.path[0] == name]
+        )
     if in_main:
         after_import("multiprocessing.spawn", lambda spawn: _follow_spawn(spawn, in_main))

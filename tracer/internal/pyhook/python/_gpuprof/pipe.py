@@ -25,7 +25,9 @@ def _connect() -> None:
     # With a reading end of its own, a write raises no SIGPIPE when the recorder has gone.
     low = os.open(_PATH, os.O_RDWR | os.O_NONBLOCK)
     try:
-        _descriptor = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8))
+        _descriptor = fcntl.fcntl(
+            low, fcntl.F_DUPFD_CLOEXEC, min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8)
+        )
     finally:
         os.close(low)
 

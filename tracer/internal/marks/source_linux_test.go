@@ -1,0 +1,115 @@
+package marks
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+)
+
+// absent is above any pid that a kernel gives.
+const absent = 1 << 23
+
+type rig struct {
+	*Source
+	now    int64
+	events []event.Event
+}
+
+func newRig(t rapid.TB, dir string) *rig {
+	r := &rig{now: 1000}
+	dir, err := os.MkdirTemp(dir, "")
+	if err == nil {
+		r.Source, err = Start(Options{
+			Path: filepath.Join(dir, "marks"), Rank: func(int32) *int32 { return nil }, Emit: func(e event.Event) { r.events = append(r.events, e) },
+		})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Change(tree.Change{Kind: tree.Forked, PID: absent})
+	return r
+}
+
+// send writes text, in which P is the job's pid, and has it read.
+func (r *rig) send(text string) {
+	_, _ = unix.Write(r.pipe.fd, []byte(strings.ReplaceAll(text, "P", fmt.Sprint(absent))))
+	r.Read(func() int64 { return r.now })
+}
+
+func (r *rig) want(t *testing.T, want ...event.Event) {
+	t.Helper()
+	r.Close()
+	for i := range want {
+		want[i].PID = absent
+	}
+	if !slices.Equal(r.events, want) {
+		t.Errorf("got  %+v\nwant %+v", r.events, want)
+	}
+}
+
+func TestMarksInterleaveWithAnotherSourceInTimeOrder(t *testing.T) {
+	r := newRig(t, t.TempDir())
+	r.Change(tree.Change{Kind: tree.Exited, PID: absent, Time: 90})
+	r.send("10 P begin data\n40 P.7 value a b 1e3\n30 P.P  end\tda")
+	r.send("ta\r\n50 P begin checkpoint\n55 P begin checkpoint\n60 P end checkpoint\n70 P end checkpoint\n75 P end comm\n80 P open forward\n")
+	r.Precede(event.Event{Kind: event.Called, PID: absent, Time: 35})
+	r.want(t,
+		event.Event{Time: 10, Kind: event.Start}, event.Event{Time: 10, Kind: event.Begin, Declared: true}, event.Event{Time: 30, Kind: event.End, Declared: true},
+		event.Event{Time: 35, Kind: event.Called}, event.Event{Time: 40, Kind: event.Reported, Thread: 7, Name: "a b", Value: 1000},
+		event.Event{Time: 70, Kind: event.Blocked, Activity: event.Checkpoint, Declared: true, Duration: 20},
+		event.Event{Time: 80, Kind: event.Begin, Activity: event.Named, Name: "forward"}, event.Event{Time: 90, Kind: event.Exit})
+}
+
+func TestAProcessThatIsFoundLateKeepsItsMarks(t *testing.T) {
+	r := newRig(t, t.TempDir())
+	r.send(fmt.Sprintf("10 %d step\n10 %d step\n", absent+1, absent+2))
+	r.Change(tree.Change{Kind: tree.Forked, PID: absent + 1})
+	r.now += strangersWait
+	r.send("")
+	if r.Close(); len(r.events) != 2 || r.Status().Malformed != 1 || !strings.Contains(r.Status().FirstMalformed, fmt.Sprint(absent+2)) {
+		t.Errorf("got %+v with %+v", r.events, r.Status())
+	}
+}
+
+func TestAFloodOfStepsLeavesAGap(t *testing.T) {
+	p, now := &process{sender: newSender(0)}, time.Now()
+	for range marksPerSecond + 10 {
+		p.take(event.Event{Kind: event.End, Activity: event.Step}, now)
+	}
+	if len(p.queue) != marksPerSecond+1 || p.queue[marksPerSecond].Kind != event.Gap {
+		t.Errorf("%d events, the last %+v", len(p.queue), p.queue[len(p.queue)-1])
+	}
+}
+
+func TestEveryLineIsTakenOrCounted(t *testing.T) {
+	dir := t.TempDir()
+	word := rapid.OneOf(rapid.SampledFrom(strings.Fields("step begin end value open close cost data comm eval 1 -1 nan 1e999 \xff")), rapid.StringMatching(`[^\n ]{1,80}`))
+	rapid.Check(t, func(t *rapid.T) {
+		r := newRig(t, dir)
+		lines := rapid.IntRange(1, 30).Draw(t, "lines")
+		for range lines {
+			start := rapid.SampledFrom([]string{"900 P", "900 P", "950 P.3@4", "900 P.", "x", fmt.Sprint(int64(math.MaxInt64), " P"), fmt.Sprint(int64(math.MinInt64), " P")}).Draw(t, "start")
+			r.send(start + " " + strings.Join(rapid.SliceOfN(word, 0, 3).Draw(t, "words"), " ") + "\n")
+		}
+		r.Close()
+		if s := r.Status(); s.Taken+s.Malformed != int64(lines) {
+			t.Fatalf("%+v of %d lines", s, lines)
+		}
+		for _, e := range r.events {
+			if len(e.Name) > event.MaxNameBytes || !utf8.ValidString(e.Name) || e.Time < 900 || e.Time > r.now || e.CostNS < 0 {
+				t.Fatalf("%+v", e)
+			}
+		}
+	})
+}
