@@ -38,8 +38,9 @@ class _Phase:
             marked = _MarkedObject(function, marked)
         setattr(owner, name, type(stored)(marked) if binds else marked)
         # A spawned child runs the script in a module that it then copies.
-        if not classes and getattr(function, "__globals__", {}).get(name) is function:
-            function.__globals__[name] = marked
+        namespace = getattr(function, "__globals__", {})
+        if not classes and namespace.get(name) is function:
+            namespace[name] = marked
 
 
 class _MarkedObject:
