@@ -51,6 +51,8 @@ type Options struct {
 	DCGMExporter string
 	// GPUSampler is a command that calls ServeGPU on its standard input and output.
 	GPUSampler []string
+	// GPUSamplerEnv is its environment, or nil for this process's.
+	GPUSamplerEnv []string
 	// OnRows sees every row, and must not change it. Warn gets a line for the
 	// user. Both are called from other goroutines.
 	OnRows func(trace.Rows)
@@ -103,12 +105,12 @@ func Start(opts Options) (*Recorder, error) {
 	r.builder = steps.NewBuilder(origin, epoch)
 
 	var err error
-	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
+	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Env: opts.GPUSamplerEnv, Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
 	if err != nil {
 		r.tree.Close()
 		return nil, err
 	}
-	if err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Emit: r.emit}); err == nil {
+	if err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Allows: tree.IsUsers, Emit: r.emit}); err == nil {
 		r.unclaim, err = rundir.Claim(opts.Dir, r.opts.RunID)
 	}
 	// A full disk only warns, which the writer does when it finds the same.

@@ -37,6 +37,9 @@ func (r *Recorder) describeSteps(m *trace.Manifest) {
 		lack(m, "waits for prefetched batches", "they were fetched on another thread, so a wait for one counts as forward",
 			"name the function that waits, with --phase data=MODULE:FUNCTION")
 	}
+	if built.ForeignMarks > 0 {
+		lack(m, fmt.Sprintf("%d marked steps or evaluations", built.ForeignMarks), "they ran on another thread than the one followed", "mark them as named ranges, which any thread may have")
+	}
 	if built.BackgroundSaves > 0 && !r.hooksTorch && !r.marksPhase("checkpoint") {
 		lack(m, "the stall for asynchronous checkpoints", "they were written on another thread, and staging one leaves no mark",
 			"add --phase checkpoint=torch.distributed.checkpoint:async_save, or the job's own function")
@@ -114,7 +117,9 @@ func (r *Recorder) describeMarks(m *trace.Manifest, heard marks.Status) {
 		lack(m, stepsFigure, why, "use a stock PyTorch 2, or mark the loop with --phase")
 	}
 	for number, phase := range r.phases {
-		if !slices.Contains(heard.Called, int64(number)) {
+		if why, refused := heard.Refused[int64(number)]; refused {
+			lack(m, "--phase "+phase.String(), why, "name a plain function or a Class.method")
+		} else if !slices.Contains(heard.Called, int64(number)) {
 			lack(m, "--phase "+phase.String(), "no call to that function was seen", "check its name and module, where the script is __main__, and that no compiled code calls it")
 		}
 	}

@@ -85,7 +85,7 @@ func TestStepSymbol(t *testing.T) {
 	solve("solver:advance", "13", "20000").wantLoop("a local function", "true", "train 12 other=20")
 	solve("libc.so:usleep", "13", "20000").wantRows("SELECT count(*) IN (12, 13) FROM steps", "true")
 	graph := profile(t, libraryPath(tracertest.CUDA(t, false)), "--step-symbol", "libcuda.so:cuGraphLaunch", "--", python(t), script(t, "device_loop.py"), "graph", "12")
-	graph.wantRows("SELECT count(*), (SELECT sum(count) FROM calls WHERE api = 'cuGraphLaunch') FROM steps", "11,12")
+	graph.wantRows("SELECT count(*), (SELECT sum(count) FROM calls WHERE api = 'cuGraphLaunch') FROM steps", "12,12")
 	solve("solver:retreat", "1", "1").wantSaid("cannot probe solver: it has no function retreat")
 	solve("libabsent:advance", "1", "1").wantSaid("no process of the job mapped libabsent")
 	// At a microsecond or more a call, this would take minutes if the probe stayed.

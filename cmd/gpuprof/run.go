@@ -49,7 +49,7 @@ func run(c *cli.Context) error {
 	}
 	recording, err := newRecording(c)
 	if err == nil && c.String("user") != "" {
-		err = recording.BecomeUser(c.String("user"))
+		err = recording.BecomeUser(c.String("user"), request.Probes == "auto" || request.Probes == "ebpf")
 	}
 	if err != nil {
 		return err

@@ -30,7 +30,8 @@ func record(ctx context.Context, opts Options, scenario sim.Scenario, origin tra
 	began := time.Now()
 	start := began.UTC().Truncate(time.Microsecond)
 	if !opts.Live {
-		start = start.Add(-opts.Duration) // So that no row is from the future.
+		// So that no row is from the future, and samples fall alike in the report's time buckets each time.
+		start = time.UnixMicro(start.Add(-opts.Duration).UnixMicro() &^ (1<<29 - 1)).UTC()
 	}
 	r := &recorder{opts: opts, job: sim.Start(scenario, opts.Seed, origin, start), builder: steps.NewBuilder(origin, start)}
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(nil), func(string) {}) // A failure ends the run, and is its error.

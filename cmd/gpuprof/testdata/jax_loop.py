@@ -12,13 +12,13 @@ def get_batch():
     return jnp.arange(4.0)
 
 
-@jax.jit
 def train_step(w, x):
     jax.debug.callback(lambda: time.sleep(0.020))
     loss, gradient = jax.value_and_grad(lambda w: jnp.mean((w * x - 3 * x) ** 2))(w)
     return w - 0.1 * gradient, loss
 
 
+train_step = jax.jit(train_step)
 w = jnp.float32(0)
 if sys.argv[1] == "marks":
     from marks import mark, phase
@@ -32,7 +32,7 @@ if sys.argv[1] == "marks":
                 w, loss = jax.block_until_ready(train_step(w, x))
             mark(f"value loss {loss}")
 else:
-    train_step.lower(w, jnp.arange(4.0))
     for _ in range(12):
         w, loss = jax.block_until_ready(train_step(w, get_batch()))
+    train_step.lower(w, jnp.arange(4.0))
 print(round(float(w), 2))

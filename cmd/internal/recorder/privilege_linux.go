@@ -57,7 +57,7 @@ func FindCopy(named string) (string, error) {
 
 // BecomeUser starts a recorder that is that user but for the capabilities of eBPF,
 // and then gives up root for good. So neither the job nor any file is ever root's.
-func (c *Client) BecomeUser(name string) error {
+func (c *Client) BecomeUser(name string, probes bool) error {
 	account, err := user.Lookup(name)
 	if err != nil {
 		account, err = user.LookupId(name)
@@ -85,7 +85,11 @@ func (c *Client) BecomeUser(name string) error {
 		err = errors.Join(os.Setenv("HOME", account.HomeDir), os.Setenv("USER", account.Username), os.Setenv("LOGNAME", account.Username))
 	}
 	if err == nil {
-		c.early = new(c.spawn(ownBinary, syscall.SysProcAttr{Credential: credential, AmbientCaps: capabilitiesToLend()}))
+		attributes := syscall.SysProcAttr{Credential: credential}
+		if probes {
+			attributes.AmbientCaps = capabilitiesToLend()
+		}
+		c.early = new(c.spawn(ownBinary, attributes))
 		// Changing ids hides a process's /proc files from its new user, and the recorder reads them.
 		err = errors.Join(syscall.Setgroups(groups), syscall.Setgid(gid), syscall.Setuid(uid), unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0))
 	}
@@ -95,11 +99,23 @@ func (c *Client) BecomeUser(name string) error {
 	return nil
 }
 
-// capabilitiesToLend includes the two that only older kernels need. None of them opens another user's files.
+// capabilitiesToLend goes by the kernel's version, since a process cannot shed from all its threads
+// what a trial shows that it does not need. None of them opens another user's files.
 func capabilitiesToLend() (lent []uintptr) {
 	var sets [2]unix.CapUserData
 	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	for _, c := range []uintptr{unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE} {
+	var system unix.Utsname
+	var major, minor int
+	_ = unix.Uname(&system)
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
+	needed := []uintptr{unix.CAP_BPF, unix.CAP_PERFMON}
+	if 100*major+minor < 610 {
+		needed = append(needed, unix.CAP_SYS_ADMIN) // For perf-event uprobes.
+	}
+	if 100*major+minor < 511 {
+		needed = append(needed, unix.CAP_SYS_RESOURCE) // For locked memory.
+	}
+	for _, c := range needed {
 		if sets[c/32].Permitted&(1<<(c%32)) != 0 {
 			lent = append(lent, c)
 		}

@@ -50,15 +50,17 @@ func Serve() error {
 		return errors.New("it is from another release of gpuprof, so an administrator must renew it")
 	}
 	for _, variable := range request.Environment {
-		name, value, _ := strings.Cut(variable, "=")
-		_ = os.Setenv(name, value)
+		// Any other might steer the C library of a process that has capabilities.
+		if name, value, _ := strings.Cut(variable, "="); name == "TMPDIR" || name == "PYTHONPATH" {
+			_ = os.Setenv(name, value)
+		}
 	}
 	summary := report.New()
 	recorder, err := tracer.Start(tracer.Options{
 		PID: request.PID, Command: request.Command, Dir: request.Dir, RunID: request.RunID, Probes: request.Probes, Budget: request.Budget,
 		Attach: request.Attach, Cgroup: request.Cgroup, Phases: request.Phases, StepSymbol: request.StepSymbol,
 		GPUs: request.GPUs, DCGMExporter: request.DCGMExporter, GPUSampler: []string{cmp.Or(request.Unprivileged, ownBinary), SamplerCommand},
-		OnRows: summary.Add, Warn: func(line string) { send(reply{Warning: line}) },
+		GPUSamplerEnv: request.Environment, OnRows: summary.Add, Warn: func(line string) { send(reply{Warning: line}) },
 	})
 	if err != nil {
 		send(reply{Refusal: err.Error()})

@@ -8,7 +8,7 @@ here=$(dirname "$0")
 case $1 in
 test)
 	newest_torch
-	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy
+	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle
 	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
 	conda_forge jax jax 'jaxlib=*=cpu*'
 	conda_forge containers apptainer bubblewrap

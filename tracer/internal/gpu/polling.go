@@ -27,7 +27,7 @@ func (s *Sampler) run() {
 	abandoned, abandon := context.WithCancel(context.Background())
 	defer abandon()
 	context.AfterFunc(s.closing, func() { time.AfterFunc(closeGrace, abandon) })
-	server := &supervisor{command: s.opts.Command, startTimeout: s.limits.startTimeout, timeout: s.limits.pollTimeout}
+	server := &supervisor{command: s.opts.Command, env: s.opts.Env, startTimeout: s.limits.startTimeout, timeout: s.limits.pollTimeout}
 	defer server.close()
 
 	err := s.poll(abandoned, server)

@@ -35,7 +35,9 @@ func Serve(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
 type Options struct {
 	// Command is an argv that runs Serve on its stdin and stdout.
 	Command []string
-	Origin  trace.Origin
+	// Env is its environment, or nil for this process's.
+	Env    []string
+	Origin trace.Origin
 	// Epoch is the wall time at which CLOCK_MONOTONIC read zero.
 	Epoch time.Time
 	// Interval is one second if zero, and never less than 200 ms.

@@ -35,19 +35,20 @@ type subprocess struct {
 	exit     error // set before exited closes
 }
 
-func spawn(argv []string) (*subprocess, error) {
-	p, err := startProcess(argv)
+func spawn(argv, env []string) (*subprocess, error) {
+	p, err := startProcess(argv, env)
 	if err != nil {
 		return nil, fmt.Errorf("the GPU sampler did not start: %w", err)
 	}
 	return p, nil
 }
 
-func startProcess(argv []string) (*subprocess, error) {
+func startProcess(argv, env []string) (*subprocess, error) {
 	if len(argv) == 0 {
 		return nil, errors.New("no command")
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = env
 	// Keep out of the way of signals from the terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	in, err := cmd.StdinPipe()

@@ -131,6 +131,11 @@ func (l *line) setMark(verb, argument string) bool {
 		l.Kind = event.Cost
 		l.CostNS, err = strconv.ParseInt(argument, 10, 64)
 		return err == nil && l.CostNS >= 0 && l.CostNS < math.MaxInt64>>24
+	case "refused":
+		number, why := word(argument)
+		l.notice, l.Name = verb, strings.ToValidUTF8(why, "?")
+		l.number, err = strconv.ParseInt(number, 10, 64)
+		return err == nil
 	case "hooked", "unhooked":
 		l.notice, l.Name = verb, strings.ToValidUTF8(argument, "?")
 	default:

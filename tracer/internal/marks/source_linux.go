@@ -54,6 +54,8 @@ type Status struct {
 	Unhooked []string
 	// Called has the numbers of the marked functions that have run.
 	Called []int64
+	// Refused says, by number, why some could not be marked.
+	Refused map[int64]string
 	// CostShare is the hook's, of the time of the process that paid the most.
 	CostShare *float64
 }
@@ -76,7 +78,10 @@ func Start(opts Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Source{Options: opts, pipe: pipe, processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{}}, nil
+	return &Source{
+		Options: opts, pipe: pipe, processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
+		status: Status{Refused: map[int64]string{}},
+	}, nil
 }
 
 // Change takes the next thing that happened in the job's process tree.
@@ -174,6 +179,10 @@ func (s *Source) note(l line) {
 		status.Hooked = true
 	case "unhooked":
 		status.Unhooked = addOnce(status.Unhooked, l.Name)
+	case "refused":
+		if len(status.Refused) < maxNotices {
+			status.Refused[l.number] = l.Name
+		}
 	case "called":
 		status.Called = addOnce(status.Called, l.number)
 	}

@@ -102,7 +102,7 @@ func (s *Source) attach(p *process, now int64) {
 		if g.dormant && l.hasCalls() {
 			sites = l.tripwires
 		}
-		if len(sites) == 0 || l.hasCalls() && !s.canTimeCalls(p.pid) {
+		if len(sites) == 0 || !s.Allows(p.pid) || l.hasCalls() && !s.canTimeCalls(p.pid) {
 			continue
 		}
 		err := s.follow(p, now)

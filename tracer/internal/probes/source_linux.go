@@ -41,7 +41,9 @@ type Options struct {
 	// Wake gets a value, if it has room, when Poll should be called at once.
 	Wake chan<- struct{}
 	Rank func(pid int32) *int32
-	Emit func(event.Event)
+	// Allows says whether a process may be probed.
+	Allows func(pid int32) bool
+	Emit   func(event.Event)
 }
 
 // Source probes one job. It is for one goroutine.

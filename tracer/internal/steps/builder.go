@@ -17,8 +17,8 @@ type Stats struct {
 	DroppedSpans int64
 	// ForeignFetches were made on a thread other than the training thread.
 	ForeignFetches int64
-	// BackgroundSaves were, too.
-	BackgroundSaves int64
+	// So were BackgroundSaves, and the declared steps and evaluations in ForeignMarks.
+	BackgroundSaves, ForeignMarks int64
 }
 
 // Builder builds the rows of every process of one recorder.

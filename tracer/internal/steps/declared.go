@@ -13,6 +13,7 @@ type declared struct {
 	steps                bool
 	stepDepth, evalDepth int
 	stepStart, evalStart int64
+	stepThread           uint32
 }
 
 // ownsEveryBatch is true where a batch with no backward pass is no sign of evaluation.
@@ -25,7 +26,14 @@ func (p *process) markStep(e event.Event) {
 	if d.evalDepth > 0 {
 		return
 	}
-	if !p.trains {
+	// Rows cannot overlap, so of two threads' steps, the later to begin is left out.
+	if e.Thread != d.stepThread && (d.stepDepth > 0 || e.Kind == event.End && e.Declared && d.steps) {
+		if e.Kind == event.Begin {
+			p.out.stats.ForeignMarks++
+		}
+		return
+	}
+	if d.stepThread = e.Thread; !p.trains {
 		p.follow(e.Thread, event.Optimizer)
 	}
 	if e.Kind == event.Begin && !d.steps {
@@ -70,9 +78,13 @@ func (p *process) markEval(e event.Event) {
 	switch {
 	case e.Kind == event.Begin && d.evalDepth == 0:
 		// A function that also serves a closure or a loader is no evaluation there.
-		if len(p.open) == 0 && p.follow(e.Thread, event.Eval) {
+		if !p.follow(e.Thread, event.Eval) {
+			p.out.stats.ForeignMarks++
+		} else if len(p.open) == 0 {
 			p.beginEval()
 		}
+	case e.Thread != p.thread && e.Kind == event.Begin:
+		p.out.stats.ForeignMarks++
 	case e.Thread != p.thread || d.evalDepth == 0:
 	case e.Kind == event.Begin:
 		d.evalDepth++
@@ -87,8 +99,10 @@ func (p *process) beginEval() {
 	p.closeUpdates()
 	p.cycles.mark(event.Fetch, p.now)
 	p.closeWholeCycles(p.now)
-	if !p.started {
-		p.started, p.cursor = true, p.now
+	// A server's wait for its next request is no part of that request.
+	if !p.started || !p.trains && !p.fed {
+		p.started = true
+		p.advance(p.now)
 	}
 	p.declared.evalDepth, p.declared.evalStart, p.lastSave = 1, p.now, nil
 }

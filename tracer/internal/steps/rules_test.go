@@ -161,6 +161,8 @@ var rules = []struct {
 	{name: "evaluation between declared steps", script: plain + "}row" + times(3, evalBatch) + plain + "}row", want: []string{plainRow, "3× " + evalRow, plainRow}},
 	{name: "a step mark inside a phase", script: "pass{ 4 }row 6 }pass 1 }row", want: []string{"train forward=4 other=0", "train forward=6 other=1"}},
 	{name: "a gap in a declared step", script: "}row 5 }row 2 gap 9 }row 5 }row", stats: Stats{BrokenSteps: 1}, want: []string{"2× train other=5"}},
+	{name: "steps on two threads", script: "row{ 5 row{@2 5 }row 5 }row@2 row{@2 10 }row@2", stats: Stats{ForeignMarks: 1}, want: []string{"train other=10", "train other=15"}},
+	{name: "a server", script: times(3, "100 eval{ 5 eval{@2 5 }eval }eval@2"), stats: Stats{ForeignMarks: 3}, want: []string{"3× eval forward=10 backward=0 optimizer=0 other=0"}},
 	{name: "an evaluation function", script: "zero 10 backward:20 step:4 2 eval{ 30 backward:5 }eval 10 backward:20 step:4", want: []string{
 		"train forward=10 backward=20 optimizer=4 other=0", "eval forward=35 backward=0 optimizer=0 other=2", "train forward=10 backward=20 optimizer=4 other=0"}},
 	{name: "an evaluation function with a loader", script: plain + "eval{" + times(3, evalBatch) + endOfPass + "}eval" + plain, want: []string{

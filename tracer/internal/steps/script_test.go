@@ -53,7 +53,7 @@ func play(script string) (events []event.Event) {
 		activity, known := activities[strings.Trim(name, "{}")]
 		emit := func(e event.Event) {
 			e.Time, e.PID, e.Thread, e.Activity = now, 100, thread, activity
-			if e.Declared = name == "make"; strings.ContainsAny(name, "[]") {
+			if e.Declared = name == "make" || name == "}row"; strings.ContainsAny(name, "[]") {
 				e.Activity = event.Named
 			}
 			events = append(events, e)

@@ -57,7 +57,7 @@ func CheckTarget(pid int32) error {
 	if status := statusOf(pid); status.TGID != int(pid) {
 		return fmt.Errorf("%d is a thread; give its process, %d", pid, status.TGID)
 	}
-	if !isUsers(pid) {
+	if !IsUsers(pid) {
 		return fmt.Errorf("process %d is not this user's own; attach as its user, or as root", pid)
 	}
 	return nil
@@ -70,8 +70,8 @@ func statusOf(pid int32) (status procfs.ProcStatus) {
 	return status
 }
 
-// isUsers holds a recorder with capabilities to the processes that its user could debug anyway.
-func isUsers(pid int32) bool {
+// IsUsers holds a recorder with capabilities to the processes whose /proc files its user may read anyway.
+func IsUsers(pid int32) bool {
 	uid := os.Getuid()
 	if uid == 0 {
 		return true
@@ -84,5 +84,5 @@ func isUsers(pid int32) bool {
 // allows leaves out gpuprof itself, which may share a cgroup or a shell with the job.
 func (f *Follower) allows(pid, parent int32) bool {
 	self := int32(os.Getpid())
-	return isUsers(pid) && (f.pollEvery != attachedPollEvery || pid != self && parent != self && pid != int32(os.Getppid()))
+	return IsUsers(pid) && (f.pollEvery != attachedPollEvery || pid != self && parent != self && pid != int32(os.Getppid()))
 }

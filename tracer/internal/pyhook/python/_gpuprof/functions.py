@@ -12,28 +12,45 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+_IS_ASYNCHRONOUS = 0x80 | 0x200
+
 
 class _Phase:
     def __init__(self, number: int, name: str, function: str) -> None:
         self.number, self.name, self.path = number, name, function.split(".")
 
     def mark_in(self, module: ModuleType) -> None:
-        from .wrappers import as_phase
+        from .pipe import send
+        from .wrappers import FirstCall, as_phase, hide
 
         owner: Any = module
         *classes, name = self.path
         for part in classes:
             owner = getattr(owner, part)
-        function = getattr(owner, name)
         # A class's own dictionary tells a static method from the function that it gives out.
-        stored = next(
-            (vars(base)[name] for base in getattr(owner, "__mro__", ()) if name in vars(base)), function
-        )
+        bases = [base for base in getattr(owner, "__mro__", ()) if name in vars(base)]
+        stored = vars(bases[0])[name] if bases else getattr(owner, name)
         binds = isinstance(stored, (staticmethod, classmethod))
         function = stored.__func__ if binds else stored
-        if isinstance(function, (type, _Placeholder)) or not callable(function):
+        if isinstance(function, _Placeholder) or not callable(function):
             return
-        marked: Any = as_phase(function, self.name, f"called {self.number}")
+        if why := _refusal(function):
+            send(f"refused {self.number} {why}")
+            return
+        phase = self
+
+        class Called(FirstCall):
+            def __call__(self) -> bool:
+                send(f"called {phase.number}")
+                # After step = jax.jit(step), this call is the tracing, and the rest will pass this wrapper by.
+                current = vars(owner).get(name, marked)
+                if classes or current is marked or not callable(current) or _refusal(current):
+                    return True
+                attempt(phase.mark_in, module)
+                return False
+
+        hide(Called.__call__, _Phase.mark_in, _refusal, _MarkedObject.__call__)
+        marked: Any = as_phase(function, self.name, Called())
         if not isinstance(function, type(attempt)):
             marked = _MarkedObject(function, marked)
         setattr(owner, name, type(stored)(marked) if binds else marked)
@@ -43,27 +60,43 @@ class _Phase:
             namespace[name] = marked
 
 
+def _refusal(function: Any) -> str:
+    import functools
+
+    if getattr(getattr(function, "__code__", None), "co_flags", 0) & _IS_ASYNCHRONOUS:
+        return "it is asynchronous, so its calls overlap"
+    plain = isinstance(function, (type(attempt), type(len), functools.partial))
+    if isinstance(function, type) or not (plain or hasattr(function, "__wrapped__")):
+        return "it is a class or an object, and no function"
+    return ""
+
+
 class _MarkedObject:
-    """Something callable that is no plain function, such as jax.jit makes, with its attributes kept."""
+    """A function that is no plain one, such as jax.jit makes, with its attributes kept."""
 
     def __init__(self, real: Any, marked: Any) -> None:
-        vars(self).update(_real=real, _marked=marked)
+        vars(self).update(
+            _real=real, _marked=marked, __module__=getattr(real, "__module__", None), __doc__=real.__doc__
+        )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._marked(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return (
-            self._marked.__get__(instance, owner)
-            if instance is not None and hasattr(self._real, "__get__")
-            else self
-        )
+        binds = instance is not None and hasattr(self._real, "__get__")
+        return self._marked.__get__(instance, owner) if binds else self
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_real"), name)
 
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._real, name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        import operator
+
+        how = self._real.__reduce_ex__(protocol)
+        return how if isinstance(how, str) else (operator.getitem, ([self._real], 0))
 
 
 class _Placeholder:

@@ -52,7 +52,11 @@ def send(mark: str) -> None:
             lines, _cost_ns = f"{lines}{sender}cost {_cost_ns}\n", 0
         write(_descriptor, lines.encode("utf-8", "replace"))
         _cost_ns += monotonic_ns() - now
-    except BlockingIOError:
-        pass  # The recorder sees for itself that the pipe was full.
-    except (OSError, RecursionError):
-        _forget()
+    except OSError as error:
+        if error.errno is None:
+            raise  # It is the job's own, as a TimeoutError from its signal handler is.
+        # The recorder sees for itself that the pipe was full.
+        if not isinstance(error, BlockingIOError):
+            _forget()
+    except RecursionError:
+        pass

@@ -19,30 +19,55 @@ if TYPE_CHECKING:
 _IS_GENERATOR = 0x20
 _RANGES_WITH_NO_END = ("Optimizer.zero_grad#", "DistributedDataParallel.forward")
 
-# Dynamo takes its own function for a constant, and so leaves the marks out of a graph with no break.
-_is_tracing: Callable[[], bool] = bool
+
+class _Hook:
+    """All that a wrapper needs of the hook. A wrapper that is pickled by value, as Ray does, gets None instead."""
+
+    def __init__(self) -> None:
+        # Dynamo takes its own function for a constant, and so leaves the marks out of a graph with no break.
+        self.is_tracing: Callable[[], bool] = bool
+        self.send, self.as_phase = send, as_phase
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
 
 
-def as_phase(function: Function, phase: str, first_call: str = "") -> Function:
-    """Marks each call or, for a generator, the making of each item. first_call is sent once."""
-    begin, end = f"begin {phase}", f"end {phase}"
+class FirstCall:
+    """Told of a wrapper's first call. It says whether the wrapper should mark later ones."""
+
+    def __call__(self) -> bool:
+        return True
+
+    __reduce__ = _Hook.__reduce__
+
+
+def as_phase(function: Function, phase: str, first_call: FirstCall | None = None) -> Function:
+    """Marks each call or, for a generator, the making of each item."""
+    hook: Any = _hook
+    begin, end, replaced = f"begin {phase}", f"end {phase}", False
 
     def marked(*args: Any, **kwargs: Any) -> Any:
-        nonlocal first_call
-        if _is_tracing():
+        nonlocal first_call, replaced
+        if hook is None or hook.is_tracing() or replaced:
             return function(*args, **kwargs)
-        if first_call:
-            send(first_call)
-            first_call = ""
-        send(begin)
+        if first_call is not None:
+            tell, first_call = first_call, None
+            replaced = not tell()
+        hook.send(begin)
         try:
             return function(*args, **kwargs)
         finally:
-            send(end)
+            hook.send(end)
 
     def marked_items(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        nonlocal first_call, replaced
         items = function(*args, **kwargs)
-        send_in, throw_in = as_phase(items.send, phase, first_call), as_phase(items.throw, phase)
+        if hook is None or hook.is_tracing() or replaced:
+            return (yield from items)
+        if first_call is not None:
+            tell, first_call = first_call, None
+            replaced = not tell()
+        send_in, throw_in = hook.as_phase(items.send, phase), hook.as_phase(items.throw, phase)
         # The item is in a list, so that this frame does not keep a batch alive.
         resume, given = send_in, None
         while True:
@@ -59,14 +84,20 @@ def as_phase(function: Function, phase: str, first_call: str = "") -> Function:
                 resume, given = throw_in, error
 
     generates = getattr(getattr(function, "__code__", None), "co_flags", 0) & _IS_GENERATOR
-    return functools.wraps(function)(marked_items if generates else marked)
+    wrapper: Any = functools.wraps(function)(marked_items if generates else marked)
+    # TorchScript would look the function's names up in this module.
+    wrapper.__prepare_scriptable__ = getattr(function, "__prepare_scriptable__", lambda: function)
+    return wrapper  # type: ignore[no-any-return]
+
+
+_hook = _Hook()
 
 
 def as_range_start(enter: Function) -> Function:
     @functools.wraps(enter)
     def marked(self: Any) -> Any:
         entered = enter(self)
-        if not _is_tracing():
+        if not _hook.is_tracing():
             send("open " + _name_of(self))
         return entered
 
@@ -76,7 +107,7 @@ def as_range_start(enter: Function) -> Function:
 def as_range_end(leave: Function) -> Function:
     @functools.wraps(leave)
     def marked(self: Any, exc_type: Any, exc_value: Any, traceback: Any) -> Any:
-        if not _is_tracing() and not (name := _name_of(self)).startswith(_RANGES_WITH_NO_END):
+        if not _hook.is_tracing() and not (name := _name_of(self)).startswith(_RANGES_WITH_NO_END):
             send("close " + name)
         return leave(self, exc_type, exc_value, traceback)
 
@@ -100,8 +131,7 @@ def hide(*functions: Function) -> None:
 
 
 def _ask_dynamo(compiler: ModuleType) -> None:
-    global _is_tracing
-    _is_tracing = compiler.is_dynamo_compiling
+    _hook.is_tracing = compiler.is_dynamo_compiling
 
 
 hide(as_phase, as_range_start, as_range_end, _name_of, send, pipe._connect, pipe._forget)
