@@ -221,6 +221,7 @@ func TestASeedFixesEveryRowLiveOrNot(t *testing.T) {
 	rows := func(seed uint64, live bool) (text string) {
 		// Each bubble's clock starts at the same time, and sleeping in it is free.
 		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(time.UnixMicro(time.Now().UnixMicro() | (1<<29 - 1) + 1))) // To a start that a run made at once can have.
 			if !live {
 				time.Sleep(duration)
 			}
