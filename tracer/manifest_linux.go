@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -14,7 +15,7 @@ import (
 func newManifest(opts Options) trace.Manifest {
 	host, _ := os.Hostname()
 	return trace.Manifest{
-		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command, Attached: opts.Attach,
+		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command, Attached: opts.Attach, Job: opts.Job,
 		Recorder:  strings.ReplaceAll(host, "/", "_") + "-" + randomName(6),
 		StartedAt: time.Now().UTC().Round(0), StartedMonotonicNS: bpf.Now(),
 	}
@@ -37,6 +38,7 @@ func (r *Recorder) describe() trace.Manifest {
 		})
 	}
 	r.describeSteps(&m)
+	m.Ranks, m.StalledNS, m.Hang = r.hangs.watcher.Ranks(), r.hangs.watcher.StalledNS(), r.hangs.watcher.Hang()
 
 	cards := r.gpu.Status()
 	if cards.Source != "" {
@@ -46,7 +48,10 @@ func (r *Recorder) describe() trace.Manifest {
 	m.GPUs, m.Losses["gpu_samples_dropped"] = cards.GPUs, cards.Dropped
 	m.Unmeasured = append(m.Unmeasured, cards.Unmeasured...)
 
-	node := r.host.Status()
+	var node host.Status
+	if r.host != nil {
+		node = r.host.Status()
+	}
 	if node.Source != "" {
 		m.Sources["host"] = node.Source
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"github.com/prometheus/procfs"
+	"github.com/gpuprof/gpuprof/wrap/job"
 )
 
 // diskPatience is how long the end of a run waits for a stalled file system.
@@ -32,8 +32,13 @@ type Options struct {
 	// PID is the job's first process. Unless Attach is set, it should not have started its program yet.
 	PID int
 	// Attach records a job that is running: PID and its descendants or, if it is set, Cgroup.
-	Attach  bool
-	Cgroup  string
+	Attach bool
+	Cgroup string
+	// Await, with Attach, has patterns for the cgroups of a scheduler's job, which need not exist
+	// yet. Except is the name of one to leave out. Recording then lasts until Stop.
+	Await   []string
+	Except  string
+	Job     *trace.Job
 	Command []string
 	Dir     string
 	// RunID lets several recorders share Dir. If it is empty, it is random.
@@ -45,6 +50,10 @@ type Options struct {
 	StepSymbol string
 	// Budget is the fraction of any thread's time that probes may take.
 	Budget float64
+	// HangAfter is how long a stall is no hang: 0 to go by the steps, and negative for ever.
+	HangAfter time.Duration
+	// MaxBytes caps the tables, if it is not 0.
+	MaxBytes int64
 	// GPUs names the job's cards as --gpus does, or is empty to find them.
 	GPUs string
 	// DCGMExporter is the address of one, or empty.
@@ -57,6 +66,8 @@ type Options struct {
 	// user. Both are called from other goroutines.
 	OnRows func(trace.Rows)
 	Warn   func(string)
+	// Snapshot, if set, is called after the last row, and gives what trace.Run.Snapshot should.
+	Snapshot func() []byte
 }
 
 // ServeGPU is the body of the process that calls NVML, which can hang or crash it.
@@ -71,26 +82,32 @@ type Recorder struct {
 
 	tree *tree.Follower
 	stepSources
-	gpu     *gpu.Sampler
-	gpuUse  gpuuse.Samples
+	gpu    *gpu.Sampler
+	gpuUse gpuuse.Samples
+	cards  cardLocks
+	// host is nil until an awaited job has a process.
 	host    *host.Sampler
+	hangs   hangs
 	builder *steps.Builder
 	writer  *rundir.Writer
 
 	// unread are the processes whose environment the GPU sampler has not been given.
-	unread            map[int32]bool
-	trained, sawTorch bool
-	over              chan struct{}
-	ending            sync.Once
-	wake              chan struct{}
-	stop, done        chan struct{}
+	unread  map[int32]bool
+	members map[int32]bool
+	// places outlast their processes, whose last rows come later.
+	places                                          map[int32]job.Place
+	trained, sawTorch, sawCUDA, sawSrun, sawWrapper bool
+	over                                            chan struct{}
+	ending                                          sync.Once
+	wake                                            chan struct{}
+	stop, done                                      chan struct{}
 }
 
 // Start starts recording. If it fails, it has changed nothing, and the error is
 // one line with a cause and a remedy.
 func Start(opts Options) (*Recorder, error) {
 	r := &Recorder{
-		opts: opts, unread: map[int32]bool{},
+		opts: opts, unread: map[int32]bool{}, members: map[int32]bool{}, places: map[int32]job.Place{},
 		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	if r.opts.RunID == "" {
@@ -105,12 +122,13 @@ func Start(opts Options) (*Recorder, error) {
 	r.builder = steps.NewBuilder(origin, epoch)
 
 	var err error
-	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Env: opts.GPUSamplerEnv, Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
+	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Env: opts.GPUSamplerEnv, Unchecked: opts.Await != nil,
+		Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
 	if err != nil {
 		r.tree.Close()
 		return nil, err
 	}
-	if err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Allows: tree.IsUsers, Emit: r.emit}); err == nil {
+	if err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Allows: r.mayProbe, Emit: r.emit}); err == nil {
 		r.unclaim, err = rundir.Claim(opts.Dir, r.opts.RunID)
 	}
 	// A full disk only warns, which the writer does when it finds the same.
@@ -122,14 +140,30 @@ func Start(opts Options) (*Recorder, error) {
 		return nil, err
 	}
 	r.hardware = hardware.Read("/", opts.Dir, inventoryPatience)
-	r.host = host.Start(host.Options{PID: int32(r.opts.PID), Running: opts.Attach, Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
+	if opts.Await == nil {
+		r.startHost(int32(r.opts.PID))
+	}
+	r.hangs.watcher.Patience = max(opts.HangAfter, 0)
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(), opts.Warn)
+	r.writer.MaxBytes = opts.MaxBytes
 	go r.run()
 	return r, nil
 }
 
+func (r *Recorder) startHost(first int32) {
+	m := &r.manifest
+	r.host = host.Start(host.Options{
+		PID: first, Running: r.opts.Attach, Origin: trace.Origin{RunID: m.RunID, Host: m.Host}, Recorder: m.Recorder,
+		Epoch: m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS)),
+	})
+}
+
 func (r *Recorder) findJob() error {
 	pid := int32(r.opts.PID)
+	if r.opts.Await != nil {
+		r.tree, r.opts.Command = tree.Await(r.opts.Await, r.opts.Except), []string{}
+		return nil
+	}
 	if !r.opts.Attach {
 		// A first process that a signal has killed already is no reason to refuse: that is the job's end.
 		err := tree.CheckTarget(pid)
@@ -144,11 +178,7 @@ func (r *Recorder) findJob() error {
 	if err != nil {
 		return err
 	}
-	r.tree, r.opts.PID, r.opts.Command = follower, int(pid), []string{}
-	if process, err := procfs.NewProc(r.opts.PID); err == nil {
-		command, _ := process.CmdLine()
-		r.opts.Command = append(r.opts.Command, command...)
-	}
+	r.tree, r.opts.PID, r.opts.Command = follower, int(pid), commandOf(pid)
 	return nil
 }
 
@@ -165,7 +195,9 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	now := bpf.Now()
 	r.tree.Changes(now, r.change)
 	r.tree.Close()
-	r.host.Close()
+	if r.host != nil {
+		r.host.Close()
+	}
 	var windows []trace.Window
 	if r.marks != nil {
 		r.marks.Read(bpf.Now)
@@ -180,7 +212,11 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	r.builder.Finish()
 	r.gpu.Close()
 	r.deliver(windows)
-	r.manifest.Exit = exit
+	r.cards.release(nil)
+	r.hangs.watcher.Observe(now, r.progress(), false)
+	if r.manifest.Exit = exit; r.opts.Snapshot != nil {
+		r.writer.Snapshot = r.opts.Snapshot()
+	}
 	r.writer.SetManifest(r.describe())
 	return r.writer.Close(diskPatience)
 }
@@ -197,6 +233,9 @@ func (r *Recorder) WriteReport(text []byte) {
 	case <-time.After(diskPatience):
 	}
 }
+
+// ClaimReport, after Stop, is true for one of the recorders that have each found so many of the run's closed.
+func (r *Recorder) ClaimReport(closed int) bool { return rundir.ClaimReport(r.opts.Dir, closed) }
 
 // Discard removes what was written, after Stop, for a job that never started.
 func (r *Recorder) Discard() {

@@ -125,8 +125,10 @@ INLINE void close_range(const struct hit *hit)
 INLINE void start_saving(const struct hit *hit)
 {
 	struct thread *thread = find_thread(hit, 1);
-	if (thread)
-		thread->save_start = hit->process->last_mark = hit->now;
+	if (!thread)
+		return;
+	thread->save_start = hit->now;
+	mark(hit, RECORD_BEGIN, ACTIVITY_CHECKPOINT);
 }
 
 // Closes the frames that the stack has left behind. That one rule serves a
@@ -183,6 +185,8 @@ INLINE void cross_frame(const struct hit *hit, u64 sp)
 		thread->frames[i] = (struct frame){sp, start, hit->site.activity};
 		if (hit->site.activity == ACTIVITY_BACKWARD)
 			mark(hit, RECORD_BEGIN, ACTIVITY_BACKWARD);
+		else if (hit->site.activity != ACTIVITY_CHECKPOINT)
+			tell(hit, RECORD_BEGIN, hit->site.activity, 0, 0);
 		return;
 	}
 	thread->unkept++;

@@ -57,6 +57,9 @@ func sleepUntil(ctx context.Context, t time.Time) (reached bool) {
 func (r *recorder) deliver(rows trace.Rows) {
 	built := r.builder.Take()
 	rows.Steps, rows.Spans, rows.Calls = built.Steps, built.Spans, built.Calls
+	for i := range rows.Steps {
+		rows.Steps[i].WorldSize = new(int32(sim.WorldSize))
+	}
 	r.trained = r.trained || len(rows.Steps) > 0
 	r.gpuUse.Attach(rows, r.job.CardsOf)
 	r.writer.AddOrWait(rows)

@@ -86,6 +86,9 @@ func TestEveryManifestKeyIsDocumented(t *testing.T) {
 	for key := range documentedIn(t, "doctor.md", "Hardware") {
 		keys["hardware."+key] = ""
 	}
+	for key := range documented(t, "Progress") {
+		keys["ranks."+key], keys["hang.ranks."+key], keys["hang.absent."+key] = "", "", ""
+	}
 	got := slices.Sorted(maps.Keys(keys))
 	want := slices.Sorted(slices.Values(jsonKeys("", reflect.TypeFor[trace.Manifest]())))
 	if !slices.Equal(got, want) {

@@ -10,6 +10,8 @@ type Manifest struct {
 	Recorder      string   `json:"recorder"`
 	Simulated     bool     `json:"simulated"`
 	Command       []string `json:"command"`
+	// Job is nil outside a scheduler.
+	Job *Job `json:"job"`
 	// Attached is true if the job was running before recording began.
 	Attached bool `json:"attached"`
 	// TotalSteps is how many steps the job said that it would take.
@@ -24,6 +26,12 @@ type Manifest struct {
 	Closed bool `json:"closed"`
 	// Exit is nil if the recorder did not see the job end.
 	Exit *Exit `json:"exit"`
+
+	// Ranks has the processes that train, and StalledNS says for how long none has made progress.
+	Ranks     []Progress `json:"ranks"`
+	StalledNS *int64     `json:"stalled_ns"`
+	// Hang is the latest, if there was one.
+	Hang *Hang `json:"hang"`
 
 	Hardware Hardware `json:"hardware"`
 	// Sources maps what was measured ("processes", "probes", "gpu", "host") to how.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
@@ -79,25 +80,43 @@ func readManifest(path string) (Manifest, error) {
 // Scan hands every row to visit, a batch at a time and table by table. It
 // reads on past damaged files, and returns an error naming each of them.
 func (r *Run) Scan(visit func(Rows)) []error {
-	damaged := append([]error(nil), r.damaged...)
-	damaged = append(damaged, scanTable(r.dir, layout.Steps, func(rows []Step) { visit(Rows{Steps: rows}) })...)
-	damaged = append(damaged, scanTable(r.dir, layout.Spans, func(rows []Span) { visit(Rows{Spans: rows}) })...)
-	damaged = append(damaged, scanTable(r.dir, layout.Calls, func(rows []Call) { visit(Rows{Calls: rows}) })...)
-	damaged = append(damaged, scanTable(r.dir, layout.Windows, func(rows []Window) { visit(Rows{Windows: rows}) })...)
-	damaged = append(damaged, scanTable(r.dir, layout.GPU, func(rows []GPU) { visit(Rows{GPU: rows}) })...)
-	damaged = append(damaged, scanTable(r.dir, layout.Host, func(rows []Host) { visit(Rows{Host: rows}) })...)
-	damaged = append(damaged, scanTable(r.dir, layout.Metrics, func(rows []Metric) { visit(Rows{Metrics: rows}) })...)
-	return append(damaged, scanTable(r.dir, layout.Ports, func(rows []Port) { visit(Rows{Ports: rows}) })...)
+	return append(r.Damaged(), r.scan(layout.IsSegment, visit)...)
 }
 
-func scanTable[T any](dir, table string, visit func([]T)) (damaged []error) {
+// Damaged names the manifests that could not be read.
+func (r *Run) Damaged() []error { return slices.Clone(r.damaged) }
+
+// ScanRecorder is Scan for the tables of one recorder.
+func (r *Run) ScanRecorder(name string, visit func(Rows)) []error {
+	return r.scan(func(file string) bool { return layout.IsSegmentOf(name, file) }, visit)
+}
+
+// Snapshot is what a recorder left for report.Gather, or nil. It is no part of the format.
+func (r *Run) Snapshot(recorder string) []byte {
+	data, _ := os.ReadFile(filepath.Join(r.dir, layout.Snapshot(filepath.Base(recorder))))
+	return data
+}
+
+func (r *Run) scan(wanted func(file string) bool, visit func(Rows)) []error {
+	return slices.Concat(
+		scanTable(r.dir, layout.Steps, wanted, func(rows []Step) { visit(Rows{Steps: rows}) }),
+		scanTable(r.dir, layout.Spans, wanted, func(rows []Span) { visit(Rows{Spans: rows}) }),
+		scanTable(r.dir, layout.Calls, wanted, func(rows []Call) { visit(Rows{Calls: rows}) }),
+		scanTable(r.dir, layout.Windows, wanted, func(rows []Window) { visit(Rows{Windows: rows}) }),
+		scanTable(r.dir, layout.GPU, wanted, func(rows []GPU) { visit(Rows{GPU: rows}) }),
+		scanTable(r.dir, layout.Host, wanted, func(rows []Host) { visit(Rows{Host: rows}) }),
+		scanTable(r.dir, layout.Metrics, wanted, func(rows []Metric) { visit(Rows{Metrics: rows}) }),
+		scanTable(r.dir, layout.Ports, wanted, func(rows []Port) { visit(Rows{Ports: rows}) }))
+}
+
+func scanTable[T any](dir, table string, wanted func(file string) bool, visit func([]T)) (damaged []error) {
 	dir = filepath.Join(dir, table)
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return []error{fmt.Errorf("%s: %w", dir, layout.Cause(err))}
 	}
 	for _, entry := range entries {
-		if !layout.IsSegment(entry.Name()) {
+		if !wanted(entry.Name()) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())

@@ -58,6 +58,8 @@ type Step struct {
 	Synchronized   *bool     `parquet:"synchronized"`
 	ProbeCostNS    *int64    `parquet:"probe_cost_ns"`
 	SamplingCostNS *int64    `parquet:"sampling_cost_ns"`
+	WorldSize      *int32    `parquet:"world_size,dict"`
+	Restart        *int32    `parquet:"restart,dict"`
 	GPUUse
 }
 

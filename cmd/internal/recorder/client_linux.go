@@ -26,6 +26,8 @@ type Client struct {
 	// Copy is a privileged copy of gpuprof to record with, or empty.
 	Copy string
 	Warn func(string)
+	// Log, if set, is the recorder's standard error.
+	Log *os.File
 
 	dir string
 	// early is how starting a recorder went, if that had to come before Start.
@@ -104,7 +106,12 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 		// glibc would take out such variables as LD_LIBRARY_PATH, and the gap hides the auxiliary vector from Go.
 		command.Env = []string{}
 	}
-	stderr, err := command.StderrPipe()
+	var stderr io.Reader = strings.NewReader("")
+	if c.Log != nil {
+		command.Stderr = c.Log
+	} else {
+		stderr, err = command.StderrPipe()
+	}
 	if err == nil {
 		err = startWithSlack(command)
 	}
@@ -189,13 +196,14 @@ func (c *Client) Finish(exit trace.Exit) []byte {
 // Over is ready once a job that was attached to has ended, or its recorder has.
 func (c *Client) Over() <-chan struct{} { return c.over }
 
-// Detach ends the recording of a job that was attached to. whole is false if the recorder failed.
-func (c *Client) Detach() (report []byte, whole bool) {
-	if report, whole = c.end(ending{}); whole {
+// Detach ends the recording of a job that was attached to, and writes its report. whole is false if the recorder failed.
+func (c *Client) Detach(out io.Writer) (whole bool, err error) {
+	report, whole := c.end(ending{})
+	if _, err = out.Write(report); whole {
 		// The job is untouched only once the probes are off, which is when the recorder ends.
 		_, _ = c.process.Wait()
 	}
-	return report, whole
+	return whole, err
 }
 
 func (c *Client) end(how ending) (report []byte, whole bool) {

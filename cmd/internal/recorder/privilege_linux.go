@@ -65,10 +65,6 @@ func (c *Client) BecomeUser(name string, probes bool) error {
 	if err != nil {
 		return fmt.Errorf("there is no user %q; give --user a name or number that `getent passwd` knows", name)
 	}
-	number := func(id string) int {
-		n, _ := strconv.Atoi(id)
-		return n
-	}
 	uid, gid := number(account.Uid), number(account.Gid)
 	if uid == os.Getuid() {
 		return nil
@@ -76,10 +72,10 @@ func (c *Client) BecomeUser(name string, probes bool) error {
 	if os.Getuid() != 0 {
 		return errors.New("only root may use --user; put sudo first, or leave the flag out")
 	}
-	ids, err := account.GroupIds()
-	groups, credential := []int{}, &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	for _, id := range ids {
-		groups, credential.Groups = append(groups, number(id)), append(credential.Groups, uint32(number(id)))
+	credential, err := credentialOf(account)
+	groups := []int{}
+	for _, id := range credential.Groups {
+		groups = append(groups, int(id))
 	}
 	if err == nil {
 		err = errors.Join(os.Setenv("HOME", account.HomeDir), os.Setenv("USER", account.Username), os.Setenv("LOGNAME", account.Username))
@@ -97,6 +93,20 @@ func (c *Client) BecomeUser(name string, probes bool) error {
 		return fmt.Errorf("cannot become %s: %w; run as a root that has CAP_SETUID and CAP_SETGID", name, err)
 	}
 	return nil
+}
+
+func number(id string) int {
+	n, _ := strconv.Atoi(id)
+	return n
+}
+
+func credentialOf(account *user.User) (*syscall.Credential, error) {
+	ids, err := account.GroupIds()
+	credential := &syscall.Credential{Uid: uint32(number(account.Uid)), Gid: uint32(number(account.Gid))}
+	for _, id := range ids {
+		credential.Groups = append(credential.Groups, uint32(number(id)))
+	}
+	return credential, err
 }
 
 // capabilitiesToLend goes by the kernel's version, since a process cannot shed from all its threads

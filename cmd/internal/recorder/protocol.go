@@ -3,7 +3,11 @@
 // and has none of the job's descriptors.
 package recorder
 
-import "github.com/gpuprof/gpuprof/tracer/trace"
+import (
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
 
 // The hidden commands that run Serve and ServeGPU.
 const (
@@ -24,7 +28,11 @@ type Request struct {
 	PID          int
 	Attach       bool
 	Cgroup       string
+	Await        []string
+	Except       string
 	Command      []string
+	HangAfter    time.Duration
+	MaxBytes     int64
 	Dir          string
 	RunID        string
 	Probes       string
@@ -33,6 +41,15 @@ type Request struct {
 	Budget       float64
 	GPUs         string
 	DCGMExporter string
+
+	// Scheduler has the variables that say who the job is.
+	Scheduler []string
+	// Tasks, if it is not 0, is how many recorders share the run and print one report between them.
+	Tasks int
+	// A Detached recorder outlives its launcher, warns on its standard error, and ends on SIGTERM
+	// or at MaxMemoryBytes.
+	Detached       bool
+	MaxMemoryBytes int64
 
 	// The Client fills in the rest.
 	Version int

@@ -3,11 +3,9 @@
 package recorder
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/gob"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
@@ -18,7 +16,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer"
-	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/wrap/job"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
@@ -30,6 +28,8 @@ func Serve() error {
 	wasDumpable, _ := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0)
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)
 	becomeHelper()
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
 	syscall.CloseOnExec(lineFD)
 	closeInherited()
 	_ = syscall.SetNonblock(lineFD, true)
@@ -55,14 +55,19 @@ func Serve() error {
 			_ = os.Setenv(name, value)
 		}
 	}
-	summary := report.New()
-	recorder, err := tracer.Start(tracer.Options{
-		PID: request.PID, Command: request.Command, Dir: request.Dir, RunID: request.RunID, Probes: request.Probes, Budget: request.Budget,
-		Attach: request.Attach, Cgroup: request.Cgroup, Phases: request.Phases, StepSymbol: request.StepSymbol,
-		GPUs: request.GPUs, DCGMExporter: request.DCGMExporter, GPUSampler: []string{cmp.Or(request.Unprivileged, ownBinary), SamplerCommand},
-		GPUSamplerEnv: request.Environment, OnRows: summary.Add, Warn: func(line string) { send(reply{Warning: line}) },
-	})
+	summary, opts := report.New(), request.options()
+	opts.OnRows, opts.Warn = summary.Add, func(line string) { send(reply{Warning: line}) }
+	if request.Detached {
+		opts.Warn = func(line string) { Log(os.Stderr, request.RunID, line) }
+	}
+	if request.RunID != "" {
+		opts.Snapshot = summary.Snapshot
+	}
+	recorder, err := tracer.Start(opts)
 	if err != nil {
+		if request.Detached {
+			opts.Warn("not recording: " + err.Error())
+		}
 		send(reply{Refusal: err.Error()})
 		return nil
 	}
@@ -77,7 +82,11 @@ func Serve() error {
 	}()
 
 	var end ending
-	_ = decoder.Decode(&end) // A launcher that has gone leaves the job's end unseen.
+	if request.Detached {
+		awaitEnd(terminated, request.MaxMemoryBytes, opts.Warn)
+	} else {
+		_ = decoder.Decode(&end) // A launcher that has gone leaves the job's end unseen.
+	}
 	manifest := recorder.Stop(end.exit())
 	if end.NeverStarted {
 		recorder.Discard()
@@ -85,17 +94,17 @@ func Serve() error {
 		return nil
 	}
 	summary.AddManifest(manifest)
-	if request.RunID != "" && manifest.Closed {
-		summary = wholeRun(request.Dir, summary)
-	}
-	var text bytes.Buffer
-	_ = summary.WriteText(&text)
-	recorder.WriteReport(text.Bytes())
-	if manifest.Closed {
-		fmt.Fprintf(&text, "\nSaved in %s\n", request.Dir)
-	}
-	send(reply{Report: text.Bytes()})
+	send(reply{Report: conclude(recorder, request, summary, manifest.Closed)})
 	return nil
+}
+
+func (r Request) options() tracer.Options {
+	return tracer.Options{
+		PID: r.PID, Attach: r.Attach, Cgroup: r.Cgroup, Await: r.Await, Except: r.Except, Job: job.Identify(r.Scheduler), Command: r.Command,
+		Dir: r.Dir, RunID: r.RunID, MaxBytes: r.MaxBytes, HangAfter: r.HangAfter,
+		Probes: r.Probes, Budget: r.Budget, Phases: r.Phases, StepSymbol: r.StepSymbol,
+		GPUs: r.GPUs, DCGMExporter: r.DCGMExporter, GPUSampler: []string{cmp.Or(r.Unprivileged, ownBinary), SamplerCommand}, GPUSamplerEnv: r.Environment,
+	}
 }
 
 // closeInherited is for a recorder that was started while the launcher still held the job's descriptors.
@@ -107,16 +116,6 @@ func closeInherited() {
 			_ = unix.Close(int(fd))
 		}
 	}
-}
-
-// wholeRun includes the other recorders of a shared directory, if there are any.
-func wholeRun(dir string, own *report.Summary) *report.Summary {
-	if run, err := trace.Open(dir); err == nil && len(run.Manifests) > 1 {
-		if whole, err := report.Load(dir); err == nil {
-			return whole
-		}
-	}
-	return own
 }
 
 // ServeGPU is the GPU sampler's process.

@@ -16,6 +16,8 @@ const (
 	// Begin and End bracket an Activity on a Thread.
 	Begin
 	End
+	// Waiting says that Thread has begun what a Blocked will end. Not every wait has one.
+	Waiting
 	// Blocked says that Thread has just spent Duration in GPUWait, Comm or Checkpoint.
 	Blocked
 	// Called carries Calls made at or after Time and before the process's next mark.

@@ -35,6 +35,8 @@ func Serve(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
 type Options struct {
 	// Command is an argv that runs Serve on its stdin and stdout.
 	Command []string
+	// Unchecked leaves a wrong value of GPUs to Status, and so spares Start the wait for NVML.
+	Unchecked bool
 	// Env is its environment, or nil for this process's.
 	Env    []string
 	Origin trace.Origin
@@ -123,7 +125,7 @@ func start(opts Options, limits limits) (*Sampler, error) {
 		return s, nil
 	}
 	go s.run()
-	if len(named) > 0 && named[0] != "all" {
+	if len(named) > 0 && named[0] != "all" && !opts.Unchecked {
 		if err := s.checkNamed(); err != nil {
 			s.Close()
 			return nil, err

@@ -57,6 +57,18 @@ func IsSegment(name string) bool {
 	return strings.HasSuffix(name, ".parquet") && !strings.HasPrefix(name, ".")
 }
 
+// IsSegmentOf reports whether name is a file of that recorder's.
+func IsSegmentOf(recorder, name string) bool {
+	number, found := strings.CutPrefix(name, recorder+"-")
+	return found && IsSegment(name) && !strings.Contains(number, "-")
+}
+
+// Snapshot names a recorder's summary of its rows.
+func Snapshot(recorder string) string { return ".summary-" + recorder }
+
+// Reporter names the file whose exclusive creation picks who reports on so many closed recorders.
+func Reporter(closed int) string { return fmt.Sprintf(".reporter-%d", closed) }
+
 // Cause strips the operation and path from a file error, for messages that
 // name the file in their own words.
 func Cause(err error) error {

@@ -102,21 +102,22 @@ func (p *process) take(e event.Event, now time.Time) (taken bool) {
 		return false
 	}
 	p.flooding, p.costNS = false, p.costNS+e.CostNS
-	if !slices.Contains([]event.Activity{event.GPUWait, event.Comm, event.Checkpoint}, e.Activity) || p.endsWait(&e) {
+	if !slices.Contains([]event.Activity{event.GPUWait, event.Comm, event.Checkpoint}, e.Activity) || p.asWait(&e) {
 		p.queue = append(p.queue, e)
 	}
 	return true
 }
 
-// endsWait turns the outermost pair of marks around a wait into one event, as the probes give it.
-func (s *sender) endsWait(e *event.Event) bool {
+// asWait turns the outermost pair of marks around a wait into the events that the probes give, and drops the rest.
+func (s *sender) asWait(e *event.Event) (keep bool) {
 	key := waitKey{e.Thread, e.Activity}
 	w, open := s.waits[key]
 	switch {
 	case e.Kind == event.Begin && open:
 		s.waits[key] = wait{w.start, w.depth + 1}
 	case e.Kind == event.Begin && len(s.waits) < maxOpenWaits:
-		s.waits[key] = wait{e.Time, 1}
+		s.waits[key], e.Kind = wait{e.Time, 1}, event.Waiting
+		return true
 	case w.depth > 1:
 		s.waits[key] = wait{w.start, w.depth - 1}
 	case open:

@@ -67,6 +67,7 @@ func TestMarksInterleaveWithAnotherSourceInTimeOrder(t *testing.T) {
 	r.want(t,
 		event.Event{Time: 10, Kind: event.Start}, event.Event{Time: 10, Kind: event.Begin, Declared: true}, event.Event{Time: 30, Kind: event.End, Declared: true},
 		event.Event{Time: 35, Kind: event.Called}, event.Event{Time: 40, Kind: event.Reported, Thread: 7, Name: "a b", Value: 1000},
+		event.Event{Time: 50, Kind: event.Waiting, Activity: event.Checkpoint, Declared: true},
 		event.Event{Time: 70, Kind: event.Blocked, Activity: event.Checkpoint, Declared: true, Duration: 20},
 		event.Event{Time: 80, Kind: event.Begin, Activity: event.Named, Name: "forward"}, event.Event{Time: 90, Kind: event.Exit})
 }

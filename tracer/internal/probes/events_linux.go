@@ -51,9 +51,15 @@ func (s *Source) record(r bpf.Record) {
 		p.queue = append(p.queue, event.Event{Kind: event.Gap, PID: r.PID, Time: r.Time})
 	}
 	e := event.Event{Time: r.Time, PID: r.PID, Thread: r.Thread, Activity: activities[r.Activity]}
+	if r.Activity == bpf.GradientWait && len(p.communicators) > 0 {
+		return // With NCCL, DDP only makes one stream wait for another.
+	}
 	switch r.Kind {
 	case bpf.Begin:
 		e.Kind, e.Name = event.Begin, event.CleanName(r.Name)
+		if e.Activity == event.Comm || e.Activity == event.Checkpoint {
+			e.Kind = event.Waiting
+		}
 		s.checkFirstMark(g, r.Time)
 		if r.Activity == bpf.Backward || r.Activity == bpf.Optimizer {
 			g.wake()
@@ -66,9 +72,6 @@ func (s *Source) record(r bpf.Record) {
 			s.checkFirstMark(g, r.Time)
 		}
 	case bpf.Blocked:
-		if r.Activity == bpf.GradientWait && len(p.communicators) > 0 {
-			return // With NCCL, DDP only makes one stream wait for another.
-		}
 		e.Kind, e.Duration = event.Blocked, int64(r.Value)
 	default:
 		p.keepBooks(r)

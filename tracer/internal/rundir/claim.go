@@ -130,3 +130,16 @@ func missingDirs(dir string) (missing []string) {
 	}
 	return missing
 }
+
+// ClaimReport picks one of the recorders that have each found so many closed. It removes the claims for fewer.
+func ClaimReport(dir string, closed int) bool {
+	file, err := os.OpenFile(filepath.Join(dir, layout.Reporter(closed)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return !errors.Is(err, fs.ErrExist)
+	}
+	_ = file.Close()
+	for fewer := range closed {
+		_ = os.Remove(filepath.Join(dir, layout.Reporter(fewer)))
+	}
+	return true
+}

@@ -41,7 +41,9 @@ type table[T any] struct {
 	exists      bool  // whether any file has been published
 	published   time.Time
 	lost        int64
-	writer      *parquet.GenericWriter[T]
+	// sealedBytes and openBytes are on disk.
+	sealedBytes, openBytes int64
+	writer                 *parquet.GenericWriter[T]
 }
 
 func (t *table[T]) add(rows []T) error {
@@ -70,6 +72,7 @@ func (t *table[T]) freeze() error {
 	}
 	// A sealed segment that the disk refused is dropped, so that memory stays bounded.
 	t.lost += t.unpublished
+	t.sealedBytes, t.openBytes = t.sealedBytes+t.openBytes, 0
 	t.segment, t.frozen, t.frozenBytes, t.unpublished = t.segment+1, nil, 0, 0
 	return err
 }
@@ -106,6 +109,9 @@ func (t *table[T]) write() error {
 	}
 	if err := publish(t.path(t.segment), t.recorder, func(file io.Writer) error { return t.encode(file, t.frozen) }); err != nil {
 		return err
+	}
+	if info, err := os.Stat(t.path(t.segment)); err == nil {
+		t.openBytes = info.Size()
 	}
 	t.saved.Add(t.unpublished)
 	t.exists, t.unpublished = true, 0
@@ -148,6 +154,8 @@ func (t *table[T]) encode(out io.Writer, groups []parquet.RowGroup) (err error) 
 	}
 	return t.writer.Close()
 }
+
+func (t *table[T]) size() int64 { return t.sealedBytes + max(t.openBytes, int64(t.frozenBytes)) }
 
 // unwritten counts the rows dropped for good and those still waiting for the disk.
 func (t *table[T]) unwritten() (lost, waiting int64) { return t.lost, t.unpublished }

@@ -31,6 +31,7 @@ const (
 type flusher interface {
 	flush(now time.Time, force bool) error
 	unwritten() (lost, waiting int64)
+	size() int64
 	remove()
 }
 
@@ -59,6 +60,12 @@ type Writer struct {
 	final                 trace.Manifest
 	// noRoom is why the directory could not be made, until it can be.
 	noRoom atomic.Pointer[error]
+	// MaxBytes caps the tables, if it is set before the first Add. overCap counts the rows that it cost.
+	MaxBytes int64
+	hurried  atomic.Bool
+	overCap  atomic.Int64
+	// Snapshot, if it is set before Close, is published before the manifest says that the recorder has closed.
+	Snapshot []byte
 }
 
 // NewWriter starts writing into a directory that is claimed, or that the disk
@@ -118,6 +125,9 @@ func count(rows trace.Rows) int {
 // SetManifest sets what the next publication of the manifest says.
 func (w *Writer) SetManifest(manifest trace.Manifest) { w.manifest.Store(&manifest) }
 
+// Hurry publishes the manifest now, and not in its turn.
+func (w *Writer) Hurry() { w.hurried.Store(true) }
+
 // Close writes what is left and returns the manifest as it ended, with the
 // writer's own losses. It gives up on a stalled file system after patience.
 func (w *Writer) Close(patience time.Duration) trace.Manifest {
@@ -127,7 +137,7 @@ func (w *Writer) Close(patience time.Duration) trace.Manifest {
 		return w.final
 	case <-time.After(patience):
 		w.check(fmt.Errorf("no answer from the file system for %v", patience))
-		return w.describe(w.added.Load()-w.saved.Load(), false)
+		return w.describe(w.added.Load()-w.saved.Load()-w.overCap.Load(), false)
 	}
 }
 
@@ -138,6 +148,7 @@ func (w *Writer) Remove() {
 		t.remove()
 	}
 	_ = os.Remove(filepath.Join(w.dir, layout.Manifest(w.recorder)))
+	_ = os.Remove(filepath.Join(w.dir, layout.Snapshot(w.recorder)))
 }
 
 // WriteReport publishes the run's report.txt.
@@ -172,19 +183,42 @@ func (w *Writer) run() {
 		case rows, open := <-w.queue:
 			if !open {
 				w.flush(true)
+				if w.Snapshot != nil {
+					_ = publishBytes(filepath.Join(w.dir, layout.Snapshot(w.recorder)), w.recorder, w.Snapshot) // The rows can stand in for it.
+				}
 				w.final = w.publishManifest(true)
 				return
 			}
 			w.store(rows)
 		case <-tableTicks.C:
-			w.flush(false)
+			if w.flush(false); w.hurried.Swap(false) {
+				w.publishManifest(false)
+			}
 		case <-manifestTicks.C:
 			w.publishManifest(false)
 		}
 	}
 }
 
+// withinCap leaves the last fifth of the room to steps and samples.
+func (w *Writer) withinCap(rows trace.Rows) trace.Rows {
+	var size int64
+	for _, t := range w.tables() {
+		size += t.size()
+	}
+	offered := count(rows)
+	switch {
+	case w.MaxBytes > 0 && size >= w.MaxBytes:
+		rows = trace.Rows{}
+	case w.MaxBytes > 0 && size >= w.MaxBytes/5*4:
+		rows.Spans, rows.Calls, rows.Windows = nil, nil, nil
+	}
+	w.overCap.Add(int64(offered - count(rows)))
+	return rows
+}
+
 func (w *Writer) store(rows trace.Rows) {
+	rows = w.withinCap(rows)
 	w.check(cmp.Or(w.steps.add(rows.Steps), w.spans.add(rows.Spans), w.calls.add(rows.Calls),
 		w.windows.add(rows.Windows), w.gpu.add(rows.GPU), w.host.add(rows.Host), w.ports.add(rows.Ports), w.metrics.add(rows.Metrics)))
 }
@@ -231,7 +265,7 @@ func (w *Writer) publishManifest(last bool) trace.Manifest {
 func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
 	manifest := *w.manifest.Load()
 	manifest.Closed = closed
-	losses := map[string]int64{"rows_not_written": lostRows}
+	losses := map[string]int64{"rows_not_written": lostRows, "rows_over_size_cap": w.overCap.Load()}
 	maps.Copy(losses, manifest.Losses)
 	manifest.Losses = losses
 	if failure := w.failure.Load(); failure != nil && (lostRows > 0 || !closed) {

@@ -29,6 +29,8 @@ type Builder struct {
 	rows      trace.Rows
 	stats     Stats
 	canvas    canvas
+	// ended have trained, and have yet to be told of by Progress.
+	ended []Progress
 }
 
 // NewBuilder makes a builder for events whose time zero is epoch.
@@ -48,6 +50,9 @@ func (b *Builder) Add(e event.Event) {
 	if p == nil {
 		p = &process{out: b, id: trace.Process{Origin: b.origin, PID: e.PID}}
 		b.processes[e.PID] = p
+	}
+	if e.Kind == event.Exit && p.trains && len(b.ended) < maxThreads {
+		b.ended = append(b.ended, p.describe(true))
 	}
 	p.add(e)
 	if e.Kind == event.Exit {

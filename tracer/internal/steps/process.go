@@ -33,6 +33,7 @@ type process struct {
 
 	timeline
 	ledger
+	progress            progress
 	ranges              ranges
 	declared            declared
 	trainRows, evalRows int64
@@ -72,6 +73,7 @@ type timeline struct {
 func (p *process) add(e event.Event) {
 	p.now = max(p.now, e.Time)
 	p.charge(e)
+	p.track(e)
 	switch e.Kind {
 	case event.Start:
 		p.id.Rank = e.Rank

@@ -154,6 +154,9 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 		row.synchronized = slices.ContainsFunc(intervals, func(i interval) bool { return i.activity == event.GPUWait })
 		step.Synchronized = &row.synchronized
 	}
+	if kind == trace.Train {
+		p.progress.recent[number%recentSteps] = step.DurationNS
+	}
 	p.out.rows.Steps = append(p.out.rows.Steps, step)
 	p.emitSpans(row, phases)
 	p.emitStepRanges(row, whole)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -21,19 +22,32 @@ func Attach(pid int32, cgroup string) (f *Follower, first int32, err error) {
 	if cgroup == "" {
 		return f, pid, CheckTarget(pid)
 	}
-	if f.cgroup, err = findCgroup(cgroup); err != nil {
+	if cgroup, err = findCgroup(cgroup); err != nil {
 		return nil, 0, err
 	}
-	f.root = 0
+	f.root, f.cgroups = 0, func() []string { return []string{cgroup} }
 	for pid := range f.candidates() {
 		if first == 0 || pid < first {
 			first = pid
 		}
 	}
 	if first == 0 {
-		return nil, 0, fmt.Errorf("%s holds no process that this user may record; start the job first, and attach as its user or as root", f.cgroup)
+		return nil, 0, fmt.Errorf("%s holds no process that this user may record; start the job first, and attach as its user or as root", cgroup)
 	}
 	return f, first, nil
+}
+
+// Await follows the processes in and below whichever cgroups match one of the patterns and not except, now or later.
+func Await(patterns []string, except string) *Follower {
+	return &Follower{members: map[int32]*threads{}, pollEvery: attachedPollEvery, joining: true, cgroups: func() (dirs []string) {
+		for _, pattern := range patterns {
+			matches, _ := filepath.Glob(pattern)
+			dirs = append(dirs, matches...)
+		}
+		return slices.DeleteFunc(dirs, func(dir string) bool {
+			return except != "" && strings.TrimSuffix(filepath.Base(dir), ".scope") == except
+		})
+	}}
 }
 
 // findCgroup also takes a name as /proc/PID/cgroup gives it for version 2.

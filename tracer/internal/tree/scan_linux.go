@@ -37,7 +37,7 @@ func (f *Follower) scan(now int64, visit func(Change)) {
 		parent, undecided := parents[pid]
 		delete(parents, pid)
 		if undecided && f.members[pid] == nil {
-			if admit(parent) || f.cgroup != "" {
+			if admit(parent) || f.cgroups != nil {
 				f.look(Change{Time: now, PID: pid, Parent: parent}, visit)
 			} else {
 				f.strangers[pid] = true
@@ -58,7 +58,7 @@ func (f *Follower) candidates() map[int32]int32 {
 			strangers[pid] = true
 		} else if parent, running := parentOf(pid); running && f.allows(pid, parent) {
 			parents[pid] = parent
-		} else if f.cgroup == "" && f.members[pid] == nil {
+		} else if f.cgroups == nil && f.members[pid] == nil {
 			strangers[pid] = true
 		}
 	}
@@ -67,8 +67,11 @@ func (f *Follower) candidates() map[int32]int32 {
 }
 
 func (f *Follower) listed() (pids []int32) {
-	if f.cgroup != "" {
-		return inCgroup(f.cgroup)
+	if f.cgroups != nil {
+		for _, dir := range f.cgroups() {
+			pids = append(pids, inCgroup(dir)...)
+		}
+		return pids
 	}
 	all, _ := procfs.AllProcs()
 	for _, process := range all {

@@ -60,8 +60,8 @@ type Follower struct {
 	strangers           map[int32]bool
 	held                []Change
 	nextScan, pollEvery int64
-	// cgroup, if set, says who the members are. joining lasts until a running job has been looked at.
-	cgroup  string
+	// cgroups, if set, says who the members are. joining lasts until a running job has been looked at.
+	cgroups func() []string
 	joining bool
 }
 

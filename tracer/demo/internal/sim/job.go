@@ -20,7 +20,7 @@ import (
 const Tick = 250 * time.Millisecond
 
 const (
-	worldSize   = 4
+	WorldSize   = 4
 	sampleEvery = time.Second
 	// source is how everything was measured.
 	source = "simulated"
@@ -44,7 +44,7 @@ type Job struct {
 // Start starts a job whose time zero is start.
 func Start(scenario Scenario, seed uint64, origin trace.Origin, start time.Time) *Job {
 	j := &Job{scenario: scenario, origin: origin, start: start, random: rand.New(rand.NewPCG(seed, 0))}
-	for number := range int32(worldSize) {
+	for number := range int32(WorldSize) {
 		j.ranks = append(j.ranks, newRank(j, number))
 	}
 	j.startUp()
@@ -83,7 +83,7 @@ func (j *Job) End(emit func(event.Event)) *trace.Exit {
 	for _, r := range j.ranks {
 		emit(event.Event{Kind: event.Exit, PID: r.pid, Time: int64(j.now)})
 	}
-	return &trace.Exit{Code: new(0), WallNS: int64(j.now), CPUNS: j.cpuTime(), MaxRSSBytes: int64(j.node.rss.total) / worldSize}
+	return &trace.Exit{Code: new(0), WallNS: int64(j.now), CPUNS: j.cpuTime(), MaxRSSBytes: int64(j.node.rss.total) / WorldSize}
 }
 
 func (j *Job) wallTime(t time.Duration) time.Time { return j.start.Add(t) }

@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// workers are those of all ranks.
-	workers  = 8 * worldSize
+	workers  = 8 * WorldSize
 	prefetch = 4
 	// An image is read from storage over InfiniBand, and decoded.
 	storedImageBytes = 110 << 10
@@ -30,7 +30,7 @@ func (j *Job) fetch() {
 }
 
 func (j *Job) orderBatch() {
-	l, images := &j.loader, worldSize*j.scenario.batch
+	l, images := &j.loader, WorldSize*j.scenario.batch
 	start := j.ranks[0].now
 	for _, r := range j.ranks {
 		start = min(start, r.now)

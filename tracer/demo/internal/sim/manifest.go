@@ -18,7 +18,7 @@ func (j *Job) Manifest() trace.Manifest {
 			Driver: new(source), Ports: []trace.RDMAPort{port},
 		},
 		Sources:    map[string]string{"processes": source, "probes": source, "gpu": source, "host": source},
-		Unmeasured: []trace.Unmeasured{},
+		Unmeasured: []trace.Unmeasured{}, Ranks: []trace.Progress{},
 	}
 	for _, r := range j.ranks {
 		allocated := max(int64(r.card.memory.total)-contextBytes, 0)

@@ -13,7 +13,7 @@ const (
 	nodeMemoryBytes = 512 << 30
 	inletC          = 24.0
 	// processes are the launcher, the ranks and their workers.
-	processes = 1 + worldSize + workers
+	processes = 1 + WorldSize + workers
 )
 
 var port = trace.RDMAPort{Device: "sim_ib0", Port: 1, LinkLayer: new("InfiniBand"), State: new("ACTIVE"), RateGbps: new(400.0), NUMANode: new(0)}

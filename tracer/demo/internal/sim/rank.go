@@ -78,7 +78,7 @@ func (r *rank) call(call trace.Call, latency time.Duration) {
 
 func (r *rank) importTorch() {
 	r.spend(r.job.vary(800*time.Millisecond, 0.03))
-	r.job.node.diskRead.add(0, r.now, libraryBytes/worldSize)
+	r.job.node.diskRead.add(0, r.now, libraryBytes/WorldSize)
 	r.job.node.rss.add(0, r.now, rankRSSBytes)
 	r.card.memory.add(r.now, r.now, contextBytes)
 }
@@ -102,7 +102,7 @@ func (r *rank) copyToCard(bytes int64) {
 
 func (r *rank) collective(api string, bytes int64) {
 	r.call(trace.Call{
-		API: api, Kind: "collective", Bytes: &bytes, Communicator: new(int32(0)), CommRank: &r.number, CommSize: new(int32(worldSize)),
+		API: api, Kind: "collective", Bytes: &bytes, Communicator: new(int32(0)), CommRank: &r.number, CommSize: new(int32(WorldSize)),
 	}, r.job.vary(35*time.Microsecond, 0.3))
 }
 

@@ -115,7 +115,7 @@ func (j *Job) forward(r *rank) {
 // backward returns when the last all-reduce ends. Each needs every rank's
 // gradients, which is all that couples the ranks.
 func (j *Job) backward() (reduced time.Duration) {
-	const ringBytes = 2 * bucketBytes * (worldSize - 1) / worldSize
+	const ringBytes = 2 * bucketBytes * (WorldSize - 1) / WorldSize
 	for range buckets {
 		start := reduced
 		for _, r := range j.ranks {

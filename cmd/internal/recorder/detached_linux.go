@@ -1,0 +1,65 @@
+package recorder
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"runtime/debug"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// Log writes a line about a run. The job may have chosen some of its words.
+func Log(to io.Writer, run, line string) {
+	quoted := strconv.Quote(run + ": " + line)
+	_, _ = fmt.Fprintln(to, time.Now().Format(time.RFC3339), quoted[1:len(quoted)-1])
+}
+
+// SpawnDetached starts a recorder that is a user but for the capabilities of eBPF, and whose files are
+// closed to other users. It outlives this process only once Begin has been called.
+func SpawnDetached(uid, gid string, log *os.File) (c *Client, pid int, err error) {
+	account, err := user.LookupId(uid)
+	// A node that only Slurm tells of its users knows no further groups.
+	credential := &syscall.Credential{Uid: uint32(number(uid)), Gid: uint32(number(gid))}
+	if err == nil {
+		account.Gid = gid
+		credential, _ = credentialOf(account)
+	}
+	syscall.Umask(0o077)
+	c = &Client{Log: log, Warn: func(string) {}}
+	if err := c.spawn(ownBinary, syscall.SysProcAttr{Credential: credential, AmbientCaps: capabilitiesToLend()}); err != nil {
+		return nil, 0, err
+	}
+	return c, c.process.Pid, nil
+}
+
+// Begin has a detached recorder record, and waits until it is ready or has given up, or until a time.
+func (c *Client) Begin(request Request, until <-chan time.Time) {
+	request.Version, request.Detached = protocolVersion, true
+	_ = c.encoder.Encode(request) // The epilog tells of a recorder that has died.
+	select {
+	case <-c.replies:
+	case <-until:
+	}
+}
+
+// awaitEnd returns at a signal, or when this process has outgrown its limit.
+func awaitEnd(terminated <-chan os.Signal, maxBytes int64, warn func(string)) {
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), maxBytes/2))
+	self, _ := procfs.Self()
+	for ticks := time.Tick(time.Second); ; {
+		select {
+		case <-terminated:
+			return
+		case <-ticks:
+		}
+		if stat, err := self.Stat(); err == nil && int64(stat.ResidentMemory()) > maxBytes {
+			warn(fmt.Sprintf("recording ends early, since the recorder has taken %d MiB; raise memory_limit", stat.ResidentMemory()>>20))
+			return
+		}
+	}
+}

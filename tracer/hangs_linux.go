@@ -1,0 +1,68 @@
+package tracer
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/hang"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+type hangs struct {
+	watcher hang.Watcher
+	work    hang.Work
+	// told is whether the manifest on disk has a stall, and a hang.
+	told [2]bool
+	// peers is not nil while the other recorders' manifests are being read, which a stalled disk could make for ever.
+	peers chan []trace.Manifest
+}
+
+// watchForHangs should be called about once a second.
+func (r *Recorder) watchForHangs(now int64) {
+	h := &r.hangs
+	working := false
+	if h.watcher.Quiet() && r.opts.HangAfter >= 0 {
+		working = h.work.Seen(now, maps.Keys(r.members), r.sawCUDA)
+	} else {
+		h.work.Forget()
+	}
+	h.watcher.Observe(now, r.progress(), working)
+	// The other recorders go by this one's manifest, and a user by the hang in it.
+	defer func() {
+		if now := [2]bool{h.watcher.IsStalled(), h.watcher.Hang() != nil}; now != h.told {
+			h.told = now
+			r.writer.SetManifest(r.describe())
+			r.writer.Hurry()
+		}
+	}()
+	select {
+	case others := <-h.peers:
+		if h.peers = nil; r.opts.HangAfter >= 0 {
+			if warning := h.watcher.Judge(others); warning != "" {
+				go r.opts.Warn(warning)
+			}
+		}
+	default:
+	}
+	if h.peers == nil && r.opts.HangAfter >= 0 && h.watcher.Suspects() {
+		h.peers = make(chan []trace.Manifest, 1)
+		go readPeers(r.opts.Dir, r.manifest.Recorder, h.peers)
+	}
+}
+
+func (r *Recorder) progress() []steps.Progress {
+	processes := r.builder.Progress()
+	for i := range processes {
+		processes[i].WorldSize = r.places[processes[i].PID].WorldSize
+	}
+	return processes
+}
+
+func readPeers(dir, self string, into chan<- []trace.Manifest) {
+	var others []trace.Manifest
+	if run, err := trace.Open(dir); err == nil {
+		others = slices.DeleteFunc(run.Manifests, func(m trace.Manifest) bool { return m.Recorder == self })
+	}
+	into <- others
+}

@@ -1,0 +1,125 @@
+package tracer
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/marks"
+	"github.com/gpuprof/gpuprof/tracer/internal/probes"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/wrap/job"
+)
+
+const (
+	maxPlaces       = 1 << 14
+	maxEnvironBytes = 2 << 20
+	maxCommandBytes = 64 << 10
+)
+
+func (r *Recorder) change(c tree.Change) {
+	switch c.Kind {
+	case tree.Forked:
+		if r.manifest.Processes++; r.host == nil {
+			r.startHost(c.PID)
+		}
+		r.members[c.PID] = true
+		delete(r.places, c.PID)
+		r.host.AddProcess(c.PID)
+		r.unread[c.PID] = true
+	case tree.Executed:
+		r.unread[c.PID] = true
+	case tree.Exited:
+		delete(r.unread, c.PID)
+		delete(r.members, c.PID)
+		r.gpu.RemoveProcess(c.PID)
+		r.host.RemoveProcess(c.PID)
+	case tree.Mapped:
+		r.sawSrun = r.sawSrun || filepath.Base(c.Path) == "srun"
+		if probes.IsTorch(c.Path) {
+			r.sawTorch = true
+			r.readEnvironment(c.PID)
+		}
+		if probes.IsCUDA(c.Path) {
+			r.sawCUDA = true
+			r.readEnvironment(c.PID)
+			r.gpu.UsesCUDA(c.PID)
+		}
+	}
+	if r.probes != nil {
+		r.probes.Change(c)
+	}
+	if r.marks != nil {
+		r.marks.Change(c)
+	}
+}
+
+// Environments are read on a tick, not at the exec: the new one is not in place
+// until a moment later, and by the tick most short-lived processes are gone.
+func (r *Recorder) readEnvironments() {
+	for pid := range r.unread {
+		r.readEnvironment(pid)
+	}
+}
+
+func (r *Recorder) readEnvironment(pid int32) {
+	if r.unread[pid] {
+		delete(r.unread, pid)
+		environ := environOf(pid)
+		r.gpu.AddProcess(pid, environ)
+		r.adopt(pid, false)
+		if len(r.places) >= maxPlaces {
+			maps.DeleteFunc(r.places, func(pid int32, _ job.Place) bool { return !r.members[pid] })
+		}
+		if place := job.PlaceOf(environ); place.Rank != nil {
+			r.places[pid] = place
+		}
+	}
+}
+
+// adopt fills in what a hook was not told of an awaited job, from its first process and then from the first to train.
+func (r *Recorder) adopt(pid int32, trains bool) {
+	if r.opts.Await == nil || len(r.manifest.Command) > 0 && !trains {
+		return
+	}
+	if command := commandOf(pid); len(command) > 0 {
+		r.manifest.Command = command
+	}
+	if own := job.Identify(environOf(pid)); own != nil && r.manifest.Job != nil {
+		known := *r.manifest.Job
+		known.Name, known.ArrayID, known.Index = cmp.Or(known.Name, own.Name), cmp.Or(known.ArrayID, own.ArrayID), cmp.Or(known.Index, own.Index)
+		r.manifest.Job = &known
+	}
+}
+
+// mayProbe leaves to the job's own gpuprof the processes that it runs, lest they pay twice.
+func (r *Recorder) mayProbe(pid int32) bool {
+	if r.opts.Await != nil && slices.ContainsFunc(environOf(pid), func(v string) bool { return strings.HasPrefix(v, marks.Variable+"=") }) {
+		r.sawWrapper = true
+		return false
+	}
+	return tree.IsUsers(pid)
+}
+
+func environOf(pid int32) []string { return wordsOf(pid, "environ", maxEnvironBytes) }
+
+func commandOf(pid int32) []string { return wordsOf(pid, "cmdline", maxCommandBytes) }
+
+func wordsOf(pid int32, name string, limit int64) []string {
+	file, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, name))
+	if err != nil {
+		return []string{}
+	}
+	defer func() { _ = file.Close() }()
+	if text, _ := io.ReadAll(io.LimitReader(file, limit)); len(text) > 0 {
+		return strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
+	}
+	return []string{}
+}
+
+func rankOf(pid int32) *int32 { return job.Rank(environOf(pid)) }

@@ -1,0 +1,48 @@
+package trace
+
+// Job is who a job is to its scheduler. What the scheduler did not say is nil.
+type Job struct {
+	// Scheduler is "slurm" or "nomad".
+	Scheduler string  `json:"scheduler"`
+	ID        string  `json:"id"`
+	Name      *string `json:"name"`
+	User      *string `json:"user"`
+	// Queue is Slurm's partition or Nomad's namespace, and Step Slurm's step or Nomad's task.
+	Queue *string `json:"queue"`
+	Step  *string `json:"step"`
+	// Tasks is how many a Slurm step has.
+	Tasks    *int32  `json:"tasks"`
+	Requeues *int32  `json:"requeues"`
+	ArrayID  *string `json:"array_id"`
+	// Index is its place in a Slurm array or a Nomad group.
+	Index      *string `json:"index"`
+	Group      *string `json:"group"`
+	Allocation *string `json:"allocation"`
+}
+
+// Progress is how far a training process has come.
+type Progress struct {
+	Host      string `json:"host"`
+	PID       int32  `json:"pid"`
+	Rank      *int32 `json:"rank"`
+	WorldSize *int32 `json:"world_size"`
+	Steps     int64  `json:"steps"`
+	// BackwardPasses and Collectives count those begun. Collectives is nil unless all were seen.
+	BackwardPasses int64  `json:"backward_passes"`
+	Collectives    *int64 `json:"collectives"`
+	// Phase is the one that it is in or, if it has Ended, was.
+	Phase string `json:"phase"`
+	Ended bool   `json:"ended"`
+}
+
+// Hang is a time in which no rank made progress.
+type Hang struct {
+	StalledNS   int64 `json:"stalled_ns"`
+	UsualStepNS int64 `json:"usual_step_ns"`
+	// Resumed is true if the job went on afterwards.
+	Resumed bool `json:"resumed"`
+	// Absent is the rank that never arrived where the others wait, if one can be told.
+	Absent *Progress `json:"absent"`
+	// Ranks has those of every recorder that could be seen.
+	Ranks []Progress `json:"ranks"`
+}
