@@ -115,7 +115,5 @@ func (l *loader) read(part *trace.Run) {
 		rows.Ports = slices.DeleteFunc(rows.Ports, func(r trace.Port) bool { return repeated[recorderID{r.Host, r.Recorder}] })
 		l.summary.Add(rows)
 	})
-	for _, err := range damaged {
-		l.summary.damaged = append(l.summary.damaged, err.Error())
-	}
+	l.summary.addDamage(damaged)
 }

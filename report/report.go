@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/calls"
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/hosts"
 	"github.com/gpuprof/gpuprof/report/internal/named"
@@ -22,14 +23,18 @@ import (
 // Writing a report leaves it as it was, so more may be added afterwards.
 // It is not safe for concurrent use.
 type Summary struct {
-	steps     steps.Summary
-	spans     named.Spans
-	metrics   named.Metrics
-	calls     calls.Summary
-	gpus      gpus.Summary
-	hosts     hosts.Summary
+	rowSummary
 	recorders recorders.Summary
 	damaged   []string
+}
+
+type rowSummary struct {
+	steps   steps.Summary
+	spans   named.Spans
+	metrics named.Metrics
+	calls   calls.Summary
+	gpus    gpus.Summary
+	hosts   hosts.Summary
 }
 
 // New returns an empty summary.
@@ -99,8 +104,8 @@ func (s *Summary) figures() *figures.Report {
 		GPUs:          s.gpus.Figures(s.recorders.Manifests(), steady, training.Steps.Duration),
 		Hosts:         s.hosts.Hosts(training.SteadyFrom, training.SteadyTo),
 		Ports:         s.hosts.Ports(training.SteadyFrom, training.SteadyTo),
-		Findings:      []struct{}{},
 	}
 	r.Complete = r.Complete && len(s.damaged) == 0
+	findings.Add(r)
 	return r
 }

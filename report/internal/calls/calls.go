@@ -76,16 +76,31 @@ func (s *Summary) Add(row *trace.Call) {
 	} else {
 		f.withoutBytes = true
 	}
-	switch {
-	case row.Direction == nil:
-	case f.direction == "":
-		f.direction = *row.Direction
-	case f.direction != *row.Direction:
-		f.direction = mixedDirections
+	if row.Direction != nil {
+		f.addDirection(*row.Direction)
 	}
 	for i := range min(len(row.LatencyNS), len(row.LatencyCount)) {
 		f.latency.AddWeighted(row.LatencyNS[i], scale*float64(row.LatencyCount[i]))
 	}
+}
+
+func (f *function) addDirection(direction string) {
+	if f.direction != "" && direction != "" && f.direction != direction {
+		direction = mixedDirections
+	}
+	f.direction = cmp.Or(direction, f.direction)
+}
+
+// Merge takes over the calls of another recorder.
+func (s *Summary) Merge(other *Summary) {
+	stats.MergeMaps(&s.functions, other.functions, func(f, o *function) {
+		f.called, f.sampled, f.kind = f.called || o.called, f.sampled || o.sampled, cmp.Or(f.kind, o.kind)
+		f.seen, f.count, f.captured, f.failures = f.seen+o.seen, f.count+o.count, f.captured+o.captured, f.failures+o.failures
+		f.bytes, f.totalNS, f.withBytes, f.withoutBytes = f.bytes+o.bytes, f.totalNS+o.totalNS, f.withBytes || o.withBytes, f.withoutBytes || o.withoutBytes
+		f.addDirection(o.direction)
+		f.latency.Merge(&o.latency)
+		stats.MergeMaps(&f.windows, o.windows, (*stats.Windows).Merge)
+	})
 }
 
 // AddWindow takes a row of the windows table.

@@ -15,16 +15,16 @@ const FormatVersion = 1
 type Report struct {
 	FormatVersion int `json:"format_version"`
 	Run
-	Damaged  []string   `json:"damaged"`
-	Steps    Steps      `json:"steps"`
-	Ranks    []Rank     `json:"ranks"`
-	Spans    []Span     `json:"spans"`
-	Metrics  []Metric   `json:"metrics"`
-	Calls    []Call     `json:"calls"`
-	GPUs     []GPU      `json:"gpus"`
-	Hosts    []Host     `json:"hosts"`
-	Ports    []Port     `json:"ports"`
-	Findings []struct{} `json:"findings"`
+	Damaged  []string  `json:"damaged"`
+	Steps    Steps     `json:"steps"`
+	Ranks    []Rank    `json:"ranks"`
+	Spans    []Span    `json:"spans"`
+	Metrics  []Metric  `json:"metrics"`
+	Calls    []Call    `json:"calls"`
+	GPUs     []GPU     `json:"gpus"`
+	Hosts    []Host    `json:"hosts"`
+	Ports    []Port    `json:"ports"`
+	Findings []Finding `json:"findings"`
 }
 
 // Run is what the manifests say.
@@ -39,11 +39,13 @@ type Run struct {
 	Unmeasured   []trace.Unmeasured `json:"unmeasured"`
 	Losses       map[string]int64   `json:"losses"`
 	Overhead     Overhead           `json:"overhead"`
+	Hang         *trace.Hang        `json:"hang"`
 }
 
 // Job is the profiled command, over all recorders.
 type Job struct {
 	Command    []string    `json:"command"`
+	Scheduled  *trace.Job  `json:"scheduled"`
 	Attached   bool        `json:"attached"`
 	TotalSteps *int64      `json:"total_steps"`
 	Hosts      []string    `json:"hosts"`
@@ -135,13 +137,18 @@ type Eval struct {
 
 // Rank is one process that trained.
 type Rank struct {
-	Rank     *int32        `json:"rank"`
-	Host     string        `json:"host"`
-	PID      int32         `json:"pid"`
-	Steps    int64         `json:"steps"`
-	Warmup   int64         `json:"warmup"`
-	Basis    Basis         `json:"basis"`
-	Duration *Distribution `json:"duration"`
+	Rank      *int32    `json:"rank"`
+	Host      string    `json:"host"`
+	PID       int32     `json:"pid"`
+	Steps     int64     `json:"steps"`
+	Warmup    int64     `json:"warmup"`
+	WorldSize *int32    `json:"world_size"`
+	Restart   *int32    `json:"restart"`
+	StartedAt time.Time `json:"started_at"`
+	// PhasesNS has each phase's median or, where only some steps synchronize, its mean.
+	PhasesNS map[string]*int64 `json:"phases_ns"`
+	Basis    Basis             `json:"basis"`
+	Duration *Distribution     `json:"duration"`
 }
 
 // Call is one CUDA or NCCL function, over all processes.

@@ -2,6 +2,7 @@ package gpus
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -109,6 +110,20 @@ func (c *card) note(row *trace.GPU) {
 			slices.Sort(g.Xids)
 		}
 	}
+}
+
+func (c *card) merge(other *card) {
+	c.samples.Merge(&other.samples)
+	c.work.Merge(&other.work)
+	g := &other.seen
+	worst := trace.GPU{
+		Name: g.Name, WorkSource: g.WorkSource, MemoryUsedBytes: g.MemoryPeakBytes, MemoryTotalBytes: g.MemoryTotalBytes,
+		TemperatureC: g.TemperaturePeakC, MemoryTemperatureC: g.MemoryTemperaturePeakC, RemappedRows: g.RemappedRows, RemapState: g.RemapState,
+	}
+	if g.Xids != nil {
+		worst.Xids = new(strings.ReplaceAll(strings.Trim(fmt.Sprint(g.Xids), "[]"), " ", ","))
+	}
+	c.note(&worst)
 }
 
 func steadyOrWhole(samples *series.Series, steady series.Span) (series.Sums, figures.Window) {

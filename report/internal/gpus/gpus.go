@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/series"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -28,6 +29,12 @@ func (s *Summary) Add(row *trace.GPU) {
 		s.cards[id] = &card{}
 	}
 	s.cards[id].add(row)
+}
+
+// Merge takes over the samples of another recorder.
+func (s *Summary) Merge(other *Summary) {
+	stats.MergeMaps(&s.cards, other.cards, (*card).merge)
+	stats.MergeMaps(&s.phases, other.phases, (*series.Series).Merge)
 }
 
 // Figures describes each of the job's cards. Its means are over the whole run if

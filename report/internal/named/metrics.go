@@ -25,28 +25,31 @@ type metric struct {
 
 // Add takes a row.
 func (s *Metrics) Add(row *trace.Metric) {
-	m := s.byName[row.Name]
-	if m == nil && len(s.byName) == maxMetricNames {
-		return
-	}
 	value := stats.Finite(new(row.Value))
-	if m == nil {
-		if s.byName == nil {
-			s.byName = map[string]*metric{}
-		}
-		m = &metric{Metric: figures.Metric{Name: row.Name, First: value}, earliest: row.Time}
-		s.byName[row.Name] = m
+	one := metric{figures.Metric{Name: row.Name, Count: 1, First: value, Last: value, Min: value, Max: value}, row.Time, row.Time}
+	if value == nil {
+		one.NotFinite = 1
 	}
-	if row.Time.Before(m.earliest) {
-		m.earliest, m.First = row.Time, value
+	if m := s.byName[row.Name]; m != nil {
+		m.merge(&one)
+	} else if len(s.byName) < maxMetricNames {
+		s.Merge(&Metrics{map[string]*metric{row.Name: new(one)}})
 	}
-	if !row.Time.Before(m.latest) {
-		m.latest, m.Last = row.Time, value
+}
+
+// Merge takes over the values of another recorder.
+func (s *Metrics) Merge(other *Metrics) { stats.MergeMaps(&s.byName, other.byName, (*metric).merge) }
+
+func (m *metric) merge(other *metric) {
+	if other.earliest.Before(m.earliest) {
+		m.earliest, m.First = other.earliest, other.First
 	}
-	if m.Count++; value == nil {
-		m.NotFinite++
-	} else if m.Max = stats.Larger(m.Max, value); m.Min == nil || *value < *m.Min {
-		m.Min = value
+	if !other.latest.Before(m.latest) {
+		m.latest, m.Last = other.latest, other.Last
+	}
+	m.Count, m.NotFinite, m.Max = m.Count+other.Count, m.NotFinite+other.NotFinite, stats.Larger(m.Max, other.Max)
+	if other.Min != nil && (m.Min == nil || *other.Min < *m.Min) {
+		m.Min = other.Min
 	}
 }
 

@@ -54,6 +54,15 @@ func (s *Spans) Add(row *trace.Span) {
 	}
 }
 
+// Merge takes over the spans of another recorder.
+func (s *Spans) Merge(other *Spans) {
+	stats.MergeMaps(&s.byName, other.byName, func(into, from *span) {
+		into.count += from.count
+		into.first.Merge(&from.first)
+		into.later.Merge(&from.later)
+	})
+}
+
 // Figures lists them, the longest in all first.
 func (s *Spans) Figures() []figures.Span {
 	list := []figures.Span{}

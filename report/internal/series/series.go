@@ -66,13 +66,7 @@ type weighted struct{ sum, weight float64 }
 // Add takes a sample. Every sample has the same values in the same order, with
 // nil for one that was not measured.
 func (s *Series) Add(sample Span, values ...*float64) {
-	if s.buckets == nil {
-		s.buckets, s.whole = map[int64]*bucket{}, sample
-	}
-	s.whole = s.whole.union(sample)
-	for uint64(s.whole.to>>s.shift-s.whole.from>>s.shift) >= maxBuckets {
-		s.coarsen()
-	}
+	s.extend(sample)
 	for i := sample.from >> s.shift; i <= (sample.to-1)>>s.shift; i++ {
 		b, weight := s.bucket(i, sample, len(values)), float64(s.span(i).overlap(sample))
 		for v, value := range values {
@@ -81,6 +75,16 @@ func (s *Series) Add(sample Span, values ...*float64) {
 				b.values[v].weight += weight
 			}
 		}
+	}
+}
+
+func (s *Series) extend(to Span) {
+	if s.buckets == nil {
+		s.buckets, s.whole = map[int64]*bucket{}, to
+	}
+	s.whole = s.whole.union(to)
+	for uint64(s.whole.to>>s.shift-s.whole.from>>s.shift) >= maxBuckets {
+		s.coarsen()
 	}
 }
 
@@ -99,12 +103,28 @@ func (s *Series) bucket(i int64, reach Span, values int) *bucket {
 func (s *Series) coarsen() {
 	fine := s.buckets
 	s.shift, s.buckets = s.shift+1, make(map[int64]*bucket, len(fine))
+	s.absorb(fine, 1)
+}
+
+// absorb adds buckets that are narrower than the series' own by a shift.
+func (s *Series) absorb(fine map[int64]*bucket, shift uint) {
 	for i, part := range fine {
-		b := s.bucket(i>>1, part.reach, len(part.values))
+		b := s.bucket(i>>shift, part.reach, len(part.values))
 		for v, w := range part.values {
 			b.values[v].sum += w.sum
 			b.values[v].weight += w.weight
 		}
+	}
+}
+
+// Merge adds the samples of a series of the same values.
+func (s *Series) Merge(other *Series) {
+	if other.buckets != nil {
+		s.extend(other.whole)
+		for s.shift < other.shift {
+			s.coarsen()
+		}
+		s.absorb(other.buckets, s.shift-other.shift)
 	}
 }
 

@@ -16,10 +16,28 @@ var buckets, _ = mapping.NewLogarithmicMapping(0.005)
 
 // Durations is a weighted set of durations, of bounded size. Its zero value is empty.
 type Durations struct {
-	sketch *ddsketch.DDSketch
+	sketch *sketch
 	// The sum is a float because a large job's nanoseconds overflow an int64.
 	weight, sum float64
 	min, max    int64
+}
+
+type sketch struct{ ddsketch.DDSketch }
+
+func newSketch() *sketch {
+	return &sketch{*ddsketch.NewDDSketchFromStoreProvider(buckets, store.DefaultProvider)}
+}
+
+func (s *sketch) MarshalBinary() (data []byte, _ error) {
+	if s.IndexMapping != nil {
+		s.Encode(&data, true)
+	}
+	return data, nil
+}
+
+func (s *sketch) UnmarshalBinary(data []byte) error {
+	*s = *newSketch()
+	return s.DecodeAndMergeWith(data)
 }
 
 // Add takes one duration.
@@ -49,12 +67,12 @@ func (d *Durations) Merge(other *Durations) {
 		return
 	}
 	d.include(other.min, other.max, other.weight, other.sum)
-	_ = d.sketch.MergeWith(other.sketch) // All sketches share their buckets.
+	_ = d.sketch.MergeWith(&other.sketch.DDSketch) // All sketches share their buckets.
 }
 
 func (d *Durations) include(low, high int64, weight, sum float64) {
 	if d.sketch == nil {
-		d.sketch, d.min = ddsketch.NewDDSketchFromStoreProvider(buckets, store.DefaultProvider), low
+		d.sketch, d.min = newSketch(), low
 	}
 	d.min, d.max = min(d.min, low), max(d.max, high)
 	d.weight += weight

@@ -11,9 +11,23 @@ func Finite(x *float64) *float64 {
 }
 
 // Larger gives the larger of kept and a copy of next. Either may be nil.
-func Larger[T int64 | float64](kept, next *T) *T {
+func Larger[T int32 | int64 | float64](kept, next *T) *T {
 	if next == nil || kept != nil && *kept >= *next {
 		return kept
 	}
 	return new(*next)
+}
+
+// MergeMaps takes over the values of from, merging those whose key is in both.
+func MergeMaps[K comparable, V any](into *map[K]*V, from map[K]*V, merge func(into, from *V)) {
+	for key, value := range from {
+		if *into == nil {
+			*into = map[K]*V{}
+		}
+		if own := (*into)[key]; own != nil {
+			merge(own, value)
+		} else {
+			(*into)[key] = value
+		}
+	}
 }

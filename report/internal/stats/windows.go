@@ -47,6 +47,13 @@ func (w *Windows) Add(count int64, estimate float64, durationNS, periodNS int64)
 	}
 }
 
+// Merge adds other's windows.
+func (w *Windows) Merge(other *Windows) {
+	w.n, w.e, w.p, w.ee, w.ep, w.pp = w.n+other.n, w.e+other.e, w.p+other.p, w.ee+other.ee, w.ep+other.ep, w.pp+other.pp
+	w.countingVariance, w.hits, w.unseen = w.countingVariance+other.countingVariance, w.hits+other.hits, w.unseen+other.unseen
+	w.largest, w.longest = max(w.largest, other.largest), max(w.longest, other.longest)
+}
+
 // variance is that of the summed estimate, from how the windows differ from
 // their common rate.
 func (w *Windows) variance() float64 {

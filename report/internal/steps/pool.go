@@ -64,12 +64,22 @@ func (p *pool) add(s step, slowed bool) {
 	}
 }
 
-func (p *pool) clone() *pool {
-	c := &pool{fromUS: p.fromUS, toUS: p.toUS}
-	for i := range p.phases {
-		c.phases = append(c.phases, split{})
-		c.phases[i].merge(&p.phases[i])
+func (p *pool) merge(other *pool) {
+	if other.phases == nil {
+		return
 	}
+	if p.phases == nil {
+		*p = pool{make([]split, len(other.phases)), other.fromUS, other.toUS}
+	}
+	p.fromUS, p.toUS = min(p.fromUS, other.fromUS), max(p.toUS, other.toUS)
+	for i := range other.phases {
+		p.phases[i].merge(&other.phases[i])
+	}
+}
+
+func (p *pool) clone() *pool {
+	c := &pool{}
+	c.merge(p)
 	return c
 }
 

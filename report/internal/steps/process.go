@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
 const (
@@ -11,15 +12,17 @@ const (
 	openingSteps = 64
 	// warmupFactor is how many times the usual duration is clearly slow.
 	warmupFactor = 2
+	phaseCount   = 9
 )
 
 // process accumulates one process's training steps.
 type process struct {
-	id                processID
-	rank              *int32
-	lastNumber        int64
-	steps, warmup     int64
-	evalSinceLastStep *syncState
+	id                       processID
+	rank, worldSize, restart *int32
+	startUS                  int64
+	lastNumber               int64
+	steps, warmup            int64
+	evalSinceLastStep        *syncState
 
 	// opening holds the first steps until warm-up has been judged.
 	opening []step
@@ -27,7 +30,9 @@ type process struct {
 	// own has each steady step's duration, and stretches the time per step
 	// between synchronizes.
 	own, stretches split
-	queue          queue
+	// phases are kept for one of several ranks, to compare with the others.
+	phases [phaseCount]stats.Durations
+	queue  queue
 	// runsAhead means that some steady step ended with its work still queued.
 	runsAhead bool
 }
@@ -63,6 +68,11 @@ func (p *process) addSteady(s step, pool *pool) {
 	slowed := slowedBySampling(s.durationNS, s.samplingCostNS)
 	p.own.side(slowed).Add(s.durationNS)
 	pool.add(s, slowed)
+	for i, ns := range s.phases {
+		if p.rank != nil {
+			p.phases[i].Add(ns)
+		}
+	}
 	p.runsAhead = p.runsAhead || s.sync == ranAhead
 	if done, ok := p.queue.add(s); ok {
 		p.stretches.side(slowedBySampling(done.durationNS, done.samplingCostNS)).AddEvenly(done.durationNS, done.steps)
@@ -79,6 +89,21 @@ func (p *process) basis() figures.Basis {
 		return figures.BetweenSynchronizes
 	}
 	return figures.HostSide
+}
+
+func (p *process) typicalPhases() map[string]*int64 {
+	typical := map[string]*int64{}
+	for i, name := range figures.PhaseNames {
+		switch d := p.phases[i].Distribution(); {
+		case d == nil:
+			typical[name] = nil
+		case p.runsAhead:
+			typical[name] = &d.MeanNS
+		default:
+			typical[name] = &d.P50NS
+		}
+	}
+	return typical
 }
 
 // headline is the durations that go with the process's basis.

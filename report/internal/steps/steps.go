@@ -15,7 +15,7 @@ const maxProcesses = 1 << 14
 // Summary accumulates steps. Its zero value is empty.
 type Summary struct {
 	processes []*process
-	current   map[processID]*process
+	current   map[processID]*process `snapshot:"-"`
 	// unranked pools the processes beyond maxProcesses.
 	unranked process
 	pool     pool
@@ -57,14 +57,28 @@ func (s *Summary) Add(row *trace.Step) {
 		if row.Rank != nil && (p.rank == nil || *p.rank != *row.Rank) {
 			p.rank = new(*row.Rank)
 		}
+		if p.steps == 0 {
+			p.startUS, p.worldSize, p.restart = next.startUS, stats.Larger(nil, row.WorldSize), stats.Larger(nil, row.Restart)
+		}
 		p.lastNumber = row.Step
 		p.add(next, &s.pool)
 	}
 }
 
+// Merge takes over the processes of another recorder. They take no further steps.
+func (s *Summary) Merge(other *Summary) {
+	s.processes = append(s.processes, other.processes...)
+	s.unranked.steps, s.unranked.lastNumber = s.unranked.steps+other.unranked.steps, max(s.unranked.lastNumber, other.unranked.lastNumber)
+	s.unranked.own.merge(&other.unranked.own)
+	s.unranked.runsAhead = s.unranked.runsAhead || other.unranked.runsAhead
+	s.pool.merge(&other.pool)
+	s.eval.Merge(&other.eval)
+	s.evalPool.merge(&other.evalPool)
+}
+
 // follow starts a process, or gives nil if there are too many.
 func (s *Summary) follow(id processID) *process {
-	if len(s.processes) == maxProcesses {
+	if len(s.processes) >= maxProcesses {
 		delete(s.current, id)
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const maxDamaged = 3
@@ -14,6 +15,9 @@ func jobSection(r *figures.Report) (l lines) {
 	l.line("gpuprof: " + title(r))
 	if r.Simulated {
 		l.sayf("SIMULATED run: no figure below was measured.")
+	}
+	if s := r.Job.Scheduled; s != nil {
+		l.line(scheduled(s))
 	}
 	l.unclosed(r.Recorders)
 	if len(r.Damaged) > 0 {
@@ -25,6 +29,19 @@ func jobSection(r *figures.Report) (l lines) {
 	}
 	l.sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
 	return l
+}
+
+func scheduled(j *trace.Job) string {
+	line := map[string]string{"slurm": "Slurm", "nomad": "Nomad"}[j.Scheduler] + " job " + j.ID
+	for _, part := range []struct {
+		label string
+		value *string
+	}{{"named", j.Name}, {"step", j.Step}, {"allocation", j.Allocation}} {
+		if part.value != nil && *part.value != j.ID {
+			line += ", " + part.label + " " + *part.value
+		}
+	}
+	return line + "."
 }
 
 // more ends a list that left n items out.
@@ -67,6 +84,8 @@ func ending(job figures.Job) string {
 	switch exit := job.Exit; {
 	case exit == nil && job.RecordedNS == nil:
 		return "The job's end was not seen"
+	case exit == nil && job.Scheduled != nil && job.Attached:
+		return "Recorded for " + duration(*job.RecordedNS)
 	case exit == nil && job.Attached:
 		return "Attached to the running job for " + duration(*job.RecordedNS)
 	case exit == nil:

@@ -3,6 +3,7 @@ package text
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -23,6 +24,7 @@ func stepsSection(r *figures.Report) (l lines) {
 		l.table("lrrrrr", stepRows(s))
 		l.stepNotes(s)
 		l.rankSpread(r.Ranks)
+		l.restarts(r.Ranks)
 		if d := s.Eval.Duration; d != nil {
 			l.sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
 				counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
@@ -147,6 +149,22 @@ func (l *lines) rankSpread(ranks []figures.Rank) {
 	if float64(slowest.Duration.P50NS) > 1.05*float64(fastest.Duration.P50NS) {
 		l.sayf("Step p50 ranges from %s (%s) to %s (%s).",
 			duration(fastest.Duration.P50NS), rankName(fastest), duration(slowest.Duration.P50NS), rankName(slowest))
+	}
+}
+
+func (l *lines) restarts(ranks []figures.Rank) {
+	most := map[int32]int64{}
+	for _, r := range ranks {
+		if r.Restart != nil {
+			most[*r.Restart] = max(most[*r.Restart], r.Steps)
+		}
+	}
+	var steps []string
+	for _, restart := range slices.Sorted(maps.Keys(most)) {
+		steps = append(steps, count(most[restart]))
+	}
+	if len(steps) > 1 {
+		l.sayf("torchrun restarted the ranks. Each attempt has its own warm-up, and they took %s steps.", strings.Join(steps, ", then "))
 	}
 }
 

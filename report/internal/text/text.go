@@ -17,7 +17,7 @@ const (
 
 // Render gives the whole report.
 func Render(r *figures.Report) string {
-	above := join(jobSection(r), stepsSection(r), rangesSection(r))
+	above := join(jobSection(r), findingsSection(r), stepsSection(r), rangesSection(r))
 	below := join(gpusSection(r), hostsSection(r), gapsSection(r), costSection(r))
 	// The calls get whatever room the rest leaves, less two blank lines.
 	all := join(above, callsSection(r, screenHeight-len(above)-len(below)-2), below)

@@ -1,0 +1,161 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	leastSteps = 5
+	// A straggler costs the others at least a tenth of a step, and more than the scheduler's noise.
+	leastShare = 0.1
+	leastNS    = 3e6
+	// Ranks whose steps differ by more than lockStep do not wait for each other.
+	lockStep = 1.15
+	// A slow card works for longer than those that wait for it, by this ratio, at a clock this much lower.
+	moreWork, lowerClock = 1.15, 0.93
+	muchLowerClock       = 0.85
+)
+
+var phaseAdvice = map[string]string{
+	"data":      "Check its loader workers' CPUs, and its node's path to the data.",
+	"forward":   "Check for longer inputs on that rank, and for other work on its CPUs.",
+	"backward":  "Check for longer inputs on that rank, and for other work on its CPUs.",
+	"optimizer": "Check whether it holds more of the optimizer's state, and for other work on its CPUs.",
+	"other":     "Look for logging or other work that only this rank does.",
+}
+
+// straggler names the rank that the others wait for, or says why it cannot.
+func straggler(r *figures.Report, ranks []figures.Rank) (*figures.Finding, *trace.Unmeasured) {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r figures.Rank) bool { return r.Steps-r.Warmup < leastSteps || r.Duration == nil })
+	byStep := func(a, b figures.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
+	if len(ranks) < 2 || float64(slices.MaxFunc(ranks, byStep).Duration.P50NS) > lockStep*float64(slices.MinFunc(ranks, byStep).Duration.P50NS) {
+		return nil, nil
+	}
+	stepNS := float64(ranks[0].Duration.P50NS)
+	found, doubt := slowHost(ranks, stepNS), ""
+	if found == nil {
+		found, doubt = slowCard(r.GPUs, ranks, stepNS)
+	}
+	if (found != nil || doubt != "") && isPipeline(r) {
+		found, doubt = nil, "the ranks wait for different times, as the stages of a pipeline do by design"
+	}
+	if doubt != "" {
+		return nil, &trace.Unmeasured{What: "whether a rank is a straggler", Why: doubt, Remedy: "compare the ranks that have the same role, in --format json"}
+	}
+	return found, nil
+}
+
+func isPipeline(r *figures.Report) bool {
+	return slices.ContainsFunc(r.Calls, func(c figures.Call) bool { return c.API == "ncclSend" || c.API == "ncclRecv" }) ||
+		slices.ContainsFunc(r.Spans, func(s figures.Span) bool {
+			return s.Kind == trace.FrameworkSpan && (s.Name == "Forward" || strings.HasPrefix(s.Name, "PP:"))
+		})
+}
+
+// othersMedian is the median of a figure over all items but one.
+func othersMedian[T any](items []T, except int, figure func(T) float64) float64 {
+	var values []float64
+	for i, item := range items {
+		if i != except {
+			values = append(values, figure(item))
+		}
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+func indexOfLeast[T any](items []T, figure func(T) float64) (at int) {
+	for i, item := range items {
+		if figure(item) < figure(items[at]) {
+			at = i
+		}
+	}
+	return at
+}
+
+func timeIn(phases ...string) func(figures.Rank) float64 {
+	return func(r figures.Rank) (ns float64) {
+		for _, phase := range phases {
+			ns += float64(*cmp.Or(r.PhasesNS[phase], new(int64(0))))
+		}
+		return ns
+	}
+}
+
+// slowHost looks for a rank that waits least because it spends the time in a phase of its own.
+func slowHost(ranks []figures.Rank, stepNS float64) *figures.Finding {
+	waits, own := []string{"comm", "gpu_wait"}, []string{"data", "forward", "backward", "optimizer", "other"}
+	if ranks[0].PhasesNS["comm"] == nil && ranks[0].PhasesNS["gpu_wait"] == nil {
+		// The Python hook sees no wait, and gradients are waited for in the backward pass.
+		waits, own = []string{"backward"}, slices.Delete(own, 2, 3)
+	}
+	waited := timeIn(waits...)
+	at := indexOfLeast(ranks, waited)
+	slow, costNS := ranks[at], othersMedian(ranks, at, waited)-waited(ranks[at])
+	excess := func(phase string) float64 { return timeIn(phase)(slow) - othersMedian(ranks, at, timeIn(phase)) }
+	phase := slices.MaxFunc(own, func(a, b string) int { return cmp.Compare(excess(a), excess(b)) })
+	if costNS < max(leastShare*stepNS, leastNS) || excess(phase) < costNS/3 {
+		return nil
+	}
+	found := blame(slow, phase, &costNS, stepNS)
+	found.Evidence = fmt.Sprintf("Its %s takes %s, and the others' %s. They spend %s a step in %s, and it %s.",
+		phase, duration(timeIn(phase)(slow)), duration(othersMedian(ranks, at, timeIn(phase))),
+		duration(othersMedian(ranks, at, waited)), strings.Join(slices.DeleteFunc(waits, func(p string) bool { return slow.PhasesNS[p] == nil }), " and "), duration(waited(slow)))
+	found.Advice = phaseAdvice[phase]
+	return found
+}
+
+// slowCard is for NCCL, where every host waits alike for its card, and the cards that wait spin on a few SMs.
+func slowCard(gpus []figures.GPU, ranks []figures.Rank, stepNS float64) (_ *figures.Finding, doubt string) {
+	var cards []figures.GPU
+	hasWork := true
+	for _, r := range ranks {
+		at := slices.IndexFunc(gpus, func(g figures.GPU) bool { return g.Host == r.Host && slices.Equal(g.Ranks, []int32{*r.Rank}) })
+		if at < 0 || gpus[at].SMClockMHz == nil || gpus[at].Window != figures.Steady {
+			return nil, ""
+		}
+		cards, hasWork = append(cards, gpus[at]), hasWork && gpus[at].SMActivePct != nil
+	}
+	clock, work := func(g figures.GPU) float64 { return *g.SMClockMHz }, func(g figures.GPU) float64 { return *g.SMActivePct }
+	at, costNS := indexOfLeast(cards, clock), (*float64)(nil)
+	if hasWork {
+		at = indexOfLeast(cards, func(g figures.GPU) float64 { return -work(g) })
+	}
+	clockRatio := clock(cards[at]) / othersMedian(cards, at, clock)
+	evidence := fmt.Sprintf("Its card runs at %.0f MHz, and the others at %.0f.", clock(cards[at]), othersMedian(cards, at, clock))
+	switch {
+	case !hasWork && clockRatio > muchLowerClock:
+		return nil, ""
+	case !hasWork:
+	case work(cards[at]) < max(moreWork*othersMedian(cards, at, work), othersMedian(cards, at, work)+5):
+		return nil, ""
+	case clockRatio > lowerClock:
+		return nil, "one card works more than the others at a like clock, so its rank may be given more to do"
+	default:
+		costNS = new(stepNS * (1 - othersMedian(cards, at, work)/work(cards[at])))
+		evidence += fmt.Sprintf(" Its SMs are active %.0f%% of the time, and theirs %.0f%%.", work(cards[at]), othersMedian(cards, at, work))
+	}
+	found := blame(ranks[at], "gpu_wait", costNS, stepNS)
+	found.Evidence, found.Advice = evidence, "Check that card's cooling and power limit, or leave its node out."
+	return found, ""
+}
+
+func blame(slow figures.Rank, phase string, costNS *float64, stepNS float64) *figures.Finding {
+	found := &figures.Finding{ID: "straggler", Rank: slow.Rank, Host: &slow.Host, Phase: &phase}
+	found.Summary = fmt.Sprintf("Rank %d on %s is a straggler", *slow.Rank, slow.Host)
+	if costNS != nil {
+		found.StepCostNS, found.CostNS = new(int64(*costNS)), new(int64(*costNS)*(slow.Steps-slow.Warmup))
+		found.Summary += fmt.Sprintf(": it costs the others %s of each %s step", duration(*costNS), duration(stepNS))
+	}
+	found.Summary += "."
+	return found
+}
+
+func duration(ns float64) string { return units.Duration(int64(ns)) }

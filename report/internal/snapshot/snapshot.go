@@ -1,0 +1,190 @@
+// Package snapshot copies an accumulator, unexported fields and all, to another process.
+// gob and its like see only exported fields, and lose a pointer to zero.
+//
+// A snapshot is a cache and no part of the format: a build whose types differ refuses it.
+package snapshot
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc64"
+	"io"
+	"math"
+	"reflect"
+)
+
+var (
+	checksums = crc64.MakeTable(crc64.ECMA)
+	errOther  = errors.New("the snapshot is damaged, or from another build")
+)
+
+type selfCoding interface {
+	encoding.BinaryMarshaler
+	encoding.BinaryUnmarshaler
+}
+
+// Encode copies what value points to. Fields tagged `snapshot:"-"` are left out.
+func Encode(value any) []byte {
+	c := codec{}
+	c.walk(reflect.ValueOf(value).Elem())
+	return binary.LittleEndian.AppendUint64(c.data, checksum(value, c.data))
+}
+
+// Decode fills the zero value that value points to.
+func Decode(data []byte, value any) (err error) {
+	end := len(data) - 8
+	if end < 0 || binary.LittleEndian.Uint64(data[end:]) != checksum(value, data[:end]) {
+		return errOther
+	}
+	c := codec{data: data[:end], decoding: true}
+	if c.walk(reflect.ValueOf(value).Elem()); c.failed {
+		return errOther
+	}
+	return nil
+}
+
+// checksum covers the shape of the types too.
+func checksum(value any, data []byte) uint64 {
+	var shape bytes.Buffer
+	describe(&shape, reflect.TypeOf(value))
+	return crc64.Update(crc64.Checksum(shape.Bytes(), checksums), checksums, data)
+}
+
+func describe(out io.Writer, t reflect.Type) {
+	_, _ = fmt.Fprint(out, t, t.Kind(), ";")
+	switch kind := t.Kind(); {
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[selfCoding]()):
+	case kind == reflect.Struct:
+		for field := range t.Fields() {
+			_, _ = fmt.Fprint(out, field.Name, field.Tag)
+			describe(out, field.Type)
+		}
+	case kind == reflect.Map:
+		describe(out, t.Key())
+		describe(out, t.Elem())
+	case kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Array:
+		describe(out, t.Elem())
+	}
+}
+
+// codec goes either way, so that the two cannot drift apart.
+type codec struct {
+	data             []byte
+	decoding, failed bool
+}
+
+func (c *codec) number(n uint64) uint64 {
+	if !c.decoding {
+		c.data = binary.AppendUvarint(c.data, n)
+		return n
+	}
+	n, size := binary.Uvarint(c.data)
+	c.data, c.failed = c.data[max(size, 0):], c.failed || size <= 0
+	return n
+}
+
+// length is never more than the bytes that are left, since every item takes one.
+func (c *codec) length(n int) int {
+	coded := c.number(uint64(n))
+	if c.failed = c.failed || c.decoding && coded > uint64(len(c.data))+1; c.failed {
+		return 0
+	}
+	return int(coded)
+}
+
+func (c *codec) bytes(text []byte) []byte {
+	n := c.length(len(text))
+	if !c.decoding {
+		c.data = append(c.data, text...)
+		return text
+	}
+	n = min(n, len(c.data))
+	text, c.data = c.data[:n], c.data[n:]
+	return text
+}
+
+func (c *codec) walk(v reflect.Value) {
+	v = reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
+	if own, ok := v.Addr().Interface().(selfCoding); ok {
+		data, _ := own.MarshalBinary()
+		if data = c.bytes(data); c.decoding && own.UnmarshalBinary(data) != nil {
+			c.failed = true
+		}
+		return
+	}
+	switch kind := v.Kind(); {
+	case kind == reflect.Bool:
+		v.SetBool(c.number(map[bool]uint64{true: 1}[v.Bool()]) == 1)
+	case v.CanInt():
+		v.SetInt(int64(c.number(uint64(v.Int()))))
+	case v.CanUint():
+		v.SetUint(c.number(v.Uint()))
+	case v.CanFloat():
+		v.SetFloat(math.Float64frombits(c.number(math.Float64bits(v.Float()))))
+	case kind == reflect.String:
+		v.SetString(string(c.bytes([]byte(v.String()))))
+	case kind == reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.Tag.Get("snapshot") != "-" {
+				c.walk(value)
+			}
+		}
+	case kind == reflect.Array:
+		c.items(v)
+	default:
+		c.walkReference(v)
+	}
+}
+
+func (c *codec) items(v reflect.Value) {
+	for i := range v.Len() {
+		c.walk(v.Index(i))
+	}
+}
+
+// walkReference codes 0 for nil, and otherwise one more than the length.
+func (c *codec) walkReference(v reflect.Value) {
+	n := 0
+	if !v.IsNil() {
+		if n = 1; v.Kind() != reflect.Pointer {
+			n += v.Len()
+		}
+	}
+	if n = c.length(n) - 1; n < 0 {
+		return
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		if c.decoding {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+		c.walk(v.Elem())
+	case reflect.Slice:
+		if c.decoding {
+			v.Set(reflect.MakeSlice(v.Type(), n, n))
+		}
+		c.items(v)
+	default:
+		c.entries(v, n)
+	}
+}
+
+func (c *codec) entries(v reflect.Value, n int) {
+	if c.decoding {
+		v.Set(reflect.MakeMap(v.Type()))
+	}
+	for existing := v.MapRange(); n > 0; n-- {
+		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		if !c.decoding && existing.Next() {
+			key.SetIterKey(existing)
+			value.SetIterValue(existing)
+		}
+		c.walk(key)
+		if c.walk(value); c.decoding {
+			v.SetMapIndex(key, value)
+		}
+	}
+}

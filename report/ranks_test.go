@@ -1,0 +1,122 @@
+package report_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// lockStep is four ranks on two nodes whose clocks are an hour apart. Each 100 ms step has 60 of waiting, unless edit says otherwise.
+func lockStep(steps int, edit func(rank int32, row *trace.Step)) (rows trace.Rows) {
+	for rank := range int32(4) {
+		l := newLoop(fmt.Sprint("node", rank/2+1), rank)
+		l.now = int64(rank/2) * 3600 * s
+		for range steps {
+			row := l.add(trace.Train, 100*ms)
+			row.DataNS, row.ForwardNS, row.BackwardNS, row.GPUWaitNS = new(10*ms), new(10*ms), new(20*ms), new(60*ms)
+			row.Synchronized, row.WorldSize = new(true), new(int32(4))
+			edit(rank, row)
+		}
+		rows.Steps = append(rows.Steps, l.rows...)
+	}
+	return rows
+}
+
+func healthy(int32, *trace.Step) {}
+
+func slowData(slow int32) func(int32, *trace.Step) {
+	return func(rank int32, row *trace.Step) {
+		if rank == slow {
+			row.DataNS, row.GPUWaitNS = new(50*ms), new(20*ms)
+		}
+	}
+}
+
+// withCards gives rank 2's card these figures, and the others 50% at 1980 MHz.
+func withCards(work *float64, clock float64) *report.Summary {
+	summary := ofManifests()
+	summary.Add(lockStep(50, healthy))
+	for node := range int32(2) {
+		m := manifest(fmt.Sprint("node", node+1))
+		for rank := 2 * node; rank < 2*node+2; rank++ {
+			g := sample(m.Host, fmt.Sprint("GPU-", rank), int64(node)*3600*s+3*s, 100)
+			if g.SMClockMHz = new(1980.0); work != nil {
+				g.SMActivePct = new(50.0)
+			}
+			if rank == 2 {
+				g.SMActivePct, g.SMClockMHz = work, &clock
+			}
+			m.GPUs = append(m.GPUs, trace.JobGPU{UUID: g.UUID, Ranks: []int32{rank}})
+			summary.Add(trace.Rows{GPU: []trace.GPU{g}})
+		}
+		summary.AddManifest(m)
+	}
+	return summary
+}
+
+func verdict(t *testing.T, summary *report.Summary) string {
+	r := figuresOf(t, summary)
+	var words []string
+	for _, f := range r.Findings {
+		words = append(words, f.ID)
+		if f.Rank != nil {
+			words = append(words, fmt.Sprint(*f.Rank), *f.Host)
+		}
+		if f.Phase != nil {
+			words = append(words, *f.Phase)
+		}
+		if f.StepCostNS != nil {
+			words = append(words, fmt.Sprint((*f.StepCostNS+5*ms)/(10*ms)*10, "ms"))
+		}
+	}
+	if len(r.Unmeasured) > 0 {
+		words = append(words, "cannot tell")
+	}
+	return strings.Join(words, " ")
+}
+
+func TestWhoIsNamed(t *testing.T) {
+	pipeline := trace.Rows{Calls: []trace.Call{call("ncclSend", 100, 1, us)}}
+	without := func(rows trace.Rows, from, to int) trace.Rows {
+		return trace.Rows{Steps: append(rows.Steps[:from], rows.Steps[to:]...)}
+	}
+	restarted := lockStep(20, func(rank int32, row *trace.Step) {
+		slowData(1)(rank, row)
+		row.PID, row.Restart, row.Start = row.PID+50, new(int32(1)), row.Start.Add(1e10)
+	})
+	for name, c := range map[string]struct {
+		summary *report.Summary
+		want    string
+	}{
+		"healthy":         {summarise(lockStep(20, healthy)), ""},
+		"slow loader":     {summarise(lockStep(20, slowData(3))), "straggler 3 node2 data 40ms"},
+		"too few steps":   {summarise(lockStep(4, slowData(3))), ""},
+		"pipeline":        {summarise(lockStep(20, slowData(3)), pipeline), "cannot tell"},
+		"even pipeline":   {summarise(lockStep(20, healthy), pipeline), ""},
+		"missing rank":    {summarise(without(lockStep(20, healthy), 20, 40)), "missing_ranks"},
+		"truncated rank":  {summarise(without(lockStep(20, healthy), 50, 60)), "truncated_rank 2 node2"},
+		"a step short":    {summarise(without(lockStep(20, healthy), 59, 60)), ""},
+		"after a restart": {summarise(without(lockStep(9, healthy), 3, 9), restarted), "straggler 1 node1 data 40ms"},
+		"rank 0 saves now and then": {summarise(lockStep(20, func(rank int32, row *trace.Step) {
+			if row.Step%5 == 0 {
+				slowData(0)(rank, row)
+			}
+		})), ""},
+		"independent ranks": {summarise(lockStep(20, func(rank int32, row *trace.Step) {
+			if slowData(3)(rank, row); rank == 3 {
+				row.DurationNS = 200 * ms
+			}
+		})), ""},
+		"slow card":                        {withCards(new(72.0), 1250), "straggler 2 node2 gpu_wait 30ms"},
+		"slow card, no work figures":       {withCards(nil, 1250), "straggler 2 node2 gpu_wait"},
+		"more work at the same clock":      {withCards(new(72.0), 1980), "cannot tell"},
+		"a lower clock that costs nothing": {withCards(new(51.0), 1700), ""},
+	} {
+		if got := verdict(t, c.summary); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
