@@ -36,6 +36,11 @@ func attach(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	return recordUntilStopped(c, request, duration, "Ctrl-C or the job's end")
+}
+
+// recordUntilStopped records a job that it did not start. A duration of 0 is no limit.
+func recordUntilStopped(c *cli.Context, request recorder.Request, duration time.Duration, until string) error {
 	recording, err := newRecording(c)
 	if err != nil {
 		return err
@@ -45,27 +50,26 @@ func attach(c *cli.Context) error {
 	if _, err := recording.Start(request); err != nil {
 		return err
 	}
-	until := "Ctrl-C"
 	if duration > 0 {
 		var cancel context.CancelFunc
 		stopped, cancel = context.WithTimeout(stopped, duration)
 		defer cancel()
-		until = c.String("duration") + " is up, Ctrl-C"
+		until = c.String("duration") + " is up, " + until
 	}
-	warn(fmt.Sprintf("recording into %s until %s or the job's end", request.Dir, until))
+	warn(fmt.Sprintf("recording into %s until %s", request.Dir, until))
 	select {
 	case <-stopped.Done():
 	case <-recording.Over():
 	}
-	report, whole := recording.Detach()
-	if _, err = c.App.Writer.Write(report); err == nil && !whole {
+	whole, err := recording.Detach(c.App.Writer)
+	if err == nil && !whole {
 		return cli.Exit("the recording was cut short; attach again", 1)
 	}
 	return err
 }
 
 func parseAttachment(c *cli.Context) (request recorder.Request, duration time.Duration, err error) {
-	if request, err = parseRequest(c); err != nil {
+	if request, err = parseRequest(c, nil); err != nil {
 		return request, 0, err
 	}
 	pid, badPID := strconv.ParseUint(c.String("pid"), 10, 31)

@@ -93,6 +93,12 @@ func TestDemoScenariosShowTheirSymptomsAndNoOthers(t *testing.T) {
 	}
 }
 
+func TestDemoNamesItsStragglersAndNobodyElse(t *testing.T) {
+	for scenario, want := range map[string][]string{"healthy": nil, "input-bound": nil, "low-work": nil, "straggler": {"straggler 2 backward"}, "throttled": {"straggler 2 gpu_wait"}} {
+		simulate(t, "--scenario", scenario).report().wantFindings(t, want...)
+	}
+}
+
 func TestDemoStragglerIsTheRankThatDoesNotWait(t *testing.T) {
 	run := simulate(t, "--scenario", "straggler")
 	run.wantPhasesToAddUp()

@@ -139,6 +139,8 @@ type reportedCall struct {
 
 type jsonReport struct {
 	Complete bool
+	Findings []finding
+	Job      struct{ Scheduled map[string]any }
 	Steps    struct {
 		Count, Total, Slowed int
 		Basis                string

@@ -4,10 +4,12 @@ package main
 
 import (
 	"errors"
+	"os"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap"
+	"github.com/gpuprof/gpuprof/wrap/job"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 )
@@ -32,7 +34,7 @@ func recordingCommands() []*cli.Command {
 				return cli.Exit(err, exitNotStarted)
 			},
 		},
-		attachCommand(),
+		attachCommand(), slurmCommand(), nomadCommand(),
 		{Name: recorder.Command, Hidden: true, Action: func(*cli.Context) error { return recorder.Serve() }},
 		{Name: recorder.SamplerCommand, Hidden: true, Action: func(*cli.Context) error { return recorder.ServeGPU() }},
 	}
@@ -40,7 +42,7 @@ func recordingCommands() []*cli.Command {
 
 // run returns only if the job never started.
 func run(c *cli.Context) error {
-	request, err := parseRequest(c)
+	request, err := parseRequest(c, job.Identify(os.Environ()))
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ func recordingCommands() []*cli.Command {
 			return cli.Exit("this build only reads runs; to record one, build gpuprof on Linux with a C compiler", status)
 		}}
 	}
-	return []*cli.Command{missing("run", exitNotStarted), missing("attach", exitUsage)}
+	return []*cli.Command{missing("run", exitNotStarted), missing("attach", exitUsage), missing("slurm", 0), missing("nomad", exitUsage)}
 }
 
 func checkRole([]string) error { return nil }

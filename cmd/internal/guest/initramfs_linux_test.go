@@ -1,10 +1,12 @@
 package guest
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
@@ -26,13 +28,15 @@ func buildInitramfs(t *testing.T) string {
 	// needs a hundred, so most jobs get only what the launcher calls.
 	few := "-Wl,--version-script=testdata/few.map"
 	files := map[string]string{
-		"init": "testdata/init.sh", "bin/busybox": busybox, "bin/gpuprof": gpuprof, "bin/launcher": launcher, "bin/trainer": trainer,
+		"init": "testdata/init.sh", "slurm.sh": "testdata/slurm.sh", "bin/busybox": busybox, "bin/gpuprof": gpuprof, "bin/launcher": launcher, "bin/trainer": trainer,
 		"lib/libtorch_cpu.so":      torch,
 		"lib/libcuda.so.1":         tracertest.Library(t, "libcuda.so.1", "cuda.c", few) + "/libcuda.so.1",
 		"lib/stepped/libcuda.so.1": tracertest.Library(t, "libcuda.so.1", "cuda.c", few, "-DSTEPPED") + "/libcuda.so.1",
 		"lib/whole/libcuda.so.1":   tracertest.CUDA(t, false) + "/libcuda.so.1",
 	}
-	for _, program := range []string{gpuprof, launcher, trainer} {
+	slurm := slurmFiles(t)
+	maps.Copy(files, slurm)
+	for _, program := range slices.AppendSeq([]string{gpuprof, launcher, trainer}, maps.Values(slurm)) {
 		for _, match := range libraryPath.FindAllStringSubmatch(mustRun(t, "ldd", program), -1) {
 			files[match[1]] = match[1]
 		}

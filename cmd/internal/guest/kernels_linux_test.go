@@ -42,8 +42,9 @@ func TestKernels(t *testing.T) {
 		}
 	}
 	initramfs := buildInitramfs(t)
-	for _, g := range []guest{{series: "5.10", mechanism: perfEvents}, {series: "6.1", mechanism: perfEvents}, {series: "6.12", mechanism: multi}} {
+	for _, g := range []guest{{series: "6.1", mechanism: perfEvents}, {series: "5.10", mechanism: perfEvents}, {series: "6.12", mechanism: multi}} {
 		t.Run(g.series, func(t *testing.T) {
+			t.Parallel()
 			g.machine = boot(t, filepath.Join(dir, g.series, "vmlinuz"), initramfs)
 			if release := g.run(t, "uname -r").read(t, "log"); !strings.HasPrefix(release, g.series+".") {
 				t.Fatalf("booted Linux %s", release)
@@ -56,6 +57,9 @@ func TestKernels(t *testing.T) {
 			t.Run("another job is left alone", g.neighbour)
 			t.Run("marks make steps", g.marks)
 			t.Run("a hot function is sampled", g.hot)
+			if g.series == "6.1" {
+				t.Run("Slurm's hooks on cgroup v2", g.slurmHooks)
+			}
 			if g.mechanism == perfEvents {
 				// Last, so that nothing has to wait for its recorder.
 				t.Run("exit does not wait for the detach", g.slowDetach)

@@ -15,7 +15,9 @@ test)
 	conda_forge tools duckdb-cli python-duckdb pandas pyarrow
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
-	debian binutils util-linux libcap2-bin
+	conda_forge nomad 'nomad=1.11.*'
+	debian binutils util-linux libcap2-bin iproute2
+	without_services debian slurmd slurmctld slurm-client munge
 	"$here/kernels.sh"
 	;;
 lint)

@@ -22,6 +22,16 @@ debian() {
 		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# without_services COMMAND... keeps Debian from starting what the command installs. The tests run their own.
+without_services() {
+	local policy=/usr/sbin/policy-rc.d status=0
+	[ ! -e $policy ] || { "$@"; return; }
+	printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin $policy
+	"$@" || status=$?
+	as_root rm $policy
+	return $status
+}
+
 # conda_forge NAME ARGUMENT... makes the environment $cache/NAME, unless it was made from the same arguments.
 conda_forge() {
 	local prefix=$cache/$1 installer

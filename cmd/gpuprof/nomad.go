@@ -1,0 +1,40 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/gpuprof/gpuprof/wrap/nomad"
+	"github.com/urfave/cli/v2"
+)
+
+func nomadCommand() *cli.Command {
+	return &cli.Command{
+		Name: "nomad", Usage: "profile the other tasks of a Nomad allocation", HideHelpCommand: true, OnUsageError: usageError(exitUsage),
+		Action: func(*cli.Context) error { return errors.New("no such command; use `gpuprof nomad sidecar`") },
+		Subcommands: []*cli.Command{{
+			Name: "sidecar", Usage: "record until Nomad stops this task, and print the report", UsageText: "gpuprof nomad sidecar [-o DIR]",
+			HideHelpCommand: true, OnUsageError: usageError(exitUsage), Flags: recordingFlags("auto, ebpf or off"), Action: sidecar,
+		}},
+	}
+}
+
+func sidecar(c *cli.Context) error {
+	request, err := parseRequest(c, nil)
+	allocation, notInNomad := nomad.Siblings(os.Getenv)
+	switch err = cmp.Or(err, notInNomad); {
+	case err != nil:
+		return err
+	case c.Args().Present():
+		return fmt.Errorf("cannot use %q here; name a directory with -o", c.Args().First())
+	case request.Probes == "python":
+		return errors.New("the Python hook cannot enter another task; use --probes auto, or `gpuprof run` inside that task")
+	}
+	request.Attach, request.Await, request.Except, request.Scheduler = true, allocation.Cgroups, allocation.Own, allocation.Identity(os.Environ())
+	request.RunID, request.Dir = cmp.Or(request.RunID, allocation.RunID), cmp.Or(c.String("output"), allocation.Dir)
+	return recordUntilStopped(c, request, 0, "Nomad stops this task")
+}

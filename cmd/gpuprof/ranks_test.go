@@ -1,0 +1,70 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+type finding struct {
+	ID, Host, Phase, Summary, Evidence string
+	Rank                               *int
+	StepCostNS                         float64 `json:"step_cost_ns"`
+}
+
+// wantFindings takes each as "id rank phase".
+func (r jsonReport) wantFindings(t *testing.T, want ...string) {
+	t.Helper()
+	var got []string
+	for _, f := range r.Findings {
+		if f.Rank != nil {
+			f.ID += fmt.Sprint(" ", *f.Rank)
+		}
+		got = append(got, strings.TrimSpace(f.ID+" "+f.Phase))
+	}
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("findings are %q, want %q: %+v", got, want, r.Findings)
+	}
+}
+
+func inLockstep(t *testing.T, faults ...string) []string {
+	return append([]string{
+		"--hang-after", "2s", "--", python(t), "-m", "torch.distributed.run", "--nproc-per-node", "2", "--max-restarts", "1", "--monitor-interval", "0.1",
+		"--master-port", fmt.Sprint(freePort(t)), script(t, "lockstep.py"), "--rank", "1",
+	}, faults...)
+}
+
+func TestStragglerAndStuckRankAreNamed(t *testing.T) {
+	throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
+		run := profile(inLockstep(t, "--fault", "slow", "--fault", "stuck", "--seconds", "6")...)
+		report := run.report()
+		report.wantFindings(t, "hang 1 forward", "straggler 1 forward")
+		if cost := report.Findings[len(report.Findings)-1].StepCostNS; cost < 40e6 || cost > 60e6 {
+			t.Errorf("the straggler costs %v ns a step, want 50 ms", cost)
+		}
+		// The warning comes while the job is alive, so before the report.
+		warning, _, _ := strings.Cut(run.stderr.String(), "Exited 0")
+		wantPhrases(t, warning, "the job may have hung", "rank 1 (pid", "is in forward, and never arrived")
+		run.wantSaid("and then went on", map[bool]string{
+			false: "rank 0 in comm after 5 steps and", true: "rank 0 in backward after 5 steps; rank 1 in forward after 5 steps.",
+		}[hooked])
+	})
+}
+
+func TestALongCheckpointOrCompilationIsNoHang(t *testing.T) {
+	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {
+		run := profile(inLockstep(t, "--fault", "saves", "--fault", "computes", "--seconds", "4.5")...)
+		if run.report().wantFindings(t); strings.Contains(run.stderr.String(), "hung") {
+			t.Error("it warned of a hang")
+		}
+	})
+}
+
+func TestRestartsAreKeptApart(t *testing.T) {
+	run := profile(t, []string{"GLOO_SOCKET_IFNAME=lo"}, inLockstep(t, "--fault", "dies once")...)
+	run.wantRows("SELECT restart, rank, any_value(world_size), count(*) FROM steps GROUP BY ALL ORDER BY ALL", "0,0,2,8", "0,1,2,8", "1,0,2,20", "1,1,2,20")
+	run.wantSaid("torchrun restarted the ranks", "8, then 20 steps")
+	run.report().wantFindings(t)
+}

@@ -1,0 +1,227 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestSlurm(t *testing.T) {
+	cluster := startSlurm(t)
+	for _, test := range []struct {
+		name string
+		run  func(slurmCluster, *testing.T)
+	}{
+		{"hooks alone profile a job on two nodes", slurmCluster.hooksAlone},
+		{"hooks name a stuck rank", slurmCluster.stuckRank},
+		{"srun gpuprof run", slurmCluster.wrapper},
+		{"signals reach a wrapped job", slurmCluster.signals},
+		{"kinds of job", slurmCluster.kindsOfJob},
+		{"settings choose jobs", slurmCluster.choices},
+		{"failures drain no node", slurmCluster.failures},
+	} {
+		t.Run(test.name, func(t *testing.T) { test.run(cluster.with(t), t) })
+	}
+	cluster.wantQuickHooks(t)
+}
+
+func (c slurmCluster) wantQuickHooks(t *testing.T) {
+	took := map[string][]int{}
+	for line := range strings.Lines(c.read("times")) {
+		var hook string
+		var status, ms int
+		if _, err := fmt.Sscan(line, &hook, &status, &ms); err != nil || status != 0 {
+			t.Errorf("a hook noted %q", line)
+		}
+		took[hook] = append(took[hook], ms)
+	}
+	// The deadlines are a promise to Slurm, and no matter of speed.
+	for hook, limit := range map[string]int{"prolog": 500, "epilog": 2000} {
+		times := slices.Sorted(slices.Values(took[hook]))
+		if t.Logf("%d %ss took a median of %d ms, and at most %d", len(times), hook, times[len(times)/2], slices.Max(times)); times[len(times)/2] > limit {
+			t.Errorf("the limit is %d ms", limit)
+		}
+	}
+}
+
+func (c slurmCluster) wantOwnedAndClosed(run *invocation) {
+	if strays := output(c.t, exec.Command("find", "-H", run.runDir(), "!", "-uid", fmt.Sprint(trainer), "-o", "-perm", "/077")); len(strays) > 0 {
+		c.t.Errorf("these are not the user's alone:\n%s", strays)
+	}
+}
+
+func (c slurmCluster) hooksAlone(t *testing.T) {
+	// The neighbour takes each node's first two cards, so that the job's own 0 and 1 are the node's 2 and 3.
+	neighbour := c.submit("-N2 --gres=gpu:2", "SECRET=hunter2 exec sleep 60")
+	eventually(t, "the neighbour", func() bool { return c.user("squeue -h -t R -o %i") == neighbour })
+	job := c.submit("-N2 --gres=gpu:2 -J ddp", "export SECRET=hunter2; srun true; srun "+c.python("lockstep.py"))
+	if said, err := c.as(otherUser, "n1", "kill -0 "+strings.Fields(c.gpuprofs()[0])[0]+" || ls gpuprof-"+neighbour).CombinedOutput(); err == nil {
+		t.Errorf("another user can stop or read a recording: %s", said)
+	}
+	eventually(t, "the job's end", func() bool { return c.user("squeue -h -o %i") == neighbour })
+	c.user("scancel " + neighbour)
+	c.settle()
+
+	run := c.runOf(job)
+	run.wantRows("SELECT host, rank, count(*), min(probe_cost_ns) > 0 FROM steps GROUP BY ALL ORDER BY ALL", "n1,0,20,true", "n2,1,20,true")
+	run.wantRows("SELECT DISTINCT host, uuid FROM gpu ORDER BY ALL", "n1,GPU-2", "n1,GPU-3", "n2,GPU-2", "n2,GPU-3")
+	run.wantSaid("bin/python", "Slurm job "+job+", named ddp", "20 steps in each of 2 processes", "on 2 hosts", "probes = ebpf")
+	if fromRows := output(t, exec.Command(binary, "report", run.runDir())); string(fromRows) != run.stderr.String() {
+		t.Errorf("the rows give another report than report.txt:\n%s", fromRows)
+	}
+	run.report().wantFindings(t)
+	c.wantOwnedAndClosed(run)
+	c.runOf(neighbour).wantRows("SELECT (SELECT count(*) FROM steps), max(uuid) FROM gpu", "0,GPU-1")
+	if found, _ := exec.Command("grep", "-rl", "hunter2", run.runDir()+"/").Output(); len(found) > 0 || c.read("log") != "" {
+		t.Errorf("the environment is in %q, and the log has %q", found, c.read("log"))
+	}
+}
+
+func (c slurmCluster) stuckRank(t *testing.T) {
+	c.configure(`hang_after = "2s"`)
+	job := c.submit("-N2", "srun "+c.python("lockstep.py")+" --rank 1 --fault stuck --seconds 600")
+	eventually(t, "a warning", func() bool { return strings.Contains(c.read("log"), "slurm-"+job+": the job may have hung") })
+	if state := c.user("squeue -h -o %T"); state != "RUNNING" {
+		t.Errorf("the job is %s", state)
+	}
+	c.user("scancel " + job)
+	c.settle()
+	run := c.runOf(job)
+	run.report().wantFindings(t, "hang 1 forward")
+	run.wantSaid("rank 1 on n2 never arrived", "rank 0 in comm after 5 steps")
+}
+
+func (c slurmCluster) wrapper(t *testing.T) {
+	launcher, _ := installCopy(t)
+	job := c.submit("-N2 -n3 --gres=gpu:2 -o wrapper.out", fmt.Sprintf("%s srun %s run -- %s --rank 2 --fault slow\n%[2]s run -o outside -- srun true", c.cards, launcher, c.python("lockstep.py")))
+	c.settle()
+	if printed := c.read("home/wrapper.out"); strings.Count(printed, "Saved in gpuprof-"+job+".0") != 1 || strings.Count(printed, "steps in each of") != 1 {
+		t.Errorf("want one report of the step:\n%s", printed)
+	}
+	run := c.runOf(job + ".0")
+	run.wantRows("SELECT host, rank, count(*) FROM steps GROUP BY ALL ORDER BY ALL", "n1,0,20", "n1,1,20", "n2,2,20")
+	run.wantRows("SELECT count(*), max(covered) < 1.2 FROM (SELECT sum(interval_ns) / (epoch_ns(max(time)) - min(epoch_ns(time) - interval_ns)) AS covered FROM gpu GROUP BY host, uuid)", "4,true")
+	run.report().wantFindings(t, "straggler 2 forward")
+	run.wantSaid("20 steps in each of 3 processes", "Rank 2 on n2 is a straggler", "step 0")
+	runAt(t, c.path("home/outside")).wantSaid("put srun first")
+
+	hooks := c.runOf(job)
+	hooks.wantRows("SELECT count(*) FROM steps", "0")
+	hooks.wantSaid("was not probed twice")
+}
+
+func (c slurmCluster) signals(t *testing.T) {
+	job := c.submit("-N2 --comment nogpuprof", "srun "+binary+` run -- sh -c 'trap "touch usr1-$SLURM_PROCID" USR1; touch up-$SLURM_PROCID; while :; do sleep 0.1; done'`)
+	both := func(name string) func() bool {
+		return func() bool { return c.user("ls "+name+"-* 2>/dev/null | wc -l") == "2" }
+	}
+	eventually(t, "the tasks", both("up"))
+	c.user("scancel --signal=USR1 " + job)
+	eventually(t, "USR1", both("usr1"))
+	c.user("scancel " + job)
+	c.settle()
+	run := c.runOf(job + ".0")
+	if run.wantSaid("Killed by SIGTERM", "on 2 hosts"); !run.report().Complete {
+		t.Error("the run is incomplete")
+	}
+}
+
+func (c slurmCluster) kindsOfJob(t *testing.T) {
+	array := c.submit("--array 3-4 -w n1", "echo $SLURM_JOB_ID >task-$SLURM_ARRAY_TASK_ID; sleep 1")
+	mixed := c.submit("-w n1 : -w n2", "srun sleep 1 : sleep 1")
+	requeued := c.submit("-w n2 --requeue", `touch started$SLURM_RESTART_COUNT; [ -n "$SLURM_RESTART_COUNT" ] || sleep 60`)
+	plain := c.user("srun -w n2 sh -c 'sleep 1; echo $SLURM_JOB_ID'")
+	eventually(t, "the first attempt", func() bool { _, err := os.Stat(c.path("home/started")); return err == nil })
+	eventually(t, "its recorder", func() bool { return c.user("ls gpuprof-"+requeued+"/manifest-* 2>/dev/null || true") != "" })
+	c.root("ctl", "scontrol requeue "+requeued)
+	eventually(t, "the requeue", func() bool { return c.user("squeue -h -o %T -j "+requeued) == "PENDING" })
+	// A node refuses the new attempt for the second in which it ended the old.
+	c.root("ctl", "sleep 2; scontrol update job "+requeued+" StartTime=now")
+	c.settle()
+
+	for _, index := range []string{"3", "4"} {
+		if s := c.runOf(c.read("home/task-" + index)).report().Job.Scheduled; s["array_id"] != array || s["index"] != index {
+			t.Errorf("task %s of array %s is %v", index, array, s)
+		}
+	}
+	c.user("test -e started1")
+	c.runOf(plain).wantSaid("sleep", "on n2")
+	if report := c.runOf(requeued).report(); len(report.Recorders) != 2 || !report.Complete {
+		t.Errorf("a requeued job should have two closed recorders: %+v", report)
+	}
+	c.runOf(mixed).wantSaid("on 2 hosts")
+}
+
+func (c slurmCluster) choices(t *testing.T) {
+	c.configure("output = '" + c.path("home/{user}/{job}") + "'\nskip_partitions = ['debug']\ngpu_jobs_only = true")
+	wanted := map[string]bool{}
+	for flags, want := range map[string]bool{"--gres=gpu:1": true, "": false, "--comment 'x,gpuprof'": true, "--gres=gpu:1 --comment nogpuprof": false, "--gres=gpu:1 -p debug": false} {
+		wanted[c.submit(flags, "true")] = want
+	}
+	c.settle()
+	writeFiles(t, c.dir, map[string]string{"disabled": ""})
+	wanted[c.submit("--gres=gpu:1", "true")] = false
+	c.settle()
+	_ = os.Remove(c.path("disabled"))
+	for job, want := range wanted {
+		if _, err := os.Stat(c.path("home/trainer", job, "report.txt")); (err == nil) != want {
+			t.Errorf("job %s: %v, want a report: %v", job, err, want)
+		}
+	}
+}
+
+func (c slurmCluster) failures(t *testing.T) {
+	c.root("n1", fmt.Sprintf("mkdir ../full ../locked ../secret; chmod 700 ../secret; mount -t tmpfs -o size=4k,mode=777 none ../full; head -c 4096 /dev/zero >../full/filler; ln -s %s linked", c.path("secret")))
+	for settings, logged := range map[string]string{
+		"output = '" + c.path("full/{job}") + "'":   "no space left on device",
+		"output = '" + c.path("locked/{job}") + "'": "permission denied",
+		"output = '{workdir}/linked/{job}'":         "permission denied",
+		"budget = 1%":                               "slurm.toml:1: ",
+		"memory_limit = '32MiB'\nmax_size = '1B'":   "",
+	} {
+		c.configure(settings)
+		job := c.user("srun -w n1 sh -c 'sleep 0.6; echo $SLURM_JOB_ID'")
+		if c.settle(); logged == "" {
+			c.runOf(job).wantSaid("rows over size cap")
+		} else if !slices.ContainsFunc(strings.Split(c.read("log"), "\n"), func(line string) bool {
+			return strings.Contains(line, "slurm-"+job+": ") && strings.Contains(line, logged)
+		}) {
+			t.Errorf("with %s, the log lacks %q:\n%s", settings, logged, c.read("log"))
+		}
+	}
+	if written, _ := os.ReadDir(c.path("secret")); len(written) > 0 {
+		t.Errorf("a link led it to write %v", written)
+	}
+
+	c.configure("")
+	for signal, logged := range map[syscall.Signal]string{syscall.SIGKILL: "the recorder ended before the job", syscall.SIGSTOP: ""} {
+		job := c.submit("-N2", "touch running-$SLURM_JOB_ID; sleep 60")
+		eventually(t, "both recorders", func() bool { return c.user("ls running-"+job+" gpuprof-"+job+"/manifest-* 2>/dev/null | wc -l") == "3" })
+		var pid int
+		_, _ = fmt.Sscan(c.root("n2", "cat /run/gpuprof/*"), &pid)
+		_ = syscall.Kill(pid, signal)
+		c.user("scancel " + job)
+		c.settle()
+		if run := c.runOf(job); logged == "" {
+			run.wantSaid("on 2 hosts")
+		} else if run.wantSaid("incomplete: 1 of 2 recorders"); !strings.Contains(c.read("log"), "slurm-"+job+": epilog: "+logged) {
+			t.Errorf("the log lacks %q", logged)
+		}
+	}
+	c.root("n1", "mount -t tmpfs none /sys/kernel/btf")
+	job := c.user("srun -w n1 --gres=gpu:1 sh -c 'sleep 2; echo $SLURM_JOB_ID'")
+	c.settle()
+	c.root("n1", "umount /sys/kernel/btf")
+	c.runOf(job).wantSaid("steps, phases and call latencies", "GPU-0", "90%", "Job, whole run")
+
+	before := c.read("log")
+	if c.root("n1", "SLURM_JOB_ID=999 SLURM_JOB_UID=4242 SLURM_JOB_GID=4242 ../epilog"); c.read("log") != before {
+		t.Errorf("an epilog with no prolog is no failure:\n%s", c.read("log"))
+	}
+}

@@ -1,0 +1,46 @@
+package guest
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+const slurmPlugins = "/usr/lib/x86_64-linux-gnu/slurm-wlm"
+
+// slurmFiles maps a place in the guest to each program and plug-in that a small Slurm needs.
+func slurmFiles(t *testing.T) map[string]string {
+	files := map[string]string{"/usr/sbin/slurmstepd": "/usr/sbin/slurmstepd"}
+	for _, program := range []string{"/usr/sbin/munged", "/usr/sbin/slurmctld", "/usr/sbin/slurmd", "/usr/bin/srun", "/usr/bin/sinfo"} {
+		files["bin/"+filepath.Base(program)] = program
+	}
+	for pattern := range strings.FieldsSeq("libslurm* *_none *_munge cgroup_v2 *_cgroup select_* sched_* priority_basic route_default launch_slurm hash_* prep_* gpu_generic *_cray_aries cli_filter_*") {
+		matches, _ := filepath.Glob(filepath.Join(slurmPlugins, pattern+".so"))
+		for _, path := range matches {
+			files[path] = path
+		}
+	}
+	if files[slurmPlugins+"/cgroup_v2.so"] == "" {
+		t.Fatal("Slurm is not installed; run `make test`")
+	}
+	return files
+}
+
+// The job's sleeps leave an emulated recorder the time to attach and, should the epilog not wait for it, to write.
+func (g guest) slurmHooks(t *testing.T) {
+	files := g.run(t, `
+		gpuprof slurm check >/dev/null
+		. /slurm.sh
+		(cd /home && su trainer -c 'LD_LIBRARY_PATH=/lib srun sh -c "cat /proc/self/cgroup; trainer 5000 20; sleep 5"') >cgroup
+		await_idle
+		`+awaitRecorder+`
+		cat /var/log/gpuprof.log
+		find /home -mindepth 1 ! -user trainer >strays
+		gpuprof report --format json /home/gpuprof-1 >report.json`)
+	if cgroup := files.read(t, "cgroup"); !strings.HasPrefix(cgroup, "0::/system.slice/") || !strings.Contains(cgroup, "slurmstepd.scope/job_1/") {
+		t.Errorf("the job was in %s", cgroup)
+	}
+	if got := files.report(t); got.Steps.Count != 20 || got.Sources["probes"] != g.mechanism || files.read(t, "strays") != "" {
+		t.Errorf("got %+v, and these files are not the user's: %s", got, files.read(t, "strays"))
+	}
+}

@@ -1,0 +1,99 @@
+package slurm
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Job is what a hook is told of a job.
+type Job struct {
+	ID, UID, GID string
+	getenv       func(string) string
+}
+
+var (
+	number   = regexp.MustCompile(`^\d{1,10}$`)
+	safeName = regexp.MustCompile(`^[\w][\w.-]*$`)
+)
+
+// JobOf reads a hook's environment.
+func JobOf(getenv func(string) string) (Job, error) {
+	j := Job{getenv("SLURM_JOB_ID"), getenv("SLURM_JOB_UID"), getenv("SLURM_JOB_GID"), getenv}
+	if !number.MatchString(j.ID) || !number.MatchString(j.UID) || !number.MatchString(j.GID) {
+		return j, errors.New("SLURM_JOB_ID, SLURM_JOB_UID or SLURM_JOB_GID is not a number; run this as Slurm's Prolog or Epilog")
+	}
+	return j, nil
+}
+
+// run is the id under which the components of a heterogeneous job gather, where Slurm tells hooks of it.
+func (j Job) run() string {
+	if leader := j.getenv("SLURM_HET_JOB_ID"); number.MatchString(leader) {
+		return leader
+	}
+	return j.ID
+}
+
+// RunID is the same on every node, and after a requeue.
+func (j Job) RunID() string { return "slurm-" + j.run() }
+
+// Nodes is how many recorders to expect at least, or 0 if Slurm does not say.
+func (j Job) Nodes() int {
+	n, _ := strconv.Atoi(j.getenv("SLURM_JOB_NUM_NODES"))
+	return n
+}
+
+// GPUs is a value for --gpus. A hook is given the node's numbers for the cards, where the job's own start at 0.
+func (j Job) GPUs() string {
+	return cmp.Or(strings.TrimPrefix(j.getenv("CUDA_VISIBLE_DEVICES"), "NoDevFiles"), j.getenv("SLURM_JOB_GPUS"), "none")
+}
+
+func (j Job) node() string {
+	if name := j.getenv("SLURMD_NODENAME"); safeName.MatchString(name) {
+		return name
+	}
+	return ""
+}
+
+// Cgroups lists where Slurm may put the job's processes, under either version. None exists yet in a prolog.
+func (j Job) Cgroups() (dirs []string) {
+	names := []string{"job_" + j.ID}
+	if sluid := j.getenv("SLURM_JOB_SLUID"); safeName.MatchString(sluid) {
+		names = append(names, sluid)
+	}
+	for _, top := range []string{"slurm", "slurm_" + j.node()} {
+		dirs = append(dirs, "/sys/fs/cgroup/freezer/"+top+"/uid_"+j.UID+"/job_"+j.ID)
+	}
+	for _, scope := range []string{"slurmstepd.scope", j.node() + "_slurmstepd.scope"} {
+		for _, name := range names {
+			dirs = append(dirs, "/sys/fs/cgroup/system.slice/"+scope+"/"+name)
+		}
+	}
+	return dirs
+}
+
+// Dir is the run directory of a job.
+func (c Config) Dir(j Job) string {
+	return filepath.Clean(fill(c.Output, cmp.Or(j.getenv("SLURM_JOB_WORK_DIR"), "/"), j.run(), cmp.Or(j.getenv("SLURM_JOB_USER"), j.UID), j.UID))
+}
+
+// Wants says whether to record a job.
+func (c Config) Wants(j Job) bool {
+	if _, err := os.Lstat(filepath.Join(filepath.Dir(c.path), "disabled")); err == nil {
+		return false
+	}
+	words := strings.FieldsFunc(strings.ToLower(j.getenv("SLURM_JOB_COMMENT")), func(r rune) bool { return strings.ContainsRune(" \t,;", r) })
+	partition := j.getenv("SLURM_JOB_PARTITION")
+	switch {
+	case slices.Contains(words, "nogpuprof"), slices.Contains(c.SkipPartitions, partition):
+		return false
+	case len(c.Partitions) > 0 && !slices.Contains(c.Partitions, partition):
+		return false
+	}
+	return slices.Contains(words, "gpuprof") || !c.OptIn && (!c.GPUJobsOnly || j.GPUs() != "none")
+}
