@@ -15,7 +15,8 @@ import (
 )
 
 // A loop's expectation has its rows of each kind, and the median milliseconds of each of their phases.
-// A phase that it leaves out must be null, or for other, next to nothing. "*" allows anything.
+// A phase that it leaves out must be null, or for other, next to nothing. "*" allows anything,
+// and what follows a "+" is the framework's own work, which a fast machine does sooner.
 type expectations map[string]string
 
 const (
@@ -68,9 +69,11 @@ func matches(row, want string) bool {
 	}
 	for n, phase := range phaseColumns {
 		median, errNull := strconv.ParseFloat(got[2+n], 64)
-		ms, errAbsent := strconv.ParseFloat(planted[phase], 64)
+		slept, worked, _ := strings.Cut(planted[phase], "+")
+		ms, errAbsent := strconv.ParseFloat(slept, 64)
+		work, _ := strconv.ParseFloat(worked, 64)
 		// A sleep is never short, and the work around it takes a while on a busy machine.
-		if planted[phase] != "*" && ((errNull == nil) != (errAbsent == nil) || median < 0.95*ms || median > math.Max(1.3*ms, ms+5)) {
+		if planted[phase] != "*" && ((errNull == nil) != (errAbsent == nil) || median < 0.95*ms || median > math.Max(1.3*(ms+work), ms+work+5)) {
 			return false
 		}
 	}
@@ -141,13 +144,13 @@ func TestTwoRanksUnderTorchrun(t *testing.T) {
 		// A rank's wait for the other is comm to the probes, and part of the phase around it to the hook.
 		loops := expectations{
 			"ddp":      plainSteps + " comm=*",
-			"fsdp":     "train 12 data=12 forward=11 backward=22 optimizer=10 comm=*",
+			"fsdp":     "train 12 data=12 forward=8+3 backward=20+2 optimizer=10 comm=*",
 			"schedule": "train 12 data=12 forward=18 backward=40 optimizer=10 comm=* other=*",
 		}
 		if hooked {
 			loops = expectations{
 				"ddp":      "train 12 data=12 forward=8 backward=21 optimizer=10",
-				"fsdp":     "train 12 data=12 forward=11 backward=24 optimizer=10",
+				"fsdp":     "train 12 data=12 forward=8+3 backward=20+4 optimizer=10",
 				"schedule": "train 12 data=12 forward=46 backward=40 optimizer=10 other=*",
 			}
 		}
