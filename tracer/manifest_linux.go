@@ -14,7 +14,14 @@ import (
 
 func newManifest(opts Options) trace.Manifest {
 	host, _ := os.Hostname()
+	var user *string
+	if opts.Job != nil && opts.Job.User != nil {
+		user = opts.Job.User
+	} else if opts.User != "" {
+		user = &opts.User
+	}
 	return trace.Manifest{
+		User: user, Workload: opts.Workload,
 		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command, Attached: opts.Attach, Job: opts.Job,
 		Recorder:  strings.ReplaceAll(host, "/", "_") + "-" + randomName(6),
 		StartedAt: time.Now().UTC().Round(0), StartedMonotonicNS: bpf.Now(),

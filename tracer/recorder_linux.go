@@ -40,7 +40,10 @@ type Options struct {
 	Except  string
 	Job     *trace.Job
 	Command []string
-	Dir     string
+	// User is whose job it is, if Job does not say.
+	User     string
+	Workload trace.Workload
+	Dir      string
 	// RunID lets several recorders share Dir. If it is empty, it is random.
 	RunID string
 	// Probes is "ebpf", "python", "off", or "auto" for the best that works.

@@ -10,6 +10,9 @@ type Manifest struct {
 	Recorder      string   `json:"recorder"`
 	Simulated     bool     `json:"simulated"`
 	Command       []string `json:"command"`
+	// User is the scheduler's job's, or else whoever started gpuprof.
+	User     *string  `json:"user"`
+	Workload Workload `json:"workload"`
 	// Job is nil outside a scheduler.
 	Job *Job `json:"job"`
 	// Attached is true if the job was running before recording began.
@@ -44,6 +47,14 @@ type Manifest struct {
 	Losses     map[string]int64 `json:"losses"`
 	Unmeasured []Unmeasured     `json:"unmeasured"`
 	Overhead   Overhead         `json:"overhead"`
+}
+
+// Workload is what the user says that a step does, on all ranks together.
+type Workload struct {
+	TokensPerStep *float64 `json:"tokens_per_step"`
+	FLOPsPerStep  *float64 `json:"flops_per_step"`
+	// PeakFLOPs is what one card can do in a second.
+	PeakFLOPs *float64 `json:"peak_flops"`
 }
 
 // Exit is how the job ended. Its usage covers the job's first process and the

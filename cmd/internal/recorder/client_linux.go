@@ -50,7 +50,7 @@ type connection struct {
 // failure must not cost the user a job that has yet to start, so it is then a
 // warning, and the Client records nothing.
 func (c *Client) Start(request Request) (variables []string, err error) {
-	c.dir, request.Version = request.Dir, protocolVersion
+	c.dir, request.Version, request.User = request.Dir, protocolVersion, userName()
 	var ready reply
 	if c.Copy != "" && c.early == nil {
 		lent := request

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -131,4 +132,12 @@ func capabilitiesToLend() (lent []uintptr) {
 		}
 	}
 	return lent
+}
+
+// userName asks no directory service, which could keep the job waiting.
+func userName() string {
+	if behindSudo := os.Getenv("SUDO_USER"); behindSudo != "" && os.Getuid() == 0 {
+		return behindSudo
+	}
+	return cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"), strconv.Itoa(os.Getuid()))
 }

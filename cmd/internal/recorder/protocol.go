@@ -31,6 +31,8 @@ type Request struct {
 	Await        []string
 	Except       string
 	Command      []string
+	User         string
+	Workload     trace.Workload
 	HangAfter    time.Duration
 	MaxBytes     int64
 	Dir          string

@@ -101,7 +101,7 @@ func Serve() error {
 func (r Request) options() tracer.Options {
 	return tracer.Options{
 		PID: r.PID, Attach: r.Attach, Cgroup: r.Cgroup, Await: r.Await, Except: r.Except, Job: job.Identify(r.Scheduler), Command: r.Command,
-		Dir: r.Dir, RunID: r.RunID, MaxBytes: r.MaxBytes, HangAfter: r.HangAfter,
+		User: r.User, Workload: r.Workload, Dir: r.Dir, RunID: r.RunID, MaxBytes: r.MaxBytes, HangAfter: r.HangAfter,
 		Probes: r.Probes, Budget: r.Budget, Phases: r.Phases, StepSymbol: r.StepSymbol,
 		GPUs: r.GPUs, DCGMExporter: r.DCGMExporter, GPUSampler: []string{cmp.Or(r.Unprivileged, ownBinary), SamplerCommand}, GPUSamplerEnv: r.Environment,
 	}

@@ -57,10 +57,13 @@ func IsSegment(name string) bool {
 	return strings.HasSuffix(name, ".parquet") && !strings.HasPrefix(name, ".")
 }
 
-// IsSegmentOf reports whether name is a file of that recorder's.
-func IsSegmentOf(recorder, name string) bool {
-	number, found := strings.CutPrefix(name, recorder+"-")
-	return found && IsSegment(name) && !strings.Contains(number, "-")
+// RecorderOf undoes Segment, or is empty for another name.
+func RecorderOf(segment string) string {
+	name := strings.TrimSuffix(segment, ".parquet")
+	if recorder := strings.TrimRight(name, "0123456789"); len(name)-len(recorder) >= 6 && strings.HasSuffix(recorder, "-") {
+		return strings.TrimSuffix(recorder, "-")
+	}
+	return ""
 }
 
 // Snapshot names a recorder's summary of its rows.

@@ -1,0 +1,138 @@
+// Package columns reads a Parquet file into structs a column at a time, which is
+// several times as fast as parquet-go's own reader, which goes row by row.
+package columns
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"unsafe"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+const batchRows = 1024
+
+// Read hands the file's rows to visit in batches, which it may keep. A field whose column
+// the file lacks stays nil; if it cannot be nil, the file is refused.
+func Read[T any](file *parquet.File, visit func([]T)) error {
+	readers, err := match(file, parquet.SchemaOf(new(T)), reflect.TypeFor[T]())
+	if err != nil {
+		return err
+	}
+	defer func() {
+		for _, r := range readers {
+			r.close()
+		}
+	}()
+	for _, group := range file.RowGroups() {
+		chunks := group.ColumnChunks()
+		for _, r := range readers {
+			r.open(chunks[r.column].Pages())
+		}
+		for left := group.NumRows(); left > 0; left -= batchRows {
+			batch := make([]T, min(left, batchRows))
+			for _, r := range readers {
+				if err := r.fill(r, cells{unsafe.Add(unsafe.Pointer(&batch[0]), r.offset), unsafe.Sizeof(batch[0]), len(batch)}); err != nil {
+					return err
+				}
+			}
+			visit(batch)
+		}
+	}
+	return nil
+}
+
+func match(file *parquet.File, schema *parquet.Schema, row reflect.Type) (readers []*reader, _ error) {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(row) {
+		name, _, _ := strings.Cut(field.Tag.Get("parquet"), ",")
+		fields[name] = field
+	}
+	for _, path := range schema.Columns() {
+		wanted, _ := schema.Lookup(path...)
+		found, has := file.Schema().Lookup(path...)
+		field := fields[path[0]]
+		switch {
+		case !has && field.Type.Kind() == reflect.Pointer:
+			continue
+		case !has:
+			return nil, fmt.Errorf("not a file of this table: it has no %s column", path[0])
+		case !alike(wanted, found):
+			return nil, fmt.Errorf("not a file of this table: its %s column is %v", path[0], found.Node.Type())
+		}
+		r := &reader{column: found.ColumnIndex, fill: fillerFor(field.Type)}
+		for i := range field.Index {
+			r.offset += row.FieldByIndex(field.Index[:i+1]).Offset
+		}
+		readers = append(readers, r)
+	}
+	return readers, nil
+}
+
+func alike(a, b parquet.LeafColumn) bool {
+	unit := func(c parquet.LeafColumn) string {
+		_, unit, _ := strings.Cut(c.Node.Type().String(), "unit=")
+		return unit
+	}
+	return a.Node.Type().Kind() == b.Node.Type().Kind() && a.MaxRepetitionLevel == b.MaxRepetitionLevel && unit(a) == unit(b)
+}
+
+// reader goes through the values of one column.
+type reader struct {
+	column int
+	offset uintptr
+	fill   filler
+
+	pages  parquet.Pages
+	page   parquet.Page
+	source parquet.ValueReader
+	// values have been read and not taken. They, and nulls, are what is left of the page before source.
+	values []parquet.Value
+	nulls  int64
+	buffer [256]parquet.Value
+}
+
+func (r *reader) open(pages parquet.Pages) {
+	r.close()
+	r.pages = pages
+}
+
+func (r *reader) close() {
+	if r.release(); r.pages != nil {
+		_ = r.pages.Close()
+	}
+}
+
+func (r *reader) release() {
+	if r.page != nil {
+		parquet.Release(r.page)
+	}
+	r.page, r.source, r.values, r.nulls = nil, nil, nil, 0
+}
+
+// load makes sure of some values or nulls, or gives io.EOF. A page of nothing but nulls is not decoded.
+func (r *reader) load() (err error) {
+	for len(r.values) == 0 && r.nulls == 0 {
+		if r.source != nil {
+			n, err := r.source.ReadValues(r.buffer[:])
+			if r.values = r.buffer[:n]; n > 0 {
+				return nil
+			} else if err != nil && !errors.Is(err, io.EOF) {
+				return err
+			}
+		}
+		r.release()
+		if r.page, err = r.pages.ReadPage(); err != nil {
+			return err
+		}
+		if r.page.NumNulls() == r.page.NumValues() && r.page.NumRows() == r.page.NumValues() {
+			r.nulls = r.page.NumNulls()
+		} else {
+			r.source = r.page.Values()
+		}
+	}
+	return nil
+}
