@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -170,7 +171,7 @@ func TestHostFiguresThatNobodyMeasuredAreNull(t *testing.T) {
 	origin := process("node1", 0).Origin
 	summary := summarise(trace.Rows{Host: []trace.Host{{Origin: origin, Time: at(s), IntervalNS: s}}, Ports: []trace.Port{{Origin: origin, Time: at(s), IntervalNS: s}}})
 	r := figuresOf(t, summary)
-	want(t, "host", r.Hosts[0], figures.Host{Host: "node1", Window: figures.WholeRun})
+	want(t, "the host is all null", reflect.DeepEqual(r.Hosts[0], figures.Host{Host: "node1", Window: figures.WholeRun}), true)
 	want(t, "port", r.Ports[0], figures.Port{Host: "node1", Window: figures.WholeRun})
 	wantText(t, summary, "- CPUs, run queue -, RSS -, disk - in, - out. Node: load -, CPU -; network namespace - in, - out.")
 }

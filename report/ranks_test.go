@@ -61,6 +61,9 @@ func verdict(t *testing.T, summary *report.Summary) string {
 	r := figuresOf(t, summary)
 	var words []string
 	for _, f := range r.Findings {
+		if f.ID == "input_bound" {
+			continue // It names no rank.
+		}
 		words = append(words, f.ID)
 		if f.Rank != nil {
 			words = append(words, fmt.Sprint(*f.Rank), *f.Host)

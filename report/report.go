@@ -1,20 +1,12 @@
-// Package report summarises a run: rows and manifests in, text or JSON out.
+// Package report summarises a run: rows and manifests in, a report out.
 // docs/report.md says what each figure means.
 package report
 
 import (
-	"encoding/json"
 	"io"
 
-	"github.com/gpuprof/gpuprof/report/internal/calls"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
-	"github.com/gpuprof/gpuprof/report/internal/findings"
-	"github.com/gpuprof/gpuprof/report/internal/gpus"
-	"github.com/gpuprof/gpuprof/report/internal/hosts"
-	"github.com/gpuprof/gpuprof/report/internal/named"
-	"github.com/gpuprof/gpuprof/report/internal/recorders"
-	"github.com/gpuprof/gpuprof/report/internal/series"
-	"github.com/gpuprof/gpuprof/report/internal/steps"
+	"github.com/gpuprof/gpuprof/report/internal/html"
+	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -22,90 +14,55 @@ import (
 // Summary accumulates a run in memory that does not grow with its length.
 // Writing a report leaves it as it was, so more may be added afterwards.
 // It is not safe for concurrent use.
-type Summary struct {
-	rowSummary
-	recorders recorders.Summary
-	damaged   []string
-}
-
-type rowSummary struct {
-	steps   steps.Summary
-	spans   named.Spans
-	metrics named.Metrics
-	calls   calls.Summary
-	gpus    gpus.Summary
-	hosts   hosts.Summary
-}
+type Summary struct{ inner summary.Summary }
 
 // New returns an empty summary.
 func New() *Summary { return &Summary{} }
 
+// Load summarises the run in dirs, which may be finished, running or killed.
+// Several directories must be parts of one run; a recorder that is in more than
+// one counts once. Damaged files are no error: the report names them.
+func Load(dirs ...string) (*Summary, error) { return wrapped(summary.Load(dirs...)) }
+
+// Gather gives the same figures as Load does for one directory, in a time that does not
+// grow with the run. It reads rows only for a recorder that left no snapshot which it can use.
+func Gather(dir string) (*Summary, error) { return wrapped(summary.Gather(dir)) }
+
+func wrapped(inner *summary.Summary, err error) (*Summary, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Summary{*inner}, nil
+}
+
 // Add takes a batch of rows and keeps no reference to it. Each process's steps
 // must come in time order; tables and processes may be interleaved in any way.
-func (s *Summary) Add(rows trace.Rows) {
-	for i := range rows.Steps {
-		s.steps.Add(&rows.Steps[i])
-	}
-	for i := range rows.Calls {
-		s.calls.Add(&rows.Calls[i])
-	}
-	for i := range rows.Windows {
-		s.calls.AddWindow(&rows.Windows[i])
-	}
-	for i := range rows.Spans {
-		s.gpus.AddSpan(&rows.Spans[i])
-		s.spans.Add(&rows.Spans[i])
-	}
-	for i := range rows.Metrics {
-		s.metrics.Add(&rows.Metrics[i])
-	}
-	for i := range rows.GPU {
-		s.gpus.Add(&rows.GPU[i])
-	}
-	for i := range rows.Host {
-		s.hosts.Add(&rows.Host[i])
-	}
-	for i := range rows.Ports {
-		s.hosts.AddPort(&rows.Ports[i])
-	}
-}
+func (s *Summary) Add(rows trace.Rows) { s.inner.Add(rows) }
 
 // AddManifest takes a recorder's manifest, before or after its rows. It
 // replaces any earlier one from the same recorder.
-func (s *Summary) AddManifest(m trace.Manifest) { s.recorders.Add(m) }
+func (s *Summary) AddManifest(m trace.Manifest) { s.inner.AddManifest(m) }
+
+// SetWorkload overrides those parts of the manifests' workload that it has.
+func (s *Summary) SetWorkload(w trace.Workload) { s.inner.Workload = w }
+
+// Snapshot gives what the rows so far have come to, for Gather.
+func (s *Summary) Snapshot() []byte { return s.inner.Snapshot() }
 
 // WriteText writes the report as plain text, at most 100 columns wide.
 func (s *Summary) WriteText(w io.Writer) error {
-	_, err := io.WriteString(w, text.Render(s.figures()))
+	_, err := io.WriteString(w, text.Render(s.inner.Figures()))
+	return err
+}
+
+// WriteMarkdown writes the report for an issue or a CI summary.
+func (s *Summary) WriteMarkdown(w io.Writer) error {
+	_, err := io.WriteString(w, text.Markdown(s.inner.Figures()))
 	return err
 }
 
 // WriteJSON writes the report as one JSON object.
-func (s *Summary) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(s.figures())
-}
+func (s *Summary) WriteJSON(w io.Writer) error { return text.WriteJSON(w, s.inner.Figures()) }
 
-func (s *Summary) figures() *figures.Report {
-	training := s.steps.Figures()
-	steady := series.Between(training.SteadyFrom, training.SteadyTo)
-	s.gpus.DescribePhases(training.Steps.Phases, steady)
-	r := &figures.Report{
-		FormatVersion: figures.FormatVersion,
-		Run:           s.recorders.Figures(),
-		Damaged:       append([]string{}, s.damaged...),
-		Steps:         training.Steps,
-		Ranks:         training.Ranks,
-		Spans:         s.spans.Figures(),
-		Metrics:       s.metrics.Figures(),
-		Calls:         s.calls.Figures(),
-		GPUs:          s.gpus.Figures(s.recorders.Manifests(), steady, training.Steps.Duration),
-		Hosts:         s.hosts.Hosts(training.SteadyFrom, training.SteadyTo),
-		Ports:         s.hosts.Ports(training.SteadyFrom, training.SteadyTo),
-	}
-	r.Complete = r.Complete && len(s.damaged) == 0
-	findings.Add(r)
-	return r
-}
+// WriteHTML writes the report as one page that needs no other file.
+func (s *Summary) WriteHTML(w io.Writer) error { return html.WriteReport(w, s.inner.Figures()) }

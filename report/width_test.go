@@ -1,6 +1,8 @@
 package report_test
 
 import (
+	"errors"
+	"io"
 	"math"
 	"strings"
 	"testing"
@@ -51,6 +53,9 @@ func TestAnyRunPrintsWithinAHundredColumns(t *testing.T) {
 		}
 
 		jsonOf(t, summary)
+		if err := errors.Join(summary.WriteHTML(io.Discard), summary.WriteMarkdown(io.Discard)); err != nil {
+			t.Fatal(err)
+		}
 		for line := range strings.SplitSeq(textOf(t, summary), "\n") {
 			if twwidth.Width(line) > 100 || utf8.RuneCountInString(line) > 100 {
 				t.Fatalf("too wide: %q", line)

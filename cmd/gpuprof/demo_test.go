@@ -93,8 +93,11 @@ func TestDemoScenariosShowTheirSymptomsAndNoOthers(t *testing.T) {
 	}
 }
 
-func TestDemoNamesItsStragglersAndNobodyElse(t *testing.T) {
-	for scenario, want := range map[string][]string{"healthy": nil, "input-bound": nil, "low-work": nil, "straggler": {"straggler 2 backward"}, "throttled": {"straggler 2 gpu_wait"}} {
+func TestDemoScenariosGetTheirFindingsAndNoOthers(t *testing.T) {
+	for scenario, want := range map[string][]string{
+		"healthy": nil, "input-bound": {"input_bound data"}, "low-work": {"low_work"},
+		"straggler": {"straggler 2 backward"}, "throttled": {"throttled 2", "straggler 2 gpu_wait"},
+	} {
 		simulate(t, "--scenario", scenario).report().wantFindings(t, want...)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -21,7 +22,7 @@ func main() {
 		Name:           "gpuprof",
 		Usage:          "profile a training job, with no change to it",
 		UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
-		Commands:       append(recordingCommands(), reportCommand(), doctorCommand(), demoCommand()),
+		Commands:       slices.Concat(recordingCommands(), readingCommands(), []*cli.Command{doctorCommand(), demoCommand()}),
 		OnUsageError:   usageError(exitUsage),
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {
@@ -33,10 +34,12 @@ func main() {
 	}
 	err := checkRole(os.Args)
 	if err == nil {
-		err = app.Run(os.Args)
+		err = app.Run(flagsFirst(os.Args))
 	}
 	if err != nil {
-		warn(err.Error())
+		if err.Error() != "" {
+			warn(err.Error())
+		}
 		code := exitUsage
 		if coder, ok := errors.AsType[cli.ExitCoder](err); ok {
 			code = coder.ExitCode()

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -29,6 +30,15 @@ func (r jsonReport) wantFindings(t *testing.T, want ...string) {
 	}
 }
 
+// wantNamed leaves out the findings that are about no rank, such as waiting on a machine that is short of cores.
+func (r jsonReport) wantNamed(t *testing.T, want ...string) {
+	t.Helper()
+	r.Findings = slices.DeleteFunc(slices.Clone(r.Findings), func(f finding) bool {
+		return !slices.Contains([]string{"hang", "straggler", "missing_ranks", "truncated_rank"}, f.ID)
+	})
+	r.wantFindings(t, want...)
+}
+
 func inLockstep(t *testing.T, faults ...string) []string {
 	return append([]string{
 		"--hang-after", "2s", "--", python(t), "-m", "torch.distributed.run", "--nproc-per-node", "2", "--max-restarts", "1", "--monitor-interval", "0.1",
@@ -40,8 +50,8 @@ func TestStragglerAndStuckRankAreNamed(t *testing.T) {
 	throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
 		run := profile(inLockstep(t, "--fault", "slow", "--fault", "stuck", "--seconds", "6")...)
 		report := run.report()
-		report.wantFindings(t, "hang 1 forward", "straggler 1 forward")
-		if cost := report.Findings[len(report.Findings)-1].StepCostNS; cost < 40e6 || cost > 60e6 {
+		report.wantNamed(t, "hang 1 forward", "straggler 1 forward")
+		if cost := report.Findings[slices.IndexFunc(report.Findings, func(f finding) bool { return f.ID == "straggler" })].StepCostNS; cost < 40e6 || cost > 60e6 {
 			t.Errorf("the straggler costs %v ns a step, want 50 ms", cost)
 		}
 		// The warning comes while the job is alive, so before the report.
@@ -56,7 +66,7 @@ func TestStragglerAndStuckRankAreNamed(t *testing.T) {
 func TestALongCheckpointOrCompilationIsNoHang(t *testing.T) {
 	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {
 		run := profile(inLockstep(t, "--fault", "saves", "--fault", "computes", "--seconds", "4.5")...)
-		if run.report().wantFindings(t); strings.Contains(run.stderr.String(), "hung") {
+		if run.report().wantNamed(t); strings.Contains(run.stderr.String(), "hung") {
 			t.Error("it warned of a hang")
 		}
 	})
@@ -66,5 +76,5 @@ func TestRestartsAreKeptApart(t *testing.T) {
 	run := profile(t, []string{"GLOO_SOCKET_IFNAME=lo"}, inLockstep(t, "--fault", "dies once")...)
 	run.wantRows("SELECT restart, rank, any_value(world_size), count(*) FROM steps GROUP BY ALL ORDER BY ALL", "0,0,2,8", "0,1,2,8", "1,0,2,20", "1,1,2,20")
 	run.wantSaid("torchrun restarted the ranks", "8, then 20 steps")
-	run.report().wantFindings(t)
+	run.report().wantNamed(t)
 }

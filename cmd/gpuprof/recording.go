@@ -25,7 +25,7 @@ var checkRole = recorder.CheckRole
 
 // recordingFlags are those that run and attach share.
 func recordingFlags(sources string) []cli.Flag {
-	return []cli.Flag{
+	return append([]cli.Flag{
 		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the run to `DIR`", DefaultText: "gpuprof-DATE-TIME-XXXX", EnvVars: []string{"GPUPROF_OUTPUT"}},
 		&cli.StringFlag{Name: "probes", Value: "auto", Usage: "`SOURCE` of steps and calls: " + sources, EnvVars: []string{"GPUPROF_PROBES"}},
 		&cli.StringFlag{Name: "budget", Value: "1%", Usage: "`SHARE` of any thread's time that probes may take; 100% traces every call", EnvVars: []string{"GPUPROF_BUDGET"}},
@@ -35,7 +35,7 @@ func recordingFlags(sources string) []cli.Flag {
 		&cli.StringFlag{Name: "hang-after", Usage: "call it a hang after `TIME` with no progress, or never", DefaultText: "20 steps, and at least 30s", EnvVars: []string{"GPUPROF_HANG_AFTER"}},
 		&cli.StringFlag{Name: "step-symbol", Usage: "end a step at each call of a native function, as `LIBRARY:FUNCTION`", EnvVars: []string{"GPUPROF_STEP_SYMBOL"}},
 		&cli.StringFlag{Name: "recorder", Usage: "`PATH` of a copy of gpuprof that has eBPF's capabilities", DefaultText: "gpuprof-recorder, beside gpuprof or on the PATH", EnvVars: []string{recorderVariable}},
-	}
+	}, workloadFlags()...)
 }
 
 // tryPrivilegedCopy corrects what doctor found with its own privilege, since a run would use the copy's.
@@ -72,10 +72,11 @@ func parseRequest(c *cli.Context, scheduled *trace.Job) (recorder.Request, error
 		Dir: c.String("output"), RunID: c.String("run-id"), Probes: c.String("probes"),
 		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"), StepSymbol: c.String("step-symbol"),
 	}
-	var badBudget, badPatience error
+	var badBudget, badPatience, badWorkload error
+	request.Workload, badWorkload = workloadOf(c)
 	request.Budget, badBudget = setting.Budget("--budget", c.String("budget"))
 	request.HangAfter, badPatience = setting.HangAfter("--hang-after", c.String("hang-after"))
-	switch err := cmp.Or(badBudget, badPatience); {
+	switch err := cmp.Or(badBudget, badPatience, badWorkload); {
 	case err != nil:
 		return request, err
 	case !slices.Contains([]string{"auto", "ebpf", "python", "off"}, request.Probes):

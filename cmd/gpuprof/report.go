@@ -1,61 +1,42 @@
 package main
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"strings"
+	"io"
 
 	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/report/fleet"
 	"github.com/urfave/cli/v2"
 )
 
 func reportCommand() *cli.Command {
+	formats := []string{"text", "json", "markdown", "html"}
 	return &cli.Command{
-		Name:            "report",
-		Usage:           "report on a finished, running or killed run",
-		UsageText:       "gpuprof report [--format text|json] DIR...",
-		HideHelpCommand: true,
-		OnUsageError:    usageError(exitUsage),
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "format", Value: "text", Usage: "`text` or json", EnvVars: []string{"GPUPROF_FORMAT"}},
-		},
+		Name:      "report",
+		Usage:     "report on a finished, running or killed run, or add up many",
+		UsageText: "gpuprof report [--format text|json|markdown|html] DIR...\ngpuprof report --by user|job DIR...",
+		Flags: append(workloadFlags(), formatFlag(formats...),
+			&cli.StringFlag{Name: "by", Usage: "add up the runs in and below the directories, by `user` or job", EnvVars: []string{"GPUPROF_BY"}}),
 		Action: func(c *cli.Context) error {
-			format, dirs, err := trailingFormat(c.String("format"), c.Args().Slice())
-			switch {
+			format, badFormat := formatOf(c, formats...)
+			workload, badWorkload := workloadOf(c)
+			switch err := cmp.Or(badFormat, badWorkload); {
 			case err != nil:
 				return err
-			case format != "text" && format != "json":
-				return fmt.Errorf("unknown format %q; use --format text or json", format)
-			case len(dirs) == 0:
+			case !c.Args().Present():
 				return errors.New("no run directory given; use `gpuprof report DIR`")
+			case c.IsSet("by") && format == "html":
+				return errors.New("--by has no HTML form; use --format text, json or markdown")
+			case c.IsSet("by"):
+				return fleet.Write(c.App.Writer, fleet.Options{Dirs: c.Args().Slice(), By: c.String("by"), Format: format})
 			}
-			summary, err := report.Load(dirs...)
+			s, err := report.Load(c.Args().Slice()...)
 			if err != nil {
 				return err
 			}
-			if format == "json" {
-				return summary.WriteJSON(c.App.Writer)
-			}
-			return summary.WriteText(c.App.Writer)
+			s.SetWorkload(workload)
+			return map[string]func(io.Writer) error{"text": s.WriteText, "json": s.WriteJSON, "markdown": s.WriteMarkdown, "html": s.WriteHTML}[format](c.App.Writer)
 		},
 	}
-}
-
-// trailingFormat takes --format from after a directory, where people add it to
-// their last command and where the flag parser has stopped looking.
-func trailingFormat(format string, args []string) (_ string, dirs []string, _ error) {
-	for i := 0; i < len(args); i++ {
-		switch value, joined := strings.CutPrefix(args[i], "--format="); {
-		case joined:
-			format = value
-		case args[i] == "--format" && i+1 < len(args):
-			i++
-			format = args[i]
-		case i > 0 && strings.HasPrefix(args[i], "-"):
-			return "", nil, fmt.Errorf("cannot use %s here; see `gpuprof report --help`", args[i])
-		default:
-			dirs = append(dirs, args[i])
-		}
-	}
-	return format, dirs, nil
 }

@@ -75,7 +75,7 @@ func (c slurmCluster) hooksAlone(t *testing.T) {
 	if fromRows := output(t, exec.Command(binary, "report", run.runDir())); string(fromRows) != run.stderr.String() {
 		t.Errorf("the rows give another report than report.txt:\n%s", fromRows)
 	}
-	run.report().wantFindings(t)
+	run.report().wantNamed(t)
 	c.wantOwnedAndClosed(run)
 	c.runOf(neighbour).wantRows("SELECT (SELECT count(*) FROM steps), max(uuid) FROM gpu", "0,GPU-1")
 	if found, _ := exec.Command("grep", "-rl", "hunter2", run.runDir()+"/").Output(); len(found) > 0 || c.read("log") != "" {
@@ -93,7 +93,7 @@ func (c slurmCluster) stuckRank(t *testing.T) {
 	c.user("scancel " + job)
 	c.settle()
 	run := c.runOf(job)
-	run.report().wantFindings(t, "hang 1 forward")
+	run.report().wantNamed(t, "hang 1 forward")
 	run.wantSaid("rank 1 on n2 never arrived", "rank 0 in comm after 5 steps")
 }
 
@@ -107,7 +107,7 @@ func (c slurmCluster) wrapper(t *testing.T) {
 	run := c.runOf(job + ".0")
 	run.wantRows("SELECT host, rank, count(*) FROM steps GROUP BY ALL ORDER BY ALL", "n1,0,20", "n1,1,20", "n2,2,20")
 	run.wantRows("SELECT count(*), max(covered) < 1.2 FROM (SELECT sum(interval_ns) / (epoch_ns(max(time)) - min(epoch_ns(time) - interval_ns)) AS covered FROM gpu GROUP BY host, uuid)", "4,true")
-	run.report().wantFindings(t, "straggler 2 forward")
+	run.report().wantNamed(t, "straggler 2 forward")
 	run.wantSaid("20 steps in each of 3 processes", "Rank 2 on n2 is a straggler", "step 0")
 	runAt(t, c.path("home/outside")).wantSaid("put srun first")
 

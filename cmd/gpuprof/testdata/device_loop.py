@@ -59,6 +59,12 @@ for step, batch in enumerate(DataLoader(torch.ones(steps, 4))):
     elif mode == "hot":
         launch(1000, 0)
         model(batch).sum().backward()
+    elif mode in ("launches", "syncs"):
+        launch(60, 0)
+        for _ in range(20 if mode == "syncs" else 0):
+            cuda.cuStreamSynchronize()
+        time.sleep(0.05)
+        model(batch).sum().backward()
     elif mode == "ranges":
         for _ in range(300):
             with torch.autograd.profiler.record_function("layer"):

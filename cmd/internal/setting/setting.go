@@ -1,8 +1,10 @@
-// Package setting reads the values that both a flag and the Slurm hooks' file can give. name is what the user called it.
+// Package setting reads the values that flags and the Slurm hooks' file give. name is what the user called it.
 package setting
 
 import (
 	"fmt"
+	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -28,4 +30,23 @@ func HangAfter(name, text string) (time.Duration, error) {
 		return 0, fmt.Errorf("cannot use %s %q; give a time of 1s or more with its unit, such as 5m, or never", name, text)
 	}
 	return after, nil
+}
+
+var amount = regexp.MustCompile(`^([1-9]\d{0,2}(?:,\d{3})+|[\d_]*\.?\d*(?:e\+?\d+)?) *([kmgtpe]?) *(?:flops?(?:/s)?|tokens)?$`)
+
+// Amount reads a count such as 4,194,304, 4M or 1.2e15. It is nil for no text.
+func Amount(name, text string) (*float64, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if match := amount.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); match != nil {
+		n, err := strconv.ParseFloat(strings.NewReplacer(",", "", "_", "").Replace(match[1]), 64)
+		if match[2] != "" {
+			n *= math.Pow(1000, float64(1+strings.Index("kmgtpe", match[2])))
+		}
+		if err == nil && n >= 1 && n <= 1e30 {
+			return &n, nil
+		}
+	}
+	return nil, fmt.Errorf("cannot use %s %q; give a number from 1 up, such as 524288, 4M or 1.2e15", name, text)
 }

@@ -12,11 +12,11 @@ test)
 	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
 	conda_forge jax jax 'jaxlib=*=cpu*'
 	conda_forge containers apptainer bubblewrap
-	conda_forge tools duckdb-cli python-duckdb pandas pyarrow
+	table_readers
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
 	conda_forge nomad 'nomad=1.11.*'
-	debian binutils util-linux libcap2-bin iproute2
+	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core
 	without_services debian slurmd slurmctld slurm-client munge
 	"$here/kernels.sh"
 	;;
@@ -29,6 +29,7 @@ generate)
 	;;
 bench)
 	newest_torch
+	table_readers
 	conda_forge rivals py-spy
 	debian bpftrace
 	;;

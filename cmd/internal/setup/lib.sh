@@ -50,3 +50,4 @@ conda_forge() {
 }
 
 newest_torch() { conda_forge torch-new 'pytorch-cpu=2.14.*' numpy; }
+table_readers() { conda_forge tools duckdb-cli python-duckdb pandas pyarrow; }

@@ -4,6 +4,7 @@ package calls
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
@@ -36,9 +37,11 @@ type function struct {
 	kind, direction                           string
 	seen                                      int64
 	count, captured, failures, bytes, totalNS float64
-	withBytes, withoutBytes                   bool
-	latency                                   stats.Durations
-	windows                                   map[processID]*stats.Windows
+	// inSteps and inStepsNS are of the training steps after the first.
+	inSteps, inStepsNS      float64
+	withBytes, withoutBytes bool
+	latency                 stats.Durations
+	windows                 map[processID]*stats.Windows
 }
 
 func (s *Summary) function(api string) *function {
@@ -70,6 +73,9 @@ func (s *Summary) Add(row *trace.Call) {
 	f.count += scale * float64(row.Count)
 	f.failures += scale * float64(row.Failures)
 	f.totalNS += scale * float64(row.TotalNS)
+	if row.StepKind != nil && *row.StepKind == trace.Train && row.Step != nil && *row.Step > 0 {
+		f.inSteps, f.inStepsNS = f.inSteps+scale*float64(row.Count), f.inStepsNS+scale*float64(row.TotalNS)
+	}
 	if row.Bytes != nil {
 		f.withBytes = true
 		f.bytes += scale * float64(*row.Bytes)
@@ -97,6 +103,7 @@ func (s *Summary) Merge(other *Summary) {
 		f.called, f.sampled, f.kind = f.called || o.called, f.sampled || o.sampled, cmp.Or(f.kind, o.kind)
 		f.seen, f.count, f.captured, f.failures = f.seen+o.seen, f.count+o.count, f.captured+o.captured, f.failures+o.failures
 		f.bytes, f.totalNS, f.withBytes, f.withoutBytes = f.bytes+o.bytes, f.totalNS+o.totalNS, f.withBytes || o.withBytes, f.withoutBytes || o.withoutBytes
+		f.inSteps, f.inStepsNS = f.inSteps+o.inSteps, f.inStepsNS+o.inStepsNS
 		f.addDirection(o.direction)
 		f.latency.Merge(&o.latency)
 		stats.MergeMaps(&f.windows, o.windows, (*stats.Windows).Merge)
@@ -117,12 +124,12 @@ func (s *Summary) AddWindow(row *trace.Window) {
 	f.windows[id].Add(row.Count, row.EstimatedCount, row.DurationNS, row.PeriodNS)
 }
 
-// Figures lists the functions that were seen called, costliest first.
-func (s *Summary) Figures() []figures.Call {
+// Figures lists the functions that were seen called, costliest first. steps are those of all processes, less the first of each.
+func (s *Summary) Figures(steps int64) []figures.Call {
 	calls := []figures.Call{}
 	for api, f := range s.functions {
 		if f.called {
-			calls = append(calls, f.figures(api))
+			calls = append(calls, f.figures(api, steps))
 		}
 	}
 	slices.SortFunc(calls, func(a, b figures.Call) int {
@@ -131,7 +138,7 @@ func (s *Summary) Figures() []figures.Call {
 	return calls
 }
 
-func (f *function) figures(api string) figures.Call {
+func (f *function) figures(api string, steps int64) figures.Call {
 	windows, scale := f.windowsInOrder(), 1.0
 	if f.count > 0 {
 		scale += stats.Unseen(windows) / f.count
@@ -140,6 +147,9 @@ func (f *function) figures(api string) figures.Call {
 		API: api, Kind: f.kind, Count: stats.Round(scale * f.count), Estimated: f.sampled, Seen: f.seen,
 		Captured: stats.Round(f.captured), Failures: stats.Round(scale * f.failures), TotalNS: stats.Round(scale * f.totalNS),
 	}
+	if steps > 0 {
+		call.PerStep, call.StepNS = new(math.Round(1e3*scale*f.inSteps/float64(steps))/1e3), new(stats.Round(scale*f.inStepsNS/float64(steps)))
+	}
 	if f.withBytes {
 		call.Bytes, call.BytesPartial = new(stats.Round(scale*f.bytes)), f.withoutBytes
 	}
@@ -147,7 +157,7 @@ func (f *function) figures(api string) figures.Call {
 		call.Direction = new(f.direction)
 	}
 	if d := f.latency.Distribution(); d != nil {
-		call.P50NS, call.P99NS = &d.P50NS, &d.P99NS
+		call.P50NS, call.P99NS, call.Histogram = &d.P50NS, &d.P99NS, f.latency.Histogram()
 	}
 	if len(f.windows) > 0 && call.P50NS != nil {
 		// Margins, because the count also has exact rows, and in a killed run the

@@ -25,6 +25,25 @@ type Report struct {
 	Hosts    []Host    `json:"hosts"`
 	Ports    []Port    `json:"ports"`
 	Findings []Finding `json:"findings"`
+
+	Time       *Time      `json:"time"`
+	Throughput Throughput `json:"throughput"`
+	// The steady steps lie between these times, which are zero if there are none.
+	SteadyFrom, SteadyTo time.Time `json:"-"`
+}
+
+// WorldSize is how many processes trained together: as many as they said, or else as have a rank of their own.
+func (r *Report) WorldSize() int {
+	size, ranks := 1, map[int32]bool{}
+	for _, rank := range r.Ranks {
+		if rank.WorldSize != nil {
+			size = max(size, int(*rank.WorldSize))
+		}
+		if rank.Rank != nil {
+			ranks[*rank.Rank] = true
+		}
+	}
+	return max(size, len(ranks))
 }
 
 // Run is what the manifests say.
@@ -45,6 +64,7 @@ type Run struct {
 // Job is the profiled command, over all recorders.
 type Job struct {
 	Command    []string    `json:"command"`
+	User       *string     `json:"user"`
 	Scheduled  *trace.Job  `json:"scheduled"`
 	Attached   bool        `json:"attached"`
 	TotalSteps *int64      `json:"total_steps"`
@@ -111,6 +131,15 @@ type Steps struct {
 	HostDuration   *Distribution     `json:"host_duration"`
 	Phases         map[string]*Phase `json:"phases"`
 	Eval           Eval              `json:"eval"`
+
+	// Steady is the most steps that any process has in Duration.
+	Steady int64 `json:"steady"`
+	Tail   *Tail `json:"tail"`
+	// These say how far Duration can be trusted, so that a saved report can be a baseline.
+	P50ErrorPct     *float64   `json:"p50_error_pct"`
+	Autocorrelation *float64   `json:"autocorrelation"`
+	Histogram       *Histogram `json:"histogram"`
+	History         []Period   `json:"-"`
 }
 
 // PhaseNames lists the keys of Steps.Phases in the order of a step.
@@ -124,7 +153,8 @@ var PhaseNames = func() (names []string) {
 // Phase describes one phase over the steps that measured it.
 type Phase struct {
 	Distribution
-	SharePct float64 `json:"share_pct"`
+	SharePct  float64    `json:"share_pct"`
+	Histogram *Histogram `json:"-"`
 	GPUUse
 }
 
@@ -142,6 +172,7 @@ type Rank struct {
 	PID       int32     `json:"pid"`
 	Steps     int64     `json:"steps"`
 	Warmup    int64     `json:"warmup"`
+	WarmupNS  int64     `json:"warmup_ns"`
 	WorldSize *int32    `json:"world_size"`
 	Restart   *int32    `json:"restart"`
 	StartedAt time.Time `json:"started_at"`
@@ -149,6 +180,7 @@ type Rank struct {
 	PhasesNS map[string]*int64 `json:"phases_ns"`
 	Basis    Basis             `json:"basis"`
 	Duration *Distribution     `json:"duration"`
+	History  []Cell            `json:"-"`
 }
 
 // Call is one CUDA or NCCL function, over all processes.
@@ -168,6 +200,10 @@ type Call struct {
 	TotalNS      int64   `json:"total_ns"`
 	P50NS        *int64  `json:"p50_ns"`
 	P99NS        *int64  `json:"p99_ns"`
+	// PerStep and StepNS are the calls in a training step after the first, and their time.
+	PerStep   *float64   `json:"per_step"`
+	StepNS    *int64     `json:"step_ns"`
+	Histogram *Histogram `json:"-"`
 }
 
 // Window says over what time a card's means were taken.
@@ -179,3 +215,11 @@ const (
 	// WholeRun is every sample.
 	WholeRun Window = "run"
 )
+
+// PhaseNS is a phase's part of the mean step, or 0 if it was not measured.
+func (s *Steps) PhaseNS(name string) float64 {
+	if s.Phases[name] == nil || s.HostDuration == nil {
+		return 0
+	}
+	return s.Phases[name].SharePct / 100 * float64(s.HostDuration.MeanNS)
+}

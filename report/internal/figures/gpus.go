@@ -25,6 +25,10 @@ type GPU struct {
 	// WorkWindow can differ from Window, since an exporter's readings are long.
 	WorkWindow *Window `json:"work_window"`
 
+	// These two are over the whole run, whatever Window is.
+	RunBusyPct     *float64 `json:"run_busy_pct"`
+	RunSMActivePct *float64 `json:"run_sm_active_pct"`
+
 	PowerW           *float64 `json:"power_w"`
 	PowerLimitW      *float64 `json:"power_limit_w"`
 	EnergyJ          *float64 `json:"energy_j"`
@@ -37,6 +41,7 @@ type GPU struct {
 	TemperaturePeakC       *float64 `json:"temperature_peak_c"`
 	MemoryTemperaturePeakC *float64 `json:"memory_temperature_peak_c"`
 	SMClockMHz             *float64 `json:"sm_clock_mhz"`
+	SMClockPeakMHz         *float64 `json:"sm_clock_peak_mhz"`
 	// Throttled has the reasons that occurred. Like Xids, it is nil if nobody could tell.
 	Throttled      map[string]Throttling `json:"throttled"`
 	Xids           []int                 `json:"xids"`
@@ -50,6 +55,13 @@ type GPU struct {
 	PCIeRXBytesPerS   *float64 `json:"pcie_rx_bytes_per_s"`
 	NVLinkTXBytesPerS *float64 `json:"nvlink_tx_bytes_per_s"`
 	NVLinkRXBytesPerS *float64 `json:"nvlink_rx_bytes_per_s"`
+
+	History GPUHistory `json:"-"`
+}
+
+// GPUHistory is a card's figures over the run.
+type GPUHistory struct {
+	BusyPct, SMActivePct, PowerW, MemoryBytes, TemperatureC Curve
 }
 
 // Throttling is how long a card's clock was held down for one reason.
@@ -63,4 +75,26 @@ type GPUUse struct {
 	GPUBusyPct     *float64 `json:"gpu_busy_pct"`
 	GPUSMActivePct *float64 `json:"gpu_sm_active_pct"`
 	GPUPowerW      *float64 `json:"gpu_power_w"`
+}
+
+// Mean is over the items that have the figure, and nil if none does.
+func Mean[T any](items []T, figure func(T) *float64) *float64 {
+	var sum, n float64
+	for _, item := range items {
+		if value := figure(item); value != nil {
+			sum, n = sum+*value, n+1
+		}
+	}
+	if n == 0 {
+		return nil
+	}
+	return new(sum / n)
+}
+
+// Float is nil for nil.
+func Float(n *int64) *float64 {
+	if n == nil {
+		return nil
+	}
+	return new(float64(*n))
 }

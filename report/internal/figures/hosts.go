@@ -41,6 +41,13 @@ type Host struct {
 	CPUPowerW                   *float64 `json:"cpu_power_w"`
 	InletTemperatureC           *float64 `json:"inlet_temperature_c"`
 	InletTemperaturePeakC       *float64 `json:"inlet_temperature_peak_c"`
+
+	History HostHistory `json:"-"`
+}
+
+// HostHistory is the job's use of a node over the run.
+type HostHistory struct {
+	CPUsUsed, RSSBytes, DiskReadBytesPerS, DiskWriteBytesPerS Curve
 }
 
 // PortActive is the state of a port that can carry traffic.

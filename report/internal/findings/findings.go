@@ -1,154 +1,42 @@
-// Package findings says what is wrong with a run, from its figures. docs/ranks.md gives the rules.
+// Package findings says what limits a run, from its figures. docs/findings.md and docs/ranks.md give the rules.
 package findings
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
+	"math"
 	"slices"
-	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
-	"github.com/gpuprof/gpuprof/report/internal/units"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const maxRanksNamed = 8
+// leastSteps is how many steady steps it takes to judge a step.
+const leastSteps = 5
 
-// Add puts findings in a report, and says where the evidence cannot tell.
+// rules each give a finding, or nil.
+var rules = []func(*evidence) *figures.Finding{
+	inputBound, hostBound, commBound, lowWork, throttled, idleGPU, checkpointStalls, evalStalls, drift, memoryGrowth,
+}
+
+// Add puts findings in a report, the costliest first.
 func Add(r *figures.Report) {
 	r.Findings = []figures.Finding{}
 	if r.Hang != nil {
 		r.Findings = append(r.Findings, hang(r.Hang))
 	}
-	attempts := attemptsOf(r.Ranks)
-	for i, ranks := range attempts {
-		if i == len(attempts)-1 {
-			r.Findings = slices.Concat(r.Findings, missingRanks(ranks), truncatedRanks(r, ranks))
-		}
-		found, doubt := straggler(r, ranks)
-		named := func(f figures.Finding) bool { return f.ID == found.ID && *f.Rank == *found.Rank }
-		if found != nil && !slices.ContainsFunc(r.Findings, named) {
+	addRanks(r)
+	e := gather(r)
+	for _, rule := range rules {
+		if found := rule(e); found != nil {
 			r.Findings = append(r.Findings, *found)
 		}
-		if doubt != nil && !slices.Contains(r.Unmeasured, *doubt) {
-			r.Unmeasured = append(r.Unmeasured, *doubt)
-		}
 	}
+	slices.SortStableFunc(r.Findings, func(a, b figures.Finding) int { return cmp.Compare(weight(b), weight(a)) })
 }
 
-// attemptsOf groups the processes that trained together, earliest first: a restart, or a later launch in one job, has new ones.
-func attemptsOf(ranks []figures.Rank) [][]figures.Rank {
-	type launch struct{ size, restart, nth int32 }
-	groups, earlier := map[launch][]figures.Rank{}, map[[3]int32]int32{}
-	for _, r := range slices.SortedFunc(slices.Values(ranks), byStart) {
-		if r.Rank != nil {
-			size, restart := *cmp.Or(r.WorldSize, new(int32(0))), *cmp.Or(r.Restart, new(int32(0)))
-			key := launch{size, restart, earlier[[3]int32{size, restart, *r.Rank}]}
-			groups[key] = append(groups[key], r)
-			earlier[[3]int32{size, restart, *r.Rank}]++
-		}
+// weight puts first what casts doubt on the rest, and last what has no measured cost.
+func weight(f figures.Finding) int64 {
+	if f.ID == "hang" || f.ID == "missing_ranks" || f.ID == "truncated_rank" {
+		return math.MaxInt64
 	}
-	attempts := slices.SortedFunc(maps.Values(groups), func(a, b []figures.Rank) int { return byStart(a[0], b[0]) })
-	for _, attempt := range attempts {
-		slices.SortFunc(attempt, func(a, b figures.Rank) int { return cmp.Compare(*a.Rank, *b.Rank) })
-	}
-	return attempts
-}
-
-func byStart(a, b figures.Rank) int {
-	return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID))
-}
-
-func list(ranks []int32, total int) string {
-	words := strings.Fields(strings.Trim(fmt.Sprint(ranks[:min(len(ranks), maxRanksNamed)]), "[]"))
-	if total > len(words) {
-		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), total-len(words))
-	}
-	return strings.Join(words, ", ")
-}
-
-func missingRanks(ranks []figures.Rank) []figures.Finding {
-	size := int(*cmp.Or(ranks[0].WorldSize, new(int32(0))))
-	if len(ranks) >= size {
-		return nil
-	}
-	var missing []int32
-	for rank := int32(0); int(rank) < size && len(missing) < maxRanksNamed; rank++ {
-		if !slices.ContainsFunc(ranks, func(r figures.Rank) bool { return *r.Rank == rank }) {
-			missing = append(missing, rank)
-		}
-	}
-	return []figures.Finding{{
-		ID: "missing_ranks", Summary: fmt.Sprintf("Only %d of %d ranks were recorded.", len(ranks), size),
-		Evidence: fmt.Sprintf("There are no steps from %s.", map[bool]string{true: "rank ", false: "ranks "}[size-len(ranks) == 1]+list(missing, size-len(ranks))),
-		Advice:   "Start gpuprof on every node, inside the launcher: `srun gpuprof run -- ...`. Without Slurm, give each the same --run-id.",
-	}}
-}
-
-func truncatedRanks(r *figures.Report, ranks []figures.Rank) []figures.Finding {
-	closed := func(host string) bool {
-		return !slices.ContainsFunc(r.Recorders, func(recorder figures.Recorder) bool { return recorder.Host == host && !recorder.Closed })
-	}
-	bySteps := func(a, b figures.Rank) int { return cmp.Compare(a.Steps, b.Steps) }
-	least, most := slices.MinFunc(ranks, bySteps), slices.MaxFunc(ranks, bySteps)
-	// Ranks that are killed together end a step apart, and those of a running job reach the disk at different times.
-	slack := int64(1)
-	if r.Job.Attached {
-		slack += most.Steps / 10
-	}
-	if most.Steps-least.Steps <= slack || !slices.ContainsFunc(r.Recorders, func(recorder figures.Recorder) bool { return recorder.Closed }) {
-		return nil
-	}
-	found := figures.Finding{
-		ID: "truncated_rank", Rank: least.Rank, Host: &least.Host, Summary: fmt.Sprintf("Rank %d on %s stops early.", *least.Rank, least.Host),
-		Evidence: fmt.Sprintf("It has %d steps, and rank %d has %d.", least.Steps, *most.Rank, most.Steps),
-		Advice:   "Look in its log for why it ended.",
-	}
-	if !closed(least.Host) {
-		found.Advice = "A recorder there was killed or is still running, so the rank itself may have gone on."
-	}
-	return []figures.Finding{found}
-}
-
-func hang(h *trace.Hang) figures.Finding {
-	found := figures.Finding{
-		ID: "hang", CostNS: &h.StalledNS,
-		Summary: fmt.Sprintf("The job hung for %s, where a step takes %s", units.Duration(h.StalledNS), units.Duration(h.UsualStepNS)),
-		Advice:  "While it hangs, take the ranks' stacks with `py-spy dump`. A card that waits still reads 100% busy.",
-	}
-	if h.Resumed {
-		found.Summary += ", and then went on"
-	}
-	if p := h.Absent; p != nil && p.Rank != nil {
-		found.Rank, found.Host, found.Phase = p.Rank, &p.Host, &p.Phase
-		found.Summary += fmt.Sprintf(": rank %d on %s never arrived", *p.Rank, p.Host)
-		found.Advice = fmt.Sprintf("Look at what rank %d does in %s, with `py-spy dump` while it hangs. A card that waits still reads 100%% busy.", *p.Rank, p.Phase)
-	}
-	found.Summary += "."
-
-	var states []string
-	who := map[string][]int32{}
-	for _, p := range h.Ranks {
-		state := fmt.Sprintf("in %s after %d steps", p.Phase, p.Steps)
-		if p.Ended {
-			state = "ended " + state
-		}
-		if p.Collectives != nil {
-			state += fmt.Sprintf(" and %d collectives", *p.Collectives)
-		}
-		label := "rank"
-		if p.Rank == nil {
-			label = "pid"
-		}
-		if state = label + " %s " + state; who[state] == nil {
-			states = append(states, state)
-		}
-		who[state] = append(who[state], *cmp.Or(p.Rank, &p.PID))
-	}
-	for i, state := range states {
-		states[i] = strings.Replace(state, "%s", list(who[state], len(who[state])), 1)
-	}
-	found.Evidence = "Last seen: " + strings.Join(states[:min(len(states), maxRanksNamed)], "; ") + "."
-	return found
+	return *cmp.Or(f.CostNS, new(int64(-1)))
 }

@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
-	leastSteps = 5
 	// A straggler costs the others at least a tenth of a step, and more than the scheduler's noise.
 	leastShare = 0.1
 	leastNS    = 3e6
@@ -67,8 +67,7 @@ func othersMedian[T any](items []T, except int, figure func(T) float64) float64 
 			values = append(values, figure(item))
 		}
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return stats.Median(values)
 }
 
 func indexOfLeast[T any](items []T, figure func(T) float64) (at int) {

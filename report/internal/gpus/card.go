@@ -38,6 +38,7 @@ const (
 	eccCorrected
 	eccUncorrected
 	pcieReplays
+	memoryUsed
 	firstReason
 )
 
@@ -59,7 +60,7 @@ func (c *card) add(row *trace.GPU) {
 	span := series.Before(row.Time, row.IntervalNS)
 	values := [firstReason + len(throttleReasons)]*float64{
 		busy: row.BusyPct, memoryBusy: row.MemoryBusyPct, power: row.PowerW, powerLimit: row.PowerLimitW,
-		temperature: row.TemperatureC, smClock: row.SMClockMHz,
+		temperature: row.TemperatureC, smClock: row.SMClockMHz, memoryUsed: figures.Float(row.MemoryUsedBytes),
 		pcieTX: row.PCIeTXBytesPerS, pcieRX: row.PCIeRXBytesPerS, nvlinkTX: row.NVLinkTXBytesPerS, nvlinkRX: row.NVLinkRXBytesPerS,
 		energy: series.Rate(row.EnergyJ, span), pcieReplays: series.Rate(row.PCIeReplays, span),
 		eccCorrected: series.Rate(row.ECCCorrected, span), eccUncorrected: series.Rate(row.ECCUncorrected, span),
@@ -91,6 +92,7 @@ func (c *card) note(row *trace.GPU) {
 	g.MemoryTotalBytes = stats.Larger(g.MemoryTotalBytes, row.MemoryTotalBytes)
 	g.TemperaturePeakC = stats.Larger(g.TemperaturePeakC, stats.Finite(row.TemperatureC))
 	g.MemoryTemperaturePeakC = stats.Larger(g.MemoryTemperaturePeakC, stats.Finite(row.MemoryTemperatureC))
+	g.SMClockPeakMHz = stats.Larger(g.SMClockPeakMHz, stats.Finite(row.SMClockMHz))
 	g.RemappedRows = stats.Larger(g.RemappedRows, row.RemappedRows)
 	if row.RemapState != nil && (g.RemapState == nil || slices.Index(remapStates, *row.RemapState) > slices.Index(remapStates, *g.RemapState)) {
 		g.RemapState = new(*row.RemapState)
@@ -119,6 +121,7 @@ func (c *card) merge(other *card) {
 	worst := trace.GPU{
 		Name: g.Name, WorkSource: g.WorkSource, MemoryUsedBytes: g.MemoryPeakBytes, MemoryTotalBytes: g.MemoryTotalBytes,
 		TemperatureC: g.TemperaturePeakC, MemoryTemperatureC: g.MemoryTemperaturePeakC, RemappedRows: g.RemappedRows, RemapState: g.RemapState,
+		SMClockMHz: g.SMClockPeakMHz,
 	}
 	if g.Xids != nil {
 		worst.Xids = new(strings.ReplaceAll(strings.Trim(fmt.Sprint(g.Xids), "[]"), " ", ","))
@@ -153,7 +156,12 @@ func (c *card) describe(steady series.Span, step *figures.Distribution) figures.
 	// A MIG instance has no busy figure.
 	g.Idle = cmp.Or(isIdle(means, busy), isIdle(work, 0))
 
+	g.History = figures.GPUHistory{
+		BusyPct: c.samples.Curve(busy), SMActivePct: c.work.Curve(0), PowerW: c.samples.Curve(power),
+		MemoryBytes: c.samples.Curve(memoryUsed), TemperatureC: c.samples.Curve(temperature),
+	}
 	run := c.samples.Whole()
+	g.RunBusyPct, g.RunSMActivePct = run.Mean(busy), c.work.Whole().Mean(0)
 	if g.EnergyJ = run.Total(energy); g.EnergyJ != nil {
 		g.SampledNS = new(run.MeasuredNS(energy))
 	}

@@ -52,6 +52,8 @@ type node struct {
 	recorders, cpuCgroups, memoryCgroups parts[string]
 	namespaces                           parts[int64]
 	own                                  series.Series
+	// rss is by recorder.
+	rss map[string]*series.Series
 
 	// rssPeaks are by recorder, and quotas by cgroup.
 	rssPeaks                     map[string]*int64
@@ -69,6 +71,7 @@ func (s *Summary) Add(row *trace.Host) {
 	}
 	n.recorders.at(row.Recorder).add(at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
 	n.rssPeaks[row.Recorder] = highest(n.rssPeaks[row.Recorder], row.RSSBytes)
+	entry(&n.rss, row.Recorder).Add(at.span(), figures.Float(row.RSSBytes))
 	n.cpus.add(orZero(row.CPUsAllowed))
 	n.namespaces.at(orZero(row.NetworkNamespace)).add(at, 2, row.NetworkRXBytes, row.NetworkTXBytes)
 
@@ -104,6 +107,7 @@ func (s *Summary) Hosts(steadyFrom, steadyTo time.Time) []figures.Host {
 		w, h.Window = choose(&n.own, steadyFrom, steadyTo)
 		n.fillJob(&h, w)
 		n.fillShared(&h, w)
+		h.History = n.history()
 		hosts = append(hosts, h)
 	}
 	return hosts

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 
+	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -18,6 +19,7 @@ func (n *node) merge(other *node) {
 	n.cpuCgroups.merge(other.cpuCgroups)
 	n.memoryCgroups.merge(other.memoryCgroups)
 	n.namespaces.merge(other.namespaces)
+	stats.MergeMaps(&n.rss, other.rss, (*series.Series).Merge)
 	n.own.Merge(&other.own)
 	maps.Copy(n.rssPeaks, other.rssPeaks)
 	for name, quota := range other.quotas {

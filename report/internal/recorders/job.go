@@ -19,7 +19,7 @@ func job(manifests []trace.Manifest) figures.Job {
 			j.Command = append(j.Command, m.Command...)
 		}
 		j.Hosts = append(j.Hosts, m.Host)
-		j.Scheduled = cmp.Or(j.Scheduled, m.Job)
+		j.Scheduled, j.User = cmp.Or(j.Scheduled, m.Job), cmp.Or(j.User, m.User)
 		j.Attached, j.TotalSteps = j.Attached || m.Attached, stats.Larger(j.TotalSteps, m.TotalSteps)
 		processes += m.Processes
 		if !m.StartedAt.IsZero() && (j.StartedAt == nil || m.StartedAt.Before(*j.StartedAt)) {

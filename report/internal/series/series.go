@@ -103,6 +103,13 @@ func (s *Series) bucket(i int64, reach Span, values int) *bucket {
 func (s *Series) coarsen() {
 	fine := s.buckets
 	s.shift, s.buckets = s.shift+1, make(map[int64]*bucket, len(fine))
+	// Half of the buckets are kept, and the rest are added to them.
+	for i, b := range fine {
+		if i&1 == 0 {
+			s.buckets[i>>1] = b
+			delete(fine, i)
+		}
+	}
 	s.absorb(fine, 1)
 }
 

@@ -3,6 +3,7 @@ package stats
 
 import (
 	"math"
+	"sort"
 
 	"github.com/DataDog/sketches-go/ddsketch"
 	"github.com/DataDog/sketches-go/ddsketch/mapping"
@@ -97,6 +98,28 @@ func (d *Durations) Distribution() *figures.Distribution {
 		P99NS:  d.quantile(0.99),
 		MaxNS:  d.max,
 	}
+}
+
+// Histogram has a bin for each 1% of duration that occurred. It is nil for an empty set.
+func (d *Durations) Histogram() *figures.Histogram {
+	if d.sketch == nil {
+		return nil
+	}
+	h := &figures.Histogram{NS: []int64{}, Count: []int64{}}
+	d.sketch.ForEach(func(ns, count float64) (stop bool) {
+		h.NS, h.Count = append(h.NS, min(max(Round(ns), d.min), d.max)), append(h.Count, Round(count))
+		return false
+	})
+	sort.Sort(byDuration{h})
+	return h
+}
+
+type byDuration struct{ *figures.Histogram }
+
+func (h byDuration) Len() int           { return len(h.NS) }
+func (h byDuration) Less(i, j int) bool { return h.NS[i] < h.NS[j] }
+func (h byDuration) Swap(i, j int) {
+	h.NS[i], h.NS[j], h.Count[i], h.Count[j] = h.NS[j], h.NS[i], h.Count[j], h.Count[i]
 }
 
 // quantile is the smallest value with at least q of the weight at or below it.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
 // Figures is what the steps so far come to.
@@ -39,7 +40,7 @@ func (s *Summary) Figures() Figures {
 		f.Steps.Total += p.steps
 		f.Steps.Count, f.Steps.Warmup = max(f.Steps.Count, p.steps), max(f.Steps.Warmup, p.warmup)
 		f.Ranks = append(f.Ranks, figures.Rank{
-			Rank: p.rank, Host: p.id.host, PID: p.id.pid, Steps: p.steps, Warmup: p.warmup,
+			Rank: p.rank, Host: p.id.host, PID: p.id.pid, Steps: p.steps, Warmup: p.warmup, WarmupNS: p.warmupNS, History: p.history(),
 			WorldSize: p.worldSize, Restart: p.restart, StartedAt: time.UnixMicro(p.startUS).UTC(), PhasesNS: p.typicalPhases(),
 			Basis: p.basis(), Duration: p.headline().distribution(),
 		})
@@ -98,11 +99,15 @@ func (g *group) basis() figures.Basis {
 func (g *group) describe(steps *figures.Steps) {
 	basis := g.basis()
 	var own, headline split
+	var fromMean, betweenNeighbours float64
 	for _, p := range g.members {
 		own.merge(&p.own)
 		// Times that omit the GPU's work would dilute those that include it.
 		if basis == figures.HostSide || p.basis() != figures.HostSide {
 			headline.merge(p.headline())
+			steps.Steady = max(steps.Steady, p.headline().kept().Count())
+			spread, jumps := p.serial().Spread()
+			fromMean, betweenNeighbours = fromMean+spread, betweenNeighbours+jumps
 		}
 	}
 	if own.count() > 0 {
@@ -111,4 +116,15 @@ func (g *group) describe(steps *figures.Steps) {
 	steps.Slowed, steps.SlowedKept = own.slowed.Count(), own.mostlySlowed()
 	steps.Duration, steps.HostDuration = headline.distribution(), own.distribution()
 	steps.Phases = g.pool.figures(steps.SlowedKept)
+	if steps.Duration == nil {
+		return
+	}
+	course := &g.pool.each
+	if basis == figures.BetweenSynchronizes {
+		course = &g.pool.stretches
+	}
+	steps.Histogram, steps.History, steps.Tail = headline.kept().Histogram(), course.history(), course.tail(steps)
+	if steps.P50ErrorPct = medianErrorPct(steps.History); steps.P50ErrorPct != nil {
+		steps.Autocorrelation = new(math.Round(1e3*stats.Correlation(fromMean, betweenNeighbours)) / 1e3)
+	}
 }

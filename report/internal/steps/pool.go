@@ -40,21 +40,23 @@ func (s *split) durations(keepSlowed bool) *stats.Durations {
 	return &all
 }
 
-func (s *split) distribution() *figures.Distribution {
-	return s.durations(s.mostlySlowed()).Distribution()
-}
+func (s *split) kept() *stats.Durations { return s.durations(s.mostlySlowed()) }
+
+func (s *split) distribution() *figures.Distribution { return s.kept().Distribution() }
 
 // pool has what is kept of steady steps for all processes together.
 type pool struct {
 	// phases is nil until the first step.
 	phases       []split
 	fromUS, toUS int64
+	// each follows the steps one by one, and stretches from synchronize to synchronize.
+	each, stretches course
 }
 
-func (p *pool) add(s step, slowed bool) {
+func (p *pool) add(s *step, slowed bool) {
 	endUS := s.startUS + s.durationNS/1000
 	if p.phases == nil {
-		*p = pool{make([]split, len(s.phases)), s.startUS, endUS}
+		p.phases, p.fromUS, p.toUS = make([]split, len(s.phases)), s.startUS, endUS
 	}
 	p.fromUS, p.toUS = min(p.fromUS, s.startUS), max(p.toUS, endUS)
 	for i, ns := range s.phases {
@@ -69,9 +71,11 @@ func (p *pool) merge(other *pool) {
 		return
 	}
 	if p.phases == nil {
-		*p = pool{make([]split, len(other.phases)), other.fromUS, other.toUS}
+		p.phases, p.fromUS, p.toUS = make([]split, len(other.phases)), other.fromUS, other.toUS
 	}
 	p.fromUS, p.toUS = min(p.fromUS, other.fromUS), max(p.toUS, other.toUS)
+	p.each.merge(&other.each)
+	p.stretches.merge(&other.stretches)
 	for i := range other.phases {
 		p.phases[i].merge(&other.phases[i])
 	}
@@ -96,7 +100,7 @@ func (p *pool) figures(keepSlowed bool) map[string]*figures.Phase {
 	}
 	for i, durations := range kept {
 		if d := durations.Distribution(); d != nil {
-			phases[figures.PhaseNames[i]] = &figures.Phase{Distribution: *d, SharePct: 100 * durations.Sum() / max(total, 1)}
+			phases[figures.PhaseNames[i]] = &figures.Phase{Distribution: *d, SharePct: 100 * durations.Sum() / max(total, 1), Histogram: durations.Histogram()}
 		}
 	}
 	return phases

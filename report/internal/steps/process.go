@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
@@ -13,6 +14,8 @@ const (
 	// warmupFactor is how many times the usual duration is clearly slow.
 	warmupFactor = 2
 	phaseCount   = 9
+	// These are places in figures.PhaseNames.
+	commPhase, gpuWaitPhase, checkpointPhase = 4, 5, 7
 )
 
 // process accumulates one process's training steps.
@@ -21,7 +24,7 @@ type process struct {
 	rank, worldSize, restart *int32
 	startUS                  int64
 	lastNumber               int64
-	steps, warmup            int64
+	steps, warmup, warmupNS  int64
 	evalSinceLastStep        *syncState
 
 	// opening holds the first steps until warm-up has been judged.
@@ -33,6 +36,9 @@ type process struct {
 	// phases are kept for one of several ranks, to compare with the others.
 	phases [phaseCount]stats.Durations
 	queue  queue
+	cells  stats.Buckets[cell, *cell]
+	// These follow the logarithms of own and stretches.
+	ownSerial, stretchSerial stats.Serial
 	// runsAhead means that some steady step ended with its work still queued.
 	runsAhead bool
 }
@@ -43,10 +49,10 @@ func (p *process) add(s step, pool *pool) {
 	s.evalBefore, p.evalSinceLastStep = p.evalSinceLastStep, nil
 	p.steps++
 	if p.steps > openingSteps {
-		p.addSteady(s, pool)
+		p.addSteady(&s, pool)
 		return
 	}
-	p.opening = append(p.opening, s.clone())
+	p.opening = append(p.opening, s)
 	if p.steps == openingSteps {
 		p.closeOpening(pool)
 	}
@@ -57,14 +63,15 @@ func (p *process) closeOpening(pool *pool) {
 	p.warmup = int64(warmupLength(p.opening))
 	for _, s := range p.opening[:p.warmup] {
 		p.queue = queue{anchored: s.sync == synchronized}
+		p.warmupNS += s.durationNS - max(s.phases[checkpointPhase], 0)
 	}
 	for _, s := range p.opening[p.warmup:] {
-		p.addSteady(s, pool)
+		p.addSteady(&s, pool)
 	}
 	p.opening = nil
 }
 
-func (p *process) addSteady(s step, pool *pool) {
+func (p *process) addSteady(s *step, pool *pool) {
 	slowed := slowedBySampling(s.durationNS, s.samplingCostNS)
 	p.own.side(slowed).Add(s.durationNS)
 	pool.add(s, slowed)
@@ -74,9 +81,33 @@ func (p *process) addSteady(s step, pool *pool) {
 		}
 	}
 	p.runsAhead = p.runsAhead || s.sync == ranAhead
+	t := p.timed(s.number, &stretch{steps: 1, durationNS: s.durationNS, phases: s.phases, afterEval: s.evalBefore != nil})
+	p.cells.At(s.number, maxCells).Merge(&cell{1, float64(t.durationNS), float64(t.ownNS())})
+	logNS := math.Log(float64(max(t.durationNS, 1)))
+	p.ownSerial.Add(logNS)
+	pool.each.add(&t, logNS, slowed)
 	if done, ok := p.queue.add(s); ok {
-		p.stretches.side(slowedBySampling(done.durationNS, done.samplingCostNS)).AddEvenly(done.durationNS, done.steps)
+		slowed = slowedBySampling(done.durationNS, done.samplingCostNS)
+		p.stretches.side(slowed).AddEvenly(done.durationNS, done.steps)
+		if done.steps > 1 {
+			t = p.timed(s.number, &done)
+			logNS = math.Log(float64(max(t.durationNS, 1)))
+		}
+		for range done.steps {
+			p.stretchSerial.Add(logNS)
+		}
+		pool.stretches.add(&t, logNS, slowed)
 	}
+}
+
+func (p *process) timed(last int64, s *stretch) timed {
+	t := timed{step: last, steps: s.steps, durationNS: s.durationNS / s.steps, afterEval: s.afterEval, process: p.id, rank: p.rank}
+	for i, ns := range &s.phases {
+		if t.phases[i] = max(ns, 0); s.steps > 1 {
+			t.phases[i] /= s.steps
+		}
+	}
+	return t
 }
 
 func (p *process) basis() figures.Basis {
@@ -112,6 +143,13 @@ func (p *process) headline() *split {
 		return &p.stretches
 	}
 	return &p.own
+}
+
+func (p *process) serial() *stats.Serial {
+	if p.basis() == figures.BetweenSynchronizes {
+		return &p.stretchSerial
+	}
+	return &p.ownSerial
 }
 
 // warmupLength counts the first step and the clearly slow ones right after it.

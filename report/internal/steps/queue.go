@@ -24,6 +24,8 @@ func syncOf(row *trace.Step) syncState {
 // stretch is the steps from after one synchronize through the next.
 type stretch struct {
 	steps, durationNS, samplingCostNS int64
+	phases                            [phaseCount]int64
+	afterEval                         bool
 }
 
 // queue follows the steps whose work the GPU may not have finished.
@@ -35,14 +37,17 @@ type queue struct {
 }
 
 // add gives the stretch that s completes, if it does.
-func (q *queue) add(s step) (done stretch, ok bool) {
+func (q *queue) add(s *step) (done stretch, ok bool) {
 	if s.evalBefore != nil {
 		// The pending steps' work ran on, unseen, during the evaluation.
-		*q = queue{anchored: *s.evalBefore == synchronized}
+		*q = queue{anchored: *s.evalBefore == synchronized, pending: stretch{afterEval: true}}
 	}
 	q.pending.steps++
 	q.pending.durationNS += s.durationNS
 	q.pending.samplingCostNS += s.samplingCostNS
+	for i, ns := range &s.phases {
+		q.pending.phases[i] += max(ns, 0)
+	}
 	if s.sync == ranAhead {
 		return stretch{}, false
 	}

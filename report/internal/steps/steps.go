@@ -2,8 +2,6 @@
 package steps
 
 import (
-	"slices"
-
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -21,8 +19,6 @@ type Summary struct {
 	pool     pool
 	eval     stats.Durations
 	evalPool pool
-	// scratch saves an allocation for each step.
-	scratch []int64
 }
 
 type processID struct {
@@ -37,9 +33,7 @@ func (s *Summary) Add(row *trace.Step) {
 	switch row.Kind {
 	case trace.Eval:
 		s.eval.Add(row.DurationNS)
-		batch := newStep(row, s.scratch[:0])
-		s.scratch = batch.phases
-		s.evalPool.add(batch, false)
+		s.evalPool.add(new(newStep(row)), false)
 		if p != nil {
 			p.evaluated(syncOf(row))
 		}
@@ -48,8 +42,7 @@ func (s *Summary) Add(row *trace.Step) {
 		if p == nil || row.Step < p.lastNumber {
 			p = s.follow(id)
 		}
-		next := newStep(row, s.scratch[:0])
-		s.scratch = next.phases
+		next := newStep(row)
 		if p == nil {
 			s.addUnranked(row.Step, next)
 			return
@@ -97,37 +90,30 @@ func (s *Summary) addUnranked(number int64, next step) {
 	s.unranked.steps++
 	s.unranked.lastNumber = max(s.unranked.lastNumber, number)
 	if number > 0 {
-		s.unranked.addSteady(next, &s.pool)
+		s.unranked.addSteady(&next, &s.pool)
 		s.unranked.queue = queue{}
 	}
 }
 
 // step is what is needed of a training row, with no pointer into it.
 type step struct {
-	startUS, durationNS, samplingCostNS int64
+	number, startUS, durationNS, samplingCostNS int64
 	// phases are in the order of figures.PhaseNames, and negative for null.
-	phases []int64
+	phases [phaseCount]int64
 	sync   syncState
 	// evalBefore is that of the last eval row since the previous step, if any.
 	evalBefore *syncState
 }
 
-func newStep(row *trace.Step, phases []int64) step {
-	s := step{startUS: row.Start.UnixMicro(), durationNS: max(row.DurationNS, 0), phases: phases, sync: syncOf(row)}
+func newStep(row *trace.Step) step {
+	s := step{number: row.Step, startUS: row.Start.UnixMicro(), durationNS: max(row.DurationNS, 0), sync: syncOf(row)}
 	if row.SamplingCostNS != nil {
 		s.samplingCostNS = *row.SamplingCostNS
 	}
-	for _, phase := range row.Phases() {
-		ns := int64(-1)
-		if phase.NS != nil {
-			ns = *phase.NS
+	for i, phase := range row.Phases() {
+		if s.phases[i] = -1; phase.NS != nil {
+			s.phases[i] = *phase.NS
 		}
-		s.phases = append(s.phases, ns)
 	}
-	return s
-}
-
-func (s step) clone() step {
-	s.phases = slices.Clone(s.phases)
 	return s
 }

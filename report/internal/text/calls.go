@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 const (
@@ -33,7 +34,7 @@ func callsSection(r *figures.Report, room int) (l lines) {
 	}
 	rows := [][]string{{"Calls", "count", "95% interval", "p50", "p99", "total", "bytes", ""}}
 	for _, c := range shown {
-		rows = append(rows, callRow(c))
+		rows = append(rows, CallRow(c))
 	}
 	align := "lrrrrrrl"
 	if !slices.ContainsFunc(shown, func(c figures.Call) bool { return c.Estimated }) {
@@ -48,7 +49,8 @@ func callsSection(r *figures.Report, room int) (l lines) {
 	return append(l, notes...)
 }
 
-func callRow(c figures.Call) []string {
+// CallRow has the name, count, interval, p50, p99, total, bytes and direction.
+func CallRow(c figures.Call) []string {
 	interval := "exact"
 	if c.Estimated {
 		interval = dash
@@ -56,7 +58,7 @@ func callRow(c figures.Call) []string {
 	if c.CountLow != nil {
 		interval = roughCount(*c.CountLow) + "-" + roughCount(*c.CountHigh)
 	}
-	bytes := orDash(c.Bytes, size)
+	bytes := units.Or(c.Bytes, size)
 	if c.BytesPartial {
 		bytes = ">" + bytes
 	}
@@ -66,7 +68,7 @@ func callRow(c figures.Call) []string {
 	}
 	return []string{
 		indent + clip(c.API, maxAPIWidth), callCount(c, c.Count), interval,
-		orDash(c.P50NS, latency), orDash(c.P99NS, latency), duration(c.TotalNS), bytes, direction,
+		units.Or(c.P50NS, latency), units.Or(c.P99NS, latency), duration(c.TotalNS), bytes, direction,
 	}
 }
 
@@ -120,7 +122,7 @@ func (l *lines) deviceMemory(processes []figures.DeviceMemory) {
 	if len(processes) > 1 {
 		whose = ", the most of any process"
 	}
-	l.sayf("Device memory allocated%s: %s at peak, %s still live.", whose, orDash(peak, size), orDash(live, size))
+	l.sayf("Device memory allocated%s: %s at peak, %s still live.", whose, units.Or(peak, size), units.Or(live, size))
 }
 
 // latency is 0 for a call that was quicker than the error in the probe's own share.

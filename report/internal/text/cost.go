@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // costSection says how the run was measured and what that cost.
 func costSection(r *figures.Report) (l lines) {
 	o := r.Overhead
-	recorder := fmt.Sprintf("recorder %s CPU, %s", orDash(o.RecorderCPUNS, duration), orDash(o.RecorderMaxRSSBytes, size))
+	recorder := fmt.Sprintf("recorder %s CPU, %s", units.Or(o.RecorderCPUNS, duration), units.Or(o.RecorderMaxRSSBytes, size))
 	if o.RecorderCPUNS == nil && o.RecorderMaxRSSBytes == nil {
 		recorder = "recorder " + dash
 	}
@@ -46,7 +47,7 @@ func probeCost(r *figures.Report) string {
 	if o.BudgetPct != nil {
 		context = append(context, fmt.Sprintf("budget %.4g%%", *o.BudgetPct))
 	}
-	cost := "probes " + orDash(o.ProbePct, finePercent)
+	cost := "probes " + units.Or(o.ProbePct, finePercent)
 	if len(context) > 0 {
 		cost += " (" + strings.Join(context, ", ") + ")"
 	}

@@ -6,9 +6,7 @@ const maxFindings = 4
 
 func findingsSection(r *figures.Report) (l lines) {
 	for _, f := range r.Findings[:min(len(r.Findings), maxFindings)] {
-		l.sayf("%s", f.Summary)
-		l.sayf(indent+"%s", f.Evidence)
-		l.sayf(indent+"%s", f.Advice)
+		l.sayAll(f.Summary, indent+f.Evidence, indent+f.Advice)
 	}
 	l.more(len(r.Findings) - maxFindings)
 	return l

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 const (
@@ -22,11 +23,15 @@ func gpusSection(r *figures.Report) (l lines) {
 		return nil
 	}
 	l.gpuTable(r.GPUs)
+	l.gpuNotes(r)
+	return l
+}
+
+func (l *lines) gpuNotes(r *figures.Report) {
 	l.workAndBusy(r.GPUs)
 	l.gpuPhases(r.Steps.Phases)
 	l.gpuHealth(r.GPUs)
 	l.gpuTroubles(r.GPUs)
-	return l
 }
 
 func (l *lines) gpuTable(gpus []figures.GPU) {
@@ -49,9 +54,9 @@ func (l *lines) gpuTable(gpus []figures.GPU) {
 			work, marked = func(pct float64) string { return "*" + wholePercent(pct) }, true
 		}
 		rows = append(rows, []string{
-			mark + gpuLabel(g, gpus, labelWidth), rankList(g.Ranks), orDash(g.BusyPct, wholePercent),
-			orDash(g.SMActivePct, work), orDash(g.SMOccupancyPct, work), orDash(g.TensorActivePct, work), orDash(g.DRAMActivePct, work),
-			power(g), orDash(g.MemoryPeakBytes, size),
+			mark + gpuLabel(g, gpus, labelWidth), RankList(g.Ranks), units.Or(g.BusyPct, wholePercent),
+			units.Or(g.SMActivePct, work), units.Or(g.SMOccupancyPct, work), units.Or(g.TensorActivePct, work), units.Or(g.DRAMActivePct, work),
+			power(g), units.Or(g.MemoryPeakBytes, size),
 		})
 	}
 	for i := 0; i < len(rows) && !ranked; i++ {
@@ -59,14 +64,15 @@ func (l *lines) gpuTable(gpus []figures.GPU) {
 	}
 	l.table("l"+strings.Repeat("r", len(rows[0])-1), rows)
 	if len(gpus) > maxGPUs {
-		l.sayf(indent+"the least and the most busy of %s; all are in --format json", counted(len(gpus), "GPU"))
+		l.sayf(indent+"the least and the most busy of %s; all are in --format json", units.Counted(len(gpus), "GPU"))
 	}
 	if marked {
 		l.sayf("* Over the whole run, as no sample lies wholly within the steady steps.")
 	}
 }
 
-func rankList(ranks []int32) string {
+// RankList fits a narrow column.
+func RankList(ranks []int32) string {
 	if len(ranks) == 0 {
 		return dash
 	}
@@ -116,7 +122,7 @@ func (l *lines) gpuPhases(phases map[string]*figures.Phase) {
 	var parts []string
 	for _, name := range figures.PhaseNames {
 		if phase := phases[name]; phase != nil && cmp.Or(phase.GPUBusyPct, phase.GPUSMActivePct) != nil {
-			parts = append(parts, fmt.Sprintf("%s %s/%s", name, orDash(phase.GPUBusyPct, wholePercent), orDash(phase.GPUSMActivePct, wholePercent)))
+			parts = append(parts, fmt.Sprintf("%s %s/%s", name, units.Or(phase.GPUBusyPct, wholePercent), units.Or(phase.GPUSMActivePct, wholePercent)))
 		}
 	}
 	if parts != nil {
@@ -173,5 +179,5 @@ func power(g figures.GPU) string {
 		return dash
 	}
 	watts := func(w float64) string { return fmt.Sprintf("%.0f", w) }
-	return orDash(g.PowerW, watts) + "/" + orDash(g.PowerLimitW, watts) + " W"
+	return units.Or(g.PowerW, watts) + "/" + units.Or(g.PowerLimitW, watts) + " W"
 }

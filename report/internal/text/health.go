@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 const (
@@ -97,7 +98,7 @@ func hottest(gpus []figures.GPU, peaks []float64) string {
 func energy(gpus []figures.GPU, used []float64) string {
 	text := "energy " + joules(sumOf(used))
 	if len(used) < len(gpus) {
-		text += " on " + counted(len(used), "card")
+		text += " on " + units.Counted(len(used), "card")
 	}
 	if perStep := measured(gpus, func(g figures.GPU) *float64 { return g.EnergyPerStepJ }); len(perStep) == len(used) {
 		text += ", " + joules(sumOf(perStep)) + " a step"
@@ -142,7 +143,7 @@ func cardErrors(g figures.GPU) (errors []string) {
 	}
 	add := func(n *int64, noun string) {
 		if n != nil && *n > 0 {
-			errors = append(errors, counted(*n, noun))
+			errors = append(errors, units.Counted(*n, noun))
 		}
 	}
 	add(g.ECCUncorrected, "uncorrected ECC error")
@@ -150,7 +151,7 @@ func cardErrors(g figures.GPU) (errors []string) {
 	add(g.PCIeReplays, "PCIe replay")
 	// Rows that were remapped before the job, and took effect, harm nothing.
 	if state := *cmp.Or(g.RemapState, new("none")); state != "none" {
-		errors = append(errors, fmt.Sprintf("row remapping %s (%s so far)", state, orDash(g.RemappedRows, count)))
+		errors = append(errors, fmt.Sprintf("row remapping %s (%s so far)", state, units.Or(g.RemappedRows, count)))
 	}
 	return errors
 }
@@ -168,7 +169,7 @@ func cardsWhere(gpus []figures.GPU, holds func(figures.GPU) bool) string {
 	}
 	switch {
 	case n > 1 && n == len(gpus):
-		return "all " + counted(n, "GPU")
+		return "all " + units.Counted(n, "GPU")
 	case n > maxCardsNamed:
 		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), n-maxCardsNamed)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 const (
@@ -21,7 +22,7 @@ func hostsSection(r *figures.Report) (l lines) {
 	if len(r.Hosts) > 0 {
 		h, _ := worstHost(r.Hosts, func(h figures.Host) float64 { return measuredOr0(h.RunQueueWaitPct) }, 0)
 		if len(r.Hosts) > 1 {
-			l.sayf("Of %s, %s waited most for a CPU; all are in --format json.", counted(len(r.Hosts), "node"), h.Host)
+			l.sayf("Of %s, %s waited most for a CPU; all are in --format json.", units.Counted(len(r.Hosts), "node"), h.Host)
 		}
 		l.jobUsage(h)
 		l.nodeUsage(h)
@@ -58,18 +59,18 @@ func perSecond(bytes *int64) string {
 	if bytes != nil && *bytes == 0 {
 		return "0"
 	}
-	return orDash(bytes, func(n int64) string { return size(n) + "/s" })
+	return units.Or(bytes, func(n int64) string { return size(n) + "/s" })
 }
 
 func shortest(x float64) string { return strconv.FormatFloat(x, 'g', 4, 64) }
 
 func (l *lines) jobUsage(h figures.Host) {
-	cpus := orDash(h.CPUsUsed, threeDigits)
+	cpus := units.Or(h.CPUsUsed, threeDigits)
 	if h.CPUsAllowed != nil {
 		cpus += " of " + shortest(*h.CPUsAllowed)
 	}
 	l.sayf("Job, %s: %s CPUs, run queue %s, RSS %s, disk %s in, %s out.", overWindow(h.Window), cpus,
-		orDash(h.RunQueueWaitPct, wholePercent), orDash(h.RSSPeakBytes, size), perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
+		units.Or(h.RunQueueWaitPct, wholePercent), units.Or(h.RSSPeakBytes, size), perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
 }
 
 // nodeUsage leaves out the sensors that a node lacks, as most virtual machines do.
@@ -81,7 +82,7 @@ func (l *lines) nodeUsage(h figures.Host) {
 		return fmt.Sprintf(format, *x)
 	}
 	sensors := sensor(", %.0f°C", h.CPUTemperatureC) + sensor(", %.0f W", h.CPUPowerW) + sensor(", inlet %.0f°C", h.InletTemperatureC)
-	l.sayf("Node: load %s, CPU %s%s; network namespace %s in, %s out.", orDash(h.Load1, threeDigits), orDash(h.NodeCPUPct, wholePercent),
+	l.sayf("Node: load %s, CPU %s%s; network namespace %s in, %s out.", units.Or(h.Load1, threeDigits), units.Or(h.NodeCPUPct, wholePercent),
 		sensors, perSecond(h.NetworkRXBytesPerS), perSecond(h.NetworkTXBytesPerS))
 }
 
@@ -127,18 +128,18 @@ func (l *lines) cgroupTrouble(hosts []figures.Host) {
 		case n == 1:
 			return " on " + h.Host
 		}
-		return fmt.Sprintf(" on %s (and on %s)", h.Host, counted(n-1, "more node"))
+		return fmt.Sprintf(" on %s (and on %s)", h.Host, units.Counted(n-1, "more node"))
 	}
 	if h, n := worstHost(hosts, func(h figures.Host) float64 { return measuredOr0(h.CPUThrottledPct) }, leastThrottledPct); n > 0 {
 		l.sayf("CPU throttling%s: the job's cgroup, with a quota of %s CPUs, was held back for %s.",
-			where(h, n), orDash(h.CPUQuota, shortest), orDash(h.CPUThrottledNS, duration))
+			where(h, n), units.Or(h.CPUQuota, shortest), units.Or(h.CPUThrottledNS, duration))
 	}
 	if h, n := worstHost(hosts, func(h figures.Host) float64 { return float64(measuredOr0(h.OOMKills)) }, 1); n > 0 {
 		limit := ""
 		if h.MemoryLimitBytes != nil {
 			limit = ", whose limit is " + size(*h.MemoryLimitBytes)
 		}
-		l.sayf("Out of memory%s: the kernel killed %s in the job's cgroup%s.", where(h, n), counted(*h.OOMKills, "process"), limit)
+		l.sayf("Out of memory%s: the kernel killed %s in the job's cgroup%s.", where(h, n), units.Counted(*h.OOMKills, "process"), limit)
 	}
 }
 
@@ -156,10 +157,10 @@ func (l *lines) portTrouble(ports []figures.Port, withHost bool) {
 			problems = append(problems, "ended "+*p.State)
 		}
 		if measuredOr0(p.LinkDowns) > 0 {
-			problems = append(problems, "lost its link "+counted(*p.LinkDowns, "time"))
+			problems = append(problems, "lost its link "+units.Counted(*p.LinkDowns, "time"))
 		}
 		if measuredOr0(p.Errors) > 0 {
-			problems = append(problems, "had "+counted(*p.Errors, "error"))
+			problems = append(problems, "had "+units.Counted(*p.Errors, "error"))
 		}
 		if problems != nil {
 			troubled = append(troubled, "Port "+name+" "+strings.Join(problems, ", ")+".")

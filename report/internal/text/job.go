@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -12,7 +13,7 @@ const maxDamaged = 3
 
 // jobSection says what ran, how it ended, and how far the rest can be trusted.
 func jobSection(r *figures.Report) (l lines) {
-	l.line("gpuprof: " + title(r))
+	l.line("gpuprof: " + Title(r))
 	if r.Simulated {
 		l.sayf("SIMULATED run: no figure below was measured.")
 	}
@@ -21,13 +22,14 @@ func jobSection(r *figures.Report) (l lines) {
 	}
 	l.unclosed(r.Recorders)
 	if len(r.Damaged) > 0 {
-		l.sayf("This report is incomplete: %s could not be read in full.", counted(len(r.Damaged), "damaged file"))
+		l.sayf("This report is incomplete: %s could not be read in full.", units.Counted(len(r.Damaged), "damaged file"))
 		for _, problem := range r.Damaged[:min(len(r.Damaged), maxDamaged)] {
 			l.sayf(indent+"%s", problem)
 		}
 		l.more(len(r.Damaged) - maxDamaged)
 	}
 	l.sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
+	l.sayAll(timeSpent(r.Time))
 	return l
 }
 
@@ -66,9 +68,10 @@ func (l *lines) unclosed(recorders []figures.Recorder) {
 	}
 }
 
-func title(r *figures.Report) string {
+// Title is the command as it would be typed.
+func Title(r *figures.Report) string {
 	if len(r.Job.Command) == 0 {
-		return "run " + orDash(r.RunID, printable)
+		return "run " + units.Or(r.RunID, printable)
 	}
 	var words []string
 	for _, word := range r.Job.Command {
@@ -106,12 +109,12 @@ func usage(job figures.Job) (parts []string) {
 	if len(job.Hosts) == 0 {
 		return parts
 	}
-	where := "on " + counted(len(job.Hosts), "host")
+	where := "on " + units.Counted(len(job.Hosts), "host")
 	if len(job.Hosts) == 1 {
 		where = "on " + job.Hosts[0]
 	}
 	if job.Processes != nil {
-		where = counted(*job.Processes, "process") + " " + where
+		where = units.Counted(*job.Processes, "process") + " " + where
 	}
 	return append(parts, where)
 }

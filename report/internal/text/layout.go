@@ -41,6 +41,15 @@ func (l *lines) sayf(format string, args ...any) {
 	l.line(rest)
 }
 
+// sayAll adds those of the messages that are not empty.
+func (l *lines) sayAll(messages ...string) {
+	for _, message := range messages {
+		if message != "" {
+			l.sayf("%s", message)
+		}
+	}
+}
+
 // table adds rows, the first being the header. Columns are aligned as align
 // spells, with 'l' for left and 'r' for right.
 func (l *lines) table(align string, rows [][]string) {
@@ -111,4 +120,16 @@ func clip(s string, columns int) string {
 		return s
 	}
 	return prefix(s, columns-len(ellipsis)) + ellipsis
+}
+
+// Ending keeps the end of s, which is what tells paths apart.
+func Ending(s string, columns int) string {
+	if s = printable(s); width(s) <= columns {
+		return s
+	}
+	runes := []rune(s)
+	for width(string(runes)) > columns-len(ellipsis) {
+		runes = runes[max(len(runes)-columns, 1):]
+	}
+	return ellipsis + string(runes)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -18,7 +19,7 @@ const (
 func (l *lines) checkpoints(spans []figures.Span) {
 	for _, s := range spans {
 		if s.Kind == trace.CheckpointSpan {
-			l.sayf("Checkpoints held training up %s, for %s in all: p50 %s, max %s.", counted(s.Count, "time"), duration(s.TotalNS), duration(s.P50NS), duration(s.MaxNS))
+			l.sayf("Checkpoints held training up %s, for %s in all: p50 %s, max %s.", units.Counted(s.Count, "time"), duration(s.TotalNS), duration(s.P50NS), duration(s.MaxNS))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // occasionalPhases share one row of dashes when they were not measured.
@@ -17,42 +18,52 @@ var occasionalPhases = []string{"comm", "gpu_wait", "graph", "checkpoint"}
 var tableHead = []string{"", "p50", "p99", "mean", "max", "share"}
 
 func stepsSection(r *figures.Report) (l lines) {
-	s := &r.Steps
-	switch {
+	title, rows, notes := StepsParts(r)
+	if l.sayf("%s", title); rows != nil {
+		l.table("lrrrrr", rows)
+	}
+	l.sayAll(notes...)
+	return l
+}
+
+// StepsParts gives the table of steps or batches, if there were any, and what goes above and below it.
+func StepsParts(r *figures.Report) (title string, rows [][]string, notes []string) {
+	var l lines
+	switch s := &r.Steps; {
 	case s.Duration != nil:
-		l.sayf("%s", stepsTitle(r))
-		l.table("lrrrrr", stepRows(s))
+		title, rows = stepsTitle(r), stepRows(s)
 		l.stepNotes(s)
+		l.sayAll(tail(s), throughput(r.Throughput))
 		l.rankSpread(r.Ranks)
 		l.restarts(r.Ranks)
 		if d := s.Eval.Duration; d != nil {
 			l.sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
-				counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
+				units.Counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
 		}
 	case s.Eval.Duration != nil:
-		l.sayf("No training steps were seen, and %s of inference. Phases are time on the host.", counted(s.Eval.Total, "batch"))
-		l.table("lrrrrr", append([][]string{tableHead, distributionRow("batch", s.Eval.Duration, "")}, phaseRows(s.Eval.Phases)...))
+		title = fmt.Sprintf("No training steps were seen, and %s of inference. Phases are time on the host.", units.Counted(s.Eval.Total, "batch"))
+		rows = append([][]string{tableHead, distributionRow("batch", s.Eval.Duration, "")}, phaseRows(s.Eval.Phases)...)
 	default:
-		l.sayf("No training steps were seen.")
+		title = "No training steps were seen."
 	}
 	l.checkpoints(r.Spans)
 	l.metrics(r.Metrics)
-	return l
+	return title, rows, l.paragraphs()
 }
 
 func stepsTitle(r *figures.Report) string {
 	s := &r.Steps
-	title := counted(s.Count, "step")
+	title := units.Counted(s.Count, "step")
 	if total := r.Job.TotalSteps; total != nil && *total != s.Count {
 		title += " of " + count(*total)
 	}
 	switch n := len(r.Ranks); {
 	case s.Unranked > 0:
-		title = fmt.Sprintf("Up to %s in each of over %s", title, counted(n, "process"))
+		title = fmt.Sprintf("Up to %s in each of over %s", title, units.Counted(n, "process"))
 	case n > 1 && s.Total == s.Count*int64(n):
-		title = fmt.Sprintf("%s in each of %s", title, counted(n, "process"))
+		title = fmt.Sprintf("%s in each of %s", title, units.Counted(n, "process"))
 	case n > 1:
-		title = fmt.Sprintf("Up to %s in each of %s", title, counted(n, "process"))
+		title = fmt.Sprintf("Up to %s in each of %s", title, units.Counted(n, "process"))
 	}
 	if s.FirstStepsOnly {
 		return title + ". A first step includes warm-up, so later ones would likely be faster."
@@ -132,9 +143,9 @@ func (l *lines) stepNotes(s *figures.Steps) {
 	case s.SlowedKept:
 		l.sayf("Sampling slowed most steps (%s) by over 2%%, so they are kept; lower --budget for truer times.", count(s.Slowed))
 	case s.Slowed > 0 && *s.Basis == figures.BetweenSynchronizes:
-		l.sayf("Left out of the host-side rows: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), counted(s.Total, "step"))
+		l.sayf("Left out of the host-side rows: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
 	case s.Slowed > 0:
-		l.sayf("Also left out: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), counted(s.Total, "step"))
+		l.sayf("Also left out: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
 	}
 }
 

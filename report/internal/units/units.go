@@ -3,6 +3,9 @@ package units
 
 import (
 	"fmt"
+	"math"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -37,4 +40,84 @@ func Duration(ns int64) string {
 		return fmt.Sprintf("%dm%02ds", seconds/60, seconds%60)
 	}
 	return fmt.Sprintf("%dh%02dm", seconds/3600, seconds/60%60)
+}
+
+// Size writes bytes in binary units.
+func Size(bytes int64) string {
+	if bytes < 1000 {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	x, unit := float64(bytes)/1024, 0
+	for ; x >= 999.5; x /= 1024 {
+		unit++
+	}
+	return fmt.Sprintf("%s %ciB", ThreeDigits(x), "KMGTPE"[unit])
+}
+
+// Count groups thousands with commas.
+func Count(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// Rough is for estimates, whose later digits mean nothing.
+func Rough(n int64) string {
+	if n < 10_000 {
+		return Count(n)
+	}
+	return SI(float64(n))
+}
+
+// Counted gives "1 step" or "2 steps".
+func Counted[N int | int64](n N, noun string) string {
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "s"), strings.HasSuffix(noun, "ch"):
+		noun += "es"
+	default:
+		noun += "s"
+	}
+	return Count(int64(n)) + " " + noun
+}
+
+// Percent has no decimals.
+func Percent(pct float64) string { return fmt.Sprintf("%.0f%%", pct) }
+
+// SI writes a rate or a large amount with its prefix, as in "41.2k" or "312T".
+func SI(x float64) string {
+	prefix := 0
+	for ; x >= 999.5 && prefix < 7; x /= 1000 {
+		prefix++
+	}
+	return ThreeDigits(x) + []string{"", "k", "M", "G", "T", "P", "E", "Z"}[prefix]
+}
+
+// Hours keeps the digits of a short run.
+func Hours(hours float64) string {
+	if hours >= 1000 {
+		return Count(int64(hours + 0.5))
+	}
+	return strconv.FormatFloat(hours, 'f', 2-int(max(math.Floor(math.Log10(hours)), -2)), 64)
+}
+
+// Change writes a ratio as "+4.2%", or a large one as "x12".
+func Change(ratio float64) string {
+	if ratio >= 10 {
+		return fmt.Sprintf("x%.0f", ratio)
+	}
+	return fmt.Sprintf("%+.1f%%", 100*(ratio-1))
+}
+
+// Dash stands for a figure that nobody measured.
+const Dash = "-"
+
+// Or writes a value, or a dash for nil.
+func Or[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return Dash
+	}
+	return format(*value)
 }

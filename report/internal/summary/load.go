@@ -1,4 +1,4 @@
-package report
+package summary
 
 import (
 	"cmp"
@@ -10,13 +10,28 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Load summarises the run in dirs, which may be finished, running or killed.
-// Several directories must be parts of one run; a recorder that is in more than
-// one counts once. Damaged files are no error: the report names them.
+// Load reads the rows of the run in dirs.
 func Load(dirs ...string) (*Summary, error) {
-	parts, err := openParts(dirs)
+	if len(dirs) == 1 {
+		return readOne(dirs[0], false)
+	}
+	s := New()
+	manifests, damaged, err := Scan(dirs, s.Add)
 	if err != nil {
 		return nil, err
+	}
+	for _, m := range manifests {
+		s.AddManifest(m)
+	}
+	s.addDamage(damaged)
+	return s, nil
+}
+
+// Scan visits the rows of the run in dirs. A recorder that is in more than one counts once.
+func Scan(dirs []string, visit func(trace.Rows)) (_ []trace.Manifest, damaged []error, _ error) {
+	parts, err := openParts(dirs)
+	if err != nil {
+		return nil, nil, err
 	}
 	// Of two copies of a recorder the first is read, so it should be the fuller.
 	slices.SortStableFunc(parts, func(a, b *trace.Run) int {
@@ -24,11 +39,11 @@ func Load(dirs ...string) (*Summary, error) {
 		closedB, updatedB := progress(b)
 		return cmp.Or(updatedB.Compare(updatedA), cmp.Compare(closedB, closedA))
 	})
-	l := loader{summary: New(), recorders: map[recorderID]bool{}, owners: map[processID]*trace.Run{}}
+	l := loader{visit: visit, recorders: map[recorderID]bool{}, owners: map[processID]*trace.Run{}}
 	for _, part := range parts {
-		l.read(part)
+		damaged = append(damaged, l.read(part)...)
 	}
-	return l.summary, nil
+	return l.manifests, damaged, nil
 }
 
 func openParts(dirs []string) ([]*trace.Run, error) {
@@ -76,14 +91,15 @@ type processID struct {
 }
 
 type loader struct {
-	summary   *Summary
+	visit     func(trace.Rows)
+	manifests []trace.Manifest
 	recorders map[recorderID]bool
 	// owners has the part in which each process was first seen. Rows do not name
 	// their recorder, so where parts overlap this is what tells the copies.
 	owners map[processID]*trace.Run
 }
 
-func (l *loader) read(part *trace.Run) {
+func (l *loader) read(part *trace.Run) (damaged []error) {
 	repeats, repeated := 0, map[recorderID]bool{}
 	for _, m := range part.Manifests {
 		if id := (recorderID{m.Host, m.Recorder}); l.recorders[id] {
@@ -91,11 +107,11 @@ func (l *loader) read(part *trace.Run) {
 			repeated[id] = true
 		} else {
 			l.recorders[id] = true
-			l.summary.AddManifest(m)
+			l.manifests = append(l.manifests, m)
 		}
 	}
 	if repeats == len(part.Manifests) {
-		return
+		return nil
 	}
 	copied := func(p *trace.Process) bool {
 		id := processID{p.Host, p.PID}
@@ -104,7 +120,7 @@ func (l *loader) read(part *trace.Run) {
 		}
 		return repeats > 0 && l.owners[id] != part
 	}
-	damaged := part.Scan(func(rows trace.Rows) {
+	return part.Scan(func(rows trace.Rows) {
 		// GPU samples may stay: an instant that was sampled twice weighs no more.
 		rows.Steps = slices.DeleteFunc(rows.Steps, func(r trace.Step) bool { return copied(&r.Process) })
 		rows.Spans = slices.DeleteFunc(rows.Spans, func(r trace.Span) bool { return copied(&r.Process) })
@@ -113,7 +129,6 @@ func (l *loader) read(part *trace.Run) {
 		rows.Windows = slices.DeleteFunc(rows.Windows, func(r trace.Window) bool { return copied(&r.Process) })
 		rows.Host = slices.DeleteFunc(rows.Host, func(r trace.Host) bool { return repeated[recorderID{r.Host, r.Recorder}] })
 		rows.Ports = slices.DeleteFunc(rows.Ports, func(r trace.Port) bool { return repeated[recorderID{r.Host, r.Recorder}] })
-		l.summary.Add(rows)
+		l.visit(rows)
 	})
-	l.summary.addDamage(damaged)
 }

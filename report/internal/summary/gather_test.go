@@ -1,4 +1,4 @@
-package report
+package summary
 
 import (
 	"bytes"
@@ -100,7 +100,7 @@ func TestMergedSnapshotsGiveWhatTheRowsDo(t *testing.T) {
 		var texts [2]bytes.Buffer
 		var reports [2]any
 		for i, summary := range []*Summary{fromRows, merged} {
-			if err := errors.Join(summary.WriteJSON(&texts[i]), json.Unmarshal(texts[i].Bytes(), &reports[i])); err != nil {
+			if err := errors.Join(json.NewEncoder(&texts[i]).Encode(summary.Figures()), json.Unmarshal(texts[i].Bytes(), &reports[i])); err != nil {
 				t.Fatal(err)
 			}
 		}

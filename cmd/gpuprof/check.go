@@ -1,0 +1,55 @@
+package main
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/check"
+	"github.com/urfave/cli/v2"
+)
+
+// repeated is a flag's values. The library's own would be split at commas, as in 1,000 or in a path.
+type repeated []string
+
+func (r *repeated) Set(value string) error {
+	*r = append(*r, value)
+	return nil
+}
+
+func (r *repeated) String() string { return strings.Join(*r, " ") }
+
+func checkCommand() *cli.Command {
+	var baselines, most, least repeated
+	formats := []string{"text", "json", "markdown", "junit"}
+	return &cli.Command{
+		Name:      "check",
+		Usage:     "hold a run against limits and baselines: exit 0 pass, 1 fail, 2 bad input, 3 cannot tell",
+		UsageText: "gpuprof check [--baseline DIR]... [--tolerance 5%] [--max step.p99=250ms]... [--min gpu.sm_active=40%]... [--limits FILE] DIR...",
+		Flags: append(workloadFlags(), formatFlag(formats...),
+			&cli.GenericFlag{Name: "baseline", Value: &baselines, Usage: "a run directory or a JSON report at `PATH` to compare with; may be repeated", EnvVars: []string{"GPUPROF_BASELINE"}},
+			&cli.StringFlag{Name: "tolerance", Usage: "`SHARE` by which steps may be slower than the baseline's", DefaultText: "5%", EnvVars: []string{"GPUPROF_TOLERANCE"}},
+			&cli.GenericFlag{Name: "max", Value: &most, Usage: "an upper limit, as `FIGURE=VALUE`; may be repeated", EnvVars: []string{"GPUPROF_MAX"}},
+			&cli.GenericFlag{Name: "min", Value: &least, Usage: "a lower limit, as `FIGURE=VALUE`; may be repeated", EnvVars: []string{"GPUPROF_MIN"}},
+			&cli.StringFlag{Name: "limits", Usage: "`FILE` with a limit on each line, such as step.p99 <= 250ms", EnvVars: []string{"GPUPROF_LIMITS"}},
+			&cli.BoolFlag{Name: "list", Usage: "list the figures that a limit can name, with their values in a run"},
+		),
+		Action: func(c *cli.Context) error {
+			format, badFormat := formatOf(c, formats...)
+			workload, badWorkload := workloadOf(c)
+			opts := check.Options{
+				Runs: c.Args().Slice(), Baselines: baselines, Max: most, Min: least, LimitsFile: c.String("limits"),
+				Tolerance: c.String("tolerance"), Workload: workload, Format: format,
+			}
+			if err := cmp.Or(badFormat, badWorkload); err != nil {
+				return err
+			} else if c.Bool("list") {
+				return check.List(c.App.Writer, opts)
+			}
+			code, err := check.Run(c.App.Writer, opts)
+			if err == nil && code != 0 {
+				return cli.Exit("", code)
+			}
+			return err
+		},
+	}
+}

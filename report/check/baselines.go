@@ -1,0 +1,76 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/regression"
+	"github.com/gpuprof/gpuprof/report/internal/saved"
+	"github.com/gpuprof/gpuprof/report/internal/setup"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+func reportsOf(runs []saved.Run) (reports []*figures.Report) {
+	for _, run := range runs {
+		reports = append(reports, run.Report)
+	}
+	return reports
+}
+
+func (o *outcome) compare(baselines, runs []saved.Run, tolerance float64) {
+	within := fmt.Sprintf(" within %.4g%% of the baseline", 100*tolerance)
+	if why := o.obstacle(slices.Concat(runs, baselines)); why != "" {
+		o.Checks = append(o.Checks, result{Name: "steps" + within, Figure: "step.p50", Verdict: cannotTell, Detail: why + "."})
+		return
+	}
+	base, run := reportsOf(baselines), reportsOf(runs)
+	c, percent := regression.Median(base, run), func(ratio float64) *float64 { return new(100 * (ratio - 1)) }
+	median := result{
+		Name: "step.p50" + within, Figure: "step.p50", Verdict: c.Against(tolerance), Value: &c.RunNS, Baseline: &c.BaseNS,
+		Limit: new(c.BaseNS * (1 + tolerance)), ChangePct: percent(c.Ratio), ChangeLowPct: percent(c.Low), ChangeHighPct: percent(c.High),
+		Detail: fmt.Sprintf("It went from %s to %s: %s, and between %s and %s given the noise.",
+			duration(c.BaseNS), duration(c.RunNS), units.Change(c.Ratio), units.Change(c.Low), units.Change(c.High)),
+	}
+	if median.Verdict == cannotTell {
+		median.Detail += " That spans the tolerance: run more steps, give several runs on each side, or use a quieter machine."
+	}
+	o.Checks = append(o.Checks, median)
+	// A slower median takes the tail along.
+	if median.Verdict != fail {
+		o.Checks = append(o.Checks, tail("the tail"+within, base, run, c.Allowance(tolerance)))
+	}
+}
+
+func tail(name string, base, run []*figures.Report, allowance float64) result {
+	e := regression.Tail(base, run, allowance)
+	was, is := float64(base[0].Steps.Duration.P99NS), float64(run[0].Steps.Duration.P99NS)
+	r := result{Name: name, Figure: "step.p99", Verdict: e.Against(allowance), Value: &is, Baseline: &was}
+	r.Detail = fmt.Sprintf("p99 went from %s to %s", duration(was), duration(is)) + map[regression.Verdict]string{
+		pass:       ", and slow steps are no commoner than chance allows.",
+		fail:       fmt.Sprintf(". %.3g%% of steps take %s or more, where %.3g%% of the baseline's came near that.", 100*e.RunShare, units.Duration(e.ThresholdNS), 100*e.BaseShare),
+		cannotTell: fmt.Sprintf(", and the mean changed by %s, but the slow steps are too few to tell from chance. Run more steps.", units.Change(e.MeanRatio)),
+	}[r.Verdict]
+	return r
+}
+
+// obstacle says why the runs cannot be compared, and notes the lesser differences between them.
+func (o *outcome) obstacle(all []saved.Run) string {
+	for _, run := range all {
+		if why := regression.Unfit(run.Report); why != "" {
+			return run.Path + " " + why
+		}
+	}
+	for _, other := range all[1:] {
+		for _, d := range setup.Differences(other.Report, all[0].Report) {
+			said := fmt.Sprintf("The runs differ in %s: %s has %s, and %s has %s", d.What, other.Path, d.Base, all[0].Path, d.Run)
+			if d.Decisive {
+				return said
+			}
+			o.Notes = append(o.Notes, said+".")
+		}
+	}
+	return ""
+}
+
+func duration(ns float64) string { return units.Duration(int64(ns)) }

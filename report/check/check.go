@@ -1,0 +1,152 @@
+// Package check holds runs against limits and baselines, for CI. docs/check.md describes it.
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/regression"
+	"github.com/gpuprof/gpuprof/report/internal/saved"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const pass, cannotTell, fail = regression.Pass, regression.CannotTell, regression.Fail
+
+// Options says what to check. Its text is as the flags of `gpuprof check` take it.
+type Options struct {
+	// Runs and Baselines are run directories or JSON reports.
+	Runs, Baselines []string
+	Max, Min        []string
+	LimitsFile      string
+	Tolerance       string
+	Workload        trace.Workload
+	// Format is text, json, markdown or junit.
+	Format string
+}
+
+// outcome is the JSON form.
+type outcome struct {
+	Verdict   regression.Verdict `json:"verdict"`
+	Simulated bool               `json:"simulated"`
+	Checks    []result           `json:"checks"`
+	Notes     []string           `json:"notes"`
+}
+
+type result struct {
+	Name    string             `json:"name"`
+	Verdict regression.Verdict `json:"verdict"`
+	Detail  string             `json:"detail"`
+	Figure  string             `json:"figure"`
+	// Value, Limit and Baseline are in the unit of the figure's key in the report.
+	Value    *float64 `json:"value"`
+	Limit    *float64 `json:"limit"`
+	Baseline *float64 `json:"baseline"`
+
+	ChangePct     *float64 `json:"change_pct"`
+	ChangeLowPct  *float64 `json:"change_low_pct"`
+	ChangeHighPct *float64 `json:"change_high_pct"`
+}
+
+// Run writes the outcome, and gives the exit code for it: 0 for a pass, 1 for a failure, and 3 if it cannot tell.
+// An error is bad input, and comes before any output.
+func Run(w io.Writer, opts Options) (exitCode int, _ error) {
+	rules, tolerance, err := readRules(opts)
+	if err != nil {
+		return 0, err
+	}
+	runs, err := saved.Read(opts.Runs, opts.Workload)
+	if err != nil {
+		return 0, err
+	}
+	baselines, err := saved.Read(opts.Baselines, opts.Workload)
+	if err != nil {
+		return 0, err
+	}
+	o := outcome{Checks: []result{}, Notes: []string{}}
+	for _, run := range runs {
+		if err := o.holdLimits(run, rules.limits, len(runs) > 1); err != nil {
+			return 0, err
+		}
+	}
+	if len(baselines) > 0 {
+		o.compare(baselines, runs, tolerance)
+	}
+	for _, run := range append(runs, baselines...) {
+		o.vet(run)
+	}
+	for _, c := range o.Checks {
+		o.Verdict = max(o.Verdict, c.Verdict)
+	}
+	return map[regression.Verdict]int{pass: 0, fail: 1, cannotTell: 3}[o.Verdict], o.write(w, opts.Format)
+}
+
+func readRules(opts Options) (r rules, tolerance float64, err error) {
+	if opts.LimitsFile != "" {
+		err = r.readFile(opts.LimitsFile)
+	}
+	for _, text := range opts.Max {
+		err = cmp.Or(err, r.add("--max", "max", text))
+	}
+	for _, text := range opts.Min {
+		err = cmp.Or(err, r.add("--min", "min", text))
+	}
+	pct, badTolerance := catalog.Percent.Parse(cmp.Or(opts.Tolerance, r.tolerance, "5%"), false)
+	switch {
+	case err != nil:
+	case badTolerance != nil:
+		err = fmt.Errorf("tolerance: %w", badTolerance)
+	case len(opts.Runs) == 0:
+		err = errors.New("no run given; use `gpuprof check --baseline BASE RUN`")
+	case len(r.limits)+len(opts.Baselines) == 0:
+		err = errors.New("nothing to check; give --baseline, --max, --min, or --limits with a limit in it")
+	}
+	return r, pct / 100, err
+}
+
+func (o *outcome) holdLimits(run saved.Run, limits []limit, oneOfSeveral bool) error {
+	all := catalog.Of(run.Report)
+	for _, l := range limits {
+		held, err := l.hold(run.Report, all)
+		if err != nil {
+			return err
+		}
+		if oneOfSeveral {
+			held.Name += " in " + run.Path
+		}
+		o.Checks = append(o.Checks, held)
+	}
+	return nil
+}
+
+// vet keeps a run from passing on figures that describe only a part of it, or no training at all.
+func (o *outcome) vet(run saved.Run) {
+	o.Simulated = o.Simulated || run.Simulated
+	doubt := func(name, why string) {
+		o.Checks = append(o.Checks, result{Name: name, Verdict: cannotTell, Detail: run.Path + " " + why + "."})
+	}
+	switch {
+	case len(run.Damaged) > 0:
+		doubt("the run is whole", "has a damaged file: "+run.Damaged[0])
+	case !run.Complete:
+		doubt("the run is whole", "is still being recorded, or its recorder was killed")
+	case run.Steps.Total+run.Steps.Eval.Total == 0:
+		doubt("the run has steps", "has none; `gpuprof report` says why")
+	}
+	if exit := run.Job.Exit; exit != nil && (exit.Signal != nil || exit.Code != nil && *exit.Code != 0) {
+		o.Notes = append(o.Notes, "The job in "+run.Path+" did not exit 0.")
+	}
+}
+
+// List writes the name of every figure that a limit can name, with its value in a run.
+func List(w io.Writer, opts Options) error {
+	runs, err := saved.Read(opts.Runs, opts.Workload)
+	if err != nil {
+		return err
+	} else if len(runs) != 1 {
+		return errors.New("--list takes one run; use `gpuprof check --list DIR`")
+	}
+	return writeList(w, catalog.Of(runs[0].Report), opts.Format)
+}

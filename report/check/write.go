@@ -1,0 +1,94 @@
+package check
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/text"
+)
+
+func (o *outcome) write(w io.Writer, format string) error {
+	if o.Simulated {
+		o.Notes = append(o.Notes, "SIMULATED: a run here was not measured.")
+	}
+	if format == "junit" {
+		return o.writeJUnit(w)
+	}
+	var d text.Document
+	d.Headf("gpuprof check: %s", strings.ToUpper(o.Verdict.String()))
+	for _, c := range o.Checks {
+		d.Itemf("%s: %s. %s", strings.ToUpper(c.Verdict.String()), c.Name, c.Detail)
+	}
+	for _, note := range o.Notes {
+		d.Sayf("%s", note)
+	}
+	return d.Write(w, format, o)
+}
+
+type junitSuite struct {
+	Name     string      `xml:"name,attr"`
+	Tests    int         `xml:"tests,attr"`
+	Failures int         `xml:"failures,attr"`
+	Errors   int         `xml:"errors,attr"`
+	Cases    []junitCase `xml:"testcase"`
+	Notes    string      `xml:"system-out,omitempty"`
+}
+
+type junitCase struct {
+	Class   string        `xml:"classname,attr"`
+	Name    string        `xml:"name,attr"`
+	Failure *junitProblem `xml:"failure"`
+	Error   *junitProblem `xml:"error"`
+	Detail  string        `xml:"system-out"`
+}
+
+type junitProblem struct {
+	Type    string `xml:"type,attr"`
+	Message string `xml:"message,attr"`
+}
+
+// writeJUnit makes an error of "cannot tell", since a skipped test shows as green.
+func (o *outcome) writeJUnit(w io.Writer) error {
+	suite := junitSuite{Name: "gpuprof check", Tests: len(o.Checks), Notes: strings.Join(o.Notes, "\n")}
+	for _, c := range o.Checks {
+		test, problem := junitCase{Class: "gpuprof", Name: c.Name, Detail: c.Detail}, &junitProblem{c.Verdict.String(), c.Detail}
+		switch c.Verdict {
+		case fail:
+			test.Failure, suite.Failures = problem, suite.Failures+1
+		case cannotTell:
+			test.Error, suite.Errors = problem, suite.Errors+1
+		}
+		suite.Cases = append(suite.Cases, test)
+	}
+	data, err := xml.MarshalIndent(struct {
+		XMLName xml.Name   `xml:"testsuites"`
+		Suite   junitSuite `xml:"testsuite"`
+	}{Suite: suite}, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, data)
+	}
+	return err
+}
+
+func writeList(w io.Writer, all catalog.Catalog, format string) error {
+	rows, values := [][]string{{"figure", "in this run"}}, map[string][]float64{}
+	for _, figure := range all {
+		numbers, shown := []float64{}, "-"
+		for _, value := range figure.Values {
+			if value.Number != nil {
+				numbers = append(numbers, *value.Number)
+			}
+		}
+		if len(numbers) > 0 {
+			shown = strings.Join(slices.Compact([]string{figure.Unit.Format(slices.Min(numbers)), figure.Unit.Format(slices.Max(numbers))}), " to ")
+		}
+		rows, values[figure.Name] = append(rows, []string{figure.Name, shown}), numbers
+	}
+	var d text.Document
+	d.Table("lr", rows)
+	return d.Write(w, format, values)
+}

@@ -1,0 +1,153 @@
+// Package diff sets two runs side by side, and says what explains the change.
+package diff
+
+import (
+	"cmp"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/regression"
+	"github.com/gpuprof/gpuprof/report/internal/saved"
+	"github.com/gpuprof/gpuprof/report/internal/setup"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const maxCalls = 6
+
+var (
+	stepFigures = strings.Fields("time.startup.wall step.count tokens_per_s mfu step.p50 step.p99 step.mean")
+	cardFigures = strings.Fields("gpu.busy gpu.sm_active gpu.tensor_active gpu.sm_clock gpu.throttled gpu.power gpu.memory_peak")
+	hostFigures = strings.Fields("host.cpus_used host.run_queue_wait host.rss_peak")
+)
+
+// Options names two runs, each a directory or a JSON report.
+type Options struct {
+	Base, Run string
+	Workload  trace.Workload
+	// Format is text, json or markdown.
+	Format string
+}
+
+// comparison is the JSON form.
+type comparison struct {
+	Base        string             `json:"base"`
+	Run         string             `json:"run"`
+	Simulated   bool               `json:"simulated"`
+	Complete    bool               `json:"complete"`
+	Summary     string             `json:"summary"`
+	Explanation explanation        `json:"explanation"`
+	Steps       []row              `json:"steps"`
+	Phases      []row              `json:"phases"`
+	Calls       []row              `json:"calls"`
+	GPUs        []row              `json:"gpus"`
+	Hosts       []row              `json:"hosts"`
+	Differences []setup.Difference `json:"differences"`
+	NewFindings []figures.Finding  `json:"new_findings"`
+}
+
+// explanation names a row of each kind, or is nil where none accounts for much.
+type explanation struct {
+	Phase *string `json:"phase"`
+	Call  *string `json:"call"`
+	GPU   *string `json:"gpu"`
+}
+
+type row struct {
+	Name      string       `json:"name"`
+	Unit      catalog.Unit `json:"unit"`
+	Base      *float64     `json:"base"`
+	Run       *float64     `json:"run"`
+	ChangePct *float64     `json:"change_pct"`
+}
+
+func newRow(name string, unit catalog.Unit, base, run *float64) []row {
+	r := row{Name: name, Unit: unit, Base: base, Run: run}
+	if base == nil && run == nil {
+		return nil
+	} else if base != nil && run != nil && *base != 0 {
+		r.ChangePct = new(100 * (*run / *base - 1))
+	}
+	return []row{r}
+}
+
+// grew counts a phase or a call that only one run has as nothing in the other.
+func (r row) grew() float64 { return *cmp.Or(r.Run, new(0.0)) - *cmp.Or(r.Base, new(0.0)) }
+
+// Write writes the comparison.
+func Write(w io.Writer, opts Options) error {
+	var runs [2]*figures.Report
+	for i, path := range []string{opts.Base, opts.Run} {
+		read, err := saved.Read([]string{path}, opts.Workload)
+		if err != nil {
+			return err
+		}
+		runs[i] = read[0].Report
+	}
+	base, run := runs[0], runs[1]
+	before, after := catalog.Of(base), catalog.Of(run)
+	c := comparison{
+		Base: opts.Base, Run: opts.Run, Simulated: base.Simulated || run.Simulated, Complete: base.Complete && run.Complete,
+		Steps: rowsOf(before, after, stepFigures), GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
+		Phases: phaseRows(&base.Steps, &run.Steps), Calls: callRows(base.Calls, run.Calls), Differences: setup.Differences(base, run),
+		NewFindings: slices.DeleteFunc(append([]figures.Finding{}, run.Findings...), func(f figures.Finding) bool {
+			return slices.ContainsFunc(base.Findings, func(old figures.Finding) bool { return old.ID == f.ID })
+		}),
+	}
+	c.explain(base, run)
+	return c.document().Write(w, opts.Format, c)
+}
+
+func rowsOf(before, after catalog.Catalog, names []string) []row {
+	mean := func(f *catalog.Figure) *float64 {
+		return figures.Mean(f.Values, func(v catalog.Value) *float64 { return v.Number })
+	}
+	rows := []row{}
+	for _, name := range names {
+		rows = append(rows, newRow(name, before.Find(name).Unit, mean(before.Find(name)), mean(after.Find(name)))...)
+	}
+	return rows
+}
+
+func phaseRows(base, run *figures.Steps) []row {
+	rows := []row{}
+	for _, name := range figures.PhaseNames {
+		mean := func(s *figures.Steps) *float64 {
+			if s.Phases[name] == nil {
+				return nil
+			}
+			return new(math.Round(s.PhaseNS(name)))
+		}
+		rows = append(rows, newRow(name, catalog.Nanoseconds, mean(base), mean(run))...)
+	}
+	return rows
+}
+
+// callRows has those whose time in a step changed most.
+func callRows(base, run []figures.Call) []row {
+	rows := []row{}
+	for _, call := range slices.Concat(base, run) {
+		inStep := func(calls []figures.Call) *float64 {
+			if at := slices.IndexFunc(calls, func(c figures.Call) bool { return c.API == call.API }); at >= 0 {
+				return figures.Float(calls[at].StepNS)
+			}
+			return nil
+		}
+		if call.StepNS != nil && *call.StepNS > 0 && !slices.ContainsFunc(rows, func(r row) bool { return r.Name == call.API }) {
+			rows = append(rows, newRow(call.API, catalog.Nanoseconds, inStep(base), inStep(run))...)
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(math.Abs(b.grew()), math.Abs(a.grew())) })
+	return rows[:min(len(rows), maxCalls)]
+}
+
+// noise is the range of the median's change, if both runs can show one.
+func noise(base, run *figures.Report) (_ regression.Change, ok bool) {
+	if regression.Unfit(base) != "" || regression.Unfit(run) != "" {
+		return regression.Change{}, false
+	}
+	return regression.Median([]*figures.Report{base}, []*figures.Report{run}), true
+}

@@ -1,0 +1,126 @@
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+// A change in the mean step of less than leastChange has no explanation worth giving.
+const leastChange, explainingShare, leastCardChangePct = 0.03, 0.25, 5
+
+// cardCauses are in the order in which one causes the next.
+var cardCauses = []string{"gpu.sm_clock", "gpu.busy", "gpu.sm_active"}
+
+func (c *comparison) explain(base, run *figures.Report) {
+	was, is := base.Steps.Duration, run.Steps.Duration
+	if was == nil || is == nil || was.P50NS <= 0 {
+		c.Summary = "Step times cannot be compared, since a run has no training steps."
+		return
+	}
+	c.Summary = fmt.Sprintf("The median step went from %s to %s (%s)", units.Duration(was.P50NS), units.Duration(is.P50NS), units.Change(float64(is.P50NS)/float64(was.P50NS)))
+	change, known := noise(base, run)
+	withinNoise := known && change.Low <= 1 && 1 <= change.High
+	switch {
+	case !known:
+		c.Summary += ", with too few steps to say how much of that is noise."
+	case withinNoise:
+		c.Summary += ", which is within the noise."
+	default:
+		c.Summary += fmt.Sprintf(", or %s to %s given the noise.", units.Change(change.Low), units.Change(change.High))
+	}
+	grew := float64(is.MeanNS - was.MeanNS)
+	if math.Abs(grew) < max(leastChange, change.High-change.Ratio)*float64(was.MeanNS) {
+		return
+	}
+	c.Summary += fmt.Sprintf(" The mean changed by %s", signed(grew))
+	if phase := largest(c.Phases, grew); phase != nil {
+		c.Explanation.Phase, c.Summary = &phase.Name, c.Summary+fmt.Sprintf(", and %s by %s", phase.Name, signed(phase.grew()))
+	}
+	c.Summary += "."
+	// A call that only one run could see explains nothing.
+	if call := largest(c.Calls, grew); call != nil && len(base.Calls) > 0 && len(run.Calls) > 0 {
+		c.Explanation.Call, c.Summary = &call.Name, c.Summary+fmt.Sprintf(" Time in %s changed by %s a step.", call.Name, signed(call.grew()))
+	}
+	for _, name := range cardCauses {
+		if at := slices.IndexFunc(c.GPUs, func(r row) bool {
+			return r.Name == name && r.ChangePct != nil && math.Abs(*r.ChangePct) >= leastCardChangePct
+		}); at >= 0 {
+			r := c.GPUs[at]
+			c.Explanation.GPU, c.Summary = &name, c.Summary+fmt.Sprintf(" On the cards, %s went from %s to %s.", name, r.Unit.Format(*r.Base), r.Unit.Format(*r.Run))
+			return
+		}
+	}
+}
+
+// largest is the row that moved furthest the way that the step did, if it accounts for much of that.
+func largest(rows []row, stepGrew float64) *row {
+	if len(rows) == 0 {
+		return nil
+	}
+	most := slices.MaxFunc(rows, func(a, b row) int { return cmp.Compare(a.grew()/stepGrew, b.grew()/stepGrew) })
+	if most.grew()/stepGrew < explainingShare {
+		return nil
+	}
+	return &most
+}
+
+func signed(ns float64) string {
+	return map[bool]string{true: "-", false: "+"}[ns < 0] + units.Duration(int64(math.Abs(ns)))
+}
+
+func (c *comparison) document() *text.Document {
+	var d text.Document
+	d.Headf("gpuprof diff: %s to %s", c.Base, c.Run)
+	if c.Simulated {
+		d.Sayf("SIMULATED: a run here was not measured.")
+	}
+	if !c.Complete {
+		d.Sayf("A run is incomplete or damaged; `gpuprof report` says how.")
+	}
+	d.Sayf("%s", c.Summary)
+	for _, f := range c.NewFindings {
+		d.Itemf("New finding: %s", f.Summary)
+	}
+	table := [][]string{{"", "base", "run", "change", ""}}
+	for i, rows := range [][]row{c.Steps, c.Phases, c.Calls, c.GPUs, c.Hosts} {
+		for _, r := range rows {
+			table = append(table, r.cells(strings.Replace([]string{"%s", "  %s", "%s, a step", "%s", "%s"}[i], "%s", r.Name, 1)))
+		}
+	}
+	d.Break()
+	d.Table("lrrrr", table)
+	d.Sayf("Phases are means on the host. GPU and host figures are means over cards and nodes.")
+	if d.Break(); len(c.Differences) == 0 {
+		d.Sayf("The hardware, driver and command are the same.")
+		return &d
+	}
+	d.Sayf("What else differs:")
+	for _, difference := range c.Differences {
+		d.Itemf("%s: was %s; is %s", difference.What, difference.Base, difference.Run)
+	}
+	return &d
+}
+
+func (r row) cells(label string) []string {
+	cells := []string{label, "-", "-", "", ""}
+	for i, value := range []*float64{r.Base, r.Run} {
+		if value != nil {
+			cells[1+i] = r.Unit.Format(*value)
+		}
+	}
+	if r.ChangePct != nil {
+		cells[3] = units.Change(1 + *r.ChangePct/100)
+	}
+	if r.Unit == catalog.Nanoseconds && r.Base != nil && r.Run != nil && r.grew() != 0 {
+		cells[4] = signed(r.grew())
+	}
+	return cells
+}

@@ -1,0 +1,188 @@
+// Package catalog gives every number of a report a short name and a unit, from its JSON key.
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+// Figure is a number of the run, or of each of its cards, nodes or ports.
+type Figure struct {
+	Name string
+	Unit Unit
+	// Values is empty if there is nothing of the kind.
+	Values []Value
+	// key is the name with its unit left on.
+	key string
+}
+
+// Value is nil where it was not measured. Of says whose it is, where there may be several.
+type Value struct {
+	Of     string
+	Number *float64
+}
+
+// Catalog is a report's figures, in the order of its JSON.
+type Catalog []*Figure
+
+// named are the groups whose middle part comes from the job.
+var named = map[string]any{"call": (*figures.Call)(nil), "span": (*figures.Span)(nil), "metric": (*figures.Metric)(nil)}
+
+// Of lists the figures of a report, measured or not.
+func Of(r *figures.Report) (c Catalog) {
+	c.add("step.", "", r.Steps.Duration)
+	c.add("step.", "", &r.Steps)
+	for _, name := range figures.PhaseNames {
+		c.add(name+".", "", r.Steps.Phases[name])
+	}
+	c.add("eval.", "", r.Steps.Eval.Duration)
+	c.add("eval.", "", &r.Steps.Eval)
+	c.add("", "", &r.Throughput)
+	addEach(&c, "gpu.", r.GPUs, func(g figures.GPU) string { return g.UUID + " on " + g.Host })
+	addEach(&c, "gpu.", throttling(r.GPUs), func(t throttled) string { return t.of })
+	addEach(&c, "host.", r.Hosts, func(h figures.Host) string { return h.Host })
+	addEach(&c, "port.", r.Ports, func(p figures.Port) string { return fmt.Sprintf("%s/%d on %s", p.Device, p.Port, p.Host) })
+	addEach(&c, "device_memory.", r.DeviceMemory, func(m figures.DeviceMemory) string { return fmt.Sprintf("pid %d on %s", m.PID, m.Host) })
+	c.add("time.", "", r.Time)
+	for _, name := range figures.Uses {
+		var use *figures.Use
+		if r.Time != nil && len(r.Time.Uses) > 1 {
+			use = new(r.Time.Uses[name])
+		}
+		c.add("time."+name+".", "", use)
+	}
+	c.add("job.", "", r.Job.Exit)
+	c.add("overhead.", "", &r.Overhead)
+	c = append(c, &Figure{Name: "findings", key: "findings", Values: []Value{{Number: new(float64(len(r.Findings)))}}})
+	for i, call := range r.Calls {
+		c.add("call."+call.API+".", "", &r.Calls[i])
+	}
+	for i, span := range r.Spans {
+		c.add("span."+span.Name+".", "", &r.Spans[i])
+	}
+	for i, metric := range r.Metrics {
+		c.add("metric."+metric.Name+".", "", &r.Metrics[i])
+	}
+	return c
+}
+
+type throttled struct {
+	of  string
+	Pct *float64 `json:"throttled_pct"`
+}
+
+// throttling has each card's commonest reason.
+func throttling(cards []figures.GPU) (all []throttled) {
+	for _, g := range cards {
+		t := throttled{of: g.UUID + " on " + g.Host}
+		if g.Throttled != nil {
+			t.Pct = new(0.0)
+		}
+		for _, reason := range g.Throttled {
+			*t.Pct = max(*t.Pct, reason.Pct)
+		}
+		all = append(all, t)
+	}
+	return all
+}
+
+func addEach[T any](c *Catalog, prefix string, items []T, of func(T) string) {
+	first := len(*c)
+	c.add(prefix, "", (*T)(nil))
+	group := (*c)[first:]
+	for _, figure := range group {
+		figure.Values = nil
+	}
+	for i := range items {
+		var one Catalog
+		one.add(prefix, of(items[i]), &items[i])
+		for n, figure := range group {
+			figure.Values = append(figure.Values, one[n].Values...)
+		}
+	}
+}
+
+// add takes the numbers of the struct that pointer points to, which may be nil.
+func (c *Catalog) add(prefix, of string, pointer any) {
+	value, first := reflect.ValueOf(pointer), len(*c)
+	for _, field := range reflect.VisibleFields(value.Type().Elem()) {
+		key, kind := field.Tag.Get("json"), field.Type
+		if kind.Kind() == reflect.Pointer {
+			kind = kind.Elem()
+		}
+		if zero := reflect.Zero(kind); !zero.CanInt() && !zero.CanFloat() || key == "pid" || key == "port" {
+			continue
+		}
+		short, unit := unitOf(key)
+		figure := &Figure{Name: prefix + short, Unit: unit, key: prefix + key, Values: []Value{{Of: of}}}
+		if slices.ContainsFunc((*c)[first:], func(f *Figure) bool { return f.Name == figure.Name }) {
+			figure.Name = figure.key
+		}
+		if !value.IsNil() {
+			if number := reflect.Indirect(value.Elem().FieldByIndex(field.Index)); number.IsValid() {
+				figure.Values[0].Number = new(number.Convert(reflect.TypeFor[float64]()).Float())
+			}
+		}
+		*c = append(*c, figure)
+	}
+}
+
+var (
+	// People also write the JSON's own paths.
+	plural   = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric)s\.`)
+	longPath = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(figures.PhaseNames, "|") + `|eval)\.))`)
+)
+
+func normal(name string) string {
+	name = plural.ReplaceAllString(strings.ToLower(name), "$1.")
+	return strings.NewReplacer("step.duration.", "step.", "eval.duration.", "eval.", "time.uses.", "time.", "-", "_").Replace(longPath.ReplaceAllString(name, "$1"))
+}
+
+// Find gives the figure of that name in any letter case, or else nil. A call, span or
+// metric that the run does not have is a figure with no values.
+func (c Catalog) Find(name string) *Figure {
+	wanted := normal(name)
+	for _, f := range slices.Concat(c, absentGroup(name)) {
+		if normal(f.Name) == wanted || normal(f.key) == wanted {
+			return f
+		}
+	}
+	return nil
+}
+
+// absentGroup has the figures that a call, span or metric of that name would have.
+func absentGroup(name string) (c Catalog) {
+	group, _, _ := strings.Cut(normal(name), ".")
+	if last := strings.LastIndexByte(name, '.'); named[group] != nil && last > strings.IndexByte(name, '.') {
+		c.add(name[:last+1], "", named[group])
+	}
+	for _, figure := range c {
+		figure.Values = nil
+	}
+	return c
+}
+
+// Nearest is the name that is the fewest keystrokes away.
+func (c Catalog) Nearest(name string) string {
+	wanted := normal(name)
+	distance := func(f *Figure) int {
+		if _, last, _ := strings.Cut(normal(f.Name), "."); last == wanted {
+			return 1
+		}
+		return min(levenshtein.ComputeDistance(wanted, normal(f.Name)), levenshtein.ComputeDistance(wanted, normal(f.key)))
+	}
+	if c.Find(name) == nil {
+		c = slices.Concat(c, absentGroup(name))
+	}
+	// Of equals the later is taken, so p98 is p99.
+	c = slices.Clone(c)
+	slices.Reverse(c)
+	return slices.MinFunc(c, func(a, b *Figure) int { return cmp.Compare(distance(a), distance(b)) }).Name
+}

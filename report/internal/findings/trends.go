@@ -1,0 +1,105 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+const (
+	parts           = 5
+	leastDriftSteps = 40
+	driftShare      = 0.15
+	// Memory must grow by both of these, over at least leastWatch.
+	leastGrowthBytes, growthShare = 128 << 20, 0.05
+	leastWatch                    = 4 * time.Second
+)
+
+// steadyRise gives the medians of the first and last fifth of values, if each fifth is clearly above the one
+// before. One jump, or a rise that levels off, is no trend.
+func steadyRise(values []float64) (first, last float64, rises bool) {
+	if len(values) < parts {
+		return 0, 0, false
+	}
+	medians := stats.Medians(values, parts)
+	first, last = medians[0], medians[parts-1]
+	for i := 1; i < parts; i++ {
+		if medians[i]-medians[i-1] <= max(last-first, 0)/(4*(parts-1)) {
+			return first, last, false
+		}
+	}
+	return first, last, true
+}
+
+func column(history []figures.Period, figure func(figures.Period) float64) (values []float64) {
+	for _, p := range history {
+		values = append(values, figure(p))
+	}
+	return values
+}
+
+func drift(e *evidence) *figures.Finding {
+	history := e.Steps.History
+	first, last, rises := steadyRise(column(history, func(p figures.Period) float64 { return p.TypicalNS }))
+	if !rises || e.Steps.Steady < leastDriftSteps || !e.matters(last-first, driftShare) {
+		return nil
+	}
+	grew := map[string]float64{}
+	for i, name := range figures.PhaseNames {
+		from, to, _ := steadyRise(column(history, func(p figures.Period) float64 { return p.PhasesNS[i] }))
+		grew[name] = to - from
+	}
+	phase := slices.MaxFunc(figures.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
+	found := e.costing("drift", (last-first)/2, "Steps get slower as the run goes on, which on average costs")
+	found.Phase = &phase
+	found.Evidence = fmt.Sprintf("They take %s in its first fifth and %s in its last, and %s grows by %s.", duration(first), duration(last), phase, duration(grew[phase]))
+	found.Advice = "Look for a list or a graph that grows with each step, as `total += loss` does without .detach()."
+	return found
+}
+
+// memoryGrowth names the node or card whose memory grows fastest for its size.
+func memoryGrowth(e *evidence) (worst *figures.Finding) {
+	worstShare := growthShare
+	consider := func(what, host string, curve figures.Curve, limit *int64) {
+		steady := slices.DeleteFunc(slices.Clone(curve), func(p figures.Point) bool {
+			return p.FromUS < e.SteadyFrom.UnixMicro() || p.ToUS > e.SteadyTo.UnixMicro()
+		})
+		var values []float64
+		for _, p := range steady {
+			values = append(values, p.Value)
+		}
+		first, last, rises := steadyRise(values)
+		if !rises || last-first < max(leastGrowthBytes, worstShare*first) {
+			return
+		}
+		if watched := time.Duration(steady[len(steady)-1].ToUS-steady[0].FromUS) * time.Microsecond; watched >= leastWatch {
+			worst, worstShare = growing(what, host, first, last, watched, limit), (last-first)/max(first, 1)
+		}
+	}
+	for _, h := range e.Hosts {
+		consider("The job's memory on "+h.Host, h.Host, h.History.RSSBytes, h.MemoryLimitBytes)
+	}
+	for _, g := range e.working {
+		consider("The memory of card "+cardName(g), g.Host, g.History.MemoryBytes, g.MemoryTotalBytes)
+	}
+	return worst
+}
+
+func growing(what, host string, first, last float64, watched time.Duration, limit *int64) *figures.Finding {
+	// The middles of the first and last parts are one part closer than the ends.
+	perNS := (last - first) / (float64(watched) * (parts - 1) / parts)
+	found := &figures.Finding{
+		ID: "memory_growth", Host: &host, Summary: fmt.Sprintf("%s keeps growing, by %s a minute.", what, units.Size(int64(perNS*float64(time.Minute)))),
+		Evidence: fmt.Sprintf("It is %s in the first fifth of the steady steps and %s in the last.", units.Size(int64(first)), units.Size(int64(last))),
+		Advice:   "Look for tensors that are kept across steps, such as losses or outputs in a list.",
+	}
+	if limit != nil && float64(*limit) > last {
+		found.Evidence += fmt.Sprintf(" At that rate it reaches its %s in %s.", units.Size(*limit), units.Duration(stats.Round((float64(*limit)-last)/perNS)))
+	}
+	return found
+}

@@ -1,0 +1,169 @@
+package html
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/chart"
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/series"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+const maxLines, mostPoints, pointsPerTip = 8, 240, 4
+
+// line is one or several curves. Several are drawn as their mean, over the range between them.
+type line struct {
+	key
+	curves []figures.Curve
+}
+
+// timeChart is figures of one unit over the run.
+type timeChart struct {
+	title  string
+	format func(float64) string
+	// leastTop is what the vertical axis reaches at least, such as a limit.
+	leastTop float64
+	binary   bool
+	lines    []line
+}
+
+func bytes(x float64) string { return units.Size(stats.Round(x)) }
+
+func cardCharts(r *figures.Report, cards []figures.GPU) []*figure {
+	together := func(class, label string, of func(figures.GPUHistory) figures.Curve) line {
+		l := line{key: key{class, label}}
+		for _, g := range cards {
+			l.curves = append(l.curves, of(g.History))
+		}
+		return l
+	}
+	each := func(of func(figures.GPUHistory) figures.Curve) (lines []line) {
+		if len(cards) > maxLines {
+			return []line{together("accent", "mean and range of "+units.Counted(len(cards), "card"), of)}
+		}
+		for i, g := range cards {
+			lines = append(lines, line{key{fmt.Sprint("card", i), cardLabel(g)}, []figures.Curve{of(g.History)}})
+		}
+		return lines
+	}
+	most := func(of func(figures.GPU) *float64) (top float64) {
+		for _, g := range cards {
+			if value := of(g); value != nil {
+				top = max(top, *value)
+			}
+		}
+		return top
+	}
+	return drawn(r,
+		timeChart{title: "Work beside busy", format: units.Percent, leastTop: 100, lines: []line{
+			together("busy", "busy", func(h figures.GPUHistory) figures.Curve { return h.BusyPct }),
+			together("work", "work (SM active)", func(h figures.GPUHistory) figures.Curve { return h.SMActivePct }),
+		}},
+		timeChart{
+			title: "Power", format: func(w float64) string { return whole(w) + " W" }, leastTop: most(func(g figures.GPU) *float64 { return g.PowerLimitW }),
+			lines: each(func(h figures.GPUHistory) figures.Curve { return h.PowerW }),
+		},
+		timeChart{
+			title: "GPU memory", format: bytes, binary: true, leastTop: most(func(g figures.GPU) *float64 { return figures.Float(g.MemoryTotalBytes) }),
+			lines: each(func(h figures.GPUHistory) figures.Curve { return h.MemoryBytes }),
+		},
+		timeChart{title: "Temperature", format: func(c float64) string { return whole(c) + "°C" }, lines: each(func(h figures.GPUHistory) figures.Curve { return h.TemperatureC })},
+	)
+}
+
+// drawn leaves out the charts that have nothing measured.
+func drawn(r *figures.Report, charts ...timeChart) (all []*figure) {
+	for _, c := range charts {
+		if f := c.draw(r); f != nil {
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+func (c timeChart) draw(r *figures.Report) *figure {
+	from, to := int64(math.MaxInt64), int64(math.MinInt64)
+	for _, l := range c.lines {
+		for _, curve := range l.curves {
+			if len(curve) > 0 {
+				from, to = min(from, curve[0].FromUS), max(to, curve[len(curve)-1].ToUS)
+			}
+		}
+	}
+	if from >= to {
+		return nil
+	}
+	if start := r.Job.StartedAt; start != nil {
+		from = min(from, start.UnixMicro())
+	}
+	f, levels, y := &figure{Title: c.title}, make([][]chart.Level, len(c.lines)), chart.Axis{Max: c.leastTop, Format: c.format}
+	for i, l := range c.lines {
+		for _, level := range l.levels(from, to, true) {
+			y.Max = max(y.Max, level.High)
+		}
+		levels[i] = l.levels(from, to, false)
+	}
+	for power := 10.0; c.binary && power < 50; power++ {
+		y.Steps = append(y.Steps, math.Exp2(power))
+	}
+	x := chart.Axis{Max: float64(to-from) / 1e6, Format: clock, Steps: []float64{1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400}}
+	y = y.Rounded()
+	plot, tips := chart.New(c.title, half, x, y), map[float64]string{}
+	for i, l := range c.lines {
+		if len(levels[i]) == 0 {
+			f.Legend = append(f.Legend, key{"none", l.Label + ": not measured"})
+			continue
+		}
+		if len(l.curves) > 1 {
+			plot.Bars("band "+l.Class, l.levels(from, to, true)...)
+		}
+		plot.Line(l.Class, levels[i])
+		f.Legend = append(f.Legend, l.key)
+		for _, level := range levels[i] {
+			tips[level.From] += "\n" + l.Label + " " + c.format(level.High)
+		}
+	}
+	for n := 0; n < mostPoints; n += pointsPerTip {
+		if at := seconds(from, to, n); tips[at] != "" {
+			plot.Tip(chart.Level{From: at, To: seconds(from, to, n+pointsPerTip), High: y.Max}, "at "+clock(at)+tips[at])
+		}
+	}
+	f.SVG = plot.SVG()
+	return f
+}
+
+func seconds(fromUS, toUS int64, point int) float64 {
+	return float64(toUS-fromUS) / 1e6 * float64(point) / mostPoints
+}
+
+// levels has the curves' mean, or their range, at even times.
+func (l line) levels(fromUS, toUS int64, asRange bool) (levels []chart.Level) {
+	var values []float64
+	for n := range mostPoints {
+		level, sum := chart.Level{From: seconds(fromUS, toUS, n), To: seconds(fromUS, toUS, n+1)}, 0.0
+		values = values[:0]
+		for _, curve := range l.curves {
+			if value, ok := series.At(curve, fromUS+int64((level.From+level.To)/2*1e6)); ok {
+				values, sum = append(values, value), sum+value
+			}
+		}
+		if len(values) == 0 {
+			continue
+		}
+		if level.High = sum / float64(len(values)); asRange {
+			level.Low, level.High = slices.Min(values), slices.Max(values)
+		}
+		levels = append(levels, level)
+	}
+	return levels
+}
+
+func clock(seconds float64) string {
+	if n := int64(seconds); n >= 3600 {
+		return fmt.Sprintf("%d:%02d:%02d", n/3600, n/60%60, n%60)
+	}
+	return fmt.Sprintf("%d:%02d", int(seconds)/60, int(seconds)%60)
+}

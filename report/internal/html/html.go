@@ -1,0 +1,62 @@
+// Package html lays a report out as a page that needs no other file.
+package html
+
+import (
+	"embed"
+	"html/template"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+//go:embed *.html *.css
+var files embed.FS
+
+// templates are parsed on first use, since the launcher of every job has this package too.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"duration": units.Duration, "count": units.Count, "inc": func(n int) int { return n + 1 },
+		"percent": func(pct *float64) string { return units.Or(pct, units.Percent) },
+		"size":    func(bytes *int64) string { return units.Or(bytes, units.Size) },
+		"whole":   func(x *float64) string { return units.Or(x, whole) },
+		"ranks":   text.RankList, "shade": shade,
+		"alarming": func(line string) bool {
+			return strings.HasPrefix(line, "SIMULATED") || strings.Contains(line, "is incomplete")
+		},
+	}).ParseFS(files, "*.html", "*.css"))
+})
+
+// Page is what goes around a report.
+type Page struct {
+	Title string
+	Body  template.HTML
+}
+
+// WriteReport writes the whole page.
+func WriteReport(w io.Writer, r *figures.Report) error {
+	body, err := render("report", newReport(r))
+	if err != nil {
+		return err
+	}
+	return templates().ExecuteTemplate(w, "page", Page{Title: text.Title(r), Body: body})
+}
+
+func render(name string, data any) (template.HTML, error) {
+	var out strings.Builder
+	err := templates().ExecuteTemplate(&out, name, data)
+	return template.HTML(out.String()), err
+}
+
+func whole(x float64) string { return strconv.FormatFloat(x, 'f', 0, 64) }
+
+func shade(pct *float64) string {
+	if pct == nil {
+		return "none"
+	}
+	return "shade" + strconv.Itoa(min(max(int(*pct/10), 0), 9))
+}

@@ -1,0 +1,85 @@
+// Package saved reads the figures of runs from their directories, or from JSON reports of them.
+package saved
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/report/internal/throughput"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const maxReportBytes = 1 << 28
+
+// Run is a run's figures, and what the user called it.
+type Run struct {
+	Path string
+	*figures.Report
+}
+
+// Read gives one run for each report, and one for the directories that share a run id.
+func Read(paths []string, workload trace.Workload) (runs []Run, _ error) {
+	var ids []string
+	parts := map[string][]string{}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			r, err := readReport(path, info.Size())
+			if err != nil {
+				return nil, fmt.Errorf("cannot use %s: %w; name a run directory, or a file from `gpuprof report --format json`", path, err)
+			}
+			throughput.Add(r, workload)
+			runs = append(runs, Run{path, r})
+			continue
+		}
+		part, err := trace.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		id := part.Manifests[0].RunID
+		if parts[id] = append(parts[id], path); !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	for _, id := range ids {
+		s, err := summary.Load(parts[id]...)
+		if err != nil {
+			return nil, err
+		}
+		s.Workload = workload
+		runs = append(runs, Run{parts[id][0], s.Figures()})
+	}
+	return runs, nil
+}
+
+func readReport(path string, size int64) (*figures.Report, error) {
+	if size > maxReportBytes {
+		return nil, fmt.Errorf("it is over %d MiB", maxReportBytes>>20)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(data)
+}
+
+// Decode refuses what would make a comparison misread it.
+func Decode(data []byte) (*figures.Report, error) {
+	var r figures.Report
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &r)
+	switch s := &r.Steps; {
+	case r.FormatVersion > figures.FormatVersion:
+		return nil, fmt.Errorf("it has format version %d and this gpuprof reads up to %d", r.FormatVersion, figures.FormatVersion)
+	case err != nil:
+		return nil, fmt.Errorf("it is not a JSON report (%w)", err)
+	case r.FormatVersion < 1 || s.Phases == nil:
+		return nil, fmt.Errorf("it is JSON, but no report")
+	case s.Duration != nil && (s.Basis == nil || s.HostDuration == nil || s.Histogram == nil || len(s.Histogram.NS) != len(s.Histogram.Count)):
+		return nil, fmt.Errorf("its steps lack keys that a report has")
+	}
+	return &r, nil
+}

@@ -1,0 +1,53 @@
+package series
+
+import (
+	"sort"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+// Curve is the vth value over time, with gaps where it was not measured.
+func (s *Series) Curve(v int) figures.Curve {
+	return s.curve(func(b *bucket) weighted { return b.values[v] })
+}
+
+// Times is a curve of zeros, wherever there is a sample.
+func (s *Series) Times() figures.Curve {
+	return s.curve(func(*bucket) weighted { return weighted{weight: 1} })
+}
+
+func (s *Series) curve(value func(*bucket) weighted) (curve figures.Curve) {
+	for i := s.whole.from >> s.shift; s.buckets != nil && i <= s.whole.to>>s.shift; i++ {
+		if b, span := s.buckets[i], s.span(i); b != nil && value(b).weight > 0 {
+			if curve == nil {
+				curve = make(figures.Curve, 0, len(s.buckets))
+			}
+			curve = append(curve, figures.Point{FromUS: max(span.from, b.reach.from), ToUS: min(span.to, b.reach.to), Value: value(b).sum / value(b).weight})
+		}
+	}
+	return curve
+}
+
+// At is a curve's value at a time, if it has one.
+func At(curve figures.Curve, us int64) (float64, bool) {
+	i := sort.Search(len(curve), func(i int) bool { return curve[i].ToUS > us })
+	if i == len(curve) || curve[i].FromUS > us {
+		return 0, false
+	}
+	return curve[i].Value, true
+}
+
+// Sum adds curves at the middle of each of times, and scales them. It has a gap where they all do.
+func Sum(times figures.Curve, factor float64, curves ...figures.Curve) (sum figures.Curve) {
+	for _, point := range times {
+		measured := false
+		for _, curve := range curves {
+			value, ok := At(curve, (point.FromUS+point.ToUS)/2)
+			point.Value, measured = point.Value+factor*value, measured || ok
+		}
+		if measured {
+			sum = append(sum, point)
+		}
+	}
+	return sum
+}

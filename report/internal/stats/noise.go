@@ -1,0 +1,74 @@
+package stats
+
+import (
+	"math"
+	"slices"
+)
+
+// Median of at least one value.
+func Median(values []float64) float64 {
+	values = slices.Sorted(slices.Values(values))
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// Medians splits values, in order, into n parts of like size and gives the median of each.
+func Medians(values []float64, n int) []float64 {
+	medians := make([]float64, n)
+	for i := range medians {
+		medians[i] = Median(values[i*len(values)/n : (i+1)*len(values)/n])
+	}
+	return medians
+}
+
+// Serial measures how much each value of a sequence is like the one before. The zero value is empty.
+type Serial struct {
+	started bool
+	// Values are taken from the first, so that the sums lose no digits.
+	first, last            float64
+	n, sum, squares, jumps float64
+}
+
+// Add takes the next value.
+func (s *Serial) Add(x float64) {
+	if !s.started {
+		s.started, s.first = true, x
+	}
+	x -= s.first
+	s.n, s.sum, s.squares, s.jumps, s.last = s.n+1, s.sum+x, s.squares+x*x, s.jumps+(x-s.last)*(x-s.last), x
+}
+
+// Spread is the sum of squared distances from the mean, and of those between neighbours.
+func (s *Serial) Spread() (fromMean, betweenNeighbours float64) {
+	return max(s.squares-s.sum*s.sum/max(s.n, 1), 0), s.jumps
+}
+
+// Correlation is the lag-1 correlation that goes with a Spread, or with the sum of several.
+func Correlation(fromMean, betweenNeighbours float64) float64 {
+	if fromMean < 1e-18 {
+		return 0
+	}
+	return min(max(1-betweenNeighbours/(2*fromMean), -1), 1)
+}
+
+// Dependence is how many values of a sequence with that correlation are worth one independent value.
+func Dependence(correlation float64) float64 {
+	r := min(max(correlation, 0), 0.99)
+	return (1 + r) / (1 - r)
+}
+
+// MedianError is the standard error of a sequence's median, by batches that are long enough
+// to be nearly independent. What correlation is left between them widens it.
+func MedianError(values []float64) (_ float64, ok bool) {
+	const leastBatches, mostBatches, batchLength = 4, 10, 4
+	// A few batches measure their correlation too roughly to believe a higher one.
+	const mostCorrelation = 0.6
+	if len(values) < 2*leastBatches {
+		return 0, false
+	}
+	var batches Serial
+	for _, median := range Medians(values, min(max(len(values)/batchLength, leastBatches), mostBatches)) {
+		batches.Add(median)
+	}
+	fromMean, between := batches.Spread()
+	return math.Sqrt(fromMean / (batches.n - 1) / batches.n * Dependence(min(Correlation(fromMean, between), mostCorrelation))), true
+}

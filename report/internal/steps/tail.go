@@ -1,0 +1,173 @@
+package steps
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+)
+
+const maxSlowest, maxTailSteps = 64, 10
+
+// slowest has the steps with the longest times, longest first, and one process's account of each.
+type slowest []ranked
+
+type ranked struct {
+	timed
+	ns int64
+}
+
+func longestFirst(a, b ranked) int {
+	return cmp.Or(cmp.Compare(b.ns, a.ns), cmp.Compare(a.step, b.step), cmp.Compare(a.process.host, b.process.host), cmp.Compare(a.process.pid, b.process.pid))
+}
+
+func (s *slowest) add(t *timed, ns int64) {
+	if len(*s) == maxSlowest {
+		if last := &(*s)[maxSlowest-1]; ns < last.ns || ns == last.ns && t.step > last.step {
+			return
+		}
+	}
+	next := ranked{*t, ns}
+	if same := s.indexOf(t.step); same >= 0 {
+		if longestFirst((*s)[same], next) <= 0 {
+			return
+		}
+		*s = slices.Delete(*s, same, same+1)
+	}
+	at, _ := slices.BinarySearchFunc(*s, next, longestFirst)
+	*s = slices.Insert(*s, at, next)
+	*s = (*s)[:min(len(*s), maxSlowest)]
+}
+
+func (s slowest) indexOf(step int64) int {
+	for i := range s {
+		if s[i].step == step {
+			return i
+		}
+	}
+	return -1
+}
+
+func (s *slowest) merge(other slowest) {
+	for i := range other {
+		s.add(&other[i].timed, other[i].ns)
+	}
+}
+
+// usualPhases allows for a phase that few steps have, whose median is over those few.
+func usualPhases(steps *figures.Steps) (usual [phaseCount]int64) {
+	for i, name := range figures.PhaseNames {
+		if phase := steps.Phases[name]; phase != nil {
+			usual[i] = int64(phase.SharePct / 100 * float64(steps.HostDuration.MeanNS))
+			if phase.P50NS > 2*usual[i] {
+				usual[i] = 0
+			} else if *steps.Basis != figures.BetweenSynchronizes {
+				usual[i] = min(usual[i], phase.P50NS)
+			}
+		}
+	}
+	return usual
+}
+
+func (t *timed) explained(usual *[phaseCount]int64) figures.SlowStep {
+	grown := 0
+	for i := range usual {
+		if t.phases[i]-usual[i] > t.phases[grown]-usual[grown] {
+			grown = i
+		}
+	}
+	return figures.SlowStep{
+		Step: t.step, Rank: t.rank, Host: t.process.host, DurationNS: t.durationNS, Phase: figures.PhaseNames[grown], GrewNS: t.phases[grown] - usual[grown],
+	}
+}
+
+// explain prefers the rank that was late to one that waited for it.
+func (c *course) explain(t *timed, usual *[phaseCount]int64) figures.SlowStep {
+	slow := t.explained(usual)
+	if at := c.causes.indexOf(t.step); at >= 0 && (slow.Phase == "comm" || slow.Phase == "gpu_wait") {
+		if cause := c.causes[at].explained(usual); 2*cause.GrewNS >= slow.GrewNS {
+			cause.DurationNS = slow.DurationNS
+			return cause
+		}
+	}
+	return slow
+}
+
+func (c *course) tail(steps *figures.Steps) *figures.Tail {
+	tail := &figures.Tail{EnoughSteps: steps.Steady >= figures.LeastStepsForP99, Steps: []figures.SlowStep{}}
+	list, usual, d := slices.Clone(c.clean), usualPhases(steps), steps.Duration
+	if steps.SlowedKept {
+		list.merge(c.slowed)
+	}
+	count, grew := map[string]int64{}, map[string]int64{}
+	for i := range list {
+		// p99 itself may be half a percent high.
+		if list[i].ns < d.P99NS-d.P99NS/200 {
+			break
+		}
+		slow := c.explain(&list[i].timed, &usual)
+		count[slow.Phase], grew[slow.Phase] = count[slow.Phase]+1, grew[slow.Phase]+slow.GrewNS
+		if len(tail.Steps) < maxTailSteps || count[slow.Phase] == 1 {
+			tail.Steps = append(tail.Steps, slow)
+		}
+	}
+	phase := slices.MaxFunc(figures.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
+	if grew[phase] <= 0 {
+		return tail
+	}
+	tail.Phase, tail.GrewNS = &phase, new(grew[phase]/count[phase])
+
+	// A pattern shows in more steps than make up p99: all that grew likewise, and clearly.
+	var alike []timed
+	for i := range list {
+		if slow := c.explain(&list[i].timed, &usual); slow.Phase == phase && slow.GrewNS >= max(*tail.GrewNS/3, d.P50NS/10) {
+			alike = append(alike, list[i].timed)
+		}
+	}
+	tail.EverySteps, tail.RecursWith = recurrence(alike, phase, steps.Steady)
+	return tail
+}
+
+func recurrence(alike []timed, phase string, steady int64) (every *int64, with *string) {
+	afterEval := 0
+	for _, t := range alike {
+		if t.afterEval {
+			afterEval++
+		}
+	}
+	switch every = periodOf(alike, steady); {
+	case len(alike) < 2:
+	case phase == "checkpoint":
+		with = new("checkpoint")
+	case 4*afterEval >= 3*len(alike):
+		with = new("evaluation")
+	case phase == "data" && every != nil:
+		with = new("epoch")
+	}
+	return every, with
+}
+
+// periodOf is the longest period that three in four of the steps keep to. So that chance cannot make
+// one, they must also be half of the steps that it predicts, or as many as are remembered.
+func periodOf(alike []timed, steady int64) (every *int64) {
+	slices.SortFunc(alike, func(a, b timed) int { return cmp.Compare(a.step, b.step) })
+	for i := 2; i < len(alike); i++ {
+		period := alike[i].step - alike[i-1].step
+		for other := alike[i-1].step - alike[i-2].step; other > 0; {
+			period, other = other, period%other
+		}
+		if period <= alike[i].steps || every != nil && period <= *every {
+			continue
+		}
+		var keeping int64
+		for _, t := range alike {
+			if (t.step-alike[i].step)%period == 0 {
+				keeping++
+			}
+		}
+		if 4*keeping >= 3*int64(len(alike)) && (2*keeping >= steady/period || keeping >= maxSlowest/2) {
+			every = &period
+		}
+	}
+	return every
+}

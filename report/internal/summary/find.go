@@ -1,0 +1,71 @@
+package summary
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Found is a run, in one directory or in several.
+type Found struct {
+	Dirs      []string
+	StartedAt time.Time
+	Simulated bool
+}
+
+// Figures takes the quickest way to them.
+func (f Found) Figures() (*figures.Report, error) {
+	read := func() (*Summary, error) { return Gather(f.Dirs[0]) }
+	if len(f.Dirs) > 1 {
+		read = func() (*Summary, error) { return Load(f.Dirs...) }
+	}
+	s, err := read()
+	if err != nil {
+		return nil, err
+	}
+	return s.Figures(), nil
+}
+
+// Find lists the runs in and up to depth levels below roots, the newest first, and what could not be read.
+func Find(depth int, roots ...string) (runs []Found, problems []error) {
+	byID := map[string]int{}
+	for _, root := range roots {
+		// The slash follows a root that is a symbolic link.
+		_ = filepath.WalkDir(root+string(filepath.Separator), func(dir string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				problems = append(problems, fmt.Errorf("%w; name a directory that you can read", err))
+			}
+			if err != nil || !entry.IsDir() {
+				return nil
+			}
+			dir = filepath.Clean(dir)
+			if !trace.IsRun(dir) {
+				if below, _ := filepath.Rel(root, dir); below == "." || strings.Count(below, string(filepath.Separator))+1 < depth {
+					return nil
+				}
+				return fs.SkipDir
+			}
+			part, err := trace.Open(dir)
+			if err != nil {
+				problems = append(problems, err)
+				return fs.SkipDir
+			}
+			// People choose ids too, so one id is one run only within an hour.
+			m := part.Manifests[0]
+			if at, known := byID[m.RunID]; known && runs[at].StartedAt.Sub(m.StartedAt).Abs() < time.Hour {
+				runs[at].Dirs = append(runs[at].Dirs, dir)
+			} else {
+				byID[m.RunID], runs = len(runs), append(runs, Found{[]string{dir}, m.StartedAt, m.Simulated})
+			}
+			return fs.SkipDir
+		})
+	}
+	slices.SortStableFunc(runs, func(a, b Found) int { return b.StartedAt.Compare(a.StartedAt) })
+	return runs, problems
+}

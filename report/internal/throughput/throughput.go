@@ -1,0 +1,85 @@
+// Package throughput turns what a step does into tokens a second and model FLOPs utilization.
+package throughput
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const mfu = "MFU"
+
+// peaks has dense BF16 TFLOPS from NVIDIA's data sheets. The first row whose words are all in a card's name counts.
+var peaks = []struct {
+	words  string
+	tflops float64
+}{
+	{"GB200", 2500}, {"B200", 2250},
+	{"H200 NVL", 835}, {"H200", 989}, {"GH200", 989},
+	{"H100 NVL", 835}, {"H100 PCIE", 756}, {"H100", 989},
+	{"A100", 312}, {"A40", 149.7}, {"A30", 165}, {"L40S", 362}, {"L4", 121},
+}
+
+// Add works out the report's throughput, with any parts of the workload that override has.
+func Add(r *figures.Report, override trace.Workload) {
+	t := figures.Throughput{Workload: Combined(override, r.Throughput.Workload)}
+	r.Unmeasured = slices.DeleteFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u.What == mfu })
+	if step := r.Steps.Duration; step != nil && step.MeanNS > 0 {
+		if t.TokensPerStep != nil {
+			t.TokensPerS = new(*t.TokensPerStep * 1e9 / float64(step.MeanNS))
+		}
+		if t.FLOPsPerStep != nil {
+			t.FLOPsPerS = new(*t.FLOPsPerStep * 1e9 / float64(step.MeanNS))
+			if peak, gap := jobPeak(r, t.PeakFLOPs); gap != nil {
+				r.Unmeasured = append(r.Unmeasured, *gap)
+			} else {
+				t.PeakFLOPsPerS, t.MFUPct = &peak, new(100**t.FLOPsPerS/peak)
+			}
+		}
+	}
+	r.Throughput = t
+}
+
+// Combined takes each part from the first workload that has it.
+func Combined(a, b trace.Workload) trace.Workload {
+	return trace.Workload{
+		TokensPerStep: cmp.Or(a.TokensPerStep, b.TokensPerStep), FLOPsPerStep: cmp.Or(a.FLOPsPerStep, b.FLOPsPerStep), PeakFLOPs: cmp.Or(a.PeakFLOPs, b.PeakFLOPs),
+	}
+}
+
+func jobPeak(r *figures.Report, each *float64) (total float64, _ *trace.Unmeasured) {
+	gap := &trace.Unmeasured{What: mfu, Why: "no card was seen", Remedy: "give one card's peak with --peak-flops, such as 989T"}
+	switch {
+	case slices.ContainsFunc(r.Findings, func(f figures.Finding) bool { return f.ID == "missing_ranks" }):
+		return 0, &trace.Unmeasured{What: mfu, Why: "the cards of some ranks were not recorded", Remedy: "record every rank"}
+	case each != nil && len(r.GPUs) > 0:
+		return *each * float64(len(r.GPUs)), nil
+	case each != nil:
+		return *each * float64(r.WorldSize()), nil
+	case len(r.GPUs) == 0:
+		return 0, gap
+	}
+	for _, g := range r.GPUs {
+		name := *cmp.Or(g.Name, &g.UUID)
+		peak := cardPeak(name)
+		if gap.Why = "the peak of " + name + " is not known"; peak == 0 || g.ParentUUID != nil {
+			return 0, gap
+		}
+		total += peak
+	}
+	return total, nil
+}
+
+func cardPeak(name string) float64 {
+	has := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	for _, row := range peaks {
+		if !slices.ContainsFunc(strings.Fields(row.words), func(word string) bool { return !slices.Contains(has, word) }) {
+			return row.tflops * 1e12
+		}
+	}
+	return 0
+}

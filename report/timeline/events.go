@@ -1,0 +1,132 @@
+package timeline
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+type track int
+
+const (
+	stepTrack track = iota
+	phaseTrack
+	rangeTrack
+)
+
+var (
+	trackNames = []string{"steps", "phases", "ranges"}
+	// A framework's sums over a step have no place in time.
+	spanTracks = map[string]track{trace.PhaseSpan: phaseTrack, trace.CheckpointSpan: rangeTrack, trace.RangeSpan: rangeTrack, trace.FrameworkSampleSpan: rangeTrack}
+)
+
+type slice struct {
+	track track
+	name  string
+	start time.Time
+	ns    int64
+	args  map[string]any
+}
+
+type event struct {
+	Type     string         `json:"ph"`
+	Name     string         `json:"name"`
+	Category string         `json:"cat,omitempty"`
+	PID      int            `json:"pid"`
+	TID      int            `json:"tid"`
+	US       int64          `json:"ts"`
+	LengthUS *int64         `json:"dur,omitempty"`
+	Args     map[string]any `json:"args,omitempty"`
+}
+
+// drawing numbers its own processes and threads, since pids repeat from node to node.
+type drawing struct {
+	origin    time.Time
+	simulated bool
+	emit      func(event)
+	pid, tid  int
+}
+
+func (d *drawing) begin(name string) {
+	if d.pid++; d.simulated {
+		name = "SIMULATED " + name
+	}
+	d.emit(event{Type: "M", Name: "process_name", PID: d.pid, Args: map[string]any{"name": name}})
+	d.emit(event{Type: "M", Name: "process_sort_index", PID: d.pid, Args: map[string]any{"sort_index": d.pid}})
+}
+
+// lane is a thread, with the ends of the slices that are open on it, the innermost last.
+type lane struct {
+	tid  int
+	open []int64
+}
+
+// take is true if the slice nests in what is open. A start was rounded down, so a microsecond too long still does.
+func (l *lane) take(from int64, to *int64) bool {
+	for len(l.open) > 0 && l.open[len(l.open)-1] <= from {
+		l.open = l.open[:len(l.open)-1]
+	}
+	if len(l.open) > 0 {
+		outer := l.open[len(l.open)-1]
+		if *to > outer+1 {
+			return false
+		}
+		*to = min(*to, outer)
+	}
+	l.open = append(l.open, *to)
+	return true
+}
+
+// process puts a range that overlaps another without nesting, as other threads' do, on a further lane.
+func (d *drawing) process(p *process) {
+	name := fmt.Sprintf("pid %d on %s", p.pid, p.host)
+	if p.rank != nil {
+		name = fmt.Sprintf("rank %d (%s)", *p.rank, name)
+	}
+	d.begin(name)
+	slices.SortStableFunc(p.slices, func(a, b slice) int {
+		return cmp.Or(cmp.Compare(a.track, b.track), a.start.Compare(b.start), cmp.Compare(b.ns, a.ns))
+	})
+	lanes := map[track][]*lane{}
+	for _, s := range p.slices {
+		from := s.start.Sub(d.origin).Microseconds()
+		to := from + s.ns/1000
+		at := slices.IndexFunc(lanes[s.track], func(l *lane) bool { return l.take(from, &to) })
+		if at < 0 {
+			d.tid++
+			at, lanes[s.track] = len(lanes[s.track]), append(lanes[s.track], &lane{d.tid, []int64{to}})
+			d.emit(event{Type: "M", Name: "thread_name", PID: d.pid, TID: d.tid, Args: map[string]any{"name": trackNames[s.track]}})
+		}
+		d.emit(event{Type: "X", Name: s.name, Category: trackNames[s.track], PID: d.pid, TID: lanes[s.track][at].tid, US: from, LengthUS: new(to - from), Args: s.args})
+	}
+}
+
+// cards draws each sample from the start of the time that it covers.
+func (d *drawing) cards(samples []trace.GPU) {
+	slices.SortStableFunc(samples, func(a, b trace.GPU) int {
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.UUID, b.UUID), a.Time.Compare(b.Time))
+	})
+	for i, s := range samples {
+		if i == 0 || s.UUID != samples[i-1].UUID || s.Host != samples[i-1].Host {
+			d.begin(s.UUID + " on " + s.Host)
+		}
+		counter := func(name string, value *float64) {
+			if stats.Finite(value) != nil {
+				d.emit(event{Type: "C", Name: name, PID: d.pid, US: max(s.Time.Sub(d.origin).Microseconds()-s.IntervalNS/1000, 0), Args: map[string]any{"value": *value}})
+			}
+		}
+		counter("busy %", s.BusyPct)
+		counter("SM active %", s.SMActivePct)
+		counter("tensor active %", s.TensorActivePct)
+		counter("power W", s.PowerW)
+		counter("SM clock MHz", s.SMClockMHz)
+		counter("temperature C", s.TemperatureC)
+		if s.MemoryUsedBytes != nil {
+			counter("memory GiB", new(float64(*s.MemoryUsedBytes)/(1<<30)))
+		}
+	}
+}

@@ -1,0 +1,187 @@
+// Package timeline writes chosen steps of a run in Chrome's trace format, which Perfetto opens.
+package timeline
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	defaultSteps = 200
+	// maxSlices keeps the file to a few hundred megabytes, which a browser can open.
+	maxSlices = 2_000_000
+)
+
+// Options says what to export.
+type Options struct {
+	// Dirs are the parts of one run.
+	Dirs []string
+	// Steps is "A:B" for steps A to B-1, where either may be left out; or one number; or empty for the first 200.
+	Steps string
+	// Warn, if set, gets a line for each thing that the timeline lacks.
+	Warn func(string)
+}
+
+type processID struct {
+	host string
+	pid  int32
+}
+
+// process is a rank, with what it did from its first chosen step to the end of its last.
+type process struct {
+	processID
+	rank     *int32
+	from, to time.Time
+	slices   []slice
+}
+
+type collector struct {
+	first, end int64
+	// kind is that of the rows which are numbered: eval in a run that never trains.
+	kind string
+	last int64
+	// from and to span all processes.
+	from, to  time.Time
+	processes map[processID]*process
+	samples   []trace.GPU
+	slices    int
+	simulated bool
+}
+
+// Write writes nothing if it fails to read the run.
+func Write(w io.Writer, opts Options) (err error) {
+	c := collector{processes: map[processID]*process{}, last: -1}
+	if c.first, c.end, err = parseSteps(opts.Steps); err != nil {
+		return err
+	}
+	for _, c.kind = range []string{trace.Train, trace.Eval} {
+		if _, _, err = summary.Scan(opts.Dirs, c.choose); err != nil || c.last >= 0 {
+			break
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.last < 0:
+		return errors.New("the run has no steps; `gpuprof report` says why")
+	case len(c.processes) == 0:
+		return fmt.Errorf("the run has steps 0 to %d; choose some of those with --steps", c.last)
+	}
+	manifests, lacks, err := summary.Scan(opts.Dirs, c.collect)
+	if err != nil {
+		return err
+	} else if c.slices > maxSlices {
+		return fmt.Errorf("those steps have %d slices, and a browser opens about %d; choose fewer with --steps", c.slices, maxSlices)
+	}
+	if opts.Steps == "" && c.last >= c.end {
+		lacks = append(lacks, fmt.Errorf("exported the first %d of %d steps; choose others with --steps A:B", c.end, c.last+1))
+	}
+	for _, lack := range lacks {
+		if opts.Warn != nil {
+			opts.Warn(lack.Error())
+		}
+	}
+	c.simulated = manifests[0].Simulated
+	return c.write(w)
+}
+
+func parseSteps(text string) (first, end int64, err error) {
+	if text == "" {
+		return 0, defaultSteps, nil
+	}
+	from, to, isRange := strings.Cut(strings.ReplaceAll(text, " ", ""), ":")
+	first, badFirst := strconv.ParseInt(cmp.Or(from, "0"), 10, 64)
+	end, badEnd := strconv.ParseInt(cmp.Or(to, fmt.Sprint(int64(math.MaxInt64))), 10, 64)
+	if !isRange {
+		end = first + 1
+	}
+	if badFirst != nil || badEnd != nil || first < 0 || end <= first {
+		return 0, 0, fmt.Errorf("cannot use --steps %q; write 100:110 for the ten steps from 100", text)
+	}
+	return first, end, nil
+}
+
+func (c *collector) choose(rows trace.Rows) {
+	for _, row := range rows.Steps {
+		if row.Kind != c.kind {
+			continue
+		}
+		if c.last = max(c.last, row.Step); row.Step >= c.first && row.Step < c.end {
+			id := processID{row.Host, row.PID}
+			c.processes[id] = cmp.Or(c.processes[id], &process{processID: id, from: row.Start})
+			c.processes[id].rank, c.processes[id].to = row.Rank, row.Start.Add(time.Duration(row.DurationNS))
+			if c.from.IsZero() || row.Start.Before(c.from) {
+				c.from = row.Start
+			}
+			if c.processes[id].to.After(c.to) {
+				c.to = c.processes[id].to
+			}
+		}
+	}
+}
+
+func (c *collector) collect(rows trace.Rows) {
+	add := func(who trace.Process, s slice) {
+		// Starts are cut to microseconds, so the next step's may lie just before this one's end.
+		if p := c.processes[processID{who.Host, who.PID}]; p != nil && !s.start.Before(p.from) && s.start.Add(time.Microsecond).Before(p.to) {
+			if c.slices++; c.slices <= maxSlices {
+				p.slices = append(p.slices, s)
+			}
+		}
+	}
+	for _, row := range rows.Steps {
+		args := map[string]any{"step": row.Step}
+		for _, phase := range row.Phases() {
+			if phase.NS != nil {
+				args[phase.Name+"_ms"] = float64(*phase.NS) / 1e6
+			}
+		}
+		name := map[string]string{trace.Train: "step", trace.Eval: "eval"}[row.Kind]
+		add(row.Process, slice{stepTrack, fmt.Sprint(name, " ", row.Step), row.Start, row.DurationNS, args})
+	}
+	for _, row := range rows.Spans {
+		if track, drawn := spanTracks[row.Kind]; drawn {
+			add(row.Process, slice{track, row.Name, row.Start, row.DurationNS, nil})
+		}
+	}
+	for _, row := range rows.GPU {
+		if row.Time.After(c.from) && row.Time.Add(-time.Duration(row.IntervalNS)).Before(c.to) {
+			c.samples = append(c.samples, row)
+		}
+	}
+}
+
+func (c *collector) write(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	_, _ = fmt.Fprintf(out, `{"displayTimeUnit":"ms","otherData":{"simulated":%t,"origin":%q},"traceEvents":[`, c.simulated, c.from.UTC().Format(time.RFC3339Nano))
+	separator := "\n"
+	d := drawing{origin: c.from, simulated: c.simulated, emit: func(e event) {
+		data, _ := json.Marshal(e) // Its numbers are finite.
+		_, _ = out.WriteString(separator + string(data))
+		separator = ",\n"
+	}}
+	for _, p := range slices.SortedFunc(maps.Values(c.processes), byRank) {
+		d.process(p)
+	}
+	d.cards(c.samples)
+	_, _ = out.WriteString("\n]}\n")
+	return out.Flush()
+}
+
+func byRank(a, b *process) int {
+	last := new(int32(math.MaxInt32))
+	return cmp.Or(cmp.Compare(*cmp.Or(a.rank, last), *cmp.Or(b.rank, last)), a.from.Compare(b.from), cmp.Compare(a.host, b.host), cmp.Compare(a.pid, b.pid))
+}
