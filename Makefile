@@ -45,7 +45,7 @@ lint:
 bench: build
 	$(INSTALL) bench
 	go build -o bin/bench ./cmd/internal/bench
-	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(GPUPROF_TEST_TORCH)/bin/python -py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy $(BENCHFLAGS)
+	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(GPUPROF_TEST_TORCH)/bin/python -py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy -duckdb $(GPUPROF_TEST_TOOLS)/bin/duckdb $(BENCHFLAGS)
 
 # A machine with a GPU may have no Go, and then uses the bin/gpuprof that it was given.
 gpu-check: $(if $(shell command -v go),build)

@@ -17,7 +17,7 @@ import (
 )
 
 type options struct {
-	gpuprof, python, pySpy, bpftrace string
+	gpuprof, python, pySpy, bpftrace, duckDB string
 
 	sections   []section
 	workloads  []workload
@@ -42,6 +42,7 @@ var sections = []section{
 	{"growth", (*bench).growth},
 	{"disk", (*bench).disk},
 	{"start", (*bench).startAndExit},
+	{"reading", (*bench).reading},
 }
 
 func main() {
@@ -62,6 +63,7 @@ func parseFlags() options {
 	flag.StringVar(&o.python, "python", "python3", "a Python that has PyTorch")
 	flag.StringVar(&o.pySpy, "py-spy", "py-spy", "the py-spy to compare with")
 	flag.StringVar(&o.bpftrace, "bpftrace", "bpftrace", "the bpftrace to compare with")
+	flag.StringVar(&o.duckDB, "duckdb", "duckdb", "the DuckDB to compare with")
 	subsetFlag("sections", &o.sections, func(s section) string { return s.name })
 	subsetFlag("workloads", &o.workloads, func(w workload) string { return w.name })
 	subsetFlag("contenders", &o.contenders, func(c contender) string { return c.name })
