@@ -5,6 +5,7 @@ package report
 import (
 	"io"
 
+	"github.com/gpuprof/gpuprof/report/internal/feed"
 	"github.com/gpuprof/gpuprof/report/internal/html"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/text"
@@ -14,7 +15,10 @@ import (
 // Summary accumulates a run in memory that does not grow with its length.
 // Writing a report leaves it as it was, so more may be added afterwards.
 // It is not safe for concurrent use.
-type Summary struct{ inner summary.Summary }
+type Summary struct {
+	inner summary.Summary
+	feed  feed.Writer
+}
 
 // New returns an empty summary.
 func New() *Summary { return &Summary{} }
@@ -32,12 +36,15 @@ func wrapped(inner *summary.Summary, err error) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Summary{*inner}, nil
+	return &Summary{inner: *inner}, nil
 }
 
 // Add takes a batch of rows and keeps no reference to it. Each process's steps
 // must come in time order; tables and processes may be interleaved in any way.
-func (s *Summary) Add(rows trace.Rows) { s.inner.Add(rows) }
+func (s *Summary) Add(rows trace.Rows) {
+	s.inner.Add(rows)
+	s.feed.Add(rows)
+}
 
 // AddManifest takes a recorder's manifest, before or after its rows. It
 // replaces any earlier one from the same recorder.
@@ -48,6 +55,12 @@ func (s *Summary) SetWorkload(w trace.Workload) { s.inner.Workload = w }
 
 // Snapshot gives what the rows so far have come to, for Gather.
 func (s *Summary) Snapshot() []byte { return s.inner.Snapshot() }
+
+// Feed is for a recorder to call about once a second. It gives what to append to the file that the live
+// views read or, if whole is true, what to replace it with. afresh asks for the latter, after a failed write.
+func (s *Summary) Feed(m trace.Manifest, afresh bool) (data []byte, whole bool) {
+	return s.feed.Next(m, afresh, s.inner.Snapshot)
+}
 
 // WriteText writes the report as plain text, at most 100 columns wide.
 func (s *Summary) WriteText(w io.Writer) error {

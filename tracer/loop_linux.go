@@ -10,13 +10,14 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const ticksPerManifest, ticksPerHangCheck = 8, 4
+const ticksPerSecond = int(time.Second / probes.TickEvery)
 
 // run is the only goroutine that touches the sources and the builder until Stop.
 func (r *Recorder) run() {
 	defer close(r.done)
 	ticker := time.NewTicker(probes.TickEvery)
 	defer ticker.Stop()
+	r.writer.Feed(r.opts.Feed)
 	r.poll()
 	r.readEnvironments()
 	for ticks := 0; ; {
@@ -27,11 +28,10 @@ func (r *Recorder) run() {
 			r.poll()
 		case <-ticker.C:
 			r.tick()
-			if ticks++; ticks%ticksPerHangCheck == 0 {
+			if ticks++; ticks%ticksPerSecond == 0 {
 				r.watchForHangs(bpf.Now())
-			}
-			if ticks%ticksPerManifest == 0 {
 				r.writer.SetManifest(r.describe())
+				r.writer.Feed(r.opts.Feed)
 			}
 		}
 	}
@@ -68,7 +68,7 @@ func (r *Recorder) deliver(windows []trace.Window) {
 	rows := r.builder.Take()
 	rows.Windows, rows.GPU = windows, r.gpu.Take()
 	r.gpuUse.Attach(rows, r.gpu.CardsOf)
-	if r.opts.Snapshot != nil {
+	if r.shared {
 		rows.GPU = r.cards.keepOwn(r.manifest.RunID, rows.GPU)
 	}
 	if r.host != nil {

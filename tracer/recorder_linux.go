@@ -71,6 +71,8 @@ type Options struct {
 	Warn   func(string)
 	// Snapshot, if set, is called after the last row, and gives what trace.Run.Snapshot should.
 	Snapshot func() []byte
+	// Feed, if set, is called about once a second between calls of OnRows, as report.Summary.Feed should be.
+	Feed func(m trace.Manifest, afresh bool) (data []byte, whole bool)
 }
 
 // ServeGPU is the body of the process that calls NVML, which can hang or crash it.
@@ -82,6 +84,8 @@ type Recorder struct {
 	manifest trace.Manifest
 	hardware hardware.Node
 	unclaim  func()
+	// shared means that other recorders may be in the run.
+	shared bool
 
 	tree *tree.Follower
 	stepSources
@@ -110,7 +114,7 @@ type Recorder struct {
 // one line with a cause and a remedy.
 func Start(opts Options) (*Recorder, error) {
 	r := &Recorder{
-		opts: opts, unread: map[int32]bool{}, members: map[int32]bool{}, places: map[int32]job.Place{},
+		opts: opts, shared: opts.RunID != "", unread: map[int32]bool{}, members: map[int32]bool{}, places: map[int32]job.Place{},
 		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	if r.opts.RunID == "" {

@@ -56,7 +56,7 @@ func (r *Recorder) explainNoSteps(m *trace.Manifest, heard marks.Status) {
 		lack(m, stepsFigure, "the job ran `gpuprof run`, and was not probed twice", "read the report of that run")
 	case r.sawSrun && !r.sawTorch && r.opts.Await == nil:
 		lack(m, stepsFigure, "srun starts its tasks elsewhere, out of this gpuprof's sight", "put srun first: `srun gpuprof run -- python train.py`")
-	case r.opts.Await != nil && !r.sawTorch && r.opts.Snapshot != nil && r.manifest.Processes == 0:
+	case r.opts.Await != nil && !r.sawTorch && r.manifest.Processes == 0:
 	case r.sawTorch && r.opts.Attach && r.opts.Await == nil:
 		lack(m, stepsFigure, "the job finished no whole step while it was recorded", "record it for longer")
 	case r.sawTorch:

@@ -43,7 +43,7 @@ func runDemo(c *cli.Context) error {
 	}
 	summary := report.New()
 	var text bytes.Buffer
-	opts.OnRows = summary.Add
+	opts.OnRows, opts.Feed = summary.Add, summary.Feed
 	opts.Report = func(manifest trace.Manifest) []byte {
 		summary.AddManifest(manifest)
 		_ = summary.WriteText(&text)
@@ -51,7 +51,7 @@ func runDemo(c *cli.Context) error {
 	}
 	if opts.Live {
 		opts.OnStart = func() {
-			warn(fmt.Sprintf("simulating a job for %s, or until Ctrl-C; meanwhile, try `gpuprof report %s`", c.String("duration"), opts.Dir))
+			warn(fmt.Sprintf("simulating a job for %s, or until Ctrl-C; meanwhile, try `gpuprof watch %s`", c.String("duration"), opts.Dir))
 		}
 	}
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)

@@ -13,7 +13,7 @@ import (
 
 // readingCommands need no privilege, and build for any system.
 func readingCommands() []*cli.Command {
-	commands := []*cli.Command{reportCommand(), diffCommand(), checkCommand(), exportCommand()}
+	commands := []*cli.Command{reportCommand(), diffCommand(), checkCommand(), exportCommand(), watchCommand(), serveCommand()}
 	for _, command := range commands {
 		command.HideHelpCommand, command.OnUsageError = true, usageError(exitUsage)
 	}

@@ -39,6 +39,8 @@ type Options struct {
 	OnStart func()
 	// OnRows sees every row, and must not change it.
 	OnRows func(trace.Rows)
+	// Feed is called about once a second in a live run, as report.Summary.Feed should be.
+	Feed func(m trace.Manifest, afresh bool) (data []byte, whole bool)
 	// Report gets the manifest as it ended, and returns the text of report.txt.
 	Report func(trace.Manifest) []byte
 }

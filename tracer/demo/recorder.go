@@ -1,8 +1,10 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -41,6 +43,9 @@ func record(ctx context.Context, opts Options, scenario sim.Scenario, origin tra
 		}
 		r.deliver(r.job.Advance(r.builder.Add))
 		r.writer.SetManifest(r.describe(nil))
+		if opts.Live && r.job.Elapsed()%time.Second == sim.Tick {
+			r.writer.Feed(opts.Feed)
+		}
 	}
 	return r.finish()
 }
@@ -72,6 +77,11 @@ func (r *recorder) describe(exit *trace.Exit) trace.Manifest {
 	m := r.job.Manifest()
 	m.Command = []string{"demo", "--scenario", r.opts.Scenario, "--seed", strconv.FormatUint(r.opts.Seed, 10)}
 	m.Exit = exit
+	for _, p := range r.builder.Progress() {
+		p.WorldSize = new(int32(sim.WorldSize))
+		m.Ranks = append(m.Ranks, p.Progress)
+	}
+	slices.SortFunc(m.Ranks, func(a, b trace.Progress) int { return cmp.Compare(a.PID, b.PID) })
 	if exit != nil && !r.trained {
 		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{
 			What: "steps and phases", Why: "the simulated job was stopped before its first step", Remedy: "let it run for 5 s",

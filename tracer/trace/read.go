@@ -19,6 +19,13 @@ type Run struct {
 
 	dir     string
 	damaged []error
+	// read has each manifest by its file's name, size and time.
+	read map[fileVersion]Manifest
+}
+
+type fileVersion struct {
+	name             string
+	size, modifiedNS int64
 }
 
 // IsRun says whether dir has a manifest, readable or not.
@@ -28,25 +35,36 @@ func IsRun(dir string) bool {
 }
 
 // Open reads the manifests of the run in dir.
-func Open(dir string) (*Run, error) {
+func Open(dir string) (*Run, error) { return (&Run{dir: dir}).Reopen() }
+
+// Reopen gives the run as it is now, reading only the manifests that have changed.
+func (r *Run) Reopen() (*Run, error) {
+	dir := r.dir
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a gpuprof run: %w; name a directory that `gpuprof run` wrote", dir, layout.Cause(err))
 	}
-	run := &Run{dir: dir}
+	run := &Run{dir: dir, read: map[fileVersion]Manifest{}}
 	for _, entry := range entries {
 		if !layout.IsManifest(entry.Name()) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
-		manifest, err := readManifest(path)
+		var version fileVersion
+		if info, err := entry.Info(); err == nil {
+			version = fileVersion{entry.Name(), info.Size(), info.ModTime().UnixNano()}
+		}
+		manifest, unchanged := r.read[version]
+		if err = nil; !unchanged || version.name == "" {
+			manifest, err = readManifest(path)
+		}
 		switch {
 		case manifest.FormatVersion > FormatVersion:
 			return nil, fmt.Errorf("%s has format version %d and this gpuprof reads up to %d; use a newer gpuprof", dir, manifest.FormatVersion, FormatVersion)
 		case err != nil:
 			run.damaged = append(run.damaged, fmt.Errorf("%s: %w", path, layout.Cause(err)))
 		default:
-			run.Manifests = append(run.Manifests, manifest)
+			run.Manifests, run.read[version] = append(run.Manifests, manifest), manifest
 		}
 	}
 	if len(run.Manifests) > 0 {
@@ -82,4 +100,9 @@ func readManifest(path string) (Manifest, error) {
 func (r *Run) Snapshot(recorder string) []byte {
 	data, _ := os.ReadFile(filepath.Join(r.dir, layout.Snapshot(filepath.Base(recorder))))
 	return data
+}
+
+// Feed opens what a running recorder keeps for the live views. It is no part of the format either.
+func (r *Run) Feed(recorder string) (*os.File, error) {
+	return os.Open(filepath.Join(r.dir, layout.Feed(filepath.Base(recorder))))
 }

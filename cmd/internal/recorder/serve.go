@@ -60,9 +60,7 @@ func Serve() error {
 	if request.Detached {
 		opts.Warn = func(line string) { Log(os.Stderr, request.RunID, line) }
 	}
-	if request.RunID != "" {
-		opts.Snapshot = summary.Snapshot
-	}
+	opts.Snapshot, opts.Feed = summary.Snapshot, summary.Feed
 	recorder, err := tracer.Start(opts)
 	if err != nil {
 		if request.Detached {

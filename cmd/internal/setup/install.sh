@@ -16,13 +16,13 @@ test)
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
 	conda_forge nomad 'nomad=1.11.*'
-	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core
-	without_services debian slurmd slurmctld slurm-client munge
+	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux
+	without_services debian slurmd slurmctld slurm-client munge prometheus
 	"$here/kernels.sh"
 	;;
 lint)
 	newest_torch # For its type annotations.
-	conda_forge linters 'golangci-lint=2.12.*' 'ruff=0.16.*' 'mypy=2.3.*' shellcheck
+	conda_forge linters 'golangci-lint=2.12.*' 'ruff=0.16.*' 'mypy=2.3.*' 'biome=2.4.*' shellcheck
 	;;
 generate)
 	debian clang-14 llvm-14

@@ -105,6 +105,13 @@ type Distribution struct {
 	MaxNS  int64 `json:"max_ns"`
 }
 
+// Total is a distribution with how much is in it.
+type Total struct {
+	Distribution
+	Count int64
+	SumNS float64
+}
+
 // Basis says what a step's duration is taken to be.
 type Basis string
 
@@ -180,7 +187,10 @@ type Rank struct {
 	PhasesNS map[string]*int64 `json:"phases_ns"`
 	Basis    Basis             `json:"basis"`
 	Duration *Distribution     `json:"duration"`
-	History  []Cell            `json:"-"`
+	// Timed counts the steps in Duration.
+	Timed   int64            `json:"-"`
+	Phases  map[string]Total `json:"-"`
+	History []Cell           `json:"-"`
 }
 
 // Call is one CUDA or NCCL function, over all processes.

@@ -138,6 +138,7 @@ func steadyOrWhole(samples *series.Series, steady series.Span) (series.Sums, fig
 
 func (c *card) describe(steady series.Span, step *figures.Distribution) figures.GPU {
 	g := c.seen
+	g.Xids = slices.Clone(g.Xids)
 	means, window := steadyOrWhole(&c.samples, steady)
 	g.Window, g.BusyPct, g.MemoryBusyPct = window, means.Mean(busy), means.Mean(memoryBusy)
 	g.PowerW, g.PowerLimitW, g.TemperatureC, g.SMClockMHz = means.Mean(power), means.Mean(powerLimit), means.Mean(temperature), means.Mean(smClock)

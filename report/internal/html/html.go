@@ -22,7 +22,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"duration": units.Duration, "count": units.Count, "inc": func(n int) int { return n + 1 },
 		"percent": func(pct *float64) string { return units.Or(pct, units.Percent) },
-		"size":    func(bytes *int64) string { return units.Or(bytes, units.Size) },
+		"size":    size,
 		"whole":   func(x *float64) string { return units.Or(x, whole) },
 		"ranks":   text.RankList, "shade": shade,
 		"alarming": func(line string) bool {
@@ -35,7 +35,12 @@ var templates = sync.OnceValue(func() *template.Template {
 type Page struct {
 	Title string
 	Body  template.HTML
+	// Live adds Script.
+	Live bool
 }
+
+// Write writes the whole page.
+func (p *Page) Write(w io.Writer) error { return templates().ExecuteTemplate(w, "page", p) }
 
 // WriteReport writes the whole page.
 func WriteReport(w io.Writer, r *figures.Report) error {
@@ -43,7 +48,7 @@ func WriteReport(w io.Writer, r *figures.Report) error {
 	if err != nil {
 		return err
 	}
-	return templates().ExecuteTemplate(w, "page", Page{Title: text.Title(r), Body: body})
+	return (&Page{Title: text.Title(r), Body: body}).Write(w)
 }
 
 func render(name string, data any) (template.HTML, error) {

@@ -15,6 +15,8 @@ const maxRanges, maxCardRows = 24, 16
 // report is what report.html shows.
 type report struct {
 	*figures.Report
+	// Live is nil in a saved page.
+	Live    *live
 	Title   string
 	Account []string
 	Tiles   []tile

@@ -13,7 +13,9 @@ import (
 	"hash/crc64"
 	"io"
 	"math"
+	"math/bits"
 	"reflect"
+	"sync"
 )
 
 var (
@@ -46,11 +48,42 @@ func Decode(data []byte, value any) (err error) {
 	return nil
 }
 
+// shapes and plans remember what reflection found out about a type.
+var shapes, plans sync.Map
+
+func remembered[T any](in *sync.Map, t reflect.Type, find func() T) T {
+	known, ok := in.Load(t)
+	if !ok {
+		known, _ = in.LoadOrStore(t, find())
+	}
+	return known.(T)
+}
+
 // checksum covers the shape of the types too.
 func checksum(value any, data []byte) uint64 {
-	var shape bytes.Buffer
-	describe(&shape, reflect.TypeOf(value))
-	return crc64.Update(crc64.Checksum(shape.Bytes(), checksums), checksums, data)
+	t := reflect.TypeOf(value)
+	return crc64.Update(remembered(&shapes, t, func() uint64 {
+		var shape bytes.Buffer
+		describe(&shape, t)
+		return crc64.Checksum(shape.Bytes(), checksums)
+	}), checksums, data)
+}
+
+// plan says how to code a struct: by its own methods, or as these fields.
+type plan struct {
+	own    bool
+	fields []int
+}
+
+func planOf(t reflect.Type) plan {
+	return remembered(&plans, t, func() (p plan) {
+		for i := range t.NumField() {
+			if t.Field(i).Tag.Get("snapshot") != "-" {
+				p.fields = append(p.fields, i)
+			}
+		}
+		return plan{reflect.PointerTo(t).Implements(reflect.TypeFor[selfCoding]()), p.fields}
+	})
 }
 
 func describe(out io.Writer, t reflect.Type) {
@@ -107,35 +140,56 @@ func (c *codec) bytes(text []byte) []byte {
 }
 
 func (c *codec) walk(v reflect.Value) {
-	v = reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
-	if own, ok := v.Addr().Interface().(selfCoding); ok {
-		data, _ := own.MarshalBinary()
-		if data = c.bytes(data); c.decoding && own.UnmarshalBinary(data) != nil {
-			c.failed = true
-		}
-		return
+	if !v.CanSet() {
+		v = reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
 	}
 	switch kind := v.Kind(); {
 	case kind == reflect.Bool:
-		v.SetBool(c.number(map[bool]uint64{true: 1}[v.Bool()]) == 1)
-	case v.CanInt():
-		v.SetInt(int64(c.number(uint64(v.Int()))))
-	case v.CanUint():
-		v.SetUint(c.number(v.Uint()))
-	case v.CanFloat():
-		v.SetFloat(math.Float64frombits(c.number(math.Float64bits(v.Float()))))
-	case kind == reflect.String:
-		v.SetString(string(c.bytes([]byte(v.String()))))
-	case kind == reflect.Struct:
-		for field, value := range v.Fields() {
-			if field.Tag.Get("snapshot") != "-" {
-				c.walk(value)
-			}
+		n := uint64(0)
+		if v.Bool() {
+			n = 1
 		}
+		if n = c.number(n); c.decoding {
+			v.SetBool(n == 1)
+		}
+	case v.CanInt():
+		if n := c.number(uint64(v.Int())); c.decoding {
+			v.SetInt(int64(n))
+		}
+	case v.CanUint():
+		if n := c.number(v.Uint()); c.decoding {
+			v.SetUint(n)
+		}
+	case v.CanFloat():
+		// Round numbers end in zeros, which are then the bytes that a varint leaves out.
+		if n := c.number(bits.ReverseBytes64(math.Float64bits(v.Float()))); c.decoding {
+			v.SetFloat(math.Float64frombits(bits.ReverseBytes64(n)))
+		}
+	case kind == reflect.String:
+		if text := c.bytes([]byte(v.String())); c.decoding {
+			v.SetString(string(text))
+		}
+	case kind == reflect.Struct:
+		c.fields(v)
 	case kind == reflect.Array:
 		c.items(v)
 	default:
 		c.walkReference(v)
+	}
+}
+
+func (c *codec) fields(v reflect.Value) {
+	p := planOf(v.Type())
+	if !p.own {
+		for _, i := range p.fields {
+			c.walk(v.Field(i))
+		}
+		return
+	}
+	own := v.Addr().Interface().(selfCoding)
+	data, _ := own.MarshalBinary()
+	if data = c.bytes(data); c.decoding && own.UnmarshalBinary(data) != nil {
+		c.failed = true
 	}
 }
 

@@ -40,7 +40,7 @@ func (s *Summary) Figures() Figures {
 		f.Steps.Total += p.steps
 		f.Steps.Count, f.Steps.Warmup = max(f.Steps.Count, p.steps), max(f.Steps.Warmup, p.warmup)
 		f.Ranks = append(f.Ranks, figures.Rank{
-			Rank: p.rank, Host: p.id.host, PID: p.id.pid, Steps: p.steps, Warmup: p.warmup, WarmupNS: p.warmupNS, History: p.history(),
+			Rank: p.rank, Host: p.id.host, PID: p.id.pid, Steps: p.steps, Warmup: p.warmup, WarmupNS: p.warmupNS, History: p.history(), Phases: p.totals(), Timed: p.headline().kept().Count(),
 			WorldSize: p.worldSize, Restart: p.restart, StartedAt: time.UnixMicro(p.startUS).UTC(), PhasesNS: p.typicalPhases(),
 			Basis: p.basis(), Duration: p.headline().distribution(),
 		})

@@ -33,10 +33,9 @@ type process struct {
 	// own has each steady step's duration, and stretches the time per step
 	// between synchronizes.
 	own, stretches split
-	// phases are kept for one of several ranks, to compare with the others.
-	phases [phaseCount]stats.Durations
-	queue  queue
-	cells  stats.Buckets[cell, *cell]
+	phases         [phaseCount]stats.Durations
+	queue          queue
+	cells          stats.Buckets[cell, *cell]
 	// These follow the logarithms of own and stretches.
 	ownSerial, stretchSerial stats.Serial
 	// runsAhead means that some steady step ended with its work still queued.
@@ -76,9 +75,7 @@ func (p *process) addSteady(s *step, pool *pool) {
 	p.own.side(slowed).Add(s.durationNS)
 	pool.add(s, slowed)
 	for i, ns := range s.phases {
-		if p.rank != nil {
-			p.phases[i].Add(ns)
-		}
+		p.phases[i].Add(ns)
 	}
 	p.runsAhead = p.runsAhead || s.sync == ranAhead
 	t := p.timed(s.number, &stretch{steps: 1, durationNS: s.durationNS, phases: s.phases, afterEval: s.evalBefore != nil})
@@ -135,6 +132,16 @@ func (p *process) typicalPhases() map[string]*int64 {
 		}
 	}
 	return typical
+}
+
+func (p *process) totals() map[string]figures.Total {
+	totals := map[string]figures.Total{}
+	for i, name := range figures.PhaseNames {
+		if d := p.phases[i].Distribution(); d != nil {
+			totals[name] = figures.Total{Distribution: *d, Count: p.phases[i].Count(), SumNS: p.phases[i].Sum()}
+		}
+	}
+	return totals
 }
 
 // headline is the durations that go with the process's basis.

@@ -58,9 +58,11 @@ func (s *Summary) Add(row *trace.Step) {
 	}
 }
 
-// Merge takes over the processes of another recorder. They take no further steps.
+// Merge takes over the processes of another recorder.
 func (s *Summary) Merge(other *Summary) {
-	s.processes = append(s.processes, other.processes...)
+	for _, p := range other.processes {
+		s.adopt(p)
+	}
 	s.unranked.steps, s.unranked.lastNumber = s.unranked.steps+other.unranked.steps, max(s.unranked.lastNumber, other.unranked.lastNumber)
 	s.unranked.own.merge(&other.unranked.own)
 	s.unranked.runsAhead = s.unranked.runsAhead || other.unranked.runsAhead
@@ -75,11 +77,14 @@ func (s *Summary) follow(id processID) *process {
 		delete(s.current, id)
 		return nil
 	}
+	return s.adopt(&process{id: id})
+}
+
+func (s *Summary) adopt(p *process) *process {
 	if s.current == nil {
 		s.current = map[processID]*process{}
 	}
-	p := &process{id: id}
-	s.current[id] = p
+	s.current[p.id] = p
 	s.processes = append(s.processes, p)
 	return p
 }

@@ -17,10 +17,20 @@ type Found struct {
 	Dirs      []string
 	StartedAt time.Time
 	Simulated bool
+	User      *string
+	Command   []string
+	// Closed is whether all the recorders in the first directory have.
+	Closed bool
 }
 
 // Figures takes the quickest way to them.
-func (f Found) Figures() (*figures.Report, error) {
+func (f Found) Figures() (_ *figures.Report, err error) {
+	// A snapshot's checksum vouches for its bytes, and not for whoever wrote them.
+	defer func() {
+		if problem := recover(); problem != nil {
+			err = fmt.Errorf("%s has a snapshot that makes no sense: %v", f.Dirs[0], problem)
+		}
+	}()
 	read := func() (*Summary, error) { return Gather(f.Dirs[0]) }
 	if len(f.Dirs) > 1 {
 		read = func() (*Summary, error) { return Load(f.Dirs...) }
@@ -61,7 +71,7 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 			if at, known := byID[m.RunID]; known && runs[at].StartedAt.Sub(m.StartedAt).Abs() < time.Hour {
 				runs[at].Dirs = append(runs[at].Dirs, dir)
 			} else {
-				byID[m.RunID], runs = len(runs), append(runs, Found{[]string{dir}, m.StartedAt, m.Simulated})
+				byID[m.RunID], runs = len(runs), append(runs, Found{[]string{dir}, m.StartedAt, m.Simulated, m.User, m.Command, !slices.ContainsFunc(part.Manifests, func(m trace.Manifest) bool { return !m.Closed })})
 			}
 			return fs.SkipDir
 		})

@@ -14,21 +14,41 @@ const maxReaders = 8
 // Snapshot gives what the rows so far have come to, for Gather.
 func (s *Summary) Snapshot() []byte { return snapshot.Encode(&s.rowSummary) }
 
-// Gather reads the rows only of recorders that left no usable snapshot.
-func Gather(dir string) (*Summary, error) { return readOne(dir, true) }
+// Restore undoes Snapshot, or is nil for what is no snapshot from this build.
+func Restore(data []byte) *Summary {
+	var rows rowSummary
+	if snapshot.Decode(data, &rows) != nil {
+		return nil
+	}
+	// Merging rebuilds what a snapshot leaves out.
+	s := New()
+	s.merge(&rows)
+	return s
+}
 
-// readOne summarises recorders side by side, and merges them in order so that the figures repeat exactly.
-func readOne(dir string, useSnapshots bool) (*Summary, error) {
+// Gather reads the rows only of recorders that left no usable snapshot.
+func Gather(dir string) (*Summary, error) {
 	runs, err := openParts([]string{dir})
 	if err != nil {
 		return nil, err
 	}
-	run, whole, merged := runs[0], New(), map[string]bool{}
+	return Assemble(runs[0], func(m trace.Manifest) *Summary {
+		if !m.Closed {
+			return nil
+		}
+		return Restore(runs[0].Snapshot(m.Recorder))
+	}), nil
+}
+
+// Assemble merges each recorder's summary, and reads the rows of those for which summaryOf is nil.
+// It reads them side by side, and merges them in order so that the figures repeat exactly.
+func Assemble(run *trace.Run, summaryOf func(trace.Manifest) *Summary) *Summary {
+	whole, merged := New(), map[string]bool{}
 	for _, m := range run.Manifests {
 		whole.AddManifest(m)
-		var part rowSummary
-		if merged[m.Recorder] = useSnapshots && m.Closed && snapshot.Decode(run.Snapshot(m.Recorder), &part) == nil; merged[m.Recorder] {
-			whole.merge(&part)
+		if part := summaryOf(m); part != nil {
+			whole.merge(&part.rowSummary)
+			merged[m.Recorder] = true
 		}
 	}
 	parts, damaged := run.Parts()
@@ -51,7 +71,7 @@ func readOne(dir string, useSnapshots bool) (*Summary, error) {
 		whole.merge(&part.rowSummary)
 		whole.damaged = append(whole.damaged, part.damaged...)
 	}
-	return whole, nil
+	return whole
 }
 
 func (s *Summary) addDamage(errs []error) {

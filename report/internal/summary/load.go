@@ -13,7 +13,11 @@ import (
 // Load reads the rows of the run in dirs.
 func Load(dirs ...string) (*Summary, error) {
 	if len(dirs) == 1 {
-		return readOne(dirs[0], false)
+		runs, err := openParts(dirs)
+		if err != nil {
+			return nil, err
+		}
+		return Assemble(runs[0], func(trace.Manifest) *Summary { return nil }), nil
 	}
 	s := New()
 	manifests, damaged, err := Scan(dirs, s.Add)

@@ -130,14 +130,15 @@ func (l *lines) gpuTroubles(gpus []figures.GPU) {
 		}
 		l.sayf("Throttled by %s for %s of the time (%s): %s.", reason, share, duration(worst[reason].NS), cardsWhere(gpus, throttled))
 	}
-	faulty := slices.DeleteFunc(slices.Clone(gpus), func(g figures.GPU) bool { return cardErrors(g) == nil })
+	faulty := slices.DeleteFunc(slices.Clone(gpus), func(g figures.GPU) bool { return CardErrors(g) == nil })
 	for _, g := range faulty[:min(len(faulty), maxCardErrors)] {
-		l.sayf("Errors on %s: %s.", cardName(g, gpus), strings.Join(cardErrors(g), "; "))
+		l.sayf("Errors on %s: %s.", cardName(g, gpus), strings.Join(CardErrors(g), "; "))
 	}
 	l.more(len(faulty) - maxCardErrors)
 }
 
-func cardErrors(g figures.GPU) (errors []string) {
+// CardErrors is nil for a card that had none.
+func CardErrors(g figures.GPU) (errors []string) {
 	for _, xid := range g.Xids {
 		errors = append(errors, "Xid "+strconv.Itoa(xid))
 	}

@@ -133,3 +133,6 @@ func Ending(s string, columns int) string {
 	}
 	return ellipsis + string(runes)
 }
+
+// Clip makes s printable and at most columns wide.
+func Clip(s string, columns int) string { return clip(s, max(columns, len(ellipsis))) }

@@ -69,6 +69,9 @@ func RecorderOf(segment string) string {
 // Snapshot names a recorder's summary of its rows.
 func Snapshot(recorder string) string { return ".summary-" + recorder }
 
+// Feed names what a recorder keeps up to date for the live views, until it closes.
+func Feed(recorder string) string { return ".live-" + recorder }
+
 // Reporter names the file whose exclusive creation picks who reports on so many closed recorders.
 func Reporter(closed int) string { return fmt.Sprintf(".reporter-%d", closed) }
 

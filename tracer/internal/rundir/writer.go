@@ -50,9 +50,11 @@ type Writer struct {
 	ports   table[trace.Port]
 	metrics table[trace.Metric]
 
-	queue    chan trace.Rows
-	done     chan struct{}
-	manifest atomic.Pointer[trace.Manifest]
+	queue      chan trace.Rows
+	chunks     chan chunk
+	feedBroken atomic.Bool
+	done       chan struct{}
+	manifest   atomic.Pointer[trace.Manifest]
 	// Of the rows added, dropped ones found the queue full and saved ones are on disk.
 	added, dropped, saved atomic.Int64
 	warned                sync.Once
@@ -78,7 +80,7 @@ func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 }
 
 func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
-	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), done: make(chan struct{})}
+	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), chunks: make(chan chunk, queueChunks), done: make(chan struct{})}
 	w.SetManifest(manifest)
 	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
 	w.spans = newTable[trace.Span](w, layout.Spans, otherPolicy)
@@ -182,6 +184,7 @@ func (w *Writer) run() {
 		select {
 		case rows, open := <-w.queue:
 			if !open {
+				_ = os.Remove(w.feedPath())
 				w.flush(true)
 				if w.Snapshot != nil {
 					_ = publishBytes(filepath.Join(w.dir, layout.Snapshot(w.recorder)), w.recorder, w.Snapshot) // The rows can stand in for it.
@@ -190,6 +193,8 @@ func (w *Writer) run() {
 				return
 			}
 			w.store(rows)
+		case next := <-w.chunks:
+			w.writeChunk(next)
 		case <-tableTicks.C:
 			if w.flush(false); w.hurried.Swap(false) {
 				w.publishManifest(false)

@@ -1,0 +1,237 @@
+// Package follow keeps up with a run directory while it is written, for the live views.
+package follow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/feed"
+	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// Every is how often to call Poll.
+	Every = 300 * time.Millisecond
+	// Work that took some time is not done again for restShare times as long, so that a large run costs a share of one core.
+	restShare = 3
+	listEvery = time.Second
+)
+
+// Follower is not safe for concurrent use, but the views that it gives are.
+type Follower struct {
+	dir       string
+	run       *trace.Run
+	recorders map[string]*recorder
+	whole     *summary.Summary
+	// window has the rows since windowStart, if it is not nil.
+	window      *summary.Summary
+	windowStart time.Time
+	now         now
+
+	view                            *View
+	problem                         error
+	outdated, changed               bool
+	nextPoll, nextList, nextRebuild time.Time
+}
+
+type recorder struct {
+	// saved is its manifest file, and latest that or a newer one from its feed.
+	saved, latest trace.Manifest
+	// reader is nil if its rows come from the tables. seen is the last entry that it has given, through any reader.
+	reader *feed.Reader
+	seen   uint64
+	// heard is when it last wrote, by this machine's clock if that was seen to happen.
+	heard time.Time
+}
+
+// Newest is the newest run in or just below dir.
+func Newest(dir string) (string, error) {
+	runs, err := Runs(dir)
+	if err != nil {
+		return "", err
+	}
+	return runs[0].Dirs[0], nil
+}
+
+// Runs lists those in or just below dir, the newest first, and at least one.
+func Runs(dir string) ([]summary.Found, error) {
+	const depth = 2
+	runs, problems := summary.Find(depth, dir)
+	if _, err := os.ReadDir(dir); len(runs) == 0 && (err != nil || trace.IsRun(dir)) {
+		_, err = trace.Open(dir)
+		return nil, cmp.Or(append([]error{err}, problems...)...)
+	} else if len(runs) == 0 {
+		return nil, fmt.Errorf("there is no run in %s; start one with `gpuprof run -- python train.py`, or name its directory", dir)
+	}
+	return runs, nil
+}
+
+// Open reads the run so far.
+func Open(dir string) (*Follower, error) {
+	run, err := trace.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &Follower{dir: dir, run: run, recorders: map[string]*recorder{}, now: newNow()}
+	if f.Poll(); f.view == nil {
+		return nil, f.problem
+	}
+	return f, nil
+}
+
+// ResetWindow starts View.Window now, or with false, does away with it.
+func (f *Follower) ResetWindow(on bool) {
+	f.window, f.windowStart, f.changed, f.nextPoll = nil, time.Now(), true, time.Time{}
+	if on {
+		f.window = summary.New()
+	}
+}
+
+// Poll reads what is new. It gives the same view as before if nothing that a view shows has changed.
+func (f *Follower) Poll() *View {
+	began := time.Now()
+	if began.Before(f.nextPoll) {
+		return f.view
+	}
+	// A snapshot's checksum vouches for its bytes, and not for whoever wrote them.
+	defer func() {
+		if problem := recover(); problem != nil {
+			f.problem, f.outdated, f.nextPoll = fmt.Errorf("cannot follow %s: %v; use `gpuprof report`", f.dir, problem), true, began.Add(time.Minute)
+		}
+	}()
+	if !began.Before(f.nextList) || f.outdated {
+		f.list()
+		f.nextList = began.Add(listEvery)
+	}
+	for name, r := range f.recorders {
+		f.catchUp(name, r)
+	}
+	if f.outdated && f.problem == nil && !began.Before(f.nextRebuild) {
+		f.rebuild()
+		f.nextRebuild = time.Now().Add(restShare * time.Since(began))
+		began = time.Now()
+	}
+	f.view, f.changed = f.describe(), false
+	f.nextPoll = time.Now().Add(max(restShare*time.Since(began), Every/2))
+	return f.view
+}
+
+func (f *Follower) list() {
+	run, err := f.run.Reopen()
+	if f.problem = err; err != nil {
+		return
+	}
+	// The directory may have been removed, and made again for another run.
+	if run.Manifests[0].RunID != f.run.Manifests[0].RunID {
+		f.recorders, f.now, f.window = map[string]*recorder{}, newNow(), nil
+	}
+	f.run = run
+	for _, m := range run.Manifests {
+		r := f.recorders[m.Recorder]
+		if r == nil {
+			r = &recorder{heard: m.UpdatedAt}
+			f.recorders[m.Recorder] = r
+		} else if m.UpdatedAt.Equal(r.saved.UpdatedAt) && m.Closed == r.saved.Closed {
+			continue
+		} else {
+			r.heard = time.Now()
+		}
+		r.saved, f.outdated, f.changed = m, f.outdated || m.Closed || r.reader == nil, true
+		if r.latest.Hardware = m.Hardware; m.Closed || !m.UpdatedAt.Before(r.latest.UpdatedAt) {
+			r.latest = m
+		}
+	}
+}
+
+func (f *Follower) catchUp(name string, r *recorder) {
+	if r.saved.Closed {
+		return
+	}
+	err := f.withFeed(name, func(file io.ReaderAt, written time.Time) error {
+		if r.reader == nil {
+			// A feed that has appeared since is worth one try.
+			f.outdated = f.outdated || r.seen == 0 && written.After(f.nextRebuild) && time.Since(r.saved.StartedAt) < staleAfter
+			return nil
+		}
+		entries, err := r.reader.Read(file)
+		for _, e := range entries {
+			f.whole.Add(e.Rows)
+			f.take(r, e)
+			r.heard = time.Now()
+		}
+		return err
+	})
+	if errors.Is(err, feed.ErrLost) {
+		r.reader, f.outdated = nil, true
+	} else if err != nil && r.reader != nil {
+		f.nextList = time.Time{} // It may have closed.
+	}
+}
+
+// withFeed opens the file each time, which is what makes NFS show what is new in it.
+func (f *Follower) withFeed(name string, use func(file io.ReaderAt, written time.Time) error) error {
+	file, err := f.run.Feed(name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return use(file, info.ModTime())
+}
+
+// take gives an entry to all but the whole summary, unless they have had it.
+func (f *Follower) take(r *recorder, e feed.Entry) {
+	if e.Number <= r.seen {
+		return
+	}
+	r.seen, f.changed = e.Number, true
+	if f.now.add(e.Rows); f.window != nil {
+		f.window.Add(e.Rows)
+	}
+	if e.Manifest != nil && !r.saved.Closed {
+		r.latest, r.latest.Hardware = *e.Manifest, r.saved.Hardware
+	}
+}
+
+// rebuild starts again from each recorder's snapshot or, if it has none that this build can read, from its tables.
+func (f *Follower) rebuild() {
+	f.whole = summary.Assemble(f.run, func(m trace.Manifest) *summary.Summary {
+		r := f.recorders[m.Recorder]
+		if r.reader = nil; m.Closed {
+			return summary.Restore(f.run.Snapshot(m.Recorder))
+		}
+		var part *summary.Summary
+		_ = f.withFeed(m.Recorder, func(file io.ReaderAt, written time.Time) error {
+			part = f.join(r, file, written)
+			return nil
+		})
+		return part
+	})
+	f.outdated, f.changed = false, true
+}
+
+func (f *Follower) join(r *recorder, file io.ReaderAt, written time.Time) *summary.Summary {
+	var reader feed.Reader
+	state, covered, entries, err := reader.Join(file)
+	part := summary.Restore(state)
+	if err != nil || part == nil {
+		return nil
+	}
+	if r.reader = &reader; r.seen == 0 {
+		r.heard = written
+	}
+	for _, e := range entries {
+		if f.take(r, e); e.Number > covered {
+			part.Add(e.Rows)
+		}
+	}
+	return part
+}

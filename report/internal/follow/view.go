@@ -1,0 +1,194 @@
+package follow
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// A recorder is stale when it has missed several of its turns: one each second for a feed, and each ten for a manifest.
+const staleAfter, staleAfterWithoutFeed = 5 * time.Second, 25 * time.Second
+
+// State says how current a view is.
+type State string
+
+// The states.
+const (
+	Live     State = "live"
+	Stale    State = "stale"
+	Finished State = "finished"
+)
+
+// View is a run as of one moment. Nothing in it changes.
+type View struct {
+	*figures.Report
+	Dir string
+	// Window has the figures since WindowStart, or is nil.
+	Window      *figures.Report
+	WindowStart time.Time
+
+	State State
+	// Warning says who has gone quiet, or why the view is behind.
+	Warning string
+	// Open has the recorders that have not closed, the quietest first.
+	Open []Recorder
+
+	// These are the latest of what is being recorded.
+	Progress map[Process]trace.Progress
+	RecentNS map[Process][]int64
+	Cards    map[Card]trace.GPU
+	Nodes    map[string][]trace.Host
+	Ports    map[Port]trace.Port
+}
+
+// Recorder says for how long one has written nothing.
+type Recorder struct {
+	Host, Name string
+	Age        time.Duration
+	Stale      bool
+}
+
+func (f *Follower) describe() *View {
+	v := &View{Dir: f.dir, WindowStart: f.windowStart, Progress: map[Process]trace.Progress{}}
+	clocks, unfed := map[string]time.Time{}, false
+	for name, r := range f.recorders {
+		if r.saved.Closed {
+			continue
+		}
+		open := Recorder{Host: r.saved.Host, Name: name, Age: max(time.Since(r.heard), 0).Truncate(time.Second)}
+		open.Stale = open.Age >= staleAfterWithoutFeed || r.reader != nil && open.Age >= staleAfter
+		if v.Open = append(v.Open, open); open.Stale {
+			continue
+		}
+		if unfed = unfed || r.reader == nil && r.saved.UpdatedAt.Sub(r.saved.StartedAt) > staleAfter; r.latest.UpdatedAt.After(clocks[open.Host]) {
+			clocks[open.Host] = r.latest.UpdatedAt
+		}
+		for _, p := range r.latest.Ranks {
+			v.Progress[Process{p.Host, p.PID}] = p
+		}
+	}
+	slices.SortFunc(v.Open, func(a, b Recorder) int { return cmp.Or(cmp.Compare(b.Age, a.Age), cmp.Compare(a.Name, b.Name)) })
+	v.State, v.Warning = f.state(v.Open, unfed)
+	if f.view != nil && !f.changed {
+		if v.Warning == f.view.Warning && v.State == f.view.State {
+			return f.view
+		}
+		v.Report, v.Window = f.view.Report, f.view.Window
+	} else if f.whole != nil {
+		v.Report, v.Window = f.figuresOf(f.whole), f.figuresOf(f.window)
+	} else {
+		return nil
+	}
+	f.now.describe(v, clocks)
+	return v
+}
+
+func (f *Follower) figuresOf(s *summary.Summary) *figures.Report {
+	if s == nil {
+		return nil
+	}
+	for _, r := range f.recorders {
+		s.AddManifest(r.latest)
+	}
+	return s.Figures()
+}
+
+func (f *Follower) state(open []Recorder, unfed bool) (_ State, warning string) {
+	stale := slices.DeleteFunc(slices.Clone(open), func(r Recorder) bool { return !r.Stale })
+	switch {
+	case f.problem != nil:
+		return Stale, "The run can no longer be read: " + f.problem.Error()
+	case len(open) == 0 && !f.outdated:
+		return Finished, ""
+	case len(stale) > 0:
+		warning = fmt.Sprintf("No word from %s for %s", stale[0].Host, Age(stale[0].Age))
+		if len(stale) > 1 {
+			warning += ", nor from " + units.Counted(len(stale)-1, "other recorder")
+		}
+		return Stale, warning + ": it is stopped, killed or cut off."
+	case unfed:
+		return Live, "A recorder has no feed that this gpuprof can read, so figures lag by 10 s."
+	}
+	return Live, ""
+}
+
+// Age writes whole seconds.
+func Age(d time.Duration) string {
+	if d < 2*time.Minute {
+		return fmt.Sprintf("%d s", d/time.Second)
+	}
+	return units.Duration(int64(d))
+}
+
+// Shown is the window if there is one, and otherwise the whole run.
+func (v *View) Shown() *figures.Report { return cmp.Or(v.Window, v.Report) }
+
+// Left is how long the steps to come will take, with as much evaluation and saving as so far. It is nil if nobody knows.
+func (v *View) Left() *int64 {
+	done := v.Steps.Count - v.Steps.Warmup
+	if v.Job.TotalSteps == nil || v.Time == nil || v.State != Live || v.Steps.FirstStepsOnly || done < 1 || *v.Job.TotalSteps < v.Steps.Count {
+		return nil
+	}
+	uses := v.Time.Uses
+	return new(stats.Round(float64(uses["training"].WallNS+uses["evaluation"].WallNS+uses["checkpoint"].WallNS) / float64(done) * float64(*v.Job.TotalSteps-v.Steps.Count)))
+}
+
+// Loss is the last that the job reported, or empty.
+func (v *View) Loss() string {
+	at := slices.IndexFunc(v.Metrics, func(m figures.Metric) bool { return strings.EqualFold(m.Name, "loss") })
+	if at < 0 {
+		at = slices.IndexFunc(v.Metrics, func(m figures.Metric) bool { return strings.Contains(strings.ToLower(m.Name), "loss") })
+	}
+	switch {
+	case at < 0:
+		return ""
+	case v.Metrics[at].Last == nil:
+		return "not finite"
+	}
+	return fmt.Sprintf("%.4g", *v.Metrics[at].Last)
+}
+
+// Phase is the one that a rank is in, or a dash.
+func (v *View) Phase(r figures.Rank) string {
+	switch p, known := v.Progress[Process{r.Host, r.PID}]; {
+	case !known:
+		return units.Dash
+	case p.Ended:
+		return "ended"
+	default:
+		return p.Phase
+	}
+}
+
+// Gauge is a card's figures as of now or, in a finished run, its means.
+type Gauge struct {
+	figures.GPU
+	MemoryBytes *int64
+	// Throttle has the reasons, with commas between.
+	Throttle string
+}
+
+// Gauges has one for each of the job's cards. One that has no recent sample has no figures.
+func (v *View) Gauges() (gauges []Gauge) {
+	for _, g := range v.GPUs {
+		gauge := Gauge{GPU: g, MemoryBytes: g.MemoryPeakBytes, Throttle: strings.Join(slices.Sorted(maps.Keys(g.Throttled)), ",")}
+		if s := v.Cards[Card{g.Host, g.UUID}]; v.State != Finished {
+			gauge.BusyPct, gauge.SMActivePct, gauge.SMOccupancyPct = stats.Finite(s.BusyPct), stats.Finite(s.SMActivePct), stats.Finite(s.SMOccupancyPct)
+			gauge.TensorActivePct, gauge.DRAMActivePct, gauge.PowerW = stats.Finite(s.TensorActivePct), stats.Finite(s.DRAMActivePct), stats.Finite(s.PowerW)
+			gauge.TemperatureC, gauge.SMClockMHz = stats.Finite(s.TemperatureC), stats.Finite(s.SMClockMHz)
+			gauge.PCIeRXBytesPerS, gauge.PCIeTXBytesPerS = stats.Finite(s.PCIeRXBytesPerS), stats.Finite(s.PCIeTXBytesPerS)
+			gauge.MemoryBytes, gauge.Throttle = s.MemoryUsedBytes, *cmp.Or(s.ThrottleReasons, new(""))
+		}
+		gauges = append(gauges, gauge)
+	}
+	return gauges
+}

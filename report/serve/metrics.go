@@ -1,0 +1,137 @@
+package serve
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// gauges are a card's latest figures, with the factors that give Prometheus's base units.
+var gauges = []struct {
+	name, help string
+	factor     float64
+	of         func(follow.Gauge) *float64
+}{
+	{"gpu_busy_ratio", "Share of time in which any kernel ran.", 0.01, func(g follow.Gauge) *float64 { return g.BusyPct }},
+	{"gpu_sm_active_ratio", "Share of time in which an SM had work, as the mean over SMs.", 0.01, func(g follow.Gauge) *float64 { return g.SMActivePct }},
+	{"gpu_sm_occupancy_ratio", "Share of warp slots in use.", 0.01, func(g follow.Gauge) *float64 { return g.SMOccupancyPct }},
+	{"gpu_tensor_active_ratio", "Share of time in which tensor cores worked.", 0.01, func(g follow.Gauge) *float64 { return g.TensorActivePct }},
+	{"gpu_dram_active_ratio", "Share of time in which memory was read or written.", 0.01, func(g follow.Gauge) *float64 { return g.DRAMActivePct }},
+	{"gpu_power_watts", "Power drawn.", 1, func(g follow.Gauge) *float64 { return g.PowerW }},
+	{"gpu_power_limit_watts", "Enforced power limit.", 1, func(g follow.Gauge) *float64 { return g.PowerLimitW }},
+	{"gpu_memory_used_bytes", "Memory in use.", 1, func(g follow.Gauge) *float64 { return figures.Float(g.MemoryBytes) }},
+	{"gpu_temperature_celsius", "Temperature.", 1, func(g follow.Gauge) *float64 { return g.TemperatureC }},
+}
+
+// collector describes nothing ahead of time, since what is not measured is absent.
+type collector struct{ runs *runs }
+
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	for _, v := range c.runs.current() {
+		id := *cmp.Or(v.RunID, new(""))
+		e := emitter{out: out}.with("job", id, "run_id", id)
+		if v.Job.Scheduled != nil {
+			e = e.with("job", v.Job.Scheduled.ID)
+		}
+		e.run(v)
+		e.steps(v)
+		e.cards(v)
+	}
+}
+
+type emitter struct {
+	out    chan<- prometheus.Metric
+	labels prometheus.Labels
+}
+
+// with takes names and values in turn.
+func (e emitter) with(pairs ...string) emitter {
+	labels := prometheus.Labels{}
+	maps.Copy(labels, e.labels)
+	for pair := range slices.Chunk(pairs, 2) {
+		labels[pair[0]] = strings.ToValidUTF8(pair[1], "?")
+	}
+	return emitter{e.out, labels}
+}
+
+func (e emitter) describe(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc("gpuprof_"+name, help, nil, e.labels)
+}
+
+func (e emitter) value(name, help string, kind prometheus.ValueType, value *float64, factor float64) {
+	if value != nil {
+		e.out <- prometheus.MustNewConstMetric(e.describe(name, help), kind, *value*factor)
+	}
+}
+
+func (e emitter) gauge(name, help string, value float64) {
+	e.value(name, help, prometheus.GaugeValue, &value, 1)
+}
+
+func (e emitter) summary(name, help string, count int64, sumNS float64, p50NS, p99NS int64) {
+	e.out <- prometheus.MustNewConstSummary(e.describe(name, help), uint64(max(count, 0)), sumNS/1e9, map[float64]float64{0.5: float64(p50NS) / 1e9, 0.99: float64(p99NS) / 1e9})
+}
+
+func (e emitter) run(v *follow.View) {
+	e.with("state", string(v.State), "simulated", fmt.Sprint(v.Simulated), "user", *cmp.Or(v.Job.User, new(""))).gauge("run_info", "A run, and whether it is live, stale or finished.", 1)
+	for _, r := range v.Open {
+		e.with("host", r.Host, "recorder", r.Name).gauge("recorder_age_seconds", "Time since a recorder that has not closed last wrote.", r.Age.Seconds())
+	}
+	for _, f := range v.Findings {
+		e.with("id", f.ID, "rank", rankLabel(f.Rank)).gauge("finding", "Something that limits the job.", 1)
+	}
+	for _, c := range v.Calls {
+		if c.P50NS != nil {
+			e.with("api", c.API).summary("call_duration_seconds", "Host latency of a CUDA or NCCL function, scaled up where it is sampled.", c.Count, float64(c.TotalNS), *c.P50NS, *c.P99NS)
+		}
+	}
+}
+
+func (e emitter) steps(v *follow.View) {
+	for _, r := range v.Ranks {
+		own := e.with("rank", rankLabel(r.Rank), "host", r.Host, "pid", fmt.Sprint(r.PID))
+		own.value("step_completed_total", "Training steps, warm-up included.", prometheus.CounterValue, figures.Float(&r.Steps), 1)
+		// A lone step is all warm-up, and will be taken back.
+		if r.Steps < 2 {
+			continue
+		}
+		if d := r.Duration; d != nil {
+			own.summary("step_duration_seconds", "Time of the steady steps so far.", r.Timed, float64(d.MeanNS)*float64(r.Timed), d.P50NS, d.P99NS)
+		}
+		for name, p := range r.Phases {
+			own.with("phase", name).summary("step_phase_duration_seconds", "Host time in a phase of the steady steps so far.", p.Count, p.SumNS, p.P50NS, p.P99NS)
+		}
+	}
+}
+
+func (e emitter) cards(v *follow.View) {
+	for i, g := range v.Gauges() {
+		own := e.with("uuid", g.UUID, "host", g.Host, "rank", "")
+		if len(g.Ranks) == 1 {
+			own = own.with("rank", rankLabel(&g.Ranks[0]))
+		}
+		own.value("gpu_mean_busy_ratio", "Busy, as the report has it.", prometheus.GaugeValue, v.GPUs[i].BusyPct, 0.01)
+		own.value("gpu_mean_sm_active_ratio", "SM activity, as the report has it.", prometheus.GaugeValue, v.GPUs[i].SMActivePct, 0.01)
+		if _, recent := v.Cards[follow.Card{Host: g.Host, UUID: g.UUID}]; recent && v.State != follow.Finished {
+			for _, gauge := range gauges {
+				own.value(gauge.name, gauge.help, prometheus.GaugeValue, gauge.of(g), gauge.factor)
+			}
+		}
+	}
+}
+
+// rankLabel is empty for an unknown rank, which Prometheus takes as no label.
+func rankLabel(rank *int32) string {
+	if rank == nil {
+		return ""
+	}
+	return fmt.Sprint(*rank)
+}

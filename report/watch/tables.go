@@ -1,0 +1,92 @@
+package watch
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+// table draws only the rows that show, which are those around the chosen one.
+type table struct {
+	// title is the head of the first column.
+	title, head  string
+	rows, chosen int
+	row          func(int) string
+}
+
+// height includes a blank line.
+func (t table) height() int {
+	if t.rows == 0 {
+		return 0
+	}
+	return t.rows + 2
+}
+
+func (t table) draw(s screen, room int) (lines []string) {
+	if t.rows == 0 || room < 2 {
+		return nil
+	}
+	if room >= min(t.height(), 6) {
+		lines = append(lines, "")
+	}
+	shown := min(t.rows, room-len(lines)-1)
+	first, title := min(max(t.chosen-shown/2, 0), t.rows-shown), t.title
+	if shown < t.rows {
+		title = fmt.Sprintf("%d of %d", shown, t.rows)
+	}
+	lines = append(lines, s.styled(faint, fmt.Sprintf(" %-12s%s", title, t.head)))
+	for i := first; i < first+shown; i++ {
+		lines = append(lines, map[bool]string{true: "▸", false: " "}[i == t.chosen]+t.row(i))
+	}
+	return lines
+}
+
+func (s screen) cardTable() table {
+	gauges, width := s.Gauges(), min(max((s.width-64)/2, 0), 30)
+	t := table{rows: len(gauges), chosen: -1}
+	t.title = map[bool]string{false: "GPU", true: "GPU, mean"}[s.State == follow.Finished]
+	t.head = fmt.Sprintf(" %-*s %-*s %9s %9s %s", width+5, "work", width+5, "busy", "GiB", "W", "throttle")
+	if len(s.Ranks) > 0 && s.Ranks[s.chosen].Rank != nil {
+		t.chosen = slices.IndexFunc(gauges, func(g follow.Gauge) bool { return slices.Contains(g.Ranks, *s.Ranks[s.chosen].Rank) })
+	}
+	gib := func(bytes *int64) string {
+		return units.Or(bytes, func(n int64) string { return fmt.Sprintf("%.0f", float64(n)/(1<<30)) })
+	}
+	watts := func(w *float64) string { return units.Or(w, func(w float64) string { return fmt.Sprintf("%.0f", w) }) }
+	t.row = func(i int) string {
+		g := gauges[i]
+		return fmt.Sprintf("%-12s %4s %s %4s %s %9s %9s %s", text.Clip(fmt.Sprintf("%.12s", g.UUID), 12),
+			units.Or(g.SMActivePct, units.Percent), s.bar(green, g.SMActivePct, width), units.Or(g.BusyPct, units.Percent), s.bar(cyan, g.BusyPct, width),
+			gib(g.MemoryBytes)+"/"+gib(g.MemoryTotalBytes), watts(g.PowerW)+"/"+watts(g.PowerLimitW), s.styled(red, text.Clip(g.Throttle, s.width)))
+	}
+	return t
+}
+
+func (s screen) rankTable() table {
+	const layout = "%-12s %-12s %6s %-10s %8s %8s %8s %8s"
+	t := table{rows: len(s.Ranks), chosen: s.chosen, head: fmt.Sprintf(layout, "", "host", "steps", "now", "p50", "p99", "data", "waits")[12:]}
+	t.row = func(i int) string {
+		r, p50, p99 := s.rank(i), units.Dash, units.Dash
+		if r.Duration != nil {
+			p50, p99 = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
+		}
+		return fmt.Sprintf(layout, rankName(r), text.Ending(r.Host, 12), units.Rough(r.Steps), text.Clip(s.Phase(r), 10), p50, p99, meanIn(r, "data"), meanIn(r, "comm", "gpu_wait"))
+	}
+	return t
+}
+
+func meanIn(r figures.Rank, phases ...string) string {
+	var ns *int64
+	for _, name := range phases {
+		if phase, measured := r.Phases[name]; measured && ns == nil {
+			ns = &phase.MeanNS
+		} else if measured {
+			*ns += phase.MeanNS
+		}
+	}
+	return units.Or(ns, units.Duration)
+}

@@ -1,0 +1,104 @@
+// Package watch shows a run in the terminal while it is recorded. docs/live.md describes it.
+package watch
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/term"
+	"github.com/gpuprof/gpuprof/report/internal/follow"
+)
+
+const framesASecond = 15
+
+// Run shows the newest run in or just below dir, until the user quits or ctx ends. If out is no
+// terminal, it prints plain lines instead, until the run ends too.
+func Run(ctx context.Context, dir string, out io.Writer) error {
+	dir, err := follow.Newest(dir)
+	if err != nil {
+		return err
+	}
+	follower, err := follow.Open(dir)
+	if err != nil {
+		return err
+	}
+	if file, ok := out.(*os.File); !ok || !term.IsTerminal(file.Fd()) || os.Getenv("TERM") == "dumb" {
+		return printLines(ctx, follower, out)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	resets := make(chan bool, 8)
+	program := tea.NewProgram(&model{view: follower.Poll(), resets: resets, colour: os.Getenv("NO_COLOR") == ""},
+		tea.WithOutput(out), tea.WithFPS(framesASecond), tea.WithoutSignalHandler())
+	// Reading has a goroutine of its own, so that keys work while a file system stalls.
+	go func() {
+		for ctx.Err() == nil {
+			select {
+			case on := <-resets:
+				follower.ResetWindow(on)
+			case <-time.After(follow.Every):
+			case <-ctx.Done():
+			}
+			program.Send(follower.Poll())
+		}
+	}()
+	context.AfterFunc(ctx, program.Quit)
+	if _, err = program.Run(); errors.Is(err, tea.ErrInterrupted) {
+		return nil
+	}
+	return err
+}
+
+type model struct {
+	view          *follow.View
+	resets        chan<- bool
+	colour        bool
+	width, height int
+	// chosen is a place in the view's ranks.
+	chosen int
+}
+
+func (m *model) Init() tea.Cmd { return nil }
+
+func (m *model) Update(message tea.Msg) (tea.Model, tea.Cmd) {
+	switch message := message.(type) {
+	case *follow.View:
+		m.view = message
+	case tea.WindowSizeMsg:
+		m.width, m.height = message.Width, message.Height
+	case tea.KeyPressMsg:
+		return m, m.press(message.String())
+	}
+	return m, nil
+}
+
+func (m *model) press(key string) tea.Cmd {
+	const page = 8
+	ranks := len(m.view.Ranks)
+	switch key {
+	case "q", "esc", "ctrl+c":
+		return tea.Quit
+	case "ctrl+z":
+		return tea.Suspend
+	case "r", "a":
+		select {
+		case m.resets <- key == "r":
+		default:
+		}
+	}
+	m.chosen += map[string]int{
+		"down": 1, "j": 1, "right": 1, "tab": 1, "up": -1, "k": -1, "left": -1, "shift+tab": -1, "pgdown": page, "pgup": -page, "end": ranks, "home": -ranks,
+	}[key]
+	m.chosen = max(min(m.chosen, ranks-1), 0)
+	return nil
+}
+
+func (m *model) View() tea.View {
+	view := tea.NewView(screen{View: m.view, width: m.width, height: m.height, chosen: m.chosen, colour: m.colour}.draw())
+	view.AltScreen = true
+	return view
+}
