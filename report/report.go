@@ -54,12 +54,12 @@ func (s *Summary) AddManifest(m trace.Manifest) { s.inner.AddManifest(m) }
 func (s *Summary) SetWorkload(w trace.Workload) { s.inner.Workload = w }
 
 // Snapshot gives what the rows so far have come to, for Gather.
-func (s *Summary) Snapshot() []byte { return s.inner.Snapshot() }
+func (s *Summary) Snapshot() []byte { return s.inner.AppendSnapshot(nil) }
 
 // Feed is for a recorder to call about once a second. It gives what to append to the file that the live
 // views read or, if whole is true, what to replace it with. afresh asks for the latter, after a failed write.
 func (s *Summary) Feed(m trace.Manifest, afresh bool) (data []byte, whole bool) {
-	return s.feed.Next(m, afresh, s.inner.Snapshot)
+	return s.feed.Next(m, afresh, s.inner.AppendSnapshot)
 }
 
 // WriteText writes the report as plain text, at most 100 columns wide.

@@ -17,7 +17,7 @@ import (
 
 const (
 	// A file is replaced when it has grown by leastGrowth, and by as much as it took to write.
-	leastGrowth = 1 << 20
+	leastGrowth = 4 << 20
 	// Up to repeatedBytes of the last chunks are repeated, and at least leastRepeated of them.
 	repeatedBytes, leastRepeated = 256 << 10, 3
 	// maxBytes is far more than a recorder writes.
@@ -59,15 +59,16 @@ func (w *Writer) Add(rows trace.Rows) {
 func (w *Writer) add(e Entry) {
 	w.last++
 	e.Number = w.last
-	data := snapshot.Encode(&e)
-	w.pending = append(binary.LittleEndian.AppendUint32(w.pending, uint32(len(data))), data...)
+	at := len(w.pending)
+	w.pending = snapshot.Append(append(w.pending, make([]byte, lengthBytes)...), &e)
+	binary.LittleEndian.PutUint32(w.pending[at:], uint32(len(w.pending)-at-lengthBytes))
 }
 
 // Next gives bytes to append to the file or, if whole is true, to replace it with. afresh asks for the latter.
-func (w *Writer) Next(m trace.Manifest, afresh bool, summary func() []byte) (data []byte, whole bool) {
+func (w *Writer) Next(m trace.Manifest, afresh bool, appendSummary func([]byte) []byte) (data []byte, whole bool) {
 	m.Hardware = trace.Hardware{}
 	w.add(Entry{Manifest: &m})
-	data, w.pending = w.pending, nil
+	data, w.pending = slices.Clone(w.pending), w.pending[:0]
 	w.recent, w.grown = append(w.recent, data), w.grown+len(data)
 	size := 0
 	for _, chunk := range w.recent {
@@ -79,9 +80,12 @@ func (w *Writer) Next(m trace.Manifest, afresh bool, summary func() []byte) (dat
 	if !afresh && w.written > 0 && w.grown < max(leastGrowth, w.written) {
 		return data, false
 	}
-	state := summary()
-	header := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, w.last), uint64(len(state)))
-	data = slices.Concat(append([][]byte{header, state}, w.recent...)...)
+	data = appendSummary(make([]byte, headerBytes, headerBytes+w.written+size))
+	binary.LittleEndian.PutUint64(data, w.last)
+	binary.LittleEndian.PutUint64(data[8:], uint64(len(data)-headerBytes))
+	for _, chunk := range w.recent {
+		data = append(data, chunk...)
+	}
 	w.written, w.grown = len(data), 0
 	return data, true
 }

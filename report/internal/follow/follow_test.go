@@ -60,7 +60,7 @@ func (n *node) train(steps int) {
 }
 
 func (n *node) publish(t failer, afresh bool, heldBack int) {
-	data, whole := n.writer.Next(n.manifest, afresh, n.summary.Snapshot)
+	data, whole := n.writer.Next(n.manifest, afresh, n.summary.AppendSnapshot)
 	if whole {
 		n.unwritten = nil
 		must(t, os.WriteFile(n.path(), data, 0o644))

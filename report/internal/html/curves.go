@@ -114,7 +114,7 @@ func (c timeChart) draw(r *figures.Report) *figure {
 	plot, tips := chart.New(c.title, half, x, y), map[float64]string{}
 	for i, l := range c.lines {
 		if len(levels[i]) == 0 {
-			f.Legend = append(f.Legend, key{"none", l.Label + ": not measured"})
+			f.Legend = append(f.Legend, key{"", l.Label + ": not measured"})
 			continue
 		}
 		if len(l.curves) > 1 {

@@ -28,11 +28,11 @@ type selfCoding interface {
 	encoding.BinaryUnmarshaler
 }
 
-// Encode copies what value points to. Fields tagged `snapshot:"-"` are left out.
-func Encode(value any) []byte {
-	c := codec{}
+// Append adds to data a copy of what value points to. Fields tagged `snapshot:"-"` are left out.
+func Append(data []byte, value any) []byte {
+	c := codec{data: data}
 	c.walk(reflect.ValueOf(value).Elem())
-	return binary.LittleEndian.AppendUint64(c.data, checksum(value, c.data))
+	return binary.LittleEndian.AppendUint64(c.data, checksum(value, c.data[len(data):]))
 }
 
 // Decode fills the zero value that value points to.

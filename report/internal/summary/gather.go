@@ -11,10 +11,10 @@ import (
 // maxReaders is modest, for a login node.
 const maxReaders = 8
 
-// Snapshot gives what the rows so far have come to, for Gather.
-func (s *Summary) Snapshot() []byte { return snapshot.Encode(&s.rowSummary) }
+// AppendSnapshot adds to data what the rows so far have come to.
+func (s *Summary) AppendSnapshot(data []byte) []byte { return snapshot.Append(data, &s.rowSummary) }
 
-// Restore undoes Snapshot, or is nil for what is no snapshot from this build.
+// Restore undoes AppendSnapshot, or is nil for what is no snapshot from this build.
 func Restore(data []byte) *Summary {
 	var rows rowSummary
 	if snapshot.Decode(data, &rows) != nil {

@@ -92,7 +92,7 @@ func TestMergedSnapshotsGiveWhatTheRowsDo(t *testing.T) {
 			fromRows.Add(rows)
 			own.Add(rows)
 			var part rowSummary
-			if err := snapshot.Decode(own.Snapshot(), &part); err != nil {
+			if err := snapshot.Decode(own.AppendSnapshot(nil), &part); err != nil {
 				t.Fatal(err)
 			}
 			merged.merge(&part)
@@ -113,10 +113,10 @@ func TestMergedSnapshotsGiveWhatTheRowsDo(t *testing.T) {
 func TestADamagedOrForeignSnapshotIsRefused(t *testing.T) {
 	summary := New()
 	summary.Add(trace.Rows{Steps: []trace.Step{{Kind: trace.Train, DurationNS: 5}}})
-	whole := summary.Snapshot()
+	whole := summary.AppendSnapshot(nil)
 	flipped := bytes.Clone(whole)
 	flipped[len(flipped)/2] ^= 1
-	for name, data := range map[string][]byte{"none": nil, "cut": whole[:len(whole)-1], "flipped": flipped, "foreign": snapshot.Encode(new(struct{ steps int }))} {
+	for name, data := range map[string][]byte{"none": nil, "cut": whole[:len(whole)-1], "flipped": flipped, "foreign": snapshot.Append(nil, new(struct{ steps int }))} {
 		if snapshot.Decode(data, new(rowSummary)) == nil {
 			t.Errorf("%s was taken", name)
 		}
