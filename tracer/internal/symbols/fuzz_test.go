@@ -1,0 +1,47 @@
+package symbols
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+)
+
+func wantPointsInside(t *testing.T, f Function) {
+	points, _ := f.Exits()
+	past, _, found := f.PastEntry()
+	if points = append(points, f.Entry()); found {
+		points = append(points, past)
+	}
+	for _, p := range points {
+		if p.Offset < f.Offset || p.Offset-f.Offset >= uint64(max(len(f.Code), 1)) {
+			t.Errorf("%+v is outside %+v", p, f)
+		}
+	}
+}
+
+func FuzzCode(f *testing.F) {
+	tracertest.Fuzz(f, 3000, func(t *testing.T, code string) { wantPointsInside(t, Function{Offset: 100, Code: []byte(code)}) },
+		"\xf3\x0f\x1e\xfa\x55\x48\x83\xec\x08\x85\xff\x74\x05\xe8\x00\x00\x00\x00\x48\x83\xc4\x08\x5d\xc3")
+}
+
+func FuzzELF(f *testing.F) {
+	library, err := os.ReadFile(tracertest.Library(f, "libnccl.so.2", "nccl.c") + "/libnccl.so.2")
+	if err != nil {
+		f.Fatal(err)
+	}
+	tracertest.Fuzz(f, 3000, func(t *testing.T, data string) {
+		file, err := Open(strings.NewReader(data))
+		if err != nil {
+			return
+		}
+		exported, _ := file.Exported(func([]byte) (string, bool) { return "", true })
+		for _, function := range exported[""] {
+			wantPointsInside(t, function)
+		}
+		if local, _ := file.Local("ncclAllR"); len(local) > 0 {
+			_, _ = file.CallersNear(local[0], local[0])
+		}
+	}, string(library))
+}
