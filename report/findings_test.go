@@ -17,7 +17,8 @@ type planted struct {
 	card            func(second int64, g *trace.GPU)
 	node            func(second int64, h *trace.Host)
 	launches, syncs int64
-	// evalBatches follow every 50th step.
+	// evalBatches follow every 50th step, by default.
+	evalEvery   int64
 	evalBatches int
 	noCard      bool
 }
@@ -43,7 +44,7 @@ func (p planted) summary() *report.Summary {
 			c.Kind, c.StepKind, c.Step = api, new(trace.Train), new(step)
 			rows.Calls = append(rows.Calls, c)
 		}
-		for i := 0; i < p.evalBatches && step%50 == 49; i++ {
+		for i := 0; i < p.evalBatches && (step+1)%cmp.Or(p.evalEvery, 50) == 0; i++ {
 			l.add(trace.Eval, 50*ms).Synchronized = new(true)
 		}
 	}
@@ -119,7 +120,8 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"frequent saves":   {planted{step: saving(20, s)}, "checkpoint_stalls", "10 saves"},
 		"rare saves":       {planted{step: saving(90, s/2)}, "", ""},
 		"one long save":    {planted{step: saving(150, 9*s)}, "", ""},
-		"long evaluations": {planted{evalBatches: 60}, "eval_stalls", "240 batches"},
+		"long evaluations": {planted{evalBatches: 80}, "eval_stalls", "320 batches"},
+		"one at the end":   {planted{evalBatches: 400, evalEvery: 200}, "", ""},
 		"short ones":       {planted{evalBatches: 5}, "", ""},
 
 		"drift":               {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step * ms / 5 }}, "drift", "backward grows"},
@@ -128,8 +130,8 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"a leak on the card":  {planted{card: func(second int64, g *trace.GPU) { g.MemoryUsedBytes = new(40<<30 + second<<28) }}, "memory_growth", "reaches its 80.0 GiB"},
 		"a cache that filled": {planted{node: func(second int64, h *trace.Host) { *h.RSSBytes += min(second, 8) << 28 }}, "", ""},
 
-		"the costlier comes first": {planted{step: saving(20, s/2), evalBatches: 90}, "eval_stalls checkpoint_stalls", ""},
-		"whichever it is":          {planted{step: saving(20, 3*s), evalBatches: 90}, "checkpoint_stalls eval_stalls", ""},
+		"the costlier comes first": {planted{step: saving(20, s/2), evalBatches: 100}, "eval_stalls checkpoint_stalls", ""},
+		"whichever it is":          {planted{step: saving(20, 3*s), evalBatches: 160}, "checkpoint_stalls eval_stalls", ""},
 	} {
 		var ids, said []string
 		for _, f := range figuresOf(t, c.summary()).Findings {
@@ -214,7 +216,7 @@ func TestThroughput(t *testing.T) {
 		summary.SetWorkload(trace.Workload{TokensPerStep: new(8000.0), FLOPsPerStep: new(30e12)})
 		return summary
 	}
-	for name, tflops := range map[string]float64{"NVIDIA H100 80GB HBM3": 989, "NVIDIA H100 PCIe": 756, "NVIDIA A100-SXM4-80GB": 312, "NVIDIA L4": 121, "NVIDIA L40S": 362} {
+	for name, tflops := range map[string]float64{"NVIDIA H100 80GB HBM3": 989, "NVIDIA H100 PCIe": 756, "NVIDIA A100-SXM4-80GB": 312, "NVIDIA L40S": 362} {
 		got := figuresOf(t, named(name)).Throughput
 		wantNear(t, "tokens a second", *got.TokensPerS, 80_000)
 		wantNear(t, "MFU of "+name, *got.MFUPct, 100*300/tflops)

@@ -53,7 +53,7 @@ func TestValuesThatAreNotFiniteAreNull(t *testing.T) {
 	summary := summarise(namedRows())
 	m := figuresOf(t, summary).Metrics[0]
 	want(t, "the figures", fmt.Sprint(m.Count, m.NotFinite, *m.First, m.Last, *m.Min, *m.Max), "4 1 2 <nil> 1 5")
-	wantText(t, summary, "The job reported: loss 2, last not finite.")
+	wantText(t, summary, "The job reported: loss 2, last not finite (1 of 4 NaN or infinite).")
 }
 
 func TestInferenceGetsItsPhases(t *testing.T) {

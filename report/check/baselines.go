@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
@@ -46,6 +47,10 @@ func tail(name string, base, run []*figures.Report, allowance float64) result {
 	e := regression.Tail(base, run, allowance)
 	was, is := float64(base[0].Steps.Duration.P99NS), float64(run[0].Steps.Duration.P99NS)
 	r := result{Name: name, Figure: "step.p99", Verdict: e.Against(allowance), Value: &is, Baseline: &was}
+	if e.Recurs && r.Verdict == fail {
+		r.Detail = fmt.Sprintf("p99 went from %s to %s. Steps far slower than any of the baseline's recur every %d.", duration(was), duration(is), *run[0].Steps.Tail.EverySteps)
+		return r
+	}
 	r.Detail = fmt.Sprintf("p99 went from %s to %s", duration(was), duration(is)) + map[regression.Verdict]string{
 		pass:       ", and slow steps are no commoner than chance allows.",
 		fail:       fmt.Sprintf(". %.3g%% of steps take %s or more, where %.3g%% of the baseline's came near that.", 100*e.RunShare, units.Duration(e.ThresholdNS), 100*e.BaseShare),
@@ -62,6 +67,9 @@ func (o *outcome) obstacle(all []saved.Run) string {
 		}
 	}
 	for _, other := range all[1:] {
+		if other.RunID != nil && reflect.DeepEqual([]any{other.RunID, other.Job.StartedAt}, []any{all[0].RunID, all[0].Job.StartedAt}) {
+			o.Notes = append(o.Notes, other.Path+" and "+all[0].Path+" are the same run, so comparing them shows nothing.")
+		}
 		for _, d := range setup.Differences(other.Report, all[0].Report) {
 			said := fmt.Sprintf("The runs differ in %s: %s has %s, and %s has %s", d.What, other.Path, d.Base, all[0].Path, d.Run)
 			if d.Decisive {

@@ -136,7 +136,7 @@ func (o *outcome) vet(run saved.Run) {
 		doubt("the run has steps", "has none; `gpuprof report` says why")
 	}
 	if exit := run.Job.Exit; exit != nil && (exit.Signal != nil || exit.Code != nil && *exit.Code != 0) {
-		o.Notes = append(o.Notes, "The job in "+run.Path+" did not exit 0.")
+		doubt("the job succeeded", "is of a job that did not exit 0")
 	}
 }
 

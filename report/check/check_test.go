@@ -29,6 +29,9 @@ func reportOf(t *testing.T, steps int, edit func(*figures.Report)) string {
 		r.GPUs = append(r.GPUs, figures.GPU{UUID: uuid, Host: "node1", Name: new("H100"), SMActivePct: &work, MemoryPeakBytes: new(int64(60 << 30))})
 	}
 	r.Spans = []figures.Span{{Name: "My Block.inner", Count: 3}}
+	r.Metrics = []figures.Metric{{Name: "loss", NotFinite: 1, Max: new(2.0)}}
+	r.Calls = []figures.Call{{API: "cuGraphLaunch", Count: 500, Estimated: true, CountLow: new(int64(400)), CountHigh: new(int64(700))}}
+	r.Ports = []figures.Port{{RXBytesPerS: new(int64(1e9))}}
 	if edit != nil {
 		edit(r)
 	}
@@ -76,10 +79,17 @@ func TestLimitsAsPeopleTypeThem(t *testing.T) {
 		"gpu.memory_peak=60 gib":         {0, "PASS"},
 		"span.my block.inner.count=3":    {0, "PASS"},
 		"findings=0":                     {0, "PASS"},
+		"port.rx_per_s=2GB/s":            {0, "PASS"},
+		"port.rx_per_s=7Gb/s":            {1, "FAIL"},
+		"port.rx_per_s=9 gbps":           {0, "PASS"},
+		"call.cuGraphLaunch.count=800":   {0, "estimated"},
+		"call.cuGraphLaunch.count=600":   {3, "interval"},
+		"call.cuGraphLaunch.count=300":   {1, "estimated"},
+		"metric.loss.max=3":              {3, "NaN"},
 		"gpu.power=500W":                 {3, "not measured"},
 		"comm.p99=1s":                    {3, "not measured"},
 		"call.cuLaunchKernel.p99=10us":   {3, "not measured"},
-		"span.my blok.inner.count=3":     {3, "nearest that was is span.My Block.inner.count"},
+		"span.my blok.inner.count=3":     {3, "nearest that did is span.My Block.inner.count"},
 		"mfu=90%":                        {3, "--flops-per-step"},
 		"step.p98=1s":                    {2, "mean step.p99?"},
 		"gpu.sm_activ=1%":                {2, "mean gpu.sm_active?"},
@@ -130,6 +140,7 @@ func TestWhatCannotBeToldNeverPasses(t *testing.T) {
 		"differ in CPU":      reportOf(t, 150, func(r *figures.Report) { r.Recorders[0].Hardware.CPUModel = new("other") }),
 		"differ in ranks":    reportOf(t, 150, func(r *figures.Report) { r.Ranks[0].WorldSize = new(int32(8)) }),
 		"has simulated":      reportOf(t, 150, func(r *figures.Report) { r.Simulated = true }),
+		"did not exit 0":     reportOf(t, 150, func(r *figures.Report) { r.Job.Exit = &trace.Exit{Code: new(1)} }),
 		"was killed":         reportOf(t, 150, func(r *figures.Report) { r.Complete = false }),
 		"a.parquet":          reportOf(t, 150, func(r *figures.Report) { r.Damaged = []string{"a.parquet"} }),
 		"given the noise":    reportOf(t, 150, func(r *figures.Report) { r.Steps.P50ErrorPct = new(6.0) }),
@@ -140,6 +151,8 @@ func TestWhatCannotBeToldNeverPasses(t *testing.T) {
 	wantOutcome(t, Options{Runs: []string{reportOf(t, 0, nil)}, Min: []string{"gpu.sm_active=1%"}}, 3, "has none")
 	wantOutcome(t, Options{Runs: []string{reportOf(t, 150, func(r *figures.Report) { r.GPUs[0].SMActivePct = nil })}, Min: []string{"gpu.sm_active=1%"}}, 3, "not measured for GPU-")
 	wantOutcome(t, Options{Runs: []string{reportOf(t, 150, func(r *figures.Report) { r.Recorders[0].Hardware.Driver = new("600") })}, Baselines: base}, 0, "differ in driver")
+	wantOutcome(t, Options{Runs: []string{reportOf(t, 4, nil)}, Max: []string{"findings=0"}}, 3, "too few steps")
+	wantOutcome(t, Options{Runs: base, Min: []string{"mfu=1%"}, Workload: trace.Workload{FLOPsPerStep: new(1e18)}}, 3, "over 100%")
 	for text, says := range map[string]string{"": "not a JSON report", "{}": "no report", `{"format_version": 2}`: "version 2"} {
 		wantOutcome(t, Options{Runs: base, Baselines: []string{write(t, []byte(text))}}, 2, says)
 	}

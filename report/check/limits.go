@@ -130,6 +130,11 @@ func (l limit) hold(r *figures.Report, all catalog.Catalog) (result, error) {
 		return held, nil
 	}
 	held.Value, held.Detail = worst.Number, "It is "+figure.Unit.Format(*worst.Number)+forWhom(worst, len(figure.Values))+"."
+	if low, high := figure.Low**worst.Number, figure.High*max(*worst.Number, 1); figure.Estimated {
+		if held.Detail += " That is estimated from samples."; l.allows(low, bound) != l.allows(high, bound) {
+			held.Verdict, held.Detail = cannotTell, held.Detail+" The limit is within its 95% interval: run for longer, or with --budget 100%."
+		}
+	}
 	if t := r.Steps.Tail; strings.HasSuffix(figure.Name, ".p99") && !strings.Contains(figure.Name[:len(figure.Name)-len(".p99")], ".") && t != nil && !t.EnoughSteps {
 		held.Detail += fmt.Sprintf(" With %d steps, that is just the slowest.", r.Steps.Steady)
 	}
@@ -157,8 +162,12 @@ func whyUnmeasured(r *figures.Report, all catalog.Catalog, figure *catalog.Figur
 	case figure.Name == "mfu" && r.Throughput.FLOPsPerS != nil:
 		gap := r.Unmeasured[len(r.Unmeasured)-1]
 		return fmt.Sprintf("%s, since %s: %s.", why, gap.Why, gap.Remedy)
+	case figure.Name == "findings":
+		return why + ", since the run has too few steps to judge."
+	case group == "metric" && slices.Contains(all, figure):
+		return "It was NaN or infinite."
 	case !slices.Contains(all, figure) && strings.HasPrefix(all.Nearest(figure.Name), strings.ToLower(group)+"."):
-		return why + ". The nearest that was is " + all.Nearest(figure.Name) + "."
+		return why + ", or never occurred. The nearest that did is " + all.Nearest(figure.Name) + "."
 	}
-	return why + "; `gpuprof report` says why."
+	return why + ", or never occurred; `gpuprof report` lists what could not be measured."
 }

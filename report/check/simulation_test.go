@@ -87,7 +87,8 @@ func TestErrorRatesInSimulation(t *testing.T) {
 		{"unchanged, 20% noise", scenario{steps: 100, noise: 0.2}, 0, 30, 0, 5},
 		{"10% slower, 20% noise", scenario{steps: 100, noise: 0.2, slowdown: 0.1}, 0, 5, 0, 100},
 		{"every 20th step 50% slower", scenario{steps: 500, noise: 0.02, every: 20, spike: 0.5}, 0, 1, 95, 100},
-		{"every 50th step twice as slow", scenario{steps: 500, noise: 0.02, every: 50, spike: 1}, 0, 1, 70, 100},
+		{"every 50th step twice as slow", scenario{steps: 500, noise: 0.02, every: 50, spike: 1}, 0, 1, 95, 100},
+		{"every 20th of 100 steps twice as slow", scenario{steps: 100, noise: 0.02, every: 20, spike: 1}, 0, 1, 90, 100},
 		{"every 200th step 50 times as slow", scenario{steps: 500, noise: 0.02, every: 200, spike: 49}, 0, 0, 0, 100},
 	} {
 		t.Run(c.name, func(t *testing.T) {

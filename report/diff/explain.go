@@ -16,6 +16,9 @@ import (
 // A change in the mean step of less than leastChange has no explanation worth giving.
 const leastChange, explainingShare, leastCardChangePct = 0.03, 0.25, 5
 
+// p99 is mentioned if it moved by tailChange more than the median.
+const tailChange = 0.25
+
 // cardCauses are in the order in which one causes the next.
 var cardCauses = []string{"gpu.sm_clock", "gpu.busy", "gpu.sm_active"}
 
@@ -36,6 +39,9 @@ func (c *comparison) explain(base, run *figures.Report) {
 	default:
 		c.Summary += fmt.Sprintf(", or %s to %s given the noise.", units.Change(change.Low), units.Change(change.High))
 	}
+	if tail := float64(is.P99NS) / float64(max(was.P99NS, 1)); math.Abs(math.Log(tail*float64(was.P50NS)/float64(max(is.P50NS, 1)))) > tailChange {
+		c.Summary += fmt.Sprintf(" p99 went from %s to %s.", units.Duration(was.P99NS), units.Duration(is.P99NS))
+	}
 	grew := float64(is.MeanNS - was.MeanNS)
 	if math.Abs(grew) < max(leastChange, change.High-change.Ratio)*float64(was.MeanNS) {
 		return
@@ -45,6 +51,11 @@ func (c *comparison) explain(base, run *figures.Report) {
 		c.Explanation.Phase, c.Summary = &phase.Name, c.Summary+fmt.Sprintf(", and %s by %s", phase.Name, signed(phase.grew()))
 	}
 	c.Summary += "."
+	// Most ranks only wait for a straggler, and so hide its phase in the means.
+	if at := slices.IndexFunc(c.NewFindings, func(f figures.Finding) bool { return f.ID == "straggler" && f.Rank != nil && f.Phase != nil }); at >= 0 && grew > 0 {
+		f := c.NewFindings[at]
+		c.Explanation.Phase, c.Summary = f.Phase, c.Summary+fmt.Sprintf(" The others wait for rank %d's %s.", *f.Rank, *f.Phase)
+	}
 	// A call that only one run could see explains nothing.
 	if call := largest(c.Calls, grew); call != nil && len(base.Calls) > 0 && len(run.Calls) > 0 {
 		c.Explanation.Call, c.Summary = &call.Name, c.Summary+fmt.Sprintf(" Time in %s changed by %s a step.", call.Name, signed(call.grew()))

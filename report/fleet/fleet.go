@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -122,6 +123,11 @@ func Write(w io.Writer, opts Options) error {
 		if err != nil {
 			problems = append(problems, err)
 			continue
+		}
+		if who := r.Job.User; who != nil && strings.Trim(*who, "0123456789") == "" {
+			if account, err := user.LookupId(*who); err == nil {
+				r.Job.User = &account.Username
+			}
 		}
 		name := nameOf(opts.By, run.Dirs[0], r)
 		groups[name] = cmp.Or(groups[name], &group{Name: name})

@@ -4,6 +4,7 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
@@ -19,6 +20,9 @@ type Figure struct {
 	Unit Unit
 	// Values is empty if there is nothing of the kind.
 	Values []Value
+	// An Estimated figure lies between Low and High times its value.
+	Estimated bool
+	Low, High float64
 	// key is the name with its unit left on.
 	key string
 }
@@ -61,14 +65,30 @@ func Of(r *figures.Report) (c Catalog) {
 	c.add("job.", "", r.Job.Exit)
 	c.add("overhead.", "", &r.Overhead)
 	c = append(c, &Figure{Name: "findings", key: "findings", Values: []Value{{Number: new(float64(len(r.Findings)))}}})
+	if len(r.Findings) == 0 && r.Steps.Steady < figures.LeastStepsForFindings {
+		c[len(c)-1].Values = nil
+	}
 	for i, call := range r.Calls {
+		first := len(c)
 		c.add("call."+call.API+".", "", &r.Calls[i])
+		for _, figure := range c[first:] {
+			if scaled := []string{"count", "failures", "bytes", "total_ns", "per_step", "step_ns"}; call.Estimated && slices.Contains(scaled, strings.TrimPrefix(figure.key, "call."+call.API+".")) {
+				figure.Estimated, figure.Low, figure.High = true, 0, math.Inf(1)
+				if call.CountLow != nil && call.CountHigh != nil && call.Count > 0 {
+					figure.Low, figure.High = float64(*call.CountLow)/float64(call.Count), float64(*call.CountHigh)/float64(call.Count)
+				}
+			}
+		}
 	}
 	for i, span := range r.Spans {
 		c.add("span."+span.Name+".", "", &r.Spans[i])
 	}
-	for i, metric := range r.Metrics {
-		c.add("metric."+metric.Name+".", "", &r.Metrics[i])
+	for _, metric := range r.Metrics {
+		// A NaN lies within no limit.
+		if metric.NotFinite > 0 {
+			metric.Min, metric.Max = nil, nil
+		}
+		c.add("metric."+metric.Name+".", "", &metric)
 	}
 	return c
 }

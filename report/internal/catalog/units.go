@@ -80,6 +80,9 @@ func (u Unit) Format(x float64) string {
 // A comma may only group thousands, so that a decimal comma is refused and not misread.
 var quantity = regexp.MustCompile(`^([-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?|\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d+)?)(.*?)(?:/s)?$`)
 
+// Here alone letter case matters: Gb/s is bits, and GB/s and gb/s are bytes.
+var bitRate = regexp.MustCompile(`(?:([KMGT])b/s|([KMGTkmgt])(?:bit/s|bps))\s*$`)
+
 // Parse reads a value as people type it. bare allows a number with no unit, where the figure's name gave one.
 func (u Unit) Parse(text string, bare bool) (float64, error) {
 	typed := strings.ToLower(strings.Join(strings.FieldsFunc(text, unicode.IsSpace), ""))
@@ -92,6 +95,9 @@ func (u Unit) Parse(text string, bare bool) (float64, error) {
 	factor, known := kinds[u].factors[match[2]]
 	if !known && len(match[2]) > len("ms") {
 		factor, known = kinds[u].factors[strings.TrimSuffix(match[2], "s")]
+	}
+	if bits := bitRate.FindStringSubmatch(text); u == bytesPerS && bits != nil {
+		factor, known = sizes[strings.ToLower(bits[1]+bits[2])]/8, true
 	}
 	compound, notCompound := time.ParseDuration(typed)
 	switch {

@@ -5,6 +5,9 @@ import "github.com/gpuprof/gpuprof/tracer/trace"
 // LeastStepsForP99 is how many steps it takes for p99 to be other than the slowest.
 const LeastStepsForP99 = 100
 
+// LeastStepsForFindings is how many steady steps it takes to judge a step.
+const LeastStepsForFindings = 5
+
 // Histogram says that Count[i] durations were about NS[i], which rises.
 type Histogram struct {
 	NS    []int64 `json:"ns"`
@@ -64,6 +67,8 @@ var Uses = []string{"startup", "warmup", "training", "evaluation", "checkpoint",
 type Time struct {
 	Use
 	Uses map[string]Use `json:"uses"`
+	// FinalEvaluationShare is the part of evaluation that no training followed.
+	FinalEvaluationShare float64 `json:"-"`
 }
 
 // Use is a part of the wall time, as the mean over nodes, and of the time of all cards.

@@ -9,8 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 )
 
-// leastSteps is how many steady steps it takes to judge a step.
-const leastSteps = 5
+const leastSteps = figures.LeastStepsForFindings
 
 // rules each give a finding, or nil.
 var rules = []func(*evidence) *figures.Finding{

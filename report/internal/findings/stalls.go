@@ -18,6 +18,9 @@ func (e *evidence) stall(id, use, subject string, share float64) *figures.Findin
 	}
 	uses := e.Time.Uses
 	lost, all := uses[use].WallNS, uses["training"].WallNS+uses["evaluation"].WallNS+uses["checkpoint"].WallNS
+	if use == "evaluation" {
+		lost -= int64(e.Time.FinalEvaluationShare * float64(lost))
+	}
 	if lost == 0 || float64(lost) < share*float64(all) {
 		return nil
 	}

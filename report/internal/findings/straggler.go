@@ -39,7 +39,7 @@ func straggler(r *figures.Report, ranks []figures.Rank) (*figures.Finding, *trac
 		return nil, nil
 	}
 	stepNS := float64(ranks[0].Duration.P50NS)
-	found, doubt := slowHost(ranks, stepNS), ""
+	found, doubt := slowHost(r.GPUs, ranks, stepNS), ""
 	if found == nil {
 		found, doubt = slowCard(r.GPUs, ranks, stepNS)
 	}
@@ -89,7 +89,7 @@ func timeIn(phases ...string) func(figures.Rank) float64 {
 }
 
 // slowHost looks for a rank that waits least because it spends the time in a phase of its own.
-func slowHost(ranks []figures.Rank, stepNS float64) *figures.Finding {
+func slowHost(gpus []figures.GPU, ranks []figures.Rank, stepNS float64) *figures.Finding {
 	waits, own := []string{"comm", "gpu_wait"}, []string{"data", "forward", "backward", "optimizer", "other"}
 	if ranks[0].PhasesNS["comm"] == nil && ranks[0].PhasesNS["gpu_wait"] == nil {
 		// The Python hook sees no wait, and gradients are waited for in the backward pass.
@@ -98,6 +98,10 @@ func slowHost(ranks []figures.Rank, stepNS float64) *figures.Finding {
 	waited := timeIn(waits...)
 	at := indexOfLeast(ranks, waited)
 	slow, costNS := ranks[at], othersMedian(ranks, at, waited)-waited(ranks[at])
+	// The others would wait for their cards anyway, so only the time in which the slow rank's is idle is lost.
+	if card := cardOf(gpus, slow); card >= 0 && gpus[card].BusyPct != nil && !isIdle(gpus[card]) && slow.PhasesNS["comm"] == nil {
+		costNS = min(costNS, stepNS*(1-*gpus[card].BusyPct/100))
+	}
 	excess := func(phase string) float64 { return timeIn(phase)(slow) - othersMedian(ranks, at, timeIn(phase)) }
 	phase := slices.MaxFunc(own, func(a, b string) int { return cmp.Compare(excess(a), excess(b)) })
 	if costNS < max(leastShare*stepNS, leastNS) || excess(phase) < costNS/3 {
@@ -111,12 +115,16 @@ func slowHost(ranks []figures.Rank, stepNS float64) *figures.Finding {
 	return found
 }
 
+func cardOf(gpus []figures.GPU, r figures.Rank) int {
+	return slices.IndexFunc(gpus, func(g figures.GPU) bool { return g.Host == r.Host && slices.Equal(g.Ranks, []int32{*r.Rank}) })
+}
+
 // slowCard is for NCCL, where every host waits alike for its card, and the cards that wait spin on a few SMs.
 func slowCard(gpus []figures.GPU, ranks []figures.Rank, stepNS float64) (_ *figures.Finding, doubt string) {
 	var cards []figures.GPU
 	hasWork := true
 	for _, r := range ranks {
-		at := slices.IndexFunc(gpus, func(g figures.GPU) bool { return g.Host == r.Host && slices.Equal(g.Ranks, []int32{*r.Rank}) })
+		at := cardOf(gpus, r)
 		if at < 0 || gpus[at].SMClockMHz == nil || gpus[at].Window != figures.Steady {
 			return nil, ""
 		}

@@ -12,6 +12,8 @@ const (
 	tailShare = 0.4
 	// Many thresholds are tried, so each must be far less likely than the 1% that is allowed in all.
 	failChance, doubtChance = 0.0025, 0.01
+	// A stall is stallFactor times the stretched baseline's slowest step. Three are no accident.
+	stallFactor, manyStalls = 1.5, 2.5
 )
 
 // Excess is the clearest sign of a worse tail: a share of the run's steps is at least ThresholdNS long,
@@ -23,14 +25,17 @@ type Excess struct {
 	Chance float64
 	// MeanRatio is that of the mean steps, which shows stalls that are too rare to count.
 	MeanRatio float64
+	// Stalls counts those of a rank, and Recurs says that they are many and come at even intervals.
+	Stalls float64
+	Recurs bool
 }
 
 // Against gives the verdict for the allowance that the excess was found with.
 func (e Excess) Against(allowance float64) Verdict {
 	switch {
-	case e.Chance < failChance:
+	case e.Chance < failChance || e.Recurs:
 		return Fail
-	case e.Chance < doubtChance || e.MeanRatio > allowance:
+	case e.Chance < doubtChance || e.MeanRatio > allowance || e.Stalls >= manyStalls:
 		return CannotTell
 	}
 	return Pass
@@ -42,16 +47,18 @@ func (c Change) Allowance(tolerance float64) float64 { return (1 + tolerance) * 
 // Tail gives the weakest case of any run against any baseline, since tails differ from run to run.
 func Tail(baselines, runs []*figures.Report, allowance float64) (weakest Excess) {
 	weakest.Chance = -1
-	leastMean := math.Inf(1)
+	leastMean, leastStalls, periodic := math.Inf(1), math.Inf(1), true
 	for _, base := range baselines {
 		for _, run := range runs {
 			if e := excess(&base.Steps, &run.Steps, allowance); e.Chance > weakest.Chance {
 				weakest = e
 			}
+			leastStalls = min(leastStalls, float64(run.Steps.Steady)*shareFrom(run.Steps.Histogram, stallFactor*allowance*float64(base.Steps.Duration.MaxNS)))
+			periodic = periodic && run.Steps.Tail != nil && run.Steps.Tail.EverySteps != nil
 			leastMean = min(leastMean, float64(run.Steps.Duration.MeanNS)/float64(base.Steps.Duration.MeanNS))
 		}
 	}
-	weakest.MeanRatio = leastMean
+	weakest.MeanRatio, weakest.Stalls, weakest.Recurs = leastMean, leastStalls, periodic && leastStalls >= manyStalls
 	return weakest
 }
 

@@ -22,10 +22,10 @@ type Run struct {
 	*figures.Report
 }
 
-// Read gives one run for each report, and one for the directories that share a run id.
+// Read gives one run for each report, and one for the directories that are parts of one.
 func Read(paths []string, workload trace.Workload) (runs []Run, _ error) {
-	var ids []string
-	parts := map[string][]string{}
+	var firsts []trace.Manifest
+	var parts [][]string
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && !info.IsDir() {
 			r, err := readReport(path, info.Size())
@@ -40,18 +40,19 @@ func Read(paths []string, workload trace.Workload) (runs []Run, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		id := part.Manifests[0].RunID
-		if parts[id] = append(parts[id], path); !slices.Contains(ids, id) {
-			ids = append(ids, id)
+		if at := slices.IndexFunc(firsts, func(m trace.Manifest) bool { return summary.AreOneRun(m, part.Manifests[0]) }); at >= 0 {
+			parts[at] = append(parts[at], path)
+		} else {
+			firsts, parts = append(firsts, part.Manifests[0]), append(parts, []string{path})
 		}
 	}
-	for _, id := range ids {
-		s, err := summary.Load(parts[id]...)
+	for _, dirs := range parts {
+		s, err := summary.Load(dirs...)
 		if err != nil {
 			return nil, err
 		}
 		s.Workload = workload
-		runs = append(runs, Run{parts[id][0], s.Figures()})
+		runs = append(runs, Run{dirs[0], s.Figures()})
 	}
 	return runs, nil
 }

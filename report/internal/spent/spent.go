@@ -50,6 +50,8 @@ func (i interval) ns() float64 { return 1e3 * float64(i.toUS-i.fromUS) }
 type process struct {
 	interval
 	ns uses
+	// finalNS is the evaluation since its last training step.
+	finalNS float64
 }
 
 func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, savingNS int64) {
@@ -66,6 +68,12 @@ func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, sa
 	p.interval = p.with(at)
 	p.ns[use] += float64(max(ns-savingNS, 0))
 	p.ns[checkpoint] += float64(savingNS)
+	switch use {
+	case training:
+		p.finalNS = 0
+	case evaluation:
+		p.finalNS += float64(max(ns-savingNS, 0))
+	}
 }
 
 // Add takes a row of the steps table.
@@ -90,7 +98,7 @@ func (s *Summary) AddSpan(row *trace.Span) {
 // Merge takes over the processes of another recorder.
 func (s *Summary) Merge(other *Summary) {
 	stats.MergeMaps(&s.processes, other.processes, func(p, o *process) {
-		p.interval = p.with(o.interval)
+		p.interval, p.finalNS = p.with(o.interval), p.finalNS+o.finalNS
 		for use := range p.ns {
 			p.ns[use] += o.ns[use]
 		}
@@ -184,6 +192,11 @@ func (s *Summary) Figures(manifests []trace.Manifest, r *figures.Report) *figure
 		return use
 	}
 	t := &figures.Time{Use: describe(allWall, allCards), Uses: map[string]figures.Use{}}
+	var evaluated, final float64
+	for _, p := range s.processes {
+		evaluated, final = evaluated+p.ns[evaluation], final+p.finalNS
+	}
+	t.FinalEvaluationShare = final / max(evaluated, 1)
 	for use, name := range figures.Uses {
 		// With no rows, nobody knows that none of the time was training.
 		if len(s.processes) > 0 || use == other {

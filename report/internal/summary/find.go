@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +45,7 @@ func (f Found) Figures() (_ *figures.Report, err error) {
 
 // Find lists the runs in and up to depth levels below roots, the newest first, and what could not be read.
 func Find(depth int, roots ...string) (runs []Found, problems []error) {
-	byID := map[string]int{}
+	byID, first := map[string]int{}, []trace.Manifest{}
 	for _, root := range roots {
 		// The slash follows a root that is a symbolic link.
 		_ = filepath.WalkDir(root+string(filepath.Separator), func(dir string, entry fs.DirEntry, err error) error {
@@ -66,11 +67,11 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 				problems = append(problems, err)
 				return fs.SkipDir
 			}
-			// People choose ids too, so one id is one run only within an hour.
 			m := part.Manifests[0]
-			if at, known := byID[m.RunID]; known && runs[at].StartedAt.Sub(m.StartedAt).Abs() < time.Hour {
+			if at, known := byID[m.RunID]; known && AreOneRun(first[at], m) {
 				runs[at].Dirs = append(runs[at].Dirs, dir)
 			} else {
+				first = append(first, m)
 				byID[m.RunID], runs = len(runs), append(runs, Found{[]string{dir}, m.StartedAt, m.Simulated, m.User, m.Command, !slices.ContainsFunc(part.Manifests, func(m trace.Manifest) bool { return !m.Closed })})
 			}
 			return fs.SkipDir
@@ -78,4 +79,14 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 	}
 	slices.SortStableFunc(runs, func(a, b Found) int { return b.StartedAt.Compare(a.StartedAt) })
 	return runs, problems
+}
+
+// AreOneRun allows for people who give each night's run the same id, and for nodes whose clocks disagree.
+func AreOneRun(a, b trace.Manifest) bool {
+	slack := time.Hour
+	if a.Host == b.Host {
+		slack = 0
+	}
+	overlap := !a.StartedAt.After(b.UpdatedAt.Add(slack)) && !b.StartedAt.After(a.UpdatedAt.Add(slack))
+	return a.RunID == b.RunID && reflect.DeepEqual(a.User, b.User) && overlap
 }

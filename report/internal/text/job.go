@@ -80,7 +80,7 @@ func Title(r *figures.Report) string {
 		}
 		words = append(words, word)
 	}
-	return strings.Join(words, " ")
+	return printable(strings.Join(words, " "))
 }
 
 func ending(job figures.Job) string {

@@ -34,6 +34,9 @@ func (l *lines) metrics(metrics []figures.Metric) {
 	}
 	for _, m := range metrics[:min(len(metrics), maxMetrics)] {
 		parts = append(parts, fmt.Sprintf("%s %s, last %s", clip(m.Name, maxRangeWidth), number(m.First), number(m.Last)))
+		if m.NotFinite > 0 {
+			parts[len(parts)-1] += fmt.Sprintf(" (%s of %s NaN or infinite)", count(m.NotFinite), count(m.Count))
+		}
 	}
 	if len(parts) > 0 {
 		l.sayf("The job reported: %s.", strings.Join(parts, "; "))

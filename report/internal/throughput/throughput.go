@@ -36,6 +36,8 @@ func Add(r *figures.Report, override trace.Workload) {
 			t.FLOPsPerS = new(*t.FLOPsPerStep * 1e9 / float64(step.MeanNS))
 			if peak, gap := jobPeak(r, t.PeakFLOPs); gap != nil {
 				r.Unmeasured = append(r.Unmeasured, *gap)
+			} else if *t.FLOPsPerS > peak {
+				r.Unmeasured = append(r.Unmeasured, trace.Unmeasured{What: mfu, Why: "it comes to over 100%", Remedy: "check --flops-per-step and --peak-flops"})
 			} else {
 				t.PeakFLOPsPerS, t.MFUPct = &peak, new(100**t.FLOPsPerS/peak)
 			}
