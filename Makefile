@@ -3,10 +3,19 @@ export GPUPROF_CACHE
 # go-nvml's bindings call functions that its own header deprecates.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
+# With no paths in what it compiles, Go's cache serves every checkout.
+export GOFLAGS += -trimpath
+
+PREFIX ?= /usr/local
+TARGETS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
+DIST ?= dist
+# A release's tag, or else the commit's date and name.
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' 2>/dev/null)),$(shell git log -1 --format=0.0.0-%cd.g%h --date=format:%Y%m%d%H%M 2>/dev/null),0.0.0)
+
 INSTALL := cmd/internal/setup/install.sh
 LINTERS := $(GPUPROF_CACHE)/linters/bin
 # eBPF needs privilege. Some tests build programs, so root needs Go on its PATH and a cache of its own.
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)" "GOCACHE=$(GPUPROF_CACHE)/root-go-build" GOFLAGS=-buildvcs=false)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)" "GOCACHE=$(GPUPROF_CACHE)/root-go-build" "GOFLAGS=$(GOFLAGS) -buildvcs=false")
 
 export GPUPROF_TEST_TORCH := $(GPUPROF_CACHE)/torch-new
 export GPUPROF_TEST_OLDEST_TORCH := $(GPUPROF_CACHE)/torch-oldest
@@ -19,10 +28,16 @@ export GPUPROF_TEST_NVIDIA := $(GPUPROF_CACHE)/nv
 export GPUPROF_TEST_KERNELS := $(GPUPROF_CACHE)/kernels
 export RAPID_SEED ?= 1
 
-.PHONY: build example test lint generate check-generated bench gpu-check
+.PHONY: build install dist example test race lint portable generate check-generated bench gpu-check
 
 build:
-	go build -o bin/gpuprof ./cmd/gpuprof
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/gpuprof ./cmd/gpuprof
+
+install: build
+	cmd/internal/dist/stage.sh bin/gpuprof "$$(realpath -ms '$(PREFIX)')" '$(DESTDIR)'
+
+dist: build
+	cmd/internal/dist/dist.sh '$(VERSION)' '$(DIST)' $(TARGETS)
 
 example: build
 	python=$$(cmd/internal/setup/python.sh) && $(SUDO) bin/gpuprof run -- "$$python" docs/examples/train.py
@@ -32,10 +47,16 @@ test:
 	$(INSTALL) test
 	go test -count=1 -p 1 -timeout 15m $(if $(SUDO),-exec '$(SUDO)') $(TESTFLAGS) $(or $(PACKAGES),./...)
 
+race:
+	$(MAKE) test TESTFLAGS='-race $(TESTFLAGS)' PACKAGES='$(or $(PACKAGES),./report/serve ./report/internal/follow ./tracer/internal/rundir)'
+
+# The reading commands build with no C compiler. Not optimising only saves time.
+portable:
+	for system in windows/amd64 darwin/arm64; do CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/} go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/gpuprof || exit; done
+
 lint:
 	$(INSTALL) lint
 	go vet ./...
-	CGO_ENABLED=0 GOOS=windows go build -o /dev/null ./cmd/gpuprof
 	$(LINTERS)/golangci-lint run
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .

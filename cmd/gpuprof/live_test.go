@@ -162,6 +162,14 @@ func TestLiveViewsOfTheDemo(t *testing.T) {
 	r.wantEveryViewToFollow()
 
 	r.term.await(`(?s)SIMULATED LIVE.*NCCL \d.*PCIe \d.*▸GPU-sim0.*▸rank 0.*rank 3.*! Rank 2 .* straggler`)
+	metrics := names{}
+	eventually(t, "a finding's metric", func() bool { return strings.Contains(r.metrics(), "gpuprof_finding") })
+	for _, series := range regexp.MustCompile(`(?m)^(\w+)\{(.*)\}`).FindAllStringSubmatch(r.metrics(), -1) {
+		for _, label := range regexp.MustCompile(`(\w+)="`).FindAllStringSubmatch(series[2], -1) {
+			metrics[series[1]+" "+label[1]] = true
+		}
+	}
+	metrics.wantKept(t, "metrics")
 	r.term.press("Down", "j")
 	r.term.await(`(?s)\nrank 2 now.*▸GPU-sim2.*▸rank 2`)
 	r.term.press("r")

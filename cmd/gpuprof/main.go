@@ -17,12 +17,13 @@ const (
 	exitNotStarted = 125
 )
 
-func main() {
-	app := &cli.App{
+func newApp() *cli.App {
+	return &cli.App{
 		Name:           "gpuprof",
 		Usage:          "profile a training job, with no change to it",
 		UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
-		Commands:       slices.Concat(recordingCommands(), readingCommands(), []*cli.Command{doctorCommand(), demoCommand()}),
+		Version:        describeBuild(),
+		Commands:       slices.Concat(recordingCommands(), readingCommands(), []*cli.Command{doctorCommand(), demoCommand(), completionCommand(), manCommand()}),
 		OnUsageError:   usageError(exitUsage),
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {
@@ -32,9 +33,12 @@ func main() {
 			return errors.New("no command given; see `gpuprof --help`")
 		},
 	}
+}
+
+func main() {
 	err := checkRole(os.Args)
 	if err == nil {
-		err = app.Run(flagsFirst(os.Args))
+		err = newApp().Run(flagsFirst(os.Args))
 	}
 	if err != nil {
 		if err.Error() != "" {

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const abilities = "records and reads runs"
+
 func recordingCommands() []*cli.Command {
 	return []*cli.Command{
 		{

@@ -7,6 +7,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+const abilities = "only reads runs"
+
 func recordingCommands() []*cli.Command {
 	missing := func(name string, status int) *cli.Command {
 		return &cli.Command{Name: name, Usage: "not in this build", SkipFlagParsing: true, Action: func(*cli.Context) error {

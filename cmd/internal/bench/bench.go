@@ -51,11 +51,18 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 	if b.dir, err = os.MkdirTemp("", "gpuprof-bench-"); err != nil {
 		return nil, err
 	}
-	if err := b.build(); err != nil {
+	if err := errors.Join(b.build(), b.install()); err != nil {
 		b.close()
 		return nil, err
 	}
 	return b, nil
+}
+
+// install measures a copy. The file that the linker has just written is mapped in such large pieces that each process would count all of it.
+func (b *bench) install() error {
+	_, err := b.output("install", b.gpuprof, b.path("gpuprof"))
+	b.gpuprof = b.path("gpuprof")
+	return err
 }
 
 func (b *bench) close() {

@@ -51,3 +51,15 @@ conda_forge() {
 
 newest_torch() { conda_forge torch-new 'pytorch-cpu=2.14.*' numpy; }
 table_readers() { conda_forge tools duckdb-cli python-duckdb pandas pyarrow; }
+
+# old_glibc_compiler GOARCH prints the path of a C compiler whose programs start on glibc 2.28.
+old_glibc_compiler() {
+	local platform=64
+	[ "$1" = amd64 ] || platform=aarch64
+	conda_forge "cc-$1" "gcc_impl_linux-$platform=15.*" "sysroot_linux-$platform=2.28"
+	echo "$cache/cc-$1"/bin/*-conda-linux-gnu-gcc
+}
+
+nfpm() {
+	[ -x "$cache/nfpm/nfpm" ] || GOBIN=$cache/nfpm go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+}
