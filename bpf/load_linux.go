@@ -30,6 +30,9 @@ type Probes struct {
 	slots     []probesProcess
 	freeSlots []uint16
 	followed  uint64
+	// generations has those of the slots in use. littered says that one was freed since the last Sweep.
+	generations map[uint16]uint64
+	littered    bool
 
 	ring   *ringbuf.Reader
 	urgent *os.File
@@ -84,7 +87,7 @@ func load(multi bool, wake chan<- struct{}) (_ *Probes, err error) {
 			program.AttachType = ebpf.AttachTraceUprobeMulti
 		}
 	}
-	p := &Probes{multi: multi, releasing: make(chan struct{}, 1)}
+	p := &Probes{multi: multi, generations: map[uint16]uint64{}, releasing: make(chan struct{}, 1)}
 	if multi {
 		p.releasing = make(chan struct{}, 16)
 	}

@@ -25,6 +25,7 @@ func (p *Probes) Follow(pid int) (*Process, error) {
 	slot := p.freeSlots[0]
 	p.freeSlots = p.freeSlots[1:]
 	p.followed++
+	p.generations[slot] = p.followed
 	p.slots[slot] = probesProcess{Generation: p.followed, Alarm: math.MaxUint64}
 	return &Process{probes: p, pid: pid, slot: slot, shared: &p.slots[slot], placed: map[probesSiteKey]bool{}}, nil
 }
@@ -55,6 +56,8 @@ func (p *Process) Release() {
 	for _, links := range p.links {
 		p.probes.detaching.Go(links.release)
 	}
+	delete(p.probes.generations, p.slot)
+	p.probes.littered = true
 	// The slot goes to the back of the queue, since a probe may still be running on it.
 	p.probes.freeSlots = append(p.probes.freeSlots, p.slot)
 }

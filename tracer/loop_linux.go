@@ -77,6 +77,9 @@ func (r *Recorder) deliver(windows []trace.Window) {
 	for i := range rows.Steps {
 		step := &rows.Steps[i]
 		step.WorldSize, step.Restart = r.places[step.PID].WorldSize, r.places[step.PID].Restart
+		if r.members[step.PID] {
+			r.trainers[step.PID] = true
+		}
 	}
 	if len(rows.Steps) > 0 && !r.trained {
 		r.trained = true

@@ -44,6 +44,7 @@ func (r *Recorder) describe() trace.Manifest {
 			What: "processes and libraries in their first second", Why: r.tree.Refusal.Error(), Remedy: "run as root, or set kernel.perf_event_paranoid to 2 or less",
 		})
 	}
+	r.describeSurvivors(&m)
 	r.describeSteps(&m)
 	m.Ranks, m.StalledNS, m.Hang = r.hangs.watcher.Ranks(), r.hangs.watcher.StalledNS(), r.hangs.watcher.Hang()
 

@@ -37,6 +37,7 @@ func (r *Recorder) change(c tree.Change) {
 	case tree.Exited:
 		delete(r.unread, c.PID)
 		delete(r.members, c.PID)
+		delete(r.trainers, c.PID)
 		r.gpu.RemoveProcess(c.PID)
 		r.host.RemoveProcess(c.PID)
 	case tree.Mapped:

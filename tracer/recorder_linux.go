@@ -101,6 +101,9 @@ type Recorder struct {
 	// unread are the processes whose environment the GPU sampler has not been given.
 	unread  map[int32]bool
 	members map[int32]bool
+	// trainers are the members that have made a step.
+	trainers  map[int32]bool
+	survivors int
 	// places outlast their processes, whose last rows come later.
 	places                                          map[int32]job.Place
 	trained, sawTorch, sawCUDA, sawSrun, sawWrapper bool
@@ -114,7 +117,7 @@ type Recorder struct {
 // one line with a cause and a remedy.
 func Start(opts Options) (*Recorder, error) {
 	r := &Recorder{
-		opts: opts, shared: opts.RunID != "", unread: map[int32]bool{}, members: map[int32]bool{}, places: map[int32]job.Place{},
+		opts: opts, shared: opts.RunID != "", unread: map[int32]bool{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
 		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	if r.opts.RunID == "" {
@@ -219,6 +222,7 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	r.builder.Finish()
 	r.gpu.Close()
 	r.deliver(windows)
+	r.findSurvivors()
 	r.cards.release(nil)
 	r.hangs.watcher.Observe(now, r.progress(), false)
 	if r.manifest.Exit = exit; r.opts.Snapshot != nil {

@@ -157,6 +157,7 @@ func (s *Source) Poll(now int64) {
 // windows that have been settled.
 func (s *Source) Tick(now int64) []trace.Window {
 	s.Poll(now)
+	s.probes.Sweep()
 	through := min(s.readCalls(), now-inTransit)
 	sampling := 0
 	for _, p := range s.processes {

@@ -39,7 +39,7 @@ func (w *Writer) feedPath() string { return filepath.Join(w.dir, layout.Feed(w.r
 func (w *Writer) writeChunk(c chunk) {
 	var err error
 	if c.whole {
-		err = publishBytes(w.feedPath(), w.recorder, c.data)
+		err = w.publish(layout.Feed(w.recorder), c.data)
 	} else if file, notOpened := os.OpenFile(w.feedPath(), os.O_WRONLY|os.O_APPEND, 0); notOpened != nil {
 		err = notOpened
 	} else {

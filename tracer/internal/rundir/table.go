@@ -32,6 +32,7 @@ type table[T any] struct {
 	dir, recorder string
 	simulated     bool
 	saved         *atomic.Int64 // rows on disk, of all tables
+	checkOwner    func() error
 
 	segment     int
 	frozen      []parquet.RowGroup // the open segment's full row groups, encoded
@@ -104,6 +105,9 @@ func (t *table[T]) flush(now time.Time, force bool) error {
 }
 
 func (t *table[T]) write() error {
+	if err := t.checkOwner(); err != nil {
+		return err
+	}
 	if err := mkdir(t.dir); err != nil {
 		return err
 	}

@@ -95,7 +95,7 @@ func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 }
 
 func newTable[T any](w *Writer, name string, p policy) table[T] {
-	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder, simulated: w.manifest.Load().Simulated, saved: &w.saved}
+	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder, simulated: w.manifest.Load().Simulated, saved: &w.saved, checkOwner: w.checkOwner}
 }
 
 // Add queues rows, which the caller must not change afterwards.
@@ -155,7 +155,14 @@ func (w *Writer) Remove() {
 
 // WriteReport publishes the run's report.txt.
 func (w *Writer) WriteReport(text []byte) {
-	w.check(publishBytes(filepath.Join(w.dir, layout.Report), w.recorder, text))
+	w.check(w.publish(layout.Report, text))
+}
+
+func (w *Writer) publish(name string, data []byte) error {
+	if err := w.checkOwner(); err != nil {
+		return err
+	}
+	return publishBytes(filepath.Join(w.dir, name), w.recorder, data)
 }
 
 // Err is the last failure to write, if there has been one.
@@ -187,7 +194,7 @@ func (w *Writer) run() {
 				_ = os.Remove(w.feedPath())
 				w.flush(true)
 				if w.Snapshot != nil {
-					_ = publishBytes(filepath.Join(w.dir, layout.Snapshot(w.recorder)), w.recorder, w.Snapshot) // The rows can stand in for it.
+					_ = w.publish(layout.Snapshot(w.recorder), w.Snapshot) // The rows can stand in for it.
 				}
 				w.final = w.publishManifest(true)
 				return
@@ -258,7 +265,7 @@ func (w *Writer) publishManifest(last bool) trace.Manifest {
 	manifest := w.describe(lost, closed)
 	data, err := json.MarshalIndent(manifest, "", "  ")
 	if err == nil {
-		err = publishBytes(filepath.Join(w.dir, layout.Manifest(w.recorder)), w.recorder, append(data, '\n'))
+		err = w.publish(layout.Manifest(w.recorder), append(data, '\n'))
 	}
 	if err != nil {
 		w.check(err)
@@ -275,7 +282,7 @@ func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
 	manifest.Losses = losses
 	if failure := w.failure.Load(); failure != nil && (lostRows > 0 || !closed) {
 		manifest.Unmeasured = append(append([]trace.Unmeasured{}, manifest.Unmeasured...), trace.Unmeasured{
-			What: "files of the run", Why: layout.Cause(*failure).Error(), Remedy: "free space there, or name another directory with -o",
+			What: "files of the run", Why: layout.Cause(*failure).Error(), Remedy: remedyFor(*failure),
 		})
 	}
 	return manifest
@@ -285,8 +292,8 @@ func (w *Writer) check(err error) {
 	if err == nil {
 		return
 	}
-	if noRoom := w.noRoom.Load(); noRoom != nil && errors.Is(err, os.ErrNotExist) {
-		err = cmp.Or(errors.Unwrap(*noRoom), *noRoom)
+	if errors.Is(err, os.ErrNotExist) {
+		err = w.explainMissing(err)
 	}
 	w.failure.Store(&err)
 	w.warned.Do(func() {

@@ -15,6 +15,8 @@ import (
 const (
 	ringPages = 32
 	maxCPUs   = 4096
+	// With less room than this, a ring is taken to have turned a record away.
+	leastRoom = 256
 )
 
 // ring receives the tree's records from one CPU. They come from a perf event
@@ -23,6 +25,8 @@ type ring struct {
 	file   *os.File
 	memory []byte
 	record []byte
+	// presumed is how many losses were counted before the kernel told of them.
+	presumed int64
 }
 
 func openRings(pid int, wake chan<- struct{}) (rings []*ring, err error) {
@@ -83,6 +87,7 @@ func (r *ring) read(visit func(Change)) (lost int64) {
 	header := (*unix.PerfEventMmapPage)(unsafe.Pointer(&r.memory[0]))
 	data := r.memory[os.Getpagesize():]
 	head, tail := atomic.LoadUint64(&header.Data_head), header.Data_tail
+	wasFull := len(data)-int(head-tail) < leastRoom
 	for tail < head {
 		at := int(tail % uint64(len(data)))
 		size := int(binary.NativeEndian.Uint16(data[at+6:]))
@@ -92,6 +97,13 @@ func (r *ring) read(visit func(Change)) (lost int64) {
 		tail += uint64(size)
 	}
 	atomic.StoreUint64(&header.Data_tail, tail)
+	if lost > 0 {
+		lost, r.presumed = max(lost-r.presumed, 1), 0
+	}
+	// The kernel tells of a loss only with this CPU's next record, which may never come.
+	if wasFull {
+		lost, r.presumed = lost+1, r.presumed+1
+	}
 	return lost
 }
 
