@@ -22,7 +22,7 @@ func (b *bench) growth() error {
 	if err != nil {
 		return err
 	}
-	var rss, descriptors []float64
+	var rss, descriptors, entries []float64
 	var last usage
 	start := time.Now()
 	for range samples {
@@ -32,7 +32,11 @@ func (b *bench) growth() error {
 		if last, err = h.usage(); err != nil {
 			return err
 		}
-		rss, descriptors = append(rss, last.rss), append(descriptors, last.descriptors)
+		held, err := h.mapEntries()
+		if err != nil {
+			return err
+		}
+		rss, descriptors, entries = append(rss, last.rss), append(descriptors, last.descriptors), append(entries, held)
 	}
 	rate := float64(j.done) / time.Since(start).Seconds()
 	if _, err := b.finishProfiled(j, false); err != nil {
@@ -47,5 +51,6 @@ late are medians over the second fifth and the last. Their peak RSS was %s.`, j.
 	b.page.table("Resource", "Early", "Late", "Growth allowed", "Target")
 	b.page.row("RSS", megabytes(early(rss)), megabytes(late(rss)), fmt.Sprintf("%.0f%%", 100*(flatRSS-1)), metIf(late(rss) <= flatRSS*early(rss)))
 	b.page.row("Descriptors", early(descriptors), late(descriptors), "none", metIf(late(descriptors) <= early(descriptors)))
+	b.page.row("BPF map entries", early(entries), late(entries), "none", metIf(late(entries) <= early(entries)))
 	return nil
 }

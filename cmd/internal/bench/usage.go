@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/bpfmaps"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/prometheus/procfs"
 )
@@ -42,6 +43,15 @@ func childRunning(parent int, command string) (procfs.Proc, error) {
 		}
 	}
 	return procfs.Proc{}, fmt.Errorf("has no %s process", command)
+}
+
+// mapEntries counts those in all of the recorder's BPF hash maps.
+func (h helpers) mapEntries() (sum float64, err error) {
+	entries, err := bpfmaps.Entries(h[0].PID)
+	for _, n := range entries {
+		sum += float64(n)
+	}
+	return sum, err
 }
 
 func (h helpers) usage() (sum usage, err error) {
