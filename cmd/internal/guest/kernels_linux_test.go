@@ -60,6 +60,9 @@ func TestKernels(t *testing.T) {
 			if g.series == "6.1" {
 				t.Run("Slurm's hooks on cgroup v2", g.slurmHooks)
 			}
+			if g.series == "6.12" {
+				t.Run("the wall clock jumps", g.clockJumps)
+			}
 			if g.mechanism == perfEvents {
 				// Last, so that nothing has to wait for its recorder.
 				t.Run("exit does not wait for the detach", g.slowDetach)
