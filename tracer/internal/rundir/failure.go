@@ -18,11 +18,15 @@ var (
 // checkOwner keeps a recorder whose directory was removed out of a later run of the same name.
 // A missing claim proves nothing: the recorder that made it takes it back if its own job cannot start.
 func (w *Writer) checkOwner() error {
-	claim, _ := os.ReadFile(filepath.Join(w.dir, layout.RunID))
-	if owner := strings.TrimSpace(string(claim)); owner != "" && owner != strings.TrimSpace(w.manifest.Load().RunID) {
+	if first, now := w.firstOwner(), ownerOf(w.dir); now != "" && now != first {
 		return errTaken
 	}
 	return nil
+}
+
+func ownerOf(dir string) string {
+	claim, _ := os.ReadFile(filepath.Join(dir, layout.RunID))
+	return strings.TrimSpace(string(claim))
 }
 
 // explainMissing says why a path in the directory does not exist.

@@ -40,6 +40,8 @@ type flusher interface {
 type Writer struct {
 	dir, recorder string
 	warn          func(string)
+	// firstOwner is the run that had the directory at the first write.
+	firstOwner func() string
 
 	steps   table[trace.Step]
 	spans   table[trace.Span]
@@ -82,6 +84,7 @@ func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), chunks: make(chan chunk, queueChunks), done: make(chan struct{})}
 	w.SetManifest(manifest)
+	w.firstOwner = sync.OnceValue(func() string { return cmp.Or(ownerOf(dir), manifest.RunID) })
 	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
 	w.spans = newTable[trace.Span](w, layout.Spans, otherPolicy)
 	w.spans.every *= 3 // They are most of the rows and wait for nothing, so they have time to spare.
