@@ -42,10 +42,18 @@ dist: build
 example: build
 	python=$$(cmd/internal/setup/python.sh) && $(SUDO) bin/gpuprof run -- "$$python" docs/examples/train.py
 
-# One package at a time, since some tests time a real job.
+GO_TEST = go test -count=1 -timeout 20m $(if $(SUDO),-exec '$(SUDO)') $(TESTFLAGS)
+# These time real jobs, and so run one package at a time.
+TIMED := bpf cmd/gpuprof cmd/internal/gpucheck cmd/internal/guest tracer/internal/gpu tracer/internal/host/procs tracer/internal/tree wrap
+
 test:
 	$(INSTALL) test
-	go test -count=1 -p 1 -timeout 15m $(if $(SUDO),-exec '$(SUDO)') $(TESTFLAGS) $(or $(PACKAGES),./...)
+ifdef PACKAGES
+	$(GO_TEST) -p 1 $(PACKAGES)
+else
+	$(GO_TEST) -p 1 $(addprefix ./,$(TIMED)); timed=$$?; \
+	$(GO_TEST) -p 2 $$(go list ./... | grep -vxF $(addprefix -e github.com/gpuprof/gpuprof/,$(TIMED))) && exit $$timed
+endif
 
 race:
 	$(MAKE) test TESTFLAGS='-race $(TESTFLAGS)' PACKAGES='$(or $(PACKAGES),./report/serve ./report/internal/follow ./tracer/internal/rundir)'

@@ -130,6 +130,7 @@ func TestSaysWhenCallsCameBeforeTheProbes(t *testing.T) {
 }
 
 func TestCooledFunctionGoesBackToExactCounts(t *testing.T) {
+	t.Parallel()
 	run, _ := launcher(t, "1%", "steady=150", "paced=2500")
 	run.wantRows(`SELECT count(*) FILTER (coverage < 1), sum(count) FILTER (api = 'cuLaunchKernel') = sum(count) FILTER (api = 'cuStreamSynchronize')
 		FROM calls WHERE start >= (SELECT max(start) - INTERVAL 1 SECOND FROM calls)`, "0,true")

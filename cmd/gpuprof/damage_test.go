@@ -74,9 +74,11 @@ func TestReadersOnOddPathsDamagedFilesAndNewerFormats(t *testing.T) {
 	} {
 		said := read(copyWith(name, content), 0, 3)
 		wantSteps(said)
-		wantFrom(said, name, "report", "check", "export")
-		wantFrom(said, "damaged", "diff")
+		wantFrom(said, name, "report", "check", "export", "diff", "watch")
 	}
+	piped := copyWith("manifest-pipe.json", nil)
+	output(t, shell(piped, "rm manifest-pipe.json; mkfifo manifest-pipe.json steps/pipe.parquet"))
+	wantFrom(read(piped, 0, 3), "not a regular file", "report", "check", "export", "diff", "watch")
 
 	manifest, _ := only("manifest-*.json")
 	wantFrom(read(copyWith(manifest, []byte(`{"format_version": 99}`)), 2, 2), "format version 99", "report", "check", "diff", "export", "watch")

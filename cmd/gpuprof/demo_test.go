@@ -77,6 +77,7 @@ func (r demoReport) symptoms() (found []string) {
 }
 
 func TestDemoScenariosShowTheirSymptomsAndNoOthers(t *testing.T) {
+	t.Parallel()
 	for scenario, want := range map[string][]string{
 		"healthy":     {"all cards work"},
 		"input-bound": {"all cards idle", "slow steps", "waits for data"},
@@ -94,6 +95,7 @@ func TestDemoScenariosShowTheirSymptomsAndNoOthers(t *testing.T) {
 }
 
 func TestDemoScenariosGetTheirFindingsAndNoOthers(t *testing.T) {
+	t.Parallel()
 	for scenario, want := range map[string][]string{
 		"healthy": nil, "input-bound": {"input_bound data"}, "low-work": {"low_work"},
 		"straggler": {"straggler 2 backward"}, "throttled": {"throttled 2", "straggler 2 gpu_wait"},
@@ -103,12 +105,14 @@ func TestDemoScenariosGetTheirFindingsAndNoOthers(t *testing.T) {
 }
 
 func TestDemoStragglerIsTheRankThatDoesNotWait(t *testing.T) {
+	t.Parallel()
 	run := simulate(t, "--scenario", "straggler")
 	run.wantPhasesToAddUp()
 	run.wantRows(`SELECT rank, round(median(gpu_wait_ns / duration_ns)) FROM steps WHERE kind = 'train' GROUP BY rank ORDER BY rank`, "0,1.0", "1,1.0", "2,0.0", "3,1.0")
 }
 
 func TestDemoRunsWithoutCgoOrPrivilege(t *testing.T) {
+	t.Parallel()
 	portable := filepath.Join(filepath.Dir(binary), "portable")
 	build := exec.Command("go", "build", "-o", portable, ".")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
@@ -136,6 +140,7 @@ func TestDemoRunsWithoutCgoOrPrivilege(t *testing.T) {
 }
 
 func TestLiveDemoIsReadableMeanwhileAndEndsOnCtrlC(t *testing.T) {
+	t.Parallel()
 	run := gpuprof(t, nil, "demo", "-o", "run", "--live", "--duration", "1h")
 	run.start()
 	t.Cleanup(func() { _ = run.Process.Kill() })
@@ -157,6 +162,7 @@ func TestLiveDemoIsReadableMeanwhileAndEndsOnCtrlC(t *testing.T) {
 }
 
 func TestDemoRefusesBadInputAndKeepsApartFromRealRuns(t *testing.T) {
+	t.Parallel()
 	used := simulate(t, "--duration", "5s")
 	measured := gpuprof(t, nil, "run", "-o", "real", "--probes", "off", "--", "true")
 	measured.Dir = used.Dir

@@ -18,6 +18,7 @@ func sshdWithCards(t *testing.T, cards ...tracertest.Card) (sshdConfig string) {
 }
 
 func TestDoctorOverSSHShowsWhereNodesDiffer(t *testing.T) {
+	t.Parallel()
 	cluster := newSSHCluster(t)
 	cluster.add("whole", sshdWithCards(t, tracertest.Card{}, tracertest.Card{}), "")
 	cluster.add("capped", sshdWithCards(t, tracertest.Card{UUID: "GPU-other"}, tracertest.Card{PowerLimitW: 500})+
@@ -47,6 +48,7 @@ func TestDoctorOverSSHShowsWhereNodesDiffer(t *testing.T) {
 }
 
 func TestDoctorOverSSHFindsGpuprofOnThePathAndPassesFlagsIntact(t *testing.T) {
+	t.Parallel()
 	cluster, elsewhere := newSSHCluster(t), t.TempDir()
 	output(t, exec.Command("cp", binary, elsewhere))
 	cluster.add("node", "SetEnv GPUPROF_SSH=-bad PATH=/usr/bin:/bin:"+elsewhere, "mount -t tmpfs none "+filepath.Dir(binary))
@@ -66,6 +68,7 @@ func TestDoctorOverSSHFindsGpuprofOnThePathAndPassesFlagsIntact(t *testing.T) {
 }
 
 func TestDoctorOverSSHTakesADirectoryThatOnlyOthersHave(t *testing.T) {
+	t.Parallel()
 	cluster, scratch := newSSHCluster(t), t.TempDir()
 	cluster.add("has", "", fmt.Sprintf("mount -t tmpfs none %s; mkdir %[1]s/data", scratch))
 	cluster.add("lacks", "", "")

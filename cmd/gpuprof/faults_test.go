@@ -16,6 +16,7 @@ import (
 )
 
 func TestSIGKILLToEverythingLosesAtMostTenSeconds(t *testing.T) {
+	t.Parallel()
 	run := profiling(t, nil, "--", python(t), script(t, "planted.py"), "--steps", "2000", "--progress")
 	run.Stdout = nil
 	progress, err := run.StdoutPipe()

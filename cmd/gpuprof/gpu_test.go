@@ -51,6 +51,7 @@ func TestCrashInNVMLCostsOnlyGPUSamples(t *testing.T) {
 }
 
 func TestExamplesInTheDocsRun(t *testing.T) {
+	t.Parallel()
 	env, nvml := tracertest.NVML(t, ourCard)
 	env = append(append(env, "CUDA_VISIBLE_DEVICES=0"), libraryPath(nvml, tracertest.CUDA(t, false))...)
 	run := profile(t, env, "--", python(t), script(t, "device_loop.py"), "threads", "80")

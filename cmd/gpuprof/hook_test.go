@@ -59,6 +59,7 @@ func TestMarkedFunctionsBehaveAsWrittenThroughForkAndSpawn(t *testing.T) {
 }
 
 func TestMarkingChangesNothingThatAJobCanRelyOn(t *testing.T) {
+	t.Parallel()
 	phases := "data=__main__:shipped,data=__main__:cached,data=__main__:scripted,data=__main__:timed,eval=__main__:handle,forward=__main__:model"
 	run := hooked(t, nil, "--phase", phases, "--", installed(t, "GPUPROF_TEST_OLDEST_TORCH", "bin/python"), script(t, "relied_on.py")).finish(0)
 	run.wantSaid("eval=__main__:handle: it is asynchronous", "forward=__main__:model: it is a class or an object")
@@ -68,6 +69,7 @@ func TestMarkingChangesNothingThatAJobCanRelyOn(t *testing.T) {
 }
 
 func TestHookFollowsSpawnedRanks(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	writeFiles(t, dir, map[string]string{"spawner.py": `import torch.multiprocessing, plant
 def rank(_):
@@ -81,6 +83,7 @@ if __name__ == "__main__":
 }
 
 func TestHookSaysWhenItWasKeptOut(t *testing.T) {
+	t.Parallel()
 	hooked(t, nil, "--", python(t), "-E", script(t, "planted.py"), "--steps", "1").finish(0).wantSaid("loaded PyTorch without the Python hook")
 }
 

@@ -85,9 +85,9 @@ func runAsAReaderWould(t *testing.T, commands []string) {
 	setUp := exec.Command("sh", "-ec", `for name in python torchrun train; do echo "$1" >$name; chmod +x $name; done; cp "$2" .`, "sh", trainingScript, script(t, "../../../docs/examples/ci/limits.txt"))
 	setUp.Dir = dir
 	output(t, setUp)
-	for _, name := range []string{"base", "run", "."} {
+	for _, name := range []string{"base", "run", "another"} {
 		if !regexp.MustCompile(`-o \S*\b` + name + `\b`).MatchString(all) {
-			reads(t, 0, "demo", "-o", filepath.Join(dir, strings.Replace(name, ".", "another", 1)), "--duration", "20s")
+			reads(t, 0, "demo", "-o", filepath.Join(dir, name), "--duration", "20s")
 		}
 	}
 	output(t, shell(dir, binary+" report --format json another >baseline.json"))

@@ -56,6 +56,7 @@ func wantFullReportWithNothingLent(t *testing.T, arrange func(*invocation), flag
 }
 
 func TestACopyWithCapabilitiesRecordsForAnOrdinaryUser(t *testing.T) {
+	t.Parallel()
 	launcher, _ := installCopy(t)
 	wantFullReportWithNothingLent(t, func(run *invocation) { run.from(launcher).unprivileged() })
 
@@ -64,6 +65,7 @@ func TestACopyWithCapabilitiesRecordsForAnOrdinaryUser(t *testing.T) {
 }
 
 func TestUserFlagRunsTheJobAndOwnsTheFilesAsThatUser(t *testing.T) {
+	t.Parallel()
 	wantFullReportWithNothingLent(t, func(run *invocation) { run.withinReach() }, "--user", "nobody")
 
 	// Root could write here, and follow this link.

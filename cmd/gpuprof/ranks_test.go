@@ -73,6 +73,7 @@ func TestALongCheckpointOrCompilationIsNoHang(t *testing.T) {
 }
 
 func TestRestartsAreKeptApart(t *testing.T) {
+	t.Parallel()
 	run := profile(t, []string{"GLOO_SOCKET_IFNAME=lo"}, inLockstep(t, "--fault", "dies once")...)
 	run.wantRows("SELECT restart, rank, any_value(world_size), count(*) FROM steps GROUP BY ALL ORDER BY ALL", "0,0,2,8", "0,1,2,8", "1,0,2,20", "1,1,2,20")
 	run.wantSaid("torchrun restarted the ranks", "8, then 20 steps")

@@ -68,6 +68,7 @@ func TestFollowsShellTorchrunRanksAndWorkers(t *testing.T) {
 }
 
 func TestStepsBeforeAnExecAreKept(t *testing.T) {
+	t.Parallel()
 	const loop = `import os, sys, torch
 w = torch.ones(1, requires_grad=True)
 for _ in range(10):
@@ -82,6 +83,7 @@ if sys.argv[1:]:
 }
 
 func TestReentrantBackwardIsOnePass(t *testing.T) {
+	t.Parallel()
 	const loop = `import time, torch
 from torch.utils.checkpoint import checkpoint
 w = torch.ones(1, requires_grad=True)

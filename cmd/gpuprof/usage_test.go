@@ -40,6 +40,7 @@ func snapshot(t *testing.T, dir string) string {
 }
 
 func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	used := gpuprof(t, nil, "run", "-o", "run", "--", "true").asNobody()
 	used.start()
 	used.wait(0)

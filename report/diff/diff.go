@@ -38,6 +38,7 @@ type comparison struct {
 	Run         string             `json:"run"`
 	Simulated   bool               `json:"simulated"`
 	Complete    bool               `json:"complete"`
+	Damaged     []string           `json:"damaged"`
 	Summary     string             `json:"summary"`
 	Explanation explanation        `json:"explanation"`
 	Steps       []row              `json:"steps"`
@@ -91,7 +92,8 @@ func Write(w io.Writer, opts Options) error {
 	before, after := catalog.Of(base), catalog.Of(run)
 	c := comparison{
 		Base: opts.Base, Run: opts.Run, Simulated: base.Simulated || run.Simulated, Complete: base.Complete && run.Complete,
-		Steps: rowsOf(before, after, stepFigures), GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
+		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
+		Steps:   rowsOf(before, after, stepFigures), GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
 		Phases: phaseRows(&base.Steps, &run.Steps), Calls: callRows(base.Calls, run.Calls), Differences: setup.Differences(base, run),
 		NewFindings: slices.DeleteFunc(append([]figures.Finding{}, run.Findings...), func(f figures.Finding) bool {
 			return slices.ContainsFunc(base.Findings, func(old figures.Finding) bool { return old.ID == f.ID })

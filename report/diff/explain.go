@@ -96,6 +96,9 @@ func (c *comparison) document() *text.Document {
 	if !c.Complete {
 		d.Sayf("A run is incomplete or damaged; `gpuprof report` says how.")
 	}
+	for _, damage := range c.Damaged {
+		d.Itemf("%s", damage)
+	}
 	d.Sayf("%s", c.Summary)
 	for _, f := range c.NewFindings {
 		d.Itemf("New finding: %s", f.Summary)

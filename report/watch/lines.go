@@ -63,7 +63,7 @@ func plainLine(v *follow.View) string {
 			"work "+units.Or(figures.Mean(gauges, func(g follow.Gauge) *float64 { return g.SMActivePct }), units.Percent),
 			"busy "+units.Or(figures.Mean(gauges, func(g follow.Gauge) *float64 { return g.BusyPct }), units.Percent))
 	}
-	return strings.TrimSpace(strings.Join(append(parts, v.Warning), "  "))
+	return strings.TrimSpace(strings.Join(append(parts, v.Caution()), "  "))
 }
 
 func status(v *follow.View) string {

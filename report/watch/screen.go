@@ -48,8 +48,8 @@ func (s screen) draw() string {
 	}
 	s.chosen = max(min(s.chosen, len(s.Ranks)-1), 0)
 	top := append([]string{s.title()}, s.steps()...)
-	if s.Warning != "" {
-		top = slices.Insert(top, 1, s.styled(red, text.Clip(s.Warning, s.width)))
+	if s.Caution() != "" {
+		top = slices.Insert(top, 1, s.styled(red, text.Clip(s.Caution(), s.width)))
 	}
 	cards, ranks := s.cardTable(), s.rankTable()
 	findings := s.findings(max((s.height-len(top))/4, s.height-len(top)-cards.height()-ranks.height()-1, 2))

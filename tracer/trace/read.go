@@ -12,6 +12,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 )
 
+const maxManifestMiB, maxSnapshotMiB = 16, 64
+
 // Run is a run directory opened for reading. It may still be being written.
 type Run struct {
 	// Manifests has one entry for each recorder whose manifest could be read.
@@ -78,7 +80,7 @@ func (r *Run) Reopen() (*Run, error) {
 
 func readManifest(path string) (Manifest, error) {
 	var manifest Manifest
-	data, err := os.ReadFile(path)
+	data, err := layout.Read(path, maxManifestMiB)
 	if err != nil {
 		return manifest, err
 	}
@@ -98,11 +100,11 @@ func readManifest(path string) (Manifest, error) {
 
 // Snapshot is what a recorder left for report.Gather, or nil. It is no part of the format.
 func (r *Run) Snapshot(recorder string) []byte {
-	data, _ := os.ReadFile(filepath.Join(r.dir, layout.Snapshot(filepath.Base(recorder))))
+	data, _ := layout.Read(filepath.Join(r.dir, layout.Snapshot(filepath.Base(recorder))), maxSnapshotMiB)
 	return data
 }
 
 // Feed opens what a running recorder keeps for the live views. It is no part of the format either.
 func (r *Run) Feed(recorder string) (*os.File, error) {
-	return os.Open(filepath.Join(r.dir, layout.Feed(filepath.Base(recorder))))
+	return layout.Open(filepath.Join(r.dir, layout.Feed(filepath.Base(recorder))))
 }

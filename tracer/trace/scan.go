@@ -86,7 +86,7 @@ func scanFile[T any](path string, visit func([]T)) (err error) {
 			err = fmt.Errorf("not readable as this table: %v", problem)
 		}
 	}()
-	osFile, err := os.Open(path)
+	osFile, err := layout.Open(path)
 	if err != nil {
 		return err
 	}

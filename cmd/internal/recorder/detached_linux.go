@@ -47,19 +47,32 @@ func (c *Client) Begin(request Request, until <-chan time.Time) {
 	}
 }
 
-// awaitEnd returns at a signal, or when this process has outgrown its limit.
+// awaitEnd returns at a signal, or when this process has outgrown its limit. What follows reads
+// files that the job's user controls, outside the job's cgroup, so it has limits too.
 func awaitEnd(terminated <-chan os.Signal, maxBytes int64, warn func(string)) {
+	const roomToFinish, timeToFinish = 128 << 20, 2 * time.Minute
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), maxBytes/2))
+	if taken := awaitGrowth(terminated, maxBytes, time.Second); taken > 0 {
+		warn(fmt.Sprintf("recording ends early, since the recorder has taken %d MiB; raise memory_limit", taken>>20))
+	}
+	go func() {
+		awaitGrowth(time.After(timeToFinish), maxBytes+roomToFinish, 50*time.Millisecond)
+		warn("the recorder gave up on the report, for want of time or memory; run `gpuprof report` on the directory")
+		os.Exit(1)
+	}()
+}
+
+// awaitGrowth gives the resident size once it is over maxBytes, or 0 if until comes first.
+func awaitGrowth[T any](until <-chan T, maxBytes int64, every time.Duration) int {
 	self, _ := procfs.Self()
-	for ticks := time.Tick(time.Second); ; {
+	for ticks := time.Tick(every); ; {
 		select {
-		case <-terminated:
-			return
+		case <-until:
+			return 0
 		case <-ticks:
 		}
 		if stat, err := self.Stat(); err == nil && int64(stat.ResidentMemory()) > maxBytes {
-			warn(fmt.Sprintf("recording ends early, since the recorder has taken %d MiB; raise memory_limit", stat.ResidentMemory()>>20))
-			return
+			return stat.ResidentMemory()
 		}
 	}
 }

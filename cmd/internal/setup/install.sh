@@ -16,7 +16,7 @@ test)
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
 	conda_forge nomad 'nomad=1.11.*'
-	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git
+	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount
 	without_services debian slurmd slurmctld slurm-client munge prometheus
 	"$here/kernels.sh"
 	;;

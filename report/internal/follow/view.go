@@ -129,6 +129,14 @@ func Age(d time.Duration) string {
 	return units.Duration(int64(d))
 }
 
+// Caution is the warning, or else names a file that the figures lack.
+func (v *View) Caution() string {
+	if v.Warning == "" && len(v.Damaged) > 0 {
+		return "Damaged: " + v.Damaged[0]
+	}
+	return v.Warning
+}
+
 // Shown is the window if there is one, and otherwise the whole run.
 func (v *View) Shown() *figures.Report { return cmp.Or(v.Window, v.Report) }
 

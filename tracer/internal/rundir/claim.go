@@ -101,7 +101,7 @@ func join(dir, runID string) error {
 	var owner []byte
 	// Another node may have created the file and not yet written to it.
 	for range 20 {
-		if owner, _ = os.ReadFile(filepath.Join(dir, layout.RunID)); len(owner) > 0 {
+		if owner, _ = layout.Read(filepath.Join(dir, layout.RunID), 1); len(owner) > 0 {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)

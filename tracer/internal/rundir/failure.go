@@ -25,7 +25,7 @@ func (w *Writer) checkOwner() error {
 }
 
 func ownerOf(dir string) string {
-	claim, _ := os.ReadFile(filepath.Join(dir, layout.RunID))
+	claim, _ := layout.Read(filepath.Join(dir, layout.RunID), 1)
 	return strings.TrimSpace(string(claim))
 }
 
