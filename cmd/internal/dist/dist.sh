@@ -31,7 +31,7 @@ linux() {
 	mv "$scratch/local/usr/local" "$scratch/$1"
 	archive "$1"
 
-	rm -rf "$scratch/usr"
+	rm -rf "${scratch:?}/usr"
 	env -u GOOS -u GOARCH "$here/stage.sh" "$scratch/gpuprof" /usr "$scratch"
 	cp "$here/nfpm.yaml" "$scratch"
 	for format in deb rpm; do
