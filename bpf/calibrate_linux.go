@@ -18,8 +18,6 @@ const (
 	callsPerRound = 16
 	firstRounds   = 9
 	keptRounds    = 31
-	// Two stubs are timed calls, and each is warmed by one more.
-	callsPerCalibration = 2 * (callsPerRound + 1)
 )
 
 var errThreadMissed = errors.New("a probe on a process missed one of its threads")

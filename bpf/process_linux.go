@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"sync/atomic"
+	"syscall"
 )
 
 // Process is one program's share of the probes' state. An exec needs a new one.
@@ -40,8 +41,10 @@ func (p *Process) Place(base uint64, sites []Site) error {
 			Stepped: flag(s.Stepped), Samplable: flag(s.Samplable), EndsStep: flag(s.EndsStep),
 			SizeArg: s.SizeArg, TypeArg: s.TypeArg, HandleArg: s.HandleArg,
 		})
-		if err != nil {
+		if errors.Is(err, syscall.E2BIG) {
 			return errors.New("the table of probed functions is full")
+		} else if err != nil {
+			return fmt.Errorf("cannot add to the table of probed functions: %w", err)
 		}
 		p.placed[key] = true
 	}
@@ -62,7 +65,7 @@ func (p *Process) Release() {
 	p.probes.freeSlots = append(p.probes.freeSlots, p.slot)
 }
 
-// Spent is the time that probes on a function have taken from the process so far.
+// Spent is the time that probes on a function have taken from the process so far. Any goroutine may call it.
 func (p *Process) Spent(function uint8) int64 {
 	return int64(atomic.LoadUint64(&p.shared.Spent[function]))
 }

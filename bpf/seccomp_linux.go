@@ -29,7 +29,7 @@ func (p *Probes) survivesSeccomp() bool {
 	if unix.Pipe2(gate[:], unix.O_CLOEXEC) != nil {
 		return false
 	}
-	pid := int(C.stub_fork_filtered(0, C.int(gate[0]), C.int(gate[1])))
+	pid := int(C.stub_fork_filtered(C.int(gate[0]), C.int(gate[1])))
 	_ = unix.Close(gate[0])
 	if pid < 0 {
 		_ = unix.Close(gate[1])

@@ -10,8 +10,8 @@ const (
 	RangeClose = Role(probesRoleROLE_RANGE_CLOSE)
 	// FrameOpen starts an Activity. It lasts until a FrameClose for that Activity
 	// in the same function, or any FrameUnwind that is hit with the stack no deeper.
-	FrameClose  = Role(probesRoleROLE_FRAME_CLOSE)
 	FrameOpen   = Role(probesRoleROLE_FRAME_OPEN)
+	FrameClose  = Role(probesRoleROLE_FRAME_CLOSE)
 	FrameUnwind = Role(probesRoleROLE_FRAME_UNWIND)
 	// SaveStart is when the next Checkpoint frame of its thread counts from.
 	SaveStart = Role(probesRoleROLE_SAVE_START)

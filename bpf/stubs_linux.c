@@ -66,7 +66,7 @@ void stub_call_on_thread(int stub)
 		pthread_join(thread, NULL);
 }
 
-int stub_fork_filtered(int stub, int gate, int parent_end)
+int stub_fork_filtered(int gate, int parent_end)
 {
 	// Go's signal handlers cannot run in the child.
 	sigset_t all, before;
@@ -89,6 +89,6 @@ int stub_fork_filtered(int stub, int gate, int parent_end)
 	if (read(gate, &go, 1) != 1 || prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
 	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
 		_exit(1);
-	stubs[stub]();
+	stubs[0]();
 	_exit(0);
 }

@@ -14,6 +14,6 @@ int64_t stub_time(int stub, int n, const volatile uint64_t readings[3], int64_t 
 // Calls a stub once, on a new thread.
 void stub_call_on_thread(int stub);
 
-// Forks a child that, on a byte from gate, calls a stub under a seccomp filter
+// Forks a child that, on a byte from gate, calls stub 0 under a seccomp filter
 // that kills on the return probes' system call, and exits 0 if it lives.
-int stub_fork_filtered(int stub, int gate, int parent_end);
+int stub_fork_filtered(int gate, int parent_end);

@@ -123,4 +123,4 @@ func wordsOf(pid int32, name string, limit int64) []string {
 	return []string{}
 }
 
-func rankOf(pid int32) *int32 { return job.Rank(environOf(pid)) }
+func rankOf(pid int32) *int32 { return job.PlaceOf(environOf(pid)).Rank }

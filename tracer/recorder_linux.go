@@ -10,11 +10,13 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
+	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -27,56 +29,8 @@ const diskPatience = 4 * time.Second
 // inventoryPatience is how long the job's start may wait for the node's files.
 const inventoryPatience = 250 * time.Millisecond
 
-// Options says what to record, and where.
-type Options struct {
-	// PID is the job's first process. Unless Attach is set, it should not have started its program yet.
-	PID int
-	// Attach records a job that is running: PID and its descendants or, if it is set, Cgroup.
-	Attach bool
-	Cgroup string
-	// Await, with Attach, has patterns for the cgroups of a scheduler's job, which need not exist
-	// yet. Except is the name of one to leave out. Recording then lasts until Stop.
-	Await   []string
-	Except  string
-	Job     *trace.Job
-	Command []string
-	// User is whose job it is, if Job does not say.
-	User     string
-	Workload trace.Workload
-	Dir      string
-	// RunID lets several recorders share Dir. If it is empty, it is random.
-	RunID string
-	// Probes is "ebpf", "python", "off", or "auto" for the best that works.
-	Probes string
-	// Phases and StepSymbol are as --phase and --step-symbol take them.
-	Phases     []string
-	StepSymbol string
-	// Budget is the fraction of any thread's time that probes may take.
-	Budget float64
-	// HangAfter is how long a stall is no hang: 0 to go by the steps, and negative for ever.
-	HangAfter time.Duration
-	// MaxBytes caps the tables, if it is not 0.
-	MaxBytes int64
-	// GPUs names the job's cards as --gpus does, or is empty to find them.
-	GPUs string
-	// DCGMExporter is the address of one, or empty.
-	DCGMExporter string
-	// GPUSampler is a command that calls ServeGPU on its standard input and output.
-	GPUSampler []string
-	// GPUSamplerEnv is its environment, or nil for this process's.
-	GPUSamplerEnv []string
-	// OnRows sees every row, and must not change it. Warn gets a line for the
-	// user. Both are called from other goroutines.
-	OnRows func(trace.Rows)
-	Warn   func(string)
-	// Snapshot, if set, is called after the last row, and gives what trace.Run.Snapshot should.
-	Snapshot func() []byte
-	// Feed, if set, is called about once a second between calls of OnRows, as report.Summary.Feed should be.
-	Feed func(m trace.Manifest, afresh bool) (data []byte, whole bool)
-}
-
 // ServeGPU is the body of the process that calls NVML, which can hang or crash it.
-func ServeGPU(in io.Reader, out io.Writer) error { return gpu.Serve(in, out) }
+func ServeGPU(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
 
 // Recorder records one job on one node.
 type Recorder struct {
@@ -115,23 +69,22 @@ type Recorder struct {
 
 // Start starts recording. If it fails, it has changed nothing, and the error is
 // one line with a cause and a remedy.
-func Start(opts Options) (*Recorder, error) {
-	r := &Recorder{
-		opts: opts, shared: opts.RunID != "", unread: map[int32]bool{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
-		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
+func Start(given Options) (*Recorder, error) {
+	opts, err := given.withDefaults()
+	if err != nil {
+		return nil, err
 	}
-	if r.opts.RunID == "" {
-		r.opts.RunID = randomName(12)
+	r := &Recorder{
+		opts: opts, shared: given.RunID != "", unread: map[int32]bool{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
+		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	if err := r.findJob(); err != nil {
 		return nil, err
 	}
 	r.manifest = newManifest(r.opts)
-	origin := trace.Origin{RunID: r.manifest.RunID, Host: r.manifest.Host}
-	epoch := r.manifest.StartedAt.Add(-time.Duration(r.manifest.StartedMonotonicNS))
+	origin, epoch := r.originAndEpoch()
 	r.builder = steps.NewBuilder(origin, epoch)
 
-	var err error
 	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Env: opts.GPUSamplerEnv, Unchecked: opts.Await != nil,
 		Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
 	if err != nil {
@@ -160,12 +113,14 @@ func Start(opts Options) (*Recorder, error) {
 	return r, nil
 }
 
-func (r *Recorder) startHost(first int32) {
+func (r *Recorder) originAndEpoch() (trace.Origin, time.Time) {
 	m := &r.manifest
-	r.host = host.Start(host.Options{
-		PID: first, Running: r.opts.Attach, Origin: trace.Origin{RunID: m.RunID, Host: m.Host}, Recorder: m.Recorder,
-		Epoch: m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS)),
-	})
+	return trace.Origin{RunID: m.RunID, Host: m.Host}, m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS))
+}
+
+func (r *Recorder) startHost(first int32) {
+	origin, epoch := r.originAndEpoch()
+	r.host = host.Start(host.Options{PID: first, Running: r.opts.Attach, Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
 }
 
 func (r *Recorder) findJob() error {
@@ -234,15 +189,7 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 
 // WriteReport saves the run's report, after Stop.
 func (r *Recorder) WriteReport(text []byte) {
-	written := make(chan struct{})
-	go func() {
-		r.writer.WriteReport(text)
-		close(written)
-	}()
-	select {
-	case <-written:
-	case <-time.After(diskPatience):
-	}
+	stall.Await(diskPatience, func() { r.writer.WriteReport(text) })
 }
 
 // ClaimReport, after Stop, is true for one of the recorders that have each found so many of the run's closed.

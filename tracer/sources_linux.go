@@ -133,5 +133,5 @@ func explainNoProbes(err error) (why, remedy string) {
 		return "this user may not use eBPF", "ask an administrator for a gpuprof-recorder with CAP_BPF and CAP_PERFMON, or run as root"
 	}
 	why, _, _ = strings.Cut(err.Error(), "\n")
-	return why, "use Linux 5.10 or later on x86-64, with BTF and uprobes"
+	return why, "use Linux 5.10 or later on x86-64; `gpuprof doctor` says what this node lacks"
 }

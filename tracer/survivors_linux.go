@@ -1,10 +1,9 @@
 package tracer
 
 import (
-	"errors"
 	"fmt"
-	"os"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -15,10 +14,7 @@ func (r *Recorder) findSurvivors() {
 		return
 	}
 	for pid := range r.members {
-		if r.trained && !r.trainers[pid] {
-			continue
-		}
-		if _, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)); !errors.Is(err, os.ErrNotExist) {
+		if (!r.trained || r.trainers[pid]) && tree.Alive(pid) {
 			r.survivors++
 		}
 	}

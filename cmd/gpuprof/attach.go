@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
@@ -45,7 +43,7 @@ func recordUntilStopped(c *cli.Context, request recorder.Request, duration time.
 	if err != nil {
 		return err
 	}
-	stopped, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
+	stopped, stop := interruptible(c)
 	defer stop()
 	if _, err := recording.Start(request); err != nil {
 		return err

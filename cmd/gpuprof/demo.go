@@ -2,14 +2,10 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
 	"fmt"
-	"os"
-	"os/signal"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report"
@@ -54,9 +50,8 @@ func runDemo(c *cli.Context) error {
 			warn(fmt.Sprintf("simulating a job for %s, or until Ctrl-C; meanwhile, try `gpuprof watch %s`", c.String("duration"), opts.Dir))
 		}
 	}
-	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(c)
 	defer stop()
-	context.AfterFunc(ctx, stop) // A second Ctrl-C kills it, should the disk have stalled.
 	err = demo.Run(ctx, opts)
 	if _, writeErr := text.WriteTo(c.App.Writer); err == nil {
 		err = writeErr

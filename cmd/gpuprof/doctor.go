@@ -28,7 +28,7 @@ func doctorCommand() *cli.Command {
 		HideHelpCommand: true,
 		OnUsageError:    usageError(exitUsage),
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "format", Value: "text", Usage: "`text` or json", EnvVars: []string{"GPUPROF_FORMAT"}},
+			formatFlag("text", "json"),
 			&cli.BoolFlag{Name: "bench", Usage: "also time a matrix product on the CPUs, and uncached reads of DIR", EnvVars: []string{"GPUPROF_BENCH"}},
 			&cli.StringFlag{Name: "dir", Usage: "`DIR` whose free space and speed to show", DefaultText: "the current one", EnvVars: []string{"GPUPROF_DIR"}},
 			&cli.StringSliceFlag{Name: "ssh", Usage: "also examine `HOST`, and show where nodes differ", EnvVars: []string{"GPUPROF_SSH"}},
@@ -38,13 +38,11 @@ func doctorCommand() *cli.Command {
 }
 
 func examine(c *cli.Context) error {
-	format := c.String("format")
-	hosts, err := distinctHosts(c.StringSlice("ssh"))
-	switch {
+	format, badFormat := formatOf(c, "text", "json")
+	hosts, badHost := distinctHosts(c.StringSlice("ssh"))
+	switch err := cmp.Or(badHost, badFormat); {
 	case err != nil:
 		return err
-	case format != "text" && format != "json":
-		return fmt.Errorf("unknown format %q; use --format text or json", format)
 	case c.Args().Present():
 		return fmt.Errorf("cannot use %q here; name a directory with --dir, and each host with --ssh", c.Args().First())
 	}

@@ -2,11 +2,14 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 )
@@ -60,4 +63,11 @@ func usageError(code int) cli.OnUsageErrorFunc {
 	return func(c *cli.Context, err error, _ bool) error {
 		return cli.Exit(fmt.Sprintf("%v; see `%s --help`", err, c.Command.HelpName), code)
 	}
+}
+
+// interruptible ends at Ctrl-C or SIGTERM. A second one kills gpuprof, should the disk have stalled.
+func interruptible(c *cli.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
 }

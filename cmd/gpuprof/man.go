@@ -29,6 +29,10 @@ It uses eBPF where it may, and otherwise a Python hook that needs no privilege.
 exits as its command did, or with 125 if gpuprof failed before starting it, and 126 or 127 if the command could not start.
 .B check
 exits 0 for a pass, 1 for a failure, and 3 if it cannot tell.
+.B doctor
+exits 1 if it could not examine a host, and
+.B attach
+if its recording was cut short.
 Slurm's hooks always exit 0. Otherwise, 2 is bad usage or input.
 .SH SEE ALSO
 The manual, in

@@ -34,7 +34,7 @@ func sidecar(c *cli.Context) error {
 	case request.Probes == "python":
 		return errors.New("the Python hook cannot enter another task; use --probes auto, or `gpuprof run` inside that task")
 	}
-	request.Attach, request.Await, request.Except, request.Scheduler = true, allocation.Cgroups, allocation.Own, allocation.Identity(os.Environ())
+	request.Attach, request.Await, request.Except, request.Scheduler = true, allocation.Cgroups, allocation.Own, nomad.Identity(os.Environ())
 	request.RunID, request.Dir = cmp.Or(request.RunID, allocation.RunID), cmp.Or(c.String("output"), allocation.Dir)
 	return recordUntilStopped(c, request, 0, "Nomad stops this task")
 }

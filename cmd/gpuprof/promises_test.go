@@ -18,6 +18,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gpuprof/gpuprof/tracer/node"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/urfave/cli/v2"
 )
@@ -161,6 +162,10 @@ func (n names) addExports(pkg string, file *ast.File) {
 			add("", []*ast.Ident{node.Name}, "")
 			if fields, ok := node.Type.(*ast.StructType); ok {
 				for _, field := range fields.Fields.List {
+					if field.Names == nil {
+						embedded := types.ExprString(field.Type)
+						field.Names = []*ast.Ident{ast.NewIdent(embedded[strings.LastIndexAny(embedded, "*.")+1:])}
+					}
 					add(node.Name.Name+".", field.Names, signature(field.Type))
 				}
 			}
@@ -187,6 +192,12 @@ func TestExportedGoNamesOnlyGrow(t *testing.T) {
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+	// These are aliases of internal types.
+	for name, kind := range map[string]reflect.Type{"Capability": reflect.TypeFor[node.Capability](), "Bench": reflect.TypeFor[node.Bench]()} {
+		for field := range kind.Fields() {
+			n[fmt.Sprintf("tracer/node %s.%s %s", name, field.Name, field.Type)] = true
+		}
 	}
 	n.wantKept(t, "go")
 }

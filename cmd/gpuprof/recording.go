@@ -14,7 +14,6 @@ import (
 
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/cmd/internal/setting"
-	"github.com/gpuprof/gpuprof/tracer/node"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/urfave/cli/v2"
 )
@@ -36,26 +35,6 @@ func recordingFlags(sources string) []cli.Flag {
 		&cli.StringFlag{Name: "step-symbol", Usage: "end a step at each call of a native function, as `LIBRARY:FUNCTION`", EnvVars: []string{"GPUPROF_STEP_SYMBOL"}},
 		&cli.StringFlag{Name: "recorder", Usage: "`PATH` of a copy of gpuprof that has eBPF's capabilities", DefaultText: "gpuprof-recorder, beside gpuprof or on the PATH", EnvVars: []string{recorderVariable}},
 	}, workloadFlags()...)
-}
-
-// tryPrivilegedCopy corrects what doctor found with its own privilege, since a run would use the copy's.
-func tryPrivilegedCopy(found *node.Report) {
-	path, err := recorder.FindCopy(os.Getenv(recorderVariable))
-	if path == "" && err == nil {
-		return
-	}
-	if err == nil {
-		err = recorder.TryCopy(path)
-	}
-	for i := range found.Capabilities {
-		switch c := &found.Capabilities[i]; {
-		case err == nil && (c.ID == "steps" || c.ID == "calls"):
-			c.Works, c.Detail, c.Remedy = new(true), "eBPF, through "+path, nil
-		case err != nil && c.ID == "calls" && c.Remedy != nil:
-			c.Detail, _, _ = strings.Cut(err.Error(), "; ")
-			c.Remedy = new("have an administrator renew the privileged copy, as docs/privilege.md says")
-		}
-	}
 }
 
 func newRecording(c *cli.Context) (client *recorder.Client, err error) {

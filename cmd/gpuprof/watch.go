@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/gpuprof/gpuprof/report/watch"
 	"github.com/urfave/cli/v2"
@@ -28,8 +25,7 @@ func untilInterrupted(c *cli.Context, view func(ctx context.Context, dir string)
 	if c.NArg() > 1 {
 		return fmt.Errorf("%s takes one directory; name a run, or the directory that holds the runs", c.Command.Name)
 	}
-	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(c)
 	defer stop()
-	context.AfterFunc(ctx, stop) // A second signal kills it, should the disk have stalled.
 	return view(ctx, cmp.Or(c.Args().First(), "."))
 }

@@ -37,7 +37,7 @@ type Manifest struct {
 	Hang *Hang `json:"hang"`
 
 	Hardware Hardware `json:"hardware"`
-	// Sources maps what was measured ("processes", "probes", "gpu", "host") to how.
+	// Sources maps what was measured ("processes", "probes", "marks", "gpu", "host") to how.
 	Sources      map[string]string `json:"sources"`
 	Processes    int64             `json:"processes"`
 	DeviceMemory []DeviceMemory    `json:"device_memory"`
@@ -84,6 +84,7 @@ type Unmeasured struct {
 
 // Overhead is what recording cost. The probe figures are hits times the cost
 // of a hit as calibrated on the node, for the process that paid the most.
+// ProbePct also has what the Python hook timed of itself.
 type Overhead struct {
 	BudgetPct *float64 `json:"budget_pct"`
 	// ProbePct is over the time for which that process was probed, and

@@ -34,9 +34,6 @@ func PlaceOf(environ []string) Place {
 	return Place{}
 }
 
-// Rank returns the global rank that a process's environment gives it, or nil if it gives none.
-func Rank(environ []string) *int32 { return PlaceOf(environ).Rank }
-
 func lookUp(environ []string, name string) string {
 	for _, entry := range environ {
 		if value, found := strings.CutPrefix(entry, name+"="); found {

@@ -23,7 +23,7 @@ func TestRank(t *testing.T) {
 		"RANK=":                                 none,
 		"RANK=4294967296":                       none,
 	} {
-		got := job.Rank(strings.Fields(environ))
+		got := job.PlaceOf(strings.Fields(environ)).Rank
 		switch {
 		case got == nil && want != none:
 			t.Errorf("%q: no rank, want %d", environ, want)

@@ -32,8 +32,8 @@ func Siblings(getenv func(string) string) (Allocation, error) {
 }
 
 // Identity gives the variables that speak of the allocation, and not of the sidecar's own task.
-func (Allocation) Identity(environ []string) []string {
-	return slices.DeleteFunc(environ, func(v string) bool {
+func Identity(environ []string) []string {
+	return slices.DeleteFunc(slices.Clone(environ), func(v string) bool {
 		return !strings.HasPrefix(v, "NOMAD_") || strings.HasPrefix(v, "NOMAD_TASK_NAME=")
 	})
 }

@@ -1,21 +1,16 @@
 package recorder
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"golang.org/x/sys/unix"
 )
 
 // patience is how long the job, or whoever waits for it, waits for the recorder.
@@ -33,16 +28,6 @@ type Client struct {
 	// early is how starting a recorder went, if that had to come before Start.
 	early *error
 	*connection
-}
-
-type connection struct {
-	process *os.Process
-	line    *os.File
-	encoder *gob.Encoder
-	replies chan reply
-	over    chan struct{}
-	// lastWords gets the first line of the recorder's standard error, once that closes.
-	lastWords chan string
 }
 
 // Start starts a recorder, waits until it is ready, and gives the variables to
@@ -87,100 +72,6 @@ func (c *Client) greet(err error, request Request) (ready reply, _ error) {
 		c.connection = nil
 	}
 	return ready, err
-}
-
-func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("cannot start the recorder: %w", err)
-	}
-	_ = unix.SetNonblock(ends[0], true) // Deadlines need it.
-	line := os.NewFile(uintptr(ends[0]), "recorder")
-	theirs := os.NewFile(uintptr(ends[1]), "launcher")
-	defer func() { _ = theirs.Close() }()
-
-	// A session of its own keeps the terminal's signals from it.
-	attributes.Setsid = true
-	command := &exec.Cmd{Path: binary, Args: []string{"gpuprof", Command}, ExtraFiles: []*os.File{theirs}, SysProcAttr: &attributes}
-	if binary != ownBinary {
-		// glibc would take out such variables as LD_LIBRARY_PATH, and the gap hides the auxiliary vector from Go.
-		command.Env = []string{}
-	}
-	var stderr io.Reader = strings.NewReader("")
-	if c.Log != nil {
-		command.Stderr = c.Log
-	} else {
-		stderr, err = command.StderrPipe()
-	}
-	if err == nil {
-		err = startWithSlack(command)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot start the recorder: %w", err)
-	}
-	made := &connection{
-		process: command.Process, line: line, encoder: gob.NewEncoder(line),
-		replies: make(chan reply, 2), over: make(chan struct{}, 2), lastWords: make(chan string, 1),
-	}
-	c.connection = made
-	go func() {
-		words, _ := io.ReadAll(io.LimitReader(stderr, 4096))
-		first, _, _ := bytes.Cut(words, []byte("\n"))
-		made.lastWords <- strings.TrimPrefix(string(first), "gpuprof: ")
-		_, _ = io.Copy(io.Discard, stderr)
-	}()
-	go made.listen(c.Warn)
-	return nil
-}
-
-// Go's monitor thread sleeps 20 µs at a time whenever anything runs, which was a
-// third of the recorder's CPU time. Timer slack lengthens those sleeps, and only
-// inheritance can give it to that thread.
-func startWithSlack(command *exec.Cmd) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond), 0, 0, 0)
-	defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
-	return command.Start()
-}
-
-func (c *connection) listen(warn func(string)) {
-	defer close(c.replies)
-	defer close(c.over)
-	for decoder := gob.NewDecoder(c.line); ; {
-		var next reply
-		switch err := decoder.Decode(&next); {
-		case err != nil:
-			return
-		case next.Warning != "":
-			warn(next.Warning)
-		case next.Over:
-			c.over <- struct{}{}
-		default:
-			c.replies <- next
-		}
-	}
-}
-
-func (c *connection) ask(message any) (reply, error) {
-	_ = c.line.SetWriteDeadline(time.Now().Add(patience))
-	_ = c.encoder.Encode(message) // A recorder that has gone shows below.
-	select {
-	case answer, alive := <-c.replies:
-		if alive {
-			return answer, nil
-		}
-	case <-time.After(patience):
-		return reply{}, fmt.Errorf("the recorder did not answer for %v", patience)
-	}
-	select {
-	case words := <-c.lastWords:
-		if words != "" {
-			return reply{}, fmt.Errorf("the recorder died (%s)", words)
-		}
-	case <-time.After(time.Second):
-	}
-	return reply{}, errors.New("the recorder was killed")
 }
 
 // Finish tells the recorder how the job ended, and returns the report. It does

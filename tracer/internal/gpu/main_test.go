@@ -26,7 +26,7 @@ var origin = trace.Origin{RunID: "run", Host: "node"}
 // TestMain lets the test binary stand in for the sampler process.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == "serve" {
-		if err := Serve(os.Stdin, os.Stdout); err != nil {
+		if err := driver.Serve(os.Stdin, os.Stdout); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}

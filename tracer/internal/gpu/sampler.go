@@ -10,14 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/url"
 	"sync"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -27,9 +25,6 @@ var (
 	errTooShort  = why.New("the job ended before the first sample", "profile a longer run")
 	errTurnedOff = why.New("GPU sampling was turned off", "leave out --gpus none")
 )
-
-// Serve is the main function of the sampler process, which must exit when it returns.
-func Serve(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
 
 // Options configures a Sampler.
 type Options struct {

@@ -92,7 +92,7 @@ func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 
 	if j.processes.Overflowed {
 		s.note(trace.Unmeasured{
-			What: "memory and run-queue wait of some processes", Why: fmt.Sprintf("the job had over %d at once", procs.MaxProcesses), Remedy: "none yet",
+			What: "memory and run-queue wait of some processes", Why: fmt.Sprintf("the job had over %d at once", procs.MaxProcesses), Remedy: "spread the job over more nodes, or start fewer workers",
 		})
 	}
 	return calls

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -81,7 +82,7 @@ func Start(opts Options) *Sampler {
 	s.startGauges()
 	s.startPorts()
 	s.startJob()
-	waitAtMost(&s.begun, startGrace)
+	stall.Await(startGrace, s.begun.Wait)
 	return s
 }
 
@@ -135,22 +136,10 @@ func (s *Sampler) Status() Status {
 // Status still work afterwards.
 func (s *Sampler) Close() {
 	close(s.closing)
-	waitAtMost(&s.ended, closeGrace)
+	stall.Await(closeGrace, s.ended.Wait)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-}
-
-func waitAtMost(group *sync.WaitGroup, patience time.Duration) {
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-time.After(patience):
-	}
 }
 
 // sleep says whether the sampler is closing.

@@ -1,18 +1,14 @@
 package probes
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/gpuprof/gpuprof/bpf"
-	"github.com/gpuprof/gpuprof/tracer/internal/symbols"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -68,148 +64,4 @@ func (s *Source) open(pid int32, m tree.Mapping) (*library, error) {
 		s.wakeUp()
 	}()
 	return lib, nil
-}
-
-func (l *library) findSites(step StepSymbol) {
-	file, err := symbols.Open(l.file)
-	switch {
-	case err != nil, l.family == none:
-	case l.family == torch:
-		err = l.findMarks(file)
-	case l.family == cxxRuntime:
-		l.sites, err = findEntries(file, bpf.FrameUnwind, catch)
-	default:
-		if err = l.findCalls(file); err == nil && l.family == cuda {
-			l.tripwires, err = findEntries(file, bpf.Tripwire, cudaSigns...)
-		}
-	}
-	if err != nil {
-		l.sites = nil
-		l.problems = append(l.problems, unprobed(l.family, l.name, err))
-	}
-	if file != nil && l.hasStep {
-		if err := l.findStep(file, step); err != nil {
-			l.problems = append(l.problems, step.missed(fmt.Sprintf("cannot probe %s: %v", l.name, err)))
-		}
-	}
-}
-
-func unprobed(f family, name string, err error) trace.Unmeasured {
-	what := map[family]string{none: stepsFigure, torch: stepsFigure, cxxRuntime: "the end of a backward pass that raises", cuda: "CUDA calls", nccl: "NCCL calls"}
-	remedy := "use a stock build of the library that gpuprof may read"
-	if f == torch {
-		remedy = "use --probes python, or " + remedy
-	}
-	return trace.Unmeasured{What: what[f], Why: fmt.Sprintf("cannot probe %s: %v", name, err), Remedy: remedy}
-}
-
-func at(point symbols.Point, site bpf.Site) bpf.Site {
-	site.Offset, site.Stepped = point.Offset, point.Stepped
-	return site
-}
-
-func entries(found []symbols.Function, site bpf.Site) (sites []bpf.Site) {
-	for _, f := range found {
-		sites = append(sites, at(f.Entry(), site))
-	}
-	return sites
-}
-
-func findEntries(file *symbols.File, role bpf.Role, names ...string) ([]bpf.Site, error) {
-	found, err := file.Exported(func(name []byte) (string, bool) { return "", slices.Contains(names, string(name)) })
-	return entries(found[""], bpf.Site{Role: role}), err
-}
-
-func (l *library) findCalls(file *symbols.File) error {
-	apis := map[string]string{}
-	for _, f := range functions {
-		for _, symbol := range f.symbols() {
-			apis[symbol] = f.api
-		}
-	}
-	found, err := file.Exported(func(name []byte) (string, bool) {
-		api, wanted := apis[string(name)]
-		return api, wanted
-	})
-	for i, f := range functions {
-		site := bpf.Site{Role: f.role, SizeArg: f.size, TypeArg: f.datatype, HandleArg: f.handle}
-		if f.kind != "" {
-			site.Function = uint8(i + 1)
-			site.Samplable = samplable.Has(site.Function)
-		}
-		for _, variant := range found[f.api] {
-			entry := variant.Entry()
-			l.sites = append(l.sites, at(entry, site))
-			if past, stackUsed, ok := variant.PastEntry(); ok && entry.Stepped && site.Function != 0 {
-				l.sites = append(l.sites, at(past, bpf.Site{Role: bpf.Restart, Function: site.Function, StackUsed: stackUsed}))
-			}
-		}
-	}
-	return err
-}
-
-func (l *library) findMarks(file *symbols.File) error {
-	prefixes := []string{rangeOpen, rangeEnd, saveStart}
-	for prefix := range frames {
-		prefixes = append(prefixes, prefix)
-	}
-	found, err := file.Exported(func(name []byte) (string, bool) {
-		for _, prefix := range prefixes {
-			if bytes.HasPrefix(name, []byte(prefix)) {
-				return prefix, true
-			}
-		}
-		return "", false
-	})
-	var closers []symbols.Function
-	for _, prefix := range rangeClose {
-		if err == nil && len(closers) == 0 {
-			closers, err = file.Local(prefix)
-		}
-	}
-	if err == nil && len(closers) == 0 && len(found[rangeOpen]) > 0 && len(found[rangeEnd]) > 0 {
-		closers, err = file.CallersNear(found[rangeOpen][0], found[rangeEnd][0])
-	}
-	switch {
-	case err != nil:
-		return err
-	case len(found[rangeOpen]) == 0 || len(found[engine]) == 0:
-		return errors.New("it lacks the marks of PyTorch 2")
-	case len(closers) == 0:
-		return errors.New("the function that closes a range was not found in it")
-	}
-	// The name is the first argument, after the address of the result.
-	l.sites = append(entries(found[rangeOpen], bpf.Site{Role: bpf.RangeOpen, HandleArg: 2}), entries(closers, bpf.Site{Role: bpf.RangeClose})...)
-	l.sites = append(l.sites, entries(found[saveStart], bpf.Site{Role: bpf.SaveStart})...)
-
-	for prefix, activity := range frames {
-		for _, f := range found[prefix] {
-			if err := l.addFrame(f, activity); err != nil && prefix == engine {
-				return fmt.Errorf("in its autograd engine, %w", err)
-			} else if err != nil {
-				problem := unprobed(torch, l.name, fmt.Errorf("in %s, %w", strings.TrimPrefix(prefix, "_ZN"), err))
-				if problem.What = "some waits on collectives"; activity == bpf.Checkpoint {
-					problem.What = "checkpoints"
-				}
-				l.problems = append(l.problems, problem)
-			}
-		}
-	}
-	return nil
-}
-
-func (l *library) addFrame(f symbols.Function, activity bpf.Activity) error {
-	exits, err := f.Exits()
-	if err != nil {
-		return err
-	}
-	l.sites = append(l.sites, at(f.Entry(), bpf.Site{Role: bpf.FrameOpen, Activity: activity}))
-	for _, exit := range exits {
-		site := bpf.Site{Role: bpf.FrameUnwind}
-		if exit.InFrame {
-			site = bpf.Site{Role: bpf.FrameClose, Activity: activity}
-		}
-		l.sites = append(l.sites, at(exit, site))
-	}
-	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -127,7 +128,7 @@ func (s *Source) canTimeCalls(pid int32) bool {
 	if s.probes.CanTimeCalls(int(pid)) {
 		return true
 	}
-	if alive(pid) {
+	if tree.Alive(pid) {
 		s.problem(trace.Unmeasured{
 			What: "CUDA and NCCL calls", Why: "on this kernel a return probe would kill a process that has a seccomp filter",
 			Remedy: "update the kernel, or run the job without the filter",

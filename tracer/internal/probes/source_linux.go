@@ -4,9 +4,6 @@
 package probes
 
 import (
-	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -113,7 +110,7 @@ func (s *Source) mapped(c tree.Change) {
 	}
 	lib, err := s.open(c.PID, c.Mapping)
 	if err != nil {
-		if alive(c.PID) {
+		if tree.Alive(c.PID) {
 			s.problem(unprobed(family, c.Path, layout.Cause(err)))
 		}
 		return
@@ -127,11 +124,6 @@ func (s *Source) mapped(c tree.Change) {
 	if c.Before {
 		p.program.join()
 	}
-}
-
-func alive(pid int32) bool {
-	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-	return !errors.Is(err, os.ErrNotExist)
 }
 
 func (s *Source) process(pid int32) *process {

@@ -98,15 +98,15 @@ func claim(dir, runID string) (first bool, err error) {
 }
 
 func join(dir, runID string) error {
-	var owner []byte
+	var owner string
 	// Another node may have created the file and not yet written to it.
 	for range 20 {
-		if owner, _ = layout.Read(filepath.Join(dir, layout.RunID), 1); len(owner) > 0 {
+		if owner = ownerOf(dir); owner != "" {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	if strings.TrimSpace(string(owner)) != runID {
+	if owner != runID {
 		return fmt.Errorf("%s already holds another run; name a new directory with -o", dir)
 	}
 	probe, err := os.CreateTemp(dir, ".writable-*")
@@ -114,6 +114,11 @@ func join(dir, runID string) error {
 		return unwritable(dir, err)
 	}
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
+func ownerOf(dir string) string {
+	claim, _ := layout.Read(filepath.Join(dir, layout.RunID), 1)
+	return strings.TrimSpace(string(claim))
 }
 
 func unwritable(dir string, err error) error {

@@ -3,9 +3,8 @@ package rundir
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 )
@@ -22,11 +21,6 @@ func (w *Writer) checkOwner() error {
 		return errTaken
 	}
 	return nil
-}
-
-func ownerOf(dir string) string {
-	claim, _ := layout.Read(filepath.Join(dir, layout.RunID), 1)
-	return strings.TrimSpace(string(claim))
 }
 
 // explainMissing says why a path in the directory does not exist.
@@ -48,4 +42,25 @@ func remedyFor(err error) string {
 		return "leave the directory in place until the job ends"
 	}
 	return "name a directory on another file system with -o"
+}
+
+// Err is the last failure to write, if there has been one.
+func (w *Writer) Err() error {
+	if failure := w.failure.Load(); failure != nil {
+		return layout.Cause(*failure)
+	}
+	return nil
+}
+
+func (w *Writer) check(err error) {
+	if err == nil {
+		return
+	}
+	if errors.Is(err, os.ErrNotExist) {
+		err = w.explainMissing(err)
+	}
+	w.failure.Store(&err)
+	w.warned.Do(func() {
+		w.warn(fmt.Sprintf("cannot write to %s: %v; the job goes on, and its report will still be printed", w.dir, layout.Cause(err)))
+	})
 }

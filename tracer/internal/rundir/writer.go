@@ -2,10 +2,8 @@ package rundir
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -73,7 +71,7 @@ type Writer struct {
 }
 
 // NewWriter starts writing into a directory that is claimed, or that the disk
-// was too full to claim. warn gets one line, from another goroutine, the first
+// was too full to claim. warn gets one line, from any goroutine, the first
 // time a write fails.
 func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 	w := newWriter(dir, manifest, warn)
@@ -127,12 +125,6 @@ func count(rows trace.Rows) int {
 	return len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU) + len(rows.Host) + len(rows.Ports) + len(rows.Metrics)
 }
 
-// SetManifest sets what the next publication of the manifest says.
-func (w *Writer) SetManifest(manifest trace.Manifest) { w.manifest.Store(&manifest) }
-
-// Hurry publishes the manifest now, and not in its turn.
-func (w *Writer) Hurry() { w.hurried.Store(true) }
-
 // Close writes what is left and returns the manifest as it ended, with the
 // writer's own losses. It gives up on a stalled file system after patience.
 func (w *Writer) Close(patience time.Duration) trace.Manifest {
@@ -166,14 +158,6 @@ func (w *Writer) publish(name string, data []byte) error {
 		return err
 	}
 	return publishBytes(filepath.Join(w.dir, name), w.recorder, data)
-}
-
-// Err is the last failure to write, if there has been one.
-func (w *Writer) Err() error {
-	if failure := w.failure.Load(); failure != nil {
-		return layout.Cause(*failure)
-	}
-	return nil
 }
 
 func (w *Writer) tables() []flusher {
@@ -242,64 +226,4 @@ func (w *Writer) flush(force bool) {
 	for _, t := range w.tables() {
 		w.check(t.flush(time.Now(), force))
 	}
-}
-
-// claimLate tries again for a directory that the disk had no room for.
-func (w *Writer) claimLate() {
-	if _, err := Claim(w.dir, w.manifest.Load().RunID); err != nil {
-		w.noRoom.Store(&err)
-	} else {
-		w.noRoom.Store(nil)
-	}
-}
-
-func (w *Writer) publishManifest(last bool) trace.Manifest {
-	if w.noRoom.Load() != nil {
-		w.claimLate()
-	}
-	lost, closed := w.dropped.Load(), last
-	for _, t := range w.tables() {
-		gone, waiting := t.unwritten()
-		lost += gone
-		if last && waiting > 0 {
-			lost, closed = lost+waiting, false
-		}
-	}
-	manifest := w.describe(lost, closed)
-	data, err := json.MarshalIndent(manifest, "", "  ")
-	if err == nil {
-		err = w.publish(layout.Manifest(w.recorder), append(data, '\n'))
-	}
-	if err != nil {
-		w.check(err)
-		return w.describe(lost, false)
-	}
-	return manifest
-}
-
-func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
-	manifest := *w.manifest.Load()
-	manifest.Closed = closed
-	losses := map[string]int64{"rows_not_written": lostRows, "rows_over_size_cap": w.overCap.Load()}
-	maps.Copy(losses, manifest.Losses)
-	manifest.Losses = losses
-	if failure := w.failure.Load(); failure != nil && (lostRows > 0 || !closed) {
-		manifest.Unmeasured = append(append([]trace.Unmeasured{}, manifest.Unmeasured...), trace.Unmeasured{
-			What: "files of the run", Why: layout.Cause(*failure).Error(), Remedy: remedyFor(*failure),
-		})
-	}
-	return manifest
-}
-
-func (w *Writer) check(err error) {
-	if err == nil {
-		return
-	}
-	if errors.Is(err, os.ErrNotExist) {
-		err = w.explainMissing(err)
-	}
-	w.failure.Store(&err)
-	w.warned.Do(func() {
-		w.warn(fmt.Sprintf("cannot write to %s: %v; the job goes on, and its report will still be printed", w.dir, layout.Cause(err)))
-	})
 }

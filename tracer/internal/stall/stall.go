@@ -22,3 +22,8 @@ func Go[T any](patience time.Duration, work func() T) (wait func() (T, bool)) {
 		return result, false
 	}
 }
+
+// Await does work that has no result, and abandons it once patience has run out.
+func Await(patience time.Duration, work func()) {
+	Go(patience, func() bool { work(); return true })()
+}

@@ -51,7 +51,7 @@ func (b *Builder) Add(e event.Event) {
 		p = &process{out: b, id: trace.Process{Origin: b.origin, PID: e.PID}}
 		b.processes[e.PID] = p
 	}
-	if e.Kind == event.Exit && p.trains && len(b.ended) < maxThreads {
+	if (e.Kind == event.Exit || e.Kind == event.Exec) && p.trains && len(b.ended) < maxThreads {
 		b.ended = append(b.ended, p.describe(true))
 	}
 	p.add(e)

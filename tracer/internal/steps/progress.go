@@ -1,8 +1,6 @@
 package steps
 
 import (
-	"slices"
-
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -85,7 +83,7 @@ func (p *process) describe(ended bool) Progress {
 		now.Collectives = &n
 	}
 	if p.trainRows >= 3 {
-		now.UsualStepNS = median(slices.Clone(g.recent[:min(p.trainRows, recentSteps)]))
+		now.UsualStepNS = median(g.recent[:min(p.trainRows, recentSteps)])
 	}
 	return now
 }

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -157,4 +158,10 @@ func (f *Follower) readImage(pid int32) (now image, mappings []Mapping) {
 		}
 	}
 	return now, mappings
+}
+
+// Alive is false for a process that has exited, even if nobody has waited for it.
+func Alive(pid int32) bool {
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+	return !errors.Is(err, os.ErrNotExist)
 }

@@ -55,7 +55,7 @@ func New(named []string, inContainer bool) *Job {
 // AddProcess notes that a process of the job appeared or called exec. contained
 // says that it has a file system of its own, as in a container.
 func (j *Job) AddProcess(pid int32, environ []string, contained bool) {
-	p := &process{pid: pid, rank: job.Rank(environ), view: viewOf(environ, contained)}
+	p := &process{pid: pid, rank: job.PlaceOf(environ).Rank, view: viewOf(environ, contained)}
 	j.processes[pid] = p
 	j.remember(p.view)
 }

@@ -43,8 +43,9 @@ func TestPerfEventsCountEveryCall(t *testing.T) {
 			t.Errorf("%+v", c)
 		}
 	}
-	if count != callsPerCalibration {
-		t.Errorf("counted %d calls, want %d", count, callsPerCalibration)
+	// Two stubs are timed calls, and each is warmed by one more.
+	if want := int64(2 * (callsPerRound + 1)); count != want {
+		t.Errorf("counted %d calls, want %d", count, want)
 	}
 }
 

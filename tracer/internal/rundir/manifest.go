@@ -1,0 +1,62 @@
+package rundir
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// SetManifest sets what the next publication of the manifest says.
+func (w *Writer) SetManifest(manifest trace.Manifest) { w.manifest.Store(&manifest) }
+
+// Hurry has the manifest published within a second, and not in its turn.
+func (w *Writer) Hurry() { w.hurried.Store(true) }
+
+// claimLate tries again for a directory that the disk had no room for.
+func (w *Writer) claimLate() {
+	if _, err := Claim(w.dir, w.manifest.Load().RunID); err != nil {
+		w.noRoom.Store(&err)
+	} else {
+		w.noRoom.Store(nil)
+	}
+}
+
+func (w *Writer) publishManifest(last bool) trace.Manifest {
+	if w.noRoom.Load() != nil {
+		w.claimLate()
+	}
+	lost, closed := w.dropped.Load(), last
+	for _, t := range w.tables() {
+		gone, waiting := t.unwritten()
+		lost += gone
+		if last && waiting > 0 {
+			lost, closed = lost+waiting, false
+		}
+	}
+	manifest := w.describe(lost, closed)
+	data, err := json.MarshalIndent(manifest, "", "  ")
+	if err == nil {
+		err = w.publish(layout.Manifest(w.recorder), append(data, '\n'))
+	}
+	if err != nil {
+		w.check(err)
+		return w.describe(lost, false)
+	}
+	return manifest
+}
+
+func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
+	manifest := *w.manifest.Load()
+	manifest.Closed = closed
+	losses := map[string]int64{"rows_not_written": lostRows, "rows_over_size_cap": w.overCap.Load()}
+	maps.Copy(losses, manifest.Losses)
+	manifest.Losses = losses
+	if failure := w.failure.Load(); failure != nil && (lostRows > 0 || !closed) {
+		manifest.Unmeasured = append(append([]trace.Unmeasured{}, manifest.Unmeasured...), trace.Unmeasured{
+			What: "files of the run", Why: layout.Cause(*failure).Error(), Remedy: remedyFor(*failure),
+		})
+	}
+	return manifest
+}

@@ -1,0 +1,75 @@
+package tracer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Options says what to record, and where.
+type Options struct {
+	// PID is the job's first process. Unless Attach is set, it should not have started its program yet.
+	PID int
+	// Attach records a job that is running: PID and its descendants or, if it is set, Cgroup.
+	Attach bool
+	Cgroup string
+	// Await, with Attach, has patterns for the cgroups of a scheduler's job, which need not exist
+	// yet. Except is the name of one to leave out. Recording then lasts until Stop.
+	Await   []string
+	Except  string
+	Job     *trace.Job
+	Command []string
+	// User is whose job it is, if Job does not say.
+	User     string
+	Workload trace.Workload
+	Dir      string
+	// RunID lets several recorders share Dir. If it is empty, it is random.
+	RunID string
+	// Probes is "ebpf", "python", "off", or "auto" for the best that works. Empty is "auto".
+	Probes string
+	// Phases and StepSymbol are as --phase and --step-symbol take them.
+	Phases     []string
+	StepSymbol string
+	// Budget is the fraction of any thread's time that probes may take. 0 is 1%.
+	Budget float64
+	// HangAfter is how long a stall is no hang: 0 to go by the steps, and negative for ever.
+	HangAfter time.Duration
+	// MaxBytes caps the tables, if it is not 0.
+	MaxBytes int64
+	// GPUs names the job's cards as --gpus does, or is empty to find them.
+	GPUs string
+	// DCGMExporter is the address of one, or empty.
+	DCGMExporter string
+	// GPUSampler is a command that calls ServeGPU on its standard input and output.
+	GPUSampler []string
+	// GPUSamplerEnv is its environment, or nil for this process's.
+	GPUSamplerEnv []string
+	// OnRows sees every row, and must not change it. Warn gets a line for the
+	// user. Both are called from other goroutines, and may be nil.
+	OnRows func(trace.Rows)
+	Warn   func(string)
+	// Snapshot, if set, is called after the last row, and gives what trace.Run.Snapshot should.
+	Snapshot func() []byte
+	// Feed, if set, is called about once a second between calls of OnRows, as report.Summary.Feed should be.
+	Feed func(m trace.Manifest, afresh bool) (data []byte, whole bool)
+}
+
+func (o Options) withDefaults() (Options, error) {
+	o.Probes, o.Budget, o.RunID = cmp.Or(o.Probes, "auto"), cmp.Or(o.Budget, 0.01), cmp.Or(o.RunID, randomName(12))
+	if o.OnRows == nil {
+		o.OnRows = func(trace.Rows) {}
+	}
+	if o.Warn == nil {
+		o.Warn = func(string) {}
+	}
+	switch {
+	case !slices.Contains([]string{"auto", "ebpf", "python", "off"}, o.Probes):
+		return o, fmt.Errorf("there is no source %q; use auto, ebpf, python or off", o.Probes)
+	case !(o.Budget > 0 && o.Budget <= 1):
+		return o, fmt.Errorf("cannot use a budget of %v; give a fraction up to 1, such as 0.01", o.Budget)
+	}
+	return o, nil
+}
