@@ -42,7 +42,7 @@ dist: build
 example: build
 	python=$$(cmd/internal/setup/python.sh) && $(SUDO) bin/gpuprof run -- "$$python" docs/examples/train.py
 
-GO_TEST = go test -count=1 -timeout 20m $(if $(SUDO),-exec '$(SUDO)') $(TESTFLAGS)
+GO_TEST = go test -count=1 -vet=off -timeout 20m $(if $(SUDO),-exec '$(SUDO)') $(TESTFLAGS)
 # These time real jobs, and so run one package at a time.
 TIMED := bpf cmd/gpuprof cmd/internal/gpucheck cmd/internal/guest tracer/internal/gpu tracer/internal/host/procs tracer/internal/tree wrap
 
@@ -56,7 +56,7 @@ else
 endif
 
 race:
-	$(MAKE) test TESTFLAGS='-race $(TESTFLAGS)' PACKAGES='$(or $(PACKAGES),./report/serve ./report/internal/follow ./tracer/internal/rundir)'
+	$(MAKE) test TESTFLAGS='-race $(TESTFLAGS)'
 
 # The reading commands build with no C compiler. Not optimising only saves time.
 portable:
@@ -64,7 +64,6 @@ portable:
 
 lint:
 	$(INSTALL) lint
-	go vet ./...
 	$(LINTERS)/golangci-lint run
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .

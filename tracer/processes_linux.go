@@ -20,6 +20,7 @@ const (
 	maxPlaces       = 1 << 14
 	maxEnvironBytes = 2 << 20
 	maxCommandBytes = 64 << 10
+	execTicks       = 10 * ticksPerSecond
 )
 
 func (r *Recorder) change(c tree.Change) {
@@ -31,9 +32,9 @@ func (r *Recorder) change(c tree.Change) {
 		r.members[c.PID] = true
 		delete(r.places, c.PID)
 		r.host.AddProcess(c.PID)
-		r.unread[c.PID] = true
+		r.unread[c.PID] = 0
 	case tree.Executed:
-		r.unread[c.PID] = true
+		r.unread[c.PID] = 0
 	case tree.Exited:
 		delete(r.unread, c.PID)
 		delete(r.members, c.PID)
@@ -44,11 +45,11 @@ func (r *Recorder) change(c tree.Change) {
 		r.sawSrun = r.sawSrun || filepath.Base(c.Path) == "srun"
 		if probes.IsTorch(c.Path) {
 			r.sawTorch = true
-			r.readEnvironment(c.PID)
+			r.takeEnvironment(c.PID)
 		}
 		if probes.IsCUDA(c.Path) {
 			r.sawCUDA = true
-			r.readEnvironment(c.PID)
+			r.takeEnvironment(c.PID)
 			r.gpu.UsesCUDA(c.PID)
 		}
 	}
@@ -60,26 +61,34 @@ func (r *Recorder) change(c tree.Change) {
 	}
 }
 
-// Environments are read on a tick, not at the exec: the new one is not in place
-// until a moment later, and by the tick most short-lived processes are gone.
+// Environments are read on a tick, by which most short-lived processes are gone. One reads
+// as empty until its exec is complete, which on a slow file system can take seconds.
 func (r *Recorder) readEnvironments() {
-	for pid := range r.unread {
-		r.readEnvironment(pid)
+	for pid, tries := range r.unread {
+		if environ := environOf(pid); len(environ) > 0 || tries == execTicks {
+			r.setEnvironment(pid, environ)
+		} else {
+			r.unread[pid]++
+		}
 	}
 }
 
-func (r *Recorder) readEnvironment(pid int32) {
-	if r.unread[pid] {
-		delete(r.unread, pid)
-		environ := environOf(pid)
-		r.gpu.AddProcess(pid, environ)
-		r.adopt(pid, false)
-		if len(r.places) >= maxPlaces {
-			maps.DeleteFunc(r.places, func(pid int32, _ job.Place) bool { return !r.members[pid] })
-		}
-		if place := job.PlaceOf(environ); place.Rank != nil {
-			r.places[pid] = place
-		}
+// takeEnvironment is for a process that has mapped a library, and so is past its exec.
+func (r *Recorder) takeEnvironment(pid int32) {
+	if _, unread := r.unread[pid]; unread {
+		r.setEnvironment(pid, environOf(pid))
+	}
+}
+
+func (r *Recorder) setEnvironment(pid int32, environ []string) {
+	delete(r.unread, pid)
+	r.gpu.AddProcess(pid, environ)
+	r.adopt(pid, false)
+	if len(r.places) >= maxPlaces {
+		maps.DeleteFunc(r.places, func(pid int32, _ job.Place) bool { return !r.members[pid] })
+	}
+	if place := job.PlaceOf(environ); place.Rank != nil {
+		r.places[pid] = place
 	}
 }
 

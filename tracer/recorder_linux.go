@@ -52,8 +52,8 @@ type Recorder struct {
 	builder *steps.Builder
 	writer  *rundir.Writer
 
-	// unread are the processes whose environment the GPU sampler has not been given.
-	unread  map[int32]bool
+	// unread are the processes whose environment the GPU sampler has not been given, with the tries so far.
+	unread  map[int32]int
 	members map[int32]bool
 	// trainers are the members that have made a step.
 	trainers  map[int32]bool
@@ -75,7 +75,7 @@ func Start(given Options) (*Recorder, error) {
 		return nil, err
 	}
 	r := &Recorder{
-		opts: opts, shared: given.RunID != "", unread: map[int32]bool{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
+		opts: opts, shared: given.RunID != "", unread: map[int32]int{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
 		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	if err := r.findJob(); err != nil {

@@ -81,7 +81,6 @@ func codeOf(t *testing.T, pid int) []byte {
 }
 
 func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
-	t.Parallel()
 	pid, awaitStep := training(t)
 	before := codeOf(t, pid)
 	run := gpuprof(t, nil, "attach", "--pid", fmt.Sprint(pid), "-o", "run")
@@ -137,7 +136,6 @@ func ownCgroup(t *testing.T) (dir string, prefix []string) {
 }
 
 func TestAttachToTheCgroupOfAContainer(t *testing.T) {
-	t.Parallel()
 	dir, enter := ownCgroup(t)
 	gpuprof(t, nil, "attach", "--cgroup", dir).finish(exitUsage).wantSaid("holds no process")
 	_, awaitStep := training(t, append(enter, bubblewrap(t)...)...)

@@ -25,7 +25,7 @@ func sideBySide(runs ...*invocation) {
 }
 
 func TestFindingsOnRealPyTorch(t *testing.T) {
-	waits, decays := troubled(t, "few workers, and a leak", 45), troubled(t, "decay", 80)
+	waits, decays := troubled(t, "few workers, and a leak", 70), troubled(t, "decay", 80)
 	sideBySide(waits, decays)
 	waits.report().wantFindings(t, "input_bound data", "memory_growth")
 	waits.wantSaid("num_workers")

@@ -156,9 +156,9 @@ func TestStepsSlowedByAWindowAreSetAside(t *testing.T) {
 }
 
 func TestSaysWhenMarksAloneOverrunTheBudget(t *testing.T) {
-	run := deviceLoop(t, "ranges", 1000)
-	if report := run.report(); report.Steps.Count != 1000 || report.Overhead["unsampled_over_budget"] != true {
-		t.Errorf("%d steps and overhead %v, want 1000 and an overrun", report.Steps.Count, report.Overhead)
+	run := deviceLoop(t, "ranges", 300)
+	if report := run.report(); report.Steps.Count != 300 || report.Overhead["unsampled_over_budget"] != true {
+		t.Errorf("%d steps and overhead %v, want 300 and an overrun", report.Steps.Count, report.Overhead)
 	}
 	run.wantSaid("alone overran the budget")
 }

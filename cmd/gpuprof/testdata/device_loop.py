@@ -69,6 +69,7 @@ for step, batch in enumerate(DataLoader(torch.ones(steps, 4))):
         for _ in range(300):
             with torch.autograd.profiler.record_function("layer"):
                 pass
+        time.sleep(0.01)  # Ranges back to back could overflow the ring on a busy machine.
         model(batch).sum().backward()
     if mode == "graph" or mode == "tenth" and step % 10 == 9:
         cuda.cuStreamSynchronize()

@@ -35,9 +35,9 @@ def quick(count):
 def decay(step):
     time.sleep(step * 0.0008)
     if step % 20 == 19:
-        torch.save([SlowToSave() for _ in range(10)], "model.pt")
+        torch.save([SlowToSave() for _ in range(12)], "model.pt")
         with torch.no_grad():
-            for batch in batches(40):
+            for batch in batches(50):
                 model(batch)
 
 
@@ -56,7 +56,7 @@ elif trouble == "slower":
     train(quick(steps), lambda _: time.sleep(0.15 * 0.039))
 elif trouble == "few workers, and a leak":
     kept = []
-    train(DataLoader(Batches(steps, 0.15), num_workers=1), lambda _: kept.append(torch.ones(2 << 20)))
+    train(DataLoader(Batches(steps, 0.15), num_workers=1), lambda _: kept.append(torch.ones(3 << 19)))
 elif trouble == "few CPUs":
     train(DataLoader(Decoded(steps), num_workers=2 * len(os.sched_getaffinity(0))))
 elif trouble == "decay":

@@ -10,6 +10,7 @@ test)
 	newest_torch
 	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle
 	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
+	collect_lazily torch-new torch-oldest frameworks
 	conda_forge jax jax 'jaxlib=*=cpu*'
 	conda_forge containers apptainer bubblewrap
 	table_readers
@@ -19,6 +20,8 @@ test)
 	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount
 	without_services debian slurmd slurmctld slurm-client munge prometheus
 	"$here/kernels.sh"
+	old_glibc_compiler amd64 >/dev/null
+	nfpm -n 2>/dev/null || nfpm # Only the second try shows its errors.
 	;;
 lint)
 	newest_torch # For its type annotations.

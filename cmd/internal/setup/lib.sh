@@ -50,6 +50,16 @@ conda_forge() {
 }
 
 newest_torch() { conda_forge torch-new 'pytorch-cpu=2.14.*' numpy; }
+
+# collect_lazily NAME... spares an environment's Python a quarter of the time that it takes to import PyTorch and exit.
+collect_lazily() {
+	local name packages
+	for name; do
+		for packages in "$cache/$name"/lib/python3*/site-packages; do
+			echo 'import atexit, gc; gc.set_threshold(1_000_000); atexit.register(gc.freeze)' >"$packages/collect-lazily.pth"
+		done
+	done
+}
 table_readers() { conda_forge tools duckdb-cli python-duckdb pandas pyarrow; }
 
 # old_glibc_compiler GOARCH prints the path of a C compiler whose programs start on glibc 2.28.
@@ -60,6 +70,7 @@ old_glibc_compiler() {
 	echo "$cache/cc-$1"/bin/*-conda-linux-gnu-gcc
 }
 
+# nfpm [FLAG] builds the packager. With -n it only downloads the source.
 nfpm() {
-	[ -x "$cache/nfpm/nfpm" ] || GOBIN=$cache/nfpm go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+	[ -x "$cache/nfpm/nfpm" ] || GOBIN=$cache/nfpm go install "$@" github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 }
