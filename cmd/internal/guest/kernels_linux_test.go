@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,32 +43,38 @@ func TestKernels(t *testing.T) {
 		}
 	}
 	initramfs := buildInitramfs(t)
+	// The guests mostly sleep, so all run at once, which t.Parallel would not allow on two cores.
+	var guests sync.WaitGroup
 	for _, g := range []guest{{series: "6.1", mechanism: perfEvents}, {series: "5.10", mechanism: perfEvents}, {series: "6.12", mechanism: multi}} {
-		t.Run(g.series, func(t *testing.T) {
-			t.Parallel()
-			g.machine = boot(t, filepath.Join(dir, g.series, "vmlinuz"), initramfs)
-			if release := g.run(t, "uname -r").read(t, "log"); !strings.HasPrefix(release, g.series+".") {
-				t.Fatalf("booted Linux %s", release)
-			}
-			// QEMU translates code on first use, and a job waits only so long for its recorder.
-			g.run(t, "gpuprof run -- true 2>/dev/null; rm -rf gpuprof-*\n"+awaitRecorder)
-			t.Run("threads and children are counted exactly", g.threadsAndChildren)
-			t.Run("in a pid namespace", g.pidNamespace)
-			t.Run("a seccomp filter does not kill the job", g.seccomp)
-			t.Run("another job is left alone", g.neighbour)
-			t.Run("marks make steps", g.marks)
-			t.Run("a hot function is sampled", g.hot)
-			if g.series == "6.1" {
-				t.Run("Slurm's hooks on cgroup v2", g.slurmHooks)
-			}
-			if g.series == "6.12" {
-				t.Run("the wall clock jumps", g.clockJumps)
-			}
-			if g.mechanism == perfEvents {
-				// Last, so that nothing has to wait for its recorder.
-				t.Run("exit does not wait for the detach", g.slowDetach)
-			}
+		guests.Go(func() {
+			t.Run(g.series, func(t *testing.T) { g.test(t, filepath.Join(dir, g.series, "vmlinuz"), initramfs) })
 		})
+	}
+	guests.Wait()
+}
+
+func (g guest) test(t *testing.T, kernel, initramfs string) {
+	g.machine = boot(t, kernel, initramfs)
+	if release := g.run(t, "uname -r").read(t, "log"); !strings.HasPrefix(release, g.series+".") {
+		t.Fatalf("booted Linux %s", release)
+	}
+	// QEMU translates code on first use, and a job waits only so long for its recorder.
+	g.run(t, "gpuprof run -- true 2>/dev/null; rm -rf gpuprof-*\n"+awaitRecorder)
+	t.Run("threads and children are counted exactly", g.threadsAndChildren)
+	t.Run("in a pid namespace", g.pidNamespace)
+	t.Run("a seccomp filter does not kill the job", g.seccomp)
+	t.Run("another job is left alone", g.neighbour)
+	t.Run("marks make steps", g.marks)
+	t.Run("a hot function is sampled", g.hot)
+	if g.series == "6.1" {
+		t.Run("Slurm's hooks on cgroup v2", g.slurmHooks)
+	}
+	if g.series == "6.12" {
+		t.Run("the wall clock jumps", g.clockJumps)
+	}
+	if g.mechanism == perfEvents {
+		// Last, so that nothing has to wait for its recorder.
+		t.Run("exit does not wait for the detach", g.slowDetach)
 	}
 }
 

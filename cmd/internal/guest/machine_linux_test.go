@@ -27,8 +27,9 @@ type machine struct {
 
 func boot(t *testing.T, kernel, initramfs string) *machine {
 	m := &machine{console: filepath.Join(t.TempDir(), "console")}
-	// Emulation works everywhere, and KVM hangs in some virtual machines.
-	m.qemu = exec.Command("qemu-system-x86_64", "-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
+	// Emulation works everywhere, and KVM hangs in some virtual machines. With a thread for each CPU,
+	// QEMU can run a stale int3 after the kernel has patched its own code, and the guest panics.
+	m.qemu = exec.Command("qemu-system-x86_64", "-accel", "tcg,thread=single", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
 		"-m", "768", "-smp", "2", "-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet oops=panic panic=-1 no_timer_check",
 		"-serial", "file:"+m.console, "-serial", "stdio")
 	m.qemu.Stderr = os.Stderr
