@@ -26,7 +26,10 @@ func TestNomad(t *testing.T) {
 		var allocations []struct {
 			ID, ClientStatus string
 			TaskStates       map[string]struct {
-				Events []struct{ Type, DisplayMessage string }
+				Events []struct {
+					Time                 int64
+					Type, DisplayMessage string
+				}
 			}
 		}
 		eventually(t, mode.job, func() bool {

@@ -23,6 +23,8 @@ job "train-with-sidecar" {
 
     task "gpuprof" {
       driver = "raw_exec"
+      # On a busy node, taking the probes off can outlast the default of 5 s.
+      kill_timeout = "30s"
 
       lifecycle {
         hook    = "prestart"
