@@ -21,7 +21,7 @@ test)
 	without_services debian slurmd slurmctld slurm-client munge prometheus
 	"$here/kernels.sh"
 	old_glibc_compiler amd64 >/dev/null
-	nfpm -n 2>/dev/null || nfpm # Only the second try shows its errors.
+	nfpm_source
 	;;
 lint)
 	newest_torch # For its type annotations.

@@ -70,7 +70,9 @@ old_glibc_compiler() {
 	echo "$cache/cc-$1"/bin/*-conda-linux-gnu-gcc
 }
 
-# nfpm [FLAG] builds the packager. With -n it only downloads the source.
-nfpm() {
-	[ -x "$cache/nfpm/nfpm" ] || GOBIN=$cache/nfpm go install "$@" github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
-}
+nfpm_package=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+nfpm() { [ -x "$cache/nfpm/nfpm" ] || GOBIN=$cache/nfpm go install $nfpm_package; }
+
+# nfpm_source only downloads. What fails is tried again by the build, which shows its errors.
+nfpm_source() { [ -x "$cache/nfpm/nfpm" ] || go install -n $nfpm_package 2>/dev/null || nfpm; }
