@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -97,8 +98,9 @@ func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
 	run.wantWholeSteps()
 	// Importing PyTorch took seconds of CPU time, before the recording.
 	run.wantRows("SELECT sum(cpu_ns) < 0.5 * sum(interval_ns) FROM host", "true")
-	if wantPhrases(t, run.stdout.String(), "planted.py", "Attached to the running job for"); !run.report().Complete {
-		t.Error("the run is incomplete")
+	wantPhrases(t, run.stdout.String(), "Attached to the running job for")
+	if report := run.report(); !report.Complete || !slices.Contains(report.Job.Command, script(t, "planted.py")) {
+		t.Errorf("the run is incomplete, or %q is not the job's command", report.Job.Command)
 	}
 }
 

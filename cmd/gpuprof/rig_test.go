@@ -120,8 +120,11 @@ type reportedCall struct {
 type jsonReport struct {
 	Complete bool
 	Findings []finding
-	Job      struct{ Scheduled map[string]any }
-	Steps    struct {
+	Job      struct {
+		Command   []string
+		Scheduled map[string]any
+	}
+	Steps struct {
 		Count, Total, Slowed int
 		Basis                string
 		Duration             distribution
