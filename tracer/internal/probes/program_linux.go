@@ -163,13 +163,13 @@ func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
 	sites = slices.DeleteFunc(sitesOf(sites, ^g.account.Sampled), func(site bpf.Site) bool { return site.Role == bpf.StepOnly && g.stepRate.tooHigh })
 	before, done := g.attached, make(chan struct{})
 	g.attached = done
-	go func() {
+	s.changing.Go(func() {
 		defer close(done)
 		<-before
 		_, err := l.always.Set(sites)
 		s.attachFailed(l, err)
 		l.live.CompareAndSwap(0, bpf.Now())
-	}()
+	})
 }
 
 func (s *Source) attachFailed(l *loaded, err error) {

@@ -100,7 +100,8 @@ func (s *Source) planWindow(p *process, now int64, processes int) {
 	w.until = w.planned + g.account.Pause(least, rand.Float64())
 	g.latest, g.nextWindow = w, w.until
 	p.windows = append(p.windows, w)
-	go s.runWindow(w, hot, g.account.WindowLength())
+	length := g.account.WindowLength()
+	s.changing.Go(func() { s.runWindow(w, hot, length) })
 }
 
 // promote moves cooled functions back to exact counts, and reports whether that is all done.

@@ -58,6 +58,8 @@ type Source struct {
 	calibrated   int64
 	// ended is what is left of the programs that no longer run.
 	ended Status
+	// changing counts the goroutines that put probes on or take them off.
+	changing sync.WaitGroup
 
 	mu       sync.Mutex
 	problems []trace.Unmeasured
@@ -199,6 +201,7 @@ func (s *Source) Finish(now int64) []trace.Window {
 
 // Close waits until every probe is detached, which can take many seconds.
 func (s *Source) Close() {
+	s.changing.Wait()
 	s.probes.Close()
 	for _, lib := range s.libraries {
 		_ = lib.file.Close()
