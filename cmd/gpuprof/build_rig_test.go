@@ -48,3 +48,11 @@ func underRaceDetector() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
+
+// needFullSpeed is for a test that a slow recorder fails, as when its job steps before the probes are on.
+func needFullSpeed(t *testing.T) {
+	t.Helper()
+	if underRaceDetector() {
+		t.Skip("gpuprof is too slow for this test under the race detector")
+	}
+}

@@ -10,6 +10,7 @@ import (
 )
 
 func TestNomad(t *testing.T) {
+	needFullSpeed(t)
 	t.Parallel() // Nomad may take half a minute to notice its own node.
 	c := newCluster(t, "nomad")
 	c.do("up", installed(t, "GPUPROF_TEST_NOMAD", "bin/nomad"))

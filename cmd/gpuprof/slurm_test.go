@@ -13,6 +13,7 @@ import (
 )
 
 func TestSlurm(t *testing.T) {
+	needFullSpeed(t)
 	cluster := startSlurm(t)
 	for _, test := range []struct {
 		name string
