@@ -55,8 +55,8 @@ else
 	$(GO_TEST) -p 2 $$(go list ./... | grep -vxF $(addprefix -e github.com/gpuprof/gpuprof/,$(TIMED))) && exit $$timed
 endif
 
-race:
-	$(MAKE) test TESTFLAGS='-race $(TESTFLAGS)'
+race: override TESTFLAGS += -race
+race: test
 
 # The reading commands build with no C compiler. Not optimising only saves time.
 portable:

@@ -105,7 +105,6 @@ func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
 }
 
 func TestAttachFollowsNewProcessesAndEndsWithTheJob(t *testing.T) {
-	needFullSpeed(t)
 	job := exec.Command("sh", "-c", `read go; sh -c 'sleep 1; exec "$@"' sh "$@"; sleep 0.5`, "sh", python(t), script(t, "planted.py"), "--steps", "12")
 	gate, _ := job.StdinPipe()
 	needRoot(t)
@@ -139,7 +138,6 @@ func ownCgroup(t *testing.T) (dir string, prefix []string) {
 }
 
 func TestAttachToTheCgroupOfAContainer(t *testing.T) {
-	needFullSpeed(t)
 	dir, enter := ownCgroup(t)
 	gpuprof(t, nil, "attach", "--cgroup", dir).finish(exitUsage).wantSaid("holds no process")
 	_, awaitStep := training(t, append(enter, bubblewrap(t)...)...)

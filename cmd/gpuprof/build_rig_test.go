@@ -27,10 +27,16 @@ func TestMain(m *testing.M) {
 	if err := errors.Join(os.Chmod(dir, 0o755), os.Mkdir(races, 0o777), os.Chmod(races, 0o777)); err != nil {
 		panic(err)
 	}
+	build := []string{"build", "-o", binary}
 	if underRaceDetector() {
 		_ = os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(races, "log"))
+		build = append(build, "-race")
+		// Instrumented, these parsers are so slow that a job takes steps before its probes are on.
+		for _, parser := range []string{"../../tracer/internal/symbols", "debug/elf", "encoding/binary", "bytes", "strings", "github.com/cilium/ebpf/btf"} {
+			build = append(build, "-gcflags="+parser+"=-race=false -d=checkptr=0")
+		}
 	}
-	if output, err := exec.Command("go", "build", fmt.Sprint("-race=", underRaceDetector()), "-o", binary, ".").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", append(build, ".")...).CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, output))
 	}
 	code := m.Run()
@@ -49,7 +55,7 @@ func underRaceDetector() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// needFullSpeed is for a test that a slow recorder fails, as when its job steps before the probes are on.
+// needFullSpeed is for a test in which a scheduler starts the job whether or not the recorder is ready.
 func needFullSpeed(t *testing.T) {
 	t.Helper()
 	if underRaceDetector() {

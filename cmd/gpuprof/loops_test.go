@@ -167,7 +167,6 @@ func TestTwoRanksUnderTorchrun(t *testing.T) {
 var alone sync.Mutex
 
 func TestLightningAndTheTransformersTrainer(t *testing.T) {
-	needFullSpeed(t)
 	const accumulated = "train 12 data=24 forward=18 backward=40 optimizer=10 checkpoint=40 other=*; eval 10 " + evalPhases + " checkpoint=*"
 	loops := expectations{"with_lightning": accumulated, "with_transformers": accumulated}
 	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {

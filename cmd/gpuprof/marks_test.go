@@ -77,7 +77,6 @@ for _ in range(4): mark("step")`
 }
 
 func TestStepSymbol(t *testing.T) {
-	needFullSpeed(t)
 	dir := t.TempDir()
 	output(t, exec.Command("gcc", "-O2", "-o", filepath.Join(dir, "solver"), script(t, "native.c")))
 	solve := func(symbol string, arguments ...string) *invocation {

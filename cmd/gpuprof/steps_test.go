@@ -17,7 +17,6 @@ import (
 const ms = time.Millisecond
 
 func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
-	needFullSpeed(t)
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		run := profile(t, nil, "--", python, "-E", script(t, "planted.py"), "--steps", "20", "--epochs", "2")
 		report := run.report()
@@ -43,7 +42,6 @@ func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 }
 
 func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
-	needFullSpeed(t)
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		run := profile(t, nil, "--", python, "-E", script(t, "planted.py"), "--steps", "15", "--raise-every", "3")
 		if got := run.stdout.String(); got != "caught 5\n" {
@@ -70,7 +68,6 @@ func TestFollowsShellTorchrunRanksAndWorkers(t *testing.T) {
 }
 
 func TestStepsBeforeAnExecAreKept(t *testing.T) {
-	needFullSpeed(t)
 	t.Parallel()
 	const loop = `import os, sys, torch
 w = torch.ones(1, requires_grad=True)
@@ -118,7 +115,6 @@ func deviceLoop(t *testing.T, mode string, steps int) *invocation {
 }
 
 func TestCallsLandInTheirStepAndPhase(t *testing.T) {
-	needFullSpeed(t)
 	run := deviceLoop(t, "threads", 30)
 	run.wantRows("SELECT api, phase, count(DISTINCT step), min(count), max(count), max(bytes) FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL",
 		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL", "cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
@@ -128,7 +124,6 @@ func TestCallsLandInTheirStepAndPhase(t *testing.T) {
 }
 
 func TestGraphReplayIsATrainingStep(t *testing.T) {
-	needFullSpeed(t)
 	run := deviceLoop(t, "graph", 30)
 	run.wantRows("SELECT kind, count(*), count(graph_ns), count(forward_ns), count(backward_ns), bool_and(synchronized) FROM steps GROUP BY ALL", "train,30,30,0,0,true")
 	report := run.report()
@@ -140,7 +135,6 @@ func TestGraphReplayIsATrainingStep(t *testing.T) {
 }
 
 func TestSynchronizingEveryTenthStepGivesTheTrueStepTime(t *testing.T) {
-	needFullSpeed(t)
 	run := deviceLoop(t, "tenth", 100)
 	run.wantRows("SELECT count(*), count(*) FILTER (synchronized), bool_and(step % 10 = 9) FILTER (synchronized) FROM steps", "100,10,true")
 	steps := run.report().Steps
@@ -162,7 +156,6 @@ func TestStepsSlowedByAWindowAreSetAside(t *testing.T) {
 }
 
 func TestSaysWhenMarksAloneOverrunTheBudget(t *testing.T) {
-	needFullSpeed(t)
 	run := deviceLoop(t, "ranges", 300)
 	if report := run.report(); report.Steps.Count != 300 || report.Overhead["unsampled_over_budget"] != true {
 		t.Errorf("%d steps and overhead %v, want 300 and an overrun", report.Steps.Count, report.Overhead)
