@@ -19,6 +19,8 @@ var (
 
 	tablesByStep   = []string{"steps", "spans", "calls"}
 	tablesBySecond = []string{"windows", "gpu", "host", "ports"}
+	// These loops report no values of their own.
+	tablesLeftEmpty = []string{"metrics"}
 )
 
 // footprint is what a stretch of a run added to each table.
@@ -107,7 +109,7 @@ func tableSizes(run fs.FS) (map[string]float64, error) {
 			return nil, err
 		}
 		table := path.Dir(file)
-		if !slices.Contains(tablesByStep, table) && !slices.Contains(tablesBySecond, table) {
+		if !slices.Contains(slices.Concat(tablesByStep, tablesBySecond, tablesLeftEmpty), table) {
 			return nil, fmt.Errorf("cannot tell how the %s table grows; list it in disk.go", table)
 		}
 		sizes[table] += float64(info.Size())
