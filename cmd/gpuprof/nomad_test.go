@@ -9,6 +9,39 @@ import (
 	"testing"
 )
 
+// When Nomad stops a task, it sometimes kills its own executor before it has read the task's exit code.
+const nomadLostExitCode = "executor: error waiting on process"
+
+type nomadAllocation struct {
+	ID, ClientStatus string
+	CreateIndex      int
+	TaskStates       map[string]struct {
+		Events []struct {
+			Time                 int64
+			Type, DisplayMessage string
+		}
+	}
+}
+
+func (a nomadAllocation) said(task, text string) bool {
+	return strings.Contains(fmt.Sprint(a.TaskStates[task]), text)
+}
+
+func (c *cluster) awaitAllocation(job string, createdAfter int) (ended nomadAllocation) {
+	eventually(c.t, job, func() bool {
+		var allocations []nomadAllocation
+		decode(c.t, c.command("cli", "operator", "api", "/v1/job/"+job+"/allocations"), &allocations)
+		for _, a := range allocations {
+			if a.CreateIndex > createdAfter && a.ClientStatus != "pending" && a.ClientStatus != "running" {
+				ended = a
+				return true
+			}
+		}
+		return false
+	})
+	return ended
+}
+
 func TestNomad(t *testing.T) {
 	needFullSpeed(t)
 	t.Parallel() // Nomad may take half a minute to notice its own node.
@@ -19,26 +52,22 @@ func TestNomad(t *testing.T) {
 		{"wrapper", "train", "train", "stderr", "python hook"},
 		{"sidecar", "train-with-sidecar", "gpuprof", "stdout", "ebpf"},
 	}
+	submit := func(file string) {
+		c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", "command="+string(command), script(t, "../../../docs/examples/nomad/"+file+".hcl"))
+	}
 	// Side by side, so that the sidecar has a neighbour to leave alone.
 	for _, mode := range modes {
-		c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", "command="+string(command), script(t, "../../../docs/examples/nomad/"+mode.file+".hcl"))
+		submit(mode.file)
 	}
 	for _, mode := range modes {
-		var allocations []struct {
-			ID, ClientStatus string
-			TaskStates       map[string]struct {
-				Events []struct {
-					Time                 int64
-					Type, DisplayMessage string
-				}
-			}
+		allocation := c.awaitAllocation(mode.job, 0)
+		for retries := 2; retries > 0 && allocation.said(mode.task, nomadLostExitCode); retries-- {
+			t.Logf("Nomad lost the exit code, so the job runs again: %+v", allocation)
+			c.do("cli", "job", "stop", "-detach", mode.job)
+			submit(mode.file)
+			allocation = c.awaitAllocation(mode.job, allocation.CreateIndex)
 		}
-		eventually(t, mode.job, func() bool {
-			decode(t, c.command("cli", "operator", "api", "/v1/job/"+mode.job+"/allocations"), &allocations)
-			return len(allocations) > 0 && allocations[0].ClientStatus != "pending" && allocations[0].ClientStatus != "running"
-		})
-		allocation := allocations[0]
-		if events := fmt.Sprint(allocation.TaskStates[mode.task]); allocation.ClientStatus != "complete" || !strings.Contains(events, "Exit Code: 0") {
+		if allocation.ClientStatus != "complete" || !allocation.said(mode.task, "Exit Code: 0") {
 			t.Fatalf("%+v", allocation)
 		}
 		run := runAt(t, c.path("data/alloc", allocation.ID, "alloc/data/gpuprof"))
