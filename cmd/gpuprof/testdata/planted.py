@@ -29,17 +29,19 @@ class Batches(Dataset):
 
 class Slow(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, x, fail):
-        time.sleep(0.010)
+    def forward(ctx, x, began, fail):
         ctx.fail = fail
-        return x.clone()
+        total = x.sum()
+        # The 10 ms include the real work, which takes several times as long on a busy machine.
+        time.sleep(max(0, began + 0.010 - time.monotonic()))
+        return total
 
     @staticmethod
     def backward(ctx, gradient):
         time.sleep(0.030)
         if ctx.fail:
             raise RuntimeError("out of memory")
-        return gradient, None
+        return gradient.expand(1, 1), None, None
 
 
 class SlowSGD(torch.optim.Optimizer):
@@ -59,13 +61,15 @@ loader = DataLoader(Batches(), num_workers=args.workers)
 caught = 0
 for _ in range(args.epochs):
     for step, batch in enumerate(loader):
+        began = time.monotonic()
         optimizer.zero_grad()
         if args.raise_every and step % args.raise_every == 1:
             try:
-                Slow.apply(model(batch), True).sum().backward()
+                Slow.apply(model(batch), began, True).backward()
             except RuntimeError:
                 caught += 1
-        loss = Slow.apply(model(batch), False).sum()
+            began = time.monotonic()
+        loss = Slow.apply(model(batch), began, False)
         if late:
             time.sleep(0.050)
         loss.backward()
