@@ -17,10 +17,8 @@ const (
 var (
 	callsInEachPhase = workload{title: "Calls in each phase", loop: "calls_in_each_phase", ranks: 1, cuda: stepped, turn: 10}
 
-	tablesByStep   = []string{"steps", "spans", "calls"}
+	tablesByStep   = []string{"steps", "spans", "calls", "metrics"}
 	tablesBySecond = []string{"windows", "gpu", "host", "ports"}
-	// These loops report no values of their own.
-	tablesLeftEmpty = []string{"metrics"}
 )
 
 // footprint is what a stretch of a run added to each table.
@@ -109,7 +107,7 @@ func tableSizes(run fs.FS) (map[string]float64, error) {
 			return nil, err
 		}
 		table := path.Dir(file)
-		if !slices.Contains(slices.Concat(tablesByStep, tablesBySecond, tablesLeftEmpty), table) {
+		if !slices.Contains(tablesByStep, table) && !slices.Contains(tablesBySecond, table) {
 			return nil, fmt.Errorf("cannot tell how the %s table grows; list it in disk.go", table)
 		}
 		sizes[table] += float64(info.Size())
