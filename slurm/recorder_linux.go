@@ -15,7 +15,8 @@ import (
 // stateDir is root's alone, and is emptied by a reboot.
 const stateDir = "/run/gpuprof"
 
-func (j Job) statePath() string { return filepath.Join(stateDir, "slurm-"+j.node()+"-"+j.ID) }
+func (j Job) recorderNote() string { return filepath.Join(stateDir, "slurm-"+j.node()+"-"+j.ID) }
+func (j Job) starterNote() string  { return j.recorderNote() + ".starter" }
 
 // birthOf tells a process from a later one with its pid. It is 0 for one that has ended.
 func birthOf(pid int) uint64 {
@@ -27,45 +28,77 @@ func birthOf(pid int) uint64 {
 	return 0
 }
 
-// Start has start spawn a recorder, and notes it for Stop. It should record nothing until then, lest it outlive the job.
-func (j Job) Start(start func() (pid int, err error)) error {
+// noted is a process that a hook spawned.
+type noted struct {
+	pid   int
+	birth uint64
+}
+
+func (n noted) running() bool { return n.birth != 0 && birthOf(n.pid) == n.birth }
+
+// signal reports whether the process was there to get it.
+func (n noted) signal(signal syscall.Signal) bool {
+	// The handle is taken first, so that it cannot come to mean another process.
+	process, _ := os.FindProcess(n.pid)
+	return n.running() && process.Signal(signal) == nil
+}
+
+// spawnAndNote leaves no process that Stop would not know of.
+func spawnAndNote(path string, spawn func() (pid int, err error)) error {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return fmt.Errorf("%w; run the hook as root, with room in /run", err)
 	}
-	pid, err := start()
+	pid, err := spawn()
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(j.statePath(), fmt.Appendln(nil, pid, birthOf(pid)), 0o600); err != nil {
+	spawned := noted{pid, birthOf(pid)}
+	if err := os.WriteFile(path, fmt.Appendln(nil, spawned.pid, spawned.birth), 0o600); err != nil {
+		spawned.signal(syscall.SIGKILL)
 		return fmt.Errorf("%w; make room in /run", err)
 	}
 	return nil
 }
 
+func takeNote(path string) (n noted, err error) {
+	text, err := os.ReadFile(path)
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &n.pid, &n.birth)
+		err = errors.Join(err, os.Remove(path))
+	}
+	return n, err
+}
+
+// Delegate has spawn start the process that goes on to call Start, and notes it for Stop.
+func (j Job) Delegate(spawn func() (pid int, err error)) error {
+	return spawnAndNote(j.starterNote(), spawn)
+}
+
+// Start has spawn start a recorder, and notes it for Stop. It should record nothing until then, lest it outlive the job.
+func (j Job) Start(spawn func() (pid int, err error)) error {
+	return spawnAndNote(j.recorderNote(), spawn)
+}
+
 // Stop asks the job's recorder, if it has one, to finish, and kills it after patience.
 func (j Job) Stop(patience time.Duration) error {
-	text, err := os.ReadFile(j.statePath())
-	if errors.Is(err, fs.ErrNotExist) {
+	// The starter goes first, so that no recorder begins behind this.
+	starter, _ := takeNote(j.starterNote())
+	wasStarting := starter.signal(syscall.SIGKILL)
+	recorder, err := takeNote(j.recorderNote())
+	switch {
+	case err != nil && wasStarting:
+		return errors.New("the job ended before its recorder could start; check the node's user database and file systems")
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	}
-	var pid int
-	var birth uint64
-	if err == nil {
-		_, err = fmt.Sscan(string(text), &pid, &birth)
-	}
-	if err = errors.Join(err, os.Remove(j.statePath())); err != nil {
+	case err != nil:
 		return fmt.Errorf("cannot tell which process is the recorder: %w; look for `gpuprof recorder` in ps", err)
-	}
-	// The handle is taken first, so that it cannot come to mean another process.
-	process, _ := os.FindProcess(pid)
-	if birth == 0 || birthOf(pid) != birth {
+	case !recorder.signal(syscall.SIGTERM):
 		return errors.New("the recorder ended before the job; what it had written is kept")
 	}
-	_ = process.Signal(syscall.SIGTERM)
-	_ = process.Signal(syscall.SIGCONT)
-	for deadline := time.Now().Add(patience); birthOf(pid) == birth; time.Sleep(10 * time.Millisecond) {
+	recorder.signal(syscall.SIGCONT)
+	for deadline := time.Now().Add(patience); recorder.running(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			_ = process.Kill()
+			recorder.signal(syscall.SIGKILL)
 			return fmt.Errorf("the recorder was killed after %v; if report.txt is missing, `gpuprof report` makes it", patience)
 		}
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,6 +27,7 @@ func TestSlurm(t *testing.T) {
 		{"kinds of job", slurmCluster.kindsOfJob},
 		{"settings choose jobs", slurmCluster.choices},
 		{"failures drain no node", slurmCluster.failures},
+		{"a slow node records late", slurmCluster.slowNode},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(cluster.with(t), t) })
 	}
@@ -45,6 +47,9 @@ func (c slurmCluster) wantQuickHooks(t *testing.T) {
 	// The deadlines are a promise to Slurm, and no matter of speed.
 	for hook, limit := range map[string]int{"prolog": 500, "epilog": 2000} {
 		times := slices.Sorted(slices.Values(took[hook]))
+		if len(times) == 0 {
+			t.Fatalf("no %s ran", hook)
+		}
 		if t.Logf("%d %ss took a median of %d ms, and at most %d", len(times), hook, times[len(times)/2], slices.Max(times)); times[len(times)/2] > limit {
 			t.Errorf("the limit is %d ms", limit)
 		}
@@ -224,5 +229,34 @@ func (c slurmCluster) failures(t *testing.T) {
 	before := c.read("log")
 	if c.root("n1", "SLURM_JOB_ID=999 SLURM_JOB_UID=4242 SLURM_JOB_GID=4242 ../epilog"); c.read("log") != before {
 		t.Errorf("an epilog with no prolog is no failure:\n%s", c.read("log"))
+	}
+}
+
+// The settings are a pipe, which stands for a file system or a user database that is slow to answer.
+func (c slurmCluster) slowNode(t *testing.T) {
+	settings := c.path("slurm.toml")
+	if err := errors.Join(os.Remove(settings), syscall.Mkfifo(settings, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = os.Remove(settings) }()
+
+	job := c.submit("-w n1", "touch unrecorded; until ls gpuprof-$SLURM_JOB_ID/manifest-*; do sleep 0.1; done; sleep 1")
+	eventually(t, "the job to start", func() bool { _, err := os.Stat(c.path("home/unrecorded")); return err == nil })
+	answer, err := os.OpenFile(settings, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		t.Fatalf("nothing waits for the settings once the prolog is over: %v\n%s", err, c.read("log"))
+	}
+	_ = answer.Close()
+	c.settle()
+	if report := c.runOf(job).report(); !report.Complete || strings.Contains(c.read("log"), "slurm-"+job+": ") {
+		t.Errorf("got %+v, and this log:\n%s", report, c.read("log"))
+	}
+
+	job = c.user("srun -w n1 sh -c 'echo $SLURM_JOB_ID'")
+	if c.settle(); !strings.Contains(c.read("log"), "slurm-"+job+": epilog: the job ended before its recorder could start") {
+		t.Errorf("settings that never came left this log:\n%s", c.read("log"))
+	}
+	if left := c.root("n1", "ls /run/gpuprof"); left != "" {
+		t.Errorf("the hooks left %s", left)
 	}
 }

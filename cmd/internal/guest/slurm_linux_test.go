@@ -26,12 +26,19 @@ func slurmFiles(t *testing.T) map[string]string {
 	return files
 }
 
-// The job's sleeps leave an emulated recorder the time to attach and, should the epilog not wait for it, to write.
+// An emulated recorder starts well after the prolog is over, so the job waits for it. The sleeps leave it
+// the time to attach and, should the epilog not wait for it, to write.
 func (g guest) slurmHooks(t *testing.T) {
 	files := g.run(t, `
 		gpuprof slurm check >/dev/null
 		. /slurm.sh
-		(cd /home && su trainer -c 'LD_LIBRARY_PATH=/lib srun sh -c "cat /proc/self/cgroup; trainer 5000 20; sleep 5"') >cgroup
+		cat >/job.sh <<-'END'
+			cat /proc/self/cgroup
+			for _ in $(seq 120); do ! ls gpuprof-1/manifest-* >/dev/null 2>&1 || break; sleep 0.5; done
+			trainer 5000 20
+			sleep 5
+		END
+		(cd /home && su trainer -c 'LD_LIBRARY_PATH=/lib srun sh /job.sh') >cgroup
 		await_idle
 		`+awaitRecorder+`
 		cat /var/log/gpuprof.log

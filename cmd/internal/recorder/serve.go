@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/gob"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -43,7 +44,9 @@ func Serve() error {
 	}
 
 	var request Request
-	if decoder.Decode(&request) != nil {
+	if err := decoder.Decode(&request); errors.Is(err, io.EOF) {
+		return nil // The launcher went before it asked for anything.
+	} else if err != nil {
 		return errors.New("this command is for gpuprof's own use; use `gpuprof run`")
 	}
 	if request.Version != protocolVersion {
