@@ -7,12 +7,17 @@ import (
 )
 
 func TestSignalArrivesOnce(t *testing.T) {
-	check := func(t *testing.T, s *session, target int, signals ...syscall.Signal) {
+	check := func(t *testing.T, s *session, job, target int, signals ...syscall.Signal) {
 		t.Helper()
 		for _, sig := range signals {
 			must(t, syscall.Kill(target, sig))
 			got := s.expect(`got \w+\n`)
-			if got, want := got+s.drainRelay(s.pid()), "got "+shortName(sig)+"\ngot ALRM\n"; got != want {
+			if target < 0 {
+				got += s.drainAfterGroupSignal(job)
+			} else {
+				got += s.drainRelay(s.pid())
+			}
+			if got != "got "+shortName(sig)+"\ngot ALRM\n" {
 				t.Errorf("kill(%d, %v): the job printed %q", target, sig, got)
 			}
 		}
@@ -21,8 +26,7 @@ func TestSignalArrivesOnce(t *testing.T) {
 
 	t.Run("sent to the wrapper", func(t *testing.T) {
 		s := start(t, wrapped(listener)...)
-		s.awaitListener()
-		check(t, s, s.pid(), append(usual, syscall.SIGTERM)...)
+		check(t, s, s.awaitListener(), s.pid(), append(usual, syscall.SIGTERM)...)
 		s.send("\n")
 		if rest, end := s.expect("done\n"), s.wait(); rest != "done\n" || end != "exit status 7" {
 			t.Errorf("the job printed %q and ended with %s", rest, end)
@@ -30,21 +34,21 @@ func TestSignalArrivesOnce(t *testing.T) {
 	})
 	t.Run("sent to the group and the wrapper by turns", func(t *testing.T) {
 		s := start(t, wrapped(listener)...)
-		s.awaitListener()
+		job := s.awaitListener()
 		for _, sig := range usual {
-			check(t, s, -s.pid(), sig)
-			check(t, s, s.pid(), sig)
+			check(t, s, job, -s.pid(), sig)
+			check(t, s, job, s.pid(), sig)
 		}
 	})
 	t.Run("sent to a group that the job has left", func(t *testing.T) {
 		s := start(t, wrapped("setsid", listener)...)
-		s.awaitListener()
-		check(t, s, -s.pid(), syscall.SIGUSR1)
+		check(t, s, s.awaitListener(), -s.pid(), syscall.SIGUSR1)
 	})
 	t.Run("sent to a wrapper whose witness was killed", func(t *testing.T) {
 		s := start(t, wrapped(listener)...)
-		must(t, syscall.Kill(witnessOf(t, s.awaitListener()), syscall.SIGKILL))
-		check(t, s, s.pid(), syscall.SIGUSR1, syscall.SIGINT)
+		job := s.awaitListener()
+		must(t, syscall.Kill(witnessOf(t, job), syscall.SIGKILL))
+		check(t, s, job, s.pid(), syscall.SIGUSR1, syscall.SIGINT)
 	})
 }
 

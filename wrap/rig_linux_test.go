@@ -159,6 +159,15 @@ func (s *session) awaitListener() int {
 	return pid
 }
 
+// drainAfterGroupSignal first waits until the relay has asked the witness about a
+// signal, since the wrapper's threads may take a later one before it.
+func (s *session) drainAfterGroupSignal(job int) string {
+	s.t.Helper()
+	witness := witnessOf(s.t, job)
+	eventually(s.t, "the witness is asked", func() bool { return strings.Trim(status(witness, "ShdPnd"), "0") == "" })
+	return s.drainRelay(parentOf(s.t, job))
+}
+
 // drainRelay returns the output up to a last signal sent through the wrapper.
 // Signals are relayed in turn, so a duplicate of an earlier one would be in it.
 func (s *session) drainRelay(wrapperPID int) string {

@@ -52,10 +52,10 @@ func TestJobHasTheTerminal(t *testing.T) {
 func TestCtrlCArrivesOnce(t *testing.T) {
 	s := startShell(t)
 	s.send("$W $LISTENER\n")
-	wrapperPID := parentOf(t, s.awaitListener())
+	job := s.awaitListener()
 	for range 5 {
 		s.send(ctrlC)
-		if got := s.expect("got INT") + s.drainRelay(wrapperPID); strings.Count(got, "got INT") != 1 {
+		if got := s.expect("got INT") + s.drainAfterGroupSignal(job); strings.Count(got, "got INT") != 1 {
 			t.Fatalf("the job printed %q", got)
 		}
 	}
