@@ -103,6 +103,12 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"a slow disk": {planted{step: starved, card: busy(48), node: func(_ int64, h *trace.Host) {
 			h.NodeIOStallNS, h.DiskReadBytes = new(s/2), new(int64(9<<20))
 		}}, "input_bound", "wait on I/O"},
+		"a node that others fill": {planted{step: starved, card: busy(48), node: func(_ int64, h *trace.Host) {
+			h.CPUNS, h.RunQueueWaitNS, h.NodeCPUPct = new(s/4), new(s/4), new(100.0)
+		}}, "input_bound", "other work"},
+		"a job that hardly runs": {planted{step: starved, card: busy(48), node: func(_ int64, h *trace.Host) {
+			h.CPUNS, h.RunQueueWaitNS = new(s/4), new(s/4)
+		}}, "input_bound", "CPUs are free"},
 		"data wait behind a busy card": {planted{step: starved}, "", ""},
 
 		"launch-bound":                {planted{step: neverWaits, card: busy(35)}, "launch_bound", "500 launches"},

@@ -43,6 +43,7 @@ func whyInputIsSlow(hosts []figures.Host) (cause, advice string) {
 	used, allowed := mean(func(h figures.Host) *float64 { return h.CPUsUsed }), mean(func(h figures.Host) *float64 { return h.CPUsAllowed })
 	queued, stalled := mean(func(h figures.Host) *float64 { return h.RunQueueWaitPct }), mean(func(h figures.Host) *float64 { return h.NodeIOStallPct })
 	read := mean(func(h figures.Host) *float64 { return figures.Float(h.DiskReadBytesPerS) })
+	nodeBusy := mean(func(h figures.Host) *float64 { return h.NodeCPUPct })
 	cpus := fmt.Sprintf("the job uses %s of %.4g CPUs", units.ThreeDigits(used), allowed)
 	switch {
 	case used < 0 || allowed <= 0:
@@ -55,6 +56,9 @@ func whyInputIsSlow(hosts []figures.Host) (cause, advice string) {
 	case stalled >= ioStallPct && read > 0:
 		return fmt.Sprintf("The workers wait on I/O: the node stalls on it %s of the time, while the job reads %s/s.", units.Percent(stalled), units.Size(int64(read))),
 			"Copy the data to a faster local disk, or pack it into large files that are read in order."
+	case queued >= queueingPct && nodeBusy >= 100*fullCPUs:
+		return fmt.Sprintf("The workers lack CPU: other work keeps the node %s busy, and the job queues behind it %s of the time.", units.Percent(nodeBusy), units.Percent(queued)),
+			"See what else runs there with `top`, or ask for CPUs that the job need not share."
 	}
 	return "CPUs are free (" + cpus + ") and no disk is seen to stall, so the workers are too few or wait on the network.", "Raise the DataLoader's num_workers."
 }
