@@ -17,6 +17,7 @@ import (
 // A loop's expectation has its rows of each kind, and the median milliseconds of each of their phases.
 // A phase that it leaves out must be null, or for other, next to nothing. "*" allows anything,
 // and what follows a "+" is the framework's own work, which a fast machine does sooner.
+// "late" is how much longer than that the job's own clock found forward and backward to take.
 type expectations map[string]string
 
 const (
@@ -35,7 +36,11 @@ func (want expectations) check(t *testing.T, run *invocation) {
 	seen := map[string]bool{}
 	for _, match := range regexp.MustCompile(`loop (\w+) (\d+)`).FindAllStringSubmatch(run.stdout.String(), -1) {
 		seen[match[1]] = true
-		run.wantLoop(match[1], "pid = "+match[2], want[match[1]])
+		phases := want[match[1]]
+		if late := regexp.MustCompile(`late ` + match[2] + ` (\S+)`).FindStringSubmatch(run.stdout.String()); late != nil {
+			phases += " late=" + late[1]
+		}
+		run.wantLoop(match[1], "pid = "+match[2], phases)
 	}
 	if len(seen) != len(want) {
 		t.Errorf("only these loops ran: %v", seen)
@@ -73,7 +78,11 @@ func matches(row, want string) bool {
 		ms, errAbsent := strconv.ParseFloat(slept, 64)
 		work, _ := strconv.ParseFloat(worked, 64)
 		// A sleep is never short, and the work around it takes a while on a busy machine.
-		if planted[phase] != "*" && ((errNull == nil) != (errAbsent == nil) || median < 0.95*ms || median > math.Max(1.3*(ms+work), ms+work+5)) {
+		most := math.Max(1.3*(ms+work), ms+work+5)
+		if late, _ := strconv.ParseFloat(planted["late"], 64); phase == "forward" || phase == "backward" {
+			most = math.Max(most, ms+work+late)
+		}
+		if planted[phase] != "*" && ((errNull == nil) != (errAbsent == nil) || median < 0.95*ms || median > most) {
 			return false
 		}
 	}
