@@ -9,20 +9,17 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 static struct {
 	sigset_t ignored, blocked;
 	struct rlimit nofile;
 	int closed[3];
-	char **argv;
 } inherited;
 
 // Runs before the Go runtime, which installs handlers, unblocks signals, raises
 // RLIMIT_NOFILE and opens /dev/null on closed standard descriptors.
-__attribute__((constructor)) static void record_inherited(int argc, char **argv)
+__attribute__((constructor)) static void record_inherited(void)
 {
 	sigemptyset(&inherited.ignored);
 	for (int sig = 1; sig < NSIG; sig++) {
@@ -34,13 +31,9 @@ __attribute__((constructor)) static void record_inherited(int argc, char **argv)
 	getrlimit(RLIMIT_NOFILE, &inherited.nofile);
 	for (int fd = 0; fd < 3; fd++)
 		inherited.closed[fd] = fcntl(fd, F_GETFD) < 0;
-#ifdef __GLIBC__ // Other C libraries pass constructors no arguments.
-	inherited.argv = argc > 0 ? argv : NULL;
-#endif
 }
 
-// The child starts with every signal blocked, since Go's handlers cannot run there.
-static pid_t fork_blocked(void)
+int wrap_fork_blocked(void)
 {
 	sigset_t all, before;
 	sigfillset(&all);
@@ -71,7 +64,7 @@ static void receive_variables(int gate)
 
 int wrap_fork_gated(char **argv, int gate, int parent_end)
 {
-	pid_t pid = fork_blocked();
+	pid_t pid = wrap_fork_blocked();
 	if (pid != 0)
 		return pid;
 
@@ -88,52 +81,6 @@ int wrap_fork_gated(char **argv, int gate, int parent_end)
 	execvp(argv[0], argv);
 	unsigned char error = errno;
 	_exit(write(gate, &error, 1) == 1 ? 127 : 125);
-}
-
-// A `pkill gpuprof` that hit the witness would look like a signal to the group.
-static void rename_witness(void)
-{
-	static const char name[] = "signal-witness";
-	prctl(PR_SET_NAME, name);
-	if (!inherited.argv)
-		return;
-	size_t room = strlen(inherited.argv[0]);
-	for (char **arg = inherited.argv; *arg; arg++)
-		memset(*arg, 0, strlen(*arg));
-	memcpy(inherited.argv[0], name, room < sizeof name ? room : sizeof name);
-}
-
-static void close_from(int first)
-{
-#ifdef SYS_close_range
-	if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-		return;
-#endif
-	for (rlim_t fd = first; fd < inherited.nofile.rlim_cur && fd < 65536; fd++)
-		close(fd);
-}
-
-int wrap_fork_witness(int fd)
-{
-	pid_t pid = fork_blocked();
-	if (pid != 0)
-		return pid;
-
-	dup2(fd, 0);
-	close_from(1);
-	rename_witness();
-	unsigned char sig;
-	while (TEMP_FAILURE_RETRY(read(0, &sig, 1)) == 1) {
-		// A sender that walks a list of pids, as schedulers do, takes a moment.
-		const struct timespec grace = {.tv_nsec = 20 * 1000 * 1000};
-		sigset_t wanted;
-		sigemptyset(&wanted);
-		sigaddset(&wanted, sig);
-		unsigned char seen = TEMP_FAILURE_RETRY(sigtimedwait(&wanted, NULL, &grace)) == sig;
-		if (write(0, &seen, 1) != 1)
-			break;
-	}
-	_exit(0);
 }
 
 void wrap_die_of(int sig)

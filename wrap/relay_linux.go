@@ -1,93 +1,148 @@
 package wrap
 
 import (
-	"os"
-	"os/signal"
+	"encoding/binary"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// The job-control signals are absent on purpose: their default action stops and
-// continues this process along with the job, which is what the shell expects.
-var forwarded = []os.Signal{
-	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-	syscall.SIGALRM, syscall.SIGABRT, syscall.SIGXCPU, syscall.SIGPWR,
-}
+const (
+	// senderGrace is how long a sender may take to get from this process to the witness. timeout
+	// signals its child and then the group, and schedulers walk a list of pids.
+	senderGrace = 50 * time.Millisecond
+	// witnessMemory is the same for the other way round, and allows for a busy machine too.
+	witnessMemory = 250 * time.Millisecond
+	maxRounds     = 8
+)
 
 // relay passes on signals that were sent to this process alone. One sent to the
 // whole group, by a terminal or by kill, has reached the job already, and a
-// second Ctrl-C would interrupt its clean-up. Nothing in a signal says which it
-// was, so the relay asks a witness: an idle member of the same group.
+// second would interrupt its clean-up. Nothing in a signal says which it was, so
+// the relay looks for the same signal, from the same sender, at a witness: an
+// idle member of the group. With no witness it passes on every signal, since
+// twice is better than never.
 type relay struct {
-	signals    chan os.Signal
-	witnessPID int
-	witness    *os.File
-	quit       chan struct{}
-	running    sync.WaitGroup
-	stopped    sync.Once
+	job              int
+	caughtFD, quitFD int
+	// caught are the signals that have yet to be decided, oldest first.
+	caught  []sent
+	witness witness
+
+	quitting atomic.Bool
+	running  sync.WaitGroup
 }
 
-func startRelay() *relay {
-	r := &relay{signals: make(chan os.Signal, 32), quit: make(chan struct{})}
-	// These stay caught for good, so that a late signal or a closed standard
-	// error cannot replace the job's exit status.
-	signal.Notify(r.signals, forwarded...)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return r
+func startRelay() (r *relay, err error) {
+	r = &relay{}
+	if r.caughtFD, err = catchSignals(); err == nil {
+		r.quitFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+	}
+	return r, err
 }
 
-func (r *relay) forwardTo(pid int) {
-	// Without a witness every signal is forwarded: twice is better than never.
-	r.witnessPID, r.witness, _ = forkWitness()
+func (r *relay) forwardTo(pid int, command []string) {
+	r.job, r.witness = pid, startWitness(command)
 	r.running.Go(func() {
-		for {
-			select {
-			case received := <-r.signals:
-				if sig, ok := received.(syscall.Signal); ok && !r.reached(pid, sig) {
-					_ = syscall.Kill(pid, sig)
-				}
-			case <-r.quit:
-				return
-			}
+		for !r.quitting.Load() {
+			r.listen()
+			r.witness.listen()
+			r.decide()
+			awaitInput(r.nextDeadline(), r.caughtFD, r.witness.fd, r.quitFD)
 		}
 	})
 }
 
-func (r *relay) reached(pid int, sig syscall.Signal) bool {
-	// `kill $(pidof gpuprof)` hits the witness and not the job, and a lost
-	// request to end is worse than a repeated one.
-	if r.witness == nil || sig == syscall.SIGTERM {
-		return false
+// listen reports whether any signal has come.
+func (r *relay) listen() bool {
+	fresh, _ := readSignals(r.caughtFD, senderGrace)
+	// As in the kernel, each of these cancels the other.
+	opposite := map[syscall.Signal]syscall.Signal{syscall.SIGTSTP: syscall.SIGCONT, syscall.SIGCONT: syscall.SIGTSTP}
+	for _, s := range fresh {
+		r.caught = slices.DeleteFunc(r.caught, func(old sent) bool { return old.number() == opposite[s.number()] })
+		r.caught = append(r.caught, s)
 	}
-	message := []byte{byte(sig)}
-	_ = r.witness.SetDeadline(time.Now().Add(time.Second))
-	_, err := r.witness.Write(message)
-	if err == nil {
-		_, err = r.witness.Read(message)
-	}
-	if err != nil {
-		r.dismissWitness()
-		return false
-	}
-	group, err := syscall.Getpgid(pid)
-	return message[0] == 1 && err == nil && group == syscall.Getpgrp()
+	return len(fresh) > 0
 }
 
-func (r *relay) dismissWitness() {
-	if r.witness == nil {
-		return
+func (r *relay) nextDeadline() (next time.Time) {
+	for _, s := range slices.Concat(r.caught, r.witness.seen) {
+		if next.IsZero() || s.deadline.Before(next) {
+			next = s.deadline
+		}
 	}
-	_ = r.witness.Close()
-	_ = syscall.Kill(r.witnessPID, syscall.SIGKILL)
-	_, _ = syscall.Wait4(r.witnessPID, nil, 0, nil)
-	r.witness = nil
+	return next
+}
+
+func (r *relay) witnessed(s sent) bool { return slices.ContainsFunc(r.witness.seen, s.sameAs) }
+
+func (r *relay) decide() {
+	for {
+		if len(r.caught) > 0 && time.Now().After(r.caught[0].deadline) && !r.witnessed(r.caught[0]) {
+			r.witness.catchUp()
+		}
+		var decided sent
+		switch at := slices.IndexFunc(r.caught, r.witnessed); {
+		case at >= 0:
+			decided = r.caught[at]
+			r.absorb(decided)
+		case len(r.caught) > 0 && time.Now().After(r.caught[0].deadline):
+			decided, r.caught = r.caught[0], r.caught[1:]
+			decided.forward(r.job)
+		default:
+			r.witness.seen = slices.DeleteFunc(r.witness.seen, func(s sent) bool { return time.Now().After(s.deadline) })
+			return
+		}
+		if decided.number() == syscall.SIGTSTP {
+			suspend() // The shell waits for this process to stop.
+		}
+	}
+}
+
+// absorb forgets a signal that the job has had from its sender.
+func (r *relay) absorb(s sent) {
+	if s.number() >= firstRealTime {
+		// These are queued, so each has a twin of its own.
+		r.caught, r.witness.seen = withoutFirst(r.caught, s), withoutFirst(r.witness.seen, s)
+	} else {
+		// The kernel merges the others, and not alike for every process, so a burst counts as a whole.
+		r.awaitBurst(s.number())
+		r.caught, r.witness.seen = slices.DeleteFunc(r.caught, s.sameAs), slices.DeleteFunc(r.witness.seen, s.sameAs)
+	}
+	if group, err := syscall.Getpgid(r.job); err == nil && group != syscall.Getpgrp() {
+		s.forward(r.job)
+	}
+}
+
+func withoutFirst(signals []sent, s sent) []sent {
+	at := slices.IndexFunc(signals, s.sameAs)
+	return slices.Delete(signals, at, at+1)
+}
+
+// awaitBurst returns when this process and the witness have told of the same calls to kill.
+func (r *relay) awaitBurst(number syscall.Signal) {
+	for range maxRounds {
+		r.witness.catchUp()
+		// This changes nothing, but takes a lock that a signal to the group holds until every member has it.
+		_ = syscall.Setpgid(0, syscall.Getpgrp())
+		takePending(number)
+		if !r.listen() {
+			return
+		}
+	}
 }
 
 func (r *relay) stop() {
-	r.stopped.Do(func() {
-		close(r.quit)
-		r.running.Wait()
-		r.dismissWitness()
-	})
+	if r.quitting.Swap(true) {
+		return
+	}
+	_, _ = unix.Write(r.quitFD, binary.NativeEndian.AppendUint64(nil, 1))
+	r.running.Wait()
+	_ = unix.Close(r.quitFD)
+	r.witness.dismiss()
+	releaseTSTP()
 }

@@ -1,6 +1,7 @@
 package wrap_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -159,13 +160,12 @@ func (s *session) awaitListener() int {
 	return pid
 }
 
-// drainAfterGroupSignal first waits until the relay has asked the witness about a
-// signal, since the wrapper's threads may take a later one before it.
+// drainAfterGroupSignal first waits until the wrapper has taken the signal, since its threads may take a later one before it.
 func (s *session) drainAfterGroupSignal(job int) string {
 	s.t.Helper()
-	witness := witnessOf(s.t, job)
-	eventually(s.t, "the witness is asked", func() bool { return strings.Trim(status(witness, "ShdPnd"), "0") == "" })
-	return s.drainRelay(parentOf(s.t, job))
+	wrapper := parentOf(s.t, job)
+	eventually(s.t, "the wrapper takes the signal", func() bool { return strings.Trim(status(wrapper, "ShdPnd"), "0") == "" })
+	return s.drainRelay(wrapper)
 }
 
 // drainRelay returns the output up to a last signal sent through the wrapper.
@@ -226,7 +226,13 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func shortName(sig syscall.Signal) string { return strings.TrimPrefix(unix.SignalName(sig), "SIG") }
+// shortName is as the listener prints it.
+func shortName(sig syscall.Signal) string {
+	if sig == syscall.SIGIO {
+		return "POLL"
+	}
+	return cmp.Or(strings.TrimPrefix(unix.SignalName(sig), "SIG"), strconv.Itoa(int(sig)))
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()

@@ -56,14 +56,17 @@ func Run(opts Options) (Result, error) {
 	if err := lookUp(opts.Command); err != nil {
 		return Result{}, err
 	}
-	relay := startRelay()
+	relay, err := startRelay()
+	if err != nil {
+		return Result{}, fmt.Errorf("cannot start %s: %w", opts.Command[0], err)
+	}
 	defer relay.stop()
 
 	pid, gate, err := forkGated(opts.Command)
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot start %s: %w", opts.Command[0], err)
 	}
-	relay.forwardTo(pid)
+	relay.forwardTo(pid, opts.Command)
 	releaseInherited()
 	var variables []string
 	if opts.BeforeExec != nil {
@@ -90,37 +93,37 @@ func Run(opts Options) (Result, error) {
 }
 
 func forkGated(command []string) (pid int, gate *os.File, err error) {
-	argv := make([]*C.char, len(command)+1)
-	for i, arg := range command {
-		argv[i] = C.CString(arg)
-		defer C.free(unsafe.Pointer(argv[i]))
-	}
-	return forkWithSocket(func(childEnd, parentEnd C.int) (C.int, error) {
-		child, err := C.wrap_fork_gated(&argv[0], childEnd, parentEnd)
+	pid, fd, err := forkWithSocket(command, func(argv **C.char, childEnd, parentEnd C.int) (C.int, error) {
+		child, err := C.wrap_fork_gated(argv, childEnd, parentEnd)
 		return child, err
 	})
-}
-
-func forkWitness() (pid int, line *os.File, err error) {
-	return forkWithSocket(func(childEnd, _ C.int) (C.int, error) {
-		child, err := C.wrap_fork_witness(childEnd)
-		return child, err
-	})
-}
-
-func forkWithSocket(fork func(childEnd, parentEnd C.int) (C.int, error)) (int, *os.File, error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, nil, err
 	}
-	defer func() { _ = unix.Close(ends[0]) }()
-	pid, err := fork(C.int(ends[0]), C.int(ends[1]))
-	if pid < 0 {
-		_ = unix.Close(ends[1])
-		return 0, nil, err
+	return pid, os.NewFile(uintptr(fd), "gate"), nil
+}
+
+type forkFunc func(argv **C.char, childEnd, parentEnd C.int) (pid C.int, err error)
+
+// forkWithSocket gives the child's pid, and this process's end of a socket to it.
+func forkWithSocket(args []string, fork forkFunc) (pid, fd int, err error) {
+	argv := make([]*C.char, len(args)+1)
+	for i, arg := range args {
+		argv[i] = C.CString(arg)
+		defer C.free(unsafe.Pointer(argv[i]))
 	}
-	_ = unix.SetNonblock(ends[1], true) // Deadlines need it.
-	return int(pid), os.NewFile(uintptr(ends[1]), "child"), nil
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, -1, err
+	}
+	defer func() { _ = unix.Close(ends[0]) }()
+	child, err := fork(&argv[0], C.int(ends[0]), C.int(ends[1]))
+	if child < 0 {
+		_ = unix.Close(ends[1])
+		return 0, -1, err
+	}
+	_ = unix.SetNonblock(ends[1], true)
+	return int(child), ends[1], nil
 }
 
 // openGate lets the child exec. If a signal has killed it already, that is the

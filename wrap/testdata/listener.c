@@ -1,28 +1,28 @@
 // A job that prints its pid, then the name of each signal that it catches, and
 // ends at a line or the end of its input. It is in C because Go merges signals
 // that arrive close together.
+#define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-static const char *names[NSIG] = {
-	[SIGHUP] = "got HUP\n",   [SIGINT] = "got INT\n",   [SIGQUIT] = "got QUIT\n", [SIGTERM] = "got TERM\n",
-	[SIGUSR1] = "got USR1\n", [SIGUSR2] = "got USR2\n", [SIGALRM] = "got ALRM\n", [SIGCONT] = "got CONT\n",
-};
-
-static void report(int sig)
+static void report(int sig, siginfo_t *info, void *context)
 {
-	if (write(1, names[sig], strlen(names[sig])) < 0)
-		_exit(99);
+	if (info->si_code == SI_QUEUE)
+		dprintf(1, "got %d with %d\n", sig, info->si_value.sival_int);
+	else if (sig >= SIGRTMIN)
+		dprintf(1, "got %d\n", sig);
+	else
+		dprintf(1, "got %s\n", sigabbrev_np(sig));
 }
 
 int main(void)
 {
-	struct sigaction action = {.sa_handler = report, .sa_flags = SA_RESTART};
+	struct sigaction action = {.sa_sigaction = report, .sa_flags = SA_RESTART | SA_SIGINFO};
 	sigfillset(&action.sa_mask);
 	for (int sig = 1; sig < NSIG; sig++)
-		if (names[sig])
+		if (sig != SIGTTIN && sig != SIGTTOU && sig != SIGTSTP)
 			sigaction(sig, &action, NULL);
 	dprintf(1, "listening %d\n", getpid());
 	getchar();
