@@ -49,6 +49,8 @@ func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
 		return done, os.ErrNotExist
 	}
 	l.probes.changing.Add(1)
+	// Probes go live one by one, so nothing may be seen to open before its end can be.
+	sites = slices.SortedStableFunc(slices.Values(sites), func(a, b Site) int { return cmp.Compare(flag(a.opens()), flag(b.opens())) })
 	old := l.open
 	l.open = map[point]io.Closer{}
 	switch {

@@ -35,6 +35,9 @@ func (p *Probes) Follow(pid int) (*Process, error) {
 // that is attached anywhere else does nothing.
 func (p *Process) Place(base uint64, sites []Site) error {
 	for _, s := range sites {
+		if int(s.Function) >= maxFunctions {
+			return fmt.Errorf("a function is numbered %d, and the probes count only up to %d", s.Function, maxFunctions-1)
+		}
 		key := probesSiteKey{Address: base + s.Offset, Pid: uint32(p.pid)}
 		err := p.probes.objects.Sites.Put(&key, &probesSite{
 			Slot: p.slot, StackUsed: s.StackUsed, Role: uint8(s.Role), Activity: uint8(s.Activity), Function: s.Function,

@@ -79,6 +79,11 @@ type Site struct {
 	StackUsed                   uint16
 }
 
+// maxFunctions is MAX_FUNCTIONS in the probes, which have a bit of a word for each.
+const maxFunctions = len(probesProcess{}.Spent)
+
+func (s Site) opens() bool { return s.Role == RangeOpen || s.Role == FrameOpen || s.Role == SaveStart }
+
 func flag(set bool) uint8 {
 	if set {
 		return 1

@@ -28,6 +28,11 @@ func New() *Summary { return &Summary{} }
 // one counts once. Damaged files are no error: the report names them.
 func Load(dirs ...string) (*Summary, error) { return wrapped(summary.Load(dirs...)) }
 
+// LoadAttempt is Load for one of the times that the job was started, counted from 1.
+func LoadAttempt(number int, dirs ...string) (*Summary, error) {
+	return wrapped(summary.LoadAttempt(number, dirs...))
+}
+
 // Gather gives the same figures as Load does for one directory, in a time that does not
 // grow with the run. It reads rows only for a recorder that left no snapshot which it can use.
 func Gather(dir string) (*Summary, error) { return wrapped(summary.Gather(dir)) }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -61,7 +63,7 @@ func ReadConfig(path string, required bool) (Config, error) {
 	} else if err != nil {
 		return c, fmt.Errorf("%w; correct the file, or the path to it", err)
 	}
-	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff")))).DisallowUnknownFields().Decode(&c)
+	err = toml.NewDecoder(transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(unicode.UTF8.NewDecoder()))).DisallowUnknownFields().Decode(&c)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		return c, fmt.Errorf("%s:%d: there is no setting %s; use those in docs/slurm.md", path, line, strings.Join(unknown.Errors[0].Key(), "."))

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func read(t *testing.T, text string) (Config, error) {
@@ -28,6 +30,13 @@ func TestTheShippedFileHasTheDefaults(t *testing.T) {
 	}
 }
 
+func TestAFileInUTF16(t *testing.T) {
+	text, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("opt_in = true\r\n")
+	if config, err := read(t, text); err != nil || !config.OptIn {
+		t.Errorf("%v: %v", err, config)
+	}
+}
+
 func TestABadFileGetsOneLineWithARemedy(t *testing.T) {
 	for text, phrase := range map[string]string{
 		"\nbudgit = '1%'":             ":2: there is no setting budgit",
@@ -41,7 +50,7 @@ func TestABadFileGetsOneLineWithARemedy(t *testing.T) {
 		"output = '/scratch/{jobid}'": "output has {jobid}",
 		"output = '/scratch/all'":     "put {job} in it",
 		"output = '{user}/{job}'":     "start it with /",
-		"\xff\xfeo\x00":               "UTF-8",
+		"o\x00p\x00":                  "UTF-8",
 	} {
 		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), phrase) || !strings.Contains(err.Error(), "; ") || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q: %v", text, err)

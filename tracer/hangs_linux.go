@@ -60,9 +60,6 @@ func (r *Recorder) progress() []steps.Progress {
 }
 
 func readPeers(dir, self string, into chan<- []trace.Manifest) {
-	var others []trace.Manifest
-	if run, err := trace.Open(dir); err == nil {
-		others = slices.DeleteFunc(run.Manifests, func(m trace.Manifest) bool { return m.Recorder == self })
-	}
-	into <- others
+	_, attempt := attemptOf(dir, self)
+	into <- slices.DeleteFunc(attempt, func(m trace.Manifest) bool { return m.Recorder == self })
 }

@@ -17,7 +17,6 @@ func (r *Recorder) run() {
 	defer close(r.done)
 	ticker := time.NewTicker(probes.TickEvery)
 	defer ticker.Stop()
-	r.writer.Feed(r.opts.Feed)
 	r.poll()
 	r.readEnvironments()
 	for ticks := 0; ; {
@@ -29,6 +28,7 @@ func (r *Recorder) run() {
 		case <-ticker.C:
 			r.tick()
 			if ticks++; ticks%ticksPerSecond == 0 {
+				r.deaths.watcher.Weigh()
 				r.watchForHangs(bpf.Now())
 				r.writer.SetManifest(r.describe())
 				r.writer.Feed(r.opts.Feed)
@@ -59,6 +59,9 @@ func (r *Recorder) tick() {
 		r.emit(event.Event{Kind: event.Tick, Time: now - marks.InTransit})
 	}
 	r.deliver(windows)
+	r.holdForCopiers()
+	r.takeDeaths()
+	r.involveTrainers()
 	if r.opts.Attach && r.opts.Await == nil && r.tree.Over() {
 		r.ending.Do(func() { close(r.over) })
 	}

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"cmp"
 	"os"
 	"strings"
 	"time"
@@ -23,7 +24,7 @@ func newManifest(opts Options) trace.Manifest {
 	return trace.Manifest{
 		User: user, Workload: opts.Workload,
 		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Command: opts.Command, Attached: opts.Attach, Job: opts.Job,
-		Recorder:  strings.ReplaceAll(host, "/", "_") + "-" + randomName(6),
+		Recorder: strings.ReplaceAll(host, "/", "_") + "-" + cmp.Or(opts.Placement.Recorder, randomName(6)), Launch: opts.Placement.Launch,
 		StartedAt: time.Now().UTC().Round(0), StartedMonotonicNS: bpf.Now(),
 	}
 }
@@ -35,6 +36,7 @@ func (r *Recorder) describe() trace.Manifest {
 	m.Sources = map[string]string{"processes": "perf events", "probes": "off"}
 	built := r.builder.Stats()
 	m.Losses = map[string]int64{"process_events_lost": r.tree.Lost, "broken_steps": built.BrokenSteps, "spans_dropped": built.DroppedSpans}
+	m.Losses["marks_unpaired"] = built.UnpairedMarks
 	m.DeviceMemory, m.Unmeasured = []trace.DeviceMemory{}, []trace.Unmeasured{}
 	if r.opts.Attach {
 		m.Sources["processes"] = "/proc"
@@ -45,6 +47,7 @@ func (r *Recorder) describe() trace.Manifest {
 		})
 	}
 	r.describeSurvivors(&m)
+	r.describeDeaths(&m)
 	r.describeSteps(&m)
 	m.Ranks, m.StalledNS, m.Hang = r.hangs.watcher.Ranks(), r.hangs.watcher.StalledNS(), r.hangs.watcher.Hang()
 

@@ -28,6 +28,8 @@ type Options struct {
 	Dir      string
 	// RunID lets several recorders share Dir. If it is empty, it is random.
 	RunID string
+	// Placement says what to do if Dir cannot be used.
+	Placement Placement
 	// Probes is "ebpf", "python", "off", or "auto" for the best that works. Empty is "auto".
 	Probes string
 	// Phases and StepSymbol are as --phase and --step-symbol take them.
@@ -58,7 +60,8 @@ type Options struct {
 }
 
 func (o Options) withDefaults() (Options, error) {
-	o.Probes, o.Budget, o.RunID = cmp.Or(o.Probes, "auto"), cmp.Or(o.Budget, 0.01), cmp.Or(o.RunID, randomName(12))
+	o.Probes, o.Budget = cmp.Or(o.Probes, "auto"), cmp.Or(o.Budget, 0.01)
+	o.RunID = cmp.Or(o.RunID, o.Placement.NewRunID, randomName(12))
 	if o.OnRows == nil {
 		o.OnRows = func(trace.Rows) {}
 	}

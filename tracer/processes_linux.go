@@ -23,7 +23,10 @@ const (
 	execTicks       = 10 * ticksPerSecond
 )
 
+var shells = []string{"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "busybox", "make"}
+
 func (r *Recorder) change(c tree.Change) {
+	r.noteCopier(c)
 	switch c.Kind {
 	case tree.Forked:
 		if r.manifest.Processes++; r.host == nil {
@@ -43,6 +46,7 @@ func (r *Recorder) change(c tree.Change) {
 		r.host.RemoveProcess(c.PID)
 	case tree.Mapped:
 		r.sawSrun = r.sawSrun || filepath.Base(c.Path) == "srun"
+		r.sawShell = r.sawShell || slices.Contains(shells, filepath.Base(c.Path))
 		if probes.IsTorch(c.Path) {
 			r.sawTorch = true
 			r.takeEnvironment(c.PID)
@@ -53,6 +57,7 @@ func (r *Recorder) change(c tree.Change) {
 			r.gpu.UsesCUDA(c.PID)
 		}
 	}
+	r.noteInvolved(c)
 	if r.probes != nil {
 		r.probes.Change(c)
 	}
@@ -89,6 +94,8 @@ func (r *Recorder) setEnvironment(pid int32, environ []string) {
 	}
 	if place := job.PlaceOf(environ); place.Rank != nil {
 		r.places[pid] = place
+	} else if len(environ) > 0 {
+		delete(r.places, pid)
 	}
 }
 

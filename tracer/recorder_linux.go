@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/exits"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
@@ -29,6 +30,9 @@ const diskPatience = 4 * time.Second
 // inventoryPatience is how long the job's start may wait for the node's files.
 const inventoryPatience = 250 * time.Millisecond
 
+// firstFilesTimeout is the same for the run's own.
+const firstFilesTimeout = 2 * time.Second
+
 // ServeGPU is the body of the process that calls NVML, which can hang or crash it.
 func ServeGPU(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
 
@@ -37,7 +41,7 @@ type Recorder struct {
 	opts     Options
 	manifest trace.Manifest
 	hardware hardware.Node
-	unclaim  func()
+	claimed  rundir.Claimed
 	// shared means that other recorders may be in the run.
 	shared bool
 
@@ -49,6 +53,7 @@ type Recorder struct {
 	// host is nil until an awaited job has a process.
 	host    *host.Sampler
 	hangs   hangs
+	deaths  deaths
 	builder *steps.Builder
 	writer  *rundir.Writer
 
@@ -58,13 +63,16 @@ type Recorder struct {
 	// trainers are the members that have made a step.
 	trainers  map[int32]bool
 	survivors int
+	// copiers are the members that may be reading the run directory.
+	copiers map[int32]bool
 	// places outlast their processes, whose last rows come later.
-	places                                          map[int32]job.Place
-	trained, sawTorch, sawCUDA, sawSrun, sawWrapper bool
-	over                                            chan struct{}
-	ending                                          sync.Once
-	wake                                            chan struct{}
-	stop, done                                      chan struct{}
+	places                                                    map[int32]job.Place
+	trained, sawTorch, sawCUDA, sawSrun, sawShell, sawWrapper bool
+	stopped                                                   bool
+	over                                                      chan struct{}
+	ending                                                    sync.Once
+	wake                                                      chan struct{}
+	stop, done                                                chan struct{}
 }
 
 // Start starts recording. If it fails, it has changed nothing, and the error is
@@ -75,10 +83,16 @@ func Start(given Options) (*Recorder, error) {
 		return nil, err
 	}
 	r := &Recorder{
-		opts: opts, shared: given.RunID != "", unread: map[int32]int{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
-		wake: make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
+		opts: opts, shared: given.RunID != "" || given.Placement.Job != "", copiers: map[int32]bool{}, unread: map[int32]int{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
+		deaths: deaths{watcher: exits.New(bpf.Now), involved: map[int32]bool{}},
+		wake:   make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	if err := r.findJob(); err != nil {
+		return nil, err
+	}
+	notice, err := r.claimDir()
+	if err != nil {
+		r.tree.Close()
 		return nil, err
 	}
 	r.manifest = newManifest(r.opts)
@@ -89,26 +103,29 @@ func Start(given Options) (*Recorder, error) {
 		Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
 	if err != nil {
 		r.tree.Close()
+		r.claimed.Release()
 		return nil, err
 	}
-	if err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Allows: r.mayProbe, Emit: r.emit}); err == nil {
-		r.unclaim, err = rundir.Claim(opts.Dir, r.opts.RunID)
-	}
-	// A full disk only warns, which the writer does when it finds the same.
-	if err != nil && (!rundir.IsFull(err) || errors.Is(err, r.noMarks)) {
+	err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Allows: r.mayProbe, Emit: r.emit})
+	if err != nil {
+		r.claimed.Release()
 		r.tree.Close()
 		r.gpu.Close()
 		r.removeScratch()
 		r.Close()
 		return nil, err
 	}
-	r.hardware = hardware.Read("/", opts.Dir, inventoryPatience)
+	if notice != "" {
+		opts.Warn(notice)
+	}
+	r.hardware = hardware.Read("/", r.opts.Dir, inventoryPatience)
 	if opts.Await == nil {
 		r.startHost(int32(r.opts.PID))
 	}
 	r.hangs.watcher.Patience = max(opts.HangAfter, 0)
-	r.writer = rundir.NewWriter(opts.Dir, r.describe(), opts.Warn)
+	r.writer = rundir.NewWriter(r.opts.Dir, r.describe(), opts.Warn)
 	r.writer.MaxBytes = opts.MaxBytes
+	r.writer.Begin(opts.Feed, firstFilesTimeout)
 	go r.run()
 	return r, nil
 }
@@ -147,6 +164,9 @@ func (r *Recorder) findJob() error {
 	return nil
 }
 
+// Dir is where the run is written, which may be one of the fallbacks.
+func (r *Recorder) Dir() string { return r.opts.Dir }
+
 // Over is closed once a job that was attached to has ended.
 func (r *Recorder) Over() <-chan struct{} { return r.over }
 
@@ -157,9 +177,12 @@ func randomName(length int) string { return strings.ToLower(rand.Text()[:length]
 func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	close(r.stop)
 	<-r.done
+	r.stopped = true
 	now := bpf.Now()
 	r.tree.Changes(now, r.change)
 	r.tree.Close()
+	r.deaths.watcher.Close()
+	r.takeDeaths()
 	if r.host != nil {
 		r.host.Close()
 	}
@@ -187,9 +210,14 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	return r.writer.Close(diskPatience)
 }
 
-// WriteReport saves the run's report, after Stop.
+// WriteReport saves the run's report, after Stop. That of an earlier attempt is kept under another name.
 func (r *Recorder) WriteReport(text []byte) {
-	stall.Await(diskPatience, func() { r.writer.WriteReport(text) })
+	stall.Await(diskPatience, func() {
+		if earlier, _ := attemptOf(r.opts.Dir, r.manifest.Recorder); earlier > 0 {
+			r.writer.KeepReport(earlier)
+		}
+		r.writer.WriteReport(text)
+	})
 }
 
 // ClaimReport, after Stop, is true for one of the recorders that have each found so many of the run's closed.
@@ -198,9 +226,7 @@ func (r *Recorder) ClaimReport(closed int) bool { return rundir.ClaimReport(r.op
 // Discard removes what was written, after Stop, for a job that never started.
 func (r *Recorder) Discard() {
 	r.writer.Remove()
-	if r.unclaim != nil {
-		r.unclaim()
-	}
+	r.claimed.Release()
 }
 
 // Close, after Stop, waits for the probes to detach. That can take seconds, so

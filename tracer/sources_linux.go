@@ -111,10 +111,8 @@ func (r *Recorder) Environment() (variables []string) {
 		return nil
 	}
 	variables = []string{marks.Variable + "=" + r.marks.Path}
-	if path := os.Getenv("PYTHONPATH"); r.usesHook() && path != "" {
-		variables = append(variables, "PYTHONPATH="+r.scratch+":"+path)
-	} else if r.usesHook() {
-		variables = append(variables, "PYTHONPATH="+r.scratch)
+	if own, isSet := os.LookupEnv("PYTHONPATH"); r.usesHook() {
+		variables = append(variables, "PYTHONPATH="+pyhook.PythonPath(r.scratch, own, isSet))
 	}
 	return variables
 }

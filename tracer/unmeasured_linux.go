@@ -2,6 +2,7 @@ package tracer
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -22,6 +23,7 @@ func (r *Recorder) describeSteps(m *trace.Manifest) {
 	if r.marks != nil {
 		heard = r.marks.Status()
 	}
+	r.explainEarlyEnd(m)
 	r.describeProbes(m)
 	r.describeMarks(m, heard)
 	explained := slices.ContainsFunc(m.Unmeasured, func(u trace.Unmeasured) bool { return strings.HasPrefix(u.What, "steps") })
@@ -46,6 +48,22 @@ func (r *Recorder) describeSteps(m *trace.Manifest) {
 	}
 }
 
+// explainEarlyEnd is for a job that may never have come to run, or to train.
+func (r *Recorder) explainEarlyEnd(m *trace.Manifest) {
+	if r.manifest.Processes == 0 && r.stopped {
+		lack(m, "the job on "+m.Host, "no process of the job was found there",
+			"none needed if it ran nothing there, or for under a second; otherwise check that the scheduler puts jobs in cgroups")
+	}
+	// A shell cannot be shown the job's own PYTHONPATH. Polling may have missed a short-lived one.
+	mayHaveShell := r.sawShell || r.tree.Refusal != nil
+	exitedWithError := failed(m.Exit) && m.Exit.Code != nil
+	if exitedWithError && !r.trained && mayHaveShell && r.usesHook() && os.Getenv("PYTHONPATH") == "" {
+		lack(m, "a job that failed before its first step",
+			"gpuprof set PYTHONPATH for its hook, so a script's default such as ${PYTHONPATH:-$PWD} did not apply",
+			"if the job relies on that, export PYTHONPATH before `gpuprof run`, or use --probes off")
+	}
+}
+
 func (r *Recorder) marksPhase(name string) bool {
 	return slices.ContainsFunc(r.phases, func(p pyhook.Phase) bool { return p.Name == name })
 }
@@ -56,7 +74,7 @@ func (r *Recorder) explainNoSteps(m *trace.Manifest, heard marks.Status) {
 		lack(m, stepsFigure, "the job ran `gpuprof run`, and was not probed twice", "read the report of that run")
 	case r.sawSrun && !r.sawTorch && r.opts.Await == nil:
 		lack(m, stepsFigure, "srun starts its tasks elsewhere, out of this gpuprof's sight", "put srun first: `srun gpuprof run -- python train.py`")
-	case r.opts.Await != nil && !r.sawTorch && r.manifest.Processes == 0:
+	case r.manifest.Processes == 0:
 	case r.sawTorch && r.opts.Attach && r.opts.Await == nil:
 		lack(m, stepsFigure, "the job finished no whole step while it was recorded", "record it for longer")
 	case r.sawTorch:
@@ -86,6 +104,7 @@ func (r *Recorder) describeProbes(m *trace.Manifest) {
 	status := r.probes.Status()
 	m.Sources["probes"] = fmt.Sprintf("ebpf (%s)", r.probes.Mechanism())
 	m.Losses["events_lost"], m.Losses["calls_lost"] = status.RecordsLost, status.CallsLost
+	m.Losses["processes_probed_late"] = status.ProbedLate
 	m.DeviceMemory = append(m.DeviceMemory, status.DeviceMemory...)
 	m.Overhead = trace.Overhead{
 		BudgetPct: new(100 * r.opts.Budget), ProbePct: new(100 * status.Cost.Mean),
@@ -103,6 +122,7 @@ func (r *Recorder) describeMarks(m *trace.Manifest, heard marks.Status) {
 	}
 	m.TotalSteps = heard.TotalSteps
 	m.Losses["marks_malformed"], m.Losses["marks_flooding"], m.Losses["marks_overflows"] = heard.Malformed, heard.Flooding, heard.Overflows
+	m.Losses["marks_unpaired"] += heard.Unpaired
 	if len(r.phases) > 0 {
 		m.Sources["marks"] = "--phase"
 	} else if heard.Taken > 0 && !heard.Hooked {

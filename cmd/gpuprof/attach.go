@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/urfave/cli/v2"
 )
@@ -34,6 +35,7 @@ func attach(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	follow(&request, launch.Launch{}.Plan(request.Dir, request.RunID))
 	return recordUntilStopped(c, request, duration, "Ctrl-C or the job's end")
 }
 
@@ -54,7 +56,7 @@ func recordUntilStopped(c *cli.Context, request recorder.Request, duration time.
 		defer cancel()
 		until = c.String("duration") + " is up, " + until
 	}
-	warn(fmt.Sprintf("recording into %s until %s", request.Dir, until))
+	warn(fmt.Sprintf("recording into %s until %s", recording.Dir(), until))
 	select {
 	case <-stopped.Done():
 	case <-recording.Over():
@@ -67,7 +69,7 @@ func recordUntilStopped(c *cli.Context, request recorder.Request, duration time.
 }
 
 func parseAttachment(c *cli.Context) (request recorder.Request, duration time.Duration, err error) {
-	if request, err = parseRequest(c, nil); err != nil {
+	if request, err = parseRequest(c); err != nil {
 		return request, 0, err
 	}
 	pid, badPID := strconv.ParseUint(c.String("pid"), 10, 31)

@@ -62,7 +62,7 @@ func TestReadersOnOddPathsDamagedFilesAndNewerFormats(t *testing.T) {
 	}
 
 	wantSteps(read(good, 0, 0))
-	_, table := only("steps/*.parquet")
+	tablePath, table := only("steps/*.parquet")
 	corrupt := bytes.Clone(table)
 	copy(corrupt[4:], bytes.Repeat([]byte{0xff}, len(table)/3))
 	for name, content := range map[string][]byte{
@@ -70,11 +70,20 @@ func TestReadersOnOddPathsDamagedFilesAndNewerFormats(t *testing.T) {
 		"steps/corrupt.parquet":   corrupt,
 		"steps/empty.parquet":     nil,
 		"spans/foreign.parquet":   []byte("step,loss\n0,2.5\n1,2.4\n"),
-		"manifest-cut.json":       []byte(`{"format_version": 1, "ru`),
+		strings.Replace(tablePath[1:], ".parquet", " 2.parquet", 1): table,
+		strings.Replace(tablePath[1:], "000000", "000001", 1):       table,
+		"manifest-cut.json": []byte(`{"format_version": 1, "ru`),
 	} {
 		said := read(copyWith(name, content), 0, 3)
 		wantSteps(said)
 		wantFrom(said, name, "report", "check", "export", "diff", "watch")
+	}
+	for _, pattern := range []string{"steps/*.parquet", "gpu/*.parquet"} {
+		name, _ := only(pattern)
+		lacking := copyWith(name, nil)
+		must(os.Remove(filepath.Join(lacking, name)))
+		wantPhrases(t, reads(t, 0, "report", lacking), "incomplete", name[1:]+": it is missing")
+		wantPhrases(t, reads(t, 3, "check", "--max", "step.p50=1h", lacking), name[1:])
 	}
 	piped := copyWith("manifest-pipe.json", nil)
 	output(t, shell(piped, "rm manifest-pipe.json; mkfifo manifest-pipe.json steps/pipe.parquet"))

@@ -19,7 +19,7 @@ func hooked(t *testing.T, env []string, flagsAndCommand ...string) *invocation {
 func TestHookLeavesAPythonWithoutTorchAsItWas(t *testing.T) {
 	const look = `import os, sys
 print(sys.path, getattr(sys.modules.get("sitecustomize"), "__file__", None), os.listdir("/proc/self/fd"))
-print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings", "__future__")))`
+print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings", "_gpuprof.environment", "__future__")))`
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		theirs, scratch := t.TempDir(), t.TempDir()
 		writeFiles(t, theirs, map[string]string{"sitecustomize.py": "print('theirs ran')"})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -41,7 +42,9 @@ func newApp() *cli.App {
 func main() {
 	err := checkRole(os.Args)
 	if err == nil {
-		err = newApp().Run(flagsFirst(os.Args))
+		app := newApp()
+		ignoreEmptyVariables(app.Commands)
+		err = app.Run(flagsFirst(os.Args))
 	}
 	if err != nil {
 		if err.Error() != "" {
@@ -52,6 +55,24 @@ func main() {
 			code = coder.ExitCode()
 		}
 		os.Exit(code)
+	}
+}
+
+// ignoreEmptyVariables takes NAME= as unset, as templates and job files write it. The job still gets the variable.
+func ignoreEmptyVariables(commands []*cli.Command) {
+	// An empty token is more likely a secret that went missing.
+	isEmpty := func(name string) bool { return strings.TrimSpace(os.Getenv(name)) == "" && name != tokenVariable }
+	isSet := func(name string) bool { _, set := os.LookupEnv(name); return set }
+	for _, command := range commands {
+		for _, flag := range command.Flags {
+			// Each kind of flag is a type of its own, with no method for this.
+			if variables := reflect.ValueOf(flag).Elem().FieldByName("EnvVars"); variables.Len() == 1 {
+				if name := variables.Index(0).String(); isSet(name) && isEmpty(name) {
+					variables.SetZero()
+				}
+			}
+		}
+		ignoreEmptyVariables(command.Subcommands)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/wrap/nomad"
 	"github.com/urfave/cli/v2"
 )
@@ -24,7 +25,7 @@ func nomadCommand() *cli.Command {
 }
 
 func sidecar(c *cli.Context) error {
-	request, err := parseRequest(c, nil)
+	request, err := parseRequest(c)
 	allocation, notInNomad := nomad.Siblings(os.Getenv)
 	switch err = cmp.Or(err, notInNomad); {
 	case err != nil:
@@ -35,6 +36,6 @@ func sidecar(c *cli.Context) error {
 		return errors.New("the Python hook cannot enter another task; use --probes auto, or `gpuprof run` inside that task")
 	}
 	request.Attach, request.Await, request.Except, request.Scheduler = true, allocation.Cgroups, allocation.Own, nomad.Identity(os.Environ())
-	request.RunID, request.Dir = cmp.Or(request.RunID, allocation.RunID), cmp.Or(c.String("output"), allocation.Dir)
+	follow(&request, launch.Sidecar(cmp.Or(request.Dir, allocation.Dir), request.RunID, allocation.RunID))
 	return recordUntilStopped(c, request, 0, "Nomad stops this task")
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -77,4 +78,21 @@ func TestNomad(t *testing.T) {
 			t.Errorf("the run is incomplete, or its report is not in the task's log:\n%s", printed)
 		}
 	}
+	c.wantARestartToJoinItsRun()
+}
+
+func (c *cluster) wantARestartToJoinItsRun() {
+	example, _ := os.ReadFile(script(c.t, "../../../docs/examples/nomad/wrapper.hcl"))
+	// Nomad would otherwise wait 15 s.
+	edit := strings.NewReplacer(`job "train"`, `job "restarts"`, `task "train" {`, "restart {\n delay = \"1s\"\n}\n"+`task "train" {`)
+	writeFiles(c.t, c.dir, map[string]string{"restarts.hcl": edit.Replace(string(example)), "fails-once.sh": tenSteps + "; [ -e failed ] || ! touch failed"})
+	command := fmt.Sprintf(`command=["sh", %q]`, c.path("fails-once.sh"))
+	c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", command, c.path("restarts.hcl"))
+	allocation := c.awaitAllocation("restarts", 0)
+	if allocation.ClientStatus != "complete" {
+		c.t.Fatalf("%+v", allocation)
+	}
+	run := runAt(c.t, c.path("data/alloc", allocation.ID, "alloc/data/gpuprof"))
+	run.wantAttempts("10 steps by 1", "10 steps by 1")
+	run.wantSaid("Attempt 1: Exited 1", "Attempt 2: Exited 0")
 }

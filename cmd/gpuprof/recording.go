@@ -4,21 +4,23 @@ package main
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/cmd/internal/setting"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/urfave/cli/v2"
 )
 
 const recorderVariable = "GPUPROF_RECORDER"
+
+// An empty value means the default too, as a script's --budget "$BUDGET" does.
+const defaultProbes, defaultBudget = "auto", "1%"
+
+func probesOf(c *cli.Context) string { return cmp.Or(c.String("probes"), defaultProbes) }
 
 var checkRole = recorder.CheckRole
 
@@ -26,8 +28,8 @@ var checkRole = recorder.CheckRole
 func recordingFlags(sources string) []cli.Flag {
 	return append([]cli.Flag{
 		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the run to `DIR`", DefaultText: "gpuprof-DATE-TIME-XXXX", EnvVars: []string{"GPUPROF_OUTPUT"}},
-		&cli.StringFlag{Name: "probes", Value: "auto", Usage: "`SOURCE` of steps and calls: " + sources, EnvVars: []string{"GPUPROF_PROBES"}},
-		&cli.StringFlag{Name: "budget", Value: "1%", Usage: "`SHARE` of any thread's time that probes may take; 100% traces every call", EnvVars: []string{"GPUPROF_BUDGET"}},
+		&cli.StringFlag{Name: "probes", Value: defaultProbes, Usage: "`SOURCE` of steps and calls: " + sources, EnvVars: []string{"GPUPROF_PROBES"}},
+		&cli.StringFlag{Name: "budget", Value: defaultBudget, Usage: "`SHARE` of any thread's time that probes may take; 100% traces every call", EnvVars: []string{"GPUPROF_BUDGET"}},
 		&cli.StringFlag{Name: "gpus", Usage: "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none", DefaultText: "those it uses or is given", EnvVars: []string{"GPUPROF_GPUS"}},
 		&cli.StringFlag{Name: "dcgm-exporter", Usage: "`URL` of this node's dcgm-exporter, for work figures on cards before Hopper", EnvVars: []string{"GPUPROF_DCGM_EXPORTER"}},
 		&cli.StringFlag{Name: "run-id", Usage: "`ID` under which several commands record into one directory", DefaultText: "random", EnvVars: []string{"GPUPROF_RUN_ID"}},
@@ -39,21 +41,21 @@ func recordingFlags(sources string) []cli.Flag {
 
 func newRecording(c *cli.Context) (client *recorder.Client, err error) {
 	client = &recorder.Client{Warn: warn}
-	if probes := c.String("probes"); probes == "auto" || probes == "ebpf" {
+	if probes := probesOf(c); probes == "auto" || probes == "ebpf" {
 		client.Copy, err = recorder.FindCopy(c.String("recorder"))
 	}
 	return client, err
 }
 
-// parseRequest takes the flags that recordingFlags has. scheduled is the job that gpuprof is a part of, or nil.
-func parseRequest(c *cli.Context, scheduled *trace.Job) (recorder.Request, error) {
+// parseRequest takes the flags that recordingFlags has.
+func parseRequest(c *cli.Context) (recorder.Request, error) {
 	request := recorder.Request{
-		Dir: c.String("output"), RunID: c.String("run-id"), Probes: c.String("probes"),
+		Dir: c.String("output"), RunID: c.String("run-id"), Probes: probesOf(c),
 		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"), StepSymbol: c.String("step-symbol"),
 	}
 	var badBudget, badPatience, badWorkload error
 	request.Workload, badWorkload = workloadOf(c)
-	request.Budget, badBudget = setting.Budget("--budget", c.String("budget"))
+	request.Budget, badBudget = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))
 	request.HangAfter, badPatience = setting.HangAfter("--hang-after", c.String("hang-after"))
 	switch err := cmp.Or(badBudget, badPatience, badWorkload); {
 	case err != nil:
@@ -63,28 +65,9 @@ func parseRequest(c *cli.Context, scheduled *trace.Job) (recorder.Request, error
 	case request.RunID != strings.TrimSpace(request.RunID) || !utf8.ValidString(request.RunID):
 		return request, fmt.Errorf("cannot use --run-id %q; give UTF-8 text with no white space at either end", request.RunID)
 	}
-	if scheduled != nil {
-		request.Scheduler = os.Environ()
-	}
-	nameRun(&request, scheduled)
 	return request, nil
 }
 
-// nameRun gathers the tasks of a Slurm step in one run. A lone task may hold many runs in turn, as a shell does.
-func nameRun(request *recorder.Request, scheduled *trace.Job) {
-	name := time.Now().Format("20060102-150405")
-	if scheduled != nil && scheduled.Scheduler == "slurm" {
-		name = scheduled.ID
-		if scheduled.Step != nil && scheduled.Tasks != nil && *scheduled.Tasks > 1 {
-			if name += "." + *scheduled.Step; scheduled.Requeues != nil && *scheduled.Requeues > 0 {
-				name += fmt.Sprint("-requeue", *scheduled.Requeues)
-			}
-			if request.RunID == "" {
-				request.Tasks, request.RunID = int(*scheduled.Tasks), "slurm-"+name
-				request.Dir = cmp.Or(request.Dir, "gpuprof-"+strings.ReplaceAll(name, "/", "_"))
-			}
-		}
-	}
-	name = cmp.Or(request.RunID, name+"-"+strings.ToLower(rand.Text()[:4]))
-	request.Dir = cmp.Or(request.Dir, "gpuprof-"+strings.ReplaceAll(name, "/", "_"))
+func follow(request *recorder.Request, plan launch.Plan) {
+	request.Dir, request.Placement, request.Tasks = plan.Dir, plan.Placement, plan.Tasks
 }

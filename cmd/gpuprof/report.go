@@ -15,8 +15,9 @@ func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "report",
 		Usage:     "report on a finished, running or killed run, or add up many",
-		UsageText: "gpuprof report [--format text|json|markdown|html] DIR...\ngpuprof report --by user|job DIR...",
+		UsageText: "gpuprof report [--format text|json|markdown|html] [--attempt N] DIR...\ngpuprof report --by user|job DIR...",
 		Flags: append(workloadFlags(), formatFlag(formats...),
+			&cli.IntFlag{Name: "attempt", Usage: "report only on attempt `N` of a job that was started several times", DefaultText: "all together", EnvVars: []string{"GPUPROF_ATTEMPT"}},
 			&cli.StringFlag{Name: "by", Usage: "add up the runs in and below the directories, by `user` or job", EnvVars: []string{"GPUPROF_BY"}}),
 		Action: func(c *cli.Context) error {
 			format, badFormat := formatOf(c, formats...)
@@ -28,10 +29,16 @@ func reportCommand() *cli.Command {
 				return errors.New("no run directory given; use `gpuprof report DIR`")
 			case c.IsSet("by") && format == "html":
 				return errors.New("--by has no HTML form; use --format text, json or markdown")
+			case c.IsSet("by") && c.IsSet("attempt"):
+				return errors.New("--by adds up whole runs; leave out --attempt")
 			case c.IsSet("by"):
 				return fleet.Write(c.App.Writer, fleet.Options{Dirs: c.Args().Slice(), By: c.String("by"), Format: format})
 			}
-			s, err := report.Load(c.Args().Slice()...)
+			load := report.Load
+			if c.IsSet("attempt") {
+				load = func(dirs ...string) (*report.Summary, error) { return report.LoadAttempt(c.Int("attempt"), dirs...) }
+			}
+			s, err := load(c.Args().Slice()...)
 			if err != nil {
 				return err
 			}

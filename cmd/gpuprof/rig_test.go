@@ -131,6 +131,10 @@ type jsonReport struct {
 		HostDuration         distribution `json:"host_duration"`
 		Phases               map[string]*distribution
 	}
+	Attempts []struct {
+		Steps     int
+		Recorders []string
+	}
 	Ranks []struct {
 		Rank  *int
 		Steps int

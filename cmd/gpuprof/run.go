@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap"
@@ -44,19 +45,25 @@ func recordingCommands() []*cli.Command {
 
 // run returns only if the job never started.
 func run(c *cli.Context) error {
-	request, err := parseRequest(c, job.Identify(os.Environ()))
+	request, err := parseRequest(c)
 	if err != nil {
 		return err
 	}
 	if request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase"); len(request.Command) == 0 {
 		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
 	}
+	launched := launch.Current()
 	recording, err := newRecording(c)
 	if err == nil && c.String("user") != "" {
 		err = recording.BecomeUser(c.String("user"), request.Probes == "auto" || request.Probes == "ebpf")
 	}
 	if err != nil {
 		return err
+	}
+	// Only now, since --user changes HOME.
+	follow(&request, launched.Plan(request.Dir, request.RunID))
+	if job.Identify(os.Environ()) != nil {
+		request.Scheduler = os.Environ()
 	}
 	result, err := wrap.Run(wrap.Options{Command: request.Command, BeforeExec: func(pid int) ([]string, error) {
 		request.PID = pid

@@ -8,6 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+const tokenVariable = "GPUPROF_TOKEN"
+
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "serve",
@@ -15,7 +17,7 @@ func serveCommand() *cli.Command {
 		UsageText: "gpuprof serve [--listen ADDR] [--token auto] [DIR]",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "listen", Usage: "`HOST:PORT` to listen on; any but loopback needs --token", DefaultText: "127.0.0.1:7719, or a free port", EnvVars: []string{"GPUPROF_LISTEN"}},
-			&cli.StringFlag{Name: "token", Usage: "`SECRET` that every request must have, or auto to make one up", EnvVars: []string{"GPUPROF_TOKEN"}},
+			&cli.StringFlag{Name: "token", Usage: "`SECRET` that every request must have, or auto to make one up", EnvVars: []string{tokenVariable}},
 		},
 		Action: func(c *cli.Context) error {
 			if c.IsSet("token") && c.String("token") == "" {

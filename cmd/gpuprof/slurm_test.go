@@ -23,6 +23,7 @@ func TestSlurm(t *testing.T) {
 		{"hooks alone profile a job on two nodes", slurmCluster.hooksAlone},
 		{"hooks name a stuck rank", slurmCluster.stuckRank},
 		{"srun gpuprof run", slurmCluster.wrapper},
+		{"a fixed directory stops no job", slurmCluster.fixedDirectory},
 		{"signals reach a wrapped job", slurmCluster.signals},
 		{"kinds of job", slurmCluster.kindsOfJob},
 		{"settings choose jobs", slurmCluster.choices},
@@ -122,6 +123,42 @@ func (c slurmCluster) wrapper(t *testing.T) {
 	hooks.wantSaid("was not probed twice")
 }
 
+func (c slurmCluster) fixedDirectory(t *testing.T) {
+	const flags = "--comment nogpuprof --open-mode append -o fixed.out "
+	marking := func(dir, then string) string {
+		return "srun " + binary + " run -o " + dir + " -- sh -c '" + tenSteps + then + "'\n"
+	}
+	requeued := c.submit(flags+"-N2 --requeue",
+		marking("fixed", `; touch up-$SLURM_PROCID; [ -n "$SLURM_RESTART_COUNT" ] || sleep 60`)+marking("fixed", ""))
+	eventually(t, "the first attempt", func() bool { return c.user("ls up-* 2>/dev/null | wc -l") == "2" })
+	c.requeue(requeued)
+	c.settle()
+	c.user("rm up-*")
+	run := runAt(t, c.path("home/fixed"))
+	run.wantAttempts("10 steps by 2", "10 steps by 2", "10 steps by 2")
+	run.wantSaid("Attempt 1: Killed by SIGTERM", "Attempt 3: Exited 0")
+
+	before := snapshot(t, c.path("home/fixed"))
+	again := c.submit(flags+"-N2", marking("fixed", ""))
+	c.submit(flags+"--array 1-4", marking("tasks", ""))
+	c.settle()
+	runAt(t, c.path("home/fixed-slurm-"+again)).wantAttempts("10 steps by 2")
+	if snapshot(t, c.path("home/fixed")) != before {
+		t.Error("another job changed the run")
+	}
+	printed := c.read("home/fixed.out")
+	if reports := c.user("ls tasks*/report.txt | wc -l"); reports != "4" || strings.Count(printed, "so this run goes to") != 4 {
+		t.Errorf("the array left %s reports, and the jobs printed:\n%s", reports, printed)
+	}
+}
+
+func (c slurmCluster) requeue(job string) {
+	c.root("ctl", "scontrol requeue "+job)
+	eventually(c.t, "the requeue", func() bool { return c.user("squeue -h -o %T -j "+job) == "PENDING" })
+	// A node refuses the new attempt for the second in which it ended the old.
+	c.root("ctl", "sleep 2; scontrol update job "+job+" StartTime=now")
+}
+
 func (c slurmCluster) signals(t *testing.T) {
 	job := c.submit("-N2 --comment nogpuprof", "srun "+binary+` run -- sh -c 'trap "touch usr1-$SLURM_PROCID" USR1; touch up-$SLURM_PROCID; while :; do sleep 0.1; done'`)
 	both := func(name string) func() bool {
@@ -145,10 +182,7 @@ func (c slurmCluster) kindsOfJob(t *testing.T) {
 	plain := c.user("srun -w n2 sh -c 'sleep 1; echo $SLURM_JOB_ID'")
 	eventually(t, "the first attempt", func() bool { _, err := os.Stat(c.path("home/started")); return err == nil })
 	eventually(t, "its recorder", func() bool { return c.user("ls gpuprof-"+requeued+"/manifest-* 2>/dev/null || true") != "" })
-	c.root("ctl", "scontrol requeue "+requeued)
-	eventually(t, "the requeue", func() bool { return c.user("squeue -h -o %T -j "+requeued) == "PENDING" })
-	// A node refuses the new attempt for the second in which it ended the old.
-	c.root("ctl", "sleep 2; scontrol update job "+requeued+" StartTime=now")
+	c.requeue(requeued)
 	c.settle()
 
 	for _, index := range []string{"3", "4"} {
@@ -158,8 +192,8 @@ func (c slurmCluster) kindsOfJob(t *testing.T) {
 	}
 	c.user("test -e started1")
 	c.runOf(plain).wantSaid("sleep", "on n2")
-	if report := c.runOf(requeued).report(); len(report.Recorders) != 2 || !report.Complete {
-		t.Errorf("a requeued job should have two closed recorders: %+v", report)
+	if report := c.runOf(requeued).report(); len(report.Attempts) != 2 || !report.Complete {
+		t.Errorf("a requeued job should have two whole attempts: %+v", report)
 	}
 	c.runOf(mixed).wantSaid("on 2 hosts")
 }

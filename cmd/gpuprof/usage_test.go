@@ -60,7 +60,7 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 		{"run -o locked/run -- touch ran", 125, "permission denied"},
 		{"run -o locked -- touch ran", 125, "permission denied"},
 		{"run -o script -- touch ran", 125, "not a directory"},
-		{"run -o run -- touch ran", 125, "already holds another run"},
+		{"run -o run -- touch ran", 125, "already holds another run; add to it with --run-id "},
 		{"run --colour -- touch ran", 125, "colour"},
 		{"run --budget 1 -- touch ran", 125, "percentage"},
 		{"run --budget NaN% -- touch ran", 125, "percentage"},

@@ -91,3 +91,18 @@ func (i *invocation) from(program string) *invocation {
 	i.Path, i.Args[0] = program, program
 	return i
 }
+
+// asEachUser runs a test side by side as root and as nobody. Its shell scripts have gpuprof on their PATH.
+func asEachUser(t *testing.T, test func(t *testing.T, sh func(script string, args ...string) *invocation)) {
+	t.Run("as", func(t *testing.T) {
+		for user, prefix := range map[string][]string{"root": nil, "nobody": becomeNobody} {
+			t.Run(user, func(t *testing.T) {
+				t.Parallel()
+				test(t, func(script string, args ...string) *invocation {
+					env := []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GLOO_SOCKET_IFNAME=lo", "XDG_STATE_HOME="}
+					return gpuprof(t, env, append([]string{"-ec", script, "sh"}, args...)...).from("/bin/sh").withinReach(prefix...)
+				})
+			})
+		}
+	})
+}

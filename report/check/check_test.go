@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func write(t *testing.T, data []byte) string {
@@ -125,10 +126,32 @@ func TestLimitsFile(t *testing.T) {
 		"step.p99 <= 250ms\nstep.p50 = 1s":                                                             {2, "file:2"},
 		"\nstep.p5 <= 1s":                                                                              {2, "file:2: there is no figure"},
 		"tolerance = lots":                                                                             {2, "tolerance"},
-		"\xff\xfes\x00":                                                                                {2, "UTF-8"},
+		asPowerShellSaves("gpu.sm_active ≥ 50%\r\n"):                                                   {1, "FAIL: gpu.sm_active >= 50%"},
+		"s\x00t\x00": {2, "UTF-8"},
 	} {
 		wantOutcome(t, Options{Runs: run, Baselines: run, LimitsFile: write(t, []byte(text))}, c.code, c.says)
 	}
+}
+
+func asPowerShellSaves(text string) string {
+	saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	return saved
+}
+
+func TestBaselineFiles(t *testing.T) {
+	run := reportOf(t, 150, nil)
+	text, _ := os.ReadFile(run)
+	for baseline, c := range map[string]struct {
+		code int
+		says string
+	}{
+		write(t, []byte(asPowerShellSaves(string(text)+"\r\n"))): {0, "PASS"},
+		write(t, append(text, text...)):                          {2, "not a JSON report"},
+		"/dev/zero":                                              {2, "not a JSON report"},
+	} {
+		wantOutcome(t, Options{Runs: []string{run}, Baselines: []string{baseline}}, c.code, c.says)
+	}
+	wantOutcome(t, Options{Runs: []string{run}, LimitsFile: "/dev/zero"}, 2, "under 1 MiB")
 }
 
 func TestWhatCannotBeToldNeverPasses(t *testing.T) {

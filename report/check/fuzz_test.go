@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/saved"
+	"strings"
 	"testing"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
@@ -37,7 +38,7 @@ func FuzzSavedReport(f *testing.F) {
 	run := runOf(slices.Repeat([]int64{200e6, 201e6, 300e6}, 10))
 	data, _ := json.Marshal(run.Report)
 	tracertest.Fuzz(f, 1500, func(t *testing.T, text string) {
-		if r, err := saved.Decode([]byte(text)); err == nil {
+		if r, err := saved.Decode(strings.NewReader(text)); err == nil {
 			var o outcome
 			o.compare([]saved.Run{run}, []saved.Run{{Report: r}}, 0.05)
 			o.compare([]saved.Run{{Report: r}}, []saved.Run{run}, 0.05)

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	encodings "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxLimitsBytes = 1 << 20
@@ -74,13 +75,14 @@ func (r *rules) readFile(path string) error {
 	}
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(io.LimitReader(file, maxLimitsBytes+1))
-	switch {
-	case err != nil:
+	if err != nil {
 		return fmt.Errorf("%w; give --limits a text file", err)
-	case len(data) > maxLimitsBytes || !utf8.Valid(data) || slices.Contains(data, 0):
-		return fmt.Errorf("%s is not UTF-8 text of under 1 MiB; save it as UTF-8", path)
 	}
-	return r.read(path, string(data))
+	text, _, err := transform.String(encodings.BOMOverride(encodings.UTF8.NewDecoder()), string(data))
+	if err != nil || len(data) > maxLimitsBytes || strings.ContainsRune(text, 0) {
+		return fmt.Errorf("%s is not text of under 1 MiB; save it as UTF-8", path)
+	}
+	return r.read(path, text)
 }
 
 func (r *rules) read(path, text string) error {

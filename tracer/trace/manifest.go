@@ -14,7 +14,8 @@ type Manifest struct {
 	User     *string  `json:"user"`
 	Workload Workload `json:"workload"`
 	// Job is nil outside a scheduler.
-	Job *Job `json:"job"`
+	Job    *Job   `json:"job"`
+	Launch Launch `json:"launch"`
 	// Attached is true if the job was running before recording began.
 	Attached bool `json:"attached"`
 	// TotalSteps is how many steps the job said that it would take.
@@ -27,8 +28,12 @@ type Manifest struct {
 	UpdatedAt          time.Time `json:"updated_at"`
 	// Closed is true once every row has been written.
 	Closed bool `json:"closed"`
+	// Tables is nil in the manifests of the first release.
+	Tables []Table `json:"tables"`
 	// Exit is nil if the recorder did not see the job end.
 	Exit *Exit `json:"exit"`
+	// Deaths are of processes that had a part in training, in order.
+	Deaths []Death `json:"deaths"`
 
 	// Ranks has the processes that train, and StalledNS says for how long none has made progress.
 	Ranks     []Progress `json:"ranks"`

@@ -65,6 +65,8 @@ func (r *Run) Reopen() (*Run, error) {
 			return nil, fmt.Errorf("%s has format version %d and this gpuprof reads up to %d; use a newer gpuprof", dir, manifest.FormatVersion, FormatVersion)
 		case err != nil:
 			run.damaged = append(run.damaged, fmt.Errorf("%s: %w", path, layout.Cause(err)))
+		case isCopy(dir, entry.Name(), manifest.Recorder):
+			run.damaged = append(run.damaged, fmt.Errorf("%s: it is a copy of another manifest, so it is left out; remove it", path))
 		default:
 			run.Manifests, run.read[version] = append(run.Manifests, manifest), manifest
 		}
@@ -76,6 +78,14 @@ func (r *Run) Reopen() (*Run, error) {
 		return nil, fmt.Errorf("%w; the run has no other manifest, so query its Parquet files directly", run.damaged[0])
 	}
 	return nil, fmt.Errorf("%s is not a gpuprof run: it has no %s; name a directory that `gpuprof run` wrote", dir, layout.Manifest("*"))
+}
+
+func isCopy(dir, name, recorder string) bool {
+	if name == layout.Manifest(recorder) {
+		return false
+	}
+	_, err := os.Lstat(filepath.Join(dir, layout.Manifest(filepath.Base(recorder))))
+	return err == nil
 }
 
 func readManifest(path string) (Manifest, error) {

@@ -1,11 +1,7 @@
 package trace
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -25,56 +21,34 @@ func (r *Run) Scan(visit func(Rows)) []error {
 	return damaged
 }
 
-// Part is the files of one recorder. Parts may be scanned at the same time.
-type Part struct {
-	// Recorder is empty for files that are not named as a recorder names them.
-	Recorder string
-	// files are by table.
-	files map[string][]string
-}
-
-// Parts lists the run's files as of now, and names the manifests and folders that could not be read.
-func (r *Run) Parts() (parts []Part, damaged []error) {
-	byRecorder, damaged := map[string]map[string][]string{}, slices.Clone(r.damaged)
-	for _, table := range layout.Tables {
-		dir := filepath.Join(r.dir, table)
-		entries, err := os.ReadDir(dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			damaged = append(damaged, fmt.Errorf("%s: %w", dir, layout.Cause(err)))
-		}
-		for _, entry := range entries {
-			if recorder := layout.RecorderOf(entry.Name()); layout.IsSegment(entry.Name()) {
-				if byRecorder[recorder] == nil {
-					byRecorder[recorder] = map[string][]string{}
-				}
-				byRecorder[recorder][table] = append(byRecorder[recorder][table], filepath.Join(dir, entry.Name()))
-			}
-		}
-	}
-	for _, recorder := range slices.Sorted(maps.Keys(byRecorder)) {
-		parts = append(parts, Part{recorder, byRecorder[recorder]})
-	}
-	return parts, damaged
-}
-
 // Scan is Run.Scan for one recorder.
 func (p Part) Scan(visit func(Rows)) []error {
 	return slices.Concat(
-		scanFiles(p.files[layout.Steps], func(rows []Step) { visit(Rows{Steps: rows}) }),
-		scanFiles(p.files[layout.Spans], func(rows []Span) { visit(Rows{Spans: rows}) }),
-		scanFiles(p.files[layout.Calls], func(rows []Call) { visit(Rows{Calls: rows}) }),
-		scanFiles(p.files[layout.Windows], func(rows []Window) { visit(Rows{Windows: rows}) }),
-		scanFiles(p.files[layout.GPU], func(rows []GPU) { visit(Rows{GPU: rows}) }),
-		scanFiles(p.files[layout.Host], func(rows []Host) { visit(Rows{Host: rows}) }),
-		scanFiles(p.files[layout.Metrics], func(rows []Metric) { visit(Rows{Metrics: rows}) }),
-		scanFiles(p.files[layout.Ports], func(rows []Port) { visit(Rows{Ports: rows}) }))
+		scanTable(p, layout.Steps, func(rows []Step) { visit(Rows{Steps: rows}) }),
+		scanTable(p, layout.Spans, func(rows []Span) { visit(Rows{Spans: rows}) }),
+		scanTable(p, layout.Calls, func(rows []Call) { visit(Rows{Calls: rows}) }),
+		scanTable(p, layout.Windows, func(rows []Window) { visit(Rows{Windows: rows}) }),
+		scanTable(p, layout.GPU, func(rows []GPU) { visit(Rows{GPU: rows}) }),
+		scanTable(p, layout.Host, func(rows []Host) { visit(Rows{Host: rows}) }),
+		scanTable(p, layout.Metrics, func(rows []Metric) { visit(Rows{Metrics: rows}) }),
+		scanTable(p, layout.Ports, func(rows []Port) { visit(Rows{Ports: rows}) }))
 }
 
-func scanFiles[T any](paths []string, visit func([]T)) (damaged []error) {
-	for _, path := range paths {
-		if err := scanFile(path, visit); err != nil {
+func scanTable[T any](p Part, table string, visit func([]T)) (damaged []error) {
+	var read int64
+	for _, path := range p.files[table] {
+		err := scanFile(path, func(rows []T) {
+			read += int64(len(rows))
+			visit(rows)
+		})
+		if err != nil {
 			damaged = append(damaged, fmt.Errorf("%s: %w", path, layout.Cause(err)))
 		}
+	}
+	// A copy that was taken while the job ran may have an earlier version of the last file.
+	if damaged == nil && read < p.rows[table] {
+		files := filepath.Join(p.dir, table, p.Recorder+"-*.parquet")
+		return []error{fmt.Errorf("%s: %d of its %d rows are missing; copy the run again, whole", files, p.rows[table]-read, p.rows[table])}
 	}
 	return damaged
 }

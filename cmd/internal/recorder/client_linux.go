@@ -58,9 +58,14 @@ func (c *Client) Start(request Request) (variables []string, err error) {
 		c.Warn(fmt.Sprintf("%v; the job will run without being profiled", err))
 	case ready.Refusal != "":
 		return nil, errors.New(ready.Refusal)
+	default:
+		c.dir = ready.Dir
 	}
 	return ready.Variables, nil
 }
+
+// Dir is where the recorder writes, after Start.
+func (c *Client) Dir() string { return c.dir }
 
 // greet sends the request to a recorder that was spawned with no error. It leaves no connection if it fails.
 func (c *Client) greet(err error, request Request) (ready reply, _ error) {

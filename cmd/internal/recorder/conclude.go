@@ -5,6 +5,8 @@ package recorder
 import (
 	"bytes"
 	"fmt"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report"
@@ -22,22 +24,25 @@ const (
 )
 
 // conclude saves the run's report, and gives the text to print, if that falls to this recorder.
-func conclude(recorder *tracer.Recorder, request Request, own *report.Summary, closed bool) []byte {
+func conclude(recorder *tracer.Recorder, request Request, own *report.Summary, self trace.Manifest) []byte {
 	save := func(summary *report.Summary) []byte {
 		var text bytes.Buffer
 		_ = summary.WriteText(&text)
 		recorder.WriteReport(text.Bytes())
-		if closed {
+		if self.Closed {
 			fmt.Fprintf(&text, "\nSaved in %s\n", request.Dir)
 		}
 		return text.Bytes()
 	}
-	if request.RunID == "" || !closed {
+	if !self.Closed {
 		return save(own)
 	}
 	together := request.Tasks > 0 || request.Detached
-	peers := countPeers(request.Dir)
-	for deadline := time.Now().Add(peersWait); together && !peers.areDone(request.Tasks) && time.Now().Before(deadline); peers = countPeers(request.Dir) {
+	peers := countPeers(request.Dir, self)
+	if len(peers.manifests) < 2 && !together {
+		return save(own)
+	}
+	for deadline := time.Now().Add(peersWait); together && !peers.areDone(request.Tasks) && time.Now().Before(deadline); peers = countPeers(request.Dir, self) {
 		time.Sleep(peersWait / 10)
 	}
 	if !recorder.ClaimReport(peers.closed) && together {
@@ -46,7 +51,7 @@ func conclude(recorder *tracer.Recorder, request Request, own *report.Summary, c
 	text := save(gather(request, own, peers))
 	// One that closed meanwhile may have saved its fuller report first.
 	for reported := peers.closed; ; reported = peers.closed {
-		if peers = countPeers(request.Dir); peers.closed <= reported {
+		if peers = countPeers(request.Dir, self); peers.closed <= reported {
 			break
 		}
 		save(gather(request, own, peers))
@@ -61,30 +66,52 @@ func conclude(recorder *tracer.Recorder, request Request, own *report.Summary, c
 }
 
 type peers struct {
-	manifests    []trace.Manifest
-	closed, live int
-	earliest     time.Time
+	// manifests and closed cover the whole run, and the rest only this recorder's attempt.
+	manifests []trace.Manifest
+	closed    int
+
+	started, live int
+	earliest      time.Time
 }
 
-func countPeers(dir string) (p peers) {
+func countPeers(dir string, self trace.Manifest) (p peers) {
 	if run, err := trace.Open(dir); err == nil {
 		p.manifests = run.Manifests
 	}
 	p.earliest = time.Now()
-	for _, m := range p.manifests {
-		if m.StartedAt.Before(p.earliest) {
-			p.earliest = m.StartedAt
-		}
-		if m.Closed {
-			p.closed++
-		} else if time.Since(m.UpdatedAt) < deadAfter {
-			p.live++
+	for _, attempt := range trace.Attempts(p.manifests) {
+		own := slices.ContainsFunc(attempt, func(m trace.Manifest) bool { return m.Recorder == self.Recorder })
+		for _, m := range attempt {
+			if m.Closed {
+				p.closed++
+			}
+			// Steps of one job may run side by side, and each prints a report.
+			if own && reflect.DeepEqual(stepOf(m), stepOf(self)) {
+				p.add(m)
+			}
 		}
 	}
 	return p
 }
 
-func (p peers) areDone(tasks int) bool { return p.live == 0 && len(p.manifests) >= tasks }
+func stepOf(m trace.Manifest) *string {
+	if m.Job == nil {
+		return nil
+	}
+	return m.Job.Step
+}
+
+func (p *peers) add(m trace.Manifest) {
+	p.started++
+	if m.StartedAt.Before(p.earliest) {
+		p.earliest = m.StartedAt
+	}
+	if !m.Closed && time.Since(m.UpdatedAt) < deadAfter {
+		p.live++
+	}
+}
+
+func (p peers) areDone(tasks int) bool { return p.live == 0 && p.started >= tasks }
 
 // gather falls back on this recorder's own rows, in a report that says who else there is.
 func gather(request Request, own *report.Summary, p peers) *report.Summary {

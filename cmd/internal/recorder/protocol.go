@@ -6,6 +6,7 @@ package recorder
 import (
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -21,7 +22,7 @@ const (
 )
 
 // protocolVersion must rise when a privileged copy from an earlier release would misread a request.
-const protocolVersion = 1
+const protocolVersion = 2
 
 // Request is the launcher's first message. Its fields are those of tracer.Options.
 type Request struct {
@@ -37,6 +38,7 @@ type Request struct {
 	MaxBytes     int64
 	Dir          string
 	RunID        string
+	Placement    tracer.Placement
 	Probes       string
 	Phases       []string
 	StepSymbol   string
@@ -84,6 +86,7 @@ type reply struct {
 	Warning   string
 	Over      bool
 	Refusal   string
+	Dir       string
 	Variables []string
 	Report    []byte
 }

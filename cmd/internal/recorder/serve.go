@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"unsafe"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer"
@@ -76,7 +77,8 @@ func Serve() error {
 	if wasDumpable != 1 {
 		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
-	send(reply{Variables: recorder.Environment()})
+	request.Dir = recorder.Dir()
+	send(reply{Dir: request.Dir, Variables: recorder.Environment()})
 	go func() {
 		<-recorder.Over()
 		send(reply{Over: true})
@@ -95,14 +97,14 @@ func Serve() error {
 		return nil
 	}
 	summary.AddManifest(manifest)
-	send(reply{Report: conclude(recorder, request, summary, manifest.Closed)})
+	send(reply{Report: conclude(recorder, request, summary, manifest)})
 	return nil
 }
 
 func (r Request) options() tracer.Options {
 	return tracer.Options{
 		PID: r.PID, Attach: r.Attach, Cgroup: r.Cgroup, Await: r.Await, Except: r.Except, Job: job.Identify(r.Scheduler), Command: r.Command,
-		User: r.User, Workload: r.Workload, Dir: r.Dir, RunID: r.RunID, MaxBytes: r.MaxBytes, HangAfter: r.HangAfter,
+		User: r.User, Workload: r.Workload, Dir: r.Dir, RunID: r.RunID, Placement: r.Placement, MaxBytes: r.MaxBytes, HangAfter: r.HangAfter,
 		Probes: r.Probes, Budget: r.Budget, Phases: r.Phases, StepSymbol: r.StepSymbol,
 		GPUs: r.GPUs, DCGMExporter: r.DCGMExporter, GPUSampler: []string{cmp.Or(r.Unprivileged, ownBinary), SamplerCommand}, GPUSamplerEnv: r.Environment,
 	}
@@ -128,7 +130,11 @@ func ServeGPU() error {
 func becomeHelper() {
 	// A scheduler signals every process of a job. These are meant for the job,
 	// whose end then ends the helpers, with the report written.
-	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
+	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE, syscall.SIGABRT)
+	// Go ignores the other real-time signals, and leaves the first to the C library.
+	const rtMin, ignore, maskBytes = 34, 1, 8
+	action := [4]uintptr{ignore}
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, rtMin, uintptr(unsafe.Pointer(&action)), 0, maskBytes, 0, 0)
 	// The runtime's idle and GC threads scale with the node's cores otherwise.
 	runtime.GOMAXPROCS(2)
 	debug.SetMemoryLimit(40 << 20) // Soft: it only makes the collector work harder.

@@ -28,6 +28,8 @@ type Report struct {
 
 	Time       *Time      `json:"time"`
 	Throughput Throughput `json:"throughput"`
+	// Cards are those that trained together, which after a requeue are not all of GPUs. A saved report has none.
+	Cards []GPU `json:"-"`
 	// The steady steps lie between these times, which are zero if there are none.
 	SteadyFrom, SteadyTo time.Time `json:"-"`
 }
@@ -52,6 +54,8 @@ type Run struct {
 	Complete     bool               `json:"complete"`
 	Simulated    bool               `json:"simulated"`
 	Job          Job                `json:"job"`
+	Attempts     []Attempt          `json:"attempts"`
+	Deaths       []Death            `json:"deaths"`
 	Sources      map[string]string  `json:"sources"`
 	Recorders    []Recorder         `json:"recorders"`
 	DeviceMemory []DeviceMemory     `json:"device_memory"`
@@ -182,6 +186,7 @@ type Rank struct {
 	WarmupNS  int64     `json:"warmup_ns"`
 	WorldSize *int32    `json:"world_size"`
 	Restart   *int32    `json:"restart"`
+	Attempt   *int      `json:"attempt"`
 	StartedAt time.Time `json:"started_at"`
 	// PhasesNS has each phase's median or, where only some steps synchronize, its mean.
 	PhasesNS map[string]*int64 `json:"phases_ns"`

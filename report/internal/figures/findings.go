@@ -3,6 +3,7 @@ package figures
 // Finding is something that is wrong with a run. What does not apply to it, or was not measured, is nil.
 type Finding struct {
 	ID       string  `json:"id"`
+	Attempt  *int    `json:"attempt"`
 	Rank     *int32  `json:"rank"`
 	Host     *string `json:"host"`
 	Phase    *string `json:"phase"`

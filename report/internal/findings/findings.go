@@ -3,6 +3,7 @@ package findings
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -18,7 +19,7 @@ var rules = []func(*evidence) *figures.Finding{
 
 // Add puts findings in a report, the costliest first.
 func Add(r *figures.Report) {
-	r.Findings = []figures.Finding{}
+	r.Findings = processesDied(r)
 	if r.Hang != nil {
 		r.Findings = append(r.Findings, hang(r.Hang))
 	}
@@ -29,12 +30,32 @@ func Add(r *figures.Report) {
 			r.Findings = append(r.Findings, *found)
 		}
 	}
-	slices.SortStableFunc(r.Findings, func(a, b figures.Finding) int { return cmp.Compare(weight(b), weight(a)) })
+	slices.SortStableFunc(r.Findings, byWeight)
 }
+
+// OfAttempts gives the findings of a job that had several, each from the latest attempt that has it.
+func OfAttempts(attempts []*figures.Report) (all []figures.Finding) {
+	for i, attempt := range slices.Backward(attempts) {
+		later := slices.Clone(all)
+		for _, f := range attempt.Findings {
+			// An attempt that was cut off leaves its ranks uneven.
+			isMoot := i < len(attempts)-1 && (f.ID == "missing_ranks" || f.ID == "truncated_rank")
+			if isMoot || slices.ContainsFunc(later, func(other figures.Finding) bool { return other.ID == f.ID }) {
+				continue
+			}
+			f.Attempt, f.Summary = new(i+1), fmt.Sprintf("Attempt %d: %s", i+1, f.Summary)
+			all = append(all, f)
+		}
+	}
+	slices.SortStableFunc(all, byWeight)
+	return all
+}
+
+func byWeight(a, b figures.Finding) int { return cmp.Compare(weight(b), weight(a)) }
 
 // weight puts first what casts doubt on the rest, and last what has no measured cost.
 func weight(f figures.Finding) int64 {
-	if f.ID == "hang" || f.ID == "missing_ranks" || f.ID == "truncated_rank" {
+	if slices.Contains([]string{"process_died", "hang", "missing_ranks", "truncated_rank"}, f.ID) {
 		return math.MaxInt64
 	}
 	return *cmp.Or(f.CostNS, new(int64(-1)))

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const maxRanksNamed = 8
@@ -17,7 +19,7 @@ func addRanks(r *figures.Report) {
 	attempts := attemptsOf(r.Ranks)
 	for i, ranks := range attempts {
 		if i == len(attempts)-1 {
-			r.Findings = slices.Concat(r.Findings, missingRanks(ranks), truncatedRanks(r, ranks))
+			r.Findings = slices.Concat(r.Findings, missingRanks(r, ranks), truncatedRanks(r, ranks))
 		}
 		found, doubt := straggler(r, ranks)
 		named := func(f figures.Finding) bool { return f.ID == found.ID && *f.Rank == *found.Rank }
@@ -61,9 +63,23 @@ func list(ranks []int32, total int) string {
 	return strings.Join(words, ", ")
 }
 
-func missingRanks(ranks []figures.Rank) []figures.Finding {
+// diedUntrained counts the ranks that were recorded, and died before their first step.
+func diedUntrained(r *figures.Report, ranks []figures.Rank) int {
+	dead := map[int32]bool{}
+	for _, d := range r.Deaths {
+		if d.Role == trace.MainProcess && d.Rank != nil && reflect.DeepEqual(d.Restart, ranks[0].Restart) {
+			dead[*d.Rank] = true
+		}
+	}
+	for _, rank := range ranks {
+		delete(dead, *rank.Rank)
+	}
+	return len(dead)
+}
+
+func missingRanks(r *figures.Report, ranks []figures.Rank) []figures.Finding {
 	size := int(*cmp.Or(ranks[0].WorldSize, new(int32(0))))
-	if len(ranks) >= size {
+	if len(ranks)+diedUntrained(r, ranks) >= size {
 		return nil
 	}
 	var missing []int32

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -64,7 +65,7 @@ func drift(e *evidence) *figures.Finding {
 
 // memoryGrowth names the node or card whose memory grows fastest for its size.
 func memoryGrowth(e *evidence) (worst *figures.Finding) {
-	worstShare := growthShare
+	worstShare, grownBytes := growthShare, 0.0
 	consider := func(what, host string, curve figures.Curve, limit *int64) {
 		steady := slices.DeleteFunc(slices.Clone(curve), func(p figures.Point) bool {
 			return p.FromUS < e.SteadyFrom.UnixMicro() || p.ToUS > e.SteadyTo.UnixMicro()
@@ -79,15 +80,34 @@ func memoryGrowth(e *evidence) (worst *figures.Finding) {
 		}
 		if watched := time.Duration(steady[len(steady)-1].ToUS-steady[0].FromUS) * time.Microsecond; watched >= leastWatch {
 			worst, worstShare = growing(what, host, first, last, watched, limit), (last-first)/max(first, 1)
+			grownBytes = last - first
 		}
 	}
 	for _, h := range e.Hosts {
+		before := worst
 		consider("The job's memory on "+h.Host, h.Host, h.History.RSSBytes, h.MemoryLimitBytes)
+		if worst != before {
+			blameWorkers(worst, e.Report, grownBytes)
+		}
 	}
 	for _, g := range e.working {
 		consider("The memory of card "+cardName(g), g.Host, g.History.MemoryBytes, g.MemoryTotalBytes)
 	}
 	return worst
+}
+
+// blameWorkers corrects the advice where children that have died, and so were weighed, account for most of the growth.
+func blameWorkers(found *figures.Finding, r *figures.Report, grownBytes float64) {
+	var theirs int64
+	for _, d := range r.Deaths {
+		if d.Host == *found.Host && d.Role != trace.MainProcess && trainerAt(r, d.Host, d.PID) == nil {
+			theirs += growth(d)
+		}
+	}
+	if float64(theirs) >= grownBytes/2 {
+		found.Evidence += fmt.Sprintf(" Loader workers or other children grew by %s.", units.Size(theirs))
+		found.Advice = workerLeakAdvice
+	}
 }
 
 func growing(what, host string, first, last float64, watched time.Duration, limit *int64) *figures.Finding {

@@ -22,14 +22,20 @@ func (s *Summary) Add(m trace.Manifest) {
 	// A live recorder goes on changing these.
 	m.Sources, m.Losses = maps.Clone(m.Sources), maps.Clone(m.Losses)
 	m.Unmeasured, m.DeviceMemory = slices.Clone(m.Unmeasured), slices.Clone(m.DeviceMemory)
-	i, found := slices.BinarySearchFunc(s.manifests, m, func(a, b trace.Manifest) int {
-		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Recorder, b.Recorder))
-	})
+	i, found := slices.BinarySearchFunc(s.manifests, m, byHost)
 	if found {
 		s.manifests[i] = m
 	} else {
 		s.manifests = slices.Insert(s.manifests, i, m)
 	}
+}
+
+func byHost(a, b trace.Manifest) int {
+	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Recorder, b.Recorder))
+}
+
+func sorted(manifests []trace.Manifest) []trace.Manifest {
+	return slices.SortedFunc(slices.Values(manifests), byHost)
 }
 
 // Manifests gives them all, for reading only.
@@ -55,6 +61,9 @@ func (s *Summary) Figures() figures.Run {
 		for _, memory := range m.DeviceMemory {
 			run.DeviceMemory = append(run.DeviceMemory, figures.DeviceMemory{Host: m.Host, DeviceMemory: memory})
 		}
+		for _, death := range m.Deaths {
+			run.Deaths = append(run.Deaths, figures.Death{Host: m.Host, Death: death})
+		}
 		for _, u := range m.Unmeasured {
 			if !listed[u] {
 				listed[u] = true
@@ -67,6 +76,8 @@ func (s *Summary) Figures() figures.Run {
 			}
 		}
 	}
+	slices.SortStableFunc(run.Deaths, func(a, b figures.Death) int { return a.Time.Compare(b.Time) })
+	addAttempts(&run, s.manifests)
 	return run
 }
 

@@ -2,9 +2,10 @@
 package saved
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/throughput"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxReportBytes = 1 << 28
@@ -57,21 +60,33 @@ func Read(paths []string, workload trace.Workload) (runs []Run, _ error) {
 	return runs, nil
 }
 
+// readReport takes a pipe too, whose size is not known beforehand.
 func readReport(path string, size int64) (*figures.Report, error) {
+	tooLarge := fmt.Errorf("it is over %d MiB", maxReportBytes>>20)
 	if size > maxReportBytes {
-		return nil, fmt.Errorf("it is over %d MiB", maxReportBytes>>20)
+		return nil, tooLarge
 	}
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return Decode(data)
+	defer func() { _ = file.Close() }()
+	bounded := &io.LimitedReader{R: file, N: maxReportBytes + 1}
+	r, err := Decode(bounded)
+	if bounded.N == 0 {
+		return nil, tooLarge
+	}
+	return r, err
 }
 
-// Decode refuses what would make a comparison misread it.
-func Decode(data []byte) (*figures.Report, error) {
+// Decode refuses what would make a comparison misread it. It stops at the first byte that is no JSON.
+func Decode(text io.Reader) (*figures.Report, error) {
 	var r figures.Report
-	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &r)
+	decoder := json.NewDecoder(transform.NewReader(text, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	err := decoder.Decode(&r)
+	if err == nil && decoder.More() {
+		err = errors.New("more follows its end")
+	}
 	switch s := &r.Steps; {
 	case r.FormatVersion > figures.FormatVersion:
 		return nil, fmt.Errorf("it has format version %d and this gpuprof reads up to %d", r.FormatVersion, figures.FormatVersion)

@@ -1,7 +1,7 @@
 // Package snapshot copies an accumulator, unexported fields and all, to another process.
 // gob and its like see only exported fields, and lose a pointer to zero.
 //
-// A snapshot is a cache and no part of the format: a build whose types differ refuses it.
+// A snapshot is a cache and no part of the format: any other build refuses it.
 package snapshot
 
 import (
@@ -41,7 +41,7 @@ func Decode(data []byte, value any) (err error) {
 	if end < 0 || binary.LittleEndian.Uint64(data[end:]) != checksum(value, data[:end]) {
 		return errOther
 	}
-	c := codec{data: data[:end], decoding: true}
+	c := codec{data: data[:end], decoding: true, room: leastRoom + roomPerByte*end}
 	if c.walk(reflect.ValueOf(value).Elem()); c.failed {
 		return errOther
 	}
@@ -59,12 +59,14 @@ func remembered[T any](in *sync.Map, t reflect.Type, find func() T) T {
 	return known.(T)
 }
 
-// checksum covers the shape of the types too.
+var build = sync.OnceValue(buildID)
+
+// checksum covers the build and the shape of the types too.
 func checksum(value any, data []byte) uint64 {
 	t := reflect.TypeOf(value)
 	return crc64.Update(remembered(&shapes, t, func() uint64 {
-		var shape bytes.Buffer
-		describe(&shape, t)
+		shape := bytes.NewBufferString(build())
+		describe(shape, t)
 		return crc64.Checksum(shape.Bytes(), checksums)
 	}), checksums, data)
 }
@@ -107,6 +109,20 @@ func describe(out io.Writer, t reflect.Type) {
 type codec struct {
 	data             []byte
 	decoding, failed bool
+	// room is how many more bytes decoding may allocate.
+	room int
+}
+
+// A byte of a snapshot stands for a word at most, or for a nil slice. Maps and fields that are left out add to that.
+const leastRoom, roomPerByte = 1 << 20, 64
+
+// affords charges for n values of a type. Lengths that each fit in the data could otherwise nest.
+func (c *codec) affords(n int, t reflect.Type) bool {
+	if c.decoding {
+		c.room -= n * int(t.Size())
+		c.failed = c.failed || c.room < 0
+	}
+	return !c.failed
 }
 
 func (c *codec) number(n uint64) uint64 {
@@ -134,7 +150,9 @@ func (c *codec) bytes(text []byte) []byte {
 		c.data = append(c.data, text...)
 		return text
 	}
-	n = min(n, len(c.data))
+	if n > len(c.data) {
+		n, c.failed = 0, true
+	}
 	text, c.data = c.data[:n], c.data[n:]
 	return text
 }
@@ -194,7 +212,7 @@ func (c *codec) fields(v reflect.Value) {
 }
 
 func (c *codec) items(v reflect.Value) {
-	for i := range v.Len() {
+	for i := 0; i < v.Len() && !c.failed; i++ {
 		c.walk(v.Index(i))
 	}
 }
@@ -207,7 +225,7 @@ func (c *codec) walkReference(v reflect.Value) {
 			n += v.Len()
 		}
 	}
-	if n = c.length(n) - 1; n < 0 {
+	if n = c.length(n) - 1; n < 0 || !c.affords(count(v, n), v.Type().Elem()) {
 		return
 	}
 	switch v.Kind() {
@@ -226,11 +244,19 @@ func (c *codec) walkReference(v reflect.Value) {
 	}
 }
 
+// count is how many values a reference of some length leads to.
+func count(v reflect.Value, length int) int {
+	if v.Kind() == reflect.Pointer {
+		return 1
+	}
+	return length
+}
+
 func (c *codec) entries(v reflect.Value, n int) {
 	if c.decoding {
 		v.Set(reflect.MakeMap(v.Type()))
 	}
-	for existing := v.MapRange(); n > 0; n-- {
+	for existing := v.MapRange(); n > 0 && !c.failed; n-- {
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		if !c.decoding && existing.Next() {
 			key.SetIterKey(existing)

@@ -39,7 +39,7 @@ func (s *Summary) Add(row *trace.Step) {
 		}
 	case trace.Train:
 		// Numbers that start again mean a new process with an old PID.
-		if p == nil || row.Step < p.lastNumber {
+		if p == nil || row.Step < p.lastNumber || row.Step == 0 {
 			p = s.follow(id)
 		}
 		next := newStep(row)

@@ -25,13 +25,7 @@ type Found struct {
 }
 
 // Figures takes the quickest way to them.
-func (f Found) Figures() (_ *figures.Report, err error) {
-	// A snapshot's checksum vouches for its bytes, and not for whoever wrote them.
-	defer func() {
-		if problem := recover(); problem != nil {
-			err = fmt.Errorf("%s has a snapshot that makes no sense: %v", f.Dirs[0], problem)
-		}
-	}()
+func (f Found) Figures() (*figures.Report, error) {
 	read := func() (*Summary, error) { return Gather(f.Dirs[0]) }
 	if len(f.Dirs) > 1 {
 		read = func() (*Summary, error) { return Load(f.Dirs...) }

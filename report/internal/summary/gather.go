@@ -1,6 +1,7 @@
 package summary
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 
@@ -15,63 +16,112 @@ const maxReaders = 8
 func (s *Summary) AppendSnapshot(data []byte) []byte { return snapshot.Append(data, &s.rowSummary) }
 
 // Restore undoes AppendSnapshot, or is nil for what is no snapshot from this build.
-func Restore(data []byte) *Summary {
+func Restore(data []byte) (s *Summary) {
+	// A checksum vouches for the bytes, and not for whoever wrote them.
+	defer func() {
+		if recover() != nil {
+			s = nil
+		}
+	}()
 	var rows rowSummary
 	if snapshot.Decode(data, &rows) != nil {
 		return nil
 	}
 	// Merging rebuilds what a snapshot leaves out.
-	s := New()
+	s = New()
 	s.merge(&rows)
 	return s
 }
 
 // Gather reads the rows only of recorders that left no usable snapshot.
-func Gather(dir string) (*Summary, error) {
-	runs, err := openParts([]string{dir})
+func Gather(dir string) (whole *Summary, err error) {
+	runs, err := openDirs([]string{dir})
 	if err != nil {
 		return nil, err
 	}
-	return Assemble(runs[0], func(m trace.Manifest) *Summary {
+	run := contentsOf(runs[0])
+	// What makes no sense in a snapshot may show only beside the others, or in the figures.
+	defer func() {
+		if recover() != nil {
+			whole = run.assemble(noSnapshots)
+		}
+	}()
+	whole = run.assemble(func(m trace.Manifest) *Summary {
 		if !m.Closed {
 			return nil
 		}
 		return Restore(runs[0].Snapshot(m.Recorder))
-	}), nil
+	})
+	whole.Figures()
+	return whole, nil
 }
 
 // Assemble merges each recorder's summary, and reads the rows of those for which summaryOf is nil.
-// It reads them side by side, and merges them in order so that the figures repeat exactly.
 func Assemble(run *trace.Run, summaryOf func(trace.Manifest) *Summary) *Summary {
-	whole, merged := New(), map[string]bool{}
-	for _, m := range run.Manifests {
-		whole.AddManifest(m)
-		if part := summaryOf(m); part != nil {
-			whole.merge(&part.rowSummary)
-			merged[m.Recorder] = true
+	return contentsOf(run).assemble(summaryOf)
+}
+
+func (c contents) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
+	whole, unread := New(), map[string]bool{}
+	whole.addDamage(c.damaged)
+	for _, part := range c.parts {
+		unread[part.Recorder] = true
+	}
+	attempts := trace.Attempts(c.manifests)
+	for _, manifests := range attempts {
+		rows, toRead := whole, map[string]bool{}
+		if len(attempts) > 1 {
+			rows = New()
+		}
+		for _, m := range inNameOrder(manifests) {
+			whole.AddManifest(m)
+			delete(unread, m.Recorder)
+			if part := summaryOf(m); part != nil {
+				rows.merge(&part.rowSummary)
+			} else {
+				toRead[m.Recorder] = true
+			}
+		}
+		whole.damaged = append(whole.damaged, rows.read(c.parts, toRead)...)
+		if rows != whole {
+			// Merging takes its argument over, so the whole gets a copy.
+			whole.merge(&Restore(rows.AppendSnapshot(nil)).rowSummary)
+			whole.apart.begin(manifests, rows)
 		}
 	}
-	parts, damaged := run.Parts()
-	whole.addDamage(damaged)
+	whole.damaged = append(whole.damaged, whole.read(c.parts, unread)...)
+	return whole
+}
+
+// inNameOrder is that of the parts, so that snapshots and rows are added up alike.
+func inNameOrder(manifests []trace.Manifest) []trace.Manifest {
+	return slices.SortedFunc(slices.Values(manifests), func(a, b trace.Manifest) int { return cmp.Compare(a.Recorder, b.Recorder) })
+}
+
+// read takes some recorders' rows side by side, and merges them in order so that the figures repeat exactly.
+func (s *Summary) read(parts []trace.Part, recorders map[string]bool) (damaged []string) {
 	inOrder := make(chan chan *Summary, min(runtime.GOMAXPROCS(0), maxReaders))
 	go func() {
 		defer close(inOrder)
-		for _, part := range slices.DeleteFunc(parts, func(p trace.Part) bool { return merged[p.Recorder] }) {
+		for _, part := range parts {
+			if !recorders[part.Recorder] {
+				continue
+			}
 			done := make(chan *Summary, 1)
 			inOrder <- done
 			go func() {
-				s := New()
-				s.addDamage(part.Scan(s.Add))
-				done <- s
+				own := New()
+				own.addDamage(part.Scan(own.Add))
+				done <- own
 			}()
 		}
 	}()
 	for done := range inOrder {
 		part := <-done
-		whole.merge(&part.rowSummary)
-		whole.damaged = append(whole.damaged, part.damaged...)
+		s.merge(&part.rowSummary)
+		damaged = append(damaged, part.damaged...)
 	}
-	return whole
+	return damaged
 }
 
 func (s *Summary) addDamage(errs []error) {

@@ -21,6 +21,7 @@ type Summary struct {
 	rowSummary
 	recorders recorders.Summary
 	damaged   []string
+	apart     apart
 	// Workload overrides that of the manifests.
 	Workload trace.Workload
 }
@@ -40,6 +41,9 @@ func New() *Summary { return &Summary{} }
 
 // Add takes a batch of rows and keeps no reference to it.
 func (s *Summary) Add(rows trace.Rows) {
+	if s.apart.latest != nil {
+		s.apart.latest.Add(rows)
+	}
 	for i := range rows.Steps {
 		s.steps.Add(&rows.Steps[i])
 		s.spent.Add(&rows.Steps[i])
@@ -70,7 +74,10 @@ func (s *Summary) Add(rows trace.Rows) {
 }
 
 // AddManifest takes a recorder's latest manifest.
-func (s *Summary) AddManifest(m trace.Manifest) { s.recorders.Add(m) }
+func (s *Summary) AddManifest(m trace.Manifest) {
+	s.recorders.Add(m)
+	s.apart.update(m)
+}
 
 // Figures leaves the summary as it was.
 func (s *Summary) Figures() *figures.Report {
@@ -94,7 +101,15 @@ func (s *Summary) Figures() *figures.Report {
 	}
 	r.Complete = r.Complete && len(s.damaged) == 0
 	r.Time = s.spent.Figures(s.recorders.Manifests(), r)
-	findings.Add(r)
+	r.Cards = append([]figures.GPU{}, r.GPUs...)
+	if s.apart.latest != nil {
+		s.apart.combine(r)
+	} else {
+		findings.Add(r)
+	}
+	if len(r.Attempts) == 1 {
+		markOnlyAttempt(r)
+	}
 	for _, m := range s.recorders.Manifests() {
 		r.Throughput.Workload = throughput.Combined(r.Throughput.Workload, m.Workload)
 	}

@@ -1,7 +1,6 @@
 package text
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -68,14 +67,6 @@ func (d *Document) Write(w io.Writer, format string, data any) (err error) {
 		_, err = io.WriteString(w, strings.Join(d.plain, "\n")+"\n")
 	}
 	return err
-}
-
-// WriteJSON writes one indented object.
-func WriteJSON(w io.Writer, data any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(data)
 }
 
 // markup also has what GitHub would make a link, a mention, an emoji or mathematics of.

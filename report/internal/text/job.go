@@ -29,6 +29,7 @@ func jobSection(r *figures.Report) (l lines) {
 		l.more(len(r.Damaged) - maxDamaged)
 	}
 	l.sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
+	l.attempts(r)
 	l.sayAll(timeSpent(r.Time))
 	return l
 }
@@ -73,8 +74,12 @@ func Title(r *figures.Report) string {
 	if len(r.Job.Command) == 0 {
 		return "run " + units.Or(r.RunID, printable)
 	}
+	return asTyped(r.Job.Command)
+}
+
+func asTyped(command []string) string {
 	var words []string
-	for _, word := range r.Job.Command {
+	for _, word := range command {
 		if word == "" || strings.ContainsAny(word, " \t\n'\"\\$&|;<>()*?`") {
 			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}

@@ -34,8 +34,10 @@ func StepsParts(r *figures.Report) (title string, rows [][]string, notes []strin
 		title, rows = stepsTitle(r), stepRows(s)
 		l.stepNotes(s)
 		l.sayAll(tail(s), throughput(r.Throughput))
-		l.rankSpread(r.Ranks)
-		l.restarts(r.Ranks)
+		if len(r.Attempts) < 2 {
+			l.rankSpread(r.Ranks)
+			l.restarts(r.Ranks)
+		}
 		if d := s.Eval.Duration; d != nil {
 			l.sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
 				units.Counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
@@ -57,7 +59,9 @@ func stepsTitle(r *figures.Report) string {
 	if total := r.Job.TotalSteps; total != nil && *total != s.Count {
 		title += " of " + count(*total)
 	}
-	switch n := len(r.Ranks); {
+	switch n, all := len(r.Ranks), stepsOfAttempts(r.Attempts); {
+	case all != nil:
+		title = fmt.Sprintf("%s in %d attempts", units.Counted(*all, "step"), len(r.Attempts))
 	case s.Unranked > 0:
 		title = fmt.Sprintf("Up to %s in each of over %s", title, units.Counted(n, "process"))
 	case n > 1 && s.Total == s.Count*int64(n):

@@ -55,17 +55,23 @@ func Combined(a, b trace.Workload) trace.Workload {
 
 func jobPeak(r *figures.Report, each *float64) (total float64, _ *trace.Unmeasured) {
 	gap := &trace.Unmeasured{What: mfu, Why: "no card was seen", Remedy: "give one card's peak with --peak-flops, such as 989T"}
+	cards := r.GPUs
+	if r.Cards != nil {
+		cards = r.Cards
+	}
 	switch {
 	case slices.ContainsFunc(r.Findings, func(f figures.Finding) bool { return f.ID == "missing_ranks" }):
 		return 0, &trace.Unmeasured{What: mfu, Why: "the cards of some ranks were not recorded", Remedy: "record every rank"}
-	case each != nil && len(r.GPUs) > 0:
-		return *each * float64(len(r.GPUs)), nil
+	case r.Cards == nil && len(r.Attempts) > 1 && len(cards) > 0:
+		return 0, &trace.Unmeasured{What: mfu, Why: "a saved report does not say which cards each attempt had", Remedy: "name the run directory"}
+	case each != nil && len(cards) > 0:
+		return *each * float64(len(cards)), nil
 	case each != nil:
 		return *each * float64(r.WorldSize()), nil
-	case len(r.GPUs) == 0:
+	case len(cards) == 0:
 		return 0, gap
 	}
-	for _, g := range r.GPUs {
+	for _, g := range cards {
 		name := *cmp.Or(g.Name, &g.UUID)
 		peak := cardPeak(name)
 		if gap.Why = "the peak of " + name + " is not known"; peak == 0 || g.ParentUUID != nil {

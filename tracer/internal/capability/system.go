@@ -40,9 +40,9 @@ func (t *trial) processes() Result {
 
 func (t *trial) runDirectory() Result {
 	err, inTime := stall.Go(diskPatience, func() error {
-		release, err := rundir.Claim(filepath.Join(t.Dir, ".gpuprof-doctor-"+rand.Text()), "doctor")
+		claimed, err := rundir.Claimant{RunID: "doctor"}.Claim(filepath.Join(t.Dir, ".gpuprof-doctor-"+rand.Text()))
 		if err == nil {
-			release()
+			claimed.Release()
 		}
 		return err
 	})()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 )
 
@@ -40,6 +41,9 @@ const (
 	SimulatedKey = "gpuprof.simulated"
 )
 
+// EarlierReport names the report as it was after an attempt that another has followed.
+func EarlierReport(attempt int) string { return fmt.Sprintf("report-%d.txt", attempt) }
+
 // Manifest names a recorder's manifest.
 func Manifest(recorder string) string { return "manifest-" + recorder + ".json" }
 
@@ -64,6 +68,13 @@ func RecorderOf(segment string) string {
 		return strings.TrimSuffix(recorder, "-")
 	}
 	return ""
+}
+
+// NumberOf undoes Segment, for a name that has a recorder.
+func NumberOf(segment string) int {
+	name := strings.TrimSuffix(segment, ".parquet")
+	number, _ := strconv.Atoi(name[strings.LastIndexByte(name, '-')+1:])
+	return number
 }
 
 // Snapshot names a recorder's summary of its rows.

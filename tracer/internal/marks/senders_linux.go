@@ -34,6 +34,8 @@ type sender struct {
 	// flooding means that the mark before was dropped.
 	flooding            bool
 	first, last, costNS int64
+	// unpaired counts the marks of waits whose other half never came.
+	unpaired int64
 }
 
 type waitKey struct {
@@ -102,6 +104,7 @@ func (p *process) take(e event.Event, now time.Time) (taken bool) {
 		return false
 	}
 	p.flooding, p.costNS = false, p.costNS+e.CostNS
+	p.dropStaleWaits(e)
 	if !slices.Contains([]event.Activity{event.GPUWait, event.Comm, event.Checkpoint}, e.Activity) || p.asWait(&e) {
 		p.queue = append(p.queue, e)
 	}
@@ -124,8 +127,24 @@ func (s *sender) asWait(e *event.Event) (keep bool) {
 		delete(s.waits, key)
 		e.Kind, e.Duration = event.Blocked, e.Time-w.start
 		return true
+	default:
+		s.unpaired++
 	}
 	return false
+}
+
+// dropStaleWaits gives up on those whose thread has gone on to train. Every later wait would seem nested in them.
+func (s *sender) dropStaleWaits(e event.Event) {
+	trains := e.Activity == event.Step || e.Kind == event.Begin && (e.Activity == event.Backward || e.Activity == event.Optimizer)
+	if !trains {
+		return
+	}
+	for key := range s.waits {
+		if key.thread == e.Thread {
+			delete(s.waits, key)
+			s.unpaired++
+		}
+	}
 }
 
 // lose says that marks are missing after the last one taken.

@@ -44,6 +44,8 @@ type Options struct {
 // Status is what a Source has to say beside its events.
 type Status struct {
 	Taken, Malformed, Flooding int64
+	// Unpaired counts the marks of waits whose other half never came.
+	Unpaired int64
 	// Overflows counts the times that the pipe was found full. Only the senders know what that cost.
 	Overflows int64
 	// FirstMalformed says what was wrong.
@@ -164,6 +166,7 @@ func (s *Source) deliver(l line, wall time.Time, now int64) {
 		return
 	}
 	s.status.Taken++
+	s.status.Unpaired, p.unpaired = s.status.Unpaired+p.unpaired, 0
 	if p.costNS >= s.dearestNS && l.CostNS > 0 && p.last > p.first {
 		s.dearestNS, s.status.CostShare = p.costNS, new(float64(p.costNS)/float64(p.last-p.first))
 	}

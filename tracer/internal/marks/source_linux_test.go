@@ -83,6 +83,14 @@ func TestAProcessThatIsFoundLateKeepsItsMarks(t *testing.T) {
 	}
 }
 
+func TestAWaitThatNeverEndsHidesNoLaterOne(t *testing.T) {
+	r := newRig(t, t.TempDir())
+	r.send("10 P begin comm\n20 P step\n30 P begin comm\n45 P end comm\n")
+	if r.Close(); r.events[len(r.events)-1].Duration != 15 || r.Status().Unpaired != 1 {
+		t.Errorf("got %+v with %+v", r.events, r.Status())
+	}
+}
+
 func TestAFloodOfStepsLeavesAGap(t *testing.T) {
 	p, now := &process{sender: newSender(0)}, time.Now()
 	for range marksPerSecond + 10 {

@@ -11,7 +11,12 @@ import (
 
 // Nothing can count what a job did before its probes were on. This file looks for signs that it did something.
 
-const firstCallsWithin = 15 * time.Millisecond
+const (
+	firstCallsWithin = 15 * time.Millisecond
+	// A forked Python does nothing of its own for pythonForkNS. One that then leaves
+	// no mark for stepGapNS is taken not to have been training.
+	pythonForkNS, stepGapNS = int64(time.Millisecond), int64(250 * time.Millisecond)
+)
 
 // watchFirstCalls owns up if a library is in use as soon as its probes are on,
 // since it then most likely was before.
@@ -44,6 +49,13 @@ func (s *Source) checkFirstMark(g *program, at int64) {
 		live := l.live.Load()
 		if live == 0 {
 			live = at
+		}
+		if l.family == torch && l.mapped == 0 && g.forked != 0 && !g.joined && live-g.forked > pythonForkNS && at-live < stepGapNS {
+			s.ended.ProbedLate++
+			s.problem(trace.Unmeasured{
+				What: "the first steps of forked processes, if there were any", Why: "they trained within moments of their fork, and probes take that long to go on",
+				Remedy: "for an exact count, use --probes python",
+			})
 		}
 		if delay := live - l.mapped; l.hasStep && l.family != torch && l.mapped != 0 && at-live < int64(firstCallsWithin) {
 			s.problem(trace.Unmeasured{

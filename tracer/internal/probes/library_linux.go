@@ -59,7 +59,7 @@ func (s *Source) open(pid int32, m tree.Mapping) (*library, error) {
 	lib := &library{file: file, name: filepath.Base(m.Path), family: familyOf(m.Path), hasStep: s.StepSymbol.isIn(m.Path)}
 	s.libraries[id] = lib
 	go func() {
-		lib.findSites(s.StepSymbol)
+		lib.findSites(file, s.StepSymbol)
 		lib.read.Store(true)
 		s.wakeUp()
 	}()

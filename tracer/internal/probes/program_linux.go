@@ -23,6 +23,8 @@ type program struct {
 	// Most are loader workers, which come and go by the dozen, and every probe
 	// attached briefly locks the memory map of all who share the library.
 	dormant bool
+	// forked is when it was, or 0 for a program that was executed.
+	forked int64
 
 	// These are nil until there is something to probe.
 	probed  *bpf.Process
@@ -73,8 +75,8 @@ func (g *program) has(f family) bool {
 	return slices.ContainsFunc(g.loaded, func(l *loaded) bool { return l.family == f })
 }
 
-func (g *program) fork() *program {
-	child := &program{dormant: g.has(torch)}
+func (g *program) fork(now int64) *program {
+	child := &program{dormant: g.has(torch), forked: now}
 	for _, l := range g.loaded {
 		child.loaded = append(child.loaded, &loaded{library: l.library, base: l.base})
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -12,8 +13,15 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-func (l *library) findSites(step StepSymbol) {
-	file, err := symbols.Open(l.file)
+func (l *library) findSites(contents io.ReaderAt, step StepSymbol) {
+	// Neither debug/elf nor the disassembler is hardened, and the job chooses the file.
+	defer func() {
+		if problem := recover(); problem != nil {
+			l.sites, l.tripwires = nil, nil
+			l.problems = append(l.problems, unprobed(l.family, l.name, fmt.Errorf("it is malformed (%v)", problem)))
+		}
+	}()
+	file, err := symbols.Open(contents)
 	switch {
 	case err != nil, l.family == none:
 	case l.family == torch:

@@ -93,7 +93,7 @@ func (s *Source) Change(c tree.Change) {
 			s.release(p, c.Time)
 		}
 		if parent := s.processes[c.Parent]; parent != nil && parent.program != nil {
-			s.process(c.PID).program = parent.program.fork()
+			s.process(c.PID).program = parent.program.fork(c.Time)
 		}
 	case p == nil:
 	case c.Kind == tree.Executed:
@@ -229,6 +229,8 @@ func (s *Source) problem(problems ...trace.Unmeasured) {
 // Status is what a Source has to say beside its events.
 type Status struct {
 	RecordsLost, CallsLost int64
+	// ProbedLate counts the forked processes that may have trained before their probes were on.
+	ProbedLate int64
 	// Cost is that of the process that paid the most.
 	Cost         budget.Statement
 	DeviceMemory []trace.DeviceMemory

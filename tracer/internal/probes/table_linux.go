@@ -90,7 +90,7 @@ type function struct {
 
 // A function's number is its place here plus one. ncclBcast is absent because it
 // calls ncclBroadcast, and cuMemMap because cuMemCreate has counted its bytes.
-var functions = []function{
+var functions = [...]function{
 	{api: "cuLaunchKernel", kind: "launch", role: bpf.Call},
 	{api: "cuLaunchKernelEx", kind: "launch", role: bpf.Call},
 	{api: "cuLaunchCooperativeKernel", kind: "launch", role: bpf.Call},
@@ -144,6 +144,9 @@ var functions = []function{
 	{api: "ncclCommSplit", role: bpf.CommInit, handle: 4},
 	{api: "ncclCommShrink", role: bpf.CommInit, handle: 4},
 }
+
+// This stops compiling once a function's number no longer fits in a Set, or so in the probes' word.
+const _ budget.Set = 1 << len(functions)
 
 // symbols lists the names that a function may be exported under.
 func (f function) symbols() (names []string) {

@@ -58,7 +58,19 @@ func ParsePhases(values []string) (phases []Phase, err error) {
 	return phases, nil
 }
 
-// Install writes the hook into dir, which then belongs at the front of PYTHONPATH.
+// PythonPath gives the PYTHONPATH that loads the hook in dir, for a job whose own is given.
+// environment.py tells from the spelling what that was, and puts it back.
+func PythonPath(dir, own string, isSet bool) string {
+	switch {
+	case !isSet:
+		return dir + "/"
+	case own == "":
+		return dir + "/."
+	}
+	return dir + ":" + own
+}
+
+// Install writes the hook into dir.
 // It marks the phases' functions and, if asked, PyTorch.
 func Install(dir string, marksTorch bool, phases []Phase) error {
 	files, _ := fs.Sub(source, "python")

@@ -3,6 +3,7 @@
 package rundir
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,41 +15,84 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Claim reserves dir for a run, creating it if need be, or joins the run of
-// that id if it is there already. When it fails it leaves nothing behind.
-// release undoes the claim once the recorder's own files are gone.
-func Claim(dir, runID string) (release func(), err error) {
-	created := missingDirs(dir)
-	removeCreated := func() {
-		for _, path := range created {
-			_ = os.Remove(path) // Fails, as it should, if someone else has put files there.
-		}
+// Claimant is a recorder that wants a directory.
+type Claimant struct {
+	// RunID is that of the run that it joins or, if there is none, starts.
+	RunID string
+	// Job, if set, lets it join any run whose id is that, or starts with that and a dot.
+	Job string
+}
+
+func (c Claimant) mayJoin(owner string) bool {
+	return owner == c.RunID || c.Job != "" && (owner == c.Job || strings.HasPrefix(owner, c.Job+"."))
+}
+
+// Claimed is a directory in which a recorder may write.
+type Claimed struct {
+	Dir, RunID string
+	// First is true for the recorder that started the run.
+	First   bool
+	created []string
+}
+
+// Release undoes the claim, once the recorder's own files are gone.
+func (c Claimed) Release() {
+	if c.First {
+		_ = os.Remove(filepath.Join(c.Dir, layout.RunID))
 	}
-	first, err := claim(dir, runID)
+	for _, path := range c.created {
+		_ = os.Remove(path) // Fails, as it should, if someone else has put files there.
+	}
+}
+
+// Refusal is why a directory cannot be used.
+type Refusal struct {
+	// Cause is a sentence that names the directory.
+	Cause  error
+	Remedy string
+	// Owner is the id of the run that is there, if that is the cause.
+	Owner string
+}
+
+func (r *Refusal) Error() string { return r.Cause.Error() + "; " + r.Remedy }
+func (r *Refusal) Unwrap() error { return r.Cause }
+
+func holds(dir, what string) *Refusal {
+	return &Refusal{Cause: fmt.Errorf("%s already holds %s", dir, what), Remedy: "name a new directory with -o"}
+}
+
+func unwritable(dir string, err error) error {
+	return &Refusal{Cause: fmt.Errorf("cannot write to %s: %w", dir, layout.Cause(err)), Remedy: "name a writable directory with -o"}
+}
+
+// Claim reserves dir for a run, creating it if need be, or joins the run that is
+// there. When it fails it leaves nothing behind, and the error is a Refusal.
+func (c Claimant) Claim(dir string) (Claimed, error) {
+	claimed := Claimed{Dir: dir, RunID: c.RunID, created: missingDirs(dir)}
+	var err error
+	if claimed.First, err = start(dir, c.RunID); err == nil && !claimed.First {
+		claimed.RunID, err = c.join(dir)
+	}
 	if err != nil {
-		removeCreated()
-		return nil, err
+		claimed.Release()
+		return Claimed{}, err
 	}
-	return func() {
-		if first {
-			_ = os.Remove(filepath.Join(dir, layout.RunID))
-		}
-		removeCreated()
-	}, nil
+	return claimed, nil
 }
 
 // ClaimSimulated reserves dir for a simulated run, whose id must be new. No
 // recorder can join it afterwards, even with that id.
 func ClaimSimulated(dir, runID string) error {
-	release, err := Claim(dir, runID)
+	claimed, err := Claimant{RunID: runID}.Claim(dir)
 	if err != nil {
 		return err
 	}
 	const notice = "This run was made up by `gpuprof demo`. No figure in it was measured.\n"
 	if err := publishBytes(filepath.Join(dir, layout.Simulated), runID, []byte(notice)); err != nil {
-		release()
+		claimed.Release()
 		return unwritable(dir, err)
 	}
 	return nil
@@ -59,7 +103,8 @@ func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-func claim(dir, runID string) (first bool, err error) {
+// start makes dir a run's, unless it is one already.
+func start(dir, runID string) (first bool, err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return false, unwritable(dir, err)
 	}
@@ -67,24 +112,22 @@ func claim(dir, runID string) (first bool, err error) {
 	if err != nil {
 		return false, unwritable(dir, err)
 	}
-	holds := func(name string) bool {
-		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == layout.Simulated }) {
+		return false, holds(dir, "a simulated run")
 	}
-	if holds(layout.Simulated) {
-		return false, fmt.Errorf("%s already holds a simulated run; name a new directory with -o", dir)
-	}
-	if holds(layout.RunID) {
-		return false, join(dir, runID)
+	// Not from the listing, which may show the files of a run that began meanwhile and not its claim.
+	path := filepath.Join(dir, layout.RunID)
+	if _, err := os.Lstat(path); err == nil {
+		return false, nil
 	}
 	for _, entry := range entries {
 		if name := entry.Name(); name == layout.Report || layout.IsManifest(name) || slices.Contains(layout.Tables, name) {
-			return false, fmt.Errorf("%s already holds %s, which this run would write; name a new directory with -o", dir, name)
+			return false, holds(dir, name+", which this run would write")
 		}
 	}
-	path := filepath.Join(dir, layout.RunID)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, fs.ErrExist) {
-		return false, join(dir, runID)
+		return false, nil
 	}
 	if err != nil {
 		return false, unwritable(dir, err)
@@ -97,7 +140,7 @@ func claim(dir, runID string) (first bool, err error) {
 	return true, nil
 }
 
-func join(dir, runID string) error {
+func (c Claimant) join(dir string) (runID string, _ error) {
 	var owner string
 	// Another node may have created the file and not yet written to it.
 	for range 20 {
@@ -106,23 +149,34 @@ func join(dir, runID string) error {
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	if owner != runID {
-		return fmt.Errorf("%s already holds another run; name a new directory with -o", dir)
+	if owner == "" && isAbandoned(dir) {
+		if err := publishBytes(filepath.Join(dir, layout.RunID), rand.Text(), []byte(c.RunID+"\n")); err != nil {
+			return "", unwritable(dir, err)
+		}
+		owner = ownerOf(dir)
+	}
+	if !c.mayJoin(owner) {
+		refusal := holds(dir, "another run")
+		refusal.Owner = owner
+		return "", refusal
 	}
 	probe, err := os.CreateTemp(dir, ".writable-*")
 	if err != nil {
-		return unwritable(dir, err)
+		return "", unwritable(dir, err)
 	}
-	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+	_, _ = probe.Close(), os.Remove(probe.Name())
+	return owner, nil
+}
+
+// isAbandoned is true of the empty claim of a recorder that died as it made it.
+func isAbandoned(dir string) bool {
+	info, err := os.Lstat(filepath.Join(dir, layout.RunID))
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0 && !trace.IsRun(dir)
 }
 
 func ownerOf(dir string) string {
 	claim, _ := layout.Read(filepath.Join(dir, layout.RunID), 1)
 	return strings.TrimSpace(string(claim))
-}
-
-func unwritable(dir string, err error) error {
-	return fmt.Errorf("cannot write to %s: %w; name a writable directory with -o", dir, layout.Cause(err))
 }
 
 // missingDirs lists dir and its ancestors that do not exist, deepest first.

@@ -31,7 +31,7 @@ func create(t *testing.T, dir, name, text string) {
 func checkRefusal(t *testing.T, base, dir, says string) error {
 	t.Helper()
 	before := tree(t, base)
-	_, err := Claim(filepath.Join(base, dir), "mine")
+	_, err := (Claimant{RunID: "mine"}).Claim(filepath.Join(base, dir))
 	if err == nil || !strings.Contains(err.Error(), says) || !strings.Contains(err.Error(), dir) || strings.Contains(err.Error(), "\n") {
 		t.Errorf("got %v, want one line that names %s and says %q", err, dir, says)
 	}
@@ -83,7 +83,7 @@ func TestRacingClaimsAdmitOneRun(t *testing.T) {
 	for range 8 {
 		for runID, n := range admitted {
 			racers.Go(func() {
-				if _, err := Claim(dir, runID); err == nil {
+				if _, err := (Claimant{RunID: runID}).Claim(dir); err == nil {
 					n.Add(1)
 				}
 			})
@@ -101,13 +101,13 @@ func TestRemoveAndReleaseUndoARun(t *testing.T) {
 	create(t, base, "used/notes.txt", "")
 	before := tree(t, base)
 	for _, dir := range []string{filepath.Join(base, "used"), filepath.Join(base, "new", "run")} {
-		release, err := Claim(dir, "mine")
+		claimed, err := (Claimant{RunID: "mine"}).Claim(dir)
 		must(t, err)
 		w := quietWriter(t, dir, "r")
 		w.Add(newTraining(1, time.Second).next(3))
 		w.Close(time.Minute)
 		w.Remove()
-		release()
+		claimed.Release()
 		if after := tree(t, base); !slices.Equal(before, after) {
 			t.Errorf("%q became %q", before, after)
 		}
@@ -117,9 +117,9 @@ func TestRemoveAndReleaseUndoARun(t *testing.T) {
 func TestAJoinersReleaseKeepsTheClaim(t *testing.T) {
 	dir := t.TempDir()
 	create(t, dir, "run-id", "mine\n")
-	release, err := Claim(dir, "mine")
+	claimed, err := (Claimant{RunID: "mine"}).Claim(dir)
 	must(t, err)
-	release()
+	claimed.Release()
 	if got := tree(t, dir); !slices.Equal(got, []string{"run-id"}) {
 		t.Errorf("the directory holds %q", got)
 	}

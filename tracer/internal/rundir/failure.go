@@ -1,7 +1,6 @@
 package rundir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,10 +25,17 @@ func (w *Writer) checkOwner() error {
 // explainMissing says why a path in the directory does not exist.
 func (w *Writer) explainMissing(err error) error {
 	if noRoom := w.noRoom.Load(); noRoom != nil {
-		return cmp.Or(errors.Unwrap(*noRoom), *noRoom)
+		return rootCause(*noRoom)
 	}
 	if _, missing := os.Stat(w.dir); errors.Is(missing, os.ErrNotExist) {
 		return errRemoved
+	}
+	return err
+}
+
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
 	}
 	return err
 }

@@ -17,6 +17,8 @@ type Feeder func(m trace.Manifest, afresh bool) (data []byte, whole bool)
 type chunk struct {
 	data  []byte
 	whole bool
+	// written, if set, is all that the chunk has. It gets a value once those before it are on disk.
+	written chan<- struct{}
 }
 
 // Feed queues the feeder's next bytes. A failure is no loss to the run, and only makes the next ones a whole file.
@@ -37,6 +39,14 @@ func (w *Writer) feedPath() string { return filepath.Join(w.dir, layout.Feed(w.r
 
 // writeChunk closes the file each time, which is what makes NFS send what is new in it.
 func (w *Writer) writeChunk(c chunk) {
+	switch {
+	case c.written != nil:
+		c.written <- struct{}{}
+		return
+	case w.isHeld() || !c.whole && w.feedBroken.Load():
+		w.feedBroken.Store(true)
+		return
+	}
 	var err error
 	if c.whole {
 		err = w.publish(layout.Feed(w.recorder), c.data)

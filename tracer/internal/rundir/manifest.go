@@ -16,7 +16,7 @@ func (w *Writer) Hurry() { w.hurried.Store(true) }
 
 // claimLate tries again for a directory that the disk had no room for.
 func (w *Writer) claimLate() {
-	if _, err := Claim(w.dir, w.manifest.Load().RunID); err != nil {
+	if _, err := (Claimant{RunID: w.manifest.Load().RunID}).Claim(w.dir); err != nil {
 		w.noRoom.Store(&err)
 	} else {
 		w.noRoom.Store(nil)
@@ -28,7 +28,9 @@ func (w *Writer) publishManifest(last bool) trace.Manifest {
 		w.claimLate()
 	}
 	lost, closed := w.dropped.Load(), last
+	var tables []trace.Table
 	for _, t := range w.tables() {
+		tables = append(tables, t.describe())
 		gone, waiting := t.unwritten()
 		lost += gone
 		if last && waiting > 0 {
@@ -36,6 +38,7 @@ func (w *Writer) publishManifest(last bool) trace.Manifest {
 		}
 	}
 	manifest := w.describe(lost, closed)
+	manifest.Tables = tables
 	data, err := json.MarshalIndent(manifest, "", "  ")
 	if err == nil {
 		err = w.publish(layout.Manifest(w.recorder), append(data, '\n'))

@@ -39,9 +39,11 @@ type table[T any] struct {
 	frozenBytes int
 	tail        []T
 	unpublished int64 // rows of the open segment that are not on disk
-	exists      bool  // whether any file has been published
 	published   time.Time
 	lost        int64
+	// files and rows are on disk. A file that the disk refused counts if a later one is there.
+	files int
+	rows  int64
 	// sealedBytes and openBytes are on disk.
 	sealedBytes, openBytes int64
 	writer                 *parquet.GenericWriter[T]
@@ -97,7 +99,7 @@ func (t *table[T]) encodeTail() error {
 // flush publishes the open segment if it is due. Even a table with no rows
 // gets a file, so that queries on it do not fail.
 func (t *table[T]) flush(now time.Time, force bool) error {
-	if t.exists && t.unpublished == 0 || !force && now.Sub(t.published) < t.every {
+	if t.files > 0 && t.unpublished == 0 || !force && now.Sub(t.published) < t.every {
 		return nil
 	}
 	t.published = now
@@ -118,7 +120,7 @@ func (t *table[T]) write() error {
 		t.openBytes = info.Size()
 	}
 	t.saved.Add(t.unpublished)
-	t.exists, t.unpublished = true, 0
+	t.files, t.rows, t.unpublished = t.segment+1, t.rows+t.unpublished, 0
 	return nil
 }
 
@@ -163,6 +165,10 @@ func (t *table[T]) size() int64 { return t.sealedBytes + max(t.openBytes, int64(
 
 // unwritten counts the rows dropped for good and those still waiting for the disk.
 func (t *table[T]) unwritten() (lost, waiting int64) { return t.lost, t.unpublished }
+
+func (t *table[T]) describe() trace.Table {
+	return trace.Table{Name: filepath.Base(t.dir), Files: t.files, Rows: t.rows}
+}
 
 func (t *table[T]) remove() {
 	for segment := range t.segment + 1 {

@@ -24,12 +24,15 @@ var (
 const (
 	manifestEvery = 10 * time.Second
 	queueBatches  = 256
+	// maxHold is well short of the time after which readers take a recorder for dead.
+	maxHold = 15 * time.Second
 )
 
 type flusher interface {
 	flush(now time.Time, force bool) error
 	unwritten() (lost, waiting int64)
 	size() int64
+	describe() trace.Table
 	remove()
 }
 
@@ -53,8 +56,11 @@ type Writer struct {
 	queue      chan trace.Rows
 	chunks     chan chunk
 	feedBroken atomic.Bool
+	begun      chan struct{}
 	done       chan struct{}
-	manifest   atomic.Pointer[trace.Manifest]
+	// heldUntil is a time, or nil.
+	heldUntil atomic.Pointer[time.Time]
+	manifest  atomic.Pointer[trace.Manifest]
 	// Of the rows added, dropped ones found the queue full and saved ones are on disk.
 	added, dropped, saved atomic.Int64
 	warned                sync.Once
@@ -80,7 +86,7 @@ func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 }
 
 func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
-	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), chunks: make(chan chunk, queueChunks), done: make(chan struct{})}
+	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), chunks: make(chan chunk, queueChunks), begun: make(chan struct{}, 1), done: make(chan struct{})}
 	w.SetManifest(manifest)
 	w.firstOwner = sync.OnceValue(func() string { return cmp.Or(ownerOf(dir), manifest.RunID) })
 	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
@@ -97,6 +103,26 @@ func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 
 func newTable[T any](w *Writer, name string, p policy) table[T] {
 	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder, simulated: w.manifest.Load().Simulated, saved: &w.saved, checkOwner: w.checkOwner}
+}
+
+// Begin returns once the first files, and any live feed, are in place. They then stay as they are for a
+// second, for a job that starts by copying its directory. It gives up on a slow file system at the timeout.
+func (w *Writer) Begin(feeder Feeder, timeout time.Duration) {
+	w.Feed(feeder)
+	w.chunks <- chunk{written: w.begun}
+	select {
+	case <-w.begun:
+	case <-time.After(timeout):
+	}
+}
+
+// Hold keeps the files as they are for a time from now, which may be 0. However often it is called, they
+// are brought up to date every maxHold.
+func (w *Writer) Hold(d time.Duration) { w.heldUntil.Store(new(time.Now().Add(d))) }
+
+func (w *Writer) isHeld() bool {
+	until := w.heldUntil.Load()
+	return until != nil && time.Now().Before(*until)
 }
 
 // Add queues rows, which the caller must not change afterwards.
@@ -148,6 +174,18 @@ func (w *Writer) Remove() {
 	_ = os.Remove(filepath.Join(w.dir, layout.Snapshot(w.recorder)))
 }
 
+// KeepReport copies report.txt to the name that it has for the attempts up to one, unless that has been done.
+func (w *Writer) KeepReport(attempt int) {
+	const maxReportMiB = 16
+	name := layout.EarlierReport(attempt)
+	if _, err := os.Lstat(filepath.Join(w.dir, name)); err == nil {
+		return
+	}
+	if text, err := layout.Read(filepath.Join(w.dir, layout.Report), maxReportMiB); err == nil {
+		_ = w.publish(name, text) // The rows can stand in for it.
+	}
+}
+
 // WriteReport publishes the run's report.txt.
 func (w *Writer) WriteReport(text []byte) {
 	w.check(w.publish(layout.Report, text))
@@ -171,9 +209,9 @@ func (w *Writer) run() {
 	}
 	w.publishManifest(false)
 	w.flush(true)
-	tableTicks, manifestTicks := time.NewTicker(500*time.Millisecond), time.NewTicker(manifestEvery)
-	defer tableTicks.Stop()
-	defer manifestTicks.Stop()
+	ticks := time.NewTicker(500 * time.Millisecond)
+	defer ticks.Stop()
+	published := time.Now()
 	for {
 		select {
 		case rows, open := <-w.queue:
@@ -189,12 +227,15 @@ func (w *Writer) run() {
 			w.store(rows)
 		case next := <-w.chunks:
 			w.writeChunk(next)
-		case <-tableTicks.C:
-			if w.flush(false); w.hurried.Swap(false) {
-				w.publishManifest(false)
+		case now := <-ticks.C:
+			if w.isHeld() && now.Sub(published) < maxHold {
+				continue
 			}
-		case <-manifestTicks.C:
-			w.publishManifest(false)
+			w.flush(false)
+			if w.hurried.Swap(false) || now.Sub(published) >= manifestEvery {
+				w.publishManifest(false)
+				published = now
+			}
 		}
 	}
 }

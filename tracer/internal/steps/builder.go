@@ -13,7 +13,9 @@ import (
 type Stats struct {
 	// BrokenSteps were open when events were lost or when they outgrew maxPending.
 	BrokenSteps int64
-	// DroppedSpans belonged to steps with more than maxSpans intervals, or were ranges beyond that many.
+	// UnpairedMarks began and never ended, or the reverse, with no word of a loss from their source.
+	UnpairedMarks int64
+	// DroppedSpans belonged to steps with more than maxSpans intervals, or were ranges beyond a limit or open at a gap.
 	DroppedSpans int64
 	// ForeignFetches were made on a thread other than the training thread.
 	ForeignFetches int64

@@ -34,6 +34,7 @@ type process struct {
 	timeline
 	ledger
 	progress            progress
+	pairing             pairing
 	ranges              ranges
 	declared            declared
 	trainRows, evalRows int64
@@ -57,6 +58,8 @@ type timeline struct {
 	// resumed means that events were lost just before this row, so that it may be
 	// the middle of a step.
 	resumed, resumedAtFetch bool
+	// lostUpdate means that what was lost ended its step, so that this row may also be a whole one.
+	lostUpdate bool
 	// joined means that recording began in this row, with no earlier one to judge it by.
 	joined  bool
 	open    []interval
@@ -77,14 +80,16 @@ func (p *process) add(e event.Event) {
 	switch e.Kind {
 	case event.Start:
 		p.id.Rank = e.Rank
-	case event.Begin, event.End:
-		p.mark(e)
+	case event.Begin, event.End, event.Blocked:
+		if e.Activity == event.Named {
+			p.markRange(e)
+		} else {
+			p.take(e)
+		}
 	case event.Reported:
 		p.report(e)
 	case event.Joined:
 		p.resumed, p.joined = true, true
-	case event.Blocked:
-		p.blocked(e)
 	case event.Called:
 		p.usesCUDA = true
 		p.calls = append(p.calls, timedCall{p.now, e.Calls})
@@ -96,15 +101,13 @@ func (p *process) add(e event.Event) {
 	case event.Exit:
 		p.finish()
 	}
-	if len(p.closed) > maxPending || len(p.charges) > maxPending || len(p.open) > maxDepth {
+	if len(p.closed) > maxPending || len(p.charges) > maxPending || len(p.open) > maxDepth || len(p.pairing.unended) > 2*maxDepth {
 		p.abandon()
 	}
 }
 
 func (p *process) mark(e event.Event) {
 	switch {
-	case e.Activity == event.Named:
-		p.markRange(e)
 	case e.Activity == event.Step:
 		p.markStep(e)
 	case e.Activity == event.Eval:
@@ -243,18 +246,30 @@ func (p *process) inBackwardSince(start int64) bool {
 // abandon keeps the steps that are already whole and drops the open one, whose
 // phases would be wrong.
 func (p *process) abandon() {
+	p.settlePairs()
+	for _, open := range p.ranges.open {
+		p.out.stats.DroppedSpans += int64(len(open))
+	}
+	if p.dropStep() {
+		p.out.stats.BrokenSteps++
+	}
+	p.charges, p.ranges.open = nil, nil
+}
+
+// dropStep reports whether one was under way.
+func (p *process) dropStep() (wasOpen bool) {
 	if !p.expectsUpdate() {
 		p.closeUpdates()
 	}
 	p.closeWholeCycles(p.now)
-	if p.started && (p.trains || len(p.open) > 0 || len(p.closed) > 0) {
-		p.out.stats.BrokenSteps++
-	}
+	wasOpen = p.started && (p.trains || len(p.open) > 0 || len(p.closed) > 0)
 	p.timeline = timeline{thread: p.thread, resumed: p.trains || p.joined, joined: p.joined}
-	p.charges, p.ranges.open, p.declared = nil, nil, declared{steps: p.declared.steps}
+	p.declared, p.pairing = declared{steps: p.declared.steps}, pairing{usual: p.pairing.usual}
+	return wasOpen
 }
 
 func (p *process) finish() {
+	p.settlePairs()
 	p.closeUpdates()
 	p.closeCycles(true)
 	p.closeTrailingEval()

@@ -12,9 +12,11 @@ import (
 
 const (
 	// maxRangeDepth is as deep as the probes pair ranges.
-	maxRangeDepth    = 32
-	maxPendingRanges = 1 << 16
-	firstSampledStep = 8
+	maxRangeDepth = 32
+	// maxRangeThreads may have ranges open at once, which is as many as the probes follow.
+	maxRangeThreads, keptRangeThreads = 8192, 16
+	maxPendingRanges                  = 1 << 16
+	firstSampledStep                  = 8
 )
 
 // ranges holds named ranges until the step that they begin in is known.
@@ -54,11 +56,15 @@ func familyOf(name string) string {
 
 func (p *process) markRange(e event.Event) {
 	r := &p.ranges
-	if r.open == nil || len(r.open) > maxThreads {
+	if r.open == nil {
 		r.open = map[uint32][]timedRange{}
 	}
 	stack := r.open[e.Thread]
 	if e.Kind == event.Begin {
+		if stack == nil && len(r.open) == maxRangeThreads {
+			p.out.stats.DroppedSpans++
+			return
+		}
 		if len(stack) == maxRangeDepth {
 			stack = slices.Delete(stack, 0, 1)
 			p.out.stats.DroppedSpans++
@@ -70,6 +76,10 @@ func (p *process) markRange(e event.Event) {
 		if e.Name == "" || e.Name == open.name {
 			open.end, r.open[e.Thread] = p.now, slices.Delete(stack, i, i+1)
 			p.keepRange(open)
+			// Threads come and go. Room is kept for a few, which saves making it for each range.
+			if len(stack) == 1 && len(r.open) > keptRangeThreads {
+				delete(r.open, e.Thread)
+			}
 			return
 		}
 	}

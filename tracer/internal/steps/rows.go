@@ -34,7 +34,10 @@ func (p *process) closeTrain(end int64, updates int) {
 		backwards = backwardCalls(p.until(end))
 	}
 	if p.resumed && (!p.resumedAtFetch || backwards < p.previous.backwards) {
-		// This is only the rest of the step that a gap broke.
+		// This may be only the rest of the step that a gap broke.
+		if p.lostUpdate {
+			p.out.stats.BrokenSteps++
+		}
 		p.advance(end)
 		return
 	}
@@ -167,7 +170,7 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 // advance starts the next row at end.
 func (p *process) advance(end int64) {
 	p.closed = dropFirst(p.closed, len(p.until(end)))
-	p.cursor, p.blindStart, p.resumed, p.joined = end, false, false, false
+	p.cursor, p.blindStart, p.resumed, p.lostUpdate, p.joined = end, false, false, false, false
 	p.fed = slices.ContainsFunc(p.closed, isBatch) || slices.ContainsFunc(p.open, isBatch)
 }
 

@@ -39,7 +39,7 @@ var rules = []struct {
 		plainRow, "train data=6 forward=20 backward=40 optimizer=4 other=1"}},
 	{name: "reentrant backward", script: "fetch:3 10 backward{ 5 backward:5 backward:5@2 }backward step:4", want: []string{
 		"train data=3 forward=10 backward=15 optimizer=4 other=0"}},
-	{name: "a range left open ends with the one around it", script: "fetch:3 step{ 10 backward{ 20 }step" + plain, want: []string{
+	{name: "a range left open ends with the one around it", script: "fetch:3 step{ 10 backward{ 20 }step" + plain, stats: Stats{UnpairedMarks: 1}, want: []string{
 		"train data=3 forward=10 backward=20 optimizer=0 other=0", plainRow}},
 
 	{name: "two optimizers", script: times(2, micro+"1 step:4 2 step:3"), want: []string{

@@ -45,3 +45,17 @@ func FuzzELF(f *testing.F) {
 		}
 	}, string(library))
 }
+
+func TestHeadersThatClaimTooMuchAreRefused(t *testing.T) {
+	library, err := os.ReadFile(tracertest.Library(t, "libnccl.so.2", "nccl.c") + "/libnccl.so.2")
+	if err != nil {
+		t.Fatal(err)
+	}
+	const sectionSizeAndCount = 58
+	for name, claim := range map[string]string{"4 GiB of sections": "\xff\xff\xfe\xff", "a count kept elsewhere": "\x40\x00\x00\x00"} {
+		copy(library[sectionSizeAndCount:], claim)
+		if _, err := Open(strings.NewReader(string(library))); err == nil || !strings.Contains(err.Error(), "too large") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -11,10 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 )
 
 const (
 	maxExportedNames = 64 << 20
+	maxHeaderBytes   = 8 << 20
+	maxSectionNames  = 256 << 20
 	maxFunctionBytes = 1 << 20
 	maxMatches       = 64
 	chunkBytes       = 1 << 20
@@ -37,6 +40,9 @@ type Function struct {
 
 // Open reads a file's headers.
 func Open(r io.ReaderAt) (*File, error) {
+	if err := checkSizes(r); err != nil {
+		return nil, err
+	}
 	file, err := elf.NewFile(r)
 	if err != nil {
 		return nil, err
@@ -45,6 +51,38 @@ func Open(r io.ReaderAt) (*File, error) {
 		return nil, fmt.Errorf("its code is for %v, not x86-64", file.Machine)
 	}
 	return &File{file}, nil
+}
+
+// checkSizes looks at what debug/elf would read whole, however large the headers say that it is.
+func checkSizes(r io.ReaderAt) error {
+	read := func(at uint64, into any) error {
+		return binary.Read(io.NewSectionReader(r, int64(at), math.MaxInt64), binary.LittleEndian, into)
+	}
+	var header elf.Header64
+	if err := read(0, &header); err != nil {
+		return err
+	}
+	if elf.Class(header.Ident[elf.EI_CLASS]) != elf.ELFCLASS64 || elf.Data(header.Ident[elf.EI_DATA]) != elf.ELFDATA2LSB {
+		return errors.New("it is no ELF file for x86-64")
+	}
+	errLarge := errors.New("its headers are too large")
+	// A count of 0 leaves the real one, which has no limit, to the first section.
+	if header.Shnum == 0 && header.Shoff != 0 || header.Shstrndx == uint16(elf.SHN_XINDEX) || header.Phnum == math.MaxUint16 ||
+		int(header.Shnum)*int(header.Shentsize)+int(header.Phnum)*int(header.Phentsize) > maxHeaderBytes {
+		return errLarge
+	}
+	if header.Shnum == 0 {
+		return nil
+	}
+	var names elf.Section64
+	if err := read(header.Shoff+uint64(header.Shstrndx)*uint64(header.Shentsize), &names); err != nil {
+		return err
+	}
+	// Each section gets a copy of its name.
+	if names.Size > maxSectionNames/uint64(header.Shnum) || elf.SectionFlag(names.Flags)&elf.SHF_COMPRESSED != 0 {
+		return errLarge
+	}
+	return nil
 }
 
 // Exported returns, for each key that match gives to the name of an exported

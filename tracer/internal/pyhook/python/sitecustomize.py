@@ -3,13 +3,14 @@
 import os
 import sys
 
+_here = os.path.dirname(os.path.abspath(__file__))
+
 try:
     if sys.hexversion >= 0x03090000:
-        __import__("_gpuprof").start()
+        __import__("_gpuprof").start(_here)
 except Exception:  # noqa: BLE001, S110 (nothing may reach the job)
     pass
 
-_here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 _this = sys.modules.pop("sitecustomize")
 # If there is no other, site expects the ImportError.

@@ -77,10 +77,18 @@ def _mark_torch(torch: ModuleType) -> None:
     pytorch.mark(torch)
 
 
-def start() -> None:
-    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        return
-    sys.meta_path.insert(0, _Finder())
+def start(directory: str) -> None:
+    """In a run inside a run, this is called again with the outer hook's directory."""
+    from . import environment
+
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
+        environment.hook_children()
+        _mark()
+    environment.restore(directory)
+
+
+def _mark() -> None:
     if settings.MARKS_TORCH:
         after_import("torch", _mark_torch)
     if settings.PHASES:

@@ -5,31 +5,45 @@ from __future__ import annotations
 import fcntl
 import os
 from _thread import get_native_id
-from os import write
+from os import fstat, write
 from time import monotonic_ns
 
 _PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "marks")
-# A job that closes every descriptor soon opens the low ones again, and must never get a mark in its files.
+# The job's own files then get the numbers that they would have had.
 _LOWEST_DESCRIPTOR = 900
 _COST_WORTH_TELLING_NS = 20_000
 
 _descriptor = -1
+_inode = _device = 0
 _pid = _namespace = ""
 _cost_ns = 0
 
 
 def _connect() -> None:
-    global _descriptor, _pid, _namespace
+    global _descriptor, _inode, _device, _pid, _namespace
     _pid = str(os.getpid())
     _namespace = f"@{os.stat('/proc/self/ns/pid').st_ino}" if os.path.exists("/proc/self/ns/pid") else ""
     # With a reading end of its own, a write raises no SIGPIPE when the recorder has gone.
     low = os.open(_PATH, os.O_RDWR | os.O_NONBLOCK)
     try:
+        pipe = fstat(low)
+        _inode, _device = pipe.st_ino, pipe.st_dev
         _descriptor = fcntl.fcntl(
             low, fcntl.F_DUPFD_CLOEXEC, min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8)
         )
     finally:
         os.close(low)
+
+
+def _is_connected() -> bool:
+    """The job may have closed the descriptor, and must never get a mark in a file that has taken its number."""
+    try:
+        file = fstat(_descriptor)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        return False
+    return file.st_ino == _inode and file.st_dev == _device
 
 
 def _forget() -> None:
@@ -43,9 +57,9 @@ os.register_at_fork(after_in_child=_forget)
 def send(mark: str) -> None:
     global _cost_ns
     try:
-        if _descriptor < 0:
-            _connect()
         now = monotonic_ns()
+        if not _is_connected():
+            _connect()
         sender = f"{now} {_pid}.{get_native_id()}{_namespace} "
         lines = f"{sender}{mark}\n"
         if _cost_ns > _COST_WORTH_TELLING_NS:

@@ -134,5 +134,5 @@ def _ask_dynamo(compiler: ModuleType) -> None:
     _hook.is_tracing = compiler.is_dynamo_compiling
 
 
-hide(as_phase, as_range_start, as_range_end, _name_of, send, pipe._connect, pipe._forget)
+hide(as_phase, as_range_start, as_range_end, _name_of, send, pipe._connect, pipe._is_connected, pipe._forget)
 after_import("torch.compiler", _ask_dynamo)

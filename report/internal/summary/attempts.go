@@ -1,0 +1,135 @@
+package summary
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/findings"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// apart keeps each attempt's own figures, in a run that has several. Its zero value is for any other.
+type apart struct {
+	// earlier are over, and have only what combining them takes. latest may still take rows.
+	earlier []*figures.Report
+	latest  *Summary
+}
+
+// begin starts the next attempt with the rows that it has so far, which it takes over.
+func (a *apart) begin(manifests []trace.Manifest, rows *Summary) {
+	if a.latest != nil {
+		r := a.latest.Figures()
+		slim := &figures.Report{Run: r.Run, Findings: r.Findings, Time: r.Time, Cards: r.Cards}
+		slim.Steps.Count, slim.Steps.Duration = r.Steps.Count, r.Steps.Duration
+		for _, rank := range r.Ranks {
+			slim.Ranks = append(slim.Ranks, figures.Rank{Host: rank.Host, PID: rank.PID, StartedAt: rank.StartedAt})
+		}
+		a.earlier = append(a.earlier, slim)
+	}
+	a.latest = rows
+	for _, m := range manifests {
+		rows.AddManifest(m)
+	}
+}
+
+func (a *apart) update(m trace.Manifest) {
+	if a.latest != nil && slices.ContainsFunc(a.latest.recorders.Manifests(), func(old trace.Manifest) bool { return old.Recorder == m.Recorder }) {
+		a.latest.AddManifest(m)
+	}
+}
+
+// combine replaces what makes no sense across the gaps between attempts: the findings, and where the time went.
+func (a *apart) combine(whole *figures.Report) {
+	reports := append(slices.Clone(a.earlier), a.latest.Figures())
+	type processID struct {
+		host    string
+		pid     int32
+		startUS int64
+	}
+	attemptOf := map[processID]int{}
+	whole.Time = nil
+	for i, r := range reports {
+		if i < len(whole.Attempts) {
+			whole.Attempts[i].Steps, whole.Attempts[i].Duration = &r.Steps.Count, r.Steps.Duration
+		}
+		for _, rank := range r.Ranks {
+			attemptOf[processID{rank.Host, rank.PID, rank.StartedAt.UnixMicro()}] = i + 1
+		}
+		for _, gap := range r.Unmeasured {
+			if !slices.Contains(whole.Unmeasured, gap) {
+				whole.Unmeasured = append(whole.Unmeasured, gap)
+			}
+		}
+		if r.Steps.Duration != nil {
+			whole.Cards = r.Cards
+		}
+		whole.Time = addTime(whole.Time, r.Time)
+	}
+	for i, rank := range whole.Ranks {
+		if number, known := attemptOf[processID{rank.Host, rank.PID, rank.StartedAt.UnixMicro()}]; known {
+			whole.Ranks[i].Attempt = &number
+		}
+	}
+	whole.Findings = findings.OfAttempts(reports)
+}
+
+func markOnlyAttempt(r *figures.Report) {
+	only := &r.Attempts[0]
+	only.Steps, only.Duration = &r.Steps.Count, r.Steps.Duration
+	for i := range r.Ranks {
+		r.Ranks[i].Attempt = &only.Number
+	}
+	for i := range r.Findings {
+		r.Findings[i].Attempt = &only.Number
+	}
+}
+
+func addTime(sum, next *figures.Time) *figures.Time {
+	if next == nil {
+		return sum
+	}
+	if sum == nil {
+		sum = &figures.Time{Uses: map[string]figures.Use{}}
+	}
+	sum.Use = addUse(sum.Use, next.Use)
+	for name, use := range next.Uses {
+		sum.Uses[name] = addUse(sum.Uses[name], use)
+	}
+	sum.SharePct = 100
+	for name, use := range sum.Uses {
+		use.SharePct = math.Round(1e5*float64(use.WallNS)/float64(max(sum.WallNS, 1))) / 1e3
+		sum.Uses[name] = use
+	}
+	return sum
+}
+
+func addUse(sum, next figures.Use) figures.Use {
+	sum.WallNS += next.WallNS
+	if next.GPUHours != nil {
+		hours := *next.GPUHours
+		if sum.GPUHours != nil {
+			hours += *sum.GPUHours
+		}
+		sum.GPUHours = &hours
+	}
+	return sum
+}
+
+// LoadAttempt reads the rows of one attempt, counted from 1, of the run in dirs.
+func LoadAttempt(number int, dirs ...string) (*Summary, error) {
+	run, err := openRun(dirs)
+	if err != nil {
+		return nil, err
+	}
+	attempts := trace.Attempts(run.manifests)
+	if number < 1 || number > len(attempts) {
+		return nil, fmt.Errorf("%s has no attempt %d; give a number from 1 to %d", dirs[0], number, len(attempts))
+	}
+	run.manifests = attempts[number-1]
+	run.parts = slices.DeleteFunc(run.parts, func(p trace.Part) bool {
+		return !slices.ContainsFunc(run.manifests, func(m trace.Manifest) bool { return m.Recorder == p.Recorder })
+	})
+	return run.assemble(noSnapshots), nil
+}

@@ -1,0 +1,126 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Launch is how a recorder's own command was started.
+type Launch struct {
+	// Rank, WorldSize and Restart are set where it was one of several that a launcher or a scheduler started.
+	Rank      *int32 `json:"rank"`
+	WorldSize *int32 `json:"world_size"`
+	Restart   *int32 `json:"restart"`
+	// Depth counts the commands of gpuprof around it.
+	Depth int `json:"depth"`
+}
+
+const (
+	// manifestLag is how far a running recorder's manifest may be behind.
+	manifestLag = 16 * time.Second
+	// clockSlack allows for nodes whose clocks disagree.
+	clockSlack = time.Hour
+)
+
+// Attempts groups a run's recorders by when its job was started, the earliest first. A job has a
+// new attempt when it is requeued or restarted, or runs another command into the same directory.
+func Attempts(manifests []Manifest) (grouped [][]Manifest) {
+	byStart := func(a, b Manifest) int {
+		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Recorder, b.Recorder))
+	}
+	var attempts []*attempt
+	for _, m := range slices.SortedFunc(slices.Values(manifests), byStart) {
+		own := attemptFor(&m, attempts)
+		if own == nil {
+			own = &attempt{seats: map[seat]bool{}, launches: map[string]bool{}}
+			attempts = append(attempts, own)
+		}
+		own.add(&m)
+	}
+	for _, a := range attempts {
+		grouped = append(grouped, a.manifests)
+	}
+	return grouped
+}
+
+func attemptFor(m *Manifest, attempts []*attempt) *attempt {
+	if n := len(attempts); n > 0 && attempts[n-1].isRunningAtStartOf(m) {
+		return attempts[n-1]
+	}
+	for _, a := range slices.Backward(attempts) {
+		if a.lacks(m) {
+			return a
+		}
+	}
+	return nil
+}
+
+type attempt struct {
+	manifests []Manifest
+	seats     map[seat]bool
+	launches  map[string]bool
+	// seenUntil is when it was last known to run, and openUntil the same for its recorders that have not closed.
+	seenUntil, openUntil time.Time
+}
+
+// seat is a place that one recorder has in an attempt: a rank's, or else a node's.
+type seat struct {
+	rank, host, index string
+}
+
+func text[T any](value *T) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
+}
+
+func jobOf(m *Manifest) *Job { return cmp.Or(m.Job, &Job{}) }
+
+func requeuesOf(m *Manifest) int32 { return *cmp.Or(jobOf(m).Requeues, new(int32(0))) }
+
+func seatOf(m *Manifest) seat {
+	if m.Launch.Rank != nil {
+		return seat{rank: text(m.Launch.Rank)}
+	}
+	return seat{host: m.Host, index: text(jobOf(m).Index)}
+}
+
+// launchOf is the same for all that were started together, on any node.
+func launchOf(m *Manifest) string {
+	job := jobOf(m)
+	return fmt.Sprintf("%q %q %d %q %q", job.ID, text(job.Step), requeuesOf(m), text(m.Launch.WorldSize), text(m.Launch.Restart))
+}
+
+func (a *attempt) add(m *Manifest) {
+	a.manifests = append(a.manifests, *m)
+	a.seats[seatOf(m)], a.launches[launchOf(m)] = true, true
+	if m.UpdatedAt.After(a.seenUntil) {
+		a.seenUntil = m.UpdatedAt
+	}
+	if !m.Closed && m.UpdatedAt.After(a.openUntil) {
+		a.openUntil = m.UpdatedAt
+	}
+}
+
+func (a *attempt) isRunningAtStartOf(m *Manifest) bool {
+	last := &a.manifests[len(a.manifests)-1]
+	switch {
+	case jobOf(m).ID == jobOf(last).ID && requeuesOf(m) != requeuesOf(last):
+		return false
+	case !m.StartedAt.After(a.seenUntil):
+		return true
+	// A recorder that has not closed may have been killed. It was, if a launcher or Nomad has filled its seat again.
+	case a.seats[seatOf(m)] && (m.Launch.Rank != nil || jobOf(m).Scheduler == "nomad" && a.launches[launchOf(m)]):
+		return false
+	}
+	return m.StartedAt.Sub(a.openUntil) < manifestLag
+}
+
+// lacks is for a recorder that came after the rest of its attempt had ended, or seems to have by its node's clock.
+func (a *attempt) lacks(m *Manifest) bool {
+	isNamed := m.Launch.Rank != nil || jobOf(m).Scheduler == "slurm"
+	return a.launches[launchOf(m)] && !a.seats[seatOf(m)] && (isNamed || m.StartedAt.Sub(a.seenUntil) < clockSlack)
+}

@@ -1,0 +1,171 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+)
+
+// Table is what a recorder had written of one table when it wrote its manifest.
+type Table struct {
+	Name  string `json:"name"`
+	Files int    `json:"files"`
+	Rows  int64  `json:"rows"`
+}
+
+// rowsNotWritten is among the losses of every manifest that a recorder wrote.
+const rowsNotWritten = "rows_not_written"
+
+// Part is the files of one recorder. Parts may be scanned at the same time.
+type Part struct {
+	// Recorder is empty for files that are not named as a recorder names them.
+	Recorder string
+	dir      string
+	// files are by table, as are the rows that its manifest promises.
+	files map[string][]string
+	rows  map[string]int64
+}
+
+// listing has the names of Parquet files, by recorder and then by table.
+type listing map[string]map[string][]string
+
+func (l listing) add(recorder, table string, names ...string) {
+	if l[recorder] == nil {
+		l[recorder] = map[string][]string{}
+	}
+	l[recorder][table] = append(l[recorder][table], names...)
+}
+
+// audit holds a run's files against its manifests.
+type audit struct {
+	dir     string
+	damaged []error
+	// short has the tables that lack a file.
+	short map[string]bool
+}
+
+func (a *audit) note(why string, path ...string) {
+	a.damaged = append(a.damaged, fmt.Errorf("%s: %s", filepath.Join(a.dir, filepath.Join(path...)), why))
+}
+
+// Parts lists the run's files as of now. It names those that are missing or that no
+// recorder wrote, and the manifests and folders that could not be read.
+func (r *Run) Parts() (parts []Part, damaged []error) {
+	a := audit{dir: r.dir, damaged: slices.Clone(r.damaged), short: map[string]bool{}}
+	listed, kept, rows := a.list(), listing{}, map[string]map[string]int64{}
+	strays := listing{}
+	for _, m := range r.Manifests {
+		rows[m.Recorder] = map[string]int64{}
+		for _, table := range layout.Tables {
+			own, extra, promised := a.holdToManifest(&m, table, listed[m.Recorder][table])
+			kept.add(m.Recorder, table, own...)
+			strays.add("", table, extra...)
+			rows[m.Recorder][table] = promised
+		}
+		delete(listed, m.Recorder)
+	}
+	for _, recorder := range slices.Sorted(maps.Keys(listed)) {
+		if recorder != "" && a.isRecorder(recorder, len(listed[recorder])) {
+			kept[recorder] = listed[recorder]
+			continue
+		}
+		for table, names := range listed[recorder] {
+			strays.add("", table, names...)
+		}
+	}
+	for _, table := range layout.Tables {
+		for _, name := range strays[""][table] {
+			// It may be the missing one, renamed. In a run that some other program wrote, any name may be right.
+			if a.short[table] || !slices.ContainsFunc(r.Manifests, isByRecorder) {
+				kept.add("", table, name)
+			} else {
+				a.note("no recorder wrote it, so it is left out; remove it, since SQL would count it", table, name)
+			}
+		}
+	}
+	for _, recorder := range slices.Sorted(maps.Keys(kept)) {
+		part := Part{Recorder: recorder, dir: r.dir, files: map[string][]string{}, rows: rows[recorder]}
+		for table, names := range kept[recorder] {
+			for _, name := range names {
+				part.files[table] = append(part.files[table], filepath.Join(r.dir, table, name))
+			}
+		}
+		if len(part.files) > 0 || rows[recorder] != nil {
+			parts = append(parts, part)
+		}
+	}
+	return parts, a.damaged
+}
+
+func isByRecorder(m Manifest) bool {
+	_, counted := m.Losses[rowsNotWritten]
+	return counted
+}
+
+func (a *audit) list() listing {
+	listed := listing{}
+	for _, table := range layout.Tables {
+		entries, err := os.ReadDir(filepath.Join(a.dir, table))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			a.note(layout.Cause(err).Error(), table)
+		}
+		for _, entry := range entries {
+			if layout.IsSegment(entry.Name()) {
+				listed.add(layout.RecorderOf(entry.Name()), table, entry.Name())
+			}
+		}
+	}
+	return listed
+}
+
+// holdToManifest divides the files of a table that bear a recorder's name, and gives the rows that they should have.
+func (a *audit) holdToManifest(m *Manifest, table string, names []string) (own, extra []string, rows int64) {
+	files := 0
+	at := slices.IndexFunc(m.Tables, func(t Table) bool { return t.Name == table })
+	switch {
+	case at >= 0:
+		files, rows = m.Tables[at].Files, m.Tables[at].Rows
+	case m.Tables == nil && m.Closed && isByRecorder(*m):
+		// Older manifests have no list. Every table had a file, and their numbers no gap.
+		files = max(len(names), 1)
+	}
+	present := map[string]bool{}
+	for _, name := range names {
+		present[name] = true
+		if at >= 0 && m.Closed && layout.NumberOf(name) >= files {
+			extra = append(extra, name)
+		} else {
+			own = append(own, name)
+		}
+	}
+	// A file that the disk refused leaves a gap, which the manifest owns up to. The rows still tell.
+	if m.Losses[rowsNotWritten] > 0 {
+		return own, extra, rows
+	}
+	for n := range files {
+		if name := layout.Segment(m.Recorder, n); !present[name] {
+			a.note("it is missing; copy the run again, whole", table, name)
+			a.short[table] = true
+			return own, extra, 0
+		}
+	}
+	return own, extra, rows
+}
+
+// isRecorder is for a name on some tables' files that none of the manifests has.
+func (a *audit) isRecorder(name string, tables int) bool {
+	// Its manifest is damaged, which has been said, or is newer than the others.
+	if _, err := os.Lstat(filepath.Join(a.dir, layout.Manifest(name))); err == nil {
+		return true
+	}
+	if tables > 1 {
+		a.note("it is missing; copy the run again, whole", layout.Manifest(name))
+	}
+	return tables > 1
+}
