@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // wantLists follows a report that was read back from JSON, where only null leaves a slice nil.
@@ -20,7 +21,7 @@ func wantLists(t *testing.T, path string, v reflect.Value) {
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() && field.Tag.Get("json") != "-" {
+			if field.IsExported() && field.Tag.Get("json") != "-" && field.Name != "Xids" {
 				wantLists(t, path+"."+field.Name, value)
 			}
 		}
@@ -34,4 +35,12 @@ func TestNoListIsNull(t *testing.T) {
 	} {
 		wantLists(t, name, reflect.ValueOf(figuresOf(t, summary)))
 	}
+}
+
+func TestXidsThatNobodyCouldWatchForAreNotAnEmptyList(t *testing.T) {
+	unwatched, watched := sample("node1", "GPU-a", s, 50), sample("node1", "GPU-b", s, 50)
+	watched.Xids = new("")
+	cards := figuresOf(t, summarise(trace.Rows{GPU: []trace.GPU{unwatched, watched}})).GPUs
+	want(t, "the first is null", cards[0].Xids == nil, true)
+	want(t, "the second is empty", cards[1].Xids != nil && len(cards[1].Xids) == 0, true)
 }

@@ -70,6 +70,7 @@ func waitingJob(t *testing.T) (run *invocation, finish func(), helpers map[strin
 		manifests, _ := filepath.Glob(filepath.Join(run.runDir(), "manifest-*"))
 		return exists(run.Dir, "started") && len(manifests) > 0
 	})
+	run.child("cat")
 	helpers = map[string]int{}
 	for pid, command := range descendants(t, run.Process.Pid) {
 		helpers[command] = pid

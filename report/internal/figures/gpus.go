@@ -44,7 +44,7 @@ type GPU struct {
 	SMClockPeakMHz         *float64 `json:"sm_clock_peak_mhz"`
 	// Throttled has the reasons that occurred. Like Xids, it is nil if nobody could tell.
 	Throttled      map[string]Throttling `json:"throttled"`
-	Xids           []int                 `json:"xids"`
+	Xids           []int                 `json:"xids" null:"unmeasured"`
 	ECCCorrected   *int64                `json:"ecc_corrected"`
 	ECCUncorrected *int64                `json:"ecc_uncorrected"`
 	RemappedRows   *int64                `json:"remapped_rows"`

@@ -6,7 +6,7 @@ import (
 	"reflect"
 )
 
-// WriteJSON writes one indented object, in which a list is never null.
+// WriteJSON writes one indented object, in which an empty list is never null.
 func WriteJSON(w io.Writer, data any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
@@ -26,7 +26,7 @@ func withLists(v reflect.Value) reflect.Value {
 		}
 	case kind == reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() && field.Tag.Get("json") != "-" {
+			if field.IsExported() && field.Tag.Get("json") != "-" && field.Tag.Get("null") == "" {
 				copied.FieldByIndex(field.Index).Set(withLists(value))
 			}
 		}
