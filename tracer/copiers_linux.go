@@ -27,7 +27,7 @@ func (r *Recorder) noteCopier(c tree.Change) {
 
 // holdForCopiers keeps the files still for them, unless there are steps to lose.
 func (r *Recorder) holdForCopiers() {
-	if len(r.trainers) > 0 {
+	if len(r.job.Trainers) > 0 {
 		r.writer.Hold(0)
 	} else if len(r.copiers) > 0 {
 		r.writer.Hold(nextCopier)

@@ -2,9 +2,11 @@ package tracer
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/hang"
+	"github.com/gpuprof/gpuprof/tracer/internal/helper"
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -23,7 +25,7 @@ func (r *Recorder) watchForHangs(now int64) {
 	h := &r.hangs
 	working := false
 	if h.watcher.Quiet() && r.opts.HangAfter >= 0 {
-		working = h.work.Seen(now, maps.Keys(r.members), r.sawCUDA)
+		working = h.work.Seen(now, maps.Keys(r.job.Members), r.job.Has(source.LoadedCUDA))
 	} else {
 		h.work.Forget()
 	}
@@ -33,7 +35,7 @@ func (r *Recorder) watchForHangs(now int64) {
 		if now := [2]bool{h.watcher.IsStalled(), h.watcher.Hang() != nil}; now != h.told {
 			h.told = now
 			r.writer.SetManifest(r.describe())
-			r.writer.Hurry()
+			r.writer.PublishSoon()
 		}
 	}()
 	select {
@@ -47,19 +49,22 @@ func (r *Recorder) watchForHangs(now int64) {
 	}
 	if h.peers == nil && r.opts.HangAfter >= 0 && h.watcher.Suspects() {
 		h.peers = make(chan []trace.Manifest, 1)
-		go readPeers(r.opts.Dir, r.manifest.Recorder, h.peers)
+		go func(into chan<- []trace.Manifest) { into <- r.peers().Others }(h.peers)
 	}
 }
 
 func (r *Recorder) progress() []steps.Progress {
 	processes := r.builder.Progress()
 	for i := range processes {
-		processes[i].WorldSize = r.places[processes[i].PID].WorldSize
+		processes[i].WorldSize = r.job.Places[processes[i].PID].WorldSize
 	}
 	return processes
 }
 
-func readPeers(dir, self string, into chan<- []trace.Manifest) {
-	_, attempt := attemptOf(dir, self)
-	into <- slices.DeleteFunc(attempt, func(m trace.Manifest) bool { return m.Recorder == self })
+// peers may be called from any goroutine. A recorder that is alone starts no helper to learn that.
+func (r *Recorder) peers() helper.Peers {
+	if layout.CountManifests(r.opts.Dir) < 2 {
+		return helper.Peers{}
+	}
+	return r.job.Helper.Peers(r.opts.Dir, r.job.Recorder)
 }

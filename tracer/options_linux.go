@@ -3,6 +3,7 @@ package tracer
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -46,17 +47,20 @@ type Options struct {
 	// DCGMExporter is the address of one, or empty.
 	DCGMExporter string
 	// GPUSampler is a command that calls ServeGPU on its standard input and output.
-	GPUSampler []string
+	GPUSampler []string `json:"-"`
 	// GPUSamplerEnv is its environment, or nil for this process's.
-	GPUSamplerEnv []string
+	GPUSamplerEnv []string `json:"-"`
+	// StartHelper gives a line to a process with no capabilities that calls ServeHelper and can read dir. That
+	// process parses the run's files and scrapes the exporter. If it is nil, this process does.
+	StartHelper func(dir string) (io.ReadWriteCloser, error) `json:"-"`
 	// OnRows sees every row, and must not change it. Warn gets a line for the
 	// user. Both are called from other goroutines, and may be nil.
-	OnRows func(trace.Rows)
-	Warn   func(string)
+	OnRows func(trace.Rows) `json:"-"`
+	Warn   func(string)     `json:"-"`
 	// Snapshot, if set, is called after the last row, and gives what trace.Run.Snapshot should.
-	Snapshot func() []byte
+	Snapshot func() []byte `json:"-"`
 	// Feed, if set, is called about once a second between calls of OnRows, as report.Summary.Feed should be.
-	Feed func(m trace.Manifest, afresh bool) (data []byte, whole bool)
+	Feed func(m trace.Manifest, afresh bool) (data []byte, whole bool) `json:"-"`
 }
 
 func (o Options) withDefaults() (Options, error) {

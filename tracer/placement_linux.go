@@ -58,11 +58,10 @@ func (r *Recorder) claimDir() (notice string, _ error) {
 
 func (r *Recorder) claim(dir string) (rundir.Claimed, error) {
 	// An enclosing gpuprof records the same processes, whose steps would then count twice.
-	encloses := func(m trace.Manifest) bool { return !m.Closed && m.Launch.Depth < r.opts.Placement.Launch.Depth }
-	if r.opts.Placement.Launch.Depth > 0 {
-		if run, err := trace.Open(dir); err == nil && slices.ContainsFunc(run.Manifests, encloses) {
-			return rundir.Claimed{}, &rundir.Refusal{Cause: fmt.Errorf("%s holds the run of a gpuprof around this one", dir)}
-		}
+	depth := r.opts.Placement.Launch.Depth
+	encloses := func(other int) bool { return other < depth }
+	if depth > 0 && trace.IsRun(dir) && slices.ContainsFunc(r.job.Helper.Peers(dir, "").OpenDepths, encloses) {
+		return rundir.Claimed{}, &rundir.Refusal{Cause: fmt.Errorf("%s holds the run of a gpuprof around this one", dir)}
 	}
 	return rundir.Claimant{RunID: r.opts.RunID, Job: r.opts.Placement.Job}.Claim(dir)
 }
@@ -75,18 +74,4 @@ func asTyped(word string) string {
 		return word
 	}
 	return strconv.Quote(word)
-}
-
-// attemptOf gives the manifests of a recorder's attempt, and how many attempts came before it.
-func attemptOf(dir, recorder string) (earlier int, attempt []trace.Manifest) {
-	run, err := trace.Open(dir)
-	if err != nil {
-		return 0, nil
-	}
-	for earlier, attempt := range trace.Attempts(run.Manifests) {
-		if slices.ContainsFunc(attempt, func(m trace.Manifest) bool { return m.Recorder == recorder }) {
-			return earlier, attempt
-		}
-	}
-	return 0, nil
 }

@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,29 +14,31 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/exits"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
+	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
+	"github.com/gpuprof/gpuprof/tracer/internal/marks"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"github.com/gpuprof/gpuprof/wrap/job"
 )
 
-// diskPatience is how long the end of a run waits for a stalled file system.
-const diskPatience = 4 * time.Second
-
-// inventoryPatience is how long the job's start may wait for the node's files.
-const inventoryPatience = 250 * time.Millisecond
-
-// firstFilesTimeout is the same for the run's own.
-const firstFilesTimeout = 2 * time.Second
+const (
+	// diskTimeout is how long the end of a run waits for a stalled file system.
+	diskTimeout = 4 * time.Second
+	// The job's start waits so long for the node's files, and for the run's own.
+	inventoryTimeout, firstFilesTimeout = 250 * time.Millisecond, 2 * time.Second
+)
 
 // ServeGPU is the body of the process that calls NVML, which can hang or crash it.
 func ServeGPU(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
+
+// ServeHelper is the body of the process that Options.StartHelper starts. It returns when the line closes.
+func ServeHelper(line io.ReadWriteCloser) { helper.Serve(line) }
 
 // Recorder records one job on one node.
 type Recorder struct {
@@ -42,37 +46,30 @@ type Recorder struct {
 	manifest trace.Manifest
 	hardware hardware.Node
 	claimed  rundir.Claimed
-	// shared means that other recorders may be in the run.
-	shared bool
 
-	tree *tree.Follower
-	stepSources
-	gpu    *gpu.Sampler
-	gpuUse gpuuse.Samples
-	cards  cardLocks
-	// host is nil until an awaited job has a process.
-	host    *host.Sampler
-	hangs   hangs
-	deaths  deaths
+	job     *source.Job
+	sources []source.Source
 	builder *steps.Builder
 	writer  *rundir.Writer
-
-	// unread are the processes whose environment the GPU sampler has not been given, with the tries so far.
-	unread  map[int32]int
-	members map[int32]bool
-	// trainers are the members that have made a step.
-	trainers  map[int32]bool
-	survivors int
-	// copiers are the members that may be reading the run directory.
+	hangs   hangs
+	// copiers are the processes that may be reading the run directory.
 	copiers map[int32]bool
-	// places outlast their processes, whose last rows come later.
-	places                                                    map[int32]job.Place
-	trained, sawTorch, sawCUDA, sawSrun, sawShell, sawWrapper bool
-	stopped                                                   bool
-	over                                                      chan struct{}
-	ending                                                    sync.Once
-	wake                                                      chan struct{}
-	stop, done                                                chan struct{}
+
+	over, stop, done chan struct{}
+	ending           sync.Once
+}
+
+// starters lists every source. They start, collect and describe in this order, and close in the reverse.
+// Those that make events come before the step builder.
+func (r *Recorder) starters() []source.Starter {
+	return []source.Starter{
+		exits.NewSource,
+		probes.NewSource,
+		marks.NewSource,
+		r.newStepSource,
+		gpu.NewSource,
+		host.NewSource,
+	}
 }
 
 // Start starts recording. If it fails, it has changed nothing, and the error is
@@ -83,45 +80,33 @@ func Start(given Options) (*Recorder, error) {
 		return nil, err
 	}
 	r := &Recorder{
-		opts: opts, shared: given.RunID != "" || given.Placement.Job != "", copiers: map[int32]bool{}, unread: map[int32]int{}, members: map[int32]bool{}, trainers: map[int32]bool{}, places: map[int32]job.Place{},
-		deaths: deaths{watcher: exits.New(bpf.Now), involved: map[int32]bool{}},
-		wake:   make(chan struct{}, 1), over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
+		opts: opts, job: source.NewJob(), copiers: map[int32]bool{},
+		over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
+	}
+	r.job.Shared = given.RunID != "" || given.Placement.Job != ""
+	r.job.Helper = &helper.Client{}
+	if opts.StartHelper != nil {
+		r.job.Helper.Start = func() (io.ReadWriteCloser, error) { return opts.StartHelper(r.opts.Dir) }
 	}
 	if err := r.findJob(); err != nil {
 		return nil, err
 	}
 	notice, err := r.claimDir()
-	if err != nil {
-		r.tree.Close()
-		return nil, err
+	if err == nil {
+		r.manifest = newManifest(r.opts)
+		r.hardware = hardware.Read("/", r.opts.Dir, inventoryTimeout)
+		err = r.startSources()
 	}
-	r.manifest = newManifest(r.opts)
-	origin, epoch := r.originAndEpoch()
-	r.builder = steps.NewBuilder(origin, epoch)
-
-	r.gpu, err = gpu.Start(gpu.Options{Command: opts.GPUSampler, Env: opts.GPUSamplerEnv, Unchecked: opts.Await != nil,
-		Origin: origin, Epoch: epoch, GPUs: opts.GPUs, Exporter: opts.DCGMExporter})
 	if err != nil {
-		r.tree.Close()
+		r.closeSources(bpf.Now())
 		r.claimed.Release()
-		return nil, err
-	}
-	err = r.startStepSources(probes.Options{Budget: opts.Budget, Origin: origin, Epoch: epoch, Wake: r.wake, Rank: rankOf, Allows: r.mayProbe, Emit: r.emit})
-	if err != nil {
-		r.claimed.Release()
-		r.tree.Close()
-		r.gpu.Close()
-		r.removeScratch()
 		r.Close()
 		return nil, err
 	}
 	if notice != "" {
 		opts.Warn(notice)
 	}
-	r.hardware = hardware.Read("/", r.opts.Dir, inventoryPatience)
-	if opts.Await == nil {
-		r.startHost(int32(r.opts.PID))
-	}
+	slog.Debug("recording", "dir", r.opts.Dir, "run_id", r.manifest.RunID, "recorder", r.manifest.Recorder)
 	r.hangs.watcher.Patience = max(opts.HangAfter, 0)
 	r.writer = rundir.NewWriter(r.opts.Dir, r.describe(), opts.Warn)
 	r.writer.MaxBytes = opts.MaxBytes
@@ -130,29 +115,46 @@ func Start(given Options) (*Recorder, error) {
 	return r, nil
 }
 
-func (r *Recorder) originAndEpoch() (trace.Origin, time.Time) {
-	m := &r.manifest
-	return trace.Origin{RunID: m.RunID, Host: m.Host}, m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS))
+func (r *Recorder) startSources() error {
+	job, m, opts := r.job, &r.manifest, &r.opts
+	job.Origin, job.Recorder = trace.Origin{RunID: m.RunID, Host: m.Host}, m.Recorder
+	job.Epoch = m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS))
+	job.PID, job.Attached, job.Awaited = int32(opts.PID), opts.Attach, opts.Await != nil
+	job.Command, job.Scheduled = opts.Command, opts.Job
+	job.Settings = source.Settings{
+		Probes: opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Budget: opts.Budget,
+		GPUs: opts.GPUs, DCGMExporter: opts.DCGMExporter, GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
+	}
+	for _, start := range r.starters() {
+		started, err := start(job)
+		if err != nil {
+			return err
+		}
+		r.sources = append(r.sources, started)
+	}
+	return nil
 }
 
-func (r *Recorder) startHost(first int32) {
-	origin, epoch := r.originAndEpoch()
-	r.host = host.Start(host.Options{PID: first, Running: r.opts.Attach, Origin: origin, Recorder: r.manifest.Recorder, Epoch: epoch})
+func (r *Recorder) closeSources(now int64) {
+	r.job.Tree.Close()
+	for _, s := range slices.Backward(r.sources) {
+		s.Close(now)
+	}
 }
 
 func (r *Recorder) findJob() error {
 	pid := int32(r.opts.PID)
 	if r.opts.Await != nil {
-		r.tree, r.opts.Command = tree.Await(r.opts.Await, r.opts.Except), []string{}
+		r.job.Tree, r.opts.Command = tree.Await(r.opts.Await, r.opts.Except), []string{}
 		return nil
 	}
 	if !r.opts.Attach {
 		// A first process that a signal has killed already is no reason to refuse: that is the job's end.
 		err := tree.CheckTarget(pid)
 		if errors.Is(err, tree.ErrNoProcess) {
-			r.tree, err = &tree.Follower{}, nil
+			r.job.Tree, err = &tree.Follower{}, nil
 		} else if err == nil {
-			r.tree = tree.Follow(r.opts.PID, r.wake)
+			r.job.Tree = tree.Follow(r.opts.PID, r.job.Wake)
 		}
 		return err
 	}
@@ -160,8 +162,17 @@ func (r *Recorder) findJob() error {
 	if err != nil {
 		return err
 	}
-	r.tree, r.opts.PID, r.opts.Command = follower, int(pid), commandOf(pid)
+	r.job.Tree, r.opts.PID, r.opts.Command = follower, int(pid), source.CommandOf(pid)
 	return nil
+}
+
+// Environment gives the variables to set for the job, as NAME=VALUE. It takes
+// the job's to be like this process's otherwise.
+func (r *Recorder) Environment() (variables []string) {
+	for _, s := range r.sources {
+		variables = append(variables, s.Environment()...)
+	}
+	return variables
 }
 
 // Dir is where the run is written, which may be one of the fallbacks.
@@ -177,43 +188,25 @@ func randomName(length int) string { return strings.ToLower(rand.Text()[:length]
 func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	close(r.stop)
 	<-r.done
-	r.stopped = true
 	now := bpf.Now()
-	r.tree.Changes(now, r.change)
-	r.tree.Close()
-	r.deaths.watcher.Close()
-	r.takeDeaths()
-	if r.host != nil {
-		r.host.Close()
-	}
-	var windows []trace.Window
-	if r.marks != nil {
-		r.marks.Read(bpf.Now)
-	}
-	if r.probes != nil {
-		windows = r.probes.Finish(now)
-	}
-	if r.marks != nil {
-		r.marks.Close()
-	}
-	r.removeScratch()
-	r.builder.Finish()
-	r.gpu.Close()
-	r.deliver(windows)
-	r.findSurvivors()
-	r.cards.release(nil)
+	r.job.Follow(now, r.change)
+	r.closeSources(now)
+	r.job.Note(source.RecordingOver)
+	r.collect(now)
+	r.job.CountSurvivors()
 	r.hangs.watcher.Observe(now, r.progress(), false)
-	if r.manifest.Exit = exit; r.opts.Snapshot != nil {
+	r.manifest.Exit = exit
+	if r.opts.Snapshot != nil {
 		r.writer.Snapshot = r.opts.Snapshot()
 	}
 	r.writer.SetManifest(r.describe())
-	return r.writer.Close(diskPatience)
+	return r.writer.Close(diskTimeout)
 }
 
 // WriteReport saves the run's report, after Stop. That of an earlier attempt is kept under another name.
 func (r *Recorder) WriteReport(text []byte) {
-	stall.Await(diskPatience, func() {
-		if earlier, _ := attemptOf(r.opts.Dir, r.manifest.Recorder); earlier > 0 {
+	stall.Await(diskTimeout, func() {
+		if earlier := r.peers().EarlierAttempts; earlier > 0 {
 			r.writer.KeepReport(earlier)
 		}
 		r.writer.WriteReport(text)
@@ -232,7 +225,6 @@ func (r *Recorder) Discard() {
 // Close, after Stop, waits for the probes to detach. That can take seconds, so
 // nothing that the user waits for should follow it.
 func (r *Recorder) Close() {
-	if r.probes != nil {
-		r.probes.Close()
-	}
+	r.job.Helper.Close()
+	r.job.Cleanup.Wait()
 }

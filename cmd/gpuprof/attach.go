@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/launch"
-	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/launch"
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 )
 
 func attachCommand() *cli.Command {
@@ -40,7 +41,7 @@ func attach(c *cli.Context) error {
 }
 
 // recordUntilStopped records a job that it did not start. A duration of 0 is no limit.
-func recordUntilStopped(c *cli.Context, request recorder.Request, duration time.Duration, until string) error {
+func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.Duration, until string) error {
 	recording, err := newRecording(c)
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func recordUntilStopped(c *cli.Context, request recorder.Request, duration time.
 	return err
 }
 
-func parseAttachment(c *cli.Context) (request recorder.Request, duration time.Duration, err error) {
+func parseAttachment(c *cli.Context) (request protocol.Request, duration time.Duration, err error) {
 	if request, err = parseRequest(c); err != nil {
 		return request, 0, err
 	}

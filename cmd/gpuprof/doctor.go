@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/doctor"
-	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
-	"github.com/gpuprof/gpuprof/tracer/node"
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/doctor"
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/tracer/node"
 )
 
 const (
@@ -67,7 +68,7 @@ func examine(c *cli.Context) error {
 
 func gather(c *cli.Context, hosts []string) (doctor.Survey, error) {
 	local, err := node.Examine(c.Context, node.Options{
-		Dir: cmp.Or(c.String("dir"), "."), Bench: c.Bool("bench"), GPUSampler: []string{"/proc/self/exe", recorder.SamplerCommand},
+		Dir: cmp.Or(c.String("dir"), "."), Bench: c.Bool("bench"), GPUSampler: []string{"/proc/self/exe", protocol.SamplerCommand},
 	})
 	unsupported := errors.Is(err, errors.ErrUnsupported)
 	switch {

@@ -22,12 +22,13 @@ const (
 )
 
 func newApp() *cli.App {
+	others := []*cli.Command{doctorCommand(), demoCommand(), completionCommand(), manCommand()}
 	return &cli.App{
 		Name:           "gpuprof",
 		Usage:          "profile a training job, with no change to it",
 		UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
 		Version:        describeBuild(),
-		Commands:       slices.Concat(recordingCommands(), readingCommands(), []*cli.Command{doctorCommand(), demoCommand(), completionCommand(), manCommand()}),
+		Commands:       addVerbose(slices.Concat(recordingCommands(), readingCommands(), others)),
 		OnUsageError:   usageError(exitUsage),
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {

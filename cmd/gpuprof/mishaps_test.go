@@ -30,8 +30,10 @@ func TestChildrenThatTrainAsTheirProbesGoOnKeepTheirSteps(t *testing.T) {
 	throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
 		run := profile("--", python(t), script(t, "mishaps.py"), "forks")
 		run.wantRows("SELECT count(*), min(steps) >= 10, max(steps) <= 20 FROM (SELECT count(*) AS steps FROM steps GROUP BY pid)", "32,true,true")
-		if report := run.report(); report.Steps.Total < 32*20 && (hooked || len(report.Losses) == 0) {
-			t.Errorf("there are %d steps, and these losses: %v", report.Steps.Total, report.Losses)
+		if total := run.report().Steps.Total; total < 32*20 && hooked {
+			t.Errorf("there are %d steps", total)
+		} else if total < 32*20 {
+			run.wantSaid("the first steps of forked processes")
 		}
 	})
 }

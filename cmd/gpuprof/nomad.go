@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/launch"
-	"github.com/gpuprof/gpuprof/wrap/nomad"
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/launch"
+	"github.com/gpuprof/gpuprof/wrap/job"
+	"github.com/gpuprof/gpuprof/wrap/nomad"
 )
 
 func nomadCommand() *cli.Command {
@@ -35,7 +37,8 @@ func sidecar(c *cli.Context) error {
 	case request.Probes == "python":
 		return errors.New("the Python hook cannot enter another task; use --probes auto, or `gpuprof run` inside that task")
 	}
-	request.Attach, request.Await, request.Except, request.Scheduler = true, allocation.Cgroups, allocation.Own, nomad.Identity(os.Environ())
+	request.Attach, request.Await, request.Except = true, allocation.Cgroups, allocation.Own
+	request.Job = job.Identify(nomad.Identity(os.Environ()))
 	follow(&request, launch.Sidecar(cmp.Or(request.Dir, allocation.Dir), request.RunID, allocation.RunID))
 	return recordUntilStopped(c, request, 0, "Nomad stops this task")
 }

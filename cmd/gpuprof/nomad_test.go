@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 )
@@ -86,6 +87,7 @@ func (c *cluster) wantARestartToJoinItsRun() {
 	// Nomad would otherwise wait 15 s.
 	edit := strings.NewReplacer(`job "train"`, `job "restarts"`, `task "train" {`, "restart {\n delay = \"1s\"\n}\n"+`task "train" {`)
 	writeFiles(c.t, c.dir, map[string]string{"restarts.hcl": edit.Replace(string(example)), "fails-once.sh": tenSteps + "; [ -e failed ] || ! touch failed"})
+	output(c.t, exec.Command("chmod", "a+r", c.path("fails-once.sh")))
 	command := fmt.Sprintf(`command=["sh", %q]`, c.path("fails-once.sh"))
 	c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", command, c.path("restarts.hcl"))
 	allocation := c.awaitAllocation("restarts", 0)

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"github.com/urfave/cli/v2"
 )
 
 // readingCommands need no privilege, and build for any system.
@@ -23,7 +24,7 @@ func readingCommands() []*cli.Command {
 // flagsFirst moves a reading command's flags from after a directory, where people add them
 // to their last command and where the flag parser has stopped looking.
 func flagsFirst(args []string) []string {
-	commands := readingCommands()
+	commands := addVerbose(readingCommands())
 	at := slices.IndexFunc(commands, func(c *cli.Command) bool { return len(args) > 1 && c.Name == args[1] })
 	if at < 0 {
 		return args

@@ -9,10 +9,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/cmd/internal/setting"
-	"github.com/urfave/cli/v2"
+	"github.com/gpuprof/gpuprof/tracer"
 )
 
 const recorderVariable = "GPUPROF_RECORDER"
@@ -48,16 +51,16 @@ func newRecording(c *cli.Context) (client *recorder.Client, err error) {
 }
 
 // parseRequest takes the flags that recordingFlags has.
-func parseRequest(c *cli.Context) (recorder.Request, error) {
-	request := recorder.Request{
+func parseRequest(c *cli.Context) (protocol.Request, error) {
+	request := protocol.Request{Verbose: c.Bool("verbose"), Options: tracer.Options{
 		Dir: c.String("output"), RunID: c.String("run-id"), Probes: probesOf(c),
 		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"), StepSymbol: c.String("step-symbol"),
-	}
-	var badBudget, badPatience, badWorkload error
+	}}
+	var badBudget, badHangAfter, badWorkload error
 	request.Workload, badWorkload = workloadOf(c)
 	request.Budget, badBudget = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))
-	request.HangAfter, badPatience = setting.HangAfter("--hang-after", c.String("hang-after"))
-	switch err := cmp.Or(badBudget, badPatience, badWorkload); {
+	request.HangAfter, badHangAfter = setting.HangAfter("--hang-after", c.String("hang-after"))
+	switch err := cmp.Or(badBudget, badHangAfter, badWorkload); {
 	case err != nil:
 		return request, err
 	case !slices.Contains([]string{"auto", "ebpf", "python", "off"}, request.Probes):
@@ -68,6 +71,6 @@ func parseRequest(c *cli.Context) (recorder.Request, error) {
 	return request, nil
 }
 
-func follow(request *recorder.Request, plan launch.Plan) {
+func follow(request *protocol.Request, plan launch.Plan) {
 	request.Dir, request.Placement, request.Tasks = plan.Dir, plan.Placement, plan.Tasks
 }

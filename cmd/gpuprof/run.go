@@ -6,13 +6,15 @@ import (
 	"errors"
 	"os"
 
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap"
 	"github.com/gpuprof/gpuprof/wrap/job"
-	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 )
 
 const abilities = "records and reads runs"
@@ -38,8 +40,18 @@ func recordingCommands() []*cli.Command {
 			},
 		},
 		attachCommand(), slurmCommand(), nomadCommand(),
-		{Name: recorder.Command, Hidden: true, Action: func(*cli.Context) error { return recorder.Serve() }},
-		{Name: recorder.SamplerCommand, Hidden: true, Action: func(*cli.Context) error { return recorder.ServeGPU() }},
+		ownCommand(protocol.RecorderCommand, func([]string) error { return recorder.Serve() }),
+		ownCommand(protocol.SamplerCommand, func([]string) error { return recorder.ServeGPU() }),
+		ownCommand(protocol.HelperCommand, func(args []string) error { return recorder.ServeHelper(protocol.HelperCommand, args) }),
+		ownCommand(protocol.ReporterCommand, func(args []string) error { return recorder.ServeHelper(protocol.ReporterCommand, args) }),
+	}
+}
+
+// ownCommand is one that only gpuprof runs.
+func ownCommand(name string, serve func(args []string) error) *cli.Command {
+	return &cli.Command{
+		Name: name, Hidden: true, HideHelp: true, SkipFlagParsing: true,
+		Action: func(c *cli.Context) error { return serve(c.Args().Slice()) },
 	}
 }
 
@@ -62,9 +74,7 @@ func run(c *cli.Context) error {
 	}
 	// Only now, since --user changes HOME.
 	follow(&request, launched.Plan(request.Dir, request.RunID))
-	if job.Identify(os.Environ()) != nil {
-		request.Scheduler = os.Environ()
-	}
+	request.Job = job.Identify(os.Environ())
 	result, err := wrap.Run(wrap.Options{Command: request.Command, BeforeExec: func(pid int) ([]string, error) {
 		request.PID = pid
 		return recording.Start(request)

@@ -6,23 +6,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"syscall"
-	"time"
 
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/slurm"
-	"github.com/urfave/cli/v2"
-)
-
-// These leave room under half a second and two seconds for gpuprof's own start and exit.
-const (
-	prologPatience = 300 * time.Millisecond
-	hookDeadline   = 1800 * time.Millisecond
-	logDeadline    = 40 * time.Millisecond
+	"github.com/gpuprof/gpuprof/tracer"
+	identity "github.com/gpuprof/gpuprof/wrap/job"
 )
 
 const starterCommand = "start-recorder"
@@ -48,9 +41,7 @@ func slurmCommand() *cli.Command {
 		},
 		Subcommands: []*cli.Command{
 			hook("prolog", "start recording a job; always exits 0", prolog),
-			hook("epilog", "finish the recording; always exits 0", func(_ *cli.Context, job slurm.Job) error {
-				return job.Stop(hookDeadline - 200*time.Millisecond)
-			}),
+			hook("epilog", "finish the recording; always exits 0", func(_ *cli.Context, job slurm.Job) error { return job.Epilog() }),
 			{Name: "check", Usage: "check the settings file, and print what it comes to", Flags: []cli.Flag{config}, HideHelpCommand: true, OnUsageError: usageError(exitUsage), Action: checkConfig},
 			{Name: starterCommand, Hidden: true, Flags: flags, Action: runStarter},
 		},
@@ -72,47 +63,24 @@ func logFailure(c *cli.Context, hook string, job slurm.Job, err error) {
 
 type hookBody func(c *cli.Context, job slurm.Job) error
 
-// runHook never fails and never waits past its deadline, since either would drain the node.
+// runHook never fails.
 func runHook(c *cli.Context, body hookBody) error {
-	within := func(limit time.Duration, work func() error) error {
-		done := make(chan error, 1)
-		go func() {
-			defer func() {
-				if problem := recover(); problem != nil {
-					done <- fmt.Errorf("%v; report this as a bug in gpuprof", problem)
-				}
-			}()
-			done <- work()
-		}()
-		select {
-		case err := <-done:
-			return err
-		case <-time.After(limit):
-			return fmt.Errorf("gave up after %v; check the node's load and file systems", limit)
-		}
-	}
-	job, err := slurm.JobOf(os.Getenv)
-	if err == nil {
-		err = within(hookDeadline, func() error { return body(c, job) })
-	}
-	if err != nil {
-		_ = within(logDeadline, func() error {
-			logFailure(c, c.Command.Name, job, err)
-			return nil
-		})
-	}
+	slurm.RunHook(
+		func(job slurm.Job) error { return body(c, job) },
+		func(job slurm.Job, err error) { logFailure(c, c.Command.Name, job, err) })
 	return nil
 }
 
-func readConfig(c *cli.Context) (config slurm.Config, request recorder.Request, err error) {
+func readConfig(c *cli.Context) (config slurm.Config, request protocol.Request, err error) {
 	if config, err = slurm.ReadConfig(c.String("config"), c.IsSet("config")); err != nil {
 		return config, request, err
 	}
-	request = recorder.Request{Attach: true, Probes: "auto", DCGMExporter: config.DCGMExporter, MaxBytes: config.MaxSize.Bytes, MaxMemoryBytes: config.MemoryLimit.Bytes}
-	var badBudget, badPatience error
+	request = protocol.Request{MaxMemoryBytes: config.MemoryLimit.Bytes, Verbose: c.Bool("verbose")}
+	request.Options = tracer.Options{Attach: true, Probes: "auto", DCGMExporter: config.DCGMExporter, MaxBytes: config.MaxSize.Bytes}
+	var badBudget, badHangAfter error
 	request.Budget, badBudget = setting.Budget("budget", config.Budget)
-	request.HangAfter, badPatience = setting.HangAfter("hang_after", config.HangAfter)
-	if err = cmp.Or(badBudget, badPatience); err != nil {
+	request.HangAfter, badHangAfter = setting.HangAfter("hang_after", config.HangAfter)
+	if err = cmp.Or(badBudget, badHangAfter); err != nil {
 		err = fmt.Errorf("%s: %w", c.String("config"), err)
 	}
 	return config, request, err
@@ -126,38 +94,12 @@ func checkConfig(c *cli.Context) error {
 	return err
 }
 
-// prolog leaves all that can stall, such as the settings, the log and the user database, to a starter
-// that may outlast it. So a slow node costs a job the start of its recording, and not the whole.
 func prolog(c *cli.Context, job slurm.Job) error {
-	impatient := time.After(prologPatience)
-	_ = job.Stop(0) // A requeued job may have had no epilog here.
-	starter := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"gpuprof", "slurm", starterCommand}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-		// Through a pipe, since Slurm holds the job until the hook's own streams are closed.
-		Stderr: struct{ io.Writer }{os.Stderr},
-	}
+	starter := []string{"gpuprof", "slurm", starterCommand}
 	for _, name := range c.LocalFlagNames() {
-		starter.Args = append(starter.Args, "--"+name+"="+c.String(name))
+		starter = append(starter, "--"+name+"="+c.String(name))
 	}
-	err := job.Delegate(func() (pid int, err error) {
-		if err := starter.Start(); err != nil {
-			return 0, fmt.Errorf("cannot start the recorder: %w", err)
-		}
-		return starter.Process.Pid, nil
-	})
-	if err != nil {
-		return err
-	}
-	ended := make(chan error, 1)
-	go func() { ended <- starter.Wait() }()
-	select {
-	case err = <-ended:
-	case <-impatient: // A slower recorder catches up while the job imports PyTorch.
-	}
-	if err != nil {
-		return fmt.Errorf("the recorder's starter died (%w); run the hook by hand to see why", err)
-	}
-	return nil
+	return job.Prolog(starter)
 }
 
 // runStarter has no deadline, since the epilog ends it.
@@ -177,7 +119,7 @@ func startRecorder(c *cli.Context, job slurm.Job) error {
 	if err != nil || !config.Wants(job) {
 		return err
 	}
-	request.Await, request.GPUs, request.Scheduler = job.Cgroups(), job.GPUs(), os.Environ()
+	request.Await, request.GPUs, request.Job = job.Cgroups(), job.GPUs(), identity.Identify(os.Environ())
 	request.Dir, request.RunID, request.Tasks = config.Dir(job), job.RunID(), job.Nodes()
 	var recording *recorder.Client
 	err = job.Start(func() (pid int, err error) {
@@ -185,7 +127,7 @@ func startRecorder(c *cli.Context, job slurm.Job) error {
 		return pid, err
 	})
 	if err == nil {
-		recording.Begin(request, time.After(prologPatience))
+		recording.Begin(request)
 	}
 	return err
 }

@@ -7,26 +7,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
 )
 
 // gauges are a card's latest figures, with the factors that give Prometheus's base units.
 var gauges = []struct {
 	name, help string
 	factor     float64
-	of         func(follow.Gauge) *float64
+	of         func(gpus.Gauge) *float64
 }{
-	{"gpu_busy_ratio", "Share of time in which any kernel ran.", 0.01, func(g follow.Gauge) *float64 { return g.BusyPct }},
-	{"gpu_sm_active_ratio", "Share of time in which an SM had work, as the mean over SMs.", 0.01, func(g follow.Gauge) *float64 { return g.SMActivePct }},
-	{"gpu_sm_occupancy_ratio", "Share of warp slots in use.", 0.01, func(g follow.Gauge) *float64 { return g.SMOccupancyPct }},
-	{"gpu_tensor_active_ratio", "Share of time in which tensor cores worked.", 0.01, func(g follow.Gauge) *float64 { return g.TensorActivePct }},
-	{"gpu_dram_active_ratio", "Share of time in which memory was read or written.", 0.01, func(g follow.Gauge) *float64 { return g.DRAMActivePct }},
-	{"gpu_power_watts", "Power drawn.", 1, func(g follow.Gauge) *float64 { return g.PowerW }},
-	{"gpu_power_limit_watts", "Enforced power limit.", 1, func(g follow.Gauge) *float64 { return g.PowerLimitW }},
-	{"gpu_memory_used_bytes", "Memory in use.", 1, func(g follow.Gauge) *float64 { return figures.Float(g.MemoryBytes) }},
-	{"gpu_temperature_celsius", "Temperature.", 1, func(g follow.Gauge) *float64 { return g.TemperatureC }},
+	{"gpu_busy_ratio", "Share of time in which any kernel ran.", 0.01, func(g gpus.Gauge) *float64 { return g.BusyPct }},
+	{"gpu_sm_active_ratio", "Share of time in which an SM had work, as the mean over SMs.", 0.01, func(g gpus.Gauge) *float64 { return g.SMActivePct }},
+	{"gpu_sm_occupancy_ratio", "Share of warp slots in use.", 0.01, func(g gpus.Gauge) *float64 { return g.SMOccupancyPct }},
+	{"gpu_tensor_active_ratio", "Share of time in which tensor cores worked.", 0.01, func(g gpus.Gauge) *float64 { return g.TensorActivePct }},
+	{"gpu_dram_active_ratio", "Share of time in which memory was read or written.", 0.01, func(g gpus.Gauge) *float64 { return g.DRAMActivePct }},
+	{"gpu_power_watts", "Power drawn.", 1, func(g gpus.Gauge) *float64 { return g.PowerW }},
+	{"gpu_power_limit_watts", "Enforced power limit.", 1, func(g gpus.Gauge) *float64 { return g.PowerLimitW }},
+	{"gpu_memory_used_bytes", "Memory in use.", 1, func(g gpus.Gauge) *float64 { return figures.Float(g.MemoryBytes) }},
+	{"gpu_temperature_celsius", "Temperature.", 1, func(g gpus.Gauge) *float64 { return g.TemperatureC }},
 }
 
 // collector describes nothing ahead of time, since what is not measured is absent.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -60,8 +61,8 @@ func plainLine(v *follow.View) string {
 	}
 	if gauges := v.Gauges(); gauges != nil {
 		parts = append(parts,
-			"work "+units.Or(figures.Mean(gauges, func(g follow.Gauge) *float64 { return g.SMActivePct }), units.Percent),
-			"busy "+units.Or(figures.Mean(gauges, func(g follow.Gauge) *float64 { return g.BusyPct }), units.Percent))
+			"work "+units.Or(figures.Mean(gauges, func(g gpus.Gauge) *float64 { return g.SMActivePct }), units.Percent),
+			"busy "+units.Or(figures.Mean(gauges, func(g gpus.Gauge) *float64 { return g.BusyPct }), units.Percent))
 	}
 	return strings.TrimSpace(strings.Join(append(parts, v.Caution()), "  "))
 }

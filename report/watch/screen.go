@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -200,11 +202,11 @@ func (s screen) latencies() string {
 		}
 		return p50 + "/" + p99
 	}
-	link := func(of func(follow.Gauge) *float64) string {
+	link := func(of func(gpus.Gauge) *float64) string {
 		return units.Or(figures.Mean(s.Gauges(), of), func(rate float64) string { return units.SI(rate) + "B/s" })
 	}
 	return fmt.Sprintf("p50/p99 launch %s  NCCL %s  PCIe %s in %s out", commonest("launch"), commonest("collective"),
-		link(func(g follow.Gauge) *float64 { return g.PCIeRXBytesPerS }), link(func(g follow.Gauge) *float64 { return g.PCIeTXBytesPerS }))
+		link(func(g gpus.Gauge) *float64 { return g.PCIeRXBytesPerS }), link(func(g gpus.Gauge) *float64 { return g.PCIeTXBytesPerS }))
 }
 
 // findings are in full and with advice if there is room, and otherwise take a line each.

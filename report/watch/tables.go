@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -51,7 +52,7 @@ func (s screen) cardTable() table {
 	t.title = map[bool]string{false: "GPU", true: "GPU, mean"}[s.State == follow.Finished]
 	t.head = fmt.Sprintf(" %-*s %-*s %9s %9s %s", width+5, "work", width+5, "busy", "GiB", "W", "throttle")
 	if len(s.Ranks) > 0 && s.Ranks[s.chosen].Rank != nil {
-		t.chosen = slices.IndexFunc(gauges, func(g follow.Gauge) bool { return slices.Contains(g.Ranks, *s.Ranks[s.chosen].Rank) })
+		t.chosen = slices.IndexFunc(gauges, func(g gpus.Gauge) bool { return slices.Contains(g.Ranks, *s.Ranks[s.chosen].Rank) })
 	}
 	gib := func(bytes *int64) string {
 		return units.Or(bytes, func(n int64) string { return fmt.Sprintf("%.0f", float64(n)/(1<<30)) })

@@ -16,9 +16,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/parquet-go/parquet-go"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"github.com/parquet-go/parquet-go"
 )
 
 func must(t *testing.T, err error) {
@@ -199,7 +200,8 @@ func TestEverythingSaysThatItIsSimulated(t *testing.T) {
 	if !r.Simulated || r.Overhead != (trace.Overhead{}) {
 		t.Errorf("the manifest is %+v", r.Manifest)
 	}
-	for _, table := range layout.Tables {
+	for field := range reflect.TypeFor[trace.Rows]().Fields() {
+		table := strings.ToLower(field.Name)
 		data, err := os.ReadFile(filepath.Join(r.dir, table, layout.Segment(r.Recorder, 0)))
 		must(t, err)
 		file, err := parquet.OpenFile(strings.NewReader(string(data)), int64(len(data)))

@@ -84,7 +84,8 @@ func (r *recorder) describe(exit *trace.Exit) trace.Manifest {
 	slices.SortFunc(m.Ranks, func(a, b trace.Progress) int { return cmp.Compare(a.PID, b.PID) })
 	if exit != nil && !r.trained {
 		m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{
-			What: "steps and phases", Why: "the simulated job was stopped before its first step", Remedy: "let it run for 5 s",
+			ID: "steps", What: "steps and phases",
+			Why: "the simulated job was stopped before its first step", Remedy: "let it run for 5 s",
 		})
 	}
 	return m

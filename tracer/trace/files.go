@@ -62,7 +62,7 @@ func (r *Run) Parts() (parts []Part, damaged []error) {
 	strays := listing{}
 	for _, m := range r.Manifests {
 		rows[m.Recorder] = map[string]int64{}
-		for _, table := range layout.Tables {
+		for _, table := range tableNames() {
 			own, extra, promised := a.holdToManifest(&m, table, listed[m.Recorder][table])
 			kept.add(m.Recorder, table, own...)
 			strays.add("", table, extra...)
@@ -79,7 +79,7 @@ func (r *Run) Parts() (parts []Part, damaged []error) {
 			strays.add("", table, names...)
 		}
 	}
-	for _, table := range layout.Tables {
+	for _, table := range tableNames() {
 		for _, name := range strays[""][table] {
 			// It may be the missing one, renamed. In a run that some other program wrote, any name may be right.
 			if a.short[table] || !slices.ContainsFunc(r.Manifests, isByRecorder) {
@@ -103,6 +103,13 @@ func (r *Run) Parts() (parts []Part, damaged []error) {
 	return parts, a.damaged
 }
 
+func tableNames() (names []string) {
+	for _, t := range tables {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
 func isByRecorder(m Manifest) bool {
 	_, counted := m.Losses[rowsNotWritten]
 	return counted
@@ -110,7 +117,7 @@ func isByRecorder(m Manifest) bool {
 
 func (a *audit) list() listing {
 	listed := listing{}
-	for _, table := range layout.Tables {
+	for _, table := range tableNames() {
 		entries, err := os.ReadDir(filepath.Join(a.dir, table))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			a.note(layout.Cause(err).Error(), table)

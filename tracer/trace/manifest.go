@@ -85,6 +85,8 @@ type Unmeasured struct {
 	What   string `json:"what"`
 	Why    string `json:"why"`
 	Remedy string `json:"remedy"`
+	// ID names the kind of figure, for programs. The first release left it out.
+	ID string `json:"id,omitempty"`
 }
 
 // Overhead is what recording cost. The probe figures are hits times the cost

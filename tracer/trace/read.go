@@ -4,10 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 )
@@ -31,10 +29,7 @@ type fileVersion struct {
 }
 
 // IsRun says whether dir has a manifest, readable or not.
-func IsRun(dir string) bool {
-	entries, _ := os.ReadDir(dir)
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return layout.IsManifest(entry.Name()) })
-}
+func IsRun(dir string) bool { return layout.CountManifests(dir) > 0 }
 
 // Open reads the manifests of the run in dir.
 func Open(dir string) (*Run, error) { return (&Run{dir: dir}).Reopen() }

@@ -138,15 +138,3 @@ type Window struct {
 	Count          int64     `parquet:"count"`
 	EstimatedCount float64   `parquet:"estimated_count"`
 }
-
-// Rows is a batch of rows. Those of each process, card, node and port are in time order.
-type Rows struct {
-	Steps   []Step
-	Spans   []Span
-	Calls   []Call
-	Windows []Window
-	GPU     []GPU
-	Host    []Host
-	Ports   []Port
-	Metrics []Metric
-}

@@ -2,13 +2,14 @@ package trace
 
 import (
 	"fmt"
+	"log/slog"
 	"path/filepath"
-	"slices"
 	"strconv"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/columns"
-	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
 )
 
 // Scan hands every row to visit, a batch at a time, recorder by recorder and table by table.
@@ -22,23 +23,18 @@ func (r *Run) Scan(visit func(Rows)) []error {
 }
 
 // Scan is Run.Scan for one recorder.
-func (p Part) Scan(visit func(Rows)) []error {
-	return slices.Concat(
-		scanTable(p, layout.Steps, func(rows []Step) { visit(Rows{Steps: rows}) }),
-		scanTable(p, layout.Spans, func(rows []Span) { visit(Rows{Spans: rows}) }),
-		scanTable(p, layout.Calls, func(rows []Call) { visit(Rows{Calls: rows}) }),
-		scanTable(p, layout.Windows, func(rows []Window) { visit(Rows{Windows: rows}) }),
-		scanTable(p, layout.GPU, func(rows []GPU) { visit(Rows{GPU: rows}) }),
-		scanTable(p, layout.Host, func(rows []Host) { visit(Rows{Host: rows}) }),
-		scanTable(p, layout.Metrics, func(rows []Metric) { visit(Rows{Metrics: rows}) }),
-		scanTable(p, layout.Ports, func(rows []Port) { visit(Rows{Ports: rows}) }))
+func (p Part) Scan(visit func(Rows)) (damaged []error) {
+	for _, t := range tables {
+		damaged = append(damaged, p.scanTable(t, visit)...)
+	}
+	return damaged
 }
 
-func scanTable[T any](p Part, table string, visit func([]T)) (damaged []error) {
+func (p Part) scanTable(t table.Table[Rows], visit func(Rows)) (damaged []error) {
 	var read int64
-	for _, path := range p.files[table] {
-		err := scanFile(path, func(rows []T) {
-			read += int64(len(rows))
+	for _, path := range p.files[t.Name] {
+		err := scanFile(path, t, func(rows Rows) {
+			read += int64(t.Count(&rows))
 			visit(rows)
 		})
 		if err != nil {
@@ -46,14 +42,14 @@ func scanTable[T any](p Part, table string, visit func([]T)) (damaged []error) {
 		}
 	}
 	// A copy that was taken while the job ran may have an earlier version of the last file.
-	if damaged == nil && read < p.rows[table] {
-		files := filepath.Join(p.dir, table, p.Recorder+"-*.parquet")
-		return []error{fmt.Errorf("%s: %d of its %d rows are missing; copy the run again, whole", files, p.rows[table]-read, p.rows[table])}
+	if promised := p.rows[t.Name]; damaged == nil && read < promised {
+		files := filepath.Join(p.dir, t.Name, p.Recorder+"-*.parquet")
+		return []error{fmt.Errorf("%s: %d of its %d rows are missing; copy the run again, whole", files, promised-read, promised)}
 	}
 	return damaged
 }
 
-func scanFile[T any](path string, visit func([]T)) (err error) {
+func scanFile(path string, t table.Table[Rows], visit func(Rows)) (err error) {
 	// parquet-go panics on some damaged files.
 	defer func() {
 		if problem := recover(); problem != nil {
@@ -73,9 +69,10 @@ func scanFile[T any](path string, visit func([]T)) (err error) {
 	if err != nil {
 		return err
 	}
+	slog.Debug("reading", "path", path, "rows", file.NumRows())
 	text, _ := file.Lookup(layout.VersionKey)
 	if version, _ := strconv.Atoi(text); version > FormatVersion {
 		return fmt.Errorf("it has format version %d and this gpuprof reads up to %d", version, FormatVersion)
 	}
-	return columns.Read(file, visit)
+	return t.Read(file, visit)
 }

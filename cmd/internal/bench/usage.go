@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/bpfmaps"
-	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/prometheus/procfs"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/bpfmaps"
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 )
 
 // helpers are a profiled job's recorder and GPU sampler.
@@ -19,7 +20,7 @@ type usage struct{ cpuSeconds, rss, peakRSS, descriptors float64 }
 func helpersOf(j *job) (helpers, error) {
 	var found helpers
 	parent := j.pid()
-	for _, command := range []string{recorder.Command, recorder.SamplerCommand} {
+	for _, command := range []string{protocol.RecorderCommand, protocol.SamplerCommand} {
 		child, err := childRunning(parent, command)
 		if err != nil {
 			return nil, j.explain(err)

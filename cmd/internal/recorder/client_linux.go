@@ -1,3 +1,5 @@
+// Package recorder is the recorder's process and its helpers', and the launcher's end of the line to it.
+// The recorder holds the probes and everything else that could crash or hang, and has none of the job's descriptors.
 package recorder
 
 import (
@@ -10,11 +12,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// patience is how long the job, or whoever waits for it, waits for the recorder.
-const patience = 10 * time.Second
+// answerTimeout is how long the job, or whoever waits for it, waits for the recorder.
+const answerTimeout = 10 * time.Second
 
 // Client is the launcher's end.
 type Client struct {
@@ -34,15 +37,15 @@ type Client struct {
 // set for the job. The error is the recorder's refusal of the request. Any other
 // failure must not cost the user a job that has yet to start, so it is then a
 // warning, and the Client records nothing.
-func (c *Client) Start(request Request) (variables []string, err error) {
-	c.dir, request.Version, request.User = request.Dir, protocolVersion, userName()
-	var ready reply
+func (c *Client) Start(request protocol.Request) (variables []string, err error) {
+	c.dir, request.Version, request.User = request.Dir, protocol.Version, userName()
+	var ready protocol.Reply
 	if c.Copy != "" && c.early == nil {
 		lent := request
 		self, _ := os.Readlink("/proc/self")
 		lent.Environment, lent.Unprivileged = os.Environ(), "/proc/"+self+"/exe"
 		if ready, err = c.greet(c.spawn(c.Copy, syscall.SysProcAttr{}), lent); err != nil {
-			c.Warn(fmt.Sprintf("cannot use %s: %v; going on without it", c.Copy, err))
+			c.Warn(fmt.Sprintf("cannot use %s: %v; going on without it, until an administrator renews it", c.Copy, err))
 		}
 	}
 	switch {
@@ -68,7 +71,7 @@ func (c *Client) Start(request Request) (variables []string, err error) {
 func (c *Client) Dir() string { return c.dir }
 
 // greet sends the request to a recorder that was spawned with no error. It leaves no connection if it fails.
-func (c *Client) greet(err error, request Request) (ready reply, _ error) {
+func (c *Client) greet(err error, request protocol.Request) (ready protocol.Reply, _ error) {
 	if err == nil {
 		ready, err = c.ask(request)
 	}
@@ -85,7 +88,7 @@ func (c *Client) Finish(exit trace.Exit) []byte {
 	if c.connection == nil {
 		return nil
 	}
-	report, _ := c.end(endingOf(exit))
+	report, _ := c.end(protocol.Ending{Exit: &exit})
 	return report
 }
 
@@ -94,7 +97,7 @@ func (c *Client) Over() <-chan struct{} { return c.over }
 
 // Detach ends the recording of a job that was attached to, and writes its report. whole is false if the recorder failed.
 func (c *Client) Detach(out io.Writer) (whole bool, err error) {
-	report, whole := c.end(ending{})
+	report, whole := c.end(protocol.Ending{})
 	if _, err = out.Write(report); whole {
 		// The job is untouched only once the probes are off, which is when the recorder ends.
 		_, _ = c.process.Wait()
@@ -102,7 +105,7 @@ func (c *Client) Detach(out io.Writer) (whole bool, err error) {
 	return whole, err
 }
 
-func (c *Client) end(how ending) (report []byte, whole bool) {
+func (c *Client) end(how protocol.Ending) (report []byte, whole bool) {
 	answer, err := c.ask(how)
 	if err == nil {
 		return answer.Report, true
@@ -113,7 +116,7 @@ func (c *Client) end(how ending) (report []byte, whole bool) {
 
 func (c *Client) reportFromFiles() []byte {
 	// In another process, since the files may be damaged or the disk stalled.
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	reporter := exec.CommandContext(ctx, ownBinary, "report", "--format", "text", "--", c.dir)
 	report := make(chan []byte, 1)
@@ -132,6 +135,6 @@ func (c *Client) reportFromFiles() []byte {
 // Discard has the recorder remove its files, for a job that never started.
 func (c *Client) Discard() {
 	if c.connection != nil && c.dir != "" {
-		_, _ = c.ask(ending{NeverStarted: true})
+		_, _ = c.ask(protocol.Ending{NeverStarted: true})
 	}
 }

@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"bytes"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -14,31 +13,47 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+)
+
+const (
+	ownBinary = "/proc/self/exe"
+	lineFD    = 3
 )
 
 type connection struct {
 	process *os.Process
-	line    *os.File
-	encoder *gob.Encoder
-	replies chan reply
+	socket  *os.File
+	line    *protocol.Line
+	replies chan protocol.Reply
 	over    chan struct{}
-	// lastWords gets the first line of the recorder's standard error, once that closes.
-	lastWords chan string
+	// firstError gets the first line of the recorder's standard error, once that closes.
+	firstError chan string
+}
+
+func socketPair() (ours, theirs *os.File, _ error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	_ = unix.SetNonblock(ends[0], true) // Deadlines need it.
+	return os.NewFile(uintptr(ends[0]), "ours"), os.NewFile(uintptr(ends[1]), "theirs"), nil
 }
 
 func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	socket, theirs, err := socketPair()
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
-	_ = unix.SetNonblock(ends[0], true) // Deadlines need it.
-	line := os.NewFile(uintptr(ends[0]), "recorder")
-	theirs := os.NewFile(uintptr(ends[1]), "launcher")
 	defer func() { _ = theirs.Close() }()
 
 	// A session of its own keeps the terminal's signals from it.
 	attributes.Setsid = true
-	command := &exec.Cmd{Path: binary, Args: []string{"gpuprof", Command}, ExtraFiles: []*os.File{theirs}, SysProcAttr: &attributes}
+	command := &exec.Cmd{
+		Path: binary, Args: []string{"gpuprof", protocol.RecorderCommand},
+		ExtraFiles: []*os.File{theirs}, SysProcAttr: &attributes,
+	}
 	if binary != ownBinary {
 		// glibc would take out such variables as LD_LIBRARY_PATH, and the gap hides the auxiliary vector from Go.
 		command.Env = []string{}
@@ -56,14 +71,14 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
 	made := &connection{
-		process: command.Process, line: line, encoder: gob.NewEncoder(line),
-		replies: make(chan reply, 2), over: make(chan struct{}, 2), lastWords: make(chan string, 1),
+		process: command.Process, socket: socket, line: protocol.NewLine(socket),
+		replies: make(chan protocol.Reply, 2), over: make(chan struct{}, 2), firstError: make(chan string, 1),
 	}
 	c.connection = made
 	go func() {
 		words, _ := io.ReadAll(io.LimitReader(stderr, 4096))
 		first, _, _ := bytes.Cut(words, []byte("\n"))
-		made.lastWords <- strings.TrimPrefix(string(first), "gpuprof: ")
+		made.firstError <- strings.TrimPrefix(string(first), "gpuprof: ")
 		_, _ = io.Copy(io.Discard, stderr)
 	}()
 	go made.listen(c.Warn)
@@ -84,13 +99,15 @@ func startWithSlack(command *exec.Cmd) error {
 func (c *connection) listen(warn func(string)) {
 	defer close(c.replies)
 	defer close(c.over)
-	for decoder := gob.NewDecoder(c.line); ; {
-		var next reply
-		switch err := decoder.Decode(&next); {
+	for {
+		var next protocol.Reply
+		switch err := c.line.Receive(&next); {
 		case err != nil:
 			return
 		case next.Warning != "":
 			warn(next.Warning)
+		case next.Log != "":
+			_, _ = os.Stderr.WriteString(next.Log)
 		case next.Over:
 			c.over <- struct{}{}
 		default:
@@ -99,23 +116,23 @@ func (c *connection) listen(warn func(string)) {
 	}
 }
 
-func (c *connection) ask(message any) (reply, error) {
-	_ = c.line.SetWriteDeadline(time.Now().Add(patience))
-	_ = c.encoder.Encode(message) // A recorder that has gone shows below.
+func (c *connection) ask(message any) (protocol.Reply, error) {
+	_ = c.socket.SetWriteDeadline(time.Now().Add(answerTimeout))
+	c.line.Send(message)
 	select {
 	case answer, alive := <-c.replies:
 		if alive {
 			return answer, nil
 		}
-	case <-time.After(patience):
-		return reply{}, fmt.Errorf("the recorder did not answer for %v", patience)
+	case <-time.After(answerTimeout):
+		return protocol.Reply{}, fmt.Errorf("the recorder did not answer for %v", answerTimeout)
 	}
 	select {
-	case words := <-c.lastWords:
+	case words := <-c.firstError:
 		if words != "" {
-			return reply{}, fmt.Errorf("the recorder died (%s)", words)
+			return protocol.Reply{}, fmt.Errorf("the recorder died (%s)", words)
 		}
 	case <-time.After(time.Second):
 	}
-	return reply{}, errors.New("the recorder was killed")
+	return protocol.Reply{}, errors.New("the recorder was killed")
 }

@@ -2,22 +2,16 @@ package recorder
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/user"
 	"runtime/debug"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
-)
 
-// Log writes a line about a run. The job may have chosen some of its words.
-func Log(to io.Writer, run, line string) {
-	quoted := strconv.Quote(run + ": " + line)
-	_, _ = fmt.Fprintln(to, time.Now().Format(time.RFC3339), quoted[1:len(quoted)-1])
-}
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+)
 
 // SpawnDetached starts a recorder that is a user but for the capabilities of eBPF, and whose files are
 // closed to other users. It outlives this process only once Begin has been called.
@@ -37,20 +31,21 @@ func SpawnDetached(uid, gid string, log *os.File) (c *Client, pid int, err error
 	return c, c.process.Pid, nil
 }
 
-// Begin has a detached recorder record, and waits until it is ready or has given up, or until a time.
-func (c *Client) Begin(request Request, until <-chan time.Time) {
-	request.Version, request.Detached = protocolVersion, true
-	_ = c.encoder.Encode(request) // The epilog tells of a recorder that has died.
+// Begin has a detached recorder record, and waits until it is ready or has given up, or for as long as a prolog would.
+func (c *Client) Begin(request protocol.Request) {
+	request.Version, request.Detached = protocol.Version, true
+	c.line.Send(request) // The epilog tells of a recorder that has died.
 	select {
 	case <-c.replies:
-	case <-until:
+	case <-time.After(300 * time.Millisecond):
 	}
 }
 
-// awaitEnd returns at a signal, or when this process has outgrown its limit. What follows reads
-// files that the job's user controls, outside the job's cgroup, so it has limits too.
+// A detached recorder runs outside the job's cgroup, so its end has limits too.
+const roomToFinish, timeToFinish = 128 << 20, 2 * time.Minute
+
+// awaitEnd returns at a signal, or when this process has outgrown its limit.
 func awaitEnd(terminated <-chan os.Signal, maxBytes int64, warn func(string)) {
-	const roomToFinish, timeToFinish = 128 << 20, 2 * time.Minute
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), maxBytes/2))
 	if taken := awaitGrowth(terminated, maxBytes, time.Second); taken > 0 {
 		warn(fmt.Sprintf("recording ends early, since the recorder has taken %d MiB; raise memory_limit", taken>>20))

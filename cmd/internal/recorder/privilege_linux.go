@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 )
 
 // copyName is that of a copy of gpuprof to which an administrator has given capabilities.
@@ -19,12 +21,14 @@ func hasCapabilities(path string) bool {
 }
 
 // CheckRole refuses to lend a privileged file's power to anything but the
-// recorder, which keeps to its caller's processes.
+// recorder, which keeps to its caller's processes, and its helpers, which give it up at once.
 func CheckRole(args []string) error {
+	isRecorder := len(args) == 2 && args[1] == protocol.RecorderCommand
+	isHelper := len(args) > 1 && (args[1] == protocol.HelperCommand || args[1] == protocol.ReporterCommand)
 	switch {
 	case os.Geteuid() != os.Getuid():
 		return errors.New("this gpuprof is setuid, which is not safe; remove that bit, and give a copy capabilities as docs/privilege.md says")
-	case os.Getuid() != 0 && hasCapabilities(ownBinary) && (len(args) != 2 || args[1] != Command):
+	case os.Getuid() != 0 && hasCapabilities(ownBinary) && !isRecorder && !isHelper:
 		return errors.New("this copy has capabilities, so it serves only as the recorder; run a gpuprof that has none, which finds it as " + copyName)
 	}
 	return nil

@@ -4,7 +4,6 @@ package recorder
 
 import (
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"io"
 	"os"
@@ -12,16 +11,19 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
-	"sync"
 	"syscall"
 	"unsafe"
 
-	"github.com/gpuprof/gpuprof/report"
-	"github.com/gpuprof/gpuprof/tracer"
-	"github.com/gpuprof/gpuprof/wrap/job"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/finalreport"
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/tracer"
 )
+
+var errOwnUse = errors.New("this command is for gpuprof's own use; use `gpuprof run`")
 
 // Serve is the recorder's process. It ends when its launcher says so, or is gone.
 func Serve() error {
@@ -35,22 +37,15 @@ func Serve() error {
 	syscall.CloseOnExec(lineFD)
 	closeInherited()
 	_ = syscall.SetNonblock(lineFD, true)
-	line := os.NewFile(lineFD, "launcher")
-	decoder, encoder := gob.NewDecoder(line), gob.NewEncoder(line)
-	var sending sync.Mutex
-	send := func(r reply) {
-		sending.Lock()
-		defer sending.Unlock()
-		_ = encoder.Encode(r) // A launcher that has gone needs no answer.
-	}
+	line := protocol.NewLine(os.NewFile(lineFD, "launcher"))
 
-	var request Request
-	if err := decoder.Decode(&request); errors.Is(err, io.EOF) {
+	var request protocol.Request
+	if err := line.Receive(&request); errors.Is(err, io.EOF) {
 		return nil // The launcher went before it asked for anything.
 	} else if err != nil {
-		return errors.New("this command is for gpuprof's own use; use `gpuprof run`")
+		return errOwnUse
 	}
-	if request.Version != protocolVersion {
+	if request.Version != protocol.Version {
 		return errors.New("it is from another release of gpuprof, so an administrator must renew it")
 	}
 	for _, variable := range request.Environment {
@@ -59,18 +54,17 @@ func Serve() error {
 			_ = os.Setenv(name, value)
 		}
 	}
-	summary, opts := report.New(), request.options()
-	opts.OnRows, opts.Warn = summary.Add, func(line string) { send(reply{Warning: line}) }
-	if request.Detached {
-		opts.Warn = func(line string) { Log(os.Stderr, request.RunID, line) }
+	if request.Verbose {
+		startDebugLog(line, request)
 	}
-	opts.Snapshot, opts.Feed = summary.Snapshot, summary.Feed
+	summary := report.New()
+	opts := optionsFor(request, summary, line)
 	recorder, err := tracer.Start(opts)
 	if err != nil {
 		if request.Detached {
 			opts.Warn("not recording: " + err.Error())
 		}
-		send(reply{Refusal: err.Error()})
+		line.Send(protocol.Reply{Refusal: err.Error()})
 		return nil
 	}
 	defer recorder.Close()
@@ -78,36 +72,49 @@ func Serve() error {
 		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
 	request.Dir = recorder.Dir()
-	send(reply{Dir: request.Dir, Variables: recorder.Environment()})
+	line.Send(protocol.Reply{Dir: request.Dir, Variables: recorder.Environment()})
 	go func() {
 		<-recorder.Over()
-		send(reply{Over: true})
+		line.Send(protocol.Reply{Over: true})
 	}()
 
-	var end ending
+	var end protocol.Ending
 	if request.Detached {
 		awaitEnd(terminated, request.MaxMemoryBytes, opts.Warn)
 	} else {
-		_ = decoder.Decode(&end) // A launcher that has gone leaves the job's end unseen.
+		_ = line.Receive(&end) // A launcher that has gone leaves the job's end unseen.
 	}
-	manifest := recorder.Stop(end.exit())
+	manifest := recorder.Stop(end.Exit)
 	if end.NeverStarted {
 		recorder.Discard()
-		send(reply{})
+		line.Send(protocol.Reply{})
 		return nil
 	}
 	summary.AddManifest(manifest)
-	send(reply{Report: conclude(recorder, request, summary, manifest)})
+	files := &finalreport.Reporter{Dir: request.Dir, Start: helperStarter(protocol.ReporterCommand, request.MaxMemoryBytes)}
+	defer files.Close()
+	ending := finalreport.Ending{
+		Recorder: recorder, Files: files, Dir: request.Dir, Own: summary, Self: manifest,
+		Tasks: request.Tasks, Detached: request.Detached,
+	}
+	line.Send(protocol.Reply{Report: ending.Conclude()})
 	return nil
 }
 
-func (r Request) options() tracer.Options {
-	return tracer.Options{
-		PID: r.PID, Attach: r.Attach, Cgroup: r.Cgroup, Await: r.Await, Except: r.Except, Job: job.Identify(r.Scheduler), Command: r.Command,
-		User: r.User, Workload: r.Workload, Dir: r.Dir, RunID: r.RunID, Placement: r.Placement, MaxBytes: r.MaxBytes, HangAfter: r.HangAfter,
-		Probes: r.Probes, Budget: r.Budget, Phases: r.Phases, StepSymbol: r.StepSymbol,
-		GPUs: r.GPUs, DCGMExporter: r.DCGMExporter, GPUSampler: []string{cmp.Or(r.Unprivileged, ownBinary), SamplerCommand}, GPUSamplerEnv: r.Environment,
+func optionsFor(request protocol.Request, summary *report.Summary, line *protocol.Line) tracer.Options {
+	opts := request.Options
+	opts.OnRows, opts.Snapshot, opts.Feed = summary.Add, summary.Snapshot, summary.Feed
+	opts.GPUSampler = []string{cmp.Or(request.Unprivileged, ownBinary), protocol.SamplerCommand}
+	opts.GPUSamplerEnv = request.Environment
+	opts.StartHelper = helperStarter(protocol.HelperCommand, request.MaxMemoryBytes)
+	opts.Warn = func(warning string) {
+		if request.Detached {
+			Log(os.Stderr, request.RunID, warning)
+		} else {
+			line.Send(protocol.Reply{Warning: warning})
+		}
 	}
+	return opts
 }
 
 // closeInherited is for a recorder that was started while the launcher still held the job's descriptors.

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/tracer"
 )
 
 // TryCopy has a privileged copy start recording this process, and says what went wrong.
@@ -15,7 +18,9 @@ func TryCopy(path string) error {
 	defer func() { _ = os.RemoveAll(dir) }()
 	var warning error
 	client := &Client{Copy: path, Warn: func(line string) { warning = errors.New(line) }}
-	_, err = client.Start(Request{PID: os.Getpid(), Dir: filepath.Join(dir, "run"), Probes: "ebpf", Budget: 1, GPUs: "none"})
+	_, err = client.Start(protocol.Request{
+		Options: tracer.Options{PID: os.Getpid(), Dir: filepath.Join(dir, "run"), Probes: "ebpf", Budget: 1, GPUs: "none"},
+	})
 	if client.Discard(); warning != nil {
 		return warning
 	}

@@ -47,7 +47,7 @@ func straggler(r *figures.Report, ranks []figures.Rank) (*figures.Finding, *trac
 		found, doubt = nil, "the ranks wait for different times, as the stages of a pipeline do by design"
 	}
 	if doubt != "" {
-		return nil, &trace.Unmeasured{What: "whether a rank is a straggler", Why: doubt, Remedy: "compare the ranks that have the same role, in --format json"}
+		return nil, &trace.Unmeasured{ID: "straggler", What: "whether a rank is a straggler", Why: doubt, Remedy: "compare the ranks that have the same role, in --format json"}
 	}
 	return found, nil
 }

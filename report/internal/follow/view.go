@@ -3,12 +3,12 @@ package follow
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -177,26 +177,15 @@ func (v *View) Phase(r figures.Rank) string {
 	}
 }
 
-// Gauge is a card's figures as of now or, in a finished run, its means.
-type Gauge struct {
-	figures.GPU
-	MemoryBytes *int64
-	// Throttle has the reasons, with commas between.
-	Throttle string
-}
-
-// Gauges has one for each of the job's cards. One that has no recent sample has no figures.
-func (v *View) Gauges() (gauges []Gauge) {
+// Gauges has each of the job's cards as of now or, in a finished run, over all of it.
+// One that has no recent sample has no figures.
+func (v *View) Gauges() (gauges []gpus.Gauge) {
 	for _, g := range v.GPUs {
-		gauge := Gauge{GPU: g, MemoryBytes: g.MemoryPeakBytes, Throttle: strings.Join(slices.Sorted(maps.Keys(g.Throttled)), ",")}
-		if s := v.Cards[Card{g.Host, g.UUID}]; v.State != Finished {
-			gauge.BusyPct, gauge.SMActivePct, gauge.SMOccupancyPct = stats.Finite(s.BusyPct), stats.Finite(s.SMActivePct), stats.Finite(s.SMOccupancyPct)
-			gauge.TensorActivePct, gauge.DRAMActivePct, gauge.PowerW = stats.Finite(s.TensorActivePct), stats.Finite(s.DRAMActivePct), stats.Finite(s.PowerW)
-			gauge.TemperatureC, gauge.SMClockMHz = stats.Finite(s.TemperatureC), stats.Finite(s.SMClockMHz)
-			gauge.PCIeRXBytesPerS, gauge.PCIeTXBytesPerS = stats.Finite(s.PCIeRXBytesPerS), stats.Finite(s.PCIeTXBytesPerS)
-			gauge.MemoryBytes, gauge.Throttle = s.MemoryUsedBytes, *cmp.Or(s.ThrottleReasons, new(""))
+		if v.State == Finished {
+			gauges = append(gauges, gpus.Overall(g))
+		} else {
+			gauges = append(gauges, gpus.Latest(g, v.Cards[Card{g.Host, g.UUID}]))
 		}
-		gauges = append(gauges, gauge)
 	}
 	return gauges
 }

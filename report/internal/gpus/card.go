@@ -22,24 +22,13 @@ const (
 	maxXids      = 32
 )
 
-// The values of a card's samples. One for each throttle reason follows.
-const (
-	busy = iota
-	memoryBusy
-	power
-	powerLimit
-	temperature
-	smClock
-	pcieTX
-	pcieRX
-	nvlinkTX
-	nvlinkRX
-	energy
-	eccCorrected
-	eccUncorrected
-	pcieReplays
-	memoryUsed
-	firstReason
+// These are the indices of a card's values. The gauges come first, and one for each throttle reason last.
+var (
+	busy, power, temperature = gauges.index("BusyPct"), gauges.index("PowerW"), gauges.index("TemperatureC")
+	smActive                 = workFigures.index("SMActivePct")
+
+	energy, pcieReplays, eccCorrected       = len(gauges), energy + 1, energy + 2
+	eccUncorrected, memoryUsed, firstReason = energy + 3, energy + 4, energy + 5
 )
 
 var (
@@ -50,38 +39,35 @@ var (
 
 type card struct {
 	// seen has what needs no history: names, peaks and Xids.
-	seen figures.GPU
-	// work is apart because its readings may cover longer times than the rest.
-	samples, work series.Series
+	Seen          figures.GPU
+	Samples, Work series.Series
 }
 
 func (c *card) add(row *trace.GPU) {
 	c.note(row)
 	span := series.Before(row.Time, row.IntervalNS)
-	values := [firstReason + len(throttleReasons)]*float64{
-		busy: row.BusyPct, memoryBusy: row.MemoryBusyPct, power: row.PowerW, powerLimit: row.PowerLimitW,
-		temperature: row.TemperatureC, smClock: row.SMClockMHz, memoryUsed: figures.Float(row.MemoryUsedBytes),
-		pcieTX: row.PCIeTXBytesPerS, pcieRX: row.PCIeRXBytesPerS, nvlinkTX: row.NVLinkTXBytesPerS, nvlinkRX: row.NVLinkRXBytesPerS,
-		energy: series.Rate(row.EnergyJ, span), pcieReplays: series.Rate(row.PCIeReplays, span),
-		eccCorrected: series.Rate(row.ECCCorrected, span), eccUncorrected: series.Rate(row.ECCUncorrected, span),
-	}
-	if row.ThrottleReasons != nil {
-		never, always := 0.0, 100.0
-		for r, reason := range throttleReasons {
-			if values[firstReason+r] = &never; strings.Contains(*row.ThrottleReasons, reason) {
-				values[firstReason+r] = &always
-			}
+	values := append(gauges.appendValues(make([]*float64, 0, 32), row),
+		series.Rate(row.EnergyJ, span), series.Rate(row.PCIeReplays, span), series.Rate(row.ECCCorrected, span),
+		series.Rate(row.ECCUncorrected, span), figures.Float(row.MemoryUsedBytes))
+	never, always := 0.0, 100.0
+	for _, reason := range throttleReasons {
+		switch {
+		case row.ThrottleReasons == nil:
+			values = append(values, nil)
+		case strings.Contains(*row.ThrottleReasons, reason):
+			values = append(values, &always)
+		default:
+			values = append(values, &never)
 		}
 	}
-	c.samples.Add(span, values[:]...)
-	if cmp.Or(row.SMActivePct, row.SMOccupancyPct, row.TensorActivePct, row.DRAMActivePct) != nil {
-		span = series.Before(row.Time, *cmp.Or(row.WorkIntervalNS, &row.IntervalNS))
-		c.work.Add(span, row.SMActivePct, row.SMOccupancyPct, row.TensorActivePct, row.DRAMActivePct)
+	c.Samples.Add(span, values...)
+	if work := workFigures.appendValues(values[:0], row); cmp.Or(work...) != nil {
+		c.Work.Add(series.Before(row.Time, *cmp.Or(row.WorkIntervalNS, &row.IntervalNS)), work...)
 	}
 }
 
 func (c *card) note(row *trace.GPU) {
-	g := &c.seen
+	g := &c.Seen
 	if g.Name == nil && row.Name != nil {
 		g.Name = new(*row.Name)
 	}
@@ -115,9 +101,9 @@ func (c *card) note(row *trace.GPU) {
 }
 
 func (c *card) merge(other *card) {
-	c.samples.Merge(&other.samples)
-	c.work.Merge(&other.work)
-	g := &other.seen
+	c.Samples.Merge(&other.Samples)
+	c.Work.Merge(&other.Work)
+	g := &other.Seen
 	worst := trace.GPU{
 		Name: g.Name, WorkSource: g.WorkSource, MemoryUsedBytes: g.MemoryPeakBytes, MemoryTotalBytes: g.MemoryTotalBytes,
 		TemperatureC: g.TemperaturePeakC, MemoryTemperatureC: g.MemoryTemperaturePeakC, RemappedRows: g.RemappedRows, RemapState: g.RemapState,
@@ -137,32 +123,30 @@ func steadyOrWhole(samples *series.Series, steady series.Span) (series.Sums, fig
 }
 
 func (c *card) describe(steady series.Span, step *figures.Distribution) figures.GPU {
-	g := c.seen
+	g := c.Seen
 	g.Xids = slices.Clone(g.Xids)
-	means, window := steadyOrWhole(&c.samples, steady)
-	g.Window, g.BusyPct, g.MemoryBusyPct = window, means.Mean(busy), means.Mean(memoryBusy)
-	g.PowerW, g.PowerLimitW, g.TemperatureC, g.SMClockMHz = means.Mean(power), means.Mean(powerLimit), means.Mean(temperature), means.Mean(smClock)
-	g.PCIeTXBytesPerS, g.PCIeRXBytesPerS = means.Mean(pcieTX), means.Mean(pcieRX)
-	g.NVLinkTXBytesPerS, g.NVLinkRXBytesPerS = means.Mean(nvlinkTX), means.Mean(nvlinkRX)
+	means, window := steadyOrWhole(&c.Samples, steady)
+	g.Window = window
+	gauges.set(&g, means.Mean)
 	g.Throttled = throttled(means)
 	if watts := means.Mean(energy); watts != nil && step != nil && window == figures.Steady {
 		g.EnergyPerStepJ = new(math.Round(*watts*float64(step.MeanNS)/1e5) / 1e4)
 	}
 
-	work, workWindow := steadyOrWhole(&c.work, steady)
+	work, workWindow := steadyOrWhole(&c.Work, steady)
 	if work != nil {
 		g.WorkWindow = &workWindow
-		g.SMActivePct, g.SMOccupancyPct, g.TensorActivePct, g.DRAMActivePct = work.Mean(0), work.Mean(1), work.Mean(2), work.Mean(3)
+		workFigures.set(&g, work.Mean)
 	}
 	// A MIG instance has no busy figure.
-	g.Idle = cmp.Or(isIdle(means, busy), isIdle(work, 0))
+	g.Idle = cmp.Or(isIdle(means, busy), isIdle(work, smActive))
 
 	g.History = figures.GPUHistory{
-		BusyPct: c.samples.Curve(busy), SMActivePct: c.work.Curve(0), PowerW: c.samples.Curve(power),
-		MemoryBytes: c.samples.Curve(memoryUsed), TemperatureC: c.samples.Curve(temperature),
+		BusyPct: c.Samples.Curve(busy), SMActivePct: c.Work.Curve(smActive), PowerW: c.Samples.Curve(power),
+		MemoryBytes: c.Samples.Curve(memoryUsed), TemperatureC: c.Samples.Curve(temperature),
 	}
-	run := c.samples.Whole()
-	g.RunBusyPct, g.RunSMActivePct = run.Mean(busy), c.work.Whole().Mean(0)
+	run := c.Samples.Whole()
+	g.RunBusyPct, g.RunSMActivePct = run.Mean(busy), c.Work.Whole().Mean(smActive)
 	if g.EnergyJ = run.Total(energy); g.EnergyJ != nil {
 		g.SampledNS = new(run.MeasuredNS(energy))
 	}

@@ -13,38 +13,49 @@ import (
 
 // Summary accumulates samples. Its zero value is empty.
 type Summary struct {
-	cards  map[cardID]*card
-	phases map[string]*series.Series
+	Cards  map[cardID]*card
+	Phases map[string]*series.Series
 }
 
-type cardID struct{ host, uuid string }
+type cardID struct{ Host, UUID string }
 
-// Add takes a sample, in any order.
-func (s *Summary) Add(row *trace.GPU) {
-	id := cardID{row.Host, row.UUID}
-	if s.cards[id] == nil {
-		if s.cards == nil {
-			s.cards = map[cardID]*card{}
-		}
-		s.cards[id] = &card{}
+// Add takes a batch.
+func (s *Summary) Add(rows trace.Rows) {
+	for i := range rows.GPU {
+		s.addSample(&rows.GPU[i])
 	}
-	s.cards[id].add(row)
+	for i := range rows.Spans {
+		s.addSpan(&rows.Spans[i])
+	}
+}
+
+// addSample takes a sample, in any order.
+func (s *Summary) addSample(row *trace.GPU) {
+	id := cardID{row.Host, row.UUID}
+	if s.Cards[id] == nil {
+		if s.Cards == nil {
+			s.Cards = map[cardID]*card{}
+		}
+		s.Cards[id] = &card{}
+	}
+	s.Cards[id].add(row)
 }
 
 // Merge takes over the samples of another recorder.
 func (s *Summary) Merge(other *Summary) {
-	stats.MergeMaps(&s.cards, other.cards, (*card).merge)
-	stats.MergeMaps(&s.phases, other.phases, (*series.Series).Merge)
+	stats.MergeMaps(&s.Cards, other.Cards, (*card).merge)
+	stats.MergeMaps(&s.Phases, other.Phases, (*series.Series).Merge)
 }
 
-// Figures describes each of the job's cards. Its means are over the whole run if
-// no sample lies within steady. step is nil if there were no steps.
-func (s *Summary) Figures(manifests []trace.Manifest, steady series.Span, step *figures.Distribution) []figures.GPU {
+// Describe lists the job's cards. Their means are over the whole run if no sample lies within the steady steps.
+func (s *Summary) Describe(r *figures.Report, manifests []trace.Manifest) {
+	steady := series.Between(r.SteadyFrom, r.SteadyTo)
+	s.describePhases(r.Steps.Phases, steady)
 	gpus, hosts := []figures.GPU{}, claimsByHost(manifests)
-	for id, c := range s.cards {
-		if claims := hosts[id.host]; !claims.disowns(id.uuid) {
-			g := c.describe(steady, step)
-			g.Host, g.UUID = id.host, id.uuid
+	for id, c := range s.Cards {
+		if claims := hosts[id.Host]; !claims.disowns(id.UUID) {
+			g := c.describe(steady, r.Steps.Duration)
+			g.Host, g.UUID = id.Host, id.UUID
 			claims.describe(&g)
 			gpus = append(gpus, g)
 		}
@@ -58,26 +69,26 @@ func (s *Summary) Figures(manifests []trace.Manifest, steady series.Span, step *
 	slices.SortFunc(gpus, func(a, b figures.GPU) int {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(firstRank(a), firstRank(b)), cmp.Compare(a.UUID, b.UUID))
 	})
-	return gpus
+	r.GPUs = gpus
 }
 
-// AddSpan takes a span, which counts only if it was long enough to carry GPU figures.
-func (s *Summary) AddSpan(row *trace.Span) {
+// addSpan takes a span, which counts only if it was long enough to carry GPU figures.
+func (s *Summary) addSpan(row *trace.Span) {
 	if row.GPUUse == (trace.GPUUse{}) || row.Kind != trace.PhaseSpan || row.StepKind == nil || *row.StepKind != trace.Train || !slices.Contains(figures.PhaseNames, row.Name) {
 		return
 	}
-	if s.phases[row.Name] == nil {
-		if s.phases == nil {
-			s.phases = map[string]*series.Series{}
+	if s.Phases[row.Name] == nil {
+		if s.Phases == nil {
+			s.Phases = map[string]*series.Series{}
 		}
-		s.phases[row.Name] = &series.Series{}
+		s.Phases[row.Name] = &series.Series{}
 	}
-	s.phases[row.Name].Add(series.After(row.Start, row.DurationNS), row.GPUBusyPct, row.GPUSMActivePct, row.GPUPowerW)
+	s.Phases[row.Name].Add(series.After(row.Start, row.DurationNS), row.GPUBusyPct, row.GPUSMActivePct, row.GPUPowerW)
 }
 
-// DescribePhases adds to each phase what the cards did in it.
-func (s *Summary) DescribePhases(phases map[string]*figures.Phase, steady series.Span) {
-	for name, spans := range s.phases {
+// describePhases adds to each phase what the cards did in it.
+func (s *Summary) describePhases(phases map[string]*figures.Phase, steady series.Span) {
+	for name, spans := range s.Phases {
 		if phase := phases[name]; phase != nil {
 			sums := spans.Within(steady)
 			phase.GPUUse = figures.GPUUse{GPUBusyPct: sums.Mean(0), GPUSMActivePct: sums.Mean(1), GPUPowerW: sums.Mean(2)}

@@ -20,12 +20,12 @@ type sample struct {
 func (s sample) span() series.Span { return series.Before(s.end, s.intervalNS) }
 
 // period is an interval of Unix microseconds. Its zero value is empty.
-type period struct{ from, to int64 }
+type period struct{ From, To int64 }
 
 func (p *period) include(s sample) {
 	o := period{s.end.UnixMicro() - max(s.intervalNS/1000, 1), s.end.UnixMicro()}
 	if *p != (period{}) {
-		o = period{min(p.from, o.from), max(p.to, o.to)}
+		o = period{min(p.From, o.From), max(p.To, o.To)}
 	}
 	*p = o
 }
@@ -44,49 +44,49 @@ func (w window) clip(p period) period {
 	if w == (window{}) {
 		return p
 	}
-	return period{max(p.from, w.from.UnixMicro()), min(p.to, w.to.UnixMicro())}
+	return period{max(p.From, w.from.UnixMicro()), min(p.To, w.to.UnixMicro())}
 }
 
 // counts accumulates the counters of one thing, such as a port or a cgroup, that
 // any number of recorders may have watched.
 type counts struct {
-	rates    series.Series
-	period   period
-	watchers map[string]*watcher
+	Rates    series.Series
+	Period   period
+	Watchers map[string]*watcher
 }
 
 type watcher struct {
-	period period
-	totals []*int64
+	Period period
+	Totals []*int64
 }
 
 // add takes the same counters in the same order each time. Only the first rated have a rate.
 func (c *counts) add(s sample, rated int, increases ...*int64) {
-	w := entry(&c.watchers, s.recorder)
-	if w.totals == nil {
-		w.totals = make([]*int64, len(increases))
+	w := entry(&c.Watchers, s.recorder)
+	if w.Totals == nil {
+		w.Totals = make([]*int64, len(increases))
 	}
-	w.period.include(s)
-	c.period.include(s)
+	w.Period.include(s)
+	c.Period.include(s)
 	rates := make([]*float64, rated)
 	for i, n := range increases {
-		if w.totals[i] = plus(w.totals[i], n); i < rated {
+		if w.Totals[i] = plus(w.Totals[i], n); i < rated {
 			rates[i] = series.Rate(n, s.span())
 		}
 	}
 	if rated > 0 {
-		c.rates.Add(s.span(), rates...)
+		c.Rates.Add(s.span(), rates...)
 	}
 }
 
 // total is the most that recorders which never overlapped saw between them. So an
 // event is never counted twice, nor split into fractions as a mean would split it.
 func (c *counts) total(counter int) *int64 {
-	watchers := slices.SortedFunc(maps.Values(c.watchers), func(a, b *watcher) int { return cmp.Compare(a.period.to, b.period.to) })
+	watchers := slices.SortedFunc(maps.Values(c.Watchers), func(a, b *watcher) int { return cmp.Compare(a.Period.To, b.Period.To) })
 	best := make([]*int64, len(watchers)+1) // Among the first so many.
 	for i, w := range watchers {
-		earlier := sort.Search(i, func(j int) bool { return watchers[j].period.to > w.period.from })
-		best[i+1] = highest(best[i], plus(best[earlier], w.totals[counter]))
+		earlier := sort.Search(i, func(j int) bool { return watchers[j].Period.To > w.Period.From })
+		best[i+1] = highest(best[i], plus(best[earlier], w.Totals[counter]))
 	}
 	return best[len(watchers)]
 }
@@ -108,9 +108,9 @@ func (p parts[K]) rate(counter int, w window) *float64 {
 	var amount float64
 	var periods []period
 	for _, key := range slices.Sorted(maps.Keys(p)) {
-		if mean := w.of(&p[key].rates).Mean(counter); mean != nil {
-			lasted := w.clip(p[key].period)
-			amount, periods = amount+*mean*float64(lasted.to-lasted.from), append(periods, lasted)
+		if mean := w.of(&p[key].Rates).Mean(counter); mean != nil {
+			lasted := w.clip(p[key].Period)
+			amount, periods = amount+*mean*float64(lasted.To-lasted.From), append(periods, lasted)
 		}
 	}
 	if periods == nil {
@@ -121,11 +121,11 @@ func (p parts[K]) rate(counter int, w window) *float64 {
 
 // covered is the length of the periods' union.
 func covered(periods []period) (length int64) {
-	slices.SortFunc(periods, func(a, b period) int { return cmp.Compare(a.from, b.from) })
-	reached := periods[0].from
+	slices.SortFunc(periods, func(a, b period) int { return cmp.Compare(a.From, b.From) })
+	reached := periods[0].From
 	for _, p := range periods {
-		length += max(p.to-max(p.from, reached), 0)
-		reached = max(reached, p.to)
+		length += max(p.To-max(p.From, reached), 0)
+		reached = max(reached, p.To)
 	}
 	return length
 }
@@ -136,7 +136,7 @@ func together[T number](p parts[string], values map[string]*T) (most *T) {
 	for _, newest := range p {
 		var sum *T
 		for _, key := range keys {
-			if other := p[key].period; other.from <= newest.period.from && newest.period.from < other.to {
+			if other := p[key].Period; other.From <= newest.Period.From && newest.Period.From < other.To {
 				sum = plus(sum, values[key])
 			}
 		}

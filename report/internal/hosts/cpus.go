@@ -10,16 +10,16 @@ const mostCPUs = 8192
 
 // cpuSet is the union of lists such as "0-3,8".
 type cpuSet struct {
-	members map[int]bool
-	last    string
+	Members map[int]bool
+	Last    string
 }
 
 func (s *cpuSet) add(list string) {
-	if list == s.last {
+	if list == s.Last {
 		return
 	}
-	if s.last = list; s.members == nil {
-		s.members = map[int]bool{}
+	if s.Last = list; s.Members == nil {
+		s.Members = map[int]bool{}
 	}
 	for item := range strings.SplitSeq(list, ",") {
 		first, last, isRange := strings.Cut(item, "-")
@@ -29,14 +29,14 @@ func (s *cpuSet) add(list string) {
 		from, err := strconv.Atoi(first)
 		to, _ := strconv.Atoi(last)
 		for cpu := from; err == nil && cpu <= min(to, mostCPUs-1); cpu++ {
-			s.members[cpu] = true
+			s.Members[cpu] = true
 		}
 	}
 }
 
 func (s *cpuSet) count() *float64 {
-	if len(s.members) == 0 {
+	if len(s.Members) == 0 {
 		return nil
 	}
-	return new(float64(len(s.members)))
+	return new(float64(len(s.Members)))
 }

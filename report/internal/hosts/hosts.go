@@ -15,8 +15,8 @@ import (
 
 // Summary accumulates samples. Its zero value is empty.
 type Summary struct {
-	nodes map[string]*node
-	ports map[portID]*port
+	Nodes  map[string]*node
+	ByPort map[portID]*port
 }
 
 // The counters of a recorder's processes.
@@ -49,42 +49,52 @@ const (
 )
 
 type node struct {
-	recorders, cpuCgroups, memoryCgroups parts[string]
-	namespaces                           parts[int64]
-	own                                  series.Series
+	Recorders, CPUCgroups, MemoryCgroups parts[string]
+	Namespaces                           parts[int64]
+	Own                                  series.Series
 	// rss is by recorder.
-	rss map[string]*series.Series
+	RSS map[string]*series.Series
 
 	// rssPeaks are by recorder, and quotas by cgroup.
-	rssPeaks                     map[string]*int64
-	quotas                       map[string]*float64
-	cpus                         cpuSet
-	memoryLimit, memoryAvailable *int64
-	cpuPeakC, inletPeakC         *float64
+	RSSPeaks                     map[string]*int64
+	Quotas                       map[string]*float64
+	CPUs                         cpuSet
+	MemoryLimit, MemoryAvailable *int64
+	CPUPeakC, InletPeakC         *float64
 }
 
-// Add takes a sample of a node, in any order.
-func (s *Summary) Add(row *trace.Host) {
-	n, at := entry(&s.nodes, row.Host), sample{row.Recorder, row.Time, row.IntervalNS}
-	if n.rssPeaks == nil {
-		n.rssPeaks, n.quotas = map[string]*int64{}, map[string]*float64{}
+// Add takes a batch.
+func (s *Summary) Add(rows trace.Rows) {
+	for i := range rows.Host {
+		s.addHost(&rows.Host[i])
 	}
-	n.recorders.at(row.Recorder).add(at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
-	n.rssPeaks[row.Recorder] = highest(n.rssPeaks[row.Recorder], row.RSSBytes)
-	entry(&n.rss, row.Recorder).Add(at.span(), figures.Float(row.RSSBytes))
-	n.cpus.add(orZero(row.CPUsAllowed))
-	n.namespaces.at(orZero(row.NetworkNamespace)).add(at, 2, row.NetworkRXBytes, row.NetworkTXBytes)
+	for i := range rows.Ports {
+		s.addPort(&rows.Ports[i])
+	}
+}
+
+// addHost takes a sample of a node, in any order.
+func (s *Summary) addHost(row *trace.Host) {
+	n, at := entry(&s.Nodes, row.Host), sample{row.Recorder, row.Time, row.IntervalNS}
+	if n.RSSPeaks == nil {
+		n.RSSPeaks, n.Quotas = map[string]*int64{}, map[string]*float64{}
+	}
+	n.Recorders.at(row.Recorder).add(at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
+	n.RSSPeaks[row.Recorder] = highest(n.RSSPeaks[row.Recorder], row.RSSBytes)
+	entry(&n.RSS, row.Recorder).Add(at.span(), figures.Float(row.RSSBytes))
+	n.CPUs.add(orZero(row.CPUsAllowed))
+	n.Namespaces.at(orZero(row.NetworkNamespace)).add(at, 2, row.NetworkRXBytes, row.NetworkTXBytes)
 
 	if name := orZero(row.CPUCgroup); row.CPUQuota != nil || row.CPUThrottledNS != nil {
-		n.cpuCgroups.at(name).add(at, 1, row.CPUThrottledNS)
-		n.quotas[name] = highest(n.quotas[name], row.CPUQuota)
+		n.CPUCgroups.at(name).add(at, 1, row.CPUThrottledNS)
+		n.Quotas[name] = highest(n.Quotas[name], row.CPUQuota)
 	}
-	n.memoryCgroups.at(orZero(row.MemoryCgroup)).add(at, 0, row.OOMKills)
-	n.memoryLimit = lowest(n.memoryLimit, row.MemoryLimitBytes)
+	n.MemoryCgroups.at(orZero(row.MemoryCgroup)).add(at, 0, row.OOMKills)
+	n.MemoryLimit = lowest(n.MemoryLimit, row.MemoryLimitBytes)
 
-	n.own.Add(at.span(), row.Load1, row.NodeCPUPct, series.Rate(row.NodeIOStallNS, at.span()), row.CPUTemperatureC, row.CPUPowerW, row.InletTemperatureC)
-	n.memoryAvailable = lowest(n.memoryAvailable, row.NodeMemoryAvailableBytes)
-	n.cpuPeakC, n.inletPeakC = highest(n.cpuPeakC, row.CPUTemperatureC), highest(n.inletPeakC, row.InletTemperatureC)
+	n.Own.Add(at.span(), row.Load1, row.NodeCPUPct, series.Rate(row.NodeIOStallNS, at.span()), row.CPUTemperatureC, row.CPUPowerW, row.InletTemperatureC)
+	n.MemoryAvailable = lowest(n.MemoryAvailable, row.NodeMemoryAvailableBytes)
+	n.CPUPeakC, n.InletPeakC = highest(n.CPUPeakC, row.CPUTemperatureC), highest(n.InletPeakC, row.InletTemperatureC)
 }
 
 func orZero[T any](x *T) T { return *cmp.Or(x, new(T)) }
@@ -97,20 +107,18 @@ func choose(s *series.Series, steadyFrom, steadyTo time.Time) (window, figures.W
 	return window{}, figures.WholeRun
 }
 
-// Hosts gives each node's figures. Means are between two times, or over the
-// whole run if those are zero or no sample lies between them.
-func (s *Summary) Hosts(steadyFrom, steadyTo time.Time) []figures.Host {
-	hosts := []figures.Host{}
-	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
-		n, h := s.nodes[name], figures.Host{Host: name}
+// Describe lists the nodes and ports, with means over the steady steps if a sample lies within them.
+func (s *Summary) Describe(r *figures.Report, _ []trace.Manifest) {
+	r.Ports = s.describePorts(r.SteadyFrom, r.SteadyTo)
+	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
+		n, h := s.Nodes[name], figures.Host{Host: name}
 		var w window
-		w, h.Window = choose(&n.own, steadyFrom, steadyTo)
+		w, h.Window = choose(&n.Own, r.SteadyFrom, r.SteadyTo)
 		n.fillJob(&h, w)
 		n.fillShared(&h, w)
 		h.History = n.history()
-		hosts = append(hosts, h)
+		r.Hosts = append(r.Hosts, h)
 	}
-	return hosts
 }
 
 // Rates of time are in nanoseconds a second.
@@ -120,28 +128,28 @@ const toCPUs, toPercent = 1e-9, 1e-7
 const leastCPUNS = 100_000_000
 
 func (n *node) fillJob(h *figures.Host, w window) {
-	job := n.recorders
+	job := n.Recorders
 	ran, waited := job.rate(cpu, w), job.rate(runQueueWait, w)
 	h.CPUsUsed = scaled(ran, toCPUs)
 	if ran != nil && waited != nil && *ran+*waited > 0 && orZero(job.total(cpu)) >= leastCPUNS {
 		h.RunQueueWaitPct = scaled(waited, 100/(*ran+*waited))
 	}
-	h.CPUNS, h.RunQueueWaitNS, h.RSSPeakBytes = job.total(cpu), job.total(runQueueWait), together(job, n.rssPeaks)
+	h.CPUNS, h.RunQueueWaitNS, h.RSSPeakBytes = job.total(cpu), job.total(runQueueWait), together(job, n.RSSPeaks)
 	h.DiskReadBytes, h.DiskReadBytesPerS = job.total(diskRead), whole(job.rate(diskRead, w))
 	h.DiskWriteBytes, h.DiskWriteBytesPerS = job.total(diskWrite), whole(job.rate(diskWrite, w))
 	h.ReadCallBytes, h.ReadCallBytesPerS = job.total(readCalls), whole(job.rate(readCalls, w))
 }
 
 func (n *node) fillShared(h *figures.Host, w window) {
-	h.NetworkRXBytes, h.NetworkRXBytesPerS = n.namespaces.total(received), whole(n.namespaces.rate(received, w))
-	h.NetworkTXBytes, h.NetworkTXBytesPerS = n.namespaces.total(sent), whole(n.namespaces.rate(sent, w))
-	h.CPUQuota = scaled(together(n.cpuCgroups, n.quotas), 1)
-	h.CPUsAllowed = lowest(n.cpus.count(), h.CPUQuota)
-	h.CPUThrottledNS, h.CPUThrottledPct = n.cpuCgroups.total(0), scaled(n.cpuCgroups.rate(0, w), toPercent)
-	h.MemoryLimitBytes, h.OOMKills = n.memoryLimit, n.memoryCgroups.total(0)
+	h.NetworkRXBytes, h.NetworkRXBytesPerS = n.Namespaces.total(received), whole(n.Namespaces.rate(received, w))
+	h.NetworkTXBytes, h.NetworkTXBytesPerS = n.Namespaces.total(sent), whole(n.Namespaces.rate(sent, w))
+	h.CPUQuota = scaled(together(n.CPUCgroups, n.Quotas), 1)
+	h.CPUsAllowed = lowest(n.CPUs.count(), h.CPUQuota)
+	h.CPUThrottledNS, h.CPUThrottledPct = n.CPUCgroups.total(0), scaled(n.CPUCgroups.rate(0, w), toPercent)
+	h.MemoryLimitBytes, h.OOMKills = n.MemoryLimit, n.MemoryCgroups.total(0)
 
-	means := w.of(&n.own)
+	means := w.of(&n.Own)
 	h.Load1, h.NodeCPUPct, h.NodeIOStallPct = means.Mean(load), means.Mean(nodeCPU), scaled(means.Mean(ioStall), toPercent)
 	h.CPUTemperatureC, h.CPUPowerW, h.InletTemperatureC = means.Mean(cpuTemperature), means.Mean(cpuPower), means.Mean(inletTemperature)
-	h.NodeMemoryAvailableMinBytes, h.CPUTemperaturePeakC, h.InletTemperaturePeakC = n.memoryAvailable, n.cpuPeakC, n.inletPeakC
+	h.NodeMemoryAvailableMinBytes, h.CPUTemperaturePeakC, h.InletTemperaturePeakC = n.MemoryAvailable, n.CPUPeakC, n.InletPeakC
 }

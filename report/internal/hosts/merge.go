@@ -10,27 +10,27 @@ import (
 
 // Merge takes over the samples of other recorders.
 func (s *Summary) Merge(other *Summary) {
-	stats.MergeMaps(&s.nodes, other.nodes, (*node).merge)
-	stats.MergeMaps(&s.ports, other.ports, (*port).merge)
+	stats.MergeMaps(&s.Nodes, other.Nodes, (*node).merge)
+	stats.MergeMaps(&s.ByPort, other.ByPort, (*port).merge)
 }
 
 func (n *node) merge(other *node) {
-	n.recorders.merge(other.recorders)
-	n.cpuCgroups.merge(other.cpuCgroups)
-	n.memoryCgroups.merge(other.memoryCgroups)
-	n.namespaces.merge(other.namespaces)
-	stats.MergeMaps(&n.rss, other.rss, (*series.Series).Merge)
-	n.own.Merge(&other.own)
-	maps.Copy(n.rssPeaks, other.rssPeaks)
-	for name, quota := range other.quotas {
-		n.quotas[name] = highest(n.quotas[name], quota)
+	n.Recorders.merge(other.Recorders)
+	n.CPUCgroups.merge(other.CPUCgroups)
+	n.MemoryCgroups.merge(other.MemoryCgroups)
+	n.Namespaces.merge(other.Namespaces)
+	stats.MergeMaps(&n.RSS, other.RSS, (*series.Series).Merge)
+	n.Own.Merge(&other.Own)
+	maps.Copy(n.RSSPeaks, other.RSSPeaks)
+	for name, quota := range other.Quotas {
+		n.Quotas[name] = highest(n.Quotas[name], quota)
 	}
-	if n.cpus.members == nil {
-		n.cpus = other.cpus
+	if n.CPUs.Members == nil {
+		n.CPUs = other.CPUs
 	}
-	maps.Copy(n.cpus.members, other.cpus.members)
-	n.memoryLimit, n.memoryAvailable = lowest(n.memoryLimit, other.memoryLimit), lowest(n.memoryAvailable, other.memoryAvailable)
-	n.cpuPeakC, n.inletPeakC = highest(n.cpuPeakC, other.cpuPeakC), highest(n.inletPeakC, other.inletPeakC)
+	maps.Copy(n.CPUs.Members, other.CPUs.Members)
+	n.MemoryLimit, n.MemoryAvailable = lowest(n.MemoryLimit, other.MemoryLimit), lowest(n.MemoryAvailable, other.MemoryAvailable)
+	n.CPUPeakC, n.InletPeakC = highest(n.CPUPeakC, other.CPUPeakC), highest(n.InletPeakC, other.InletPeakC)
 }
 
 func (p *parts[K]) merge(other parts[K]) {
@@ -38,14 +38,14 @@ func (p *parts[K]) merge(other parts[K]) {
 }
 
 func (c *counts) merge(other *counts) {
-	c.rates.Merge(&other.rates)
-	c.period = period{min(c.period.from, other.period.from), max(c.period.to, other.period.to)}
-	maps.Copy(c.watchers, other.watchers)
+	c.Rates.Merge(&other.Rates)
+	c.Period = period{min(c.Period.From, other.Period.From), max(c.Period.To, other.Period.To)}
+	maps.Copy(c.Watchers, other.Watchers)
 }
 
 func (p *port) merge(other *port) {
-	p.counts.merge(&other.counts)
-	p.linkLayer.add(other.linkLayer.value, other.linkLayer.at)
-	p.state.add(other.state.value, other.state.at)
-	p.wasActive, p.lowestRate = cmp.Or(p.wasActive, other.wasActive), lowest(p.lowestRate, other.lowestRate)
+	p.Counts.merge(&other.Counts)
+	p.LinkLayer.add(other.LinkLayer.Value, other.LinkLayer.At)
+	p.State.add(other.State.Value, other.State.At)
+	p.WasActive, p.LowestRate = cmp.Or(p.WasActive, other.WasActive), lowest(p.LowestRate, other.LowestRate)
 }

@@ -10,50 +10,49 @@ import (
 )
 
 type portID struct {
-	host, device string
-	number       int32
+	Host, Device string
+	Number       int32
 }
 
 type port struct {
-	counts           counts
-	linkLayer, state latest
-	wasActive        bool
-	lowestRate       *float64
+	Counts           counts
+	LinkLayer, State latest
+	WasActive        bool
+	LowestRate       *float64
 }
 
 // latest keeps the newest value that was measured.
 type latest struct {
-	value *string
-	at    time.Time
+	Value *string
+	At    time.Time
 }
 
 func (l *latest) add(value *string, at time.Time) {
-	if value != nil && (l.value == nil || cmp.Or(at.Compare(l.at), cmp.Compare(*value, *l.value)) > 0) {
-		l.value, l.at = new(*value), at
+	if value != nil && (l.Value == nil || cmp.Or(at.Compare(l.At), cmp.Compare(*value, *l.Value)) > 0) {
+		l.Value, l.At = new(*value), at
 	}
 }
 
-// AddPort takes a sample of a port, in any order.
-func (s *Summary) AddPort(row *trace.Port) {
-	p := entry(&s.ports, portID{row.Host, row.Device, row.Port})
-	p.counts.add(sample{row.Recorder, row.Time, row.IntervalNS}, 2, row.RXBytes, row.TXBytes, row.Errors, row.LinkDowns, row.Retries)
-	p.linkLayer.add(row.LinkLayer, row.Time)
-	p.state.add(row.State, row.Time)
-	p.wasActive = p.wasActive || orZero(row.State) == figures.PortActive
-	p.lowestRate = lowest(p.lowestRate, row.RateGbps)
+// addPort takes a sample of a port, in any order.
+func (s *Summary) addPort(row *trace.Port) {
+	p := entry(&s.ByPort, portID{row.Host, row.Device, row.Port})
+	p.Counts.add(sample{row.Recorder, row.Time, row.IntervalNS}, 2, row.RXBytes, row.TXBytes, row.Errors, row.LinkDowns, row.Retries)
+	p.LinkLayer.add(row.LinkLayer, row.Time)
+	p.State.add(row.State, row.Time)
+	p.WasActive = p.WasActive || orZero(row.State) == figures.PortActive
+	p.LowestRate = lowest(p.LowestRate, row.RateGbps)
 }
 
-// Ports gives each port's figures, with rates over the same time as Hosts has means.
-func (s *Summary) Ports(steadyFrom, steadyTo time.Time) []figures.Port {
+func (s *Summary) describePorts(steadyFrom, steadyTo time.Time) []figures.Port {
 	ports := []figures.Port{}
-	for id, p := range s.ports {
-		w, name := choose(&p.counts.rates, steadyFrom, steadyTo)
-		rates := w.of(&p.counts.rates)
+	for id, p := range s.ByPort {
+		w, name := choose(&p.Counts.Rates, steadyFrom, steadyTo)
+		rates := w.of(&p.Counts.Rates)
 		ports = append(ports, figures.Port{
-			Host: id.host, Device: id.device, Port: id.number, Window: name,
-			LinkLayer: p.linkLayer.value, State: p.state.value, WasActive: p.wasActive, RateGbps: p.lowestRate,
-			RXBytesPerS: whole(rates.Mean(received)), TXBytesPerS: whole(rates.Mean(sent)), RXBytes: p.counts.total(received), TXBytes: p.counts.total(sent),
-			Errors: p.counts.total(portErrors), LinkDowns: p.counts.total(linkDowns), Retries: p.counts.total(retries),
+			Host: id.Host, Device: id.Device, Port: id.Number, Window: name,
+			LinkLayer: p.LinkLayer.Value, State: p.State.Value, WasActive: p.WasActive, RateGbps: p.LowestRate,
+			RXBytesPerS: whole(rates.Mean(received)), TXBytesPerS: whole(rates.Mean(sent)), RXBytes: p.Counts.total(received), TXBytes: p.Counts.total(sent),
+			Errors: p.Counts.total(portErrors), LinkDowns: p.Counts.total(linkDowns), Retries: p.Counts.total(retries),
 		})
 	}
 	slices.SortFunc(ports, func(a, b figures.Port) int {

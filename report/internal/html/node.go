@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -45,7 +46,7 @@ func newNodePage(l *live, host string) *nodePage {
 	}
 	p.Tiles = nodeTiles(use, rss, hardware)
 
-	gauges := slices.DeleteFunc(l.Gauges(), func(g follow.Gauge) bool { return g.Host != host })
+	gauges := slices.DeleteFunc(l.Gauges(), func(g gpus.Gauge) bool { return g.Host != host })
 	p.Cards, p.Links, p.Ports, p.Processes = cardTable(gauges), linkTable(hardware.Accelerators), portTable(l, host), processTable(l, host)
 	if samples := l.Nodes[host]; len(samples) == 1 && samples[0].Processes != nil {
 		p.Others = "These train. With launchers and loader workers, the job has " + units.Counted(*samples[0].Processes, "process") + " here."
@@ -110,7 +111,7 @@ func hostCharts(r *figures.Report, h figures.Host) []*figure {
 		}})
 }
 
-func cardTable(gauges []follow.Gauge) table {
+func cardTable(gauges []gpus.Gauge) table {
 	t := table{Head: []string{"", "rank", "work", "busy", "memory", "power", "temperature", "SM clock", "throttled by", "errors"}}
 	for _, g := range gauges {
 		throttle, errors := cmp.Or(g.Throttle, "nothing"), cmp.Or(strings.Join(text.CardErrors(g.GPU), "; "), "none")

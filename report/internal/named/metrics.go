@@ -15,37 +15,43 @@ const maxMetricNames = 4096
 
 // Metrics accumulates the metrics table. Its zero value is empty.
 type Metrics struct {
-	byName map[string]*metric
+	ByName map[string]*metric
 }
 
 type metric struct {
 	figures.Metric
-	earliest, latest time.Time
+	Earliest, Latest time.Time
 }
 
-// Add takes a row.
-func (s *Metrics) Add(row *trace.Metric) {
+// Add takes a batch.
+func (s *Metrics) Add(rows trace.Rows) {
+	for i := range rows.Metrics {
+		s.add(&rows.Metrics[i])
+	}
+}
+
+func (s *Metrics) add(row *trace.Metric) {
 	value := stats.Finite(new(row.Value))
 	one := metric{figures.Metric{Name: row.Name, Count: 1, First: value, Last: value, Min: value, Max: value}, row.Time, row.Time}
 	if value == nil {
 		one.NotFinite = 1
 	}
-	if m := s.byName[row.Name]; m != nil {
+	if m := s.ByName[row.Name]; m != nil {
 		m.merge(&one)
-	} else if len(s.byName) < maxMetricNames {
+	} else if len(s.ByName) < maxMetricNames {
 		s.Merge(&Metrics{map[string]*metric{row.Name: new(one)}})
 	}
 }
 
 // Merge takes over the values of another recorder.
-func (s *Metrics) Merge(other *Metrics) { stats.MergeMaps(&s.byName, other.byName, (*metric).merge) }
+func (s *Metrics) Merge(other *Metrics) { stats.MergeMaps(&s.ByName, other.ByName, (*metric).merge) }
 
 func (m *metric) merge(other *metric) {
-	if other.earliest.Before(m.earliest) {
-		m.earliest, m.First = other.earliest, other.First
+	if other.Earliest.Before(m.Earliest) {
+		m.Earliest, m.First = other.Earliest, other.First
 	}
-	if !other.latest.Before(m.latest) {
-		m.latest, m.Last = other.latest, other.Last
+	if !other.Latest.Before(m.Latest) {
+		m.Latest, m.Last = other.Latest, other.Last
 	}
 	m.Count, m.NotFinite, m.Max = m.Count+other.Count, m.NotFinite+other.NotFinite, stats.Larger(m.Max, other.Max)
 	if other.Min != nil && (m.Min == nil || *other.Min < *m.Min) {
@@ -53,11 +59,9 @@ func (m *metric) merge(other *metric) {
 	}
 }
 
-// Figures lists them by name.
-func (s *Metrics) Figures() []figures.Metric {
-	list := []figures.Metric{}
-	for _, name := range slices.Sorted(maps.Keys(s.byName)) {
-		list = append(list, s.byName[name].Metric)
+// Describe lists them by name.
+func (s *Metrics) Describe(r *figures.Report, _ []trace.Manifest) {
+	for _, name := range slices.Sorted(maps.Keys(s.ByName)) {
+		r.Metrics = append(r.Metrics, s.ByName[name].Metric)
 	}
-	return list
 }

@@ -17,64 +17,69 @@ const (
 
 // Spans accumulates the spans that are no phase. Its zero value is empty.
 type Spans struct {
-	byName map[spanID]*span
+	ByName map[spanID]*span
 }
 
-type spanID struct{ name, kind string }
+type spanID struct{ Name, Kind string }
 
 type span struct {
-	count int64
+	Count int64
 	// A first step is all start-up, so it stays out of the percentiles unless there is nothing else.
-	first, later stats.Durations
+	First, Later stats.Durations
 }
 
-// Add takes any row of the spans table.
-func (s *Spans) Add(row *trace.Span) {
+// Add takes a batch.
+func (s *Spans) Add(rows trace.Rows) {
+	for i := range rows.Spans {
+		s.add(&rows.Spans[i])
+	}
+}
+
+// add takes any row of the spans table.
+func (s *Spans) add(row *trace.Span) {
 	if row.Kind != trace.RangeSpan && row.Kind != trace.FrameworkSpan && row.Kind != trace.CheckpointSpan {
 		return
 	}
 	id := spanID{row.Name, row.Kind}
-	if s.byName[id] == nil && len(s.byName) >= maxSpanNames && row.Kind != trace.CheckpointSpan {
-		id.name = otherNames
+	if s.ByName[id] == nil && len(s.ByName) >= maxSpanNames && row.Kind != trace.CheckpointSpan {
+		id.Name = otherNames
 	}
-	if s.byName[id] == nil {
-		if s.byName == nil {
-			s.byName = map[spanID]*span{}
+	if s.ByName[id] == nil {
+		if s.ByName == nil {
+			s.ByName = map[spanID]*span{}
 		}
-		s.byName[id] = &span{}
+		s.ByName[id] = &span{}
 	}
-	sums := s.byName[id]
-	if sums.count++; row.Count != nil {
-		sums.count += *row.Count - 1
+	sums := s.ByName[id]
+	if sums.Count++; row.Count != nil {
+		sums.Count += *row.Count - 1
 	}
 	if row.Step != nil && *row.Step == 0 && row.Kind != trace.CheckpointSpan {
-		sums.first.Add(row.DurationNS)
+		sums.First.Add(row.DurationNS)
 	} else {
-		sums.later.Add(row.DurationNS)
+		sums.Later.Add(row.DurationNS)
 	}
 }
 
 // Merge takes over the spans of another recorder.
 func (s *Spans) Merge(other *Spans) {
-	stats.MergeMaps(&s.byName, other.byName, func(into, from *span) {
-		into.count += from.count
-		into.first.Merge(&from.first)
-		into.later.Merge(&from.later)
+	stats.MergeMaps(&s.ByName, other.ByName, func(into, from *span) {
+		into.Count += from.Count
+		into.First.Merge(&from.First)
+		into.Later.Merge(&from.Later)
 	})
 }
 
-// Figures lists them, the longest in all first.
-func (s *Spans) Figures() []figures.Span {
-	list := []figures.Span{}
-	for id, sums := range s.byName {
-		if d := cmp.Or(sums.later.Distribution(), sums.first.Distribution()); d != nil {
-			list = append(list, figures.Span{
-				Name: id.name, Kind: id.kind, Count: sums.count, TotalNS: stats.Round(sums.first.Sum() + sums.later.Sum()), Distribution: *d,
+// Describe lists them, the longest in all first.
+func (s *Spans) Describe(r *figures.Report, _ []trace.Manifest) {
+	for id, sums := range s.ByName {
+		if d := cmp.Or(sums.Later.Distribution(), sums.First.Distribution()); d != nil {
+			r.Spans = append(r.Spans, figures.Span{
+				Name: id.Name, Kind: id.Kind, Count: sums.Count, TotalNS: stats.Round(sums.First.Sum() + sums.Later.Sum()), Distribution: *d,
 			})
 		}
 	}
-	slices.SortFunc(list, func(a, b figures.Span) int {
+	slices.SortFunc(r.Spans, func(a, b figures.Span) int {
 		return cmp.Or(cmp.Compare(b.TotalNS, a.TotalNS), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
-	return list
 }

@@ -9,12 +9,13 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/throughput"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const maxReportBytes = 1 << 28
@@ -96,6 +97,12 @@ func Decode(text io.Reader) (*figures.Report, error) {
 		return nil, fmt.Errorf("it is JSON, but no report")
 	case s.Duration != nil && (s.Basis == nil || s.HostDuration == nil || s.Histogram == nil || len(s.Histogram.NS) != len(s.Histogram.Count)):
 		return nil, fmt.Errorf("its steps lack keys that a report has")
+	}
+	// The first release gave no ids, and this is the one that a comparison works out anew.
+	for i, u := range r.Unmeasured {
+		if u.ID == "" && u.What == "MFU" {
+			r.Unmeasured[i].ID = throughput.MFU
+		}
 	}
 	return &r, nil
 }

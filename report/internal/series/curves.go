@@ -8,21 +8,21 @@ import (
 
 // Curve is the vth value over time, with gaps where it was not measured.
 func (s *Series) Curve(v int) figures.Curve {
-	return s.curve(func(b *bucket) weighted { return b.values[v] })
+	return s.curve(func(b *bucket) weighted { return b.Values[v] })
 }
 
 // Times is a curve of zeros, wherever there is a sample.
 func (s *Series) Times() figures.Curve {
-	return s.curve(func(*bucket) weighted { return weighted{weight: 1} })
+	return s.curve(func(*bucket) weighted { return weighted{Weight: 1} })
 }
 
 func (s *Series) curve(value func(*bucket) weighted) (curve figures.Curve) {
-	for i := s.whole.from >> s.shift; s.buckets != nil && i <= s.whole.to>>s.shift; i++ {
-		if b, span := s.buckets[i], s.span(i); b != nil && value(b).weight > 0 {
+	for i := s.Covered.From >> s.Shift; s.Buckets != nil && i <= s.Covered.To>>s.Shift; i++ {
+		if b, span := s.Buckets[i], s.span(i); b != nil && value(b).Weight > 0 {
 			if curve == nil {
-				curve = make(figures.Curve, 0, len(s.buckets))
+				curve = make(figures.Curve, 0, len(s.Buckets))
 			}
-			curve = append(curve, figures.Point{FromUS: max(span.from, b.reach.from), ToUS: min(span.to, b.reach.to), Value: value(b).sum / value(b).weight})
+			curve = append(curve, figures.Point{FromUS: max(span.From, b.Reach.From), ToUS: min(span.To, b.Reach.To), Value: value(b).Sum / value(b).Weight})
 		}
 	}
 	return curve

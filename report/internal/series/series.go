@@ -14,7 +14,7 @@ import (
 const maxBuckets = 256
 
 // Span is a half-open interval of Unix microseconds.
-type Span struct{ from, to int64 }
+type Span struct{ From, To int64 }
 
 // Between is the span from one time to another.
 func Between(from, to time.Time) Span { return Span{from.UnixMicro(), to.UnixMicro()} }
@@ -30,7 +30,7 @@ func After(start time.Time, ns int64) Span {
 }
 
 // Seconds is the span's length.
-func (s Span) Seconds() float64 { return float64(s.to-s.from) / 1e6 }
+func (s Span) Seconds() float64 { return float64(s.To-s.From) / 1e6 }
 
 // Rate turns a count over the span into a value whose total is that count.
 func Rate[T int64 | float64](count *T, over Span) *float64 {
@@ -40,9 +40,9 @@ func Rate[T int64 | float64](count *T, over Span) *float64 {
 	return new(float64(*count) / over.Seconds())
 }
 
-func (s Span) union(o Span) Span    { return Span{min(s.from, o.from), max(s.to, o.to)} }
-func (s Span) overlap(o Span) int64 { return min(s.to, o.to) - max(s.from, o.from) }
-func (s Span) contains(o Span) bool { return s.from <= o.from && o.to <= s.to }
+func (s Span) union(o Span) Span    { return Span{min(s.From, o.From), max(s.To, o.To)} }
+func (s Span) overlap(o Span) int64 { return min(s.To, o.To) - max(s.From, o.From) }
+func (s Span) contains(o Span) bool { return s.From <= o.From && o.To <= s.To }
 
 // Series keeps samples in time buckets, because which of them are steady is
 // known only at the end. Buckets double in width as the run grows and are
@@ -50,63 +50,63 @@ func (s Span) contains(o Span) bool { return s.from <= o.from && o.to <= s.to }
 // that two recorders both sampled counts once. The zero value is empty.
 type Series struct {
 	// Bucket i starts at i<<shift.
-	shift   uint
-	buckets map[int64]*bucket
-	whole   Span
+	Shift   uint
+	Buckets map[int64]*bucket
+	Covered Span
 }
 
 type bucket struct {
 	// reach spans every sample that the bucket has a part of.
-	reach  Span
-	values []weighted
+	Reach  Span
+	Values []weighted
 }
 
-type weighted struct{ sum, weight float64 }
+type weighted struct{ Sum, Weight float64 }
 
 // Add takes a sample. Every sample has the same values in the same order, with
 // nil for one that was not measured.
 func (s *Series) Add(sample Span, values ...*float64) {
 	s.extend(sample)
-	for i := sample.from >> s.shift; i <= (sample.to-1)>>s.shift; i++ {
+	for i := sample.From >> s.Shift; i <= (sample.To-1)>>s.Shift; i++ {
 		b, weight := s.bucket(i, sample, len(values)), float64(s.span(i).overlap(sample))
 		for v, value := range values {
 			if x := stats.Finite(value); x != nil {
-				b.values[v].sum += *x * weight
-				b.values[v].weight += weight
+				b.Values[v].Sum += *x * weight
+				b.Values[v].Weight += weight
 			}
 		}
 	}
 }
 
 func (s *Series) extend(to Span) {
-	if s.buckets == nil {
-		s.buckets, s.whole = map[int64]*bucket{}, to
+	if s.Buckets == nil {
+		s.Buckets, s.Covered = map[int64]*bucket{}, to
 	}
-	s.whole = s.whole.union(to)
-	for uint64(s.whole.to>>s.shift-s.whole.from>>s.shift) >= maxBuckets {
+	s.Covered = s.Covered.union(to)
+	for uint64(s.Covered.To>>s.Shift-s.Covered.From>>s.Shift) >= maxBuckets {
 		s.coarsen()
 	}
 }
 
-func (s *Series) span(i int64) Span { return Span{i << s.shift, (i + 1) << s.shift} }
+func (s *Series) span(i int64) Span { return Span{i << s.Shift, (i + 1) << s.Shift} }
 
 func (s *Series) bucket(i int64, reach Span, values int) *bucket {
-	b := s.buckets[i]
+	b := s.Buckets[i]
 	if b == nil {
-		b = &bucket{reach: reach, values: make([]weighted, values)}
-		s.buckets[i] = b
+		b = &bucket{Reach: reach, Values: make([]weighted, values)}
+		s.Buckets[i] = b
 	}
-	b.reach = b.reach.union(reach)
+	b.Reach = b.Reach.union(reach)
 	return b
 }
 
 func (s *Series) coarsen() {
-	fine := s.buckets
-	s.shift, s.buckets = s.shift+1, make(map[int64]*bucket, len(fine))
+	fine := s.Buckets
+	s.Shift, s.Buckets = s.Shift+1, make(map[int64]*bucket, len(fine))
 	// Half of the buckets are kept, and the rest are added to them.
 	for i, b := range fine {
 		if i&1 == 0 {
-			s.buckets[i>>1] = b
+			s.Buckets[i>>1] = b
 			delete(fine, i)
 		}
 	}
@@ -116,22 +116,22 @@ func (s *Series) coarsen() {
 // absorb adds buckets that are narrower than the series' own by a shift.
 func (s *Series) absorb(fine map[int64]*bucket, shift uint) {
 	for i, part := range fine {
-		b := s.bucket(i>>shift, part.reach, len(part.values))
-		for v, w := range part.values {
-			b.values[v].sum += w.sum
-			b.values[v].weight += w.weight
+		b := s.bucket(i>>shift, part.Reach, len(part.Values))
+		for v, w := range part.Values {
+			b.Values[v].Sum += w.Sum
+			b.Values[v].Weight += w.Weight
 		}
 	}
 }
 
 // Merge adds the samples of a series of the same values.
 func (s *Series) Merge(other *Series) {
-	if other.buckets != nil {
-		s.extend(other.whole)
-		for s.shift < other.shift {
+	if other.Buckets != nil {
+		s.extend(other.Covered)
+		for s.Shift < other.Shift {
 			s.coarsen()
 		}
-		s.absorb(other.buckets, s.shift-other.shift)
+		s.absorb(other.Buckets, s.Shift-other.Shift)
 	}
 }
 
@@ -139,25 +139,25 @@ func (s *Series) Merge(other *Series) {
 type Sums []weighted
 
 // Whole sums every sample.
-func (s *Series) Whole() Sums { return s.Within(s.whole) }
+func (s *Series) Whole() Sums { return s.Within(s.Covered) }
 
 // Within sums the buckets whose samples lie wholly in window, so that none of
 // start-up leaks in.
 func (s *Series) Within(window Span) (sums Sums) {
-	for _, i := range slices.Sorted(maps.Keys(s.buckets)) {
-		b := s.buckets[i]
-		if !window.contains(b.reach) {
+	for _, i := range slices.Sorted(maps.Keys(s.Buckets)) {
+		b := s.Buckets[i]
+		if !window.contains(b.Reach) {
 			continue
 		}
 		if sums == nil {
-			sums = make(Sums, len(b.values))
+			sums = make(Sums, len(b.Values))
 		}
-		covered := float64(s.span(i).overlap(b.reach))
-		for v, w := range b.values {
-			if w.weight > 0 {
-				weight := min(w.weight, covered)
-				sums[v].sum += w.sum / w.weight * weight
-				sums[v].weight += weight
+		covered := float64(s.span(i).overlap(b.Reach))
+		for v, w := range b.Values {
+			if w.Weight > 0 {
+				weight := min(w.Weight, covered)
+				sums[v].Sum += w.Sum / w.Weight * weight
+				sums[v].Weight += weight
 			}
 		}
 	}
@@ -169,7 +169,7 @@ func (s Sums) Mean(v int) *float64 {
 	if s.MeasuredNS(v) == 0 {
 		return nil
 	}
-	return rounded(s[v].sum / s[v].weight)
+	return rounded(s[v].Sum / s[v].Weight)
 }
 
 // Total is the vth value, taken as a rate a second, over that time.
@@ -177,7 +177,7 @@ func (s Sums) Total(v int) *float64 {
 	if s.MeasuredNS(v) == 0 {
 		return nil
 	}
-	return rounded(s[v].sum / 1e6)
+	return rounded(s[v].Sum / 1e6)
 }
 
 // MeasuredNS is that time.
@@ -185,7 +185,7 @@ func (s Sums) MeasuredNS(v int) int64 {
 	if s == nil {
 		return 0
 	}
-	return int64(s[v].weight) * 1000
+	return int64(s[v].Weight) * 1000
 }
 
 // rounded keeps a constant 700 W from coming out as 699.9999999999.

@@ -1,270 +1,78 @@
-// Package snapshot copies an accumulator, unexported fields and all, to another process.
-// gob and its like see only exported fields, and lose a pointer to zero.
+// Package snapshot copies values to another process, as CBOR. Only exported fields are copied.
 //
 // A snapshot is a cache and no part of the format: any other build refuses it.
 package snapshot
 
 import (
 	"bytes"
-	"encoding"
+	"debug/elf"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc64"
-	"io"
-	"math"
-	"math/bits"
-	"reflect"
+	"hash/crc32"
+	"runtime/debug"
 	"sync"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/klauspost/compress/s2"
 )
+
+const (
+	checksumBytes = 4
+	// These are far more than a recorder writes.
+	maxBytes, maxItems = 256 << 20, 1 << 20
+)
+
+var errOther = errors.New("the snapshot is damaged, or from another build")
 
 var (
-	checksums = crc64.MakeTable(crc64.ECMA)
-	errOther  = errors.New("the snapshot is damaged, or from another build")
+	encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.UserBufferEncMode()
+	decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: maxItems, MaxMapPairs: maxItems}.DecMode()
 )
 
-type selfCoding interface {
-	encoding.BinaryMarshaler
-	encoding.BinaryUnmarshaler
+// Append adds to data a copy of the values.
+func Append(data []byte, values ...any) []byte {
+	var plain bytes.Buffer
+	for _, value := range values {
+		_ = encoding.MarshalToBuffer(value, &plain) // Decode refuses what is short of a value.
+	}
+	// Every row repeats the names of its fields.
+	packed := s2.Encode(nil, plain.Bytes())
+	return binary.LittleEndian.AppendUint32(append(data, packed...), checksum(packed))
 }
 
-// Append adds to data a copy of what value points to. Fields tagged `snapshot:"-"` are left out.
-func Append(data []byte, value any) []byte {
-	c := codec{data: data}
-	c.walk(reflect.ValueOf(value).Elem())
-	return binary.LittleEndian.AppendUint64(c.data, checksum(value, c.data[len(data):]))
-}
-
-// Decode fills the zero value that value points to.
-func Decode(data []byte, value any) (err error) {
-	end := len(data) - 8
-	if end < 0 || binary.LittleEndian.Uint64(data[end:]) != checksum(value, data[:end]) {
+// Decode fills the zero values that its arguments point to.
+func Decode(data []byte, values ...any) error {
+	end := len(data) - checksumBytes
+	if end < 0 || binary.LittleEndian.Uint32(data[end:]) != checksum(data[:end]) {
 		return errOther
 	}
-	c := codec{data: data[:end], decoding: true, room: leastRoom + roomPerByte*end}
-	if c.walk(reflect.ValueOf(value).Elem()); c.failed {
+	if size, err := s2.DecodedLen(data[:end]); err != nil || size > maxBytes {
+		return errOther
+	}
+	plain, err := s2.Decode(nil, data[:end])
+	for i := 0; i < len(values) && err == nil; i++ {
+		plain, err = decoding.UnmarshalFirst(plain, values[i])
+	}
+	if err != nil || len(plain) > 0 {
 		return errOther
 	}
 	return nil
 }
 
-// shapes and plans remember what reflection found out about a type.
-var shapes, plans sync.Map
+func checksum(data []byte) uint32 { return crc32.Update(build(), crc32.IEEETable, data) }
 
-func remembered[T any](in *sync.Map, t reflect.Type, find func() T) T {
-	known, ok := in.Load(t)
-	if !ok {
-		known, _ = in.LoadOrStore(t, find())
-	}
-	return known.(T)
-}
-
-var build = sync.OnceValue(buildID)
-
-// checksum covers the build and the shape of the types too.
-func checksum(value any, data []byte) uint64 {
-	t := reflect.TypeOf(value)
-	return crc64.Update(remembered(&shapes, t, func() uint64 {
-		shape := bytes.NewBufferString(build())
-		describe(shape, t)
-		return crc64.Checksum(shape.Bytes(), checksums)
-	}), checksums, data)
-}
-
-// plan says how to code a struct: by its own methods, or as these fields.
-type plan struct {
-	own    bool
-	fields []int
-}
-
-func planOf(t reflect.Type) plan {
-	return remembered(&plans, t, func() (p plan) {
-		for i := range t.NumField() {
-			if t.Field(i).Tag.Get("snapshot") != "-" {
-				p.fields = append(p.fields, i)
-			}
+// build differs between any two builds that might give the same fields another meaning.
+var build = sync.OnceValue(func() uint32 {
+	info, _ := debug.ReadBuildInfo()
+	id := fmt.Append(nil, info)
+	// The linker's note hashes all the source, committed or not. Only Linux records jobs.
+	if program, err := elf.Open("/proc/self/exe"); err == nil {
+		if note := program.Section(".note.go.buildid"); note != nil {
+			data, _ := note.Data()
+			id = append(id, data...)
 		}
-		return plan{reflect.PointerTo(t).Implements(reflect.TypeFor[selfCoding]()), p.fields}
-	})
-}
-
-func describe(out io.Writer, t reflect.Type) {
-	_, _ = fmt.Fprint(out, t, t.Kind(), ";")
-	switch kind := t.Kind(); {
-	case reflect.PointerTo(t).Implements(reflect.TypeFor[selfCoding]()):
-	case kind == reflect.Struct:
-		for field := range t.Fields() {
-			_, _ = fmt.Fprint(out, field.Name, field.Tag)
-			describe(out, field.Type)
-		}
-	case kind == reflect.Map:
-		describe(out, t.Key())
-		describe(out, t.Elem())
-	case kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Array:
-		describe(out, t.Elem())
+		_ = program.Close()
 	}
-}
-
-// codec goes either way, so that the two cannot drift apart.
-type codec struct {
-	data             []byte
-	decoding, failed bool
-	// room is how many more bytes decoding may allocate.
-	room int
-}
-
-// A byte of a snapshot stands for a word at most, or for a nil slice. Maps and fields that are left out add to that.
-const leastRoom, roomPerByte = 1 << 20, 64
-
-// affords charges for n values of a type. Lengths that each fit in the data could otherwise nest.
-func (c *codec) affords(n int, t reflect.Type) bool {
-	if c.decoding {
-		c.room -= n * int(t.Size())
-		c.failed = c.failed || c.room < 0
-	}
-	return !c.failed
-}
-
-func (c *codec) number(n uint64) uint64 {
-	if !c.decoding {
-		c.data = binary.AppendUvarint(c.data, n)
-		return n
-	}
-	n, size := binary.Uvarint(c.data)
-	c.data, c.failed = c.data[max(size, 0):], c.failed || size <= 0
-	return n
-}
-
-// length is never more than the bytes that are left, since every item takes one.
-func (c *codec) length(n int) int {
-	coded := c.number(uint64(n))
-	if c.failed = c.failed || c.decoding && coded > uint64(len(c.data))+1; c.failed {
-		return 0
-	}
-	return int(coded)
-}
-
-func (c *codec) bytes(text []byte) []byte {
-	n := c.length(len(text))
-	if !c.decoding {
-		c.data = append(c.data, text...)
-		return text
-	}
-	if n > len(c.data) {
-		n, c.failed = 0, true
-	}
-	text, c.data = c.data[:n], c.data[n:]
-	return text
-}
-
-func (c *codec) walk(v reflect.Value) {
-	if !v.CanSet() {
-		v = reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
-	}
-	switch kind := v.Kind(); {
-	case kind == reflect.Bool:
-		n := uint64(0)
-		if v.Bool() {
-			n = 1
-		}
-		if n = c.number(n); c.decoding {
-			v.SetBool(n == 1)
-		}
-	case v.CanInt():
-		if n := c.number(uint64(v.Int())); c.decoding {
-			v.SetInt(int64(n))
-		}
-	case v.CanUint():
-		if n := c.number(v.Uint()); c.decoding {
-			v.SetUint(n)
-		}
-	case v.CanFloat():
-		// Round numbers end in zeros, which are then the bytes that a varint leaves out.
-		if n := c.number(bits.ReverseBytes64(math.Float64bits(v.Float()))); c.decoding {
-			v.SetFloat(math.Float64frombits(bits.ReverseBytes64(n)))
-		}
-	case kind == reflect.String:
-		if text := c.bytes([]byte(v.String())); c.decoding {
-			v.SetString(string(text))
-		}
-	case kind == reflect.Struct:
-		c.fields(v)
-	case kind == reflect.Array:
-		c.items(v)
-	default:
-		c.walkReference(v)
-	}
-}
-
-func (c *codec) fields(v reflect.Value) {
-	p := planOf(v.Type())
-	if !p.own {
-		for _, i := range p.fields {
-			c.walk(v.Field(i))
-		}
-		return
-	}
-	own := v.Addr().Interface().(selfCoding)
-	data, _ := own.MarshalBinary()
-	if data = c.bytes(data); c.decoding && own.UnmarshalBinary(data) != nil {
-		c.failed = true
-	}
-}
-
-func (c *codec) items(v reflect.Value) {
-	for i := 0; i < v.Len() && !c.failed; i++ {
-		c.walk(v.Index(i))
-	}
-}
-
-// walkReference codes 0 for nil, and otherwise one more than the length.
-func (c *codec) walkReference(v reflect.Value) {
-	n := 0
-	if !v.IsNil() {
-		if n = 1; v.Kind() != reflect.Pointer {
-			n += v.Len()
-		}
-	}
-	if n = c.length(n) - 1; n < 0 || !c.affords(count(v, n), v.Type().Elem()) {
-		return
-	}
-	switch v.Kind() {
-	case reflect.Pointer:
-		if c.decoding {
-			v.Set(reflect.New(v.Type().Elem()))
-		}
-		c.walk(v.Elem())
-	case reflect.Slice:
-		if c.decoding {
-			v.Set(reflect.MakeSlice(v.Type(), n, n))
-		}
-		c.items(v)
-	default:
-		c.entries(v, n)
-	}
-}
-
-// count is how many values a reference of some length leads to.
-func count(v reflect.Value, length int) int {
-	if v.Kind() == reflect.Pointer {
-		return 1
-	}
-	return length
-}
-
-func (c *codec) entries(v reflect.Value, n int) {
-	if c.decoding {
-		v.Set(reflect.MakeMap(v.Type()))
-	}
-	for existing := v.MapRange(); n > 0 && !c.failed; n-- {
-		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		if !c.decoding && existing.Next() {
-			key.SetIterKey(existing)
-			value.SetIterValue(existing)
-		}
-		c.walk(key)
-		if c.walk(value); c.decoding {
-			v.SetMapIndex(key, value)
-		}
-	}
-}
+	return crc32.ChecksumIEEE(id)
+})

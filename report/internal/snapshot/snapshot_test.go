@@ -3,33 +3,72 @@ package snapshot
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
+	"reflect"
 	"runtime"
 	"testing"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
-func TestNestedLengthsCannotClaimMuchMemory(t *testing.T) {
-	// Each length fits in the data that is left, and each of its items is large.
-	var got [][][4096]int64
-	data := bytes.Repeat(binary.AppendUvarint(nil, 50_000), 50_000)
-	data = binary.LittleEndian.AppendUint64(data, checksum(&got, data))
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	err := Decode(data, &got)
-	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; err == nil || allocated > 20<<20 {
-		t.Errorf("it allocated %d bytes, and gave %v", allocated, err)
+type sample struct {
+	Names map[struct{ Name string }]*[2]float64
+	Times []time.Time
+	Zero  *int32
+	Empty []int
+}
+
+func newSample() *sample {
+	return &sample{
+		Names: map[struct{ Name string }]*[2]float64{{"caf\xe9"}: {0.1, math.Inf(1)}, {"b"}: nil},
+		Times: []time.Time{time.Unix(1e9, 1).UTC(), {}}, Zero: new(int32(0)), Empty: []int{},
+	}
+}
+
+// signed puts the checksum right, as anybody who writes the file can.
+func signed(packed []byte) []byte { return binary.LittleEndian.AppendUint32(packed, checksum(packed)) }
+
+func TestValuesComeBackAsTheyWere(t *testing.T) {
+	var got sample
+	if err := Decode(Append(nil, newSample()), &got); err != nil || !reflect.DeepEqual(&got, newSample()) {
+		t.Errorf("%v: %+v", err, got)
+	}
+}
+
+func TestLengthsAreNotTrusted(t *testing.T) {
+	const arrayOf50000 = "\x99\xc3\x50"
+	for name, packed := range map[string][]byte{
+		"nested arrays": s2.Encode(nil, bytes.Repeat([]byte(arrayOf50000), 50_000)),
+		"its own size":  binary.AppendUvarint(nil, 1<<31),
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := Decode(signed(packed), new([][][4096]int64))
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; err == nil || allocated > 20<<20 {
+			t.Errorf("%s: it allocated %d bytes, and gave %v", name, allocated, err)
+		}
 	}
 }
 
 func TestAnotherBuildsSnapshotIsRefused(t *testing.T) {
-	data, own := Append(nil, &sample{flag: true}), build
-	if err := Decode(data, new(sample)); err != nil {
-		t.Fatal(err)
-	}
-	defer shapes.Clear()
+	data, own := Append(nil, newSample()), build
 	defer func() { build = own }()
-	build = func() string { return own() + " and one more commit" }
-	if shapes.Clear(); Decode(data, new(sample)) == nil {
+	build = func() uint32 { return own() + 1 }
+	if Decode(data, new(sample)) == nil {
 		t.Error("it was taken")
 	}
+}
+
+func FuzzSnapshot(f *testing.F) {
+	plain, _ := encoding.Marshal(newSample())
+	tracertest.Fuzz(f, 3000, func(t *testing.T, text string) {
+		var got sample
+		if Decode(signed(s2.Encode(nil, []byte(text))), &got) == nil && len(got.Names)+len(got.Times) > len(text) {
+			t.Errorf("%d bytes made %+v", len(text), got)
+		}
+	}, string(plain))
 }

@@ -31,53 +31,63 @@ type uses [useCount]float64
 
 // Summary accumulates what each process spent its time on. Its zero value is empty.
 type Summary struct {
-	processes map[processID]*process
+	Processes map[processID]*process
 }
 
 type processID struct {
-	host string
-	pid  int32
+	Host string
+	PID  int32
 }
 
-type interval struct{ fromUS, toUS int64 }
+type interval struct{ FromUS, ToUS int64 }
 
 func (i interval) with(o interval) interval {
-	return interval{min(i.fromUS, o.fromUS), max(i.toUS, o.toUS)}
+	return interval{min(i.FromUS, o.FromUS), max(i.ToUS, o.ToUS)}
 }
 
-func (i interval) ns() float64 { return 1e3 * float64(i.toUS-i.fromUS) }
+func (i interval) ns() float64 { return 1e3 * float64(i.ToUS-i.FromUS) }
 
 type process struct {
 	interval
-	ns uses
+	NS uses
 	// finalNS is the evaluation since its last training step.
-	finalNS float64
+	FinalNS float64
 }
 
 func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, savingNS int64) {
 	id, at := processID{who.Host, who.PID}, interval{start.UnixMicro(), start.UnixMicro() + max(ns, 0)/1000}
-	p := s.processes[id]
+	p := s.Processes[id]
 	if p == nil {
-		if p = (&process{interval: at}); s.processes == nil {
-			s.processes = map[processID]*process{}
+		if p = (&process{interval: at}); s.Processes == nil {
+			s.Processes = map[processID]*process{}
 		}
-		if len(s.processes) < maxProcesses {
-			s.processes[id] = p
+		if len(s.Processes) < maxProcesses {
+			s.Processes[id] = p
 		}
 	}
 	p.interval = p.with(at)
-	p.ns[use] += float64(max(ns-savingNS, 0))
-	p.ns[checkpoint] += float64(savingNS)
+	p.NS[use] += float64(max(ns-savingNS, 0))
+	p.NS[checkpoint] += float64(savingNS)
 	switch use {
 	case training:
-		p.finalNS = 0
+		p.FinalNS = 0
 	case evaluation:
-		p.finalNS += float64(max(ns-savingNS, 0))
+		p.FinalNS += float64(max(ns-savingNS, 0))
 	}
 }
 
-// Add takes a row of the steps table.
-func (s *Summary) Add(row *trace.Step) {
+// Add takes a batch.
+func (s *Summary) Add(rows trace.Rows) {
+	for i := range rows.Steps {
+		s.addStep(&rows.Steps[i])
+	}
+	for i := range rows.Spans {
+		s.addSpan(&rows.Spans[i])
+	}
+}
+
+// addStep takes a row of the steps table.
+func (s *Summary) addStep(row *trace.Step) {
 	use, savingNS := training, int64(0)
 	if row.Kind == trace.Eval {
 		use = evaluation
@@ -88,8 +98,8 @@ func (s *Summary) Add(row *trace.Step) {
 	s.add(&row.Process, row.Start, row.DurationNS, use, savingNS)
 }
 
-// AddSpan takes any span, for the checkpoints that are in no step.
-func (s *Summary) AddSpan(row *trace.Span) {
+// addSpan takes any span, for the checkpoints that are in no step.
+func (s *Summary) addSpan(row *trace.Span) {
 	if row.Step == nil && row.Kind == trace.CheckpointSpan {
 		s.add(&row.Process, row.Start, row.DurationNS, checkpoint, 0)
 	}
@@ -97,10 +107,10 @@ func (s *Summary) AddSpan(row *trace.Span) {
 
 // Merge takes over the processes of another recorder.
 func (s *Summary) Merge(other *Summary) {
-	stats.MergeMaps(&s.processes, other.processes, func(p, o *process) {
-		p.interval, p.finalNS = p.with(o.interval), p.finalNS+o.finalNS
-		for use := range p.ns {
-			p.ns[use] += o.ns[use]
+	stats.MergeMaps(&s.Processes, other.Processes, func(p, o *process) {
+		p.interval, p.FinalNS = p.with(o.interval), p.FinalNS+o.FinalNS
+		for use := range p.NS {
+			p.NS[use] += o.NS[use]
 		}
 	})
 }
@@ -127,8 +137,8 @@ func (s *Summary) nodes(manifests []trace.Manifest, r *figures.Report) map[strin
 			at(m.Host, interval{m.StartedAt.UnixMicro(), m.UpdatedAt.UnixMicro()})
 		}
 	}
-	for id, p := range s.processes {
-		n := at(id.host, p.interval)
+	for id, p := range s.Processes {
+		n := at(id.Host, p.interval)
 		n.processes = append(n.processes, p)
 	}
 	for _, rank := range r.Ranks {
@@ -146,18 +156,18 @@ func (s *Summary) nodes(manifests []trace.Manifest, r *figures.Report) map[strin
 
 // account averages over the processes that ran side by side. Time before and between launches is start-up.
 func (n *node) account(sawStart bool) (ns uses) {
-	slices.SortFunc(n.processes, func(a, b *process) int { return cmp.Compare(a.fromUS, b.fromUS) })
+	slices.SortFunc(n.processes, func(a, b *process) int { return cmp.Compare(a.FromUS, b.FromUS) })
 	var lived, covered, accounted float64
-	reached := n.recorded.fromUS
+	reached := n.recorded.FromUS
 	for _, p := range n.processes {
 		if sawStart {
-			ns[startup] += max(interval{reached, p.fromUS}.ns(), 0)
+			ns[startup] += max(interval{reached, p.FromUS}.ns(), 0)
 		}
-		covered += max(interval{max(reached, p.fromUS), p.toUS}.ns(), 0)
-		lived += max(p.ns[training]+p.ns[evaluation]+p.ns[checkpoint], p.interval.ns())
-		reached = max(reached, p.toUS)
+		covered += max(interval{max(reached, p.FromUS), p.ToUS}.ns(), 0)
+		lived += max(p.NS[training]+p.NS[evaluation]+p.NS[checkpoint], p.interval.ns())
+		reached = max(reached, p.ToUS)
 		for use := training; use <= checkpoint; use++ {
-			ns[use] += p.ns[use]
+			ns[use] += p.NS[use]
 		}
 	}
 	ns[warmup] = min(n.warmupNS, ns[training])
@@ -170,8 +180,8 @@ func (n *node) account(sawStart bool) (ns uses) {
 	return ns
 }
 
-// Figures needs the report's job, ranks and cards. It is nil if nothing says how long the run took.
-func (s *Summary) Figures(manifests []trace.Manifest, r *figures.Report) *figures.Time {
+// Describe needs the report's job, ranks and cards. It leaves Time nil if nothing says how long the run took.
+func (s *Summary) Describe(r *figures.Report, manifests []trace.Manifest) {
 	nodes := s.nodes(manifests, r)
 	var wall, cards uses
 	var allWall, allCards float64
@@ -182,7 +192,7 @@ func (s *Summary) Figures(manifests []trace.Manifest, r *figures.Report) *figure
 		}
 	}
 	if allWall == 0 {
-		return nil
+		return
 	}
 	describe := func(wallNS, cardNS float64) figures.Use {
 		use := figures.Use{WallNS: stats.Round(wallNS / float64(len(nodes))), SharePct: math.Round(1e5*wallNS/allWall) / 1e3}
@@ -193,15 +203,15 @@ func (s *Summary) Figures(manifests []trace.Manifest, r *figures.Report) *figure
 	}
 	t := &figures.Time{Use: describe(allWall, allCards), Uses: map[string]figures.Use{}}
 	var evaluated, final float64
-	for _, p := range s.processes {
-		evaluated, final = evaluated+p.ns[evaluation], final+p.finalNS
+	for _, p := range s.Processes {
+		evaluated, final = evaluated+p.NS[evaluation], final+p.FinalNS
 	}
 	t.FinalEvaluationShare = final / max(evaluated, 1)
 	for use, name := range figures.Uses {
 		// With no rows, nobody knows that none of the time was training.
-		if len(s.processes) > 0 || use == other {
+		if len(s.Processes) > 0 || use == other {
 			t.Uses[name] = describe(wall[use], cards[use])
 		}
 	}
-	return t
+	r.Time = t
 }

@@ -17,10 +17,10 @@ var buckets, _ = mapping.NewLogarithmicMapping(0.005)
 
 // Durations is a weighted set of durations, of bounded size. Its zero value is empty.
 type Durations struct {
-	sketch *sketch
+	Sketch *sketch
 	// The sum is a float because a large job's nanoseconds overflow an int64.
-	weight, sum float64
-	min, max    int64
+	Weight, Total float64
+	Min, Max      int64
 }
 
 type sketch struct{ ddsketch.DDSketch }
@@ -59,55 +59,55 @@ func (d *Durations) add(ns int64, weight, sum float64) {
 		return
 	}
 	d.include(ns, ns, weight, sum)
-	_ = d.sketch.AddWithCount(float64(ns), weight) // Every int64 is in its range.
+	_ = d.Sketch.AddWithCount(float64(ns), weight) // Every int64 is in its range.
 }
 
 // Merge adds all of other's durations.
 func (d *Durations) Merge(other *Durations) {
-	if other.sketch == nil {
+	if other.Sketch == nil {
 		return
 	}
-	d.include(other.min, other.max, other.weight, other.sum)
-	_ = d.sketch.MergeWith(&other.sketch.DDSketch) // All sketches share their buckets.
+	d.include(other.Min, other.Max, other.Weight, other.Total)
+	_ = d.Sketch.MergeWith(&other.Sketch.DDSketch) // All sketches share their buckets.
 }
 
 func (d *Durations) include(low, high int64, weight, sum float64) {
-	if d.sketch == nil {
-		d.sketch, d.min = newSketch(), low
+	if d.Sketch == nil {
+		d.Sketch, d.Min = newSketch(), low
 	}
-	d.min, d.max = min(d.min, low), max(d.max, high)
-	d.weight += weight
-	d.sum += sum
+	d.Min, d.Max = min(d.Min, low), max(d.Max, high)
+	d.Weight += weight
+	d.Total += sum
 }
 
 // Count is the total weight.
-func (d *Durations) Count() int64 { return Round(d.weight) }
+func (d *Durations) Count() int64 { return Round(d.Weight) }
 
 // Sum is the weighted sum, in nanoseconds.
-func (d *Durations) Sum() float64 { return d.sum }
+func (d *Durations) Sum() float64 { return d.Total }
 
 // Distribution is nil for an empty set.
 func (d *Durations) Distribution() *figures.Distribution {
-	if d.sketch == nil {
+	if d.Sketch == nil {
 		return nil
 	}
 	return &figures.Distribution{
-		MeanNS: Round(d.sum / d.weight),
+		MeanNS: Round(d.Total / d.Weight),
 		P50NS:  d.quantile(0.50),
 		P95NS:  d.quantile(0.95),
 		P99NS:  d.quantile(0.99),
-		MaxNS:  d.max,
+		MaxNS:  d.Max,
 	}
 }
 
 // Histogram has a bin for each 1% of duration that occurred. It is nil for an empty set.
 func (d *Durations) Histogram() *figures.Histogram {
-	if d.sketch == nil {
+	if d.Sketch == nil {
 		return nil
 	}
 	h := &figures.Histogram{NS: []int64{}, Count: []int64{}}
-	d.sketch.ForEach(func(ns, count float64) (stop bool) {
-		h.NS, h.Count = append(h.NS, min(max(Round(ns), d.min), d.max)), append(h.Count, Round(count))
+	d.Sketch.ForEach(func(ns, count float64) (stop bool) {
+		h.NS, h.Count = append(h.NS, min(max(Round(ns), d.Min), d.Max)), append(h.Count, Round(count))
 		return false
 	})
 	sort.Sort(byDuration{h})
@@ -126,12 +126,12 @@ func (h byDuration) Swap(i, j int) {
 // The sketch's own rounds the rank down, which hides the tail of a short run.
 func (d *Durations) quantile(q float64) int64 {
 	// Just short of the rank, so that rounding in the weights cannot decide a tie.
-	rank := q*d.weight*(1-1e-12) - d.sketch.GetZeroCount()
+	rank := q*d.Weight*(1-1e-12) - d.Sketch.GetZeroCount()
 	if rank < 0 {
 		return 0
 	}
-	value := buckets.Value(d.sketch.GetPositiveValueStore().KeyAtRank(rank))
-	return min(max(Round(value), d.min), d.max)
+	value := buckets.Value(d.Sketch.GetPositiveValueStore().KeyAtRank(rank))
+	return min(max(Round(value), d.Min), d.Max)
 }
 
 // Round gives the nearest int64, also for a value beyond their range.

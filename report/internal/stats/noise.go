@@ -22,24 +22,24 @@ func Medians(values []float64, n int) []float64 {
 
 // Serial measures how much each value of a sequence is like the one before. The zero value is empty.
 type Serial struct {
-	started bool
+	Started bool
 	// Values are taken from the first, so that the sums lose no digits.
-	first, last            float64
-	n, sum, squares, jumps float64
+	First, Last            float64
+	N, Sum, Squares, Jumps float64
 }
 
 // Add takes the next value.
 func (s *Serial) Add(x float64) {
-	if !s.started {
-		s.started, s.first = true, x
+	if !s.Started {
+		s.Started, s.First = true, x
 	}
-	x -= s.first
-	s.n, s.sum, s.squares, s.jumps, s.last = s.n+1, s.sum+x, s.squares+x*x, s.jumps+(x-s.last)*(x-s.last), x
+	x -= s.First
+	s.N, s.Sum, s.Squares, s.Jumps, s.Last = s.N+1, s.Sum+x, s.Squares+x*x, s.Jumps+(x-s.Last)*(x-s.Last), x
 }
 
 // Spread is the sum of squared distances from the mean, and of those between neighbours.
 func (s *Serial) Spread() (fromMean, betweenNeighbours float64) {
-	return max(s.squares-s.sum*s.sum/max(s.n, 1), 0), s.jumps
+	return max(s.Squares-s.Sum*s.Sum/max(s.N, 1), 0), s.Jumps
 }
 
 // Correlation is the lag-1 correlation that goes with a Spread, or with the sum of several.
@@ -70,5 +70,5 @@ func MedianError(values []float64) (_ float64, ok bool) {
 		batches.Add(median)
 	}
 	fromMean, between := batches.Spread()
-	return math.Sqrt(fromMean / (batches.n - 1) / batches.n * Dependence(min(Correlation(fromMean, between), mostCorrelation))), true
+	return math.Sqrt(fromMean / (batches.N - 1) / batches.N * Dependence(min(Correlation(fromMean, between), mostCorrelation))), true
 }

@@ -10,16 +10,16 @@ const enoughHits = 5
 
 // Windows accumulates one process's sampling windows of one function.
 type Windows struct {
-	n float64
+	N float64
 	// Sums over the windows of estimate e and period p.
-	e, p, ee, ep, pp float64
+	E, P, Ee, Ep, Pp float64
 	// countingVariance is what the variance would be if calls came at random.
-	countingVariance float64
-	largest          float64
+	CountingVariance float64
+	Largest          float64
 	// hits are the windows that saw a call, and longest is the longest period.
-	hits, longest float64
+	Hits, Longest float64
 	// unseen is time that no window stands for.
-	unseen float64
+	Unseen float64
 }
 
 // Add takes a window that saw count calls and so estimates more for its period.
@@ -29,47 +29,47 @@ func (w *Windows) Add(count int64, estimate float64, durationNS, periodNS int64)
 	}
 	period := float64(max(periodNS, 1))
 	if durationNS == 0 {
-		w.unseen += period
+		w.Unseen += period
 		return
 	}
-	w.n++
-	w.longest = max(w.longest, period)
-	w.e += estimate
-	w.p += period
-	w.ee += estimate * estimate
-	w.ep += estimate * period
-	w.pp += period * period
+	w.N++
+	w.Longest = max(w.Longest, period)
+	w.E += estimate
+	w.P += period
+	w.Ee += estimate * estimate
+	w.Ep += estimate * period
+	w.Pp += period * period
 	// Even an empty window could have seen one call.
-	w.largest = max(w.largest, estimate, period/float64(max(durationNS, 1)))
+	w.Largest = max(w.Largest, estimate, period/float64(max(durationNS, 1)))
 	if count > 0 {
-		w.hits++
-		w.countingVariance += estimate * estimate / float64(count)
+		w.Hits++
+		w.CountingVariance += estimate * estimate / float64(count)
 	}
 }
 
 // Merge adds other's windows.
 func (w *Windows) Merge(other *Windows) {
-	w.n, w.e, w.p, w.ee, w.ep, w.pp = w.n+other.n, w.e+other.e, w.p+other.p, w.ee+other.ee, w.ep+other.ep, w.pp+other.pp
-	w.countingVariance, w.hits, w.unseen = w.countingVariance+other.countingVariance, w.hits+other.hits, w.unseen+other.unseen
-	w.largest, w.longest = max(w.largest, other.largest), max(w.longest, other.longest)
+	w.N, w.E, w.P, w.Ee, w.Ep, w.Pp = w.N+other.N, w.E+other.E, w.P+other.P, w.Ee+other.Ee, w.Ep+other.Ep, w.Pp+other.Pp
+	w.CountingVariance, w.Hits, w.Unseen = w.CountingVariance+other.CountingVariance, w.Hits+other.Hits, w.Unseen+other.Unseen
+	w.Largest, w.Longest = max(w.Largest, other.Largest), max(w.Longest, other.Longest)
 }
 
 // variance is that of the summed estimate, from how the windows differ from
 // their common rate.
 func (w *Windows) variance() float64 {
-	if w.n < 2 {
-		return w.ee
+	if w.N < 2 {
+		return w.Ee
 	}
-	rate := w.e / w.p
-	between := (w.ee - 2*rate*w.ep + rate*rate*w.pp) * w.n / (w.n - 1)
-	return max(between, w.countingVariance)
+	rate := w.E / w.P
+	between := (w.Ee - 2*rate*w.Ep + rate*rate*w.Pp) * w.N / (w.N - 1)
+	return max(between, w.CountingVariance)
 }
 
 // Unseen estimates the calls made in time that no window stands for, at each process's mean rate.
 func Unseen(processes []*Windows) (calls float64) {
 	for _, w := range processes {
-		if w.n > 0 {
-			calls += w.unseen * w.e / w.p
+		if w.N > 0 {
+			calls += w.Unseen * w.E / w.P
 		}
 	}
 	return calls
@@ -90,20 +90,20 @@ func Margins(processes []*Windows, latencyNS float64) (below, above float64) {
 	var total, deviation, largest, typical, unseen float64
 	for _, w := range processes {
 		busiest := 1 / max(latencyNS, 1)
-		if w.hits >= enoughHits {
-			busiest = w.largest / (w.p / w.n)
+		if w.Hits >= enoughHits {
+			busiest = w.Largest / (w.P / w.N)
 		}
-		unseen += w.unseen * busiest
-		if w.n == 0 {
+		unseen += w.Unseen * busiest
+		if w.N == 0 {
 			continue
 		}
-		total += w.e
+		total += w.E
 		deviation += math.Sqrt(w.variance())
-		largest += w.largest
-		if w.hits < enoughHits {
-			largest += max(w.longest*busiest-w.largest, 0)
+		largest += w.Largest
+		if w.Hits < enoughHits {
+			largest += max(w.Longest*busiest-w.Largest, 0)
 		}
-		typical += w.e / w.n
+		typical += w.E / w.N
 	}
 	variance := deviation * deviation
 	low := gammaQuantile(total-typical, variance+typical*typical, -z95)

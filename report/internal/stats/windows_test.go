@@ -60,7 +60,7 @@ func TestIntervalCoversTheTruth(t *testing.T) {
 			for range trials {
 				windows, truth := w.sample(random, n)
 				below, above := Margins([]*Windows{windows}, launchNS)
-				if windows.e-below <= truth && truth <= windows.e+above {
+				if windows.E-below <= truth && truth <= windows.E+above {
 					covered++
 				}
 				widths = append(widths, (below+above)/truth)

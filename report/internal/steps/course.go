@@ -12,65 +12,65 @@ const maxPeriods, maxCells = 256, 64
 // timed is a step, or a stretch of them, with its times for one step.
 type timed struct {
 	// step is the number of the last.
-	step, steps, durationNS int64
-	phases                  [phaseCount]int64
-	afterEval               bool
-	process                 processID
-	rank                    *int32
+	Step, Steps, DurationNS int64
+	Phases                  [phaseCount]int64
+	AfterEval               bool
+	Process                 processID
+	Rank                    *int32
 }
 
-func (t *timed) ownNS() int64 { return t.durationNS - t.phases[commPhase] - t.phases[gpuWaitPhase] }
+func (t *timed) ownNS() int64 { return t.DurationNS - t.Phases[commPhase] - t.Phases[gpuWaitPhase] }
 
 // course is how steps went from the first to the last, over all processes.
 type course struct {
-	periods stats.Buckets[period, *period]
+	Periods stats.Buckets[period, *period]
 	// The slowest by duration, without and with a sampling window's cost, and by own time.
-	clean, slowed, causes slowest
+	Clean, Slowed, Causes slowest
 }
 
 type period struct {
-	steps, sum, logs, max float64
-	phases                [phaseCount]float64
+	Steps, Sum, Logs, Max float64
+	Phases                [phaseCount]float64
 }
 
 func (p *period) Merge(o *period) {
-	p.steps, p.sum, p.logs, p.max = p.steps+o.steps, p.sum+o.sum, p.logs+o.logs, max(p.max, o.max)
-	for i := range p.phases {
-		p.phases[i] += o.phases[i]
+	p.Steps, p.Sum, p.Logs, p.Max = p.Steps+o.Steps, p.Sum+o.Sum, p.Logs+o.Logs, max(p.Max, o.Max)
+	for i := range p.Phases {
+		p.Phases[i] += o.Phases[i]
 	}
 }
 
 func (c *course) add(t *timed, logNS float64, slowed bool) {
-	p, n := c.periods.At(t.step, maxPeriods), float64(t.steps)
-	p.steps, p.sum, p.logs, p.max = p.steps+n, p.sum+n*float64(t.durationNS), p.logs+n*logNS, max(p.max, float64(t.durationNS))
-	for i, ns := range &t.phases {
-		p.phases[i] += n * float64(ns)
+	p, n := c.Periods.At(t.Step, maxPeriods), float64(t.Steps)
+	p.Steps, p.Sum, p.Logs, p.Max = p.Steps+n, p.Sum+n*float64(t.DurationNS), p.Logs+n*logNS, max(p.Max, float64(t.DurationNS))
+	for i, ns := range &t.Phases {
+		p.Phases[i] += n * float64(ns)
 	}
-	if c.causes.add(t, t.ownNS()); slowed {
-		c.slowed.add(t, t.durationNS)
+	if c.Causes.add(t, t.ownNS()); slowed {
+		c.Slowed.add(t, t.DurationNS)
 	} else {
-		c.clean.add(t, t.durationNS)
+		c.Clean.add(t, t.DurationNS)
 	}
 }
 
 func (c *course) merge(other *course) {
-	c.periods.Merge(&other.periods, maxPeriods)
-	c.clean.merge(other.clean)
-	c.slowed.merge(other.slowed)
-	c.causes.merge(other.causes)
+	c.Periods.Merge(&other.Periods, maxPeriods)
+	c.Clean.merge(other.Clean)
+	c.Slowed.merge(other.Slowed)
+	c.Causes.merge(other.Causes)
 }
 
 func (c *course) history() (periods []figures.Period) {
-	c.periods.Each(func(first, last int64, p *period) {
-		if p.steps == 0 {
+	c.Periods.Each(func(first, last int64, p *period) {
+		if p.Steps == 0 {
 			return
 		}
 		phases := make([]float64, phaseCount)
 		for i := range phases {
-			phases[i] = p.phases[i] / p.steps
+			phases[i] = p.Phases[i] / p.Steps
 		}
 		periods = append(periods, figures.Period{
-			FirstStep: first, LastStep: last, MeanNS: p.sum / p.steps, TypicalNS: math.Exp(p.logs / p.steps), MaxNS: p.max, PhasesNS: phases,
+			FirstStep: first, LastStep: last, MeanNS: p.Sum / p.Steps, TypicalNS: math.Exp(p.Logs / p.Steps), MaxNS: p.Max, PhasesNS: phases,
 		})
 	})
 	return periods
@@ -88,16 +88,16 @@ func medianErrorPct(history []figures.Period) *float64 {
 	return nil
 }
 
-type cell struct{ steps, stepNS, ownNS float64 }
+type cell struct{ Steps, StepNS, OwnNS float64 }
 
 func (c *cell) Merge(o *cell) {
-	c.steps, c.stepNS, c.ownNS = c.steps+o.steps, c.stepNS+o.stepNS, c.ownNS+o.ownNS
+	c.Steps, c.StepNS, c.OwnNS = c.Steps+o.Steps, c.StepNS+o.StepNS, c.OwnNS+o.OwnNS
 }
 
 func (p *process) history() (cells []figures.Cell) {
-	p.cells.Each(func(first, last int64, c *cell) {
-		if c.steps > 0 {
-			cells = append(cells, figures.Cell{FirstStep: first, LastStep: last, StepNS: float32(c.stepNS / c.steps), OwnNS: float32(c.ownNS / c.steps)})
+	p.Cells.Each(func(first, last int64, c *cell) {
+		if c.Steps > 0 {
+			cells = append(cells, figures.Cell{FirstStep: first, LastStep: last, StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps)})
 		}
 	})
 	return cells

@@ -8,53 +8,45 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Figures is what the steps so far come to.
-type Figures struct {
-	Steps figures.Steps
-	Ranks []figures.Rank
-	// The steady steps lie between these times, which are zero if there are none.
-	SteadyFrom, SteadyTo time.Time
-}
-
-// Figures leaves the summary as it was.
-func (s *Summary) Figures() Figures {
-	f := Figures{Ranks: []figures.Rank{}}
-	f.Steps.Eval = figures.Eval{Total: s.eval.Count(), Duration: s.eval.Distribution(), Phases: s.evalPool.figures(true)}
-	f.Steps.Total, f.Steps.Unranked = s.unranked.steps, s.unranked.steps
-	if s.unranked.steps > 0 {
-		f.Steps.Count = s.unranked.lastNumber + 1
+// Describe fills in the steps, the ranks and when the steady steps were.
+func (s *Summary) Describe(r *figures.Report, _ []trace.Manifest) {
+	r.Steps.Eval = figures.Eval{Total: s.Eval.Count(), Duration: s.Eval.Distribution(), Phases: s.EvalPool.figures(true)}
+	r.Steps.Total, r.Steps.Unranked = s.Unranked.Steps, s.Unranked.Steps
+	if s.Unranked.Steps > 0 {
+		r.Steps.Count = s.Unranked.LastNumber + 1
 	}
 
 	// A process's only step is all start-up, so it stays out of the run's
 	// figures unless there is nothing else.
-	steady, lone := group{pool: s.pool.clone()}, group{pool: &pool{}}
-	steady.members = append(steady.members, &s.unranked)
-	for _, p := range s.processes {
+	steady, lone := group{pool: s.Pool.clone()}, group{pool: &pool{}}
+	steady.members = append(steady.members, &s.Unranked)
+	for _, p := range s.Processes {
 		g := &steady
-		if p.steps == 1 {
+		if p.Steps == 1 {
 			g = &lone
 		}
 		p = g.join(p)
-		f.Steps.Total += p.steps
-		f.Steps.Count, f.Steps.Warmup = max(f.Steps.Count, p.steps), max(f.Steps.Warmup, p.warmup)
-		f.Ranks = append(f.Ranks, figures.Rank{
-			Rank: p.rank, Host: p.id.host, PID: p.id.pid, Steps: p.steps, Warmup: p.warmup, WarmupNS: p.warmupNS, History: p.history(), Phases: p.totals(), Timed: p.headline().kept().Count(),
-			WorldSize: p.worldSize, Restart: p.restart, StartedAt: time.UnixMicro(p.startUS).UTC(), PhasesNS: p.typicalPhases(),
+		r.Steps.Total += p.Steps
+		r.Steps.Count, r.Steps.Warmup = max(r.Steps.Count, p.Steps), max(r.Steps.Warmup, p.Warmup)
+		r.Ranks = append(r.Ranks, figures.Rank{
+			Rank: p.Rank, Host: p.ID.Host, PID: p.ID.PID, Steps: p.Steps, Warmup: p.Warmup, WarmupNS: p.WarmupNS,
+			History: p.history(), Phases: p.totals(), Timed: p.headline().kept().Count(),
+			WorldSize: p.WorldSize, Restart: p.Restart, StartedAt: time.UnixMicro(p.StartUS).UTC(), PhasesNS: p.typicalPhases(),
 			Basis: p.basis(), Duration: p.headline().distribution(),
 		})
 	}
-	slices.SortStableFunc(f.Ranks, compareRanks)
+	slices.SortStableFunc(r.Ranks, compareRanks)
 
-	if steady.pool.phases == nil {
-		f.Steps.FirstStepsOnly = len(lone.members) > 0
-		lone.describe(&f.Steps)
-		return f
+	if steady.pool.Phases == nil {
+		r.Steps.FirstStepsOnly = len(lone.members) > 0
+		lone.describe(&r.Steps)
+		return
 	}
-	steady.describe(&f.Steps)
-	f.SteadyFrom, f.SteadyTo = time.UnixMicro(steady.pool.fromUS), time.UnixMicro(steady.pool.toUS)
-	return f
+	steady.describe(&r.Steps)
+	r.SteadyFrom, r.SteadyTo = time.UnixMicro(steady.pool.FromUS), time.UnixMicro(steady.pool.ToUS)
 }
 
 func compareRanks(a, b figures.Rank) int {
@@ -75,7 +67,7 @@ type group struct {
 
 // join adds p or, if its warm-up is still open, a copy that is judged now.
 func (g *group) join(p *process) *process {
-	if p.opening != nil {
+	if p.Opening != nil {
 		p = new(*p)
 		p.closeOpening(g.pool)
 	}
@@ -101,7 +93,7 @@ func (g *group) describe(steps *figures.Steps) {
 	var own, headline split
 	var fromMean, betweenNeighbours float64
 	for _, p := range g.members {
-		own.merge(&p.own)
+		own.merge(&p.Own)
 		// Times that omit the GPU's work would dilute those that include it.
 		if basis == figures.HostSide || p.basis() != figures.HostSide {
 			headline.merge(p.headline())
@@ -113,15 +105,15 @@ func (g *group) describe(steps *figures.Steps) {
 	if own.count() > 0 {
 		steps.Basis = &basis
 	}
-	steps.Slowed, steps.SlowedKept = own.slowed.Count(), own.mostlySlowed()
+	steps.Slowed, steps.SlowedKept = own.Slowed.Count(), own.mostlySlowed()
 	steps.Duration, steps.HostDuration = headline.distribution(), own.distribution()
 	steps.Phases = g.pool.figures(steps.SlowedKept)
 	if steps.Duration == nil {
 		return
 	}
-	course := &g.pool.each
+	course := &g.pool.Each
 	if basis == figures.BetweenSynchronizes {
-		course = &g.pool.stretches
+		course = &g.pool.Stretches
 	}
 	steps.Histogram, steps.History, steps.Tail = headline.kept().Histogram(), course.history(), course.tail(steps)
 	if steps.P50ErrorPct = medianErrorPct(steps.History); steps.P50ErrorPct != nil {

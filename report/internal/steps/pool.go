@@ -11,32 +11,32 @@ func slowedBySampling(durationNS, costNS int64) bool { return costNS > durationN
 // split keeps apart the durations that sampling slowed, because whether to
 // leave them out is known only at the end.
 type split struct {
-	clean, slowed stats.Durations
+	Clean, Slowed stats.Durations
 }
 
 func (s *split) side(slowed bool) *stats.Durations {
 	if slowed {
-		return &s.slowed
+		return &s.Slowed
 	}
-	return &s.clean
+	return &s.Clean
 }
 
 func (s *split) merge(other *split) {
-	s.clean.Merge(&other.clean)
-	s.slowed.Merge(&other.slowed)
+	s.Clean.Merge(&other.Clean)
+	s.Slowed.Merge(&other.Slowed)
 }
 
-func (s *split) count() int64 { return s.clean.Count() + s.slowed.Count() }
+func (s *split) count() int64 { return s.Clean.Count() + s.Slowed.Count() }
 
-func (s *split) mostlySlowed() bool { return s.slowed.Count() > s.clean.Count() }
+func (s *split) mostlySlowed() bool { return s.Slowed.Count() > s.Clean.Count() }
 
 func (s *split) durations(keepSlowed bool) *stats.Durations {
 	if !keepSlowed {
-		return &s.clean
+		return &s.Clean
 	}
 	var all stats.Durations
-	all.Merge(&s.clean)
-	all.Merge(&s.slowed)
+	all.Merge(&s.Clean)
+	all.Merge(&s.Slowed)
 	return &all
 }
 
@@ -47,37 +47,37 @@ func (s *split) distribution() *figures.Distribution { return s.kept().Distribut
 // pool has what is kept of steady steps for all processes together.
 type pool struct {
 	// phases is nil until the first step.
-	phases       []split
-	fromUS, toUS int64
+	Phases       []split
+	FromUS, ToUS int64
 	// each follows the steps one by one, and stretches from synchronize to synchronize.
-	each, stretches course
+	Each, Stretches course
 }
 
 func (p *pool) add(s *step, slowed bool) {
-	endUS := s.startUS + s.durationNS/1000
-	if p.phases == nil {
-		p.phases, p.fromUS, p.toUS = make([]split, len(s.phases)), s.startUS, endUS
+	endUS := s.StartUS + s.DurationNS/1000
+	if p.Phases == nil {
+		p.Phases, p.FromUS, p.ToUS = make([]split, len(s.Phases)), s.StartUS, endUS
 	}
-	p.fromUS, p.toUS = min(p.fromUS, s.startUS), max(p.toUS, endUS)
-	for i, ns := range s.phases {
+	p.FromUS, p.ToUS = min(p.FromUS, s.StartUS), max(p.ToUS, endUS)
+	for i, ns := range s.Phases {
 		if ns >= 0 {
-			p.phases[i].side(slowed).Add(ns)
+			p.Phases[i].side(slowed).Add(ns)
 		}
 	}
 }
 
 func (p *pool) merge(other *pool) {
-	if other.phases == nil {
+	if other.Phases == nil {
 		return
 	}
-	if p.phases == nil {
-		p.phases, p.fromUS, p.toUS = make([]split, len(other.phases)), other.fromUS, other.toUS
+	if p.Phases == nil {
+		p.Phases, p.FromUS, p.ToUS = make([]split, len(other.Phases)), other.FromUS, other.ToUS
 	}
-	p.fromUS, p.toUS = min(p.fromUS, other.fromUS), max(p.toUS, other.toUS)
-	p.each.merge(&other.each)
-	p.stretches.merge(&other.stretches)
-	for i := range other.phases {
-		p.phases[i].merge(&other.phases[i])
+	p.FromUS, p.ToUS = min(p.FromUS, other.FromUS), max(p.ToUS, other.ToUS)
+	p.Each.merge(&other.Each)
+	p.Stretches.merge(&other.Stretches)
+	for i := range other.Phases {
+		p.Phases[i].merge(&other.Phases[i])
 	}
 }
 
@@ -94,8 +94,8 @@ func (p *pool) figures(keepSlowed bool) map[string]*figures.Phase {
 	}
 	var kept []*stats.Durations
 	var total float64
-	for i := range p.phases {
-		kept = append(kept, p.phases[i].durations(keepSlowed))
+	for i := range p.Phases {
+		kept = append(kept, p.Phases[i].durations(keepSlowed))
 		total += kept[i].Sum()
 	}
 	for i, durations := range kept {

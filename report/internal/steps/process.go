@@ -20,88 +20,88 @@ const (
 
 // process accumulates one process's training steps.
 type process struct {
-	id                       processID
-	rank, worldSize, restart *int32
-	startUS                  int64
-	lastNumber               int64
-	steps, warmup, warmupNS  int64
-	evalSinceLastStep        *syncState
+	ID                       processID
+	Rank, WorldSize, Restart *int32
+	StartUS                  int64
+	LastNumber               int64
+	Steps, Warmup, WarmupNS  int64
+	EvalSinceLastStep        *syncState
 
 	// opening holds the first steps until warm-up has been judged.
-	opening []step
+	Opening []step
 
 	// own has each steady step's duration, and stretches the time per step
 	// between synchronizes.
-	own, stretches split
-	phases         [phaseCount]stats.Durations
-	queue          queue
-	cells          stats.Buckets[cell, *cell]
+	Own, Stretches split
+	Phases         [phaseCount]stats.Durations
+	Queue          queue
+	Cells          stats.Buckets[cell, *cell]
 	// These follow the logarithms of own and stretches.
-	ownSerial, stretchSerial stats.Serial
+	OwnSerial, StretchSerial stats.Serial
 	// runsAhead means that some steady step ended with its work still queued.
-	runsAhead bool
+	RunsAhead bool
 }
 
-func (p *process) evaluated(sync syncState) { p.evalSinceLastStep = &sync }
+func (p *process) evaluated(sync syncState) { p.EvalSinceLastStep = &sync }
 
 func (p *process) add(s step, pool *pool) {
-	s.evalBefore, p.evalSinceLastStep = p.evalSinceLastStep, nil
-	p.steps++
-	if p.steps > openingSteps {
+	s.EvalBefore, p.EvalSinceLastStep = p.EvalSinceLastStep, nil
+	p.Steps++
+	if p.Steps > openingSteps {
 		p.addSteady(&s, pool)
 		return
 	}
-	p.opening = append(p.opening, s)
-	if p.steps == openingSteps {
+	p.Opening = append(p.Opening, s)
+	if p.Steps == openingSteps {
 		p.closeOpening(pool)
 	}
 }
 
 // closeOpening judges warm-up. A lone step is kept, as there is no other to show.
 func (p *process) closeOpening(pool *pool) {
-	p.warmup = int64(warmupLength(p.opening))
-	for _, s := range p.opening[:p.warmup] {
-		p.queue = queue{anchored: s.sync == synchronized}
-		p.warmupNS += s.durationNS - max(s.phases[checkpointPhase], 0)
+	p.Warmup = int64(warmupLength(p.Opening))
+	for _, s := range p.Opening[:p.Warmup] {
+		p.Queue = queue{Anchored: s.Sync == synchronized}
+		p.WarmupNS += s.DurationNS - max(s.Phases[checkpointPhase], 0)
 	}
-	for _, s := range p.opening[p.warmup:] {
+	for _, s := range p.Opening[p.Warmup:] {
 		p.addSteady(&s, pool)
 	}
-	p.opening = nil
+	p.Opening = nil
 }
 
 func (p *process) addSteady(s *step, pool *pool) {
-	slowed := slowedBySampling(s.durationNS, s.samplingCostNS)
-	p.own.side(slowed).Add(s.durationNS)
+	slowed := slowedBySampling(s.DurationNS, s.SamplingCostNS)
+	p.Own.side(slowed).Add(s.DurationNS)
 	pool.add(s, slowed)
-	for i, ns := range s.phases {
-		p.phases[i].Add(ns)
+	for i, ns := range s.Phases {
+		p.Phases[i].Add(ns)
 	}
-	p.runsAhead = p.runsAhead || s.sync == ranAhead
-	t := p.timed(s.number, &stretch{steps: 1, durationNS: s.durationNS, phases: s.phases, afterEval: s.evalBefore != nil})
-	p.cells.At(s.number, maxCells).Merge(&cell{1, float64(t.durationNS), float64(t.ownNS())})
-	logNS := math.Log(float64(max(t.durationNS, 1)))
-	p.ownSerial.Add(logNS)
-	pool.each.add(&t, logNS, slowed)
-	if done, ok := p.queue.add(s); ok {
-		slowed = slowedBySampling(done.durationNS, done.samplingCostNS)
-		p.stretches.side(slowed).AddEvenly(done.durationNS, done.steps)
-		if done.steps > 1 {
-			t = p.timed(s.number, &done)
-			logNS = math.Log(float64(max(t.durationNS, 1)))
+	p.RunsAhead = p.RunsAhead || s.Sync == ranAhead
+	t := p.timed(s.Number, &stretch{Steps: 1, DurationNS: s.DurationNS, Phases: s.Phases, AfterEval: s.EvalBefore != nil})
+	p.Cells.At(s.Number, maxCells).Merge(&cell{1, float64(t.DurationNS), float64(t.ownNS())})
+	logNS := math.Log(float64(max(t.DurationNS, 1)))
+	p.OwnSerial.Add(logNS)
+	pool.Each.add(&t, logNS, slowed)
+	if done, ok := p.Queue.add(s); ok {
+		slowed = slowedBySampling(done.DurationNS, done.SamplingCostNS)
+		p.Stretches.side(slowed).AddEvenly(done.DurationNS, done.Steps)
+		if done.Steps > 1 {
+			t = p.timed(s.Number, &done)
+			logNS = math.Log(float64(max(t.DurationNS, 1)))
 		}
-		for range done.steps {
-			p.stretchSerial.Add(logNS)
+		for range done.Steps {
+			p.StretchSerial.Add(logNS)
 		}
-		pool.stretches.add(&t, logNS, slowed)
+		pool.Stretches.add(&t, logNS, slowed)
 	}
 }
 
 func (p *process) timed(last int64, s *stretch) timed {
-	t := timed{step: last, steps: s.steps, durationNS: s.durationNS / s.steps, afterEval: s.afterEval, process: p.id, rank: p.rank}
-	for i, ns := range &s.phases {
-		if t.phases[i] = max(ns, 0); s.steps > 1 {
-			t.phases[i] /= s.steps
+	t := timed{Step: last, Steps: s.Steps, DurationNS: s.DurationNS / s.Steps, AfterEval: s.AfterEval, Process: p.ID, Rank: p.Rank}
+	for i, ns := range &s.Phases {
+		if t.Phases[i] = max(ns, 0); s.Steps > 1 {
+			t.Phases[i] /= s.Steps
 		}
 	}
 	return t
@@ -109,11 +109,11 @@ func (p *process) timed(last int64, s *stretch) timed {
 
 func (p *process) basis() figures.Basis {
 	switch {
-	case !p.runsAhead:
+	case !p.RunsAhead:
 		return figures.EachStep
 	// Two regular synchronizes enclose at least a third of the steps. Fewer than
 	// a quarter are strays, such as those of start-up, and speak for nothing.
-	case 4*p.stretches.count() >= p.own.count():
+	case 4*p.Stretches.count() >= p.Own.count():
 		return figures.BetweenSynchronizes
 	}
 	return figures.HostSide
@@ -122,10 +122,10 @@ func (p *process) basis() figures.Basis {
 func (p *process) typicalPhases() map[string]*int64 {
 	typical := map[string]*int64{}
 	for i, name := range figures.PhaseNames {
-		switch d := p.phases[i].Distribution(); {
+		switch d := p.Phases[i].Distribution(); {
 		case d == nil:
 			typical[name] = nil
-		case p.runsAhead:
+		case p.RunsAhead:
 			typical[name] = &d.MeanNS
 		default:
 			typical[name] = &d.P50NS
@@ -137,8 +137,8 @@ func (p *process) typicalPhases() map[string]*int64 {
 func (p *process) totals() map[string]figures.Total {
 	totals := map[string]figures.Total{}
 	for i, name := range figures.PhaseNames {
-		if d := p.phases[i].Distribution(); d != nil {
-			totals[name] = figures.Total{Distribution: *d, Count: p.phases[i].Count(), SumNS: p.phases[i].Sum()}
+		if d := p.Phases[i].Distribution(); d != nil {
+			totals[name] = figures.Total{Distribution: *d, Count: p.Phases[i].Count(), SumNS: p.Phases[i].Sum()}
 		}
 	}
 	return totals
@@ -147,16 +147,16 @@ func (p *process) totals() map[string]figures.Total {
 // headline is the durations that go with the process's basis.
 func (p *process) headline() *split {
 	if p.basis() == figures.BetweenSynchronizes {
-		return &p.stretches
+		return &p.Stretches
 	}
-	return &p.own
+	return &p.Own
 }
 
 func (p *process) serial() *stats.Serial {
 	if p.basis() == figures.BetweenSynchronizes {
-		return &p.stretchSerial
+		return &p.StretchSerial
 	}
-	return &p.ownSerial
+	return &p.OwnSerial
 }
 
 // warmupLength counts the first step and the clearly slow ones right after it.
@@ -166,7 +166,7 @@ func warmupLength(opening []step) int {
 	}
 	later := opening[len(opening)/2:]
 	n := 1
-	for n < len(opening)-1 && opening[n].durationNS/warmupFactor > usualDuration(later, opening[n].sync) {
+	for n < len(opening)-1 && opening[n].DurationNS/warmupFactor > usualDuration(later, opening[n].Sync) {
 		n++
 	}
 	return n
@@ -177,9 +177,9 @@ func warmupLength(opening []step) int {
 func usualDuration(steps []step, sync syncState) int64 {
 	var alike, all []int64
 	for _, s := range steps {
-		all = append(all, s.durationNS)
-		if s.sync == sync {
-			alike = append(alike, s.durationNS)
+		all = append(all, s.DurationNS)
+		if s.Sync == sync {
+			alike = append(alike, s.DurationNS)
 		}
 	}
 	if len(alike) == 0 {

@@ -23,35 +23,35 @@ func syncOf(row *trace.Step) syncState {
 
 // stretch is the steps from after one synchronize through the next.
 type stretch struct {
-	steps, durationNS, samplingCostNS int64
-	phases                            [phaseCount]int64
-	afterEval                         bool
+	Steps, DurationNS, SamplingCostNS int64
+	Phases                            [phaseCount]int64
+	AfterEval                         bool
 }
 
 // queue follows the steps whose work the GPU may not have finished.
 type queue struct {
 	// anchored means that the GPU had caught up when pending began. Otherwise
 	// the next synchronize also waits for earlier work, and times nothing.
-	anchored bool
-	pending  stretch
+	Anchored bool
+	Pending  stretch
 }
 
 // add gives the stretch that s completes, if it does.
 func (q *queue) add(s *step) (done stretch, ok bool) {
-	if s.evalBefore != nil {
+	if s.EvalBefore != nil {
 		// The pending steps' work ran on, unseen, during the evaluation.
-		*q = queue{anchored: *s.evalBefore == synchronized, pending: stretch{afterEval: true}}
+		*q = queue{Anchored: *s.EvalBefore == synchronized, Pending: stretch{AfterEval: true}}
 	}
-	q.pending.steps++
-	q.pending.durationNS += s.durationNS
-	q.pending.samplingCostNS += s.samplingCostNS
-	for i, ns := range &s.phases {
-		q.pending.phases[i] += max(ns, 0)
+	q.Pending.Steps++
+	q.Pending.DurationNS += s.DurationNS
+	q.Pending.SamplingCostNS += s.SamplingCostNS
+	for i, ns := range &s.Phases {
+		q.Pending.Phases[i] += max(ns, 0)
 	}
-	if s.sync == ranAhead {
+	if s.Sync == ranAhead {
 		return stretch{}, false
 	}
-	done, ok = q.pending, q.anchored && s.sync == synchronized
-	*q = queue{anchored: s.sync == synchronized}
+	done, ok = q.Pending, q.Anchored && s.Sync == synchronized
+	*q = queue{Anchored: s.Sync == synchronized}
 	return done, ok
 }

@@ -14,21 +14,21 @@ type slowest []ranked
 
 type ranked struct {
 	timed
-	ns int64
+	NS int64
 }
 
 func longestFirst(a, b ranked) int {
-	return cmp.Or(cmp.Compare(b.ns, a.ns), cmp.Compare(a.step, b.step), cmp.Compare(a.process.host, b.process.host), cmp.Compare(a.process.pid, b.process.pid))
+	return cmp.Or(cmp.Compare(b.NS, a.NS), cmp.Compare(a.Step, b.Step), cmp.Compare(a.Process.Host, b.Process.Host), cmp.Compare(a.Process.PID, b.Process.PID))
 }
 
 func (s *slowest) add(t *timed, ns int64) {
 	if len(*s) == maxSlowest {
-		if last := &(*s)[maxSlowest-1]; ns < last.ns || ns == last.ns && t.step > last.step {
+		if last := &(*s)[maxSlowest-1]; ns < last.NS || ns == last.NS && t.Step > last.Step {
 			return
 		}
 	}
 	next := ranked{*t, ns}
-	if same := s.indexOf(t.step); same >= 0 {
+	if same := s.indexOf(t.Step); same >= 0 {
 		if longestFirst((*s)[same], next) <= 0 {
 			return
 		}
@@ -41,7 +41,7 @@ func (s *slowest) add(t *timed, ns int64) {
 
 func (s slowest) indexOf(step int64) int {
 	for i := range s {
-		if s[i].step == step {
+		if s[i].Step == step {
 			return i
 		}
 	}
@@ -50,7 +50,7 @@ func (s slowest) indexOf(step int64) int {
 
 func (s *slowest) merge(other slowest) {
 	for i := range other {
-		s.add(&other[i].timed, other[i].ns)
+		s.add(&other[i].timed, other[i].NS)
 	}
 }
 
@@ -72,20 +72,20 @@ func usualPhases(steps *figures.Steps) (usual [phaseCount]int64) {
 func (t *timed) explained(usual *[phaseCount]int64) figures.SlowStep {
 	grown := 0
 	for i := range usual {
-		if t.phases[i]-usual[i] > t.phases[grown]-usual[grown] {
+		if t.Phases[i]-usual[i] > t.Phases[grown]-usual[grown] {
 			grown = i
 		}
 	}
 	return figures.SlowStep{
-		Step: t.step, Rank: t.rank, Host: t.process.host, DurationNS: t.durationNS, Phase: figures.PhaseNames[grown], GrewNS: t.phases[grown] - usual[grown],
+		Step: t.Step, Rank: t.Rank, Host: t.Process.Host, DurationNS: t.DurationNS, Phase: figures.PhaseNames[grown], GrewNS: t.Phases[grown] - usual[grown],
 	}
 }
 
 // explain prefers the rank that was late to one that waited for it.
 func (c *course) explain(t *timed, usual *[phaseCount]int64) figures.SlowStep {
 	slow := t.explained(usual)
-	if at := c.causes.indexOf(t.step); at >= 0 && (slow.Phase == "comm" || slow.Phase == "gpu_wait") {
-		if cause := c.causes[at].explained(usual); 2*cause.GrewNS >= slow.GrewNS {
+	if at := c.Causes.indexOf(t.Step); at >= 0 && (slow.Phase == "comm" || slow.Phase == "gpu_wait") {
+		if cause := c.Causes[at].explained(usual); 2*cause.GrewNS >= slow.GrewNS {
 			cause.DurationNS = slow.DurationNS
 			return cause
 		}
@@ -95,14 +95,14 @@ func (c *course) explain(t *timed, usual *[phaseCount]int64) figures.SlowStep {
 
 func (c *course) tail(steps *figures.Steps) *figures.Tail {
 	tail := &figures.Tail{EnoughSteps: steps.Steady >= figures.LeastStepsForP99, Steps: []figures.SlowStep{}}
-	list, usual, d := slices.Clone(c.clean), usualPhases(steps), steps.Duration
+	list, usual, d := slices.Clone(c.Clean), usualPhases(steps), steps.Duration
 	if steps.SlowedKept {
-		list.merge(c.slowed)
+		list.merge(c.Slowed)
 	}
 	count, grew := map[string]int64{}, map[string]int64{}
 	for i := range list {
 		// p99 itself may be half a percent high.
-		if list[i].ns < d.P99NS-d.P99NS/200 {
+		if list[i].NS < d.P99NS-d.P99NS/200 {
 			break
 		}
 		slow := c.explain(&list[i].timed, &usual)
@@ -131,7 +131,7 @@ func (c *course) tail(steps *figures.Steps) *figures.Tail {
 func recurrence(alike []timed, phase string, steady int64) (every *int64, with *string) {
 	afterEval := 0
 	for _, t := range alike {
-		if t.afterEval {
+		if t.AfterEval {
 			afterEval++
 		}
 	}
@@ -150,18 +150,18 @@ func recurrence(alike []timed, phase string, steady int64) (every *int64, with *
 // periodOf is the longest period that three in four of the steps keep to. So that chance cannot make
 // one, they must also be half of the steps that it predicts, or as many as are remembered.
 func periodOf(alike []timed, steady int64) (every *int64) {
-	slices.SortFunc(alike, func(a, b timed) int { return cmp.Compare(a.step, b.step) })
+	slices.SortFunc(alike, func(a, b timed) int { return cmp.Compare(a.Step, b.Step) })
 	for i := 2; i < len(alike); i++ {
-		period := alike[i].step - alike[i-1].step
-		for other := alike[i-1].step - alike[i-2].step; other > 0; {
+		period := alike[i].Step - alike[i-1].Step
+		for other := alike[i-1].Step - alike[i-2].Step; other > 0; {
 			period, other = other, period%other
 		}
-		if period <= alike[i].steps || every != nil && period <= *every {
+		if period <= alike[i].Steps || every != nil && period <= *every {
 			continue
 		}
 		var keeping int64
 		for _, t := range alike {
-			if (t.step-alike[i].step)%period == 0 {
+			if (t.Step-alike[i].Step)%period == 0 {
 				keeping++
 			}
 		}

@@ -13,7 +13,9 @@ import (
 const maxReaders = 8
 
 // AppendSnapshot adds to data what the rows so far have come to.
-func (s *Summary) AppendSnapshot(data []byte) []byte { return snapshot.Append(data, &s.rowSummary) }
+func (s *Summary) AppendSnapshot(data []byte) []byte {
+	return snapshot.Append(data, s.snapshotted()...)
+}
 
 // Restore undoes AppendSnapshot, or is nil for what is no snapshot from this build.
 func Restore(data []byte) (s *Summary) {
@@ -23,13 +25,13 @@ func Restore(data []byte) (s *Summary) {
 			s = nil
 		}
 	}()
-	var rows rowSummary
-	if snapshot.Decode(data, &rows) != nil {
+	rows := New()
+	if snapshot.Decode(data, rows.snapshotted()...) != nil {
 		return nil
 	}
 	// Merging rebuilds what a snapshot leaves out.
 	s = New()
-	s.merge(&rows)
+	s.merge(rows)
 	return s
 }
 
@@ -77,7 +79,7 @@ func (c contents) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 			whole.AddManifest(m)
 			delete(unread, m.Recorder)
 			if part := summaryOf(m); part != nil {
-				rows.merge(&part.rowSummary)
+				rows.merge(part)
 			} else {
 				toRead[m.Recorder] = true
 			}
@@ -85,7 +87,7 @@ func (c contents) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 		whole.damaged = append(whole.damaged, rows.read(c.parts, toRead)...)
 		if rows != whole {
 			// Merging takes its argument over, so the whole gets a copy.
-			whole.merge(&Restore(rows.AppendSnapshot(nil)).rowSummary)
+			whole.merge(Restore(rows.AppendSnapshot(nil)))
 			whole.apart.begin(manifests, rows)
 		}
 	}
@@ -118,7 +120,7 @@ func (s *Summary) read(parts []trace.Part, recorders map[string]bool) (damaged [
 	}()
 	for done := range inOrder {
 		part := <-done
-		s.merge(&part.rowSummary)
+		s.merge(part)
 		damaged = append(damaged, part.damaged...)
 	}
 	return damaged
@@ -128,15 +130,4 @@ func (s *Summary) addDamage(errs []error) {
 	for _, err := range errs {
 		s.damaged = append(s.damaged, err.Error())
 	}
-}
-
-// merge takes over another recorder's accumulators.
-func (s *rowSummary) merge(other *rowSummary) {
-	s.steps.Merge(&other.steps)
-	s.spent.Merge(&other.spent)
-	s.spans.Merge(&other.spans)
-	s.metrics.Merge(&other.metrics)
-	s.calls.Merge(&other.calls)
-	s.gpus.Merge(&other.gpus)
-	s.hosts.Merge(&other.hosts)
 }

@@ -12,9 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/gpuprof/gpuprof/report/internal/snapshot"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"pgregory.net/rapid"
 )
 
 // draw fills a row with small values, so that rows share names, cards and nodes.
@@ -91,11 +92,7 @@ func TestMergedSnapshotsGiveWhatTheRowsDo(t *testing.T) {
 			rows, own := recorded(t, n), New()
 			fromRows.Add(rows)
 			own.Add(rows)
-			var part rowSummary
-			if err := snapshot.Decode(own.AppendSnapshot(nil), &part); err != nil {
-				t.Fatal(err)
-			}
-			merged.merge(&part)
+			merged.merge(Restore(own.AppendSnapshot(nil)))
 		}
 		var texts [2]bytes.Buffer
 		var reports [2]any
@@ -117,7 +114,7 @@ func TestADamagedOrForeignSnapshotIsRefused(t *testing.T) {
 	flipped := bytes.Clone(whole)
 	flipped[len(flipped)/2] ^= 1
 	for name, data := range map[string][]byte{"none": nil, "cut": whole[:len(whole)-1], "flipped": flipped, "foreign": snapshot.Append(nil, new(struct{ steps int }))} {
-		if snapshot.Decode(data, new(rowSummary)) == nil {
+		if Restore(data) != nil {
 			t.Errorf("%s was taken", name)
 		}
 	}

@@ -11,7 +11,12 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const mfu = "MFU"
+// MFU is the id under which model FLOPs utilization is said to be unmeasured.
+const MFU = "mfu"
+
+func noMFU(why, remedy string) *trace.Unmeasured {
+	return &trace.Unmeasured{ID: MFU, What: "MFU", Why: why, Remedy: remedy}
+}
 
 // peaks has dense BF16 TFLOPS from NVIDIA's data sheets. The first row whose words are all in a card's name counts.
 var peaks = []struct {
@@ -27,7 +32,7 @@ var peaks = []struct {
 // Add works out the report's throughput, with any parts of the workload that override has.
 func Add(r *figures.Report, override trace.Workload) {
 	t := figures.Throughput{Workload: Combined(override, r.Throughput.Workload)}
-	r.Unmeasured = slices.DeleteFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u.What == mfu })
+	r.Unmeasured = slices.DeleteFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u.ID == MFU })
 	if step := r.Steps.Duration; step != nil && step.MeanNS > 0 {
 		if t.TokensPerStep != nil {
 			t.TokensPerS = new(*t.TokensPerStep * 1e9 / float64(step.MeanNS))
@@ -37,7 +42,7 @@ func Add(r *figures.Report, override trace.Workload) {
 			if peak, gap := jobPeak(r, t.PeakFLOPs); gap != nil {
 				r.Unmeasured = append(r.Unmeasured, *gap)
 			} else if *t.FLOPsPerS > peak {
-				r.Unmeasured = append(r.Unmeasured, trace.Unmeasured{What: mfu, Why: "it comes to over 100%", Remedy: "check --flops-per-step and --peak-flops"})
+				r.Unmeasured = append(r.Unmeasured, *noMFU("it comes to over 100%", "check --flops-per-step and --peak-flops"))
 			} else {
 				t.PeakFLOPsPerS, t.MFUPct = &peak, new(100**t.FLOPsPerS/peak)
 			}
@@ -54,16 +59,16 @@ func Combined(a, b trace.Workload) trace.Workload {
 }
 
 func jobPeak(r *figures.Report, each *float64) (total float64, _ *trace.Unmeasured) {
-	gap := &trace.Unmeasured{What: mfu, Why: "no card was seen", Remedy: "give one card's peak with --peak-flops, such as 989T"}
+	gap := noMFU("no card was seen", "give one card's peak with --peak-flops, such as 989T")
 	cards := r.GPUs
 	if r.Cards != nil {
 		cards = r.Cards
 	}
 	switch {
 	case slices.ContainsFunc(r.Findings, func(f figures.Finding) bool { return f.ID == "missing_ranks" }):
-		return 0, &trace.Unmeasured{What: mfu, Why: "the cards of some ranks were not recorded", Remedy: "record every rank"}
+		return 0, noMFU("the cards of some ranks were not recorded", "record every rank")
 	case r.Cards == nil && len(r.Attempts) > 1 && len(cards) > 0:
-		return 0, &trace.Unmeasured{What: mfu, Why: "a saved report does not say which cards each attempt had", Remedy: "name the run directory"}
+		return 0, noMFU("a saved report does not say which cards each attempt had", "name the run directory")
 	case each != nil && len(cards) > 0:
 		return *each * float64(len(cards)), nil
 	case each != nil:

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
@@ -20,9 +19,10 @@ const gpuPatience = 30 * time.Second
 
 // gpuAttempt is one sample of each whole card and MIG instance.
 type gpuAttempt struct {
-	uuids      []string
-	rows       map[string]trace.GPU
-	unmeasured []trace.Unmeasured
+	uuids []string
+	rows  map[string]trace.GPU
+	// cause says why a device lacks a column, or with none, all of them.
+	cause func(uuid, column string) error
 }
 
 func tryGPUs(node Node) gpuAttempt {
@@ -40,34 +40,22 @@ func tryGPUs(node Node) gpuAttempt {
 	}
 	sampler, err := gpu.Start(gpu.Options{Command: node.GPUSampler, GPUs: "all", Interval: time.Millisecond})
 	if err != nil {
-		a.unmeasured = append(a.unmeasured, why.Explain(why.Everything, err))
+		a.cause = func(string, string) error { return err }
 		return a
 	}
 	defer sampler.Close()
+	a.cause = sampler.Why
 	awaited := func(uuid string) bool {
 		_, sampled := a.rows[uuid]
-		return !sampled && a.cause(uuid, why.Everything) == nil
+		return !sampled && a.cause(uuid, "") == nil
 	}
 	for start := time.Now(); slices.ContainsFunc(a.uuids, awaited) && time.Since(start) < gpuPatience; {
 		time.Sleep(50 * time.Millisecond)
 		for _, row := range sampler.Take() {
 			a.rows[row.UUID] = row
 		}
-		a.unmeasured = sampler.Status().Unmeasured
 	}
 	return a
-}
-
-// cause finds why a device lacks a figure. The sampler words that as "GPU busy, energy (GPU-0a1b2c3d)".
-func (a gpuAttempt) cause(uuid, figure string) *trace.Unmeasured {
-	for _, u := range a.unmeasured {
-		figures, devices, some := strings.Cut(strings.TrimSuffix(u.What, ")"), " (")
-		named := slices.ContainsFunc(strings.Split(devices, ", "), func(prefix string) bool { return strings.HasPrefix(uuid, prefix) })
-		if (named || !some) && slices.Contains(strings.Split(figures, ", "), figure) {
-			return &u
-		}
-	}
-	return nil
 }
 
 func isTrue(known *bool) bool { return known != nil && *known }
@@ -86,8 +74,8 @@ func (t *trial) noGPUs() Result {
 	return fails("NVML sees no card", "check that `nvidia-smi -L` lists one")
 }
 
-// measured works if each of the devices has the figure, which is named as the sampler names it.
-func (t *trial) measured(uuids []string, figure string, has func(trace.GPU) bool) Result {
+// measured works if each of the devices has the column.
+func (t *trial) measured(uuids []string, column string, has func(trace.GPU) bool) Result {
 	if len(uuids) == 0 {
 		return t.noGPUs()
 	}
@@ -99,26 +87,25 @@ func (t *trial) measured(uuids []string, figure string, has func(trace.GPU) bool
 	if len(lacking) < len(uuids) {
 		scope = fmt.Sprintf("on %d of %d: ", len(lacking), len(uuids))
 	}
-	for _, name := range []string{why.Everything, figure} {
-		if u := t.gpus.cause(lacking[0], name); u != nil {
-			return fails(scope+u.Why, cmp.Or(u.Remedy, "none on this card"))
-		}
+	if err := t.gpus.cause(lacking[0], column); err != nil {
+		reason := why.Of(err)
+		return fails(scope+reason.Why, cmp.Or(reason.Remedy, "none on this card"))
 	}
 	return unknown(scope+"NVML gave neither a value nor a reason", why.CheckCard)
 }
 
 // gpuFigure also fails for a card that could not even be listed.
-func gpuFigure(figure string, has func(trace.GPU) bool) func(*trial) Result {
+func gpuFigure(column string, has func(trace.GPU) bool) func(*trial) Result {
 	return func(t *trial) Result {
 		if failure := t.NVML.Failure; failure != nil && len(t.gpus.uuids) > 0 {
 			return fails(failure.What+": "+failure.Why, failure.Remedy)
 		}
-		return t.measured(t.gpus.uuids, figure, has)
+		return t.measured(t.gpus.uuids, column, has)
 	}
 }
 
 func (t *trial) gpuWork() Result {
-	result := gpuFigure("SM active", func(r trace.GPU) bool { return r.SMActivePct != nil })(t)
+	result := gpuFigure("sm_active_pct", func(r trace.GPU) bool { return r.SMActivePct != nil })(t)
 	switch {
 	case result.Remedy == nil:
 		result.Detail = "NVML's GPM"
@@ -140,5 +127,5 @@ func (t *trial) mig() Result {
 	if !split && len(t.gpus.uuids) > 0 {
 		return unknown("no card is split, so there is none to try", "none needed for whole cards")
 	}
-	return t.measured(instances, "GPU memory", func(r trace.GPU) bool { return r.MemoryUsedBytes != nil })
+	return t.measured(instances, "memory_used_bytes", func(r trace.GPU) bool { return r.MemoryUsedBytes != nil })
 }

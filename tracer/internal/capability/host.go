@@ -43,14 +43,14 @@ func tryHost() (a hostAttempt) {
 	return a
 }
 
-// hostFigure goes by the sampler's own reason, under the name that it gives the figure, and else by absent.
-func hostFigure(figure, source string, has func(trace.Host) bool, absent Result) func(*trial) Result {
+// hostFigure goes by the sampler's own reason, under the figure's id, and else by absent.
+func hostFigure(id, source string, has func(trace.Host) bool, absent Result) func(*trial) Result {
 	return func(t *trial) Result {
 		if slices.ContainsFunc(t.host.rows, has) {
 			return works(source)
 		}
 		for _, u := range t.host.unmeasured {
-			if u.What == figure {
+			if u.ID == id {
 				return fails(u.Why, u.Remedy)
 			}
 		}

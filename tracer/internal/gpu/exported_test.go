@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -19,7 +20,7 @@ func startExported(t *testing.T, card tracertest.Card, variable string, line fun
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, line(scrapes.Add(1))) }))
 	t.Cleanup(server.Close)
 	opts := options(serveWith(tracertest.NVML(t, card)))
-	opts.Exporter = server.URL
+	opts.Exporter, opts.Scrape = server.URL, dcgm.Scrape
 	return startWith(t, opts, testLimits(), variable), &scrapes
 }
 

@@ -5,6 +5,7 @@ package gpu
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -35,6 +36,7 @@ func (s *Sampler) run() {
 	defer s.mu.Unlock()
 	if !errors.Is(err, context.Canceled) {
 		s.failure = err
+		slog.Debug("GPU sampling ended", "why", err)
 	}
 	if s.exporter != nil {
 		s.exporter.Close()
@@ -113,6 +115,7 @@ func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int
 		if a == nil {
 			a = &account{device: device, sources: map[string]string{}}
 			s.accounts[device.UUID] = a
+			slog.Debug("card chosen", "uuid", device.UUID, "name", device.Name, "of", len(reply.Devices))
 		}
 		if err := avoided[device.Index]; err != nil {
 			a.ended = err
@@ -133,7 +136,9 @@ func (s *Sampler) add(a *account, sample *driver.Sample) {
 	a.note(sample)
 	if s.exporterURL != nil && a.wantsExporter() {
 		if s.exporter == nil {
-			s.exporter = dcgm.Start(dcgm.Options{URL: s.exporterURL, Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout, Now: driver.Now})
+			s.exporter = dcgm.Start(dcgm.Options{
+				URL: s.exporterURL, Scrape: s.opts.Scrape, Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout, Now: driver.Now,
+			})
 		}
 		a.addExported(s.exporter, sample)
 	}

@@ -41,6 +41,8 @@ type Options struct {
 	Interval time.Duration
 	// GPUs and Exporter are the values of --gpus and --dcgm-exporter.
 	GPUs, Exporter string
+	// Scrape is dcgm.Scrape, in whatever process may use the network.
+	Scrape dcgm.Scraper
 }
 
 // Status is what a Sampler has and has not measured so far.
@@ -212,6 +214,27 @@ func (s *Sampler) Status() Status {
 		status.Unmeasured = append(status.Unmeasured, why.Explain(why.Everything, errTooShort))
 	}
 	return status
+}
+
+// Why says what keeps a column from all of a card's samples, or is nil. With no column, it says why it has none.
+func (s *Sampler) Why(uuid, column string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := s.accounts[uuid]
+	switch {
+	case s.failure != nil && !s.sampled:
+		return s.failure
+	case a == nil:
+		return s.doubt
+	case a.ended != nil && len(a.sources) == 0:
+		return a.ended
+	}
+	for _, gap := range a.gaps {
+		if gap.Column == column && a.sources[column] == "" {
+			return gap.Reason
+		}
+	}
+	return nil
 }
 
 // Close allows about 100 ms for a last sample, then ends the subprocess.

@@ -19,7 +19,7 @@ const (
 
 // gauge is a figure that is slow or costly to read, so that rows take its latest reading.
 type gauge struct {
-	what string
+	figure
 	// find gives nil on a node that has no such sensor, which is no problem.
 	find    func(sys string) sensors.Sensor
 	column  func(*trace.Host) **float64
@@ -44,10 +44,22 @@ func (s *Sampler) startGauges() {
 		return func(time.Time) (*float64, error) { return cpu.Percent(), nil }
 	}
 	s.gauges = []*gauge{
-		{what: "the node's CPU use", find: nodeCPU, column: func(h *trace.Host) **float64 { return &h.NodeCPUPct }},
-		{what: "CPU temperature", find: sensors.CPUTemperature, column: func(h *trace.Host) **float64 { return &h.CPUTemperatureC }},
-		{what: "CPU power", find: sensors.CPUPower, column: func(h *trace.Host) **float64 { return &h.CPUPowerW }},
-		{what: "inlet temperature", find: sensors.InletTemperature, column: func(h *trace.Host) **float64 { return &h.InletTemperatureC }},
+		{
+			figure: figure{"node_cpu", "the node's CPU use"}, find: nodeCPU,
+			column: func(h *trace.Host) **float64 { return &h.NodeCPUPct },
+		},
+		{
+			figure: figure{"cpu_temperature", "CPU temperature"}, find: sensors.CPUTemperature,
+			column: func(h *trace.Host) **float64 { return &h.CPUTemperatureC },
+		},
+		{
+			figure: figure{"cpu_power", "CPU power"}, find: sensors.CPUPower,
+			column: func(h *trace.Host) **float64 { return &h.CPUPowerW },
+		},
+		{
+			figure: figure{"inlet_temperature", "inlet temperature"}, find: sensors.InletTemperature,
+			column: func(h *trace.Host) **float64 { return &h.InletTemperatureC },
+		},
 	}
 	for _, g := range s.gauges {
 		go s.followGauge(g)
@@ -56,7 +68,7 @@ func (s *Sampler) startGauges() {
 
 func (s *Sampler) followGauge(g *gauge) {
 	var sensor sensors.Sensor
-	if s.watched(g.what, func() { sensor = g.find(s.opts.Sys) }); sensor == nil {
+	if s.watched(g.figure, func() { sensor = g.find(s.opts.Sys) }); sensor == nil {
 		return
 	}
 	worked := false
@@ -64,7 +76,7 @@ func (s *Sampler) followGauge(g *gauge) {
 	for delay := s.opts.Interval / 8; ; delay = min(2*delay, gaugeIntervals*s.opts.Interval) {
 		var value *float64
 		var err error
-		s.watched(g.what, func() { value, err = sensor(time.Now()) })
+		s.watched(g.figure, func() { value, err = sensor(time.Now()) })
 		g.reading.Store(&reading{value, time.Now().Add(staleIntervals * s.opts.Interval)})
 		switch {
 		case value != nil && !worked:
@@ -73,10 +85,10 @@ func (s *Sampler) followGauge(g *gauge) {
 			delete(s.problems, g.what)
 			s.mu.Unlock()
 		case errors.Is(err, fs.ErrPermission):
-			s.note(trace.Unmeasured{What: g.what, Why: "only root may read the sensor", Remedy: "run as root"})
+			s.note(g.lacks("only root may read the sensor", "run as root"))
 			return
 		case err != nil && !worked:
-			s.note(trace.Unmeasured{What: g.what, Why: err.Error(), Remedy: "check the sensor's driver in dmesg"})
+			s.note(g.lacks(err.Error(), "check the sensor's driver in dmesg"))
 		}
 		if s.sleep(delay) {
 			return

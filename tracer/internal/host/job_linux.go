@@ -7,11 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/host/cgroup"
 	"github.com/gpuprof/gpuprof/tracer/internal/host/node"
 	"github.com/gpuprof/gpuprof/tracer/internal/host/procs"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -19,9 +20,9 @@ const (
 	callsPerInterval = 400
 	mostIntervals    = 30
 	mostDescriptors  = 1024
-
-	jobFigures = "the job's CPU, memory and I/O"
 )
+
+var jobFigures = figure{"job_usage", "the job's CPU, memory and I/O"}
 
 // job makes the rows of the host table.
 type job struct {
@@ -92,7 +93,9 @@ func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 
 	if j.processes.Overflowed {
 		s.note(trace.Unmeasured{
-			What: "memory and run-queue wait of some processes", Why: fmt.Sprintf("the job had over %d at once", procs.MaxProcesses), Remedy: "spread the job over more nodes, or start fewer workers",
+			ID: "some_processes", What: "memory and run-queue wait of some processes",
+			Why:    fmt.Sprintf("the job had over %d at once", procs.MaxProcesses),
+			Remedy: "spread the job over more nodes, or start fewer workers",
 		})
 	}
 	return calls

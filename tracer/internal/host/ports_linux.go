@@ -18,21 +18,21 @@ func (s *Sampler) startPorts() {
 }
 
 func (s *Sampler) followPort(port *ports.Port) {
-	what := fmt.Sprintf("port %s/%d", port.Device, port.Number)
+	counts := figure{"port", fmt.Sprintf("port %s/%d", port.Device, port.Number)}
 	clock := clock{epoch: s.opts.Epoch}
-	s.watched(what, port.Begin)
+	s.watched(counts, port.Begin)
 	clock.tick()
 	s.begun.Done()
 	for last := false; !last; {
 		last = s.sleep(portIntervals * s.opts.Interval)
 		var row trace.Port
-		s.watched(what, func() { row = port.Sample() })
+		s.watched(counts, func() { row = port.Sample() })
 		row.Origin, row.Recorder = s.opts.Origin, s.opts.Recorder
 		row.Time, row.IntervalNS = clock.tick()
 		enqueue(s, &s.ports, row)
 		if port.Saturated != "" {
 			s.note(trace.Unmeasured{
-				What: "some counts of " + what, Why: port.Saturated + " has stopped at its highest value",
+				ID: counts.id, What: "some counts of " + counts.what, Why: port.Saturated + " has stopped at its highest value",
 				Remedy: fmt.Sprintf("reset it as root with `perfquery -R -C %s -P %d`", port.Device, port.Number),
 			})
 		}

@@ -12,9 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -68,7 +69,7 @@ type Sampler struct {
 	status  Status
 	// problems are by what they cost, as is reading, which says when each read in progress began.
 	problems map[string]trace.Unmeasured
-	reading  map[*string]time.Time
+	reading  map[*figure]time.Time
 	closed   bool
 }
 
@@ -77,7 +78,7 @@ func Start(opts Options) *Sampler {
 	opts.Interval, opts.Proc, opts.Sys = cmp.Or(opts.Interval, time.Second), cmp.Or(opts.Proc, "/proc"), cmp.Or(opts.Sys, "/sys")
 	s := &Sampler{
 		opts: opts, closing: make(chan struct{}),
-		newborn: map[int32]int64{}, problems: map[string]trace.Unmeasured{}, reading: map[*string]time.Time{},
+		newborn: map[int32]int64{}, problems: map[string]trace.Unmeasured{}, reading: map[*figure]time.Time{},
 	}
 	s.startGauges()
 	s.startPorts()
@@ -120,9 +121,9 @@ func (s *Sampler) Status() Status {
 		patience = closeGrace / 2
 	}
 	problems := maps.Clone(s.problems)
-	for what, since := range s.reading {
+	for f, since := range s.reading {
 		if time.Since(since) > patience {
-			problems[*what] = trace.Unmeasured{What: *what, Why: "the kernel did not answer a read", Remedy: "look for a stuck driver or process in dmesg"}
+			problems[f.what] = f.lacks("the kernel did not answer a read", "look for a stuck driver or process in dmesg")
 		}
 	}
 	status := s.status
@@ -152,14 +153,21 @@ func (s *Sampler) sleep(d time.Duration) (last bool) {
 	}
 }
 
+// figure names something that may go unmeasured, for programs and for people.
+type figure struct{ id, what string }
+
+func (f figure) lacks(why, remedy string) trace.Unmeasured {
+	return trace.Unmeasured{ID: f.id, What: f.what, Why: why, Remedy: remedy}
+}
+
 // watched runs read, so that Status can say what is lost if it never returns.
-func (s *Sampler) watched(what string, read func()) {
+func (s *Sampler) watched(f figure, read func()) {
 	s.mu.Lock()
-	s.reading[&what] = time.Now()
+	s.reading[&f] = time.Now()
 	s.mu.Unlock()
 	read()
 	s.mu.Lock()
-	delete(s.reading, &what)
+	delete(s.reading, &f)
 	s.mu.Unlock()
 }
 

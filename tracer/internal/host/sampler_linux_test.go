@@ -12,9 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/host/hosttest"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"golang.org/x/sys/unix"
 )
 
 var healthy = "7/stat " + hosttest.Stat{State: "R", Ticks: 5}.String() + `
@@ -98,7 +99,7 @@ func TestAStuckProcessHoldsUpNeitherStartNorClose(t *testing.T) {
 	block(t, tree, "7/stat")
 	s := start(tree, time.Second)
 	s.Close()
-	untilUnmeasured(t, s, jobFigures)
+	untilUnmeasured(t, s, jobFigures.what)
 }
 
 func TestAnOldReadingIsNotRepeated(t *testing.T) {

@@ -10,21 +10,6 @@ import (
 	"strings"
 )
 
-// The tables, each a folder of Parquet files.
-const (
-	Steps   = "steps"
-	Spans   = "spans"
-	Calls   = "calls"
-	Windows = "windows"
-	GPU     = "gpu"
-	Host    = "host"
-	Ports   = "ports"
-	Metrics = "metrics"
-)
-
-// Tables lists every table.
-var Tables = []string{Steps, Spans, Calls, Windows, GPU, Host, Ports, Metrics}
-
 const (
 	// RunID is the file whose exclusive creation claims a directory for a run.
 	RunID = "run-id"

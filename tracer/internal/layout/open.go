@@ -33,3 +33,14 @@ func Read(path string, maxMiB int64) ([]byte, error) {
 	}
 	return io.ReadAll(io.LimitReader(file, maxMiB<<20))
 }
+
+// CountManifests goes by names alone, and opens none.
+func CountManifests(dir string) (n int) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if IsManifest(entry.Name()) {
+			n++
+		}
+	}
+	return n
+}

@@ -6,9 +6,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/prometheus/procfs"
 	"golang.org/x/time/rate"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
 )
 
 // These are for each process, and far above what a training loop needs.
@@ -21,9 +22,11 @@ const (
 
 // process is a process of the job, until its last events are out.
 type process struct {
-	pid   int32
-	self  identity
-	queue []event.Event
+	pid  int32
+	self identity
+	emit func(event.Event)
+	// changes are its execs and its exit, while its marks may still be on their way.
+	changes []event.Event
 	// sender is nil until it sends something.
 	*sender
 }
@@ -70,7 +73,7 @@ func (p *process) identify() {
 }
 
 // find gives the only process of the job that calls itself so, or nil.
-func (s *Source) find(from identity) (found *process) {
+func (s *receiver) find(from identity) (found *process) {
 	if found, known := s.identities[from]; known {
 		return found
 	}
@@ -90,7 +93,7 @@ func (s *Source) find(from identity) (found *process) {
 	return found
 }
 
-// take queues an event, unless the process has sent too many.
+// take emits an event, unless the process has sent too many.
 func (p *process) take(e event.Event, now time.Time) (taken bool) {
 	e.PID, p.last = p.pid, max(p.last, e.Time)
 	if e.Kind == event.Reported && !p.values.AllowN(now, 1) {
@@ -106,7 +109,7 @@ func (p *process) take(e event.Event, now time.Time) (taken bool) {
 	p.flooding, p.costNS = false, p.costNS+e.CostNS
 	p.dropStaleWaits(e)
 	if !slices.Contains([]event.Activity{event.GPUWait, event.Comm, event.Checkpoint}, e.Activity) || p.asWait(&e) {
-		p.queue = append(p.queue, e)
+		p.emit(e)
 	}
 	return true
 }
@@ -150,5 +153,5 @@ func (s *sender) dropStaleWaits(e event.Event) {
 // lose says that marks are missing after the last one taken.
 func (p *process) lose() {
 	clear(p.waits)
-	p.queue = append(p.queue, event.Event{Kind: event.Gap, PID: p.pid, Time: p.last})
+	p.emit(event.Event{Kind: event.Gap, PID: p.pid, Time: p.last})
 }

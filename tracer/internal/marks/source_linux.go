@@ -2,237 +2,200 @@ package marks
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
-	"time"
+	"strings"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Variable is the one in which a job finds the pipe.
-const Variable = "GPUPROF_MARKS"
-
-const (
-	// InTransit is how long a sender may take from reading its clock to writing.
-	InTransit = int64(250 * time.Millisecond)
-	// strangersWait gives a process that was found by polling the time to be found.
-	strangersWait = int64(2500 * time.Millisecond)
-	maxStrangers  = 1 << 15
-	maxValueNames = 1024
-	maxNotices    = 64
-	// No monotonic clock has run for the thirty years that a Unix time has.
-	earliestUnixNS = 1e18
-	oldestNS       = int64(time.Minute)
-)
-
-var (
-	errClock    = errors.New("has a time that is not now, in nanoseconds")
-	errStranger = errors.New("names no process of the job, or several")
-)
-
-// Options configures a Source.
-type Options struct {
-	// Path is where to make the pipe.
-	Path string
-	Rank func(pid int32) *int32
-	Emit func(event.Event)
+// marks is the source that gives the job a pipe and, if need be, the Python hook.
+type marks struct {
+	job    *source.Job
+	phases []pyhook.Phase
+	// receiver is nil if there is no pipe, because none was wanted or for the reason in failure.
+	receiver *receiver
+	failure  error
+	// scratch holds the pipe and the hook.
+	scratch string
 }
 
-// Status is what a Source has to say beside its events.
-type Status struct {
-	Taken, Malformed, Flooding int64
-	// Unpaired counts the marks of waits whose other half never came.
-	Unpaired int64
-	// Overflows counts the times that the pipe was found full. Only the senders know what that cost.
-	Overflows int64
-	// FirstMalformed says what was wrong.
-	FirstMalformed string
-	TotalSteps     *int64
-	// Hooked says that the hook has marked some process's PyTorch, and Unhooked why it could not.
-	Hooked   bool
-	Unhooked []string
-	// Called has the numbers of the marked functions that have run.
-	Called []int64
-	// Refused says, by number, why some could not be marked.
-	Refused map[int64]string
-	// CostShare is the hook's, of the time of the process that paid the most.
-	CostShare *float64
-}
-
-// Source takes the marks of one job. It is for one goroutine.
-type Source struct {
-	Options
-	pipe                *pipe
-	processes           map[int32]*process
-	identities          map[identity]*process
-	strangers           []line
-	valueNames          map[string]bool
-	status              Status
-	dearestNS, lastRead int64
-}
-
-// Start makes the pipe.
-func Start(opts Options) (*Source, error) {
-	pipe, err := openPipe(opts.Path)
-	if err != nil {
-		return nil, err
-	}
-	return &Source{
-		Options: opts, pipe: pipe, processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
-		status: Status{Refused: map[int64]string{}},
-	}, nil
-}
-
-// Change takes the next thing that happened in the job's process tree.
-func (s *Source) Change(c tree.Change) {
-	switch p := s.processes[c.PID]; {
-	case c.Kind == tree.Forked:
-		s.release(p, math.MaxInt64) // Its pid has been reused.
-		s.processes[c.PID] = &process{pid: c.PID}
-	case p == nil:
-	case c.Kind == tree.Executed:
-		p.queue = append(p.queue, event.Event{Kind: event.Exec, PID: c.PID, Time: c.Time})
-	case c.Kind == tree.Exited:
-		p.queue = append(p.queue, event.Event{Kind: event.Exit, PID: c.PID, Time: c.Time})
-	}
-}
-
-// Read empties the pipe. clock reads CLOCK_MONOTONIC.
-func (s *Source) Read(clock func() int64) {
-	clear(s.identities)
-	wall, now := time.Now(), clock()
-	waiting := s.strangers
-	s.strangers = nil
-	for _, l := range waiting {
-		s.deliver(l, wall, now)
-	}
-	wasFull := s.pipe.read(func(text string) {
-		l, err := parse(text)
-		if l.Time > earliestUnixNS {
-			l.Time += now - wall.UnixNano()
-		}
-		// The recorder may have been held up since it read its clock.
-		if err == nil && (l.Time < cmp.Or(s.lastRead, now)-oldestNS || l.Time > now && l.Time > clock()+InTransit) {
-			err = errClock
-		}
-		if err == nil {
-			s.deliver(l, wall, now)
-		} else if first, _ := word(text); first != "" {
-			s.reject(fmt.Sprintf("%.60q", text), err)
-		}
-	})
-	if s.lastRead = now; wasFull {
-		s.status.Overflows++
-	}
-	for _, p := range s.processes {
-		if wasFull && p.sender != nil {
-			p.lose()
-		}
-		slices.SortStableFunc(p.queue, func(a, b event.Event) int { return cmp.Compare(a.Time, b.Time) })
-	}
-}
-
-func (s *Source) reject(what string, err error) {
-	if s.status.Malformed++; s.status.Malformed == 1 {
-		s.status.FirstMalformed = fmt.Sprintf("%s %v", what, err)
-	}
-}
-
-func (s *Source) deliver(l line, wall time.Time, now int64) {
-	if l.notice != "" {
-		s.note(l)
-		return
-	}
-	p := s.find(l.from)
+// NewSource must follow the probes', since the hook stands in where they do not work.
+func NewSource(job *source.Job) (source.Source, error) {
+	phases, err := pyhook.ParsePhases(job.Phases)
+	s := &marks{job: job, phases: phases}
 	switch {
-	case p == nil && now-l.Time < strangersWait && len(s.strangers) < maxStrangers:
-		s.strangers = append(s.strangers, l)
+	case err != nil:
+		return nil, err
+	case len(phases) > 0 && job.Probes == "off":
+		return nil, errors.New("--phase needs the Python hook; leave out --probes off")
+	case job.Probes == "off" || job.Attached:
+		return s, nil
+	}
+	for _, parent := range []string{os.TempDir(), "/tmp", "/dev/shm"} {
+		if err = s.install(parent); err == nil {
+			s.failure = nil
+			s.noteHook()
+			return s, nil
+		}
+		s.removeScratch()
+		s.failure = cmp.Or(s.failure, fmt.Errorf("cannot write to %s: %w", parent, layout.Cause(err)))
+	}
+	if job.Probes == "python" || len(phases) > 0 {
+		return nil, fmt.Errorf("the Python hook cannot work: %w; set TMPDIR to a writable directory", s.failure)
+	}
+	return s, nil
+}
+
+func (s *marks) usesHook() bool { return !s.job.Has(source.Probed) || len(s.phases) > 0 }
+
+func (s *marks) pipePath() string { return filepath.Join(s.scratch, pyhook.PipeName) }
+
+func (s *marks) install(parent string) (err error) {
+	if parent, err = filepath.Abs(parent); err != nil || strings.Contains(parent, ":") {
+		return errors.New("PYTHONPATH cannot hold its path")
+	}
+	outer, err := os.MkdirTemp(parent, "gpuprof-")
+	if err != nil {
+		return err
+	}
+	// Others can list the outer name, and could make it anew for a process that outlives
+	// the run. They cannot learn the inner one, which is what that process would import from.
+	s.scratch = filepath.Join(outer, strings.ToLower(rand.Text()[:16]))
+	if err = os.Mkdir(s.scratch, 0o700); err == nil && s.usesHook() {
+		err = pyhook.Install(s.scratch, !s.job.Has(source.Probed), s.phases)
+	}
+	if err == nil {
+		s.receiver, err = newReceiver(s.pipePath(), s.job.Events.Add)
+	}
+	return err
+}
+
+func (s *marks) noteHook() {
+	slog.Debug("marks pipe made", "hook", s.usesHook(), "phases", s.phases)
+	if !s.job.Has(source.Probed) {
+		s.job.Note(source.TorchHooked)
+	}
+	if s.usesHook() && os.Getenv("PYTHONPATH") == "" {
+		s.job.Note(source.PythonPathInvented)
+	}
+	for _, phase := range s.phases {
+		switch phase.Name {
+		case "data":
+			s.job.Note(source.DataMarked)
+		case "checkpoint":
+			s.job.Note(source.CheckpointMarked)
+		}
+	}
+}
+
+func (s *marks) removeScratch() {
+	if s.scratch != "" {
+		_ = os.RemoveAll(filepath.Dir(s.scratch))
+	}
+	s.scratch = ""
+}
+
+// Environment takes the job's PYTHONPATH to be this process's.
+func (s *marks) Environment() (variables []string) {
+	if s.receiver == nil {
+		return nil
+	}
+	variables = []string{source.MarksVariable + "=" + s.pipePath()}
+	if own, isSet := os.LookupEnv("PYTHONPATH"); s.usesHook() {
+		variables = append(variables, "PYTHONPATH="+pyhook.PythonPath(s.scratch, own, isSet))
+	}
+	return variables
+}
+
+func (s *marks) Change(c tree.Change) {
+	if s.receiver != nil {
+		s.receiver.change(c)
+	}
+}
+
+func (s *marks) Collect(now int64, _ *trace.Rows) {
+	if s.scratch == "" {
 		return
-	case p == nil:
-		s.rejectStranger(l)
+	}
+	s.receiver.read(bpf.Now)
+	if s.receiver.status.Taken > 0 {
+		s.job.Note(source.SentMarks)
+	}
+	// The probes' events need not wait for a job that has never sent a mark.
+	if s.usesHook() || s.job.Has(source.SentMarks) {
+		now -= inTransit
+		s.job.Events.Hold(now)
+	}
+	s.receiver.settle(now)
+}
+
+func (s *marks) Close(now int64) {
+	if s.Collect(now, nil); s.receiver != nil {
+		s.receiver.close()
+	}
+	s.removeScratch()
+}
+
+func (s *marks) Describe(m *trace.Manifest) {
+	if s.failure != nil {
+		source.Lack(m, "marks", "the job's own marks", s.failure.Error(), "set TMPDIR to a writable directory")
+	}
+	if s.receiver == nil {
 		return
-	case p.sender == nil:
-		p.sender = newSender(l.Time)
-		p.queue = append(p.queue, event.Event{Kind: event.Start, PID: p.pid, Time: l.Time, Rank: s.Rank(p.pid)})
 	}
-	if l.Kind == event.Reported && len(s.valueNames) < maxValueNames {
-		s.valueNames[l.Name] = true
+	heard := s.receiver.status
+	m.TotalSteps = heard.TotalSteps
+	m.Losses["marks_malformed"] = heard.Malformed
+	m.Losses["marks_flooding"] = heard.Flooding
+	m.Losses["marks_overflows"] = heard.Overflows
+	m.Losses["marks_unpaired"] += heard.Unpaired
+	if len(s.phases) > 0 {
+		m.Sources["marks"] = "--phase"
+	} else if heard.Taken > 0 && !heard.Hooked {
+		m.Sources["marks"] = "the job"
 	}
-	if l.Kind == event.Reported && !s.valueNames[l.Name] || !p.take(l.Event, wall) {
-		s.status.Flooding++
-		return
-	}
-	s.status.Taken++
-	s.status.Unpaired, p.unpaired = s.status.Unpaired+p.unpaired, 0
-	if p.costNS >= s.dearestNS && l.CostNS > 0 && p.last > p.first {
-		s.dearestNS, s.status.CostShare = p.costNS, new(float64(p.costNS)/float64(p.last-p.first))
-	}
-}
-
-func (s *Source) rejectStranger(l line) { s.reject(fmt.Sprintf("pid %d", l.from.pid), errStranger) }
-
-func (s *Source) note(l line) {
-	switch status := &s.status; l.notice {
-	case "total":
-		status.TotalSteps = &l.number
-	case "hooked":
-		status.Hooked = true
-	case "unhooked":
-		status.Unhooked = addOnce(status.Unhooked, l.Name)
-	case "refused":
-		if len(status.Refused) < maxNotices {
-			status.Refused[l.number] = l.Name
+	if heard.CostShare != nil {
+		share := 100 * *heard.CostShare
+		if m.Overhead.ProbePct != nil {
+			share += *m.Overhead.ProbePct
 		}
-	case "called":
-		status.Called = addOnce(status.Called, l.number)
+		m.Overhead.ProbePct = &share
 	}
+	s.explain(m, heard)
 }
 
-func addOnce[T comparable](list []T, item T) []T {
-	if len(list) == maxNotices || slices.Contains(list, item) {
-		return list
+func (s *marks) explain(m *trace.Manifest, heard status) {
+	if heard.Malformed > 0 {
+		source.Lack(m, "malformed_marks", "malformed marks", "the first, "+heard.FirstMalformed,
+			"send lines of TIME PID MARK, as docs/marks.md says")
 	}
-	return append(list, item)
-}
-
-// Precede emits the marks that come before another source's event, and then that event.
-func (s *Source) Precede(e event.Event) {
-	if e.Kind != event.Tick {
-		s.release(s.processes[e.PID], e.Time)
-	} else {
-		for _, p := range s.processes {
-			s.release(p, e.Time)
+	for _, why := range heard.Unhooked {
+		source.Lack(m, source.Steps, source.StepsFigure, why, "use a stock PyTorch 2, or mark the loop with --phase")
+	}
+	for number, phase := range s.phases {
+		flag := "--phase " + phase.String()
+		if why, refused := heard.Refused[int64(number)]; refused {
+			source.Lack(m, "phase", flag, why, "name a plain function or a Class.method")
+		} else if !slices.Contains(heard.Called, int64(number)) {
+			source.Lack(m, "phase", flag, "no call to that function was seen",
+				"check its name and module, where the script is __main__, and that no compiled code calls it")
 		}
 	}
-	s.Emit(e)
-}
-
-func (s *Source) release(p *process, before int64) {
-	for p != nil && len(p.queue) > 0 && p.queue[0].Time < before {
-		e := p.queue[0]
-		if p.queue = p.queue[1:]; p.sender != nil {
-			s.Emit(e)
-		}
-		if e.Kind == event.Exit {
-			delete(s.processes, p.pid)
-			return
-		}
+	keptOut := s.job.Has(source.TorchHooked) && s.job.Has(source.LoadedTorch) && !heard.Hooked
+	if keptOut && !source.Lacks(m, source.Steps) {
+		source.Lack(m, source.Steps, source.StepsFigure,
+			"the job loaded PyTorch without the Python hook, as under python -E or -I, or in a container with its own /tmp",
+			"leave PYTHONPATH as gpuprof sets it, or run gpuprof inside the container")
 	}
 }
-
-// Close emits all that is left.
-func (s *Source) Close() {
-	for _, l := range s.strangers {
-		s.rejectStranger(l)
-	}
-	for _, p := range s.processes {
-		s.release(p, math.MaxInt64)
-	}
-	s.pipe.close()
-}
-
-// Status reports on the job so far.
-func (s *Source) Status() Status { return s.status }

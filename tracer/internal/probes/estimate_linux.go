@@ -39,7 +39,7 @@ func (s *Source) settleWindows(p *process, now, through int64) {
 		p.windows = slices.Delete(p.windows, 0, 1)
 	}
 	for _, g := range p.endedSampling {
-		s.confess(p, g)
+		s.recordUnsampledEnd(p, g)
 	}
 	p.endedSampling = nil
 }
@@ -65,14 +65,14 @@ func (w *window) period(function uint8, now int64, followed bool) int64 {
 
 func (s *Source) windowRow(p *process, function uint8, start, duration, period int64) trace.Window {
 	return trace.Window{
-		Process: trace.Process{Origin: s.Origin, PID: p.pid, Rank: p.rank}, API: numbered(function).api,
-		Start: s.Epoch.Add(time.Duration(start)).Truncate(time.Microsecond).UTC(), DurationNS: duration, PeriodNS: period,
+		Process: trace.Process{Origin: s.job.Origin, PID: p.pid, Rank: p.rank}, API: numbered(function).api,
+		Start: s.job.Epoch.Add(time.Duration(start)).Truncate(time.Microsecond).UTC(), DurationNS: duration, PeriodNS: period,
 	}
 }
 
-// confess records, as windows of no length, the time before a program's end
+// recordUnsampledEnd records, as windows of no length, the time before a program's end
 // for which functions were sampled and that no window stands for.
-func (s *Source) confess(p *process, g *program) {
+func (s *Source) recordUnsampledEnd(p *process, g *program) {
 	for function := range (g.account.Sampled | g.promoting).All {
 		if from := g.settled[function]; from < g.ended {
 			s.windowRows = append(s.windowRows, s.windowRow(p, function, from, 0, g.ended-from))
@@ -102,7 +102,7 @@ func (s *Source) settle(p *process, w *window, now int64) {
 			row.Count += c.Calls.Count
 			row.EstimatedCount += scale * float64(c.Calls.Count)
 			exactCost += scale * float64(c.CostNS)
-			p.queue = append(p.queue, c.Event)
+			p.emit(c.Event)
 		}
 		w.program.account.Estimated(function, exactCost)
 		s.windowRows = append(s.windowRows, row)
@@ -110,7 +110,7 @@ func (s *Source) settle(p *process, w *window, now int64) {
 	// The probes also fired, uncounted, while they were going on and coming off.
 	if w.closed.Load() && w.cost > inside {
 		for _, at := range []int64{w.start - 1, w.end} {
-			p.queue = append(p.queue, event.Event{Kind: event.Cost, PID: p.pid, Time: at, CostNS: (w.cost - inside) / 2, Sampled: true})
+			p.emit(event.Event{Kind: event.Cost, Time: at, CostNS: (w.cost - inside) / 2, Sampled: true})
 		}
 	}
 }

@@ -22,7 +22,9 @@ type process struct {
 	program *program
 	exited  int64
 
-	queue   []event.Event
+	events *event.Queue
+	// latest is the time of its latest event.
+	latest  int64
 	windows []*window
 	// endedSampling are programs whose last windows are still to be settled.
 	endedSampling []*program
@@ -48,9 +50,9 @@ func (s *Source) record(r bpf.Record) {
 	g := p.program
 	if r.Lost > g.recordsLost {
 		g.recordsLost = r.Lost
-		p.queue = append(p.queue, event.Event{Kind: event.Gap, PID: r.PID, Time: r.Time})
+		p.emit(event.Event{Kind: event.Gap, Time: r.Time})
 	}
-	e := event.Event{Time: r.Time, PID: r.PID, Thread: r.Thread, Activity: activities[r.Activity]}
+	e := event.Event{Time: r.Time, Thread: r.Thread, Activity: activities[r.Activity]}
 	if r.Activity == bpf.GradientWait && len(p.communicators) > 0 {
 		return // With NCCL, DDP only makes one stream wait for another.
 	}
@@ -74,15 +76,15 @@ func (s *Source) record(r bpf.Record) {
 	case bpf.Blocked:
 		e.Kind, e.Duration = event.Blocked, int64(r.Value)
 	default:
-		p.keepBooks(r)
+		p.noteResource(r)
 		return
 	}
 	e.CostNS = max(r.MarksSpent-g.marksSpent, 0)
 	g.marksSpent += e.CostNS
-	p.queue = append(p.queue, e)
+	p.emit(e)
 }
 
-func (p *process) keepBooks(r bpf.Record) {
+func (p *process) noteResource(r bpf.Record) {
 	switch r.Kind {
 	case bpf.Allocated:
 		p.program.memory.allocated(r.Handle, int64(r.Value))
@@ -117,9 +119,11 @@ func (s *Source) readCalls() (through int64) {
 		return forever
 	}
 	s.batch = s.batch[:0]
-	through, err := s.probes.Calls(func(c bpf.Calls) { s.batch = append(s.batch, c) })
+	through, err := s.kernel.Calls(func(c bpf.Calls) { s.batch = append(s.batch, c) })
 	if err != nil {
-		s.problem(trace.Unmeasured{What: "some CUDA and NCCL calls", Why: err.Error(), Remedy: "report this as a bug in gpuprof"})
+		s.problem(trace.Unmeasured{
+			ID: "calls", What: "some CUDA and NCCL calls", Why: err.Error(), Remedy: "report this as a bug in gpuprof",
+		})
 	}
 	slices.SortFunc(s.batch, func(a, b bpf.Calls) int { return cmp.Or(compareGroups(&a, &b), cmp.Compare(a.LatencyNS, b.LatencyNS)) })
 	for rest := s.batch; len(rest) > 0; {
@@ -140,7 +144,10 @@ func compareGroups(a, b *bpf.Calls) int {
 		return cmp.Compare(a.Anchor, b.Anchor)
 	}
 	if a.Captured != b.Captured {
-		return map[bool]int{true: 1, false: -1}[a.Captured]
+		if a.Captured {
+			return 1
+		}
+		return -1
 	}
 	return cmp.Or(cmp.Compare(a.PID, b.PID), cmp.Compare(a.Function, b.Function), cmp.Compare(a.Communicator, b.Communicator),
 		cmp.Compare(a.Window, b.Window), cmp.Compare(a.Thread, b.Thread))
@@ -155,7 +162,7 @@ func (p *process) addCalls(buckets []bpf.Calls) {
 		Communicator: c.number, CommRank: c.rank, CommSize: c.size,
 		LatencyNS: make([]int64, len(buckets)), LatencyCount: make([]int64, len(buckets)),
 	}
-	e := event.Event{Kind: event.Called, PID: p.pid, Thread: first.Thread, Time: first.Anchor, Calls: call, Sampled: first.Window != 0}
+	e := event.Event{Kind: event.Called, Thread: first.Thread, Time: first.Anchor, Calls: call, Sampled: first.Window != 0}
 	var bytes int64
 	for i, b := range buckets {
 		call.LatencyNS[i], call.LatencyCount[i] = b.LatencyNS, b.Count
@@ -172,7 +179,7 @@ func (p *process) addCalls(buckets []bpf.Calls) {
 		call.Direction = &f.direction
 	}
 	if !e.Sampled {
-		p.queue = append(p.queue, e)
+		p.emit(e)
 	}
 	for _, w := range p.windows {
 		if w.number == first.Window && w.functions.Has(first.Function) {
@@ -181,18 +188,16 @@ func (p *process) addCalls(buckets []bpf.Calls) {
 	}
 }
 
-// release emits a process's events from before a time, and forgets it if it ended by then.
-func (s *Source) release(p *process, before int64) {
-	// Stable, because calls share the time of the mark that they follow.
-	slices.SortStableFunc(p.queue, func(a, b event.Event) int { return cmp.Compare(a.Time, b.Time) })
-	over := p.exited != 0 && p.exited < before
-	n := 0
-	for ; n < len(p.queue) && (over || p.queue[n].Time < before); n++ {
-		s.Emit(p.queue[n])
-	}
-	p.queue = slices.Delete(p.queue, 0, n)
-	if over {
-		s.Emit(event.Event{Kind: event.Exit, PID: p.pid, Time: p.exited})
+func (p *process) emit(e event.Event) {
+	e.PID, p.latest = p.pid, max(p.latest, e.Time)
+	p.events.Add(e)
+}
+
+// forgetIfEnded is for a time before which all of a process's events have come out of the kernel.
+func (s *Source) forgetIfEnded(p *process, before int64) {
+	if p.exited != 0 && p.exited < before {
+		// One that goes on after the recording makes events until its probes are off.
+		p.emit(event.Event{Kind: event.Exit, Time: max(p.exited, p.latest)})
 		delete(s.processes, p.pid)
 	}
 }

@@ -33,7 +33,8 @@ func (s *Source) missedFirstCalls(g *program, l *loaded) {
 		g.memory.missedFirst.Store(true)
 	}
 	s.problem(trace.Unmeasured{
-		What: "the first calls to " + l.name, Why: "the job used it, or ended, within moments of loading it, before probes could be on",
+		ID: "first_calls", What: "the first calls to " + l.name,
+		Why:    "the job used it, or ended, within moments of loading it, before probes could be on",
 		Remedy: "for exact counts, pause after loading it",
 	})
 }
@@ -51,19 +52,22 @@ func (s *Source) checkFirstMark(g *program, at int64) {
 			live = at
 		}
 		if l.family == torch && l.mapped == 0 && g.forked != 0 && !g.joined && live-g.forked > pythonForkNS && at-live < stepGapNS {
-			s.ended.ProbedLate++
 			s.problem(trace.Unmeasured{
-				What: "the first steps of forked processes, if there were any", Why: "they trained within moments of their fork, and probes take that long to go on",
+				ID: "first_steps", What: "the first steps of forked processes, if there were any",
+				Why:    "they trained within moments of their fork, and probes take that long to go on",
 				Remedy: "for an exact count, use --probes python",
 			})
 		}
 		if delay := live - l.mapped; l.hasStep && l.family != torch && l.mapped != 0 && at-live < int64(firstCallsWithin) {
 			s.problem(trace.Unmeasured{
-				What: "the first steps, if there were any", Why: "the job took steps within moments of loading " + l.name, Remedy: "for an exact count, pause after loading it",
+				ID: "first_steps", What: "the first steps, if there were any",
+				Why:    "the job took steps within moments of loading " + l.name,
+				Remedy: "for an exact count, pause after loading it",
 			})
 		} else if l.family == torch && l.mapped != 0 && at-live < delay/2 {
 			s.problem(trace.Unmeasured{
-				What: "the first steps, if there were any", Why: fmt.Sprintf("reading %s took %v", l.name, time.Duration(delay).Round(100*time.Millisecond)),
+				ID: "first_steps", What: "the first steps, if there were any",
+				Why:    fmt.Sprintf("reading %s took %v", l.name, time.Duration(delay).Round(100*time.Millisecond)),
 				Remedy: "keep PyTorch on a faster file system",
 			})
 		}

@@ -3,6 +3,7 @@ package probes
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -56,10 +57,11 @@ func (s *Source) open(pid int32, m tree.Mapping) (*library, error) {
 	case len(s.libraries) == maxLibraries:
 		return nil, errors.Join(fmt.Errorf("the job has mapped more than %d libraries to probe", maxLibraries), file.Close())
 	}
-	lib := &library{file: file, name: filepath.Base(m.Path), family: familyOf(m.Path), hasStep: s.StepSymbol.isIn(m.Path)}
+	lib := &library{file: file, name: filepath.Base(m.Path), family: familyOf(m.Path), hasStep: s.stepSymbol.isIn(m.Path)}
 	s.libraries[id] = lib
 	go func() {
-		lib.findSites(file, s.StepSymbol)
+		lib.findSites(file, s.stepSymbol)
+		slog.Debug("library found", "path", m.Path, "sites", len(lib.sites))
 		lib.read.Store(true)
 		s.wakeUp()
 	}()

@@ -2,6 +2,7 @@ package probes
 
 import (
 	"errors"
+	"log/slog"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -27,7 +29,7 @@ type program struct {
 	forked int64
 
 	// These are nil until there is something to probe.
-	probed  *bpf.Process
+	probed  probedProcess
 	account *budget.Account
 	// attached is closed when the attaching asked for so far is done.
 	attached chan struct{}
@@ -44,7 +46,7 @@ type loaded struct {
 	*library
 	base             uint64
 	placed           bool
-	always, windowed *bpf.Links
+	always, windowed links
 	// When the process mapped it, unless it inherited it, and when its probes were on.
 	mapped int64
 	live   atomic.Int64
@@ -105,9 +107,17 @@ func (s *Source) attach(p *process, now int64) {
 		if g.dormant && l.hasCalls() {
 			sites = l.tripwires
 		}
-		if len(sites) == 0 || !s.Allows(p.pid) || l.hasCalls() && !s.canTimeCalls(p.pid) {
+		if len(sites) == 0 {
 			continue
 		}
+		if !s.job.MayProbe(p.pid) {
+			slog.Debug("not probed", "pid", p.pid, "why", "it has ended, is another user's, or has a gpuprof of its own")
+			continue
+		}
+		if l.hasCalls() && !s.canTimeCalls(p.pid) {
+			continue
+		}
+		slog.Debug("attaching probes", "pid", p.pid, "library", l.name, "sites", len(sites))
 		err := s.follow(p, now)
 		if err == nil {
 			err = g.probed.Place(l.base, sites)
@@ -127,12 +137,13 @@ func (s *Source) attach(p *process, now int64) {
 }
 
 func (s *Source) canTimeCalls(pid int32) bool {
-	if s.probes.CanTimeCalls(int(pid)) {
+	if s.kernel.CanTimeCalls(int(pid)) {
 		return true
 	}
 	if tree.Alive(pid) {
 		s.problem(trace.Unmeasured{
-			What: "CUDA and NCCL calls", Why: "on this kernel a return probe would kill a process that has a seccomp filter",
+			ID: "calls", What: "CUDA and NCCL calls",
+			Why:    "on this kernel a return probe would kill a process that has a seccomp filter",
 			Remedy: "update the kernel, or run the job without the filter",
 		})
 	}
@@ -144,17 +155,17 @@ func (s *Source) follow(p *process, now int64) (err error) {
 	if g.probed != nil {
 		return nil
 	}
-	if g.probed, err = s.probes.Follow(int(p.pid)); err != nil {
+	if g.probed, err = s.kernel.Follow(int(p.pid)); err != nil {
 		return err
 	}
-	g.account = budget.New(s.Budget, samplable, now)
+	g.account = budget.New(s.job.Budget, samplable, now)
 	g.probed.Alarm(g.account.Headroom())
 	g.attached = make(chan struct{})
 	close(g.attached)
-	p.rank = s.Rank(p.pid)
-	p.queue = append(p.queue, event.Event{Kind: event.Start, PID: p.pid, Time: now, Rank: p.rank})
+	p.rank = source.RankOf(p.pid)
+	p.emit(event.Event{Kind: event.Start, Time: now, Rank: p.rank})
 	if g.joined {
-		p.queue = append(p.queue, event.Event{Kind: event.Joined, PID: p.pid, Time: now})
+		p.emit(event.Event{Kind: event.Joined, Time: now})
 	}
 	return nil
 }
@@ -195,7 +206,7 @@ func (s *Source) endProgram(p *process, at int64) {
 		}
 	}
 	if g.probed != nil {
-		s.probes.Records(s.record)
+		s.kernel.Records(s.record)
 		g.account.Observe(bpf.Now(), g.probed.Spent)
 		g.ended = at
 		if g.samples() {
@@ -207,7 +218,7 @@ func (s *Source) endProgram(p *process, at int64) {
 	p.program = nil
 }
 
-func (g *program) report(pid int32, status *Status) {
+func (g *program) report(pid int32, status *status) {
 	if g.probed == nil {
 		return
 	}

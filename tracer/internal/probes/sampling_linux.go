@@ -1,11 +1,13 @@
 package probes
 
 import (
+	"log/slog"
 	"math/rand/v2"
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 )
 
 const (
@@ -44,6 +46,7 @@ func (s *Source) enforce(p *process, now int64) {
 		g.probed.Sample(uint64(g.account.Sampled | g.promoting))
 		for function := range demoted.All {
 			g.settled[function] = now
+			slog.Debug("sampling a hot function", "pid", p.pid, "function", numbered(function).api)
 		}
 		if first {
 			// Not at once: the moment of a demotion is a busy one.
@@ -75,7 +78,7 @@ func (s *Source) planWindow(p *process, now int64, processes int) {
 		g.account.Closed(g.latest.cost)
 		g.latest = nil
 	}
-	if !s.promote(g, now) || g.account.Sampled == 0 || g.nextWindow > now+int64(TickEvery) || !g.account.Affords() {
+	if !s.promote(g, now) || g.account.Sampled == 0 || g.nextWindow > now+int64(source.TickEvery) || !g.account.Affords() {
 		return
 	}
 	hot, events := map[*loaded][]bpf.Site{}, 0
@@ -88,14 +91,14 @@ func (s *Source) planWindow(p *process, now int64, processes int) {
 		}
 	}
 	least := leastPause * int64(processes)
-	if !s.probes.Multi() {
+	if !s.kernel.Multi() {
 		least = leastPausePerPerfEvent * int64(events*processes)
 	}
 	s.windowNumber = max(s.windowNumber+1, 1)
 	w := &window{program: g, number: s.windowNumber, functions: g.account.Sampled, planned: g.nextWindow}
 	if w.planned < now {
 		// Ticks are regular, and so may the job be.
-		w.planned = now + rand.Int64N(int64(TickEvery)/2)
+		w.planned = now + rand.Int64N(int64(source.TickEvery)/2)
 	}
 	w.until = w.planned + g.account.Pause(least, rand.Float64())
 	g.latest, g.nextWindow = w, w.until

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/symbols"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -45,12 +46,21 @@ func (l *library) findSites(contents io.ReaderAt, step StepSymbol) {
 }
 
 func unprobed(f family, name string, err error) trace.Unmeasured {
-	what := map[family]string{none: stepsFigure, torch: stepsFigure, cxxRuntime: "the end of a backward pass that raises", cuda: "CUDA calls", nccl: "NCCL calls"}
-	remedy := "use a stock build of the library that gpuprof may read"
-	if f == torch {
-		remedy = "use --probes python, or " + remedy
+	lack := trace.Unmeasured{
+		ID: source.Steps, What: source.StepsFigure, Why: fmt.Sprintf("cannot probe %s: %v", name, err),
+		Remedy: "use a stock build of the library that gpuprof may read",
 	}
-	return trace.Unmeasured{What: what[f], Why: fmt.Sprintf("cannot probe %s: %v", name, err), Remedy: remedy}
+	switch f {
+	case torch:
+		lack.Remedy = "use --probes python, or " + lack.Remedy
+	case cxxRuntime:
+		lack.ID, lack.What = "backward_errors", "the end of a backward pass that raises"
+	case cuda:
+		lack.ID, lack.What = "cuda_calls", "CUDA calls"
+	case nccl:
+		lack.ID, lack.What = "nccl_calls", "NCCL calls"
+	}
+	return lack
 }
 
 func at(point symbols.Point, site bpf.Site) bpf.Site {
@@ -138,8 +148,9 @@ func (l *library) findMarks(file *symbols.File) error {
 				return fmt.Errorf("in its autograd engine, %w", err)
 			} else if err != nil {
 				problem := unprobed(torch, l.name, fmt.Errorf("in %s, %w", strings.TrimPrefix(prefix, "_ZN"), err))
-				if problem.What = "some waits on collectives"; activity == bpf.Checkpoint {
-					problem.What = "checkpoints"
+				problem.ID, problem.What = "collective_waits", "some waits on collectives"
+				if activity == bpf.Checkpoint {
+					problem.ID, problem.What = "checkpoints", "checkpoints"
 				}
 				l.problems = append(l.problems, problem)
 			}

@@ -1,9 +1,9 @@
 // Package probes is the eBPF source of events: it finds PyTorch, CUDA and NCCL
-// in a job's processes, probes them within a budget, and puts what the probes
-// say in time order.
+// in a job's processes, and probes them within a budget.
 package probes
 
 import (
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -12,41 +12,23 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
-	// TickEvery is how often Tick should be called.
-	TickEvery = 250 * time.Millisecond
 	// inTransit is how long a probe may take from reading the clock to being heard.
 	inTransit      = int64(20 * time.Millisecond)
 	calibrateEvery = int64(time.Second)
 	maxProblems    = 16
-
-	stepsFigure = "steps and phases"
 )
 
-// Options configures a Source.
-type Options struct {
-	// Budget is the fraction of a thread's time that probes may take.
-	Budget     float64
-	StepSymbol StepSymbol
-	Origin     trace.Origin
-	// Epoch is the wall time of the monotonic clock's zero.
-	Epoch time.Time
-	// Wake gets a value, if it has room, when Poll should be called at once.
-	Wake chan<- struct{}
-	Rank func(pid int32) *int32
-	// Allows says whether a process may be probed.
-	Allows func(pid int32) bool
-	Emit   func(event.Event)
-}
-
-// Source probes one job. It is for one goroutine.
+// Source probes one job.
 type Source struct {
-	Options
-	probes                  *bpf.Probes
+	job                     *source.Job
+	kernel                  kernel
+	stepSymbol              StepSymbol
 	libraries               map[fileID]*library
 	processes               map[int32]*process
 	seen                    [nccl + 1]bool
@@ -57,7 +39,7 @@ type Source struct {
 	windowNumber uint32
 	calibrated   int64
 	// ended is what is left of the programs that no longer run.
-	ended Status
+	ended status
 	// changing counts the goroutines that put probes on or take them off.
 	changing sync.WaitGroup
 
@@ -65,22 +47,12 @@ type Source struct {
 	problems []trace.Unmeasured
 }
 
-// Start loads the probes. Its error wraps os.ErrPermission for a lack of privilege.
-func Start(opts Options) (*Source, error) {
-	probes, err := bpf.Load(opts.Wake)
-	if err != nil {
-		return nil, err
-	}
-	return &Source{Options: opts, probes: probes, libraries: map[fileID]*library{}, processes: map[int32]*process{}}, nil
+func newSource(job *source.Job, k kernel, step StepSymbol) *Source {
+	return &Source{job: job, kernel: k, stepSymbol: step, libraries: map[fileID]*library{}, processes: map[int32]*process{}}
 }
 
-// Mechanism names how probes are attached.
-func (s *Source) Mechanism() string {
-	if s.probes.Multi() {
-		return "uprobe-multi"
-	}
-	return "perf-event uprobes"
-}
+// Environment is empty: the probes inject nothing.
+func (*Source) Environment() []string { return nil }
 
 // Change takes the next thing that happened in the job's process tree.
 func (s *Source) Change(c tree.Change) {
@@ -90,7 +62,7 @@ func (s *Source) Change(c tree.Change) {
 		s.mapped(c)
 	case c.Kind == tree.Forked:
 		if p != nil { // Its pid has been reused.
-			s.release(p, c.Time)
+			s.forgetIfEnded(p, c.Time)
 		}
 		if parent := s.processes[c.Parent]; parent != nil && parent.program != nil {
 			s.process(c.PID).program = parent.program.fork(c.Time)
@@ -98,7 +70,7 @@ func (s *Source) Change(c tree.Change) {
 	case p == nil:
 	case c.Kind == tree.Executed:
 		s.endProgram(p, c.Time)
-		p.queue = append(p.queue, event.Event{Kind: event.Exec, PID: c.PID, Time: c.Time})
+		p.emit(event.Event{Kind: event.Exec, Time: c.Time})
 	case c.Kind == tree.Exited:
 		s.endProgram(p, c.Time)
 		p.exited = c.Time
@@ -107,11 +79,12 @@ func (s *Source) Change(c tree.Change) {
 
 func (s *Source) mapped(c tree.Change) {
 	family := familyOf(c.Path)
-	if family == none && !s.StepSymbol.isIn(c.Path) {
+	if family == none && !s.stepSymbol.isIn(c.Path) {
 		return
 	}
 	lib, err := s.open(c.PID, c.Mapping)
 	if err != nil {
+		slog.Debug("library not opened", "pid", c.PID, "path", c.Path, "why", err)
 		if tree.Alive(c.PID) {
 			s.problem(unprobed(family, c.Path, layout.Cause(err)))
 		}
@@ -130,7 +103,7 @@ func (s *Source) mapped(c tree.Change) {
 
 func (s *Source) process(pid int32) *process {
 	if s.processes[pid] == nil {
-		s.processes[pid] = &process{pid: pid}
+		s.processes[pid] = &process{pid: pid, events: &s.job.Events}
 	}
 	return s.processes[pid]
 }
@@ -138,7 +111,7 @@ func (s *Source) process(pid int32) *process {
 // Poll does what cannot wait: attaching to new libraries, emptying the ring,
 // and taking probes off a function that has turned hot.
 func (s *Source) Poll(now int64) {
-	s.probes.Records(s.record)
+	s.kernel.Records(s.record)
 	for _, p := range s.processes {
 		if p.program != nil {
 			s.attach(p, now)
@@ -147,11 +120,17 @@ func (s *Source) Poll(now int64) {
 	}
 }
 
-// Tick emits the events that no earlier one can still follow, and returns the
-// windows that have been settled.
-func (s *Source) Tick(now int64) []trace.Window {
+// Collect gives the windows that have been settled, and holds back the events that one may still precede.
+func (s *Source) Collect(now int64, rows *trace.Rows) {
+	if !s.job.Has(source.RecordingOver) {
+		s.tick(now)
+	}
+	rows.Windows, s.windowRows = s.windowRows, nil
+}
+
+func (s *Source) tick(now int64) {
 	s.Poll(now)
-	s.probes.Sweep()
+	s.kernel.Sweep()
 	through := min(s.readCalls(), now-inTransit)
 	sampling := 0
 	for _, p := range s.processes {
@@ -159,32 +138,27 @@ func (s *Source) Tick(now int64) []trace.Window {
 			sampling++
 		}
 	}
-	watermark := through
+	s.job.Events.Hold(through)
 	for _, p := range s.processes {
 		if p.program.samples() {
 			s.planWindow(p, now, sampling)
 		}
 		s.settleWindows(p, now, through)
-		settled := through
 		if len(p.windows) > 0 {
-			settled = min(through, p.windows[0].planned)
+			s.job.Events.Hold(p.windows[0].planned)
+		} else {
+			s.forgetIfEnded(p, through)
 		}
-		s.release(p, settled)
-		watermark = min(watermark, settled)
 	}
-	s.Emit(event.Event{Kind: event.Tick, Time: watermark})
 	// Estimates for sampled calls lean on the cost, which drifts with the node's load.
 	if sampling > 0 && now-s.calibrated > calibrateEvery {
-		s.probes.Calibrate()
+		s.kernel.Calibrate()
 		s.calibrated = now
 	}
-	rows := s.windowRows
-	s.windowRows = nil
-	return rows
 }
 
-// Finish ends every process, emits all that is left, and starts detaching.
-func (s *Source) Finish(now int64) []trace.Window {
+// Close ends every process, and starts detaching, which can take many seconds.
+func (s *Source) Close(now int64) {
 	for _, p := range s.processes {
 		if p.exited == 0 {
 			s.Change(tree.Change{Kind: tree.Exited, PID: p.pid, Time: now})
@@ -194,23 +168,20 @@ func (s *Source) Finish(now int64) []trace.Window {
 	s.readCalls()
 	for _, p := range s.processes {
 		s.settleWindows(p, forever, forever)
-		s.release(p, forever)
+		s.forgetIfEnded(p, forever)
 	}
-	return s.windowRows
-}
-
-// Close waits until every probe is detached, which can take many seconds.
-func (s *Source) Close() {
-	s.changing.Wait()
-	s.probes.Close()
-	for _, lib := range s.libraries {
-		_ = lib.file.Close()
-	}
+	s.job.Cleanup.Go(func() {
+		s.changing.Wait()
+		s.kernel.Close()
+		for _, lib := range s.libraries {
+			_ = lib.file.Close()
+		}
+	})
 }
 
 func (s *Source) wakeUp() {
 	select {
-	case s.Wake <- struct{}{}:
+	case s.job.Wake <- struct{}{}:
 	default:
 	}
 }
@@ -222,44 +193,52 @@ func (s *Source) problem(problems ...trace.Unmeasured) {
 	for _, problem := range problems {
 		if len(s.problems) < maxProblems && !slices.Contains(s.problems, problem) {
 			s.problems = append(s.problems, problem)
+			slog.Debug("not probed", "what", problem.What, "why", problem.Why)
 		}
 	}
 }
 
-// Status is what a Source has to say beside its events.
-type Status struct {
+// status adds up what programs lost and cost.
+type status struct {
 	RecordsLost, CallsLost int64
-	// ProbedLate counts the forked processes that may have trained before their probes were on.
-	ProbedLate int64
 	// Cost is that of the process that paid the most.
 	Cost         budget.Statement
 	DeviceMemory []trace.DeviceMemory
-	Unmeasured   []trace.Unmeasured
 }
 
-// Status reports on the job so far.
-func (s *Source) Status() Status {
-	status := s.ended
-	status.DeviceMemory = slices.Clone(status.DeviceMemory)
+// Describe reports on the job so far.
+func (s *Source) Describe(m *trace.Manifest) {
+	total := s.ended
+	total.DeviceMemory = slices.Clone(total.DeviceMemory)
 	for _, p := range s.processes {
 		if p.program != nil {
-			p.program.report(p.pid, &status)
+			p.program.report(p.pid, &total)
 		}
 	}
+	m.Sources["probes"] = "ebpf (perf-event uprobes)"
+	if s.kernel.Multi() {
+		m.Sources["probes"] = "ebpf (uprobe-multi)"
+	}
+	m.Losses["events_lost"] = total.RecordsLost
+	m.Losses["calls_lost"] = total.CallsLost
+	m.DeviceMemory = append(m.DeviceMemory, total.DeviceMemory...)
+	m.Overhead.BudgetPct = new(100 * s.job.Budget)
+	m.Overhead.ProbePct = new(100 * total.Cost.Mean)
+	m.Overhead.PeakProbePct = new(100 * total.Cost.Peak)
+	m.Overhead.UnsampledPct = new(100 * total.Cost.Unsampled)
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status.Unmeasured = slices.Clone(s.problems)
-	switch step := s.StepSymbol; {
-	case step.function == "" || s.sawStep || slices.ContainsFunc(s.problems, func(u trace.Unmeasured) bool { return u.What == step.missed("").What }):
+	m.Unmeasured = append(m.Unmeasured, s.problems...)
+	switch step := s.stepSymbol; {
+	case step.function == "" || s.sawStep || source.Lacks(m, stepSymbolID):
 	case s.sawStepLibrary:
-		status.Unmeasured = append(status.Unmeasured, step.missed("no call to "+step.function+" was seen"))
+		m.Unmeasured = append(m.Unmeasured, step.missed("no call to "+step.function+" was seen"))
 	default:
-		status.Unmeasured = append(status.Unmeasured, step.missed("no process of the job mapped "+step.library))
+		m.Unmeasured = append(m.Unmeasured, step.missed("no process of the job mapped "+step.library))
 	}
 	if !s.seen[cuda] {
-		status.Unmeasured = append(status.Unmeasured, trace.Unmeasured{
-			What: "CUDA calls", Why: "no process of the job loaded libcuda", Remedy: "none needed for a job that runs on the CPU",
-		})
+		source.Lack(m, "cuda_calls", "CUDA calls", "no process of the job loaded libcuda",
+			"none needed for a job that runs on the CPU")
 	}
-	return status
 }

@@ -36,8 +36,13 @@ func (s StepSymbol) isIn(path string) bool {
 	return s.function != "" && (name == s.library || strings.HasPrefix(name, s.library+"."))
 }
 
+const stepSymbolID = "step_symbol"
+
 func (s StepSymbol) missed(why string) trace.Unmeasured {
-	return trace.Unmeasured{What: "steps by --step-symbol", Why: why, Remedy: "name a function that nm lists in a file that the job maps, and that runs once a step"}
+	return trace.Unmeasured{
+		ID: stepSymbolID, What: "steps by --step-symbol", Why: why,
+		Remedy: "name a function that nm lists in a file that the job maps, and that runs once a step",
+	}
 }
 
 func (l *library) findStep(file *symbols.File, step StepSymbol) error {
@@ -73,7 +78,7 @@ func (s *Source) admitStep(g *program, now int64) bool {
 	}
 	if rate.count++; rate.count > maxStepsPerSecond && !rate.tooHigh {
 		rate.tooHigh = true
-		s.problem(s.StepSymbol.missed(fmt.Sprintf("%s ran over %d times a second, so its probe was taken off", s.StepSymbol.function, maxStepsPerSecond)))
+		s.problem(s.stepSymbol.missed(fmt.Sprintf("%s ran over %d times a second, so its probe was taken off", s.stepSymbol.function, maxStepsPerSecond)))
 		for _, l := range g.loaded {
 			l.placed = l.placed && !l.hasStep
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 )
 
 // family is the part that a library plays.
@@ -23,9 +24,9 @@ var libraryNames = []struct {
 	prefix string
 	family family
 }{
-	{"libtorch_cpu.so", torch},
+	{tree.TorchLibrary, torch},
 	{"libstdc++", cxxRuntime},
-	{"libcuda.so", cuda},
+	{tree.CUDALibrary, cuda},
 	{"libnccl", nccl},
 	{"libtorch_cuda.so", nccl}, // Some builds link NCCL into it.
 }
@@ -38,12 +39,6 @@ func familyOf(path string) family {
 	}
 	return none
 }
-
-// IsCUDA reports whether path is the CUDA driver's library.
-func IsCUDA(path string) bool { return familyOf(path) == cuda }
-
-// IsTorch reports whether path is the library that has PyTorch's marks.
-func IsTorch(path string) bool { return familyOf(path) == torch }
 
 // Marks are matched by the start of the mangled name, which ends before the
 // parameters: those change between releases and string ABIs.

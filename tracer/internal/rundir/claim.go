@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -121,7 +122,9 @@ func start(dir, runID string) (first bool, err error) {
 		return false, nil
 	}
 	for _, entry := range entries {
-		if name := entry.Name(); name == layout.Report || layout.IsManifest(name) || slices.Contains(layout.Tables, name) {
+		name := entry.Name()
+		isTable := slices.ContainsFunc(tables, func(t table.Table[trace.Rows]) bool { return t.Name == name })
+		if name == layout.Report || layout.IsManifest(name) || isTable {
 			return false, holds(dir, name+", which this run would write")
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
 )
 
 // tree lists everything under dir.
@@ -96,7 +98,7 @@ func TestRacingClaimsAdmitOneRun(t *testing.T) {
 }
 
 func TestRemoveAndReleaseUndoARun(t *testing.T) {
-	usePolicy(t, policy{groupRows: 4, sealBytes: 1})
+	usePolicy(t, table.Policy{GroupRows: 4, SealBytes: 1})
 	base := t.TempDir()
 	create(t, base, "used/notes.txt", "")
 	before := tree(t, base)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -30,7 +31,7 @@ func tool(t *testing.T, dir, name string, args ...string) string {
 // sampleRun has sealed segments, copied row groups, an empty table, and a
 // second recorder that wrote no rows.
 func sampleRun(t *testing.T) string {
-	usePolicy(t, policy{groupRows: 64, sealBytes: 16 << 10})
+	usePolicy(t, table.Policy{GroupRows: 64, SealBytes: 16 << 10})
 	dir := t.TempDir()
 	quietWriter(t, dir, "a-idle").Close(time.Minute)
 	w := quietWriter(t, dir, "b")

@@ -11,8 +11,8 @@ import (
 // SetManifest sets what the next publication of the manifest says.
 func (w *Writer) SetManifest(manifest trace.Manifest) { w.manifest.Store(&manifest) }
 
-// Hurry has the manifest published within a second, and not in its turn.
-func (w *Writer) Hurry() { w.hurried.Store(true) }
+// PublishSoon has the manifest published within a second, and not in its turn.
+func (w *Writer) PublishSoon() { w.manifestDue.Store(true) }
 
 // claimLate tries again for a directory that the disk had no room for.
 func (w *Writer) claimLate() {
@@ -29,12 +29,11 @@ func (w *Writer) publishManifest(last bool) trace.Manifest {
 	}
 	lost, closed := w.dropped.Load(), last
 	var tables []trace.Table
-	for _, t := range w.tables() {
+	for _, t := range w.tables {
 		tables = append(tables, t.describe())
-		gone, waiting := t.unwritten()
-		lost += gone
-		if last && waiting > 0 {
-			lost, closed = lost+waiting, false
+		lost += t.lost
+		if last && t.unpublished > 0 {
+			lost, closed = lost+t.unpublished, false
 		}
 	}
 	manifest := w.describe(lost, closed)
@@ -58,7 +57,7 @@ func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
 	manifest.Losses = losses
 	if failure := w.failure.Load(); failure != nil && (lostRows > 0 || !closed) {
 		manifest.Unmeasured = append(append([]trace.Unmeasured{}, manifest.Unmeasured...), trace.Unmeasured{
-			What: "files of the run", Why: layout.Cause(*failure).Error(), Remedy: remedyFor(*failure),
+			ID: "files", What: "files of the run", Why: layout.Cause(*failure).Error(), Remedy: remedyFor(*failure),
 		})
 	}
 	return manifest

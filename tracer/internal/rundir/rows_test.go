@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -20,10 +21,14 @@ func manifestOf(recorder string) trace.Manifest {
 }
 
 // usePolicy makes every table of new writers follow p.
-func usePolicy(t testing.TB, p policy) {
-	steps, others := stepsPolicy, otherPolicy
-	stepsPolicy, otherPolicy = p, p
-	t.Cleanup(func() { stepsPolicy, otherPolicy = steps, others })
+func usePolicy(t testing.TB, p table.Policy) {
+	usual := tables
+	t.Cleanup(func() { tables = usual })
+	tables = slices.Clone(tables)
+	for i := range tables {
+		p.GivesWay = tables[i].GivesWay
+		tables[i].Policy = p
+	}
 }
 
 // training makes the rows of a job whose every figure is noisy.

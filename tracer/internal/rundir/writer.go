@@ -4,22 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// A step reaches the writer at most six seconds after it ends, so publishing
-// every three keeps the loss to a SIGKILL under ten.
-var (
-	stepsPolicy = policy{every: 2900 * time.Millisecond, groupRows: 2048, sealBytes: 1 << 20}
-	otherPolicy = policy{every: 10 * time.Second, groupRows: 4096, sealBytes: 3 << 20}
-)
+var tables = table.All[trace.Rows]()
 
 const (
 	manifestEvery = 10 * time.Second
@@ -27,14 +25,6 @@ const (
 	// maxHold is well short of the time after which readers take a recorder for dead.
 	maxHold = 15 * time.Second
 )
-
-type flusher interface {
-	flush(now time.Time, force bool) error
-	unwritten() (lost, waiting int64)
-	size() int64
-	describe() trace.Table
-	remove()
-}
 
 // Writer writes one recorder's files. All I/O happens on a goroutine of its
 // own, so a stalled file system costs rows, which it counts, and never time.
@@ -44,14 +34,7 @@ type Writer struct {
 	// firstOwner is the run that had the directory at the first write.
 	firstOwner func() string
 
-	steps   table[trace.Step]
-	spans   table[trace.Span]
-	calls   table[trace.Call]
-	windows table[trace.Window]
-	gpu     table[trace.GPU]
-	host    table[trace.Host]
-	ports   table[trace.Port]
-	metrics table[trace.Metric]
+	tables []*segments
 
 	queue      chan trace.Rows
 	chunks     chan chunk
@@ -69,9 +52,9 @@ type Writer struct {
 	// noRoom is why the directory could not be made, until it can be.
 	noRoom atomic.Pointer[error]
 	// MaxBytes caps the tables, if it is set before the first Add. overCap counts the rows that it cost.
-	MaxBytes int64
-	hurried  atomic.Bool
-	overCap  atomic.Int64
+	MaxBytes    int64
+	manifestDue atomic.Bool
+	overCap     atomic.Int64
 	// Snapshot, if it is set before Close, is published before the manifest says that the recorder has closed.
 	Snapshot []byte
 }
@@ -86,23 +69,24 @@ func NewWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
 }
 
 func newWriter(dir string, manifest trace.Manifest, warn func(string)) *Writer {
-	w := &Writer{dir: dir, recorder: manifest.Recorder, warn: warn, queue: make(chan trace.Rows, queueBatches), chunks: make(chan chunk, queueChunks), begun: make(chan struct{}, 1), done: make(chan struct{})}
+	w := &Writer{
+		dir: dir, recorder: manifest.Recorder, warn: warn,
+		queue: make(chan trace.Rows, queueBatches), chunks: make(chan chunk, queueChunks),
+		begun: make(chan struct{}, 1), done: make(chan struct{}),
+	}
 	w.SetManifest(manifest)
 	w.firstOwner = sync.OnceValue(func() string { return cmp.Or(ownerOf(dir), manifest.RunID) })
-	w.steps = newTable[trace.Step](w, layout.Steps, stepsPolicy)
-	w.spans = newTable[trace.Span](w, layout.Spans, otherPolicy)
-	w.spans.every *= 3 // They are most of the rows and wait for nothing, so they have time to spare.
-	w.calls = newTable[trace.Call](w, layout.Calls, otherPolicy)
-	w.windows = newTable[trace.Window](w, layout.Windows, otherPolicy)
-	w.gpu = newTable[trace.GPU](w, layout.GPU, otherPolicy)
-	w.host = newTable[trace.Host](w, layout.Host, otherPolicy)
-	w.ports = newTable[trace.Port](w, layout.Ports, otherPolicy)
-	w.metrics = newTable[trace.Metric](w, layout.Metrics, otherPolicy)
+	metadata := map[string]string{layout.VersionKey: strconv.Itoa(trace.FormatVersion)}
+	if manifest.Simulated {
+		metadata[layout.SimulatedKey] = "true"
+	}
+	for _, t := range tables {
+		w.tables = append(w.tables, &segments{
+			Table: t, tail: t.NewBuffer(metadata),
+			dir: filepath.Join(dir, t.Name), recorder: w.recorder, saved: &w.saved, checkOwner: w.checkOwner,
+		})
+	}
 	return w
-}
-
-func newTable[T any](w *Writer, name string, p policy) table[T] {
-	return table[T]{policy: p, dir: filepath.Join(w.dir, name), recorder: w.recorder, simulated: w.manifest.Load().Simulated, saved: &w.saved, checkOwner: w.checkOwner}
 }
 
 // Begin returns once the first files, and any live feed, are in place. They then stay as they are for a
@@ -147,19 +131,22 @@ func (w *Writer) AddOrWait(rows trace.Rows) {
 	w.queue <- rows
 }
 
-func count(rows trace.Rows) int {
-	return len(rows.Steps) + len(rows.Spans) + len(rows.Calls) + len(rows.Windows) + len(rows.GPU) + len(rows.Host) + len(rows.Ports) + len(rows.Metrics)
+func count(rows trace.Rows) (n int) {
+	for _, t := range tables {
+		n += t.Count(&rows)
+	}
+	return n
 }
 
 // Close writes what is left and returns the manifest as it ended, with the
-// writer's own losses. It gives up on a stalled file system after patience.
-func (w *Writer) Close(patience time.Duration) trace.Manifest {
+// writer's own losses. It gives up on a stalled file system after timeout.
+func (w *Writer) Close(timeout time.Duration) trace.Manifest {
 	close(w.queue)
 	select {
 	case <-w.done:
 		return w.final
-	case <-time.After(patience):
-		w.check(fmt.Errorf("no answer from the file system for %v", patience))
+	case <-time.After(timeout):
+		w.check(fmt.Errorf("no answer from the file system for %v", timeout))
 		return w.describe(w.added.Load()-w.saved.Load()-w.overCap.Load(), false)
 	}
 }
@@ -167,7 +154,7 @@ func (w *Writer) Close(patience time.Duration) trace.Manifest {
 // Remove deletes the files of a closed writer.
 func (w *Writer) Remove() {
 	<-w.done
-	for _, t := range w.tables() {
+	for _, t := range w.tables {
 		t.remove()
 	}
 	_ = os.Remove(filepath.Join(w.dir, layout.Manifest(w.recorder)))
@@ -195,11 +182,9 @@ func (w *Writer) publish(name string, data []byte) error {
 	if err := w.checkOwner(); err != nil {
 		return err
 	}
-	return publishBytes(filepath.Join(w.dir, name), w.recorder, data)
-}
-
-func (w *Writer) tables() []flusher {
-	return []flusher{&w.steps, &w.spans, &w.calls, &w.windows, &w.gpu, &w.host, &w.ports, &w.metrics}
+	err := publishBytes(filepath.Join(w.dir, name), w.recorder, data)
+	slog.Debug("file written", "path", filepath.Join(w.dir, name), "error", err)
+	return err
 }
 
 func (w *Writer) run() {
@@ -232,7 +217,7 @@ func (w *Writer) run() {
 				continue
 			}
 			w.flush(false)
-			if w.hurried.Swap(false) || now.Sub(published) >= manifestEvery {
+			if w.manifestDue.Swap(false) || now.Sub(published) >= manifestEvery {
 				w.publishManifest(false)
 				published = now
 			}
@@ -240,31 +225,23 @@ func (w *Writer) run() {
 	}
 }
 
-// withinCap leaves the last fifth of the room to steps and samples.
-func (w *Writer) withinCap(rows trace.Rows) trace.Rows {
+// store leaves the last fifth of a capped run to the tables that do not give way.
+func (w *Writer) store(rows trace.Rows) {
 	var size int64
-	for _, t := range w.tables() {
+	for _, t := range w.tables {
 		size += t.size()
 	}
-	offered := count(rows)
-	switch {
-	case w.MaxBytes > 0 && size >= w.MaxBytes:
-		rows = trace.Rows{}
-	case w.MaxBytes > 0 && size >= w.MaxBytes/5*4:
-		rows.Spans, rows.Calls, rows.Windows = nil, nil, nil
+	for _, t := range w.tables {
+		if w.MaxBytes > 0 && (size >= w.MaxBytes || t.GivesWay && size >= w.MaxBytes/5*4) {
+			w.overCap.Add(int64(t.Count(&rows)))
+		} else {
+			w.check(t.add(&rows))
+		}
 	}
-	w.overCap.Add(int64(offered - count(rows)))
-	return rows
-}
-
-func (w *Writer) store(rows trace.Rows) {
-	rows = w.withinCap(rows)
-	w.check(cmp.Or(w.steps.add(rows.Steps), w.spans.add(rows.Spans), w.calls.add(rows.Calls),
-		w.windows.add(rows.Windows), w.gpu.add(rows.GPU), w.host.add(rows.Host), w.ports.add(rows.Ports), w.metrics.add(rows.Metrics)))
 }
 
 func (w *Writer) flush(force bool) {
-	for _, t := range w.tables() {
+	for _, t := range w.tables {
 		w.check(t.flush(time.Now(), force))
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -43,8 +43,8 @@ func TestTwoRecordersShareADirectory(t *testing.T) {
 		t.Errorf("%d steps, manifests %+v", len(rows.Steps), manifests)
 	}
 	want := []string{"manifest-a.json", "manifest-b.json", "report.txt"}
-	for _, table := range layout.Tables {
-		want = append(want, table, table+"/a-000000.parquet", table+"/b-000000.parquet")
+	for _, table := range tables {
+		want = append(want, table.Name, table.Name+"/a-000000.parquet", table.Name+"/b-000000.parquet")
 	}
 	if got := tree(t, dir); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("the directory holds %q", got)
@@ -52,7 +52,7 @@ func TestTwoRecordersShareADirectory(t *testing.T) {
 }
 
 func TestRowsReachTheDiskBeforeClose(t *testing.T) {
-	usePolicy(t, policy{groupRows: 100, sealBytes: 1 << 20})
+	usePolicy(t, table.Policy{GroupRows: 100, SealBytes: 1 << 20})
 	dir := t.TempDir()
 	w := quietWriter(t, dir, "r")
 	defer w.Close(time.Minute)
@@ -66,7 +66,7 @@ func TestRowsReachTheDiskBeforeClose(t *testing.T) {
 
 func TestReaderSeesWholeFilesAndNoRowTwice(t *testing.T) {
 	const steps = 600
-	usePolicy(t, policy{groupRows: 16, sealBytes: 16 << 10})
+	usePolicy(t, table.Policy{GroupRows: 16, SealBytes: 16 << 10})
 	dir, done := t.TempDir(), make(chan struct{})
 	w := idleWriter(t, dir)
 	go func() {
@@ -95,7 +95,7 @@ func TestReaderSeesWholeFilesAndNoRowTwice(t *testing.T) {
 		}
 		seen = len(rows.Steps)
 	}
-	if _, files := sizeOf(t, dir, layout.Steps); files < 3 {
+	if _, files := sizeOf(t, dir, "steps"); files < 3 {
 		t.Errorf("only %d segments", files)
 	}
 }
@@ -119,7 +119,7 @@ func fillDisk(t *testing.T, dir string) (free func()) {
 }
 
 func TestFullDiskWarnsOnceAndCountsTheLoss(t *testing.T) {
-	usePolicy(t, policy{groupRows: 512, sealBytes: 64 << 10})
+	usePolicy(t, table.Policy{GroupRows: 512, SealBytes: 64 << 10})
 	dir, warnings := smallDisk(t), make(chan string, 100)
 	w := NewWriter(dir, manifestOf("r"), func(line string) { warnings <- line })
 	written := newTraining(8, time.Second).next(600)

@@ -4,7 +4,9 @@ package tree
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -19,6 +21,8 @@ const (
 	// Mapped adds an executable Mapping, or repeats one.
 	Mapped
 	Exited
+	// Identified gives its Environ, some time after a fork or an exec. A Follower makes none.
+	Identified
 
 	// A process has exited once all its threads have.
 	threadStarted
@@ -33,7 +37,8 @@ type Change struct {
 	Time        int64
 	PID, Parent int32
 	// Before says that it was so already when following began.
-	Before bool
+	Before  bool
+	Environ []string
 	Mapping
 }
 
@@ -42,6 +47,15 @@ type Mapping struct {
 	Path               string
 	Start, End, Offset uint64
 }
+
+// The libraries that show a process to have a part in training.
+const TorchLibrary, CUDALibrary = "libtorch_cpu.so", "libcuda.so"
+
+// IsTorch reports whether it is of the library that has PyTorch's marks.
+func (m Mapping) IsTorch() bool { return strings.HasPrefix(filepath.Base(m.Path), TorchLibrary) }
+
+// IsCUDA reports whether it is of the CUDA driver's library.
+func (m Mapping) IsCUDA() bool { return strings.HasPrefix(filepath.Base(m.Path), CUDALibrary) }
 
 const pollEvery = int64(time.Second)
 

@@ -34,7 +34,7 @@ func newRig(t failer, cards ...Card) *rig {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { r.handler(w, request) }))
 	t.Cleanup(server.Close)
 	address, _ := ParseURL(server.URL)
-	r.Exporter = &Exporter{opts: Options{URL: address, Timeout: time.Minute, Now: func() time.Duration { return r.now }}, cards: map[Card]*state{}}
+	r.Exporter = &Exporter{opts: Options{URL: address, Scrape: Scrape, Timeout: time.Minute, Now: func() time.Duration { return r.now }}, cards: map[Card]*state{}}
 	for _, card := range cards {
 		r.Take(card)
 	}
@@ -181,7 +181,7 @@ func TestAReadingSpansTheTimeThatItsValueCovers(t *testing.T) {
 		for now := time.Hour; now < time.Hour+5*time.Minute; now += time.Duration(rapid.IntRange(2, 7).Draw(t, "gap")) * time.Second {
 			refreshes := (now - offset) / period
 			var values ratios
-			values[0].value, values[0].present = float64(refreshes)/1e4, true
+			values[0].Value, values[0].Present = float64(refreshes)/1e4, true
 			if reading, _ := track.see(values, now, now); reading != nil {
 				readings++
 				if end := refreshes*period + offset; reading.From > end-period || reading.To < end || reading.To-reading.From > usualRefresh+14*time.Second {

@@ -2,10 +2,12 @@
 package dcgm
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +28,7 @@ type Card struct{ UUID, GPUInstance string }
 // Options configures an Exporter.
 type Options struct {
 	URL            *url.URL
+	Scrape         Scraper
 	Every, Timeout time.Duration
 	// Now is the clock of each Reading.
 	Now func() time.Duration
@@ -99,28 +102,31 @@ func (e *Exporter) Why(card Card, f int, measured bool) error {
 }
 
 func (e *Exporter) scrape(ctx context.Context) {
-	timed, cancel := context.WithTimeout(ctx, e.opts.Timeout)
+	e.mu.Lock()
+	request := Request{URL: e.opts.URL.String(), Cards: slices.Collect(maps.Keys(e.cards)), Timeout: e.opts.Timeout}
+	e.mu.Unlock()
+	timed, cancel := context.WithTimeout(ctx, 2*e.opts.Timeout)
 	defer cancel()
 	began := e.opts.Now()
-	page, err := fetch(timed, e.opts.URL)
+	page, err := e.opts.Scrape(timed, request)
 	ended := e.opts.Now()
-	var cards map[Card]ratios
-	if err == nil {
-		cards, err = parse(page)
-	}
 	if ctx.Err() != nil {
 		return
 	}
+	if err != nil {
+		page.Failure = innermost(err)
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for card, s := range e.cards {
-		switch {
-		case err != nil:
-			s.failure = failed(e.opts.URL, err)
-		case !bytes.Contains(page, []byte(card.UUID)):
+	for i, card := range request.Cards {
+		switch s := e.cards[card]; {
+		case len(page.Cards) != len(request.Cards):
+			failure := fmt.Sprintf("the exporter at %s failed (%s)", e.opts.URL.Host, page.Failure)
+			s.failure = why.New(failure, "check the address with curl")
+		case page.Cards[i] == nil:
 			s.failure = errOtherNode
 		default:
-			s.update(cards[card], began, ended)
+			s.update(*page.Cards[i], began, ended)
 		}
 	}
 }
@@ -138,9 +144,9 @@ func (s *state) update(values ratios, began, ended time.Duration) {
 	}
 	for f, field := range values {
 		switch {
-		case !field.present:
+		case !field.Present:
 			s.lacks[f] = why.New("the exporter does not collect this", "add "+missingFields(values)+" to its counters file")
-		case !isRatio(field.value):
+		case !isRatio(field.Value):
 			s.lacks[f] = errNoValue
 		default:
 			s.lacks[f] = nil
@@ -150,7 +156,7 @@ func (s *state) update(values ratios, began, ended time.Duration) {
 
 func missingFields(values ratios) (list string) {
 	for f, field := range values {
-		if !field.present {
+		if !field.Present {
 			list += ", " + fields[f][0]
 		}
 	}

@@ -12,7 +12,7 @@ func FuzzPage(f *testing.F) {
 	tracertest.Fuzz(f, 3000, func(t *testing.T, text string) {
 		cards, _ := parse([]byte(text))
 		for card, r := range cards {
-			if data, err := json.Marshal(r); err != nil || strings.Contains(string(data), "-") && !strings.Contains(string(data), "e-") {
+			if data, err := json.Marshal(r.work()); err != nil || strings.Contains(string(data), "-") && !strings.Contains(string(data), "e-") {
 				t.Errorf("%v has %s: %v", card, data, err)
 			}
 		}

@@ -57,8 +57,8 @@ func (t *tracker) see(values ratios, began, ended time.Duration) (reading *Readi
 
 func (r ratios) work() (work Work) {
 	for f, field := range r {
-		if field.present && isRatio(field.value) {
-			work[f] = new(math.Round(field.value*1e5) / 1e3)
+		if field.Present && isRatio(field.Value) {
+			work[f] = new(math.Round(field.Value*1e5) / 1e3)
 		}
 	}
 	return work

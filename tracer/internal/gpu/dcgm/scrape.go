@@ -10,11 +10,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
-
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
 )
 
 const maxPageBytes = 8 << 20
@@ -53,8 +52,46 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-func fetch(ctx context.Context, address *url.URL) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+// Request asks an exporter about some cards.
+type Request struct {
+	URL     string
+	Cards   []Card
+	Timeout time.Duration
+}
+
+// Page has the values of each card that was asked for, or nil for one that the exporter does not list.
+type Page struct {
+	Cards []*ratios
+	// Failure is why there is no page.
+	Failure string
+}
+
+// Scraper is Scrape, perhaps in another process. Its error is that process's, and not the exporter's.
+type Scraper func(context.Context, Request) (Page, error)
+
+// Scrape reads an exporter's page.
+func Scrape(ctx context.Context, request Request) (Page, error) {
+	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+	defer cancel()
+	text, err := fetch(ctx, request.URL)
+	var cards map[Card]ratios
+	if err == nil {
+		cards, err = parse(text)
+	}
+	if err != nil {
+		return Page{Failure: innermost(err)}, nil
+	}
+	page := Page{Cards: make([]*ratios, len(request.Cards))}
+	for i, card := range request.Cards {
+		if bytes.Contains(text, []byte(card.UUID)) {
+			page.Cards[i] = new(cards[card])
+		}
+	}
+	return page, nil
+}
+
+func fetch(ctx context.Context, address string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -73,21 +110,21 @@ func fetch(ctx context.Context, address *url.URL) ([]byte, error) {
 	return body, err
 }
 
-func failed(address *url.URL, err error) error {
-	// The innermost error is the same each time, with no port number of ours in it.
+// innermost is the same each time, with no port number of ours in it.
+func innermost(err error) string {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
 	if err == context.DeadlineExceeded {
-		err = errors.New("no answer in time")
+		return "no answer in time"
 	}
-	return why.New(fmt.Sprintf("the exporter at %s failed (%v)", address.Host, err), "check the address with curl")
+	return err.Error()
 }
 
 // ratios are a card's fields as the exporter gives them.
 type ratios [len(fields)]struct {
-	value   float64
-	present bool
+	Value   float64
+	Present bool
 }
 
 func parse(page []byte) (map[Card]ratios, error) {
@@ -119,11 +156,11 @@ func parse(page []byte) (map[Card]ratios, error) {
 					}
 				}
 				r := cards[card]
-				if !r[f].present || !isRatio(r[f].value) {
-					r[f].value, r[f].present = metric.GetUntyped().GetValue(), true
+				if !r[f].Present || !isRatio(r[f].Value) {
+					r[f].Value, r[f].Present = metric.GetUntyped().GetValue(), true
 				}
-				if !isRatio(r[f].value) {
-					r[f].value = -1 // Unlike NaN, this equals itself.
+				if !isRatio(r[f].Value) {
+					r[f].Value = -1 // Unlike NaN, this equals itself.
 				}
 				cards[card] = r
 			}

@@ -65,7 +65,7 @@ func (c *card) begin() {
 	c.since, c.totals, c.told = Now(), map[string]total{}, map[any]bool{}
 	for _, m := range metrics {
 		if m.cumulative && c.check(m.scope) == nil {
-			_ = m.fill(c, &row{})
+			_ = m.measure(c, &row{})
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (c *card) measure(m metric, s *Sample) {
 	c.source = fromNVML
 	err := c.check(m.scope)
 	if err == nil {
-		err = m.fill(c, &s.Row)
+		err = m.measure(c, &s.Row)
 	}
 	switch {
 	case err == errNotNow:

@@ -16,19 +16,15 @@ const shortestWindow = 110 * time.Millisecond
 // counters computes a card's GPM metrics from its last two snapshots.
 type counters struct {
 	older, newer snapshot
-	results      [len(gpmMetrics)]nvml.GpmMetric
+	results      []nvml.GpmMetric
 	err          error
 }
 
-// gpmMetrics are computed together, since a query is 19 kB whatever it asks for.
-var gpmMetrics = [...]nvml.GpmMetricId{
-	nvml.GPM_METRIC_SM_UTIL, nvml.GPM_METRIC_SM_OCCUPANCY, nvml.GPM_METRIC_ANY_TENSOR_UTIL, nvml.GPM_METRIC_DRAM_BW_UTIL,
+// linkIDs are computed together with workIDs, since a query is 19 kB whatever it asks for.
+var linkIDs = []nvml.GpmMetricId{
 	nvml.GPM_METRIC_PCIE_TX_PER_SEC, nvml.GPM_METRIC_PCIE_RX_PER_SEC,
 	nvml.GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC, nvml.GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC,
 }
-
-// workMetrics is how many of them are not about links.
-const workMetrics = 4
 
 // snapshot is a reading of the counters. Its buffer lasts as long as the process.
 type snapshot struct {
@@ -44,10 +40,10 @@ func (c *counters) advance(of *card) {
 		c.older.err = errNotNow
 	}
 	if c.err = cmp.Or(c.newer.err, c.older.err); c.err == nil {
-		c.err = c.compute(len(gpmMetrics))
+		c.err = c.compute(slices.Concat(workIDs, linkIDs))
 		// Lest a card with no links lose its work figures too.
 		if c.err != nil {
-			c.err = c.compute(workMetrics)
+			c.err = c.compute(workIDs)
 		}
 	}
 	if c.err == errOldDriver {
@@ -55,17 +51,14 @@ func (c *counters) advance(of *card) {
 	}
 }
 
-// compute only does arithmetic on the snapshots, for the first n metrics.
-func (c *counters) compute(n int) error {
-	query := nvml.GpmMetricsGetType{NumMetrics: uint32(n), Sample1: c.older.buffer, Sample2: c.newer.buffer}
-	for i, id := range gpmMetrics {
+// compute only does arithmetic on the snapshots.
+func (c *counters) compute(ids []nvml.GpmMetricId) error {
+	query := nvml.GpmMetricsGetType{NumMetrics: uint32(len(ids)), Sample1: c.older.buffer, Sample2: c.newer.buffer}
+	for i, id := range ids {
 		query.Metrics[i].MetricId = uint32(id)
-		if i >= n {
-			query.Metrics[i].NvmlReturn = uint32(nvml.ERROR_NOT_SUPPORTED)
-		}
 	}
 	code := nvml.GpmMetricsGet(&query)
-	copy(c.results[:], query.Metrics[:])
+	c.results = append(c.results[:0], query.Metrics[:len(ids)]...)
 	return check(code)
 }
 
@@ -95,6 +88,10 @@ func (s *snapshot) take(of *card) error {
 }
 
 func (c *counters) read(id nvml.GpmMetricId) (float64, error) {
-	metric := c.results[slices.Index(gpmMetrics[:], id)]
-	return metric.Value, cmp.Or(c.err, check(nvml.Return(metric.NvmlReturn)))
+	for _, metric := range c.results {
+		if metric.MetricId == uint32(id) {
+			return metric.Value, cmp.Or(c.err, check(nvml.Return(metric.NvmlReturn)))
+		}
+	}
+	return 0, cmp.Or(c.err, check(nvml.ERROR_NOT_SUPPORTED))
 }

@@ -22,10 +22,10 @@ func (c *card) describe(all []*card) trace.Accelerator {
 	if major, minor, code := c.handle.GetCudaComputeCapability(); code == nvml.SUCCESS {
 		a.ComputeCapability = new(fmt.Sprintf("%d.%d", major, minor))
 	}
-	if watts, err := powerLimit(c); err == nil && wattage(watts) {
+	if watts, err := powerLimit(c); err == nil && isPlausible("w", watts) {
 		a.PowerLimitW = &watts
 	}
-	if clock, err := number(c.handle.GetMaxClockInfo(nvml.CLOCK_SM)); err == nil && megahertz(clock) {
+	if clock, err := number(c.handle.GetMaxClockInfo(nvml.CLOCK_SM)); err == nil && isPlausible("mhz", clock) {
 		a.MaxSMClockMHz = &clock
 	}
 	if err := hasGPM(c.handle); err == nil || err == errNoGPM || err == errOldDriver {
@@ -50,7 +50,7 @@ func (c *card) name() *string {
 }
 
 func (c *card) memorySize() *int64 {
-	if bytes, err := memoryTotal(c); err == nil && capacity(bytes) {
+	if bytes, err := memoryTotal(c); err == nil && bytes > 0 && isPlausible("bytes", bytes) {
 		return new(int64(bytes))
 	}
 	return nil

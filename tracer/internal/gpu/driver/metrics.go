@@ -4,6 +4,9 @@ package driver
 
 import (
 	"math"
+	"reflect"
+	"strconv"
+	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -15,87 +18,117 @@ type (
 	reader func(*card) (float64, error)
 )
 
+// origin is where a column comes from. It has read for a number, or else fill.
+type origin struct {
+	read  reader
+	fill  func(*card, *row) error
+	scope scope
+	// cumulative ones need a reading at the start of the first interval.
+	cumulative bool
+}
+
+// origins has those that take a call of their own, by the name in a column's `from` tag.
+var origins = map[string]origin{
+	"busy":               {read: busy},
+	"memory busy":        {read: memoryBusy},
+	"power":              {read: power},
+	"power limit":        {read: powerLimit},
+	"energy":             {read: energy, cumulative: true},
+	"memory used":        {read: memoryUsed, scope: gpuInstance},
+	"memory total":       {read: memoryTotal, scope: gpuInstance},
+	"temperature":        {read: temperature},
+	"memory temperature": {read: memoryTemperature},
+	"SM clock":           {read: smClock},
+	"clock reasons":      {fill: throttling},
+	"events":             {fill: takeXids, scope: computeInstance},
+	"remapped rows":      {fill: remappedRows},
+	"ECC corrected":      errorCount("corrected", eccErrors(nvml.MEMORY_ERROR_TYPE_CORRECTED)),
+	"ECC uncorrected":    errorCount("uncorrected", eccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED)),
+	"PCIe replays":       errorCount("replays", pcieReplays),
+	"PCIe TX":            {read: pcie(nvml.GPM_METRIC_PCIE_TX_PER_SEC, nvml.PCIE_UTIL_TX_BYTES)},
+	"PCIe RX":            {read: pcie(nvml.GPM_METRIC_PCIE_RX_PER_SEC, nvml.PCIE_UTIL_RX_BYTES)},
+	"NVLink TX":          nvlink(nvml.GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_TX),
+	"NVLink RX":          nvlink(nvml.GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_RX),
+}
+
 // metric is one column of a row.
 type metric struct {
 	Figure
-	scope scope
-	// cumulative metrics need a reading at the start of the first interval.
-	cumulative bool
-	fill       func(*card, *row) error
+	origin
+	field int
 }
 
-var metrics = []metric{
-	gauge("GPU busy", "busy_pct", busy, percentage, func(r *row) **float64 { return &r.BusyPct }),
-	work("SM active", "sm_active_pct", nvml.GPM_METRIC_SM_UTIL, func(r *row) **float64 { return &r.SMActivePct }),
-	work("SM occupancy", "sm_occupancy_pct", nvml.GPM_METRIC_SM_OCCUPANCY, func(r *row) **float64 { return &r.SMOccupancyPct }),
-	work("tensor active", "tensor_active_pct", nvml.GPM_METRIC_ANY_TENSOR_UTIL, func(r *row) **float64 { return &r.TensorActivePct }),
-	work("DRAM active", "dram_active_pct", nvml.GPM_METRIC_DRAM_BW_UTIL, func(r *row) **float64 { return &r.DRAMActivePct }),
-	gauge("memory busy", "memory_busy_pct", memoryBusy, percentage, func(r *row) **float64 { return &r.MemoryBusyPct }),
+// metrics has each column of trace.GPU that says where it comes from, and workIDs the GPM metrics that they name.
+var (
+	metrics []metric
+	workIDs []nvml.GpmMetricId
+)
 
-	gauge("GPU power", "power_w", power, wattage, func(r *row) **float64 { return &r.PowerW }),
-	gauge("power limit", "power_limit_w", powerLimit, wattage, func(r *row) **float64 { return &r.PowerLimitW }),
-	gauge("energy", "energy_j", energy, size, func(r *row) **float64 { return &r.EnergyJ }).accumulated(),
-	gauge("GPU memory", "memory_used_bytes", memoryUsed, size, func(r *row) **int64 { return &r.MemoryUsedBytes }).of(gpuInstance),
-	gauge("GPU memory size", "memory_total_bytes", memoryTotal, capacity, func(r *row) **int64 { return &r.MemoryTotalBytes }).of(gpuInstance),
-
-	gauge("GPU temperature", "temperature_c", temperature, celsius, func(r *row) **float64 { return &r.TemperatureC }),
-	gauge("memory temperature", "memory_temperature_c", memoryTemperature, celsius, func(r *row) **float64 { return &r.MemoryTemperatureC }),
-	gauge("SM clock", "sm_clock_mhz", smClock, megahertz, func(r *row) **float64 { return &r.SMClockMHz }),
-	{Figure: Figure{Name: "throttling", Column: "throttle_reasons"}, fill: throttling},
-	{Figure: Figure{Name: "Xids", Column: "xids"}, scope: computeInstance, fill: takeXids},
-	errorCount("ECC errors", "ecc_corrected", eccErrors(nvml.MEMORY_ERROR_TYPE_CORRECTED), func(r *row) **int64 { return &r.ECCCorrected }),
-	errorCount("ECC errors", "ecc_uncorrected", eccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED), func(r *row) **int64 { return &r.ECCUncorrected }),
-	{Figure: Figure{Name: "remapped rows", Column: "remapped_rows"}, fill: remappedRows},
-
-	errorCount("PCIe replays", "pcie_replays", pcieReplays, func(r *row) **int64 { return &r.PCIeReplays }),
-	gauge("PCIe throughput", "pcie_tx_bytes_per_s", pcie(nvml.GPM_METRIC_PCIE_TX_PER_SEC, nvml.PCIE_UTIL_TX_BYTES), size,
-		func(r *row) **float64 { return &r.PCIeTXBytesPerS }),
-	gauge("PCIe throughput", "pcie_rx_bytes_per_s", pcie(nvml.GPM_METRIC_PCIE_RX_PER_SEC, nvml.PCIE_UTIL_RX_BYTES), size,
-		func(r *row) **float64 { return &r.PCIeRXBytesPerS }),
-	gauge("NVLink throughput", "nvlink_tx_bytes_per_s", nvlink(nvml.GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_TX), size,
-		func(r *row) **float64 { return &r.NVLinkTXBytesPerS }).accumulated(),
-	gauge("NVLink throughput", "nvlink_rx_bytes_per_s", nvlink(nvml.GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_RX), size,
-		func(r *row) **float64 { return &r.NVLinkRXBytesPerS }).accumulated(),
-}
-
-func gauge[T int64 | float64](name, column string, read reader, valid func(float64) bool, field func(*row) **T) metric {
-	return metric{Figure: Figure{Name: name, Column: column}, fill: func(c *card, r *row) error {
-		value, err := read(c)
-		if err != nil {
-			return err
+func init() {
+	for column := range reflect.TypeFor[row]().Fields() {
+		if from := column.Tag.Get("from"); from != "" {
+			name, _, _ := strings.Cut(column.Tag.Get("parquet"), ",")
+			metrics = append(metrics, metric{Figure{column.Tag.Get("label"), name}, originOf(from), column.Index[0]})
 		}
-		if !valid(value) {
-			return errBadValue
-		}
-		// Further digits are noise, and would not compress.
-		*field(r) = new(T(math.Round(value*1000) / 1000))
-		return nil
-	}}
+	}
 }
 
-func work(name, column string, id nvml.GpmMetricId, field func(*row) **float64) metric {
-	return gauge(name, column, func(c *card) (float64, error) {
-		c.source = fromGPM
-		return c.gpm.read(id)
-	}, percentage, field).of(gpuInstance)
+func originOf(from string) origin {
+	kind, number, _ := strings.Cut(from, " ")
+	switch id, _ := strconv.ParseUint(number, 10, 32); kind {
+	case "field":
+		return origin{read: func(c *card) (float64, error) { return field(c, uint32(id), 0) }}
+	case "gpm":
+		workIDs = append(workIDs, nvml.GpmMetricId(id))
+		return origin{scope: gpuInstance, read: func(c *card) (float64, error) {
+			c.source = fromGPM
+			return c.gpm.read(nvml.GpmMetricId(id))
+		}}
+	}
+	return origins[from]
 }
 
 // errorCount gives the errors since the last reading, so that none is missed.
-func errorCount(name, column string, read reader, field func(*row) **int64) metric {
-	return gauge(name, column, func(c *card) (float64, error) {
+func errorCount(name string, read reader) origin {
+	return origin{cumulative: true, read: func(c *card) (float64, error) {
 		value, err := read(c)
-		grown, _, err := c.growth(column, value, err)
+		grown, _, err := c.growth(name, value, err)
 		return grown, err
-	}, size, field).accumulated()
+	}}
 }
 
-func (m metric) of(s scope) metric   { m.scope = s; return m }
-func (m metric) accumulated() metric { m.cumulative = true; return m }
+func (m metric) measure(c *card, r *row) error {
+	if m.fill != nil {
+		return m.fill(c, r)
+	}
+	value, err := m.read(c)
+	if err != nil {
+		return err
+	}
+	if !isPlausible(m.Column, value) {
+		return errBadValue
+	}
+	cell := reflect.ValueOf(r).Elem().Field(m.field)
+	cell.Set(reflect.New(cell.Type().Elem()))
+	// Further digits are noise, and would not compress.
+	cell.Elem().Set(reflect.ValueOf(math.Round(value*1000) / 1000).Convert(cell.Type().Elem()))
+	return nil
+}
 
-// These reject NaN, and the integers of all ones that stand for "no value".
-func percentage(v float64) bool { return v >= 0 && v <= 100 }
-func wattage(v float64) bool    { return v > 0 && v < math.MaxInt32/1000 }
-func size(v float64) bool       { return v >= 0 && v < math.MaxInt64 }
-func capacity(v float64) bool   { return v > 0 && size(v) }
-func celsius(v float64) bool    { return v > 0 && v < 200 }
-func megahertz(v float64) bool  { return v > 0 && v < 100_000 }
+// isPlausible goes by the unit that ends a column's name. It rejects NaN, and the integers
+// of all ones that stand for "no value".
+func isPlausible(column string, v float64) bool {
+	switch column[strings.LastIndexByte(column, '_')+1:] {
+	case "pct":
+		return v >= 0 && v <= 100
+	case "w":
+		return v > 0 && v < math.MaxInt32/1000
+	case "c":
+		return v > 0 && v < 200
+	case "mhz":
+		return v > 0 && v < 100_000
+	}
+	return size(v)
+}
+
+func size(v float64) bool { return v >= 0 && v < math.MaxInt64 }

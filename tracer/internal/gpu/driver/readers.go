@@ -64,6 +64,9 @@ func memoryUsed(c *card) (float64, error) {
 
 func memoryTotal(c *card) (float64, error) {
 	memory, code := c.handle.GetMemoryInfo()
+	if code == nvml.SUCCESS && memory.Total == 0 {
+		return 0, errBadValue
+	}
 	return number(memory.Total, code)
 }
 
@@ -128,16 +131,16 @@ func pcie(id nvml.GpmMetricId, direction nvml.PcieUtilCounter) reader {
 	}
 }
 
-func nvlink(id nvml.GpmMetricId, counter uint32) reader {
+func nvlink(id nvml.GpmMetricId, counter uint32) origin {
 	const allLinks = math.MaxUint32
-	return func(c *card) (float64, error) {
+	return origin{cumulative: true, read: func(c *card) (float64, error) {
 		if rate, ok := gpmRate(c, id); ok {
 			return rate, nil
 		}
 		kib, err := field(c, counter, allLinks)
 		grown, over, err := c.growth("field "+strconv.Itoa(int(counter)), kib, err)
 		return math.Round(grown * 1024 / over.Seconds()), err
-	}
+	}}
 }
 
 func gpmRate(c *card, id nvml.GpmMetricId) (bytesPerSecond float64, ok bool) {

@@ -31,5 +31,5 @@ func Of(err error) Reason {
 // Explain says that what is missing because of err.
 func Explain(what string, err error) trace.Unmeasured {
 	r := Of(err)
-	return trace.Unmeasured{What: what, Why: r.Why, Remedy: r.Remedy}
+	return trace.Unmeasured{ID: "gpu", What: what, Why: r.Why, Remedy: r.Remedy}
 }

@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/layout"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 	"pgregory.net/rapid"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/table"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // fill gives every field of a row any value, so a new column is tested unasked.
@@ -64,13 +65,14 @@ func idleWriter(t failer, dir string) *Writer {
 }
 
 func TestRowsComeBackAsWritten(t *testing.T) {
-	usePolicy(t, policy{})
+	usePolicy(t, table.Policy{})
 	base := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		dir, err := os.MkdirTemp(base, "")
 		must(t, err)
-		stepsPolicy = policy{groupRows: rapid.IntRange(2, 9).Draw(t, "groupRows"), sealBytes: rapid.IntRange(1, 20<<10).Draw(t, "sealBytes")}
-		otherPolicy = stepsPolicy
+		for i, p := 0, (table.Policy{GroupRows: rapid.IntRange(2, 9).Draw(t, "groupRows"), SealBytes: rapid.IntRange(1, 20<<10).Draw(t, "sealBytes")}); i < len(tables); i++ {
+			tables[i].Policy = p
+		}
 		w := idleWriter(t, dir)
 		var written trace.Rows
 		for left := rapid.IntRange(1, 6).Draw(t, "batches"); left > 0; left-- {
@@ -102,13 +104,13 @@ func TestLargeRowGroupsComeBackAsWritten(t *testing.T) {
 func TestOpenSegmentIsPublishedWhenDue(t *testing.T) {
 	dir := t.TempDir()
 	w := idleWriter(t, dir)
-	must(t, w.steps.flush(epoch, true))
+	must(t, w.tables[0].flush(epoch, true))
 	w.store(newTraining(1, time.Second).next(5))
 	for _, c := range []struct {
 		after time.Duration
 		steps int
-	}{{stepsPolicy.every - 1, 0}, {stepsPolicy.every, 5}} {
-		must(t, w.steps.flush(epoch.Add(c.after), false))
+	}{{tables[0].Every - 1, 0}, {tables[0].Every, 5}} {
+		must(t, w.tables[0].flush(epoch.Add(c.after), false))
 		if read, _ := readRun(t, dir); len(read.Steps) != c.steps {
 			t.Errorf("after %v: %d steps on disk, want %d", c.after, len(read.Steps), c.steps)
 		}
@@ -127,15 +129,11 @@ func sizeOf(t failer, dir, table string) (bytes int64, files int) {
 
 // perDay scales what a directory holds after some time to a day.
 func perDay(t failer, dir string, elapsed time.Duration) (megabytes, files float64) {
-	for _, table := range layout.Tables {
-		bytes, _ := sizeOf(t, dir, table)
+	for _, table := range tables {
+		bytes, _ := sizeOf(t, dir, table.Name)
 		day := float64(bytes) * 24 / elapsed.Hours()
-		sealBytes := otherPolicy.sealBytes
-		if table == layout.Steps {
-			sealBytes = stepsPolicy.sealBytes
-		}
 		if bytes > 8<<10 { // Less is the footer of an empty table.
-			megabytes, files = megabytes+day/1e6, files+day/float64(sealBytes)
+			megabytes, files = megabytes+day/1e6, files+day/float64(table.SealBytes)
 		}
 	}
 	return megabytes, files
@@ -172,7 +170,7 @@ func BenchmarkWriter(b *testing.B) {
 				rowCount += count(rows)
 				before := cpuTime()
 				w.store(rows)
-				for _, table := range w.tables() {
+				for _, table := range w.tables {
 					must(b, table.flush(job.now(), false))
 				}
 				spent += cpuTime() - before

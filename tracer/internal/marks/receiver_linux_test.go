@@ -11,17 +11,19 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 )
 
 // absent is above any pid that a kernel gives.
 const absent = 1 << 23
 
 type rig struct {
-	*Source
+	*receiver
+	queue  event.Queue
 	now    int64
 	events []event.Event
 }
@@ -30,21 +32,24 @@ func newRig(t rapid.TB, dir string) *rig {
 	r := &rig{now: 1000}
 	dir, err := os.MkdirTemp(dir, "")
 	if err == nil {
-		r.Source, err = Start(Options{
-			Path: filepath.Join(dir, "marks"), Rank: func(int32) *int32 { return nil }, Emit: func(e event.Event) { r.events = append(r.events, e) },
-		})
+		r.receiver, err = newReceiver(filepath.Join(dir, "marks"), r.queue.Add)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	r.Change(tree.Change{Kind: tree.Forked, PID: absent})
+	r.change(tree.Change{Kind: tree.Forked, PID: absent})
 	return r
 }
 
 // send writes text, in which P is the job's pid, and has it read.
 func (r *rig) send(text string) {
 	_, _ = unix.Write(r.pipe.fd, []byte(strings.ReplaceAll(text, "P", fmt.Sprint(absent))))
-	r.Read(func() int64 { return r.now })
+	r.read(func() int64 { return r.now })
+}
+
+func (r *rig) Close() {
+	r.close()
+	r.queue.Drain(func(e event.Event) { r.events = append(r.events, e) })
 }
 
 func (r *rig) want(t *testing.T, want ...event.Event) {
@@ -60,10 +65,10 @@ func (r *rig) want(t *testing.T, want ...event.Event) {
 
 func TestMarksInterleaveWithAnotherSourceInTimeOrder(t *testing.T) {
 	r := newRig(t, t.TempDir())
-	r.Change(tree.Change{Kind: tree.Exited, PID: absent, Time: 90})
+	r.change(tree.Change{Kind: tree.Exited, PID: absent, Time: 90})
 	r.send("10 P begin data\n40 P.7 value a b 1e3\n30 P.P  end\tda")
 	r.send("ta\r\n50 P begin checkpoint\n55 P begin checkpoint\n60 P end checkpoint\n70 P end checkpoint\n75 P end comm\n80 P open forward\n")
-	r.Precede(event.Event{Kind: event.Called, PID: absent, Time: 35})
+	r.queue.Add(event.Event{Kind: event.Called, PID: absent, Time: 35})
 	r.want(t,
 		event.Event{Time: 10, Kind: event.Start}, event.Event{Time: 10, Kind: event.Begin, Declared: true}, event.Event{Time: 30, Kind: event.End, Declared: true},
 		event.Event{Time: 35, Kind: event.Called}, event.Event{Time: 40, Kind: event.Reported, Thread: 7, Name: "a b", Value: 1000},
@@ -75,29 +80,30 @@ func TestMarksInterleaveWithAnotherSourceInTimeOrder(t *testing.T) {
 func TestAProcessThatIsFoundLateKeepsItsMarks(t *testing.T) {
 	r := newRig(t, t.TempDir())
 	r.send(fmt.Sprintf("10 %d step\n10 %d step\n", absent+1, absent+2))
-	r.Change(tree.Change{Kind: tree.Forked, PID: absent + 1})
+	r.change(tree.Change{Kind: tree.Forked, PID: absent + 1})
 	r.now += strangersWait
 	r.send("")
-	if r.Close(); len(r.events) != 2 || r.Status().Malformed != 1 || !strings.Contains(r.Status().FirstMalformed, fmt.Sprint(absent+2)) {
-		t.Errorf("got %+v with %+v", r.events, r.Status())
+	if r.Close(); len(r.events) != 2 || r.status.Malformed != 1 || !strings.Contains(r.status.FirstMalformed, fmt.Sprint(absent+2)) {
+		t.Errorf("got %+v with %+v", r.events, r.status)
 	}
 }
 
 func TestAWaitThatNeverEndsHidesNoLaterOne(t *testing.T) {
 	r := newRig(t, t.TempDir())
 	r.send("10 P begin comm\n20 P step\n30 P begin comm\n45 P end comm\n")
-	if r.Close(); r.events[len(r.events)-1].Duration != 15 || r.Status().Unpaired != 1 {
-		t.Errorf("got %+v with %+v", r.events, r.Status())
+	if r.Close(); r.events[len(r.events)-1].Duration != 15 || r.status.Unpaired != 1 {
+		t.Errorf("got %+v with %+v", r.events, r.status)
 	}
 }
 
 func TestAFloodOfStepsLeavesAGap(t *testing.T) {
-	p, now := &process{sender: newSender(0)}, time.Now()
+	var events []event.Event
+	p, now := &process{sender: newSender(0), emit: func(e event.Event) { events = append(events, e) }}, time.Now()
 	for range marksPerSecond + 10 {
 		p.take(event.Event{Kind: event.End, Activity: event.Step}, now)
 	}
-	if len(p.queue) != marksPerSecond+1 || p.queue[marksPerSecond].Kind != event.Gap {
-		t.Errorf("%d events, the last %+v", len(p.queue), p.queue[len(p.queue)-1])
+	if len(events) != marksPerSecond+1 || events[marksPerSecond].Kind != event.Gap {
+		t.Errorf("%d events, the last %+v", len(events), events[len(events)-1])
 	}
 }
 
@@ -112,7 +118,7 @@ func TestEveryLineIsTakenOrCounted(t *testing.T) {
 			r.send(start + " " + strings.Join(rapid.SliceOfN(word, 0, 3).Draw(t, "words"), " ") + "\n")
 		}
 		r.Close()
-		if s := r.Status(); s.Taken+s.Malformed != int64(lines) {
+		if s := r.status; s.Taken+s.Malformed != int64(lines) {
 			t.Fatalf("%+v of %d lines", s, lines)
 		}
 		for _, e := range r.events {

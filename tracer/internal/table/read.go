@@ -1,6 +1,4 @@
-// Package columns reads a Parquet file into structs a column at a time, which is
-// several times as fast as parquet-go's own reader, which goes row by row.
-package columns
+package table
 
 import (
 	"errors"
@@ -15,9 +13,9 @@ import (
 
 const batchRows = 1024
 
-// Read hands the file's rows to visit in batches, which it may keep. A field whose column
-// the file lacks stays nil; if it cannot be nil, the file is refused.
-func Read[T any](file *parquet.File, visit func([]T)) error {
+// read goes a column at a time, which is several times as fast as parquet-go's own reader. A field
+// whose column the file lacks stays nil; if it cannot be nil, the file is refused.
+func read[T any](file *parquet.File, visit func([]T)) error {
 	readers, err := match(file, parquet.SchemaOf(new(T)), reflect.TypeFor[T]())
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package columns
+package table
 
 import (
 	"bytes"
@@ -33,7 +33,7 @@ var anyRow = rapid.Custom(func(t *rapid.T) row {
 	}
 })
 
-func read[T, As any](t interface{ Fatal(...any) }, rows []T, options ...parquet.WriterOption) (got []As, _ error) {
+func roundTrip[T, As any](t interface{ Fatal(...any) }, rows []T, options ...parquet.WriterOption) (got []As, _ error) {
 	var data bytes.Buffer
 	if err := parquet.Write(&data, rows, options...); err != nil {
 		t.Fatal(err)
@@ -42,7 +42,7 @@ func read[T, As any](t interface{ Fatal(...any) }, rows []T, options ...parquet.
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = Read(file, func(batch []As) { got = append(got, batch...) })
+	err = read(file, func(batch []As) { got = append(got, batch...) })
 	return got, err
 }
 
@@ -55,7 +55,7 @@ func TestRowsComeBackAsWritten(t *testing.T) {
 				rows = append(rows, r)
 			}
 		}
-		got, err := read[row, row](t, rows,
+		got, err := roundTrip[row, row](t, rows,
 			parquet.PageBufferSize(rapid.IntRange(64, 1<<16).Draw(t, "page")), parquet.MaxRowsPerRowGroup(rapid.Int64Range(100, 5000).Draw(t, "group")))
 		if err != nil || !reflect.DeepEqual(got, rows) {
 			t.Fatalf("%v: %d rows came back from %d, or other ones", err, len(got), len(rows))
@@ -73,8 +73,8 @@ func TestAColumnOfAnotherTypeIsRefused(t *testing.T) {
 	type floats struct {
 		Time float64 `parquet:"time"`
 	}
-	_, otherUnit := read[nanos, micros](t, make([]nanos, 1))
-	_, otherKind := read[floats, micros](t, make([]floats, 1))
+	_, otherUnit := roundTrip[nanos, micros](t, make([]nanos, 1))
+	_, otherKind := roundTrip[floats, micros](t, make([]floats, 1))
 	if otherUnit == nil || otherKind == nil {
 		t.Errorf("got %v and %v", otherUnit, otherKind)
 	}

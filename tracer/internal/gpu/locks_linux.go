@@ -1,4 +1,4 @@
-package tracer
+package gpu
 
 import (
 	"crypto/sha256"
@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/trace"
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // lockLapse frees a card that has turned out to be another task's.

@@ -18,8 +18,8 @@ const stateDir = "/run/gpuprof"
 func (j Job) recorderNote() string { return filepath.Join(stateDir, "slurm-"+j.node()+"-"+j.ID) }
 func (j Job) starterNote() string  { return j.recorderNote() + ".starter" }
 
-// birthOf tells a process from a later one with its pid. It is 0 for one that has ended.
-func birthOf(pid int) uint64 {
+// startTimeOf tells a process from a later one with its pid. It is 0 for one that has ended.
+func startTimeOf(pid int) uint64 {
 	if process, err := procfs.NewProc(pid); err == nil {
 		if stat, err := process.Stat(); err == nil && stat.State != "Z" {
 			return stat.Starttime
@@ -30,11 +30,11 @@ func birthOf(pid int) uint64 {
 
 // noted is a process that a hook spawned.
 type noted struct {
-	pid   int
-	birth uint64
+	pid       int
+	startTime uint64
 }
 
-func (n noted) running() bool { return n.birth != 0 && birthOf(n.pid) == n.birth }
+func (n noted) running() bool { return n.startTime != 0 && startTimeOf(n.pid) == n.startTime }
 
 // signal reports whether the process was there to get it.
 func (n noted) signal(signal syscall.Signal) bool {
@@ -52,8 +52,8 @@ func spawnAndNote(path string, spawn func() (pid int, err error)) error {
 	if err != nil {
 		return err
 	}
-	spawned := noted{pid, birthOf(pid)}
-	if err := os.WriteFile(path, fmt.Appendln(nil, spawned.pid, spawned.birth), 0o600); err != nil {
+	spawned := noted{pid, startTimeOf(pid)}
+	if err := os.WriteFile(path, fmt.Appendln(nil, spawned.pid, spawned.startTime), 0o600); err != nil {
 		spawned.signal(syscall.SIGKILL)
 		return fmt.Errorf("%w; make room in /run", err)
 	}
@@ -63,7 +63,7 @@ func spawnAndNote(path string, spawn func() (pid int, err error)) error {
 func takeNote(path string) (n noted, err error) {
 	text, err := os.ReadFile(path)
 	if err == nil {
-		_, err = fmt.Sscan(string(text), &n.pid, &n.birth)
+		_, err = fmt.Sscan(string(text), &n.pid, &n.startTime)
 		err = errors.Join(err, os.Remove(path))
 	}
 	return n, err
@@ -79,8 +79,8 @@ func (j Job) Start(spawn func() (pid int, err error)) error {
 	return spawnAndNote(j.recorderNote(), spawn)
 }
 
-// Stop asks the job's recorder, if it has one, to finish, and kills it after patience.
-func (j Job) Stop(patience time.Duration) error {
+// Stop asks the job's recorder, if it has one, to finish, and kills it after a time.
+func (j Job) Stop(timeout time.Duration) error {
 	// The starter goes first, so that no recorder begins behind this.
 	starter, _ := takeNote(j.starterNote())
 	wasStarting := starter.signal(syscall.SIGKILL)
@@ -96,10 +96,10 @@ func (j Job) Stop(patience time.Duration) error {
 		return errors.New("the recorder ended before the job; what it had written is kept")
 	}
 	recorder.signal(syscall.SIGCONT)
-	for deadline := time.Now().Add(patience); recorder.running(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); recorder.running(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			recorder.signal(syscall.SIGKILL)
-			return fmt.Errorf("the recorder was killed after %v; if report.txt is missing, `gpuprof report` makes it", patience)
+			return fmt.Errorf("the recorder was killed after %v; if report.txt is missing, `gpuprof report` makes it", timeout)
 		}
 	}
 	return nil

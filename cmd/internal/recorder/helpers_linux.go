@@ -1,0 +1,113 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/finalreport"
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/tracer"
+)
+
+// helperStarter starts processes that run ServeHelper. maxBytes limits their memory, unless it is 0.
+func helperStarter(role string, maxBytes int64) func(dir string) (io.ReadWriteCloser, error) {
+	return func(dir string) (io.ReadWriteCloser, error) {
+		ours, theirs, err := socketPair()
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = theirs.Close() }()
+		command := &exec.Cmd{Path: ownBinary, Args: []string{"gpuprof", role, fmt.Sprint(maxBytes), dir}, Stdin: theirs}
+		err = command.Start()
+		slog.Debug("helper started", "role", role, "error", err)
+		if err != nil {
+			return nil, errors.Join(err, ours.Close())
+		}
+		go func() { _ = command.Wait() }()
+		return ours, nil
+	}
+}
+
+// ServeHelper is a process that does for the recorder what takes no privilege, and ends with it.
+func ServeHelper(role string, args []string) error {
+	if len(args) != 2 {
+		return errOwnUse
+	}
+	maxBytes, _ := strconv.ParseInt(args[0], 10, 64)
+	dir := args[1]
+	// It runs outside a job's cgroup, so the job's user must not take it over.
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+	becomeHelper()
+	if err := shedCapabilities(dir); err != nil {
+		return fmt.Errorf("cannot give up capabilities: %w", err)
+	}
+	if maxBytes > 0 {
+		go func() {
+			awaitGrowth[struct{}](nil, maxBytes+roomToFinish, 50*time.Millisecond)
+			os.Exit(1)
+		}()
+	}
+	line := exitOnEOF{os.Stdin}
+	if role == protocol.ReporterCommand {
+		finalreport.Serve(line, dir)
+	} else {
+		tracer.ServeHelper(line)
+	}
+	return nil
+}
+
+// exitOnEOF ends a helper with its recorder, even in the middle of a long task.
+type exitOnEOF struct{ *os.File }
+
+func (l exitOnEOF) Read(data []byte) (int, error) {
+	n, err := l.File.Read(data)
+	if err != nil {
+		os.Exit(0)
+	}
+	return n, err
+}
+
+// shedCapabilities returns only in a process that has none. Capabilities belong to threads, so one thread
+// gives them up and then runs this program again. Root keeps its access to files if it needs that
+// for its run, which is often inside somebody's closed home.
+func shedCapabilities(dir string) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	var fileAccess uint32
+	if os.Getuid() == 0 {
+		fileAccess = sets[0].Permitted & (1 << unix.CAP_DAC_OVERRIDE)
+	}
+	if sets[0].Permitted&^fileAccess == 0 && sets[1].Permitted == 0 {
+		return nil
+	}
+	keep := func(permitted, effective uint32) error {
+		sets = [2]unix.CapUserData{{Permitted: permitted, Effective: effective}}
+		return unix.Capset(&header, &sets[0])
+	}
+	reaches := func(path string) bool {
+		return unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK|unix.X_OK, unix.AT_EACCESS) == nil
+	}
+	err := keep(fileAccess, 0)
+	if reaches(dir) && reaches(ownBinary) {
+		fileAccess = 0
+	}
+	// Without the last, exec would give root's, or the file's, back.
+	if err = errors.Join(err, keep(fileAccess, fileAccess), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
+		return err
+	}
+	return syscall.Exec(ownBinary, os.Args, os.Environ())
+}

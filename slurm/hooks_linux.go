@@ -1,0 +1,85 @@
+package slurm
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// These leave room under half a second and two seconds for gpuprof's own start and exit.
+const (
+	prologTimeout = 300 * time.Millisecond
+	hookTimeout   = 1800 * time.Millisecond
+	logTimeout    = 40 * time.Millisecond
+)
+
+// RunHook does the work of a prolog or an epilog for the job in the environment. It never panics and
+// never waits past its deadline, since either would drain the node. It tells failed of what went wrong.
+func RunHook(work func(Job) error, failed func(Job, error)) {
+	job, err := JobOf(os.Getenv)
+	if err == nil {
+		err = within(hookTimeout, func() error { return work(job) })
+	}
+	if err != nil {
+		_ = within(logTimeout, func() error {
+			failed(job, err)
+			return nil
+		})
+	}
+}
+
+func within(timeout time.Duration, work func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		defer func() {
+			if problem := recover(); problem != nil {
+				done <- fmt.Errorf("%v; report this as a bug in gpuprof", problem)
+			}
+		}()
+		done <- work()
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(timeout):
+		return fmt.Errorf("gave up after %v; check the node's load and file systems", timeout)
+	}
+}
+
+// Prolog leaves all that can stall, such as the settings, the log and the user database, to a starter that
+// may outlast it. So a slow node costs a job the start of its recording, and not the whole. The
+// starter is this program with the given arguments, and should call Start.
+func (j Job) Prolog(starterArgs []string) error {
+	late := time.After(prologTimeout)
+	_ = j.Stop(0) // A requeued job may have had no epilog here.
+	starter := &exec.Cmd{
+		Path: "/proc/self/exe", Args: starterArgs, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		// Through a pipe, since Slurm holds the job until the hook's own streams are closed.
+		Stderr: struct{ io.Writer }{os.Stderr},
+	}
+	err := j.Delegate(func() (pid int, err error) {
+		if err := starter.Start(); err != nil {
+			return 0, fmt.Errorf("cannot start the recorder: %w", err)
+		}
+		return starter.Process.Pid, nil
+	})
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- starter.Wait() }()
+	select {
+	case err = <-ended:
+	case <-late: // A slower recorder catches up while the job imports PyTorch.
+	}
+	if err != nil {
+		return fmt.Errorf("the recorder's starter died (%w); run the hook by hand to see why", err)
+	}
+	return nil
+}
+
+// Epilog is Stop, in time for RunHook's deadline.
+func (j Job) Epilog() error { return j.Stop(hookTimeout - 200*time.Millisecond) }

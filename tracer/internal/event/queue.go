@@ -1,0 +1,45 @@
+package event
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Queue merges the events of all sources by time. Its zero value is empty.
+type Queue struct {
+	events []Event
+	holds  []int64
+}
+
+// Add takes an event, in any order. Those of equal times stay in the order in which they came.
+func (q *Queue) Add(e Event) { q.events = append(q.events, e) }
+
+// Hold tells the next Release that a source may still add events from this time on.
+func (q *Queue) Hold(from int64) { q.holds = append(q.holds, from) }
+
+// Release emits the events from before now and before every hold, and then a Tick.
+func (q *Queue) Release(now int64, emit func(Event)) {
+	before := slices.Min(append(q.holds, now))
+	q.holds = q.holds[:0]
+	q.sort()
+	n := 0
+	for ; n < len(q.events) && q.events[n].Time < before; n++ {
+		emit(q.events[n])
+	}
+	q.events = slices.Delete(q.events, 0, n)
+	emit(Event{Kind: Tick, Time: before})
+}
+
+// Drain emits all that is left, when no source has more.
+func (q *Queue) Drain(emit func(Event)) {
+	q.sort()
+	for _, e := range q.events {
+		emit(e)
+	}
+	q.events = nil
+}
+
+func (q *Queue) sort() {
+	// Stable, because calls share the time of the mark that they follow.
+	slices.SortStableFunc(q.events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
+}

@@ -1,0 +1,62 @@
+package gpu
+
+import (
+	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// cards is a Sampler as a recorder uses it.
+type cards struct {
+	*Sampler
+	job   *source.Job
+	use   gpuuse.Samples
+	locks cardLocks
+}
+
+// NewSource must follow the step builder, whose rows it gives their GPU figures.
+func NewSource(job *source.Job) (source.Source, error) {
+	sampler, err := Start(Options{
+		Command: job.GPUSampler, Env: job.GPUSamplerEnv, Unchecked: job.Awaited,
+		Origin: job.Origin, Epoch: job.Epoch, GPUs: job.GPUs, Exporter: job.DCGMExporter, Scrape: job.Helper.Scrape,
+	})
+	return &cards{Sampler: sampler, job: job}, err
+}
+
+func (*cards) Environment() []string { return nil }
+
+func (s *cards) Change(c tree.Change) {
+	switch {
+	case c.Kind == tree.Identified:
+		s.AddProcess(c.PID, c.Environ)
+	case c.Kind == tree.Mapped && c.IsCUDA():
+		s.UsesCUDA(c.PID)
+	case c.Kind == tree.Exited:
+		s.RemoveProcess(c.PID)
+	}
+}
+
+func (s *cards) Collect(_ int64, rows *trace.Rows) {
+	rows.GPU = s.Take()
+	s.use.Attach(*rows, s.CardsOf)
+	if s.job.Shared {
+		rows.GPU = s.locks.keepOwn(s.job.Origin.RunID, rows.GPU)
+	}
+	if s.job.Has(source.RecordingOver) {
+		s.locks.release(nil)
+	}
+}
+
+func (s *cards) Describe(m *trace.Manifest) {
+	status := s.Status()
+	if status.Source != "" {
+		m.Sources["gpu"] = status.Source
+	}
+	m.Hardware.Driver, m.Hardware.Accelerators = status.Inventory.Driver, status.Inventory.Cards
+	m.GPUs = status.GPUs
+	m.Losses["gpu_samples_dropped"] = status.Dropped
+	m.Unmeasured = append(m.Unmeasured, status.Unmeasured...)
+}
+
+func (s *cards) Close(int64) { s.Sampler.Close() }

@@ -1,0 +1,66 @@
+package host
+
+import (
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// hostSource is a Sampler as a recorder uses it.
+type hostSource struct {
+	job *source.Job
+	// sampler is nil until an awaited job has a process.
+	sampler *Sampler
+}
+
+// NewSource never fails.
+func NewSource(job *source.Job) (source.Source, error) {
+	s := &hostSource{job: job}
+	if !job.Awaited {
+		s.start(job.PID)
+	}
+	return s, nil
+}
+
+func (s *hostSource) start(first int32) {
+	job := s.job
+	s.sampler = Start(Options{PID: first, Running: job.Attached, Origin: job.Origin, Recorder: job.Recorder, Epoch: job.Epoch})
+}
+
+func (*hostSource) Environment() []string { return nil }
+
+func (s *hostSource) Change(c tree.Change) {
+	switch c.Kind {
+	case tree.Forked:
+		if s.sampler == nil {
+			s.start(c.PID)
+		}
+		s.sampler.AddProcess(c.PID)
+	case tree.Exited:
+		s.sampler.RemoveProcess(c.PID)
+	}
+}
+
+func (s *hostSource) Collect(_ int64, rows *trace.Rows) {
+	if s.sampler != nil {
+		rows.Host, rows.Ports = s.sampler.Take()
+	}
+}
+
+func (s *hostSource) Describe(m *trace.Manifest) {
+	var status Status
+	if s.sampler != nil {
+		status = s.sampler.Status()
+	}
+	if status.Source != "" {
+		m.Sources["host"] = status.Source
+	}
+	m.Losses["host_samples_dropped"] = status.Dropped
+	m.Unmeasured = append(m.Unmeasured, status.Unmeasured...)
+}
+
+func (s *hostSource) Close(int64) {
+	if s.sampler != nil {
+		s.sampler.Close()
+	}
+}

@@ -1,0 +1,220 @@
+package marks
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+)
+
+const (
+	// inTransit is how long a sender may take from reading its clock to writing.
+	inTransit = int64(250 * time.Millisecond)
+	// strangersWait gives a process that was found by polling the time to be found.
+	strangersWait = int64(2500 * time.Millisecond)
+	maxStrangers  = 1 << 15
+	maxValueNames = 1024
+	maxNotices    = 64
+	// No monotonic clock has run for the thirty years that a Unix time has.
+	earliestUnixNS = 1e18
+	oldestNS       = int64(time.Minute)
+)
+
+var (
+	errClock    = errors.New("has a time that is not now, in nanoseconds")
+	errStranger = errors.New("names no process of the job, or several")
+)
+
+// status is what a receiver has to say beside its events.
+type status struct {
+	Taken, Malformed, Flooding int64
+	// Unpaired counts the marks of waits whose other half never came.
+	Unpaired int64
+	// Overflows counts the times that the pipe was found full. Only the senders know what that cost.
+	Overflows int64
+	// FirstMalformed says what was wrong.
+	FirstMalformed string
+	TotalSteps     *int64
+	// Hooked says that the hook has marked some process's PyTorch, and Unhooked why it could not.
+	Hooked   bool
+	Unhooked []string
+	// Called has the numbers of the marked functions that have run.
+	Called []int64
+	// Refused says, by number, why some could not be marked.
+	Refused map[int64]string
+	// CostShare is the hook's, of the time of the process that paid the most.
+	CostShare *float64
+}
+
+// receiver makes events of the lines in one job's pipe.
+type receiver struct {
+	emit                func(event.Event)
+	pipe                *pipe
+	processes           map[int32]*process
+	identities          map[identity]*process
+	strangers           []line
+	valueNames          map[string]bool
+	status              status
+	dearestNS, lastRead int64
+}
+
+func newReceiver(path string, emit func(event.Event)) (*receiver, error) {
+	pipe, err := openPipe(path)
+	if err != nil {
+		return nil, err
+	}
+	return &receiver{
+		emit: emit, pipe: pipe, status: status{Refused: map[int64]string{}},
+		processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
+	}, nil
+}
+
+func (s *receiver) change(c tree.Change) {
+	switch p := s.processes[c.PID]; {
+	case c.Kind == tree.Forked:
+		s.settleProcess(p, math.MaxInt64) // Its pid has been reused.
+		s.processes[c.PID] = &process{pid: c.PID, emit: s.emit}
+	case p == nil:
+	case c.Kind == tree.Executed:
+		p.changes = append(p.changes, event.Event{Kind: event.Exec, PID: c.PID, Time: c.Time})
+	case c.Kind == tree.Exited:
+		p.changes = append(p.changes, event.Event{Kind: event.Exit, PID: c.PID, Time: c.Time})
+	}
+}
+
+// read empties the pipe. clock reads CLOCK_MONOTONIC.
+func (s *receiver) read(clock func() int64) {
+	clear(s.identities)
+	wall, now := time.Now(), clock()
+	waiting := s.strangers
+	s.strangers = nil
+	for _, l := range waiting {
+		s.deliver(l, wall, now)
+	}
+	wasFull := s.pipe.read(func(text string) {
+		l, err := parse(text)
+		if l.Time > earliestUnixNS {
+			l.Time += now - wall.UnixNano()
+		}
+		// The recorder may have been held up since it read its clock.
+		if err == nil && (l.Time < cmp.Or(s.lastRead, now)-oldestNS || l.Time > now && l.Time > clock()+inTransit) {
+			err = errClock
+		}
+		if err == nil {
+			s.deliver(l, wall, now)
+		} else if first, _ := word(text); first != "" {
+			s.reject(fmt.Sprintf("%.60q", text), err)
+		}
+	})
+	s.lastRead = now
+	if !wasFull {
+		return
+	}
+	s.status.Overflows++
+	for _, p := range s.processes {
+		if p.sender != nil {
+			p.lose()
+		}
+	}
+}
+
+func (s *receiver) reject(what string, err error) {
+	if s.status.Malformed++; s.status.Malformed == 1 {
+		s.status.FirstMalformed = fmt.Sprintf("%s %v", what, err)
+	}
+}
+
+func (s *receiver) deliver(l line, wall time.Time, now int64) {
+	if l.notice != "" {
+		s.note(l)
+		return
+	}
+	p := s.find(l.from)
+	switch {
+	case p == nil && now-l.Time < strangersWait && len(s.strangers) < maxStrangers:
+		s.strangers = append(s.strangers, l)
+		return
+	case p == nil:
+		s.rejectStranger(l)
+		return
+	case p.sender == nil:
+		p.sender = newSender(l.Time)
+		s.emit(event.Event{Kind: event.Start, PID: p.pid, Time: l.Time, Rank: source.RankOf(p.pid)})
+	}
+	if l.Kind == event.Reported && len(s.valueNames) < maxValueNames {
+		s.valueNames[l.Name] = true
+	}
+	if l.Kind == event.Reported && !s.valueNames[l.Name] || !p.take(l.Event, wall) {
+		s.status.Flooding++
+		return
+	}
+	s.status.Taken++
+	s.status.Unpaired, p.unpaired = s.status.Unpaired+p.unpaired, 0
+	if p.costNS >= s.dearestNS && l.CostNS > 0 && p.last > p.first {
+		s.dearestNS, s.status.CostShare = p.costNS, new(float64(p.costNS)/float64(p.last-p.first))
+	}
+}
+
+func (s *receiver) rejectStranger(l line) { s.reject(fmt.Sprintf("pid %d", l.from.pid), errStranger) }
+
+func (s *receiver) note(l line) {
+	switch status := &s.status; l.notice {
+	case "total":
+		status.TotalSteps = &l.number
+	case "hooked":
+		status.Hooked = true
+	case "unhooked":
+		status.Unhooked = addOnce(status.Unhooked, l.Name)
+	case "refused":
+		if len(status.Refused) < maxNotices {
+			status.Refused[l.number] = l.Name
+		}
+	case "called":
+		status.Called = addOnce(status.Called, l.number)
+	}
+}
+
+func addOnce[T comparable](list []T, item T) []T {
+	if len(list) == maxNotices || slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// settle emits the execs and exits from before a time, by which it is known who has sent marks.
+func (s *receiver) settle(before int64) {
+	for _, p := range s.processes {
+		s.settleProcess(p, before)
+	}
+}
+
+func (s *receiver) settleProcess(p *process, before int64) {
+	for p != nil && len(p.changes) > 0 && p.changes[0].Time < before {
+		e := p.changes[0]
+		p.changes = p.changes[1:]
+		if e.Kind == event.Exit {
+			delete(s.processes, p.pid)
+		}
+		if p.sender == nil {
+			continue
+		}
+		if e.Kind == event.Exit {
+			e.Time = max(e.Time, p.last) // A sender's clock may be a little ahead.
+		}
+		s.emit(e)
+	}
+}
+
+func (s *receiver) close() {
+	for _, l := range s.strangers {
+		s.rejectStranger(l)
+	}
+	s.settle(math.MaxInt64)
+	s.pipe.close()
+}

@@ -1,0 +1,145 @@
+package source
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/helper"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/wrap/job"
+)
+
+// Fact is something that has been true of the job at some time. Sources use them to explain a missing figure.
+type Fact int
+
+const (
+	LoadedTorch Fact = iota
+	LoadedCUDA
+	RanSrun
+	RanShell
+	RanGpuprof
+	SentMarks
+	TookStep
+	// Probed says that eBPF works, and TorchHooked that the Python hook stands in for it.
+	Probed
+	TorchHooked
+	// PythonPathInvented says that the job had no PYTHONPATH until the hook needed one.
+	PythonPathInvented
+	DataMarked
+	CheckpointMarked
+	RecordingOver
+
+	factCount
+)
+
+// Job is what the sources of one recorder share. It is for the recorder's goroutine.
+type Job struct {
+	Settings
+	Origin   trace.Origin
+	Recorder string
+	// Epoch is the wall time of the monotonic clock's zero.
+	Epoch time.Time
+	// PID is the first process. An Attached job was not started by gpuprof, and an Awaited one has no process yet.
+	PID               int32
+	Attached, Awaited bool
+	// Shared means that other recorders may be in the run.
+	Shared bool
+
+	Tree   *tree.Follower
+	Events event.Queue
+	Helper *helper.Client
+	// Wake has the recorder call each Poller. Any goroutine may send to it, without waiting.
+	Wake chan struct{}
+	// Cleanup counts what closed sources are still undoing.
+	Cleanup sync.WaitGroup
+
+	// Members are the processes that have not exited, and Trainers those of them that have made a step.
+	Members, Trainers map[int32]bool
+	// Places outlast their processes, whose last rows come later.
+	Places map[int32]job.Place
+	// Command and Scheduled are as in the manifest.
+	Command   []string
+	Scheduled *trace.Job
+
+	facts [factCount]bool
+	// unread are the processes whose environment has not been read, with the tries so far.
+	unread    map[int32]int
+	processes int64
+	survivors int
+}
+
+// NewJob makes one with no process. The caller fills in its first fields.
+func NewJob() *Job {
+	return &Job{
+		Wake:     make(chan struct{}, 1),
+		Members:  map[int32]bool{},
+		Trainers: map[int32]bool{},
+		Places:   map[int32]job.Place{},
+		unread:   map[int32]int{},
+	}
+}
+
+// Note records a fact.
+func (j *Job) Note(f Fact) { j.facts[f] = true }
+
+// Has reports whether a fact has been noted.
+func (j *Job) Has(f Fact) bool { return j.facts[f] }
+
+// HadProcess reports whether any process of the job was found.
+func (j *Job) HadProcess() bool { return j.processes > 0 }
+
+// NoteStep is for each row of the steps table.
+func (j *Job) NoteStep(pid int32) {
+	if j.Members[pid] {
+		j.Trainers[pid] = true
+	}
+	if !j.Has(TookStep) {
+		j.Note(TookStep)
+		j.adopt(pid)
+	}
+}
+
+// CountSurvivors notes the processes that go on after a launched job's recording, if the training may be
+// among them. Helpers often outlast a job that has trained, by a moment, and are no loss.
+func (j *Job) CountSurvivors() {
+	for pid := range j.Members {
+		if !j.Attached && (!j.Has(TookStep) || j.Trainers[pid]) && tree.Alive(pid) {
+			j.survivors++
+		}
+	}
+}
+
+// Describe says what the process tree showed.
+func (j *Job) Describe(m *trace.Manifest) {
+	m.Command, m.Job, m.Processes = j.Command, j.Scheduled, j.processes
+	m.Losses["process_events_lost"] = j.Tree.Lost
+	m.Sources["processes"] = "perf events"
+	isPolled := j.Tree.Refusal != nil
+	if j.Attached || isPolled {
+		m.Sources["processes"] = "/proc"
+	}
+	if isPolled && !j.Attached {
+		Lack(m, "short_processes", "processes and libraries in their first second", j.Tree.Refusal.Error(),
+			"run as root, or set kernel.perf_event_paranoid to 2 or less")
+	}
+	if j.survivors > 0 {
+		Lack(m, "survivors", "what the job did afterwards",
+			fmt.Sprintf("recording ended with %d of its processes still running", j.survivors),
+			"have the command wait for its children, or use `gpuprof attach`")
+	}
+	if j.Has(RecordingOver) && !j.HadProcess() {
+		Lack(m, "no_process", "the job on "+m.Host, "no process of the job was found there",
+			"none needed if it ran nothing there, or for under a second; "+
+				"otherwise check that the scheduler puts jobs in cgroups")
+	}
+	// A shell cannot be shown the job's own PYTHONPATH. Polling may have missed a short-lived one.
+	exitedWithError := m.Exit != nil && m.Exit.Code != nil && *m.Exit.Code != 0
+	if exitedWithError && !j.Has(TookStep) && j.Has(PythonPathInvented) && (j.Has(RanShell) || isPolled) {
+		Lack(m, "python_path", "a job that failed before its first step",
+			"gpuprof set PYTHONPATH for its hook, so a script's default such as ${PYTHONPATH:-$PWD} did not apply",
+			"if the job relies on that, export PYTHONPATH before `gpuprof run`, or use --probes off")
+	}
+}

@@ -1,0 +1,142 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/wrap/job"
+)
+
+const (
+	maxPlaces       = 1 << 14
+	maxEnvironBytes = 2 << 20
+	maxCommandBytes = 64 << 10
+	// execTicks is about ten seconds.
+	execTicks = 40
+)
+
+// MarksVariable is the one in which a job finds its pipe.
+const MarksVariable = "GPUPROF_MARKS"
+
+var shells = []string{"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "busybox", "make"}
+
+// Follow hands over what has happened in the process tree, having taken note of it.
+func (j *Job) Follow(now int64, visit func(tree.Change)) {
+	j.Tree.Changes(now, func(c tree.Change) {
+		switch c.Kind {
+		case tree.Forked:
+			j.processes++
+			j.Members[c.PID] = true
+			delete(j.Places, c.PID)
+			j.unread[c.PID] = 0
+		case tree.Executed:
+			j.unread[c.PID] = 0
+		case tree.Exited:
+			delete(j.unread, c.PID)
+			delete(j.Members, c.PID)
+			delete(j.Trainers, c.PID)
+		case tree.Mapped:
+			j.noteMapping(c, visit)
+		}
+		visit(c)
+	})
+}
+
+func (j *Job) noteMapping(c tree.Change, visit func(tree.Change)) {
+	switch name := filepath.Base(c.Path); {
+	case name == "srun":
+		j.Note(RanSrun)
+	case slices.Contains(shells, name):
+		j.Note(RanShell)
+	case c.IsTorch():
+		j.Note(LoadedTorch)
+	case c.IsCUDA():
+		j.Note(LoadedCUDA)
+	}
+	// A process that has mapped a library is past its exec.
+	if _, unread := j.unread[c.PID]; unread && (c.IsTorch() || c.IsCUDA()) {
+		j.identify(c.PID, environOf(c.PID), visit)
+	}
+}
+
+// ReadEnvironments is for a tick, by which most short-lived processes are gone. An environment
+// reads as empty until its exec is complete, which on a slow file system can take seconds.
+func (j *Job) ReadEnvironments(visit func(tree.Change)) {
+	for pid, tries := range j.unread {
+		if environ := environOf(pid); len(environ) > 0 || tries == execTicks {
+			j.identify(pid, environ, visit)
+		} else {
+			j.unread[pid]++
+		}
+	}
+}
+
+func (j *Job) identify(pid int32, environ []string, visit func(tree.Change)) {
+	delete(j.unread, pid)
+	if len(j.Command) == 0 {
+		j.adopt(pid)
+	}
+	if len(j.Places) >= maxPlaces {
+		maps.DeleteFunc(j.Places, func(pid int32, _ job.Place) bool { return !j.Members[pid] })
+	}
+	if place := job.PlaceOf(environ); place.Rank != nil {
+		j.Places[pid] = place
+	} else if len(environ) > 0 {
+		delete(j.Places, pid)
+	}
+	visit(tree.Change{Kind: tree.Identified, PID: pid, Environ: environ})
+}
+
+// adopt fills in what a hook was not told of an awaited job, from its first process and then from the first to train.
+func (j *Job) adopt(pid int32) {
+	if !j.Awaited {
+		return
+	}
+	if command := CommandOf(pid); len(command) > 0 {
+		j.Command = command
+	}
+	if own := job.Identify(environOf(pid)); own != nil && j.Scheduled != nil {
+		known := *j.Scheduled
+		known.Name = cmp.Or(known.Name, own.Name)
+		known.ArrayID = cmp.Or(known.ArrayID, own.ArrayID)
+		known.Index = cmp.Or(known.Index, own.Index)
+		j.Scheduled = &known
+	}
+}
+
+// MayProbe leaves to the job's own gpuprof the processes that it runs, lest they pay twice.
+func (j *Job) MayProbe(pid int32) bool {
+	isPipe := func(variable string) bool { return strings.HasPrefix(variable, MarksVariable+"=") }
+	if j.Awaited && slices.ContainsFunc(environOf(pid), isPipe) {
+		j.Note(RanGpuprof)
+		return false
+	}
+	return tree.IsUsers(pid)
+}
+
+func environOf(pid int32) []string { return wordsOf(pid, "environ", maxEnvironBytes) }
+
+// CommandOf gives a process's command line.
+func CommandOf(pid int32) []string { return wordsOf(pid, "cmdline", maxCommandBytes) }
+
+func wordsOf(pid int32, name string, limit int64) []string {
+	file, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, name))
+	if err != nil {
+		return []string{}
+	}
+	defer func() { _ = file.Close() }()
+	if text, _ := io.ReadAll(io.LimitReader(file, limit)); len(text) > 0 {
+		return strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
+	}
+	return []string{}
+}
+
+// RankOf gives the rank in a process's environment, or nil.
+func RankOf(pid int32) *int32 { return job.PlaceOf(environOf(pid)).Rank }

@@ -1,0 +1,88 @@
+package tracer
+
+import (
+	"fmt"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// stepSource makes rows of the events of the sources before it.
+type stepSource struct {
+	job     *source.Job
+	builder *steps.Builder
+}
+
+func (r *Recorder) newStepSource(job *source.Job) (source.Source, error) {
+	r.builder = steps.NewBuilder(job.Origin, job.Epoch)
+	return stepSource{job, r.builder}, nil
+}
+
+func (stepSource) Environment() []string { return nil }
+func (stepSource) Change(tree.Change)    {}
+func (stepSource) Close(int64)           {}
+
+func (s stepSource) Collect(now int64, rows *trace.Rows) {
+	if s.job.Has(source.RecordingOver) {
+		s.job.Events.Drain(s.builder.Add)
+		s.builder.Finish()
+	} else {
+		s.job.Events.Release(now, s.builder.Add)
+	}
+	built := s.builder.Take()
+	rows.Steps, rows.Spans, rows.Calls, rows.Metrics = built.Steps, built.Spans, built.Calls, built.Metrics
+	for i := range rows.Steps {
+		step := &rows.Steps[i]
+		place := s.job.Places[step.PID]
+		step.WorldSize, step.Restart = place.WorldSize, place.Restart
+		s.job.NoteStep(step.PID)
+	}
+}
+
+func (s stepSource) Describe(m *trace.Manifest) {
+	built := s.builder.Stats()
+	m.Losses["broken_steps"] = built.BrokenSteps
+	m.Losses["spans_dropped"] = built.DroppedSpans
+	m.Losses["marks_unpaired"] += built.UnpairedMarks
+	explained := source.Lacks(m, source.Steps) || source.Lacks(m, "step_symbol")
+	if why, remedy := whyNoSteps(s.job); why != "" && !explained {
+		source.Lack(m, source.Steps, source.StepsFigure, why, remedy)
+	}
+	if built.ForeignFetches > 0 && !s.job.Has(source.DataMarked) {
+		source.Lack(m, "prefetch_waits", "waits for prefetched batches",
+			"they were fetched on another thread, so a wait for one counts as forward",
+			"name the function that waits, with --phase data=MODULE:FUNCTION")
+	}
+	if built.ForeignMarks > 0 {
+		source.Lack(m, "foreign_marks", fmt.Sprintf("%d marked steps or evaluations", built.ForeignMarks),
+			"they ran on another thread than the one followed", "mark them as named ranges, which any thread may have")
+	}
+	if built.BackgroundSaves > 0 && !s.job.Has(source.TorchHooked) && !s.job.Has(source.CheckpointMarked) {
+		source.Lack(m, "async_checkpoints", "the stall for asynchronous checkpoints",
+			"they were written on another thread, and staging one leaves no mark",
+			"add --phase checkpoint=torch.distributed.checkpoint:async_save, or the job's own function")
+	}
+}
+
+func whyNoSteps(job *source.Job) (why, remedy string) {
+	torch := job.Has(source.LoadedTorch)
+	switch {
+	case job.Has(source.TookStep) || !job.HadProcess():
+		return "", ""
+	case job.Has(source.RanGpuprof):
+		return "the job ran `gpuprof run`, and was not probed twice", "read the report of that run"
+	case job.Has(source.RanSrun) && !torch && !job.Awaited:
+		return "srun starts its tasks elsewhere, out of this gpuprof's sight",
+			"put srun first: `srun gpuprof run -- python train.py`"
+	case torch && job.Attached && !job.Awaited:
+		return "the job finished no whole step while it was recorded", "record it for longer"
+	case torch:
+		return "the job loaded PyTorch and finished no step",
+			"let it run through a backward pass and an update, or mark its step with --phase"
+	case job.Has(source.SentMarks):
+		return "the job's marks ended no step", "send a step mark after each, or use --phase step=MODULE:FUNCTION"
+	}
+	return "no process of the job loaded PyTorch", "for another framework, use --phase, --step-symbol or marks"
+}
