@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gpuprof/gpuprof/report"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -22,7 +22,7 @@ func TestGPUMeansLeaveOutStartUpAndShutdown(t *testing.T) {
 			rows.GPU = append(rows.GPU, sample("node1", "GPU-a", end, busy))
 		}
 		g := figuresOf(t, summarise(rows)).GPUs[0]
-		want(t, "window", g.Window, figures.Steady)
+		want(t, "window", g.Window, model.Steady)
 		want(t, "busy", *g.BusyPct, 92)
 	}
 }
@@ -32,7 +32,7 @@ func TestGPUMeansWeighByIntervalAndSkipNulls(t *testing.T) {
 	long.IntervalNS, null.BusyPct = 3*s, nil
 	summary := summarise(trace.Rows{GPU: []trace.GPU{sample("node1", "GPU-a", s, 20), long, null, nan}})
 	g := figuresOf(t, summary).GPUs[0]
-	want(t, "window", g.Window, figures.WholeRun)
+	want(t, "window", g.Window, model.WholeRun)
 	want(t, "busy", *g.BusyPct, 80)
 	want(t, "SM active", g.SMActivePct, nil)
 	wantText(t, summary, "whole run", "GPU-a 80% - - - - - -")
@@ -54,7 +54,7 @@ func TestACardThatTwoRecordersSampledCountsOnce(t *testing.T) {
 func TestStepsShorterThanASampleFallBackToTheWholeRun(t *testing.T) {
 	rows := trace.Rows{Steps: newLoop("node1", 0).train(ms, ms, ms).rows, GPU: []trace.GPU{sample("node1", "GPU-a", s, 5)}}
 	g := figuresOf(t, summarise(rows)).GPUs[0]
-	want(t, "window", g.Window, figures.WholeRun)
+	want(t, "window", g.Window, model.WholeRun)
 	want(t, "busy", *g.BusyPct, 5)
 }
 

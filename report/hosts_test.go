@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gpuprof/gpuprof/report"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -84,7 +84,7 @@ func TestHostMeansAreSteadyAndTotalsAreNot(t *testing.T) {
 	}
 	r := figuresOf(t, summarise(rows))
 	h, p := r.Hosts[0], r.Ports[0]
-	want(t, "windows", fmt.Sprint(h.Window, p.Window), fmt.Sprint(figures.Steady, figures.Steady))
+	want(t, "windows", fmt.Sprint(h.Window, p.Window), fmt.Sprint(model.Steady, model.Steady))
 	want(t, "means", fmt.Sprint(*h.CPUsUsed, *h.CPUTemperatureC, *h.NodeIOStallPct, *h.ReadCallBytesPerS, *p.RXBytesPerS), fmt.Sprint(3, 61, 10, 30*mib, 10*mib))
 	want(t, "totals", fmt.Sprint(*h.CPUNS, *p.RXBytes, *p.Errors), fmt.Sprint(70*s, 200*mib, 10))
 	want(t, "extremes", fmt.Sprint(*h.RSSPeakBytes, *h.CPUTemperaturePeakC, *h.NodeMemoryAvailableMinBytes), fmt.Sprint(300*mib, 80, mib))
@@ -171,8 +171,8 @@ func TestHostFiguresThatNobodyMeasuredAreNull(t *testing.T) {
 	origin := process("node1", 0).Origin
 	summary := summarise(trace.Rows{Host: []trace.Host{{Origin: origin, Time: at(s), IntervalNS: s}}, Ports: []trace.Port{{Origin: origin, Time: at(s), IntervalNS: s}}})
 	r := figuresOf(t, summary)
-	want(t, "the host is all null", reflect.DeepEqual(r.Hosts[0], figures.Host{Host: "node1", Window: figures.WholeRun}), true)
-	want(t, "port", r.Ports[0], figures.Port{Host: "node1", Window: figures.WholeRun})
+	want(t, "the host is all null", reflect.DeepEqual(r.Hosts[0], model.Host{Host: "node1", Window: model.WholeRun}), true)
+	want(t, "port", r.Ports[0], model.Port{Host: "node1", Window: model.WholeRun})
 	wantText(t, summary, "- CPUs, run queue -, RSS -, disk - in, - out. Node: load -, CPU -; network namespace - in, - out.")
 }
 

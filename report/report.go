@@ -5,10 +5,11 @@ package report
 import (
 	"io"
 
+	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/feed"
 	"github.com/gpuprof/gpuprof/report/internal/html"
+	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
-	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -69,18 +70,16 @@ func (s *Summary) Feed(m trace.Manifest, afresh bool) (data []byte, whole bool) 
 
 // WriteText writes the report as plain text, at most 100 columns wide.
 func (s *Summary) WriteText(w io.Writer) error {
-	_, err := io.WriteString(w, text.Render(s.inner.Figures()))
-	return err
+	return sections.Of(s.inner.Figures(), sections.Screen).Write(w, "text", nil)
 }
 
 // WriteMarkdown writes the report for an issue or a CI summary.
 func (s *Summary) WriteMarkdown(w io.Writer) error {
-	_, err := io.WriteString(w, text.Markdown(s.inner.Figures()))
-	return err
+	return sections.Of(s.inner.Figures(), sections.Page).Write(w, "markdown", nil)
 }
 
 // WriteJSON writes the report as one JSON object.
-func (s *Summary) WriteJSON(w io.Writer) error { return text.WriteJSON(w, s.inner.Figures()) }
+func (s *Summary) WriteJSON(w io.Writer) error { return document.WriteJSON(w, s.inner.Figures()) }
 
 // WriteHTML writes the report as one page that needs no other file.
 func (s *Summary) WriteHTML(w io.Writer) error { return html.WriteReport(w, s.inner.Figures()) }

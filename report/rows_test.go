@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -117,7 +117,7 @@ func jsonOf(t failer, summary *report.Summary) []byte {
 	return out.Bytes()
 }
 
-func figuresOf(t failer, summary *report.Summary) (r figures.Report) {
+func figuresOf(t failer, summary *report.Summary) (r model.Report) {
 	t.Helper()
 	if err := json.Unmarshal(jsonOf(t, summary), &r); err != nil {
 		t.Fatalf("the report is not JSON: %v", err)

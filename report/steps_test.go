@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -107,24 +107,24 @@ func onGPU(rank int32, script string) *loop {
 }
 
 func TestTimeBetweenSynchronizes(t *testing.T) {
-	for script, basis := range map[string]figures.Basis{
-		"SSSSSS":                         figures.EachStep,
-		".........S.........S.........":  figures.BetweenSynchronizes,
-		"S....S....S":                    figures.BetweenSynchronizes,
-		".S.S.S.S.S.S":                   figures.BetweenSynchronizes,
-		"S....S...E.S....S":              figures.BetweenSynchronizes,
-		"S....S..eee..S....S":            figures.BetweenSynchronizes,
-		"..........":                     figures.HostSide,
-		"SS............................": figures.HostSide,
+	for script, basis := range map[string]model.Basis{
+		"SSSSSS":                         model.EachStep,
+		".........S.........S.........":  model.BetweenSynchronizes,
+		"S....S....S":                    model.BetweenSynchronizes,
+		".S.S.S.S.S.S":                   model.BetweenSynchronizes,
+		"S....S...E.S....S":              model.BetweenSynchronizes,
+		"S....S..eee..S....S":            model.BetweenSynchronizes,
+		"..........":                     model.HostSide,
+		"SS............................": model.HostSide,
 	} {
 		t.Run(script, func(t *testing.T) {
 			summary := ofLoops(onGPU(0, script))
 			steps := figuresOf(t, summary).Steps
 			want(t, "basis", *steps.Basis, basis)
-			if basis != figures.EachStep {
+			if basis != model.EachStep {
 				wantText(t, summary, "step, host-side")
 			}
-			if basis == figures.HostSide {
+			if basis == model.HostSide {
 				wantNear(t, "p50", steps.Duration.P50NS, ms)
 				return
 			}
@@ -172,7 +172,7 @@ func TestPercentilesAreWithinOnePercent(t *testing.T) {
 	})
 }
 
-func wantDistribution(t failer, got figures.Distribution, values []int64) {
+func wantDistribution(t failer, got model.Distribution, values []int64) {
 	t.Helper()
 	slices.Sort(values)
 	n, sum := len(values), int64(0)

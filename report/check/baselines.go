@@ -5,28 +5,26 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
-	"github.com/gpuprof/gpuprof/report/internal/regression"
-	"github.com/gpuprof/gpuprof/report/internal/saved"
-	"github.com/gpuprof/gpuprof/report/internal/setup"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-func reportsOf(runs []saved.Run) (reports []*figures.Report) {
+func reportsOf(runs []compare.Run) (reports []*model.Report) {
 	for _, run := range runs {
 		reports = append(reports, run.Report)
 	}
 	return reports
 }
 
-func (o *outcome) compare(baselines, runs []saved.Run, tolerance float64) {
+func (o *outcome) compare(baselines, runs []compare.Run, tolerance float64) {
 	within := fmt.Sprintf(" within %.4g%% of the baseline", 100*tolerance)
 	if why := o.obstacle(slices.Concat(runs, baselines)); why != "" {
 		o.Checks = append(o.Checks, result{Name: "steps" + within, Figure: "step.p50", Verdict: cannotTell, Detail: why + "."})
 		return
 	}
 	base, run := reportsOf(baselines), reportsOf(runs)
-	c, percent := regression.Median(base, run), func(ratio float64) *float64 { return new(100 * (ratio - 1)) }
+	c, percent := compare.Median(base, run), func(ratio float64) *float64 { return new(100 * (ratio - 1)) }
 	median := result{
 		Name: "step.p50" + within, Figure: "step.p50", Verdict: c.Against(tolerance), Value: &c.RunNS, Baseline: &c.BaseNS,
 		Limit: new(c.BaseNS * (1 + tolerance)), ChangePct: percent(c.Ratio), ChangeLowPct: percent(c.Low), ChangeHighPct: percent(c.High),
@@ -43,15 +41,15 @@ func (o *outcome) compare(baselines, runs []saved.Run, tolerance float64) {
 	}
 }
 
-func tail(name string, base, run []*figures.Report, allowance float64) result {
-	e := regression.Tail(base, run, allowance)
+func tail(name string, base, run []*model.Report, allowance float64) result {
+	e := compare.Tail(base, run, allowance)
 	was, is := float64(base[0].Steps.Duration.P99NS), float64(run[0].Steps.Duration.P99NS)
 	r := result{Name: name, Figure: "step.p99", Verdict: e.Against(allowance), Value: &is, Baseline: &was}
 	if e.Recurs && r.Verdict == fail {
 		r.Detail = fmt.Sprintf("p99 went from %s to %s. Steps far slower than any of the baseline's recur every %d.", duration(was), duration(is), *run[0].Steps.Tail.EverySteps)
 		return r
 	}
-	r.Detail = fmt.Sprintf("p99 went from %s to %s", duration(was), duration(is)) + map[regression.Verdict]string{
+	r.Detail = fmt.Sprintf("p99 went from %s to %s", duration(was), duration(is)) + map[compare.Verdict]string{
 		pass:       ", and slow steps are no commoner than chance allows.",
 		fail:       fmt.Sprintf(". %.3g%% of steps take %s or more, where %.3g%% of the baseline's came near that.", 100*e.RunShare, units.Duration(e.ThresholdNS), 100*e.BaseShare),
 		cannotTell: fmt.Sprintf(", and the mean changed by %s, but the slow steps are too few to tell from chance. Run more steps.", units.Change(e.MeanRatio)),
@@ -60,9 +58,9 @@ func tail(name string, base, run []*figures.Report, allowance float64) result {
 }
 
 // obstacle says why the runs cannot be compared, and notes the lesser differences between them.
-func (o *outcome) obstacle(all []saved.Run) string {
+func (o *outcome) obstacle(all []compare.Run) string {
 	for _, run := range all {
-		if why := regression.Unfit(run.Report); why != "" {
+		if why := compare.Unfit(run.Report); why != "" {
 			return run.Path + " " + why
 		}
 	}
@@ -70,7 +68,7 @@ func (o *outcome) obstacle(all []saved.Run) string {
 		if other.RunID != nil && reflect.DeepEqual([]any{other.RunID, other.Job.StartedAt}, []any{all[0].RunID, all[0].Job.StartedAt}) {
 			o.Notes = append(o.Notes, other.Path+" and "+all[0].Path+" are the same run, so comparing them shows nothing.")
 		}
-		for _, d := range setup.Differences(other.Report, all[0].Report) {
+		for _, d := range compare.Differences(other.Report, all[0].Report) {
 			said := fmt.Sprintf("The runs differ in %s: %s has %s, and %s has %s", d.What, other.Path, d.Base, all[0].Path, d.Run)
 			if d.Decisive {
 				return said

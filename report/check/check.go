@@ -8,12 +8,11 @@ import (
 	"io"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
-	"github.com/gpuprof/gpuprof/report/internal/regression"
-	"github.com/gpuprof/gpuprof/report/internal/saved"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const pass, cannotTell, fail = regression.Pass, regression.CannotTell, regression.Fail
+const pass, cannotTell, fail = compare.Pass, compare.CannotTell, compare.Fail
 
 // Options says what to check. Its text is as the flags of `gpuprof check` take it.
 type Options struct {
@@ -29,17 +28,17 @@ type Options struct {
 
 // outcome is the JSON form.
 type outcome struct {
-	Verdict   regression.Verdict `json:"verdict"`
-	Simulated bool               `json:"simulated"`
-	Checks    []result           `json:"checks"`
-	Notes     []string           `json:"notes"`
+	Verdict   compare.Verdict `json:"verdict"`
+	Simulated bool            `json:"simulated"`
+	Checks    []result        `json:"checks"`
+	Notes     []string        `json:"notes"`
 }
 
 type result struct {
-	Name    string             `json:"name"`
-	Verdict regression.Verdict `json:"verdict"`
-	Detail  string             `json:"detail"`
-	Figure  string             `json:"figure"`
+	Name    string          `json:"name"`
+	Verdict compare.Verdict `json:"verdict"`
+	Detail  string          `json:"detail"`
+	Figure  string          `json:"figure"`
 	// Value, Limit and Baseline are in the unit of the figure's key in the report.
 	Value    *float64 `json:"value"`
 	Limit    *float64 `json:"limit"`
@@ -57,11 +56,11 @@ func Run(w io.Writer, opts Options) (exitCode int, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	runs, err := saved.Read(opts.Runs, opts.Workload)
+	runs, err := compare.Read(opts.Runs, opts.Workload)
 	if err != nil {
 		return 0, err
 	}
-	baselines, err := saved.Read(opts.Baselines, opts.Workload)
+	baselines, err := compare.Read(opts.Baselines, opts.Workload)
 	if err != nil {
 		return 0, err
 	}
@@ -80,7 +79,7 @@ func Run(w io.Writer, opts Options) (exitCode int, _ error) {
 	for _, c := range o.Checks {
 		o.Verdict = max(o.Verdict, c.Verdict)
 	}
-	return map[regression.Verdict]int{pass: 0, fail: 1, cannotTell: 3}[o.Verdict], o.write(w, opts.Format)
+	return map[compare.Verdict]int{pass: 0, fail: 1, cannotTell: 3}[o.Verdict], o.write(w, opts.Format)
 }
 
 func readRules(opts Options) (r rules, tolerance float64, err error) {
@@ -106,7 +105,7 @@ func readRules(opts Options) (r rules, tolerance float64, err error) {
 	return r, pct / 100, err
 }
 
-func (o *outcome) holdLimits(run saved.Run, limits []limit, oneOfSeveral bool) error {
+func (o *outcome) holdLimits(run compare.Run, limits []limit, oneOfSeveral bool) error {
 	all := catalog.Of(run.Report)
 	for _, l := range limits {
 		held, err := l.hold(run.Report, all)
@@ -122,7 +121,7 @@ func (o *outcome) holdLimits(run saved.Run, limits []limit, oneOfSeveral bool) e
 }
 
 // vet keeps a run from passing on figures that describe only a part of it, or no training at all.
-func (o *outcome) vet(run saved.Run) {
+func (o *outcome) vet(run compare.Run) {
 	o.Simulated = o.Simulated || run.Simulated
 	doubt := func(name, why string) {
 		o.Checks = append(o.Checks, result{Name: name, Verdict: cannotTell, Detail: run.Path + " " + why + "."})
@@ -142,7 +141,7 @@ func (o *outcome) vet(run saved.Run) {
 
 // List writes the name of every figure that a limit can name, with its value in a run.
 func List(w io.Writer, opts Options) error {
-	runs, err := saved.Read(opts.Runs, opts.Workload)
+	runs, err := compare.Read(opts.Runs, opts.Workload)
 	if err != nil {
 		return err
 	} else if len(runs) != 1 {

@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 func write(t *testing.T, data []byte) string {
@@ -24,15 +25,15 @@ func write(t *testing.T, data []byte) string {
 }
 
 // reportOf saves the report of steps of 200 ms on two cards, after an edit.
-func reportOf(t *testing.T, steps int, edit func(*figures.Report)) string {
+func reportOf(t *testing.T, steps int, edit func(*model.Report)) string {
 	r := runOf(slices.Repeat([]int64{200e6}, steps)).Report
 	for uuid, work := range map[string]float64{"GPU-a": 45, "GPU-b": 70} {
-		r.GPUs = append(r.GPUs, figures.GPU{UUID: uuid, Host: "node1", Name: new("H100"), SMActivePct: &work, MemoryPeakBytes: new(int64(60 << 30))})
+		r.GPUs = append(r.GPUs, model.GPU{UUID: uuid, Host: "node1", Name: new("H100"), SMActivePct: &work, MemoryPeakBytes: new(int64(60 << 30))})
 	}
-	r.Spans = []figures.Span{{Name: "My Block.inner", Count: 3}}
-	r.Metrics = []figures.Metric{{Name: "loss", NotFinite: 1, Max: new(2.0)}}
-	r.Calls = []figures.Call{{API: "cuGraphLaunch", Count: 500, Estimated: true, CountLow: new(int64(400)), CountHigh: new(int64(700))}}
-	r.Ports = []figures.Port{{RXBytesPerS: new(int64(1e9))}}
+	r.Spans = []model.Span{{Name: "My Block.inner", Count: 3}}
+	r.Metrics = []model.Metric{{Name: "loss", NotFinite: 1, Max: new(2.0)}}
+	r.Calls = []model.Call{{API: "cuGraphLaunch", Count: 500, Estimated: true, CountLow: new(int64(400)), CountHigh: new(int64(700))}}
+	r.Ports = []model.Port{{RXBytesPerS: new(int64(1e9))}}
 	if edit != nil {
 		edit(r)
 	}
@@ -159,21 +160,21 @@ func TestWhatCannotBeToldNeverPasses(t *testing.T) {
 	for says, run := range map[string]string{
 		"no training steps":  reportOf(t, 0, nil),
 		"has 9 steady steps": reportOf(t, 10, nil),
-		"differ in GPUs":     reportOf(t, 150, func(r *figures.Report) { r.GPUs[0].Name = new("A100") }),
-		"differ in CPU":      reportOf(t, 150, func(r *figures.Report) { r.Recorders[0].Hardware.CPUModel = new("other") }),
-		"differ in ranks":    reportOf(t, 150, func(r *figures.Report) { r.Ranks[0].WorldSize = new(int32(8)) }),
-		"has simulated":      reportOf(t, 150, func(r *figures.Report) { r.Simulated = true }),
-		"did not exit 0":     reportOf(t, 150, func(r *figures.Report) { r.Job.Exit = &trace.Exit{Code: new(1)} }),
-		"was killed":         reportOf(t, 150, func(r *figures.Report) { r.Complete = false }),
-		"a.parquet":          reportOf(t, 150, func(r *figures.Report) { r.Damaged = []string{"a.parquet"} }),
-		"given the noise":    reportOf(t, 150, func(r *figures.Report) { r.Steps.P50ErrorPct = new(6.0) }),
+		"differ in GPUs":     reportOf(t, 150, func(r *model.Report) { r.GPUs[0].Name = new("A100") }),
+		"differ in CPU":      reportOf(t, 150, func(r *model.Report) { r.Recorders[0].Hardware.CPUModel = new("other") }),
+		"differ in ranks":    reportOf(t, 150, func(r *model.Report) { r.Ranks[0].WorldSize = new(int32(8)) }),
+		"has simulated":      reportOf(t, 150, func(r *model.Report) { r.Simulated = true }),
+		"did not exit 0":     reportOf(t, 150, func(r *model.Report) { r.Job.Exit = &trace.Exit{Code: new(1)} }),
+		"was killed":         reportOf(t, 150, func(r *model.Report) { r.Complete = false }),
+		"a.parquet":          reportOf(t, 150, func(r *model.Report) { r.Damaged = []string{"a.parquet"} }),
+		"given the noise":    reportOf(t, 150, func(r *model.Report) { r.Steps.P50ErrorPct = new(6.0) }),
 	} {
 		wantOutcome(t, Options{Runs: []string{run}, Baselines: base}, 3, says)
 		wantOutcome(t, Options{Runs: base, Baselines: []string{run}}, 3, says)
 	}
 	wantOutcome(t, Options{Runs: []string{reportOf(t, 0, nil)}, Min: []string{"gpu.sm_active=1%"}}, 3, "has none")
-	wantOutcome(t, Options{Runs: []string{reportOf(t, 150, func(r *figures.Report) { r.GPUs[0].SMActivePct = nil })}, Min: []string{"gpu.sm_active=1%"}}, 3, "not measured for GPU-")
-	wantOutcome(t, Options{Runs: []string{reportOf(t, 150, func(r *figures.Report) { r.Recorders[0].Hardware.Driver = new("600") })}, Baselines: base}, 0, "differ in driver")
+	wantOutcome(t, Options{Runs: []string{reportOf(t, 150, func(r *model.Report) { r.GPUs[0].SMActivePct = nil })}, Min: []string{"gpu.sm_active=1%"}}, 3, "not measured for GPU-")
+	wantOutcome(t, Options{Runs: []string{reportOf(t, 150, func(r *model.Report) { r.Recorders[0].Hardware.Driver = new("600") })}, Baselines: base}, 0, "differ in driver")
 	wantOutcome(t, Options{Runs: []string{reportOf(t, 4, nil)}, Max: []string{"findings=0"}}, 3, "too few steps")
 	wantOutcome(t, Options{Runs: base, Min: []string{"mfu=1%"}, Workload: trace.Workload{FLOPsPerStep: new(1e18)}}, 3, "over 100%")
 	for text, says := range map[string]string{"": "not a JSON report", "{}": "no report", `{"format_version": 2}`: "version 2"} {
@@ -184,7 +185,7 @@ func TestWhatCannotBeToldNeverPasses(t *testing.T) {
 func TestEachFormatKeepsTheJobsTextAsText(t *testing.T) {
 	const hostile = "</testcase><b>|*x*\x1b[31m[a](b)"
 	opts := Options{
-		Runs: []string{reportOf(t, 150, func(r *figures.Report) { r.Job.Command = []string{hostile} })}, Baselines: []string{reportOf(t, 150, nil)},
+		Runs: []string{reportOf(t, 150, func(r *model.Report) { r.Job.Command = []string{hostile} })}, Baselines: []string{reportOf(t, 150, nil)},
 		Max: []string{"step.p50=1ms", "gpu.power=1W"},
 	}
 	outputs := map[string][]byte{}

@@ -5,10 +5,11 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
-	"github.com/gpuprof/gpuprof/report/internal/saved"
 	"strings"
 	"testing"
+
+	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -38,10 +39,10 @@ func FuzzSavedReport(f *testing.F) {
 	run := runOf(slices.Repeat([]int64{200e6, 201e6, 300e6}, 10))
 	data, _ := json.Marshal(run.Report)
 	tracertest.Fuzz(f, 1500, func(t *testing.T, text string) {
-		if r, err := saved.Decode(strings.NewReader(text)); err == nil {
+		if r, err := compare.Decode(strings.NewReader(text)); err == nil {
 			var o outcome
-			o.compare([]saved.Run{run}, []saved.Run{{Report: r}}, 0.05)
-			o.compare([]saved.Run{{Report: r}}, []saved.Run{run}, 0.05)
+			o.compare([]compare.Run{run}, []compare.Run{{Report: r}}, 0.05)
+			o.compare([]compare.Run{{Report: r}}, []compare.Run{run}, 0.05)
 			wantWritable(t, o)
 		}
 	}, string(data))

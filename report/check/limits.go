@@ -10,10 +10,11 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
 	encodings "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
 const maxLimitsBytes = 1 << 20
@@ -106,7 +107,7 @@ func (r *rules) read(path, text string) error {
 }
 
 // hold checks a limit on a run: on each of its cards or nodes, if the figure is theirs.
-func (l limit) hold(r *figures.Report, all catalog.Catalog) (result, error) {
+func (l limit) hold(r *model.Report, all catalog.Catalog) (result, error) {
 	figure := all.Find(l.figure)
 	if figure == nil {
 		return result{}, fmt.Errorf("%s: there is no figure %q; did you mean %s? `gpuprof check --list DIR` shows them all", l.origin, l.figure, all.Nearest(l.figure))
@@ -154,7 +155,7 @@ func forWhom(value *catalog.Value, among int) string {
 	return " for " + value.Of
 }
 
-func whyUnmeasured(r *figures.Report, all catalog.Catalog, figure *catalog.Figure, missing *catalog.Value) string {
+func whyUnmeasured(r *model.Report, all catalog.Catalog, figure *catalog.Figure, missing *catalog.Value) string {
 	why := "It was not measured" + forWhom(missing, len(figure.Values))
 	switch group, _, _ := strings.Cut(figure.Name, "."); {
 	case figure.Name == "tokens_per_s" && r.Throughput.TokensPerStep == nil:

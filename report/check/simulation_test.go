@@ -8,8 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/regression"
-	"github.com/gpuprof/gpuprof/report/internal/saved"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -25,7 +24,7 @@ type scenario struct {
 	spike float64
 }
 
-func runOf(durations []int64) saved.Run {
+func runOf(durations []int64) compare.Run {
 	s, now := summary.New(), time.Unix(1e9, 0)
 	s.AddManifest(trace.Manifest{Closed: true})
 	rows := make([]trace.Step, len(durations))
@@ -34,10 +33,10 @@ func runOf(durations []int64) saved.Run {
 		now = now.Add(time.Duration(durations[i]))
 	}
 	s.Add(trace.Rows{Steps: rows})
-	return saved.Run{Path: "run", Report: s.Figures()}
+	return compare.Run{Path: "run", Report: s.Figures()}
 }
 
-func (c scenario) run(random *rand.Rand, changed bool) saved.Run {
+func (c scenario) run(random *rand.Rand, changed bool) compare.Run {
 	level, wander := 1e8*(1+cmp.Or(c.offset, 0.01)*random.NormFloat64()), random.NormFloat64()
 	durations := make([]int64, c.steps)
 	for i := range durations {
@@ -54,15 +53,15 @@ func (c scenario) run(random *rand.Rand, changed bool) saved.Run {
 	return runOf(durations)
 }
 
-func (c scenario) shares(trials int) map[regression.Verdict]float64 {
-	random, shares := rand.New(rand.NewPCG(7, 8)), map[regression.Verdict]float64{}
+func (c scenario) shares(trials int) map[compare.Verdict]float64 {
+	random, shares := rand.New(rand.NewPCG(7, 8)), map[compare.Verdict]float64{}
 	for range trials {
 		var o outcome
-		var baselines []saved.Run
+		var baselines []compare.Run
 		for range max(c.baselines, 1) {
 			baselines = append(baselines, c.run(random, false))
 		}
-		o.compare(baselines, []saved.Run{c.run(random, true)}, 0.05)
+		o.compare(baselines, []compare.Run{c.run(random, true)}, 0.05)
 		for _, check := range o.Checks {
 			o.Verdict = max(o.Verdict, check.Verdict)
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
-	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/document"
 )
 
 func (o *outcome) write(w io.Writer, format string) error {
@@ -18,7 +18,7 @@ func (o *outcome) write(w io.Writer, format string) error {
 	if format == "junit" {
 		return o.writeJUnit(w)
 	}
-	var d text.Document
+	d := new(document.Section)
 	d.Headf("gpuprof check: %s", strings.ToUpper(o.Verdict.String()))
 	for _, c := range o.Checks {
 		d.Itemf("%s: %s. %s", strings.ToUpper(c.Verdict.String()), c.Name, c.Detail)
@@ -26,7 +26,7 @@ func (o *outcome) write(w io.Writer, format string) error {
 	for _, note := range o.Notes {
 		d.Sayf("%s", note)
 	}
-	return d.Write(w, format, o)
+	return document.Document{d}.Write(w, format, o)
 }
 
 type junitSuite struct {
@@ -75,7 +75,9 @@ func (o *outcome) writeJUnit(w io.Writer) error {
 }
 
 func writeList(w io.Writer, all catalog.Catalog, format string) error {
-	rows, values := [][]string{{"figure", "in this run"}}, map[string][]float64{}
+	d, values := new(document.Section), map[string][]float64{}
+	table := d.Table("lr", "figure", "in this run")
+	table.MaxCell = 76
 	for _, figure := range all {
 		numbers, shown := []float64{}, "-"
 		for _, value := range figure.Values {
@@ -86,9 +88,8 @@ func writeList(w io.Writer, all catalog.Catalog, format string) error {
 		if len(numbers) > 0 {
 			shown = strings.Join(slices.Compact([]string{figure.Unit.Format(slices.Min(numbers)), figure.Unit.Format(slices.Max(numbers))}), " to ")
 		}
-		rows, values[figure.Name] = append(rows, []string{figure.Name, shown}), numbers
+		table.Add(figure.Name, shown)
+		values[figure.Name] = numbers
 	}
-	var d text.Document
-	d.Table("lr", rows)
-	return d.Write(w, format, values)
+	return document.Document{d}.Write(w, format, values)
 }

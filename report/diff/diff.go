@@ -9,10 +9,9 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
-	"github.com/gpuprof/gpuprof/report/internal/regression"
-	"github.com/gpuprof/gpuprof/report/internal/saved"
-	"github.com/gpuprof/gpuprof/report/internal/setup"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -34,20 +33,20 @@ type Options struct {
 
 // comparison is the JSON form.
 type comparison struct {
-	Base        string             `json:"base"`
-	Run         string             `json:"run"`
-	Simulated   bool               `json:"simulated"`
-	Complete    bool               `json:"complete"`
-	Damaged     []string           `json:"damaged"`
-	Summary     string             `json:"summary"`
-	Explanation explanation        `json:"explanation"`
-	Steps       []row              `json:"steps"`
-	Phases      []row              `json:"phases"`
-	Calls       []row              `json:"calls"`
-	GPUs        []row              `json:"gpus"`
-	Hosts       []row              `json:"hosts"`
-	Differences []setup.Difference `json:"differences"`
-	NewFindings []figures.Finding  `json:"new_findings"`
+	Base        string               `json:"base"`
+	Run         string               `json:"run"`
+	Simulated   bool                 `json:"simulated"`
+	Complete    bool                 `json:"complete"`
+	Damaged     []string             `json:"damaged"`
+	Summary     string               `json:"summary"`
+	Explanation explanation          `json:"explanation"`
+	Steps       []row                `json:"steps"`
+	Phases      []row                `json:"phases"`
+	Calls       []row                `json:"calls"`
+	GPUs        []row                `json:"gpus"`
+	Hosts       []row                `json:"hosts"`
+	Differences []compare.Difference `json:"differences"`
+	NewFindings []model.Finding      `json:"new_findings"`
 }
 
 // explanation names a row of each kind, or is nil where none accounts for much.
@@ -80,9 +79,9 @@ func (r row) grew() float64 { return *cmp.Or(r.Run, new(0.0)) - *cmp.Or(r.Base, 
 
 // Write writes the comparison.
 func Write(w io.Writer, opts Options) error {
-	var runs [2]*figures.Report
+	var runs [2]*model.Report
 	for i, path := range []string{opts.Base, opts.Run} {
-		read, err := saved.Read([]string{path}, opts.Workload)
+		read, err := compare.Read([]string{path}, opts.Workload)
 		if err != nil {
 			return err
 		}
@@ -94,9 +93,9 @@ func Write(w io.Writer, opts Options) error {
 		Base: opts.Base, Run: opts.Run, Simulated: base.Simulated || run.Simulated, Complete: base.Complete && run.Complete,
 		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
 		Steps:   rowsOf(before, after, stepFigures), GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
-		Phases: phaseRows(&base.Steps, &run.Steps), Calls: callRows(base.Calls, run.Calls), Differences: setup.Differences(base, run),
-		NewFindings: slices.DeleteFunc(append([]figures.Finding{}, run.Findings...), func(f figures.Finding) bool {
-			return slices.ContainsFunc(base.Findings, func(old figures.Finding) bool { return old.ID == f.ID })
+		Phases: phaseRows(&base.Steps, &run.Steps), Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
+		NewFindings: slices.DeleteFunc(append([]model.Finding{}, run.Findings...), func(f model.Finding) bool {
+			return slices.ContainsFunc(base.Findings, func(old model.Finding) bool { return old.ID == f.ID })
 		}),
 	}
 	c.explain(base, run)
@@ -105,7 +104,7 @@ func Write(w io.Writer, opts Options) error {
 
 func rowsOf(before, after catalog.Catalog, names []string) []row {
 	mean := func(f *catalog.Figure) *float64 {
-		return figures.Mean(f.Values, func(v catalog.Value) *float64 { return v.Number })
+		return stats.MeanOf(f.Values, func(v catalog.Value) *float64 { return v.Number })
 	}
 	rows := []row{}
 	for _, name := range names {
@@ -114,10 +113,10 @@ func rowsOf(before, after catalog.Catalog, names []string) []row {
 	return rows
 }
 
-func phaseRows(base, run *figures.Steps) []row {
+func phaseRows(base, run *model.Steps) []row {
 	rows := []row{}
-	for _, name := range figures.PhaseNames {
-		mean := func(s *figures.Steps) *float64 {
+	for _, name := range model.PhaseNames {
+		mean := func(s *model.Steps) *float64 {
 			if s.Phases[name] == nil {
 				return nil
 			}
@@ -129,12 +128,12 @@ func phaseRows(base, run *figures.Steps) []row {
 }
 
 // callRows has those whose time in a step changed most.
-func callRows(base, run []figures.Call) []row {
+func callRows(base, run []model.Call) []row {
 	rows := []row{}
 	for _, call := range slices.Concat(base, run) {
-		inStep := func(calls []figures.Call) *float64 {
-			if at := slices.IndexFunc(calls, func(c figures.Call) bool { return c.API == call.API }); at >= 0 {
-				return figures.Float(calls[at].StepNS)
+		inStep := func(calls []model.Call) *float64 {
+			if at := slices.IndexFunc(calls, func(c model.Call) bool { return c.API == call.API }); at >= 0 {
+				return stats.Float(calls[at].StepNS)
 			}
 			return nil
 		}
@@ -147,9 +146,9 @@ func callRows(base, run []figures.Call) []row {
 }
 
 // noise is the range of the median's change, if both runs can show one.
-func noise(base, run *figures.Report) (_ regression.Change, ok bool) {
-	if regression.Unfit(base) != "" || regression.Unfit(run) != "" {
-		return regression.Change{}, false
+func noise(base, run *model.Report) (_ compare.Change, ok bool) {
+	if compare.Unfit(base) != "" || compare.Unfit(run) != "" {
+		return compare.Change{}, false
 	}
-	return regression.Median([]*figures.Report{base}, []*figures.Report{run}), true
+	return compare.Median([]*model.Report{base}, []*model.Report{run}), true
 }

@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
-	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -22,7 +21,7 @@ const tailChange = 0.25
 // cardCauses are in the order in which one causes the next.
 var cardCauses = []string{"gpu.sm_clock", "gpu.busy", "gpu.sm_active"}
 
-func (c *comparison) explain(base, run *figures.Report) {
+func (c *comparison) explain(base, run *model.Report) {
 	was, is := base.Steps.Duration, run.Steps.Duration
 	if was == nil || is == nil || was.P50NS <= 0 {
 		c.Summary = "Step times cannot be compared, since a run has no training steps."
@@ -52,7 +51,7 @@ func (c *comparison) explain(base, run *figures.Report) {
 	}
 	c.Summary += "."
 	// Most ranks only wait for a straggler, and so hide its phase in the means.
-	if at := slices.IndexFunc(c.NewFindings, func(f figures.Finding) bool { return f.ID == "straggler" && f.Rank != nil && f.Phase != nil }); at >= 0 && grew > 0 {
+	if at := slices.IndexFunc(c.NewFindings, func(f model.Finding) bool { return f.ID == "straggler" && f.Rank != nil && f.Phase != nil }); at >= 0 && grew > 0 {
 		f := c.NewFindings[at]
 		c.Explanation.Phase, c.Summary = f.Phase, c.Summary+fmt.Sprintf(" The others wait for rank %d's %s.", *f.Rank, *f.Phase)
 	}
@@ -84,11 +83,14 @@ func largest(rows []row, stepGrew float64) *row {
 }
 
 func signed(ns float64) string {
-	return map[bool]string{true: "-", false: "+"}[ns < 0] + units.Duration(int64(math.Abs(ns)))
+	if ns < 0 {
+		return "-" + units.Duration(int64(-ns))
+	}
+	return "+" + units.Duration(int64(ns))
 }
 
-func (c *comparison) document() *text.Document {
-	var d text.Document
+func (c *comparison) document() document.Document {
+	d := new(document.Section)
 	d.Headf("gpuprof diff: %s to %s", c.Base, c.Run)
 	if c.Simulated {
 		d.Sayf("SIMULATED: a run here was not measured.")
@@ -103,24 +105,37 @@ func (c *comparison) document() *text.Document {
 	for _, f := range c.NewFindings {
 		d.Itemf("New finding: %s", f.Summary)
 	}
-	table := [][]string{{"", "base", "run", "change", ""}}
-	for i, rows := range [][]row{c.Steps, c.Phases, c.Calls, c.GPUs, c.Hosts} {
+	return document.Document{d, c.figuresSection(), c.differencesSection()}
+}
+
+func (c *comparison) figuresSection() *document.Section {
+	d := new(document.Section)
+	table := d.Table("lrrrr", "", "base", "run", "change", "")
+	table.MaxCell = 40
+	add := func(label string, rows []row) {
 		for _, r := range rows {
-			table = append(table, r.cells(strings.Replace([]string{"%s", "  %s", "%s, a step", "%s", "%s"}[i], "%s", r.Name, 1)))
+			table.Add(r.cells(fmt.Sprintf(label, r.Name))...)
 		}
 	}
-	d.Break()
-	d.Table("lrrrr", table)
+	add("%s", c.Steps)
+	add("  %s", c.Phases)
+	add("%s, a step", c.Calls)
+	add("%s", slices.Concat(c.GPUs, c.Hosts))
 	d.Sayf("Phases are means on the host. GPU and host figures are means over cards and nodes.")
-	if d.Break(); len(c.Differences) == 0 {
+	return d
+}
+
+func (c *comparison) differencesSection() *document.Section {
+	d := new(document.Section)
+	if len(c.Differences) == 0 {
 		d.Sayf("The hardware, driver and command are the same.")
-		return &d
+		return d
 	}
 	d.Sayf("What else differs:")
 	for _, difference := range c.Differences {
 		d.Itemf("%s: was %s; is %s", difference.What, difference.Base, difference.Run)
 	}
-	return &d
+	return d
 }
 
 func (r row) cells(label string) []string {

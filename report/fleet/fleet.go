@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
-	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -70,7 +70,7 @@ func (w *weighted) add(pct *float64, hours float64) *float64 {
 
 func plus(sum *float64, x float64) *float64 { return new(*cmp.Or(sum, new(0.0)) + x) }
 
-func (g *group) add(dir string, r *figures.Report) {
+func (g *group) add(dir string, r *model.Report) {
 	g.User, g.Runs = cmp.Or(g.User, r.Job.User), append(g.Runs, dir)
 	wasted := 0.0
 	for _, card := range r.GPUs {
@@ -91,7 +91,7 @@ func (g *group) add(dir string, r *figures.Report) {
 	}
 }
 
-func nameOf(by, dir string, r *figures.Report) string {
+func nameOf(by, dir string, r *model.Report) string {
 	switch job := r.Job.Scheduled; {
 	case by == "user":
 		return *cmp.Or(r.Job.User, new("unknown"))
@@ -143,27 +143,26 @@ func Write(w io.Writer, opts Options) error {
 	return t.document().Write(w, opts.Format, t)
 }
 
-func (t *table) document() *text.Document {
-	var d text.Document
+func (t *table) document() document.Document {
+	d := new(document.Section)
 	d.Headf("gpuprof: GPU use by %s, the most wasteful first", t.By)
 	if t.Simulated {
 		d.Sayf("SIMULATED runs: no figure below was measured.")
 	}
-	rows := [][]string{{t.By, map[string]string{"user": "runs", "job": "user"}[t.By], "GPU-hours", "busy", "work", "wasted", "first finding"}}
+	table := d.Table("llrrrrl", t.By, map[string]string{"user": "runs", "job": "user"}[t.By], "GPU-hours", "busy", "work", "wasted", "first finding")
+	table.MaxCell = 30
 	for _, g := range t.Groups {
 		second := map[string]string{"user": fmt.Sprint(len(g.Runs)), "job": *cmp.Or(g.User, new("-"))}[t.By]
 		wasted := units.Or(g.WastedGPUHours, units.Hours)
 		if g.WastedAtLeast && g.WastedGPUHours != nil {
 			wasted = ">" + wasted
 		}
-		rows = append(rows, []string{
-			text.Ending(g.Name, 30), second, units.Or(g.GPUHours, units.Hours), units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), wasted, *cmp.Or(g.Finding, new("")),
-		})
+		table.Add(document.Ending(g.Name, table.MaxCell), second, units.Or(g.GPUHours, units.Hours),
+			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), wasted, *cmp.Or(g.Finding, new("")))
 	}
-	d.Table("llrrrrl", rows)
 	d.Sayf("Busy and work (SM active) cover whole runs, start-up included. Wasted is GPU-hours with no work; with >, work was not measured on every card, and there only idle time counts.")
 	for _, why := range t.Skipped {
 		d.Itemf("Left out: %s", why)
 	}
-	return &d
+	return document.Document{d}
 }

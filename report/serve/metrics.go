@@ -9,9 +9,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
 // gauges are a card's latest figures, with the factors that give Prometheus's base units.
@@ -27,7 +27,7 @@ var gauges = []struct {
 	{"gpu_dram_active_ratio", "Share of time in which memory was read or written.", 0.01, func(g gpus.Gauge) *float64 { return g.DRAMActivePct }},
 	{"gpu_power_watts", "Power drawn.", 1, func(g gpus.Gauge) *float64 { return g.PowerW }},
 	{"gpu_power_limit_watts", "Enforced power limit.", 1, func(g gpus.Gauge) *float64 { return g.PowerLimitW }},
-	{"gpu_memory_used_bytes", "Memory in use.", 1, func(g gpus.Gauge) *float64 { return figures.Float(g.MemoryBytes) }},
+	{"gpu_memory_used_bytes", "Memory in use.", 1, func(g gpus.Gauge) *float64 { return stats.Float(g.MemoryBytes) }},
 	{"gpu_temperature_celsius", "Temperature.", 1, func(g gpus.Gauge) *float64 { return g.TemperatureC }},
 }
 
@@ -100,7 +100,7 @@ func (e emitter) run(v *follow.View) {
 func (e emitter) steps(v *follow.View) {
 	for _, r := range v.Ranks {
 		own := e.with("rank", rankLabel(r.Rank), "host", r.Host, "pid", fmt.Sprint(r.PID))
-		own.value("step_completed_total", "Training steps, warm-up included.", prometheus.CounterValue, figures.Float(&r.Steps), 1)
+		own.value("step_completed_total", "Training steps, warm-up included.", prometheus.CounterValue, stats.Float(&r.Steps), 1)
 		// A lone step is all warm-up, and will be taken back.
 		if r.Steps < 2 {
 			continue

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
-	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -25,7 +25,7 @@ const (
 func printLines(ctx context.Context, follower *follow.Follower, out io.Writer) (err error) {
 	say := func(line string) {
 		if err == nil {
-			_, err = fmt.Fprintln(out, time.Now().Format(time.TimeOnly), text.Clip(line, maxLine))
+			_, err = fmt.Fprintln(out, time.Now().Format(time.TimeOnly), document.Clip(line, maxLine))
 		}
 	}
 	var last *follow.View
@@ -61,8 +61,8 @@ func plainLine(v *follow.View) string {
 	}
 	if gauges := v.Gauges(); gauges != nil {
 		parts = append(parts,
-			"work "+units.Or(figures.Mean(gauges, func(g gpus.Gauge) *float64 { return g.SMActivePct }), units.Percent),
-			"busy "+units.Or(figures.Mean(gauges, func(g gpus.Gauge) *float64 { return g.BusyPct }), units.Percent))
+			"work "+units.Or(stats.MeanOf(gauges, func(g gpus.Gauge) *float64 { return g.SMActivePct }), units.Percent),
+			"busy "+units.Or(stats.MeanOf(gauges, func(g gpus.Gauge) *float64 { return g.BusyPct }), units.Percent))
 	}
 	return strings.TrimSpace(strings.Join(append(parts, v.Caution()), "  "))
 }

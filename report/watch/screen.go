@@ -8,11 +8,12 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
-	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -51,7 +52,7 @@ func (s screen) draw() string {
 	s.chosen = max(min(s.chosen, len(s.Ranks)-1), 0)
 	top := append([]string{s.title()}, s.steps()...)
 	if s.Caution() != "" {
-		top = slices.Insert(top, 1, s.styled(red, text.Clip(s.Caution(), s.width)))
+		top = slices.Insert(top, 1, s.styled(red, document.Clip(s.Caution(), s.width)))
 	}
 	cards, ranks := s.cardTable(), s.rankTable()
 	findings := s.findings(max((s.height-len(top))/4, s.height-len(top)-cards.height()-ranks.height()-1, 2))
@@ -75,8 +76,8 @@ func (s screen) apart(left, right string) string {
 }
 
 func (s screen) title() string {
-	state := text.Clip(status(s.View), s.width)
-	return s.apart(s.styled(bold, "gpuprof ")+text.Clip(text.Title(s.Report), s.width-len("gpuprof  ")-len(state)), s.styled(stateStyles[s.State], state))
+	state := document.Clip(status(s.View), s.width)
+	return s.apart(s.styled(bold, "gpuprof ")+document.Clip(sections.Title(s.Report), s.width-len("gpuprof  ")-len(state)), s.styled(stateStyles[s.State], state))
 }
 
 func (s screen) footer() string {
@@ -91,7 +92,7 @@ func (s screen) footer() string {
 }
 
 // rank is the chosen one, as the window has it.
-func (s screen) rank(at int) figures.Rank {
+func (s screen) rank(at int) model.Rank {
 	r := s.Ranks[at]
 	if s.Window != nil {
 		r.Duration, r.Phases = nil, nil
@@ -117,7 +118,7 @@ func (s screen) steps() []string {
 	r := s.rank(s.chosen)
 	second := s.styled(bold, rankName(r))
 	if phase := s.Phase(r); phase != units.Dash {
-		second += " now: " + s.styled(phaseStyles[phase], fmt.Sprintf("%-10s", text.Clip(phase, 10)))
+		second += " now: " + s.styled(phaseStyles[phase], fmt.Sprintf("%-10s", document.Clip(phase, 10)))
 	}
 	second += "  step " + percentiles(r.Duration)
 	if data, measured := r.Phases["data"]; measured {
@@ -126,14 +127,14 @@ func (s screen) steps() []string {
 	return slices.Concat([]string{first, second, s.sparkline(r)}, s.phaseBar(r), []string{s.latencies()})
 }
 
-func rankName(r figures.Rank) string {
+func rankName(r model.Rank) string {
 	if r.Rank == nil {
 		return fmt.Sprint("pid ", r.PID)
 	}
 	return fmt.Sprint("rank ", *r.Rank)
 }
 
-func percentiles(d *figures.Distribution) string {
+func percentiles(d *model.Distribution) string {
 	if d == nil {
 		return units.Dash
 	}
@@ -141,7 +142,7 @@ func percentiles(d *figures.Distribution) string {
 }
 
 // sparkline has the latest steps or, in a finished run, all of them. It starts from zero, so that noise looks like noise.
-func (s screen) sparkline(r figures.Rank) string {
+func (s screen) sparkline(r model.Rank) string {
 	const label = len("steps   max 99.9 ms")
 	var values []float64
 	for _, ns := range s.RecentNS[follow.Process{Host: r.Host, PID: r.PID}] {
@@ -166,14 +167,14 @@ func (s screen) sparkline(r figures.Rank) string {
 }
 
 // phaseBar tells neighbours apart by stroke too, for a terminal with no colour.
-func (s screen) phaseBar(r figures.Rank) []string {
+func (s screen) phaseBar(r model.Rank) []string {
 	var total, reached float64
 	for _, phase := range r.Phases {
 		total += phase.SumNS
 	}
 	var bar string
 	var legend []string
-	for _, name := range figures.PhaseNames {
+	for _, name := range model.PhaseNames {
 		share := r.Phases[name].SumNS / max(total, 1)
 		from := int(reached*float64(s.width) + 0.5)
 		if reached += share; int(reached*float64(s.width)+0.5) > from {
@@ -187,7 +188,7 @@ func (s screen) phaseBar(r figures.Rank) []string {
 
 func (s screen) latencies() string {
 	commonest := func(kind string) string {
-		var most figures.Call
+		var most model.Call
 		for _, c := range s.Shown().Calls {
 			if c.Kind == kind && c.P50NS != nil && c.Count >= most.Count {
 				most = c
@@ -203,7 +204,7 @@ func (s screen) latencies() string {
 		return p50 + "/" + p99
 	}
 	link := func(of func(gpus.Gauge) *float64) string {
-		return units.Or(figures.Mean(s.Gauges(), of), func(rate float64) string { return units.SI(rate) + "B/s" })
+		return units.Or(stats.MeanOf(s.Gauges(), of), func(rate float64) string { return units.SI(rate) + "B/s" })
 	}
 	return fmt.Sprintf("p50/p99 launch %s  NCCL %s  PCIe %s in %s out", commonest("launch"), commonest("collective"),
 		link(func(g gpus.Gauge) *float64 { return g.PCIeRXBytesPerS }), link(func(g gpus.Gauge) *float64 { return g.PCIeTXBytesPerS }))
@@ -212,7 +213,7 @@ func (s screen) latencies() string {
 // findings are in full and with advice if there is room, and otherwise take a line each.
 func (s screen) findings(most int) (lines []string) {
 	wrapped := func(style ansi.Style, mark, words string) (all []string) {
-		for line := range strings.SplitSeq(ansi.Wrap(text.Clip(words, maxLine), max(s.width-2, 1), ""), "\n") {
+		for line := range strings.SplitSeq(ansi.Wrap(document.Clip(words, maxLine), max(s.width-2, 1), ""), "\n") {
 			all, mark = append(all, s.styled(style, mark+line)), "  "
 		}
 		return all
@@ -231,7 +232,7 @@ func (s screen) findings(most int) (lines []string) {
 		if len(lines) == most-1 && i < len(s.Findings)-1 {
 			return append(lines, s.styled(yellow, fmt.Sprintf("! and %d more: see `gpuprof report`", len(s.Findings)-i)))
 		}
-		lines = append(lines, s.styled(yellow, text.Clip("! "+f.Summary, s.width)))
+		lines = append(lines, s.styled(yellow, document.Clip("! "+f.Summary, s.width)))
 	}
 	return lines
 }

@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/charmbracelet/x/ansi"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"pgregory.net/rapid"
+
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"pgregory.net/rapid"
 )
 
 func viewOf(ranks, steps int, words string) *follow.View {
@@ -26,7 +27,7 @@ func viewOf(ranks, steps int, words string) *follow.View {
 	s.AddManifest(m)
 	v := &follow.View{Report: s.Figures(), State: follow.Live}
 	for range ranks / 2 {
-		v.Findings = append(v.Findings, figures.Finding{Summary: strings.Repeat(words, 9), Advice: words})
+		v.Findings = append(v.Findings, model.Finding{Summary: strings.Repeat(words, 9), Advice: words})
 	}
 	return v
 }

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
-	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -54,15 +55,12 @@ func (s screen) cardTable() table {
 	if len(s.Ranks) > 0 && s.Ranks[s.chosen].Rank != nil {
 		t.chosen = slices.IndexFunc(gauges, func(g gpus.Gauge) bool { return slices.Contains(g.Ranks, *s.Ranks[s.chosen].Rank) })
 	}
-	gib := func(bytes *int64) string {
-		return units.Or(bytes, func(n int64) string { return fmt.Sprintf("%.0f", float64(n)/(1<<30)) })
-	}
-	watts := func(w *float64) string { return units.Or(w, func(w float64) string { return fmt.Sprintf("%.0f", w) }) }
 	t.row = func(i int) string {
 		g := gauges[i]
-		return fmt.Sprintf("%-12s %4s %s %4s %s %9s %9s %s", text.Clip(fmt.Sprintf("%.12s", g.UUID), 12),
-			units.Or(g.SMActivePct, units.Percent), s.bar(green, g.SMActivePct, width), units.Or(g.BusyPct, units.Percent), s.bar(cyan, g.BusyPct, width),
-			gib(g.MemoryBytes)+"/"+gib(g.MemoryTotalBytes), watts(g.PowerW)+"/"+watts(g.PowerLimitW), s.styled(red, text.Clip(g.Throttle, s.width)))
+		cells := sections.GPUCells(g, "work", "busy", "GiB", "W")
+		return fmt.Sprintf("%-12s %4s %s %4s %s %9s %9s %s", document.Clip(fmt.Sprintf("%.12s", g.UUID), 12),
+			cells[0], s.bar(green, g.SMActivePct, width), cells[1], s.bar(cyan, g.BusyPct, width),
+			cells[2], cells[3], s.styled(red, document.Clip(g.Throttle, s.width)))
 	}
 	return t
 }
@@ -75,12 +73,12 @@ func (s screen) rankTable() table {
 		if r.Duration != nil {
 			p50, p99 = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
 		}
-		return fmt.Sprintf(layout, rankName(r), text.Ending(r.Host, 12), units.Rough(r.Steps), text.Clip(s.Phase(r), 10), p50, p99, meanIn(r, "data"), meanIn(r, "comm", "gpu_wait"))
+		return fmt.Sprintf(layout, rankName(r), document.Ending(r.Host, 12), units.Rough(r.Steps), document.Clip(s.Phase(r), 10), p50, p99, meanIn(r, "data"), meanIn(r, "comm", "gpu_wait"))
 	}
 	return t
 }
 
-func meanIn(r figures.Rank, phases ...string) string {
+func meanIn(r model.Rank, phases ...string) string {
 	var ns *int64
 	for _, name := range phases {
 		if phase, measured := r.Phases[name]; measured && ns == nil {

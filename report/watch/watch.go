@@ -10,6 +10,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/term"
+
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 )
 
@@ -32,7 +33,7 @@ func Run(ctx context.Context, dir string, out io.Writer) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	resets := make(chan bool, 8)
-	program := tea.NewProgram(&model{view: follower.Poll(), resets: resets, colour: os.Getenv("NO_COLOR") == ""},
+	program := tea.NewProgram(&viewer{view: follower.Poll(), resets: resets, colour: os.Getenv("NO_COLOR") == ""},
 		tea.WithOutput(out), tea.WithFPS(framesASecond), tea.WithoutSignalHandler())
 	// Reading has a goroutine of its own, so that keys work while a file system stalls.
 	go func() {
@@ -53,7 +54,7 @@ func Run(ctx context.Context, dir string, out io.Writer) error {
 	return err
 }
 
-type model struct {
+type viewer struct {
 	view          *follow.View
 	resets        chan<- bool
 	colour        bool
@@ -62,9 +63,9 @@ type model struct {
 	chosen int
 }
 
-func (m *model) Init() tea.Cmd { return nil }
+func (m *viewer) Init() tea.Cmd { return nil }
 
-func (m *model) Update(message tea.Msg) (tea.Model, tea.Cmd) {
+func (m *viewer) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	switch message := message.(type) {
 	case *follow.View:
 		m.view = message
@@ -76,7 +77,7 @@ func (m *model) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	return m, nil
 }
 
-func (m *model) press(key string) tea.Cmd {
+func (m *viewer) press(key string) tea.Cmd {
 	const page = 8
 	ranks := len(m.view.Ranks)
 	switch key {
@@ -97,7 +98,7 @@ func (m *model) press(key string) tea.Cmd {
 	return nil
 }
 
-func (m *model) View() tea.View {
+func (m *viewer) View() tea.View {
 	view := tea.NewView(screen{View: m.view, width: m.width, height: m.height, chosen: m.chosen, colour: m.colour}.draw())
 	view.AltScreen = true
 	return view

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -135,27 +135,27 @@ func (s *Summary) addWindow(row *trace.Window) {
 }
 
 // Describe lists the functions that were seen called, costliest first.
-func (s *Summary) Describe(r *figures.Report, _ []trace.Manifest) {
+func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	// The first step of each process is left out.
 	steps := r.Steps.Total - int64(len(r.Ranks))
-	var calls []figures.Call
+	var calls []model.Call
 	for api, f := range s.Functions {
 		if f.Called {
 			calls = append(calls, f.figures(api, steps))
 		}
 	}
-	slices.SortFunc(calls, func(a, b figures.Call) int {
+	slices.SortFunc(calls, func(a, b model.Call) int {
 		return cmp.Or(cmp.Compare(b.TotalNS, a.TotalNS), cmp.Compare(a.API, b.API))
 	})
 	r.Calls = calls
 }
 
-func (f *function) figures(api string, steps int64) figures.Call {
+func (f *function) figures(api string, steps int64) model.Call {
 	windows, scale := f.windowsInOrder(), 1.0
 	if f.Count > 0 {
 		scale += stats.Unseen(windows) / f.Count
 	}
-	call := figures.Call{
+	call := model.Call{
 		API: api, Kind: f.Kind, Count: stats.Round(scale * f.Count), Estimated: f.Sampled, Seen: f.Seen,
 		Captured: stats.Round(f.Captured), Failures: stats.Round(scale * f.Failures), TotalNS: stats.Round(scale * f.TotalNS),
 	}

@@ -11,7 +11,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
 // Figure is a number of the run, or of each of its cards, nodes or ports.
@@ -37,26 +38,26 @@ type Value struct {
 type Catalog []*Figure
 
 // named are the groups whose middle part comes from the job.
-var named = map[string]any{"call": (*figures.Call)(nil), "span": (*figures.Span)(nil), "metric": (*figures.Metric)(nil)}
+var named = map[string]any{"call": (*model.Call)(nil), "span": (*model.Span)(nil), "metric": (*model.Metric)(nil)}
 
 // Of lists the figures of a report, measured or not.
-func Of(r *figures.Report) (c Catalog) {
+func Of(r *model.Report) (c Catalog) {
 	c.add("step.", "", r.Steps.Duration)
 	c.add("step.", "", &r.Steps)
-	for _, name := range figures.PhaseNames {
+	for _, name := range model.PhaseNames {
 		c.add(name+".", "", r.Steps.Phases[name])
 	}
 	c.add("eval.", "", r.Steps.Eval.Duration)
 	c.add("eval.", "", &r.Steps.Eval)
 	c.add("", "", &r.Throughput)
-	addEach(&c, "gpu.", r.GPUs, func(g figures.GPU) string { return g.UUID + " on " + g.Host })
+	addEach(&c, "gpu.", r.GPUs, func(g model.GPU) string { return g.UUID + " on " + g.Host })
 	addEach(&c, "gpu.", throttling(r.GPUs), func(t throttled) string { return t.of })
-	addEach(&c, "host.", r.Hosts, func(h figures.Host) string { return h.Host })
-	addEach(&c, "port.", r.Ports, func(p figures.Port) string { return fmt.Sprintf("%s/%d on %s", p.Device, p.Port, p.Host) })
-	addEach(&c, "device_memory.", r.DeviceMemory, func(m figures.DeviceMemory) string { return fmt.Sprintf("pid %d on %s", m.PID, m.Host) })
+	addEach(&c, "host.", r.Hosts, func(h model.Host) string { return h.Host })
+	addEach(&c, "port.", r.Ports, func(p model.Port) string { return fmt.Sprintf("%s/%d on %s", p.Device, p.Port, p.Host) })
+	addEach(&c, "device_memory.", r.DeviceMemory, func(m model.DeviceMemory) string { return fmt.Sprintf("pid %d on %s", m.PID, m.Host) })
 	c.add("time.", "", r.Time)
-	for _, name := range figures.Uses {
-		var use *figures.Use
+	for _, name := range model.Uses {
+		var use *model.Use
 		if r.Time != nil && len(r.Time.Uses) > 1 {
 			use = new(r.Time.Uses[name])
 		}
@@ -65,7 +66,7 @@ func Of(r *figures.Report) (c Catalog) {
 	c.add("job.", "", r.Job.Exit)
 	c.add("overhead.", "", &r.Overhead)
 	c = append(c, &Figure{Name: "findings", key: "findings", Values: []Value{{Number: new(float64(len(r.Findings)))}}})
-	if len(r.Findings) == 0 && r.Steps.Steady < figures.LeastStepsForFindings {
+	if len(r.Findings) == 0 && r.Steps.Steady < model.LeastStepsForFindings {
 		c[len(c)-1].Values = nil
 	}
 	for i, call := range r.Calls {
@@ -99,7 +100,7 @@ type throttled struct {
 }
 
 // throttling has each card's commonest reason.
-func throttling(cards []figures.GPU) (all []throttled) {
+func throttling(cards []model.GPU) (all []throttled) {
 	for _, g := range cards {
 		t := throttled{of: g.UUID + " on " + g.Host}
 		if g.Throttled != nil {
@@ -157,7 +158,7 @@ func (c *Catalog) add(prefix, of string, pointer any) {
 var (
 	// People also write the JSON's own paths.
 	plural   = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric)s\.`)
-	longPath = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(figures.PhaseNames, "|") + `|eval)\.))`)
+	longPath = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(model.PhaseNames, "|") + `|eval)\.))`)
 )
 
 func normal(name string) string {

@@ -6,7 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -27,9 +28,9 @@ var throttleAdvice = map[string]string{
 
 const checkCooling = "Have that card's cooling checked, or leave its node out."
 
-func lowWork(e *evidence) *figures.Finding {
-	work := figures.Mean(e.working, func(g figures.GPU) *float64 {
-		if g.WorkWindow == nil || *g.WorkWindow != figures.Steady {
+func lowWork(e *evidence) *model.Finding {
+	work := stats.MeanOf(e.working, func(g model.GPU) *float64 {
+		if g.WorkWindow == nil || *g.WorkWindow != model.Steady {
 			return nil
 		}
 		return g.SMActivePct
@@ -48,8 +49,8 @@ func lowWork(e *evidence) *figures.Finding {
 }
 
 // throttled names the card that lost the most of its clock. Ranks in lock step all lose as much.
-func throttled(e *evidence) *figures.Finding {
-	var worst *figures.Finding
+func throttled(e *evidence) *model.Finding {
+	var worst *model.Finding
 	var worstLoss float64
 	cards, fastest := 0, fastestClocks(e.working)
 	for _, g := range e.working {
@@ -71,10 +72,10 @@ func throttled(e *evidence) *figures.Finding {
 	return worst
 }
 
-func modelOf(g figures.GPU) string { return *cmp.Or(g.Name, &g.UUID) }
+func modelOf(g model.GPU) string { return *cmp.Or(g.Name, &g.UUID) }
 
 // fastestClocks is the highest that a card of each model was seen at.
-func fastestClocks(cards []figures.GPU) map[string]float64 {
+func fastestClocks(cards []model.GPU) map[string]float64 {
 	fastest := map[string]float64{}
 	for _, g := range cards {
 		fastest[modelOf(g)] = max(fastest[modelOf(g)], *cmp.Or(g.SMClockPeakMHz, new(0.0)))
@@ -82,7 +83,7 @@ func fastestClocks(cards []figures.GPU) map[string]float64 {
 	return fastest
 }
 
-func throttleReason(g figures.GPU, clockLoss float64) (worst string) {
+func throttleReason(g model.GPU, clockLoss float64) (worst string) {
 	for _, reason := range slices.Sorted(maps.Keys(throttleAdvice)) {
 		byDesign := (reason == "power_cap" || reason == "app_clocks") && 1-clockLoss > cappedClock
 		if pct := g.Throttled[reason].Pct; pct >= throttledPct && !byDesign && pct > g.Throttled[worst].Pct {
@@ -92,8 +93,8 @@ func throttleReason(g figures.GPU, clockLoss float64) (worst string) {
 	return worst
 }
 
-func (e *evidence) throttling(g figures.GPU, reason string, clockLoss, fastest float64) *figures.Finding {
-	found := &figures.Finding{ID: "throttled", Summary: "Card " + cardName(g) + " is throttled."}
+func (e *evidence) throttling(g model.GPU, reason string, clockLoss, fastest float64) *model.Finding {
+	found := &model.Finding{ID: "throttled", Summary: "Card " + cardName(g) + " is throttled."}
 	if e.stepNS > 0 && clockLoss > 0.01 && g.BusyPct != nil {
 		found = e.costing("throttled", e.stepNS**g.BusyPct/100*clockLoss, "Card "+cardName(g)+" is throttled, which costs up to")
 	}
@@ -105,13 +106,13 @@ func (e *evidence) throttling(g figures.GPU, reason string, clockLoss, fastest f
 	return place(found, g)
 }
 
-func idleGPU(e *evidence) *figures.Finding {
+func idleGPU(e *evidence) *model.Finding {
 	idle := len(e.GPUs) - len(e.working)
 	if idle == 0 {
 		return nil
 	}
 	first := e.GPUs[slices.IndexFunc(e.GPUs, isIdle)]
-	found := &figures.Finding{
+	found := &model.Finding{
 		ID: "idle_gpu", Summary: fmt.Sprintf("%d of %s allocated and idle.", idle, units.Counted(len(e.GPUs), "card")+map[bool]string{true: " is", false: " are"}[idle == 1]),
 		Evidence: "Card " + cardName(first) + " is under 1% busy.", Advice: "Start one rank for each card, or ask for fewer cards.",
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -19,11 +19,11 @@ const aftermath = 45 * time.Second
 // crashes are raised by what a process itself does.
 var crashes = []string{"SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGSYS", "SIGTRAP"}
 
-// death is a figures.Death, with what the report knows of its process.
+// death is a model.Death, with what the report knows of its process.
 type death struct {
-	figures.Death
+	model.Death
 	// trained is nil if it made no step.
-	trained *figures.Rank
+	trained *model.Rank
 	// signal is empty if it exited.
 	signal string
 }
@@ -39,15 +39,15 @@ func (d death) isFollowedBy(other death) bool {
 	return since >= 0 && since < aftermath && (other.PID != d.PID || other.Host != d.Host)
 }
 
-func trainerAt(r *figures.Report, host string, pid int32) *figures.Rank {
-	if at := slices.IndexFunc(r.Ranks, func(p figures.Rank) bool { return p.Host == host && p.PID == pid }); at >= 0 {
+func trainerAt(r *model.Report, host string, pid int32) *model.Rank {
+	if at := slices.IndexFunc(r.Ranks, func(p model.Rank) bool { return p.Host == host && p.PID == pid }); at >= 0 {
 		return &r.Ranks[at]
 	}
 	return nil
 }
 
 // processesDied names the first to die each time that the ranks were started. Its peers soon follow, and are not to blame.
-func processesDied(r *figures.Report) (found []figures.Finding) {
+func processesDied(r *model.Report) (found []model.Finding) {
 	var all []death
 	for _, d := range r.Deaths {
 		all = append(all, death{d, trainerAt(r, d.Host, d.PID), *cmp.Or(d.Signal, new(""))})
@@ -70,13 +70,13 @@ func processesDied(r *figures.Report) (found []figures.Finding) {
 	return found
 }
 
-func hasFailed(r *figures.Report) bool {
+func hasFailed(r *model.Report) bool {
 	exit := r.Job.Exit
 	return exit != nil && (exit.Code == nil || *exit.Code != 0)
 }
 
 // isToBlame leaves out what healthy jobs do, as killing a helper is, and what ends a whole job alike.
-func isToBlame(r *figures.Report, d death, after []death) bool {
+func isToBlame(r *model.Report, d death, after []death) bool {
 	parent := slices.IndexFunc(after, func(p death) bool { return p.Host == d.Host && p.PID == d.ParentPID })
 	peers := slices.DeleteFunc(slices.Clone(after), func(p death) bool { return !p.isRank() && p.trained == nil })
 	exited := func(p death) bool { return p.signal == "" }
@@ -106,7 +106,7 @@ func isToBlame(r *figures.Report, d death, after []death) bool {
 	return len(peers) > 0 && !slices.ContainsFunc(peers, func(p death) bool { return !exited(p) })
 }
 
-func (d death) name(r *figures.Report) string {
+func (d death) name(r *model.Report) string {
 	owner := fmt.Sprintf("process %d", d.ParentPID)
 	if d.Rank != nil && d.WorldSize != nil && *d.WorldSize > 1 {
 		owner = fmt.Sprintf("rank %d", *d.Rank)
@@ -133,15 +133,15 @@ func (d death) manner() string {
 }
 
 // growth is 0 unless its memory grew by enough to count.
-func growth(d figures.Death) int64 {
+func growth(d model.Death) int64 {
 	if d.FirstRSSBytes == nil || d.LastRSSBytes == nil || *d.LastRSSBytes-*d.FirstRSSBytes < leastGrowthBytes {
 		return 0
 	}
 	return *d.LastRSSBytes - *d.FirstRSSBytes
 }
 
-func died(r *figures.Report, d death, after []death) figures.Finding {
-	found := figures.Finding{ID: "process_died", Rank: d.Rank, Host: &d.Host, Summary: d.name(r) + " " + d.manner()}
+func died(r *model.Report, d death, after []death) model.Finding {
+	found := model.Finding{ID: "process_died", Rank: d.Rank, Host: &d.Host, Summary: d.name(r) + " " + d.manner()}
 	counted := d.trained
 	if d.isHelper() {
 		counted = trainerAt(r, d.Host, d.ParentPID)

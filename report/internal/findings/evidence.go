@@ -5,39 +5,40 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // evidence is a report, with what several rules need of it.
 type evidence struct {
-	*figures.Report
+	*model.Report
 	// stepNS is the mean step, or 0 if there are too few to judge.
 	stepNS float64
 	// working has the cards that are not idle, and busy their mean share of time, if it was measured.
-	working []figures.GPU
+	working []model.GPU
 	busy    *float64
 	// steadyCards says that their figures are of steady steps, with no start-up in them.
 	steadyCards bool
-	straggler   *figures.Finding
+	straggler   *model.Finding
 }
 
-func gather(r *figures.Report) *evidence {
+func gather(r *model.Report) *evidence {
 	e := &evidence{Report: r, working: slices.DeleteFunc(slices.Clone(r.GPUs), isIdle)}
 	if r.Steps.Duration != nil && r.Steps.Steady >= leastSteps {
 		e.stepNS = float64(r.Steps.Duration.MeanNS)
 	}
-	if e.busy = figures.Mean(e.working, func(g figures.GPU) *float64 { return g.BusyPct }); e.busy != nil {
+	if e.busy = stats.MeanOf(e.working, func(g model.GPU) *float64 { return g.BusyPct }); e.busy != nil {
 		*e.busy /= 100
-		e.steadyCards = !slices.ContainsFunc(e.working, func(g figures.GPU) bool { return g.Window != figures.Steady })
+		e.steadyCards = !slices.ContainsFunc(e.working, func(g model.GPU) bool { return g.Window != model.Steady })
 	}
-	if at := slices.IndexFunc(r.Findings, func(f figures.Finding) bool { return f.ID == "straggler" }); at >= 0 {
+	if at := slices.IndexFunc(r.Findings, func(f model.Finding) bool { return f.ID == "straggler" }); at >= 0 {
 		e.straggler = new(r.Findings[at])
 	}
 	return e
 }
 
-func isIdle(g figures.GPU) bool { return g.Idle != nil && *g.Idle }
+func isIdle(g model.GPU) bool { return g.Idle != nil && *g.Idle }
 
 // idleNS is the part of a step in which the cards had nothing to run: all of it, as far as anybody knows, if none was measured.
 func (e *evidence) idleNS() float64 { return e.stepNS * (1 - *cmp.Or(e.busy, new(0.0))) }
@@ -49,8 +50,8 @@ func (e *evidence) matters(ns, share float64) bool {
 }
 
 // costing starts a finding that takes so much of each step.
-func (e *evidence) costing(id string, ns float64, summary string) *figures.Finding {
-	return &figures.Finding{
+func (e *evidence) costing(id string, ns float64, summary string) *model.Finding {
+	return &model.Finding{
 		ID: id, StepCostNS: new(int64(ns)), CostNS: new(int64(ns * float64(e.Steps.Count-e.Steps.Warmup))),
 		Summary: fmt.Sprintf("%s %s of each %s step (%s).", summary, duration(ns), duration(e.stepNS), percent(ns/e.stepNS)),
 	}
@@ -68,12 +69,12 @@ func (e *evidence) callsPerStep(kind string) (n float64) {
 
 func percent(share float64) string { return units.Percent(100 * share) }
 
-func cardName(g figures.GPU) string {
+func cardName(g model.GPU) string {
 	return g.UUID[:min(len(g.UUID), len("GPU-12345678"))] + " on " + g.Host
 }
 
 // place says whose card a finding is about.
-func place(found *figures.Finding, g figures.GPU) *figures.Finding {
+func place(found *model.Finding, g model.GPU) *model.Finding {
 	if found.Host = &g.Host; len(g.Ranks) == 1 {
 		found.Rank = &g.Ranks[0]
 	}

@@ -7,18 +7,18 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
-const leastSteps = figures.LeastStepsForFindings
+const leastSteps = model.LeastStepsForFindings
 
 // rules each give a finding, or nil.
-var rules = []func(*evidence) *figures.Finding{
+var rules = []func(*evidence) *model.Finding{
 	inputBound, hostBound, commBound, lowWork, throttled, idleGPU, checkpointStalls, evalStalls, drift, memoryGrowth,
 }
 
 // Add puts findings in a report, the costliest first.
-func Add(r *figures.Report) {
+func Add(r *model.Report) {
 	r.Findings = processesDied(r)
 	if r.Hang != nil {
 		r.Findings = append(r.Findings, hang(r.Hang))
@@ -34,13 +34,13 @@ func Add(r *figures.Report) {
 }
 
 // OfAttempts gives the findings of a job that had several, each from the latest attempt that has it.
-func OfAttempts(attempts []*figures.Report) (all []figures.Finding) {
+func OfAttempts(attempts []*model.Report) (all []model.Finding) {
 	for i, attempt := range slices.Backward(attempts) {
 		later := slices.Clone(all)
 		for _, f := range attempt.Findings {
 			// An attempt that was cut off leaves its ranks uneven.
 			isMoot := i < len(attempts)-1 && (f.ID == "missing_ranks" || f.ID == "truncated_rank")
-			if isMoot || slices.ContainsFunc(later, func(other figures.Finding) bool { return other.ID == f.ID }) {
+			if isMoot || slices.ContainsFunc(later, func(other model.Finding) bool { return other.ID == f.ID }) {
 				continue
 			}
 			f.Attempt, f.Summary = new(i+1), fmt.Sprintf("Attempt %d: %s", i+1, f.Summary)
@@ -51,10 +51,10 @@ func OfAttempts(attempts []*figures.Report) (all []figures.Finding) {
 	return all
 }
 
-func byWeight(a, b figures.Finding) int { return cmp.Compare(weight(b), weight(a)) }
+func byWeight(a, b model.Finding) int { return cmp.Compare(weight(b), weight(a)) }
 
 // weight puts first what casts doubt on the rest, and last what has no measured cost.
-func weight(f figures.Finding) int64 {
+func weight(f model.Finding) int64 {
 	if slices.Contains([]string{"process_died", "hang", "missing_ranks", "truncated_rank"}, f.ID) {
 		return math.MaxInt64
 	}

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-func hang(h *trace.Hang) figures.Finding {
-	found := figures.Finding{
+func hang(h *trace.Hang) model.Finding {
+	found := model.Finding{
 		ID: "hang", CostNS: &h.StalledNS,
 		Summary: fmt.Sprintf("The job hung for %s, where a step takes %s", units.Duration(h.StalledNS), units.Duration(h.UsualStepNS)),
 		Advice:  "While it hangs, take the ranks' stacks with `py-spy dump`. A card that waits still reads 100% busy.",

@@ -8,21 +8,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const maxRanksNamed = 8
 
 // addRanks adds what comparing ranks shows, and says where the evidence cannot tell.
-func addRanks(r *figures.Report) {
+func addRanks(r *model.Report) {
 	attempts := attemptsOf(r.Ranks)
 	for i, ranks := range attempts {
 		if i == len(attempts)-1 {
 			r.Findings = slices.Concat(r.Findings, missingRanks(r, ranks), truncatedRanks(r, ranks))
 		}
 		found, doubt := straggler(r, ranks)
-		named := func(f figures.Finding) bool { return f.ID == found.ID && *f.Rank == *found.Rank }
+		named := func(f model.Finding) bool { return f.ID == found.ID && *f.Rank == *found.Rank }
 		if found != nil && !slices.ContainsFunc(r.Findings, named) {
 			r.Findings = append(r.Findings, *found)
 		}
@@ -33,9 +33,9 @@ func addRanks(r *figures.Report) {
 }
 
 // attemptsOf groups the processes that trained together, earliest first: a restart, or a later launch in one job, has new ones.
-func attemptsOf(ranks []figures.Rank) [][]figures.Rank {
+func attemptsOf(ranks []model.Rank) [][]model.Rank {
 	type launch struct{ size, restart, nth int32 }
-	groups, earlier := map[launch][]figures.Rank{}, map[[3]int32]int32{}
+	groups, earlier := map[launch][]model.Rank{}, map[[3]int32]int32{}
 	for _, r := range slices.SortedFunc(slices.Values(ranks), byStart) {
 		if r.Rank != nil {
 			size, restart := *cmp.Or(r.WorldSize, new(int32(0))), *cmp.Or(r.Restart, new(int32(0)))
@@ -44,14 +44,14 @@ func attemptsOf(ranks []figures.Rank) [][]figures.Rank {
 			earlier[[3]int32{size, restart, *r.Rank}]++
 		}
 	}
-	attempts := slices.SortedFunc(maps.Values(groups), func(a, b []figures.Rank) int { return byStart(a[0], b[0]) })
+	attempts := slices.SortedFunc(maps.Values(groups), func(a, b []model.Rank) int { return byStart(a[0], b[0]) })
 	for _, attempt := range attempts {
-		slices.SortFunc(attempt, func(a, b figures.Rank) int { return cmp.Compare(*a.Rank, *b.Rank) })
+		slices.SortFunc(attempt, func(a, b model.Rank) int { return cmp.Compare(*a.Rank, *b.Rank) })
 	}
 	return attempts
 }
 
-func byStart(a, b figures.Rank) int {
+func byStart(a, b model.Rank) int {
 	return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID))
 }
 
@@ -64,7 +64,7 @@ func list(ranks []int32, total int) string {
 }
 
 // diedUntrained counts the ranks that were recorded, and died before their first step.
-func diedUntrained(r *figures.Report, ranks []figures.Rank) int {
+func diedUntrained(r *model.Report, ranks []model.Rank) int {
 	dead := map[int32]bool{}
 	for _, d := range r.Deaths {
 		if d.Role == trace.MainProcess && d.Rank != nil && reflect.DeepEqual(d.Restart, ranks[0].Restart) {
@@ -77,39 +77,39 @@ func diedUntrained(r *figures.Report, ranks []figures.Rank) int {
 	return len(dead)
 }
 
-func missingRanks(r *figures.Report, ranks []figures.Rank) []figures.Finding {
+func missingRanks(r *model.Report, ranks []model.Rank) []model.Finding {
 	size := int(*cmp.Or(ranks[0].WorldSize, new(int32(0))))
 	if len(ranks)+diedUntrained(r, ranks) >= size {
 		return nil
 	}
 	var missing []int32
 	for rank := int32(0); int(rank) < size && len(missing) < maxRanksNamed; rank++ {
-		if !slices.ContainsFunc(ranks, func(r figures.Rank) bool { return *r.Rank == rank }) {
+		if !slices.ContainsFunc(ranks, func(r model.Rank) bool { return *r.Rank == rank }) {
 			missing = append(missing, rank)
 		}
 	}
-	return []figures.Finding{{
+	return []model.Finding{{
 		ID: "missing_ranks", Summary: fmt.Sprintf("Only %d of %d ranks were recorded.", len(ranks), size),
 		Evidence: fmt.Sprintf("There are no steps from %s.", map[bool]string{true: "rank ", false: "ranks "}[size-len(ranks) == 1]+list(missing, size-len(ranks))),
 		Advice:   "Start gpuprof on every node, inside the launcher: `srun gpuprof run -- ...`. Without Slurm, give each the same --run-id.",
 	}}
 }
 
-func truncatedRanks(r *figures.Report, ranks []figures.Rank) []figures.Finding {
+func truncatedRanks(r *model.Report, ranks []model.Rank) []model.Finding {
 	closed := func(host string) bool {
-		return !slices.ContainsFunc(r.Recorders, func(recorder figures.Recorder) bool { return recorder.Host == host && !recorder.Closed })
+		return !slices.ContainsFunc(r.Recorders, func(recorder model.Recorder) bool { return recorder.Host == host && !recorder.Closed })
 	}
-	bySteps := func(a, b figures.Rank) int { return cmp.Compare(a.Steps, b.Steps) }
+	bySteps := func(a, b model.Rank) int { return cmp.Compare(a.Steps, b.Steps) }
 	least, most := slices.MinFunc(ranks, bySteps), slices.MaxFunc(ranks, bySteps)
 	// Ranks that are killed together end a step apart, and those of a running job reach the disk at different times.
 	slack := int64(1)
 	if r.Job.Attached {
 		slack += most.Steps / 10
 	}
-	if most.Steps-least.Steps <= slack || !slices.ContainsFunc(r.Recorders, func(recorder figures.Recorder) bool { return recorder.Closed }) {
+	if most.Steps-least.Steps <= slack || !slices.ContainsFunc(r.Recorders, func(recorder model.Recorder) bool { return recorder.Closed }) {
 		return nil
 	}
-	found := figures.Finding{
+	found := model.Finding{
 		ID: "truncated_rank", Rank: least.Rank, Host: &least.Host, Summary: fmt.Sprintf("Rank %d on %s stops early.", *least.Rank, least.Host),
 		Evidence: fmt.Sprintf("It has %d steps, and rank %d has %d.", least.Steps, *most.Rank, most.Steps),
 		Advice:   "Look in its log for why it ended.",
@@ -117,5 +117,5 @@ func truncatedRanks(r *figures.Report, ranks []figures.Rank) []figures.Finding {
 	if !closed(least.Host) {
 		found.Advice = "A recorder there was killed or is still running, so the rank itself may have gone on."
 	}
-	return []figures.Finding{found}
+	return []model.Finding{found}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -12,7 +12,7 @@ import (
 const checkpointShare, evalShare = 0.10, 0.25
 
 // stall starts a finding about a use of time that takes a share of the time after warm-up.
-func (e *evidence) stall(id, use, subject string, share float64) *figures.Finding {
+func (e *evidence) stall(id, use, subject string, share float64) *model.Finding {
 	if e.stepNS == 0 || e.Time == nil {
 		return nil
 	}
@@ -24,14 +24,14 @@ func (e *evidence) stall(id, use, subject string, share float64) *figures.Findin
 	if lost == 0 || float64(lost) < share*float64(all) {
 		return nil
 	}
-	return &figures.Finding{
+	return &model.Finding{
 		ID: id, CostNS: &lost, Summary: fmt.Sprintf("%s up training for %s, or %s of the time after warm-up.", subject, units.Duration(lost), percent(float64(lost)/float64(all))),
 	}
 }
 
 // checkpointStalls lets each process save once, as any job must.
-func checkpointStalls(e *evidence) *figures.Finding {
-	at := slices.IndexFunc(e.Spans, func(s figures.Span) bool { return s.Kind == trace.CheckpointSpan })
+func checkpointStalls(e *evidence) *model.Finding {
+	at := slices.IndexFunc(e.Spans, func(s model.Span) bool { return s.Kind == trace.CheckpointSpan })
 	found := e.stall("checkpoint_stalls", "checkpoint", "Checkpoints hold", checkpointShare)
 	if found == nil || at < 0 || e.Spans[at].Count < 2 || e.Steps.Phases["checkpoint"] == nil {
 		return nil
@@ -43,7 +43,7 @@ func checkpointStalls(e *evidence) *figures.Finding {
 	return found
 }
 
-func evalStalls(e *evidence) *figures.Finding {
+func evalStalls(e *evidence) *model.Finding {
 	found := e.stall("eval_stalls", "evaluation", "Evaluation holds", evalShare)
 	if found != nil {
 		found.Evidence = fmt.Sprintf("There were %s of it, against %s.", units.Counted(e.Steps.Eval.Total, "batch"), units.Counted(e.Steps.Total, "training step"))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -32,9 +32,9 @@ var phaseAdvice = map[string]string{
 }
 
 // straggler names the rank that the others wait for, or says why it cannot.
-func straggler(r *figures.Report, ranks []figures.Rank) (*figures.Finding, *trace.Unmeasured) {
-	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r figures.Rank) bool { return r.Steps-r.Warmup < leastSteps || r.Duration == nil })
-	byStep := func(a, b figures.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
+func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unmeasured) {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps-r.Warmup < leastSteps || r.Duration == nil })
+	byStep := func(a, b model.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
 	if len(ranks) < 2 || float64(slices.MaxFunc(ranks, byStep).Duration.P50NS) > lockStep*float64(slices.MinFunc(ranks, byStep).Duration.P50NS) {
 		return nil, nil
 	}
@@ -52,9 +52,9 @@ func straggler(r *figures.Report, ranks []figures.Rank) (*figures.Finding, *trac
 	return found, nil
 }
 
-func isPipeline(r *figures.Report) bool {
-	return slices.ContainsFunc(r.Calls, func(c figures.Call) bool { return c.API == "ncclSend" || c.API == "ncclRecv" }) ||
-		slices.ContainsFunc(r.Spans, func(s figures.Span) bool {
+func isPipeline(r *model.Report) bool {
+	return slices.ContainsFunc(r.Calls, func(c model.Call) bool { return c.API == "ncclSend" || c.API == "ncclRecv" }) ||
+		slices.ContainsFunc(r.Spans, func(s model.Span) bool {
 			return s.Kind == trace.FrameworkSpan && (s.Name == "Forward" || strings.HasPrefix(s.Name, "PP:"))
 		})
 }
@@ -79,8 +79,8 @@ func indexOfLeast[T any](items []T, figure func(T) float64) (at int) {
 	return at
 }
 
-func timeIn(phases ...string) func(figures.Rank) float64 {
-	return func(r figures.Rank) (ns float64) {
+func timeIn(phases ...string) func(model.Rank) float64 {
+	return func(r model.Rank) (ns float64) {
 		for _, phase := range phases {
 			ns += float64(*cmp.Or(r.PhasesNS[phase], new(int64(0))))
 		}
@@ -89,7 +89,7 @@ func timeIn(phases ...string) func(figures.Rank) float64 {
 }
 
 // slowHost looks for a rank that waits least because it spends the time in a phase of its own.
-func slowHost(gpus []figures.GPU, ranks []figures.Rank, stepNS float64) *figures.Finding {
+func slowHost(gpus []model.GPU, ranks []model.Rank, stepNS float64) *model.Finding {
 	waits, own := []string{"comm", "gpu_wait"}, []string{"data", "forward", "backward", "optimizer", "other"}
 	if ranks[0].PhasesNS["comm"] == nil && ranks[0].PhasesNS["gpu_wait"] == nil {
 		// The Python hook sees no wait, and gradients are waited for in the backward pass.
@@ -115,25 +115,25 @@ func slowHost(gpus []figures.GPU, ranks []figures.Rank, stepNS float64) *figures
 	return found
 }
 
-func cardOf(gpus []figures.GPU, r figures.Rank) int {
-	return slices.IndexFunc(gpus, func(g figures.GPU) bool { return g.Host == r.Host && slices.Equal(g.Ranks, []int32{*r.Rank}) })
+func cardOf(gpus []model.GPU, r model.Rank) int {
+	return slices.IndexFunc(gpus, func(g model.GPU) bool { return g.Host == r.Host && slices.Equal(g.Ranks, []int32{*r.Rank}) })
 }
 
 // slowCard is for NCCL, where every host waits alike for its card, and the cards that wait spin on a few SMs.
-func slowCard(gpus []figures.GPU, ranks []figures.Rank, stepNS float64) (_ *figures.Finding, doubt string) {
-	var cards []figures.GPU
+func slowCard(gpus []model.GPU, ranks []model.Rank, stepNS float64) (_ *model.Finding, doubt string) {
+	var cards []model.GPU
 	hasWork := true
 	for _, r := range ranks {
 		at := cardOf(gpus, r)
-		if at < 0 || gpus[at].SMClockMHz == nil || gpus[at].Window != figures.Steady {
+		if at < 0 || gpus[at].SMClockMHz == nil || gpus[at].Window != model.Steady {
 			return nil, ""
 		}
 		cards, hasWork = append(cards, gpus[at]), hasWork && gpus[at].SMActivePct != nil
 	}
-	clock, work := func(g figures.GPU) float64 { return *g.SMClockMHz }, func(g figures.GPU) float64 { return *g.SMActivePct }
+	clock, work := func(g model.GPU) float64 { return *g.SMClockMHz }, func(g model.GPU) float64 { return *g.SMActivePct }
 	at, costNS := indexOfLeast(cards, clock), (*float64)(nil)
 	if hasWork {
-		at = indexOfLeast(cards, func(g figures.GPU) float64 { return -work(g) })
+		at = indexOfLeast(cards, func(g model.GPU) float64 { return -work(g) })
 	}
 	clockRatio := clock(cards[at]) / othersMedian(cards, at, clock)
 	evidence := fmt.Sprintf("Its card runs at %.0f MHz, and the others at %.0f.", clock(cards[at]), othersMedian(cards, at, clock))
@@ -154,8 +154,8 @@ func slowCard(gpus []figures.GPU, ranks []figures.Rank, stepNS float64) (_ *figu
 	return found, ""
 }
 
-func blame(slow figures.Rank, phase string, costNS *float64, stepNS float64) *figures.Finding {
-	found := &figures.Finding{ID: "straggler", Rank: slow.Rank, Host: &slow.Host, Phase: &phase}
+func blame(slow model.Rank, phase string, costNS *float64, stepNS float64) *model.Finding {
+	found := &model.Finding{ID: "straggler", Rank: slow.Rank, Host: &slow.Host, Phase: &phase}
 	found.Summary = fmt.Sprintf("Rank %d on %s is a straggler", *slow.Rank, slow.Host)
 	if costNS != nil {
 		found.StepCostNS, found.CostNS = new(int64(*costNS)), new(int64(*costNS)*(slow.Steps-slow.Warmup))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -37,25 +37,25 @@ func steadyRise(values []float64) (first, last float64, rises bool) {
 	return first, last, true
 }
 
-func column(history []figures.Period, figure func(figures.Period) float64) (values []float64) {
+func column(history []model.Period, figure func(model.Period) float64) (values []float64) {
 	for _, p := range history {
 		values = append(values, figure(p))
 	}
 	return values
 }
 
-func drift(e *evidence) *figures.Finding {
+func drift(e *evidence) *model.Finding {
 	history := e.Steps.History
-	first, last, rises := steadyRise(column(history, func(p figures.Period) float64 { return p.TypicalNS }))
+	first, last, rises := steadyRise(column(history, func(p model.Period) float64 { return p.TypicalNS }))
 	if !rises || e.Steps.Steady < leastDriftSteps || !e.matters(last-first, driftShare) {
 		return nil
 	}
 	grew := map[string]float64{}
-	for i, name := range figures.PhaseNames {
-		from, to, _ := steadyRise(column(history, func(p figures.Period) float64 { return p.PhasesNS[i] }))
+	for i, name := range model.PhaseNames {
+		from, to, _ := steadyRise(column(history, func(p model.Period) float64 { return p.PhasesNS[i] }))
 		grew[name] = to - from
 	}
-	phase := slices.MaxFunc(figures.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
+	phase := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
 	found := e.costing("drift", (last-first)/2, "Steps get slower as the run goes on, which on average costs")
 	found.Phase = &phase
 	found.Evidence = fmt.Sprintf("They take %s in its first fifth and %s in its last, and %s grows by %s.", duration(first), duration(last), phase, duration(grew[phase]))
@@ -64,10 +64,10 @@ func drift(e *evidence) *figures.Finding {
 }
 
 // memoryGrowth names the node or card whose memory grows fastest for its size.
-func memoryGrowth(e *evidence) (worst *figures.Finding) {
+func memoryGrowth(e *evidence) (worst *model.Finding) {
 	worstShare, grownBytes := growthShare, 0.0
-	consider := func(what, host string, curve figures.Curve, limit *int64) {
-		steady := slices.DeleteFunc(slices.Clone(curve), func(p figures.Point) bool {
+	consider := func(what, host string, curve model.Curve, limit *int64) {
+		steady := slices.DeleteFunc(slices.Clone(curve), func(p model.Point) bool {
 			return p.FromUS < e.SteadyFrom.UnixMicro() || p.ToUS > e.SteadyTo.UnixMicro()
 		})
 		var values []float64
@@ -97,7 +97,7 @@ func memoryGrowth(e *evidence) (worst *figures.Finding) {
 }
 
 // blameWorkers corrects the advice where children that have died, and so were weighed, account for most of the growth.
-func blameWorkers(found *figures.Finding, r *figures.Report, grownBytes float64) {
+func blameWorkers(found *model.Finding, r *model.Report, grownBytes float64) {
 	var theirs int64
 	for _, d := range r.Deaths {
 		if d.Host == *found.Host && d.Role != trace.MainProcess && trainerAt(r, d.Host, d.PID) == nil {
@@ -110,10 +110,10 @@ func blameWorkers(found *figures.Finding, r *figures.Report, grownBytes float64)
 	}
 }
 
-func growing(what, host string, first, last float64, watched time.Duration, limit *int64) *figures.Finding {
+func growing(what, host string, first, last float64, watched time.Duration, limit *int64) *model.Finding {
 	// The middles of the first and last parts are one part closer than the ends.
 	perNS := (last - first) / (float64(watched) * (parts - 1) / parts)
-	found := &figures.Finding{
+	found := &model.Finding{
 		ID: "memory_growth", Host: &host, Summary: fmt.Sprintf("%s keeps growing, by %s a minute.", what, units.Size(int64(perNS*float64(time.Minute)))),
 		Evidence: fmt.Sprintf("It is %s in the first fifth of the steady steps and %s in the last.", units.Size(int64(first)), units.Size(int64(last))),
 		Advice:   "Look for tensors that are kept across steps, such as losses or outputs in a list.",

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -18,7 +19,7 @@ const (
 )
 
 // inputBound counts the wait for data only as far as the cards were idle, since the host runs ahead of them.
-func inputBound(e *evidence) *figures.Finding {
+func inputBound(e *evidence) *model.Finding {
 	waited := e.Steps.PhaseNS("data")
 	cost := min(waited, e.idleNS())
 	if !e.matters(cost, inputShare) || e.straggler != nil && *e.straggler.Phase == "data" {
@@ -36,14 +37,14 @@ func inputBound(e *evidence) *figures.Finding {
 	return found
 }
 
-func whyInputIsSlow(hosts []figures.Host) (cause, advice string) {
-	mean := func(figure func(figures.Host) *float64) float64 {
-		return *cmp.Or(figures.Mean(hosts, figure), new(-1.0))
+func whyInputIsSlow(hosts []model.Host) (cause, advice string) {
+	mean := func(figure func(model.Host) *float64) float64 {
+		return *cmp.Or(stats.MeanOf(hosts, figure), new(-1.0))
 	}
-	used, allowed := mean(func(h figures.Host) *float64 { return h.CPUsUsed }), mean(func(h figures.Host) *float64 { return h.CPUsAllowed })
-	queued, stalled := mean(func(h figures.Host) *float64 { return h.RunQueueWaitPct }), mean(func(h figures.Host) *float64 { return h.NodeIOStallPct })
-	read := mean(func(h figures.Host) *float64 { return figures.Float(h.DiskReadBytesPerS) })
-	nodeBusy := mean(func(h figures.Host) *float64 { return h.NodeCPUPct })
+	used, allowed := mean(func(h model.Host) *float64 { return h.CPUsUsed }), mean(func(h model.Host) *float64 { return h.CPUsAllowed })
+	queued, stalled := mean(func(h model.Host) *float64 { return h.RunQueueWaitPct }), mean(func(h model.Host) *float64 { return h.NodeIOStallPct })
+	read := mean(func(h model.Host) *float64 { return stats.Float(h.DiskReadBytesPerS) })
+	nodeBusy := mean(func(h model.Host) *float64 { return h.NodeCPUPct })
 	cpus := fmt.Sprintf("the job uses %s of %.4g CPUs", units.ThreeDigits(used), allowed)
 	switch {
 	case used < 0 || allowed <= 0:
@@ -66,7 +67,7 @@ func whyInputIsSlow(hosts []figures.Host) (cause, advice string) {
 const moreCPUs = "Ask for more CPUs (--cpus-per-task), or decode and augment ahead of time."
 
 // hostBound explains idle time that neither data nor saving does. Slow launches on a working card are only back-pressure.
-func hostBound(e *evidence) *figures.Finding {
+func hostBound(e *evidence) *model.Finding {
 	if !e.steadyCards || e.straggler != nil {
 		return nil
 	}
@@ -74,7 +75,7 @@ func hostBound(e *evidence) *figures.Finding {
 	syncs, launches, busy := e.callsPerStep("sync"), e.callsPerStep("launch"), "The cards are "+percent(*e.busy)+" busy"
 	// While the host waits for a card, it is not what holds the card up.
 	waiting := e.Steps.PhaseNS("gpu_wait")
-	var found *figures.Finding
+	var found *model.Finding
 	switch {
 	case syncs >= manySynchronizes && e.matters(idle, syncShare):
 		found = e.costing("too_many_syncs", idle, "Too many synchronizes: the cards run dry for")
@@ -94,7 +95,7 @@ func hostBound(e *evidence) *figures.Finding {
 	return found
 }
 
-func commBound(e *evidence) *figures.Finding {
+func commBound(e *evidence) *model.Finding {
 	comm := e.Steps.Phases["comm"]
 	if comm == nil || e.straggler != nil {
 		return nil

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -30,10 +30,10 @@ const (
 
 // View is a run as of one moment. Nothing in it changes.
 type View struct {
-	*figures.Report
+	*model.Report
 	Dir string
 	// Window has the figures since WindowStart, or is nil.
-	Window      *figures.Report
+	Window      *model.Report
 	WindowStart time.Time
 
 	State State
@@ -92,7 +92,7 @@ func (f *Follower) describe() *View {
 	return v
 }
 
-func (f *Follower) figuresOf(s *summary.Summary) *figures.Report {
+func (f *Follower) figuresOf(s *summary.Summary) *model.Report {
 	if s == nil {
 		return nil
 	}
@@ -138,7 +138,7 @@ func (v *View) Caution() string {
 }
 
 // Shown is the window if there is one, and otherwise the whole run.
-func (v *View) Shown() *figures.Report { return cmp.Or(v.Window, v.Report) }
+func (v *View) Shown() *model.Report { return cmp.Or(v.Window, v.Report) }
 
 // Left is how long the steps to come will take, with as much evaluation and saving as so far. It is nil if nobody knows.
 func (v *View) Left() *int64 {
@@ -152,9 +152,9 @@ func (v *View) Left() *int64 {
 
 // Loss is the last that the job reported, or empty.
 func (v *View) Loss() string {
-	at := slices.IndexFunc(v.Metrics, func(m figures.Metric) bool { return strings.EqualFold(m.Name, "loss") })
+	at := slices.IndexFunc(v.Metrics, func(m model.Metric) bool { return strings.EqualFold(m.Name, "loss") })
 	if at < 0 {
-		at = slices.IndexFunc(v.Metrics, func(m figures.Metric) bool { return strings.Contains(strings.ToLower(m.Name), "loss") })
+		at = slices.IndexFunc(v.Metrics, func(m model.Metric) bool { return strings.Contains(strings.ToLower(m.Name), "loss") })
 	}
 	switch {
 	case at < 0:
@@ -166,7 +166,7 @@ func (v *View) Loss() string {
 }
 
 // Phase is the one that a rank is in, or a dash.
-func (v *View) Phase(r figures.Rank) string {
+func (v *View) Phase(r model.Rank) string {
 	switch p, known := v.Progress[Process{r.Host, r.PID}]; {
 	case !known:
 		return units.Dash

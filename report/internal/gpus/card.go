@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -39,7 +39,7 @@ var (
 
 type card struct {
 	// seen has what needs no history: names, peaks and Xids.
-	Seen          figures.GPU
+	Seen          model.GPU
 	Samples, Work series.Series
 }
 
@@ -48,7 +48,7 @@ func (c *card) add(row *trace.GPU) {
 	span := series.Before(row.Time, row.IntervalNS)
 	values := append(gauges.appendValues(make([]*float64, 0, 32), row),
 		series.Rate(row.EnergyJ, span), series.Rate(row.PCIeReplays, span), series.Rate(row.ECCCorrected, span),
-		series.Rate(row.ECCUncorrected, span), figures.Float(row.MemoryUsedBytes))
+		series.Rate(row.ECCUncorrected, span), stats.Float(row.MemoryUsedBytes))
 	never, always := 0.0, 100.0
 	for _, reason := range throttleReasons {
 		switch {
@@ -115,21 +115,21 @@ func (c *card) merge(other *card) {
 	c.note(&worst)
 }
 
-func steadyOrWhole(samples *series.Series, steady series.Span) (series.Sums, figures.Window) {
+func steadyOrWhole(samples *series.Series, steady series.Span) (series.Sums, model.Window) {
 	if sums := samples.Within(steady); sums != nil {
-		return sums, figures.Steady
+		return sums, model.Steady
 	}
-	return samples.Whole(), figures.WholeRun
+	return samples.Whole(), model.WholeRun
 }
 
-func (c *card) describe(steady series.Span, step *figures.Distribution) figures.GPU {
+func (c *card) describe(steady series.Span, step *model.Distribution) model.GPU {
 	g := c.Seen
 	g.Xids = slices.Clone(g.Xids)
 	means, window := steadyOrWhole(&c.Samples, steady)
 	g.Window = window
 	gauges.set(&g, means.Mean)
 	g.Throttled = throttled(means)
-	if watts := means.Mean(energy); watts != nil && step != nil && window == figures.Steady {
+	if watts := means.Mean(energy); watts != nil && step != nil && window == model.Steady {
 		g.EnergyPerStepJ = new(math.Round(*watts*float64(step.MeanNS)/1e5) / 1e4)
 	}
 
@@ -141,7 +141,7 @@ func (c *card) describe(steady series.Span, step *figures.Distribution) figures.
 	// A MIG instance has no busy figure.
 	g.Idle = cmp.Or(isIdle(means, busy), isIdle(work, smActive))
 
-	g.History = figures.GPUHistory{
+	g.History = model.GPUHistory{
 		BusyPct: c.Samples.Curve(busy), SMActivePct: c.Work.Curve(smActive), PowerW: c.Samples.Curve(power),
 		MemoryBytes: c.Samples.Curve(memoryUsed), TemperatureC: c.Samples.Curve(temperature),
 	}
@@ -170,14 +170,14 @@ func errorCount(sums series.Sums, v int) *int64 {
 	return new(int64(max(math.Round(*total), min(math.Ceil(*total), 1))))
 }
 
-func throttled(sums series.Sums) map[string]figures.Throttling {
+func throttled(sums series.Sums) map[string]model.Throttling {
 	if sums.Mean(firstReason) == nil {
 		return nil
 	}
-	reasons := map[string]figures.Throttling{}
+	reasons := map[string]model.Throttling{}
 	for r, reason := range throttleReasons {
 		if pct := *sums.Mean(firstReason + r); pct > 0 {
-			reasons[reason] = figures.Throttling{Pct: pct, NS: int64(math.Round(pct / 100 * float64(sums.MeasuredNS(firstReason+r))))}
+			reasons[reason] = model.Throttling{Pct: pct, NS: int64(math.Round(pct / 100 * float64(sums.MeasuredNS(firstReason+r))))}
 		}
 	}
 	return reasons

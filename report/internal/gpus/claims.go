@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -29,7 +29,7 @@ func (c claims) disowns(uuid string) bool {
 	return c.final && !slices.ContainsFunc(c.gpus, func(g trace.JobGPU) bool { return g.UUID == uuid })
 }
 
-func (c claims) describe(g *figures.GPU) {
+func (c claims) describe(g *model.GPU) {
 	g.Ranks, g.Sources = []int32{}, map[string]string{}
 	for _, claim := range c.gpus {
 		if claim.UUID != g.UUID {

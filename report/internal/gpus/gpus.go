@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -48,10 +48,10 @@ func (s *Summary) Merge(other *Summary) {
 }
 
 // Describe lists the job's cards. Their means are over the whole run if no sample lies within the steady steps.
-func (s *Summary) Describe(r *figures.Report, manifests []trace.Manifest) {
+func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 	steady := series.Between(r.SteadyFrom, r.SteadyTo)
 	s.describePhases(r.Steps.Phases, steady)
-	gpus, hosts := []figures.GPU{}, claimsByHost(manifests)
+	gpus, hosts := []model.GPU{}, claimsByHost(manifests)
 	for id, c := range s.Cards {
 		if claims := hosts[id.Host]; !claims.disowns(id.UUID) {
 			g := c.describe(steady, r.Steps.Duration)
@@ -60,13 +60,13 @@ func (s *Summary) Describe(r *figures.Report, manifests []trace.Manifest) {
 			gpus = append(gpus, g)
 		}
 	}
-	firstRank := func(g figures.GPU) int64 {
+	firstRank := func(g model.GPU) int64 {
 		if len(g.Ranks) == 0 {
 			return 1 << 32
 		}
 		return int64(g.Ranks[0])
 	}
-	slices.SortFunc(gpus, func(a, b figures.GPU) int {
+	slices.SortFunc(gpus, func(a, b model.GPU) int {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(firstRank(a), firstRank(b)), cmp.Compare(a.UUID, b.UUID))
 	})
 	r.GPUs = gpus
@@ -74,7 +74,7 @@ func (s *Summary) Describe(r *figures.Report, manifests []trace.Manifest) {
 
 // addSpan takes a span, which counts only if it was long enough to carry GPU figures.
 func (s *Summary) addSpan(row *trace.Span) {
-	if row.GPUUse == (trace.GPUUse{}) || row.Kind != trace.PhaseSpan || row.StepKind == nil || *row.StepKind != trace.Train || !slices.Contains(figures.PhaseNames, row.Name) {
+	if row.GPUUse == (trace.GPUUse{}) || row.Kind != trace.PhaseSpan || row.StepKind == nil || *row.StepKind != trace.Train || !slices.Contains(model.PhaseNames, row.Name) {
 		return
 	}
 	if s.Phases[row.Name] == nil {
@@ -87,11 +87,11 @@ func (s *Summary) addSpan(row *trace.Span) {
 }
 
 // describePhases adds to each phase what the cards did in it.
-func (s *Summary) describePhases(phases map[string]*figures.Phase, steady series.Span) {
+func (s *Summary) describePhases(phases map[string]*model.Phase, steady series.Span) {
 	for name, spans := range s.Phases {
 		if phase := phases[name]; phase != nil {
 			sums := spans.Within(steady)
-			phase.GPUUse = figures.GPUUse{GPUBusyPct: sums.Mean(0), GPUSMActivePct: sums.Mean(1), GPUPowerW: sums.Mean(2)}
+			phase.GPUUse = model.GPUUse{GPUBusyPct: sums.Mean(0), GPUSMActivePct: sums.Mean(1), GPUPowerW: sums.Mean(2)}
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -25,7 +25,7 @@ var gauges, workFigures = taggedMeans("mean"), taggedMeans("work")
 
 func taggedMeans(tag string) (all means) {
 	for column := range reflect.TypeFor[trace.GPU]().Fields() {
-		if field, found := reflect.TypeFor[figures.GPU]().FieldByName(column.Name); found && column.Tag.Get("report") == tag {
+		if field, found := reflect.TypeFor[model.GPU]().FieldByName(column.Name); found && column.Tag.Get("report") == tag {
 			all = append(all, mean{column.Name, column.Index[0], field.Index[0]})
 		}
 	}
@@ -43,7 +43,7 @@ func (all means) appendValues(values []*float64, row *trace.GPU) []*float64 {
 	return values
 }
 
-func (all means) set(g *figures.GPU, value func(index int) *float64) {
+func (all means) set(g *model.GPU, value func(index int) *float64) {
 	for i, m := range all {
 		reflect.ValueOf(g).Elem().Field(m.inModel).Set(reflect.ValueOf(value(i)))
 	}
@@ -51,19 +51,19 @@ func (all means) set(g *figures.GPU, value func(index int) *float64) {
 
 // Gauge is a card as a table shows it: with its means and its peak of memory, or as of its latest sample.
 type Gauge struct {
-	figures.GPU
+	model.GPU
 	MemoryBytes *int64
 	// Throttle has the reasons, with commas between.
 	Throttle string
 }
 
 // Overall is a card over the run.
-func Overall(g figures.GPU) Gauge {
+func Overall(g model.GPU) Gauge {
 	return Gauge{g, g.MemoryPeakBytes, strings.Join(slices.Sorted(maps.Keys(g.Throttled)), ",")}
 }
 
 // Latest is a card as of a sample, which may be empty.
-func Latest(g figures.GPU, sample trace.GPU) Gauge {
+func Latest(g model.GPU, sample trace.GPU) Gauge {
 	sample.PowerLimitW = cmp.Or(sample.PowerLimitW, g.PowerLimitW)
 	for _, all := range []means{gauges, workFigures} {
 		values := all.appendValues(nil, &sample)

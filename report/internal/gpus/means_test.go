@@ -5,14 +5,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 func TestEveryMeasuredColumnReachesTheReport(t *testing.T) {
-	describe := func(row trace.GPU) figures.GPU {
+	describe := func(row trace.GPU) model.GPU {
 		var s Summary
-		var r figures.Report
+		var r model.Report
 		row.Time, row.IntervalNS = time.Unix(1e9, 0), 1e9
 		s.Add(trace.Rows{GPU: []trace.GPU{row}})
 		s.Describe(&r, nil)

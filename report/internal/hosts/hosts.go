@@ -8,8 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -81,7 +82,7 @@ func (s *Summary) addHost(row *trace.Host) {
 	}
 	n.Recorders.at(row.Recorder).add(at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
 	n.RSSPeaks[row.Recorder] = highest(n.RSSPeaks[row.Recorder], row.RSSBytes)
-	entry(&n.RSS, row.Recorder).Add(at.span(), figures.Float(row.RSSBytes))
+	entry(&n.RSS, row.Recorder).Add(at.span(), stats.Float(row.RSSBytes))
 	n.CPUs.add(orZero(row.CPUsAllowed))
 	n.Namespaces.at(orZero(row.NetworkNamespace)).add(at, 2, row.NetworkRXBytes, row.NetworkTXBytes)
 
@@ -100,18 +101,18 @@ func (s *Summary) addHost(row *trace.Host) {
 func orZero[T any](x *T) T { return *cmp.Or(x, new(T)) }
 
 // choose gives the steady window if a sample lies in it, and otherwise the whole run.
-func choose(s *series.Series, steadyFrom, steadyTo time.Time) (window, figures.Window) {
+func choose(s *series.Series, steadyFrom, steadyTo time.Time) (window, model.Window) {
 	if steady := (window{steadyFrom, steadyTo}); steady != (window{}) && steady.of(s) != nil {
-		return steady, figures.Steady
+		return steady, model.Steady
 	}
-	return window{}, figures.WholeRun
+	return window{}, model.WholeRun
 }
 
 // Describe lists the nodes and ports, with means over the steady steps if a sample lies within them.
-func (s *Summary) Describe(r *figures.Report, _ []trace.Manifest) {
+func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	r.Ports = s.describePorts(r.SteadyFrom, r.SteadyTo)
 	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
-		n, h := s.Nodes[name], figures.Host{Host: name}
+		n, h := s.Nodes[name], model.Host{Host: name}
 		var w window
 		w, h.Window = choose(&n.Own, r.SteadyFrom, r.SteadyTo)
 		n.fillJob(&h, w)
@@ -127,7 +128,7 @@ const toCPUs, toPercent = 1e-9, 1e-7
 // leastCPUNS is ten ticks of the kernel's count. Less is too coarse to set a wait against.
 const leastCPUNS = 100_000_000
 
-func (n *node) fillJob(h *figures.Host, w window) {
+func (n *node) fillJob(h *model.Host, w window) {
 	job := n.Recorders
 	ran, waited := job.rate(cpu, w), job.rate(runQueueWait, w)
 	h.CPUsUsed = scaled(ran, toCPUs)
@@ -140,7 +141,7 @@ func (n *node) fillJob(h *figures.Host, w window) {
 	h.ReadCallBytes, h.ReadCallBytesPerS = job.total(readCalls), whole(job.rate(readCalls, w))
 }
 
-func (n *node) fillShared(h *figures.Host, w window) {
+func (n *node) fillShared(h *model.Host, w window) {
 	h.NetworkRXBytes, h.NetworkRXBytesPerS = n.Namespaces.total(received), whole(n.Namespaces.rate(received, w))
 	h.NetworkTXBytes, h.NetworkTXBytesPerS = n.Namespaces.total(sent), whole(n.Namespaces.rate(sent, w))
 	h.CPUQuota = scaled(together(n.CPUCgroups, n.Quotas), 1)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -39,23 +39,23 @@ func (s *Summary) addPort(row *trace.Port) {
 	p.Counts.add(sample{row.Recorder, row.Time, row.IntervalNS}, 2, row.RXBytes, row.TXBytes, row.Errors, row.LinkDowns, row.Retries)
 	p.LinkLayer.add(row.LinkLayer, row.Time)
 	p.State.add(row.State, row.Time)
-	p.WasActive = p.WasActive || orZero(row.State) == figures.PortActive
+	p.WasActive = p.WasActive || orZero(row.State) == model.PortActive
 	p.LowestRate = lowest(p.LowestRate, row.RateGbps)
 }
 
-func (s *Summary) describePorts(steadyFrom, steadyTo time.Time) []figures.Port {
-	ports := []figures.Port{}
+func (s *Summary) describePorts(steadyFrom, steadyTo time.Time) []model.Port {
+	ports := []model.Port{}
 	for id, p := range s.ByPort {
 		w, name := choose(&p.Counts.Rates, steadyFrom, steadyTo)
 		rates := w.of(&p.Counts.Rates)
-		ports = append(ports, figures.Port{
+		ports = append(ports, model.Port{
 			Host: id.Host, Device: id.Device, Port: id.Number, Window: name,
 			LinkLayer: p.LinkLayer.Value, State: p.State.Value, WasActive: p.WasActive, RateGbps: p.LowestRate,
 			RXBytesPerS: whole(rates.Mean(received)), TXBytesPerS: whole(rates.Mean(sent)), RXBytes: p.Counts.total(received), TXBytes: p.Counts.total(sent),
 			Errors: p.Counts.total(portErrors), LinkDowns: p.Counts.total(linkDowns), Retries: p.Counts.total(retries),
 		})
 	}
-	slices.SortFunc(ports, func(a, b figures.Port) int {
+	slices.SortFunc(ports, func(a, b model.Port) int {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Port, b.Port))
 	})
 	return ports

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/chart"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -17,7 +17,7 @@ const maxLines, mostPoints, pointsPerTip = 8, 240, 4
 // line is one or several curves. Several are drawn as their mean, over the range between them.
 type line struct {
 	key
-	curves []figures.Curve
+	curves []model.Curve
 }
 
 // timeChart is figures of one unit over the run.
@@ -32,24 +32,24 @@ type timeChart struct {
 
 func bytes(x float64) string { return units.Size(stats.Round(x)) }
 
-func cardCharts(r *figures.Report, cards []figures.GPU) []*figure {
-	together := func(class, label string, of func(figures.GPUHistory) figures.Curve) line {
+func cardCharts(r *model.Report, cards []model.GPU) []*figure {
+	together := func(class, label string, of func(model.GPUHistory) model.Curve) line {
 		l := line{key: key{class, label}}
 		for _, g := range cards {
 			l.curves = append(l.curves, of(g.History))
 		}
 		return l
 	}
-	each := func(of func(figures.GPUHistory) figures.Curve) (lines []line) {
+	each := func(of func(model.GPUHistory) model.Curve) (lines []line) {
 		if len(cards) > maxLines {
 			return []line{together("accent", "mean and range of "+units.Counted(len(cards), "card"), of)}
 		}
 		for i, g := range cards {
-			lines = append(lines, line{key{fmt.Sprint("card", i), cardLabel(g)}, []figures.Curve{of(g.History)}})
+			lines = append(lines, line{key{fmt.Sprint("card", i), cardLabel(g)}, []model.Curve{of(g.History)}})
 		}
 		return lines
 	}
-	most := func(of func(figures.GPU) *float64) (top float64) {
+	most := func(of func(model.GPU) *float64) (top float64) {
 		for _, g := range cards {
 			if value := of(g); value != nil {
 				top = max(top, *value)
@@ -59,23 +59,23 @@ func cardCharts(r *figures.Report, cards []figures.GPU) []*figure {
 	}
 	return drawn(r,
 		timeChart{title: "Work beside busy", format: units.Percent, leastTop: 100, lines: []line{
-			together("busy", "busy", func(h figures.GPUHistory) figures.Curve { return h.BusyPct }),
-			together("work", "work (SM active)", func(h figures.GPUHistory) figures.Curve { return h.SMActivePct }),
+			together("busy", "busy", func(h model.GPUHistory) model.Curve { return h.BusyPct }),
+			together("work", "work (SM active)", func(h model.GPUHistory) model.Curve { return h.SMActivePct }),
 		}},
 		timeChart{
-			title: "Power", format: func(w float64) string { return whole(w) + " W" }, leastTop: most(func(g figures.GPU) *float64 { return g.PowerLimitW }),
-			lines: each(func(h figures.GPUHistory) figures.Curve { return h.PowerW }),
+			title: "Power", format: func(w float64) string { return units.Whole(w) + " W" }, leastTop: most(func(g model.GPU) *float64 { return g.PowerLimitW }),
+			lines: each(func(h model.GPUHistory) model.Curve { return h.PowerW }),
 		},
 		timeChart{
-			title: "GPU memory", format: bytes, binary: true, leastTop: most(func(g figures.GPU) *float64 { return figures.Float(g.MemoryTotalBytes) }),
-			lines: each(func(h figures.GPUHistory) figures.Curve { return h.MemoryBytes }),
+			title: "GPU memory", format: bytes, binary: true, leastTop: most(func(g model.GPU) *float64 { return stats.Float(g.MemoryTotalBytes) }),
+			lines: each(func(h model.GPUHistory) model.Curve { return h.MemoryBytes }),
 		},
-		timeChart{title: "Temperature", format: func(c float64) string { return whole(c) + "°C" }, lines: each(func(h figures.GPUHistory) figures.Curve { return h.TemperatureC })},
+		timeChart{title: "Temperature", format: func(c float64) string { return units.Whole(c) + "°C" }, lines: each(func(h model.GPUHistory) model.Curve { return h.TemperatureC })},
 	)
 }
 
 // drawn leaves out the charts that have nothing measured.
-func drawn(r *figures.Report, charts ...timeChart) (all []*figure) {
+func drawn(r *model.Report, charts ...timeChart) (all []*figure) {
 	for _, c := range charts {
 		if f := c.draw(r); f != nil {
 			all = append(all, f)
@@ -84,7 +84,7 @@ func drawn(r *figures.Report, charts ...timeChart) (all []*figure) {
 	return all
 }
 
-func (c timeChart) draw(r *figures.Report) *figure {
+func (c timeChart) draw(r *model.Report) *figure {
 	from, to := int64(math.MaxInt64), int64(math.MinInt64)
 	for _, l := range c.lines {
 		for _, curve := range l.curves {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
-	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -20,14 +20,12 @@ var files embed.FS
 // templates are parsed on first use, since the launcher of every job has this package too.
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"duration": units.Duration, "count": units.Count, "inc": func(n int) int { return n + 1 },
-		"percent": func(pct *float64) string { return units.Or(pct, units.Percent) },
-		"size":    size,
-		"whole":   func(x *float64) string { return units.Or(x, whole) },
-		"ranks":   text.RankList, "shade": shade,
-		"alarming": func(line string) bool {
-			return strings.HasPrefix(line, "SIMULATED") || strings.Contains(line, "is incomplete")
-		},
+		"duration": units.Duration,
+		"inc":      func(n int) int { return n + 1 },
+		"percent":  func(pct *float64) string { return units.Or(pct, units.Percent) },
+		"ranks":    sections.RankList,
+		"shade":    shade,
+		"strips":   newStrips,
 	}).ParseFS(files, "*.html", "*.css"))
 })
 
@@ -43,12 +41,12 @@ type Page struct {
 func (p *Page) Write(w io.Writer) error { return templates().ExecuteTemplate(w, "page", p) }
 
 // WriteReport writes the whole page.
-func WriteReport(w io.Writer, r *figures.Report) error {
+func WriteReport(w io.Writer, r *model.Report) error {
 	body, err := render("report", newReport(r))
 	if err != nil {
 		return err
 	}
-	return (&Page{Title: text.Title(r), Body: body}).Write(w)
+	return (&Page{Title: sections.Title(r), Body: body}).Write(w)
 }
 
 func render(name string, data any) (template.HTML, error) {
@@ -56,8 +54,6 @@ func render(name string, data any) (template.HTML, error) {
 	err := templates().ExecuteTemplate(&out, name, data)
 	return template.HTML(out.String()), err
 }
-
-func whole(x float64) string { return strconv.FormatFloat(x, 'f', 0, 64) }
 
 func shade(pct *float64) string {
 	if pct == nil {

@@ -10,10 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
-	"github.com/gpuprof/gpuprof/report/internal/text"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -42,7 +43,7 @@ func (l *live) Link(node string) string {
 
 // LivePage is the report's page with what is going on now or, if node is set, that node's page.
 func LivePage(v *follow.View, name, node string) (*Page, error) {
-	l, page := &live{v, name}, &Page{Title: text.Title(v.Report), Live: true}
+	l, page := &live{v, name}, &Page{Title: sections.Title(v.Report), Live: true}
 	var err error
 	switch {
 	case node == "":
@@ -57,14 +58,14 @@ func LivePage(v *follow.View, name, node string) (*Page, error) {
 
 func liveReport(l *live) *report {
 	r := newReport(l.Report)
-	if r.Live = l; l.State == follow.Finished {
+	r.Live = l
+	if l.State == follow.Finished {
 		return r
 	}
-	// The state says the rest, which is about how the job ended.
-	r.Account = slices.DeleteFunc(r.Account, func(line string) bool {
-		return strings.HasPrefix(line, "This run is incomplete") || strings.HasPrefix(line, "The job's end")
-	})
-	var current []figures.GPU
+	for _, s := range r.Sections {
+		s.Blocks = slices.DeleteFunc(s.Blocks, func(b *document.Block) bool { return b.Unfinished })
+	}
+	var current []model.GPU
 	for _, g := range l.Gauges() {
 		current = append(current, g.GPU)
 	}
@@ -91,10 +92,12 @@ func ListPage(dir string, runs []Listed) (*Page, error) {
 	var rows []listedRow
 	for _, run := range runs {
 		row := listedRow{
-			Name: run.Name, Link: (&live{Name: run.Name}).Link(""), State: map[bool]string{true: "finished", false: "unfinished"}[run.Closed],
-			Started: run.StartedAt.UTC().Format(time.DateTime), User: *cmp.Or(run.User, new("")), Command: text.Clip(strings.Join(run.Command, " "), 80),
+			Name: run.Name, Link: (&live{Name: run.Name}).Link(""), State: "unfinished",
+			Started: run.StartedAt.UTC().Format(time.DateTime), User: *cmp.Or(run.User, new("")), Command: document.Clip(strings.Join(run.Command, " "), 80),
 		}
-		if v := run.View; v != nil && !run.Closed {
+		if run.Closed {
+			row.State = "finished"
+		} else if v := run.View; v != nil {
 			row.State, row.Steps = string(v.State), units.Count(v.Steps.Count)
 		}
 		if run.Simulated {

@@ -7,11 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/series"
-	"github.com/gpuprof/gpuprof/report/internal/text"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -22,19 +24,19 @@ type nodePage struct {
 	Host, Title, Hardware, When    string
 	Tiles                          []tile
 	Charts                         []*figure
-	Cards, Links, Ports, Processes table
+	Cards, Links, Ports, Processes *document.Table
 	Others                         string
 }
 
 func newNodePage(l *live, host string) *nodePage {
-	p := &nodePage{Live: l, Host: host, Title: text.Title(l.Report), When: "Figures are the latest; errors and peaks cover the run."}
-	hardware := l.Recorders[slices.IndexFunc(l.Recorders, func(r figures.Recorder) bool { return r.Host == host })].Hardware
+	p := &nodePage{Live: l, Host: host, Title: sections.Title(l.Report), When: "Figures are the latest; errors and peaks cover the run."}
+	hardware := l.Recorders[slices.IndexFunc(l.Recorders, func(r model.Recorder) bool { return r.Host == host })].Hardware
 	p.Hardware = strings.Join(slices.DeleteFunc([]string{
 		*cmp.Or(hardware.CPUModel, new("")), *cmp.Or(hardware.OS, new("")), "Linux " + hardware.Kernel, "driver " + *cmp.Or(hardware.Driver, new("none")),
 	}, func(part string) bool { return part == "" }), ", ")
 
-	var whole figures.Host
-	if at := slices.IndexFunc(l.Hosts, func(h figures.Host) bool { return h.Host == host }); at >= 0 {
+	var whole model.Host
+	if at := slices.IndexFunc(l.Hosts, func(h model.Host) bool { return h.Host == host }); at >= 0 {
 		whole = l.Hosts[at]
 	}
 	use, rss := whole, whole.RSSPeakBytes
@@ -51,7 +53,7 @@ func newNodePage(l *live, host string) *nodePage {
 	if samples := l.Nodes[host]; len(samples) == 1 && samples[0].Processes != nil {
 		p.Others = "These train. With launchers and loader workers, the job has " + units.Counted(*samples[0].Processes, "process") + " here."
 	}
-	p.Charts = append(hostCharts(l.Report, whole), cardCharts(l.Report, slices.DeleteFunc(slices.Clone(l.GPUs), func(g figures.GPU) bool { return g.Host != host }))...)
+	p.Charts = append(hostCharts(l.Report, whole), cardCharts(l.Report, slices.DeleteFunc(slices.Clone(l.GPUs), func(g model.GPU) bool { return g.Host != host }))...)
 	return p
 }
 
@@ -60,9 +62,9 @@ func perSecond(count *int64, intervalNS int64) *float64 {
 }
 
 // latestUse adds up the latest samples of a node's recorders.
-func latestUse(samples []trace.Host) (use figures.Host, rss *int64) {
+func latestUse(samples []trace.Host) (use model.Host, rss *int64) {
 	total := func(factor float64, of func(trace.Host) *float64) *float64 {
-		if mean := figures.Mean(samples, of); mean != nil {
+		if mean := stats.MeanOf(samples, of); mean != nil {
 			return new(*mean * factor * float64(len(samples)))
 		}
 		return nil
@@ -79,7 +81,7 @@ func latestUse(samples []trace.Host) (use figures.Host, rss *int64) {
 	if len(samples) > 0 {
 		use.NodeCPUPct, use.Load1, use.NodeMemoryAvailableMinBytes = samples[0].NodeCPUPct, samples[0].Load1, samples[0].NodeMemoryAvailableBytes
 	}
-	return use, rounded(total(1, func(s trace.Host) *float64 { return figures.Float(s.RSSBytes) }))
+	return use, rounded(total(1, func(s trace.Host) *float64 { return stats.Float(s.RSSBytes) }))
 }
 
 func size(bytes *int64) string { return units.Or(bytes, units.Size) }
@@ -88,20 +90,20 @@ func rate(bytes *float64) string {
 	return units.Or(bytes, func(x float64) string { return units.Size(int64(x)) + "/s" })
 }
 
-func nodeTiles(use figures.Host, rss *int64, hardware trace.Hardware) []tile {
+func nodeTiles(use model.Host, rss *int64, hardware trace.Hardware) []tile {
 	return []tile{
 		{"Job's CPUs", units.Or(use.CPUsUsed, units.ThreeDigits), "of " + units.Or(use.CPUsAllowed, func(n float64) string { return fmt.Sprintf("%.4g", n) }) + " allowed"},
 		{"Node's CPU", units.Or(use.NodeCPUPct, units.Percent), "load " + units.Or(use.Load1, units.ThreeDigits)},
 		{"Job's RAM", size(rss), "of " + size(hardware.MemoryBytes)},
 		{"RAM available", size(use.NodeMemoryAvailableMinBytes), "on the node"},
-		{"Disk read", rate(figures.Float(use.DiskReadBytesPerS)), rate(figures.Float(use.DiskWriteBytesPerS)) + " written"},
+		{"Disk read", rate(stats.Float(use.DiskReadBytesPerS)), rate(stats.Float(use.DiskWriteBytesPerS)) + " written"},
 		{"Disk free", size(hardware.FreeDiskBytes), "at the start"},
 	}
 }
 
-func hostCharts(r *figures.Report, h figures.Host) []*figure {
-	one := func(class, label string, curve figures.Curve) line {
-		return line{key{class, label}, []figures.Curve{curve}}
+func hostCharts(r *model.Report, h model.Host) []*figure {
+	one := func(class, label string, curve model.Curve) line {
+		return line{key{class, label}, []model.Curve{curve}}
 	}
 	return drawn(r,
 		timeChart{title: "CPUs in use", format: units.ThreeDigits, leastTop: *cmp.Or(h.CPUsAllowed, new(1.0)), lines: []line{one("accent", "the job", h.History.CPUsUsed)}},
@@ -111,27 +113,18 @@ func hostCharts(r *figures.Report, h figures.Host) []*figure {
 		}})
 }
 
-func cardTable(gauges []gpus.Gauge) table {
-	t := table{Head: []string{"", "rank", "work", "busy", "memory", "power", "temperature", "SM clock", "throttled by", "errors"}}
+func cardTable(gauges []gpus.Gauge) *document.Table {
+	t := &document.Table{Head: []string{"", "rank", "work", "busy", "memory", "power", "temperature", "SM clock", "throttled by", "errors"}}
 	for _, g := range gauges {
-		throttle, errors := cmp.Or(g.Throttle, "nothing"), cmp.Or(strings.Join(text.CardErrors(g.GPU), "; "), "none")
-		if g.Throttled == nil {
-			throttle = units.Dash
-		}
-		if errors == "none" && g.Xids == nil && g.ECCUncorrected == nil {
-			errors = units.Dash
-		}
-		t.Rows = append(t.Rows, row{Cells: []string{
-			fmt.Sprintf("%.12s %s", g.UUID, *cmp.Or(g.Name, new(""))), text.RankList(g.Ranks), units.Or(g.SMActivePct, units.Percent), units.Or(g.BusyPct, units.Percent),
-			size(g.MemoryBytes), units.Or(g.PowerW, whole) + "/" + units.Or(g.PowerLimitW, whole) + " W", units.Or(g.TemperatureC, whole) + "°C",
-			units.Or(g.SMClockMHz, whole) + " MHz", throttle, errors,
-		}})
+		name := fmt.Sprintf("%.12s %s", g.UUID, stats.ValueOr(g.Name, ""))
+		t.Add(append([]string{name}, sections.GPUCells(g, t.Head[1:]...)...)...)
 	}
 	return t
 }
 
 // linkTable counts the NVLinks between each two of the node's cards.
-func linkTable(cards []trace.Accelerator) (t table) {
+func linkTable(cards []trace.Accelerator) *document.Table {
+	t := &document.Table{Head: []string{""}}
 	if !slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return len(c.NVLinks) > 0 }) {
 		return t
 	}
@@ -143,7 +136,6 @@ func linkTable(cards []trace.Accelerator) (t table) {
 		}
 		return n
 	}
-	t.Head = []string{""}
 	for i, from := range cards {
 		name := fmt.Sprint("GPU ", *cmp.Or(from.Index, &i))
 		cells := []string{name + fmt.Sprintf(" (%.12s)", *cmp.Or(from.UUID, from.PCIAddress, new("")))}
@@ -160,31 +152,32 @@ func linkTable(cards []trace.Accelerator) (t table) {
 				cells = append(cells, fmt.Sprint(direct))
 			}
 		}
-		t.Head, t.Rows = append(t.Head, name), append(t.Rows, row{Cells: cells})
+		t.Head = append(t.Head, name)
+		t.Add(cells...)
 	}
 	return t
 }
 
-func portTable(l *live, host string) table {
-	t := table{Head: []string{"", "link", "state", "rate", "in, all jobs", "out, all jobs", "errors", "link downs"}}
+func portTable(l *live, host string) *document.Table {
+	t := &document.Table{Head: []string{"", "link", "state", "rate", "in, all jobs", "out, all jobs", "errors", "link downs"}}
 	for _, p := range l.Report.Ports {
 		if p.Host != host {
 			continue
 		}
-		in, out := figures.Float(p.RXBytesPerS), figures.Float(p.TXBytesPerS)
+		in, out := stats.Float(p.RXBytesPerS), stats.Float(p.TXBytesPerS)
 		if s := l.Ports[follow.Port{Host: host, Device: p.Device, Port: p.Port}]; l.State != follow.Finished {
 			in, out = perSecond(s.RXBytes, s.IntervalNS), perSecond(s.TXBytes, s.IntervalNS)
 		}
-		t.Rows = append(t.Rows, row{Cells: []string{
-			fmt.Sprint(p.Device, "/", p.Port), *cmp.Or(p.LinkLayer, new(units.Dash)), *cmp.Or(p.State, new(units.Dash)), units.Or(p.RateGbps, whole) + " Gb/s",
+		t.Add(
+			fmt.Sprint(p.Device, "/", p.Port), *cmp.Or(p.LinkLayer, new(units.Dash)), *cmp.Or(p.State, new(units.Dash)), units.Or(p.RateGbps, units.Whole)+" Gb/s",
 			rate(in), rate(out), units.Or(p.Errors, units.Count), units.Or(p.LinkDowns, units.Count),
-		}})
+		)
 	}
 	return t
 }
 
-func processTable(l *live, host string) table {
-	t := table{Head: []string{"pid", "rank", "now in", "steps", "p50", "p99", "device memory allocated"}}
+func processTable(l *live, host string) *document.Table {
+	t := &document.Table{Head: []string{"pid", "rank", "now in", "steps", "p50", "p99", "device memory allocated"}}
 	for _, r := range l.Ranks {
 		if r.Host != host {
 			continue
@@ -193,10 +186,10 @@ func processTable(l *live, host string) table {
 		if r.Duration != nil {
 			cells[4], cells[5] = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
 		}
-		if at := slices.IndexFunc(l.DeviceMemory, func(m figures.DeviceMemory) bool { return m.Host == host && m.PID == r.PID }); at >= 0 {
+		if at := slices.IndexFunc(l.DeviceMemory, func(m model.DeviceMemory) bool { return m.Host == host && m.PID == r.PID }); at >= 0 {
 			cells[6] = size(l.DeviceMemory[at].LiveBytes)
 		}
-		t.Rows = append(t.Rows, row{Cells: cells})
+		t.Add(cells...)
 	}
 	return t
 }

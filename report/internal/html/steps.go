@@ -3,11 +3,13 @@ package html
 import (
 	"cmp"
 	"fmt"
+	"html/template"
 	"math"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/chart"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -36,7 +38,7 @@ func stepsNamed(first, last int64) string {
 }
 
 // course stacks the phases of each period.
-func course(s *figures.Steps) *figure {
+func course(s *model.Steps) *figure {
 	if len(s.History) == 0 {
 		return nil
 	}
@@ -45,7 +47,7 @@ func course(s *figures.Steps) *figure {
 	for i, p := range s.History {
 		means, stack[i] = append(means, p.MeanNS), chart.Level{From: float64(p.FirstStep), To: float64(p.LastStep) + 1}
 		// A stretch between synchronizes is known by its last step.
-		if i > 0 && *s.Basis == figures.BetweenSynchronizes {
+		if i > 0 && *s.Basis == model.BetweenSynchronizes {
 			stack[i].From = stack[i-1].To
 		}
 	}
@@ -55,7 +57,7 @@ func course(s *figures.Steps) *figure {
 	}
 	plot := chart.New(f.Title, wide, stepAxis(s.History[0].FirstStep, s.History[len(s.History)-1].LastStep), y)
 	tips := make([]string, len(stack))
-	for phase, name := range figures.PhaseNames {
+	for phase, name := range model.PhaseNames {
 		if s.Phases[name] == nil {
 			continue
 		}
@@ -75,7 +77,7 @@ func course(s *figures.Steps) *figure {
 }
 
 // binned counts a histogram into n bins, by where from 0 to 1 each duration lies.
-func binned(h *figures.Histogram, n int, place func(ns float64) float64) []float64 {
+func binned(h *model.Histogram, n int, place func(ns float64) float64) []float64 {
 	bins := make([]float64, n)
 	for i, ns := range h.NS {
 		bins[int(min(max(place(float64(ns)), 0)*float64(n), float64(n-1)))] += float64(h.Count[i])
@@ -83,7 +85,7 @@ func binned(h *figures.Histogram, n int, place func(ns float64) float64) []float
 	return bins
 }
 
-func spread(s *figures.Steps) *figure {
+func spread(s *model.Steps) *figure {
 	if s.Histogram == nil || len(s.Histogram.NS) == 0 {
 		return nil
 	}
@@ -109,36 +111,42 @@ func spread(s *figures.Steps) *figure {
 	return f
 }
 
-// withStrips draws each row's histogram, on one logarithmic axis.
-func withStrips(t table, histograms []*figures.Histogram) table {
+// strips has a drawing of each row's histogram, on one logarithmic axis that Scale describes.
+type strips struct {
+	Scale string
+	Rows  []template.HTML
+}
+
+// newStrips is nil for a table with no histogram.
+func newStrips(t *document.Table) *strips {
 	const leastNS = 1000
 	low, high := math.Inf(1), 0.0
-	for _, h := range histograms {
-		if h != nil && len(h.NS) > 0 {
+	for _, row := range t.Rows {
+		if h := row.Histogram; h != nil && len(h.NS) > 0 {
 			low, high = min(low, max(float64(h.NS[0]), leastNS)), max(high, float64(h.NS[len(h.NS)-1]))
 		}
 	}
 	if high = max(high, 2*low); math.IsInf(high, 1) {
-		return t
+		return nil
 	}
-	t.Scale = duration(low) + " to " + duration(high) + ", logarithmic"
-	for i, h := range histograms {
-		if h == nil {
+	s := &strips{duration(low) + " to " + duration(high) + ", logarithmic", make([]template.HTML, len(t.Rows))}
+	for i, row := range t.Rows {
+		if row.Histogram == nil {
 			continue
 		}
-		bins := binned(h, stripBins, func(ns float64) float64 { return math.Log(max(ns, low)/low) / math.Log(high/low) })
+		bins := binned(row.Histogram, stripBins, func(ns float64) float64 { return math.Log(max(ns, low)/low) / math.Log(high/low) })
 		most := max(slices.Max(bins), 1)
 		for n := range bins {
 			bins[n] /= most
 		}
-		t.Rows[i].Strip = chart.Strip(cmp.Or(t.Rows[i].Class, "accent"), bins)
+		s.Rows[i] = chart.Strip(cmp.Or(row.Class, "accent"), bins)
 	}
-	return t
+	return s
 }
 
 // heatMap has a row for each rank. Where they are too many, a row shows the slowest of several.
-func heatMap(ranks []figures.Rank, title string, value func(figures.Cell) float32) *figure {
-	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r figures.Rank) bool { return len(r.History) == 0 })
+func heatMap(ranks []model.Rank, title string, value func(model.Cell) float32) *figure {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return len(r.History) == 0 })
 	if len(ranks) < 2 {
 		return nil
 	}
@@ -184,7 +192,7 @@ func heatMap(ranks []figures.Rank, title string, value func(figures.Cell) float3
 	return f
 }
 
-func rankMedians(ranks []figures.Rank, value func(figures.Cell) float32) (medians []float64) {
+func rankMedians(ranks []model.Rank, value func(model.Cell) float32) (medians []float64) {
 	for _, r := range ranks {
 		var values []float64
 		for _, cell := range r.History {
@@ -195,17 +203,17 @@ func rankMedians(ranks []figures.Rank, value func(figures.Cell) float32) (median
 	return medians
 }
 
-func slowestCells(ranks []figures.Rank, value func(figures.Cell) float32) (cells []figures.Cell) {
+func slowestCells(ranks []model.Rank, value func(model.Cell) float32) (cells []model.Cell) {
 	for _, r := range ranks {
 		cells = append(cells, r.History...)
 	}
-	slices.SortFunc(cells, func(a, b figures.Cell) int {
+	slices.SortFunc(cells, func(a, b model.Cell) int {
 		return cmp.Or(cmp.Compare(a.FirstStep, b.FirstStep), cmp.Compare(value(b), value(a)))
 	})
-	return slices.CompactFunc(cells, func(a, b figures.Cell) bool { return a.FirstStep == b.FirstStep })
+	return slices.CompactFunc(cells, func(a, b model.Cell) bool { return a.FirstStep == b.FirstStep })
 }
 
-func rankLabel(r figures.Rank) string {
+func rankLabel(r model.Rank) string {
 	if r.Rank == nil {
 		return fmt.Sprint("pid ", r.PID)
 	}

@@ -3,18 +3,18 @@ package recorders
 import (
 	"cmp"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // addAttempts lists them. A job that has several is as its latest, with the time and usage of them all.
-func addAttempts(run *figures.Run, manifests []trace.Manifest) {
+func addAttempts(run *model.Run, manifests []trace.Manifest) {
 	var all trace.Exit
 	var recordedNS int64
-	var latest figures.Job
+	var latest model.Job
 	for i, attempt := range trace.Attempts(manifests) {
 		latest = job(sorted(attempt))
-		next := figures.Attempt{
+		next := model.Attempt{
 			Number: i + 1, Command: latest.Command, Scheduled: latest.Scheduled, Complete: true,
 			StartedAt: latest.StartedAt, RecordedNS: latest.RecordedNS, Exit: latest.Exit,
 		}

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-func job(manifests []trace.Manifest) figures.Job {
-	j := figures.Job{Command: []string{}, Hosts: []string{}, Exit: exit(manifests)}
+func job(manifests []trace.Manifest) model.Job {
+	j := model.Job{Command: []string{}, Hosts: []string{}, Exit: exit(manifests)}
 	var processes int64
 	var updated time.Time
 	for _, m := range manifests {

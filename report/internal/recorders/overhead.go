@@ -1,15 +1,15 @@
 package recorders
 
 import (
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // overhead has the probe figures of the recorder whose probes cost the most,
 // and the most that any recorder took for itself.
-func overhead(manifests []trace.Manifest) figures.Overhead {
-	var worst figures.Overhead
+func overhead(manifests []trace.Manifest) model.Overhead {
+	var worst model.Overhead
 	var cpu, rss *int64
 	for i, m := range manifests {
 		if next := probeCost(m.Overhead); i == 0 || worse(next, worst) {
@@ -21,14 +21,14 @@ func overhead(manifests []trace.Manifest) figures.Overhead {
 	return worst
 }
 
-func probeCost(o trace.Overhead) figures.Overhead {
+func probeCost(o trace.Overhead) model.Overhead {
 	o.BudgetPct, o.UnsampledPct = stats.Finite(o.BudgetPct), stats.Finite(o.UnsampledPct)
 	o.ProbePct, o.PeakProbePct = stats.Finite(o.ProbePct), stats.Finite(o.PeakProbePct)
 	overran := o.BudgetPct != nil && o.UnsampledPct != nil && *o.UnsampledPct > *o.BudgetPct
-	return figures.Overhead{Overhead: o, UnsampledOverBudget: overran}
+	return model.Overhead{Overhead: o, UnsampledOverBudget: overran}
 }
 
-func worse(a, b figures.Overhead) bool {
+func worse(a, b model.Overhead) bool {
 	if a.UnsampledOverBudget != b.UnsampledOverBudget {
 		return a.UnsampledOverBudget
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -42,10 +42,10 @@ func sorted(manifests []trace.Manifest) []trace.Manifest {
 func (s *Summary) Manifests() []trace.Manifest { return s.manifests }
 
 // Figures combines the manifests.
-func (s *Summary) Figures() figures.Run {
-	run := figures.Run{
+func (s *Summary) Figures() model.Run {
+	run := model.Run{
 		Complete: len(s.manifests) > 0, Job: job(s.manifests), Sources: sources(s.manifests), Overhead: overhead(s.manifests),
-		Recorders: []figures.Recorder{}, DeviceMemory: []figures.DeviceMemory{},
+		Recorders: []model.Recorder{}, DeviceMemory: []model.DeviceMemory{},
 		Unmeasured: []trace.Unmeasured{}, Losses: map[string]int64{},
 	}
 	listed := map[trace.Unmeasured]bool{}
@@ -57,12 +57,12 @@ func (s *Summary) Figures() figures.Run {
 			run.Hang = h
 		}
 		run.Simulated = run.Simulated || m.Simulated
-		run.Recorders = append(run.Recorders, figures.Recorder{Host: m.Host, Name: m.Recorder, Closed: m.Closed, Exit: m.Exit, Hardware: m.Hardware})
+		run.Recorders = append(run.Recorders, model.Recorder{Host: m.Host, Name: m.Recorder, Closed: m.Closed, Exit: m.Exit, Hardware: m.Hardware})
 		for _, memory := range m.DeviceMemory {
-			run.DeviceMemory = append(run.DeviceMemory, figures.DeviceMemory{Host: m.Host, DeviceMemory: memory})
+			run.DeviceMemory = append(run.DeviceMemory, model.DeviceMemory{Host: m.Host, DeviceMemory: memory})
 		}
 		for _, death := range m.Deaths {
-			run.Deaths = append(run.Deaths, figures.Death{Host: m.Host, Death: death})
+			run.Deaths = append(run.Deaths, model.Death{Host: m.Host, Death: death})
 		}
 		for _, u := range m.Unmeasured {
 			if !listed[u] {
@@ -76,7 +76,7 @@ func (s *Summary) Figures() figures.Run {
 			}
 		}
 	}
-	slices.SortStableFunc(run.Deaths, func(a, b figures.Death) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(run.Deaths, func(a, b model.Death) int { return a.Time.Compare(b.Time) })
 	addAttempts(&run, s.manifests)
 	return run
 }

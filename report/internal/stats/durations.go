@@ -9,7 +9,7 @@ import (
 	"github.com/DataDog/sketches-go/ddsketch/mapping"
 	"github.com/DataDog/sketches-go/ddsketch/store"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
 // Half of the promised 1%. The error is only for an accuracy outside (0, 1).
@@ -87,11 +87,11 @@ func (d *Durations) Count() int64 { return Round(d.Weight) }
 func (d *Durations) Sum() float64 { return d.Total }
 
 // Distribution is nil for an empty set.
-func (d *Durations) Distribution() *figures.Distribution {
+func (d *Durations) Distribution() *model.Distribution {
 	if d.Sketch == nil {
 		return nil
 	}
-	return &figures.Distribution{
+	return &model.Distribution{
 		MeanNS: Round(d.Total / d.Weight),
 		P50NS:  d.quantile(0.50),
 		P95NS:  d.quantile(0.95),
@@ -101,11 +101,11 @@ func (d *Durations) Distribution() *figures.Distribution {
 }
 
 // Histogram has a bin for each 1% of duration that occurred. It is nil for an empty set.
-func (d *Durations) Histogram() *figures.Histogram {
+func (d *Durations) Histogram() *model.Histogram {
 	if d.Sketch == nil {
 		return nil
 	}
-	h := &figures.Histogram{NS: []int64{}, Count: []int64{}}
+	h := &model.Histogram{NS: []int64{}, Count: []int64{}}
 	d.Sketch.ForEach(func(ns, count float64) (stop bool) {
 		h.NS, h.Count = append(h.NS, min(max(Round(ns), d.Min), d.Max)), append(h.Count, Round(count))
 		return false
@@ -114,7 +114,7 @@ func (d *Durations) Histogram() *figures.Histogram {
 	return h
 }
 
-type byDuration struct{ *figures.Histogram }
+type byDuration struct{ *model.Histogram }
 
 func (h byDuration) Len() int           { return len(h.NS) }
 func (h byDuration) Less(i, j int) bool { return h.NS[i] < h.NS[j] }

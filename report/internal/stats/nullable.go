@@ -31,3 +31,33 @@ func MergeMaps[K comparable, V any](into *map[K]*V, from map[K]*V, merge func(in
 		}
 	}
 }
+
+// MeanOf is over the items that have the figure, and nil if none does.
+func MeanOf[T any](items []T, figure func(T) *float64) *float64 {
+	var sum, n float64
+	for _, item := range items {
+		if value := figure(item); value != nil {
+			sum, n = sum+*value, n+1
+		}
+	}
+	if n == 0 {
+		return nil
+	}
+	return new(sum / n)
+}
+
+// Float is nil for nil.
+func Float(n *int64) *float64 {
+	if n == nil {
+		return nil
+	}
+	return new(float64(*n))
+}
+
+// ValueOr gives what x points to, or otherwise if it is nil.
+func ValueOr[T any](x *T, otherwise T) T {
+	if x == nil {
+		return otherwise
+	}
+	return *x
+}

@@ -3,7 +3,7 @@ package steps
 import (
 	"math"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -60,7 +60,7 @@ func (c *course) merge(other *course) {
 	c.Causes.merge(other.Causes)
 }
 
-func (c *course) history() (periods []figures.Period) {
+func (c *course) history() (periods []model.Period) {
 	c.Periods.Each(func(first, last int64, p *period) {
 		if p.Steps == 0 {
 			return
@@ -69,7 +69,7 @@ func (c *course) history() (periods []figures.Period) {
 		for i := range phases {
 			phases[i] = p.Phases[i] / p.Steps
 		}
-		periods = append(periods, figures.Period{
+		periods = append(periods, model.Period{
 			FirstStep: first, LastStep: last, MeanNS: p.Sum / p.Steps, TypicalNS: math.Exp(p.Logs / p.Steps), MaxNS: p.Max, PhasesNS: phases,
 		})
 	})
@@ -77,7 +77,7 @@ func (c *course) history() (periods []figures.Period) {
 }
 
 // medianErrorPct is nil for too short a history.
-func medianErrorPct(history []figures.Period) *float64 {
+func medianErrorPct(history []model.Period) *float64 {
 	var logs []float64
 	for _, p := range history {
 		logs = append(logs, math.Log(p.TypicalNS))
@@ -94,10 +94,10 @@ func (c *cell) Merge(o *cell) {
 	c.Steps, c.StepNS, c.OwnNS = c.Steps+o.Steps, c.StepNS+o.StepNS, c.OwnNS+o.OwnNS
 }
 
-func (p *process) history() (cells []figures.Cell) {
+func (p *process) history() (cells []model.Cell) {
 	p.Cells.Each(func(first, last int64, c *cell) {
 		if c.Steps > 0 {
-			cells = append(cells, figures.Cell{FirstStep: first, LastStep: last, StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps)})
+			cells = append(cells, model.Cell{FirstStep: first, LastStep: last, StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps)})
 		}
 	})
 	return cells

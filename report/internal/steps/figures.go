@@ -6,14 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // Describe fills in the steps, the ranks and when the steady steps were.
-func (s *Summary) Describe(r *figures.Report, _ []trace.Manifest) {
-	r.Steps.Eval = figures.Eval{Total: s.Eval.Count(), Duration: s.Eval.Distribution(), Phases: s.EvalPool.figures(true)}
+func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
+	r.Steps.Eval = model.Eval{Total: s.Eval.Count(), Duration: s.Eval.Distribution(), Phases: s.EvalPool.figures(true)}
 	r.Steps.Total, r.Steps.Unranked = s.Unranked.Steps, s.Unranked.Steps
 	if s.Unranked.Steps > 0 {
 		r.Steps.Count = s.Unranked.LastNumber + 1
@@ -31,7 +31,7 @@ func (s *Summary) Describe(r *figures.Report, _ []trace.Manifest) {
 		p = g.join(p)
 		r.Steps.Total += p.Steps
 		r.Steps.Count, r.Steps.Warmup = max(r.Steps.Count, p.Steps), max(r.Steps.Warmup, p.Warmup)
-		r.Ranks = append(r.Ranks, figures.Rank{
+		r.Ranks = append(r.Ranks, model.Rank{
 			Rank: p.Rank, Host: p.ID.Host, PID: p.ID.PID, Steps: p.Steps, Warmup: p.Warmup, WarmupNS: p.WarmupNS,
 			History: p.history(), Phases: p.totals(), Timed: p.headline().kept().Count(),
 			WorldSize: p.WorldSize, Restart: p.Restart, StartedAt: time.UnixMicro(p.StartUS).UTC(), PhasesNS: p.typicalPhases(),
@@ -49,7 +49,7 @@ func (s *Summary) Describe(r *figures.Report, _ []trace.Manifest) {
 	r.SteadyFrom, r.SteadyTo = time.UnixMicro(steady.pool.FromUS), time.UnixMicro(steady.pool.ToUS)
 }
 
-func compareRanks(a, b figures.Rank) int {
+func compareRanks(a, b model.Rank) int {
 	order := func(rank *int32) int64 {
 		if rank == nil {
 			return math.MaxInt64
@@ -75,27 +75,27 @@ func (g *group) join(p *process) *process {
 	return p
 }
 
-func (g *group) basis() figures.Basis {
-	basis := figures.EachStep
+func (g *group) basis() model.Basis {
+	basis := model.EachStep
 	for _, p := range g.members {
 		switch p.basis() {
-		case figures.BetweenSynchronizes:
-			return figures.BetweenSynchronizes
-		case figures.HostSide:
-			basis = figures.HostSide
+		case model.BetweenSynchronizes:
+			return model.BetweenSynchronizes
+		case model.HostSide:
+			basis = model.HostSide
 		}
 	}
 	return basis
 }
 
-func (g *group) describe(steps *figures.Steps) {
+func (g *group) describe(steps *model.Steps) {
 	basis := g.basis()
 	var own, headline split
 	var fromMean, betweenNeighbours float64
 	for _, p := range g.members {
 		own.merge(&p.Own)
 		// Times that omit the GPU's work would dilute those that include it.
-		if basis == figures.HostSide || p.basis() != figures.HostSide {
+		if basis == model.HostSide || p.basis() != model.HostSide {
 			headline.merge(p.headline())
 			steps.Steady = max(steps.Steady, p.headline().kept().Count())
 			spread, jumps := p.serial().Spread()
@@ -112,7 +112,7 @@ func (g *group) describe(steps *figures.Steps) {
 		return
 	}
 	course := &g.pool.Each
-	if basis == figures.BetweenSynchronizes {
+	if basis == model.BetweenSynchronizes {
 		course = &g.pool.Stretches
 	}
 	steps.Histogram, steps.History, steps.Tail = headline.kept().Histogram(), course.history(), course.tail(steps)

@@ -1,7 +1,7 @@
 package steps
 
 import (
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -42,7 +42,7 @@ func (s *split) durations(keepSlowed bool) *stats.Durations {
 
 func (s *split) kept() *stats.Durations { return s.durations(s.mostlySlowed()) }
 
-func (s *split) distribution() *figures.Distribution { return s.kept().Distribution() }
+func (s *split) distribution() *model.Distribution { return s.kept().Distribution() }
 
 // pool has what is kept of steady steps for all processes together.
 type pool struct {
@@ -87,9 +87,9 @@ func (p *pool) clone() *pool {
 	return c
 }
 
-func (p *pool) figures(keepSlowed bool) map[string]*figures.Phase {
-	phases := map[string]*figures.Phase{}
-	for _, name := range figures.PhaseNames {
+func (p *pool) figures(keepSlowed bool) map[string]*model.Phase {
+	phases := map[string]*model.Phase{}
+	for _, name := range model.PhaseNames {
 		phases[name] = nil
 	}
 	var kept []*stats.Durations
@@ -100,7 +100,7 @@ func (p *pool) figures(keepSlowed bool) map[string]*figures.Phase {
 	}
 	for i, durations := range kept {
 		if d := durations.Distribution(); d != nil {
-			phases[figures.PhaseNames[i]] = &figures.Phase{Distribution: *d, SharePct: 100 * durations.Sum() / max(total, 1), Histogram: durations.Histogram()}
+			phases[model.PhaseNames[i]] = &model.Phase{Distribution: *d, SharePct: 100 * durations.Sum() / max(total, 1), Histogram: durations.Histogram()}
 		}
 	}
 	return phases

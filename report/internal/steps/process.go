@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -14,7 +14,7 @@ const (
 	// warmupFactor is how many times the usual duration is clearly slow.
 	warmupFactor = 2
 	phaseCount   = 9
-	// These are places in figures.PhaseNames.
+	// These are places in model.PhaseNames.
 	commPhase, gpuWaitPhase, checkpointPhase = 4, 5, 7
 )
 
@@ -107,21 +107,21 @@ func (p *process) timed(last int64, s *stretch) timed {
 	return t
 }
 
-func (p *process) basis() figures.Basis {
+func (p *process) basis() model.Basis {
 	switch {
 	case !p.RunsAhead:
-		return figures.EachStep
+		return model.EachStep
 	// Two regular synchronizes enclose at least a third of the steps. Fewer than
 	// a quarter are strays, such as those of start-up, and speak for nothing.
 	case 4*p.Stretches.count() >= p.Own.count():
-		return figures.BetweenSynchronizes
+		return model.BetweenSynchronizes
 	}
-	return figures.HostSide
+	return model.HostSide
 }
 
 func (p *process) typicalPhases() map[string]*int64 {
 	typical := map[string]*int64{}
-	for i, name := range figures.PhaseNames {
+	for i, name := range model.PhaseNames {
 		switch d := p.Phases[i].Distribution(); {
 		case d == nil:
 			typical[name] = nil
@@ -134,11 +134,11 @@ func (p *process) typicalPhases() map[string]*int64 {
 	return typical
 }
 
-func (p *process) totals() map[string]figures.Total {
-	totals := map[string]figures.Total{}
-	for i, name := range figures.PhaseNames {
+func (p *process) totals() map[string]model.Total {
+	totals := map[string]model.Total{}
+	for i, name := range model.PhaseNames {
 		if d := p.Phases[i].Distribution(); d != nil {
-			totals[name] = figures.Total{Distribution: *d, Count: p.Phases[i].Count(), SumNS: p.Phases[i].Sum()}
+			totals[name] = model.Total{Distribution: *d, Count: p.Phases[i].Count(), SumNS: p.Phases[i].Sum()}
 		}
 	}
 	return totals
@@ -146,14 +146,14 @@ func (p *process) totals() map[string]figures.Total {
 
 // headline is the durations that go with the process's basis.
 func (p *process) headline() *split {
-	if p.basis() == figures.BetweenSynchronizes {
+	if p.basis() == model.BetweenSynchronizes {
 		return &p.Stretches
 	}
 	return &p.Own
 }
 
 func (p *process) serial() *stats.Serial {
-	if p.basis() == figures.BetweenSynchronizes {
+	if p.basis() == model.BetweenSynchronizes {
 		return &p.StretchSerial
 	}
 	return &p.OwnSerial

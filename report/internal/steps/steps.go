@@ -110,7 +110,7 @@ func (s *Summary) addUnranked(number int64, next step) {
 // step is what is needed of a training row, with no pointer into it.
 type step struct {
 	Number, StartUS, DurationNS, SamplingCostNS int64
-	// phases are in the order of figures.PhaseNames, and negative for null.
+	// phases are in the order of model.PhaseNames, and negative for null.
 	Phases [phaseCount]int64
 	Sync   syncState
 	// evalBefore is that of the last eval row since the previous step, if any.

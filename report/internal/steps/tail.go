@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
 const maxSlowest, maxTailSteps = 64, 10
@@ -55,13 +55,13 @@ func (s *slowest) merge(other slowest) {
 }
 
 // usualPhases allows for a phase that few steps have, whose median is over those few.
-func usualPhases(steps *figures.Steps) (usual [phaseCount]int64) {
-	for i, name := range figures.PhaseNames {
+func usualPhases(steps *model.Steps) (usual [phaseCount]int64) {
+	for i, name := range model.PhaseNames {
 		if phase := steps.Phases[name]; phase != nil {
 			usual[i] = int64(phase.SharePct / 100 * float64(steps.HostDuration.MeanNS))
 			if phase.P50NS > 2*usual[i] {
 				usual[i] = 0
-			} else if *steps.Basis != figures.BetweenSynchronizes {
+			} else if *steps.Basis != model.BetweenSynchronizes {
 				usual[i] = min(usual[i], phase.P50NS)
 			}
 		}
@@ -69,20 +69,20 @@ func usualPhases(steps *figures.Steps) (usual [phaseCount]int64) {
 	return usual
 }
 
-func (t *timed) explained(usual *[phaseCount]int64) figures.SlowStep {
+func (t *timed) explained(usual *[phaseCount]int64) model.SlowStep {
 	grown := 0
 	for i := range usual {
 		if t.Phases[i]-usual[i] > t.Phases[grown]-usual[grown] {
 			grown = i
 		}
 	}
-	return figures.SlowStep{
-		Step: t.Step, Rank: t.Rank, Host: t.Process.Host, DurationNS: t.DurationNS, Phase: figures.PhaseNames[grown], GrewNS: t.Phases[grown] - usual[grown],
+	return model.SlowStep{
+		Step: t.Step, Rank: t.Rank, Host: t.Process.Host, DurationNS: t.DurationNS, Phase: model.PhaseNames[grown], GrewNS: t.Phases[grown] - usual[grown],
 	}
 }
 
 // explain prefers the rank that was late to one that waited for it.
-func (c *course) explain(t *timed, usual *[phaseCount]int64) figures.SlowStep {
+func (c *course) explain(t *timed, usual *[phaseCount]int64) model.SlowStep {
 	slow := t.explained(usual)
 	if at := c.Causes.indexOf(t.Step); at >= 0 && (slow.Phase == "comm" || slow.Phase == "gpu_wait") {
 		if cause := c.Causes[at].explained(usual); 2*cause.GrewNS >= slow.GrewNS {
@@ -93,8 +93,8 @@ func (c *course) explain(t *timed, usual *[phaseCount]int64) figures.SlowStep {
 	return slow
 }
 
-func (c *course) tail(steps *figures.Steps) *figures.Tail {
-	tail := &figures.Tail{EnoughSteps: steps.Steady >= figures.LeastStepsForP99, Steps: []figures.SlowStep{}}
+func (c *course) tail(steps *model.Steps) *model.Tail {
+	tail := &model.Tail{EnoughSteps: steps.Steady >= model.LeastStepsForP99, Steps: []model.SlowStep{}}
 	list, usual, d := slices.Clone(c.Clean), usualPhases(steps), steps.Duration
 	if steps.SlowedKept {
 		list.merge(c.Slowed)
@@ -111,7 +111,7 @@ func (c *course) tail(steps *figures.Steps) *figures.Tail {
 			tail.Steps = append(tail.Steps, slow)
 		}
 	}
-	phase := slices.MaxFunc(figures.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
+	phase := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
 	if grew[phase] <= 0 {
 		return tail
 	}

@@ -2,12 +2,12 @@ package summary
 
 import (
 	"github.com/gpuprof/gpuprof/report/internal/calls"
-	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/hosts"
-	"github.com/gpuprof/gpuprof/report/internal/named"
-	"github.com/gpuprof/gpuprof/report/internal/spent"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/spans"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
+	"github.com/gpuprof/gpuprof/report/internal/walltime"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -17,19 +17,19 @@ type accumulator interface {
 	// Add takes its tables' rows from a batch, and keeps no reference to them.
 	Add(trace.Rows)
 	// Describe fills in its part of a report, and leaves it as it was.
-	Describe(r *figures.Report, manifests []trace.Manifest)
+	Describe(r *model.Report, manifests []trace.Manifest)
 }
 
 // newAccumulators lists them all. Each may use what those before it have described.
 func newAccumulators() []part {
 	return []part{
 		partOf[steps.Summary](),
-		partOf[named.Spans](),
-		partOf[named.Metrics](),
+		partOf[spans.Spans](),
+		partOf[spans.Metrics](),
 		partOf[calls.Summary](),
 		partOf[gpus.Summary](),
 		partOf[hosts.Summary](),
-		partOf[spent.Summary](),
+		partOf[walltime.Summary](),
 	}
 }
 

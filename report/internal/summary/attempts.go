@@ -5,15 +5,15 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/findings"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // apart keeps each attempt's own figures, in a run that has several. Its zero value is for any other.
 type apart struct {
 	// earlier are over, and have only what combining them takes. latest may still take rows.
-	earlier []*figures.Report
+	earlier []*model.Report
 	latest  *Summary
 }
 
@@ -21,10 +21,10 @@ type apart struct {
 func (a *apart) begin(manifests []trace.Manifest, rows *Summary) {
 	if a.latest != nil {
 		r := a.latest.Figures()
-		slim := &figures.Report{Run: r.Run, Findings: r.Findings, Time: r.Time, Cards: r.Cards}
+		slim := &model.Report{Run: r.Run, Findings: r.Findings, Time: r.Time, Cards: r.Cards}
 		slim.Steps.Count, slim.Steps.Duration = r.Steps.Count, r.Steps.Duration
 		for _, rank := range r.Ranks {
-			slim.Ranks = append(slim.Ranks, figures.Rank{Host: rank.Host, PID: rank.PID, StartedAt: rank.StartedAt})
+			slim.Ranks = append(slim.Ranks, model.Rank{Host: rank.Host, PID: rank.PID, StartedAt: rank.StartedAt})
 		}
 		a.earlier = append(a.earlier, slim)
 	}
@@ -41,7 +41,7 @@ func (a *apart) update(m trace.Manifest) {
 }
 
 // combine replaces what makes no sense across the gaps between attempts: the findings, and where the time went.
-func (a *apart) combine(whole *figures.Report) {
+func (a *apart) combine(whole *model.Report) {
 	reports := append(slices.Clone(a.earlier), a.latest.Figures())
 	type processID struct {
 		host    string
@@ -75,7 +75,7 @@ func (a *apart) combine(whole *figures.Report) {
 	whole.Findings = findings.OfAttempts(reports)
 }
 
-func markOnlyAttempt(r *figures.Report) {
+func markOnlyAttempt(r *model.Report) {
 	only := &r.Attempts[0]
 	only.Steps, only.Duration = &r.Steps.Count, r.Steps.Duration
 	for i := range r.Ranks {
@@ -86,12 +86,12 @@ func markOnlyAttempt(r *figures.Report) {
 	}
 }
 
-func addTime(sum, next *figures.Time) *figures.Time {
+func addTime(sum, next *model.Time) *model.Time {
 	if next == nil {
 		return sum
 	}
 	if sum == nil {
-		sum = &figures.Time{Uses: map[string]figures.Use{}}
+		sum = &model.Time{Uses: map[string]model.Use{}}
 	}
 	sum.Use = addUse(sum.Use, next.Use)
 	for name, use := range next.Uses {
@@ -105,7 +105,7 @@ func addTime(sum, next *figures.Time) *figures.Time {
 	return sum
 }
 
-func addUse(sum, next figures.Use) figures.Use {
+func addUse(sum, next model.Use) model.Use {
 	sum.WallNS += next.WallNS
 	if next.GPUHours != nil {
 		hours := *next.GPUHours

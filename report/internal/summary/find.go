@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -25,7 +25,7 @@ type Found struct {
 }
 
 // Figures takes the quickest way to them.
-func (f Found) Figures() (*figures.Report, error) {
+func (f Found) Figures() (*model.Report, error) {
 	read := func() (*Summary, error) { return Gather(f.Dirs[0]) }
 	if len(f.Dirs) > 1 {
 		read = func() (*Summary, error) { return Load(f.Dirs...) }

@@ -4,10 +4,9 @@ package summary
 import (
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/figures"
 	"github.com/gpuprof/gpuprof/report/internal/findings"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/recorders"
-	"github.com/gpuprof/gpuprof/report/internal/throughput"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -41,13 +40,13 @@ func (s *Summary) AddManifest(m trace.Manifest) {
 }
 
 // Figures leaves the summary as it was.
-func (s *Summary) Figures() *figures.Report {
-	r := &figures.Report{FormatVersion: figures.FormatVersion, Run: s.recorders.Figures(), Damaged: slices.Clone(s.damaged)}
+func (s *Summary) Figures() *model.Report {
+	r := &model.Report{FormatVersion: model.FormatVersion, Run: s.recorders.Figures(), Damaged: slices.Clone(s.damaged)}
 	r.Complete = r.Complete && len(s.damaged) == 0
 	for _, p := range s.accumulators() {
 		p.Describe(r, s.recorders.Manifests())
 	}
-	r.Cards = append([]figures.GPU{}, r.GPUs...)
+	r.Cards = append([]model.GPU{}, r.GPUs...)
 	if s.apart.latest != nil {
 		s.apart.combine(r)
 	} else {
@@ -57,8 +56,8 @@ func (s *Summary) Figures() *figures.Report {
 		markOnlyAttempt(r)
 	}
 	for _, m := range s.recorders.Manifests() {
-		r.Throughput.Workload = throughput.Combined(r.Throughput.Workload, m.Workload)
+		r.Throughput.Workload = combined(r.Throughput.Workload, m.Workload)
 	}
-	throughput.Add(r, s.Workload)
+	AddThroughput(r, s.Workload)
 	return r
 }

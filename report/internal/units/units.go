@@ -83,6 +83,9 @@ func Counted[N int | int64](n N, noun string) string {
 	return Count(int64(n)) + " " + noun
 }
 
+// Whole has no decimals.
+func Whole(x float64) string { return fmt.Sprintf("%.0f", x) }
+
 // Percent has no decimals.
 func Percent(pct float64) string { return fmt.Sprintf("%.0f%%", pct) }
 

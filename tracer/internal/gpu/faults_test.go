@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -63,10 +63,10 @@ func TestMissingSymbolCostsOnlyItsFigures(t *testing.T) {
 		want columns // nil for no rows
 		what string
 	}{
-		"nvmlInit_v2":                             {nil, why.Everything},
-		"nvmlDeviceGetCount_v2":                   {nil, why.Everything},
-		"nvmlDeviceGetHandleByIndex_v2":           {nil, why.Everything},
-		"nvmlDeviceGetUUID":                       {nil, why.Everything},
+		"nvmlInit_v2":                             {nil, missing.Everything},
+		"nvmlDeviceGetCount_v2":                   {nil, missing.Everything},
+		"nvmlDeviceGetHandleByIndex_v2":           {nil, missing.Everything},
+		"nvmlDeviceGetUUID":                       {nil, missing.Everything},
 		"nvmlSystem*; *GetName; *Mig*; *Minor*":   {ourFigures(), ""},
 		"*Fabric*; *NvLink*; *PciInfo*; *Cuda*":   {ourFigures(), ""},
 		"nvmlDeviceGetComputeRunningProcesses_v3": {ourFigures(), ""},
@@ -113,7 +113,7 @@ func TestNoSourceGivesAReason(t *testing.T) {
 		"exited early":     {"true"},
 	} {
 		s := startJob(t, command, firstCard)
-		awaitReason(t, s, why.Everything, cause)
+		awaitReason(t, s, missing.Everything, cause)
 		if status := s.Status(); status.Source != "" || status.Inventory.Driver != nil || len(s.Take()) > 0 {
 			t.Errorf("%s: status %+v", cause, status)
 		}

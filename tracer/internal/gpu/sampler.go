@@ -16,14 +16,14 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 var (
-	errTooShort  = why.New("the job ended before the first sample", "profile a longer run")
-	errTurnedOff = why.New("GPU sampling was turned off", "leave out --gpus none")
+	errTooShort  = missing.New("the job ended before the first sample", "profile a longer run")
+	errTurnedOff = missing.New("GPU sampling was turned off", "leave out --gpus none")
 )
 
 // Options configures a Sampler.
@@ -142,7 +142,7 @@ func (s *Sampler) checkNamed() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, err := range []error{s.doubt, s.failure} {
-		if r, ok := errors.AsType[why.Reason](err); ok && r.Remedy != why.CheckCard {
+		if r, ok := errors.AsType[missing.Reason](err); ok && r.Remedy != missing.CheckCard {
 			return fmt.Errorf("cannot use --gpus: %s; %s", r.Why, r.Remedy)
 		}
 	}
@@ -200,18 +200,18 @@ func (s *Sampler) Status() Status {
 		status.GPUs[i].Sources = maps.Clone(s.accounts[status.GPUs[i].UUID].sources)
 	}
 	if s.failure != nil {
-		status.Unmeasured = append(status.Unmeasured, why.Explain(lostPart(s.sampled), s.failure))
+		status.Unmeasured = append(status.Unmeasured, missing.Explain(lostPart(s.sampled), s.failure))
 	}
 	if s.doubt != nil {
-		what := why.Everything
+		what := missing.Everything
 		if len(s.chosen) > 0 {
 			what = "some of the job's GPUs"
 		}
-		status.Unmeasured = append(status.Unmeasured, why.Explain(what, s.doubt))
+		status.Unmeasured = append(status.Unmeasured, missing.Explain(what, s.doubt))
 	}
 	status.Unmeasured = append(status.Unmeasured, explainAll(s.chosen, s.exporter)...)
 	if len(status.Unmeasured) == 0 && !s.sampled && s.closing.Err() != nil {
-		status.Unmeasured = append(status.Unmeasured, why.Explain(why.Everything, errTooShort))
+		status.Unmeasured = append(status.Unmeasured, missing.Explain(missing.Everything, errTooShort))
 	}
 	return status
 }

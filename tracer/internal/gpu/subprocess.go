@@ -19,10 +19,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
-var errUnanswered = why.New("NVML had not answered when the job ended", why.CheckCard)
+var errUnanswered = missing.New("NVML had not answered when the job ended", missing.CheckCard)
 
 // subprocess is a running driver.Serve.
 type subprocess struct {
@@ -125,14 +125,14 @@ func (p *subprocess) ask(ctx context.Context, request driver.Request, timeout ti
 		case <-ticker.C:
 		}
 	}
-	return nil, why.New(fmt.Sprintf("NVML hung for %v", timeout), why.CheckCard)
+	return nil, missing.New(fmt.Sprintf("NVML hung for %v", timeout), missing.CheckCard)
 }
 
 func died(exit error) error {
 	if exit == nil {
-		return why.New("the GPU sampler exited early", why.CheckCard)
+		return missing.New("the GPU sampler exited early", missing.CheckCard)
 	}
-	return why.New(fmt.Sprintf("the GPU sampler crashed (%v)", exit), why.CheckCard)
+	return missing.New(fmt.Sprintf("the GPU sampler crashed (%v)", exit), missing.CheckCard)
 }
 
 // kill waits only briefly: a process stuck in the driver may never exit.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 // openCard returns a card and its MIG instances. Like CUDA, it skips a card
@@ -37,7 +37,7 @@ func openCard(index int) []*card {
 }
 
 func unanswering(index int, err error) *card {
-	return &card{Device: Device{Index: index, Minor: -1, Problem: new(why.Of(err))}}
+	return &card{Device: Device{Index: index, Minor: -1, Problem: new(missing.Of(err))}}
 }
 
 func identify(handle nvml.Device, device Device) (c *card, err error) {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -33,7 +33,7 @@ type Message struct {
 // Reply answers a Request.
 type Reply struct {
 	// Failure is why NVML did not start. Asking again is then pointless.
-	Failure   *why.Reason
+	Failure   *missing.Reason
 	Driver    *string
 	Devices   []Device
 	Samples   []Sample
@@ -47,7 +47,7 @@ type Device struct {
 	Index, Minor int
 	// UUID is empty if the card does not answer, for the reason in Problem.
 	UUID, Name string
-	Problem    *why.Reason `json:",omitempty"`
+	Problem    *missing.Reason `json:",omitempty"`
 	// Split is true of a card under MIG, which is never sampled itself.
 	Split    bool
 	Instance *Instance `json:",omitempty"`
@@ -78,7 +78,7 @@ type Sample struct {
 // Gap is a figure that a sample lacks.
 type Gap struct {
 	Figure
-	Reason why.Reason
+	Reason missing.Reason
 }
 
 // Figure names a column for people. Several columns may share a Name.

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/why"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 // Serve is the main function of the sampler process: it answers each Request on
@@ -47,7 +47,7 @@ func answerRequests(requests <-chan Request, out io.Writer) error {
 		if failure == nil {
 			answer = monitor.answer(request)
 		} else {
-			answer.Failure = new(why.Of(failure))
+			answer.Failure = new(missing.Of(failure))
 		}
 		if err := send(out, Message{Reply: &answer}); err != nil {
 			return fmt.Errorf("write reply: %w", err)

@@ -1,0 +1,99 @@
+package compare
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/sections"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Difference is one circumstance of two runs.
+type Difference struct {
+	What string `json:"what"`
+	Base string `json:"base"`
+	Run  string `json:"run"`
+	// Decisive means that step times cannot be held against each other.
+	Decisive bool `json:"decisive"`
+}
+
+const unknown = "unknown"
+
+var circumstances = []struct {
+	what     string
+	decisive bool
+	of       func(*model.Report) string
+}{
+	{"kind of run", true, func(r *model.Report) string { return map[bool]string{true: "simulated", false: "real"}[r.Simulated] }},
+	{"GPUs", true, cards},
+	{"CPU", true, ofNodes(func(h trace.Hardware) string { return *cmp.Or(h.CPUModel, &h.Arch) })},
+	{"nodes", true, func(r *model.Report) string { return fmt.Sprint(len(r.Job.Hosts)) }},
+	{"ranks", true, func(r *model.Report) string { return fmt.Sprint(r.WorldSize()) }},
+	{"basis of step time", true, basis},
+	{"power limit", false, func(r *model.Report) string {
+		return whole(stats.MeanOf(r.GPUs, func(g model.GPU) *float64 { return g.PowerLimitW }), " W")
+	}},
+	{"CPUs allowed", false, func(r *model.Report) string {
+		return whole(stats.MeanOf(r.Hosts, func(h model.Host) *float64 { return h.CPUsAllowed }), "")
+	}},
+	{"driver", false, ofNodes(func(h trace.Hardware) string { return *cmp.Or(h.Driver, new("none")) })},
+	{"kernel", false, ofNodes(func(h trace.Hardware) string { return h.Kernel })},
+	{"system", false, ofNodes(func(h trace.Hardware) string { return *cmp.Or(h.OS, new(unknown)) })},
+	{"probes", false, func(r *model.Report) string { return cmp.Or(r.Sources["probes"], unknown) }},
+	{"command", false, func(r *model.Report) string {
+		return map[bool]string{true: sections.Title(r), false: unknown}[len(r.Job.Command) > 0]
+	}},
+}
+
+// Differences is empty for runs that are alike.
+func Differences(base, run *model.Report) []Difference {
+	found := []Difference{}
+	for _, c := range circumstances {
+		if a, b := c.of(base), c.of(run); a != b {
+			found = append(found, Difference{c.what, a, b, c.decisive})
+		}
+	}
+	return found
+}
+
+func cards(r *model.Report) string {
+	count := map[string]int{}
+	for _, g := range r.GPUs {
+		count[*cmp.Or(g.Name, new(unknown))]++
+	}
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(count)) {
+		parts = append(parts, fmt.Sprintf("%d x %s", count[name], name))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func ofNodes(of func(trace.Hardware) string) func(*model.Report) string {
+	return func(r *model.Report) string {
+		distinct := map[string]bool{}
+		for _, recorder := range r.Recorders {
+			distinct[cmp.Or(of(recorder.Hardware), unknown)] = true
+		}
+		return strings.Join(slices.Sorted(maps.Keys(distinct)), ", ")
+	}
+}
+
+// basis tells apart only the times that may omit the GPU's work.
+func basis(r *model.Report) string {
+	if r.Steps.Basis != nil && *r.Steps.Basis == model.HostSide {
+		return "host-side"
+	}
+	return "whole steps"
+}
+
+func whole(x *float64, unit string) string {
+	if x == nil {
+		return unknown
+	}
+	return fmt.Sprintf("%.0f%s", *x, unit)
+}

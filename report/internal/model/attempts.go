@@ -1,0 +1,29 @@
+package model
+
+import (
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Attempt is one of the times that the job was started.
+type Attempt struct {
+	// Number counts from 1.
+	Number     int         `json:"attempt"`
+	Command    []string    `json:"command"`
+	Scheduled  *trace.Job  `json:"scheduled"`
+	Recorders  []string    `json:"recorders"`
+	Complete   bool        `json:"complete"`
+	StartedAt  *time.Time  `json:"started_at"`
+	RecordedNS *int64      `json:"recorded_ns"`
+	Exit       *trace.Exit `json:"exit"`
+	// Steps is the most that any of its processes took. It is nil where rows were added with no word of their recorder.
+	Steps    *int64        `json:"steps"`
+	Duration *Distribution `json:"duration"`
+}
+
+// Death is a process that ended badly.
+type Death struct {
+	Host string `json:"host"`
+	trace.Death
+}

@@ -1,0 +1,89 @@
+package model
+
+import "github.com/gpuprof/gpuprof/tracer/trace"
+
+// LeastStepsForP99 is how many steps it takes for p99 to be other than the slowest.
+const LeastStepsForP99 = 100
+
+// LeastStepsForFindings is how many steady steps it takes to judge a step.
+const LeastStepsForFindings = 5
+
+// Histogram says that Count[i] durations were about NS[i], which rises.
+type Histogram struct {
+	NS    []int64 `json:"ns"`
+	Count []int64 `json:"count"`
+}
+
+// Tail explains the slowest steps.
+type Tail struct {
+	EnoughSteps bool       `json:"enough_steps"`
+	Steps       []SlowStep `json:"steps"`
+	// Phase is the one that grew in most of them, and GrewNS by how much on average.
+	Phase      *string `json:"phase"`
+	GrewNS     *int64  `json:"grew_ns"`
+	EverySteps *int64  `json:"every_steps"`
+	RecursWith *string `json:"recurs_with"`
+}
+
+// SlowStep is a step, or the last of a stretch between synchronizes, and the rank and phase that made it slow.
+type SlowStep struct {
+	Step       int64  `json:"step"`
+	Rank       *int32 `json:"rank"`
+	Host       string `json:"host"`
+	DurationNS int64  `json:"duration_ns"`
+	Phase      string `json:"phase"`
+	GrewNS     int64  `json:"grew_ns"`
+}
+
+// Period is the steady steps of all processes whose numbers lie in a range.
+type Period struct {
+	FirstStep, LastStep int64
+	// TypicalNS is the geometric mean, which a rare stall moves little.
+	MeanNS, TypicalNS, MaxNS float64
+	// PhasesNS has the means, in the order of PhaseNames.
+	PhasesNS []float64
+}
+
+// Cell is one process's means over a range of steps.
+type Cell struct {
+	FirstStep, LastStep int64
+	// OwnNS is the part of a step in which it waited for neither its card nor its peers.
+	StepNS, OwnNS float32
+}
+
+// Curve is a figure over time.
+type Curve []Point
+
+// Point is a mean from one Unix microsecond to another.
+type Point struct {
+	FromUS, ToUS int64
+	Value        float64
+}
+
+// Uses lists what time is spent on, in order.
+var Uses = []string{"startup", "warmup", "training", "evaluation", "checkpoint", "other"}
+
+// Time says where a run's time went. Its uses add up to the whole.
+type Time struct {
+	Use
+	Uses map[string]Use `json:"uses"`
+	// FinalEvaluationShare is the part of evaluation that no training followed.
+	FinalEvaluationShare float64 `json:"-"`
+}
+
+// Use is a part of the wall time, as the mean over nodes, and of the time of all cards.
+type Use struct {
+	WallNS   int64    `json:"wall_ns"`
+	SharePct float64  `json:"share_pct"`
+	GPUHours *float64 `json:"gpu_hours"`
+}
+
+// Throughput is what the user said a step does, over what a steady step took.
+type Throughput struct {
+	trace.Workload
+	TokensPerS *float64 `json:"tokens_per_s"`
+	FLOPsPerS  *float64 `json:"flops_per_s"`
+	// PeakFLOPsPerS is that of all the job's cards.
+	PeakFLOPsPerS *float64 `json:"peak_flops_per_s"`
+	MFUPct        *float64 `json:"mfu_pct"`
+}

@@ -1,0 +1,16 @@
+package model
+
+// Finding is something that is wrong with a run. What does not apply to it, or was not measured, is nil.
+type Finding struct {
+	ID       string  `json:"id"`
+	Attempt  *int    `json:"attempt"`
+	Rank     *int32  `json:"rank"`
+	Host     *string `json:"host"`
+	Phase    *string `json:"phase"`
+	Summary  string  `json:"summary"`
+	Evidence string  `json:"evidence"`
+	Advice   string  `json:"advice"`
+	// CostNS is the time lost over the run, and StepCostNS in a step.
+	CostNS     *int64 `json:"cost_ns"`
+	StepCostNS *int64 `json:"step_cost_ns"`
+}

@@ -1,0 +1,54 @@
+package sections
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+// costSection says how the run was measured and what that cost.
+func costSection(l *section, r *model.Report) {
+	o := r.Overhead
+	recorder := fmt.Sprintf("recorder %s CPU, %s", units.Or(o.RecorderCPUNS, duration), units.Or(o.RecorderMaxRSSBytes, size))
+	if o.RecorderCPUNS == nil && o.RecorderMaxRSSBytes == nil {
+		recorder = "recorder " + dash
+	}
+	l.Sayf("Profiling cost: %s; %s.", probeCost(r), recorder)
+	if o.UnsampledOverBudget {
+		l.Sayf("Step marks and blocking calls alone overran the budget, at %s: they are never sampled.", finePercent(*o.UnsampledPct))
+	}
+	var sources []string
+	for _, what := range slices.Sorted(maps.Keys(r.Sources)) {
+		sources = append(sources, what+" = "+r.Sources[what])
+	}
+	if len(sources) > 0 {
+		l.Sayf("Sources: %s.", strings.Join(sources, "; "))
+	}
+}
+
+func probeCost(r *model.Report) string {
+	o := r.Overhead
+	if o.ProbePct == nil && r.Sources["probes"] == "off" {
+		return "no probes"
+	}
+	var context []string
+	// In a short run the worst ten seconds are mostly time in which nothing was probed.
+	short := o.ProbePct != nil && o.PeakProbePct != nil && *o.PeakProbePct < *o.ProbePct
+	if short {
+		context = append(context, finePercent(*o.PeakProbePct)+" of 10 s")
+	} else if o.PeakProbePct != nil {
+		context = append(context, "worst 10 s "+finePercent(*o.PeakProbePct))
+	}
+	if o.BudgetPct != nil {
+		context = append(context, fmt.Sprintf("budget %.4g%%", *o.BudgetPct))
+	}
+	cost := "probes " + units.Or(o.ProbePct, finePercent)
+	if len(context) > 0 {
+		cost += " (" + strings.Join(context, ", ") + ")"
+	}
+	return cost
+}

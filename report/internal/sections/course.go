@@ -1,0 +1,96 @@
+package sections
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+const maxStepsNamed = 5
+
+// UseNames has the words for model.Uses.
+var UseNames = map[string]string{
+	"startup": "start-up", "warmup": "warm-up", "training": "training", "evaluation": "evaluation", "checkpoint": "checkpoints", "other": "other",
+}
+
+var recurrences = map[string]string{"checkpoint": "at each checkpoint", "evaluation": "after each evaluation", "epoch": "as at the start of each epoch"}
+
+// tail explains p99, if it is far from p50, recurs, or rests on too few steps.
+func tail(s *model.Steps) string {
+	t := s.Tail
+	if t == nil {
+		return ""
+	}
+	var sentences []string
+	if !t.EnoughSteps {
+		sentences = append(sentences, fmt.Sprintf("Too few steps for p99: with %d, under %d, it is just the slowest.", s.Steady, model.LeastStepsForP99))
+	}
+	if t.Phase == nil || s.Duration.P99NS < s.Duration.P50NS+s.Duration.P50NS/5 && t.EverySteps == nil && t.RecursWith == nil {
+		return strings.Join(sentences, " ")
+	}
+	var numbers []int64
+	alike := slices.DeleteFunc(slices.Clone(t.Steps), func(slow model.SlowStep) bool { return slow.Phase != *t.Phase })
+	for _, slow := range alike[:min(len(alike), maxStepsNamed)] {
+		numbers = append(numbers, slow.Step)
+	}
+	slices.Sort(numbers)
+	named := "step " + joined(numbers, ", ")
+	if len(numbers) > 1 {
+		named = "steps " + joined(numbers, ", ")
+	}
+	if len(alike) > len(numbers) {
+		named += " and more"
+	}
+	sentences = append(sentences, fmt.Sprintf("The tail is %s, where %s grew by %s.", named, *t.Phase, duration(*t.GrewNS)))
+	var when []string
+	if t.EverySteps != nil {
+		when = append(when, "every "+units.Counted(*t.EverySteps, "step"))
+	}
+	if t.RecursWith != nil {
+		when = append(when, recurrences[*t.RecursWith])
+	}
+	if when != nil {
+		sentences = append(sentences, "That recurs "+strings.Join(when, ", ")+".")
+	}
+	return strings.Join(sentences, " ")
+}
+
+// throughput is empty unless the user said what a step does.
+func throughput(t model.Throughput) string {
+	var parts []string
+	if t.TokensPerS != nil {
+		parts = append(parts, units.SI(*t.TokensPerS)+" tokens/s")
+	}
+	if t.FLOPsPerS != nil {
+		parts = append(parts, units.SI(*t.FLOPsPerS)+" FLOP/s")
+	}
+	if t.MFUPct != nil {
+		parts = append(parts, fmt.Sprintf("MFU %.1f%% of a peak of %s", *t.MFUPct, units.SI(*t.PeakFLOPsPerS)))
+	}
+	if parts == nil {
+		return ""
+	}
+	return "Throughput in steady steps: " + strings.Join(parts, ", ") + "."
+}
+
+func timeSpent(t *model.Time) string {
+	if t == nil || len(t.Uses) == 1 && t.GPUHours == nil {
+		return ""
+	}
+	var parts []string
+	for _, name := range model.Uses {
+		if use := t.Uses[name]; use.SharePct >= 0.5 && len(t.Uses) > 1 {
+			parts = append(parts, UseNames[name]+" "+wholePercent(use.SharePct))
+		}
+	}
+	switch {
+	case t.GPUHours == nil:
+		return "Time: " + strings.Join(parts, ", ") + "."
+	case parts == nil:
+		return units.Hours(*t.GPUHours) + " GPU-hours."
+	}
+	return fmt.Sprintf("Time and %s GPU-hours: %s.", units.Hours(*t.GPUHours), strings.Join(parts, ", "))
+}

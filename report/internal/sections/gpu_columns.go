@@ -1,0 +1,80 @@
+package sections
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+// gpuColumns has every column that a table of cards can have, in any format, by its heading.
+var gpuColumns = map[string]struct {
+	cell func(gpus.Gauge) string
+	// work figures may cover a longer time than the rest.
+	work bool
+}{
+	"rank":         {cell: func(g gpus.Gauge) string { return RankList(g.Ranks) }},
+	"busy":         {cell: func(g gpus.Gauge) string { return units.Or(g.BusyPct, wholePercent) }},
+	"work":         {func(g gpus.Gauge) string { return units.Or(g.SMActivePct, wholePercent) }, true},
+	"SM active":    {func(g gpus.Gauge) string { return units.Or(g.SMActivePct, wholePercent) }, true},
+	"occupancy":    {func(g gpus.Gauge) string { return units.Or(g.SMOccupancyPct, wholePercent) }, true},
+	"tensor":       {func(g gpus.Gauge) string { return units.Or(g.TensorActivePct, wholePercent) }, true},
+	"DRAM":         {func(g gpus.Gauge) string { return units.Or(g.DRAMActivePct, wholePercent) }, true},
+	"peak mem":     {cell: func(g gpus.Gauge) string { return units.Or(g.MemoryPeakBytes, size) }},
+	"memory":       {cell: func(g gpus.Gauge) string { return units.Or(g.MemoryBytes, size) }},
+	"GiB":          {cell: func(g gpus.Gauge) string { return gibibytes(g.MemoryBytes) + "/" + gibibytes(g.MemoryTotalBytes) }},
+	"W":            {cell: watts},
+	"power":        {cell: power},
+	"temperature":  {cell: func(g gpus.Gauge) string { return units.Or(g.TemperatureC, units.Whole) + "°C" }},
+	"SM clock":     {cell: func(g gpus.Gauge) string { return units.Or(g.SMClockMHz, units.Whole) + " MHz" }},
+	"throttled by": {cell: throttledBy},
+	"errors":       {cell: errorsCell},
+}
+
+// GPUCells gives a card's cells under some headings.
+func GPUCells(g gpus.Gauge, headings ...string) (cells []string) {
+	for _, heading := range headings {
+		cells = append(cells, gpuColumns[heading].cell(g))
+	}
+	return cells
+}
+
+// RankList fits a narrow column.
+func RankList(ranks []int32) string {
+	list := joined(ranks, ",")
+	if len(ranks) > 1 && len(list) > len("rank") {
+		return "many"
+	}
+	return cmp.Or(list, dash)
+}
+
+func gibibytes(bytes *int64) string {
+	return units.Or(bytes, func(n int64) string { return units.Whole(float64(n) / (1 << 30)) })
+}
+
+func watts(g gpus.Gauge) string {
+	return units.Or(g.PowerW, units.Whole) + "/" + units.Or(g.PowerLimitW, units.Whole)
+}
+
+func power(g gpus.Gauge) string {
+	if g.PowerW == nil && g.PowerLimitW == nil {
+		return dash
+	}
+	return watts(g) + " W"
+}
+
+func throttledBy(g gpus.Gauge) string {
+	if g.Throttled == nil {
+		return dash
+	}
+	return cmp.Or(g.Throttle, "nothing")
+}
+
+func errorsCell(g gpus.Gauge) string {
+	errors := cardErrors(g.GPU)
+	if errors == nil && g.Xids == nil && g.ECCUncorrected == nil {
+		return dash
+	}
+	return cmp.Or(strings.Join(errors, "; "), "none")
+}

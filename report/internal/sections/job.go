@@ -1,0 +1,121 @@
+package sections
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const maxDamaged, maxTitle = 3, 100
+
+// jobSection says what ran, how it ended, and how far the rest can be trusted.
+func jobSection(l *section, r *model.Report) {
+	l.Headf("gpuprof: %s", document.Clip(Title(r), maxTitle)).OneLine = true
+	if r.Simulated {
+		l.Sayf("SIMULATED run: no figure below was measured.").Alarm = true
+	}
+	if s := r.Job.Scheduled; s != nil {
+		l.Sayf("%s", scheduled(s)).OneLine = true
+	}
+	l.unclosed(r.Recorders)
+	if len(r.Damaged) > 0 {
+		l.Sayf("This report is incomplete: %s could not be read in full.", units.Counted(len(r.Damaged), "damaged file")).Alarm = true
+		for _, problem := range r.Damaged[:min(len(r.Damaged), maxDamaged)] {
+			l.Itemf("%s", problem)
+		}
+		l.More(len(r.Damaged) - maxDamaged)
+	}
+	ended := l.Sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
+	ended.Unfinished = r.Job.Exit == nil && (r.Job.RecordedNS == nil || !r.Job.Attached)
+	l.attempts(r)
+	l.say(timeSpent(r.Time))
+}
+
+func scheduled(j *trace.Job) string {
+	line := map[string]string{"slurm": "Slurm", "nomad": "Nomad"}[j.Scheduler] + " job " + j.ID
+	for _, part := range []struct {
+		label string
+		value *string
+	}{{"named", j.Name}, {"step", j.Step}, {"allocation", j.Allocation}} {
+		if part.value != nil && *part.value != j.ID {
+			line += ", " + part.label + " " + *part.value
+		}
+	}
+	return line + "."
+}
+
+func (l *section) unclosed(recorders []model.Recorder) {
+	var hosts []string
+	for _, recorder := range recorders {
+		if !recorder.Closed {
+			hosts = append(hosts, recorder.Host)
+		}
+	}
+	why := "its recorder is still running, was killed, or could not write its files"
+	if len(hosts) < len(recorders) {
+		if len(hosts) == 0 {
+			return
+		}
+		why = fmt.Sprintf("%d of %d recorders still running or killed, the first on %s", len(hosts), len(recorders), hosts[0])
+	}
+	l.Add(document.Block{Text: "This run is incomplete: " + why + ".", Alarm: true, Unfinished: true})
+}
+
+// Title is the command as it would be typed.
+func Title(r *model.Report) string {
+	if len(r.Job.Command) == 0 {
+		return "run " + units.Or(r.RunID, document.Printable)
+	}
+	return asTyped(r.Job.Command)
+}
+
+func asTyped(command []string) string {
+	var words []string
+	for _, word := range command {
+		if word == "" || strings.ContainsAny(word, " \t\n'\"\\$&|;<>()*?`") {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		words = append(words, word)
+	}
+	return document.Printable(strings.Join(words, " "))
+}
+
+func ending(job model.Job) string {
+	switch exit := job.Exit; {
+	case exit == nil && job.RecordedNS == nil:
+		return "The job's end was not seen"
+	case exit == nil && job.Scheduled != nil && job.Attached:
+		return "Recorded for " + duration(*job.RecordedNS)
+	case exit == nil && job.Attached:
+		return "Attached to the running job for " + duration(*job.RecordedNS)
+	case exit == nil:
+		return "The job's end was not seen; recorded for " + duration(*job.RecordedNS)
+	case exit.Signal != nil:
+		return fmt.Sprintf("Killed by %s after %s", *exit.Signal, duration(exit.WallNS))
+	case exit.Code != nil:
+		return fmt.Sprintf("Exited %d after %s", *exit.Code, duration(exit.WallNS))
+	default:
+		return "Ended after " + duration(exit.WallNS)
+	}
+}
+
+func usage(job model.Job) (parts []string) {
+	if job.Exit != nil {
+		parts = append(parts, fmt.Sprintf("CPU time %s, peak RSS %s", duration(job.Exit.CPUNS), size(job.Exit.MaxRSSBytes)))
+	}
+	if len(job.Hosts) == 0 {
+		return parts
+	}
+	where := "on " + units.Counted(len(job.Hosts), "host")
+	if len(job.Hosts) == 1 {
+		where = "on " + job.Hosts[0]
+	}
+	if job.Processes != nil {
+		where = units.Counted(*job.Processes, "process") + " " + where
+	}
+	return append(parts, where)
+}

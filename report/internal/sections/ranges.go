@@ -1,0 +1,65 @@
+package sections
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	maxRangeWidth = 48
+	maxMetrics    = 4
+)
+
+func (l *section) checkpoints(spans []model.Span) {
+	for _, s := range spans {
+		if s.Kind == trace.CheckpointSpan {
+			l.Sayf("Checkpoints held training up %s, for %s in all: p50 %s, max %s.", units.Counted(s.Count, "time"), duration(s.TotalNS), duration(s.P50NS), duration(s.MaxNS))
+		}
+	}
+}
+
+func (l *section) metrics(metrics []model.Metric) {
+	var parts []string
+	number := func(value *float64) string {
+		if value == nil {
+			return "not finite"
+		}
+		return fmt.Sprintf("%.4g", *value)
+	}
+	for _, m := range metrics[:min(len(metrics), maxMetrics)] {
+		parts = append(parts, fmt.Sprintf("%s %s, last %s", l.fit(m.Name, maxRangeWidth), number(m.First), number(m.Last)))
+		if m.NotFinite > 0 {
+			parts[len(parts)-1] += fmt.Sprintf(" (%s of %s NaN or infinite)", count(m.NotFinite), count(m.Count))
+		}
+	}
+	if len(parts) > 0 {
+		l.Sayf("The job reported: %s.", strings.Join(parts, "; "))
+	}
+	l.More(len(metrics) - maxMetrics)
+}
+
+// rangesSection puts the user's own ranges before a framework's.
+func rangesSection(l *section, r *model.Report) {
+	ofKind := func(kind string) []model.Span {
+		return slices.DeleteFunc(slices.Clone(r.Spans), func(s model.Span) bool { return s.Kind != kind })
+	}
+	spans := append(ofKind(trace.RangeSpan), ofKind(trace.FrameworkSpan)...)
+	if len(spans) == 0 {
+		return
+	}
+	table := l.Table("lrrrr", "Named ranges", "count", "p50", "p99", "total")
+	shown := min(len(spans), l.limit(6, 24))
+	for _, s := range spans[:shown] {
+		name := l.fit(s.Name, maxRangeWidth)
+		if s.Kind == trace.FrameworkSpan {
+			name += ", a step's sum"
+		}
+		table.Add(indent+name, count(s.Count), duration(s.P50NS), duration(s.P99NS), duration(s.TotalNS))
+	}
+	l.More(len(spans) - shown)
+}

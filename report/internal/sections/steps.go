@@ -1,0 +1,188 @@
+package sections
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+// occasionalPhases share one row of dashes when they were not measured.
+var occasionalPhases = []string{"comm", "gpu_wait", "graph", "checkpoint"}
+
+func stepsSection(l *section, r *model.Report) {
+	switch s := &r.Steps; {
+	case s.Duration != nil:
+		l.say(stepsTitle(r))
+		l.stepTable(s)
+		l.stepNotes(s)
+		l.say(tail(s))
+		l.say(throughput(r.Throughput))
+		if len(r.Attempts) < 2 {
+			l.rankSpread(r.Ranks)
+			l.restarts(r.Ranks)
+		}
+		if d := s.Eval.Duration; d != nil {
+			l.Sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
+				units.Counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
+		}
+	case s.Eval.Duration != nil:
+		l.Sayf("No training steps were seen, and %s of inference. Phases are time on the host.", units.Counted(s.Eval.Total, "batch"))
+		table := l.timeTable()
+		addTimes(table, "batch", s.Eval.Duration, "")
+		addPhases(table, s.Eval.Phases)
+	default:
+		l.Sayf("No training steps were seen.")
+	}
+	l.checkpoints(r.Spans)
+	l.metrics(r.Metrics)
+}
+
+func stepsTitle(r *model.Report) string {
+	s := &r.Steps
+	title := units.Counted(s.Count, "step")
+	if total := r.Job.TotalSteps; total != nil && *total != s.Count {
+		title += " of " + count(*total)
+	}
+	switch n, all := len(r.Ranks), stepsOfAttempts(r.Attempts); {
+	case all != nil:
+		title = fmt.Sprintf("%s in %d attempts", units.Counted(*all, "step"), len(r.Attempts))
+	case s.Unranked > 0:
+		title = fmt.Sprintf("Up to %s in each of over %s", title, units.Counted(n, "process"))
+	case n > 1 && s.Total == s.Count*int64(n):
+		title = fmt.Sprintf("%s in each of %s", title, units.Counted(n, "process"))
+	case n > 1:
+		title = fmt.Sprintf("Up to %s in each of %s", title, units.Counted(n, "process"))
+	}
+	if s.FirstStepsOnly {
+		return title + ". A first step includes warm-up, so later ones would likely be faster."
+	}
+	return fmt.Sprintf("%s, %s left out as warm-up. Phases are time on the host.", title, count(s.Warmup))
+}
+
+func (l *section) timeTable() *document.Table {
+	return l.Table("lrrrrr", "", "p50", "p99", "mean", "max", "share")
+}
+
+func (l *section) stepTable(s *model.Steps) {
+	table := l.timeTable()
+	if *s.Basis == model.BetweenSynchronizes {
+		addTimes(table, "step", s.Duration, "")
+	}
+	label := "step, host-side"
+	if *s.Basis == model.EachStep {
+		label = "step"
+	}
+	addTimes(table, label, s.HostDuration, "")
+	table.Rows[0].Histogram = s.Histogram
+	addPhases(table, s.Phases)
+}
+
+func addPhases(table *document.Table, phases map[string]*model.Phase) {
+	shares := tenthsOfPercent(phases)
+	var absent []string
+	for _, name := range model.PhaseNames {
+		switch phase := phases[name]; {
+		case phase != nil:
+			row := addTimes(table, indent+name, &phase.Distribution, fmt.Sprintf("%.1f%%", shares[name]/10))
+			row.Class, row.Histogram = name, phase.Histogram
+		case slices.Contains(occasionalPhases, name):
+			absent = append(absent, name)
+		default:
+			addTimes(table, indent+name, nil, dash)
+		}
+	}
+	if len(absent) > 0 {
+		addTimes(table, indent+strings.Join(absent, ", "), nil, dash)
+	}
+}
+
+func addTimes(table *document.Table, label string, d *model.Distribution, share string) *document.Row {
+	if d == nil {
+		return table.Add(label, dash, dash, dash, dash, share)
+	}
+	return table.Add(label, duration(d.P50NS), duration(d.P99NS), duration(d.MeanNS), duration(d.MaxNS), share)
+}
+
+// tenthsOfPercent rounds the shares by largest remainder, so that they still add to 100.
+func tenthsOfPercent(phases map[string]*model.Phase) map[string]float64 {
+	tenths := map[string]float64{}
+	var names []string
+	var short float64
+	remainder := func(name string) float64 { return 10*phases[name].SharePct - tenths[name] }
+	for _, name := range model.PhaseNames {
+		if phase := phases[name]; phase != nil {
+			names = append(names, name)
+			tenths[name] = math.Floor(10 * phase.SharePct)
+			short += remainder(name)
+		}
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(remainder(b), remainder(a)) })
+	for _, name := range names[:int(math.Round(short))] {
+		tenths[name]++
+	}
+	return tenths
+}
+
+func (l *section) stepNotes(s *model.Steps) {
+	switch *s.Basis {
+	case model.BetweenSynchronizes:
+		l.Sayf("Only some steps wait for the GPU, so \"step\" is the time per step between synchronizes.")
+	case model.HostSide:
+		l.Sayf("Steps seldom or never synchronize, so times are host-side: the GPU may be running behind.")
+	}
+	if s.Phases["data"] == nil && s.Phases["forward"] != nil {
+		l.Sayf("With no DataLoader, forward also holds batch making and evaluation; --phase can mark them.")
+	}
+	switch {
+	case s.SlowedKept:
+		l.Sayf("Sampling slowed most steps (%s) by over 2%%, so they are kept; lower --budget for truer times.", count(s.Slowed))
+	case s.Slowed > 0 && *s.Basis == model.BetweenSynchronizes:
+		l.Sayf("Left out of the host-side rows: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
+	case s.Slowed > 0:
+		l.Sayf("Also left out: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
+	}
+}
+
+func (l *section) rankSpread(ranks []model.Rank) {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps < 2 })
+	if len(ranks) < 2 {
+		return
+	}
+	byMedian := func(a, b model.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
+	fastest, slowest := slices.MinFunc(ranks, byMedian), slices.MaxFunc(ranks, byMedian)
+	// Ranks within 5% of each other are not worth a line.
+	if float64(slowest.Duration.P50NS) > 1.05*float64(fastest.Duration.P50NS) {
+		l.Sayf("Step p50 ranges from %s (%s) to %s (%s).",
+			duration(fastest.Duration.P50NS), rankName(fastest), duration(slowest.Duration.P50NS), rankName(slowest))
+	}
+}
+
+func (l *section) restarts(ranks []model.Rank) {
+	most := map[int32]int64{}
+	for _, r := range ranks {
+		if r.Restart != nil {
+			most[*r.Restart] = max(most[*r.Restart], r.Steps)
+		}
+	}
+	var steps []string
+	for _, restart := range slices.Sorted(maps.Keys(most)) {
+		steps = append(steps, count(most[restart]))
+	}
+	if len(steps) > 1 {
+		l.Sayf("torchrun restarted the ranks. Each attempt has its own warm-up, and they took %s steps.", strings.Join(steps, ", then "))
+	}
+}
+
+func rankName(r model.Rank) string {
+	if r.Rank != nil {
+		return fmt.Sprintf("rank %d", *r.Rank)
+	}
+	return fmt.Sprintf("pid %d on %s", r.PID, r.Host)
+}

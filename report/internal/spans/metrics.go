@@ -1,0 +1,67 @@
+package spans
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// maxMetricNames is several times what one recorder takes.
+const maxMetricNames = 4096
+
+// Metrics accumulates the metrics table. Its zero value is empty.
+type Metrics struct {
+	ByName map[string]*metric
+}
+
+type metric struct {
+	model.Metric
+	Earliest, Latest time.Time
+}
+
+// Add takes a batch.
+func (s *Metrics) Add(rows trace.Rows) {
+	for i := range rows.Metrics {
+		s.add(&rows.Metrics[i])
+	}
+}
+
+func (s *Metrics) add(row *trace.Metric) {
+	value := stats.Finite(new(row.Value))
+	one := metric{model.Metric{Name: row.Name, Count: 1, First: value, Last: value, Min: value, Max: value}, row.Time, row.Time}
+	if value == nil {
+		one.NotFinite = 1
+	}
+	if m := s.ByName[row.Name]; m != nil {
+		m.merge(&one)
+	} else if len(s.ByName) < maxMetricNames {
+		s.Merge(&Metrics{map[string]*metric{row.Name: new(one)}})
+	}
+}
+
+// Merge takes over the values of another recorder.
+func (s *Metrics) Merge(other *Metrics) { stats.MergeMaps(&s.ByName, other.ByName, (*metric).merge) }
+
+func (m *metric) merge(other *metric) {
+	if other.Earliest.Before(m.Earliest) {
+		m.Earliest, m.First = other.Earliest, other.First
+	}
+	if !other.Latest.Before(m.Latest) {
+		m.Latest, m.Last = other.Latest, other.Last
+	}
+	m.Count, m.NotFinite, m.Max = m.Count+other.Count, m.NotFinite+other.NotFinite, stats.Larger(m.Max, other.Max)
+	if other.Min != nil && (m.Min == nil || *other.Min < *m.Min) {
+		m.Min = other.Min
+	}
+}
+
+// Describe lists them by name.
+func (s *Metrics) Describe(r *model.Report, _ []trace.Manifest) {
+	for _, name := range slices.Sorted(maps.Keys(s.ByName)) {
+		r.Metrics = append(r.Metrics, s.ByName[name].Metric)
+	}
+}

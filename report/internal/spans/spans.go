@@ -1,0 +1,85 @@
+// Package spans summarises what a job marks by name: its ranges, its checkpoints and its metrics.
+package spans
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	maxSpanNames = 256
+	otherNames   = "(other names)"
+)
+
+// Spans accumulates the spans that are no phase. Its zero value is empty.
+type Spans struct {
+	ByName map[spanID]*span
+}
+
+type spanID struct{ Name, Kind string }
+
+type span struct {
+	Count int64
+	// A first step is all start-up, so it stays out of the percentiles unless there is nothing else.
+	First, Later stats.Durations
+}
+
+// Add takes a batch.
+func (s *Spans) Add(rows trace.Rows) {
+	for i := range rows.Spans {
+		s.add(&rows.Spans[i])
+	}
+}
+
+// add takes any row of the spans table.
+func (s *Spans) add(row *trace.Span) {
+	if row.Kind != trace.RangeSpan && row.Kind != trace.FrameworkSpan && row.Kind != trace.CheckpointSpan {
+		return
+	}
+	id := spanID{row.Name, row.Kind}
+	if s.ByName[id] == nil && len(s.ByName) >= maxSpanNames && row.Kind != trace.CheckpointSpan {
+		id.Name = otherNames
+	}
+	if s.ByName[id] == nil {
+		if s.ByName == nil {
+			s.ByName = map[spanID]*span{}
+		}
+		s.ByName[id] = &span{}
+	}
+	sums := s.ByName[id]
+	if sums.Count++; row.Count != nil {
+		sums.Count += *row.Count - 1
+	}
+	if row.Step != nil && *row.Step == 0 && row.Kind != trace.CheckpointSpan {
+		sums.First.Add(row.DurationNS)
+	} else {
+		sums.Later.Add(row.DurationNS)
+	}
+}
+
+// Merge takes over the spans of another recorder.
+func (s *Spans) Merge(other *Spans) {
+	stats.MergeMaps(&s.ByName, other.ByName, func(into, from *span) {
+		into.Count += from.Count
+		into.First.Merge(&from.First)
+		into.Later.Merge(&from.Later)
+	})
+}
+
+// Describe lists them, the longest in all first.
+func (s *Spans) Describe(r *model.Report, _ []trace.Manifest) {
+	for id, sums := range s.ByName {
+		if d := cmp.Or(sums.Later.Distribution(), sums.First.Distribution()); d != nil {
+			r.Spans = append(r.Spans, model.Span{
+				Name: id.Name, Kind: id.Kind, Count: sums.Count, TotalNS: stats.Round(sums.First.Sum() + sums.Later.Sum()), Distribution: *d,
+			})
+		}
+	}
+	slices.SortFunc(r.Spans, func(a, b model.Span) int {
+		return cmp.Or(cmp.Compare(b.TotalNS, a.TotalNS), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
+}

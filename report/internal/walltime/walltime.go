@@ -1,0 +1,217 @@
+// Package walltime accounts for a run's wall time and GPU-hours.
+package walltime
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Processes beyond maxProcesses go unaccounted.
+const maxProcesses = 1 << 14
+
+// These follow model.Uses.
+const (
+	startup = iota
+	warmup
+	training
+	evaluation
+	checkpoint
+	other
+	useCount
+)
+
+type uses [useCount]float64
+
+// Summary accumulates what each process spent its time on. Its zero value is empty.
+type Summary struct {
+	Processes map[processID]*process
+}
+
+type processID struct {
+	Host string
+	PID  int32
+}
+
+type interval struct{ FromUS, ToUS int64 }
+
+func (i interval) with(o interval) interval {
+	return interval{min(i.FromUS, o.FromUS), max(i.ToUS, o.ToUS)}
+}
+
+func (i interval) ns() float64 { return 1e3 * float64(i.ToUS-i.FromUS) }
+
+type process struct {
+	interval
+	NS uses
+	// finalNS is the evaluation since its last training step.
+	FinalNS float64
+}
+
+func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, savingNS int64) {
+	id, at := processID{who.Host, who.PID}, interval{start.UnixMicro(), start.UnixMicro() + max(ns, 0)/1000}
+	p := s.Processes[id]
+	if p == nil {
+		if p = (&process{interval: at}); s.Processes == nil {
+			s.Processes = map[processID]*process{}
+		}
+		if len(s.Processes) < maxProcesses {
+			s.Processes[id] = p
+		}
+	}
+	p.interval = p.with(at)
+	p.NS[use] += float64(max(ns-savingNS, 0))
+	p.NS[checkpoint] += float64(savingNS)
+	switch use {
+	case training:
+		p.FinalNS = 0
+	case evaluation:
+		p.FinalNS += float64(max(ns-savingNS, 0))
+	}
+}
+
+// Add takes a batch.
+func (s *Summary) Add(rows trace.Rows) {
+	for i := range rows.Steps {
+		s.addStep(&rows.Steps[i])
+	}
+	for i := range rows.Spans {
+		s.addSpan(&rows.Spans[i])
+	}
+}
+
+// addStep takes a row of the steps table.
+func (s *Summary) addStep(row *trace.Step) {
+	use, savingNS := training, int64(0)
+	if row.Kind == trace.Eval {
+		use = evaluation
+	}
+	if row.CheckpointNS != nil {
+		savingNS = max(*row.CheckpointNS, 0)
+	}
+	s.add(&row.Process, row.Start, row.DurationNS, use, savingNS)
+}
+
+// addSpan takes any span, for the checkpoints that are in no step.
+func (s *Summary) addSpan(row *trace.Span) {
+	if row.Step == nil && row.Kind == trace.CheckpointSpan {
+		s.add(&row.Process, row.Start, row.DurationNS, checkpoint, 0)
+	}
+}
+
+// Merge takes over the processes of another recorder.
+func (s *Summary) Merge(other *Summary) {
+	stats.MergeMaps(&s.Processes, other.Processes, func(p, o *process) {
+		p.interval, p.FinalNS = p.with(o.interval), p.FinalNS+o.FinalNS
+		for use := range p.NS {
+			p.NS[use] += o.NS[use]
+		}
+	})
+}
+
+// node is worked out by its own clock.
+type node struct {
+	recorded  interval
+	processes []*process
+	warmupNS  float64
+	cards     float64
+}
+
+func (s *Summary) nodes(manifests []trace.Manifest, r *model.Report) map[string]*node {
+	nodes := map[string]*node{}
+	at := func(host string, within interval) *node {
+		if nodes[host] == nil {
+			nodes[host] = &node{recorded: within}
+		}
+		nodes[host].recorded = nodes[host].recorded.with(within)
+		return nodes[host]
+	}
+	for _, m := range manifests {
+		if !m.StartedAt.IsZero() && !m.UpdatedAt.Before(m.StartedAt) {
+			at(m.Host, interval{m.StartedAt.UnixMicro(), m.UpdatedAt.UnixMicro()})
+		}
+	}
+	for id, p := range s.Processes {
+		n := at(id.Host, p.interval)
+		n.processes = append(n.processes, p)
+	}
+	for _, rank := range r.Ranks {
+		if n := nodes[rank.Host]; n != nil {
+			n.warmupNS += float64(rank.WarmupNS)
+		}
+	}
+	for _, g := range r.GPUs {
+		if n := nodes[g.Host]; n != nil {
+			n.cards++
+		}
+	}
+	return nodes
+}
+
+// account averages over the processes that ran side by side. Time before and between launches is start-up.
+func (n *node) account(sawStart bool) (ns uses) {
+	slices.SortFunc(n.processes, func(a, b *process) int { return cmp.Compare(a.FromUS, b.FromUS) })
+	var lived, covered, accounted float64
+	reached := n.recorded.FromUS
+	for _, p := range n.processes {
+		if sawStart {
+			ns[startup] += max(interval{reached, p.FromUS}.ns(), 0)
+		}
+		covered += max(interval{max(reached, p.FromUS), p.ToUS}.ns(), 0)
+		lived += max(p.NS[training]+p.NS[evaluation]+p.NS[checkpoint], p.interval.ns())
+		reached = max(reached, p.ToUS)
+		for use := training; use <= checkpoint; use++ {
+			ns[use] += p.NS[use]
+		}
+	}
+	ns[warmup] = min(n.warmupNS, ns[training])
+	ns[training] -= ns[warmup]
+	for use := warmup; use <= checkpoint; use++ {
+		ns[use] *= covered / max(lived, 1)
+		accounted += ns[use]
+	}
+	ns[other] = max(n.recorded.ns()-ns[startup]-accounted, 0)
+	return ns
+}
+
+// Describe needs the report's job, ranks and cards. It leaves Time nil if nothing says how long the run took.
+func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
+	nodes := s.nodes(manifests, r)
+	var wall, cards uses
+	var allWall, allCards float64
+	for _, host := range slices.Sorted(maps.Keys(nodes)) {
+		for use, ns := range nodes[host].account(!r.Job.Attached || r.Job.Scheduled != nil) {
+			wall[use], allWall = wall[use]+ns, allWall+ns
+			cards[use], allCards = cards[use]+ns*nodes[host].cards, allCards+ns*nodes[host].cards
+		}
+	}
+	if allWall == 0 {
+		return
+	}
+	describe := func(wallNS, cardNS float64) model.Use {
+		use := model.Use{WallNS: stats.Round(wallNS / float64(len(nodes))), SharePct: math.Round(1e5*wallNS/allWall) / 1e3}
+		if len(r.GPUs) > 0 {
+			use.GPUHours = new(math.Round(1e6*cardNS/float64(time.Hour)) / 1e6)
+		}
+		return use
+	}
+	t := &model.Time{Use: describe(allWall, allCards), Uses: map[string]model.Use{}}
+	var evaluated, final float64
+	for _, p := range s.Processes {
+		evaluated, final = evaluated+p.NS[evaluation], final+p.FinalNS
+	}
+	t.FinalEvaluationShare = final / max(evaluated, 1)
+	for use, name := range model.Uses {
+		// With no rows, nobody knows that none of the time was training.
+		if len(s.Processes) > 0 || use == other {
+			t.Uses[name] = describe(wall[use], cards[use])
+		}
+	}
+	r.Time = t
+}
