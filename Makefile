@@ -12,7 +12,7 @@ DIST ?= dist
 # A release's tag, or else the commit's date and name.
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' 2>/dev/null)),$(shell git log -1 --format=0.0.0-%cd.g%h --date=format:%Y%m%d%H%M 2>/dev/null),0.0.0)
 
-INSTALL := cmd/internal/setup/install.sh
+INSTALL := cmd/internal/dev/setup/install.sh
 LINTERS := $(GPUPROF_CACHE)/linters/bin
 # eBPF needs privilege. Some tests build programs, so root needs Go on its PATH and a cache of its own.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)" "GOCACHE=$(GPUPROF_CACHE)/root-go-build" "GOFLAGS=$(GOFLAGS) -buildvcs=false")
@@ -34,17 +34,17 @@ build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gpuprof ./cmd/gpuprof
 
 install: build
-	cmd/internal/dist/stage.sh bin/gpuprof "$$(realpath -ms '$(PREFIX)')" '$(DESTDIR)'
+	cmd/internal/dev/dist/stage.sh bin/gpuprof "$$(realpath -ms '$(PREFIX)')" '$(DESTDIR)'
 
 dist: build
-	cmd/internal/dist/dist.sh '$(VERSION)' '$(DIST)' $(TARGETS)
+	cmd/internal/dev/dist/dist.sh '$(VERSION)' '$(DIST)' $(TARGETS)
 
 example: build
-	python=$$(cmd/internal/setup/python.sh) && $(SUDO) bin/gpuprof run -- "$$python" docs/examples/train.py
+	python=$$(cmd/internal/dev/setup/python.sh) && $(SUDO) bin/gpuprof run -- "$$python" docs/examples/train.py
 
 GO_TEST = go test -count=1 -vet=off -timeout 20m $(if $(SUDO),-exec '$(SUDO)') $(TESTFLAGS)
 # These time real jobs, and so run one package at a time.
-TIMED := bpf cmd/gpuprof cmd/internal/gpucheck cmd/internal/guest tracer/internal/gpu tracer/internal/host/procs tracer/internal/tree wrap
+TIMED := bpf cmd/gpuprof cmd/internal/dev/gpucheck cmd/internal/dev/guest tracer/internal/gpu tracer/internal/host/procs tracer/internal/tree wrap
 
 test:
 	$(INSTALL) test
@@ -73,12 +73,12 @@ lint:
 
 bench: build
 	$(INSTALL) bench
-	go build -o bin/bench ./cmd/internal/bench
+	go build -o bin/bench ./cmd/internal/dev/bench
 	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(GPUPROF_TEST_TORCH)/bin/python -py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy -duckdb $(GPUPROF_TEST_TOOLS)/bin/duckdb $(BENCHFLAGS)
 
 # A machine with a GPU may have no Go, and then uses the bin/gpuprof that it was given.
 gpu-check: $(if $(shell command -v go),build)
-	$(or $(PYTHON),python3) cmd/internal/gpucheck/gpucheck.py $(CHECKFLAGS)
+	$(or $(PYTHON),python3) cmd/internal/dev/gpucheck/gpucheck.py $(CHECKFLAGS)
 
 generate:
 	$(INSTALL) generate

@@ -1,5 +1,7 @@
 // Package report summarises a run: rows and manifests in, a report out.
 // docs/report.md says what each figure means.
+//
+// It is for users, who start with [Load]. Gather, Snapshot and Feed are for recorders.
 package report
 
 import (

@@ -1,5 +1,7 @@
 // Package slurm decides what Slurm's prolog should record, and finds that recorder again for the epilog.
 // docs/slurm.md is the administrator's page.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package slurm
 
 import (

@@ -4,6 +4,8 @@
 // It is for a program whose purpose is to stand in for that command. Run takes
 // over the program's signals, and gives up its standard input and output and
 // every inherited descriptor but standard error.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package wrap
 
 // #include <stdlib.h>

@@ -15,7 +15,7 @@ import (
 
 const trainer, otherUser = 4242, 4243
 
-// cluster is a private scheduler, as cmd/internal/cluster makes them.
+// cluster is a private scheduler, as cmd/internal/dev/cluster makes them.
 type cluster struct {
 	t           *testing.T
 	dir, script string
@@ -32,7 +32,7 @@ func newCluster(t *testing.T, scheduler string) *cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := &cluster{t: t, dir: dir, script: script(t, "../../internal/cluster/"+scheduler+".sh")}
+	c := &cluster{t: t, dir: dir, script: script(t, "../../internal/dev/cluster/"+scheduler+".sh")}
 	c.env = append(os.Environ(), "DIR="+dir, "SHARED="+installed(t, "GPUPROF_TEST_TORCH", "")+":"+script(t, ""))
 	t.Cleanup(func() {
 		c.do("down")

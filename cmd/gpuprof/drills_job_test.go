@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/bpfmaps"
+	"github.com/gpuprof/gpuprof/cmd/internal/dev/bpfmaps"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 

@@ -52,7 +52,7 @@ func TestHTMLReportInChromium(t *testing.T) {
 	}
 	b.wantOnlyRequestsTo("file://")
 	for _, format := range []string{"text", "markdown"} {
-		if said := reads(t, 0, "report", "--format", format, job.runDir()); strings.Contains(said, "\x1b") || format == "markdown" && (strings.Contains(said, "<") || strings.Count(said, "```") != 2) {
+		if said := reads(t, 0, "report", "--format", format, job.runDir()); strings.Contains(said, "\x1b") || format == "markdown" && (strings.Contains(said, "<") || strings.Contains(said, "```") || !strings.Contains(said, "| Named ranges | count |")) {
 			t.Errorf("as %s:\n%s", format, said)
 		}
 	}

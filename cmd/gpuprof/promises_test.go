@@ -4,12 +4,6 @@ package main
 
 import (
 	"flag"
-	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -18,9 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gpuprof/gpuprof/tracer/node"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 var update = flag.Bool("update", false, "add what is new to testdata/promises")
@@ -123,81 +117,4 @@ func TestJSONKeysOnlyGrow(t *testing.T) {
 		n.addKeys(strings.Join(slices.DeleteFunc(args[:min(len(args), 2)], func(arg string) bool { return filepath.IsAbs(arg) || arg == "--baseline" }), " ")+" ", value)
 	}
 	n.wantKept(t, "json")
-}
-
-// signature leaves out the names of parameters, which may change.
-func signature(expression ast.Expr) string {
-	ast.Inspect(expression, func(node ast.Node) bool {
-		if function, ok := node.(*ast.FuncType); ok {
-			for _, list := range []*ast.FieldList{function.Params, function.Results} {
-				for i := 0; list != nil && i < len(list.List); i++ {
-					list.List = slices.Replace(list.List, i, i+1, slices.Repeat([]*ast.Field{{Type: list.List[i].Type}}, max(len(list.List[i].Names), 1))...)
-				}
-			}
-		}
-		return true
-	})
-	return types.ExprString(expression)
-}
-
-func (n names) addExports(pkg string, file *ast.File) {
-	add := func(owner string, identifiers []*ast.Ident, detail string) {
-		for _, identifier := range identifiers {
-			if identifier.IsExported() && (owner == "" || ast.IsExported(owner)) {
-				n[strings.TrimSpace(fmt.Sprintf("%s %s%s %s", pkg, owner, identifier, detail))] = true
-			}
-		}
-	}
-	ast.Inspect(file, func(node ast.Node) bool {
-		switch node := node.(type) {
-		case *ast.FuncDecl:
-			owner := ""
-			if node.Recv != nil {
-				owner = strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*") + "."
-			}
-			add(owner, []*ast.Ident{node.Name}, signature(node.Type))
-		case *ast.ValueSpec:
-			add("", node.Names, "")
-		case *ast.TypeSpec:
-			add("", []*ast.Ident{node.Name}, "")
-			if fields, ok := node.Type.(*ast.StructType); ok {
-				for _, field := range fields.Fields.List {
-					if field.Names == nil {
-						embedded := types.ExprString(field.Type)
-						field.Names = []*ast.Ident{ast.NewIdent(embedded[strings.LastIndexAny(embedded, "*.")+1:])}
-					}
-					add(node.Name.Name+".", field.Names, signature(field.Type))
-				}
-			}
-		default:
-			return true
-		}
-		return false
-	})
-}
-
-func TestExportedGoNamesOnlyGrow(t *testing.T) {
-	n := names{}
-	err := fs.WalkDir(os.DirFS("../.."), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && slices.Contains([]string{"cmd", "internal", "testdata", ".git"}, entry.Name()) && entry.IsDir() {
-			return fs.SkipDir
-		} else if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
-			return err
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), "../../"+path, nil, 0)
-		if err == nil {
-			n.addExports(filepath.Dir(path), file)
-		}
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	// These are aliases of internal types.
-	for name, kind := range map[string]reflect.Type{"Capability": reflect.TypeFor[node.Capability](), "Bench": reflect.TypeFor[node.Bench]()} {
-		for field := range kind.Fields() {
-			n[fmt.Sprintf("tracer/node %s.%s %s", name, field.Name, field.Type)] = true
-		}
-	}
-	n.wantKept(t, "go")
 }

@@ -1,4 +1,6 @@
 // Package check holds runs against limits and baselines, for CI. docs/check.md describes it.
+//
+// It is for users.
 package check
 
 import (

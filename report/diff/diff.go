@@ -1,4 +1,6 @@
 // Package diff sets two runs side by side, and says what explains the change.
+//
+// It is for users.
 package diff
 
 import (

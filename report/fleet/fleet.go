@@ -1,4 +1,6 @@
 // Package fleet adds up many runs by user or by job, the most wasteful first.
+//
+// It is for users.
 package fleet
 
 import (

@@ -1,4 +1,6 @@
 // Package serve shows runs in the browser while they are recorded, and to Prometheus. docs/live.md describes it.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package serve
 
 import (
@@ -11,9 +13,10 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/html"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gpuprof/gpuprof/report/internal/html"
 )
 
 const (

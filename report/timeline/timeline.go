@@ -1,4 +1,6 @@
 // Package timeline writes chosen steps of a run in Chrome's trace format, which Perfetto opens.
+//
+// It is for users.
 package timeline
 
 import (

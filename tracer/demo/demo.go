@@ -3,6 +3,8 @@
 //
 // The run says that it is simulated in its manifest, its files and every row.
 // Only `gpuprof demo` and tests may import this package.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package demo
 
 import (

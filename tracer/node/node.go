@@ -1,4 +1,6 @@
 // Package node says what this node has, and what gpuprof can measure on it.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package node
 
 import (

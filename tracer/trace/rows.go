@@ -2,6 +2,8 @@
 // directory, and a reader for them. docs/format.md describes every column.
 //
 // A nil pointer is a figure that nobody measured.
+//
+// It is for users, who start with [Open].
 package trace
 
 import "time"

@@ -1,5 +1,7 @@
 // Package tracertest builds stand-ins for NVIDIA's libraries, for tests that
 // reach them through the real probes. Nothing in gpuprof itself imports it.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package tracertest
 
 import (

@@ -1,5 +1,7 @@
 // Package job tells who a job is to its scheduler, and who a process is within it.
 // An environment is a list of NAME=value.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package job
 
 import (

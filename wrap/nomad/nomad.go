@@ -1,4 +1,6 @@
 // Package nomad finds the other tasks of a Nomad allocation, for a sidecar to record.
+//
+// It is gpuprof's own plumbing, and not meant for users.
 package nomad
 
 import (

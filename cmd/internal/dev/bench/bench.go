@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+)
+
+//go:embed workloads/*.c workloads/*.py
+var sources embed.FS
+
+const standInCards = 8
+
+// bench is what all sections share: the options, a scratch directory with the
+// workloads and stand-ins built in it, and the page of results.
+type bench struct {
+	options
+	ctx  context.Context
+	dir  string
+	page page
+	// Jobs take turns on core. A job that runs beside another gets otherCore.
+	core, otherCore string
+	dirsMade        int
+}
+
+func newBench(ctx context.Context, o options) (*bench, error) {
+	b := &bench{options: o, ctx: ctx, page: page{verdicts: map[verdict]int{}}}
+	// Jobs run in directories of their own.
+	for _, tool := range []*string{&b.gpuprof, &b.python, &b.pySpy, &b.bpftrace} {
+		if absolute, err := filepath.Abs(*tool); err == nil && strings.Contains(*tool, "/") {
+			*tool = absolute
+		}
+	}
+	err := b.chooseCores()
+	if err != nil {
+		return nil, err
+	}
+	if b.dir, err = os.MkdirTemp("", "gpuprof-bench-"); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(b.build(), b.install()); err != nil {
+		b.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// install measures a copy. The file that the linker has just written is mapped in such large pieces that each process would count all of it.
+func (b *bench) install() error {
+	_, err := b.output("install", b.gpuprof, b.path("gpuprof"))
+	b.gpuprof = b.path("gpuprof")
+	return err
+}
+
+func (b *bench) close() {
+	if b.keep {
+		log.Printf("kept %s", b.dir)
+		return
+	}
+	_ = os.RemoveAll(b.dir)
+}
+
+func (b *bench) chooseCores() error {
+	self, err := procfs.Self()
+	if err != nil {
+		return err
+	}
+	status, err := self.NewStatus()
+	if err != nil {
+		return err
+	}
+	cores := status.CpusAllowedList
+	if len(cores) < 2 {
+		return errors.New("this needs two cores: one for the job and one for its profiler")
+	}
+	b.core, b.otherCore = strconv.FormatUint(cores[len(cores)-1], 10), strconv.FormatUint(cores[0], 10)
+	return nil
+}
+
+func (b *bench) build() error {
+	if err := os.CopyFS(b.dir, sources); err != nil {
+		return err
+	}
+	card := tracertest.Card{BusyPct: 90, SMActivePct: 70, SMOccupancyPct: 30, TensorActivePct: 40, DRAMActivePct: 25, PowerW: 500, MemoryUsedBytes: 60 << 30}
+	cards := tracertest.DescribeCards(slices.Repeat([]tracertest.Card{card}, standInCards)...)
+	_, err := b.output("gcc", "-O2", "-Wall", "-Werror", "-o", b.path("launch_turns"), b.path("workloads/launch_turns.c"), "-ldl")
+	return errors.Join(err,
+		os.WriteFile(b.path("cards"), []byte(cards), 0o644),
+		tracertest.Compile(b.path("launcher"), "launcher.c", "-ldl"),
+		tracertest.Compile(b.path("libnvidia-ml.so.1"), "nvml.c", "-shared", "-fPIC"),
+		tracertest.Compile(b.path(string(emulated)), "cuda.c", "-shared", "-fPIC"),
+		tracertest.Compile(b.path(string(stepped)), "cuda.c", "-shared", "-fPIC", "-DSTEPPED"))
+}
+
+func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
+
+func (b *bench) scaled(d time.Duration) time.Duration { return time.Duration(float64(d) * b.scale) }
+
+// command ends with SIGTERM on an interrupt, which gpuprof and torchrun pass on.
+func (b *bench) command(argv ...string) *exec.Cmd {
+	cmd := exec.CommandContext(b.ctx, argv[0], argv[1:]...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 10 * time.Second
+	return cmd
+}
+
+func (b *bench) output(argv ...string) (string, error) { return outputOf(b.command(argv...)) }
+
+func outputOf(cmd *exec.Cmd) (string, error) {
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%v: %w\n%s", cmd, err, stderr.String())
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+func (b *bench) describeMachine() {
+	model, threads := "unknown CPU", 0
+	if fs, err := procfs.NewDefaultFS(); err == nil {
+		if cpus, err := fs.CPUInfo(); err == nil && len(cpus) > 0 {
+			model, threads = cpus[0].ModelName, len(cpus)
+		}
+	}
+	facts := []string{fmt.Sprintf("%d CPUs (%s)", threads, model)}
+	for _, argv := range [][]string{
+		{"uname", "-srm"},
+		{b.python, "-c", "import importlib.metadata as m; print('PyTorch', m.version('torch'))"},
+		{b.pySpy, "--version"},
+		{b.bpftrace, "--version"},
+	} {
+		if version, err := b.output(argv...); err == nil {
+			facts = append(facts, version)
+		}
+	}
+	b.page.text("Measured at scale %g on %s. CUDA and NVML are stand-ins.", b.scale, strings.Join(facts, ", "))
+}

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Installs what a make target needs: test, lint, generate or bench.
+set -euo pipefail
+here=$(dirname "$0")
+# shellcheck source=cmd/internal/dev/setup/lib.sh
+. "$here/lib.sh"
+
+case $1 in
+test)
+	newest_torch
+	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle
+	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
+	collect_lazily torch-new torch-oldest frameworks
+	conda_forge jax jax 'jaxlib=*=cpu*'
+	conda_forge containers apptainer bubblewrap
+	table_readers
+	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
+	conda_forge openssh openssh # Debian's server package would start a system sshd.
+	conda_forge nomad 'nomad=1.11.*'
+	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount
+	without_services debian slurmd slurmctld slurm-client munge prometheus
+	"$here/kernels.sh"
+	old_glibc_compiler amd64 >/dev/null
+	nfpm_source
+	;;
+lint)
+	newest_torch # For its type annotations.
+	conda_forge linters 'golangci-lint=2.12.*' 'ruff=0.16.*' 'mypy=2.3.*' 'biome=2.4.*' shellcheck
+	;;
+generate)
+	debian clang-14 llvm-14
+	;;
+bench)
+	newest_torch
+	table_readers
+	conda_forge rivals py-spy
+	debian bpftrace
+	;;
+esac

@@ -1,0 +1,83 @@
+package report
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Figures are a run's main figures. Each is the JSON report's key of the same name,
+// which docs/report.md explains, and nil is a figure that nobody measured.
+type Figures struct {
+	Complete   bool               `json:"complete"`
+	Simulated  bool               `json:"simulated"`
+	Steps      Steps              `json:"steps"`
+	Ranks      []Rank             `json:"ranks"`
+	Calls      []Call             `json:"calls"`
+	GPUs       []GPU              `json:"gpus"`
+	Findings   []Finding          `json:"findings"`
+	Unmeasured []trace.Unmeasured `json:"unmeasured"`
+	Losses     map[string]int64   `json:"losses"`
+}
+
+// Steps describes the steady training steps of all processes together.
+type Steps struct {
+	Count    int64             `json:"count"`
+	Warmup   int64             `json:"warmup"`
+	Duration *Times            `json:"duration"`
+	Phases   map[string]*Times `json:"phases"`
+}
+
+// Times describes a set of durations.
+type Times struct {
+	Mean time.Duration `json:"mean_ns"`
+	P50  time.Duration `json:"p50_ns"`
+	P99  time.Duration `json:"p99_ns"`
+	Max  time.Duration `json:"max_ns"`
+}
+
+// Rank is one process that trained.
+type Rank struct {
+	Rank     *int   `json:"rank"`
+	Host     string `json:"host"`
+	Steps    int64  `json:"steps"`
+	Duration *Times `json:"duration"`
+}
+
+// Call is one CUDA or NCCL function, over all processes.
+type Call struct {
+	API       string        `json:"api"`
+	Count     int64         `json:"count"`
+	Estimated bool          `json:"estimated"`
+	Total     time.Duration `json:"total_ns"`
+}
+
+// GPU is one card or MIG instance.
+type GPU struct {
+	Host            string   `json:"host"`
+	UUID            string   `json:"uuid"`
+	BusyPct         *float64 `json:"busy_pct"`
+	SMActivePct     *float64 `json:"sm_active_pct"`
+	PowerW          *float64 `json:"power_w"`
+	MemoryPeakBytes *int64   `json:"memory_peak_bytes"`
+}
+
+// Finding is something that is wrong with a run.
+type Finding struct {
+	ID       string `json:"id"`
+	Rank     *int   `json:"rank"`
+	Summary  string `json:"summary"`
+	Evidence string `json:"evidence"`
+	Advice   string `json:"advice"`
+}
+
+// Figures gives the figures so far. The caller may keep and change them.
+func (s *Summary) Figures() (f Figures, _ error) {
+	// Going by the keys keeps the two forms equal, and the internal model free to change.
+	data, err := json.Marshal(s.inner.Figures())
+	if err == nil {
+		err = json.Unmarshal(data, &f)
+	}
+	return f, err
+}
