@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/tracertest"
 	"pgregory.net/rapid"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 func loaded(t *testing.T, multi bool) *Probes {
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 || testing.Short() {
 		tracertest.Skip(t, "this test needs root")
 	}
 	p, err := load(multi, nil)
@@ -76,5 +77,26 @@ func TestBucketMiddlesRiseSteadily(t *testing.T) {
 		if ratio := float64(bucketMiddle(bucket+1)) / float64(bucketMiddle(bucket)); ratio <= 1.03 || ratio >= 1.07 {
 			t.Fatalf("bucket %d is %v times bucket %d", bucket+1, ratio, bucket)
 		}
+	}
+}
+
+// A function's old link is still coming off when its first sampling window opens.
+func TestACallThroughTwoLinksIsInFlightOnce(t *testing.T) {
+	p := loaded(t, false)
+	site := p.stubs[0]
+	site.Function = 1
+	if _, err := p.self.Links(ownBinary).Set([]Site{site}); err != nil {
+		t.Fatal(err)
+	}
+	calibrationCalls(t, p)
+	p.self.Sample(1 << 1)
+	p.self.Window(7, 0, math.MaxInt64)
+	p.Calibrate()
+	var count int64
+	for _, c := range calibrationCalls(t, p) {
+		count += c.Count
+	}
+	if want := int64(2 * (callsPerRound + 1)); count != want || p.self.InFlight() != 0 {
+		t.Errorf("counted %d calls of %d, and %d seem not to have returned", count, want, p.self.InFlight())
 	}
 }

@@ -104,6 +104,10 @@ INLINE void enter_call(const struct hit *hit, struct pt_regs *regs, u64 cost)
 		flight.size = hit->site.role == ROLE_COMM_INIT ? flight.size << 32 | second : flight.size * nccl_type_bytes(second);
 	}
 	struct flight_key key = {hit->pid_tgid, regs->sp};
+	// While an old link is coming off, a call enters through two, and returns through one.
+	struct flight *earlier = flight.window ? map_lookup(&flights, &key) : 0;
+	if (earlier && earlier->window == flight.window)
+		return;
 	map_update(&flights, &key, &flight, UPDATE_ANY);
 	// The clock starts last: on cold caches the work above takes far longer than calibration finds.
 	struct flight *kept = map_lookup(&flights, &key);

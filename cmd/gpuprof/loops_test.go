@@ -3,9 +3,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,7 +17,7 @@ import (
 // A loop's expectation has its rows of each kind, and the median milliseconds of each of their phases.
 // A phase that it leaves out must be null, or for other, next to nothing. "*" allows anything,
 // and what follows a "+" is the framework's own work, which a fast machine does sooner.
-// "late" is how much longer than that the job's own clock found forward and backward to take.
+// On a busy machine a phase may be longer by as much as the job's own clock found its steps to be late.
 type expectations map[string]string
 
 const (
@@ -36,11 +36,7 @@ func (want expectations) check(t *testing.T, run *invocation) {
 	seen := map[string]bool{}
 	for _, match := range regexp.MustCompile(`loop (\w+) (\d+)`).FindAllStringSubmatch(run.stdout.String(), -1) {
 		seen[match[1]] = true
-		phases := want[match[1]]
-		if late := regexp.MustCompile(`late ` + match[2] + ` (\S+)`).FindStringSubmatch(run.stdout.String()); late != nil {
-			phases += " late=" + late[1]
-		}
-		run.wantLoop(match[1], "pid = "+match[2], phases)
+		run.wantLoop(match[1], "pid = "+match[2], want[match[1]])
 	}
 	if len(seen) != len(want) {
 		t.Errorf("only these loops ran: %v", seen)
@@ -51,18 +47,35 @@ func (want expectations) check(t *testing.T, run *invocation) {
 	run.wantPhasesToAddUp()
 }
 
+// lateMS is by how much the usual one of so many steps was late, as a job with this pid, or with "", any, printed it.
+func (i *invocation) lateMS(pid string, steps float64) float64 {
+	// Ranks say how late a step was, since some of their unplanted time is the other rank's planted time.
+	match := regexp.MustCompile(`(late|unplanted) ` + cmp.Or(pid, `\d+`) + ` (\S+)`).FindStringSubmatch(i.stdout.String())
+	if match == nil {
+		return 0
+	}
+	ms, _ := strconv.ParseFloat(match[2], 64)
+	if match[1] == "late" {
+		return ms
+	}
+	return ms / steps
+}
+
 func (i *invocation) wantLoop(name, filter, want string) {
 	i.t.Helper()
 	medians := "median(" + strings.Join(phaseColumns, "_ns) / 1e6, median(") + "_ns) / 1e6"
 	// Few steps save, so a checkpoint's median is of those that do.
 	medians = strings.Replace(medians, "checkpoint_ns", "nullif(checkpoint_ns, 0)", 1)
 	got := i.query("SELECT kind, count(*), " + medians + " FROM steps WHERE " + filter + " GROUP BY kind ORDER BY kind DESC")
-	if !slices.EqualFunc(strings.Split(got, "\n"), strings.Split(want, "; "), matches) {
-		i.t.Errorf("%s has kind, rows and %v of\n%s\nwant %s", name, phaseColumns, got, want)
+	steps, _ := strconv.ParseFloat(strings.Fields(want)[1], 64)
+	_, pid, _ := strings.Cut(filter, "pid = ")
+	late := i.lateMS(pid, steps)
+	if !slices.EqualFunc(strings.Split(got, "\n"), strings.Split(want, "; "), func(row, want string) bool { return matches(row, want, late) }) {
+		i.t.Errorf("%s has kind, rows and %v of\n%s\nwant %s, late by %.1f ms", name, phaseColumns, got, want, late)
 	}
 }
 
-func matches(row, want string) bool {
+func matches(row, want string, late float64) bool {
 	got, wanted := strings.Split(row, ","), strings.Fields(want)
 	if len(got) != 2+len(phaseColumns) || !slices.Equal(got[:2], wanted[:2]) {
 		return false
@@ -78,10 +91,7 @@ func matches(row, want string) bool {
 		ms, errAbsent := strconv.ParseFloat(slept, 64)
 		work, _ := strconv.ParseFloat(worked, 64)
 		// A sleep is never short, and the work around it takes a while on a busy machine.
-		most := math.Max(1.3*(ms+work), ms+work+5)
-		if late, _ := strconv.ParseFloat(planted["late"], 64); phase == "forward" || phase == "backward" {
-			most = math.Max(most, ms+work+late)
-		}
+		most := max(1.3*(ms+work), ms+work+5, ms+work+late)
 		if planted[phase] != "*" && ((errNull == nil) != (errAbsent == nil) || median < 0.95*ms || median > most) {
 			return false
 		}

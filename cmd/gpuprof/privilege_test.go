@@ -31,9 +31,9 @@ func wantFullReportWithNothingLent(t *testing.T, arrange func(*invocation), flag
 	gate, _ := run.StdinPipe()
 	run.start()
 	eventually(t, "the job", func() bool { _, err := os.Stat(filepath.Join(run.Dir, "ready")); return err == nil })
-	for _, pid := range []int{run.Process.Pid, run.child("/proc/")} {
+	for _, pid := range []int{run.Process.Pid, run.child("/proc/"), run.child("gpuprof reporter")} {
 		if status := output(t, exec.Command("grep", "-E", "^Cap(Prm|Eff|Amb)", fmt.Sprintf("/proc/%d/status", pid))); string(status) != noCapabilities {
-			t.Errorf("the launcher or the GPU sampler has\n%s", status)
+			t.Errorf("the launcher, the GPU sampler or the reporter has\n%s", status)
 		}
 	}
 	// The recorder is the user's process too, and the user must not get at its capabilities.

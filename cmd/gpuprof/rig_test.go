@@ -14,13 +14,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/tracertest"
 	"github.com/prometheus/procfs"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 func needRoot(t *testing.T) {
 	t.Helper()
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 || testing.Short() {
 		tracertest.Skip(t, "this test needs root")
 	}
 }
@@ -143,7 +144,7 @@ type jsonReport struct {
 	Calls        []reportedCall
 	GPUs         []map[string]any
 	DeviceMemory []map[string]any `json:"device_memory"`
-	Unmeasured   []struct{ What, Why, Remedy string }
+	Unmeasured   []struct{ ID, What, Why, Remedy string }
 	Losses       map[string]int64
 	Overhead     map[string]any
 }
@@ -151,6 +152,11 @@ type jsonReport struct {
 func (i *invocation) report() (report jsonReport) {
 	i.t.Helper()
 	decode(i.t, exec.Command(binary, "report", "--format", "json", i.runDir()), &report)
+	for _, gap := range report.Unmeasured {
+		if gap.ID == "" {
+			i.t.Errorf("%+v has no id", gap)
+		}
+	}
 	return report
 }
 

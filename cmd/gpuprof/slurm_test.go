@@ -51,7 +51,7 @@ func (c slurmCluster) wantQuickHooks(t *testing.T) {
 		if len(times) == 0 {
 			t.Fatalf("no %s ran", hook)
 		}
-		if t.Logf("%d %ss took a median of %d ms, and at most %d", len(times), hook, times[len(times)/2], slices.Max(times)); times[len(times)/2] > limit {
+		if t.Logf("%d %ss took a median of %d ms, and at most %d", len(times), hook, times[len(times)/2], slices.Max(times)); slices.Max(times) > limit {
 			t.Errorf("the limit is %d ms", limit)
 		}
 	}

@@ -24,7 +24,9 @@ func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 			t.Errorf("%d steps, complete %v; want 40, true", report.Steps.Count, report.Complete)
 		}
 		for phase, planted := range map[string]time.Duration{"data": 20 * ms, "forward": 10 * ms, "backward": 30 * ms, "other": 6 * ms, "optimizer": 15 * ms} {
-			wantMedian(t, phase, report.Steps.Phases[phase], planted, 3*ms)
+			// A sleep is never short, and no phase has more on top than the job found in the whole step.
+			late := time.Duration(run.lateMS("", 40) * float64(ms))
+			wantMedian(t, phase, report.Steps.Phases[phase], planted+late/2, late/2+ms/2)
 		}
 		run.wantPhasesToAddUp()
 		run.wantRows("SELECT kind, count(*), min(step), max(step), max(backward_calls), count(comm_ns), count(gpu_wait_ns), min(probe_cost_ns) > 0 FROM steps GROUP BY ALL",
@@ -44,12 +46,14 @@ func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		run := profile(t, nil, "--", python, "-E", script(t, "planted.py"), "--steps", "15", "--raise-every", "3")
-		if got := run.stdout.String(); got != "caught 5\n" {
+		if got := run.stdout.String(); !strings.HasSuffix(got, "\ncaught 5\n") {
 			t.Errorf("the job printed %q", got)
 		}
 		// The failed pass ends where it is caught, so the forward pass of the retry is not part of it.
-		run.wantRows(`SELECT backward_calls, count(*), abs(median(backward_ns / backward_calls) - 30e6) < 3e6,
-			abs(median(forward_ns / backward_calls) - 10e6) < 3e6 FROM steps GROUP BY ALL ORDER BY ALL`, "1,10,true,true", "2,5,true,true")
+		// The catch itself takes a while, and the job's medians leave it out.
+		over := 3e6 + 1e6*run.lateMS("", 15)
+		run.wantRows(fmt.Sprintf(`SELECT backward_calls, count(*), median(backward_ns / backward_calls) - 30e6 BETWEEN 0 AND %f,
+			median(forward_ns / backward_calls) - 10e6 BETWEEN 0 AND %[1]f FROM steps GROUP BY ALL ORDER BY ALL`, over), "1,10,true,true", "2,5,true,true")
 		run.wantPhasesToAddUp()
 	})
 }

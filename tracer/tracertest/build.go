@@ -16,11 +16,16 @@ import (
 //go:embed testdata/*.c
 var sources embed.FS
 
-// Skip skips a test that lacks a tool or a privilege. In CI it fails the test.
+// Skip skips a test that lacks a tool or a privilege. In CI it fails the test, unless -short asked for
+// only those that need neither. `make test` lists the reasons from the file that GPUPROF_TEST_SKIPS names.
 func Skip(t testing.TB, format string, args ...any) {
 	t.Helper()
-	if os.Getenv("CI") != "" {
+	if os.Getenv("CI") != "" && !testing.Short() {
 		t.Fatalf(format, args...)
+	}
+	if list, err := os.OpenFile(os.Getenv("GPUPROF_TEST_SKIPS"), os.O_APPEND|os.O_WRONLY, 0); err == nil {
+		_, _ = fmt.Fprintf(list, "%s\t%s\n", fmt.Sprintf(format, args...), t.Name())
+		_ = list.Close()
 	}
 	t.Skipf(format, args...)
 }

@@ -19,6 +19,8 @@ func Fuzz(f *testing.F, mutants int, check func(t *testing.T, input string), see
 	}
 	if flag.Lookup("test.fuzz").Value.String() != "" {
 		mutants = 0
+	} else if testing.Short() {
+		mutants /= 10
 	}
 	number, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64)
 	f.Fuzz(func(t *testing.T, seed string) {

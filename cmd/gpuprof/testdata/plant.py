@@ -6,6 +6,7 @@ import time
 import traceback
 
 import torch
+from clock import pause, tell_lateness
 from torch.utils.data import DataLoader, Dataset
 
 DATA, FORWARD, BACKWARD, UPDATE, SAVE = 0.012, 0.008, 0.020, 0.010, 0.040
@@ -19,7 +20,7 @@ class Batches(Dataset):
         return self.count
 
     def __getitem__(self, index):
-        time.sleep(self.delay)
+        pause(self.delay)
         return torch.ones(4)
 
 
@@ -30,7 +31,7 @@ def batches(count, **options):
 # An operator, so that the delays survive torch.compile.
 library = torch.library.Library("planted", "DEF")
 library.define("pause(Tensor x, float seconds) -> Tensor")
-library.impl("pause", lambda x, seconds: time.sleep(seconds) or x.clone(), "CPU")
+library.impl("pause", lambda x, seconds: pause(seconds) or x.clone(), "CPU")
 library.impl("pause", lambda x, seconds: torch.empty_like(x), "Meta")
 
 
@@ -60,12 +61,12 @@ class SlowSGD(torch.optim.Optimizer):
     def step(self, closure=None):
         if closure:
             closure()
-        time.sleep(UPDATE)
+        pause(UPDATE)
 
 
 class SlowToSave:
     def __reduce__(self):
-        time.sleep(SAVE)
+        pause(SAVE)
         return int, ()
 
 
@@ -91,6 +92,7 @@ def run_each(loops):
         time.sleep(0.05)  # Probes take a moment to reach a new process.
         try:
             loops[name]()
+            tell_lateness()
             time.sleep(2 * SAVE)
             os._exit(0)
         except BaseException:  # noqa: BLE001

@@ -5,6 +5,7 @@ import os
 import time
 
 import torch
+from clock import pause, tell_lateness
 from torch.utils.data import DataLoader, Dataset
 
 parser = argparse.ArgumentParser()
@@ -23,30 +24,29 @@ class Batches(Dataset):
         return args.steps
 
     def __getitem__(self, index):
-        time.sleep(0.020)
+        pause(0.020)
         return torch.ones(4)
 
 
 class Slow(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, x, began, fail):
+    def forward(ctx, x, fail):
         ctx.fail = fail
         total = x.sum()
-        # The 10 ms include the real work, which takes several times as long on a busy machine.
-        time.sleep(max(0, began + 0.010 - time.monotonic()))
+        pause(0.010)
         return total
 
     @staticmethod
     def backward(ctx, gradient):
-        time.sleep(0.030)
+        pause(0.030)
         if ctx.fail:
             raise RuntimeError("out of memory")
-        return gradient.expand(1, 1), None, None
+        return gradient.expand(1, 1), None
 
 
 class SlowSGD(torch.optim.Optimizer):
     def step(self):
-        time.sleep(0.015)
+        pause(0.015)
 
 
 model = torch.nn.Linear(4, 1)
@@ -61,22 +61,22 @@ loader = DataLoader(Batches(), num_workers=args.workers)
 caught = 0
 for _ in range(args.epochs):
     for step, batch in enumerate(loader):
-        began = time.monotonic()
         optimizer.zero_grad()
         if args.raise_every and step % args.raise_every == 1:
             try:
-                Slow.apply(model(batch), began, True).backward()
+                Slow.apply(model(batch), True).backward()
             except RuntimeError:
                 caught += 1
-            began = time.monotonic()
-        loss = Slow.apply(model(batch), began, False)
+        loss = Slow.apply(model(batch), False)
         if late:
             time.sleep(0.050)
         loss.backward()
-        time.sleep(0.006)
+        pause(0.006)
         optimizer.step()
         if args.progress:
             print(time.time(), flush=True)
+if not args.progress:
+    tell_lateness()
 if args.raise_every:
     print("caught", caught)
 if args.late_rank is not None:

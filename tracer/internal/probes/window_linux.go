@@ -5,9 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -56,13 +57,7 @@ func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) 
 		probed.Window(w.number, w.start, w.end)
 		w.opened.Store(true)
 		sleepUntil(w.end)
-		// Slow calls are the ones that outlast a window, and they are the tail and
-		// most of the total. A blocked thread hits no probe, but others may.
-		limit := spent() + length
-		for now := bpf.Now(); probed.InFlight() > 0 && now < w.end+longestCall && spent() < limit; now = bpf.Now() {
-			sleepUntil(now + min(max((now-w.end)/4, warmUp), length))
-		}
-		w.abandoned = max(probed.InFlight(), 0)
+		w.abandoned = awaitCalls(probed, spent, length)
 		w.drained.Store(bpf.Now())
 	}
 	var detaching []<-chan struct{}
@@ -74,6 +69,21 @@ func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) 
 		<-gone
 	}
 	w.cost = spent() - before
+}
+
+// awaitCalls waits for the calls that outlast a window, which are the tail and most of
+// the total, and says how many it gave up on.
+func awaitCalls(probed probedProcess, spent func() int64, length int64) (inFlight int64) {
+	// A blocked thread hits no probe, but others may.
+	limit := spent() + length
+	// This counts only the time asked for: whatever held the recorder up for longer may have held the job too.
+	var waited int64
+	for inFlight = probed.InFlight(); inFlight > 0 && waited < longestCall && spent() < limit; inFlight = probed.InFlight() {
+		pause := min(max(waited/4, warmUp), length)
+		sleepUntil(bpf.Now() + pause)
+		waited += pause
+	}
+	return max(inFlight, 0)
 }
 
 // sleepUntil is exact. time.Sleep may be milliseconds late with the probes still on,

@@ -105,7 +105,7 @@ func standInNVML(t *testing.T, card tracertest.Card, pids string) (env []string,
 // check runs the checks that want names, and returns the directory of their evidence.
 func (m machine) check(t *testing.T, want verdicts, phrases ...string) (out string) {
 	t.Helper()
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 || testing.Short() {
 		tracertest.Skip(t, "this test needs root")
 	}
 	out, gpuprof := t.TempDir(), binary

@@ -5,8 +5,16 @@ here=$(dirname "$0")
 # shellcheck source=cmd/internal/dev/setup/lib.sh
 . "$here/lib.sh"
 
-case $1 in
-test)
+# optional COMMAND... may fail outside CI: the tests that need what it installs then skip.
+optional() {
+	set +e
+	(set -e; "$@")
+	local status=$?
+	set -e
+	[ $status = 0 ] || [ -z "${CI:-}" ]
+}
+
+conda_packages() {
 	newest_torch
 	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle
 	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
@@ -17,11 +25,16 @@ test)
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
 	conda_forge nomad 'nomad=1.11.*'
-	debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount
-	without_services debian slurmd slurmctld slurm-client munge prometheus
-	"$here/kernels.sh"
 	old_glibc_compiler amd64 >/dev/null
 	nfpm_source
+}
+
+case $1 in
+test)
+	optional conda_packages
+	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount
+	optional without_services debian slurmd slurmctld slurm-client munge prometheus
+	optional "$here/kernels.sh"
 	;;
 lint)
 	newest_torch # For its type annotations.

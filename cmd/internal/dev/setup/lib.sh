@@ -6,6 +6,8 @@ cache=${GPUPROF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/gpuprof}
 say() { echo "$*" >&2; }
 fail() { say "$*"; exit 1; }
 
+can_be_root() { [ "$(id -u)" = 0 ] || sudo true 2>/dev/null; }
+
 as_root() {
 	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -17,6 +19,7 @@ debian() {
 		dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
 	done
 	[ ${#missing[@]} -gt 0 ] || return 0
+	can_be_root || fail "Installing ${missing[*]} from Debian needs root."
 	say "Installing from Debian: ${missing[*]}"
 	as_root apt-get update -qq &&
 		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
@@ -25,7 +28,7 @@ debian() {
 # without_services COMMAND... keeps Debian from starting what the command installs. The tests run their own.
 without_services() {
 	local policy=/usr/sbin/policy-rc.d status=0
-	[ ! -e $policy ] || { "$@"; return; }
+	{ [ ! -e $policy ] && can_be_root; } || { "$@"; return; }
 	printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin $policy
 	"$@" || status=$?
 	as_root rm $policy
@@ -39,7 +42,7 @@ conda_forge() {
 	[ "$(cat "$prefix/.made-from" 2>/dev/null)" != "$*" ] || return 0
 	installer=$(type -P micromamba mamba conda | head -n 1) || true
 	if [ -z "$installer" ]; then
-		debian micromamba 2>/dev/null || fail "This needs packages from conda-forge and found no micromamba, mamba or conda; install one of them and try again."
+		(debian micromamba 2>/dev/null) || fail "This needs packages from conda-forge and found no micromamba, mamba or conda; install one of them and try again."
 		installer=micromamba
 	fi
 	say "Installing from conda-forge into $prefix: $*"
