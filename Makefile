@@ -22,6 +22,8 @@ LINTERS := $(GPUPROF_CACHE)/linters/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)")
 TORCH_PYTHON := $(GPUPROF_CACHE)/torch-new/bin/python
 export RAPID_SEED ?= 1
+# The rest build the product and run jobs, browsers, guests or packagers around it.
+UNIT_PACKAGES = $$(go list ./... | grep -Ev '/cmd/(gpuprof|internal/dev/(gpucheck|guest|dist))$$')
 
 .PHONY: build install dist example unit test race lint portable generate check-generated bench gpu-check
 
@@ -39,7 +41,7 @@ example: build
 
 # Many tests mostly sleep, so more packages run at once than there are cores.
 unit:
-	go test -short -count=1 -vet=off -p 4 -parallel 8 $(TESTFLAGS) $(or $(PACKAGES),./...)
+	go test -short -count=1 -vet=off -ldflags=-s -p 4 -parallel 8 $(TESTFLAGS) $(or $(PACKAGES),$(UNIT_PACKAGES))
 
 test:
 	PACKAGES='$(PACKAGES)' $(SETUP)/test.sh $(TESTFLAGS)

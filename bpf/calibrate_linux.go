@@ -58,7 +58,8 @@ func (p *Probes) startCalibration() (err error) {
 	}
 	// Before about Linux 6.10, a multi link's pid filter let only one thread through.
 	p.settings.Entry = [2]uint64{1, 1}
-	if C.stub_call_on_thread(2); p.self.Spent(0) == 0 {
+	C.stub_call_on_thread(2)
+	if p.self.Spent(0) == 0 {
 		return errThreadMissed
 	}
 	for range firstRounds {

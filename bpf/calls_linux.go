@@ -47,9 +47,19 @@ func (p *Probes) Calls(visit func(Calls)) (through int64, err error) {
 		for i, key := range p.keys[:n] {
 			sums := &p.sums[i]
 			visit(Calls{
-				PID: int32(key.Pid), Anchor: int64(key.Anchor), Function: key.Function, Captured: key.Captured != 0,
-				Communicator: key.Handle, Thread: key.Thread, Window: key.Window, LatencyNS: bucketMiddle(key.Bucket),
-				Count: int64(sums.Count), Failures: int64(sums.Failures), TotalNS: int64(sums.TotalNs), Bytes: int64(sums.Bytes), CostNS: int64(sums.CostNs),
+				PID:          int32(key.Pid),
+				Anchor:       int64(key.Anchor),
+				Function:     key.Function,
+				Captured:     key.Captured != 0,
+				Communicator: key.Handle,
+				Thread:       key.Thread,
+				Window:       key.Window,
+				LatencyNS:    bucketMiddle(key.Bucket),
+				Count:        int64(sums.Count),
+				Failures:     int64(sums.Failures),
+				TotalNS:      int64(sums.TotalNs),
+				Bytes:        int64(sums.Bytes),
+				CostNS:       int64(sums.CostNs),
 			})
 		}
 	}

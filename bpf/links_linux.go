@@ -82,7 +82,8 @@ func (l *Links) attachMulti(sites []Site) error {
 	}
 	// Returns first, so that no call is seen to start and not to end.
 	if len(returns) > 0 {
-		attached, err := file.UretprobeMulti(nil, l.probes.objects.OnReturn, &link.UprobeMultiOptions{Addresses: returns, PID: uint32(l.pid)})
+		attached, err := file.UretprobeMulti(nil, l.probes.objects.OnReturn,
+			&link.UprobeMultiOptions{Addresses: returns, PID: uint32(l.pid)})
 		if err != nil {
 			return err
 		}

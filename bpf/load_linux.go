@@ -30,9 +30,9 @@ type Probes struct {
 	slots     []probesProcess
 	freeSlots []uint16
 	followed  uint64
-	// generations has those of the slots in use. littered says that one was freed since the last Sweep.
-	generations map[uint16]uint64
-	littered    bool
+	// generations has those of the slots in use. hasFreedSlots says that one was freed since the last Sweep.
+	generations   map[uint16]uint64
+	hasFreedSlots bool
 
 	ring   *ringbuf.Reader
 	urgent *os.File

@@ -63,7 +63,7 @@ func (p *Process) Release() {
 		p.probes.detaching.Go(links.release)
 	}
 	delete(p.probes.generations, p.slot)
-	p.probes.littered = true
+	p.probes.hasFreedSlots = true
 	// The slot goes to the back of the queue, since a probe may still be running on it.
 	p.probes.freeSlots = append(p.probes.freeSlots, p.slot)
 }

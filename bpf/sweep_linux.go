@@ -5,10 +5,10 @@ import "github.com/cilium/ebpf"
 // Sweep deletes what released processes left in the maps: their threads, and the
 // calls that they died in. Left to be evicted, these could push out a live one's.
 func (p *Probes) Sweep() {
-	if !p.littered {
+	if !p.hasFreedSlots {
 		return
 	}
-	p.littered = false
+	p.hasFreedSlots = false
 	generations := map[uint64]bool{}
 	for _, generation := range p.generations {
 		generations[generation] = true

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -32,7 +34,7 @@ func (p planted) summary() *report.Summary {
 			p.step(&phases)
 		}
 		for _, phase := range phases.Phases() {
-			phases.DurationNS += *cmp.Or(phase.NS, new(int64))
+			phases.DurationNS += ptr.Deref(phase.NS, 0)
 		}
 		row := l.add(trace.Train, phases.DurationNS)
 		phases.Process, phases.Kind, phases.Start = row.Process, row.Kind, row.Start

@@ -48,7 +48,8 @@ type Size struct{ Bytes int64 }
 // UnmarshalText refuses a bare number, which Slurm's own files would take for megabytes.
 func (s *Size) UnmarshalText(text []byte) error {
 	n, err := humanize.ParseBytes(string(text))
-	if s.Bytes = int64(n); err != nil || s.Bytes <= 0 || !bytes.ContainsAny(text, "BbKkMmGgTt") || bytes.ContainsRune(text, ',') {
+	s.Bytes = int64(n)
+	if err != nil || s.Bytes <= 0 || !bytes.ContainsAny(text, "BbKkMmGgTt") || bytes.ContainsRune(text, ',') {
 		return errors.New(`it needs a size with its unit, such as "2GiB"`)
 	}
 	return nil
@@ -65,13 +66,17 @@ func ReadConfig(path string, required bool) (Config, error) {
 	} else if err != nil {
 		return c, fmt.Errorf("%w; correct the file, or the path to it", err)
 	}
-	err = toml.NewDecoder(transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(unicode.UTF8.NewDecoder()))).DisallowUnknownFields().Decode(&c)
+	err = toml.NewDecoder(
+		transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(unicode.UTF8.NewDecoder()))).DisallowUnknownFields().Decode(
+		&c)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return c, fmt.Errorf("%s:%d: there is no setting %s; use those in docs/slurm.md", path, line, strings.Join(unknown.Errors[0].Key(), "."))
+		return c, fmt.Errorf("%s:%d: there is no setting %s; use those in docs/slurm.md",
+			path, line, strings.Join(unknown.Errors[0].Key(), "."))
 	} else if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := malformed.Position()
-		return c, fmt.Errorf("%s:%d: %s; write it as TOML in UTF-8, with text in quotes", path, line, strings.TrimPrefix(err.Error(), "toml: "))
+		return c, fmt.Errorf("%s:%d: %s; write it as TOML in UTF-8, with text in quotes",
+			path, line, strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	switch unfilled := placeholder.FindString(fill(c.Output, "/", "1", "name", "1")); {
 	case err != nil:

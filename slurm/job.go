@@ -79,7 +79,8 @@ func (j Job) Cgroups() (dirs []string) {
 
 // Dir is the run directory of a job.
 func (c Config) Dir(j Job) string {
-	return filepath.Clean(fill(c.Output, cmp.Or(j.getenv("SLURM_JOB_WORK_DIR"), "/"), j.run(), cmp.Or(j.getenv("SLURM_JOB_USER"), j.UID), j.UID))
+	return filepath.Clean(
+		fill(c.Output, cmp.Or(j.getenv("SLURM_JOB_WORK_DIR"), "/"), j.run(), cmp.Or(j.getenv("SLURM_JOB_USER"), j.UID), j.UID))
 }
 
 // Wants says whether to record a job.
@@ -87,7 +88,8 @@ func (c Config) Wants(j Job) bool {
 	if _, err := os.Lstat(filepath.Join(filepath.Dir(c.path), "disabled")); err == nil {
 		return false
 	}
-	words := strings.FieldsFunc(strings.ToLower(j.getenv("SLURM_JOB_COMMENT")), func(r rune) bool { return strings.ContainsRune(" \t,;", r) })
+	words := strings.FieldsFunc(strings.ToLower(j.getenv("SLURM_JOB_COMMENT")),
+		func(r rune) bool { return strings.ContainsRune(" \t,;", r) })
 	partition := j.getenv("SLURM_JOB_PARTITION")
 	switch {
 	case slices.Contains(words, "nogpuprof"), slices.Contains(c.SkipPartitions, partition):

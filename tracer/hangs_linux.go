@@ -40,7 +40,8 @@ func (r *Recorder) watchForHangs(now int64) {
 	}()
 	select {
 	case others := <-h.peers:
-		if h.peers = nil; r.opts.HangAfter >= 0 {
+		h.peers = nil
+		if r.opts.HangAfter >= 0 {
 			if warning := h.watcher.Judge(others); warning != "" {
 				go r.opts.Warn(warning)
 			}

@@ -26,7 +26,8 @@ func (r *Recorder) run() {
 			r.poll()
 		case <-ticker.C:
 			r.tick()
-			if ticks++; ticks%ticksPerSecond == 0 {
+			ticks++
+			if ticks%ticksPerSecond == 0 {
 				r.watchForHangs(bpf.Now())
 				r.writer.SetManifest(r.describe())
 				r.writer.Feed(r.opts.Feed)

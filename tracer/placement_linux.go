@@ -37,7 +37,8 @@ func (r *Recorder) claimDir() (notice string, _ error) {
 			}
 			continue
 		}
-		if opts.Dir = dir; err == nil {
+		opts.Dir = dir
+		if err == nil {
 			r.claimed, opts.RunID = claimed, claimed.RunID
 		}
 		// Of many ranks, one says so.
@@ -70,7 +71,8 @@ var plainWord = regexp.MustCompile(`^[\w.-]+$`)
 
 func asTyped(word string) string {
 	const maxLength = 200
-	if word = word[:min(len(word), maxLength)]; plainWord.MatchString(word) {
+	word = word[:min(len(word), maxLength)]
+	if plainWord.MatchString(word) {
 		return word
 	}
 	return strconv.Quote(word)

@@ -107,7 +107,7 @@ func Start(given Options) (*Recorder, error) {
 		opts.Warn(notice)
 	}
 	slog.Debug("recording", "dir", r.opts.Dir, "run_id", r.manifest.RunID, "recorder", r.manifest.Recorder)
-	r.hangs.watcher.Patience = max(opts.HangAfter, 0)
+	r.hangs.watcher.Timeout = max(opts.HangAfter, 0)
 	r.writer = rundir.NewWriter(r.opts.Dir, r.describe(), opts.Warn)
 	r.writer.MaxBytes = opts.MaxBytes
 	r.writer.Begin(opts.Feed, firstFilesTimeout)

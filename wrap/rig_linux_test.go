@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const patience = 20 * time.Second
+const timeout = 20 * time.Second
 
 // wrapper is this test binary, and listener is testdata/listener.c, compiled.
 var wrapper, listener string
@@ -135,7 +135,7 @@ func (s *session) send(text string) {
 // expect returns the output up to and including the next match of pattern.
 func (s *session) expect(pattern string) string {
 	s.t.Helper()
-	must(s.t, s.out.SetReadDeadline(time.Now().Add(patience)))
+	must(s.t, s.out.SetReadDeadline(time.Now().Add(timeout)))
 	wanted, chunk := regexp.MustCompile(pattern), make([]byte, 4096)
 	for {
 		if match := wanted.FindIndex(s.unread); match != nil {
@@ -219,7 +219,7 @@ func witnessOf(t *testing.T, job int) int {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting until %s", what)
 		}

@@ -118,7 +118,7 @@ func TestBeforeExec(t *testing.T) {
 
 func TestReaderSeesTheJobCloseItsDescriptors(t *testing.T) {
 	s := start(t, slices.Concat([]string{"sh", "-c", `exec "$@" 7>&1`, "sh"}, wrapped("sh", "-c", "echo closing; exec >&- 7>&-; read line; exit $line"))...)
-	must(t, s.out.SetReadDeadline(time.Now().Add(patience)))
+	must(t, s.out.SetReadDeadline(time.Now().Add(timeout)))
 	if out, err := io.ReadAll(s.out); err != nil || string(out) != "closing\n" {
 		t.Fatalf("read %q, %v", out, err)
 	}

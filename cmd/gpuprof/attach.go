@@ -24,8 +24,17 @@ func attachCommand() *cli.Command {
 		OnUsageError:    usageError(exitUsage),
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "pid", Usage: "record process `N` and its descendants", EnvVars: []string{"GPUPROF_PID"}},
-			&cli.StringFlag{Name: "cgroup", Usage: "record the processes in and below the cgroup at `PATH`", EnvVars: []string{"GPUPROF_CGROUP"}},
-			&cli.StringFlag{Name: "duration", Usage: "stop after `TIME`", DefaultText: "until Ctrl-C or the job's end", EnvVars: []string{"GPUPROF_DURATION"}},
+			&cli.StringFlag{
+				Name:    "cgroup",
+				Usage:   "record the processes in and below the cgroup at `PATH`",
+				EnvVars: []string{"GPUPROF_CGROUP"},
+			},
+			&cli.StringFlag{
+				Name:        "duration",
+				Usage:       "stop after `TIME`",
+				DefaultText: "until Ctrl-C or the job's end",
+				EnvVars:     []string{"GPUPROF_DURATION"},
+			},
 		}, recordingFlags("auto, ebpf or off")...),
 		Action: attach,
 	}

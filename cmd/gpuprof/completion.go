@@ -42,7 +42,11 @@ fi
 
 func completionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "completion", Usage: "print completions for a shell", UsageText: "gpuprof completion bash|zsh|fish", HideHelpCommand: true, OnUsageError: usageError(exitUsage),
+		Name:            "completion",
+		Usage:           "print completions for a shell",
+		UsageText:       "gpuprof completion bash|zsh|fish",
+		HideHelpCommand: true,
+		OnUsageError:    usageError(exitUsage),
 		Action: func(c *cli.Context) (err error) {
 			var script string
 			switch strings.Join(c.Args().Slice(), " ") {
@@ -75,7 +79,8 @@ func completions(app *cli.App, script, caseLine string) string {
 		for _, subcommand := range command.VisibleCommands() {
 			subcommands = append(subcommands, subcommand.Name)
 		}
-		if names = append(names, command.Name); subcommands != nil {
+		names = append(names, command.Name)
+		if subcommands != nil {
 			fmt.Fprintf(&cases, caseLine, command.Name+":*", strings.Join(subcommands, " "))
 		} else if flags != nil {
 			fmt.Fprintf(&cases, caseLine, command.Name+":-*", strings.Join(flags, " "))

@@ -30,8 +30,17 @@ func doctorCommand() *cli.Command {
 		OnUsageError:    usageError(exitUsage),
 		Flags: []cli.Flag{
 			formatFlag("text", "json"),
-			&cli.BoolFlag{Name: "bench", Usage: "also time a matrix product on the CPUs, and uncached reads of DIR", EnvVars: []string{"GPUPROF_BENCH"}},
-			&cli.StringFlag{Name: "dir", Usage: "`DIR` whose free space and speed to show", DefaultText: "the current one", EnvVars: []string{"GPUPROF_DIR"}},
+			&cli.BoolFlag{
+				Name:    "bench",
+				Usage:   "also time a matrix product on the CPUs, and uncached reads of DIR",
+				EnvVars: []string{"GPUPROF_BENCH"},
+			},
+			&cli.StringFlag{
+				Name:        "dir",
+				Usage:       "`DIR` whose free space and speed to show",
+				DefaultText: "the current one",
+				EnvVars:     []string{"GPUPROF_DIR"},
+			},
 			&cli.StringSliceFlag{Name: "ssh", Usage: "also examine `HOST`, and show where nodes differ", EnvVars: []string{"GPUPROF_SSH"}},
 		},
 		Action: examine,
@@ -76,7 +85,8 @@ func gather(c *cli.Context, hosts []string) (doctor.Survey, error) {
 		tryPrivilegedCopy(&local)
 		return doctor.Gather(c.Context, &local, hosts, remoteRequest(c)), nil
 	case len(hosts) == 0 && unsupported:
-		return doctor.Survey{}, errors.New("this build cannot examine its own node; use --ssh HOST, or build gpuprof on Linux with a C compiler")
+		return doctor.Survey{}, errors.New(
+			"this build cannot examine its own node; use --ssh HOST, or build gpuprof on Linux with a C compiler")
 	case len(hosts) == 0:
 		return doctor.Survey{}, fmt.Errorf("%w; %s", err, anotherDir)
 	}

@@ -15,7 +15,12 @@ func exportCommand() *cli.Command {
 		Usage:     "write chosen steps as a timeline that Perfetto opens",
 		UsageText: "gpuprof export [--steps A:B] [-o FILE] DIR...",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "steps", Usage: "steps from `A:B`, where B is not included", DefaultText: "the first 200", EnvVars: []string{"GPUPROF_STEPS"}},
+			&cli.StringFlag{
+				Name:        "steps",
+				Usage:       "steps from `A:B`, where B is not included",
+				DefaultText: "the first 200",
+				EnvVars:     []string{"GPUPROF_STEPS"},
+			},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`", DefaultText: "standard output"},
 		},
 		Action: func(c *cli.Context) error {

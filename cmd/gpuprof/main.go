@@ -33,7 +33,8 @@ func newApp() *cli.App {
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
-				return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- %s`", c.Args().First(), strings.Join(c.Args().Slice(), " "))
+				return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- %s`",
+					c.Args().First(), strings.Join(c.Args().Slice(), " "))
 			}
 			return errors.New("no command given; see `gpuprof --help`")
 		},

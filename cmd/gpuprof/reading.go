@@ -53,22 +53,41 @@ func flagsFirst(args []string) []string {
 }
 
 func formatFlag(formats ...string) cli.Flag {
-	return &cli.StringFlag{Name: "format", Value: formats[0], Usage: "`FORMAT`: " + strings.Join(formats, ", "), EnvVars: []string{"GPUPROF_FORMAT"}}
+	return &cli.StringFlag{
+		Name:    "format",
+		Value:   formats[0],
+		Usage:   "`FORMAT`: " + strings.Join(formats, ", "),
+		EnvVars: []string{"GPUPROF_FORMAT"},
+	}
 }
 
 func formatOf(c *cli.Context, formats ...string) (string, error) {
 	format := strings.ToLower(c.String("format"))
 	if !slices.Contains(formats, format) {
-		return "", fmt.Errorf("unknown format %q; use --format %s or %s", c.String("format"), strings.Join(formats[:len(formats)-1], ", "), formats[len(formats)-1])
+		return "", fmt.Errorf("unknown format %q; use --format %s or %s",
+			c.String("format"), strings.Join(formats[:len(formats)-1], ", "), formats[len(formats)-1])
 	}
 	return format, nil
 }
 
 func workloadFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "tokens-per-step", Usage: "`N` tokens that all ranks together take in a step, for tokens a second", EnvVars: []string{"GPUPROF_TOKENS_PER_STEP"}},
-		&cli.StringFlag{Name: "flops-per-step", Usage: "`N` FLOPs of a step on all ranks together, such as 1.2e15, for MFU", EnvVars: []string{"GPUPROF_FLOPS_PER_STEP"}},
-		&cli.StringFlag{Name: "peak-flops", Usage: "`N` FLOPs that one card can do in a second, such as 989T", DefaultText: "dense BF16, for known cards", EnvVars: []string{"GPUPROF_PEAK_FLOPS"}},
+		&cli.StringFlag{
+			Name:    "tokens-per-step",
+			Usage:   "`N` tokens that all ranks together take in a step, for tokens a second",
+			EnvVars: []string{"GPUPROF_TOKENS_PER_STEP"},
+		},
+		&cli.StringFlag{
+			Name:    "flops-per-step",
+			Usage:   "`N` FLOPs of a step on all ranks together, such as 1.2e15, for MFU",
+			EnvVars: []string{"GPUPROF_FLOPS_PER_STEP"},
+		},
+		&cli.StringFlag{
+			Name:        "peak-flops",
+			Usage:       "`N` FLOPs that one card can do in a second, such as 989T",
+			DefaultText: "dense BF16, for known cards",
+			EnvVars:     []string{"GPUPROF_PEAK_FLOPS"},
+		},
 	}
 }
 

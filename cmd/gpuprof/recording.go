@@ -30,15 +30,59 @@ var checkRole = recorder.CheckRole
 // recordingFlags are those that run and attach share.
 func recordingFlags(sources string) []cli.Flag {
 	return append([]cli.Flag{
-		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the run to `DIR`", DefaultText: "gpuprof-DATE-TIME-XXXX", EnvVars: []string{"GPUPROF_OUTPUT"}},
-		&cli.StringFlag{Name: "probes", Value: defaultProbes, Usage: "`SOURCE` of steps and calls: " + sources, EnvVars: []string{"GPUPROF_PROBES"}},
-		&cli.StringFlag{Name: "budget", Value: defaultBudget, Usage: "`SHARE` of any thread's time that probes may take; 100% traces every call", EnvVars: []string{"GPUPROF_BUDGET"}},
-		&cli.StringFlag{Name: "gpus", Usage: "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none", DefaultText: "those it uses or is given", EnvVars: []string{"GPUPROF_GPUS"}},
-		&cli.StringFlag{Name: "dcgm-exporter", Usage: "`URL` of this node's dcgm-exporter, for work figures on cards before Hopper", EnvVars: []string{"GPUPROF_DCGM_EXPORTER"}},
-		&cli.StringFlag{Name: "run-id", Usage: "`ID` under which several commands record into one directory", DefaultText: "random", EnvVars: []string{"GPUPROF_RUN_ID"}},
-		&cli.StringFlag{Name: "hang-after", Usage: "call it a hang after `TIME` with no progress, or never", DefaultText: "20 steps, and at least 30s", EnvVars: []string{"GPUPROF_HANG_AFTER"}},
-		&cli.StringFlag{Name: "step-symbol", Usage: "end a step at each call of a native function, as `LIBRARY:FUNCTION`", EnvVars: []string{"GPUPROF_STEP_SYMBOL"}},
-		&cli.StringFlag{Name: "recorder", Usage: "`PATH` of a copy of gpuprof that has eBPF's capabilities", DefaultText: "gpuprof-recorder, beside gpuprof or on the PATH", EnvVars: []string{recorderVariable}},
+		&cli.StringFlag{
+			Name:        "output",
+			Aliases:     []string{"o"},
+			Usage:       "write the run to `DIR`",
+			DefaultText: "gpuprof-DATE-TIME-XXXX",
+			EnvVars:     []string{"GPUPROF_OUTPUT"},
+		},
+		&cli.StringFlag{
+			Name:    "probes",
+			Value:   defaultProbes,
+			Usage:   "`SOURCE` of steps and calls: " + sources,
+			EnvVars: []string{"GPUPROF_PROBES"},
+		},
+		&cli.StringFlag{
+			Name:    "budget",
+			Value:   defaultBudget,
+			Usage:   "`SHARE` of any thread's time that probes may take; 100% traces every call",
+			EnvVars: []string{"GPUPROF_BUDGET"},
+		},
+		&cli.StringFlag{
+			Name:        "gpus",
+			Usage:       "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none",
+			DefaultText: "those it uses or is given",
+			EnvVars:     []string{"GPUPROF_GPUS"},
+		},
+		&cli.StringFlag{
+			Name:    "dcgm-exporter",
+			Usage:   "`URL` of this node's dcgm-exporter, for work figures on cards before Hopper",
+			EnvVars: []string{"GPUPROF_DCGM_EXPORTER"},
+		},
+		&cli.StringFlag{
+			Name:        "run-id",
+			Usage:       "`ID` under which several commands record into one directory",
+			DefaultText: "random",
+			EnvVars:     []string{"GPUPROF_RUN_ID"},
+		},
+		&cli.StringFlag{
+			Name:        "hang-after",
+			Usage:       "call it a hang after `TIME` with no progress, or never",
+			DefaultText: "20 steps, and at least 30s",
+			EnvVars:     []string{"GPUPROF_HANG_AFTER"},
+		},
+		&cli.StringFlag{
+			Name:    "step-symbol",
+			Usage:   "end a step at each call of a native function, as `LIBRARY:FUNCTION`",
+			EnvVars: []string{"GPUPROF_STEP_SYMBOL"},
+		},
+		&cli.StringFlag{
+			Name:        "recorder",
+			Usage:       "`PATH` of a copy of gpuprof that has eBPF's capabilities",
+			DefaultText: "gpuprof-recorder, beside gpuprof or on the PATH",
+			EnvVars:     []string{recorderVariable},
+		},
 	}, workloadFlags()...)
 }
 

@@ -16,9 +16,21 @@ func reportCommand() *cli.Command {
 		Name:      "report",
 		Usage:     "report on a finished, running or killed run, or add up many",
 		UsageText: "gpuprof report [--format text|json|markdown|html] [--attempt N] DIR...\ngpuprof report --by user|job DIR...",
-		Flags: append(workloadFlags(), formatFlag(formats...),
-			&cli.IntFlag{Name: "attempt", Usage: "report only on attempt `N` of a job that was started several times", DefaultText: "all together", EnvVars: []string{"GPUPROF_ATTEMPT"}},
-			&cli.StringFlag{Name: "by", Usage: "add up the runs in and below the directories, by `user` or job", EnvVars: []string{"GPUPROF_BY"}}),
+		Flags: append(
+			workloadFlags(),
+			formatFlag(formats...),
+			&cli.IntFlag{
+				Name:        "attempt",
+				Usage:       "report only on attempt `N` of a job that was started several times",
+				DefaultText: "all together",
+				EnvVars:     []string{"GPUPROF_ATTEMPT"},
+			},
+			&cli.StringFlag{
+				Name:    "by",
+				Usage:   "add up the runs in and below the directories, by `user` or job",
+				EnvVars: []string{"GPUPROF_BY"},
+			},
+		),
 		Action: func(c *cli.Context) error {
 			format, badFormat := formatOf(c, formats...)
 			workload, badWorkload := workloadOf(c)
@@ -43,7 +55,8 @@ func reportCommand() *cli.Command {
 				return err
 			}
 			s.SetWorkload(workload)
-			return map[string]func(io.Writer) error{"text": s.WriteText, "json": s.WriteJSON, "markdown": s.WriteMarkdown, "html": s.WriteHTML}[format](c.App.Writer)
+			return map[string]func(io.Writer) error{"text": s.WriteText, "json": s.WriteJSON, "markdown": s.WriteMarkdown, "html": s.WriteHTML}[format](
+				c.App.Writer)
 		},
 	}
 }

@@ -27,9 +27,18 @@ func recordingCommands() []*cli.Command {
 			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|python|off] [--budget 1%] [--phase PHASE=MODULE:FUNCTION]... -- COMMAND...",
 			HideHelpCommand: true,
 			OnUsageError:    usageError(exitNotStarted),
-			Flags: append(recordingFlags("auto, ebpf, python or off"),
-				&cli.StringSliceFlag{Name: "phase", Usage: "mark a Python function, as `PHASE=MODULE:FUNCTION`, where PHASE is data, eval, checkpoint, step or another", EnvVars: []string{"GPUPROF_PHASE"}},
-				&cli.StringFlag{Name: "user", Usage: "as root, run the job and write the files as `NAME`", EnvVars: []string{"GPUPROF_USER"}},
+			Flags: append(
+				recordingFlags("auto, ebpf, python or off"),
+				&cli.StringSliceFlag{
+					Name:    "phase",
+					Usage:   "mark a Python function, as `PHASE=MODULE:FUNCTION`, where PHASE is data, eval, checkpoint, step or another",
+					EnvVars: []string{"GPUPROF_PHASE"},
+				},
+				&cli.StringFlag{
+					Name:    "user",
+					Usage:   "as root, run the job and write the files as `NAME`",
+					EnvVars: []string{"GPUPROF_USER"},
+				},
 			),
 			Action: func(c *cli.Context) error {
 				err := run(c)
@@ -39,7 +48,9 @@ func recordingCommands() []*cli.Command {
 				return cli.Exit(err, exitNotStarted)
 			},
 		},
-		attachCommand(), slurmCommand(), nomadCommand(),
+		attachCommand(),
+		slurmCommand(),
+		nomadCommand(),
 		ownCommand(protocol.RecorderCommand, func([]string) error { return recorder.Serve() }),
 		ownCommand(protocol.SamplerCommand, func([]string) error { return recorder.ServeGPU() }),
 		ownCommand(protocol.HelperCommand, func(args []string) error { return recorder.ServeHelper(protocol.HelperCommand, args) }),
@@ -61,7 +72,8 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase"); len(request.Command) == 0 {
+	request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase")
+	if len(request.Command) == 0 {
 		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
 	}
 	launched := launch.Current()

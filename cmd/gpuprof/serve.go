@@ -16,8 +16,17 @@ func serveCommand() *cli.Command {
 		Usage:     "show runs in the browser while they are recorded, and to Prometheus at /metrics",
 		UsageText: "gpuprof serve [--listen ADDR] [--token auto] [DIR]",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "listen", Usage: "`HOST:PORT` to listen on; any but loopback needs --token", DefaultText: "127.0.0.1:7719, or a free port", EnvVars: []string{"GPUPROF_LISTEN"}},
-			&cli.StringFlag{Name: "token", Usage: "`SECRET` that every request must have, or auto to make one up", EnvVars: []string{tokenVariable}},
+			&cli.StringFlag{
+				Name:        "listen",
+				Usage:       "`HOST:PORT` to listen on; any but loopback needs --token",
+				DefaultText: "127.0.0.1:7719, or a free port",
+				EnvVars:     []string{"GPUPROF_LISTEN"},
+			},
+			&cli.StringFlag{
+				Name:    "token",
+				Usage:   "`SECRET` that every request must have, or auto to make one up",
+				EnvVars: []string{tokenVariable},
+			},
 		},
 		Action: func(c *cli.Context) error {
 			if c.IsSet("token") && c.String("token") == "" {

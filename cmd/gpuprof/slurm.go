@@ -21,8 +21,21 @@ import (
 const starterCommand = "start-recorder"
 
 func slurmCommand() *cli.Command {
-	config := &cli.StringFlag{Name: "config", Value: "/etc/gpuprof/slurm.toml", Usage: "the settings `FILE`", EnvVars: []string{"GPUPROF_CONFIG"}}
-	flags := []cli.Flag{config, &cli.StringFlag{Name: "log", Value: defaultLog, Usage: "`FILE` to say why in, when something goes wrong", EnvVars: []string{"GPUPROF_LOG"}}}
+	config := &cli.StringFlag{
+		Name:    "config",
+		Value:   "/etc/gpuprof/slurm.toml",
+		Usage:   "the settings `FILE`",
+		EnvVars: []string{"GPUPROF_CONFIG"},
+	}
+	flags := []cli.Flag{
+		config,
+		&cli.StringFlag{
+			Name:    "log",
+			Value:   defaultLog,
+			Usage:   "`FILE` to say why in, when something goes wrong",
+			EnvVars: []string{"GPUPROF_LOG"},
+		},
+	}
 	hook := func(name, usage string, body hookBody) *cli.Command {
 		return &cli.Command{
 			Name: name, Usage: usage, Flags: flags, HideHelpCommand: true,
@@ -42,7 +55,14 @@ func slurmCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			hook("prolog", "start recording a job; always exits 0", prolog),
 			hook("epilog", "finish the recording; always exits 0", func(_ *cli.Context, job slurm.Job) error { return job.Epilog() }),
-			{Name: "check", Usage: "check the settings file, and print what it comes to", Flags: []cli.Flag{config}, HideHelpCommand: true, OnUsageError: usageError(exitUsage), Action: checkConfig},
+			{
+				Name:            "check",
+				Usage:           "check the settings file, and print what it comes to",
+				Flags:           []cli.Flag{config},
+				HideHelpCommand: true,
+				OnUsageError:    usageError(exitUsage),
+				Action:          checkConfig,
+			},
 			{Name: starterCommand, Hidden: true, Flags: flags, Action: runStarter},
 		},
 	}

@@ -18,5 +18,6 @@ func describeBuild() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		recorded = strings.TrimPrefix(info.Main.Version, "v")
 	}
-	return fmt.Sprintf("%s, a training profiler (%s/%s, %s, %s; run format %d)", cmp.Or(version, recorded), runtime.GOOS, runtime.GOARCH, runtime.Version(), abilities, trace.FormatVersion)
+	return fmt.Sprintf("%s, a training profiler (%s/%s, %s, %s; run format %d)",
+		cmp.Or(version, recorded), runtime.GOOS, runtime.GOARCH, runtime.Version(), abilities, trace.FormatVersion)
 }

@@ -46,7 +46,8 @@ func tail(name string, base, run []*model.Report, allowance float64) result {
 	was, is := float64(base[0].Steps.Duration.P99NS), float64(run[0].Steps.Duration.P99NS)
 	r := result{Name: name, Figure: "step.p99", Verdict: e.Against(allowance), Value: &is, Baseline: &was}
 	if e.Recurs && r.Verdict == fail {
-		r.Detail = fmt.Sprintf("p99 went from %s to %s. Steps far slower than any of the baseline's recur every %d.", duration(was), duration(is), *run[0].Steps.Tail.EverySteps)
+		r.Detail = fmt.Sprintf("p99 went from %s to %s. Steps far slower than any of the baseline's recur every %d.",
+			duration(was), duration(is), *run[0].Steps.Tail.EverySteps)
 		return r
 	}
 	r.Detail = fmt.Sprintf("p99 went from %s to %s", duration(was), duration(is)) + map[compare.Verdict]string{

@@ -39,7 +39,18 @@ var (
 	tolerance  = regexp.MustCompile(`(?i)^(?:--)?tolerance[\s:=]+(.*)$`)
 	comment    = regexp.MustCompile(`(^|\s)#.*`)
 	lineEnd    = regexp.MustCompile(`\r\n|\r|\n`)
-	bounds     = map[string]string{"<": "<", "<=": "<=", "=<": "<=", "≤": "<=", "max": "<=", ">": ">", ">=": ">=", "=>": ">=", "≥": ">=", "min": ">="}
+	bounds     = map[string]string{
+		"<":   "<",
+		"<=":  "<=",
+		"=<":  "<=",
+		"≤":   "<=",
+		"max": "<=",
+		">":   ">",
+		">=":  ">=",
+		"=>":  ">=",
+		"≥":   ">=",
+		"min": ">=",
+	}
 )
 
 // add takes "step.p99 <= 250ms" or, where side is max or min, "step.p99=250ms".
@@ -110,7 +121,8 @@ func (r *rules) read(path, text string) error {
 func (l limit) hold(r *model.Report, all catalog.Catalog) (result, error) {
 	figure := all.Find(l.figure)
 	if figure == nil {
-		return result{}, fmt.Errorf("%s: there is no figure %q; did you mean %s? `gpuprof check --list DIR` shows them all", l.origin, l.figure, all.Nearest(l.figure))
+		return result{}, fmt.Errorf("%s: there is no figure %q; did you mean %s? `gpuprof check --list DIR` shows them all",
+			l.origin, l.figure, all.Nearest(l.figure))
 	}
 	bound, err := figure.Unit.Parse(l.value, strings.HasSuffix(strings.ToLower(l.figure), "_"+string(figure.Unit)))
 	if err != nil {
@@ -132,13 +144,18 @@ func (l limit) hold(r *model.Report, all catalog.Catalog) (result, error) {
 		held.Verdict, held.Detail = cannotTell, whyUnmeasured(r, all, figure, missing)
 		return held, nil
 	}
-	held.Value, held.Detail = worst.Number, "It is "+figure.Unit.Format(*worst.Number)+forWhom(worst, len(figure.Values))+"."
+	held.Value = worst.Number
+	held.Detail = "It is " + figure.Unit.Format(*worst.Number) + forWhom(worst, len(figure.Values)) + "."
 	if low, high := figure.Low**worst.Number, figure.High*max(*worst.Number, 1); figure.Estimated {
-		if held.Detail += " That is estimated from samples."; l.allows(low, bound) != l.allows(high, bound) {
-			held.Verdict, held.Detail = cannotTell, held.Detail+" The limit is within its 95% interval: run for longer, or with --budget 100%."
+		held.Detail += " That is estimated from samples."
+		if l.allows(low, bound) != l.allows(high, bound) {
+			held.Verdict = cannotTell
+			held.Detail = held.Detail + " The limit is within its 95% interval: run for longer, or with --budget 100%."
 		}
 	}
-	if t := r.Steps.Tail; strings.HasSuffix(figure.Name, ".p99") && !strings.Contains(figure.Name[:len(figure.Name)-len(".p99")], ".") && t != nil && !t.EnoughSteps {
+	if t := r.Steps.Tail; strings.HasSuffix(figure.Name, ".p99") && !strings.Contains(figure.Name[:len(figure.Name)-len(".p99")], ".") &&
+		t != nil &&
+		!t.EnoughSteps {
 		held.Detail += fmt.Sprintf(" With %d steps, that is just the slowest.", r.Steps.Steady)
 	}
 	return held, nil

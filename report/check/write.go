@@ -55,7 +55,8 @@ type junitProblem struct {
 func (o *outcome) writeJUnit(w io.Writer) error {
 	suite := junitSuite{Name: "gpuprof check", Tests: len(o.Checks), Notes: strings.Join(o.Notes, "\n")}
 	for _, c := range o.Checks {
-		test, problem := junitCase{Class: "gpuprof", Name: c.Name, Detail: c.Detail}, &junitProblem{c.Verdict.String(), c.Detail}
+		test := junitCase{Class: "gpuprof", Name: c.Name, Detail: c.Detail}
+		problem := &junitProblem{c.Verdict.String(), c.Detail}
 		switch c.Verdict {
 		case fail:
 			test.Failure, suite.Failures = problem, suite.Failures+1
@@ -86,7 +87,9 @@ func writeList(w io.Writer, all catalog.Catalog, format string) error {
 			}
 		}
 		if len(numbers) > 0 {
-			shown = strings.Join(slices.Compact([]string{figure.Unit.Format(slices.Min(numbers)), figure.Unit.Format(slices.Max(numbers))}), " to ")
+			shown = strings.Join(
+				slices.Compact([]string{figure.Unit.Format(slices.Min(numbers)), figure.Unit.Format(slices.Max(numbers))}),
+				" to ")
 		}
 		table.Add(figure.Name, shown)
 		values[figure.Name] = numbers

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -77,7 +79,7 @@ func newRow(name string, unit catalog.Unit, base, run *float64) []row {
 }
 
 // grew counts a phase or a call that only one run has as nothing in the other.
-func (r row) grew() float64 { return *cmp.Or(r.Run, new(0.0)) - *cmp.Or(r.Base, new(0.0)) }
+func (r row) grew() float64 { return ptr.Deref(r.Run, 0) - ptr.Deref(r.Base, 0) }
 
 // Write writes the comparison.
 func Write(w io.Writer, opts Options) error {

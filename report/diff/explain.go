@@ -27,7 +27,8 @@ func (c *comparison) explain(base, run *model.Report) {
 		c.Summary = "Step times cannot be compared, since a run has no training steps."
 		return
 	}
-	c.Summary = fmt.Sprintf("The median step went from %s to %s (%s)", units.Duration(was.P50NS), units.Duration(is.P50NS), units.Change(float64(is.P50NS)/float64(was.P50NS)))
+	c.Summary = fmt.Sprintf("The median step went from %s to %s (%s)",
+		units.Duration(was.P50NS), units.Duration(is.P50NS), units.Change(float64(is.P50NS)/float64(was.P50NS)))
 	change, known := noise(base, run)
 	withinNoise := known && change.Low <= 1 && 1 <= change.High
 	switch {
@@ -38,7 +39,8 @@ func (c *comparison) explain(base, run *model.Report) {
 	default:
 		c.Summary += fmt.Sprintf(", or %s to %s given the noise.", units.Change(change.Low), units.Change(change.High))
 	}
-	if tail := float64(is.P99NS) / float64(max(was.P99NS, 1)); math.Abs(math.Log(tail*float64(was.P50NS)/float64(max(is.P50NS, 1)))) > tailChange {
+	if tail := float64(is.P99NS) / float64(
+		max(was.P99NS, 1)); math.Abs(math.Log(tail*float64(was.P50NS)/float64(max(is.P50NS, 1)))) > tailChange {
 		c.Summary += fmt.Sprintf(" p99 went from %s to %s.", units.Duration(was.P99NS), units.Duration(is.P99NS))
 	}
 	grew := float64(is.MeanNS - was.MeanNS)
@@ -47,24 +49,31 @@ func (c *comparison) explain(base, run *model.Report) {
 	}
 	c.Summary += fmt.Sprintf(" The mean changed by %s", signed(grew))
 	if phase := largest(c.Phases, grew); phase != nil {
-		c.Explanation.Phase, c.Summary = &phase.Name, c.Summary+fmt.Sprintf(", and %s by %s", phase.Name, signed(phase.grew()))
+		c.Explanation.Phase = &phase.Name
+		c.Summary = c.Summary + fmt.Sprintf(", and %s by %s", phase.Name, signed(phase.grew()))
 	}
 	c.Summary += "."
 	// Most ranks only wait for a straggler, and so hide its phase in the means.
-	if at := slices.IndexFunc(c.NewFindings, func(f model.Finding) bool { return f.ID == "straggler" && f.Rank != nil && f.Phase != nil }); at >= 0 && grew > 0 {
+	if at := slices.IndexFunc(c.NewFindings,
+		func(f model.Finding) bool { return f.ID == "straggler" && f.Rank != nil && f.Phase != nil }); at >= 0 &&
+		grew > 0 {
 		f := c.NewFindings[at]
-		c.Explanation.Phase, c.Summary = f.Phase, c.Summary+fmt.Sprintf(" The others wait for rank %d's %s.", *f.Rank, *f.Phase)
+		c.Explanation.Phase = f.Phase
+		c.Summary = c.Summary + fmt.Sprintf(" The others wait for rank %d's %s.", *f.Rank, *f.Phase)
 	}
 	// A call that only one run could see explains nothing.
 	if call := largest(c.Calls, grew); call != nil && len(base.Calls) > 0 && len(run.Calls) > 0 {
-		c.Explanation.Call, c.Summary = &call.Name, c.Summary+fmt.Sprintf(" Time in %s changed by %s a step.", call.Name, signed(call.grew()))
+		c.Explanation.Call = &call.Name
+		c.Summary = c.Summary + fmt.Sprintf(" Time in %s changed by %s a step.", call.Name, signed(call.grew()))
 	}
 	for _, name := range cardCauses {
 		if at := slices.IndexFunc(c.GPUs, func(r row) bool {
 			return r.Name == name && r.ChangePct != nil && math.Abs(*r.ChangePct) >= leastCardChangePct
 		}); at >= 0 {
 			r := c.GPUs[at]
-			c.Explanation.GPU, c.Summary = &name, c.Summary+fmt.Sprintf(" On the cards, %s went from %s to %s.", name, r.Unit.Format(*r.Base), r.Unit.Format(*r.Run))
+			c.Explanation.GPU = &name
+			c.Summary = c.Summary + fmt.Sprintf(" On the cards, %s went from %s to %s.",
+				name, r.Unit.Format(*r.Base), r.Unit.Format(*r.Run))
 			return
 		}
 	}

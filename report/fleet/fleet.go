@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
@@ -70,7 +72,7 @@ func (w *weighted) add(pct *float64, hours float64) *float64 {
 	return new(w.sum / w.hours)
 }
 
-func plus(sum *float64, x float64) *float64 { return new(*cmp.Or(sum, new(0.0)) + x) }
+func plus(sum *float64, x float64) *float64 { return new(ptr.Deref(sum, 0) + x) }
 
 func (g *group) add(dir string, r *model.Report) {
 	g.User, g.Runs = cmp.Or(g.User, r.Job.User), append(g.Runs, dir)
@@ -80,14 +82,17 @@ func (g *group) add(dir string, r *model.Report) {
 			break
 		}
 		hours := *r.Time.GPUHours / float64(len(r.GPUs))
-		g.GPUHours, g.BusyPct, g.SMActivePct = plus(g.GPUHours, hours), g.busy.add(card.RunBusyPct, hours), g.work.add(card.RunSMActivePct, hours)
+		g.GPUHours = plus(g.GPUHours, hours)
+		g.BusyPct = g.busy.add(card.RunBusyPct, hours)
+		g.SMActivePct = g.work.add(card.RunSMActivePct, hours)
 		if used := cmp.Or(card.RunSMActivePct, card.RunBusyPct); used != nil {
 			g.WastedGPUHours, wasted = plus(g.WastedGPUHours, hours*(1-*used/100)), wasted+hours*(1-*used/100)
 		}
 		g.WastedAtLeast = g.WastedAtLeast || card.RunSMActivePct == nil
 	}
 	if wasted >= g.mostWasted {
-		if g.mostWasted, g.Finding = wasted, nil; len(r.Findings) > 0 {
+		g.mostWasted, g.Finding = wasted, nil
+		if len(r.Findings) > 0 {
 			g.Finding = &r.Findings[0].ID
 		}
 	}
@@ -96,7 +101,7 @@ func (g *group) add(dir string, r *model.Report) {
 func nameOf(by, dir string, r *model.Report) string {
 	switch job := r.Job.Scheduled; {
 	case by == "user":
-		return *cmp.Or(r.Job.User, new("unknown"))
+		return ptr.Deref(r.Job.User, "unknown")
 	case job != nil && job.Name != nil && *job.Name != job.ID:
 		return job.ID + " " + *job.Name
 	case job != nil:
@@ -112,7 +117,9 @@ func Write(w io.Writer, opts Options) error {
 	}
 	runs, problems := summary.Find(maxDepth, opts.Dirs...)
 	if len(runs) == 0 {
-		return cmp.Or(append(problems, errors.New("there is no run in or below "+strings.Join(opts.Dirs, ", ")+"; name the directory that holds them"))...)
+		return cmp.Or(
+			append(problems,
+				errors.New("there is no run in or below "+strings.Join(opts.Dirs, ", ")+"; name the directory that holds them"))...)
 	}
 	// Simulated runs count only where there is nothing else.
 	t := table{By: opts.By, Skipped: []string{}, Simulated: !slices.ContainsFunc(runs, func(r summary.Found) bool { return !r.Simulated })}
@@ -140,7 +147,7 @@ func Write(w io.Writer, opts Options) error {
 	}
 	t.Groups = slices.AppendSeq([]*group{}, maps.Values(groups))
 	slices.SortFunc(t.Groups, func(a, b *group) int {
-		return cmp.Or(cmp.Compare(*cmp.Or(b.WastedGPUHours, new(-1.0)), *cmp.Or(a.WastedGPUHours, new(-1.0))), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(ptr.Deref(b.WastedGPUHours, -1), ptr.Deref(a.WastedGPUHours, -1)), cmp.Compare(a.Name, b.Name))
 	})
 	return t.document().Write(w, opts.Format, t)
 }
@@ -151,18 +158,21 @@ func (t *table) document() document.Document {
 	if t.Simulated {
 		d.Sayf("SIMULATED runs: no figure below was measured.")
 	}
-	table := d.Table("llrrrrl", t.By, map[string]string{"user": "runs", "job": "user"}[t.By], "GPU-hours", "busy", "work", "wasted", "first finding")
+	table := d.Table("llrrrrl",
+		t.By, map[string]string{"user": "runs", "job": "user"}[t.By], "GPU-hours", "busy", "work", "wasted",
+		"first finding")
 	table.MaxCell = 30
 	for _, g := range t.Groups {
-		second := map[string]string{"user": fmt.Sprint(len(g.Runs)), "job": *cmp.Or(g.User, new("-"))}[t.By]
+		second := map[string]string{"user": fmt.Sprint(len(g.Runs)), "job": ptr.Deref(g.User, "-")}[t.By]
 		wasted := units.Or(g.WastedGPUHours, units.Hours)
 		if g.WastedAtLeast && g.WastedGPUHours != nil {
 			wasted = ">" + wasted
 		}
 		table.Add(document.Ending(g.Name, table.MaxCell), second, units.Or(g.GPUHours, units.Hours),
-			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), wasted, *cmp.Or(g.Finding, new("")))
+			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), wasted, ptr.Deref(g.Finding, ""))
 	}
-	d.Sayf("Busy and work (SM active) cover whole runs, start-up included. Wasted is GPU-hours with no work; with >, work was not measured on every card, and there only idle time counts.")
+	d.Sayf(
+		"Busy and work (SM active) cover whole runs, start-up included. Wasted is GPU-hours with no work; with >, work was not measured on every card, and there only idle time counts.")
 	for _, why := range t.Skipped {
 		d.Itemf("Left out: %s", why)
 	}

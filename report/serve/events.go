@@ -45,7 +45,7 @@ func stream(w http.ResponseWriter, r *http.Request, runs *runs) {
 			event = "event: heartbeat\ndata: {}\n\n"
 		}
 		if event != "" {
-			_ = control.SetWriteDeadline(time.Now().Add(patience))
+			_ = control.SetWriteDeadline(time.Now().Add(timeout))
 			if _, err := io.WriteString(out, event); err != nil || flush() != nil || control.Flush() != nil {
 				return
 			}

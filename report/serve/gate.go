@@ -39,7 +39,8 @@ func (g *gate) knows(header string) bool {
 	}
 	short := func(name string) string { return strings.ToLower(strings.Split(name, ".")[0]) }
 	// Beyond loopback there is a token, so the machine's name may have any domain.
-	return host != "" && (strings.EqualFold(host, "localhost") || strings.EqualFold(host, g.named) || !g.bound.IP.IsLoopback() && short(host) == short(g.own))
+	return host != "" &&
+		(strings.EqualFold(host, "localhost") || strings.EqualFold(host, g.named) || !g.bound.IP.IsLoopback() && short(host) == short(g.own))
 }
 
 func (g *gate) matches(token string) bool {
@@ -53,7 +54,8 @@ func (g *gate) admits(w http.ResponseWriter, r *http.Request) bool {
 		return true
 	}
 	if g.matches(r.URL.Query().Get("token")) {
-		http.SetCookie(w, &http.Cookie{Name: name, Value: url.QueryEscape(g.token), Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode})
+		http.SetCookie(w,
+			&http.Cookie{Name: name, Value: url.QueryEscape(g.token), Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode})
 		return true
 	}
 	cookie, err := r.Cookie(name)
@@ -71,10 +73,13 @@ func (g *gate) guard(next http.Handler) http.Handler {
 		}
 		switch {
 		case !g.knows(r.Host):
-			http.Error(w, "gpuprof does not answer to that host name; use localhost, or the name that --listen was given", http.StatusForbidden)
+			http.Error(w,
+				"gpuprof does not answer to that host name; use localhost, or the name that --listen was given",
+				http.StatusForbidden)
 		case !g.admits(w, r):
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "this needs the server's token; add ?token=... to the address, or send it as a bearer token", http.StatusUnauthorized)
+			http.Error(w, "this needs the server's token; add ?token=... to the address, or send it as a bearer token",
+				http.StatusUnauthorized)
 		default:
 			next.ServeHTTP(w, r)
 		}

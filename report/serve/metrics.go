@@ -1,13 +1,13 @@
 package serve
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
@@ -21,10 +21,25 @@ var gauges = []struct {
 	of         func(gpus.Gauge) *float64
 }{
 	{"gpu_busy_ratio", "Share of time in which any kernel ran.", 0.01, func(g gpus.Gauge) *float64 { return g.BusyPct }},
-	{"gpu_sm_active_ratio", "Share of time in which an SM had work, as the mean over SMs.", 0.01, func(g gpus.Gauge) *float64 { return g.SMActivePct }},
+	{
+		"gpu_sm_active_ratio",
+		"Share of time in which an SM had work, as the mean over SMs.",
+		0.01,
+		func(g gpus.Gauge) *float64 { return g.SMActivePct },
+	},
 	{"gpu_sm_occupancy_ratio", "Share of warp slots in use.", 0.01, func(g gpus.Gauge) *float64 { return g.SMOccupancyPct }},
-	{"gpu_tensor_active_ratio", "Share of time in which tensor cores worked.", 0.01, func(g gpus.Gauge) *float64 { return g.TensorActivePct }},
-	{"gpu_dram_active_ratio", "Share of time in which memory was read or written.", 0.01, func(g gpus.Gauge) *float64 { return g.DRAMActivePct }},
+	{
+		"gpu_tensor_active_ratio",
+		"Share of time in which tensor cores worked.",
+		0.01,
+		func(g gpus.Gauge) *float64 { return g.TensorActivePct },
+	},
+	{
+		"gpu_dram_active_ratio",
+		"Share of time in which memory was read or written.",
+		0.01,
+		func(g gpus.Gauge) *float64 { return g.DRAMActivePct },
+	},
 	{"gpu_power_watts", "Power drawn.", 1, func(g gpus.Gauge) *float64 { return g.PowerW }},
 	{"gpu_power_limit_watts", "Enforced power limit.", 1, func(g gpus.Gauge) *float64 { return g.PowerLimitW }},
 	{"gpu_memory_used_bytes", "Memory in use.", 1, func(g gpus.Gauge) *float64 { return stats.Float(g.MemoryBytes) }},
@@ -38,7 +53,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, v := range c.runs.current() {
-		id := *cmp.Or(v.RunID, new(""))
+		id := ptr.Deref(v.RunID, "")
 		e := emitter{out: out}.with("job", id, "run_id", id)
 		if v.Job.Scheduled != nil {
 			e = e.with("job", v.Job.Scheduled.ID)
@@ -83,16 +98,20 @@ func (e emitter) summary(name, help string, count int64, sumNS float64, p50NS, p
 }
 
 func (e emitter) run(v *follow.View) {
-	e.with("state", string(v.State), "simulated", fmt.Sprint(v.Simulated), "user", *cmp.Or(v.Job.User, new(""))).gauge("run_info", "A run, and whether it is live, stale or finished.", 1)
+	e.with("state", string(v.State), "simulated", fmt.Sprint(v.Simulated), "user", ptr.Deref(v.Job.User, "")).gauge("run_info",
+		"A run, and whether it is live, stale or finished.", 1)
 	for _, r := range v.Open {
-		e.with("host", r.Host, "recorder", r.Name).gauge("recorder_age_seconds", "Time since a recorder that has not closed last wrote.", r.Age.Seconds())
+		e.with("host", r.Host, "recorder", r.Name).gauge("recorder_age_seconds",
+			"Time since a recorder that has not closed last wrote.", r.Age.Seconds())
 	}
 	for _, f := range v.Findings {
 		e.with("id", f.ID, "rank", rankLabel(f.Rank)).gauge("finding", "Something that limits the job.", 1)
 	}
 	for _, c := range v.Calls {
 		if c.P50NS != nil {
-			e.with("api", c.API).summary("call_duration_seconds", "Host latency of a CUDA or NCCL function, scaled up where it is sampled.", c.Count, float64(c.TotalNS), *c.P50NS, *c.P99NS)
+			e.with("api", c.API).summary("call_duration_seconds",
+				"Host latency of a CUDA or NCCL function, scaled up where it is sampled.", c.Count, float64(c.TotalNS),
+				*c.P50NS, *c.P99NS)
 		}
 	}
 }
@@ -106,10 +125,12 @@ func (e emitter) steps(v *follow.View) {
 			continue
 		}
 		if d := r.Duration; d != nil {
-			own.summary("step_duration_seconds", "Time of the steady steps so far.", r.Timed, float64(d.MeanNS)*float64(r.Timed), d.P50NS, d.P99NS)
+			own.summary("step_duration_seconds",
+				"Time of the steady steps so far.", r.Timed, float64(d.MeanNS)*float64(r.Timed), d.P50NS, d.P99NS)
 		}
 		for name, p := range r.Phases {
-			own.with("phase", name).summary("step_phase_duration_seconds", "Host time in a phase of the steady steps so far.", p.Count, p.SumNS, p.P50NS, p.P99NS)
+			own.with("phase", name).summary("step_phase_duration_seconds",
+				"Host time in a phase of the steady steps so far.", p.Count, p.SumNS, p.P50NS, p.P99NS)
 		}
 	}
 }

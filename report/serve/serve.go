@@ -21,8 +21,8 @@ import (
 
 const (
 	defaultAddress = "127.0.0.1:7719"
-	// patience is for a client that does not send its request, or take the answer.
-	patience = 20 * time.Second
+	// timeout is for a client that does not send its request, or take the answer.
+	timeout = 20 * time.Second
 )
 
 // Options says what to serve, and to whom.
@@ -54,11 +54,12 @@ func Run(ctx context.Context, opts Options) error {
 		gate.token = rand.Text()
 		page.RawQuery = "token=" + gate.token
 	}
-	if page.Host = gate.address(); opts.OnListen != nil {
+	page.Host = gate.address()
+	if opts.OnListen != nil {
 		opts.OnListen(page.String())
 	}
 	server := &http.Server{
-		Handler: gate.guard(routes(runs)), ReadHeaderTimeout: patience, WriteTimeout: patience, IdleTimeout: time.Minute,
+		Handler: gate.guard(routes(runs)), ReadHeaderTimeout: timeout, WriteTimeout: timeout, IdleTimeout: time.Minute,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })

@@ -21,7 +21,12 @@ const (
 var (
 	trackNames = []string{"steps", "phases", "ranges"}
 	// A framework's sums over a step have no place in time.
-	spanTracks = map[string]track{trace.PhaseSpan: phaseTrack, trace.CheckpointSpan: rangeTrack, trace.RangeSpan: rangeTrack, trace.FrameworkSampleSpan: rangeTrack}
+	spanTracks = map[string]track{
+		trace.PhaseSpan:           phaseTrack,
+		trace.CheckpointSpan:      rangeTrack,
+		trace.RangeSpan:           rangeTrack,
+		trace.FrameworkSampleSpan: rangeTrack,
+	}
 )
 
 type slice struct {
@@ -52,7 +57,8 @@ type drawing struct {
 }
 
 func (d *drawing) begin(name string) {
-	if d.pid++; d.simulated {
+	d.pid++
+	if d.simulated {
 		name = "SIMULATED " + name
 	}
 	d.emit(event{Type: "M", Name: "process_name", PID: d.pid, Args: map[string]any{"name": name}})
@@ -101,7 +107,18 @@ func (d *drawing) process(p *process) {
 			at, lanes[s.track] = len(lanes[s.track]), append(lanes[s.track], &lane{d.tid, []int64{to}})
 			d.emit(event{Type: "M", Name: "thread_name", PID: d.pid, TID: d.tid, Args: map[string]any{"name": trackNames[s.track]}})
 		}
-		d.emit(event{Type: "X", Name: s.name, Category: trackNames[s.track], PID: d.pid, TID: lanes[s.track][at].tid, US: from, LengthUS: new(to - from), Args: s.args})
+		d.emit(
+			event{
+				Type:     "X",
+				Name:     s.name,
+				Category: trackNames[s.track],
+				PID:      d.pid,
+				TID:      lanes[s.track][at].tid,
+				US:       from,
+				LengthUS: new(to - from),
+				Args:     s.args,
+			},
+		)
 	}
 }
 
@@ -116,7 +133,15 @@ func (d *drawing) cards(samples []trace.GPU) {
 		}
 		counter := func(name string, value *float64) {
 			if stats.Finite(value) != nil {
-				d.emit(event{Type: "C", Name: name, PID: d.pid, US: max(s.Time.Sub(d.origin).Microseconds()-s.IntervalNS/1000, 0), Args: map[string]any{"value": *value}})
+				d.emit(
+					event{
+						Type: "C",
+						Name: name,
+						PID:  d.pid,
+						US:   max(s.Time.Sub(d.origin).Microseconds()-s.IntervalNS/1000, 0),
+						Args: map[string]any{"value": *value},
+					},
+				)
 			}
 		}
 		counter("busy %", s.BusyPct)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -121,7 +122,8 @@ func (c *collector) choose(rows trace.Rows) {
 		if row.Kind != c.kind {
 			continue
 		}
-		if c.last = max(c.last, row.Step); row.Step >= c.first && row.Step < c.end {
+		c.last = max(c.last, row.Step)
+		if row.Step >= c.first && row.Step < c.end {
 			id := processID{row.Host, row.PID}
 			c.processes[id] = cmp.Or(c.processes[id], &process{processID: id, from: row.Start})
 			c.processes[id].rank, c.processes[id].to = row.Rank, row.Start.Add(time.Duration(row.DurationNS))
@@ -138,8 +140,10 @@ func (c *collector) choose(rows trace.Rows) {
 func (c *collector) collect(rows trace.Rows) {
 	add := func(who trace.Process, s slice) {
 		// Starts are cut to microseconds, so the next step's may lie just before this one's end.
-		if p := c.processes[processID{who.Host, who.PID}]; p != nil && !s.start.Before(p.from) && s.start.Add(time.Microsecond).Before(p.to) {
-			if c.slices++; c.slices <= maxSlices {
+		if p := c.processes[processID{who.Host, who.PID}]; p != nil && !s.start.Before(p.from) &&
+			s.start.Add(time.Microsecond).Before(p.to) {
+			c.slices++
+			if c.slices <= maxSlices {
 				p.slices = append(p.slices, s)
 			}
 		}
@@ -168,7 +172,12 @@ func (c *collector) collect(rows trace.Rows) {
 
 func (c *collector) write(w io.Writer) error {
 	out := bufio.NewWriter(w)
-	_, _ = fmt.Fprintf(out, `{"displayTimeUnit":"ms","otherData":{"simulated":%t,"origin":%q},"traceEvents":[`, c.simulated, c.from.UTC().Format(time.RFC3339Nano))
+	_, _ = fmt.Fprintf(
+		out,
+		`{"displayTimeUnit":"ms","otherData":{"simulated":%t,"origin":%q},"traceEvents":[`,
+		c.simulated,
+		c.from.UTC().Format(time.RFC3339Nano),
+	)
 	separator := "\n"
 	d := drawing{origin: c.from, simulated: c.simulated, emit: func(e event) {
 		data, _ := json.Marshal(e) // Its numbers are finite.
@@ -184,6 +193,7 @@ func (c *collector) write(w io.Writer) error {
 }
 
 func byRank(a, b *process) int {
-	last := new(int32(math.MaxInt32))
-	return cmp.Or(cmp.Compare(*cmp.Or(a.rank, last), *cmp.Or(b.rank, last)), a.from.Compare(b.from), cmp.Compare(a.host, b.host), cmp.Compare(a.pid, b.pid))
+	const last = math.MaxInt32
+	return cmp.Or(cmp.Compare(ptr.Deref(a.rank, last), ptr.Deref(b.rank, last)), a.from.Compare(b.from),
+		cmp.Compare(a.host, b.host), cmp.Compare(a.pid, b.pid))
 }

@@ -38,10 +38,14 @@ func printLines(ctx context.Context, follower *follow.Follower, out io.Writer) (
 				say("finding " + f.ID + ": " + f.Summary + " " + f.Advice)
 			}
 		}
-		over := v.State == follow.Finished || v.State == follow.Stale && !slices.ContainsFunc(v.Open, func(r follow.Recorder) bool { return r.Age < givenUpAfter })
+		over := v.State == follow.Finished ||
+			v.State == follow.Stale && !slices.ContainsFunc(v.Open, func(r follow.Recorder) bool { return r.Age < givenUpAfter })
 		if over || last == nil || v.State != last.State || v != last && time.Now().After(next) {
 			say(plainLine(v))
-			last, next = v, time.Now().Add(map[bool]time.Duration{false: lineEvery - follow.Every, true: staleLineEvery}[v.State == follow.Stale])
+			last, next = v, time.Now().Add(lineEvery-follow.Every)
+			if v.State == follow.Stale {
+				next = time.Now().Add(staleLineEvery)
+			}
 		}
 		if over {
 			break

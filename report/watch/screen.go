@@ -24,7 +24,15 @@ var (
 	blue, magenta, cyan = coloured(ansi.Blue), coloured(ansi.Magenta), coloured(ansi.Cyan)
 
 	phaseStyles = map[string]ansi.Style{
-		"data": yellow, "forward": blue, "backward": magenta, "optimizer": green, "comm": red, "gpu_wait": cyan, "graph": blue, "checkpoint": red, "other": faint,
+		"data":       yellow,
+		"forward":    blue,
+		"backward":   magenta,
+		"optimizer":  green,
+		"comm":       red,
+		"gpu_wait":   cyan,
+		"graph":      blue,
+		"checkpoint": red,
+		"other":      faint,
 	}
 	stateStyles = map[follow.State]ansi.Style{follow.Live: green, follow.Stale: red, follow.Finished: bold}
 )
@@ -77,7 +85,8 @@ func (s screen) apart(left, right string) string {
 
 func (s screen) title() string {
 	state := document.Clip(status(s.View), s.width)
-	return s.apart(s.styled(bold, "gpuprof ")+document.Clip(sections.Title(s.Report), s.width-len("gpuprof  ")-len(state)), s.styled(stateStyles[s.State], state))
+	return s.apart(s.styled(bold, "gpuprof ")+document.Clip(sections.Title(s.Report), s.width-len("gpuprof  ")-len(state)),
+		s.styled(stateStyles[s.State], state))
 }
 
 func (s screen) footer() string {
@@ -113,7 +122,11 @@ func (s screen) steps() []string {
 		first = s.apart(first, s.bar(blue, new(100*float64(s.Steps.Count)/float64(*total)), min(s.width-ansi.StringWidth(first)-2, 30)))
 	}
 	if len(s.Ranks) == 0 {
-		return []string{first, s.styled(faint, map[bool]string{false: "No training steps yet.", true: "No training steps were seen."}[s.State == follow.Finished]), s.latencies()}
+		none := "No training steps yet."
+		if s.State == follow.Finished {
+			none = "No training steps were seen."
+		}
+		return []string{first, s.styled(faint, none), s.latencies()}
 	}
 	r := s.rank(s.chosen)
 	second := s.styled(bold, rankName(r))
@@ -156,10 +169,13 @@ func (s screen) sparkline(r model.Rank) string {
 	} else {
 		values = values[max(min(int(r.Warmup)-int(r.Steps)+len(values), len(values)), 0):]
 	}
-	if values = values[max(len(values)-max(s.width-label, 1), 0):]; len(values) == 0 {
+	values = values[max(len(values)-max(s.width-label, 1), 0):]
+	if len(values) == 0 {
 		return ""
 	}
-	top, levels, line := min(max(slices.Max(values), 2*stats.Median(values)), 4*stats.Median(values))+1, []rune("▁▂▃▄▅▆▇█"), ""
+	top := min(max(slices.Max(values), 2*stats.Median(values)), 4*stats.Median(values)) + 1
+	levels := []rune("▁▂▃▄▅▆▇█")
+	line := ""
 	for _, ns := range values {
 		line += string(levels[min(int(max(ns, 0)/top*float64(len(levels))), len(levels)-1)])
 	}
@@ -177,7 +193,8 @@ func (s screen) phaseBar(r model.Rank) []string {
 	for _, name := range model.PhaseNames {
 		share := r.Phases[name].SumNS / max(total, 1)
 		from := int(reached*float64(s.width) + 0.5)
-		if reached += share; int(reached*float64(s.width)+0.5) > from {
+		reached += share
+		if int(reached*float64(s.width)+0.5) > from {
 			stroke := string([]rune("━═")[len(legend)%2])
 			bar += s.styled(phaseStyles[name], strings.Repeat(stroke, int(reached*float64(s.width)+0.5)-from))
 			legend = append(legend, s.styled(phaseStyles[name], name)+" "+units.Percent(100*share))
@@ -221,7 +238,8 @@ func (s screen) findings(most int) (lines []string) {
 	var summaries, full []string
 	for _, f := range s.Findings {
 		summary := wrapped(yellow, "! ", f.Summary)
-		summaries, full = append(summaries, summary...), slices.Concat(full, summary, wrapped(ansi.Style{}, "  ", f.Advice))
+		summaries = append(summaries, summary...)
+		full = slices.Concat(full, summary, wrapped(ansi.Style{}, "  ", f.Advice))
 	}
 	for _, choice := range [][]string{slices.Insert(slices.Clone(full), 0, ""), full, summaries} {
 		if len(choice) <= most && len(full) > 0 {

@@ -42,15 +42,21 @@ func (t table) draw(s screen, room int) (lines []string) {
 	}
 	lines = append(lines, s.styled(faint, fmt.Sprintf(" %-12s%s", title, t.head)))
 	for i := first; i < first+shown; i++ {
-		lines = append(lines, map[bool]string{true: "▸", false: " "}[i == t.chosen]+t.row(i))
+		pointer := " "
+		if i == t.chosen {
+			pointer = "▸"
+		}
+		lines = append(lines, pointer+t.row(i))
 	}
 	return lines
 }
 
 func (s screen) cardTable() table {
 	gauges, width := s.Gauges(), min(max((s.width-64)/2, 0), 30)
-	t := table{rows: len(gauges), chosen: -1}
-	t.title = map[bool]string{false: "GPU", true: "GPU, mean"}[s.State == follow.Finished]
+	t := table{rows: len(gauges), chosen: -1, title: "GPU"}
+	if s.State == follow.Finished {
+		t.title = "GPU, mean"
+	}
 	t.head = fmt.Sprintf(" %-*s %-*s %9s %9s %s", width+5, "work", width+5, "busy", "GiB", "W", "throttle")
 	if len(s.Ranks) > 0 && s.Ranks[s.chosen].Rank != nil {
 		t.chosen = slices.IndexFunc(gauges, func(g gpus.Gauge) bool { return slices.Contains(g.Ranks, *s.Ranks[s.chosen].Rank) })
@@ -67,13 +73,18 @@ func (s screen) cardTable() table {
 
 func (s screen) rankTable() table {
 	const layout = "%-12s %-12s %6s %-10s %8s %8s %8s %8s"
-	t := table{rows: len(s.Ranks), chosen: s.chosen, head: fmt.Sprintf(layout, "", "host", "steps", "now", "p50", "p99", "data", "waits")[12:]}
+	t := table{
+		rows:   len(s.Ranks),
+		chosen: s.chosen,
+		head:   fmt.Sprintf(layout, "", "host", "steps", "now", "p50", "p99", "data", "waits")[12:],
+	}
 	t.row = func(i int) string {
 		r, p50, p99 := s.rank(i), units.Dash, units.Dash
 		if r.Duration != nil {
 			p50, p99 = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
 		}
-		return fmt.Sprintf(layout, rankName(r), document.Ending(r.Host, 12), units.Rough(r.Steps), document.Clip(s.Phase(r), 10), p50, p99, meanIn(r, "data"), meanIn(r, "comm", "gpu_wait"))
+		return fmt.Sprintf(layout, rankName(r), document.Ending(r.Host, 12), units.Rough(r.Steps),
+			document.Clip(s.Phase(r), 10), p50, p99, meanIn(r, "data"), meanIn(r, "comm", "gpu_wait"))
 	}
 	return t
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// diskPatience is long because no job is waiting.
-const diskPatience = time.Minute
+// diskTimeout is long because no job is waiting.
+const diskTimeout = time.Minute
 
 // recorder does with a simulated job's events what a real one does with the probes'.
 type recorder struct {
@@ -95,7 +95,7 @@ func (r *recorder) finish() error {
 	exit := r.job.End(r.builder.Add)
 	r.deliver(trace.Rows{})
 	r.writer.SetManifest(r.describe(exit))
-	manifest := r.writer.Close(diskPatience)
+	manifest := r.writer.Close(diskTimeout)
 	if r.opts.Report != nil {
 		r.writer.WriteReport(r.opts.Report(manifest))
 	}

@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	filePatience  = 5 * time.Second
-	benchSpan     = 1500 * time.Millisecond
-	benchPatience = 20 * time.Second
+	fileTimeout  = 5 * time.Second
+	benchSpan    = 1500 * time.Millisecond
+	benchTimeout = 20 * time.Second
 )
 
 // Examine takes the node's inventory and tries each capability on this process.
@@ -33,7 +33,7 @@ func Examine(ctx context.Context, opts Options) (Report, error) {
 		return Report{}, err
 	}
 	nvml := gpu.List(ctx, opts.GPUSampler)
-	report := Report{User: userName(), Dir: dir, Hardware: hardware.Read("/", dir, filePatience).With(nvml)}
+	report := Report{User: userName(), Dir: dir, Hardware: hardware.Read("/", dir, fileTimeout).With(nvml)}
 	report.Host, _ = os.Hostname()
 	report.Capabilities = capability.Try(capability.Node{Hardware: report.Hardware, NVML: nvml, GPUSampler: opts.GPUSampler, Dir: dir})
 	if opts.Bench {
@@ -46,7 +46,7 @@ func Examine(ctx context.Context, opts Options) (Report, error) {
 func directory(name string) (string, error) {
 	dir, err := filepath.Abs(name)
 	if err == nil {
-		err, _ = stall.Go(filePatience, func() error {
+		err, _ = stall.Go(fileTimeout, func() error {
 			_, err := os.Stat(dir + "/")
 			return err
 		})()
@@ -60,7 +60,7 @@ func directory(name string) (string, error) {
 func userName() string {
 	id := strconv.Itoa(os.Geteuid())
 	// The name may come from a directory server.
-	if found, _ := stall.Go(filePatience, func() *user.User {
+	if found, _ := stall.Go(fileTimeout, func() *user.User {
 		found, _ := user.LookupId(id)
 		return found
 	})(); found != nil {
@@ -70,12 +70,14 @@ func userName() string {
 }
 
 func bench(dir string) *Bench {
-	figures, inTime := stall.Go(benchPatience, func() (figures Bench) {
+	figures, inTime := stall.Go(benchTimeout, func() (figures Bench) {
 		figures.ReadBytesPerSecond, figures.ReadDetail = speed.Read(dir, benchSpan)
 		return figures
 	})()
 	if !inTime {
-		figures.ReadDetail = fmt.Sprintf("its file system had not finished after %v; check it, or name another directory with --dir", benchPatience)
+		figures.ReadDetail = fmt.Sprintf(
+			"its file system had not finished after %v; check it, or name another directory with --dir",
+			benchTimeout)
 	}
 	figures.MatrixGFLOPS, figures.MatrixThreads = speed.Matrix(benchSpan)
 	return &figures

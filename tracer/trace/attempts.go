@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 )
 
 // Launch is how a recorder's own command was started.
@@ -79,7 +81,7 @@ func text[T any](value *T) string {
 
 func jobOf(m *Manifest) *Job { return cmp.Or(m.Job, &Job{}) }
 
-func requeuesOf(m *Manifest) int32 { return *cmp.Or(jobOf(m).Requeues, new(int32(0))) }
+func requeuesOf(m *Manifest) int32 { return ptr.Deref(jobOf(m).Requeues, 0) }
 
 func seatOf(m *Manifest) seat {
 	if m.Launch.Rank != nil {

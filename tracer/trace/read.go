@@ -52,12 +52,14 @@ func (r *Run) Reopen() (*Run, error) {
 			version = fileVersion{entry.Name(), info.Size(), info.ModTime().UnixNano()}
 		}
 		manifest, unchanged := r.read[version]
-		if err = nil; !unchanged || version.name == "" {
+		err = nil
+		if !unchanged || version.name == "" {
 			manifest, err = readManifest(path)
 		}
 		switch {
 		case manifest.FormatVersion > FormatVersion:
-			return nil, fmt.Errorf("%s has format version %d and this gpuprof reads up to %d; use a newer gpuprof", dir, manifest.FormatVersion, FormatVersion)
+			return nil, fmt.Errorf("%s has format version %d and this gpuprof reads up to %d; use a newer gpuprof",
+				dir, manifest.FormatVersion, FormatVersion)
 		case err != nil:
 			run.damaged = append(run.damaged, fmt.Errorf("%s: %w", path, layout.Cause(err)))
 		case isCopy(dir, entry.Name(), manifest.Recorder):
@@ -96,7 +98,8 @@ func readManifest(path string) (Manifest, error) {
 	if err := json.Unmarshal(data, &header); err != nil {
 		return manifest, err
 	}
-	if manifest.FormatVersion = header.FormatVersion; manifest.FormatVersion < 1 {
+	manifest.FormatVersion = header.FormatVersion
+	if manifest.FormatVersion < 1 {
 		return manifest, errors.New("no format_version")
 	}
 	err = json.Unmarshal(data, &manifest)

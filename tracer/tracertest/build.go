@@ -48,7 +48,9 @@ func Compile(out, source string, flags ...string) error {
 		return err
 	}
 	defer func() { _ = code.Close() }()
-	gcc := exec.Command("gcc", append([]string{"-O2", "-Wall", "-Werror", "-pthread", "-o", out, "-x", "c", "-", "-x", "none"}, flags...)...)
+	gcc := exec.Command(
+		"gcc",
+		append([]string{"-O2", "-Wall", "-Werror", "-pthread", "-o", out, "-x", "c", "-", "-x", "none"}, flags...)...)
 	gcc.Stdin = code
 	if output, err := gcc.CombinedOutput(); err != nil {
 		return fmt.Errorf("compile %s: %w\n%s", source, err, output)

@@ -9,7 +9,29 @@ import (
 	"testing"
 )
 
-var awkward = []string{"", "0", "-1", "9223372036854775807", "1e309", "NaN", ".", ",", ":", "=", "-", " ", "\n", "\x00", "\xff\xff\xff\xff", "\xff\xff\xff\x7f", "é", "null", "\"", "{}", "[]"}
+var awkward = []string{
+	"",
+	"0",
+	"-1",
+	"9223372036854775807",
+	"1e309",
+	"NaN",
+	".",
+	",",
+	":",
+	"=",
+	"-",
+	" ",
+	"\n",
+	"\x00",
+	"\xff\xff\xff\xff",
+	"\xff\xff\xff\x7f",
+	"é",
+	"null",
+	"\"",
+	"{}",
+	"[]",
+}
 
 // Fuzz checks each seed and then, since Go's fuzzer cannot be seeded, so many mutants of it that follow from
 // RAPID_SEED. Under `go test -fuzz`, it leaves the mutants to that.

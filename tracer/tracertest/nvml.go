@@ -114,8 +114,12 @@ func DescribeCards(cards ...Card) string {
 // write gives a line that nvml.c searches for "\tField=".
 func (c Card) write(lines *strings.Builder, kind string) {
 	c.Name, c.ComputeCapability = cmp.Or(c.Name, "Stand-in H100"), cmp.Or(c.ComputeCapability, "9.0")
-	c.PowerW, c.PowerLimitW, c.MemoryTotalBytes = cmp.Or(c.PowerW, 350), cmp.Or(c.PowerLimitW, 700), cmp.Or(c.MemoryTotalBytes, 80<<30)
-	c.TemperatureC, c.MemoryTemperatureC, c.SMClockMHz = cmp.Or(c.TemperatureC, 50), cmp.Or(c.MemoryTemperatureC, 55), cmp.Or(c.SMClockMHz, 1980)
+	c.PowerW = cmp.Or(c.PowerW, 350)
+	c.PowerLimitW = cmp.Or(c.PowerLimitW, 700)
+	c.MemoryTotalBytes = cmp.Or(c.MemoryTotalBytes, 80<<30)
+	c.TemperatureC = cmp.Or(c.TemperatureC, 50)
+	c.MemoryTemperatureC = cmp.Or(c.MemoryTemperatureC, 55)
+	c.SMClockMHz = cmp.Or(c.SMClockMHz, 1980)
 	lines.WriteString(kind)
 	for field, value := range reflect.ValueOf(c).Fields() {
 		if field.Name != "Instances" {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"k8s.io/utils/ptr"
 )
 
 const maxValueBytes = 256
@@ -29,8 +30,14 @@ func Identify(environ []string) *trace.Job {
 	}
 	if allocation := text("NOMAD_ALLOC_ID"); allocation != nil {
 		return &trace.Job{
-			Scheduler: "nomad", ID: *cmp.Or(text("NOMAD_JOB_ID"), allocation), Name: text("NOMAD_JOB_NAME"), Queue: text("NOMAD_NAMESPACE"),
-			Step: text("NOMAD_TASK_NAME"), Group: text("NOMAD_GROUP_NAME"), Allocation: allocation, Index: text("NOMAD_ALLOC_INDEX"),
+			Scheduler:  "nomad",
+			ID:         ptr.Deref(text("NOMAD_JOB_ID"), *allocation),
+			Name:       text("NOMAD_JOB_NAME"),
+			Queue:      text("NOMAD_NAMESPACE"),
+			Step:       text("NOMAD_TASK_NAME"),
+			Group:      text("NOMAD_GROUP_NAME"),
+			Allocation: allocation,
+			Index:      text("NOMAD_ALLOC_INDEX"),
 		}
 	}
 	return nil

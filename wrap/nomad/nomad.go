@@ -28,8 +28,14 @@ func Siblings(getenv func(string) string) (Allocation, error) {
 	}
 	// NOMAD_PARENT_CGROUP is wrong under version 1, and a client may rename the parent.
 	return Allocation{
-		Cgroups: []string{"/sys/fs/cgroup/freezer/*/" + id + ".*", "/sys/fs/cgroup/*.slice/*.slice/" + id + ".*.scope", "/sys/fs/cgroup/*.slice/" + id + ".*.scope"},
-		Own:     id + "." + task, RunID: "nomad-" + id, Dir: filepath.Join(dir, "data", "gpuprof"),
+		Cgroups: []string{
+			"/sys/fs/cgroup/freezer/*/" + id + ".*",
+			"/sys/fs/cgroup/*.slice/*.slice/" + id + ".*.scope",
+			"/sys/fs/cgroup/*.slice/" + id + ".*.scope",
+		},
+		Own:   id + "." + task,
+		RunID: "nomad-" + id,
+		Dir:   filepath.Join(dir, "data", "gpuprof"),
 	}, nil
 }
 

@@ -99,11 +99,13 @@ func compare(nodes []Node) []Difference {
 			}
 			if g := slices.IndexFunc(models[f.what], f.like); g >= 0 {
 				group := &all[d].Groups[g]
-				if group.Nodes = append(group.Nodes, n.Name); f.value != models[f.what][g].value {
+				group.Nodes = append(group.Nodes, n.Name)
+				if f.value != models[f.what][g].value {
 					group.Value = "about " + models[f.what][g].value
 				}
 			} else {
-				models[f.what], all[d].Groups = append(models[f.what], f), append(all[d].Groups, Group{f.value, []string{n.Name}})
+				models[f.what] = append(models[f.what], f)
+				all[d].Groups = append(all[d].Groups, Group{f.value, []string{n.Name}})
 			}
 		}
 	}

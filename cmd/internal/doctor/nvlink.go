@@ -57,7 +57,8 @@ func nvlinkMatrix(all []trace.Accelerator) [][]string {
 	for _, peer := range []string{switchPeer, "cpu", "other"} {
 		counts := make([]int, len(cards))
 		for i, c := range cards {
-			if counts[i] = links(c, peer); peer == "other" {
+			counts[i] = links(c, peer)
+			if peer == "other" {
 				counts[i] = linksOutside(c, cards)
 			}
 		}

@@ -18,8 +18,8 @@ import (
 const (
 	// marker parts the answer from whatever a login script has printed.
 	marker = "gpuprof-doctor-answer\n"
-	// hostPatience leaves time for NVML to wake every card, and for --bench.
-	hostPatience = 3 * time.Minute
+	// hostTimeout leaves time for NVML to wake every card, and for --bench.
+	hostTimeout  = 3 * time.Minute
 	maxOutput    = 4 << 20
 	maxComplaint = 300
 
@@ -63,7 +63,7 @@ printf %%s %s
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 func ask(ctx context.Context, host string, request Request) (node.Report, *Failure) {
-	ctx, cancel := context.WithTimeout(ctx, hostPatience)
+	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
 	defer cancel()
 	ssh := exec.CommandContext(ctx, "ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=10",
 		"-o", "ClearAllForwardings=yes", "--", host, "sh")
@@ -86,13 +86,17 @@ func ask(ctx context.Context, host string, request Request) (node.Report, *Failu
 	case status == statusNotFound && !started:
 		failure.Why, failure.Remedy = "gpuprof is neither at "+request.Program+" nor on the PATH", "install it there"
 	case status == statusOfSSH:
-		failure.Why, failure.Remedy = cmp.Or(stderr.lastLine(), "ssh failed"), "make `ssh "+host+" true` work with no prompt"
+		failure.Why = cmp.Or(stderr.lastLine(), "ssh failed")
+		failure.Remedy = "make `ssh " + host + " true` work with no prompt"
 	case !started:
-		failure.Why, failure.Remedy = cmp.Or(stderr.lastLine(), "the login ran no command"), "use an account that may run sh"
+		failure.Why = cmp.Or(stderr.lastLine(), "the login ran no command")
+		failure.Remedy = "use an account that may run sh"
 	case status != 0:
-		failure.Why, failure.Remedy = cmp.Or(stderr.lastLine(), fmt.Sprint(err)), "log in and run `gpuprof doctor` there"
+		failure.Why = cmp.Or(stderr.lastLine(), fmt.Sprint(err))
+		failure.Remedy = "log in and run `gpuprof doctor` there"
 	default:
-		failure.Why, failure.Remedy = "its gpuprof gave an answer that this one cannot read", "install the same version on both"
+		failure.Why = "its gpuprof gave an answer that this one cannot read"
+		failure.Remedy = "install the same version on both"
 	}
 	return node.Report{}, failure
 }

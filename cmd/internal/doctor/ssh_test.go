@@ -15,7 +15,7 @@ import (
 func TestAHostThatAnswersBadlyIsAFailure(t *testing.T) {
 	for _, c := range []struct {
 		program, why string
-		patience     time.Duration
+		timeout      time.Duration
 	}{
 		{"exec sleep 60", "no answer in time", 200 * time.Millisecond},
 		{`echo '{"format_version": 2, "nodes": [{}]}'`, "cannot read", time.Minute},
@@ -29,7 +29,7 @@ func TestAHostThatAnswersBadlyIsAFailure(t *testing.T) {
 			}
 		}
 		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-		ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+		ctx, cancel := context.WithTimeout(t.Context(), c.timeout)
 		survey := Gather(ctx, nil, []string{"node"}, Request{Program: filepath.Join(dir, "gpuprof")})
 		if cancel(); len(survey.Nodes) > 0 || len(survey.Failures) != 1 || !strings.Contains(survey.Failures[0].Why, c.why) {
 			t.Errorf("%s gave %+v", c.program, survey)

@@ -80,7 +80,8 @@ func (p *page) accelerators(h trace.Hardware) {
 }
 
 func clip(s string, width int) string {
-	if s = printable(s); len(s) > width {
+	s = printable(s)
+	if len(s) > width {
 		return s[:width-3] + "..."
 	}
 	return s
@@ -93,7 +94,16 @@ func (p *page) mig(cards []trace.Accelerator) {
 			rows = append(rows, []string{number(c.Index), "none", "", "", ""})
 		}
 		for _, m := range c.MIGInstances {
-			rows = append(rows, []string{number(c.Index), fmt.Sprintf("%d/%d", m.GPUInstance, m.ComputeInstance), migProfile(m), size(m.MemoryBytes), m.UUID})
+			rows = append(
+				rows,
+				[]string{
+					number(c.Index),
+					fmt.Sprintf("%d/%d", m.GPUInstance, m.ComputeInstance),
+					migProfile(m),
+					size(m.MemoryBytes),
+					m.UUID,
+				},
+			)
 		}
 	}
 	if len(rows) > 1 {
@@ -118,7 +128,8 @@ func (p *page) nvlink(h trace.Hardware) {
 	var states []string
 	for _, c := range inFabric {
 		state := fabric(c)
-		if cardsOf[state] = append(cardsOf[state], number(c.Index)); len(cardsOf[state]) == 1 {
+		cardsOf[state] = append(cardsOf[state], number(c.Index))
+		if len(cardsOf[state]) == 1 {
 			states = append(states, state)
 		}
 	}
@@ -142,7 +153,11 @@ func (p *page) ports(ports []trace.RDMAPort) {
 	rows := [][]string{{"port", "link layer", "state", "rate", "NUMA"}}
 	for _, port := range ports {
 		rows = append(rows, []string{
-			fmt.Sprintf("%s/%d", port.Device, port.Port), text(port.LinkLayer), text(port.State), quantity(port.RateGbps, "Gb/s"), number(port.NUMANode),
+			fmt.Sprintf("%s/%d", port.Device, port.Port),
+			text(port.LinkLayer),
+			text(port.State),
+			quantity(port.RateGbps, "Gb/s"),
+			number(port.NUMANode),
 		})
 	}
 	p.table(2, rows)

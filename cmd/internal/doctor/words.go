@@ -131,8 +131,10 @@ func imex(state *trace.IMEX) string {
 		return "not set up; only NVLink between nodes needs it"
 	}
 	service := "service not visible from here"
-	if state.Running != nil {
-		service = map[bool]string{true: "running", false: "not running"}[*state.Running]
+	if state.Running != nil && *state.Running {
+		service = "running"
+	} else if state.Running != nil {
+		service = "not running"
 	}
 	if state.Nodes != nil {
 		service += ", " + counted(state.Nodes, "node") + " configured"
@@ -149,10 +151,13 @@ func portKind(p trace.RDMAPort) string {
 }
 
 func verdict(c node.Capability) string {
-	if c.Works == nil {
+	switch {
+	case c.Works == nil:
 		return "unknown"
+	case *c.Works:
+		return "yes"
 	}
-	return map[bool]string{true: "yes", false: "no"}[*c.Works]
+	return "no"
 }
 
 func explanation(c node.Capability) string {

@@ -60,7 +60,8 @@ func (e Ending) Conclude() []byte {
 	// One that closed meanwhile may have saved its fuller report first.
 	for {
 		reported := count.Closed
-		if count = e.Files.Count(e.Self); count.Closed <= reported {
+		count = e.Files.Count(e.Self)
+		if count.Closed <= reported {
 			break
 		}
 		e.save(e.gather(count))

@@ -49,7 +49,8 @@ func (l Launch) Plan(output, runID string) Plan {
 func (l Launch) nameRun(plan *Plan) string {
 	p, s := &plan.Placement, l.scheduled
 	inSlurm := s != nil && s.Scheduler == "slurm"
-	if p.Job = l.job; p.Job == "" && l.ranks != "" {
+	p.Job = l.job
+	if p.Job == "" && l.ranks != "" {
 		p.Job = "ranks-" + l.ranks
 	}
 	slurmID := strings.TrimPrefix(l.job, "slurm-")

@@ -27,9 +27,11 @@ func CheckRole(args []string) error {
 	isHelper := len(args) > 1 && (args[1] == protocol.HelperCommand || args[1] == protocol.ReporterCommand)
 	switch {
 	case os.Geteuid() != os.Getuid():
-		return errors.New("this gpuprof is setuid, which is not safe; remove that bit, and give a copy capabilities as docs/privilege.md says")
+		return errors.New(
+			"this gpuprof is setuid, which is not safe; remove that bit, and give a copy capabilities as docs/privilege.md says")
 	case os.Getuid() != 0 && hasCapabilities(ownBinary) && !isRecorder && !isHelper:
-		return errors.New("this copy has capabilities, so it serves only as the recorder; run a gpuprof that has none, which finds it as " + copyName)
+		return errors.New(
+			"this copy has capabilities, so it serves only as the recorder; run a gpuprof that has none, which finds it as " + copyName)
 	}
 	return nil
 }
@@ -45,7 +47,9 @@ func FindCopy(named string) (string, error) {
 		if path, ok := usable(named); ok {
 			return path, nil
 		}
-		return "", fmt.Errorf("--recorder %s is no program with capabilities that this user may run; see docs/privilege.md, or leave the flag out", named)
+		return "", fmt.Errorf(
+			"--recorder %s is no program with capabilities that this user may run; see docs/privilege.md, or leave the flag out",
+			named)
 	}
 	own, _ := os.Executable()
 	for _, place := range []string{filepath.Join(filepath.Dir(own), copyName), copyName} {

@@ -137,7 +137,8 @@ func ServeGPU() error {
 func becomeHelper() {
 	// A scheduler signals every process of a job. These are meant for the job,
 	// whose end then ends the helpers, with the report written.
-	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE, syscall.SIGABRT)
+	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGPIPE, syscall.SIGABRT)
 	// Go ignores the other real-time signals, and leaves the first to the C library.
 	const rtMin, ignore, maskBytes = 34, 1, 8
 	action := [4]uintptr{ignore}

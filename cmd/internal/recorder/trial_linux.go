@@ -21,7 +21,8 @@ func TryCopy(path string) error {
 	_, err = client.Start(protocol.Request{
 		Options: tracer.Options{PID: os.Getpid(), Dir: filepath.Join(dir, "run"), Probes: "ebpf", Budget: 1, GPUs: "none"},
 	})
-	if client.Discard(); warning != nil {
+	client.Discard()
+	if warning != nil {
 		return warning
 	}
 	return err

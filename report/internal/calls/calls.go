@@ -111,8 +111,16 @@ func (f *function) addDirection(direction string) {
 func (s *Summary) Merge(other *Summary) {
 	stats.MergeMaps(&s.Functions, other.Functions, func(f, o *function) {
 		f.Called, f.Sampled, f.Kind = f.Called || o.Called, f.Sampled || o.Sampled, cmp.Or(f.Kind, o.Kind)
-		f.Seen, f.Count, f.Captured, f.Failures = f.Seen+o.Seen, f.Count+o.Count, f.Captured+o.Captured, f.Failures+o.Failures
-		f.Bytes, f.TotalNS, f.WithBytes, f.WithoutBytes = f.Bytes+o.Bytes, f.TotalNS+o.TotalNS, f.WithBytes || o.WithBytes, f.WithoutBytes || o.WithoutBytes
+		f.Seen = f.Seen + o.Seen
+		f.Count = f.Count + o.Count
+		f.Captured = f.Captured + o.Captured
+		f.Failures = f.Failures + o.Failures
+		f.Bytes = f.Bytes + o.Bytes
+		f.TotalNS = f.TotalNS + o.TotalNS
+		f.WithBytes = f.WithBytes ||
+			o.WithBytes
+		f.WithoutBytes = f.WithoutBytes ||
+			o.WithoutBytes
 		f.InSteps, f.InStepsNS = f.InSteps+o.InSteps, f.InStepsNS+o.InStepsNS
 		f.addDirection(o.Direction)
 		f.Latency.Merge(&o.Latency)
@@ -160,7 +168,8 @@ func (f *function) figures(api string, steps int64) model.Call {
 		Captured: stats.Round(f.Captured), Failures: stats.Round(scale * f.Failures), TotalNS: stats.Round(scale * f.TotalNS),
 	}
 	if steps > 0 {
-		call.PerStep, call.StepNS = new(math.Round(1e3*scale*f.InSteps/float64(steps))/1e3), new(stats.Round(scale*f.InStepsNS/float64(steps)))
+		call.PerStep = new(math.Round(1e3*scale*f.InSteps/float64(steps)) / 1e3)
+		call.StepNS = new(stats.Round(scale * f.InStepsNS / float64(steps)))
 	}
 	if f.WithBytes {
 		call.Bytes, call.BytesPartial = new(stats.Round(scale*f.Bytes)), f.WithoutBytes
@@ -175,7 +184,8 @@ func (f *function) figures(api string, steps int64) model.Call {
 		// Margins, because the count also has exact rows, and in a killed run the
 		// two tables end at different times.
 		below, above := stats.Margins(windows, float64(*call.P50NS))
-		call.CountLow, call.CountHigh = new(max(stats.Round(f.Count-below), f.Seen)), new(max(stats.Round(f.Count+above), call.Count))
+		call.CountLow = new(max(stats.Round(f.Count-below), f.Seen))
+		call.CountHigh = new(max(stats.Round(f.Count+above), call.Count))
 	}
 	return call
 }

@@ -73,10 +73,19 @@ func Of(r *model.Report) (c Catalog) {
 		first := len(c)
 		c.add("call."+call.API+".", "", &r.Calls[i])
 		for _, figure := range c[first:] {
-			if scaled := []string{"count", "failures", "bytes", "total_ns", "per_step", "step_ns"}; call.Estimated && slices.Contains(scaled, strings.TrimPrefix(figure.key, "call."+call.API+".")) {
+			if scaled := []string{
+				"count",
+				"failures",
+				"bytes",
+				"total_ns",
+				"per_step",
+				"step_ns",
+			}; call.Estimated &&
+				slices.Contains(scaled, strings.TrimPrefix(figure.key, "call."+call.API+".")) {
 				figure.Estimated, figure.Low, figure.High = true, 0, math.Inf(1)
 				if call.CountLow != nil && call.CountHigh != nil && call.Count > 0 {
-					figure.Low, figure.High = float64(*call.CountLow)/float64(call.Count), float64(*call.CountHigh)/float64(call.Count)
+					figure.Low = float64(*call.CountLow) / float64(call.Count)
+					figure.High = float64(*call.CountHigh) / float64(call.Count)
 				}
 			}
 		}
@@ -163,7 +172,8 @@ var (
 
 func normal(name string) string {
 	name = plural.ReplaceAllString(strings.ToLower(name), "$1.")
-	return strings.NewReplacer("step.duration.", "step.", "eval.duration.", "eval.", "time.uses.", "time.", "-", "_").Replace(longPath.ReplaceAllString(name, "$1"))
+	return strings.NewReplacer("step.duration.", "step.", "eval.duration.", "eval.", "time.uses.", "time.", "-", "_").Replace(
+		longPath.ReplaceAllString(name, "$1"))
 }
 
 // Find gives the figure of that name in any letter case, or else nil. A call, span or

@@ -110,7 +110,8 @@ func (p *Plot) Line(class string, levels []Level) {
 		if i == 0 || l.From > levels[i-1].To {
 			p.addf("M%.1f %.1f", p.atX(l.From), p.atY(l.High))
 		}
-		if p.addf("L%.1f %.1f", p.atX((l.From+l.To)/2), p.atY(l.High)); i == len(levels)-1 || levels[i+1].From > l.To {
+		p.addf("L%.1f %.1f", p.atX((l.From+l.To)/2), p.atY(l.High))
+		if i == len(levels)-1 || levels[i+1].From > l.To {
 			p.addf("H%.1f", p.atX(l.To))
 		}
 	}
@@ -161,5 +162,9 @@ func Strip(class string, heights []float64) template.HTML {
 			fmt.Fprintf(&path, "M%d 20h1v-%.1fh-1Z", i, max(20*h, 2))
 		}
 	}
-	return template.HTML(fmt.Sprintf(`<svg class="strip" viewBox="0 0 %d 20" preserveAspectRatio="none" aria-hidden="true"><path class="fill %s" d="%s"/></svg>`, len(heights), class, &path))
+	return template.HTML(
+		fmt.Sprintf(
+			`<svg class="strip" viewBox="0 0 %d 20" preserveAspectRatio="none" aria-hidden="true"><path class="fill %s" d="%s"/></svg>`,
+			len(heights), class, &path),
+	)
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -29,9 +31,14 @@ var circumstances = []struct {
 	decisive bool
 	of       func(*model.Report) string
 }{
-	{"kind of run", true, func(r *model.Report) string { return map[bool]string{true: "simulated", false: "real"}[r.Simulated] }},
+	{"kind of run", true, func(r *model.Report) string {
+		if r.Simulated {
+			return "simulated"
+		}
+		return "real"
+	}},
 	{"GPUs", true, cards},
-	{"CPU", true, ofNodes(func(h trace.Hardware) string { return *cmp.Or(h.CPUModel, &h.Arch) })},
+	{"CPU", true, ofNodes(func(h trace.Hardware) string { return ptr.Deref(h.CPUModel, h.Arch) })},
 	{"nodes", true, func(r *model.Report) string { return fmt.Sprint(len(r.Job.Hosts)) }},
 	{"ranks", true, func(r *model.Report) string { return fmt.Sprint(r.WorldSize()) }},
 	{"basis of step time", true, basis},
@@ -41,12 +48,15 @@ var circumstances = []struct {
 	{"CPUs allowed", false, func(r *model.Report) string {
 		return whole(stats.MeanOf(r.Hosts, func(h model.Host) *float64 { return h.CPUsAllowed }), "")
 	}},
-	{"driver", false, ofNodes(func(h trace.Hardware) string { return *cmp.Or(h.Driver, new("none")) })},
+	{"driver", false, ofNodes(func(h trace.Hardware) string { return ptr.Deref(h.Driver, "none") })},
 	{"kernel", false, ofNodes(func(h trace.Hardware) string { return h.Kernel })},
-	{"system", false, ofNodes(func(h trace.Hardware) string { return *cmp.Or(h.OS, new(unknown)) })},
+	{"system", false, ofNodes(func(h trace.Hardware) string { return ptr.Deref(h.OS, unknown) })},
 	{"probes", false, func(r *model.Report) string { return cmp.Or(r.Sources["probes"], unknown) }},
 	{"command", false, func(r *model.Report) string {
-		return map[bool]string{true: sections.Title(r), false: unknown}[len(r.Job.Command) > 0]
+		if len(r.Job.Command) == 0 {
+			return unknown
+		}
+		return sections.Title(r)
 	}},
 }
 
@@ -64,7 +74,7 @@ func Differences(base, run *model.Report) []Difference {
 func cards(r *model.Report) string {
 	count := map[string]int{}
 	for _, g := range r.GPUs {
-		count[*cmp.Or(g.Name, new(unknown))]++
+		count[ptr.Deref(g.Name, unknown)]++
 	}
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(count)) {

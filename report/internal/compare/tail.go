@@ -54,7 +54,8 @@ func Tail(baselines, runs []*model.Report, allowance float64) (weakest Excess) {
 			if e := excess(&base.Steps, &run.Steps, allowance); e.Chance > weakest.Chance {
 				weakest = e
 			}
-			leastStalls = min(leastStalls, float64(run.Steps.Steady)*shareFrom(run.Steps.Histogram, stallFactor*allowance*float64(base.Steps.Duration.MaxNS)))
+			leastStalls = min(leastStalls,
+				float64(run.Steps.Steady)*shareFrom(run.Steps.Histogram, stallFactor*allowance*float64(base.Steps.Duration.MaxNS)))
 			periodic = periodic && run.Steps.Tail != nil && run.Steps.Tail.EverySteps != nil
 			leastMean = min(leastMean, float64(run.Steps.Duration.MeanNS)/float64(base.Steps.Duration.MeanNS))
 		}
@@ -69,12 +70,17 @@ func excess(base, run *model.Steps, allowance float64) Excess {
 	baseN, runN := float64(base.Steady)*worth, float64(run.Steady)*worth
 	clearest := Excess{Chance: 1}
 	for _, ns := range run.Histogram.NS {
-		e := Excess{ThresholdNS: ns, RunShare: shareFrom(run.Histogram, float64(ns)), BaseShare: shareFrom(base.Histogram, float64(ns)/allowance)}
+		e := Excess{
+			ThresholdNS: ns,
+			RunShare:    shareFrom(run.Histogram, float64(ns)),
+			BaseShare:   shareFrom(base.Histogram, float64(ns)/allowance),
+		}
 		if e.RunShare > tailShare || e.RunShare <= e.BaseShare {
 			continue
 		}
 		// Of all the slow steps, this many or more would fall to the run by chance.
-		if e.Chance = mathext.RegIncBeta(e.RunShare*runN, e.BaseShare*baseN+1, runN/(runN+baseN)); e.Chance < clearest.Chance {
+		e.Chance = mathext.RegIncBeta(e.RunShare*runN, e.BaseShare*baseN+1, runN/(runN+baseN))
+		if e.Chance < clearest.Chance {
 			clearest = e
 		}
 	}
@@ -84,7 +90,8 @@ func excess(base, run *model.Steps, allowance float64) Excess {
 func shareFrom(h *model.Histogram, thresholdNS float64) float64 {
 	var above, all float64
 	for i, ns := range h.NS {
-		if all += float64(h.Count[i]); float64(ns) >= thresholdNS {
+		all += float64(h.Count[i])
+		if float64(ns) >= thresholdNS {
 			above += float64(h.Count[i])
 		}
 	}

@@ -40,7 +40,8 @@ func width(s string) (columns int) {
 // Prefix is as much of s as fits in columns.
 func Prefix(s string, columns int) string {
 	for i, r := range s {
-		if columns -= runeWidth(r); columns < 0 {
+		columns -= runeWidth(r)
+		if columns < 0 {
 			return s[:i]
 		}
 	}
@@ -49,7 +50,8 @@ func Prefix(s string, columns int) string {
 
 // Clip makes s printable and at most columns wide.
 func Clip(s string, columns int) string {
-	if s = Printable(s); width(s) <= columns {
+	s = Printable(s)
+	if width(s) <= columns {
 		return s
 	}
 	return Prefix(s, max(columns-len(ellipsis), 0)) + ellipsis
@@ -57,7 +59,8 @@ func Clip(s string, columns int) string {
 
 // Ending keeps the end of s, which is what tells paths apart.
 func Ending(s string, columns int) string {
-	if s = Printable(s); width(s) <= columns {
+	s = Printable(s)
+	if width(s) <= columns {
 		return s
 	}
 	runes := []rune(s)

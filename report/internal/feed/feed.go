@@ -143,7 +143,8 @@ func (r *Reader) read(file io.ReaderAt) (entries []Entry, _ error) {
 		if r.last > 0 && e.Number > r.last+1 {
 			return entries, ErrLost
 		}
-		if data, r.offset = data[end:], r.offset+end; e.Number > r.last {
+		data, r.offset = data[end:], r.offset+end
+		if e.Number > r.last {
 			entries, r.last = append(entries, e), e.Number
 		}
 	}

@@ -1,10 +1,11 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -62,7 +63,8 @@ func throttled(e *evidence) *model.Finding {
 		if reason == "" {
 			continue
 		}
-		if cards++; worst == nil || loss > worstLoss {
+		cards++
+		if worst == nil || loss > worstLoss {
 			worst, worstLoss = e.throttling(g, reason, loss, fastest[modelOf(g)]), loss
 		}
 	}
@@ -72,13 +74,13 @@ func throttled(e *evidence) *model.Finding {
 	return worst
 }
 
-func modelOf(g model.GPU) string { return *cmp.Or(g.Name, &g.UUID) }
+func modelOf(g model.GPU) string { return ptr.Deref(g.Name, g.UUID) }
 
 // fastestClocks is the highest that a card of each model was seen at.
 func fastestClocks(cards []model.GPU) map[string]float64 {
 	fastest := map[string]float64{}
 	for _, g := range cards {
-		fastest[modelOf(g)] = max(fastest[modelOf(g)], *cmp.Or(g.SMClockPeakMHz, new(0.0)))
+		fastest[modelOf(g)] = max(fastest[modelOf(g)], ptr.Deref(g.SMClockPeakMHz, 0))
 	}
 	return fastest
 }
@@ -112,8 +114,12 @@ func idleGPU(e *evidence) *model.Finding {
 		return nil
 	}
 	first := e.GPUs[slices.IndexFunc(e.GPUs, isIdle)]
+	verb := "are"
+	if idle == 1 {
+		verb = "is"
+	}
 	found := &model.Finding{
-		ID: "idle_gpu", Summary: fmt.Sprintf("%d of %s allocated and idle.", idle, units.Counted(len(e.GPUs), "card")+map[bool]string{true: " is", false: " are"}[idle == 1]),
+		ID: "idle_gpu", Summary: fmt.Sprintf("%d of %s %s allocated and idle.", idle, units.Counted(len(e.GPUs), "card"), verb),
 		Evidence: "Card " + cardName(first) + " is under 1% busy.", Advice: "Start one rank for each card, or ask for fewer cards.",
 	}
 	if e.Time != nil {

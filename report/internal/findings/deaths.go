@@ -1,11 +1,12 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -50,13 +51,13 @@ func trainerAt(r *model.Report, host string, pid int32) *model.Rank {
 func processesDied(r *model.Report) (found []model.Finding) {
 	var all []death
 	for _, d := range r.Deaths {
-		all = append(all, death{d, trainerAt(r, d.Host, d.PID), *cmp.Or(d.Signal, new(""))})
+		all = append(all, death{d, trainerAt(r, d.Host, d.PID), ptr.Deref(d.Signal, "")})
 	}
 	explained := map[int32]bool{}
 	for _, d := range all {
-		restart := *cmp.Or(d.Restart, new(int32(0)))
+		restart := ptr.Deref(d.Restart, 0)
 		after := slices.DeleteFunc(slices.Clone(all), func(other death) bool {
-			return !d.isFollowedBy(other) || *cmp.Or(other.Restart, &restart) != restart
+			return !d.isFollowedBy(other) || ptr.Deref(other.Restart, restart) != restart
 		})
 		switch {
 		case explained[restart]:
@@ -80,8 +81,8 @@ func isToBlame(r *model.Report, d death, after []death) bool {
 	parent := slices.IndexFunc(after, func(p death) bool { return p.Host == d.Host && p.PID == d.ParentPID })
 	peers := slices.DeleteFunc(slices.Clone(after), func(p death) bool { return !p.isRank() && p.trained == nil })
 	exited := func(p death) bool { return p.signal == "" }
-	ranks := max(len(r.Ranks), int(*cmp.Or(d.WorldSize, new(int32(0)))))
-	isWholeJob := !d.isRank() && !d.isHelper() && ranks < 2 && r.Job.Exit != nil && d.signal == *cmp.Or(r.Job.Exit.Signal, new(""))
+	ranks := max(len(r.Ranks), int(ptr.Deref(d.WorldSize, 0)))
+	isWholeJob := !d.isRank() && !d.isHelper() && ranks < 2 && r.Job.Exit != nil && d.signal == ptr.Deref(r.Job.Exit.Signal, "")
 	switch {
 	case isWholeJob:
 		return false // The report's first lines say so.
@@ -101,7 +102,7 @@ func isToBlame(r *model.Report, d death, after []death) bool {
 		// A handler for INT or TERM gives these. If every rank failed by itself, the first is only the quickest.
 		const interrupted, terminated = 130, 143
 		alike := len(peers) >= ranks-1 && !slices.ContainsFunc(peers, func(p death) bool { return !exited(p) })
-		return *cmp.Or(d.Code, new(0)) != interrupted && *cmp.Or(d.Code, new(0)) != terminated && !alike
+		return ptr.Deref(d.Code, 0) != interrupted && ptr.Deref(d.Code, 0) != terminated && !alike
 	}
 	return len(peers) > 0 && !slices.ContainsFunc(peers, func(p death) bool { return !exited(p) })
 }
@@ -125,7 +126,7 @@ func (d death) name(r *model.Report) string {
 func (d death) manner() string {
 	switch {
 	case d.signal == "":
-		return fmt.Sprintf("exited with status %d", *cmp.Or(d.Code, new(0)))
+		return fmt.Sprintf("exited with status %d", ptr.Deref(d.Code, 0))
 	case slices.Contains(crashes, d.signal):
 		return "died of " + d.signal
 	}
@@ -155,12 +156,14 @@ func died(r *model.Report, d death, after []death) model.Finding {
 	// A process that trains grows as it loads its model, which is no sign of a leak.
 	grew := d.isHelper() && growth(d.Death) > 0
 	if grew {
-		evidence = append(evidence, fmt.Sprintf("Its memory grew from %s to %s.", units.Size(*d.FirstRSSBytes), units.Size(*d.LastRSSBytes)))
+		evidence = append(evidence,
+			fmt.Sprintf("Its memory grew from %s to %s.", units.Size(*d.FirstRSSBytes), units.Size(*d.LastRSSBytes)))
 	} else if d.LastRSSBytes != nil && d.signal == "SIGKILL" {
 		evidence = append(evidence, fmt.Sprintf("It held %s.", units.Size(*d.LastRSSBytes)))
 	}
 	if next := slices.IndexFunc(after, func(p death) bool { return !p.isHelper() }); next >= 0 {
-		evidence = append(evidence, fmt.Sprintf("%s %s %s later.", after[next].name(r), after[next].manner(), units.Duration(int64(after[next].Time.Sub(d.Time)))))
+		evidence = append(evidence,
+			fmt.Sprintf("%s %s %s later.", after[next].name(r), after[next].manner(), units.Duration(int64(after[next].Time.Sub(d.Time)))))
 	}
 	found.Evidence, found.Advice = strings.Join(evidence, " "), adviceOn(d, grew)
 	return found

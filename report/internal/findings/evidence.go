@@ -1,9 +1,10 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -28,7 +29,8 @@ func gather(r *model.Report) *evidence {
 	if r.Steps.Duration != nil && r.Steps.Steady >= leastSteps {
 		e.stepNS = float64(r.Steps.Duration.MeanNS)
 	}
-	if e.busy = stats.MeanOf(e.working, func(g model.GPU) *float64 { return g.BusyPct }); e.busy != nil {
+	e.busy = stats.MeanOf(e.working, func(g model.GPU) *float64 { return g.BusyPct })
+	if e.busy != nil {
 		*e.busy /= 100
 		e.steadyCards = !slices.ContainsFunc(e.working, func(g model.GPU) bool { return g.Window != model.Steady })
 	}
@@ -41,7 +43,7 @@ func gather(r *model.Report) *evidence {
 func isIdle(g model.GPU) bool { return g.Idle != nil && *g.Idle }
 
 // idleNS is the part of a step in which the cards had nothing to run: all of it, as far as anybody knows, if none was measured.
-func (e *evidence) idleNS() float64 { return e.stepNS * (1 - *cmp.Or(e.busy, new(0.0))) }
+func (e *evidence) idleNS() float64 { return e.stepNS * (1 - ptr.Deref(e.busy, 0)) }
 
 // matters asks for a share of the step, and a larger one where the time is within a scheduler's noise.
 func (e *evidence) matters(ns, share float64) bool {
@@ -75,7 +77,8 @@ func cardName(g model.GPU) string {
 
 // place says whose card a finding is about.
 func place(found *model.Finding, g model.GPU) *model.Finding {
-	if found.Host = &g.Host; len(g.Ranks) == 1 {
+	found.Host = &g.Host
+	if len(g.Ranks) == 1 {
 		found.Rank = &g.Ranks[0]
 	}
 	return found

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
@@ -58,5 +60,5 @@ func weight(f model.Finding) int64 {
 	if slices.Contains([]string{"process_died", "hang", "missing_ranks", "truncated_rank"}, f.ID) {
 		return math.MaxInt64
 	}
-	return *cmp.Or(f.CostNS, new(int64(-1)))
+	return ptr.Deref(f.CostNS, -1)
 }

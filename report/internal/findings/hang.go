@@ -1,9 +1,10 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -22,7 +23,9 @@ func hang(h *trace.Hang) model.Finding {
 	if p := h.Absent; p != nil && p.Rank != nil {
 		found.Rank, found.Host, found.Phase = p.Rank, &p.Host, &p.Phase
 		found.Summary += fmt.Sprintf(": rank %d on %s never arrived", *p.Rank, p.Host)
-		found.Advice = fmt.Sprintf("Look at what rank %d does in %s, with `py-spy dump` while it hangs. A card that waits still reads 100%% busy.", *p.Rank, p.Phase)
+		found.Advice = fmt.Sprintf(
+			"Look at what rank %d does in %s, with `py-spy dump` while it hangs. A card that waits still reads 100%% busy.",
+			*p.Rank, p.Phase)
 	}
 	found.Summary += "."
 
@@ -40,10 +43,11 @@ func hang(h *trace.Hang) model.Finding {
 		if p.Rank == nil {
 			label = "pid"
 		}
-		if state = label + " %s " + state; who[state] == nil {
+		state = label + " %s " + state
+		if who[state] == nil {
 			states = append(states, state)
 		}
-		who[state] = append(who[state], *cmp.Or(p.Rank, &p.PID))
+		who[state] = append(who[state], ptr.Deref(p.Rank, p.PID))
 	}
 	for i, state := range states {
 		states[i] = strings.Replace(state, "%s", list(who[state], len(who[state])), 1)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -38,7 +40,7 @@ func attemptsOf(ranks []model.Rank) [][]model.Rank {
 	groups, earlier := map[launch][]model.Rank{}, map[[3]int32]int32{}
 	for _, r := range slices.SortedFunc(slices.Values(ranks), byStart) {
 		if r.Rank != nil {
-			size, restart := *cmp.Or(r.WorldSize, new(int32(0))), *cmp.Or(r.Restart, new(int32(0)))
+			size, restart := ptr.Deref(r.WorldSize, 0), ptr.Deref(r.Restart, 0)
 			key := launch{size, restart, earlier[[3]int32{size, restart, *r.Rank}]}
 			groups[key] = append(groups[key], r)
 			earlier[[3]int32{size, restart, *r.Rank}]++
@@ -78,7 +80,7 @@ func diedUntrained(r *model.Report, ranks []model.Rank) int {
 }
 
 func missingRanks(r *model.Report, ranks []model.Rank) []model.Finding {
-	size := int(*cmp.Or(ranks[0].WorldSize, new(int32(0))))
+	size := int(ptr.Deref(ranks[0].WorldSize, 0))
 	if len(ranks)+diedUntrained(r, ranks) >= size {
 		return nil
 	}
@@ -88,11 +90,18 @@ func missingRanks(r *model.Report, ranks []model.Rank) []model.Finding {
 			missing = append(missing, rank)
 		}
 	}
-	return []model.Finding{{
-		ID: "missing_ranks", Summary: fmt.Sprintf("Only %d of %d ranks were recorded.", len(ranks), size),
-		Evidence: fmt.Sprintf("There are no steps from %s.", map[bool]string{true: "rank ", false: "ranks "}[size-len(ranks) == 1]+list(missing, size-len(ranks))),
-		Advice:   "Start gpuprof on every node, inside the launcher: `srun gpuprof run -- ...`. Without Slurm, give each the same --run-id.",
-	}}
+	noun := "ranks"
+	if size-len(ranks) == 1 {
+		noun = "rank"
+	}
+	return []model.Finding{
+		{
+			ID:       "missing_ranks",
+			Summary:  fmt.Sprintf("Only %d of %d ranks were recorded.", len(ranks), size),
+			Evidence: fmt.Sprintf("There are no steps from %s %s.", noun, list(missing, size-len(ranks))),
+			Advice:   "Start gpuprof on every node, inside the launcher: `srun gpuprof run -- ...`. Without Slurm, give each the same --run-id.",
+		},
+	}
 }
 
 func truncatedRanks(r *model.Report, ranks []model.Rank) []model.Finding {
@@ -110,7 +119,10 @@ func truncatedRanks(r *model.Report, ranks []model.Rank) []model.Finding {
 		return nil
 	}
 	found := model.Finding{
-		ID: "truncated_rank", Rank: least.Rank, Host: &least.Host, Summary: fmt.Sprintf("Rank %d on %s stops early.", *least.Rank, least.Host),
+		ID:       "truncated_rank",
+		Rank:     least.Rank,
+		Host:     &least.Host,
+		Summary:  fmt.Sprintf("Rank %d on %s stops early.", *least.Rank, least.Host),
 		Evidence: fmt.Sprintf("It has %d steps, and rank %d has %d.", least.Steps, *most.Rank, most.Steps),
 		Advice:   "Look in its log for why it ended.",
 	}

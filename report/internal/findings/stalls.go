@@ -25,7 +25,10 @@ func (e *evidence) stall(id, use, subject string, share float64) *model.Finding 
 		return nil
 	}
 	return &model.Finding{
-		ID: id, CostNS: &lost, Summary: fmt.Sprintf("%s up training for %s, or %s of the time after warm-up.", subject, units.Duration(lost), percent(float64(lost)/float64(all))),
+		ID:     id,
+		CostNS: &lost,
+		Summary: fmt.Sprintf("%s up training for %s, or %s of the time after warm-up.",
+			subject, units.Duration(lost), percent(float64(lost)/float64(all))),
 	}
 }
 
@@ -38,7 +41,8 @@ func checkpointStalls(e *evidence) *model.Finding {
 	}
 	saves := e.Spans[at]
 	found.Phase = new("checkpoint")
-	found.Evidence = fmt.Sprintf("There were %s in %s, of %s at p50.", units.Counted(saves.Count, "save"), units.Counted(e.Steps.Count, "step"), units.Duration(saves.P50NS))
+	found.Evidence = fmt.Sprintf("There were %s in %s, of %s at p50.",
+		units.Counted(saves.Count, "save"), units.Counted(e.Steps.Count, "step"), units.Duration(saves.P50NS))
 	found.Advice = "Save less often, or in the background with torch.distributed.checkpoint.async_save."
 	return found
 }
@@ -46,7 +50,8 @@ func checkpointStalls(e *evidence) *model.Finding {
 func evalStalls(e *evidence) *model.Finding {
 	found := e.stall("eval_stalls", "evaluation", "Evaluation holds", evalShare)
 	if found != nil {
-		found.Evidence = fmt.Sprintf("There were %s of it, against %s.", units.Counted(e.Steps.Eval.Total, "batch"), units.Counted(e.Steps.Total, "training step"))
+		found.Evidence = fmt.Sprintf("There were %s of it, against %s.",
+			units.Counted(e.Steps.Eval.Total, "batch"), units.Counted(e.Steps.Total, "training step"))
 		found.Advice = "Evaluate less often, or on a part of the validation set until the end."
 	}
 	return found

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -35,7 +37,8 @@ var phaseAdvice = map[string]string{
 func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unmeasured) {
 	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps-r.Warmup < leastSteps || r.Duration == nil })
 	byStep := func(a, b model.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
-	if len(ranks) < 2 || float64(slices.MaxFunc(ranks, byStep).Duration.P50NS) > lockStep*float64(slices.MinFunc(ranks, byStep).Duration.P50NS) {
+	if len(ranks) < 2 ||
+		float64(slices.MaxFunc(ranks, byStep).Duration.P50NS) > lockStep*float64(slices.MinFunc(ranks, byStep).Duration.P50NS) {
 		return nil, nil
 	}
 	stepNS := float64(ranks[0].Duration.P50NS)
@@ -47,7 +50,12 @@ func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unme
 		found, doubt = nil, "the ranks wait for different times, as the stages of a pipeline do by design"
 	}
 	if doubt != "" {
-		return nil, &trace.Unmeasured{ID: "straggler", What: "whether a rank is a straggler", Why: doubt, Remedy: "compare the ranks that have the same role, in --format json"}
+		return nil, &trace.Unmeasured{
+			ID:     "straggler",
+			What:   "whether a rank is a straggler",
+			Why:    doubt,
+			Remedy: "compare the ranks that have the same role, in --format json",
+		}
 	}
 	return found, nil
 }
@@ -82,7 +90,7 @@ func indexOfLeast[T any](items []T, figure func(T) float64) (at int) {
 func timeIn(phases ...string) func(model.Rank) float64 {
 	return func(r model.Rank) (ns float64) {
 		for _, phase := range phases {
-			ns += float64(*cmp.Or(r.PhasesNS[phase], new(int64(0))))
+			ns += float64(ptr.Deref(r.PhasesNS[phase], 0))
 		}
 		return ns
 	}
@@ -110,7 +118,9 @@ func slowHost(gpus []model.GPU, ranks []model.Rank, stepNS float64) *model.Findi
 	found := blame(slow, phase, &costNS, stepNS)
 	found.Evidence = fmt.Sprintf("Its %s takes %s, and the others' %s. They spend %s a step in %s, and it %s.",
 		phase, duration(timeIn(phase)(slow)), duration(othersMedian(ranks, at, timeIn(phase))),
-		duration(othersMedian(ranks, at, waited)), strings.Join(slices.DeleteFunc(waits, func(p string) bool { return slow.PhasesNS[p] == nil }), " and "), duration(waited(slow)))
+		duration(othersMedian(ranks, at, waited)),
+		strings.Join(slices.DeleteFunc(waits, func(p string) bool { return slow.PhasesNS[p] == nil }), " and "),
+		duration(waited(slow)))
 	found.Advice = phaseAdvice[phase]
 	return found
 }
@@ -130,7 +140,8 @@ func slowCard(gpus []model.GPU, ranks []model.Rank, stepNS float64) (_ *model.Fi
 		}
 		cards, hasWork = append(cards, gpus[at]), hasWork && gpus[at].SMActivePct != nil
 	}
-	clock, work := func(g model.GPU) float64 { return *g.SMClockMHz }, func(g model.GPU) float64 { return *g.SMActivePct }
+	clock := func(g model.GPU) float64 { return *g.SMClockMHz }
+	work := func(g model.GPU) float64 { return *g.SMActivePct }
 	at, costNS := indexOfLeast(cards, clock), (*float64)(nil)
 	if hasWork {
 		at = indexOfLeast(cards, func(g model.GPU) float64 { return -work(g) })
@@ -147,7 +158,8 @@ func slowCard(gpus []model.GPU, ranks []model.Rank, stepNS float64) (_ *model.Fi
 		return nil, "one card works more than the others at a like clock, so its rank may be given more to do"
 	default:
 		costNS = new(stepNS * (1 - othersMedian(cards, at, work)/work(cards[at])))
-		evidence += fmt.Sprintf(" Its SMs are active %.0f%% of the time, and theirs %.0f%%.", work(cards[at]), othersMedian(cards, at, work))
+		evidence += fmt.Sprintf(" Its SMs are active %.0f%% of the time, and theirs %.0f%%.",
+			work(cards[at]), othersMedian(cards, at, work))
 	}
 	found := blame(ranks[at], "gpu_wait", costNS, stepNS)
 	found.Evidence, found.Advice = evidence, "Check that card's cooling and power limit, or leave its node out."

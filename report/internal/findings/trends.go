@@ -58,7 +58,8 @@ func drift(e *evidence) *model.Finding {
 	phase := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
 	found := e.costing("drift", (last-first)/2, "Steps get slower as the run goes on, which on average costs")
 	found.Phase = &phase
-	found.Evidence = fmt.Sprintf("They take %s in its first fifth and %s in its last, and %s grows by %s.", duration(first), duration(last), phase, duration(grew[phase]))
+	found.Evidence = fmt.Sprintf("They take %s in its first fifth and %s in its last, and %s grows by %s.",
+		duration(first), duration(last), phase, duration(grew[phase]))
 	found.Advice = "Look for a list or a graph that grows with each step, as `total += loss` does without .detach()."
 	return found
 }
@@ -114,12 +115,16 @@ func growing(what, host string, first, last float64, watched time.Duration, limi
 	// The middles of the first and last parts are one part closer than the ends.
 	perNS := (last - first) / (float64(watched) * (parts - 1) / parts)
 	found := &model.Finding{
-		ID: "memory_growth", Host: &host, Summary: fmt.Sprintf("%s keeps growing, by %s a minute.", what, units.Size(int64(perNS*float64(time.Minute)))),
-		Evidence: fmt.Sprintf("It is %s in the first fifth of the steady steps and %s in the last.", units.Size(int64(first)), units.Size(int64(last))),
-		Advice:   "Look for tensors that are kept across steps, such as losses or outputs in a list.",
+		ID:      "memory_growth",
+		Host:    &host,
+		Summary: fmt.Sprintf("%s keeps growing, by %s a minute.", what, units.Size(int64(perNS*float64(time.Minute)))),
+		Evidence: fmt.Sprintf("It is %s in the first fifth of the steady steps and %s in the last.",
+			units.Size(int64(first)), units.Size(int64(last))),
+		Advice: "Look for tensors that are kept across steps, such as losses or outputs in a list.",
 	}
 	if limit != nil && float64(*limit) > last {
-		found.Evidence += fmt.Sprintf(" At that rate it reaches its %s in %s.", units.Size(*limit), units.Duration(stats.Round((float64(*limit)-last)/perNS)))
+		found.Evidence += fmt.Sprintf(" At that rate it reaches its %s in %s.",
+			units.Size(*limit), units.Duration(stats.Round((float64(*limit)-last)/perNS)))
 	}
 	return found
 }

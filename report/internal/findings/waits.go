@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -39,10 +41,12 @@ func inputBound(e *evidence) *model.Finding {
 
 func whyInputIsSlow(hosts []model.Host) (cause, advice string) {
 	mean := func(figure func(model.Host) *float64) float64 {
-		return *cmp.Or(stats.MeanOf(hosts, figure), new(-1.0))
+		return ptr.Deref(stats.MeanOf(hosts, figure), -1)
 	}
-	used, allowed := mean(func(h model.Host) *float64 { return h.CPUsUsed }), mean(func(h model.Host) *float64 { return h.CPUsAllowed })
-	queued, stalled := mean(func(h model.Host) *float64 { return h.RunQueueWaitPct }), mean(func(h model.Host) *float64 { return h.NodeIOStallPct })
+	used := mean(func(h model.Host) *float64 { return h.CPUsUsed })
+	allowed := mean(func(h model.Host) *float64 { return h.CPUsAllowed })
+	queued := mean(func(h model.Host) *float64 { return h.RunQueueWaitPct })
+	stalled := mean(func(h model.Host) *float64 { return h.NodeIOStallPct })
 	read := mean(func(h model.Host) *float64 { return stats.Float(h.DiskReadBytesPerS) })
 	nodeBusy := mean(func(h model.Host) *float64 { return h.NodeCPUPct })
 	cpus := fmt.Sprintf("the job uses %s of %.4g CPUs", units.ThreeDigits(used), allowed)
@@ -55,10 +59,13 @@ func whyInputIsSlow(hosts []model.Host) (cause, advice string) {
 	case used >= fullCPUs*allowed:
 		return "The workers lack CPU: " + cpus + ".", moreCPUs
 	case stalled >= ioStallPct && read > 0:
-		return fmt.Sprintf("The workers wait on I/O: the node stalls on it %s of the time, while the job reads %s/s.", units.Percent(stalled), units.Size(int64(read))),
+		return fmt.Sprintf("The workers wait on I/O: the node stalls on it %s of the time, while the job reads %s/s.",
+				units.Percent(stalled), units.Size(int64(read))),
 			"Copy the data to a faster local disk, or pack it into large files that are read in order."
 	case queued >= queueingPct && nodeBusy >= 100*fullCPUs:
-		return fmt.Sprintf("The workers lack CPU: other work keeps the node %s busy, and the job queues behind it %s of the time.", units.Percent(nodeBusy), units.Percent(queued)),
+		return fmt.Sprintf(
+				"The workers lack CPU: other work keeps the node %s busy, and the job queues behind it %s of the time.",
+				units.Percent(nodeBusy), units.Percent(queued)),
 			"See what else runs there with `top`, or ask for CPUs that the job need not share."
 	}
 	return "CPUs are free (" + cpus + ") and no disk is seen to stall, so the workers are too few or wait on the network.", "Raise the DataLoader's num_workers."
@@ -84,12 +91,15 @@ func hostBound(e *evidence) *model.Finding {
 	case !e.matters(min(idle, e.stepNS-waiting), hostShare):
 	case launches >= manyLaunches && waiting < e.stepNS/10:
 		found = e.costing("launch_bound", idle, "Launch-bound: the cards wait for kernels for")
-		found.Evidence = fmt.Sprintf("%s, while the host makes %s launches a step and seldom waits for them.", busy, units.Rough(int64(launches)))
+		found.Evidence = fmt.Sprintf("%s, while the host makes %s launches a step and seldom waits for them.",
+			busy, units.Rough(int64(launches)))
 		found.Advice = `Try torch.compile(mode="reduce-overhead") for fewer launches, or a larger batch for longer kernels.`
 	default:
-		phase := slices.MaxFunc([]string{"forward", "backward", "optimizer", "other"}, func(a, b string) int { return cmp.Compare(e.Steps.PhaseNS(a), e.Steps.PhaseNS(b)) })
+		phase := slices.MaxFunc([]string{"forward", "backward", "optimizer", "other"},
+			func(a, b string) int { return cmp.Compare(e.Steps.PhaseNS(a), e.Steps.PhaseNS(b)) })
 		found = e.costing("host_bound", min(idle, e.stepNS-waiting), "The cards wait for the host for")
-		found.Phase, found.Evidence = &phase, fmt.Sprintf("%s. The host's longest phase is %s, at %s.", busy, phase, duration(e.Steps.PhaseNS(phase)))
+		found.Phase = &phase
+		found.Evidence = fmt.Sprintf("%s. The host's longest phase is %s, at %s.", busy, phase, duration(e.Steps.PhaseNS(phase)))
 		found.Advice = "See what the host does there with `py-spy top`, or mark a suspect with --phase."
 	}
 	return found
@@ -106,7 +116,9 @@ func commBound(e *evidence) *model.Finding {
 		return nil
 	}
 	found := e.costing("comm_bound", cost, "Waiting on communication costs")
-	found.Phase, found.Evidence = new("comm"), fmt.Sprintf("The ranks block on collectives for %s a step at p50, and no one rank is behind.", duration(float64(comm.P50NS)))
+	found.Phase = new("comm")
+	found.Evidence = fmt.Sprintf("The ranks block on collectives for %s a step at p50, and no one rank is behind.",
+		duration(float64(comm.P50NS)))
 	found.Advice = "Accumulate gradients under no_sync(), so that they are exchanged less often."
 	return found
 }

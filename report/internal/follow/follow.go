@@ -78,7 +78,8 @@ func Open(dir string) (*Follower, error) {
 		return nil, err
 	}
 	f := &Follower{dir: dir, run: run, recorders: map[string]*recorder{}, now: newNow()}
-	if f.Poll(); f.view == nil {
+	f.Poll()
+	if f.view == nil {
 		return nil, f.problem
 	}
 	return f, nil
@@ -101,7 +102,9 @@ func (f *Follower) Poll() *View {
 	// A snapshot's checksum vouches for its bytes, and not for whoever wrote them.
 	defer func() {
 		if problem := recover(); problem != nil {
-			f.problem, f.outdated, f.nextPoll = fmt.Errorf("cannot follow %s: %v; use `gpuprof report`", f.dir, problem), true, began.Add(time.Minute)
+			f.problem = fmt.Errorf("cannot follow %s: %v; use `gpuprof report`", f.dir, problem)
+			f.outdated = true
+			f.nextPoll = began.Add(time.Minute)
 		}
 	}()
 	if !began.Before(f.nextList) || f.outdated {
@@ -123,7 +126,8 @@ func (f *Follower) Poll() *View {
 
 func (f *Follower) list() {
 	run, err := f.run.Reopen()
-	if f.problem = err; err != nil {
+	f.problem = err
+	if err != nil {
 		return
 	}
 	// The directory may have been removed, and made again for another run.
@@ -142,7 +146,8 @@ func (f *Follower) list() {
 			r.heard = time.Now()
 		}
 		r.saved, f.outdated, f.changed = m, f.outdated || m.Closed || r.reader == nil, true
-		if r.latest.Hardware = m.Hardware; m.Closed || !m.UpdatedAt.Before(r.latest.UpdatedAt) {
+		r.latest.Hardware = m.Hardware
+		if m.Closed || !m.UpdatedAt.Before(r.latest.UpdatedAt) {
 			r.latest = m
 		}
 	}
@@ -193,7 +198,8 @@ func (f *Follower) take(r *recorder, e feed.Entry) {
 		return
 	}
 	r.seen, f.changed = e.Number, true
-	if f.now.add(e.Rows); f.window != nil {
+	f.now.add(e.Rows)
+	if f.window != nil {
 		f.window.Add(e.Rows)
 	}
 	if e.Manifest != nil && !r.saved.Closed {
@@ -205,7 +211,8 @@ func (f *Follower) take(r *recorder, e feed.Entry) {
 func (f *Follower) rebuild() {
 	f.whole = summary.Assemble(f.run, func(m trace.Manifest) *summary.Summary {
 		r := f.recorders[m.Recorder]
-		if r.reader = nil; m.Closed {
+		r.reader = nil
+		if m.Closed {
 			return summary.Restore(f.run.Snapshot(m.Recorder))
 		}
 		var part *summary.Summary
@@ -225,11 +232,13 @@ func (f *Follower) join(r *recorder, file io.ReaderAt, written time.Time) *summa
 	if err != nil || part == nil {
 		return nil
 	}
-	if r.reader = &reader; r.seen == 0 {
+	r.reader = &reader
+	if r.seen == 0 {
 		r.heard = written
 	}
 	for _, e := range entries {
-		if f.take(r, e); e.Number > covered {
+		f.take(r, e)
+		if e.Number > covered {
 			part.Add(e.Rows)
 		}
 	}

@@ -66,10 +66,12 @@ func (f *Follower) describe() *View {
 		}
 		open := Recorder{Host: r.saved.Host, Name: name, Age: max(time.Since(r.heard), 0).Truncate(time.Second)}
 		open.Stale = open.Age >= staleAfterWithoutFeed || r.reader != nil && open.Age >= staleAfter
-		if v.Open = append(v.Open, open); open.Stale {
+		v.Open = append(v.Open, open)
+		if open.Stale {
 			continue
 		}
-		if unfed = unfed || r.reader == nil && r.saved.UpdatedAt.Sub(r.saved.StartedAt) > staleAfter; r.latest.UpdatedAt.After(clocks[open.Host]) {
+		unfed = unfed || r.reader == nil && r.saved.UpdatedAt.Sub(r.saved.StartedAt) > staleAfter
+		if r.latest.UpdatedAt.After(clocks[open.Host]) {
 			clocks[open.Host] = r.latest.UpdatedAt
 		}
 		for _, p := range r.latest.Ranks {
@@ -143,11 +145,17 @@ func (v *View) Shown() *model.Report { return cmp.Or(v.Window, v.Report) }
 // Left is how long the steps to come will take, with as much evaluation and saving as so far. It is nil if nobody knows.
 func (v *View) Left() *int64 {
 	done := v.Steps.Count - v.Steps.Warmup
-	if v.Job.TotalSteps == nil || v.Time == nil || v.State != Live || v.Steps.FirstStepsOnly || done < 1 || *v.Job.TotalSteps < v.Steps.Count {
+	if v.Job.TotalSteps == nil || v.Time == nil || v.State != Live || v.Steps.FirstStepsOnly || done < 1 ||
+		*v.Job.TotalSteps < v.Steps.Count {
 		return nil
 	}
 	uses := v.Time.Uses
-	return new(stats.Round(float64(uses["training"].WallNS+uses["evaluation"].WallNS+uses["checkpoint"].WallNS) / float64(done) * float64(*v.Job.TotalSteps-v.Steps.Count)))
+	return new(
+		stats.Round(
+			float64(uses["training"].WallNS+uses["evaluation"].WallNS+uses["checkpoint"].WallNS) / float64(
+				done) * float64(*v.Job.TotalSteps-v.Steps.Count),
+		),
+	)
 }
 
 // Loss is the last that the job reported, or empty.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -62,7 +64,7 @@ func (c *card) add(row *trace.GPU) {
 	}
 	c.Samples.Add(span, values...)
 	if work := workFigures.appendValues(values[:0], row); cmp.Or(work...) != nil {
-		c.Work.Add(series.Before(row.Time, *cmp.Or(row.WorkIntervalNS, &row.IntervalNS)), work...)
+		c.Work.Add(series.Before(row.Time, ptr.Deref(row.WorkIntervalNS, row.IntervalNS)), work...)
 	}
 }
 
@@ -80,7 +82,8 @@ func (c *card) note(row *trace.GPU) {
 	g.MemoryTemperaturePeakC = stats.Larger(g.MemoryTemperaturePeakC, stats.Finite(row.MemoryTemperatureC))
 	g.SMClockPeakMHz = stats.Larger(g.SMClockPeakMHz, stats.Finite(row.SMClockMHz))
 	g.RemappedRows = stats.Larger(g.RemappedRows, row.RemappedRows)
-	if row.RemapState != nil && (g.RemapState == nil || slices.Index(remapStates, *row.RemapState) > slices.Index(remapStates, *g.RemapState)) {
+	if row.RemapState != nil &&
+		(g.RemapState == nil || slices.Index(remapStates, *row.RemapState) > slices.Index(remapStates, *g.RemapState)) {
 		g.RemapState = new(*row.RemapState)
 	}
 	if row.Xids == nil {
@@ -105,9 +108,15 @@ func (c *card) merge(other *card) {
 	c.Work.Merge(&other.Work)
 	g := &other.Seen
 	worst := trace.GPU{
-		Name: g.Name, WorkSource: g.WorkSource, MemoryUsedBytes: g.MemoryPeakBytes, MemoryTotalBytes: g.MemoryTotalBytes,
-		TemperatureC: g.TemperaturePeakC, MemoryTemperatureC: g.MemoryTemperaturePeakC, RemappedRows: g.RemappedRows, RemapState: g.RemapState,
-		SMClockMHz: g.SMClockPeakMHz,
+		Name:               g.Name,
+		WorkSource:         g.WorkSource,
+		MemoryUsedBytes:    g.MemoryPeakBytes,
+		MemoryTotalBytes:   g.MemoryTotalBytes,
+		TemperatureC:       g.TemperaturePeakC,
+		MemoryTemperatureC: g.MemoryTemperaturePeakC,
+		RemappedRows:       g.RemappedRows,
+		RemapState:         g.RemapState,
+		SMClockMHz:         g.SMClockPeakMHz,
 	}
 	if g.Xids != nil {
 		worst.Xids = new(strings.ReplaceAll(strings.Trim(fmt.Sprint(g.Xids), "[]"), " ", ","))
@@ -147,10 +156,13 @@ func (c *card) describe(steady series.Span, step *model.Distribution) model.GPU 
 	}
 	run := c.Samples.Whole()
 	g.RunBusyPct, g.RunSMActivePct = run.Mean(busy), c.Work.Whole().Mean(smActive)
-	if g.EnergyJ = run.Total(energy); g.EnergyJ != nil {
+	g.EnergyJ = run.Total(energy)
+	if g.EnergyJ != nil {
 		g.SampledNS = new(run.MeasuredNS(energy))
 	}
-	g.ECCCorrected, g.ECCUncorrected, g.PCIeReplays = errorCount(run, eccCorrected), errorCount(run, eccUncorrected), errorCount(run, pcieReplays)
+	g.ECCCorrected = errorCount(run, eccCorrected)
+	g.ECCUncorrected = errorCount(run, eccUncorrected)
+	g.PCIeReplays = errorCount(run, pcieReplays)
 	return g
 }
 

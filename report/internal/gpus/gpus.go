@@ -74,7 +74,8 @@ func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 
 // addSpan takes a span, which counts only if it was long enough to carry GPU figures.
 func (s *Summary) addSpan(row *trace.Span) {
-	if row.GPUUse == (trace.GPUUse{}) || row.Kind != trace.PhaseSpan || row.StepKind == nil || *row.StepKind != trace.Train || !slices.Contains(model.PhaseNames, row.Name) {
+	if row.GPUUse == (trace.GPUUse{}) || row.Kind != trace.PhaseSpan || row.StepKind == nil || *row.StepKind != trace.Train ||
+		!slices.Contains(model.PhaseNames, row.Name) {
 		return
 	}
 	if s.Phases[row.Name] == nil {

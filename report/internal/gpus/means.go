@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -69,5 +71,5 @@ func Latest(g model.GPU, sample trace.GPU) Gauge {
 		values := all.appendValues(nil, &sample)
 		all.set(&g, func(i int) *float64 { return stats.Finite(values[i]) })
 	}
-	return Gauge{g, sample.MemoryUsedBytes, *cmp.Or(sample.ThrottleReasons, new(""))}
+	return Gauge{g, sample.MemoryUsedBytes, ptr.Deref(sample.ThrottleReasons, "")}
 }

@@ -70,7 +70,8 @@ func (c *counts) add(s sample, rated int, increases ...*int64) {
 	c.Period.include(s)
 	rates := make([]*float64, rated)
 	for i, n := range increases {
-		if w.Totals[i] = plus(w.Totals[i], n); i < rated {
+		w.Totals[i] = plus(w.Totals[i], n)
+		if i < rated {
 			rates[i] = series.Rate(n, s.span())
 		}
 	}

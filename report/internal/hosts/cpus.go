@@ -18,7 +18,8 @@ func (s *cpuSet) add(list string) {
 	if list == s.Last {
 		return
 	}
-	if s.Last = list; s.Members == nil {
+	s.Last = list
+	if s.Members == nil {
 		s.Members = map[int]bool{}
 	}
 	for item := range strings.SplitSeq(list, ",") {

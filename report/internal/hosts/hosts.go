@@ -3,7 +3,6 @@
 package hosts
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"k8s.io/utils/ptr"
 )
 
 // Summary accumulates samples. Its zero value is empty.
@@ -80,7 +80,8 @@ func (s *Summary) addHost(row *trace.Host) {
 	if n.RSSPeaks == nil {
 		n.RSSPeaks, n.Quotas = map[string]*int64{}, map[string]*float64{}
 	}
-	n.Recorders.at(row.Recorder).add(at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
+	n.Recorders.at(row.Recorder).add(at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes,
+		row.DiskWriteBytes, row.ReadCallBytes)
 	n.RSSPeaks[row.Recorder] = highest(n.RSSPeaks[row.Recorder], row.RSSBytes)
 	entry(&n.RSS, row.Recorder).Add(at.span(), stats.Float(row.RSSBytes))
 	n.CPUs.add(orZero(row.CPUsAllowed))
@@ -93,12 +94,16 @@ func (s *Summary) addHost(row *trace.Host) {
 	n.MemoryCgroups.at(orZero(row.MemoryCgroup)).add(at, 0, row.OOMKills)
 	n.MemoryLimit = lowest(n.MemoryLimit, row.MemoryLimitBytes)
 
-	n.Own.Add(at.span(), row.Load1, row.NodeCPUPct, series.Rate(row.NodeIOStallNS, at.span()), row.CPUTemperatureC, row.CPUPowerW, row.InletTemperatureC)
+	n.Own.Add(at.span(), row.Load1, row.NodeCPUPct, series.Rate(row.NodeIOStallNS, at.span()), row.CPUTemperatureC,
+		row.CPUPowerW, row.InletTemperatureC)
 	n.MemoryAvailable = lowest(n.MemoryAvailable, row.NodeMemoryAvailableBytes)
 	n.CPUPeakC, n.InletPeakC = highest(n.CPUPeakC, row.CPUTemperatureC), highest(n.InletPeakC, row.InletTemperatureC)
 }
 
-func orZero[T any](x *T) T { return *cmp.Or(x, new(T)) }
+func orZero[T any](x *T) T {
+	var zero T
+	return ptr.Deref(x, zero)
+}
 
 // choose gives the steady window if a sample lies in it, and otherwise the whole run.
 func choose(s *series.Series, steadyFrom, steadyTo time.Time) (window, model.Window) {
@@ -150,7 +155,13 @@ func (n *node) fillShared(h *model.Host, w window) {
 	h.MemoryLimitBytes, h.OOMKills = n.MemoryLimit, n.MemoryCgroups.total(0)
 
 	means := w.of(&n.Own)
-	h.Load1, h.NodeCPUPct, h.NodeIOStallPct = means.Mean(load), means.Mean(nodeCPU), scaled(means.Mean(ioStall), toPercent)
-	h.CPUTemperatureC, h.CPUPowerW, h.InletTemperatureC = means.Mean(cpuTemperature), means.Mean(cpuPower), means.Mean(inletTemperature)
-	h.NodeMemoryAvailableMinBytes, h.CPUTemperaturePeakC, h.InletTemperaturePeakC = n.MemoryAvailable, n.CPUPeakC, n.InletPeakC
+	h.Load1 = means.Mean(load)
+	h.NodeCPUPct = means.Mean(nodeCPU)
+	h.NodeIOStallPct = scaled(means.Mean(ioStall), toPercent)
+	h.CPUTemperatureC = means.Mean(cpuTemperature)
+	h.CPUPowerW = means.Mean(cpuPower)
+	h.InletTemperatureC = means.Mean(inletTemperature)
+	h.NodeMemoryAvailableMinBytes = n.MemoryAvailable
+	h.CPUTemperaturePeakC = n.CPUPeakC
+	h.InletTemperaturePeakC = n.InletPeakC
 }

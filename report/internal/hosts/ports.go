@@ -49,10 +49,21 @@ func (s *Summary) describePorts(steadyFrom, steadyTo time.Time) []model.Port {
 		w, name := choose(&p.Counts.Rates, steadyFrom, steadyTo)
 		rates := w.of(&p.Counts.Rates)
 		ports = append(ports, model.Port{
-			Host: id.Host, Device: id.Device, Port: id.Number, Window: name,
-			LinkLayer: p.LinkLayer.Value, State: p.State.Value, WasActive: p.WasActive, RateGbps: p.LowestRate,
-			RXBytesPerS: whole(rates.Mean(received)), TXBytesPerS: whole(rates.Mean(sent)), RXBytes: p.Counts.total(received), TXBytes: p.Counts.total(sent),
-			Errors: p.Counts.total(portErrors), LinkDowns: p.Counts.total(linkDowns), Retries: p.Counts.total(retries),
+			Host:        id.Host,
+			Device:      id.Device,
+			Port:        id.Number,
+			Window:      name,
+			LinkLayer:   p.LinkLayer.Value,
+			State:       p.State.Value,
+			WasActive:   p.WasActive,
+			RateGbps:    p.LowestRate,
+			RXBytesPerS: whole(rates.Mean(received)),
+			TXBytesPerS: whole(rates.Mean(sent)),
+			RXBytes:     p.Counts.total(received),
+			TXBytes:     p.Counts.total(sent),
+			Errors:      p.Counts.total(portErrors),
+			LinkDowns:   p.Counts.total(linkDowns),
+			Retries:     p.Counts.total(retries),
 		})
 	}
 	slices.SortFunc(ports, func(a, b model.Port) int {

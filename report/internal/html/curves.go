@@ -57,20 +57,30 @@ func cardCharts(r *model.Report, cards []model.GPU) []*figure {
 		}
 		return top
 	}
-	return drawn(r,
+	return drawn(
+		r,
 		timeChart{title: "Work beside busy", format: units.Percent, leastTop: 100, lines: []line{
 			together("busy", "busy", func(h model.GPUHistory) model.Curve { return h.BusyPct }),
 			together("work", "work (SM active)", func(h model.GPUHistory) model.Curve { return h.SMActivePct }),
 		}},
 		timeChart{
-			title: "Power", format: func(w float64) string { return units.Whole(w) + " W" }, leastTop: most(func(g model.GPU) *float64 { return g.PowerLimitW }),
-			lines: each(func(h model.GPUHistory) model.Curve { return h.PowerW }),
+			title:    "Power",
+			format:   func(w float64) string { return units.Whole(w) + " W" },
+			leastTop: most(func(g model.GPU) *float64 { return g.PowerLimitW }),
+			lines:    each(func(h model.GPUHistory) model.Curve { return h.PowerW }),
 		},
 		timeChart{
-			title: "GPU memory", format: bytes, binary: true, leastTop: most(func(g model.GPU) *float64 { return stats.Float(g.MemoryTotalBytes) }),
-			lines: each(func(h model.GPUHistory) model.Curve { return h.MemoryBytes }),
+			title:    "GPU memory",
+			format:   bytes,
+			binary:   true,
+			leastTop: most(func(g model.GPU) *float64 { return stats.Float(g.MemoryTotalBytes) }),
+			lines:    each(func(h model.GPUHistory) model.Curve { return h.MemoryBytes }),
 		},
-		timeChart{title: "Temperature", format: func(c float64) string { return units.Whole(c) + "°C" }, lines: each(func(h model.GPUHistory) model.Curve { return h.TemperatureC })},
+		timeChart{
+			title:  "Temperature",
+			format: func(c float64) string { return units.Whole(c) + "°C" },
+			lines:  each(func(h model.GPUHistory) model.Curve { return h.TemperatureC }),
+		},
 	)
 }
 
@@ -99,7 +109,9 @@ func (c timeChart) draw(r *model.Report) *figure {
 	if start := r.Job.StartedAt; start != nil {
 		from = min(from, start.UnixMicro())
 	}
-	f, levels, y := &figure{Title: c.title}, make([][]chart.Level, len(c.lines)), chart.Axis{Max: c.leastTop, Format: c.format}
+	f := &figure{Title: c.title}
+	levels := make([][]chart.Level, len(c.lines))
+	y := chart.Axis{Max: c.leastTop, Format: c.format}
 	for i, l := range c.lines {
 		for _, level := range l.levels(from, to, true) {
 			y.Max = max(y.Max, level.High)
@@ -109,7 +121,11 @@ func (c timeChart) draw(r *model.Report) *figure {
 	for power := 10.0; c.binary && power < 50; power++ {
 		y.Steps = append(y.Steps, math.Exp2(power))
 	}
-	x := chart.Axis{Max: float64(to-from) / 1e6, Format: clock, Steps: []float64{1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400}}
+	x := chart.Axis{
+		Max:    float64(to-from) / 1e6,
+		Format: clock,
+		Steps:  []float64{1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400},
+	}
 	y = y.Rounded()
 	plot, tips := chart.New(c.title, half, x, y), map[float64]string{}
 	for i, l := range c.lines {
@@ -153,7 +169,8 @@ func (l line) levels(fromUS, toUS int64, asRange bool) (levels []chart.Level) {
 		if len(values) == 0 {
 			continue
 		}
-		if level.High = sum / float64(len(values)); asRange {
+		level.High = sum / float64(len(values))
+		if asRange {
 			level.Low, level.High = slices.Min(values), slices.Max(values)
 		}
 		levels = append(levels, level)

@@ -1,7 +1,6 @@
 package html
 
 import (
-	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -9,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -92,8 +93,12 @@ func ListPage(dir string, runs []Listed) (*Page, error) {
 	var rows []listedRow
 	for _, run := range runs {
 		row := listedRow{
-			Name: run.Name, Link: (&live{Name: run.Name}).Link(""), State: "unfinished",
-			Started: run.StartedAt.UTC().Format(time.DateTime), User: *cmp.Or(run.User, new("")), Command: document.Clip(strings.Join(run.Command, " "), 80),
+			Name:    run.Name,
+			Link:    (&live{Name: run.Name}).Link(""),
+			State:   "unfinished",
+			Started: run.StartedAt.UTC().Format(time.DateTime),
+			User:    ptr.Deref(run.User, ""),
+			Command: document.Clip(strings.Join(run.Command, " "), 80),
 		}
 		if run.Closed {
 			row.State = "finished"

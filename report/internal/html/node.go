@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
@@ -32,7 +34,10 @@ func newNodePage(l *live, host string) *nodePage {
 	p := &nodePage{Live: l, Host: host, Title: sections.Title(l.Report), When: "Figures are the latest; errors and peaks cover the run."}
 	hardware := l.Recorders[slices.IndexFunc(l.Recorders, func(r model.Recorder) bool { return r.Host == host })].Hardware
 	p.Hardware = strings.Join(slices.DeleteFunc([]string{
-		*cmp.Or(hardware.CPUModel, new("")), *cmp.Or(hardware.OS, new("")), "Linux " + hardware.Kernel, "driver " + *cmp.Or(hardware.Driver, new("none")),
+		ptr.Deref(hardware.CPUModel, ""),
+		ptr.Deref(hardware.OS, ""),
+		"Linux " + hardware.Kernel,
+		"driver " + ptr.Deref(hardware.Driver, "none"),
 	}, func(part string) bool { return part == "" }), ", ")
 
 	var whole model.Host
@@ -49,11 +54,17 @@ func newNodePage(l *live, host string) *nodePage {
 	p.Tiles = nodeTiles(use, rss, hardware)
 
 	gauges := slices.DeleteFunc(l.Gauges(), func(g gpus.Gauge) bool { return g.Host != host })
-	p.Cards, p.Links, p.Ports, p.Processes = cardTable(gauges), linkTable(hardware.Accelerators), portTable(l, host), processTable(l, host)
+	p.Cards = cardTable(gauges)
+	p.Links = linkTable(hardware.Accelerators)
+	p.Ports = portTable(l, host)
+	p.Processes = processTable(l, host)
 	if samples := l.Nodes[host]; len(samples) == 1 && samples[0].Processes != nil {
-		p.Others = "These train. With launchers and loader workers, the job has " + units.Counted(*samples[0].Processes, "process") + " here."
+		p.Others = "These train. With launchers and loader workers, the job has " + units.Counted(*samples[0].Processes,
+			"process") + " here."
 	}
-	p.Charts = append(hostCharts(l.Report, whole), cardCharts(l.Report, slices.DeleteFunc(slices.Clone(l.GPUs), func(g model.GPU) bool { return g.Host != host }))...)
+	p.Charts = append(
+		hostCharts(l.Report, whole),
+		cardCharts(l.Report, slices.DeleteFunc(slices.Clone(l.GPUs), func(g model.GPU) bool { return g.Host != host }))...)
 	return p
 }
 
@@ -79,7 +90,9 @@ func latestUse(samples []trace.Host) (use model.Host, rss *int64) {
 	use.DiskReadBytesPerS = rounded(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskReadBytes, s.IntervalNS) }))
 	use.DiskWriteBytesPerS = rounded(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskWriteBytes, s.IntervalNS) }))
 	if len(samples) > 0 {
-		use.NodeCPUPct, use.Load1, use.NodeMemoryAvailableMinBytes = samples[0].NodeCPUPct, samples[0].Load1, samples[0].NodeMemoryAvailableBytes
+		use.NodeCPUPct = samples[0].NodeCPUPct
+		use.Load1 = samples[0].Load1
+		use.NodeMemoryAvailableMinBytes = samples[0].NodeMemoryAvailableBytes
 	}
 	return use, rounded(total(1, func(s trace.Host) *float64 { return stats.Float(s.RSSBytes) }))
 }
@@ -92,7 +105,11 @@ func rate(bytes *float64) string {
 
 func nodeTiles(use model.Host, rss *int64, hardware trace.Hardware) []tile {
 	return []tile{
-		{"Job's CPUs", units.Or(use.CPUsUsed, units.ThreeDigits), "of " + units.Or(use.CPUsAllowed, func(n float64) string { return fmt.Sprintf("%.4g", n) }) + " allowed"},
+		{
+			"Job's CPUs",
+			units.Or(use.CPUsUsed, units.ThreeDigits),
+			"of " + units.Or(use.CPUsAllowed, func(n float64) string { return fmt.Sprintf("%.4g", n) }) + " allowed",
+		},
 		{"Node's CPU", units.Or(use.NodeCPUPct, units.Percent), "load " + units.Or(use.Load1, units.ThreeDigits)},
 		{"Job's RAM", size(rss), "of " + size(hardware.MemoryBytes)},
 		{"RAM available", size(use.NodeMemoryAvailableMinBytes), "on the node"},
@@ -105,18 +122,25 @@ func hostCharts(r *model.Report, h model.Host) []*figure {
 	one := func(class, label string, curve model.Curve) line {
 		return line{key{class, label}, []model.Curve{curve}}
 	}
-	return drawn(r,
-		timeChart{title: "CPUs in use", format: units.ThreeDigits, leastTop: *cmp.Or(h.CPUsAllowed, new(1.0)), lines: []line{one("accent", "the job", h.History.CPUsUsed)}},
+	return drawn(
+		r,
+		timeChart{
+			title:    "CPUs in use",
+			format:   units.ThreeDigits,
+			leastTop: ptr.Deref(h.CPUsAllowed, 1),
+			lines:    []line{one("accent", "the job", h.History.CPUsUsed)},
+		},
 		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{one("accent", "the job's RSS", h.History.RSSBytes)}},
 		timeChart{title: "Disk, a second", format: bytes, binary: true, leastTop: 1 << 20, lines: []line{
 			one("card0", "read", h.History.DiskReadBytesPerS), one("card1", "written", h.History.DiskWriteBytesPerS),
-		}})
+		}},
+	)
 }
 
 func cardTable(gauges []gpus.Gauge) *document.Table {
 	t := &document.Table{Head: []string{"", "rank", "work", "busy", "memory", "power", "temperature", "SM clock", "throttled by", "errors"}}
 	for _, g := range gauges {
-		name := fmt.Sprintf("%.12s %s", g.UUID, stats.ValueOr(g.Name, ""))
+		name := fmt.Sprintf("%.12s %s", g.UUID, ptr.Deref(g.Name, ""))
 		t.Add(append([]string{name}, sections.GPUCells(g, t.Head[1:]...)...)...)
 	}
 	return t
@@ -137,10 +161,11 @@ func linkTable(cards []trace.Accelerator) *document.Table {
 		return n
 	}
 	for i, from := range cards {
-		name := fmt.Sprint("GPU ", *cmp.Or(from.Index, &i))
-		cells := []string{name + fmt.Sprintf(" (%.12s)", *cmp.Or(from.UUID, from.PCIAddress, new("")))}
+		name := fmt.Sprint("GPU ", ptr.Deref(from.Index, i))
+		cells := []string{name + fmt.Sprintf(" (%.12s)", ptr.Deref(cmp.Or(from.UUID, from.PCIAddress), ""))}
 		for j, to := range cards {
-			direct, switched := linksTo(from, *cmp.Or(to.PCIAddress, new(""))), min(linksTo(from, "switch"), linksTo(to, "switch"))
+			direct := linksTo(from, ptr.Deref(to.PCIAddress, ""))
+			switched := min(linksTo(from, "switch"), linksTo(to, "switch"))
 			switch {
 			case i == j:
 				cells = append(cells, "")
@@ -168,10 +193,9 @@ func portTable(l *live, host string) *document.Table {
 		if s := l.Ports[follow.Port{Host: host, Device: p.Device, Port: p.Port}]; l.State != follow.Finished {
 			in, out = perSecond(s.RXBytes, s.IntervalNS), perSecond(s.TXBytes, s.IntervalNS)
 		}
-		t.Add(
-			fmt.Sprint(p.Device, "/", p.Port), *cmp.Or(p.LinkLayer, new(units.Dash)), *cmp.Or(p.State, new(units.Dash)), units.Or(p.RateGbps, units.Whole)+" Gb/s",
-			rate(in), rate(out), units.Or(p.Errors, units.Count), units.Or(p.LinkDowns, units.Count),
-		)
+		t.Add(fmt.Sprint(p.Device, "/", p.Port), ptr.Deref(p.LinkLayer, units.Dash), ptr.Deref(p.State, units.Dash),
+			units.Or(p.RateGbps, units.Whole)+" Gb/s", rate(in), rate(out), units.Or(p.Errors, units.Count),
+			units.Or(p.LinkDowns, units.Count))
 	}
 	return t
 }
@@ -182,7 +206,15 @@ func processTable(l *live, host string) *document.Table {
 		if r.Host != host {
 			continue
 		}
-		cells := []string{fmt.Sprint(r.PID), units.Or(r.Rank, func(n int32) string { return fmt.Sprint(n) }), l.Phase(r), units.Count(r.Steps), units.Dash, units.Dash, units.Dash}
+		cells := []string{
+			fmt.Sprint(r.PID),
+			units.Or(r.Rank, func(n int32) string { return fmt.Sprint(n) }),
+			l.Phase(r),
+			units.Count(r.Steps),
+			units.Dash,
+			units.Dash,
+			units.Dash,
+		}
 		if r.Duration != nil {
 			cells[4], cells[5] = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
 		}

@@ -60,15 +60,16 @@ func newReport(r *model.Report) *report {
 	place := func(s *document.Section) uint { return uint(slices.Index(charted, s.ID)) }
 	slices.SortStableFunc(all, func(a, b *document.Section) int { return cmp.Compare(place(a), place(b)) })
 	return &report{
-		Report:     r,
-		Title:      sections.Title(r),
-		Sections:   all,
-		Tiles:      tiles(r),
-		Uses:       uses(r.Time),
-		Nodes:      nodes(r.GPUs),
-		Course:     course(&r.Steps),
-		Spread:     spread(&r.Steps),
-		OwnMap:     heatMap(r.Ranks, "Time in a step less waits for the GPU and for other ranks", func(c model.Cell) float32 { return c.OwnNS }),
+		Report:   r,
+		Title:    sections.Title(r),
+		Sections: all,
+		Tiles:    tiles(r),
+		Uses:     uses(r.Time),
+		Nodes:    nodes(r.GPUs),
+		Course:   course(&r.Steps),
+		Spread:   spread(&r.Steps),
+		OwnMap: heatMap(r.Ranks, "Time in a step less waits for the GPU and for other ranks",
+			func(c model.Cell) float32 { return c.OwnNS }),
 		StepsMap:   heatMap(r.Ranks, "Step time", func(c model.Cell) float32 { return c.StepNS }),
 		CardCharts: cardCharts(r, r.GPUs),
 	}
@@ -83,9 +84,15 @@ func tiles(r *model.Report) (all []tile) {
 		if !r.Steps.Tail.EnoughSteps {
 			tail = ", from too few"
 		}
-		all = append(all,
-			tile{"Steps", units.Count(r.Steps.Count), fmt.Sprintf("%s%s a second", steps, units.ThreeDigits(1e9/float64(max(d.MeanNS, 1))))},
-			tile{"Step time", units.Duration(d.P50NS), "p50; p99 is " + units.Duration(d.P99NS) + tail})
+		all = append(
+			all,
+			tile{
+				"Steps",
+				units.Count(r.Steps.Count),
+				fmt.Sprintf("%s%s a second", steps, units.ThreeDigits(1e9/float64(max(d.MeanNS, 1)))),
+			},
+			tile{"Step time", units.Duration(d.P50NS), "p50; p99 is " + units.Duration(d.P99NS) + tail},
+		)
 	}
 	if len(r.GPUs) > 0 {
 		mean := func(figure func(model.GPU) *float64) string {

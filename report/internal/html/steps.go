@@ -27,7 +27,12 @@ var wide, half = chart.Size{Width: 1080, Height: 260}, chart.Size{Width: 520, He
 func duration(ns float64) string { return units.Duration(stats.Round(ns)) }
 
 func stepAxis(first, last int64) chart.Axis {
-	return chart.Axis{Min: float64(first), Max: float64(last) + 1, Steps: []float64{1}, Format: func(n float64) string { return units.Count(stats.Round(n)) }}
+	return chart.Axis{
+		Min:    float64(first),
+		Max:    float64(last) + 1,
+		Steps:  []float64{1},
+		Format: func(n float64) string { return units.Count(stats.Round(n)) },
+	}
 }
 
 func stepsNamed(first, last int64) string {
@@ -95,14 +100,19 @@ func spread(s *model.Steps) *figure {
 	n := int(min(max((high-low)/(0.021*float64(d.P50NS)+1), 3), spreadBins))
 	bins := binned(s.Histogram, n, func(ns float64) float64 { return (ns - low) / (high - low) })
 	f := &figure{Title: "Distribution of step time", Note: "Steady steps of all ranks. The last bar has any that are slower still."}
-	y := chart.Axis{Max: slices.Max(bins), Steps: []float64{1}, Format: func(n float64) string { return units.Rough(stats.Round(n)) }}.Rounded()
+	y := chart.Axis{
+		Max:    slices.Max(bins),
+		Steps:  []float64{1},
+		Format: func(n float64) string { return units.Rough(stats.Round(n)) },
+	}.Rounded()
 	plot := chart.New(f.Title, half, chart.Axis{Min: low, Max: high, Format: duration}, y)
 	for i, count := range bins {
 		width := (high - low) / float64(n)
 		bar := chart.Level{From: low + (float64(i)+0.04)*width, To: low + (float64(i)+0.96)*width, High: max(count, y.Max/100)}
 		if count > 0 {
 			plot.Bars("accent", bar)
-			plot.Tip(chart.Level{From: bar.From, To: bar.To, High: y.Max}, units.Counted(int64(count), "step")+" near "+duration((bar.From+bar.To)/2))
+			plot.Tip(chart.Level{From: bar.From, To: bar.To, High: y.Max},
+				units.Counted(int64(count), "step")+" near "+duration((bar.From+bar.To)/2))
 		}
 	}
 	plot.Mark(float64(d.P50NS), 0, "p50 "+units.Duration(d.P50NS))
@@ -126,7 +136,8 @@ func newStrips(t *document.Table) *strips {
 			low, high = min(low, max(float64(h.NS[0]), leastNS)), max(high, float64(h.NS[len(h.NS)-1]))
 		}
 	}
-	if high = max(high, 2*low); math.IsInf(high, 1) {
+	high = max(high, 2*low)
+	if math.IsInf(high, 1) {
 		return nil
 	}
 	s := &strips{duration(low) + " to " + duration(high) + ", logarithmic", make([]template.HTML, len(t.Rows))}
@@ -162,13 +173,22 @@ func heatMap(ranks []model.Rank, title string, value func(model.Cell) float32) *
 	low := slices.Min(values)
 	high := min(max(slices.Max(values), 1.5*usual), max(tallest*usual, slices.MaxFunc(rankMedians(ranks, value), cmp.Compare))) + 1
 	height := float64(min(max(400/len(rows), leastMapRow), mostMapRow))
-	plot := chart.New(title, chart.Size{Width: wide.Width, Height: height*float64(len(rows)) + 34}, stepAxis(0, last), chart.Axis{Max: float64(len(rows))})
+	plot := chart.New(title, chart.Size{Width: wide.Width, Height: height*float64(len(rows)) + 34}, stepAxis(0, last),
+		chart.Axis{Max: float64(len(rows))})
 	shades := make([][]chart.Level, mapShades)
 	for i, group := range rows {
 		y := float64(len(rows) - i)
 		for _, cell := range slowestCells(group, value) {
 			shade := int(min((float64(value(cell))-low)/(high-low)*mapShades, mapShades-1))
-			shades[shade] = append(shades[shade], chart.Level{From: float64(cell.FirstStep), To: float64(cell.LastStep) + 1, Low: y - 1 + min(height-leastMapRow, 1)/height, High: y})
+			shades[shade] = append(
+				shades[shade],
+				chart.Level{
+					From: float64(cell.FirstStep),
+					To:   float64(cell.LastStep) + 1,
+					Low:  y - 1 + min(height-leastMapRow, 1)/height,
+					High: y,
+				},
+			)
 		}
 		if i%int(math.Ceil(18/height)) == 0 {
 			plot.Label(y-0.5, rankLabel(group[0]))

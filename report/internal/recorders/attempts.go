@@ -3,6 +3,8 @@ package recorders
 import (
 	"cmp"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -23,7 +25,7 @@ func addAttempts(run *model.Run, manifests []trace.Manifest) {
 		}
 		run.Attempts = append(run.Attempts, next)
 
-		recorded := *cmp.Or(latest.RecordedNS, new(int64(0)))
+		recorded := ptr.Deref(latest.RecordedNS, 0)
 		exit := cmp.Or(latest.Exit, &trace.Exit{WallNS: recorded})
 		recordedNS += recorded
 		all = trace.Exit{

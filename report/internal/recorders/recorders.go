@@ -53,11 +53,13 @@ func (s *Summary) Figures() model.Run {
 		run.RunID = new(m.RunID)
 		run.Complete = run.Complete && m.Closed
 		// Each recorder has its own account of a hang, and the one that saw most ranks is the best.
-		if h := m.Hang; h != nil && (run.Hang == nil || len(h.Ranks) > len(run.Hang.Ranks) || len(h.Ranks) == len(run.Hang.Ranks) && h.StalledNS > run.Hang.StalledNS) {
+		if h := m.Hang; h != nil &&
+			(run.Hang == nil || len(h.Ranks) > len(run.Hang.Ranks) || len(h.Ranks) == len(run.Hang.Ranks) && h.StalledNS > run.Hang.StalledNS) {
 			run.Hang = h
 		}
 		run.Simulated = run.Simulated || m.Simulated
-		run.Recorders = append(run.Recorders, model.Recorder{Host: m.Host, Name: m.Recorder, Closed: m.Closed, Exit: m.Exit, Hardware: m.Hardware})
+		run.Recorders = append(run.Recorders,
+			model.Recorder{Host: m.Host, Name: m.Recorder, Closed: m.Closed, Exit: m.Exit, Hardware: m.Hardware})
 		for _, memory := range m.DeviceMemory {
 			run.DeviceMemory = append(run.DeviceMemory, model.DeviceMemory{Host: m.Host, DeviceMemory: memory})
 		}

@@ -13,10 +13,19 @@ const maxStepsNamed = 5
 
 // UseNames has the words for model.Uses.
 var UseNames = map[string]string{
-	"startup": "start-up", "warmup": "warm-up", "training": "training", "evaluation": "evaluation", "checkpoint": "checkpoints", "other": "other",
+	"startup":    "start-up",
+	"warmup":     "warm-up",
+	"training":   "training",
+	"evaluation": "evaluation",
+	"checkpoint": "checkpoints",
+	"other":      "other",
 }
 
-var recurrences = map[string]string{"checkpoint": "at each checkpoint", "evaluation": "after each evaluation", "epoch": "as at the start of each epoch"}
+var recurrences = map[string]string{
+	"checkpoint": "at each checkpoint",
+	"evaluation": "after each evaluation",
+	"epoch":      "as at the start of each epoch",
+}
 
 // tail explains p99, if it is far from p50, recurs, or rests on too few steps.
 func tail(s *model.Steps) string {
@@ -26,7 +35,8 @@ func tail(s *model.Steps) string {
 	}
 	var sentences []string
 	if !t.EnoughSteps {
-		sentences = append(sentences, fmt.Sprintf("Too few steps for p99: with %d, under %d, it is just the slowest.", s.Steady, model.LeastStepsForP99))
+		sentences = append(sentences,
+			fmt.Sprintf("Too few steps for p99: with %d, under %d, it is just the slowest.", s.Steady, model.LeastStepsForP99))
 	}
 	if t.Phase == nil || s.Duration.P99NS < s.Duration.P50NS+s.Duration.P50NS/5 && t.EverySteps == nil && t.RecursWith == nil {
 		return strings.Join(sentences, " ")

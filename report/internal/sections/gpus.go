@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -86,7 +87,7 @@ func (l *section) workAndBusy(gpus []model.GPU) {
 		from(func(g model.GPU) string { return g.Sources["busy_pct"] }))
 	if slices.ContainsFunc(gpus, func(g model.GPU) bool { return g.WorkWindow != nil }) {
 		l.Sayf("Work%s is how much of the SMs, their warp slots, tensor cores and DRAM was used.",
-			from(func(g model.GPU) string { return *cmp.Or(g.WorkSource, new("")) }))
+			from(func(g model.GPU) string { return ptr.Deref(g.WorkSource, "") }))
 		return
 	}
 	shares := measured(gpus, func(g model.GPU) *float64 {
@@ -107,7 +108,8 @@ func (l *section) gpuPhases(phases map[string]*model.Phase) {
 	var parts []string
 	for _, name := range model.PhaseNames {
 		if phase := phases[name]; phase != nil && cmp.Or(phase.GPUBusyPct, phase.GPUSMActivePct) != nil {
-			parts = append(parts, fmt.Sprintf("%s %s/%s", name, units.Or(phase.GPUBusyPct, wholePercent), units.Or(phase.GPUSMActivePct, wholePercent)))
+			parts = append(parts,
+				fmt.Sprintf("%s %s/%s", name, units.Or(phase.GPUBusyPct, wholePercent), units.Or(phase.GPUSMActivePct, wholePercent)))
 		}
 	}
 	if parts != nil {
@@ -120,7 +122,7 @@ func extremes(gpus []model.GPU, most int) []model.GPU {
 	if len(gpus) <= most {
 		return gpus
 	}
-	busy := func(g model.GPU) float64 { return stats.ValueOr(g.BusyPct, -1) }
+	busy := func(g model.GPU) float64 { return ptr.Deref(g.BusyPct, -1) }
 	gpus = slices.Clone(gpus)
 	slices.SortStableFunc(gpus, func(a, b model.GPU) int { return cmp.Compare(busy(a), busy(b)) })
 	each := (most - 1) / 2
@@ -146,7 +148,7 @@ func shortHost(host string) string {
 func (l *section) gpuLabel(g model.GPU, gpus []model.GPU, columns int) string {
 	uuid := shortenUUID(g.UUID, gpus)
 	if l.medium == Page {
-		return uuid + " " + stats.ValueOr(g.Name, "") + " on " + g.Host
+		return uuid + " " + ptr.Deref(g.Name, "") + " on " + g.Host
 	}
 	if spansHosts(gpus) {
 		return l.fit(shortHost(g.Host), columns-shortUUID-1) + " " + uuid

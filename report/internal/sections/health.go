@@ -1,12 +1,13 @@
 package sections
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -151,7 +152,7 @@ func cardErrors(g model.GPU) (errors []string) {
 	add(g.ECCCorrected, "corrected ECC error")
 	add(g.PCIeReplays, "PCIe replay")
 	// Rows that were remapped before the job, and took effect, harm nothing.
-	if state := *cmp.Or(g.RemapState, new("none")); state != "none" {
+	if state := ptr.Deref(g.RemapState, "none"); state != "none" {
 		errors = append(errors, fmt.Sprintf("row remapping %s (%s so far)", state, units.Or(g.RemappedRows, count)))
 	}
 	return errors
@@ -164,7 +165,8 @@ func cardsWhere(gpus []model.GPU, holds func(model.GPU) bool) string {
 		if !holds(g) {
 			continue
 		}
-		if n++; n <= maxCardsNamed {
+		n++
+		if n <= maxCardsNamed {
 			names = append(names, cardName(g, gpus))
 		}
 	}

@@ -1,7 +1,6 @@
 package sections
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -32,7 +32,7 @@ func hostsSection(l *section, r *model.Report) {
 	l.portTrouble(r.Ports, len(r.Hosts) > 1)
 }
 
-func measuredOr0[T int64 | float64](x *T) T { return *cmp.Or(x, new(T)) }
+func measuredOr0[T int64 | float64](x *T) T { return ptr.Deref(x, 0) }
 
 // worstHost also says how many hosts score at least least.
 func worstHost(hosts []model.Host, score func(model.Host) float64, least float64) (worst model.Host, reached int) {
@@ -40,7 +40,8 @@ func worstHost(hosts []model.Host, score func(model.Host) float64, least float64
 		if score(h) < least {
 			continue
 		}
-		if reached++; reached == 1 || score(h) > score(worst) {
+		reached++
+		if reached == 1 || score(h) > score(worst) {
 			worst = h
 		}
 	}
@@ -68,8 +69,9 @@ func (l *section) jobUsage(h model.Host) {
 	if h.CPUsAllowed != nil {
 		cpus += " of " + shortest(*h.CPUsAllowed)
 	}
-	l.Sayf("Job, %s: %s CPUs, run queue %s, RSS %s, disk %s in, %s out.", overWindow(h.Window), cpus,
-		units.Or(h.RunQueueWaitPct, wholePercent), units.Or(h.RSSPeakBytes, size), perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
+	l.Sayf("Job, %s: %s CPUs, run queue %s, RSS %s, disk %s in, %s out.",
+		overWindow(h.Window), cpus, units.Or(h.RunQueueWaitPct, wholePercent), units.Or(h.RSSPeakBytes, size),
+		perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
 }
 
 // nodeUsage leaves out the sensors that a node lacks, as most virtual machines do.
@@ -81,8 +83,9 @@ func (l *section) nodeUsage(h model.Host) {
 		return fmt.Sprintf(format, *x)
 	}
 	sensors := sensor(", %.0f°C", h.CPUTemperatureC) + sensor(", %.0f W", h.CPUPowerW) + sensor(", inlet %.0f°C", h.InletTemperatureC)
-	l.Sayf("Node: load %s, CPU %s%s; network namespace %s in, %s out.", units.Or(h.Load1, threeDigits), units.Or(h.NodeCPUPct, wholePercent),
-		sensors, perSecond(h.NetworkRXBytesPerS), perSecond(h.NetworkTXBytesPerS))
+	l.Sayf("Node: load %s, CPU %s%s; network namespace %s in, %s out.",
+		units.Or(h.Load1, threeDigits), units.Or(h.NodeCPUPct, wholePercent), sensors, perSecond(h.NetworkRXBytesPerS),
+		perSecond(h.NetworkTXBytesPerS))
 }
 
 func (l *section) portUsage(ports []model.Port) {
@@ -106,7 +109,8 @@ func (l *section) portUsage(ports []model.Port) {
 		if p.State == nil || *p.State != model.PortActive {
 			continue
 		}
-		if active++; p.RateGbps != nil {
+		active++
+		if p.RateGbps != nil {
 			rates = append(rates, *p.RateGbps)
 		}
 	}

@@ -18,7 +18,8 @@ const (
 func (l *section) checkpoints(spans []model.Span) {
 	for _, s := range spans {
 		if s.Kind == trace.CheckpointSpan {
-			l.Sayf("Checkpoints held training up %s, for %s in all: p50 %s, max %s.", units.Counted(s.Count, "time"), duration(s.TotalNS), duration(s.P50NS), duration(s.MaxNS))
+			l.Sayf("Checkpoints held training up %s, for %s in all: p50 %s, max %s.",
+				units.Counted(s.Count, "time"), duration(s.TotalNS), duration(s.P50NS), duration(s.MaxNS))
 		}
 	}
 }

@@ -144,7 +144,8 @@ func (l *section) stepNotes(s *model.Steps) {
 	case s.SlowedKept:
 		l.Sayf("Sampling slowed most steps (%s) by over 2%%, so they are kept; lower --budget for truer times.", count(s.Slowed))
 	case s.Slowed > 0 && *s.Basis == model.BetweenSynchronizes:
-		l.Sayf("Left out of the host-side rows: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
+		l.Sayf("Left out of the host-side rows: %s of %s, which sampling slowed by over 2%%.",
+			count(s.Slowed), units.Counted(s.Total, "step"))
 	case s.Slowed > 0:
 		l.Sayf("Also left out: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
 	}

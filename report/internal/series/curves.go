@@ -22,7 +22,8 @@ func (s *Series) curve(value func(*bucket) weighted) (curve model.Curve) {
 			if curve == nil {
 				curve = make(model.Curve, 0, len(s.Buckets))
 			}
-			curve = append(curve, model.Point{FromUS: max(span.From, b.Reach.From), ToUS: min(span.To, b.Reach.To), Value: value(b).Sum / value(b).Weight})
+			curve = append(curve,
+				model.Point{FromUS: max(span.From, b.Reach.From), ToUS: min(span.To, b.Reach.To), Value: value(b).Sum / value(b).Weight})
 		}
 	}
 	return curve

@@ -51,7 +51,8 @@ func (s *Spans) add(row *trace.Span) {
 		s.ByName[id] = &span{}
 	}
 	sums := s.ByName[id]
-	if sums.Count++; row.Count != nil {
+	sums.Count++
+	if row.Count != nil {
 		sums.Count += *row.Count - 1
 	}
 	if row.Step != nil && *row.Step == 0 && row.Kind != trace.CheckpointSpan {
@@ -75,7 +76,11 @@ func (s *Spans) Describe(r *model.Report, _ []trace.Manifest) {
 	for id, sums := range s.ByName {
 		if d := cmp.Or(sums.Later.Distribution(), sums.First.Distribution()); d != nil {
 			r.Spans = append(r.Spans, model.Span{
-				Name: id.Name, Kind: id.Kind, Count: sums.Count, TotalNS: stats.Round(sums.First.Sum() + sums.Later.Sum()), Distribution: *d,
+				Name:         id.Name,
+				Kind:         id.Kind,
+				Count:        sums.Count,
+				TotalNS:      stats.Round(sums.First.Sum() + sums.Later.Sum()),
+				Distribution: *d,
 			})
 		}
 	}

@@ -53,11 +53,3 @@ func Float(n *int64) *float64 {
 	}
 	return new(float64(*n))
 }
-
-// ValueOr gives what x points to, or otherwise if it is nil.
-func ValueOr[T any](x *T, otherwise T) T {
-	if x == nil {
-		return otherwise
-	}
-	return *x
-}

@@ -42,11 +42,15 @@ func (p *period) Merge(o *period) {
 
 func (c *course) add(t *timed, logNS float64, slowed bool) {
 	p, n := c.Periods.At(t.Step, maxPeriods), float64(t.Steps)
-	p.Steps, p.Sum, p.Logs, p.Max = p.Steps+n, p.Sum+n*float64(t.DurationNS), p.Logs+n*logNS, max(p.Max, float64(t.DurationNS))
+	p.Steps = p.Steps + n
+	p.Sum = p.Sum + n*float64(t.DurationNS)
+	p.Logs = p.Logs + n*logNS
+	p.Max = max(p.Max, float64(t.DurationNS))
 	for i, ns := range &t.Phases {
 		p.Phases[i] += n * float64(ns)
 	}
-	if c.Causes.add(t, t.ownNS()); slowed {
+	c.Causes.add(t, t.ownNS())
+	if slowed {
 		c.Slowed.add(t, t.DurationNS)
 	} else {
 		c.Clean.add(t, t.DurationNS)
@@ -70,7 +74,12 @@ func (c *course) history() (periods []model.Period) {
 			phases[i] = p.Phases[i] / p.Steps
 		}
 		periods = append(periods, model.Period{
-			FirstStep: first, LastStep: last, MeanNS: p.Sum / p.Steps, TypicalNS: math.Exp(p.Logs / p.Steps), MaxNS: p.Max, PhasesNS: phases,
+			FirstStep: first,
+			LastStep:  last,
+			MeanNS:    p.Sum / p.Steps,
+			TypicalNS: math.Exp(p.Logs / p.Steps),
+			MaxNS:     p.Max,
+			PhasesNS:  phases,
 		})
 	})
 	return periods
@@ -97,7 +106,8 @@ func (c *cell) Merge(o *cell) {
 func (p *process) history() (cells []model.Cell) {
 	p.Cells.Each(func(first, last int64, c *cell) {
 		if c.Steps > 0 {
-			cells = append(cells, model.Cell{FirstStep: first, LastStep: last, StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps)})
+			cells = append(cells,
+				model.Cell{FirstStep: first, LastStep: last, StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps)})
 		}
 	})
 	return cells

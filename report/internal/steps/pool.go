@@ -100,7 +100,11 @@ func (p *pool) figures(keepSlowed bool) map[string]*model.Phase {
 	}
 	for i, durations := range kept {
 		if d := durations.Distribution(); d != nil {
-			phases[model.PhaseNames[i]] = &model.Phase{Distribution: *d, SharePct: 100 * durations.Sum() / max(total, 1), Histogram: durations.Histogram()}
+			phases[model.PhaseNames[i]] = &model.Phase{
+				Distribution: *d,
+				SharePct:     100 * durations.Sum() / max(total, 1),
+				Histogram:    durations.Histogram(),
+			}
 		}
 	}
 	return phases

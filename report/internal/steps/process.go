@@ -100,7 +100,8 @@ func (p *process) addSteady(s *step, pool *pool) {
 func (p *process) timed(last int64, s *stretch) timed {
 	t := timed{Step: last, Steps: s.Steps, DurationNS: s.DurationNS / s.Steps, AfterEval: s.AfterEval, Process: p.ID, Rank: p.Rank}
 	for i, ns := range &s.Phases {
-		if t.Phases[i] = max(ns, 0); s.Steps > 1 {
+		t.Phases[i] = max(ns, 0)
+		if s.Steps > 1 {
 			t.Phases[i] /= s.Steps
 		}
 	}

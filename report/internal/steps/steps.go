@@ -58,7 +58,9 @@ func (s *Summary) addStep(row *trace.Step) {
 			p.Rank = new(*row.Rank)
 		}
 		if p.Steps == 0 {
-			p.StartUS, p.WorldSize, p.Restart = next.StartUS, stats.Larger(nil, row.WorldSize), stats.Larger(nil, row.Restart)
+			p.StartUS = next.StartUS
+			p.WorldSize = stats.Larger(nil, row.WorldSize)
+			p.Restart = stats.Larger(nil, row.Restart)
 		}
 		p.LastNumber = row.Step
 		p.add(next, &s.Pool)
@@ -70,7 +72,8 @@ func (s *Summary) Merge(other *Summary) {
 	for _, p := range other.Processes {
 		s.adopt(p)
 	}
-	s.Unranked.Steps, s.Unranked.LastNumber = s.Unranked.Steps+other.Unranked.Steps, max(s.Unranked.LastNumber, other.Unranked.LastNumber)
+	s.Unranked.Steps = s.Unranked.Steps + other.Unranked.Steps
+	s.Unranked.LastNumber = max(s.Unranked.LastNumber, other.Unranked.LastNumber)
 	s.Unranked.Own.merge(&other.Unranked.Own)
 	s.Unranked.RunsAhead = s.Unranked.RunsAhead || other.Unranked.RunsAhead
 	s.Pool.merge(&other.Pool)
@@ -123,7 +126,8 @@ func newStep(row *trace.Step) step {
 		s.SamplingCostNS = *row.SamplingCostNS
 	}
 	for i, phase := range row.Phases() {
-		if s.Phases[i] = -1; phase.NS != nil {
+		s.Phases[i] = -1
+		if phase.NS != nil {
 			s.Phases[i] = *phase.NS
 		}
 	}

@@ -18,7 +18,8 @@ type ranked struct {
 }
 
 func longestFirst(a, b ranked) int {
-	return cmp.Or(cmp.Compare(b.NS, a.NS), cmp.Compare(a.Step, b.Step), cmp.Compare(a.Process.Host, b.Process.Host), cmp.Compare(a.Process.PID, b.Process.PID))
+	return cmp.Or(cmp.Compare(b.NS, a.NS), cmp.Compare(a.Step, b.Step), cmp.Compare(a.Process.Host, b.Process.Host),
+		cmp.Compare(a.Process.PID, b.Process.PID))
 }
 
 func (s *slowest) add(t *timed, ns int64) {
@@ -77,7 +78,12 @@ func (t *timed) explained(usual *[phaseCount]int64) model.SlowStep {
 		}
 	}
 	return model.SlowStep{
-		Step: t.Step, Rank: t.Rank, Host: t.Process.Host, DurationNS: t.DurationNS, Phase: model.PhaseNames[grown], GrewNS: t.Phases[grown] - usual[grown],
+		Step:       t.Step,
+		Rank:       t.Rank,
+		Host:       t.Process.Host,
+		DurationNS: t.DurationNS,
+		Phase:      model.PhaseNames[grown],
+		GrewNS:     t.Phases[grown] - usual[grown],
 	}
 }
 

@@ -35,7 +35,8 @@ func (a *apart) begin(manifests []trace.Manifest, rows *Summary) {
 }
 
 func (a *apart) update(m trace.Manifest) {
-	if a.latest != nil && slices.ContainsFunc(a.latest.recorders.Manifests(), func(old trace.Manifest) bool { return old.Recorder == m.Recorder }) {
+	if a.latest != nil &&
+		slices.ContainsFunc(a.latest.recorders.Manifests(), func(old trace.Manifest) bool { return old.Recorder == m.Recorder }) {
 		a.latest.AddManifest(m)
 	}
 }

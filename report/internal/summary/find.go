@@ -66,7 +66,18 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 				runs[at].Dirs = append(runs[at].Dirs, dir)
 			} else {
 				first = append(first, m)
-				byID[m.RunID], runs = len(runs), append(runs, Found{[]string{dir}, m.StartedAt, m.Simulated, m.User, m.Command, !slices.ContainsFunc(part.Manifests, func(m trace.Manifest) bool { return !m.Closed })})
+				byID[m.RunID] = len(runs)
+				runs = append(
+					runs,
+					Found{
+						[]string{dir},
+						m.StartedAt,
+						m.Simulated,
+						m.User,
+						m.Command,
+						!slices.ContainsFunc(part.Manifests, func(m trace.Manifest) bool { return !m.Closed }),
+					},
+				)
 			}
 			return fs.SkipDir
 		})

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -53,7 +55,9 @@ func AddThroughput(r *model.Report, override trace.Workload) {
 // combined takes each part from the first workload that has it.
 func combined(a, b trace.Workload) trace.Workload {
 	return trace.Workload{
-		TokensPerStep: cmp.Or(a.TokensPerStep, b.TokensPerStep), FLOPsPerStep: cmp.Or(a.FLOPsPerStep, b.FLOPsPerStep), PeakFLOPs: cmp.Or(a.PeakFLOPs, b.PeakFLOPs),
+		TokensPerStep: cmp.Or(a.TokensPerStep, b.TokensPerStep),
+		FLOPsPerStep:  cmp.Or(a.FLOPsPerStep, b.FLOPsPerStep),
+		PeakFLOPs:     cmp.Or(a.PeakFLOPs, b.PeakFLOPs),
 	}
 }
 
@@ -76,9 +80,10 @@ func jobPeak(r *model.Report, each *float64) (total float64, _ *trace.Unmeasured
 		return 0, gap
 	}
 	for _, g := range cards {
-		name := *cmp.Or(g.Name, &g.UUID)
+		name := ptr.Deref(g.Name, g.UUID)
 		peak := cardPeak(name)
-		if gap.Why = "the peak of " + name + " is not known"; peak == 0 || g.ParentUUID != nil {
+		gap.Why = "the peak of " + name + " is not known"
+		if peak == 0 || g.ParentUUID != nil {
 			return 0, gap
 		}
 		total += peak

@@ -58,7 +58,8 @@ func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, sa
 	id, at := processID{who.Host, who.PID}, interval{start.UnixMicro(), start.UnixMicro() + max(ns, 0)/1000}
 	p := s.Processes[id]
 	if p == nil {
-		if p = (&process{interval: at}); s.Processes == nil {
+		p = (&process{interval: at})
+		if s.Processes == nil {
 			s.Processes = map[processID]*process{}
 		}
 		if len(s.Processes) < maxProcesses {
@@ -164,7 +165,7 @@ func (n *node) account(sawStart bool) (ns uses) {
 			ns[startup] += max(interval{reached, p.FromUS}.ns(), 0)
 		}
 		covered += max(interval{max(reached, p.FromUS), p.ToUS}.ns(), 0)
-		lived += max(p.NS[training]+p.NS[evaluation]+p.NS[checkpoint], p.interval.ns())
+		lived += max(p.NS[training]+p.NS[evaluation]+p.NS[checkpoint], p.ns())
 		reached = max(reached, p.ToUS)
 		for use := training; use <= checkpoint; use++ {
 			ns[use] += p.NS[use]

@@ -103,11 +103,13 @@ func underSeccomp() bool {
 func explainEBPF(err error, s surroundings) Result {
 	switch denied := errors.Is(err, os.ErrPermission); {
 	case s.arch != "amd64":
-		return fails("uprobes are known to be safe only on x86-64, and this is "+s.arch, "none on this node; GPU and host figures do not need them")
+		return fails("uprobes are known to be safe only on x86-64, and this is "+s.arch,
+			"none on this node; GPU and host figures do not need them")
 	case s.lockedDown:
 		return fails("the kernel is locked down for confidentiality", "boot with lockdown=integrity")
 	case s.noBTF:
-		return fails("the kernel has no BTF at /sys/kernel/btf/vmlinux", "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y; in a container, mount /sys")
+		return fails("the kernel has no BTF at /sys/kernel/btf/vmlinux",
+			"boot a kernel built with CONFIG_DEBUG_INFO_BTF=y; in a container, mount /sys")
 	case s.noUprobes:
 		return fails("the kernel has no uprobes", "boot a kernel built with CONFIG_UPROBE_EVENTS=y")
 	case s.userNamespace:
@@ -119,9 +121,11 @@ func explainEBPF(err error, s surroundings) Result {
 		return fails("a seccomp filter refuses the bpf system call",
 			"allow bpf and perf_event_open in the filter, or start the container with --security-opt seccomp=unconfined")
 	case denied && !s.capSysAdmin:
-		return fails("this kernel's uprobes need CAP_SYS_ADMIN", "use `sudo -E gpuprof run`, or start the container with --cap-add SYS_ADMIN")
+		return fails("this kernel's uprobes need CAP_SYS_ADMIN",
+			"use `sudo -E gpuprof run`, or start the container with --cap-add SYS_ADMIN")
 	case denied:
-		return fails("eBPF is refused despite CAP_SYS_ADMIN", "look for an SELinux or AppArmor denial in the audit log, and allow bpf and perf_event")
+		return fails("eBPF is refused despite CAP_SYS_ADMIN",
+			"look for an SELinux or AppArmor denial in the audit log, and allow bpf and perf_event")
 	}
 	why, _, _ := strings.Cut(err.Error(), "\n")
 	return fails(why, "use Linux 5.10 or later, with BTF and uprobes")

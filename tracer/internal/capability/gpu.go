@@ -14,8 +14,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// gpuPatience outlasts the sampler's wait for a call that hangs, and its restart.
-const gpuPatience = 30 * time.Second
+// gpuTimeout outlasts the sampler's wait for a call that hangs, and its restart.
+const gpuTimeout = 30 * time.Second
 
 // gpuAttempt is one sample of each whole card and MIG instance.
 type gpuAttempt struct {
@@ -49,7 +49,7 @@ func tryGPUs(node Node) gpuAttempt {
 		_, sampled := a.rows[uuid]
 		return !sampled && a.cause(uuid, "") == nil
 	}
-	for start := time.Now(); slices.ContainsFunc(a.uuids, awaited) && time.Since(start) < gpuPatience; {
+	for start := time.Now(); slices.ContainsFunc(a.uuids, awaited) && time.Since(start) < gpuTimeout; {
 		time.Sleep(50 * time.Millisecond)
 		for _, row := range sampler.Take() {
 			a.rows[row.UUID] = row
@@ -69,7 +69,8 @@ func (t *trial) noGPUs() Result {
 	case failure != nil:
 		return fails(failure.Why, failure.Remedy)
 	case slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return isTrue(c.MIG) }):
-		return fails("MIG is on, and no instance is visible", "create one with `sudo nvidia-smi mig -cgi PROFILE -C`, or give the container one")
+		return fails("MIG is on, and no instance is visible",
+			"create one with `sudo nvidia-smi mig -cgi PROFILE -C`, or give the container one")
 	}
 	return fails("NVML sees no card", "check that `nvidia-smi -L` lists one")
 }
@@ -110,7 +111,8 @@ func (t *trial) gpuWork() Result {
 	case result.Remedy == nil:
 		result.Detail = "NVML's GPM"
 	case t.NVML.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.NVML.Cards, func(c trace.Accelerator) bool { return c.GPM != nil && !*c.GPM }):
-		result.Remedy = new("use `gpuprof run --dcgm-exporter URL`, with DCGM_FI_PROF_SM_ACTIVE and DCGM_FI_PROF_SM_OCCUPANCY turned on in the exporter's counters file")
+		result.Remedy = new(
+			"use `gpuprof run --dcgm-exporter URL`, with DCGM_FI_PROF_SM_ACTIVE and DCGM_FI_PROF_SM_OCCUPANCY turned on in the exporter's counters file")
 	}
 	return result
 }

@@ -15,8 +15,8 @@ import (
 const (
 	hostInterval = 200 * time.Millisecond
 	// hostRows leaves time for power, which takes two readings, and for a slow sensor to be noticed.
-	hostRows     = 4
-	hostPatience = 5 * time.Second
+	hostRows    = 4
+	hostTimeout = 5 * time.Second
 )
 
 // hostAttempt is a short recording of this process, as if it were a job.
@@ -34,7 +34,7 @@ func tryHost() (a hostAttempt) {
 		rows, ports := sampler.Take()
 		a.rows, a.ports = append(a.rows, rows...), append(a.ports, ports...)
 	}
-	for start := time.Now(); len(a.rows) < hostRows && time.Since(start) < hostPatience; take() {
+	for start := time.Now(); len(a.rows) < hostRows && time.Since(start) < hostTimeout; take() {
 		time.Sleep(hostInterval / 4)
 	}
 	sampler.Close()

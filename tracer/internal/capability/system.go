@@ -17,7 +17,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 )
 
-const diskPatience = 5 * time.Second
+const diskTimeout = 5 * time.Second
 
 func (t *trial) processes() Result {
 	follower := tree.Follow(os.Getpid(), nil)
@@ -39,7 +39,7 @@ func (t *trial) processes() Result {
 }
 
 func (t *trial) runDirectory() Result {
-	err, inTime := stall.Go(diskPatience, func() error {
+	err, inTime := stall.Go(diskTimeout, func() error {
 		claimed, err := rundir.Claimant{RunID: "doctor"}.Claim(filepath.Join(t.Dir, ".gpuprof-doctor-"+rand.Text()))
 		if err == nil {
 			claimed.Release()
@@ -49,7 +49,7 @@ func (t *trial) runDirectory() Result {
 	const elsewhere = "name another directory with `gpuprof run -o DIR`"
 	switch {
 	case !inTime:
-		return unknown(fmt.Sprintf("its file system gave no answer in %v", diskPatience), "check the file system, or "+elsewhere)
+		return unknown(fmt.Sprintf("its file system gave no answer in %v", diskTimeout), "check the file system, or "+elsewhere)
 	case err == nil:
 		return works("made and removed one")
 	case rundir.IsFull(err):

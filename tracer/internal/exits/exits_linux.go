@@ -146,7 +146,8 @@ func (w *Watcher) Weigh() {
 		// Unlike stat, this takes no lock that a stuck exec may hold.
 		sizes, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.PID))
 		var total, resident int64
-		if _, _ = fmt.Sscan(string(sizes), &total, &resident); resident == 0 {
+		_, _ = fmt.Sscan(string(sizes), &total, &resident)
+		if resident == 0 {
 			continue
 		}
 		w.mu.Lock()

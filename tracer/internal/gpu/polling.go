@@ -144,7 +144,8 @@ func (s *Sampler) add(a *account, sample *driver.Sample) {
 	}
 	row := sample.Row
 	row.Origin, row.Time = s.opts.Origin, s.opts.Epoch.Add(sample.Monotonic).UTC().Truncate(time.Microsecond)
-	if row.OtherProcesses = s.job.Others(row.UUID); row.OtherProcesses != nil {
+	row.OtherProcesses = s.job.Others(row.UUID)
+	if row.OtherProcesses != nil {
 		a.sources["other_processes"] = "nvml"
 	}
 	if len(s.rows) < s.limits.queuedRows {

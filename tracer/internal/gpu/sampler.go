@@ -59,15 +59,15 @@ type Status struct {
 type limits struct {
 	startTimeout, pollTimeout  time.Duration
 	scrapeEvery, scrapeTimeout time.Duration
-	// checkPatience is how long a job waits to hear whether the cards named for it exist.
-	checkPatience time.Duration
-	queuedRows    int
-	inContainer   func() bool
+	// checkTimeout is how long a job waits to hear whether the cards named for it exist.
+	checkTimeout time.Duration
+	queuedRows   int
+	inContainer  func() bool
 }
 
 var defaultLimits = limits{
 	startTimeout: time.Minute, pollTimeout: 10 * time.Second, scrapeEvery: 2 * time.Second, scrapeTimeout: 5 * time.Second,
-	checkPatience: 5 * time.Second, queuedRows: 4096, inContainer: inContainer,
+	checkTimeout: 5 * time.Second, queuedRows: 4096, inContainer: inContainer,
 }
 
 // Sampler samples a job's cards. Its methods are safe for concurrent use, and
@@ -137,7 +137,7 @@ func (s *Sampler) checkNamed() error {
 	select {
 	case <-s.listed:
 	case <-s.done:
-	case <-time.After(s.limits.checkPatience):
+	case <-time.After(s.limits.checkTimeout):
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -165,7 +165,7 @@ func TestNamedCardsMustExist(t *testing.T) {
 	t.Parallel()
 	command := serveWith(tracertest.NVML(t, ourCard(), tracertest.Card{Fault: tracertest.Lost}))
 	patient := testLimits()
-	patient.checkPatience = time.Minute
+	patient.checkTimeout = time.Minute
 	for gpus, refused := range map[string]bool{"0": false, "1": false, "all": false, "none": false, "2": true, "0,GPU-x": true, "zero": true} {
 		opts := options(command)
 		opts.GPUs = gpus

@@ -90,7 +90,8 @@ func (p *subprocess) readMessages(out io.Reader) {
 		if len(lines.Bytes()) == 0 || json.Unmarshal(lines.Bytes(), &message) != nil {
 			continue
 		}
-		if p.touching.Store(message.Touching); message.Reply != nil {
+		p.touching.Store(message.Touching)
+		if message.Reply != nil {
 			select {
 			case p.replies <- message.Reply:
 			default: // nobody asked

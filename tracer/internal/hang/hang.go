@@ -9,14 +9,16 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
-	leastPatience = 30 * time.Second
-	usualSteps    = 20
-	// unseenFactor lengthens the patience where some ranks are out of sight, and may be saving.
+	leastTimeout = 30 * time.Second
+	usualSteps   = 20
+	// unseenFactor lengthens the timeout where some ranks are out of sight, and may be saving.
 	unseenFactor = 10
 	// A live recorder's manifest changes several times in stalePeer.
 	stalePeer = int64(35 * time.Second)
@@ -25,8 +27,8 @@ const (
 
 // Watcher watches the ranks of one recorder. Times are on its monotonic clock.
 type Watcher struct {
-	// Patience is how long a stall is no hang. If it is 0, it follows from the steps.
-	Patience time.Duration
+	// Timeout is how long a stall is no hang. If it is 0, it follows from the steps.
+	Timeout time.Duration
 
 	// ranks are by rank or, for a process that has none, by its negated pid.
 	ranks      map[int32]steps.Progress
@@ -47,7 +49,7 @@ func (w *Watcher) Observe(now int64, processes []steps.Progress, working bool) {
 		w.ranks, w.peers = map[int32]steps.Progress{}, map[string]peer{}
 	}
 	for _, p := range processes {
-		key := *cmp.Or(p.Rank, new(-p.PID))
+		key := ptr.Deref(p.Rank, -p.PID)
 		old, known := w.ranks[key]
 		// A new process means a restart or a new step of the job, of which those that ended are no part.
 		if !known || old.PID != p.PID {
@@ -58,7 +60,8 @@ func (w *Watcher) Observe(now int64, processes []steps.Progress, working bool) {
 		}
 		w.lastActive, working = max(w.lastActive, p.LastActive), working || p.Occupied
 	}
-	if w.now = now; working {
+	w.now = now
+	if working {
 		w.lastActive = now
 	}
 	switch {
@@ -66,7 +69,8 @@ func (w *Watcher) Observe(now int64, processes []steps.Progress, working bool) {
 	case *w.StalledNS() < w.hang.StalledNS:
 		// Ranks that time out are busy for a moment too, and take no step.
 		w.hang.Resumed = slices.ContainsFunc(w.hang.Ranks, func(then trace.Progress) bool {
-			return slices.ContainsFunc(processes, func(p steps.Progress) bool { return p.Host == then.Host && p.PID == then.PID && p.Steps > then.Steps })
+			return slices.ContainsFunc(processes,
+				func(p steps.Progress) bool { return p.Host == then.Host && p.PID == then.PID && p.Steps > then.Steps })
 		})
 	default:
 		w.hang.StalledNS = *w.StalledNS()
@@ -107,26 +111,26 @@ func (w *Watcher) usualStepNS() (usual int64) {
 	return usual
 }
 
-func (w *Watcher) patienceNS() int64 {
-	return cmp.Or(int64(w.Patience), max(int64(leastPatience), usualSteps*w.usualStepNS()))
+func (w *Watcher) timeoutNS() int64 {
+	return cmp.Or(int64(w.Timeout), max(int64(leastTimeout), usualSteps*w.usualStepNS()))
 }
 
 // Quiet says that a stall has begun, so that it is worth looking for other signs of work.
 func (w *Watcher) Quiet() bool {
 	stalled := w.StalledNS()
-	return stalled != nil && *stalled > min(w.patienceNS()/4, int64(2*time.Second))
+	return stalled != nil && *stalled > min(w.timeoutNS()/4, int64(2*time.Second))
 }
 
 // IsStalled says that the stall is long enough for other recorders to go by.
 func (w *Watcher) IsStalled() bool {
 	stalled := w.StalledNS()
-	return stalled != nil && *stalled >= w.patienceNS()/2
+	return stalled != nil && *stalled >= w.timeoutNS()/2
 }
 
 // Suspects says that it is time for Judge.
 func (w *Watcher) Suspects() bool {
 	stalled := w.StalledNS()
-	return (w.hang == nil || w.hang.Resumed) && stalled != nil && w.usualStepNS() > 0 && *stalled >= w.patienceNS()
+	return (w.hang == nil || w.hang.Resumed) && stalled != nil && w.usualStepNS() > 0 && *stalled >= w.timeoutNS()
 }
 
 // Judge takes the other recorders' manifests. If it finds a hang, the recorder of the lowest rank gets a line for the user.
@@ -142,7 +146,7 @@ func (w *Watcher) Judge(others []trace.Manifest) (warning string) {
 		}
 		switch {
 		case !m.Closed && w.now-w.peers[m.Recorder].seen > stalePeer:
-		case !m.Closed && m.StalledNS != nil && *m.StalledNS < w.patienceNS()/2:
+		case !m.Closed && m.StalledNS != nil && *m.StalledNS < w.timeoutNS()/2:
 			return ""
 		default:
 			ranks = append(ranks, m.Ranks...)
@@ -150,11 +154,11 @@ func (w *Watcher) Judge(others []trace.Manifest) (warning string) {
 	}
 	// Of an earlier attempt's process and its successor, the one that is running counts.
 	slices.SortStableFunc(ranks, func(a, b trace.Progress) int {
-		return cmp.Or(cmp.Compare(rankOf(a), rankOf(b)), map[bool]int{true: 1}[a.Ended]-map[bool]int{true: 1}[b.Ended])
+		return cmp.Or(cmp.Compare(rankOf(a), rankOf(b)), runningFirst(a)-runningFirst(b))
 	})
 	ranks = slices.CompactFunc(ranks, func(a, b trace.Progress) bool { return a.Rank != nil && rankOf(a) == rankOf(b) })
-	allSeen := len(ranks) >= int(*cmp.Or(own[0].WorldSize, new(int32(0))))
-	if !allSeen && *w.StalledNS() < unseenFactor*w.patienceNS() {
+	allSeen := len(ranks) >= int(ptr.Deref(own[0].WorldSize, 0))
+	if !allSeen && *w.StalledNS() < unseenFactor*w.timeoutNS() {
 		return ""
 	}
 	w.hang = &trace.Hang{StalledNS: *w.StalledNS(), UsualStepNS: w.usualStepNS(), Absent: absent(ranks), Ranks: ranks}
@@ -165,7 +169,14 @@ func (w *Watcher) Judge(others []trace.Manifest) (warning string) {
 	return describe(w.hang)
 }
 
-func rankOf(p trace.Progress) int32 { return *cmp.Or(p.Rank, new(int32(-1))) }
+func runningFirst(p trace.Progress) int {
+	if p.Ended {
+		return 1
+	}
+	return 0
+}
+
+func rankOf(p trace.Progress) int32 { return ptr.Deref(p.Rank, -1) }
 
 // absent gives a rank that is behind most of the others. Stages of a pipeline
 // differ in their counts at the best of times, and then there is no such majority.

@@ -37,9 +37,14 @@ func (w *Work) Seen(now int64, pids iter.Seq[int32], usesCUDA bool) bool {
 		stat, _ := process.Stat()
 		io, _ := process.IO()
 		next := usage{float64(stat.MinFlt + stat.CMinFlt + stat.MajFlt), float64(io.RChar + io.WChar), stat.CPUTime()}
-		if current[pid] = next; w.last != nil {
+		current[pid] = next
+		if w.last != nil {
 			last := w.last[pid]
-			grown = usage{grown.faults + max(next.faults-last.faults, 0), grown.bytes + max(next.bytes-last.bytes, 0), grown.cpuSeconds + max(next.cpuSeconds-last.cpuSeconds, 0)}
+			grown = usage{
+				grown.faults + max(next.faults-last.faults, 0),
+				grown.bytes + max(next.bytes-last.bytes, 0),
+				grown.cpuSeconds + max(next.cpuSeconds-last.cpuSeconds, 0),
+			}
 		}
 	}
 	w.last, w.at = current, now

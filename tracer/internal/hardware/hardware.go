@@ -21,16 +21,16 @@ import (
 type Node struct{ known trace.Hardware }
 
 // Read reads proc, sys, etc, dev and usr under root, which is "/" outside tests,
-// and the free space in dir. What takes longer than patience is left null.
-func Read(root, dir string, patience time.Duration) Node {
+// and the free space in dir. What takes longer than the timeout is left null.
+func Read(root, dir string, timeout time.Duration) Node {
 	files := tree(root)
-	system := stall.Go(patience, files.osName)
-	processors := stall.Go(patience, files.processors)
-	memory := stall.Go(patience, files.memoryBytes)
-	disk := stall.Go(patience, func() *int64 { return freeBytes(dir) })
-	ports := stall.Go(patience, files.ports)
-	imex := stall.Go(patience, files.imex)
-	cards := stall.Go(patience, files.accelerators)
+	system := stall.Go(timeout, files.osName)
+	processors := stall.Go(timeout, files.processors)
+	memory := stall.Go(timeout, files.memoryBytes)
+	disk := stall.Go(timeout, func() *int64 { return freeBytes(dir) })
+	ports := stall.Go(timeout, files.ports)
+	imex := stall.Go(timeout, files.imex)
+	cards := stall.Go(timeout, files.accelerators)
 
 	h, _ := processors()
 	var uname unix.Utsname

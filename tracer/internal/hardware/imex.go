@@ -28,7 +28,8 @@ func (t tree) imex() *trace.IMEX {
 	}
 	nodes := 0
 	for line := range strings.Lines(t.text(cmp.Or(t.setting(imexConfig+"/config.cfg", "IMEX_NODE_CONFIG_FILE"), imexConfig+"/nodes_config.cfg"))) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			nodes++
 		}
 	}

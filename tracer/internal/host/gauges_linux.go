@@ -68,7 +68,8 @@ func (s *Sampler) startGauges() {
 
 func (s *Sampler) followGauge(g *gauge) {
 	var sensor sensors.Sensor
-	if s.watched(g.figure, func() { sensor = g.find(s.opts.Sys) }); sensor == nil {
+	s.watched(g.figure, func() { sensor = g.find(s.opts.Sys) })
+	if sensor == nil {
 		return
 	}
 	worked := false

@@ -61,7 +61,8 @@ func watchJob(opts Options) *job {
 		clock: clock{epoch: opts.Epoch}, processes: procs.New(opts.Proc, opts.PID, int(min(limit.Cur/4, mostDescriptors))),
 		cgroups: cgroup.Watch(opts.Proc, opts.PID), network: node.WatchNetwork(opts.Proc, opts.Sys, opts.PID), node: node.Watch(opts.Proc),
 	}
-	if j.hasPast = opts.Running; opts.Running {
+	j.hasPast = opts.Running
+	if opts.Running {
 		j.processes.IgnoreLauncher()
 	}
 	j.clock.tick()

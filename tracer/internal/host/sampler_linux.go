@@ -75,7 +75,9 @@ type Sampler struct {
 
 // Start begins sampling. Whatever goes wrong becomes a reason in Status.
 func Start(opts Options) *Sampler {
-	opts.Interval, opts.Proc, opts.Sys = cmp.Or(opts.Interval, time.Second), cmp.Or(opts.Proc, "/proc"), cmp.Or(opts.Sys, "/sys")
+	opts.Interval = cmp.Or(opts.Interval, time.Second)
+	opts.Proc = cmp.Or(opts.Proc, "/proc")
+	opts.Sys = cmp.Or(opts.Sys, "/sys")
 	s := &Sampler{
 		opts: opts, closing: make(chan struct{}),
 		newborn: map[int32]int64{}, problems: map[string]trace.Unmeasured{}, reading: map[*figure]time.Time{},
@@ -116,13 +118,13 @@ func (s *Sampler) Take() ([]trace.Host, []trace.Port) {
 func (s *Sampler) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	patience := staleIntervals * s.opts.Interval
+	timeout := staleIntervals * s.opts.Interval
 	if s.closed {
-		patience = closeGrace / 2
+		timeout = closeGrace / 2
 	}
 	problems := maps.Clone(s.problems)
 	for f, since := range s.reading {
-		if time.Since(since) > patience {
+		if time.Since(since) > timeout {
 			problems[f.what] = f.lacks("the kernel did not answer a read", "look for a stuck driver or process in dmesg")
 		}
 	}
@@ -180,7 +182,8 @@ func (s *Sampler) note(problem trace.Unmeasured) {
 func enqueue[T any](s *Sampler, queue *[]T, row T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.status.Source = "/proc"; len(*queue) < queuedRows {
+	s.status.Source = "/proc"
+	if len(*queue) < queuedRows {
 		*queue = append(*queue, row)
 	} else {
 		s.status.Dropped++

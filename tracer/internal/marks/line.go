@@ -88,7 +88,8 @@ func (l *line) setSender(text string) bool {
 	if err == nil && contained {
 		l.from.namespace, err = strconv.ParseUint(namespace, 10, 64)
 	}
-	if l.from.pid, l.Thread = int32(pid), uint32(id); id == pid {
+	l.from.pid, l.Thread = int32(pid), uint32(id)
+	if id == pid {
 		l.Thread = event.MainThread
 	}
 	return err == nil
@@ -96,7 +97,8 @@ func (l *line) setSender(text string) bool {
 
 func (l *line) setMark(verb, argument string) bool {
 	var err error
-	if l.Kind = event.End; verb == "begin" || verb == "open" {
+	l.Kind = event.End
+	if verb == "begin" || verb == "open" {
 		l.Kind = event.Begin
 	}
 	switch verb {
@@ -104,7 +106,8 @@ func (l *line) setMark(verb, argument string) bool {
 		l.Activity = event.Step
 		return argument == ""
 	case "begin", "end":
-		if l.Activity, l.Declared = phases[argument]; !l.Declared {
+		l.Activity, l.Declared = phases[argument]
+		if !l.Declared {
 			l.Activity, l.Name = event.Named, event.CleanName([]byte(argument))
 		}
 		return argument != ""

@@ -125,7 +125,8 @@ func (s *receiver) read(clock func() int64) {
 }
 
 func (s *receiver) reject(what string, err error) {
-	if s.status.Malformed++; s.status.Malformed == 1 {
+	s.status.Malformed++
+	if s.status.Malformed == 1 {
 		s.status.FirstMalformed = fmt.Sprintf("%s %v", what, err)
 	}
 }

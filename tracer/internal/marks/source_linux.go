@@ -141,7 +141,8 @@ func (s *marks) Collect(now int64, _ *trace.Rows) {
 }
 
 func (s *marks) Close(now int64) {
-	if s.Collect(now, nil); s.receiver != nil {
+	s.Collect(now, nil)
+	if s.receiver != nil {
 		s.receiver.close()
 	}
 	s.removeScratch()

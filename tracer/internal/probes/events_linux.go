@@ -67,8 +67,10 @@ func (s *Source) record(r bpf.Record) {
 			g.wake()
 		}
 	case bpf.End:
-		if e.Kind = event.End; r.Activity == bpf.Step {
-			if s.sawStep = true; !s.admitStep(g, r.Time) {
+		e.Kind = event.End
+		if r.Activity == bpf.Step {
+			s.sawStep = true
+			if !s.admitStep(g, r.Time) {
 				return
 			}
 			s.checkFirstMark(g, r.Time)

@@ -19,7 +19,8 @@ type deviceMemory struct {
 
 func (m *deviceMemory) allocated(handle uint64, size int64) {
 	m.used = true
-	if m.blind = m.blind || len(m.sizes) == maxAllocations; m.blind {
+	m.blind = m.blind || len(m.sizes) == maxAllocations
+	if m.blind {
 		m.sizes = nil
 		return
 	}

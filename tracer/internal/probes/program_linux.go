@@ -173,7 +173,8 @@ func (s *Source) follow(p *process, now int64) (err error) {
 // setAlways keeps probes on those of sites that are not sampled. It works in
 // the background, in order, since an attach can queue behind slow detaches.
 func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
-	sites = slices.DeleteFunc(sitesOf(sites, ^g.account.Sampled), func(site bpf.Site) bool { return site.Role == bpf.StepOnly && g.stepRate.tooHigh })
+	sites = slices.DeleteFunc(sitesOf(sites, ^g.account.Sampled),
+		func(site bpf.Site) bool { return site.Role == bpf.StepOnly && g.stepRate.tooHigh })
 	before, done := g.attached, make(chan struct{})
 	g.attached = done
 	s.changing.Go(func() {

@@ -139,7 +139,9 @@ func (l *library) findMarks(file *symbols.File) error {
 		return errors.New("the function that closes a range was not found in it")
 	}
 	// The name is the first argument, after the address of the result.
-	l.sites = append(entries(found[rangeOpen], bpf.Site{Role: bpf.RangeOpen, HandleArg: 2}), entries(closers, bpf.Site{Role: bpf.RangeClose})...)
+	l.sites = append(
+		entries(found[rangeOpen], bpf.Site{Role: bpf.RangeOpen, HandleArg: 2}),
+		entries(closers, bpf.Site{Role: bpf.RangeClose})...)
 	l.sites = append(l.sites, entries(found[saveStart], bpf.Site{Role: bpf.SaveStart})...)
 
 	for prefix, activity := range frames {

@@ -25,7 +25,9 @@ type StepSymbol struct{ library, function string }
 func ParseStepSymbol(text string) (StepSymbol, error) {
 	library, function, _ := strings.Cut(text, ":")
 	if text != "" && (library == "" || function == "" || strings.ContainsAny(function, ":( ")) {
-		return StepSymbol{}, fmt.Errorf("cannot use --step-symbol %q; give LIBRARY:FUNCTION, with the function's name as nm prints it, not demangled", text)
+		return StepSymbol{}, fmt.Errorf(
+			"cannot use --step-symbol %q; give LIBRARY:FUNCTION, with the function's name as nm prints it, not demangled",
+			text)
 	}
 	return StepSymbol{filepath.Base(library), function}, nil
 }
@@ -76,9 +78,12 @@ func (s *Source) admitStep(g *program, now int64) bool {
 	if now-rate.since > int64(time.Second) {
 		rate.since, rate.count = now, 0
 	}
-	if rate.count++; rate.count > maxStepsPerSecond && !rate.tooHigh {
+	rate.count++
+	if rate.count > maxStepsPerSecond && !rate.tooHigh {
 		rate.tooHigh = true
-		s.problem(s.stepSymbol.missed(fmt.Sprintf("%s ran over %d times a second, so its probe was taken off", s.stepSymbol.function, maxStepsPerSecond)))
+		s.problem(
+			s.stepSymbol.missed(
+				fmt.Sprintf("%s ran over %d times a second, so its probe was taken off", s.stepSymbol.function, maxStepsPerSecond)))
 		for _, l := range g.loaded {
 			l.placed = l.placed && !l.hasStep
 		}

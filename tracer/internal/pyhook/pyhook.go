@@ -41,7 +41,9 @@ func ParsePhases(values []string) (phases []Phase, err error) {
 		case strings.TrimSpace(value) == "":
 			continue
 		case parts == nil || strings.HasSuffix(parts[2], ".py"):
-			return nil, fmt.Errorf("cannot use --phase %q; give PHASE=MODULE:FUNCTION, where the script itself is __main__, as in data=__main__:get_batch", value)
+			return nil, fmt.Errorf(
+				"cannot use --phase %q; give PHASE=MODULE:FUNCTION, where the script itself is __main__, as in data=__main__:get_batch",
+				value)
 		case !slices.Contains(phaseNames, parts[1]):
 			return nil, fmt.Errorf("there is no phase %q; use one of %s", parts[1], strings.Join(phaseNames, ", "))
 		}
@@ -77,7 +79,11 @@ func Install(dir string, marksTorch bool, phases []Phase) error {
 	if err := os.CopyFS(dir, files); err != nil {
 		return err
 	}
-	settings := "MARKS_TORCH = " + map[bool]string{true: "True", false: "False"}[marksTorch] + "\nPHASES = [\n"
+	settings := "MARKS_TORCH = False\n"
+	if marksTorch {
+		settings = "MARKS_TORCH = True\n"
+	}
+	settings += "PHASES = [\n"
 	for _, p := range phases {
 		entry, _ := json.Marshal([]string{p.Name, p.Module, p.Function})
 		settings += string(entry) + ",\n"

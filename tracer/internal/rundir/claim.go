@@ -147,7 +147,8 @@ func (c Claimant) join(dir string) (runID string, _ error) {
 	var owner string
 	// Another node may have created the file and not yet written to it.
 	for range 20 {
-		if owner = ownerOf(dir); owner != "" {
+		owner = ownerOf(dir)
+		if owner != "" {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)

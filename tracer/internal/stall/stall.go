@@ -5,9 +5,9 @@ package stall
 import "time"
 
 // Go starts work. wait, which may be called once, gives its result, or the zero
-// value and false once patience has run out. Work that is late is abandoned.
-func Go[T any](patience time.Duration, work func() T) (wait func() (T, bool)) {
-	late, done := time.After(patience), make(chan T, 1)
+// value and false once the timeout has run out. Work that is late is abandoned.
+func Go[T any](timeout time.Duration, work func() T) (wait func() (T, bool)) {
+	late, done := time.After(timeout), make(chan T, 1)
 	go func() { done <- work() }()
 	return func() (result T, inTime bool) {
 		select {
@@ -23,7 +23,7 @@ func Go[T any](patience time.Duration, work func() T) (wait func() (T, bool)) {
 	}
 }
 
-// Await does work that has no result, and abandons it once patience has run out.
-func Await(patience time.Duration, work func()) {
-	Go(patience, func() bool { work(); return true })()
+// Await does work that has no result, and abandons it once the timeout has run out.
+func Await(timeout time.Duration, work func()) {
+	Go(timeout, func() bool { work(); return true })()
 }

@@ -112,7 +112,8 @@ func withoutEndsOfPasses(batches []batch, next int64) (from, to int) {
 	}
 	to = len(batches)
 	// A loader that fetches one ahead, as Accelerate's does, starts with two fetches and ends before its last batch.
-	if first := batches[0]; len(first) == 2 && to > 2 && 3*(first[0].end-first[0].start) >= usualFetch && 3*work[to-1] >= usualWork && work[to-1] <= 3*usualWork {
+	if first := batches[0]; len(first) == 2 && to > 2 && 3*(first[0].end-first[0].start) >= usualFetch && 3*work[to-1] >= usualWork &&
+		work[to-1] <= 3*usualWork {
 		return 0, to
 	}
 	// The end of a pass is slow where it has workers to stop or logs to write;

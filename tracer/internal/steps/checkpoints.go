@@ -26,7 +26,8 @@ func (p *process) saved(thread uint32, start int64) {
 	}
 	save := interval{activity: event.Checkpoint, start: max(start, p.cursor), end: p.now}
 	p.closed, p.lastSave, p.saves = append(p.closed, save), &save, true
-	p.ranges.closed = slices.DeleteFunc(p.ranges.closed, func(r timedRange) bool { return r.kind == trace.CheckpointSpan && r.start >= save.start })
+	p.ranges.closed = slices.DeleteFunc(p.ranges.closed,
+		func(r timedRange) bool { return r.kind == trace.CheckpointSpan && r.start >= save.start })
 	p.keepRange(timedRange{name: phaseNames[checkpoint], kind: trace.CheckpointSpan, start: save.start, end: save.end})
 }
 

@@ -33,7 +33,8 @@ func (p *process) markStep(e event.Event) {
 		}
 		return
 	}
-	if d.stepThread = e.Thread; !p.trains {
+	d.stepThread = e.Thread
+	if !p.trains {
 		p.follow(e.Thread, event.Optimizer)
 	}
 	if e.Kind == event.Begin && !d.steps {
@@ -42,7 +43,8 @@ func (p *process) markStep(e event.Event) {
 	d.steps, p.updates, p.cycles = true, nil, cycles{}
 	begins := e.Kind == event.Begin
 	if begins {
-		if d.stepDepth++; d.stepDepth == 1 {
+		d.stepDepth++
+		if d.stepDepth == 1 {
 			d.stepStart = p.now
 		}
 	} else {

@@ -70,7 +70,8 @@ func untilBackward(intervals []interval) []interval {
 // waitingBatches are those that no backward pass has followed yet. There are
 // none while earlier passes may still turn out to be steps of their own.
 func (p *process) waitingBatches() []batch {
-	if p.declared.ownsEveryBatch(p.previous) || len(p.updates) > 0 || len(p.cycles.list) > 0 && (!p.optimizes || p.cycles.zeroed > 0 || p.cycles.proven) {
+	if p.declared.ownsEveryBatch(p.previous) || len(p.updates) > 0 ||
+		len(p.cycles.list) > 0 && (!p.optimizes || p.cycles.zeroed > 0 || p.cycles.proven) {
 		return nil
 	}
 	at := len(p.closed)
@@ -84,7 +85,7 @@ func (p *process) waitingBatches() []batch {
 // closeOldEval decides batches that have waited too long to be a pipeline's,
 // so that a long evaluation reaches the disk while it runs.
 func (p *process) closeOldEval() {
-	if !p.fed || p.now-p.cursor < patience {
+	if !p.fed || p.now-p.cursor < stepHold {
 		return
 	}
 	depth := firstPipelineDepth
@@ -92,7 +93,7 @@ func (p *process) closeOldEval() {
 		depth = p.previous.leadingBatches + 3 // Enough are left to tell the end of the pass by.
 	}
 	waiting := p.waitingBatches()
-	for i := 0; i < len(waiting)-depth && p.now-waiting[i+1].start() >= patience; i++ {
+	for i := 0; i < len(waiting)-depth && p.now-waiting[i+1].start() >= stepHold; i++ {
 		p.closeEval(waiting[i], waiting[i+1].start())
 		p.cycles.list = p.cycles.list[:0]
 	}

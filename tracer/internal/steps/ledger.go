@@ -11,9 +11,9 @@ import (
 
 const (
 	second = int64(time.Second)
-	// callPatience is how long calls wait to learn their step. With the writer's
+	// callHold is how long calls wait to learn their step. With the writer's
 	// delay it keeps the loss to a SIGKILL under a minute.
-	callPatience = 45 * second
+	callHold = 45 * second
 )
 
 // ledger holds calls and probe costs until the step that they fall in is known.
@@ -80,7 +80,10 @@ func (p *process) emitStepCalls(row *stepRow, whole segment, phases []segment) {
 			phases = phases[1:]
 		}
 		call := *c.Call
-		call.Start, call.StepKind, call.Step, call.Phase = row.start, &row.kind, &row.number, &phaseNames[phases[0].phase]
+		call.Start = row.start
+		call.StepKind = &row.kind
+		call.Step = &row.number
+		call.Phase = &phaseNames[phases[0].phase]
 		p.emitCall(first, call)
 	}
 	p.calls = dropFirst(p.calls, len(calls))
@@ -103,7 +106,7 @@ func (p *process) releaseCalls(before int64) {
 func (p *process) releaseOldCalls() {
 	before := p.now
 	if p.started {
-		before = max(p.cursor, p.now-callPatience)
+		before = max(p.cursor, p.now-callHold)
 	} else {
 		p.settle(p.now, p.now)
 	}
@@ -144,7 +147,8 @@ func mergeCall(into, from *trace.Call) {
 	for i, latency := range from.LatencyNS {
 		at, found := slices.BinarySearch(into.LatencyNS, latency)
 		if !found {
-			into.LatencyNS, into.LatencyCount = slices.Insert(into.LatencyNS, at, latency), slices.Insert(into.LatencyCount, at, 0)
+			into.LatencyNS = slices.Insert(into.LatencyNS, at, latency)
+			into.LatencyCount = slices.Insert(into.LatencyCount, at, 0)
 		}
 		into.LatencyCount[at] += from.LatencyCount[i]
 	}

@@ -152,7 +152,8 @@ func (g *pairing) begin(e event.Event) {
 			o.updated = o.updated || e.Activity == event.Optimizer || e.Activity == event.Step
 			continue
 		}
-		if o.repeats++; o.repeats == 1 {
+		o.repeats++
+		if o.repeats == 1 {
 			o.firstRepeat = len(g.held) - 1
 		}
 		if o.lapping || o.activity == event.Step {
@@ -246,8 +247,10 @@ func (p *process) retake(at int) {
 	p.breakStep(lost.activity)
 	for _, m := range held {
 		// Rows may have been made meanwhile, where the job marks them.
-		if p.now = m.time; m.time >= max(cursor, p.cursor) {
-			p.take(event.Event{Time: m.time, Duration: m.duration, Thread: m.thread, Kind: m.kind, Activity: m.activity, Declared: m.declared})
+		p.now = m.time
+		if m.time >= max(cursor, p.cursor) {
+			p.take(
+				event.Event{Time: m.time, Duration: m.duration, Thread: m.thread, Kind: m.kind, Activity: m.activity, Declared: m.declared})
 		}
 	}
 	p.now = now

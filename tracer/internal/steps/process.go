@@ -132,7 +132,14 @@ func (p *process) begin(thread uint32, activity event.Activity, declared bool) {
 		p.started, p.cursor = true, p.now
 		p.blindStart, p.resumedAtFetch = activity == event.Backward, activity == event.Fetch && !p.joined
 	}
-	next := interval{activity: activity, start: p.now, end: p.now, outermost: len(p.open) == 0, nested: p.inside(activity), declared: declared}
+	next := interval{
+		activity:  activity,
+		start:     p.now,
+		end:       p.now,
+		outermost: len(p.open) == 0,
+		nested:    p.inside(activity),
+		declared:  declared,
+	}
 	p.lastSave = nil
 	if next.outermost && !p.declared.steps {
 		p.crossBoundary(activity)
@@ -280,7 +287,7 @@ func (p *process) finish() {
 func (p *process) tick(now int64) {
 	p.now = max(p.now, now)
 	p.closeIdleUpdates()
-	p.closeWholeCycles(p.now - patience)
+	p.closeWholeCycles(p.now - stepHold)
 	p.closeOldEval()
 	p.releaseOldCalls()
 	p.releaseOldRanges()

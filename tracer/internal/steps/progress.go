@@ -38,13 +38,15 @@ func (p *process) track(e event.Event) {
 		g.lastActive, g.samplesCollectives = p.now, true
 	case e.Thread != p.thread && !p.inside(event.Backward):
 	case e.Kind == event.Waiting:
-		if g.lastActive, g.waiting = p.now, new(e.Activity); e.Activity == event.Comm {
+		g.lastActive, g.waiting = p.now, new(e.Activity)
+		if e.Activity == event.Comm {
 			g.waits++
 		}
 	case e.Kind == event.Begin || e.Kind == event.End || e.Kind == event.Blocked || e.Kind == event.Reported:
 		g.lastActive = p.now
 		// A checkpoint may hold waits and ranges of its own.
-		if g.waiting != nil && (*g.waiting == e.Activity || e.Kind != event.Blocked && e.Activity != event.Named && e.Kind != event.Reported) {
+		if g.waiting != nil &&
+			(*g.waiting == e.Activity || e.Kind != event.Blocked && e.Activity != event.Named && e.Kind != event.Reported) {
 			g.waiting = nil
 		}
 		if e.Kind == event.Begin && e.Activity == event.Backward && !p.inside(event.Backward) {
@@ -71,7 +73,13 @@ func (p *process) describe(ended bool) Progress {
 	g, phase := &p.progress, p.currentPhase()
 	now := Progress{
 		Progress: trace.Progress{
-			Host: p.id.Host, PID: p.id.PID, Rank: p.id.Rank, Steps: p.trainRows + int64(min(len(p.updates), 1)), BackwardPasses: g.passes, Phase: phase, Ended: ended,
+			Host:           p.id.Host,
+			PID:            p.id.PID,
+			Rank:           p.id.Rank,
+			Steps:          p.trainRows + int64(min(len(p.updates), 1)),
+			BackwardPasses: g.passes,
+			Phase:          phase,
+			Ended:          ended,
 		},
 		LastActive: g.lastActive, Occupied: !ended && (phase == trace.Eval || phase == phaseNames[checkpoint]),
 	}

@@ -39,7 +39,8 @@ func familyOf(name string) string {
 		return "torch.compile"
 	}
 	// A pipeline numbers its micro-batches.
-	if pass, number, _ := strings.Cut(name, " "); (pass == "Forward" || pass == "Backward") && number != "" && strings.Trim(number, "0123456789") == "" {
+	if pass, number, _ := strings.Cut(name, " "); (pass == "Forward" || pass == "Backward") && number != "" &&
+		strings.Trim(number, "0123456789") == "" {
 		return pass
 	}
 	for _, prefix := range frameworkPrefixes {
@@ -122,9 +123,9 @@ func (p *process) releaseRanges(before int64) {
 func (p *process) releaseOldRanges() {
 	before := p.now
 	if p.started {
-		before = max(p.cursor, p.now-callPatience)
+		before = max(p.cursor, p.now-callHold)
 	}
-	if p.lastSave != nil && p.now-p.lastSave.end < callPatience {
+	if p.lastSave != nil && p.now-p.lastSave.end < callHold {
 		before = min(before, p.lastSave.start)
 	}
 	// Sorting on every tick would be wasted on a step that is still open.
@@ -139,7 +140,11 @@ func (p *process) emitRanges(ranges []timedRange, template trace.Span, sampled b
 	sums := map[string]int{}
 	emit := func(r timedRange, name, kind string) {
 		span := template
-		span.Process, span.Start, span.DurationNS, span.Name, span.Kind = p.id, p.out.wallTime(r.start), r.end-r.start, name, kind
+		span.Process = p.id
+		span.Start = p.out.wallTime(r.start)
+		span.DurationNS = r.end - r.start
+		span.Name = name
+		span.Kind = kind
 		*spans = append(*spans, span)
 	}
 	for _, r := range ranges {

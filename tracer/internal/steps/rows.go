@@ -144,10 +144,20 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 		return &row.totals[ph]
 	}
 	step := trace.Step{
-		Process: p.id, Kind: kind, Step: number, Start: row.start, DurationNS: end - whole.start,
-		DataNS: column(data, p.fetches), ForwardNS: column(forward, true), BackwardNS: column(backward, p.backpropagates || !p.declared.steps),
-		OptimizerNS: column(optimizer, p.optimizes || !p.declared.steps), CommNS: column(comm, p.communicates), GPUWaitNS: column(gpuWait, p.usesCUDA),
-		GraphNS: column(graph, true), CheckpointNS: column(checkpoint, p.saves), OtherNS: column(other, true),
+		Process:       p.id,
+		Kind:          kind,
+		Step:          number,
+		Start:         row.start,
+		DurationNS:    end - whole.start,
+		DataNS:        column(data, p.fetches),
+		ForwardNS:     column(forward, true),
+		BackwardNS:    column(backward, p.backpropagates || !p.declared.steps),
+		OptimizerNS:   column(optimizer, p.optimizes || !p.declared.steps),
+		CommNS:        column(comm, p.communicates),
+		GPUWaitNS:     column(gpuWait, p.usesCUDA),
+		GraphNS:       column(graph, true),
+		CheckpointNS:  column(checkpoint, p.saves),
+		OtherNS:       column(other, true),
 		BackwardCalls: int32(backwardCalls(intervals)),
 	}
 	if p.isCharged {

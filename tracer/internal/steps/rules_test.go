@@ -31,7 +31,7 @@ var rules = []struct {
 	{name: "what precedes the fetch is other", script: times(3, plain+"7"), want: []string{
 		plainRow, "2× train data=3 forward=10 backward=20 optimizer=4 other=8"}},
 	{name: "an unfinished step is no row", script: plain + micro + "step{ 2", want: []string{plainRow}},
-	{name: "steps slower than the patience", script: times(3, "fetch:6000 7000 backward:8000 step:9000"), want: []string{
+	{name: "steps slower than the hold", script: times(3, "fetch:6000 7000 backward:8000 step:9000"), want: []string{
 		"3× train data=6000 forward=7000 backward=8000 optimizer=9000 other=0"}},
 	{name: "accumulation", script: times(2, times(4, micro)+"step:4"), want: []string{
 		"2× train data=12 forward=40 backward=80 optimizer=4 other=0"}},

@@ -10,8 +10,8 @@ const (
 	// maxUpdates is the most optimizer calls that count as one step. A loop that
 	// makes more on one batch is stepping on that batch.
 	maxUpdates = 16
-	// patience is how long a finished step is held in case more of it follows.
-	patience = int64(5 * time.Second)
+	// stepHold is how long a finished step is held in case more of it follows.
+	stepHold = int64(5 * time.Second)
 )
 
 // update is an outermost optimizer call.
@@ -81,7 +81,7 @@ func (p *process) expectsUpdate() bool {
 
 // closeIdleUpdates gets a step onto the disk when the next one is slow to start.
 func (p *process) closeIdleUpdates() {
-	if n := len(p.updates); n > 0 && p.now-p.updates[n-1].end >= patience && !p.expectsUpdate() {
+	if n := len(p.updates); n > 0 && p.now-p.updates[n-1].end >= stepHold && !p.expectsUpdate() {
 		p.closeUpdates()
 	}
 }

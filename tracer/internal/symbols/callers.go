@@ -35,7 +35,8 @@ func (f *File) CallersNear(near, callee Function) ([]Function, error) {
 	var callers []Function
 	first := sort.Search(len(starts), func(i int) bool { return starts[i]+neighbourhood >= near.address })
 	for i := first; i+1 < len(starts) && starts[i] <= near.address+neighbourhood && len(callers) < maxMatches; i++ {
-		if function, ok := f.read(starts[i], starts[i+1]-starts[i]); ok && !f.isStub(starts[i]) && f.calls(function, callee.address, slots) {
+		if function, ok := f.read(starts[i], starts[i+1]-starts[i]); ok && !f.isStub(starts[i]) &&
+			f.calls(function, callee.address, slots) {
 			callers = append(callers, function)
 		}
 	}
@@ -97,7 +98,8 @@ func (f *File) calls(function Function, callee uint64, slots []uint64) bool {
 }
 
 func (f *File) isStub(address uint64) bool {
-	return slices.ContainsFunc(f.elf.Sections, func(s *elf.Section) bool { return strings.HasPrefix(s.Name, ".plt") && address-s.Addr < s.Size })
+	return slices.ContainsFunc(f.elf.Sections,
+		func(s *elf.Section) bool { return strings.HasPrefix(s.Name, ".plt") && address-s.Addr < s.Size })
 }
 
 func (f *File) isStubFor(address uint64, slots []uint64) bool {

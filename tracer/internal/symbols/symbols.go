@@ -131,7 +131,8 @@ func (f *File) table(kind elf.SectionType) (table, strings *elf.Section) {
 	if table == nil || int(table.Link) >= len(f.elf.Sections) {
 		return nil, nil
 	}
-	if strings = f.elf.Sections[table.Link]; table.ReaderAt == nil || strings.ReaderAt == nil {
+	strings = f.elf.Sections[table.Link]
+	if table.ReaderAt == nil || strings.ReaderAt == nil {
 		return nil, nil
 	}
 	return table, strings
@@ -148,7 +149,8 @@ func searchNames(strings io.ReaderAt, prefix string) (map[uint32]bool, error) {
 		}
 		for at := 0; len(starts) < maxMatches; at++ {
 			next := bytes.Index(buffer[at:n], []byte(prefix))
-			if at += next; next < 0 || at >= chunkBytes {
+			at += next
+			if next < 0 || at >= chunkBytes {
 				break
 			}
 			// A compiler's .cold and .part pieces are not entered as the function is.

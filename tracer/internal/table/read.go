@@ -33,7 +33,8 @@ func read[T any](file *parquet.File, visit func([]T)) error {
 		for left := group.NumRows(); left > 0; left -= batchRows {
 			batch := make([]T, min(left, batchRows))
 			for _, r := range readers {
-				if err := r.fill(r, cells{unsafe.Add(unsafe.Pointer(&batch[0]), r.offset), unsafe.Sizeof(batch[0]), len(batch)}); err != nil {
+				if err := r.fill(r,
+					cells{unsafe.Add(unsafe.Pointer(&batch[0]), r.offset), unsafe.Sizeof(batch[0]), len(batch)}); err != nil {
 					return err
 				}
 			}
@@ -99,7 +100,8 @@ func (r *reader) open(pages parquet.Pages) {
 }
 
 func (r *reader) close() {
-	if r.release(); r.pages != nil {
+	r.release()
+	if r.pages != nil {
 		_ = r.pages.Close()
 	}
 }
@@ -116,7 +118,8 @@ func (r *reader) load() (err error) {
 	for len(r.values) == 0 && r.nulls == 0 {
 		if r.source != nil {
 			n, err := r.source.ReadValues(r.buffer[:])
-			if r.values = r.buffer[:n]; n > 0 {
+			r.values = r.buffer[:n]
+			if n > 0 {
 				return nil
 			} else if err != nil && !errors.Is(err, io.EOF) {
 				return err

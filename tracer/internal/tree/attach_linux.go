@@ -32,7 +32,9 @@ func Attach(pid int32, cgroup string) (f *Follower, first int32, err error) {
 		}
 	}
 	if first == 0 {
-		return nil, 0, fmt.Errorf("%s holds no process that this user may record; start the job first, and attach as its user or as root", cgroup)
+		return nil, 0, fmt.Errorf(
+			"%s holds no process that this user may record; start the job first, and attach as its user or as root",
+			cgroup)
 	}
 	return f, first, nil
 }

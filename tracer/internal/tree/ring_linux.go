@@ -50,8 +50,12 @@ func openRings(pid int, wake chan<- struct{}) (rings []*ring, err error) {
 
 func openRing(pid, cpu int, wake chan<- struct{}) (*ring, error) {
 	attr := unix.PerfEventAttr{
-		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_DUMMY, Size: uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
-		Sample_type: unix.PERF_SAMPLE_TIME, Clockid: unix.CLOCK_MONOTONIC, Wakeup: 1,
+		Type:        unix.PERF_TYPE_SOFTWARE,
+		Config:      unix.PERF_COUNT_SW_DUMMY,
+		Size:        uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
+		Sample_type: unix.PERF_SAMPLE_TIME,
+		Clockid:     unix.CLOCK_MONOTONIC,
+		Wakeup:      1,
 		Bits: unix.PerfBitInherit | unix.PerfBitMmap | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask | unix.PerfBitSampleIDAll |
 			unix.PerfBitUseClockID | unix.PerfBitWatermark | unix.PerfBitExcludeKernel | unix.PerfBitExcludeHv,
 	}
@@ -117,7 +121,8 @@ func parse(record []byte, visit func(Change)) (lost int64) {
 		return int64(u64(16))
 	case kind == unix.PERF_RECORD_MMAP:
 		path, _, _ := bytes.Cut(record[40:], []byte{0})
-		change.Kind, change.Mapping = Mapped, Mapping{Path: string(path), Start: u64(16), End: u64(16) + u64(24), Offset: u64(32)}
+		change.Kind = Mapped
+		change.Mapping = Mapping{Path: string(path), Start: u64(16), End: u64(16) + u64(24), Offset: u64(32)}
 	case kind == unix.PERF_RECORD_COMM && binary.NativeEndian.Uint16(record[4:])&unix.PERF_RECORD_MISC_COMM_EXEC != 0:
 		change.Kind = Executed
 	case kind == unix.PERF_RECORD_FORK && u32(16) == change.PID:

@@ -112,7 +112,8 @@ func (f *Follower) Changes(now int64, visit func(Change)) {
 		admit(f.held[0])
 		f.held = f.held[1:]
 	}
-	if f.Lost += lost; lost > 0 {
+	f.Lost += lost
+	if lost > 0 {
 		for _, member := range f.members {
 			member.image = image{}
 			member.others = 0 // The count is spoilt, so go by the leader.

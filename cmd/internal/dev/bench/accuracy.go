@@ -16,7 +16,9 @@ const (
 
 func (b *bench) accuracy() error {
 	b.page.heading("Accuracy when sampled")
-	b.page.text("The job counts its own launches. The true p50 is a bare thread's. The targets are %.0f%% for the count and %.0f%% for the p50.", 100*countTolerance, 100*p50Tolerance)
+	b.page.text(
+		"The job counts its own launches. The true p50 is a bare thread's. The targets are %.0f%% for the count and %.0f%% for the p50.",
+		100*countTolerance, 100*p50Tolerance)
 	b.page.table("Steady launches", "True count", "Reported", "Target", "True p50", "Reported", "Target")
 	for _, w := range launchWorkloads {
 		if err := b.steadyRow(w); err != nil {
@@ -36,9 +38,11 @@ func (b *bench) accuracy() error {
 			answer = "yes"
 			inside++
 		}
-		b.page.row(w.cuda, truth, withError(got.Count, float64(got.Count)/float64(truth)), fmt.Sprintf("%d–%d", got.CountLow, got.CountHigh), answer)
+		b.page.row(w.cuda, truth, withError(got.Count, float64(got.Count)/float64(truth)),
+			fmt.Sprintf("%d–%d", got.CountLow, got.CountHigh), answer)
 	}
-	b.page.row(fmt.Sprintf("Target: at least %d of %d", burstyRuns-burstyMisses, burstyRuns), "", "", "", metIf(inside >= burstyRuns-burstyMisses))
+	b.page.row(fmt.Sprintf("Target: at least %d of %d", burstyRuns-burstyMisses, burstyRuns), "", "", "",
+		metIf(inside >= burstyRuns-burstyMisses))
 	return nil
 }
 

@@ -95,7 +95,15 @@ func (b *bench) build() error {
 	if err := os.CopyFS(b.dir, sources); err != nil {
 		return err
 	}
-	card := tracertest.Card{BusyPct: 90, SMActivePct: 70, SMOccupancyPct: 30, TensorActivePct: 40, DRAMActivePct: 25, PowerW: 500, MemoryUsedBytes: 60 << 30}
+	card := tracertest.Card{
+		BusyPct:         90,
+		SMActivePct:     70,
+		SMOccupancyPct:  30,
+		TensorActivePct: 40,
+		DRAMActivePct:   25,
+		PowerW:          500,
+		MemoryUsedBytes: 60 << 30,
+	}
 	cards := tracertest.DescribeCards(slices.Repeat([]tracertest.Card{card}, standInCards)...)
 	_, err := b.output("gcc", "-O2", "-Wall", "-Werror", "-o", b.path("launch_turns"), b.path("workloads/launch_turns.c"), "-ldl")
 	return errors.Join(err,

@@ -39,8 +39,22 @@ var contenders = []contender{
 		l.env["BENCH_TORCH_PROFILER"] = "1"
 		return nil
 	}},
-	{name: "py-spy", title: "py-spy record", rival: true, needsPython: true, attach: (*bench).attachPySpy, proof: regexp.MustCompile(`Samples: [1-9]`)},
-	{name: "bpftrace", title: "bpftrace, always on", rival: true, arrange: (*bench).privateTorch, attach: (*bench).attachBpftrace, proof: regexp.MustCompile(`@hits: [1-9]`)},
+	{
+		name:        "py-spy",
+		title:       "py-spy record",
+		rival:       true,
+		needsPython: true,
+		attach:      (*bench).attachPySpy,
+		proof:       regexp.MustCompile(`Samples: [1-9]`),
+	},
+	{
+		name:    "bpftrace",
+		title:   "bpftrace, always on",
+		rival:   true,
+		arrange: (*bench).privateTorch,
+		attach:  (*bench).attachBpftrace,
+		proof:   regexp.MustCompile(`@hits: [1-9]`),
+	},
 }
 
 func (b *bench) attachPySpy(j *job) (*process, error) {
@@ -98,7 +112,7 @@ func (b *bench) startProfiler(j *job, ready string, argv ...string) (*process, e
 	if err != nil {
 		return nil, err
 	}
-	for deadline := time.After(patience); !strings.Contains(p.output(), ready); {
+	for deadline := time.After(timeout); !strings.Contains(p.output(), ready); {
 		select {
 		case <-p.exited:
 			return nil, p.explain(errors.New("ended before it had attached"))

@@ -22,7 +22,9 @@ func (b *bench) gaps() error {
 over 200 µs is a stall, in which the thread was off its core; the recorder causes some, and so does anything else
 on the machine. The target is %g, stalls included. The report's figure also covers the first half second, which
 the others leave out.`, slowdownTarget)
-	b.page.table("Workload", "Contender", "Lost in short gaps", "Lost in stalls", "Cost in its report", "Slowdown without stalls", "Slowdown", "Target")
+	b.page.table("Workload",
+		"Contender", "Lost in short gaps", "Lost in stalls", "Cost in its report", "Slowdown without stalls",
+		"Slowdown", "Target")
 	for _, w := range b.workloads {
 		if w.trains() {
 			continue

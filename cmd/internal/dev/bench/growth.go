@@ -49,7 +49,9 @@ func (b *bench) growth() error {
 	b.page.text(`The recorder and its GPU sampler over %d steps of a trivial PyTorch loop, %.0f a second, all recorded. Early and
 late are medians over the second fifth and the last. Their peak RSS was %s.`, j.done, rate, megabytes(last.peakRSS))
 	b.page.table("Resource", "Early", "Late", "Growth allowed", "Target")
-	b.page.row("RSS", megabytes(early(rss)), megabytes(late(rss)), fmt.Sprintf("%.0f%%", 100*(flatRSS-1)), metIf(late(rss) <= flatRSS*early(rss)))
+	b.page.row("RSS",
+		megabytes(early(rss)), megabytes(late(rss)), fmt.Sprintf("%.0f%%", 100*(flatRSS-1)),
+		metIf(late(rss) <= flatRSS*early(rss)))
 	b.page.row("Descriptors", early(descriptors), late(descriptors), "none", metIf(late(descriptors) <= early(descriptors)))
 	b.page.row("BPF map entries", early(entries), late(entries), "none", metIf(late(entries) <= early(entries)))
 	return nil

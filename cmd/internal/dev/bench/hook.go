@@ -41,7 +41,8 @@ func (b *bench) hook() error {
 		if added(e.Low) <= hookTargetUS && verdict == verdictMissed {
 			verdict = verdictUnclear
 		}
-		b.page.row(fmt.Sprintf("%s (%s)", w.title, barePace(w, results)), len(results[subject]), stats.Bootstrap(results[noiseFloor], stats.MedianRatio), e,
+		b.page.row(fmt.Sprintf("%s (%s)", w.title, barePace(w, results)), len(results[subject]),
+			stats.Bootstrap(results[noiseFloor], stats.MedianRatio), e,
 			fmt.Sprintf("%.0f µs (%.0f–%.0f)", added(e.Value), added(e.Low), added(e.High)), verdict)
 	}
 	return nil

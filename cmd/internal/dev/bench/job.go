@@ -73,7 +73,7 @@ func (b *bench) startProfiled(w workload, flags ...string) (*job, error) {
 }
 
 func (j *job) awaitReady() error {
-	_ = j.listener.SetDeadline(time.Now().Add(patience))
+	_ = j.listener.SetDeadline(time.Now().Add(timeout))
 	for range j.ranks {
 		conn, err := j.listener.Accept()
 		if err == nil {
@@ -89,7 +89,7 @@ func (j *job) awaitReady() error {
 }
 
 func (w worker) read(values ...any) error {
-	_ = w.SetReadDeadline(time.Now().Add(patience))
+	_ = w.SetReadDeadline(time.Now().Add(timeout))
 	_, err := fmt.Fscanln(w.replies, values...)
 	return err
 }

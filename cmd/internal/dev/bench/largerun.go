@@ -37,7 +37,8 @@ func writeLargeRun(dir string, nodes, steps int) error {
 }
 
 func writeNode(dir string, node, steps int) error {
-	origin, random := trace.Origin{RunID: "large", Host: fmt.Sprintf("node%03d", node)}, rand.New(rand.NewPCG(1, uint64(node)))
+	origin := trace.Origin{RunID: "large", Host: fmt.Sprintf("node%03d", node)}
+	random := rand.New(rand.NewPCG(1, uint64(node)))
 	about := func(x float64) float64 { return x * (1 + 0.05*random.NormFloat64()) }
 	part := func(share float64) *int64 { return new(int64(about(share * float64(largeStep)))) }
 	length := time.Duration(steps) * largeStep
@@ -50,24 +51,52 @@ func writeNode(dir string, node, steps int) error {
 		writeTable(dir, "steps", origin.Host, steps*ranksANode, func(i int) trace.Step {
 			rank, step := int32(node*ranksANode+i%ranksANode), i/ranksANode
 			s := trace.Step{
-				Process: trace.Process{Origin: origin, PID: 100 + rank, Rank: &rank}, Kind: trace.Train, Step: int64(step), Start: largeStart.Add(time.Duration(step) * largeStep),
-				DataNS: part(0.02), ForwardNS: part(0.2), BackwardNS: part(0.3), OptimizerNS: part(0.05), GPUWaitNS: part(0.42), OtherNS: part(0.01),
-				BackwardCalls: 1, Synchronized: new(true), ProbeCostNS: part(0.0001), SamplingCostNS: new(int64(0)),
+				Process: trace.Process{
+					Origin: origin,
+					PID:    100 + rank,
+					Rank:   &rank,
+				},
+				Kind:           trace.Train,
+				Step:           int64(step),
+				Start:          largeStart.Add(time.Duration(step) * largeStep),
+				DataNS:         part(0.02),
+				ForwardNS:      part(0.2),
+				BackwardNS:     part(0.3),
+				OptimizerNS:    part(0.05),
+				GPUWaitNS:      part(0.42),
+				OtherNS:        part(0.01),
+				BackwardCalls:  1,
+				Synchronized:   new(true),
+				ProbeCostNS:    part(0.0001),
+				SamplingCostNS: new(int64(0)),
 			}
 			s.DurationNS = *s.DataNS + *s.ForwardNS + *s.BackwardNS + *s.OptimizerNS + *s.GPUWaitNS + *s.OtherNS
 			return s
 		}),
 		writeTable(dir, "gpu", origin.Host, seconds*ranksANode, func(i int) trace.GPU {
 			return trace.GPU{
-				Origin: origin, Time: largeStart.Add(time.Duration(i/ranksANode+1) * time.Second), IntervalNS: int64(time.Second),
-				UUID: fmt.Sprintf("GPU-%08d", node*ranksANode+i%ranksANode), BusyPct: new(about(85)), SMActivePct: new(about(65)), PowerW: new(about(500)),
-				PowerLimitW: new(700.0), MemoryUsedBytes: new(int64(60 << 30)), TemperatureC: new(about(60)), SMClockMHz: new(1980.0), ThrottleReasons: new(""),
+				Origin:          origin,
+				Time:            largeStart.Add(time.Duration(i/ranksANode+1) * time.Second),
+				IntervalNS:      int64(time.Second),
+				UUID:            fmt.Sprintf("GPU-%08d", node*ranksANode+i%ranksANode),
+				BusyPct:         new(about(85)),
+				SMActivePct:     new(about(65)),
+				PowerW:          new(about(500)),
+				PowerLimitW:     new(700.0),
+				MemoryUsedBytes: new(int64(60 << 30)),
+				TemperatureC:    new(about(60)),
+				SMClockMHz:      new(1980.0),
+				ThrottleReasons: new(""),
 			}
 		}),
 		writeTable(dir, "host", origin.Host, seconds, func(i int) trace.Host {
 			return trace.Host{
-				Origin: origin, Time: largeStart.Add(time.Duration(i+1) * time.Second), IntervalNS: int64(time.Second), Recorder: origin.Host,
-				CPUNS: new(int64(about(2e10))), RSSBytes: new(int64(about(1e11))),
+				Origin:     origin,
+				Time:       largeStart.Add(time.Duration(i+1) * time.Second),
+				IntervalNS: int64(time.Second),
+				Recorder:   origin.Host,
+				CPUNS:      new(int64(about(2e10))),
+				RSSBytes:   new(int64(about(1e11))),
 			}
 		}),
 		os.WriteFile(filepath.Join(dir, "manifest-"+origin.Host+".json"), manifest, 0o644))
@@ -83,7 +112,8 @@ func writeTable[T any](dir, table, recorder string, count int, row func(i int) T
 			rows[i] = row(first + i)
 		}
 		path := filepath.Join(dir, table, fmt.Sprintf("%s-%06d.parquet", recorder, first/fileRows))
-		err = parquet.WriteFile(path, rows, parquet.Compression(largeCodec), parquet.MaxRowsPerRowGroup(groupRows), parquet.PageBufferSize(64<<10))
+		err = parquet.WriteFile(path, rows, parquet.Compression(largeCodec), parquet.MaxRowsPerRowGroup(groupRows),
+			parquet.PageBufferSize(64<<10))
 	}
 	return err
 }

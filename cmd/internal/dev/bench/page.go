@@ -71,7 +71,8 @@ func (p *page) row(cells ...any) {
 }
 
 func (p *page) summary() {
-	p.text("Targets: %d met, %d missed, %d too noisy to tell.", p.verdicts[verdictMet], p.verdicts[verdictMissed], p.verdicts[verdictUnclear])
+	p.text("Targets: %d met, %d missed, %d too noisy to tell.",
+		p.verdicts[verdictMet], p.verdicts[verdictMissed], p.verdicts[verdictUnclear])
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }

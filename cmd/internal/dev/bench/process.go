@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// patience is how long a process may take to start, answer or end.
-const patience = 5 * time.Minute
+// timeout is how long a process may take to start, answer or end.
+const timeout = 5 * time.Minute
 
 // process is a child whose output goes to a log.
 type process struct {
@@ -55,7 +55,7 @@ func (p *process) explain(err error) error {
 func (p *process) wait() error {
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		_ = p.cmd.Process.Kill()
 		<-p.exited
 	}

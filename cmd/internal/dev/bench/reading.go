@@ -33,7 +33,8 @@ type timedRead struct {
 func (b *bench) read(argv ...string) (r timedRead, err error) {
 	command, start := b.command(argv...), time.Now()
 	if r.output, err = outputOf(command); err == nil {
-		r.seconds, r.peakRSS = time.Since(start).Seconds(), float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
+		r.seconds = time.Since(start).Seconds()
+		r.peakRSS = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10)
 	}
 	return r, err
 }
@@ -72,13 +73,21 @@ func (b *bench) reading() error {
 	b.page.text(`%d ranks of %d made-up steps, with a sample of each card and node a second, and no spans or calls. DuckDB
 works out the step's, the phases' and each rank's percentiles, from the steps alone. Times are medians of %d, taken in turn.`, largeNodes*ranksANode, steps, readingRounds)
 	b.page.table("Figure", "gpuprof", "Against", "Target", "")
-	b.page.row("Time", fmt.Sprintf("%.1f s", seconds), fmt.Sprintf("DuckDB's %.1f s: %.2f", duckDB, seconds/duckDB), duckDBTarget, metIf(seconds <= duckDBTarget*duckDB))
-	b.page.row("Memory", megabytes(max(ours.peakRSS, page.peakRSS)), "DuckDB's "+megabytes(theirs.peakRSS), megabytes(memoryTarget), metIf(max(ours.peakRSS, page.peakRSS) <= memoryTarget))
-	b.page.row("Time, ten times the steps", fmt.Sprintf("%.1f s", longer.seconds), fmt.Sprintf("%.1f", longer.seconds/seconds), longerTimeTarget, metIf(longer.seconds <= longerTimeTarget*seconds))
-	b.page.row("Memory, ten times the steps", megabytes(longer.peakRSS), fmt.Sprintf("%.2f", longer.peakRSS/page.peakRSS), longerMemoryTarget,
+	b.page.row("Time",
+		fmt.Sprintf("%.1f s", seconds), fmt.Sprintf("DuckDB's %.1f s: %.2f", duckDB, seconds/duckDB), duckDBTarget,
+		metIf(seconds <= duckDBTarget*duckDB))
+	b.page.row("Memory",
+		megabytes(max(ours.peakRSS, page.peakRSS)), "DuckDB's "+megabytes(theirs.peakRSS), megabytes(memoryTarget),
+		metIf(max(ours.peakRSS, page.peakRSS) <= memoryTarget))
+	b.page.row("Time, ten times the steps",
+		fmt.Sprintf("%.1f s", longer.seconds), fmt.Sprintf("%.1f", longer.seconds/seconds), longerTimeTarget,
+		metIf(longer.seconds <= longerTimeTarget*seconds))
+	b.page.row("Memory, ten times the steps",
+		megabytes(longer.peakRSS), fmt.Sprintf("%.2f", longer.peakRSS/page.peakRSS), longerMemoryTarget,
 		metIf(longer.peakRSS <= min(longerMemoryTarget*page.peakRSS, memoryTarget)))
-	b.page.row("HTML", megabytes(float64(len(page.output))), "ten times the steps: "+megabytes(float64(len(longer.output))), megabytes(htmlBytesTarget),
-		metIf(max(len(page.output), len(longer.output)) < htmlBytesTarget))
+	b.page.row("HTML",
+		megabytes(float64(len(page.output))), "ten times the steps: "+megabytes(float64(len(longer.output))),
+		megabytes(htmlBytesTarget), metIf(max(len(page.output), len(longer.output)) < htmlBytesTarget))
 	return nil
 }
 
@@ -96,7 +105,8 @@ func (b *bench) wantSameP99(report, view string) error {
 		return err
 	}
 	exact, _ := strconv.ParseFloat(text, 64)
-	if _ = json.Unmarshal([]byte(report), &ours); !(math.Abs(ours.Steps.Duration.P99NS/exact-1) <= 0.01) {
+	_ = json.Unmarshal([]byte(report), &ours)
+	if !(math.Abs(ours.Steps.Duration.P99NS/exact-1) <= 0.01) {
 		return fmt.Errorf("the report's p99 is %v, and DuckDB's %s", ours.Steps.Duration.P99NS, text)
 	}
 	return nil

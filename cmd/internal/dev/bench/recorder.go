@@ -46,7 +46,8 @@ func (b *bench) recorder() error {
 the two share count twice. The targets are %.0f%% of one core and %.0f MB.`, 100*recorderCPUTarget, recorderRSSTarget/1e6)
 	b.page.table("Pace", "Steps a second a rank", "CPU, of one core", "Target", "Peak RSS", "Target")
 	row := func(pace string, l load) {
-		b.page.row(pace, fmt.Sprintf("%.1f", l.stepsPerSecond), percent(l.cpu), metIf(l.cpu <= recorderCPUTarget), megabytes(l.peakRSS), metIf(l.peakRSS <= recorderRSSTarget))
+		b.page.row(pace, fmt.Sprintf("%.1f", l.stepsPerSecond), percent(l.cpu), metIf(l.cpu <= recorderCPUTarget),
+			megabytes(l.peakRSS), metIf(l.peakRSS <= recorderRSSTarget))
 	}
 	row("A step every 100 ms", paced)
 	row("Flat out", flatOut)

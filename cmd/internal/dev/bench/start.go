@@ -34,7 +34,9 @@ func (b *bench) startAndExit() error {
 	median := stats.Median(added)
 	b.page.heading("Start and exit")
 	b.page.table("Command", "Runs", "Median added", "Most added", fmt.Sprintf("Median at most %d ms", startTargetMS))
-	b.page.row("`gpuprof run -- true`", len(added), fmt.Sprintf("%.0f ms", median), fmt.Sprintf("%.0f ms", slices.Max(added)), metIf(median <= startTargetMS))
+	b.page.row("`gpuprof run -- true`",
+		len(added), fmt.Sprintf("%.0f ms", median), fmt.Sprintf("%.0f ms", slices.Max(added)),
+		metIf(median <= startTargetMS))
 	return nil
 }
 

@@ -29,9 +29,34 @@ type workload struct {
 }
 
 var (
-	emulatedLaunches = workload{name: "emulated", title: "Launches only, emulated", ranks: 1, cuda: emulated, turn: 4000, pairs: 3, bout: 3 * time.Second}
-	steppedLaunches  = workload{name: "stepped", title: "Launches only, single-stepped", ranks: 1, cuda: stepped, turn: 4000, pairs: 3, bout: 3 * time.Second}
-	eightRanks       = workload{name: "ranks", title: "8 ranks, DDP and launches", loop: "ranks", ranks: 8, cuda: stepped, turn: 1, pairs: 2, bout: 8 * time.Second}
+	emulatedLaunches = workload{
+		name:  "emulated",
+		title: "Launches only, emulated",
+		ranks: 1,
+		cuda:  emulated,
+		turn:  4000,
+		pairs: 3,
+		bout:  3 * time.Second,
+	}
+	steppedLaunches = workload{
+		name:  "stepped",
+		title: "Launches only, single-stepped",
+		ranks: 1,
+		cuda:  stepped,
+		turn:  4000,
+		pairs: 3,
+		bout:  3 * time.Second,
+	}
+	eightRanks = workload{
+		name:  "ranks",
+		title: "8 ranks, DDP and launches",
+		loop:  "ranks",
+		ranks: 8,
+		cuda:  stepped,
+		turn:  1,
+		pairs: 2,
+		bout:  8 * time.Second,
+	}
 
 	launchWorkloads = []workload{emulatedLaunches, steppedLaunches}
 

@@ -27,7 +27,7 @@ func (g guest) clockJumps(t *testing.T) {
 	}
 	began, _ := strconv.ParseInt(files.read(t, "began"), 10, 64)
 	wantUnmoved := func(what string, at time.Time) {
-		if since := at.Sub(time.Unix(began, 0)); since < 0 || since > patience {
+		if since := at.Sub(time.Unix(began, 0)); since < 0 || since > timeout {
 			t.Fatalf("%s %v after the run began", what, since)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// patience is for a boot or a script, which take seconds on an idle host.
-const patience = 5 * time.Minute
+// timeout is for a boot or a script, which take seconds on an idle host.
+const timeout = 5 * time.Minute
 
 // machine is a guest that runs testdata/init.sh.
 type machine struct {
@@ -57,12 +57,12 @@ func boot(t *testing.T, kernel, initramfs string) *machine {
 
 func (m *machine) answer(t *testing.T) string {
 	t.Helper()
-	watchdog := time.AfterFunc(patience, func() { _ = m.qemu.Process.Kill() })
+	watchdog := time.AfterFunc(timeout, func() { _ = m.qemu.Process.Kill() })
 	defer watchdog.Stop()
 	line, err := m.answers.ReadString('\n')
 	if err != nil {
 		console, _ := os.ReadFile(m.console)
-		t.Fatalf("the guest died, or was silent for %v; its console:\n%s", patience, console)
+		t.Fatalf("the guest died, or was silent for %v; its console:\n%s", timeout, console)
 	}
 	return line
 }

@@ -16,7 +16,14 @@ const (
 	processes = 1 + WorldSize + workers
 )
 
-var port = trace.RDMAPort{Device: "sim_ib0", Port: 1, LinkLayer: new("InfiniBand"), State: new("ACTIVE"), RateGbps: new(400.0), NUMANode: new(0)}
+var port = trace.RDMAPort{
+	Device:    "sim_ib0",
+	Port:      1,
+	LinkLayer: new("InfiniBand"),
+	State:     new("ACTIVE"),
+	RateGbps:  new(400.0),
+	NUMANode:  new(0),
+}
 
 // node adds up what the job's processes take from their machine.
 type node struct {

@@ -117,7 +117,8 @@ func (r *rank) launch(k kernels) {
 // readLoss is loss.item() and a line of log. It is where the card's time shows.
 func (r *rank) readLoss() {
 	const lossBytes = 4
-	r.call(trace.Call{API: "cuMemcpyDtoHAsync", Kind: "copy", Bytes: new(int64(lossBytes)), Direction: new("dtoh")}, r.job.vary(9*time.Microsecond, 0.2))
+	r.call(trace.Call{API: "cuMemcpyDtoHAsync", Kind: "copy", Bytes: new(int64(lossBytes)), Direction: new("dtoh")},
+		r.job.vary(9*time.Microsecond, 0.2))
 	r.card.copy(r.now, lossBytes, &r.card.pcieTX)
 	wait := r.card.free - r.now + r.job.vary(6*time.Microsecond, 0.2)
 	r.call(trace.Call{API: "cuStreamSynchronize", Kind: "sync"}, wait) // CUDA spins, so waiting takes a CPU.

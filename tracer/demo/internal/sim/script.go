@@ -64,7 +64,8 @@ func (j *Job) startUp() {
 
 func (j *Job) iterate() {
 	j.train()
-	if j.steps++; j.steps%evalEvery != 0 {
+	j.steps++
+	if j.steps%evalEvery != 0 {
 		return
 	}
 	for range evalBatches {

@@ -136,7 +136,8 @@ func (s *state) update(values ratios, began, ended time.Duration) {
 		s.outage = s.failure
 	}
 	reading, frozen := s.see(values, began, ended)
-	if s.failure = nil; frozen {
+	s.failure = nil
+	if frozen {
 		s.failure = errFrozen
 	}
 	if reading != nil && reading.From >= s.since && reading.Work != (Work{}) {

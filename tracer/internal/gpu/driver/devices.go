@@ -71,7 +71,13 @@ func (c *card) openInstances() (instances []*card) {
 			continue
 		}
 		instance.whole = c.handle
-		instance.Instance = &Instance{Parent: c.UUID, Index: slot, GPUInstance: *gi, ComputeInstance: *ci, HasSiblings: isPartOfSlice(instance.Name)}
+		instance.Instance = &Instance{
+			Parent:          c.UUID,
+			Index:           slot,
+			GPUInstance:     *gi,
+			ComputeInstance: *ci,
+			HasSiblings:     isPartOfSlice(instance.Name),
+		}
 		if instance.UUID == c.UUID {
 			instance.UUID = instance.Instance.OldName()
 		}

@@ -34,7 +34,11 @@ func (c *card) describe(all []*card) trace.Accelerator {
 	for _, part := range all {
 		if i := part.Instance; i != nil && i.Parent == c.UUID {
 			a.MIGInstances = append(a.MIGInstances, trace.MIGInstance{
-				UUID: part.UUID, Name: part.name(), GPUInstance: i.GPUInstance, ComputeInstance: i.ComputeInstance, MemoryBytes: part.memorySize(),
+				UUID:            part.UUID,
+				Name:            part.name(),
+				GPUInstance:     i.GPUInstance,
+				ComputeInstance: i.ComputeInstance,
+				MemoryBytes:     part.memorySize(),
 			})
 		}
 	}

@@ -43,7 +43,8 @@ func (j *Job) Observe(devices []driver.Device) {
 	for _, device := range devices {
 		// A card that has stopped answering keeps its identity.
 		i := slices.IndexFunc(j.cards, func(c *card) bool {
-			return c.UUID == device.UUID && c.UUID != "" || c.Index == device.Index && c.Instance == nil && (c.UUID == "" || device.UUID == "")
+			return c.UUID == device.UUID && c.UUID != "" ||
+				c.Index == device.Index && c.Instance == nil && (c.UUID == "" || device.UUID == "")
 		})
 		if i < 0 {
 			j.cards = append(j.cards, &card{Device: device, wasBusy: len(device.PIDs) > 0})

@@ -71,7 +71,8 @@ func (j *Job) takeNamed() (doubt error) {
 		case len(j.cards) == 0:
 			doubt = errNoCards
 		case len(cards) == 0:
-			doubt = missing.New(entry+" matches no card or MIG instance here, or several", "give indices or UUIDs that nvidia-smi -L prints")
+			doubt = missing.New(entry+" matches no card or MIG instance here, or several",
+				"give indices or UUIDs that nvidia-smi -L prints")
 		}
 		take("--gpus", cards...)
 	}

@@ -81,7 +81,8 @@ func (j *Job) RemoveProcess(pid int32) {
 		return
 	}
 	p.exited = true
-	if j.exited = append(j.exited, p); len(j.exited) > maxExited {
+	j.exited = append(j.exited, p)
+	if len(j.exited) > maxExited {
 		if oldest := j.exited[0]; j.processes[oldest.pid] == oldest {
 			delete(j.processes, oldest.pid)
 		}

@@ -26,7 +26,9 @@ func ParseList(list string) ([]string, error) {
 	entries := split(list)
 	for _, entry := range entries {
 		if !entryPattern.MatchString(entry) {
-			return nil, fmt.Errorf("cannot use %q in --gpus; give all, none, or the indices or UUIDs that nvidia-smi -L prints, with commas between", entry)
+			return nil, fmt.Errorf(
+				"cannot use %q in --gpus; give all, none, or the indices or UUIDs that nvidia-smi -L prints, with commas between",
+				entry)
 		}
 	}
 	return entries, nil
@@ -151,7 +153,8 @@ func (j *Job) cudaList(v view, numbered []*card) (cards []*card, doubt error) {
 		if slices.Contains(cards, c) {
 			continue
 		}
-		if cards = append(cards, c); !byIndex {
+		cards = append(cards, c)
+		if !byIndex {
 			certain = append(certain, c)
 		}
 	}

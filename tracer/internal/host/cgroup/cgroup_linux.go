@@ -61,7 +61,8 @@ func (w *Watcher) Sample(row *trace.Host) {
 	row.CPUCgroup, row.CPUQuota, row.CPUThrottledNS = w.cpuCgroup, w.quota, largestIncrease(w.throttled)
 	row.MemoryCgroup, row.MemoryLimitBytes, row.OOMKills = w.memoryCgroup, w.memoryLimit, largestIncrease(w.oomKills)
 	// A command such as systemd-run moves itself as soon as it starts.
-	if w.samples++; w.samples <= 2 || w.samples%findEvery == 0 {
+	w.samples++
+	if w.samples <= 2 || w.samples%findEvery == 0 {
 		w.find()
 	}
 }
@@ -154,7 +155,8 @@ func (w *Watcher) findMemory(levels []level) (kills []*counter) {
 		if l.v1 {
 			limitFile, eventsFile = "/memory.limit_in_bytes", "/memory.oom_control"
 		}
-		if limit := kfile.Int(kfile.Text(l.dir + limitFile)); limit != nil && *limit < unlimited && (w.memoryLimit == nil || *limit < *w.memoryLimit) {
+		if limit := kfile.Int(kfile.Text(l.dir + limitFile)); limit != nil && *limit < unlimited &&
+			(w.memoryLimit == nil || *limit < *w.memoryLimit) {
 			w.memoryLimit = limit
 		}
 		if kills == nil && kfile.Field(kfile.Text(l.dir+eventsFile), "oom_kill") != nil {

@@ -113,7 +113,8 @@ func Split(text string, words []string) bool {
 	n := 0
 	for word := range strings.FieldsSeq(text) {
 		words[n] = word
-		if n++; n == len(words) {
+		n++
+		if n == len(words) {
 			return true
 		}
 	}

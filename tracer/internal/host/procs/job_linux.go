@@ -72,7 +72,8 @@ func (j *Job) Sample(row *trace.Host, last bool) (calls int) {
 	j.files.calls = 0
 	var gone []*process
 	for _, p := range j.members {
-		if p.read(&j.files); p.gone {
+		p.read(&j.files)
+		if p.gone {
 			gone = append(gone, p)
 		} else {
 			p.parent = j.byPID[p.stat.parent]
@@ -120,7 +121,8 @@ func (j *Job) bury(p *process) {
 	}
 	heir := p
 	for range j.members {
-		if heir = heir.parent; heir == nil {
+		heir = heir.parent
+		if heir == nil {
 			return
 		}
 		if !heir.gone || heir == j.first {
@@ -154,7 +156,8 @@ func list(cpus *unix.CPUSet) *string {
 		for cpus.IsSet(cpu + 1) {
 			cpu++
 		}
-		if left -= cpu - from + 1; from == cpu {
+		left -= cpu - from + 1
+		if from == cpu {
 			ranges = append(ranges, strconv.Itoa(cpu))
 		} else {
 			ranges = append(ranges, fmt.Sprintf("%d-%d", from, cpu))

@@ -33,7 +33,9 @@ func (u *usage) add(other usage) {
 }
 
 func (u *usage) setIO(text string) {
-	u[diskRead], u[diskWrite], u[readCalls] = kfile.Field(text, "read_bytes:"), kfile.Field(text, "write_bytes:"), kfile.Field(text, "rchar:")
+	u[diskRead] = kfile.Field(text, "read_bytes:")
+	u[diskWrite] = kfile.Field(text, "write_bytes:")
+	u[readCalls] = kfile.Field(text, "rchar:")
 }
 
 func orZero(n *int64) int64 {
@@ -64,8 +66,13 @@ func parseStat(text string) (stat, error) {
 		return n
 	}
 	return stat{
-		state: words[0], parent: int32(field(4)), threads: int(field(20)), born: field(22),
-		cpuNS: (field(14) + field(15)) * tickNS, childrenNS: (field(16) + field(17)) * tickNS, rssBytes: field(24) * int64(os.Getpagesize()),
+		state:      words[0],
+		parent:     int32(field(4)),
+		threads:    int(field(20)),
+		born:       field(22),
+		cpuNS:      (field(14) + field(15)) * tickNS,
+		childrenNS: (field(16) + field(17)) * tickNS,
+		rssBytes:   field(24) * int64(os.Getpagesize()),
 	}, nil
 }
 
@@ -112,7 +119,8 @@ func (p *process) readStat(f *files) (stat, error) {
 func (p *process) read(f *files) {
 	p.now = usage{}
 	now, err := p.readStat(f)
-	if p.gone = isGone(err); err != nil {
+	p.gone = isGone(err)
+	if err != nil {
 		return
 	}
 	p.stat = now
@@ -165,7 +173,8 @@ func (p *process) close(f *files) {
 type files struct{ spare, calls int }
 
 func (f *files) read(file *kfile.File, keep bool) (string, error) {
-	if f.calls++; !file.Kept() {
+	f.calls++
+	if !file.Kept() {
 		f.calls += 2
 		if keep && f.spare > 0 {
 			if err := file.Keep(); err != nil {

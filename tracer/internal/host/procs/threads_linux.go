@@ -85,7 +85,8 @@ func (t *threads) list(f *files) {
 		return
 	}
 	names, err := dir.Readdirnames(0)
-	if _ = dir.Close(); err != nil {
+	_ = dir.Close()
+	if err != nil {
 		return
 	}
 	f.calls += 4 + len(names)
@@ -96,7 +97,8 @@ func (t *threads) list(f *files) {
 		if err != nil {
 			continue
 		}
-		if listed[id] = t.byID[id]; listed[id] == nil {
+		listed[id] = t.byID[id]
+		if listed[id] == nil {
 			listed[id] = &thread{file: kfile.File{Path: t.dir + "/" + name + "/schedstat"}}
 		}
 		delete(t.byID, id)

@@ -41,14 +41,16 @@ func rapl(sys string) Sensor {
 				return nil, err
 			}
 			microjoules := total - z.total
-			if z.total = total; microjoules < 0 {
+			z.total = total
+			if microjoules < 0 {
 				microjoules += z.wrapsAt
 			}
 			drawn := float64(microjoules) / 1e6 / seconds
 			// A virtual machine can have a counter that never moves.
 			sound, watts = sound && drawn > 0 && drawn < mostWatts, watts+drawn
 		}
-		if last = now; !sound {
+		last = now
+		if !sound {
 			return nil, nil
 		}
 		return tenths(watts), nil

@@ -140,7 +140,8 @@ func hottest(paths []string) Sensor {
 		for _, path := range paths {
 			millis, err := number(path)
 			c := float64(millis) / 1000
-			if failure = cmp.Or(failure, err); err == nil && c > coldestC && c < hottestC && (highest == nil || c > *highest) {
+			failure = cmp.Or(failure, err)
+			if err == nil && c > coldestC && c < hottestC && (highest == nil || c > *highest) {
 				highest = tenths(c)
 			}
 		}
