@@ -9,12 +9,16 @@
 
 static void report(int sig, siginfo_t *info, void *context)
 {
+	int written;
 	if (info->si_code == SI_QUEUE)
-		dprintf(1, "got %d with %d\n", sig, info->si_value.sival_int);
+		written = dprintf(1, "got %d with %d\n", sig, info->si_value.sival_int);
 	else if (sig >= SIGRTMIN)
-		dprintf(1, "got %d\n", sig);
+		written = dprintf(1, "got %d\n", sig);
 	else
-		dprintf(1, "got %s\n", sigabbrev_np(sig));
+		written = dprintf(1, "got %s\n", sigabbrev_np(sig));
+	// Once the test has gone, each report would raise the SIGPIPE for the next, for ever.
+	if (written < 0)
+		_exit(1);
 }
 
 int main(void)
