@@ -25,7 +25,7 @@ export RAPID_SEED ?= 1
 # The rest build the product and run jobs, browsers, guests or packagers around it.
 UNIT_PACKAGES = $$(go list ./... | grep -Ev '/cmd/(gpuprof|internal/dev/(gpucheck|guest|dist))$$')
 
-.PHONY: build install dist example unit test race lint portable generate check-generated bench gpu-check
+.PHONY: build install dist example unit test race lint portable generate check-generated bench traces gpu-check
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gpuprof ./cmd/gpuprof
@@ -67,6 +67,11 @@ bench: build
 	$(INSTALL) bench
 	go build -o bin/bench ./cmd/internal/dev/bench
 	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(TORCH_PYTHON) -py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy -duckdb $(GPUPROF_CACHE)/tools/bin/duckdb $(BENCHFLAGS)
+
+# Imports each of a directory's traces, and replays it through the probes.
+traces:
+	GPUPROF_TEST_TRACES=$(abspath $(or $(TRACES),$(error name a directory, as in make traces TRACES=DIR))) \
+		PACKAGES=./cmd/gpuprof $(SETUP)/test.sh -v -run TestRealTraces
 
 # A machine with a GPU may have no Go, and then uses the bin/gpuprof that it was given.
 gpu-check: $(if $(shell command -v go),build)

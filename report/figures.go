@@ -12,6 +12,8 @@ import (
 type Figures struct {
 	Complete   bool               `json:"complete"`
 	Simulated  bool               `json:"simulated"`
+	Bottleneck Bottleneck         `json:"bottleneck"`
+	Device     *Device            `json:"device"`
 	Steps      Steps              `json:"steps"`
 	Ranks      []Rank             `json:"ranks"`
 	Calls      []Call             `json:"calls"`
@@ -19,6 +21,22 @@ type Figures struct {
 	Findings   []Finding          `json:"findings"`
 	Unmeasured []trace.Unmeasured `json:"unmeasured"`
 	Losses     map[string]int64   `json:"losses"`
+}
+
+// Bottleneck is the one-line answer. Its ID is the first finding's, or else gpu_bound, none or unknown.
+type Bottleneck struct {
+	ID      string `json:"id"`
+	Summary string `json:"summary"`
+}
+
+// Device is the GPU's time in so many captured steps, as a mean over ranks. The parts add up to Span.
+type Device struct {
+	Steps       int64         `json:"steps"`
+	Span        time.Duration `json:"span_ns"`
+	Compute     time.Duration `json:"compute_ns"`
+	ExposedComm time.Duration `json:"exposed_comm_ns"`
+	ExposedCopy time.Duration `json:"exposed_copy_ns"`
+	Idle        time.Duration `json:"idle_ns"`
 }
 
 // Steps describes the steady training steps of all processes together.

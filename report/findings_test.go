@@ -234,3 +234,48 @@ func TestThroughput(t *testing.T) {
 	unknown.SetWorkload(trace.Workload{FLOPsPerStep: new(30e12), PeakFLOPs: new(600e12)})
 	wantText(t, unknown, "MFU 50.0% of a peak of 600T")
 }
+
+func TestACardAtItsDefaultPowerLimitIsHealthy(t *testing.T) {
+	for defaultW, want := range map[float64]int{700: 0, 1000: 1} {
+		summary := planted{card: func(second int64, g *trace.GPU) {
+			heldBy("power_cap", 900)(second, g)
+			g.PowerLimitW = new(700.0)
+		}}.summary()
+		m := manifest("node1")
+		m.Hardware.Accelerators = []trace.Accelerator{{UUID: new("GPU-a"), DefaultPowerLimitW: &defaultW}}
+		summary.AddManifest(m)
+		if got := figuresOf(t, summary).Findings; len(got) != want {
+			t.Errorf("at 700 of %v W, the findings are %+v", defaultW, got)
+		}
+	}
+}
+
+// withCalls adds calls to the backward pass of each of a planted run's steps.
+func withCalls(summary *report.Summary, kind string, c trace.Call) *report.Summary {
+	for step := range int64(200) {
+		c.Process, c.Kind, c.StepKind, c.Step, c.Phase = newLoop("node1", 0).id, kind, new(trace.Train), &step, new("backward")
+		summary.Add(trace.Rows{Calls: []trace.Call{c}})
+	}
+	return summary
+}
+
+func TestLaunchesThatBlockInAFullQueueAreAWait(t *testing.T) {
+	r := figuresOf(t, withCalls(planted{step: neverWaits}.summary(), "launch", call("cuLaunchKernel", 50, 1, 510*us)))
+	if wait := r.Steps.Phases["gpu_wait"].MeanNS; wait < 24*ms || wait > 26*ms || r.Bottleneck.ID != "gpu_bound" {
+		t.Errorf("gpu_wait is %d ns, and the bottleneck %+v", wait, r.Bottleneck)
+	}
+}
+
+func TestBlockingCopiesAreAFindingOnlyOnAnIdleCard(t *testing.T) {
+	for pct, want := range map[float64]string{60: "pageable_copies", 97: "gpu_bound"} {
+		r := figuresOf(t, withCalls(planted{card: busy(pct)}.summary(), "copy", call("cuMemcpyHtoDAsync", 1, 1, 40*ms)))
+		if r.Bottleneck.ID != want {
+			t.Errorf("at %v%% busy, the bottleneck is %+v", pct, r.Bottleneck)
+		}
+	}
+}
+
+func TestAnNCCLJobWithNoCaptureSaysWhatItLacks(t *testing.T) {
+	wantText(t, withCalls(planted{}.summary(), "collective", call("ncclAllReduce", 8, 1, 30*us)),
+		"exposed communication, and kernels: no step was captured", "--capture auto")
+}

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -137,7 +138,9 @@ func TestGolden(t *testing.T) {
 }
 
 func TestEightGPUsFitOneScreen(t *testing.T) {
-	if lines := strings.Count(textOf(t, eightGPUs()), "\n"); lines > 48 {
+	// The bottleneck, and a section that says that NCCL's time takes a capture.
+	const verdictLines = 1 + 3
+	if lines := strings.Count(textOf(t, eightGPUs()), "\n"); lines > 48+verdictLines {
 		t.Errorf("the report has %d lines", lines)
 	}
 }
@@ -148,12 +151,13 @@ func TestTheManualIsCurrent(t *testing.T) {
 	if !strings.Contains(string(manual), textOf(t, training(1, 1))) {
 		t.Error("the manual's example is not testdata/training.txt")
 	}
-	for _, page := range []string{"host.md", "doctor.md"} {
+	for _, page := range []string{"host.md", "doctor.md", "captures.md"} {
 		more, err := os.ReadFile("../docs/" + page)
 		must(t, err)
 		manual = append(manual, more...)
 	}
 	reports := append(jsonOf(t, training(1, 1)), append(jsonOf(t, sleeping()), jsonOf(t, summarise(namedRows()))...)...)
+	reports = append(reports, jsonOf(t, loaded(t, imported(t, boundJob(reducing(time.Second, 1)), boundJob(reducing(time.Millisecond, 1)))))...)
 	for _, key := range regexp.MustCompile(`(?m)^ *"(\w+)":`).FindAllSubmatch(reports, -1) {
 		if !strings.Contains(string(manual), "`"+string(key[1])+"`") {
 			t.Errorf("the manual lacks the key %s", key[1])

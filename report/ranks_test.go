@@ -2,6 +2,7 @@ package report_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,14 +76,27 @@ func verdict(t *testing.T, summary *report.Summary) string {
 			words = append(words, fmt.Sprint((*f.StepCostNS+5*ms)/(10*ms)*10, "ms"))
 		}
 	}
-	if len(r.Unmeasured) > 0 {
+	if slices.ContainsFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u.ID != "device" && u.ID != "exposed_comm" }) {
 		words = append(words, "cannot tell")
 	}
 	return strings.Join(words, " ")
 }
 
 func TestWhoIsNamed(t *testing.T) {
-	pipeline := trace.Rows{Calls: []trace.Call{call("ncclSend", 100, 1, us)}}
+	// exchanging has each rank send and receive in every so many steps.
+	exchanging := func(phase string, every int64) (rows trace.Rows) {
+		for _, step := range lockStep(20, healthy).Steps {
+			for _, api := range []string{"ncclSend", "ncclRecv"} {
+				c := call(api, 8, 1, us)
+				c.Process, c.Kind, c.StepKind, c.Step, c.Phase = step.Process, "collective", new(trace.Train), &step.Step, &phase
+				if step.Step%every == 0 {
+					rows.Calls = append(rows.Calls, c)
+				}
+			}
+		}
+		return rows
+	}
+	pipeline := exchanging("forward", 1)
 	without := func(rows trace.Rows, from, to int) trace.Rows {
 		return trace.Rows{Steps: append(rows.Steps[:from], rows.Steps[to:]...)}
 	}
@@ -94,15 +108,17 @@ func TestWhoIsNamed(t *testing.T) {
 		summary *report.Summary
 		want    string
 	}{
-		"healthy":         {summarise(lockStep(20, healthy)), ""},
-		"slow loader":     {summarise(lockStep(20, slowData(3))), "straggler 3 node2 data 40ms"},
-		"too few steps":   {summarise(lockStep(4, slowData(3))), ""},
-		"pipeline":        {summarise(lockStep(20, slowData(3)), pipeline), "cannot tell"},
-		"even pipeline":   {summarise(lockStep(20, healthy), pipeline), ""},
-		"missing rank":    {summarise(without(lockStep(20, healthy), 20, 40)), "missing_ranks"},
-		"truncated rank":  {summarise(without(lockStep(20, healthy), 50, 60)), "truncated_rank 2 node2"},
-		"a step short":    {summarise(without(lockStep(20, healthy), 59, 60)), ""},
-		"after a restart": {summarise(without(lockStep(9, healthy), 3, 9), restarted), "straggler 1 node1 data 40ms"},
+		"healthy":             {summarise(lockStep(20, healthy)), ""},
+		"slow loader":         {summarise(lockStep(20, slowData(3))), "straggler 3 node2 data 40ms"},
+		"too few steps":       {summarise(lockStep(4, slowData(3))), ""},
+		"pipeline":            {summarise(lockStep(20, slowData(3)), pipeline), "cannot tell"},
+		"a save that gathers": {summarise(lockStep(20, slowData(3)), exchanging("checkpoint", 10)), "straggler 3 node2 data 40ms"},
+		"experts, not stages": {summarise(lockStep(20, slowData(3)), exchanging("backward", 1)), "straggler 3 node2 data 40ms"},
+		"even pipeline":       {summarise(lockStep(20, healthy), pipeline), ""},
+		"missing rank":        {summarise(without(lockStep(20, healthy), 20, 40)), "missing_ranks"},
+		"truncated rank":      {summarise(without(lockStep(20, healthy), 50, 60)), "truncated_rank 2 node2"},
+		"a step short":        {summarise(without(lockStep(20, healthy), 59, 60)), ""},
+		"after a restart":     {summarise(without(lockStep(9, healthy), 3, 9), restarted), "straggler 1 node1 data 40ms"},
 		"rank 0 saves now and then": {summarise(lockStep(20, func(rank int32, row *trace.Step) {
 			if row.Step%5 == 0 {
 				slowData(0)(rank, row)

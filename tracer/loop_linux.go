@@ -29,9 +29,21 @@ func (r *Recorder) run() {
 			ticks++
 			if ticks%ticksPerSecond == 0 {
 				r.watchForHangs(bpf.Now())
-				r.writer.SetManifest(r.describe())
+				r.updateManifest()
 				r.writer.Feed(r.opts.Feed)
 			}
+		}
+	}
+}
+
+// updateManifest hurries one with a new capture to the disk, where `gpuprof capture` may be waiting for it.
+func (r *Recorder) updateManifest() {
+	m := r.describe()
+	r.writer.SetManifest(m)
+	if n := len(m.Captures); n > 0 {
+		if latest := [2]int32{int32(n), m.Captures[n-1].Number}; latest != r.lastCapture {
+			r.lastCapture = latest
+			r.writer.PublishSoon()
 		}
 	}
 }

@@ -36,6 +36,8 @@ type Options struct {
 	// Phases and StepSymbol are as --phase and --step-symbol take them.
 	Phases     []string
 	StepSymbol string
+	// Capture is as --capture takes it. Empty is "off".
+	Capture string
 	// Budget is the fraction of any thread's time that probes may take. 0 is 1%.
 	Budget float64
 	// HangAfter is how long a stall is no hang: 0 to go by the steps, and negative for ever.

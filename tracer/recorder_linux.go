@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/captures"
 	"github.com/gpuprof/gpuprof/tracer/internal/exits"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
@@ -52,6 +54,8 @@ type Recorder struct {
 	builder *steps.Builder
 	writer  *rundir.Writer
 	hangs   hangs
+	// lastCapture is the latest that the manifest on disk has been hurried for.
+	lastCapture [2]int32
 	// copiers are the processes that may be reading the run directory.
 	copiers map[int32]bool
 
@@ -67,6 +71,7 @@ func (r *Recorder) starters() []source.Starter {
 		probes.NewSource,
 		marks.NewSource,
 		r.newStepSource,
+		captures.NewSource,
 		gpu.NewSource,
 		host.NewSource,
 	}
@@ -99,6 +104,7 @@ func Start(given Options) (*Recorder, error) {
 	}
 	if err != nil {
 		r.closeSources(bpf.Now())
+		r.job.RemoveScratch()
 		r.claimed.Release()
 		r.Close()
 		return nil, err
@@ -121,8 +127,14 @@ func (r *Recorder) startSources() error {
 	job.Epoch = m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS))
 	job.PID, job.Attached, job.Awaited = int32(opts.PID), opts.Attach, opts.Await != nil
 	job.Command, job.Scheduled = opts.Command, opts.Job
+	job.Dir = opts.Dir
+	capture, err := captureplan.Parse(opts.Capture)
+	if err != nil {
+		return err
+	}
 	job.Settings = source.Settings{
-		Probes: opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Budget: opts.Budget,
+		Capture: capture,
+		Probes:  opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Budget: opts.Budget,
 		GPUs: opts.GPUs, DCGMExporter: opts.DCGMExporter, GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
 	}
 	for _, start := range r.starters() {
@@ -193,6 +205,7 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	r.closeSources(now)
 	r.job.Note(source.RecordingOver)
 	r.collect(now)
+	r.job.RemoveScratch()
 	r.job.CountSurvivors()
 	r.hangs.watcher.Observe(now, r.progress(), false)
 	r.manifest.Exit = exit

@@ -76,6 +76,15 @@ INLINE int is_sampled(const struct hit *hit)
 	return hit->process->sampled >> (hit->site.function % MAX_FUNCTIONS) & 1;
 }
 
+// Takes the address of a CUmemAllocationProp, whose third word is the type of its location.
+INLINE int is_on_host(u64 properties)
+{
+	const u32 device = 1;
+	u32 location = 0;
+	read_user(&location, sizeof location, (u32 *)properties + 2);
+	return location > device;
+}
+
 INLINE void enter_call(const struct hit *hit, struct pt_regs *regs, u64 cost)
 {
 	struct process *process = hit->process;
@@ -96,6 +105,8 @@ INLINE void enter_call(const struct hit *hit, struct pt_regs *regs, u64 cost)
 		tell(hit, RECORD_BEGIN, ACTIVITY_GRAPH_LAUNCH, 0, 0);
 
 	flight.site = hit->site;
+	if (hit->site.role == ROLE_CREATE)
+		flight.site.role = is_on_host(argument(regs, 3)) ? ROLE_CALL : ROLE_ALLOC;
 	flight.pid = hit->pid;
 	flight.handle = argument(regs, hit->site.handle_arg);
 	flight.size = argument(regs, hit->site.size_arg);

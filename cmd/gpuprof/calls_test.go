@@ -41,7 +41,7 @@ func wantCallsAsMade(t *testing.T, run *invocation, functions int) (lookedUp int
 func TestEveryVariantOnTheStandIn(t *testing.T) {
 	for _, stepped := range []bool{false, true} {
 		run := profile(t, libraryPath(tracertest.CUDA(t, stepped)), "--", python(t), script(t, "every_call.py"), "libcuda.so.1")
-		wantCallsAsMade(t, run, 25)
+		wantCallsAsMade(t, run, 33)
 		run.wantRows("SELECT DISTINCT direction, api FROM calls WHERE direction IS NOT NULL ORDER BY ALL",
 			"dtod,cuMemcpyDtoD", "dtod,cuMemcpyDtoDAsync", "dtoh,cuMemcpyDtoH", "dtoh,cuMemcpyDtoHAsync", "htod,cuMemcpyHtoD", "htod,cuMemcpyHtoDAsync", "peer,cuMemcpyPeerAsync")
 		run.wantRows("SELECT bool_and(list_sum(latency_count) = count) FROM calls", "true")
@@ -51,7 +51,7 @@ func TestEveryVariantOnTheStandIn(t *testing.T) {
 func TestEveryVariantOnNVIDIAsOwnLibraries(t *testing.T) {
 	cuda, nccl := installed(t, "GPUPROF_TEST_NVIDIA", "cuda-compat/libcuda.so.1"), installed(t, "GPUPROF_TEST_NVIDIA", "lib/libnccl.so.2")
 	run := profile(t, nil, "--", python(t), script(t, "every_call.py"), cuda, nccl)
-	if wantCallsAsMade(t, run, 36) == 0 {
+	if wantCallsAsMade(t, run, 44) == 0 {
 		t.Error("no function was found through cuGetProcAddress")
 	}
 }
@@ -67,7 +67,7 @@ func TestDeviceMemoryAndCommunicators(t *testing.T) {
 		t.Errorf("cuMemAlloc is %+v, want two calls and a failure", alloc)
 	}
 	run.wantRows("SELECT api, bytes, communicator, comm_rank, comm_size FROM calls WHERE kind = 'collective' ORDER BY bytes",
-		"ncclAllReduce,40,0,5,8", "ncclReduce,80,0,5,8", "ncclAllReduce,120,1,NULL,NULL")
+		"ncclAllReduce,40,0,5,8", "ncclReduce,80,0,5,8", "ncclAllReduce,120,1,NULL,NULL", "ncclAllReduce,160,2,NULL,NULL")
 }
 
 func launcher(t *testing.T, budget string, program ...string) (run *invocation, launches int64) {

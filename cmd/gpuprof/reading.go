@@ -14,7 +14,10 @@ import (
 
 // readingCommands need no privilege, and build for any system.
 func readingCommands() []*cli.Command {
-	commands := []*cli.Command{reportCommand(), diffCommand(), checkCommand(), exportCommand(), watchCommand(), serveCommand()}
+	commands := []*cli.Command{
+		reportCommand(), diffCommand(), checkCommand(), exportCommand(), watchCommand(), serveCommand(),
+		importCommand(), captureCommand(),
+	}
 	for _, command := range commands {
 		command.HideHelpCommand, command.OnUsageError = true, usageError(exitUsage)
 	}

@@ -121,16 +121,17 @@ type reportedCall struct {
 type jsonReport struct {
 	Complete bool
 	Findings []finding
+	Captures []reportedCapture
 	Job      struct {
 		Command   []string
 		Scheduled map[string]any
 	}
 	Steps struct {
-		Count, Total, Slowed int
-		Basis                string
-		Duration             distribution
-		HostDuration         distribution `json:"host_duration"`
-		Phases               map[string]*distribution
+		Count, Total, Slowed, Steady int
+		Basis                        string
+		Duration                     distribution
+		HostDuration                 distribution `json:"host_duration"`
+		Phases                       map[string]*distribution
 	}
 	Attempts []struct {
 		Steps     int
@@ -173,7 +174,7 @@ func (r jsonReport) call(api string) reportedCall {
 func (i *invocation) query(sql string) string {
 	i.t.Helper()
 	views := ""
-	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports", "metrics"} {
+	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports", "metrics", "kernels", "idle", "operators"} {
 		views += fmt.Sprintf("CREATE VIEW %s AS FROM 'run/%s/*.parquet';", table, table)
 	}
 	duckdb := exec.Command(installed(i.t, "GPUPROF_TEST_TOOLS", "bin/duckdb"), "-csv", "-noheader", "-c", views+sql)

@@ -24,7 +24,7 @@ func recordingCommands() []*cli.Command {
 		{
 			Name:            "run",
 			Usage:           "profile a command, and exit as it did",
-			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|python|off] [--budget 1%] [--phase PHASE=MODULE:FUNCTION]... -- COMMAND...",
+			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|python|off] [--capture A:B|auto] [--budget 1%] [--phase PHASE=MODULE:FUNCTION]... -- COMMAND...",
 			HideHelpCommand: true,
 			OnUsageError:    usageError(exitNotStarted),
 			Flags: append(
@@ -33,6 +33,12 @@ func recordingCommands() []*cli.Command {
 					Name:    "phase",
 					Usage:   "mark a Python function, as `PHASE=MODULE:FUNCTION`, where PHASE is data, eval, checkpoint, step or another",
 					EnvVars: []string{"GPUPROF_PHASE"},
+				},
+				&cli.StringFlag{
+					Name:    "capture",
+					Value:   "off",
+					Usage:   "`STEPS` to run PyTorch's profiler for: A:B for A to B-1, auto, or off",
+					EnvVars: []string{"GPUPROF_CAPTURE"},
 				},
 				&cli.StringFlag{
 					Name:    "user",
@@ -73,6 +79,7 @@ func run(c *cli.Context) error {
 		return err
 	}
 	request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase")
+	request.Capture = c.String("capture")
 	if len(request.Command) == 0 {
 		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
 	}

@@ -131,6 +131,8 @@ func (o *outcome) vet(run compare.Run) {
 	switch {
 	case len(run.Damaged) > 0:
 		doubt("the run is whole", "has a damaged file: "+run.Damaged[0])
+	case !run.Complete && run.Job.Imported:
+		doubt("the run is whole", "was imported from a truncated trace")
 	case !run.Complete:
 		doubt("the run is whole", "is still being recorded, or its recorder was killed")
 	case run.Steps.Total+run.Steps.Eval.Total == 0:

@@ -47,6 +47,8 @@ type comparison struct {
 	Steps       []row                `json:"steps"`
 	Phases      []row                `json:"phases"`
 	Calls       []row                `json:"calls"`
+	Device      []row                `json:"device"`
+	Kernels     []row                `json:"kernels"`
 	GPUs        []row                `json:"gpus"`
 	Hosts       []row                `json:"hosts"`
 	Differences []compare.Difference `json:"differences"`
@@ -55,9 +57,11 @@ type comparison struct {
 
 // explanation names a row of each kind, or is nil where none accounts for much.
 type explanation struct {
-	Phase *string `json:"phase"`
-	Call  *string `json:"call"`
-	GPU   *string `json:"gpu"`
+	Phase  *string `json:"phase"`
+	Call   *string `json:"call"`
+	GPU    *string `json:"gpu"`
+	Device *string `json:"device"`
+	Kernel *string `json:"kernel"`
 }
 
 type row struct {
@@ -98,6 +102,7 @@ func Write(w io.Writer, opts Options) error {
 		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
 		Steps:   rowsOf(before, after, stepFigures), GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
 		Phases: phaseRows(&base.Steps, &run.Steps), Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
+		Device: rowsOf(before, after, deviceFigures), Kernels: kernelRows(base.Device, run.Device),
 		NewFindings: slices.DeleteFunc(append([]model.Finding{}, run.Findings...), func(f model.Finding) bool {
 			return slices.ContainsFunc(base.Findings, func(old model.Finding) bool { return old.ID == f.ID })
 		}),

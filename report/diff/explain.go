@@ -66,6 +66,9 @@ func (c *comparison) explain(base, run *model.Report) {
 		c.Explanation.Call = &call.Name
 		c.Summary = c.Summary + fmt.Sprintf(" Time in %s changed by %s a step.", call.Name, signed(call.grew()))
 	}
+	if base.Device != nil && run.Device != nil {
+		c.explainDevice(grew)
+	}
 	for _, name := range cardCauses {
 		if at := slices.IndexFunc(c.GPUs, func(r row) bool {
 			return r.Name == name && r.ChangePct != nil && math.Abs(*r.ChangePct) >= leastCardChangePct
@@ -129,6 +132,10 @@ func (c *comparison) figuresSection() *document.Section {
 	add("%s", c.Steps)
 	add("  %s", c.Phases)
 	add("%s, a step", c.Calls)
+	add("%s", c.Device)
+	for _, kernel := range c.Kernels {
+		table.Add(kernel.cells("  " + units.ShortKernel(kernel.Name, kernelWidth))...)
+	}
 	add("%s", slices.Concat(c.GPUs, c.Hosts))
 	d.Sayf("Phases are means on the host. GPU and host figures are means over cards and nodes.")
 	return d

@@ -16,10 +16,11 @@ const (
 	stepTrack track = iota
 	phaseTrack
 	rangeTrack
+	kernelTrack
 )
 
 var (
-	trackNames = []string{"steps", "phases", "ranges"}
+	trackNames = []string{"steps", "phases", "ranges", "kernels"}
 	// A framework's sums over a step have no place in time.
 	spanTracks = map[string]track{
 		trace.PhaseSpan:           phaseTrack,
@@ -35,6 +36,21 @@ type slice struct {
 	start time.Time
 	ns    int64
 	args  map[string]any
+	// stream gives kernels a track each.
+	stream int32
+}
+
+// place is the group of lanes that a slice is drawn in.
+type place struct {
+	track  track
+	stream int32
+}
+
+func (p place) String() string {
+	if p.track == kernelTrack {
+		return fmt.Sprint("GPU stream ", p.stream)
+	}
+	return trackNames[p.track]
 }
 
 type event struct {
@@ -95,17 +111,18 @@ func (d *drawing) process(p *process) {
 	}
 	d.begin(name)
 	slices.SortStableFunc(p.slices, func(a, b slice) int {
-		return cmp.Or(cmp.Compare(a.track, b.track), a.start.Compare(b.start), cmp.Compare(b.ns, a.ns))
+		return cmp.Or(cmp.Compare(a.track, b.track), cmp.Compare(a.stream, b.stream), a.start.Compare(b.start), cmp.Compare(b.ns, a.ns))
 	})
-	lanes := map[track][]*lane{}
+	lanes := map[place][]*lane{}
 	for _, s := range p.slices {
+		where := place{s.track, s.stream}
 		from := s.start.Sub(d.origin).Microseconds()
 		to := from + s.ns/1000
-		at := slices.IndexFunc(lanes[s.track], func(l *lane) bool { return l.take(from, &to) })
+		at := slices.IndexFunc(lanes[where], func(l *lane) bool { return l.take(from, &to) })
 		if at < 0 {
 			d.tid++
-			at, lanes[s.track] = len(lanes[s.track]), append(lanes[s.track], &lane{d.tid, []int64{to}})
-			d.emit(event{Type: "M", Name: "thread_name", PID: d.pid, TID: d.tid, Args: map[string]any{"name": trackNames[s.track]}})
+			at, lanes[where] = len(lanes[where]), append(lanes[where], &lane{d.tid, []int64{to}})
+			d.emit(event{Type: "M", Name: "thread_name", PID: d.pid, TID: d.tid, Args: map[string]any{"name": where.String()}})
 		}
 		d.emit(
 			event{
@@ -113,7 +130,7 @@ func (d *drawing) process(p *process) {
 				Name:     s.name,
 				Category: trackNames[s.track],
 				PID:      d.pid,
-				TID:      lanes[s.track][at].tid,
+				TID:      lanes[where][at].tid,
 				US:       from,
 				LengthUS: new(to - from),
 				Args:     s.args,

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"k8s.io/utils/ptr"
 )
@@ -25,7 +26,8 @@ import (
 const (
 	defaultSteps = 200
 	// maxSlices keeps the file to a few hundred megabytes, which a browser can open.
-	maxSlices = 2_000_000
+	maxSlices     = 2_000_000
+	maxKernelName = 80
 )
 
 // Options says what to export.
@@ -62,6 +64,9 @@ type collector struct {
 	samples   []trace.GPU
 	slices    int
 	simulated bool
+	// missedCapture is a captured step that was not chosen.
+	missedCapture *int64
+	hasKernels    bool
 }
 
 // Write writes nothing if it fails to read the run.
@@ -91,6 +96,9 @@ func Write(w io.Writer, opts Options) (err error) {
 	}
 	if opts.Steps == "" && c.last >= c.end {
 		lacks = append(lacks, fmt.Errorf("exported the first %d of %d steps; choose others with --steps A:B", c.end, c.last+1))
+	}
+	if step := c.missedCapture; step != nil && !c.hasKernels {
+		lacks = append(lacks, fmt.Errorf("those steps have no kernels; choose the captured ones, as with --steps %d:%d", *step, *step+3))
 	}
 	for _, lack := range lacks {
 		if opts.Warn != nil {
@@ -142,10 +150,7 @@ func (c *collector) collect(rows trace.Rows) {
 		// Starts are cut to microseconds, so the next step's may lie just before this one's end.
 		if p := c.processes[processID{who.Host, who.PID}]; p != nil && !s.start.Before(p.from) &&
 			s.start.Add(time.Microsecond).Before(p.to) {
-			c.slices++
-			if c.slices <= maxSlices {
-				p.slices = append(p.slices, s)
-			}
+			c.keep(p, s)
 		}
 	}
 	for _, row := range rows.Steps {
@@ -156,18 +161,47 @@ func (c *collector) collect(rows trace.Rows) {
 			}
 		}
 		name := map[string]string{trace.Train: "step", trace.Eval: "eval"}[row.Kind]
-		add(row.Process, slice{stepTrack, fmt.Sprint(name, " ", row.Step), row.Start, row.DurationNS, args})
+		add(row.Process, slice{track: stepTrack, name: fmt.Sprint(name, " ", row.Step), start: row.Start, ns: row.DurationNS, args: args})
 	}
 	for _, row := range rows.Spans {
 		if track, drawn := spanTracks[row.Kind]; drawn {
-			add(row.Process, slice{track, row.Name, row.Start, row.DurationNS, nil})
+			add(row.Process, slice{track: track, name: row.Name, start: row.Start, ns: row.DurationNS})
 		}
+	}
+	for i := range rows.Kernels {
+		c.collectKernel(&rows.Kernels[i])
 	}
 	for _, row := range rows.GPU {
 		if row.Time.After(c.from) && row.Time.Add(-time.Duration(row.IntervalNS)).Before(c.to) {
 			c.samples = append(c.samples, row)
 		}
 	}
+}
+
+func (c *collector) keep(p *process, s slice) {
+	c.slices++
+	if c.slices <= maxSlices {
+		p.slices = append(p.slices, s)
+	}
+}
+
+// collectKernel goes by the step that launched it, since the card may run it long after that has ended.
+func (c *collector) collectKernel(row *trace.Kernel) {
+	p := c.processes[processID{row.Host, row.PID}]
+	if p == nil || row.Step == nil || *row.Step < c.first || *row.Step >= c.end {
+		c.missedCapture = cmp.Or(c.missedCapture, row.Step)
+		return
+	}
+	c.hasKernels = true
+	args := map[string]any{"step": *row.Step, "phase": row.Phase, "operator": row.Operator}
+	name := row.Name
+	if row.Kind == trace.ComputeKernel {
+		name, args["kernel"] = units.ShortKernel(name, maxKernelName), name
+	}
+	if row.Bytes != nil {
+		args["bytes"] = *row.Bytes
+	}
+	c.keep(p, slice{track: kernelTrack, stream: row.Stream, name: name, start: row.Start, ns: row.DurationNS, args: args})
 }
 
 func (c *collector) write(w io.Writer) error {

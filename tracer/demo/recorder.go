@@ -26,6 +26,11 @@ type recorder struct {
 	writer  *rundir.Writer
 	gpuUse  gpuuse.Samples
 	trained bool
+	start   time.Time
+
+	captures      []captured
+	hasCaptured   bool
+	before, after []int64
 }
 
 func record(ctx context.Context, opts Options, scenario sim.Scenario, origin trace.Origin) error {
@@ -35,7 +40,7 @@ func record(ctx context.Context, opts Options, scenario sim.Scenario, origin tra
 		// So that no row is from the future, and samples fall alike in the report's time buckets each time.
 		start = time.UnixMicro(start.Add(-opts.Duration).UnixMicro() &^ (1<<29 - 1)).UTC()
 	}
-	r := &recorder{opts: opts, job: sim.Start(scenario, opts.Seed, origin, start), builder: steps.NewBuilder(origin, start)}
+	r := &recorder{opts: opts, start: start, job: sim.Start(scenario, opts.Seed, origin, start), builder: steps.NewBuilder(origin, start)}
 	r.writer = rundir.NewWriter(opts.Dir, r.describe(nil), func(string) {}) // A failure ends the run, and is its error.
 	for r.job.Elapsed()+sim.Tick <= opts.Duration && ctx.Err() == nil && r.writer.Err() == nil {
 		if opts.Live && !sleepUntil(ctx, began.Add(r.job.Elapsed()+sim.Tick)) {
@@ -64,7 +69,9 @@ func (r *recorder) deliver(rows trace.Rows) {
 	rows.Steps, rows.Spans, rows.Calls = built.Steps, built.Spans, built.Calls
 	for i := range rows.Steps {
 		rows.Steps[i].WorldSize = new(int32(sim.WorldSize))
+		r.noteStep(&rows.Steps[i])
 	}
+	r.readTraces(&rows)
 	r.trained = r.trained || len(rows.Steps) > 0
 	r.gpuUse.Attach(rows, r.job.CardsOf)
 	r.writer.AddOrWait(rows)
@@ -77,6 +84,7 @@ func (r *recorder) describe(exit *trace.Exit) trace.Manifest {
 	m := r.job.Manifest()
 	m.Command = []string{"demo", "--scenario", r.opts.Scenario, "--seed", strconv.FormatUint(r.opts.Seed, 10)}
 	m.Exit = exit
+	r.describeCaptures(&m)
 	for _, p := range r.builder.Progress() {
 		p.WorldSize = new(int32(sim.WorldSize))
 		m.Ranks = append(m.Ranks, p.Progress)

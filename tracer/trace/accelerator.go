@@ -11,12 +11,13 @@ type Accelerator struct {
 	// Profiled is true of a card that answers NVML, from which the rest comes.
 	Profiled bool `json:"profiled"`
 
-	Index             *int     `json:"index"`
-	UUID              *string  `json:"uuid"`
-	MemoryBytes       *int64   `json:"memory_bytes"`
-	ComputeCapability *string  `json:"compute_capability"`
-	PowerLimitW       *float64 `json:"power_limit_w"`
-	MaxSMClockMHz     *float64 `json:"max_sm_clock_mhz"`
+	Index              *int     `json:"index"`
+	UUID               *string  `json:"uuid"`
+	MemoryBytes        *int64   `json:"memory_bytes"`
+	ComputeCapability  *string  `json:"compute_capability"`
+	PowerLimitW        *float64 `json:"power_limit_w"`
+	DefaultPowerLimitW *float64 `json:"default_power_limit_w"`
+	MaxSMClockMHz      *float64 `json:"max_sm_clock_mhz"`
 	// GPM is whether NVML itself can say how much work the card does.
 	GPM          *bool         `json:"gpm"`
 	MIG          *bool         `json:"mig"`

@@ -138,8 +138,8 @@ func (a *audit) holdToManifest(m *Manifest, table string, names []string) (own, 
 	switch {
 	case at >= 0:
 		files, rows = m.Tables[at].Files, m.Tables[at].Rows
-	case m.Tables == nil && m.Closed && isByRecorder(*m):
-		// Older manifests have no list. Every table had a file, and their numbers no gap.
+	case m.Tables == nil && m.Closed && isByRecorder(*m) && slices.Contains(tableNames()[:firstTables], table):
+		// Older manifests have no list. Every table of theirs had a file, and their numbers no gap.
 		files = max(len(names), 1)
 	}
 	present := map[string]bool{}

@@ -18,6 +18,8 @@ type Manifest struct {
 	Launch Launch `json:"launch"`
 	// Attached is true if the job was running before recording began.
 	Attached bool `json:"attached"`
+	// Imported is true if the run was made from traces.
+	Imported bool `json:"imported"`
 	// TotalSteps is how many steps the job said that it would take.
 	TotalSteps *int64 `json:"total_steps"`
 
@@ -34,6 +36,10 @@ type Manifest struct {
 	Exit *Exit `json:"exit"`
 	// Deaths are of processes that had a part in training, in order.
 	Deaths []Death `json:"deaths"`
+	// CanCapture is true if the job was given the Python hook, which captures need.
+	CanCapture bool `json:"can_capture"`
+	// Captures has those that have ended, in order.
+	Captures []Capture `json:"captures"`
 
 	// Ranks has the processes that train, and StalledNS says for how long none has made progress.
 	Ranks     []Progress `json:"ranks"`

@@ -62,6 +62,8 @@ type Step struct {
 	SamplingCostNS *int64    `parquet:"sampling_cost_ns"`
 	WorldSize      *int32    `parquet:"world_size,dict"`
 	Restart        *int32    `parquet:"restart,dict"`
+	// Profiled is set where PyTorch's profiler ran, started or stopped in the step.
+	Profiled *string `parquet:"profiled,dict"`
 	GPUUse
 }
 

@@ -1,4 +1,4 @@
-"""Allocates and frees device memory, and uses two NCCL communicators."""
+"""Allocates and frees device memory, and uses three NCCL communicators."""
 
 import ctypes
 import time
@@ -10,16 +10,22 @@ class UniqueId(ctypes.Structure):
 
 cuda, nccl = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libnccl.so.2")
 time.sleep(1)
+DEVICE, HOST_NUMA = 1, 3
 
 
-def allocate(function, size):
+def allocate(function, size, location=DEVICE):
     handle = ctypes.c_uint64()
-    function(ctypes.byref(handle), ctypes.c_size_t(size))
+    function(ctypes.byref(handle), ctypes.c_size_t(size), (ctypes.c_uint32 * 8)(1, 0, location))
     return handle
 
 
 first = allocate(cuda.cuMemAlloc_v2, 5 << 30)
-allocate(cuda.cuMemCreate, 2 << 30)
+created = allocate(cuda.cuMemCreate, 2 << 30)
+# As NCCL does.
+allocate(cuda.cuMemCreate, 16 << 30, HOST_NUMA)
+retained = ctypes.c_uint64()
+cuda.cuMemRetainAllocationHandle(ctypes.byref(retained), created)
+cuda.cuMemRelease(retained)
 cuda.cuMemFree_v2(first)
 allocate(cuda.cuMemAllocAsync, 1 << 30)
 allocate(cuda.cuMemHostAlloc, 9 << 30)
@@ -32,3 +38,6 @@ FLOAT32 = 7
 nccl.ncclAllReduce(None, None, ctypes.c_size_t(10), FLOAT32, 0, world, None)
 nccl.ncclReduce(None, None, ctypes.c_size_t(20), FLOAT32, 0, 0, world, None)
 nccl.ncclAllReduce(None, None, ctypes.c_size_t(30), FLOAT32, 0, part, None)
+grown = ctypes.c_void_p()
+nccl.ncclCommGrow(world, 9, None, -1, ctypes.byref(grown), None)
+nccl.ncclAllReduceConfig(None, None, ctypes.c_size_t(40), FLOAT32, 0, grown, None, None)

@@ -34,7 +34,7 @@ def find(api, symbol):
     if not hasattr(cuda, "cuGetProcAddress_v2"):
         return exported(cuda, symbol)
     address = ctypes.c_void_p()
-    version = 13000 if symbol == "cuCtxSynchronize_v2" else 12000
+    version = 13000 if symbol == "cuCtxSynchronize_v2" else 12080
     flags = PER_THREAD_STREAM if symbol.endswith(("_ptsz", "_ptds")) else 0
     cuda.cuGetProcAddress_v2(api.encode(), ctypes.byref(address), version, Word(flags), None)
     assert address.value, symbol
@@ -68,6 +68,11 @@ for stem in ["cuMemcpy", "cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2", "cuMemcpyDtoD_v2"
 for stem in ["cuMemcpyAsync", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemcpyDtoDAsync_v2"]:
     cuda_call(stem, "_ptsz", size_at=3)
 cuda_call("cuMemcpyPeerAsync", "_ptsz", size_at=5)
+for stem in ["cuMemcpy2DAsync_v2", "cuMemcpyBatchAsync"]:
+    cuda_call(stem, "_ptsz")
+for bits in [8, 16, 32]:
+    cuda_call(f"cuMemsetD{bits}_v2", "_ptds", size_at=3 if bits == 8 else None)
+    cuda_call(f"cuMemsetD{bits}Async", "_ptsz", size_at=3 if bits == 8 else None)
 for stem in ["cuMemAlloc_v2", "cuMemAllocManaged", "cuMemHostAlloc", "cuMemCreate"]:
     cuda_call(stem, None, {1: OUT}, size_at=2)
 for stem in ["cuMemAllocAsync", "cuMemAllocFromPoolAsync"]:
@@ -84,6 +89,8 @@ if nccl:
         at = 2 if name in ("Send", "Recv") else 3
         arguments = {at: 100, at + 1: GARBAGE | datatype}
         call("nccl" + name, exported(nccl, "nccl" + name), arguments, 100 * TYPE_BYTES[datatype])
+        if hasattr(nccl, f"nccl{name}Config"):
+            call("nccl" + name, exported(nccl, f"nccl{name}Config"), arguments, 100 * TYPE_BYTES[datatype])
     call("ncclBroadcast", exported(nccl, "ncclBcast"), {2: 100, 3: 7}, 400)
     call("ncclGroupEnd", exported(nccl, "ncclGroupEnd"), {}, 0)
 

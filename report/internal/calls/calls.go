@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -18,12 +20,16 @@ const (
 	// minCoverage keeps a nonsensical row from scaling a count to infinity.
 	minCoverage = 1e-12
 
+	// An estimate whose interval spans more than this ratio says too little.
+	widestInterval = 10
+
 	mixedDirections = "mixed"
 )
 
 // Summary accumulates calls. Its zero value is empty.
 type Summary struct {
 	Functions map[string]*function
+	Processes map[processID]*process
 }
 
 type processID struct {
@@ -37,11 +43,12 @@ type function struct {
 	Kind, Direction                           string
 	Seen                                      int64
 	Count, Captured, Failures, Bytes, TotalNS float64
-	// inSteps and inStepsNS are of the training steps after the first.
-	InSteps, InStepsNS      float64
-	WithBytes, WithoutBytes bool
-	Latency                 stats.Durations
-	Windows                 map[processID]*stats.Windows
+	// InSteps and InStepsNS are of the training steps after the first, less their checkpoints.
+	InSteps, InStepsNS         float64
+	InFirstStep, InFirstStepNS float64
+	WithBytes, WithoutBytes    bool
+	Latency                    stats.Durations
+	Windows                    map[processID]*stats.Windows
 }
 
 func (s *Summary) function(api string) *function {
@@ -83,8 +90,15 @@ func (s *Summary) addCall(row *trace.Call) {
 	f.Count += scale * float64(row.Count)
 	f.Failures += scale * float64(row.Failures)
 	f.TotalNS += scale * float64(row.TotalNS)
-	if row.StepKind != nil && *row.StepKind == trace.Train && row.Step != nil && *row.Step > 0 {
-		f.InSteps, f.InStepsNS = f.InSteps+scale*float64(row.Count), f.InStepsNS+scale*float64(row.TotalNS)
+	switch {
+	case ptr.Deref(row.StepKind, "") != trace.Train || row.Step == nil || ptr.Deref(row.Phase, "") == "checkpoint":
+	case *row.Step == 0:
+		f.InFirstStep += scale * float64(row.Count)
+		f.InFirstStepNS += scale * float64(row.TotalNS)
+	default:
+		f.InSteps += scale * float64(row.Count)
+		f.InStepsNS += scale * float64(row.TotalNS)
+		s.addToProcess(row, scale)
 	}
 	if row.Bytes != nil {
 		f.WithBytes = true
@@ -109,19 +123,19 @@ func (f *function) addDirection(direction string) {
 
 // Merge takes over the calls of another recorder.
 func (s *Summary) Merge(other *Summary) {
+	stats.MergeMaps(&s.Processes, other.Processes, (*process).merge)
 	stats.MergeMaps(&s.Functions, other.Functions, func(f, o *function) {
 		f.Called, f.Sampled, f.Kind = f.Called || o.Called, f.Sampled || o.Sampled, cmp.Or(f.Kind, o.Kind)
-		f.Seen = f.Seen + o.Seen
-		f.Count = f.Count + o.Count
-		f.Captured = f.Captured + o.Captured
-		f.Failures = f.Failures + o.Failures
-		f.Bytes = f.Bytes + o.Bytes
-		f.TotalNS = f.TotalNS + o.TotalNS
-		f.WithBytes = f.WithBytes ||
-			o.WithBytes
-		f.WithoutBytes = f.WithoutBytes ||
-			o.WithoutBytes
+		f.Seen += o.Seen
+		f.Count += o.Count
+		f.Captured += o.Captured
+		f.Failures += o.Failures
+		f.Bytes += o.Bytes
+		f.TotalNS += o.TotalNS
+		f.WithBytes = f.WithBytes || o.WithBytes
+		f.WithoutBytes = f.WithoutBytes || o.WithoutBytes
 		f.InSteps, f.InStepsNS = f.InSteps+o.InSteps, f.InStepsNS+o.InStepsNS
+		f.InFirstStep, f.InFirstStepNS = f.InFirstStep+o.InFirstStep, f.InFirstStepNS+o.InFirstStepNS
 		f.addDirection(o.Direction)
 		f.Latency.Merge(&o.Latency)
 		stats.MergeMaps(&f.Windows, o.Windows, (*stats.Windows).Merge)
@@ -142,20 +156,27 @@ func (s *Summary) addWindow(row *trace.Window) {
 	f.Windows[id].Add(row.Count, row.EstimatedCount, row.DurationNS, row.PeriodNS)
 }
 
-// Describe lists the functions that were seen called, costliest first.
+// Describe lists the functions that were seen called, costliest first. It needs the report's steps and cards.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
-	// The first step of each process is left out.
-	steps := r.Steps.Total - int64(len(r.Ranks))
 	var calls []model.Call
 	for api, f := range s.Functions {
+		// The first step of each process is left out, unless it is from the middle of a job.
+		steps, counted := r.Steps.Total-int64(len(r.Ranks)), *f
+		if r.Job.Imported {
+			steps = r.Steps.Total
+			counted.InSteps += f.InFirstStep
+			counted.InStepsNS += f.InFirstStepNS
+		}
 		if f.Called {
-			calls = append(calls, f.figures(api, steps))
+			calls = append(calls, counted.figures(api, steps))
 		}
 	}
 	slices.SortFunc(calls, func(a, b model.Call) int {
 		return cmp.Or(cmp.Compare(b.TotalNS, a.TotalNS), cmp.Compare(a.API, b.API))
 	})
 	r.Calls = calls
+	r.Pipeline = s.isPipeline(r.Ranks)
+	s.addLaunchWaits(r)
 }
 
 func (f *function) figures(api string, steps int64) model.Call {
@@ -186,6 +207,7 @@ func (f *function) figures(api string, steps int64) model.Call {
 		below, above := stats.Margins(windows, float64(*call.P50NS))
 		call.CountLow = new(max(stats.Round(f.Count-below), f.Seen))
 		call.CountHigh = new(max(stats.Round(f.Count+above), call.Count))
+		call.TooFewSamples = *call.CountHigh/widestInterval > *call.CountLow
 	}
 	return call
 }

@@ -55,6 +55,7 @@ func Of(r *model.Report) (c Catalog) {
 	addEach(&c, "host.", r.Hosts, func(h model.Host) string { return h.Host })
 	addEach(&c, "port.", r.Ports, func(p model.Port) string { return fmt.Sprintf("%s/%d on %s", p.Device, p.Port, p.Host) })
 	addEach(&c, "device_memory.", r.DeviceMemory, func(m model.DeviceMemory) string { return fmt.Sprintf("pid %d on %s", m.PID, m.Host) })
+	c.addDevice(r)
 	c.add("time.", "", r.Time)
 	for _, name := range model.Uses {
 		var use *model.Use
@@ -166,7 +167,7 @@ func (c *Catalog) add(prefix, of string, pointer any) {
 
 var (
 	// People also write the JSON's own paths.
-	plural   = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric)s\.`)
+	plural   = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric|capture)s\.`)
 	longPath = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(model.PhaseNames, "|") + `|eval)\.))`)
 )
 

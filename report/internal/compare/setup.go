@@ -76,6 +76,10 @@ func cards(r *model.Report) string {
 	for _, g := range r.GPUs {
 		count[ptr.Deref(g.Name, unknown)]++
 	}
+	// An imported run has no samples of its cards.
+	if d := r.Device; len(count) == 0 && d != nil {
+		count[ptr.Deref(d.Card, unknown)] = len(d.Ranks)
+	}
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(count)) {
 		parts = append(parts, fmt.Sprintf("%d x %s", count[name], name))

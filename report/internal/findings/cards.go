@@ -39,6 +39,10 @@ func lowWork(e *evidence) *model.Finding {
 	if e.stepNS == 0 || !e.steadyCards || work == nil || e.straggler != nil || *e.busy < busyShare || *work/100 >= *e.busy/2 {
 		return nil
 	}
+	// NCCL's kernels keep a card busy on a few SMs, and a capture has shown that this is why.
+	if exposedComm(e) != nil {
+		return nil
+	}
 	found := e.costing("low_work", e.stepNS*(*e.busy-*work/100), "Busy with little work: empty SMs cost up to")
 	found.Evidence = fmt.Sprintf("The cards are %s busy, but their SMs have work %s of the time.", percent(*e.busy), units.Percent(*work))
 	found.Advice = "Try a larger batch for each card, so that a kernel fills it."
@@ -59,7 +63,7 @@ func throttled(e *evidence) *model.Finding {
 		if g.SMClockMHz != nil && fastest[modelOf(g)] > 0 {
 			loss = 1 - *g.SMClockMHz/fastest[modelOf(g)]
 		}
-		reason := throttleReason(g, loss)
+		reason := throttleReason(g, loss, e.hasDefaultLimit(g))
 		if reason == "" {
 			continue
 		}
@@ -85,9 +89,22 @@ func fastestClocks(cards []model.GPU) map[string]float64 {
 	return fastest
 }
 
-func throttleReason(g model.GPU, clockLoss float64) (worst string) {
+// hasDefaultLimit is true of a card that is known to have all the power that it was built for.
+func (e *evidence) hasDefaultLimit(g model.GPU) bool {
+	for _, recorder := range e.Recorders {
+		for _, card := range recorder.Hardware.Accelerators {
+			if ptr.Deref(card.UUID, "") == g.UUID && card.DefaultPowerLimitW != nil && g.PowerLimitW != nil {
+				return *g.PowerLimitW >= *card.DefaultPowerLimitW-1
+			}
+		}
+	}
+	return false
+}
+
+func throttleReason(g model.GPU, clockLoss float64, hasDefaultLimit bool) (worst string) {
 	for _, reason := range slices.Sorted(maps.Keys(throttleAdvice)) {
 		byDesign := (reason == "power_cap" || reason == "app_clocks") && 1-clockLoss > cappedClock
+		byDesign = byDesign || reason == "power_cap" && hasDefaultLimit
 		if pct := g.Throttled[reason].Pct; pct >= throttledPct && !byDesign && pct > g.Throttled[worst].Pct {
 			worst = reason
 		}

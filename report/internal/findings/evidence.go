@@ -7,7 +7,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -22,14 +21,16 @@ type evidence struct {
 	// steadyCards says that their figures are of steady steps, with no start-up in them.
 	steadyCards bool
 	straggler   *model.Finding
+	// captured is nil unless a capture saw the cards. Its findings replace those that guess.
+	captured *capturedStep
 }
 
 func gather(r *model.Report) *evidence {
 	e := &evidence{Report: r, working: slices.DeleteFunc(slices.Clone(r.GPUs), isIdle)}
-	if r.Steps.Duration != nil && r.Steps.Steady >= leastSteps {
+	if r.Steps.Duration != nil && (r.Steps.Steady >= leastSteps || r.Job.Imported) {
 		e.stepNS = float64(r.Steps.Duration.MeanNS)
 	}
-	e.busy = stats.MeanOf(e.working, func(g model.GPU) *float64 { return g.BusyPct })
+	e.busy = r.BusyPct()
 	if e.busy != nil {
 		*e.busy /= 100
 		e.steadyCards = !slices.ContainsFunc(e.working, func(g model.GPU) bool { return g.Window != model.Steady })
@@ -37,6 +38,7 @@ func gather(r *model.Report) *evidence {
 	if at := slices.IndexFunc(r.Findings, func(f model.Finding) bool { return f.ID == "straggler" }); at >= 0 {
 		e.straggler = new(r.Findings[at])
 	}
+	e.captured = newCapturedStep(e)
 	return e
 }
 

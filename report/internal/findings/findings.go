@@ -16,7 +16,9 @@ const leastSteps = model.LeastStepsForFindings
 
 // rules each give a finding, or nil.
 var rules = []func(*evidence) *model.Finding{
-	inputBound, hostBound, commBound, lowWork, throttled, idleGPU, checkpointStalls, evalStalls, drift, memoryGrowth,
+	inputBound, hostBound, commBound, lowWork, blockingCopies,
+	exposedComm, pageableCopies, drainingSyncs, slowLaunches, exposedCopies, tinyKernels, untracedWork,
+	throttled, idleGPU, checkpointStalls, evalStalls, drift, memoryGrowth,
 }
 
 // Add puts findings in a report, the costliest first.

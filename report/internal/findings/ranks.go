@@ -19,8 +19,14 @@ const maxRanksNamed = 8
 // addRanks adds what comparing ranks shows, and says where the evidence cannot tell.
 func addRanks(r *model.Report) {
 	attempts := attemptsOf(r.Ranks)
+	if found := lastInCollectives(r); found != nil {
+		r.Findings = append(r.Findings, *found)
+	}
 	for i, ranks := range attempts {
-		if i == len(attempts)-1 {
+		// Whoever imports some ranks' traces knows that there are others.
+		if r.Job.Imported && r.Device != nil {
+			break
+		} else if i == len(attempts)-1 && !r.Job.Imported {
 			r.Findings = slices.Concat(r.Findings, missingRanks(r, ranks), truncatedRanks(r, ranks))
 		}
 		found, doubt := straggler(r, ranks)

@@ -61,7 +61,7 @@ func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unme
 }
 
 func isPipeline(r *model.Report) bool {
-	return slices.ContainsFunc(r.Calls, func(c model.Call) bool { return c.API == "ncclSend" || c.API == "ncclRecv" }) ||
+	return r.Pipeline || r.Device != nil && r.Device.MostlySends() ||
 		slices.ContainsFunc(r.Spans, func(s model.Span) bool {
 			return s.Kind == trace.FrameworkSpan && (s.Name == "Forward" || strings.HasPrefix(s.Name, "PP:"))
 		})

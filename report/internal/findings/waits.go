@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -22,6 +23,11 @@ const (
 
 // inputBound counts the wait for data only as far as the cards were idle, since the host runs ahead of them.
 func inputBound(e *evidence) *model.Finding {
+	// A loader's lead can hide its cost from a few steps, and then the whole run knows better.
+	isTypical := e.captured != nil && e.captured.stepNS >= (1-deviceShare)*e.stepNS
+	if found := starvedCards(e); found != nil && isTypical || e.captured != nil && e.Job.Imported {
+		return found
+	}
 	waited := e.Steps.PhaseNS("data")
 	cost := min(waited, e.idleNS())
 	if !e.matters(cost, inputShare) || e.straggler != nil && *e.straggler.Phase == "data" {
@@ -71,11 +77,36 @@ func whyInputIsSlow(hosts []model.Host) (cause, advice string) {
 	return "CPUs are free (" + cpus + ") and no disk is seen to stall, so the workers are too few or wait on the network.", "Raise the DataLoader's num_workers."
 }
 
-const moreCPUs = "Ask for more CPUs (--cpus-per-task), or decode and augment ahead of time."
+const (
+	moreCPUs      = "Ask for more CPUs (--cpus-per-task), or decode and augment ahead of time."
+	batchSyncs    = `Find the .item(), .cpu() and print calls with torch.cuda.set_sync_debug_mode("warn"), and batch them.`
+	fewerLaunches = `Try torch.compile(mode="reduce-overhead") for fewer launches, or a larger batch for longer kernels.`
+	lookAtHost    = "See what the host does there with `py-spy top`, or mark a suspect with --phase."
+	pinMemory     = "Give the DataLoader pin_memory=True, copy with non_blocking=True, and make small tensors on the card."
+)
+
+// blockingCopies is a guess. A copy from pageable memory also waits for the card's backlog, which costs nothing while the card is busy.
+func blockingCopies(e *evidence) *model.Finding {
+	var blocked float64
+	for _, call := range e.Calls {
+		if strings.HasPrefix(call.API, "cuMemcpyHtoDAsync") {
+			blocked += float64(ptr.Deref(call.StepNS, 0))
+		}
+	}
+	cost := min(blocked, e.Steps.PhaseNS("gpu_wait"), e.idleNS()-e.Steps.PhaseNS("data")-e.Steps.PhaseNS("checkpoint"))
+	if !e.steadyCards || e.straggler != nil || e.captured != nil || !e.matters(cost, deviceShare) {
+		return nil
+	}
+	found := e.costing("pageable_copies", cost, "Copies that block the host cost up to")
+	found.Evidence = fmt.Sprintf("Copies to the card block for %s a step, as only those from pageable memory do, and the cards are %s busy.",
+		duration(blocked), percent(*e.busy))
+	found.Advice = pinMemory
+	return found
+}
 
 // hostBound explains idle time that neither data nor saving does. Slow launches on a working card are only back-pressure.
 func hostBound(e *evidence) *model.Finding {
-	if !e.steadyCards || e.straggler != nil {
+	if !e.steadyCards || e.straggler != nil || e.captured != nil || blockingCopies(e) != nil {
 		return nil
 	}
 	idle := e.idleNS() - e.Steps.PhaseNS("data") - e.Steps.PhaseNS("checkpoint") - e.Steps.PhaseNS("comm")
@@ -87,27 +118,27 @@ func hostBound(e *evidence) *model.Finding {
 	case syncs >= manySynchronizes && e.matters(idle, syncShare):
 		found = e.costing("too_many_syncs", idle, "Too many synchronizes: the cards run dry for")
 		found.Evidence = fmt.Sprintf("%s, and each of a step's %.0f synchronizes empties their queue.", busy, syncs)
-		found.Advice = `Find the .item(), .cpu() and print calls with torch.cuda.set_sync_debug_mode("warn"), and batch them.`
+		found.Advice = batchSyncs
 	case !e.matters(min(idle, e.stepNS-waiting), hostShare):
 	case launches >= manyLaunches && waiting < e.stepNS/10:
 		found = e.costing("launch_bound", idle, "Launch-bound: the cards wait for kernels for")
 		found.Evidence = fmt.Sprintf("%s, while the host makes %s launches a step and seldom waits for them.",
 			busy, units.Rough(int64(launches)))
-		found.Advice = `Try torch.compile(mode="reduce-overhead") for fewer launches, or a larger batch for longer kernels.`
+		found.Advice = fewerLaunches
 	default:
 		phase := slices.MaxFunc([]string{"forward", "backward", "optimizer", "other"},
 			func(a, b string) int { return cmp.Compare(e.Steps.PhaseNS(a), e.Steps.PhaseNS(b)) })
 		found = e.costing("host_bound", min(idle, e.stepNS-waiting), "The cards wait for the host for")
 		found.Phase = &phase
 		found.Evidence = fmt.Sprintf("%s. The host's longest phase is %s, at %s.", busy, phase, duration(e.Steps.PhaseNS(phase)))
-		found.Advice = "See what the host does there with `py-spy top`, or mark a suspect with --phase."
+		found.Advice = lookAtHost
 	}
 	return found
 }
 
 func commBound(e *evidence) *model.Finding {
 	comm := e.Steps.Phases["comm"]
-	if comm == nil || e.straggler != nil {
+	if comm == nil || e.straggler != nil || e.captured != nil {
 		return nil
 	}
 	// The median too, since ranks wait whenever one of them saves or evaluates.

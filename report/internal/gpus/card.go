@@ -34,7 +34,9 @@ var (
 )
 
 var (
-	throttleReasons = [...]string{"app_clocks", "power_cap", "hw_slowdown", "sync_boost", "sw_thermal", "hw_thermal", "power_brake"}
+	throttleReasons = [...]string{
+		"app_clocks", "power_cap", "hw_slowdown", "sync_boost", "sw_thermal", "hw_thermal", "power_brake", "board_limit", "reliability",
+	}
 	// remapStates go from best to worst.
 	remapStates = []string{"none", "pending", "failed"}
 )

@@ -14,7 +14,7 @@ import (
 )
 
 // charted are the sections that come first, in this order. report.html adds the charts.
-var charted = []string{"job", "findings", "steps", "gpus", "calls"}
+var charted = []string{"job", "findings", "steps", "device", "operators", "gpus", "calls"}
 
 // report is what report.html shows.
 type report struct {

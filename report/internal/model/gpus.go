@@ -76,3 +76,17 @@ type GPUUse struct {
 	GPUSMActivePct *float64 `json:"gpu_sm_active_pct"`
 	GPUPowerW      *float64 `json:"gpu_power_w"`
 }
+
+// BusyPct is the mean of the cards that are not idle, or nil if that was not measured.
+func (r *Report) BusyPct() *float64 {
+	var sum, cards float64
+	for _, g := range r.GPUs {
+		if g.BusyPct != nil && (g.Idle == nil || !*g.Idle) {
+			sum, cards = sum+*g.BusyPct, cards+1
+		}
+	}
+	if cards == 0 {
+		return nil
+	}
+	return new(sum / cards)
+}

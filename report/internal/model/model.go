@@ -15,16 +15,21 @@ const FormatVersion = 1
 type Report struct {
 	FormatVersion int `json:"format_version"`
 	Run
-	Damaged  []string  `json:"damaged"`
-	Steps    Steps     `json:"steps"`
-	Ranks    []Rank    `json:"ranks"`
-	Spans    []Span    `json:"spans"`
-	Metrics  []Metric  `json:"metrics"`
-	Calls    []Call    `json:"calls"`
-	GPUs     []GPU     `json:"gpus"`
-	Hosts    []Host    `json:"hosts"`
-	Ports    []Port    `json:"ports"`
-	Findings []Finding `json:"findings"`
+	Bottleneck Bottleneck `json:"bottleneck"`
+	Damaged    []string   `json:"damaged"`
+	Steps      Steps      `json:"steps"`
+	Ranks      []Rank     `json:"ranks"`
+	Spans      []Span     `json:"spans"`
+	Metrics    []Metric   `json:"metrics"`
+	Calls      []Call     `json:"calls"`
+	GPUs       []GPU      `json:"gpus"`
+	Hosts      []Host     `json:"hosts"`
+	Ports      []Port     `json:"ports"`
+	Findings   []Finding  `json:"findings"`
+
+	Captures  []Capture  `json:"captures"`
+	Device    *Device    `json:"device"`
+	Operators []Operator `json:"operators"`
 
 	Time       *Time      `json:"time"`
 	Throughput Throughput `json:"throughput"`
@@ -32,6 +37,8 @@ type Report struct {
 	Cards []GPU `json:"-"`
 	// The steady steps lie between these times, which are zero if there are none.
 	SteadyFrom, SteadyTo time.Time `json:"-"`
+	// Pipeline says that the ranks' sends and receives are those of a pipeline's stages.
+	Pipeline bool `json:"-"`
 }
 
 // WorldSize is how many processes trained together: as many as they said, or else as have a rank of their own.
@@ -71,6 +78,7 @@ type Job struct {
 	User       *string     `json:"user"`
 	Scheduled  *trace.Job  `json:"scheduled"`
 	Attached   bool        `json:"attached"`
+	Imported   bool        `json:"imported"`
 	TotalSteps *int64      `json:"total_steps"`
 	Hosts      []string    `json:"hosts"`
 	Processes  *int64      `json:"processes"`
@@ -136,6 +144,7 @@ type Steps struct {
 	FirstStepsOnly bool              `json:"first_steps_only"`
 	Slowed         int64             `json:"slowed"`
 	SlowedKept     bool              `json:"slowed_kept"`
+	Captured       int64             `json:"captured"`
 	Unranked       int64             `json:"unranked"`
 	Basis          *Basis            `json:"basis"`
 	Duration       *Distribution     `json:"duration"`
@@ -146,6 +155,8 @@ type Steps struct {
 	// Steady is the most steps that any process has in Duration.
 	Steady int64 `json:"steady"`
 	Tail   *Tail `json:"tail"`
+	// LaunchWaitNS is the part of a mean step's gpu_wait that was estimated from launches that blocked.
+	LaunchWaitNS *int64 `json:"launch_wait_ns"`
 	// These say how far Duration can be trusted, so that a saved report can be a baseline.
 	P50ErrorPct     *float64   `json:"p50_error_pct"`
 	Autocorrelation *float64   `json:"autocorrelation"`
@@ -200,21 +211,22 @@ type Rank struct {
 
 // Call is one CUDA or NCCL function, over all processes.
 type Call struct {
-	API          string  `json:"api"`
-	Kind         string  `json:"kind"`
-	Count        int64   `json:"count"`
-	Estimated    bool    `json:"estimated"`
-	CountLow     *int64  `json:"count_low"`
-	CountHigh    *int64  `json:"count_high"`
-	Seen         int64   `json:"seen"`
-	Captured     int64   `json:"captured"`
-	Failures     int64   `json:"failures"`
-	Bytes        *int64  `json:"bytes"`
-	BytesPartial bool    `json:"bytes_partial"`
-	Direction    *string `json:"direction"`
-	TotalNS      int64   `json:"total_ns"`
-	P50NS        *int64  `json:"p50_ns"`
-	P99NS        *int64  `json:"p99_ns"`
+	API           string  `json:"api"`
+	Kind          string  `json:"kind"`
+	Count         int64   `json:"count"`
+	Estimated     bool    `json:"estimated"`
+	CountLow      *int64  `json:"count_low"`
+	CountHigh     *int64  `json:"count_high"`
+	TooFewSamples bool    `json:"too_few_samples"`
+	Seen          int64   `json:"seen"`
+	Captured      int64   `json:"captured"`
+	Failures      int64   `json:"failures"`
+	Bytes         *int64  `json:"bytes"`
+	BytesPartial  bool    `json:"bytes_partial"`
+	Direction     *string `json:"direction"`
+	TotalNS       int64   `json:"total_ns"`
+	P50NS         *int64  `json:"p50_ns"`
+	P99NS         *int64  `json:"p99_ns"`
 	// PerStep and StepNS are the calls in a training step after the first, and their time.
 	PerStep   *float64   `json:"per_step"`
 	StepNS    *int64     `json:"step_ns"`

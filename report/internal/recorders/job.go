@@ -21,6 +21,7 @@ func job(manifests []trace.Manifest) model.Job {
 		j.Hosts = append(j.Hosts, m.Host)
 		j.Scheduled, j.User = cmp.Or(j.Scheduled, m.Job), cmp.Or(j.User, m.User)
 		j.Attached, j.TotalSteps = j.Attached || m.Attached, stats.Larger(j.TotalSteps, m.TotalSteps)
+		j.Imported = j.Imported || m.Imported
 		processes += m.Processes
 		if !m.StartedAt.IsZero() && (j.StartedAt == nil || m.StartedAt.Before(*j.StartedAt)) {
 			j.StartedAt = new(m.StartedAt.UTC())

@@ -2,6 +2,7 @@ package sections
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -16,6 +17,7 @@ const (
 	maxAPIWidth  = 27
 	maxDirection = 5
 	exact        = "exact"
+	tooFew       = "too few samples"
 )
 
 // callsSection lists the functions, the costliest first.
@@ -23,20 +25,26 @@ func callsSection(l *section, r *model.Report) {
 	if len(r.Calls) > 0 {
 		table := l.Table("lrrrrrrl", "Calls", "count", "95% interval", "p50", "p99", "total", "bytes", "")
 		table.MinRows, table.Obvious = minCalls, exact
+		nameWidth := maxAPIWidth
+		if slices.ContainsFunc(r.Calls, func(c model.Call) bool { return c.TooFewSamples }) {
+			nameWidth -= len(tooFew) - len("95% interval")
+		}
 		for _, c := range r.Calls {
-			table.Add(l.callCells(c)...).Histogram = c.Histogram
+			table.Add(l.callCells(c, nameWidth)...).Histogram = c.Histogram
 		}
 		l.callNotes(r.Calls)
 	}
 	l.deviceMemory(r.DeviceMemory)
 }
 
-func (l *section) callCells(c model.Call) []string {
+func (l *section) callCells(c model.Call, nameWidth int) []string {
 	interval := exact
 	if c.Estimated {
 		interval = dash
 	}
-	if c.CountLow != nil {
+	if c.TooFewSamples {
+		interval = tooFew
+	} else if c.CountLow != nil {
 		interval = roughCount(*c.CountLow) + "-" + roughCount(*c.CountHigh)
 	}
 	bytes := units.Or(c.Bytes, size)
@@ -48,7 +56,7 @@ func (l *section) callCells(c model.Call) []string {
 		direction = l.fit(*c.Direction, maxDirection)
 	}
 	return []string{
-		indent + l.fit(c.API, maxAPIWidth), callCount(c, c.Count), interval,
+		indent + l.fit(c.API, nameWidth), callCount(c, c.Count), interval,
 		units.Or(c.P50NS, latency), units.Or(c.P99NS, latency), duration(c.TotalNS), bytes, direction,
 	}
 }

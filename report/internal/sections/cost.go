@@ -12,6 +12,10 @@ import (
 
 // costSection says how the run was measured and what that cost.
 func costSection(l *section, r *model.Report) {
+	if r.Job.Imported {
+		return
+	}
+	l.captures(r.Captures)
 	o := r.Overhead
 	recorder := fmt.Sprintf("recorder %s CPU, %s", units.Or(o.RecorderCPUNS, duration), units.Or(o.RecorderMaxRSSBytes, size))
 	if o.RecorderCPUNS == nil && o.RecorderMaxRSSBytes == nil {
@@ -51,4 +55,20 @@ func probeCost(r *model.Report) string {
 		cost += " (" + strings.Join(context, ", ") + ")"
 	}
 	return cost
+}
+
+var triggers = map[string]string{"steady": ", once steady", "slower": ", once slower", "request": ", on request"}
+
+// captures lists the latest.
+func (l *section) captures(all []model.Capture) {
+	earlier := max(len(all)-l.limit(3, unlimited), 0)
+	for _, c := range all[earlier:] {
+		after := "too few steps to compare before and after"
+		if c.SlowdownPct != nil {
+			after = fmt.Sprintf("steps afterwards took %+.1f%%", *c.SlowdownPct)
+		}
+		l.Sayf("Captured %s from step %d%s: paused %s; %s.",
+			units.Counted(c.Steps, "step"), c.FirstStep, triggers[c.Trigger], units.Or(c.PauseNS, duration), after)
+	}
+	l.More(earlier)
 }

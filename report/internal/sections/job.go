@@ -2,7 +2,10 @@ package sections
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -18,6 +21,9 @@ func jobSection(l *section, r *model.Report) {
 	if r.Simulated {
 		l.Sayf("SIMULATED run: no figure below was measured.").Alarm = true
 	}
+	if r.Bottleneck.Summary != "" {
+		l.Sayf("Bottleneck: %s", r.Bottleneck.Summary).OneLine = true
+	}
 	if s := r.Job.Scheduled; s != nil {
 		l.Sayf("%s", scheduled(s)).OneLine = true
 	}
@@ -29,10 +35,25 @@ func jobSection(l *section, r *model.Report) {
 		}
 		l.More(len(r.Damaged) - maxDamaged)
 	}
+	if r.Job.Imported {
+		l.imported(r)
+		return
+	}
 	ended := l.Sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
 	ended.Unfinished = r.Job.Exit == nil && (r.Job.RecordedNS == nil || !r.Job.Attached)
 	l.attempts(r)
 	l.say(timeSpent(r.Time))
+}
+
+func (l *section) imported(r *model.Report) {
+	if slices.ContainsFunc(r.Captures, func(c model.Capture) bool { return c.Truncated }) {
+		l.Sayf("A trace is truncated, so these figures are only of what it has.").Alarm = true
+	}
+	whose := units.Counted(ptr.Deref(r.Job.Processes, 0), "process")
+	if size := r.WorldSize(); size > len(r.Ranks) {
+		whose = fmt.Sprintf("%d of %d ranks", len(r.Ranks), size)
+	}
+	l.Sayf("Imported from torch.profiler, which slows the host: %s, %s.", whose, units.Or(r.Job.RecordedNS, duration))
 }
 
 func scheduled(j *trace.Job) string {

@@ -16,6 +16,8 @@ var parts = []struct {
 	{"job", "", jobSection},
 	{"findings", "Findings", findingsSection},
 	{"steps", "Steps", stepsSection},
+	{"device", "The GPU's time", deviceSection},
+	{"operators", "Operators", operatorsSection},
 	{"ranges", "Named ranges", rangesSection},
 	{"calls", "CUDA and NCCL calls", callsSection},
 	{"gpus", "GPUs", gpusSection},

@@ -22,7 +22,9 @@ func stepsSection(l *section, r *model.Report) {
 		l.say(stepsTitle(r))
 		l.stepTable(s)
 		l.stepNotes(s)
-		l.say(tail(s))
+		if !r.Job.Imported {
+			l.say(tail(s))
+		}
 		l.say(throughput(r.Throughput))
 		if len(r.Attempts) < 2 {
 			l.rankSpread(r.Ranks)
@@ -32,6 +34,8 @@ func stepsSection(l *section, r *model.Report) {
 			l.Sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
 				units.Counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
 		}
+	case s.Captured > 0:
+		l.Sayf("%s, all of them warm-up or captured, so there is no usual step to time.", units.Counted(s.Count, "step"))
 	case s.Eval.Duration != nil:
 		l.Sayf("No training steps were seen, and %s of inference. Phases are time on the host.", units.Counted(s.Eval.Total, "batch"))
 		table := l.timeTable()
@@ -60,8 +64,13 @@ func stepsTitle(r *model.Report) string {
 	case n > 1:
 		title = fmt.Sprintf("Up to %s in each of %s", title, units.Counted(n, "process"))
 	}
-	if s.FirstStepsOnly {
+	switch {
+	case s.FirstStepsOnly:
 		return title + ". A first step includes warm-up, so later ones would likely be faster."
+	case r.Job.Imported:
+		return title + ". Phases are time on the host."
+	case s.Captured > 0:
+		return fmt.Sprintf("%s, %s left out as warm-up and %s as captured. Phases are time on the host.", title, count(s.Warmup), count(s.Captured))
 	}
 	return fmt.Sprintf("%s, %s left out as warm-up. Phases are time on the host.", title, count(s.Warmup))
 }
@@ -137,6 +146,9 @@ func (l *section) stepNotes(s *model.Steps) {
 	case model.HostSide:
 		l.Sayf("Steps seldom or never synchronize, so times are host-side: the GPU may be running behind.")
 	}
+	if s.LaunchWaitNS != nil {
+		l.Sayf("Launches blocked in a full queue: an estimated %s a step of that is counted as gpu_wait.", duration(*s.LaunchWaitNS))
+	}
 	if s.Phases["data"] == nil && s.Phases["forward"] != nil {
 		l.Sayf("With no DataLoader, forward also holds batch making and evaluation; --phase can mark them.")
 	}
@@ -152,7 +164,7 @@ func (l *section) stepNotes(s *model.Steps) {
 }
 
 func (l *section) rankSpread(ranks []model.Rank) {
-	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps < 2 })
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps < 2 || r.Duration == nil })
 	if len(ranks) < 2 {
 		return
 	}

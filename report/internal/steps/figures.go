@@ -25,11 +25,12 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	steady.members = append(steady.members, &s.Unranked)
 	for _, p := range s.Processes {
 		g := &steady
-		if p.Steps == 1 {
+		if p.Steps == 1 && !r.Job.Imported {
 			g = &lone
 		}
 		p = g.join(p)
 		r.Steps.Total += p.Steps
+		r.Steps.Captured = max(r.Steps.Captured, p.Captured)
 		r.Steps.Count, r.Steps.Warmup = max(r.Steps.Count, p.Steps), max(r.Steps.Warmup, p.Warmup)
 		r.Ranks = append(r.Ranks, model.Rank{
 			Rank: p.Rank, Host: p.ID.Host, PID: p.ID.PID, Steps: p.Steps, Warmup: p.Warmup, WarmupNS: p.WarmupNS,

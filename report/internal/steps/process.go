@@ -25,6 +25,7 @@ type process struct {
 	StartUS                  int64
 	LastNumber               int64
 	Steps, Warmup, WarmupNS  int64
+	Captured                 int64
 	EvalSinceLastStep        *syncState
 
 	// opening holds the first steps until warm-up has been judged.
@@ -71,6 +72,11 @@ func (p *process) closeOpening(pool *pool) {
 }
 
 func (p *process) addSteady(s *step, pool *pool) {
+	if s.Captured {
+		p.Captured++
+		p.Queue = queue{}
+		return
+	}
 	slowed := slowedBySampling(s.DurationNS, s.SamplingCostNS)
 	p.Own.side(slowed).Add(s.DurationNS)
 	pool.add(s, slowed)
@@ -162,12 +168,13 @@ func (p *process) serial() *stats.Serial {
 
 // warmupLength counts the first step and the clearly slow ones right after it.
 func warmupLength(opening []step) int {
-	if len(opening) < 2 {
+	if len(opening) < 2 || opening[0].Imported {
 		return 0
 	}
-	later := opening[len(opening)/2:]
+	later := slices.DeleteFunc(slices.Clone(opening), func(s step) bool { return s.Captured })
+	later = later[len(later)/2:]
 	n := 1
-	for n < len(opening)-1 && opening[n].DurationNS/warmupFactor > usualDuration(later, opening[n].Sync) {
+	for n < len(opening)-1 && !opening[n].Captured && opening[n].DurationNS/warmupFactor > usualDuration(later, opening[n].Sync) {
 		n++
 	}
 	return n

@@ -74,6 +74,7 @@ func (s *Summary) Merge(other *Summary) {
 	}
 	s.Unranked.Steps = s.Unranked.Steps + other.Unranked.Steps
 	s.Unranked.LastNumber = max(s.Unranked.LastNumber, other.Unranked.LastNumber)
+	s.Unranked.Captured += other.Unranked.Captured
 	s.Unranked.Own.merge(&other.Unranked.Own)
 	s.Unranked.RunsAhead = s.Unranked.RunsAhead || other.Unranked.RunsAhead
 	s.Pool.merge(&other.Pool)
@@ -116,12 +117,17 @@ type step struct {
 	// phases are in the order of model.PhaseNames, and negative for null.
 	Phases [phaseCount]int64
 	Sync   syncState
+	// A Captured step was slowed by the profiler. An Imported one is all that there is, so it is never warm-up.
+	Captured, Imported bool
 	// evalBefore is that of the last eval row since the previous step, if any.
 	EvalBefore *syncState
 }
 
 func newStep(row *trace.Step) step {
 	s := step{Number: row.Step, StartUS: row.Start.UnixMicro(), DurationNS: max(row.DurationNS, 0), Sync: syncOf(row)}
+	if row.Profiled != nil {
+		s.Captured, s.Imported = *row.Profiled == trace.Captured, *row.Profiled == trace.Imported
+	}
 	if row.SamplingCostNS != nil {
 		s.SamplingCostNS = *row.SamplingCostNS
 	}

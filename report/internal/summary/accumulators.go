@@ -2,6 +2,7 @@ package summary
 
 import (
 	"github.com/gpuprof/gpuprof/report/internal/calls"
+	"github.com/gpuprof/gpuprof/report/internal/device"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/hosts"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -26,8 +27,10 @@ func newAccumulators() []part {
 		partOf[steps.Summary](),
 		partOf[spans.Spans](),
 		partOf[spans.Metrics](),
-		partOf[calls.Summary](),
 		partOf[gpus.Summary](),
+		partOf[calls.Summary](),
+		partOf[device.Summary](),
+		partOf[device.Operators](),
 		partOf[hosts.Summary](),
 		partOf[walltime.Summary](),
 	}

@@ -61,6 +61,15 @@ func recorded(t *rapid.T, n int32) (rows trace.Rows) {
 	for i := range rows.Calls {
 		rows.Calls[i].Kind = "launch"
 	}
+	for i := range rows.Kernels {
+		rows.Kernels[i].Process = id
+	}
+	for i := range rows.Idle {
+		rows.Idle[i].Process = id
+	}
+	for i := range rows.Operators {
+		rows.Operators[i].Process = id
+	}
 	for i := range rows.Host {
 		rows.Host[i].Recorder = name
 	}

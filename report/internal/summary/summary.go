@@ -52,6 +52,7 @@ func (s *Summary) Figures() *model.Report {
 	} else {
 		findings.Add(r)
 	}
+	findings.Conclude(r)
 	if len(r.Attempts) == 1 {
 		markOnlyAttempt(r)
 	}

@@ -124,3 +124,11 @@ func Or[T any](value *T, format func(T) string) string {
 	}
 	return format(*value)
 }
+
+// Rate is for how often something happens in a step, which may be less than once.
+func Rate(x float64) string {
+	if x >= 10 {
+		return Count(int64(math.Round(x)))
+	}
+	return strconv.FormatFloat(x, 'g', 2, 64)
+}

@@ -27,7 +27,7 @@ func wantTopology(t *testing.T, dir string) {
 	}
 	for i, phrases := range [][]string{
 		{
-			`"pci_address":"0009:1b:00.0"`, `"memory_bytes":85899345920,"compute_capability":"9.0","power_limit_w":700,"max_sm_clock_mhz":1980,"gpm":true,"mig":false`,
+			`"pci_address":"0009:1b:00.0"`, `"memory_bytes":85899345920,"compute_capability":"9.0","power_limit_w":700,"default_power_limit_w":700,"max_sm_clock_mhz":1980,"gpm":true,"mig":false`,
 			`"nvlinks":[{"peer":"switch","links":2},{"peer":"0000:11:00.0","links":1}]`,
 			`"fabric":{"state":"completed","domain":"00010203-0405-0607-0809-0a0b0c0d0e0f","clique":7}`,
 		},

@@ -69,7 +69,7 @@ func TestComputeInstanceDoesNotGetItsSiblingsWork(t *testing.T) {
 	}
 }
 
-func TestMIGInstanceHasOnlyItsOwnXids(t *testing.T) {
+func TestMIGInstanceHasItsOwnXidsAndTheWholeCards(t *testing.T) {
 	t.Parallel()
 	parent := splitCard()
 	env, dir := tracertest.NVML(t, parent)
@@ -86,7 +86,7 @@ func TestMIGInstanceHasOnlyItsOwnXids(t *testing.T) {
 		}
 		return false
 	})
-	if *row.Xids != "31" {
+	if *row.Xids != "63,31" {
 		t.Errorf("Xids %q", *row.Xids)
 	}
 }

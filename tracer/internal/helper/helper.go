@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -18,7 +19,7 @@ import (
 // Serve answers a Client until the line closes.
 func Serve(line io.ReadWriteCloser) {
 	server := rpc.NewServer()
-	_ = server.Register(Tasks{}) // It fails only for a type with no such methods.
+	_ = server.Register(&Tasks{}) // It fails only for a type with no such methods.
 	// JSON, since gob would turn a pointer to rank 0 into nil.
 	server.ServeCodec(jsonrpc.NewServerCodec(line))
 }
@@ -79,7 +80,11 @@ func call[Reply any](ctx context.Context, c *Client, task string, args any) (non
 }
 
 // Tasks has the methods that a helper runs.
-type Tasks struct{}
+type Tasks struct {
+	mu sync.Mutex
+	// analysis is of the trace whose batches are being asked for.
+	analysis *devicetime.Analysis
+}
 
 // Seat names a recorder in a run directory.
 type Seat struct {
@@ -104,7 +109,7 @@ func (c *Client) Peers(dir, recorder string) Peers {
 }
 
 // Peers is Client.Peers.
-func (Tasks) Peers(seat Seat, peers *Peers) error {
+func (*Tasks) Peers(seat Seat, peers *Peers) error {
 	run, err := trace.Open(string(seat.Dir))
 	if err != nil {
 		return nil
@@ -130,7 +135,7 @@ func (c *Client) Scrape(ctx context.Context, request dcgm.Request) (dcgm.Page, e
 }
 
 // Scrape is Client.Scrape.
-func (Tasks) Scrape(request dcgm.Request, page *dcgm.Page) (err error) {
+func (*Tasks) Scrape(request dcgm.Request, page *dcgm.Page) (err error) {
 	*page, err = dcgm.Scrape(context.Background(), request)
 	return err
 }

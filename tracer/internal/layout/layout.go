@@ -17,6 +17,8 @@ const (
 	Report = "report.txt"
 	// Simulated is the file that marks a simulated run, and keeps real ones out.
 	Simulated = "SIMULATED.txt"
+	// CaptureRequest is the file that asks a run's recorders for a capture, until one has planned it.
+	CaptureRequest = ".capture-request"
 )
 
 // Keys of a Parquet file's metadata.
@@ -70,6 +72,9 @@ func Feed(recorder string) string { return ".live-" + recorder }
 
 // Reporter names the file whose exclusive creation picks who reports on so many closed recorders.
 func Reporter(closed int) string { return fmt.Sprintf(".reporter-%d", closed) }
+
+// CapturePlan names the file whose exclusive creation settles the steps of a run's nth capture.
+func CapturePlan(n int32) string { return fmt.Sprintf(".capture-%d", n) }
 
 // Cause strips the operation and path from a file error, for messages that
 // name the file in their own words.

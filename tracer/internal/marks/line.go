@@ -27,22 +27,13 @@ type line struct {
 	// notice is the verb of a line that is no event, and number and Name are its arguments.
 	notice string
 	number int64
+	// capture has the plan of a notice about one and, once that has ended, its steps, start and pause.
+	capture *[4]int64
 }
 
 var phases = map[string]event.Activity{
 	"data": event.Fetch, "forward": event.ForwardPass, "backward": event.Backward, "optimizer": event.Optimizer,
 	"comm": event.Comm, "gpu_wait": event.GPUWait, "checkpoint": event.Checkpoint, "eval": event.Eval, "step": event.Step,
-}
-
-// torchRanges are the ranges that the probes, too, take for phases.
-var torchRanges = []struct {
-	prefix   string
-	activity event.Activity
-}{
-	{"enumerate(DataLoader)#", event.Fetch},
-	{"Optimizer.step#", event.Optimizer},
-	{"Optimizer.zero_grad#", event.ZeroGrad},
-	{"DistributedDataParallel.forward", event.Forward},
 }
 
 var (
@@ -123,13 +114,10 @@ func (l *line) setMark(verb, argument string) bool {
 
 	// These, and called, are the hook's.
 	case "open", "close":
-		for _, r := range torchRanges {
-			if strings.HasPrefix(argument, r.prefix) {
-				l.Activity = r.activity
-				return true
-			}
+		l.Activity = event.OfRange(argument)
+		if l.Activity == event.Named {
+			l.Name = event.CleanName([]byte(argument))
 		}
-		l.Activity, l.Name = event.Named, event.CleanName([]byte(argument))
 	case "cost":
 		l.Kind = event.Cost
 		l.CostNS, err = strconv.ParseInt(argument, 10, 64)
@@ -139,10 +127,28 @@ func (l *line) setMark(verb, argument string) bool {
 		l.notice, l.Name = verb, strings.ToValidUTF8(why, "?")
 		l.number, err = strconv.ParseInt(number, 10, 64)
 		return err == nil
+	case "capturing", "captured":
+		l.notice = verb
+		return l.setCapture(argument)
 	case "hooked", "unhooked":
 		l.notice, l.Name = verb, strings.ToValidUTF8(argument, "?")
 	default:
 		return false
 	}
+	return true
+}
+
+func (l *line) setCapture(arguments string) bool {
+	l.capture = &[4]int64{}
+	for i := range l.capture {
+		var text string
+		text, arguments = word(arguments)
+		number, err := strconv.ParseUint(text, 10, 56)
+		if err != nil {
+			return i == 1 && l.notice == "capturing"
+		}
+		l.capture[i] = int64(number)
+	}
+	l.Name = strings.ToValidUTF8(arguments, "?")
 	return true
 }

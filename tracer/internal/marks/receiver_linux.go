@@ -54,13 +54,15 @@ type status struct {
 
 // receiver makes events of the lines in one job's pipe.
 type receiver struct {
-	emit                func(event.Event)
-	pipe                *pipe
-	processes           map[int32]*process
-	identities          map[identity]*process
-	strangers           []line
-	valueNames          map[string]bool
-	status              status
+	emit       func(event.Event)
+	pipe       *pipe
+	processes  map[int32]*process
+	identities map[identity]*process
+	strangers  []line
+	valueNames map[string]bool
+	status     status
+	// captures is for the caller to take.
+	captures            []source.CaptureNotice
 	dearestNS, lastRead int64
 }
 
@@ -132,7 +134,7 @@ func (s *receiver) reject(what string, err error) {
 }
 
 func (s *receiver) deliver(l line, wall time.Time, now int64) {
-	if l.notice != "" {
+	if l.notice != "" && l.capture == nil {
 		s.note(l)
 		return
 	}
@@ -143,6 +145,9 @@ func (s *receiver) deliver(l line, wall time.Time, now int64) {
 		return
 	case p == nil:
 		s.rejectStranger(l)
+		return
+	case l.capture != nil:
+		s.noteCapture(l, p.pid)
 		return
 	case p.sender == nil:
 		p.sender = newSender(l.Time)
@@ -178,6 +183,15 @@ func (s *receiver) note(l line) {
 		}
 	case "called":
 		status.Called = addOnce(status.Called, l.number)
+	}
+}
+
+func (s *receiver) noteCapture(l line, pid int32) {
+	if len(s.captures) < maxStrangers {
+		s.captures = append(s.captures, source.CaptureNotice{
+			PID: pid, OwnPID: l.from.pid, Time: l.Time, HasEnded: l.notice == "captured", Problem: l.Name,
+			Plan: int32(l.capture[0]), Steps: l.capture[1], Began: l.capture[2], PauseNS: l.capture[3],
+		})
 	}
 }
 

@@ -26,8 +26,7 @@ type marks struct {
 	// receiver is nil if there is no pipe, because none was wanted or for the reason in failure.
 	receiver *receiver
 	failure  error
-	// scratch holds the pipe and the hook.
-	scratch string
+	isClosed bool
 }
 
 // NewSource must follow the probes', since the hook stands in where they do not work.
@@ -39,6 +38,8 @@ func NewSource(job *source.Job) (source.Source, error) {
 		return nil, err
 	case len(phases) > 0 && job.Probes == "off":
 		return nil, errors.New("--phase needs the Python hook; leave out --probes off")
+	case !job.Capture.IsOff() && job.Probes == "off":
+		return nil, errors.New("--capture needs the Python hook; leave out --probes off")
 	case job.Probes == "off" || job.Attached:
 		return s, nil
 	}
@@ -48,18 +49,24 @@ func NewSource(job *source.Job) (source.Source, error) {
 			s.noteHook()
 			return s, nil
 		}
-		s.removeScratch()
+		job.RemoveScratch()
 		s.failure = cmp.Or(s.failure, fmt.Errorf("cannot write to %s: %w", parent, layout.Cause(err)))
 	}
-	if job.Probes == "python" || len(phases) > 0 {
+	if job.Probes == "python" || len(phases) > 0 || !job.Capture.IsOff() {
 		return nil, fmt.Errorf("the Python hook cannot work: %w; set TMPDIR to a writable directory", s.failure)
 	}
 	return s, nil
 }
 
-func (s *marks) usesHook() bool { return !s.job.Has(source.Probed) || len(s.phases) > 0 }
+func (s *marks) hookSendsMarks() bool { return !s.job.Has(source.Probed) || len(s.phases) > 0 }
 
-func (s *marks) pipePath() string { return filepath.Join(s.scratch, pyhook.PipeName) }
+// usesHook is also true where the hook is only there for captures. Nobody may ask for one, so it is
+// not then pushed on a shell script, whose PYTHONPATH it could disturb.
+func (s *marks) usesHook() bool {
+	return s.hookSendsMarks() || !s.job.Capture.IsOff() || s.job.Probes == "auto" && pyhook.IsPython(s.job.Command)
+}
+
+func (s *marks) pipePath() string { return filepath.Join(s.job.Scratch, pyhook.PipeName) }
 
 func (s *marks) install(parent string) (err error) {
 	if parent, err = filepath.Abs(parent); err != nil || strings.Contains(parent, ":") {
@@ -71,9 +78,9 @@ func (s *marks) install(parent string) (err error) {
 	}
 	// Others can list the outer name, and could make it anew for a process that outlives
 	// the run. They cannot learn the inner one, which is what that process would import from.
-	s.scratch = filepath.Join(outer, strings.ToLower(rand.Text()[:16]))
-	if err = os.Mkdir(s.scratch, 0o700); err == nil && s.usesHook() {
-		err = pyhook.Install(s.scratch, !s.job.Has(source.Probed), s.phases)
+	s.job.Scratch = filepath.Join(outer, strings.ToLower(rand.Text()[:16]))
+	if err = os.Mkdir(s.job.Scratch, 0o700); err == nil && s.usesHook() {
+		err = pyhook.Install(s.job.Scratch, !s.job.Has(source.Probed), s.phases)
 	}
 	if err == nil {
 		s.receiver, err = newReceiver(s.pipePath(), s.job.Events.Add)
@@ -85,6 +92,9 @@ func (s *marks) noteHook() {
 	slog.Debug("marks pipe made", "hook", s.usesHook(), "phases", s.phases)
 	if !s.job.Has(source.Probed) {
 		s.job.Note(source.TorchHooked)
+	}
+	if s.usesHook() {
+		s.job.Note(source.HookInstalled)
 	}
 	if s.usesHook() && os.Getenv("PYTHONPATH") == "" {
 		s.job.Note(source.PythonPathInvented)
@@ -99,13 +109,6 @@ func (s *marks) noteHook() {
 	}
 }
 
-func (s *marks) removeScratch() {
-	if s.scratch != "" {
-		_ = os.RemoveAll(filepath.Dir(s.scratch))
-	}
-	s.scratch = ""
-}
-
 // Environment takes the job's PYTHONPATH to be this process's.
 func (s *marks) Environment() (variables []string) {
 	if s.receiver == nil {
@@ -113,7 +116,7 @@ func (s *marks) Environment() (variables []string) {
 	}
 	variables = []string{source.MarksVariable + "=" + s.pipePath()}
 	if own, isSet := os.LookupEnv("PYTHONPATH"); s.usesHook() {
-		variables = append(variables, "PYTHONPATH="+pyhook.PythonPath(s.scratch, own, isSet))
+		variables = append(variables, "PYTHONPATH="+pyhook.PythonPath(s.job.Scratch, own, isSet))
 	}
 	return variables
 }
@@ -125,15 +128,16 @@ func (s *marks) Change(c tree.Change) {
 }
 
 func (s *marks) Collect(now int64, _ *trace.Rows) {
-	if s.scratch == "" {
+	if s.receiver == nil || s.isClosed {
 		return
 	}
 	s.receiver.read(bpf.Now)
+	s.job.CaptureNotices, s.receiver.captures = append(s.job.CaptureNotices, s.receiver.captures...), nil
 	if s.receiver.status.Taken > 0 {
 		s.job.Note(source.SentMarks)
 	}
 	// The probes' events need not wait for a job that has never sent a mark.
-	if s.usesHook() || s.job.Has(source.SentMarks) {
+	if s.hookSendsMarks() || s.job.Has(source.SentMarks) {
 		now -= inTransit
 		s.job.Events.Hold(now)
 	}
@@ -145,7 +149,7 @@ func (s *marks) Close(now int64) {
 	if s.receiver != nil {
 		s.receiver.close()
 	}
-	s.removeScratch()
+	s.isClosed = true
 }
 
 func (s *marks) Describe(m *trace.Manifest) {
@@ -163,7 +167,7 @@ func (s *marks) Describe(m *trace.Manifest) {
 	m.Losses["marks_unpaired"] += heard.Unpaired
 	if len(s.phases) > 0 {
 		m.Sources["marks"] = "--phase"
-	} else if heard.Taken > 0 && !heard.Hooked {
+	} else if heard.Taken > 0 && (!heard.Hooked || s.job.Has(source.Probed)) {
 		m.Sources["marks"] = "the job"
 	}
 	if heard.CostShare != nil {

@@ -99,18 +99,29 @@ var functions = [...]function{
 	{api: "cuMemcpyHtoD", kind: "copy", role: bpf.Wait, size: 3, direction: "htod", v2: true},
 	{api: "cuMemcpyDtoH", kind: "copy", role: bpf.Wait, size: 3, direction: "dtoh", v2: true},
 	{api: "cuMemcpyDtoD", kind: "copy", role: bpf.Call, size: 3, direction: "dtod", v2: true},
-	// An "asynchronous" copy to pageable host memory blocks.
+	// An "asynchronous" copy to or from pageable host memory blocks.
 	{api: "cuMemcpyAsync", kind: "copy", role: bpf.WaitIfSlow, size: 3},
 	{api: "cuMemcpyDtoHAsync", kind: "copy", role: bpf.WaitIfSlow, size: 3, direction: "dtoh", v2: true},
-	{api: "cuMemcpyHtoDAsync", kind: "copy", role: bpf.Call, size: 3, direction: "htod", v2: true},
+	{api: "cuMemcpyHtoDAsync", kind: "copy", role: bpf.WaitIfSlow, size: 3, direction: "htod", v2: true},
 	{api: "cuMemcpyDtoDAsync", kind: "copy", role: bpf.Call, size: 3, direction: "dtod", v2: true},
 	{api: "cuMemcpyPeerAsync", kind: "copy", role: bpf.Call, size: 5, direction: "peer"},
+	// These keep their sizes in memory.
+	{api: "cuMemcpy2DAsync", kind: "copy", role: bpf.WaitIfSlow, v2: true},
+	{api: "cuMemcpyBatchAsync", kind: "copy", role: bpf.WaitIfSlow},
+
+	{api: "cuMemsetD8", kind: "memset", role: bpf.Call, size: 3, v2: true},
+	{api: "cuMemsetD8Async", kind: "memset", role: bpf.Call, size: 3},
+	// These count words, and not bytes.
+	{api: "cuMemsetD16", kind: "memset", role: bpf.Call, v2: true},
+	{api: "cuMemsetD16Async", kind: "memset", role: bpf.Call},
+	{api: "cuMemsetD32", kind: "memset", role: bpf.Call, v2: true},
+	{api: "cuMemsetD32Async", kind: "memset", role: bpf.Call},
 
 	{api: "cuMemAlloc", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1, v2: true},
 	{api: "cuMemAllocManaged", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
 	{api: "cuMemAllocAsync", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
 	{api: "cuMemAllocFromPoolAsync", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
-	{api: "cuMemCreate", kind: "alloc", role: bpf.Alloc, size: 2, handle: 1},
+	{api: "cuMemCreate", kind: "alloc", role: bpf.Create, size: 2, handle: 1},
 	{api: "cuMemHostAlloc", kind: "alloc", role: bpf.Call, size: 2}, // Not device memory.
 	{api: "cuMemFree", kind: "free", role: bpf.Free, handle: 1, v2: true},
 	{api: "cuMemFreeAsync", kind: "free", role: bpf.Free, handle: 1},
@@ -132,12 +143,15 @@ var functions = [...]function{
 	{api: "cuStreamBeginCapture", role: bpf.CaptureBegin, v2: true},
 	{api: "cuStreamBeginCaptureToGraph", role: bpf.CaptureBegin},
 	{api: "cuStreamEndCapture", role: bpf.CaptureEnd},
+	// With no size, it takes a further reference to a handle.
+	{api: "cuMemRetainAllocationHandle", role: bpf.Alloc, handle: 1},
 	// The 128-byte id goes on the stack, which leaves the rank in the third register.
 	{api: "ncclCommInitRank", role: bpf.CommInit, handle: 1, size: 2, datatype: 3},
 	{api: "ncclCommInitRankConfig", role: bpf.CommInit, handle: 1, size: 2, datatype: 3},
 	{api: "ncclCommInitRankScalable", role: bpf.CommInit, handle: 1, size: 2, datatype: 3},
 	{api: "ncclCommSplit", role: bpf.CommInit, handle: 4},
 	{api: "ncclCommShrink", role: bpf.CommInit, handle: 4},
+	{api: "ncclCommGrow", role: bpf.CommInit, handle: 5},
 }
 
 // This stops compiling once a function's number no longer fits in a Set, or so in the probes' word.
@@ -148,6 +162,9 @@ func (f function) symbols() (names []string) {
 	stems := []string{f.api + "_v2"}
 	if !f.v2 {
 		stems = append(stems, f.api)
+	}
+	if f.kind == "collective" {
+		stems = append(stems, f.api+"Config")
 	}
 	for _, stem := range stems {
 		names = append(names, stem, stem+"_ptsz", stem+"_ptds")
@@ -168,11 +185,15 @@ func setOf(member func(function) bool) (set budget.Set) {
 
 var (
 	// Steps are built from waits and graph launches, so those are never sampled.
-	samplable  = setOf(func(f function) bool { return f.role == bpf.Call || f.role == bpf.Alloc || f.role == bpf.Free })
-	allocators = setOf(func(f function) bool { return f.role == bpf.Alloc || f.role == bpf.Free })
+	samplable  = setOf(func(f function) bool { return f.role == bpf.Call || f.isAllocator() })
+	allocators = setOf(function.isAllocator)
 )
+
+func (f function) isAllocator() bool {
+	return f.role == bpf.Alloc || f.role == bpf.Create || f.role == bpf.Free
+}
 
 // runsOnDevice says that a call made while a graph is being captured is only recorded.
 func (f function) runsOnDevice() bool {
-	return f.kind == "launch" || f.kind == "collective" || f.kind == "copy" && f.role != bpf.Wait
+	return f.kind == "launch" || f.kind == "collective" || f.kind == "memset" || f.kind == "copy" && f.role != bpf.Wait
 }

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 )
 
 // PipeName is the pipe that the hook writes to, in the directory that it is installed in.
@@ -70,6 +72,40 @@ func PythonPath(dir, own string, isSet bool) string {
 		return dir + "/."
 	}
 	return dir + ":" + own
+}
+
+// IsPython reports whether a command starts Python with no shell script between.
+func IsPython(command []string) bool {
+	if len(command) == 0 {
+		return false
+	}
+	name := filepath.Base(command[0])
+	return strings.HasPrefix(name, "python") || strings.HasSuffix(name, ".py") ||
+		slices.Contains([]string{"torchrun", "accelerate", "deepspeed"}, name)
+}
+
+// ShowPlans replaces the captures that the hook in dir is to make.
+func ShowPlans(dir string, plans []captureplan.Plan) error {
+	var text []byte
+	for _, p := range plans {
+		text = fmt.Appendln(text, p.Number, p.First, p.Steps)
+	}
+	// The job can write here too, so no link is followed out of the directory.
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	_ = root.Remove("plans.new")
+	if err := root.WriteFile("plans.new", text, 0o600); err != nil {
+		return err
+	}
+	return root.Rename("plans.new", "plans")
+}
+
+// TracePath is where a process leaves the trace of a capture that began at a time.
+func TracePath(dir string, pid int32, began int64) string {
+	return filepath.Join(dir, fmt.Sprintf("trace-%d-%d.json", pid, began))
 }
 
 // Install writes the hook into dir.

@@ -216,8 +216,13 @@ func (w *Writer) run() {
 			if w.isHeld() && now.Sub(published) < maxHold {
 				continue
 			}
-			w.flush(false)
-			if w.manifestDue.Swap(false) || now.Sub(published) >= manifestEvery {
+			// A manifest that is due tells of rows, which must be on the disk before it.
+			isDue := w.manifestDue.Swap(false)
+			for range len(w.queue) {
+				w.store(<-w.queue)
+			}
+			w.flush(isDue)
+			if isDue || now.Sub(published) >= manifestEvery && !w.manifestDue.Load() {
 				w.publishManifest(false)
 				published = now
 			}

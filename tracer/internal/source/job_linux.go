@@ -2,6 +2,8 @@ package source
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -26,6 +28,8 @@ const (
 	// Probed says that eBPF works, and TorchHooked that the Python hook stands in for it.
 	Probed
 	TorchHooked
+	// HookInstalled says that the job has the Python hook, if only for captures.
+	HookInstalled
 	// PythonPathInvented says that the job had no PYTHONPATH until the hook needed one.
 	PythonPathInvented
 	DataMarked
@@ -40,6 +44,8 @@ type Job struct {
 	Settings
 	Origin   trace.Origin
 	Recorder string
+	// Dir is the run directory. Scratch holds the pipe, the hook and its traces, or is empty.
+	Dir, Scratch string
 	// Epoch is the wall time of the monotonic clock's zero.
 	Epoch time.Time
 	// PID is the first process. An Attached job was not started by gpuprof, and an Awaited one has no process yet.
@@ -51,6 +57,8 @@ type Job struct {
 	Tree   *tree.Follower
 	Events event.Queue
 	Helper *helper.Client
+	// CaptureNotices come from the marks' source, for the captures' to take.
+	CaptureNotices []CaptureNotice
 	// Wake has the recorder call each Poller. Any goroutine may send to it, without waiting.
 	Wake chan struct{}
 	// Cleanup counts what closed sources are still undoing.
@@ -71,6 +79,18 @@ type Job struct {
 	survivors int
 }
 
+// CaptureNotice is a hook's word that it has begun a capture, or ended one.
+type CaptureNotice struct {
+	// OwnPID is what the process calls itself.
+	PID, OwnPID int32
+	Time        int64
+	Plan        int32
+	HasEnded    bool
+	// Once it has ended, these say how many steps its trace has, when the first began, and why there are not more.
+	Steps, Began, PauseNS int64
+	Problem               string
+}
+
 // NewJob makes one with no process. The caller fills in its first fields.
 func NewJob() *Job {
 	return &Job{
@@ -87,6 +107,14 @@ func (j *Job) Note(f Fact) { j.facts[f] = true }
 
 // Has reports whether a fact has been noted.
 func (j *Job) Has(f Fact) bool { return j.facts[f] }
+
+// RemoveScratch removes the directory around Scratch too.
+func (j *Job) RemoveScratch() {
+	if j.Scratch != "" {
+		_ = os.RemoveAll(filepath.Dir(j.Scratch))
+	}
+	j.Scratch = ""
+}
 
 // HadProcess reports whether any process of the job was found.
 func (j *Job) HadProcess() bool { return j.processes > 0 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -39,6 +40,7 @@ type Settings struct {
 	Probes, StepSymbol        string
 	Phases                    []string
 	Budget                    float64
+	Capture                   captureplan.Setting
 	GPUs, DCGMExporter        string
 	GPUSampler, GPUSamplerEnv []string
 }

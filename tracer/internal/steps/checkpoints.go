@@ -31,6 +31,19 @@ func (p *process) saved(thread uint32, start int64) {
 	p.keepRange(timedRange{name: phaseNames[checkpoint], kind: trace.CheckpointSpan, start: save.start, end: save.end})
 }
 
+// withoutWaitsOfSaves leaves those to their checkpoint: torch.save synchronizes once for each tensor.
+func withoutWaitsOfSaves(intervals []interval) []interval {
+	isSave := func(i interval) bool { return i.activity == event.Checkpoint }
+	if !slices.ContainsFunc(intervals, isSave) {
+		return intervals
+	}
+	saves := slices.DeleteFunc(slices.Clone(intervals), func(i interval) bool { return !isSave(i) })
+	return slices.DeleteFunc(slices.Clone(intervals), func(i interval) bool {
+		covers := func(save interval) bool { return save.start <= i.start && i.end <= save.end }
+		return (i.activity == event.GPUWait || i.activity == event.Comm) && slices.ContainsFunc(saves, covers)
+	})
+}
+
 // nextCheckpoint is when the first one after a batch began, which ends that batch if it is the last of an evaluation.
 func (p *process) nextCheckpoint(b batch) int64 {
 	for _, i := range p.closed {

@@ -128,7 +128,7 @@ type stepRow struct {
 // that took no time is zero if it applies and the process has such a thing at
 // all, and otherwise null.
 func (p *process) closeRow(kind string, number, end int64, between []segment, applies func(phase) bool) {
-	intervals := p.until(end)
+	intervals := withoutWaitsOfSaves(p.until(end))
 	whole := segment{other, p.cursor, end}
 	doing, phases := p.out.canvas.paintRow(whole, between, intervals)
 

@@ -141,6 +141,8 @@ var rules = []struct {
 
 	{name: "adjacent writes are one checkpoint", script: plain + "2 save:30 5 save:20 3" + plain + plain, want: []string{
 		unsavedRow, "train data=3 forward=10 backward=20 optimizer=4 checkpoint=55 other=6", unsavedRow}},
+	{name: "a save's waits are its own", script: plain + "2 save:30 sync:4 1 save:20 3" + plain, want: []string{
+		"train data=3 forward=10 backward=20 optimizer=4 gpu_wait=0 checkpoint=0 other=1", "train data=3 forward=10 backward=20 optimizer=4 gpu_wait=0 checkpoint=55 other=6"}},
 	{name: "writes far apart", script: plain + "save:30 2000 save:20" + plain, want: []string{
 		unsavedRow, "train data=3 forward=10 backward=20 optimizer=4 checkpoint=50 other=2001"}},
 	{name: "a checkpoint with no DataLoader", script: "zero 10 backward:20 step:4 save:30 10 backward:20 step:4", want: []string{

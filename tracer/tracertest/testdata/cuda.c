@@ -2,6 +2,9 @@
 // work and return, block while the queue is full, and a synchronize waits for
 // it to drain. A kernel's or a graph's handle is its device time in nanoseconds.
 //
+// A copy to the card from a null source is from pinned memory, and from any other it blocks, as from
+// pageable memory. standInNextCallEndsAt makes a thread's next call last until a time, for replays.
+//
 // With -DSTEPPED every function starts with an instruction that a uprobe has
 // to single-step; otherwise with one that the kernel emulates.
 #include <pthread.h>
@@ -18,6 +21,10 @@ static uint64_t queued;
 static atomic_int capturing;
 static atomic_ulong last_handle;
 
+static __thread int64_t next_call_ends_at;
+
+void standInNextCallEndsAt(int64_t monotonic_ns) { next_call_ends_at = monotonic_ns; }
+
 static int64_t now(void)
 {
 	struct timespec time;
@@ -28,6 +35,9 @@ static int64_t now(void)
 // Sleeps through most of a long wait, and spins through the rest.
 static void wait_until(int64_t deadline)
 {
+	if (next_call_ends_at)
+		deadline = next_call_ends_at;
+	next_call_ends_at = 0;
 	int64_t wake = deadline - 200000;
 	while (now() < wake)
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){wake / 1000000000, wake % 1000000000}, NULL);
@@ -66,6 +76,9 @@ BODY launch_ex(void *config, int64_t kernel) { return enqueue(kernel); }
 BODY copy_async(void *to, void *from, int64_t bytes) { return enqueue(bytes / COPY_BYTES_PER_NS); }
 BODY copy_peer(void *to, void *to_context, void *from, void *from_context, int64_t bytes) { return copy_async(to, from, bytes); }
 BODY copy(void *to, void *from, int64_t bytes) { return copy_async(to, from, bytes) || synchronize(); }
+BODY copy_to_card(void *to, void *from, int64_t bytes) { return from ? copy(to, from, bytes) : copy_async(to, from, bytes); }
+BODY queue_little(void) { return enqueue(0); }
+BODY retain(uint64_t *handle, uint64_t address) { return (*handle = address) == 0; } // Here an address is its handle.
 BODY begin_capture(void) { return ++capturing < 1; }
 BODY end_capture(void) { return --capturing < 0; }
 
@@ -104,10 +117,19 @@ PTDS(cuMemcpyHtoD_v2, copy)
 PTDS(cuMemcpyDtoH_v2, copy)
 PTDS(cuMemcpyDtoD_v2, copy_async)
 PTSZ(cuMemcpyAsync, copy_async)
-PTSZ(cuMemcpyHtoDAsync_v2, copy_async)
+PTSZ(cuMemcpyHtoDAsync_v2, copy_to_card)
 PTSZ(cuMemcpyDtoHAsync_v2, copy) // As to pageable memory.
 PTSZ(cuMemcpyDtoDAsync_v2, copy_async)
 PTSZ(cuMemcpyPeerAsync, copy_peer)
+PTSZ(cuMemcpy2DAsync_v2, queue_little)
+PTSZ(cuMemcpyBatchAsync, queue_little)
+PTDS(cuMemsetD8_v2, queue_little)
+PTDS(cuMemsetD16_v2, queue_little)
+PTDS(cuMemsetD32_v2, queue_little)
+PTSZ(cuMemsetD8Async, queue_little)
+PTSZ(cuMemsetD16Async, queue_little)
+PTSZ(cuMemsetD32Async, queue_little)
+EXPORT(cuMemRetainAllocationHandle, retain)
 EXPORT(cuMemAlloc_v2, allocate)
 EXPORT(cuMemAllocManaged, allocate)
 EXPORT(cuMemHostAlloc, allocate)

@@ -323,6 +323,12 @@ nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *mill
 	GIVE(milliwatts, number(whole(c), "PowerLimitW") * 1000);
 }
 
+nvmlReturn_t nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsigned *milliwatts)
+{
+	DISCRETE(c, device);
+	GIVE(milliwatts, 700000);
+}
+
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *millijoules)
 {
 	CARD(c, device);

@@ -43,6 +43,7 @@ var sections = []section{
 	{"disk", (*bench).disk},
 	{"start", (*bench).startAndExit},
 	{"reading", (*bench).reading},
+	{"import", (*bench).importing},
 }
 
 func main() {

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from statistics import mean, stdev
 
+from plan import Json
 from rig import SETTLE_S, Process, Rig, reasons, total
 from verdicts import Result
 
@@ -22,22 +23,26 @@ def slowdown(ratios: list[float]) -> Result:
     return Result(verdict, "time over bare", "too noisy: " * (verdict == "SKIP") + detail, ratios, TARGET)
 
 
-def steps_in(seconds: float, worker: Process) -> int:
-    """Waits for a worker, and pins it to the core that every timed worker gets."""
-    warmup = worker.answer()
+def steps_in(seconds: float, warmup: Json) -> int:
+    """Takes a worker's answer, and pins it to the core that every timed worker gets."""
     os.sched_setaffinity(warmup["pid"], {max(os.sched_getaffinity(0))})
     return math.ceil(seconds / float(min(warmup["seconds"])))
+
+
+def take_turns(base: Process, other: Process, *warmups: Json) -> float:
+    """Gives the other's time over the base's."""
+    count, spent = max([steps_in(TURN_S, warmup) for warmup in warmups]), {base: 0.0, other: 0.0}
+    for worker in (base, other, other, base) * (TURNS // 2):
+        spent[worker] += sum(worker.ask(count)["seconds"])
+    return spent[other] / spent[base]
 
 
 def check_probe_cost(name: str, rig: Rig) -> Iterator[Result]:
     rig.need_ebpf()
     ratios = []
     for _ in range(ROUNDS):  # Fresh processes each round, since two bare ones differ too.
-        pair = bare, profiled = rig.worker(name), rig.worker(name, [])
-        count, spent = max([steps_in(TURN_S, worker) for worker in pair]), {bare: 0.0, profiled: 0.0}
-        for worker in (bare, profiled, profiled, bare) * (TURNS // 2):
-            spent[worker] += sum(worker.ask(count)["seconds"])
-        ratios.append(spent[profiled] / spent[bare])
+        bare, profiled = rig.worker(name), rig.worker(name, [])
+        ratios.append(take_turns(bare, profiled, bare.answer(), profiled.answer()))
         bare.finish()
         if not total(profiled.report(), "seen", "launch"):
             raise ChildProcessError("gpuprof saw no launch, so there is no cost to judge")
@@ -47,7 +52,7 @@ def check_probe_cost(name: str, rig: Rig) -> Iterator[Result]:
 def check_sampler_cost(rig: Rig) -> Iterator[Result]:
     """NVML could slow any process on the card, which would cancel out of a pair."""
     worker = rig.worker("launches")
-    count = steps_in(TURN_S * TURNS / 2, worker)
+    count = steps_in(TURN_S * TURNS / 2, worker.answer())
     ratios, before = [], mean(worker.ask(count)["seconds"])
     for _ in range(ROUNDS):
         watcher = Process(rig, "watcher", ["sh", "-c", "echo answer {}; cat"], rig.watch_flags())

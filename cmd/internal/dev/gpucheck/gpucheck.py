@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 from check_calls import check_bytes, check_graph, check_launches, check_steps
+from check_captures import check_capture, check_capture_cost, check_captured_graph
 from check_cards import check_card, check_load, check_pcie, check_privilege
 from check_costs import check_probe_cost, check_sampler_cost
 from plan import COPY_BYTES, REDUCE_BYTES, Json
@@ -41,6 +42,9 @@ CHECKS: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "copies": partial(check_bytes, "copies", "copy", COPY_BYTES),
     "nccl": partial(check_bytes, "nccl", "ncclAllReduce", (REDUCE_BYTES,)),
     "steps": check_steps,
+    "capture": check_capture,
+    "capture-graph": check_captured_graph,
+    "capture-cost": check_capture_cost,
     "sampler-cost": check_sampler_cost,
     "launch-cost": partial(check_probe_cost, "launches"),
     "training-cost": partial(check_probe_cost, "transformer"),

@@ -196,6 +196,16 @@ func TestStepCheck(t *testing.T) {
 	})
 }
 
+func TestCaptureChecks(t *testing.T) {
+	captures := func(verdict string) verdicts {
+		return all(verdict, "capture", "compute_ns", "the job's profiler sees kernels").and(verdict, "capture-graph", "kernels").
+			and(verdict, "capture-cost", "time afterwards").and("PASS", "capture-cost", "pause_ns")
+	}
+	for fault, verdict := range map[string]string{"": "PASS", "kernels are lost and steps stay slow": "FAIL"} {
+		machine{fault: fault}.check(t, captures(verdict))
+	}
+}
+
 func TestChecksThatNeedProbesSkipWithTheReportsReason(t *testing.T) {
 	t.Parallel()
 	want := verdicts{}
@@ -237,7 +247,7 @@ func TestCrashOrHangCostsOnlyItsOwnCheck(t *testing.T) {
 func TestRealWorkloadsRunOnTheCPU(t *testing.T) {
 	t.Parallel()
 	trace := filepath.Join(t.TempDir(), "trace.json")
-	wantExit(t, python(t, "testdata/cpu_torch.py", trace), 0, `"uuid": "GPU-aaaa1111"`, "12 workloads, 40 spins, 10 replays")
+	wantExit(t, python(t, "testdata/cpu_torch.py", trace), 0, `"uuid": "GPU-aaaa1111"`, "15 workloads, 70 spins, 20 replays")
 	if text, err := os.ReadFile(trace); !strings.Contains(string(text), "aten::softmax") {
 		t.Errorf("the trace lacks the workload's operators (%v)", err)
 	}

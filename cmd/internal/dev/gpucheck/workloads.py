@@ -106,6 +106,20 @@ def timed_waits(loss: torch.Tensor) -> float:
     return total_ms * 1e6
 
 
+def graph_training() -> Step:
+    x, recording = torch.zeros(WIDTH, device=DEVICE).erfinv_(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(recording):
+        for _ in range(GRAPH_KERNELS):
+            x.erfinv_()
+    replay = synchronized(recording.replay, lambda: x)
+    return training(nn.Linear(64, 64), 8, 64, wait=lambda _: replay())
+
+
+def launch_training() -> Step:
+    launches = WORKLOADS["launches"]()
+    return training(nn.Linear(64, 64), 8, 64, wait=lambda _: launches())
+
+
 def transformer() -> Step:
     layers = (nn.TransformerEncoderLayer(WIDTH, 8, 4 * WIDTH, batch_first=True) for _ in range(8))
     return training(nn.Sequential(*layers), 32, WIDTH // 2, WIDTH, wait=torch.Tensor.item)
@@ -113,11 +127,13 @@ def transformer() -> Step:
 
 WORKLOADS: dict[str, Callable[[], Step]] = {
     **{build.__name__: build for build in (elementwise, cublas, cudnn, graph, nccl, matmul, transformer)},
+    **{build.__name__: build for build in (graph_training, launch_training)},
     "copies": lambda: synchronized(*map(copy, COPY_BYTES, ("cpu", DEVICE, DEVICE), (DEVICE, "cpu", DEVICE))),
     "upload": lambda: synchronized(copy(UPLOAD_BYTES, "cpu", DEVICE)),
     "spin": lambda: synchronized(partial(torch.cuda._sleep, SPIN_CYCLES)),
     "launches": lambda: synchronized(partial(torch.zeros(8, device=DEVICE).add_, 1), times=2000),
     "waits": lambda: training(nn.Linear(64, 64), 8, 64, wait=timed_waits),
+    "spins": lambda: training(nn.Linear(64, 64), 8, 64, wait=timed_waits),
 }
 
 

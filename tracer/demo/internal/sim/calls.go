@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"math/bits"
-	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
@@ -46,7 +44,7 @@ func (r *rank) sampleLaunches(from, to time.Duration, n int) {
 			seen = &trace.Call{API: launchAPI, Kind: "launch", Coverage: coverage}
 			r.emitAt(t, event.Event{Kind: event.Called, Calls: seen, Sampled: true})
 		}
-		count(seen, r.job.vary(5*time.Microsecond, 0.3))
+		event.CountCall(seen, int64(r.job.vary(5*time.Microsecond, 0.3)))
 		w.count++
 	}
 }
@@ -59,22 +57,4 @@ func (r *rank) takeWindow(tick time.Duration) trace.Window {
 		Start:   r.job.wallTime(w.start), DurationNS: int64(windowLength), PeriodNS: int64(Tick),
 		API: launchAPI, Count: w.count, EstimatedCount: float64(w.count) / coverage,
 	}
-}
-
-// count adds one call to a row.
-func count(call *trace.Call, latency time.Duration) {
-	call.Count++
-	call.TotalNS += int64(latency)
-	middle := bucketMiddle(latency)
-	at, found := slices.BinarySearch(call.LatencyNS, middle)
-	if !found {
-		call.LatencyNS, call.LatencyCount = slices.Insert(call.LatencyNS, at, middle), slices.Insert(call.LatencyCount, at, 0)
-	}
-	call.LatencyCount[at]++
-}
-
-// bucketMiddle rounds as the probes do: to 16 buckets an octave, and not at all below 32 ns.
-func bucketMiddle(latency time.Duration) int64 {
-	shift := max(bits.Len64(uint64(latency))-5, 0)
-	return int64(latency)>>shift<<shift + 1<<shift/2
 }

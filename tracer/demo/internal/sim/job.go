@@ -39,6 +39,8 @@ type Job struct {
 	node   node
 	loader loader
 	ranks  []*rank
+	// Traces are for the recorder to take, each once its time has come.
+	Traces []Trace
 }
 
 // Start starts a job whose time zero is start.

@@ -37,7 +37,8 @@ func (c *card) describe() trace.Accelerator {
 		Vendor: "NVIDIA", Name: new(cardName), PCIAddress: new(fmt.Sprintf("0000:%d0:00.0", c.index+1)),
 		NUMANode: new(0), NearestNIC: new(port.Device), Profiled: true,
 		Index: new(c.index), UUID: new(c.uuid()), MemoryBytes: new(int64(cardMemoryBytes)), ComputeCapability: new("9.0"),
-		PowerLimitW: new(powerLimitW), MaxSMClockMHz: new(maxClockMHz), GPM: new(true), MIG: new(false),
+		PowerLimitW: new(powerLimitW), DefaultPowerLimitW: new(powerLimitW),
+		MaxSMClockMHz: new(maxClockMHz), GPM: new(true), MIG: new(false),
 		MIGInstances: []trace.MIGInstance{}, NVLinks: []trace.NVLink{{Peer: "switch", Links: 18}},
 	}
 }

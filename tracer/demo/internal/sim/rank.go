@@ -27,6 +27,9 @@ type rank struct {
 	slow, cold float64
 	events     []event.Event
 	windows    map[time.Duration]*window
+	// profiler is nil outside the capture. phaseStart is when the open phase began.
+	profiler   *profiler
+	phaseStart time.Duration
 }
 
 func newRank(j *Job, number int32) *rank {
@@ -46,7 +49,18 @@ func (r *rank) emitAt(t time.Duration, e event.Event) {
 	r.events = append(r.events, e)
 }
 
+// tracedAs has what a trace calls each phase.
+var tracedAs = map[event.Activity]struct{ category, name string }{
+	event.Fetch:     {"user_annotation", "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"},
+	event.Backward:  {"cpu_op", "autograd::engine::evaluate_function: ConvolutionBackward0"},
+	event.Optimizer: {"user_annotation", "Optimizer.step#SGD.step"},
+}
+
 func (r *rank) mark(kind event.Kind, activity event.Activity) {
+	if kind == event.End {
+		r.profiler.event(tracedAs[activity].category, tracedAs[activity].name, r.phaseStart, r.now, "")
+	}
+	r.phaseStart = r.now
 	r.emit(event.Event{Kind: kind, Activity: activity})
 }
 
@@ -71,7 +85,7 @@ func (r *rank) work(d time.Duration) { r.spend(r.job.vary(scale(d, max(r.slow, r
 // call makes one call that is counted exactly.
 func (r *rank) call(call trace.Call, latency time.Duration) {
 	call.Coverage = 1
-	count(&call, latency)
+	event.CountCall(&call, int64(latency))
 	r.emit(event.Event{Kind: event.Called, Calls: &call})
 	r.spend(latency)
 }
@@ -96,8 +110,10 @@ func (r *rank) allocate(bytes int64) {
 }
 
 func (r *rank) copyToCard(bytes int64) {
+	called := r.now
 	r.call(trace.Call{API: "cuMemcpyHtoDAsync", Kind: "copy", Bytes: &bytes, Direction: new("htod")}, r.job.vary(14*time.Microsecond, 0.3))
 	r.card.copy(r.now, bytes, &r.card.pcieRX)
+	r.profiler.copied("Memcpy HtoD (Pinned -> Device)", called, r.card.free, transferTime(bytes, pcieBytesPerS), bytes)
 }
 
 func (r *rank) collective(api string, bytes int64) {
@@ -111,7 +127,9 @@ func (r *rank) launch(k kernels) {
 	r.work(k.host)
 	r.sampleLaunches(from, r.now, k.count)
 	k.device = r.job.vary(k.device, 0.02)
+	started, running := max(r.card.free, from), scale(k.device, 1/r.card.speed())
 	r.card.run(from, r.now, k)
+	r.profiler.kernels(k, [2]time.Duration{from, r.now}, [2]time.Duration{started, r.card.free}, running)
 }
 
 // readLoss is loss.item() and a line of log. It is where the card's time shows.
@@ -121,6 +139,7 @@ func (r *rank) readLoss() {
 		r.job.vary(9*time.Microsecond, 0.2))
 	r.card.copy(r.now, lossBytes, &r.card.pcieTX)
 	wait := r.card.free - r.now + r.job.vary(6*time.Microsecond, 0.2)
+	r.profiler.event("cuda_runtime", "cudaStreamSynchronize", r.now, r.now+wait, "")
 	r.call(trace.Call{API: "cuStreamSynchronize", Kind: "sync"}, wait) // CUDA spins, so waiting takes a CPU.
 	r.emit(event.Event{Kind: event.Blocked, Activity: event.GPUWait, Duration: int64(wait)})
 	r.work(600 * time.Microsecond)

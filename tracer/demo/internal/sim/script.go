@@ -28,13 +28,14 @@ type kernels struct {
 	count        int
 	host, device time.Duration
 	load         load
+	operations   []operation
 }
 
 var (
 	// The passes are for one bucket's layers and a full batch.
-	forwardPass  = kernels{38, 1750 * time.Microsecond, 4750 * time.Microsecond, load{sm: 0.77, occupancy: 0.36, tensor: 0.50, dram: 0.32}}
-	backwardPass = kernels{70, 2750 * time.Microsecond, 9500 * time.Microsecond, load{sm: 0.75, occupancy: 0.34, tensor: 0.46, dram: 0.37}}
-	update       = kernels{40, 3 * time.Millisecond, 1500 * time.Microsecond, load{sm: 0.60, occupancy: 0.45, dram: 0.70}}
+	forwardPass  = kernels{38, 1750 * time.Microsecond, 4750 * time.Microsecond, load{sm: 0.77, occupancy: 0.36, tensor: 0.50, dram: 0.32}, forwardOperations}
+	backwardPass = kernels{70, 2750 * time.Microsecond, 9500 * time.Microsecond, load{sm: 0.75, occupancy: 0.34, tensor: 0.46, dram: 0.37}, backwardOperations}
+	update       = kernels{40, 3 * time.Millisecond, 1500 * time.Microsecond, load{sm: 0.60, occupancy: 0.45, dram: 0.70}, updateOperations}
 
 	// warmUp multiplies the host's time in the first steps, which load and tune kernels.
 	warmUp = []float64{38, 22}
@@ -65,6 +66,7 @@ func (j *Job) startUp() {
 func (j *Job) iterate() {
 	j.train()
 	j.steps++
+	j.betweenSteps()
 	if j.steps%evalEvery != 0 {
 		return
 	}
@@ -118,7 +120,7 @@ func (j *Job) forward(r *rank) {
 func (j *Job) backward() (reduced time.Duration) {
 	const ringBytes = 2 * bucketBytes * (WorldSize - 1) / WorldSize
 	for range buckets {
-		start := reduced
+		start, lastReduced := reduced, reduced
 		for _, r := range j.ranks {
 			r.launch(backwardPass.filled(j.scenario.fill()))
 			r.collective("ncclAllReduce", bucketBytes)
@@ -127,6 +129,8 @@ func (j *Job) backward() (reduced time.Duration) {
 		reduced = start + transferTime(ringBytes, nvlinkBytesPerS)
 		for _, r := range j.ranks {
 			r.card.nvlink.add(start, reduced, ringBytes)
+			// A rank's kernel starts when its own gradients are ready, and waits for the others'.
+			r.profiler.allReduce(r.now-2*launchTime, max(lastReduced, r.card.free, r.now), reduced)
 		}
 	}
 	return reduced

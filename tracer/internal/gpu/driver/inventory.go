@@ -25,6 +25,9 @@ func (c *card) describe(all []*card) trace.Accelerator {
 	if watts, err := powerLimit(c); err == nil && isPlausible("w", watts) {
 		a.PowerLimitW = &watts
 	}
+	if watts, err := thousandths(c.handle.GetPowerManagementDefaultLimit()); err == nil && isPlausible("w", watts) {
+		a.DefaultPowerLimitW = &watts
+	}
 	if clock, err := number(c.handle.GetMaxClockInfo(nvml.CLOCK_SM)); err == nil && isPlausible("mhz", clock) {
 		a.MaxSMClockMHz = &clock
 	}

@@ -80,7 +80,7 @@ var clockReasons = []struct {
 	name string
 }{
 	{0x2, "app_clocks"}, {0x4, "power_cap"}, {0x8, "hw_slowdown"}, {0x10, "sync_boost"},
-	{0x20, "sw_thermal"}, {0x40, "hw_thermal"}, {0x80, "power_brake"},
+	{0x20, "sw_thermal"}, {0x40, "hw_thermal"}, {0x80, "power_brake"}, {0x200, "board_limit"}, {0x400, "reliability"},
 }
 
 func throttling(c *card, r *row) error {

@@ -71,7 +71,9 @@ func (x *xids) collect(cards []*card) {
 func (c *card) suffered(event nvml.EventData) bool {
 	const unattributed = 0xFFFFFFFF
 	i := c.Instance
-	return c.whole == event.Device && (i == nil || event.GpuInstanceId == uint32(i.GPUInstance) &&
+	// An error of the whole card is every instance's, and is the only kind that an unprivileged caller hears of.
+	isWholeCards := i == nil || event.GpuInstanceId == unattributed
+	return c.whole == event.Device && (isWholeCards || event.GpuInstanceId == uint32(i.GPUInstance) &&
 		(event.ComputeInstanceId == uint32(i.ComputeInstance) || event.ComputeInstanceId == unattributed))
 }
 

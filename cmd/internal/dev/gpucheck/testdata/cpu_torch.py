@@ -57,6 +57,53 @@ def train(fault):
     work("waits")
 
 
+def train_captured(name, fault):
+    """Serves a loop whose traces get the kernels that a card would have run."""
+    import serving
+
+    kernels = {"spin": ("spin_kernel", 1, 1000), "replay": ("erfinv_kernel", workloads.GRAPH_KERNELS, 1)}
+    real_export, exports = torch.profiler.profile.export_chrome_trace, []
+
+    def export(self, path):
+        real_export(self, path)
+        with open(path) as file:
+            trace = json.load(file)
+        exports.append(path)
+        card = 0
+        for number, launch in enumerate(
+            sorted((e for e in trace["traceEvents"] if e["name"] in kernels), key=lambda e: e["ts"])
+        ):
+            kernel, count, length = kernels[launch["name"]]
+            launch.update(cat="cuda_runtime", name="cudaGraphLaunch", args={"correlation": number + 1})
+            if fault and (len(exports) > 1 or number % 2):
+                continue
+            for _ in range(count):
+                card = max(card + length, launch["ts"])
+                trace["traceEvents"].append(
+                    {**launch, "cat": "kernel", "name": kernel, "ts": card, "dur": length}
+                )
+        with open(path, "w") as file:
+            json.dump(trace, file)
+
+    def launcher(name):
+        def launch(*_):
+            with torch.profiler.record_function(name):
+                pass
+
+        return launch
+
+    clock = [0.0]
+
+    def tick():
+        clock[0] += 0.1 * (1.03 if fault and exports else 1)
+        return clock[0]
+
+    serving.time = SimpleNamespace(perf_counter=tick)
+    torch.profiler.profile.export_chrome_trace = export
+    torch.cuda._sleep, torch.cuda.CUDAGraph.return_value.replay = launcher("spin"), launcher("replay")
+    work(name)
+
+
 if __name__ == "__main__":
     os.dup2(os.pipe()[0], 0)
     workloads.STEPS, served = 2, []

@@ -19,6 +19,12 @@ if name == "waits":
     cpu_torch.train(fault)
     sys.exit()
 
+if name in ("spins", "graph_training", "launch_training"):
+    import cpu_torch
+
+    cpu_torch.train_captured(name, fault)
+    sys.exit()
+
 import serving
 
 size, MIB = ctypes.c_size_t, 1 << 20

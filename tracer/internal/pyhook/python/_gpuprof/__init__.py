@@ -89,8 +89,7 @@ def start(directory: str) -> None:
 
 
 def _mark() -> None:
-    if settings.MARKS_TORCH:
-        after_import("torch", _mark_torch)
+    after_import("torch", _mark_torch)
     if settings.PHASES:
         from . import functions
 

@@ -20,8 +20,9 @@ class _Phase:
         self.number, self.name, self.path = number, name, function.split(".")
 
     def mark_in(self, module: ModuleType) -> None:
+        from .dynamo import hide
         from .pipe import send
-        from .wrappers import FirstCall, as_phase, hide
+        from .wrappers import FirstCall, as_phase
 
         owner: Any = module
         *classes, name = self.path

@@ -8,10 +8,14 @@ from _thread import get_native_id
 from os import fstat, write
 from time import monotonic_ns
 
+from . import settings
+
 _PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "marks")
 # The job's own files then get the numbers that they would have had.
 _LOWEST_DESCRIPTOR = 900
 _COST_WORTH_TELLING_NS = 20_000
+# Otherwise it sends only word of captures.
+_SENDS_MARKS = settings.MARKS_TORCH or bool(settings.PHASES)
 
 _descriptor = -1
 _inode = _device = 0
@@ -62,7 +66,7 @@ def send(mark: str) -> None:
             _connect()
         sender = f"{now} {_pid}.{get_native_id()}{_namespace} "
         lines = f"{sender}{mark}\n"
-        if _cost_ns > _COST_WORTH_TELLING_NS:
+        if _cost_ns > _COST_WORTH_TELLING_NS and _SENDS_MARKS:
             lines, _cost_ns = f"{lines}{sender}cost {_cost_ns}\n", 0
         write(_descriptor, lines.encode("utf-8", "replace"))
         _cost_ns += monotonic_ns() - now

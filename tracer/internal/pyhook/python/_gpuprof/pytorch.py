@@ -1,10 +1,11 @@
-"""Marks in Python what the probes mark in libtorch."""
+"""Marks in Python what the probes mark in libtorch. Where they do, it only counts steps, for captures."""
 
 from __future__ import annotations
 
-from . import after_import
+from . import after_import, rivals, settings
+from .dynamo import hide
 from .pipe import send
-from .wrappers import as_phase, as_range_end, as_range_start, hide
+from .wrappers import as_phase, as_range_end, as_range_start
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,12 +20,16 @@ def mark(torch: ModuleType) -> None:
         engine = "_engine_run_backward" if hasattr(autograd, "_engine_run_backward") else "backward"
         backward, enter, leave = getattr(autograd, engine), ranges.__enter__, ranges.__exit__
     except AttributeError as error:
-        send(f"unhooked PyTorch {getattr(torch, '__version__', '')} lacks its marks: {str(error)[:200]}")
+        if settings.MARKS_TORCH:
+            send(f"unhooked PyTorch {getattr(torch, '__version__', '')} lacks its marks: {str(error)[:200]}")
         return
-    setattr(autograd, engine, as_phase(backward, "backward"))
+    setattr(autograd, engine, as_phase(backward, "backward", sends=settings.MARKS_TORCH))
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
-    after_import("torch.serialization", _mark_archives)
-    after_import("torch.distributed.checkpoint.state_dict_saver", _mark_distributed_checkpoints)
+    after_import("torch.autograd.profiler", rivals.watch)
+    after_import("torch.autograd.profiler_legacy", rivals.watch)
+    if settings.MARKS_TORCH:
+        after_import("torch.serialization", _mark_archives)
+        after_import("torch.distributed.checkpoint.state_dict_saver", _mark_distributed_checkpoints)
     send("hooked")
 
 

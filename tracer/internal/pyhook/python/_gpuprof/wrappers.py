@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from types import CodeType
 
-from . import after_import, pipe
+from . import after_import, captures, pipe, settings
+from .counter import counter
+from .dynamo import hide
 from .pipe import send
 
 TYPE_CHECKING = False
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 
 _IS_GENERATOR = 0x20
 _RANGES_WITH_NO_END = ("Optimizer.zero_grad#", "DistributedDataParallel.forward")
+# By the part of a range's name before its "#".
+_PHASES_OF_RANGES = {
+    "enumerate(DataLoader)": "data",
+    "Optimizer.step": "optimizer",
+    "Optimizer.zero_grad": "zero_grad",
+}
 
 
 class _Hook:
@@ -26,7 +33,7 @@ class _Hook:
     def __init__(self) -> None:
         # Dynamo takes its own function for a constant, and so leaves the marks out of a graph with no break.
         self.is_tracing: Callable[[], bool] = bool
-        self.send, self.as_phase = send, as_phase
+        self.send, self.as_phase, self.counter = send, as_phase, counter
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
@@ -41,8 +48,10 @@ class FirstCall:
     __reduce__ = _Hook.__reduce__
 
 
-def as_phase(function: Function, phase: str, first_call: FirstCall | None = None) -> Function:
-    """Marks each call or, for a generator, the making of each item."""
+def as_phase(
+    function: Function, phase: str, first_call: FirstCall | None = None, sends: bool = True
+) -> Function:
+    """Marks each call or, for a generator, the making of each item. It counts steps even if it sends nothing."""
     hook: Any = _hook
     begin, end, replaced = f"begin {phase}", f"end {phase}", False
 
@@ -53,11 +62,15 @@ def as_phase(function: Function, phase: str, first_call: FirstCall | None = None
         if first_call is not None:
             tell, first_call = first_call, None
             replaced = not tell()
-        hook.send(begin)
+        hook.counter.begin(phase)
+        if sends:
+            hook.send(begin)
         try:
             return function(*args, **kwargs)
         finally:
-            hook.send(end)
+            if sends:
+                hook.send(end)
+            hook.counter.end(phase)
 
     def marked_items(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         nonlocal first_call, replaced
@@ -96,9 +109,16 @@ _hook = _Hook()
 def as_range_start(enter: Function) -> Function:
     @functools.wraps(enter)
     def marked(self: Any) -> Any:
+        if _hook.is_tracing():
+            return enter(self)
+        name = _name_of(self)
+        if phase := _PHASES_OF_RANGES.get(name.partition("#")[0]):
+            counter.begin(phase)
         entered = enter(self)
-        if not _hook.is_tracing():
-            send("open " + _name_of(self))
+        if captures.is_recording():
+            captures.open_ranges[id(self)] = self
+        if settings.MARKS_TORCH:
+            send("open " + name)
         return entered
 
     return marked
@@ -107,27 +127,22 @@ def as_range_start(enter: Function) -> Function:
 def as_range_end(leave: Function) -> Function:
     @functools.wraps(leave)
     def marked(self: Any, exc_type: Any, exc_value: Any, traceback: Any) -> Any:
-        if not _hook.is_tracing() and not (name := _name_of(self)).startswith(_RANGES_WITH_NO_END):
+        if _hook.is_tracing():
+            return leave(self, exc_type, exc_value, traceback)
+        name = _name_of(self)
+        if settings.MARKS_TORCH and not name.startswith(_RANGES_WITH_NO_END):
             send("close " + name)
-        return leave(self, exc_type, exc_value, traceback)
+        left = leave(self, exc_type, exc_value, traceback)
+        captures.open_ranges.pop(id(self), None)
+        if phase := _PHASES_OF_RANGES.get(name.partition("#")[0]):
+            counter.end(phase)
+        return left
 
     return marked
 
 
 def _name_of(record: Any) -> str:
     return str(getattr(record, "name", ""))[:64].replace("\n", " ")
-
-
-def hide(*functions: Function) -> None:
-    """After a graph break Dynamo tries to compile every frame that starts, unless told not to."""
-
-    def skip(eval_frame: ModuleType) -> None:
-        codes = [function.__code__ for function in functions]
-        for code in codes:
-            codes.extend(inner for inner in code.co_consts if isinstance(inner, CodeType))
-            eval_frame.skip_code(code)
-
-    after_import("torch._dynamo.eval_frame", skip)
 
 
 def _ask_dynamo(compiler: ModuleType) -> None:

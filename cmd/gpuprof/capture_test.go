@@ -1,0 +1,242 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+type reportedCapture struct {
+	Trigger          string
+	FirstStep        int `json:"first_step"`
+	Steps, Processes int
+	PauseNS          int64    `json:"pause_ns"`
+	SlowdownPct      *float64 `json:"slowdown_pct"`
+}
+
+// wantCaptured checks, by the job's own doing, which steps each process's one capture has.
+func (i *invocation) wantCaptured(first, steps, processes int) {
+	i.t.Helper()
+	calls := 0
+	for step := first; step < first+steps; step++ {
+		calls += step % 100
+	}
+	i.wantRows("SELECT count FROM operators WHERE name = 'aten::erfinv'", slices.Repeat([]string{fmt.Sprint(calls)}, processes)...)
+	got := i.report().Captures
+	if len(got) != 1 || got[0].FirstStep != first || got[0].Steps != steps || got[0].Processes != processes || got[0].PauseNS <= 0 {
+		i.t.Errorf("captures are %+v, want %d steps from %d on %d processes", got, steps, first, processes)
+	}
+}
+
+func (i *invocation) wantNoCapture(why string) {
+	i.t.Helper()
+	i.wantSaid(why)
+	if got := i.report().Captures; len(got) > 0 {
+		i.t.Errorf("captures are %+v", got)
+	}
+}
+
+func capturing(t *testing.T, python, scenario string, steps int, env ...string) *invocation {
+	return hooked(t, env, "--capture", "10:14", "--", python, script(t, "captured.py"), scenario, fmt.Sprint(steps)).finish(0)
+}
+
+func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		t.Parallel()
+		bare := string(output(t, exec.Command(python, script(t, "captured.py"), "plain", "25")))
+		for _, probes := range []string{"python", "ebpf"} {
+			scratch := t.TempDir()
+			run := profile(t, []string{"TMPDIR=" + scratch}, "--probes", probes, "--capture", "10:14", "--",
+				python, script(t, "captured.py"), "plain", "25")
+			run.wantCaptured(10, 4, 1)
+			run.wantRows("SELECT min(step), max(step), count(*) FROM steps WHERE profiled = 'capture'", "9,14,6")
+			run.wantSaid("aten::mm", "Captured 4 steps from step 10: paused", "steps afterwards took")
+			if run.stdout.String() != bare || !strings.HasPrefix(run.stderr.String(), "gpuprof: /") {
+				t.Errorf("the job printed %q and %q, and %q when bare", &run.stdout, &run.stderr, bare)
+			}
+			if steps := run.report().Steps; steps.Total != 25 || steps.Steady > 25-6 {
+				t.Errorf("%d of %d steps are in the percentiles", steps.Steady, steps.Total)
+			}
+			if left, _ := filepath.Glob(filepath.Join(scratch, "gpuprof-*")); len(left) > 0 {
+				t.Errorf("it left %v", left)
+			}
+		}
+	})
+}
+
+func TestTheHookCountsStepsAsTheReportDoes(t *testing.T) {
+	for _, scenario := range []string{"two_optimizers", "accumulates", "no_loader", "workers"} {
+		t.Run(scenario, func(t *testing.T) {
+			t.Parallel()
+			capturing(t, python(t), scenario, 20).wantCaptured(10, 4, 1)
+		})
+	}
+}
+
+func TestACaptureRecompilesNothing(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		t.Parallel()
+		run := capturing(t, python, "compiled", 20)
+		run.wantCaptured(10, 4, 1)
+		if !strings.HasPrefix(run.stdout.String(), "graphs 1 ") {
+			t.Errorf("the job printed %q", &run.stdout)
+		}
+	})
+}
+
+func TestACaptureGivesWayToTheJobsProfiler(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		t.Parallel()
+		for scenario, want := range map[string]struct {
+			ownCalls, steps int
+			said            string
+		}{
+			"own_before": {3 + 4, 4, ""},
+			"own_during": {12 + 13, 2, "the job started its own profiler"},
+			"own_after":  {16 + 17, 4, ""},
+			"own_around": {(7 + 15) * 9 / 2, 0, "the job's own profiler was running"},
+		} {
+			run := capturing(t, python, scenario, 20)
+			if want.steps == 0 {
+				run.wantNoCapture(want.said)
+			} else {
+				run.wantCaptured(10, want.steps, 1)
+				run.wantSaid(want.said)
+			}
+			if !strings.HasPrefix(run.stdout.String(), fmt.Sprintln("own", want.ownCalls)) {
+				t.Errorf("%s: the job printed %q, want %d calls", scenario, &run.stdout, want.ownCalls)
+			}
+		}
+	})
+}
+
+func TestACaptureThatCannotBeMadeSaysWhy(t *testing.T) {
+	for name, test := range map[string]func(t *testing.T){
+		"under Nsight": func(t *testing.T) {
+			capturing(t, python(t), "plain", 15, "CUDA_INJECTION64_PATH=/none").wantNoCapture("CUPTI takes one client")
+		},
+		"too few steps": func(t *testing.T) { capturing(t, python(t), "plain", 5).wantNoCapture("the job made only 5 steps") },
+		"the profiler fails": func(t *testing.T) {
+			capturing(t, python(t), "broken", 15).wantNoCapture("profiler failed with ZeroDivisionError")
+		},
+		"the job ends in it": func(t *testing.T) {
+			run := capturing(t, python(t), "plain", 12)
+			run.wantCaptured(10, 2, 1)
+			run.wantSaid("the job ended")
+		},
+		"the hook is kept out": func(t *testing.T) {
+			profile(t, nil, "--capture", "10:14", "--", python(t), "-I", script(t, "captured.py"), "plain", "20").
+				wantNoCapture("no Python hook saw those steps")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+func TestWhatTheJobDoesDuringAPauseStillHappens(t *testing.T) {
+	t.Parallel()
+	if run := capturing(t, python(t), "signal", 20); !strings.HasPrefix(run.stdout.String(), "stopped by its handler") {
+		t.Errorf("the job printed %q", &run.stdout)
+	}
+	if run := capturing(t, python(t), "chatty", 20); !strings.HasPrefix(run.stderr.String(), "the job's own line\ngpuprof: /") {
+		t.Errorf("the job printed %q", &run.stderr)
+	}
+}
+
+func (i *invocation) awaitStep() {
+	i.t.Helper()
+	eventually(i.t, "a step", func() bool {
+		text, _ := exec.Command(binary, "report", i.runDir()).Output()
+		return strings.Contains(string(text), "backward")
+	})
+}
+
+func (i *invocation) touch(name string) {
+	i.t.Helper()
+	if err := os.WriteFile(filepath.Join(i.Dir, name), nil, 0o600); err != nil {
+		i.t.Fatal(err)
+	}
+}
+
+func TestRanksCaptureTheSameStepsOnRequest(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		torchrun := []string{python, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"}
+		job := []string{script(t, "captured.py"), "ranks", "5000"}
+		for name, command := range map[string][]string{
+			"one recorder":    slices.Concat([]string{binary, "run", "-o", "run", "--"}, torchrun, job),
+			"a recorder each": slices.Concat(torchrun, []string{"--no-python", binary, "run", "-o", "run", "--", python}, job),
+		} {
+			t.Run(name, func(t *testing.T) {
+				run := gpuprof(t, nil)
+				run.Path, run.Args = command[0], command
+				run.start()
+				run.awaitStep()
+				ask := gpuprof(t, nil, "capture", "--steps", "2")
+				ask.Dir = run.Dir
+				failure := ask.Run()
+				run.touch("stop")
+				run.wait(0)
+				if failure != nil || !strings.Contains(ask.stdout.String(), "aten::mm") {
+					t.Fatalf("%v\n%s%s", failure, &ask.stdout, &ask.stderr)
+				}
+				run.wantCaptured(run.report().Captures[0].FirstStep, 2, 2)
+			})
+		}
+	})
+}
+
+func TestAutoCapturesWhenSteadyAndWhenSlower(t *testing.T) {
+	run := hooked(t, nil, "--capture", "auto", "--budget", "50%", "--", python(t), script(t, "captured.py"), "slows", "5000")
+	run.start()
+	run.awaitStep()
+	eventually(t, "a capture", func() bool { return len(run.report().Captures) == 1 })
+	// A slowdown that comes right after a capture would be put down to it.
+	after := run.report().Captures[0].FirstStep + 100
+	eventually(t, "more steps", func() bool { return run.report().Steps.Total > after })
+	run.touch("slower")
+	eventually(t, "another", func() bool { return len(run.report().Captures) == 2 })
+	run.touch("stop")
+	run.wait(0)
+	run.wantSaid("once steady", "once slower")
+}
+
+func TestAutoWaitsForItsBudget(t *testing.T) {
+	t.Parallel()
+	hooked(t, nil, "--capture", "auto", "--", python(t), script(t, "captured.py"), "plain", "250").finish(0).
+		wantNoCapture("1m40s of running for its pause to fit in --budget")
+}
+
+func TestCaptureRefusesInOneLine(t *testing.T) {
+	ended := gpuprof(t, nil, "run", "-o", "run", "--probes", "off", "--", "true").finish(0)
+	noHook := gpuprof(t, nil, "run", "-o", "run", "--probes", "off", "--", "sh", "-c", binary+" capture run; echo $?").finish(0)
+	if noHook.wantSaid("the job has no Python hook"); noHook.stdout.String() != "2\n" {
+		t.Errorf("it exited with %q", &noHook.stdout)
+	}
+	for _, test := range []struct {
+		args []string
+		code int
+		said string
+	}{
+		{[]string{"capture"}, 2, "no job is being recorded in ."},
+		{[]string{"capture", ended.runDir()}, 2, "nothing is being recorded"},
+		{[]string{"capture", "--steps", "0"}, 2, "give 1 to 100"},
+		{[]string{"run", "--capture", "5", "--", "true"}, 125, "as in 20:23"},
+		{[]string{"run", "--capture", "5:500", "--", "true"}, 125, "give at most 100"},
+		{[]string{"run", "--capture", "auto", "--probes", "off", "--", "true"}, 125, "leave out --probes off"},
+	} {
+		run := gpuprof(t, nil, test.args...).finish(test.code)
+		run.wantSaid(test.said)
+		if left, _ := os.ReadDir(run.Dir); len(left) > 0 || strings.Count(run.stderr.String(), "\n") != 1 {
+			t.Errorf("%v left %v and said %q", test.args, left, &run.stderr)
+		}
+	}
+}

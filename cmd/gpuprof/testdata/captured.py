@@ -1,0 +1,100 @@
+"""captured.py SCENARIO STEPS: loops in which step N calls erfinv N % 100 times, so that a capture shows which it had."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+import warnings
+
+import torch
+from torch.profiler import profile, record_function
+from torch.utils.data import DataLoader
+
+scenario, steps = sys.argv[1], int(sys.argv[2])
+warnings.simplefilter("error" if scenario == "plain" else "ignore")
+torch.set_num_threads(1)
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU(), torch.nn.Linear(256, 256))
+optimizers = [
+    torch.optim.SGD(model.parameters(), lr=0.01) for _ in range(2 if scenario == "two_optimizers" else 1)
+]
+graphs = []
+if scenario == "ranks":
+    torch.distributed.init_process_group("gloo")
+    model = torch.nn.parallel.DistributedDataParallel(model)
+if scenario == "compiled":
+    model = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph.forward)
+loader = DataLoader(torch.rand(7, 128, 256), batch_size=None, num_workers=1 if scenario == "workers" else 0)
+
+
+def endless():
+    while True:
+        yield from loader
+
+
+batches = iter(lambda: torch.ones(128, 256), None) if scenario == "no_loader" else endless()
+
+
+def train(step):
+    for optimizer in optimizers:
+        optimizer.zero_grad()
+    for _ in range(3 if scenario == "accumulates" else 1):
+        loss = model(next(batches)).square().mean()
+        loss.backward()
+    for _ in range(step % 100):
+        torch.erfinv(loss.detach())
+    time.sleep(0.06 if scenario == "slows" and os.path.exists("slower") else 0.02)
+    for optimizer in optimizers:
+        optimizer.step()
+    return loss
+
+
+def is_told_to_stop():
+    told = torch.tensor(float(os.path.exists("stop")))
+    if scenario == "ranks":
+        torch.distributed.all_reduce(told)
+    return bool(told)
+
+
+class Stop(Exception):
+    pass
+
+
+def stop(*_):
+    raise Stop
+
+
+if scenario == "signal":
+    signal.signal(signal.SIGUSR1, stop)
+    real_export = profile.export_chrome_trace
+    profile.export_chrome_trace = lambda *args: (signal.raise_signal(signal.SIGUSR1), real_export(*args))
+if scenario == "broken":
+    profile.export_chrome_trace = lambda *_: 1 / 0
+if scenario == "chatty":
+    real_stop = profile.stop_trace
+    profile.stop_trace = lambda self: (os.write(2, b"the job's own line\n"), real_stop(self))
+
+own_steps = {"own_before": [3], "own_during": [12], "own_after": [16], "own_around": [7]}.get(scenario, [])
+own_length = 9 if scenario == "own_around" else 2
+step, own = 0, None
+try:
+    # This range outlasts ours, and ends inside the job's profiler.
+    with contextlib.ExitStack() as ranges:
+        while step < steps and not is_told_to_stop():
+            if step == 11:
+                ranges.enter_context(record_function("long"))
+            if step in own_steps:
+                own = profile()
+                own.start()
+                ranges.close()
+            loss = train(step)
+            step += 1
+            if own and step == own_steps[0] + own_length:
+                own.stop()
+                print("own", sum(event.name == "aten::erfinv" for event in own.events()))
+except Stop:
+    print("stopped by its handler")
+print("graphs", len(graphs), "loss", loss.item())
+if scenario == "ranks":
+    torch.distributed.destroy_process_group()

@@ -1,0 +1,209 @@
+// Package device summarises what captures saw: the kernels, idle and operators tables.
+package device
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Whatever is beyond these still counts in the totals, but has no entry of its own.
+const (
+	maxNames              = 4096
+	maxOperatorsPerKernel = 16
+	maxSizes              = 512
+	maxTimedCalls         = 256
+)
+
+// otherKernels is the name of all beyond maxNames.
+const otherKernels = "(other kernels)"
+
+// Summary accumulates captures. Its zero value is empty.
+type Summary struct {
+	Processes map[processID]*process
+	Kernels   map[string]*kernel
+}
+
+type processID struct {
+	Host string
+	PID  int32
+}
+
+type tally struct{ Count, NS, Bytes int64 }
+
+func (t *tally) merge(other *tally) {
+	t.Count += other.Count
+	t.NS += other.NS
+	t.Bytes += other.Bytes
+}
+
+// kernel is kept by name and then by process, since names are long.
+type kernel struct {
+	Kind, Class string
+	TensorCores *bool
+	ByOperator  map[string]*tally
+	ByProcess   map[processID]*tally
+}
+
+type idleKey struct{ Cause, Phase string }
+
+type idle struct{ NS, LongNS int64 }
+
+type process struct {
+	Rank *int32
+	// Steps counts those that launched anything, for when no manifest says.
+	Steps, LastStep                         int64
+	ComputeNS, ExposedCommNS, ExposedCopyNS int64
+	CommNS, CommUntilNS                     int64
+	Tiny                                    tally
+	Phases                                  map[string]*tally
+	Idle                                    map[idleKey]*idle
+	Collectives                             map[collectiveKey]*collective
+}
+
+// entry gives a map's value, which it makes if need be.
+func entry[K comparable, V any](m *map[K]*V, key K) *V {
+	if (*m)[key] == nil {
+		if *m == nil {
+			*m = map[K]*V{}
+		}
+		(*m)[key] = new(V)
+	}
+	return (*m)[key]
+}
+
+func hasRoom[K comparable, V any](m map[K]*V, key K, most int) bool {
+	return len(m) < most || m[key] != nil
+}
+
+func (s *Summary) process(who *trace.Process) (processID, *process) {
+	id := processID{who.Host, who.PID}
+	p := entry(&s.Processes, id)
+	p.Rank = stats.Larger(p.Rank, who.Rank)
+	return id, p
+}
+
+// Add takes a batch.
+func (s *Summary) Add(rows trace.Rows) {
+	for i := range rows.Kernels {
+		row := &rows.Kernels[i]
+		id, p := s.process(&row.Process)
+		p.add(row)
+		s.addByName(id, row)
+	}
+	for _, row := range rows.Idle {
+		_, p := s.process(&row.Process)
+		sum := entry(&p.Idle, idleKey{row.Cause, row.Phase})
+		sum.NS += row.DurationNS
+		sum.LongNS += row.LongNS
+	}
+}
+
+func (p *process) add(row *trace.Kernel) {
+	if row.Step != nil && (p.Steps == 0 || *row.Step > p.LastStep) {
+		p.Steps++
+		p.LastStep = *row.Step
+	}
+	entry(&p.Phases, row.Phase).NS += row.ExposedNS
+	switch {
+	case row.Kind != trace.ComputeKernel:
+		p.ExposedCopyNS += row.ExposedNS
+	case ptr.Deref(row.Class, "") == trace.CommunicationClass:
+		p.ExposedCommNS += row.ExposedNS
+		p.addCollective(row)
+	default:
+		p.ComputeNS += row.ExposedNS
+		if row.DurationNS < model.TinyKernelNS {
+			p.Tiny.merge(&tally{Count: 1, NS: row.ExposedNS})
+		}
+	}
+}
+
+func (s *Summary) addByName(id processID, row *trace.Kernel) {
+	name := row.Name
+	if !hasRoom(s.Kernels, name, maxNames) {
+		name = otherKernels
+	}
+	k := entry(&s.Kernels, name)
+	switch {
+	case k.Kind != "":
+	case name == otherKernels:
+		k.Kind, k.Class = trace.ComputeKernel, "other"
+	default:
+		k.Kind, k.Class = row.Kind, ptr.Deref(row.Class, "other")
+		if row.TensorCores != nil {
+			k.TensorCores = new(*row.TensorCores)
+		}
+	}
+	one := tally{1, row.DurationNS, ptr.Deref(row.Bytes, 0)}
+	entry(&k.ByProcess, id).merge(&one)
+	if row.Operator != nil && hasRoom(k.ByOperator, *row.Operator, maxOperatorsPerKernel) {
+		entry(&k.ByOperator, *row.Operator).merge(&one)
+	}
+}
+
+// Merge takes over the captures of another recorder.
+func (s *Summary) Merge(other *Summary) {
+	stats.MergeMaps(&s.Processes, other.Processes, (*process).merge)
+	stats.MergeMaps(&s.Kernels, other.Kernels, func(k, o *kernel) {
+		stats.MergeMaps(&k.ByOperator, o.ByOperator, (*tally).merge)
+		stats.MergeMaps(&k.ByProcess, o.ByProcess, (*tally).merge)
+	})
+}
+
+func (p *process) merge(o *process) {
+	p.Steps += o.Steps
+	p.ComputeNS += o.ComputeNS
+	p.ExposedCommNS += o.ExposedCommNS
+	p.ExposedCopyNS += o.ExposedCopyNS
+	p.CommNS += o.CommNS
+	p.Tiny.merge(&o.Tiny)
+	stats.MergeMaps(&p.Phases, o.Phases, (*tally).merge)
+	stats.MergeMaps(&p.Idle, o.Idle, func(i, o *idle) { i.NS, i.LongNS = i.NS+o.NS, i.LongNS+o.LongNS })
+	stats.MergeMaps(&p.Collectives, o.Collectives, func(c, o *collective) { c.merge(&o.tally) })
+}
+
+// member is a process among those that are described together.
+type member struct {
+	processID
+	*process
+	steps int64
+	// weight makes its totals its part of the mean, over the same number of steps as the others.
+	weight float64
+}
+
+// members are in the order of ranks, which also fixes the order of sums of floats.
+func (s *Summary) members(manifests []trace.Manifest) (all []member, steps int64) {
+	captured := capturedSteps(manifests)
+	for _, id := range slices.SortedFunc(maps.Keys(s.Processes), byID) {
+		p := s.Processes[id]
+		all = append(all, member{processID: id, process: p, steps: max(captured[id], p.Steps, 1)})
+		steps = max(steps, all[len(all)-1].steps)
+	}
+	for i := range all {
+		all[i].weight = float64(steps) / float64(all[i].steps) / float64(len(all))
+	}
+	slices.SortStableFunc(all, func(a, b member) int {
+		return cmp.Compare(ptr.Deref(a.Rank, math.MaxInt32), ptr.Deref(b.Rank, math.MaxInt32))
+	})
+	return all, steps
+}
+
+func byID(a, b processID) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID)) }
+
+func capturedSteps(manifests []trace.Manifest) map[processID]int64 {
+	steps := map[processID]int64{}
+	for _, m := range manifests {
+		for _, c := range m.Captures {
+			steps[processID{c.Host, c.PID}] += c.Steps
+		}
+	}
+	return steps
+}

@@ -1,0 +1,83 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// A job is GPU-bound if its cards compute for so much of a step, or else are so busy, or else its host waits so long for them.
+const boundCompute, boundBusy, boundWait = 0.7, 0.85, 0.5
+
+// Conclude gives a report that has its findings its one-line answer, and says what a capture would add.
+func Conclude(r *model.Report) {
+	r.Bottleneck = bottleneck(gather(r))
+	// An attempt may lack what the run has.
+	r.Unmeasured = slices.DeleteFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u == noComm || u == noKernels })
+	switch {
+	case r.Device != nil || r.Job.Imported || r.Steps.Count == 0:
+	case usesNCCL(r):
+		r.Unmeasured = append(r.Unmeasured, noComm)
+	case usesGPU(r):
+		r.Unmeasured = append(r.Unmeasured, noKernels)
+	}
+}
+
+var (
+	noComm    = trace.Unmeasured{ID: "exposed_comm", What: "exposed communication, and kernels", Why: noCapture, Remedy: addCapture}
+	noKernels = trace.Unmeasured{ID: "device", What: "kernels, and the GPU's time", Why: noCapture, Remedy: addCapture}
+)
+
+const noCapture, addCapture = "no step was captured", "run with --capture auto"
+
+func usesGPU(r *model.Report) bool {
+	return len(r.Calls) > 0 || slices.ContainsFunc(r.GPUs, func(g model.GPU) bool { return !isIdle(g) })
+}
+
+// usesNCCL takes ranks on cards to do so where no probe could see their calls.
+func usesNCCL(r *model.Report) bool {
+	return slices.ContainsFunc(r.Calls, func(c model.Call) bool { return strings.HasPrefix(c.API, "nccl") }) ||
+		len(r.Calls) == 0 && usesGPU(r) && r.WorldSize() > 1
+}
+
+func bottleneck(e *evidence) model.Bottleneck {
+	answer := func(id, format string, args ...any) model.Bottleneck {
+		return model.Bottleneck{ID: id, Summary: fmt.Sprintf(format, args...)}
+	}
+	hint := "--capture auto names the kernels."
+	if usesNCCL(e.Report) {
+		hint = "That includes NCCL: add --capture auto."
+	}
+	switch c := e.captured; {
+	case len(e.Findings) > 0:
+		return answer(e.Findings[0].ID, "%s", e.Findings[0].Summary)
+	case c != nil && len(c.Kernels) > 0 && c.PerStep(c.ComputeNS) >= boundCompute*c.stepNS:
+		top := c.Kernels[max(slices.IndexFunc(c.Kernels, func(k model.Kernel) bool { return k.Class != trace.CommunicationClass }), 0)]
+		return answer(model.GPUBound, "GPU-bound: kernels fill %s of a step, led by %s (%s).",
+			percent(c.PerStep(c.ComputeNS)/c.stepNS), units.ShortKernel(top.Name, 30), percent(c.PerStep(top.TotalNS)/c.stepNS))
+	case c != nil:
+		return answer(model.NothingFound, "Nothing found: kernels fill %s of a step, and no one cause takes a tenth.",
+			percent(c.PerStep(c.ComputeNS)/c.stepNS))
+	case isTruncated(e.Report):
+		return answer(model.Unknown, "Unknown: the trace is truncated, so what the GPU did is not all there.")
+	case e.Steps.Count == 0:
+		return answer(model.Unknown, "Unknown: there are no training steps to judge.")
+	case e.stepNS == 0:
+		return answer(model.Unknown, "Unknown: it takes %d steady steps to judge.", leastSteps)
+	case e.steadyCards && *e.busy >= boundBusy:
+		return answer(model.GPUBound, "GPU-bound: the cards are %s busy. %s", percent(*e.busy), hint)
+	case !e.steadyCards && e.Steps.PhaseNS("gpu_wait") >= boundWait*e.stepNS:
+		return answer(model.GPUBound, "GPU-bound: %s of a step waits for the GPU. %s", units.Percent(e.Steps.Phases["gpu_wait"].SharePct), hint)
+	}
+	longest := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(e.Steps.PhaseNS(a), e.Steps.PhaseNS(b)) })
+	if e.Steps.Phases[longest] == nil {
+		return answer(model.NothingFound, "Nothing found in what was measured.")
+	}
+	return answer(model.NothingFound, "Nothing found in what was measured. The longest phase is %s, at %s.",
+		longest, units.Percent(e.Steps.Phases[longest].SharePct))
+}

@@ -1,0 +1,169 @@
+package capture
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	lookEvery = 500 * time.Millisecond
+	// takeUpTimeout is how long a request waits for a recorder to plan it, which needs a step to go by.
+	takeUpTimeout = 2 * time.Minute
+	// stragglersTimeout is how long the other recorders have, once one has finished.
+	stragglersTimeout = time.Minute
+	// deadAfter is the age of a manifest whose recorder was killed. It allows for clocks that disagree.
+	deadAfter = 2 * time.Minute
+)
+
+// Result is a capture that has ended.
+type Result struct {
+	// Dir is the run that it is in.
+	Dir string
+	// Parts has one for each process. One that failed has no steps.
+	Parts []trace.Capture
+}
+
+// Request asks a running job to capture some steps, and waits for them. dir is the job's run,
+// or the directory that holds it. An error is one line with a cause and a remedy.
+func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
+	if steps < 1 || steps > captureplan.MaxSteps {
+		return nil, fmt.Errorf("cannot capture %d steps; give 1 to %d", steps, captureplan.MaxSteps)
+	}
+	dir, err := findRun(dir)
+	if err != nil {
+		return nil, err
+	}
+	run, err := trace.Open(dir)
+	switch {
+	case err != nil:
+		return nil, err
+	case !slices.ContainsFunc(run.Manifests, isRecording):
+		return nil, fmt.Errorf("nothing is being recorded in %s; run the job again with `gpuprof run --capture 20:23`", dir)
+	case !slices.ContainsFunc(run.Manifests, canAnswer):
+		return nil, errors.New("the job has no Python hook, which a capture needs; start it with `gpuprof run --capture auto`")
+	}
+	request, path := captureplan.Request{ID: rand.Text(), Steps: steps}, filepath.Join(dir, layout.CaptureRequest)
+	if err := leave(request, path); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if isWaiting(request, path) {
+			_ = os.Remove(path)
+		}
+	}()
+	return await(ctx, dir, request)
+}
+
+func findRun(dir string) (string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil || trace.IsRun(dir) {
+		return dir, nil // Opening it has the words for an error.
+	}
+	var running []string
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if run, err := trace.Open(path); err == nil && slices.ContainsFunc(run.Manifests, isRecording) {
+			running = append(running, path)
+		}
+	}
+	switch len(running) {
+	case 0:
+		return "", fmt.Errorf("no job is being recorded in %s; name its run directory", dir)
+	case 1:
+		return running[0], nil
+	}
+	return "", fmt.Errorf("%d jobs are being recorded in %s; name one, such as %s", len(running), dir, running[0])
+}
+
+func isRecording(m trace.Manifest) bool { return !m.Closed && time.Since(m.UpdatedAt) < deadAfter }
+
+func canAnswer(m trace.Manifest) bool { return isRecording(m) && m.CanCapture }
+
+func leave(request captureplan.Request, path string) error {
+	// Its asker was killed, or it would have been withdrawn.
+	if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > takeUpTimeout {
+		_ = os.Remove(path)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err == nil {
+		err = errors.Join(json.NewEncoder(file).Encode(request), file.Close())
+	}
+	switch {
+	case errors.Is(err, os.ErrExist):
+		return errors.New("another capture has been asked for; wait until it has started")
+	case err != nil:
+		return fmt.Errorf("cannot write to %s: %w; ask as the user whose job it is", filepath.Dir(path), layout.Cause(err))
+	}
+	return nil
+}
+
+func isWaiting(request captureplan.Request, path string) bool {
+	var found captureplan.Request
+	text, err := layout.Read(path, 1)
+	return err == nil && json.Unmarshal(text, &found) == nil && found == request
+}
+
+func await(ctx context.Context, dir string, request captureplan.Request) (*Result, error) {
+	asked := time.Now()
+	var firstAnswer time.Time
+	firstSeen := map[string]time.Time{}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, errors.New("interrupted; a capture that the job has taken up goes ahead")
+		case <-time.After(lookEvery):
+		}
+		run, err := trace.Open(dir)
+		if err != nil {
+			return nil, err
+		}
+		parts, isWhole := answers(run.Manifests, request.ID, firstSeen)
+		if len(parts) > 0 && firstAnswer.IsZero() {
+			firstAnswer = time.Now()
+		}
+		switch {
+		case len(parts) > 0 && (isWhole || time.Since(firstAnswer) > stragglersTimeout):
+			return &Result{dir, parts}, nil
+		case !slices.ContainsFunc(run.Manifests, canAnswer):
+			return nil, errors.New("the job ended before the capture; run it again with `gpuprof run --capture 20:23`")
+		case time.Since(asked) > takeUpTimeout && isWaiting(request, filepath.Join(dir, layout.CaptureRequest)):
+			return nil, fmt.Errorf("the job has not taken the capture up in %v; ask again while it is making steps", takeUpTimeout)
+		}
+	}
+}
+
+// answers says whether every process that is still training has given one. A manifest that has not
+// changed since firstSeen, which it fills in, may be from before its processes began to train.
+func answers(manifests []trace.Manifest, id string, firstSeen map[string]time.Time) (parts []trace.Capture, isWhole bool) {
+	isWhole = true
+	for _, m := range manifests {
+		own := slices.DeleteFunc(m.Captures, func(c trace.Capture) bool { return c.Request == nil || *c.Request != id })
+		isRefused := len(own) == 1 && own[0].PID == 0
+		firstSeen[m.Recorder] = cmp.Or(firstSeen[m.Recorder], m.UpdatedAt)
+		isFresh := len(own) > 0 || m.UpdatedAt.After(firstSeen[m.Recorder])
+		isWhole = isWhole && (!canAnswer(m) || isRefused || isFresh && len(own) >= training(m))
+		parts = append(parts, own...)
+	}
+	return parts, isWhole
+}
+
+func training(m trace.Manifest) (processes int) {
+	for _, p := range m.Ranks {
+		if !p.Ended {
+			processes++
+		}
+	}
+	return processes
+}

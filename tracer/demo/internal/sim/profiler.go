@@ -1,0 +1,134 @@
+package sim
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// The job is run as with --capture 20:23.
+const (
+	firstCaptured, capturedSteps = 20, 3
+	capturePause                 = 120 * time.Millisecond
+)
+
+const (
+	computeStream, ncclStream = 7, 20
+	launchTime                = 4 * time.Microsecond
+)
+
+// operation is an operator, and the kernel that it launches.
+type operation struct {
+	operator, kernel string
+	// weight is its kernel's length, against those of the others in its pass.
+	weight float64
+}
+
+var (
+	forwardOperations = []operation{
+		{"aten::cudnn_convolution", "simulated_fprop_implicit_gemm_bf16f32", 5},
+		{"aten::cudnn_batch_norm", "simulated_batch_norm_forward", 2},
+		{"aten::relu_", "simulated_elementwise_relu", 1},
+	}
+	backwardOperations = []operation{
+		{"aten::convolution_backward", "simulated_dgrad_implicit_gemm_bf16f32", 5},
+		{"aten::convolution_backward", "simulated_wgrad_implicit_gemm_bf16f32", 6},
+		{"aten::cudnn_batch_norm_backward", "simulated_batch_norm_backward", 3},
+		{"aten::threshold_backward", "simulated_elementwise_relu_backward", 1},
+	}
+	updateOperations = []operation{{"aten::_foreach_add_", "simulated_multi_tensor_apply", 1}}
+)
+
+// profiler writes a rank's trace as torch.profiler would. A nil one does nothing.
+type profiler struct {
+	pid         int32
+	text        bytes.Buffer
+	correlation int
+}
+
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+func (p *profiler) event(category, name string, from, to time.Duration, args string) {
+	if p != nil {
+		fmt.Fprintf(&p.text, `{"ph":"X","cat":%q,"name":%q,"pid":%d,"tid":%[3]d,"ts":%.3f,"dur":%.3f,"args":{%s}},`,
+			category, name, p.pid, microseconds(from), microseconds(to-from), args)
+	}
+}
+
+// launch writes a call to CUDA, and gives the arguments that join it to what it launches.
+func (p *profiler) launch(operator, call string, at time.Duration, stream int) (args string) {
+	if p == nil {
+		return ""
+	}
+	p.correlation++
+	args = fmt.Sprintf(`"correlation":%d,"device":0,"stream":%d`, p.correlation, stream)
+	p.event("cpu_op", operator, at, at+2*launchTime, "")
+	p.event("cuda_runtime", call, at+launchTime/2, at+launchTime*3/2, args)
+	return args
+}
+
+// kernels spreads a run's launches evenly over the host's time, and its kernels over the card's.
+func (p *profiler) kernels(k kernels, host, card [2]time.Duration, running time.Duration) {
+	if p == nil {
+		return
+	}
+	total := 0.0
+	for i := range k.count {
+		total += k.operations[i%len(k.operations)].weight
+	}
+	end, gap := card[0], (card[1]-card[0]-running)/time.Duration(k.count)
+	for i := range k.count {
+		op := k.operations[i%len(k.operations)]
+		args := p.launch(op.operator, "cudaLaunchKernel", host[0]+scale(host[1]-host[0], float64(i)/float64(k.count)), computeStream)
+		start := end + gap
+		end = start + scale(running, op.weight/total)
+		p.event("kernel", op.kernel, start, end, args)
+	}
+}
+
+func (p *profiler) copied(name string, called, end, length time.Duration, size int64) {
+	args := p.launch("aten::copy_", "cudaMemcpyAsync", called, computeStream)
+	p.event("gpu_memcpy", name, end-length, end, fmt.Sprintf(`%s,"bytes":%d`, args, size))
+}
+
+func (p *profiler) allReduce(called, from, to time.Duration) {
+	args := p.launch("c10d::allreduce_", "cudaLaunchKernelExC", called, ncclStream)
+	p.event("kernel", "ncclDevKernel_AllReduce_Sum_f32_simulated", from, to, fmt.Sprintf(
+		`%s,"Collective name":"allreduce","In msg nelems":%d,"dtype":"Float","Group size":%d`, args, bucketBytes/4, WorldSize))
+}
+
+// Trace is one rank's part in the capture.
+type Trace struct {
+	Process trace.Process
+	JSON    []byte
+	// SavedAt is since the job's start, as the trace's own times are.
+	SavedAt   time.Duration
+	FirstStep int64
+	Pause     time.Duration
+}
+
+// betweenSteps does what the Python hook does there.
+func (j *Job) betweenSteps() {
+	for _, r := range j.ranks {
+		if j.steps == firstCaptured {
+			r.profiler = &profiler{pid: r.pid}
+		}
+		r.profiler.event("cpu_op", devicetime.StepMark, r.now, r.now, "")
+		if j.steps != firstCaptured+capturedSteps {
+			continue
+		}
+		r.spend(capturePause)
+		events := bytes.TrimSuffix(r.profiler.text.Bytes(), []byte(","))
+		j.Traces, r.profiler = append(j.Traces, Trace{
+			Process: trace.Process{Origin: j.origin, PID: r.pid, Rank: &r.number},
+			JSON:    fmt.Appendf(nil, `{"deviceProperties":[{"id":0,"name":%q}],"traceEvents":[%s]}`, cardName, events),
+			SavedAt: r.now, FirstStep: firstCaptured, Pause: capturePause,
+		}), nil
+	}
+}
+
+// IsCaptured reports whether the profiler runs or stops in a training step.
+func IsCaptured(step int64) bool { return firstCaptured <= step && step <= firstCaptured+capturedSteps }

@@ -1,0 +1,109 @@
+package captures
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/helper"
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+)
+
+const (
+	lookEvery = time.Second
+	// maxRereads is how often a plan is tried before its writer is taken to have died in the middle.
+	maxRereads = 5
+)
+
+// board is the files of the run directory through which recorders agree on plans. Any of them may propose
+// the next, and the first to create its file decides. It has a goroutine, since a file system can stall.
+type board struct {
+	dir    string
+	helper *helper.Client
+	// plans has every plan in turn, those that are not valid too. A request comes again until it is answered.
+	plans     chan captureplan.Plan
+	requests  chan captureplan.Request
+	proposals chan captureplan.Plan
+
+	next    int32
+	rereads int
+}
+
+func startBoard(ctx context.Context, dir string, client *helper.Client) *board {
+	b := &board{
+		dir: dir, helper: client, next: 1,
+		plans: make(chan captureplan.Plan, 1), requests: make(chan captureplan.Request, 1), proposals: make(chan captureplan.Plan, 1),
+	}
+	go b.run(ctx)
+	return b
+}
+
+func (b *board) run(ctx context.Context) {
+	// Those that are there already were for an earlier attempt.
+	for b.has(layout.CapturePlan(b.next)) {
+		b.next++
+	}
+	b.tell(ctx, captureplan.Plan{Number: b.next - 1})
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case plan := <-b.proposals:
+			b.post(plan)
+			b.readPlan(ctx)
+		case <-ticker.C:
+			b.readPlan(ctx)
+			if b.has(layout.CaptureRequest) {
+				offer(b.requests, b.helper.Request(ctx, b.dir))
+			}
+		}
+	}
+}
+
+func (b *board) has(name string) bool {
+	_, err := os.Lstat(filepath.Join(b.dir, name))
+	return err == nil
+}
+
+func (b *board) readPlan(ctx context.Context) {
+	if !b.has(layout.CapturePlan(b.next)) {
+		return
+	}
+	plan := b.helper.Plan(ctx, b.dir, b.next)
+	if b.rereads++; plan.IsValid() || b.rereads > maxRereads {
+		b.next, b.rereads = b.next+1, 0
+		b.tell(ctx, plan)
+	}
+}
+
+func (b *board) tell(ctx context.Context, plan captureplan.Plan) {
+	select {
+	case b.plans <- plan:
+	case <-ctx.Done():
+	}
+}
+
+// post does nothing if another recorder was first.
+func (b *board) post(plan captureplan.Plan) {
+	file, err := os.OpenFile(filepath.Join(b.dir, layout.CapturePlan(plan.Number)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return
+	}
+	_ = json.NewEncoder(file).Encode(plan)
+	if file.Close() == nil && plan.Request != "" {
+		_ = os.Remove(filepath.Join(b.dir, layout.CaptureRequest))
+	}
+}
+
+// offer never waits.
+func offer[T any](to chan<- T, value T) {
+	select {
+	case to <- value:
+	default:
+	}
+}

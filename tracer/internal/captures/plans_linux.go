@@ -1,0 +1,122 @@
+package captures
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+)
+
+const (
+	// A plan must reach every hook before its first step. Other nodes first have to see its file.
+	leadNS, sharedLeadNS = int64(1500 * time.Millisecond), int64(5 * time.Second)
+	leadSteps            = 4
+	// answerNS is how long a hook has to answer once a plan's steps have gone by.
+	answerNS = int64(3 * time.Second)
+)
+
+// openPlan is one that the hooks can see.
+type openPlan struct {
+	captureplan.Plan
+	isAnswered bool
+	// passedAt is when its steps were seen to have gone by, or 0.
+	passedAt int64
+	// isOver means that nothing more is expected of it. The flag's plan still stays open, for processes yet to start.
+	isOver bool
+}
+
+func (s *captures) adopt(plan captureplan.Plan) {
+	slog.Debug("capture planned", "plan", plan)
+	s.open = append(s.open, &openPlan{Plan: plan})
+	s.showPlans()
+}
+
+func (s *captures) showPlans() {
+	var plans []captureplan.Plan
+	for _, p := range s.open {
+		plans = append(plans, p.Plan)
+	}
+	// If this fails no hook answers, and the report says so.
+	_ = pyhook.ShowPlans(s.job.Scratch, plans)
+}
+
+// followBoard takes up the plans that have been agreed on, and proposes the next if one is due.
+func (s *captures) followBoard(now int64) {
+	select {
+	case plan := <-s.board.plans:
+		s.nextNumber = plan.Number + 1
+		if plan.IsValid() {
+			s.answered = plan.Request
+			s.adopt(plan)
+		}
+	default:
+	}
+	isBusy := slices.ContainsFunc(s.open, func(p *openPlan) bool { return p.Number > 0 && !p.isOver })
+	if s.lead == nil || s.nextNumber == 0 || isBusy {
+		return
+	}
+	select {
+	case request := <-s.board.requests:
+		if request.ID != "" && request.ID != s.answered {
+			s.propose(captureplan.Plan{Trigger: captureplan.ByRequest, Request: request.ID, Steps: request.Steps})
+		}
+	default:
+		isAffordable := time.Duration(now-s.startedAt) >= s.policy.affordableAfter(s.job.Has(source.LoadedCUDA))
+		if trigger := s.policy.trigger(); s.isAuto && trigger != "" && isAffordable {
+			s.propose(captureplan.Plan{Trigger: trigger, Steps: captureplan.DefaultSteps})
+		}
+	}
+}
+
+func (s *captures) propose(plan captureplan.Plan) {
+	lead := leadNS
+	if s.job.Shared {
+		lead = sharedLeadNS
+	}
+	plan.Number = s.nextNumber
+	plan.First = s.lead.lastStep + leadSteps + lead/max(s.lead.recent.usual(), int64(10*time.Microsecond))
+	if plan.IsValid() {
+		offer(s.board.proposals, plan)
+	}
+}
+
+// closePlans withdraws those whose steps have gone by, so that no later process takes them up.
+func (s *captures) closePlans(now int64) {
+	for _, p := range s.open {
+		isRunning := slices.ContainsFunc(s.parts, func(one *part) bool { return one.plan == p.Plan && one.state == running })
+		hasPassed := s.lead != nil && s.lead.lastStep >= p.First+p.Steps || s.lead == nil && p.Number > 0
+		if p.passedAt == 0 && hasPassed {
+			p.passedAt = now
+		}
+		if p.isOver || p.passedAt == 0 || now-p.passedAt < answerNS || isRunning {
+			continue
+		}
+		s.giveUp(p)
+	}
+	before := len(s.open)
+	s.open = slices.DeleteFunc(s.open, func(p *openPlan) bool { return p.isOver && p.Number > 0 })
+	if len(s.open) < before {
+		s.showPlans()
+	}
+}
+
+// giveUp says why, if no hook took the plan up.
+func (s *captures) giveUp(p *openPlan) {
+	p.isOver = true
+	// Another recorder's plan is nothing to one that has no steps.
+	if p.isAnswered || p.Number > 0 && s.lastStep < 0 {
+		return
+	}
+	s.policy.noteCapture(p.Trigger)
+	missed := &part{plan: p.Plan, trainer: &trainer{}}
+	if s.lastStep >= p.First+p.Steps {
+		missed.fail("no Python hook saw those steps, as when they are not PyTorch's on the main thread, or under python -I")
+	} else {
+		missed.fail(fmt.Sprintf("the job made only %d steps", s.lastStep+1))
+	}
+	s.keep(missed)
+}

@@ -1,0 +1,95 @@
+package captures
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// A window is at least this long, in both ways.
+	windowSteps, windowNS = 10, int64(time.Second)
+	// Steps are steady once two windows agree so well, or else after so many.
+	steadyWithin, maxUnsteadyWindows = 0.10, 10
+	// They are slower once two windows each take so many times as long as at the last capture.
+	slowerRatio = 1.2
+	// A capture has left a slowdown if so many windows after it all take so many times as long as before.
+	lastingWindows, lastingRatio = 3, 1.05
+	// These stand for a capture's pause until one has been measured.
+	guessedPauseNS, guessedCUDAPauseNS = int64(time.Second), int64(3 * time.Second)
+)
+
+// policy decides when `--capture auto` captures, from one process's steps.
+type policy struct {
+	budget float64
+
+	window pace
+	// recent has the usual step of the latest windows since the last capture, and windows counts all of those.
+	recent  []int64
+	windows int
+	// atCapture is the usual step before the last capture, or 0.
+	atCapture int64
+	hasSteady bool
+	// slowedDown ends automatic captures.
+	slowedDown bool
+
+	pausedNS, longestPauseNS int64
+}
+
+func (p *policy) add(step *trace.Step) {
+	p.window.add(step)
+	if len(p.window.durations) < windowSteps || p.window.totalNS < windowNS {
+		return
+	}
+	p.recent, p.window = append(p.recent, p.window.usual()), pace{}
+	p.recent, p.windows = p.recent[max(len(p.recent)-lastingWindows, 0):], p.windows+1
+	if p.windows == lastingWindows && p.atCapture > 0 && exceeds(slices.Min(p.recent), p.atCapture, lastingRatio) {
+		p.slowedDown = true
+	}
+}
+
+func exceeds(ns, base int64, ratio float64) bool { return float64(ns) > ratio*float64(base) }
+
+// noteCapture is for the start of any capture, whoever asked for it.
+func (p *policy) noteCapture(trigger string) {
+	p.hasSteady = p.hasSteady || trigger == captureplan.Steady
+	if n := len(p.recent); n > 0 {
+		p.atCapture = p.recent[n-1]
+	}
+	p.window, p.recent, p.windows = pace{}, nil, 0
+}
+
+func (p *policy) notePause(ns int64) {
+	p.pausedNS, p.longestPauseNS = p.pausedNS+ns, max(p.longestPauseNS, ns)
+}
+
+// trigger says why a capture is due, or is empty.
+func (p *policy) trigger() string {
+	if p.slowedDown || p.windows < 2 || p.atCapture > 0 && p.windows < lastingWindows {
+		return ""
+	}
+	before, last := p.recent[len(p.recent)-2], p.recent[len(p.recent)-1]
+	isSteady := math.Abs(float64(last-before)) <= steadyWithin*float64(before) || p.windows >= maxUnsteadyWindows
+	switch {
+	case !p.hasSteady && isSteady:
+		return captureplan.Steady
+	case p.hasSteady && p.atCapture > 0 && exceeds(min(before, last), p.atCapture, slowerRatio):
+		return captureplan.Slower
+	}
+	return ""
+}
+
+// affordableAfter is how long the job must have run for one more pause to fit in the budget.
+func (p *policy) affordableAfter(usesCUDA bool) time.Duration {
+	next := p.longestPauseNS
+	if next == 0 {
+		next = guessedPauseNS
+		if usesCUDA {
+			next = guessedCUDAPauseNS
+		}
+	}
+	return time.Duration(min(float64(p.pausedNS+next)/p.budget, 1<<62))
+}

@@ -1,0 +1,247 @@
+// Package captures is the source that has the Python hook run PyTorch's profiler for a few steps.
+// It plans which, flags their rows, and has the helper read the traces. docs/captures.md describes it.
+package captures
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
+	"github.com/gpuprof/gpuprof/tracer/internal/helper"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// maxParts bounds the manifest. The oldest give way.
+	maxParts = 256
+	// longestCapture is past the hook's own limits.
+	longestCapture = 3 * time.Minute
+	// lastReadTimeout is how long the end of a run waits for traces to be read.
+	lastReadTimeout = 20 * time.Second
+)
+
+type captures struct {
+	job       *source.Job
+	startedAt int64
+	isAuto    bool
+	// board is nil if the job has no hook.
+	board  *board
+	reader reader
+	cancel context.CancelFunc
+
+	trainers map[int32]*trainer
+	// lead is the process whose steps plans go by, or nil. lastStep is the furthest that any has come.
+	lead     *trainer
+	lastStep int64
+	policy   policy
+
+	open []*openPlan
+	// nextNumber is 0 until the board has been read, and answered is the last request to get a plan.
+	nextNumber int32
+	answered   string
+	parts      []*part
+}
+
+// NewSource must follow the marks' source, whose hook it uses, and the step builder, whose rows it flags.
+func NewSource(job *source.Job) (source.Source, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &captures{
+		job: job, startedAt: bpf.Now(), isAuto: job.Capture.Auto, cancel: cancel,
+		trainers: map[int32]*trainer{}, lastStep: -1, policy: policy{budget: job.Budget},
+	}
+	if !job.Has(source.HookInstalled) {
+		return s, nil
+	}
+	s.board, s.reader = startBoard(ctx, job.Dir, job.Helper), startReader(ctx, job.Helper)
+	if plan := job.Capture.Plan; plan != nil {
+		s.adopt(*plan)
+	}
+	return s, nil
+}
+
+func (*captures) Environment() []string { return nil }
+func (*captures) Change(tree.Change)    {}
+
+// Close leaves its goroutines to the last Collect, which a job that never started does not get.
+func (s *captures) Close(int64) {
+	if !s.job.HadProcess() {
+		s.cancel()
+	}
+}
+
+func (s *captures) Collect(now int64, rows *trace.Rows) {
+	if s.board == nil {
+		return
+	}
+	for _, notice := range s.job.CaptureNotices {
+		s.hear(notice)
+	}
+	s.job.CaptureNotices = nil
+	for i := range rows.Steps {
+		s.see(&rows.Steps[i])
+	}
+	s.settleParts(now)
+	if s.job.Has(source.RecordingOver) {
+		s.finish(rows)
+		return
+	}
+	for range len(s.reader.batches) {
+		s.take(<-s.reader.batches, rows)
+	}
+	s.closePlans(now)
+	s.followBoard(now)
+}
+
+func (s *captures) trainerOf(pid int32) *trainer {
+	if s.trainers[pid] == nil {
+		s.trainers[pid] = &trainer{Process: trace.Process{Origin: s.job.Origin, PID: pid}, lastStep: -1}
+	}
+	return s.trainers[pid]
+}
+
+func (s *captures) wallTime(ns int64) time.Time { return s.job.Epoch.Add(time.Duration(ns)) }
+
+func (s *captures) hear(notice source.CaptureNotice) {
+	t := s.trainerOf(notice.PID)
+	at := slices.IndexFunc(t.parts, func(p *part) bool { return p.plan.Number == notice.Plan })
+	if notice.HasEnded && at >= 0 && t.parts[at].state == running {
+		p := t.parts[at]
+		p.ended, p.until, p.state = &notice, s.wallTime(notice.Time), stopped
+		if t == s.lead {
+			s.policy.notePause(notice.PauseNS)
+		}
+		return
+	}
+	plan := slices.IndexFunc(s.open, func(p *openPlan) bool { return p.Number == notice.Plan })
+	if notice.HasEnded || at >= 0 || plan < 0 {
+		return
+	}
+	if !s.open[plan].isAnswered {
+		s.policy.noteCapture(s.open[plan].Trigger)
+	}
+	s.open[plan].isAnswered = true
+	p := &part{plan: s.open[plan].Plan, trainer: t, from: s.wallTime(notice.Time)}
+	t.parts = append(t.parts, p)
+	s.keep(p)
+}
+
+func (s *captures) keep(p *part) {
+	s.parts = append(s.parts[max(len(s.parts)+1-maxParts, 0):], p)
+}
+
+func (s *captures) see(row *trace.Step) {
+	t := s.trainerOf(row.PID)
+	t.add(row)
+	if row.Kind != trace.Train {
+		return
+	}
+	s.lastStep = max(s.lastStep, row.Step)
+	if s.lead == nil {
+		s.lead = t
+	}
+	if t == s.lead && row.Profiled == nil && s.isAuto {
+		s.policy.add(row)
+	}
+}
+
+// settleParts sends the traces that are ready to the reader, and forgets the processes that have gone.
+func (s *captures) settleParts(now int64) {
+	for _, t := range s.trainers {
+		if !s.job.Members[t.PID] && t.goneAt == 0 {
+			t.goneAt = now
+		}
+	}
+	// A process's last marks and rows come after word of its exit.
+	hasGone := func(_ int32, t *trainer) bool {
+		return s.job.Has(source.RecordingOver) || t.goneAt > 0 && now-t.goneAt > answerNS
+	}
+	for _, p := range s.parts {
+		switch {
+		case p.state == running && hasGone(0, p.trainer):
+			p.fail("the process ended during it")
+		case p.state == stopped && p.ended.Steps == 0:
+			p.state = done
+		case p.state == stopped:
+			if first, isKnown := p.firstStep(s.wallTime(p.ended.Began)); isKnown || hasGone(0, p.trainer) {
+				s.read(p, first)
+			}
+		}
+	}
+	maps.DeleteFunc(s.trainers, hasGone)
+	if s.lead != nil && hasGone(0, s.lead) {
+		s.lead = nil
+	}
+}
+
+func (s *captures) read(p *part, firstStep int64) {
+	next := toRead{p, helper.TracePage{
+		Path:  []byte(pyhook.TracePath(s.job.Scratch, p.ended.OwnPID, p.ended.Began)),
+		Place: devicetime.Place{Process: p.trainer.Process, Capture: p.plan.Number, FirstStep: firstStep},
+		Began: s.wallTime(p.ended.Began),
+	}}
+	select {
+	case s.reader.traces <- next:
+		p.state = beingRead
+	default:
+		p.fail("too many traces were waiting to be read")
+	}
+}
+
+func (s *captures) take(b batch, rows *trace.Rows) {
+	rows.Kernels = append(rows.Kernels, b.Rows.Kernels...)
+	rows.Idle = append(rows.Idle, b.Rows.Idle...)
+	rows.Operators = append(rows.Operators, b.Rows.Operators...)
+	if b.Problem != "" {
+		b.part.fail(b.Problem)
+	} else if b.IsLast {
+		b.part.summary, b.part.state = &b.Summary, done
+	}
+}
+
+func (s *captures) finish(rows *trace.Rows) {
+	defer s.cancel()
+	for _, p := range s.open {
+		if !p.isOver {
+			s.giveUp(p)
+		}
+	}
+	deadline, cancel := context.WithTimeout(context.Background(), lastReadTimeout)
+	defer cancel()
+	for _, p := range s.parts {
+		for p.state == beingRead {
+			select {
+			case b := <-s.reader.batches:
+				s.take(b, rows)
+			case <-deadline.Done():
+				p.fail(fmt.Sprintf("its trace had not been read %v after the job ended", lastReadTimeout))
+			}
+		}
+	}
+}
+
+func (s *captures) Describe(m *trace.Manifest) {
+	m.CanCapture, m.Captures = s.board != nil, []trace.Capture{}
+	for _, p := range s.parts {
+		if p.state == done {
+			p.describe(m)
+		}
+	}
+	switch {
+	case !s.isAuto:
+	case s.policy.slowedDown:
+		source.Lack(m, "auto_capture", "further automatic captures",
+			fmt.Sprintf("steps stayed over %.0f%% slower after the last one", 100*(lastingRatio-1)), "ask for one with `gpuprof capture`")
+	case s.job.Has(source.RecordingOver) && !s.policy.hasSteady && s.job.Has(source.TookStep):
+		wait := s.policy.affordableAfter(s.job.Has(source.LoadedCUDA)).Round(time.Second)
+		source.Lack(m, "auto_capture", "an automatic capture",
+			fmt.Sprintf("it needs steady steps, and %v of running for its pause to fit in --budget", wait),
+			"name the steps, as in --capture 20:23")
+	}
+}

@@ -1,0 +1,175 @@
+// Package devicetime works out, from one process's trace, its steps and what its card did in them.
+// Imported traces and captures both come through it. docs/captures.md gives the rules in words.
+package devicetime
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	batchRows    = 4096
+	maxOperators = 200
+)
+
+// Analysis is a trace with its steps found, and its card's time accounted for.
+type Analysis struct {
+	// PID is the traced process, and Card its card's name, if it used one that the trace names.
+	PID  int32
+	Card string
+	// Steps counts the training steps, which lie Within that time. Unmarked says that
+	// the trace showed none, so that all of it is taken for one.
+	Steps    int64
+	Within   kineto.Interval
+	Unmarked bool
+	// Unlaunched counts the activities with no launch in the trace, and OtherCards those on another card than the busiest.
+	Unlaunched, OtherCards int64
+
+	trace  *kineto.Trace
+	host   *host
+	phases timeline
+	idle   []trace.Idle
+}
+
+// Analyse takes the trace over.
+func Analyse(t *kineto.Trace) *Analysis {
+	a := &Analysis{trace: t, host: readHost(t)}
+	a.PID = a.host.main.PID
+	a.phases = a.host.timeline()
+	if a.phases.steps() == 0 {
+		a.Unmarked = true
+		a.host.declareOneStep()
+		a.phases = a.host.timeline()
+	}
+	a.Steps, a.Within = a.phases.steps(), a.phases.whole()
+	a.keepOwnActivities()
+	a.idle = explainIdle(partition(t), t, a.phases, a.host.waits)
+	return a
+}
+
+// keepOwnActivities leaves those that the steps launched on the busiest card, in time order.
+func (a *Analysis) keepOwnActivities() {
+	activities, busyNS := &a.trace.Activities, map[int16]int64{}
+	activities.Keep(func(activity *kineto.Activity) bool {
+		if !activity.Launched {
+			a.Unlaunched++
+			return false
+		}
+		inSteps := a.Within.Start <= activity.Launch.Start && activity.Launch.Start < a.Within.End
+		if inSteps {
+			busyNS[activity.Device] += activity.Duration()
+		}
+		return inSteps
+	})
+	if len(busyNS) == 0 {
+		return
+	}
+	busiest := slices.MaxFunc(slices.Sorted(maps.Keys(busyNS)), func(a, b int16) int { return cmp.Compare(busyNS[a], busyNS[b]) })
+	before := activities.Len()
+	activities.Keep(func(activity *kineto.Activity) bool { return activity.Device == busiest })
+	activities.Sort(func(a, b *kineto.Activity) bool { return a.Start < b.Start })
+	a.Card, a.OtherCards = a.trace.Cards[busiest], int64(before-activities.Len())
+}
+
+// Place says where a trace's rows go in a run.
+type Place struct {
+	Process trace.Process
+	Capture int32
+	// Epoch is the wall time of the trace's zero, and FirstStep the number of its first step.
+	Epoch     time.Time
+	FirstStep int64
+}
+
+func (p Place) step(inTrace int64) *int64 {
+	if inTrace == noStep {
+		return nil
+	}
+	return new(p.FirstStep + inTrace)
+}
+
+// HostRows gives the steps, spans and calls that the probes would have seen.
+func (a *Analysis) HostRows(place Place) trace.Rows {
+	rows := a.host.build(place.Process, place.Epoch, true)
+	profiled := new(trace.Imported)
+	for i := range rows.Steps {
+		rows.Steps[i].Step += place.FirstStep
+		rows.Steps[i].Profiled, rows.Steps[i].WorldSize = profiled, a.trace.WorldSize
+	}
+	for i, span := range rows.Spans {
+		if span.Step != nil {
+			rows.Spans[i].Step = place.step(*span.Step)
+		}
+	}
+	for i, call := range rows.Calls {
+		if call.Step != nil {
+			rows.Calls[i].Step = place.step(*call.Step)
+		}
+	}
+	return rows
+}
+
+// Batches is how many CaptureRows has.
+func (a *Analysis) Batches() int { return 1 + (a.trace.Activities.Len()+batchRows-1)/batchRows }
+
+// CaptureRows gives one batch of the kernels, idle and operators tables.
+func (a *Analysis) CaptureRows(place Place, batch int) (rows trace.Rows) {
+	if batch > 0 {
+		rows.Kernels = a.kernelRows(place, (batch-1)*batchRows, min(batch*batchRows, a.trace.Activities.Len()))
+		return rows
+	}
+	for _, idle := range a.idle {
+		idle.Process, idle.Capture, idle.Step = place.Process, place.Capture, place.step(*idle.Step)
+		rows.Idle = append(rows.Idle, idle)
+	}
+	for name, use := range a.host.operators {
+		if use.count > 0 {
+			rows.Operators = append(rows.Operators, trace.Operator{
+				Process: place.Process, Capture: place.Capture, Name: a.trace.Names[name], Count: use.count, SelfNS: use.selfNS,
+			})
+		}
+	}
+	slices.SortStableFunc(rows.Operators, func(a, b trace.Operator) int { return cmp.Compare(b.SelfNS, a.SelfNS) })
+	rows.Operators = rows.Operators[:min(len(rows.Operators), maxOperators)]
+	return rows
+}
+
+var kindNames = [...]string{kineto.Kernel: trace.ComputeKernel, kineto.Copy: trace.MemoryCopy, kineto.Memset: trace.MemorySet}
+
+func (a *Analysis) kernelRows(place Place, from, to int) []trace.Kernel {
+	t, rows := a.trace, make([]trace.Kernel, 0, to-from)
+	for i := from; i < to; i++ {
+		activity := t.Activities.At(i)
+		launchedIn := a.phases[a.phases.find(activity.Launch.Start)]
+		row := trace.Kernel{
+			Process:    place.Process,
+			Capture:    place.Capture,
+			Start:      place.Epoch.Add(time.Duration(activity.Start)).Truncate(time.Microsecond).UTC(),
+			DurationNS: activity.Duration(),
+			ExposedNS:  activity.ExposedNS,
+			Name:       t.Names[activity.Name],
+			Kind:       kindNames[activity.Kind],
+			Stream:     activity.Stream,
+			Step:       place.step(launchedIn.step),
+			Phase:      launchedIn.phase,
+		}
+		if activity.Operator != 0 {
+			row.Operator = &t.Names[activity.Operator]
+		}
+		if activity.Kind == kineto.Kernel {
+			class := a.host.classOf(activity)
+			row.Class, row.TensorCores = &class.name, class.tensorCores
+		} else if activity.Bytes > 0 {
+			row.Bytes = &activity.Bytes
+		}
+		if row.Class != nil && *row.Class == trace.CommunicationClass {
+			describeCollective(&row, &t.Collectives[activity.Collective])
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}

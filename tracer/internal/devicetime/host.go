@@ -1,0 +1,293 @@
+package devicetime
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+)
+
+// host is what the traced process's threads did.
+type host struct {
+	trace *kineto.Trace
+	// meanings, operators and classes are by name.
+	meanings  []meaning
+	operators []operatorUse
+	classes   []*class
+
+	threads []*thread
+	// main is the one that trains.
+	main     *thread
+	declared []kineto.Interval
+	backward []kineto.Interval
+	waits    []wait
+}
+
+type operatorUse struct{ count, selfNS int64 }
+
+type thread struct {
+	*kineto.Thread
+	// steps and phases count its marks. forward counts its operators outside the autograd engine.
+	steps, phases, forward int
+	runsBackward           bool
+}
+
+func readHost(t *kineto.Trace) *host {
+	h := &host{trace: t, operators: make([]operatorUse, len(t.Names)), classes: make([]*class, len(t.Names))}
+	for _, name := range t.Names {
+		h.meanings = append(h.meanings, meaningOf(name))
+	}
+	t.Activities.Sort(func(a, b *kineto.Activity) bool { return a.Correlation < b.Correlation })
+	h.main = &thread{Thread: &kineto.Thread{}}
+	for _, raw := range t.Threads {
+		next := h.readThread(raw)
+		h.threads = append(h.threads, next)
+		if len(h.threads) == 1 || compareAsMain(next, h.main) > 0 {
+			h.main = next
+		}
+	}
+	h.declared, h.backward, h.waits = h.declaredSteps(), h.backwardPasses(), h.findWaits()
+	return h
+}
+
+func compareAsMain(a, b *thread) int {
+	return cmp.Or(
+		cmp.Compare(a.steps, b.steps),
+		cmp.Compare(a.phases, b.phases),
+		cmp.Compare(a.forward, b.forward),
+		cmp.Compare(a.Calls.Len(), b.Calls.Len()))
+}
+
+func outerFirst(a, b *kineto.Operator) bool {
+	return a.Start < b.Start || a.Start == b.Start && a.End > b.End
+}
+
+// readThread sorts a thread's events, sums its operators, and gives each activity that it launched its launch.
+func (h *host) readThread(raw *kineto.Thread) *thread {
+	t := &thread{Thread: raw}
+	// Old traces have no category for ranges.
+	t.Operators.Keep(func(op *kineto.Operator) bool {
+		isMark := h.meanings[op.Name].activity != event.Named
+		if isMark {
+			t.Ranges.Add(*op)
+		}
+		return !isMark
+	})
+	t.Operators.Sort(outerFirst)
+	t.Ranges.Sort(outerFirst)
+	t.Calls.Sort(func(a, b *kineto.Call) bool { return a.Start < b.Start })
+	for r := range t.Ranges.All {
+		if activity := h.meanings[r.Name].activity; activity == event.Step {
+			t.steps++
+		} else if activity != event.Named {
+			t.phases++
+		}
+	}
+	h.sumOperators(t)
+	operators, ranges := nesting{all: &t.Operators}, nesting{all: &t.Ranges}
+	for call := range t.Calls.All {
+		for activity := range h.launchedBy(call) {
+			h.noteLaunch(activity, call, operators.around(call.Start), ranges.around(call.Start))
+		}
+	}
+	return t
+}
+
+func (h *host) sumOperators(t *thread) {
+	var open []*kineto.Operator
+	var backwardUntil int64
+	for op := range t.Operators.All {
+		for len(open) > 0 && open[len(open)-1].End <= op.Start {
+			open = open[:len(open)-1]
+		}
+		if len(open) > 0 {
+			caller := open[len(open)-1]
+			h.operators[caller.Name].selfNS -= min(op.End, caller.End) - op.Start
+		}
+		open = append(open, op)
+		h.operators[op.Name].count++
+		h.operators[op.Name].selfNS += op.Duration()
+		if h.meanings[op.Name].isBackward {
+			t.runsBackward, backwardUntil = true, max(backwardUntil, op.End)
+		} else if op.Start >= backwardUntil {
+			t.forward++
+		}
+	}
+}
+
+// nesting gives the operators that are open at each of a rising series of times.
+type nesting struct {
+	all  *kineto.List[kineto.Operator]
+	next int
+	open []*kineto.Operator
+}
+
+// around has the outermost first.
+func (n *nesting) around(time int64) []*kineto.Operator {
+	for ; n.next < n.all.Len() && n.all.At(n.next).Start <= time; n.next++ {
+		if op := n.all.At(n.next); op.End > time {
+			n.open = append(n.open, op)
+		}
+	}
+	for len(n.open) > 0 && n.open[len(n.open)-1].End <= time {
+		n.open = n.open[:len(n.open)-1]
+	}
+	return n.open
+}
+
+// launchedBy visits one activity or, for a CUDA graph, many. It needs them sorted by correlation.
+func (h *host) launchedBy(call *kineto.Call) func(visit func(*kineto.Activity) bool) {
+	// CUPTI gives a time of zero to an activity whose own it lost.
+	const clockErrorNS = 1e9
+	return func(visit func(*kineto.Activity) bool) {
+		all := &h.trace.Activities
+		at := sort.Search(all.Len(), func(i int) bool { return all.At(i).Correlation >= call.Correlation })
+		for ; call.Correlation != 0 && at < all.Len() && all.At(at).Correlation == call.Correlation; at++ {
+			if all.At(at).Start > call.Start-clockErrorNS && !visit(all.At(at)) {
+				return
+			}
+		}
+	}
+}
+
+func (h *host) noteLaunch(activity *kineto.Activity, call *kineto.Call, operators, ranges []*kineto.Operator) {
+	if activity.Launched {
+		return
+	}
+	activity.Launched, activity.Launch = true, call.Interval
+	if len(operators) > 0 {
+		activity.Operator = operators[len(operators)-1].Name
+	}
+	if activity.Collective != 0 || !isCommunication(h.trace.Names[activity.Name]) {
+		return
+	}
+	// Older traces describe a collective on the host, or only name it there.
+	for _, op := range slices.Backward(slices.Concat(ranges, operators)) {
+		name, isNamed := strings.CutPrefix(h.trace.Names[op.Name], "nccl:")
+		if op.Collective != 0 {
+			activity.Collective = op.Collective
+			return
+		} else if isNamed && activity.Collective == 0 {
+			activity.Collective = uint32(len(h.trace.Collectives))
+			h.trace.Collectives = append(h.trace.Collectives, kineto.Collective{Name: name})
+		}
+	}
+}
+
+// declaredSteps are those of the profiler's schedule, or else of the hook.
+func (h *host) declaredSteps() (steps []kineto.Interval) {
+	var lastMark *kineto.Operator
+	for r := range h.main.Ranges.All {
+		switch {
+		case h.meanings[r.Name].activity != event.Step:
+		case h.trace.Names[r.Name] != StepMark:
+			steps = append(steps, r.Interval)
+		case lastMark != nil:
+			steps, lastMark = append(steps, kineto.Interval{Start: lastMark.Start, End: r.Start}), r
+		default:
+			lastMark = r
+		}
+	}
+	// A loop that ends while its profiler is on leaves a step that had only just begun.
+	if n := len(steps); n > 1 && lastMark == nil && h.main.Operators.Len() > 0 && !h.worksIn(steps[n-1]) {
+		return steps[:n-1]
+	}
+	return steps
+}
+
+// startingIn visits the operators or ranges that start in an interval.
+func startingIn(all *kineto.List[kineto.Operator], within kineto.Interval) func(visit func(*kineto.Operator) bool) {
+	return func(visit func(*kineto.Operator) bool) {
+		at := sort.Search(all.Len(), func(i int) bool { return all.At(i).Start >= within.Start })
+		for at < all.Len() && all.At(at).Start < within.End && visit(all.At(at)) {
+			at++
+		}
+	}
+}
+
+func (h *host) worksIn(within kineto.Interval) bool {
+	for op := range startingIn(&h.main.Operators, within) {
+		if h.meanings[op.Name].isWork {
+			return true
+		}
+	}
+	return h.launchesIn(within)
+}
+
+func (h *host) launchesIn(within kineto.Interval) bool {
+	calls := &h.main.Calls
+	at := sort.Search(calls.Len(), func(i int) bool { return calls.At(i).Start >= within.Start })
+	for ; at < calls.Len() && calls.At(at).Start < within.End; at++ {
+		if strings.HasSuffix(h.meanings[calls.At(at).Name].callKind, "launch") {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *host) marksIn(within kineto.Interval) bool {
+	for r := range startingIn(&h.main.Ranges, within) {
+		if h.meanings[r.Name].activity != event.Named {
+			return true
+		}
+	}
+	return false
+}
+
+// backwardPasses joins the engine's operators, on any thread, until the main thread goes on with something else.
+func (h *host) backwardPasses() []kineto.Interval {
+	join := func(passes []kineto.Interval, next kineto.Interval) []kineto.Interval {
+		if len(passes) == 0 {
+			return append(passes, next)
+		}
+		last := &passes[len(passes)-1]
+		if gap := (kineto.Interval{Start: last.End, End: next.Start}); gap.Duration() > 0 && (h.worksIn(gap) || h.marksIn(gap)) {
+			return append(passes, next)
+		}
+		last.End = max(last.End, next.End)
+		return passes
+	}
+	var ofThreads, passes []kineto.Interval
+	for _, t := range h.threads {
+		var own []kineto.Interval
+		for op := range t.Operators.All {
+			if t.runsBackward && (t != h.main || h.meanings[op.Name].isBackward) {
+				own = join(own, op.Interval)
+			}
+		}
+		ofThreads = append(ofThreads, own...)
+	}
+	slices.SortFunc(ofThreads, func(a, b kineto.Interval) int { return cmp.Compare(a.Start, b.Start) })
+	for _, pass := range ofThreads {
+		passes = join(passes, pass)
+	}
+	return passes
+}
+
+// extent is from the first of the host's events to the end of the last.
+func (h *host) extent() (whole kineto.Interval) {
+	seen := false
+	cover := func(i kineto.Interval) {
+		if !seen {
+			whole, seen = i, true
+		}
+		whole = kineto.Interval{Start: min(whole.Start, i.Start), End: max(whole.End, i.End)}
+	}
+	for _, t := range h.threads {
+		for op := range t.Operators.All {
+			cover(op.Interval)
+		}
+		for r := range t.Ranges.All {
+			cover(r.Interval)
+		}
+		for call := range t.Calls.All {
+			cover(call.Interval)
+		}
+	}
+	return whole
+}
+
+func (h *host) declareOneStep() { h.declared = []kineto.Interval{h.extent()} }

@@ -1,0 +1,103 @@
+package devicetime
+
+import (
+	"iter"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// launchLatency is how long an idle card may take to start what has been launched.
+	launchLatency = int64(20 * time.Microsecond)
+	longGap       = int64(time.Millisecond)
+	maxDebts      = 64
+)
+
+// A host that waits for its card loses the lead that would have kept the card fed afterwards. So a
+// wait answers for the idle time that follows it, up to its own length: that much, removing it would save.
+type debt struct {
+	cause string
+	ns    int64
+}
+
+type idleLedger struct {
+	phases timeline
+	// waits have yet to become debts, of which the latest is last.
+	waits []wait
+	debts []debt
+
+	rows  []trace.Idle
+	rowOf map[idleKey]int
+}
+
+type idleKey struct {
+	step         int64
+	phase, cause string
+}
+
+// explainIdle divides the gaps by what the host was doing until it made the next launch.
+func explainIdle(gaps iter.Seq[gap], t *kineto.Trace, phases timeline, waits []wait) []trace.Idle {
+	l := idleLedger{phases: phases, waits: waits, rowOf: map[idleKey]int{}}
+	for g := range gaps {
+		launch, isLong := t.Activities.At(g.next).Launch, g.Duration() >= longGap
+		hostUntil := g.End
+		if launch.End <= g.Start || launch.End < g.End-launchLatency {
+			hostUntil = max(launch.End, g.Start)
+			l.add(phases[phases.find(launch.Start)], trace.IdleWhileQueued, g.End-hostUntil, isLong)
+		}
+		for from := g.Start; from < hostUntil; {
+			at, to := phases.find(from), hostUntil
+			if next := phases[at+1].start; next > from {
+				to = min(to, next)
+			}
+			l.blameHost(phases[at], kineto.Interval{Start: from, End: to}, isLong)
+			from = to
+		}
+	}
+	return l.rows
+}
+
+func (l *idleLedger) blameHost(during stretch, idle kineto.Interval, isLong bool) {
+	for ; len(l.waits) > 0 && l.waits[0].Start < idle.End; l.waits = l.waits[1:] {
+		if w := l.waits[0]; w.cause != fullQueue {
+			l.debts = append(l.debts[max(len(l.debts)-maxDebts, 0):], debt{w.cause, w.Duration()})
+		}
+	}
+	isOwnCause := during.phase == trace.IdleForData || during.phase == trace.IdleForCheckpoint
+	if isOwnCause {
+		l.add(during, during.phase, idle.Duration(), isLong)
+	}
+	rest := idle.Duration()
+	for rest > 0 && len(l.debts) > 0 {
+		latest := &l.debts[len(l.debts)-1]
+		paid := min(rest, latest.ns)
+		rest, latest.ns = rest-paid, latest.ns-paid
+		if !isOwnCause {
+			l.add(during, latest.cause, paid, isLong)
+		}
+		if latest.ns == 0 {
+			l.debts = l.debts[:len(l.debts)-1]
+		}
+	}
+	if !isOwnCause {
+		l.add(during, trace.IdleForHost, rest, isLong)
+	}
+}
+
+func (l *idleLedger) add(during stretch, cause string, ns int64, isLong bool) {
+	if ns == 0 {
+		return
+	}
+	key := idleKey{during.step, during.phase, cause}
+	at, known := l.rowOf[key]
+	if !known {
+		at, l.rowOf[key] = len(l.rows), len(l.rows)
+		l.rows = append(l.rows, trace.Idle{Step: new(during.step), Phase: during.phase, Cause: cause})
+	}
+	l.rows[at].DurationNS += ns
+	if isLong {
+		l.rows[at].LongNS += ns
+	}
+}

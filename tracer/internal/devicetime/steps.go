@@ -1,0 +1,231 @@
+package devicetime
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// mark is an event for the step builder, in less room.
+type mark struct {
+	time, length int64
+	name         kineto.Name
+	thread       uint16
+	kind         event.Kind
+	activity     event.Activity
+}
+
+// inOrder nests marks of equal times: inner ones end first, and outer ones begin first.
+func inOrder(a, b mark) int {
+	order := func(m mark) int64 {
+		if m.kind == event.Begin {
+			return 1<<62 - m.length
+		}
+		return m.length
+	}
+	return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(order(a), order(b)))
+}
+
+func appendPair(marks []mark, when kineto.Interval, m mark) []mark {
+	m.time, m.length, m.kind = when.Start, max(when.Duration(), 1), event.Begin
+	marks = append(marks, m)
+	if m.activity == event.ZeroGrad || m.activity == event.Forward {
+		return marks
+	}
+	m.time, m.kind = when.Start+m.length, event.End
+	return append(marks, m)
+}
+
+// phaseMarks are what the probes would have seen of the training thread.
+func (h *host) phaseMarks() (marks []mark) {
+	for _, step := range h.declared {
+		marks = appendPair(marks, step, mark{activity: event.Step})
+		if len(h.backward) == 0 {
+			marks = appendPair(marks, step, mark{activity: event.ForwardPass})
+		}
+	}
+	if len(h.declared) == 0 {
+		// The first step then starts with the trace, and not at its first backward pass.
+		marks = appendPair(marks, kineto.Interval{Start: h.extent().Start}, mark{activity: event.ZeroGrad})
+	}
+	for _, pass := range h.backward {
+		marks = appendPair(marks, pass, mark{activity: event.Backward})
+	}
+	for r := range h.main.Ranges.All {
+		activity := h.meanings[r.Name].activity
+		isInSteps := len(h.declared) == 0 || r.End > h.declared[0].Start
+		if activity != event.Named && activity != event.Step && isInSteps {
+			marks = appendPair(marks, r.Interval, mark{activity: activity})
+		}
+	}
+	return marks
+}
+
+func (h *host) rangeMarks() (marks []mark) {
+	for number, t := range h.threads {
+		for r := range t.Ranges.All {
+			// The collectives' own are opened in C++, and are no part of the job's code.
+			name := h.trace.Names[r.Name]
+			if h.meanings[r.Name].activity == event.Named && !strings.HasPrefix(name, "nccl:") && !strings.HasPrefix(name, "gloo:") {
+				marks = appendPair(marks, r.Interval, mark{activity: event.Named, name: r.Name, thread: uint16(number)})
+			}
+		}
+	}
+	return marks
+}
+
+// waitMarks joins the launches that block, which come by the thousand, into a few waits that are as long in all.
+func (h *host) waitMarks(phases []mark) (marks []mark) {
+	longestJoin := int64(time.Millisecond)
+	if n := int64(len(h.declared)); n > 0 {
+		longestJoin = max(longestJoin, (h.declared[n-1].End-h.declared[0].Start)/n/50)
+	}
+	var joinUntil int64
+	for _, w := range h.waits {
+		next := mark{time: w.End, length: w.Duration(), kind: event.Blocked, activity: event.GPUWait}
+		if w.cause != fullQueue {
+			marks, joinUntil = append(marks, next), 0
+			continue
+		}
+		next.length -= usualLaunch
+		if w.End < joinUntil {
+			next.length += marks[len(marks)-1].length
+			marks[len(marks)-1] = next
+			continue
+		}
+		marks, joinUntil = append(marks, next), w.End+longestJoin
+		if at := sort.Search(len(phases), func(i int) bool { return phases[i].time > w.End }); at < len(phases) {
+			joinUntil = min(joinUntil, phases[at].time)
+		}
+	}
+	return marks
+}
+
+// build runs the step builder. Without details, its spans say what the host was doing even while it was blocked.
+func (h *host) build(id trace.Process, epoch time.Time, details bool) trace.Rows {
+	marks := h.phaseMarks()
+	slices.SortStableFunc(marks, inOrder)
+	calls := h.newCallCounter(id.PID)
+	if details {
+		marks = slices.Concat(marks, h.rangeMarks(), h.waitMarks(marks))
+		slices.SortStableFunc(marks, inOrder)
+	}
+	builder := steps.NewBuilder(id.Origin, epoch)
+	builder.Add(event.Event{Kind: event.Start, PID: id.PID, Rank: id.Rank})
+	for _, m := range marks {
+		e := event.Event{Time: m.time, PID: id.PID, Thread: uint32(m.thread), Kind: m.kind, Activity: m.activity, Duration: m.length}
+		if m.activity == event.Named {
+			e.Name = event.CleanName([]byte(h.trace.Names[m.name]))
+		}
+		builder.Add(e)
+		if details && m.activity != event.Named && m.kind != event.Blocked {
+			calls.emitUntil(nextPhaseMark(marks, m.time), m.time, builder.Add)
+		}
+	}
+	builder.Finish()
+	return builder.Take()
+}
+
+// nextPhaseMark is the time of the first that comes later than a time, or that time if none does.
+func nextPhaseMark(marks []mark, time int64) int64 {
+	for _, m := range marks[sort.Search(len(marks), func(i int) bool { return marks[i].time > time }):] {
+		if m.activity != event.Named && m.kind != event.Blocked {
+			return m.time
+		}
+	}
+	return time
+}
+
+// callCounter sums the calls between two marks, as the probes do.
+type callCounter struct {
+	*host
+	pid int32
+	// next has each thread's first call that is still to be counted.
+	next []int
+}
+
+func (h *host) newCallCounter(pid int32) callCounter {
+	return callCounter{h, pid, make([]int, len(h.threads))}
+}
+
+func (c callCounter) emitUntil(end, start int64, emit func(event.Event)) {
+	sums := map[kineto.Name]*trace.Call{}
+	var inOrder []*trace.Call
+	for number, t := range c.threads {
+		for ; c.next[number] < t.Calls.Len() && t.Calls.At(c.next[number]).Start < end; c.next[number]++ {
+			call := t.Calls.At(c.next[number])
+			kind := c.meanings[call.Name].callKind
+			if kind == "" || call.Start < start {
+				continue
+			}
+			if sums[call.Name] == nil {
+				sums[call.Name] = &trace.Call{API: event.CleanName([]byte(c.trace.Names[call.Name])), Kind: kind, Coverage: 1}
+				inOrder = append(inOrder, sums[call.Name])
+			}
+			event.CountCall(sums[call.Name], call.Duration())
+		}
+	}
+	for _, sum := range inOrder {
+		emit(event.Event{Kind: event.Called, PID: c.pid, Time: start, Calls: sum})
+	}
+}
+
+// noStep is the number of an evaluation.
+const noStep = -1
+
+// stretch is the time from its start to the next one's, in one phase of a step.
+type stretch struct {
+	start, step int64
+	phase       string
+}
+
+// timeline tiles the time from the first step to the end of the last. Its last stretch only marks that end.
+type timeline []stretch
+
+func (h *host) timeline() (all timeline) {
+	rows := h.build(trace.Process{}, time.Unix(0, 0), false)
+	spans, whole := rows.Spans, 0
+	var end int64
+	for _, row := range rows.Steps {
+		start := row.Start.UnixNano()
+		if row.Kind == trace.Eval {
+			if whole > 0 {
+				all = append(all, stretch{start, noStep, trace.Eval})
+			}
+			continue
+		}
+		// This shows only in a step with too many spans to keep.
+		all = append(all, stretch{start, row.Step, "other"})
+		for ; len(spans) > 0 && (*spans[0].StepKind == trace.Eval || *spans[0].Step == row.Step); spans = spans[1:] {
+			if *spans[0].StepKind == trace.Train {
+				all = append(all, stretch{spans[0].Start.UnixNano(), row.Step, spans[0].Name})
+			}
+		}
+		// Starts are cut to microseconds.
+		whole, end = len(all), start+row.DurationNS+int64(time.Microsecond)
+	}
+	return append(all[:whole], stretch{start: end, step: noStep, phase: "other"})
+}
+
+func (t timeline) steps() int64 {
+	if len(t) < 2 {
+		return 0
+	}
+	return t[len(t)-2].step + 1
+}
+
+func (t timeline) whole() kineto.Interval {
+	return kineto.Interval{Start: t[0].start, End: t[len(t)-1].start}
+}
+
+// find gives the place of the stretch that holds a time, or of the nearest.
+func (t timeline) find(time int64) int {
+	return max(sort.Search(len(t)-1, func(i int) bool { return t[i].start > time })-1, 0)
+}

@@ -1,0 +1,125 @@
+"""Counts the main thread's steps as the recorder does, so that every rank can capture the same ones.
+
+The rules are those of docs/steps.md. The recorder can wait to see what follows an update before
+it ends a step. This cannot, so it expects a step to have as many updates as the last one had.
+"""
+
+from __future__ import annotations
+
+import os
+from _thread import get_native_id
+
+from . import captures, settings
+from .dynamo import hide
+
+_MAX_UPDATES = 16
+_ZEROED_CYCLES_FOR_PROOF = 32
+_CYCLES_FOR_PROOF = 1024
+_NESTING = ("data", "forward", "backward", "optimizer", "eval")
+
+
+class _Cycles:
+    """The backward passes since the last update. They are the steps of a loop whose optimizer leaves no mark."""
+
+    def __init__(self) -> None:
+        self.passes = 0
+        self.followed_by = {"zero_grad": 0, "data": 0}
+        self.awaited: set[str] = set()
+
+    def add_pass(self) -> None:
+        self.passes += 1
+        self.awaited = set(self.followed_by)
+
+    def add_mark(self, phase: str) -> None:
+        if phase in self.awaited:
+            self.awaited.remove(phase)
+            self.followed_by[phase] += 1
+
+    def steps(self) -> int:
+        zeroed = self.followed_by["zero_grad"]
+        if zeroed < _ZEROED_CYCLES_FOR_PROOF and self.passes < _CYCLES_FOR_PROOF:
+            return 0
+        return zeroed or self.followed_by["data"] or self.passes
+
+
+class Counter:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._main_thread = os.getpid()
+        self._is_declared = any(phase == "step" for phase, _, _ in settings.PHASES)
+        self._depth = 0
+        self._closed, self._announced = 0, -1
+        # For each update of the open step, whether a backward pass came before it.
+        self._updates: list[bool] = []
+        self._usual_updates = 1
+        self._fed = self._computed = False
+        self._cycles = _Cycles()
+
+    def begin(self, phase: str) -> None:
+        if get_native_id() != self._main_thread:
+            return
+        captures.check_time()
+        if self._depth == 0:
+            if phase == "data":
+                self._close()
+                self._fed = True
+            self._cycles.add_mark(phase)
+            self._announce(self._closed + self._cycles.steps())
+        self._computed = self._computed or phase == "backward"
+        self._depth += self._nests(phase)
+
+    def end(self, phase: str) -> None:
+        if not self._nests(phase) or get_native_id() != self._main_thread or self._depth == 0:
+            return
+        self._depth -= 1
+        if self._depth > 0:
+            return
+        if phase == "step":
+            self._closed += 1
+            self._announce(self._closed)
+        elif phase == "backward":
+            self._cycles.add_pass()
+        elif phase == "optimizer":
+            self._add_update()
+            self._announce(self._closed + (len(self._updates) >= self._usual_updates))
+
+    def _nests(self, phase: str) -> bool:
+        return phase == "step" if self._is_declared else phase in _NESTING
+
+    def _add_update(self) -> None:
+        fresh, self._computed = self._computed, False
+        self._closed += self._cycles.steps()
+        if self._cycles.passes > 0:
+            self._cycles = _Cycles()
+        if not self._fed and self._updates and (fresh or not self._updates[0]):
+            self._close()
+        self._updates.append(fresh)
+        if len(self._updates) > _MAX_UPDATES:
+            self._split()
+
+    def _split(self) -> None:
+        """A loop with so many updates on one batch is stepping on that batch."""
+        updates, self._updates = self._updates, []
+        keeps_computing = any(updates[1:])
+        for fresh in updates:
+            if fresh or not keeps_computing:
+                self._close()
+            self._updates.append(fresh)
+
+    def _close(self) -> None:
+        if self._updates:
+            self._closed += 1
+            self._usual_updates = len(self._updates)
+            self._updates, self._fed = [], False
+
+    def _announce(self, step: int) -> None:
+        if step > self._announced:
+            self._announced = step
+            captures.before_step(step)
+
+
+counter = Counter()
+os.register_at_fork(after_in_child=counter.reset)
+hide(Counter, _Cycles)
