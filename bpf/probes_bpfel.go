@@ -136,11 +136,11 @@ const (
 	probesRoleROLE_WAIT_IF_SLOW  probesRole = 11
 	probesRoleROLE_GRAPH_LAUNCH  probesRole = 12
 	probesRoleROLE_ALLOC         probesRole = 13
-	probesRoleROLE_CREATE        probesRole = 14
-	probesRoleROLE_FREE          probesRole = 15
-	probesRoleROLE_CAPTURE_BEGIN probesRole = 16
-	probesRoleROLE_CAPTURE_END   probesRole = 17
-	probesRoleROLE_COMM_INIT     probesRole = 18
+	probesRoleROLE_FREE          probesRole = 14
+	probesRoleROLE_CAPTURE_BEGIN probesRole = 15
+	probesRoleROLE_CAPTURE_END   probesRole = 16
+	probesRoleROLE_COMM_INIT     probesRole = 17
+	probesRoleROLE_CREATE        probesRole = 18
 )
 
 type probesSettings struct {

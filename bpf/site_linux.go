@@ -31,15 +31,15 @@ const (
 	WaitIfSlow  = Role(probesRoleROLE_WAIT_IF_SLOW)
 	GraphLaunch = Role(probesRoleROLE_GRAPH_LAUNCH)
 	// Alloc stores a new handle where HandleArg points; Free takes it by value.
-	Alloc = Role(probesRoleROLE_ALLOC)
-	// Create is an Alloc unless its third argument places the memory on the host, as NCCL's does.
-	Create       = Role(probesRoleROLE_CREATE)
+	Alloc        = Role(probesRoleROLE_ALLOC)
 	Free         = Role(probesRoleROLE_FREE)
 	CaptureBegin = Role(probesRoleROLE_CAPTURE_BEGIN)
 	CaptureEnd   = Role(probesRoleROLE_CAPTURE_END)
 	// CommInit stores a communicator where HandleArg points. SizeArg is the
 	// number of its ranks and TypeArg the caller's.
 	CommInit = Role(probesRoleROLE_COMM_INIT)
+	// Create is an Alloc unless its third argument places the memory on the host, as NCCL's does.
+	Create = Role(probesRoleROLE_CREATE)
 )
 
 // Activity is what a thread is doing.
