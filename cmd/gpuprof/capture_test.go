@@ -144,8 +144,10 @@ func TestACaptureThatCannotBeMadeSaysWhy(t *testing.T) {
 
 func TestWhatTheJobDoesDuringAPauseStillHappens(t *testing.T) {
 	t.Parallel()
-	if run := capturing(t, python(t), "signal", 20); !strings.HasPrefix(run.stdout.String(), "stopped by its handler") {
-		t.Errorf("the job printed %q", &run.stdout)
+	for _, scenario := range []string{"signal", "signal_in_stop"} {
+		if run := capturing(t, python(t), scenario, 20); !strings.HasPrefix(run.stdout.String(), "stopped by its handler, profiling False") {
+			t.Errorf("%s: the job printed %q", scenario, &run.stdout)
+		}
 	}
 	if run := capturing(t, python(t), "chatty", 20); !strings.HasPrefix(run.stderr.String(), "the job's own line\ngpuprof: /") {
 		t.Errorf("the job printed %q", &run.stderr)
@@ -162,7 +164,7 @@ func (i *invocation) awaitStep() {
 
 func (i *invocation) touch(name string) {
 	i.t.Helper()
-	if err := os.WriteFile(filepath.Join(i.Dir, name), nil, 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(i.Dir, name), nil, 0o644); err != nil {
 		i.t.Fatal(err)
 	}
 }

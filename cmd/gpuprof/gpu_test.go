@@ -55,6 +55,7 @@ func TestExamplesInTheDocsRun(t *testing.T) {
 	env, nvml := tracertest.NVML(t, ourCard)
 	env = append(append(env, "CUDA_VISIBLE_DEVICES=0"), libraryPath(nvml, tracertest.CUDA(t, false))...)
 	run := profile(t, env, "--", python(t), script(t, "device_loop.py"), "threads", "80")
+	withKernels := importing(t, traceOf(t, copyingJob, 1)).finish(0)
 	page, err := os.ReadFile("../../docs/format.md")
 	if err != nil {
 		t.Fatal(err)
@@ -64,7 +65,9 @@ func TestExamplesInTheDocsRun(t *testing.T) {
 	for _, example := range regexp.MustCompile("(?s)```(sql|python)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		argv := interpreters[example[1]]
 		command := exec.Command(installed(t, "GPUPROF_TEST_TOOLS", argv[0]), append(argv[1:], example[2])...)
-		command.Dir = run.Dir
+		if command.Dir = run.Dir; strings.Contains(example[2], "run/kernels") {
+			command.Dir = withKernels.Dir
+		}
 		if rows := string(output(t, command)); strings.TrimSpace(rows) == "" || strings.Contains(rows, "Empty DataFrame") {
 			t.Errorf("no rows from:\n%s", example[2])
 		}

@@ -198,7 +198,7 @@ func TestLiveViewsOfTheDemo(t *testing.T) {
 	reads(t, 0, "demo", "-o", simulated)
 	_, list := serving(t, "/", "--listen", "127.0.0.1:0", r.Dir)
 	wantPhrases(t, fetch(list.String()), `href="?run=run">run</a></td><td><b class="badge live">`, `older/&lt;b&gt;one</a></td><td><b class="badge finished">`)
-	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape("older/<b>one")), "457 steps", "All runs")
+	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape("older/<b>one")), "455 steps", "All runs")
 	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape(simulated)), "no such run")
 	wantPhrases(t, fetch(list.String()+"metrics"), `state="live"`)
 

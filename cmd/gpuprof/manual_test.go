@@ -16,8 +16,8 @@ import (
 var (
 	// shown is a command in a block of code, or in a step of a workflow.
 	shown = regexp.MustCompile(`(?m)^(?:    |\$ |bin/| +- | +(?:- )?run: |)((?:srun |sudo )?(?:gpuprof [a-z-]|duckdb ).*)$`)
-	// A synopsis cannot be run, and a cluster, other nodes and root's accounts have tests of their own.
-	unrunnable = regexp.MustCompile(`\[|PHASE=|^srun |^sudo |--ssh|serve|--live`)
+	// A synopsis cannot be run, and a cluster, other nodes, root's accounts and a running job's capture have tests of their own.
+	unrunnable = regexp.MustCompile(`\[|PHASE=|^srun |^sudo |--ssh|serve|--live|^gpuprof capture`)
 	links      = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 )
 
@@ -91,7 +91,9 @@ func runAsAReaderWould(t *testing.T, commands []string) {
 		}
 	}
 	output(t, shell(dir, binary+" report --format json another >baseline.json"))
+	traceFile := traceOf(t, copyingJob, 1)
 	for _, command := range commands {
+		command = strings.NewReplacer("trace.json.gz", traceFile, "traces/", filepath.Dir(traceFile)).Replace(command)
 		command = strings.NewReplacer("/scratch/profiles", ".", "/data/imagenet", ".", "gpuprof attach --pid 4242", "sleep 1 & gpuprof attach --pid $!").Replace(command)
 		run := shell(dir, command)
 		run.Env = append(os.Environ(), "RUNNER_TEMP=.", "GITHUB_STEP_SUMMARY=summary",

@@ -24,16 +24,21 @@ const (
 func wantFullReportWithNothingLent(t *testing.T, arrange func(*invocation), flags ...string) {
 	env, nvml := tracertest.NVML(t, ourCard)
 	cuda := tracertest.CUDA(t, false)
-	env = append(append(env, libraryPath(nvml, cuda)...), "CUDA_VISIBLE_DEVICES=0")
+	env = append(append(env, libraryPath(nvml, cuda)...), "CUDA_VISIBLE_DEVICES=0", "GPUPROF_CAPTURE=5:7")
 	run := gpuprof(t, env, append(append([]string{"run", "-o", "run"}, flags...), "--", "sh", "-c", showsItself, "sh", python(t), script(t, "device_loop.py"), "threads", "12")...)
 	output(t, exec.Command("chmod", "-R", "a+rX", filepath.Dir(nvml), filepath.Dir(cuda)))
 	arrange(run)
 	gate, _ := run.StdinPipe()
 	run.start()
 	eventually(t, "the job", func() bool { _, err := os.Stat(filepath.Join(run.Dir, "ready")); return err == nil })
-	for _, pid := range []int{run.Process.Pid, run.child("/proc/"), run.child("gpuprof reporter")} {
+	run.touch("run/.capture-request") // A file that the user wrote is for the helper to read.
+	eventually(t, "the helper to drop its capabilities", func() bool {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.child("gpuprof helper")))
+		return strings.Contains(string(status), "CapPrm:\t0000000000000000")
+	})
+	for _, pid := range []int{run.Process.Pid, run.child("/proc/"), run.child("gpuprof helper")} {
 		if status := output(t, exec.Command("grep", "-E", "^Cap(Prm|Eff|Amb)", fmt.Sprintf("/proc/%d/status", pid))); string(status) != noCapabilities {
-			t.Errorf("the launcher, the GPU sampler or the reporter has\n%s", status)
+			t.Errorf("the launcher, the GPU sampler or the helper has\n%s", status)
 		}
 	}
 	// The recorder is the user's process too, and the user must not get at its capabilities.
@@ -42,8 +47,10 @@ func wantFullReportWithNothingLent(t *testing.T, arrange func(*invocation), flag
 	if said, _ := peek.CombinedOutput(); !strings.Contains(string(said), "Permission denied") {
 		t.Errorf("the user can open the recorder's memory: %s", said)
 	}
+	_ = os.Remove(filepath.Join(run.runDir(), ".capture-request"))
 	_ = gate.Close()
 	run.wait(0)
+	run.wantSaid("Captured 2 steps from step 5")
 	if got := run.stdout.String(); got != fmt.Sprintln(nobody)+noCapabilities {
 		t.Errorf("the job was\n%s", got)
 	}

@@ -69,6 +69,9 @@ if scenario == "signal":
     signal.signal(signal.SIGUSR1, stop)
     real_export = profile.export_chrome_trace
     profile.export_chrome_trace = lambda *args: (signal.raise_signal(signal.SIGUSR1), real_export(*args))
+if scenario == "signal_in_stop":
+    signal.signal(signal.SIGUSR1, stop)
+    profile.stop_trace = lambda _: signal.raise_signal(signal.SIGUSR1)
 if scenario == "broken":
     profile.export_chrome_trace = lambda *_: 1 / 0
 if scenario == "chatty":
@@ -94,7 +97,7 @@ try:
                 own.stop()
                 print("own", sum(event.name == "aten::erfinv" for event in own.events()))
 except Stop:
-    print("stopped by its handler")
+    print("stopped by its handler, profiling", torch.autograd._profiler_enabled())
 print("graphs", len(graphs), "loss", loss.item())
 if scenario == "ranks":
     torch.distributed.destroy_process_group()

@@ -54,7 +54,10 @@ func (b *board) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case plan := <-b.proposals:
-			b.post(plan)
+			// A request may have been withdrawn since it was read.
+			if plan.Request == "" || plan.Request == b.helper.Request(ctx, b.dir).ID {
+				b.post(plan)
+			}
 			b.readPlan(ctx)
 		case <-ticker.C:
 			b.readPlan(ctx)

@@ -17,6 +17,7 @@ type trainer struct {
 	trace.Process
 	// lastStep is -1 before the first.
 	lastStep int64
+	lastEnd  time.Time
 	recent   pace
 	// parts are those that its next rows may matter to.
 	parts []*part
@@ -76,7 +77,7 @@ func (t *trainer) add(row *trace.Step) {
 	if !isTraining {
 		return
 	}
-	t.Process, t.lastStep = row.Process, row.Step
+	t.Process, t.lastStep, t.lastEnd = row.Process, row.Step, end
 	if row.Profiled != nil {
 		return
 	}

@@ -22,7 +22,8 @@ const (
 // openPlan is one that the hooks can see.
 type openPlan struct {
 	captureplan.Plan
-	isAnswered bool
+	// isAnswered means that some hook has taken it up, and isMade that one has captured steps.
+	isAnswered, isMade bool
 	// passedAt is when its steps were seen to have gone by, or 0.
 	passedAt int64
 	// isOver means that nothing more is expected of it. The flag's plan still stays open, for processes yet to start.
@@ -56,7 +57,7 @@ func (s *captures) followBoard(now int64) {
 	default:
 	}
 	isBusy := slices.ContainsFunc(s.open, func(p *openPlan) bool { return p.Number > 0 && !p.isOver })
-	if s.lead == nil || s.nextNumber == 0 || isBusy {
+	if s.lead == nil || s.lead.recent.usual() == 0 || s.nextNumber == 0 || isBusy {
 		return
 	}
 	select {
@@ -107,11 +108,13 @@ func (s *captures) closePlans(now int64) {
 // giveUp says why, if no hook took the plan up.
 func (s *captures) giveUp(p *openPlan) {
 	p.isOver = true
+	if !p.isMade && p.Trigger != captureplan.ByFlag && p.Trigger != captureplan.ByRequest {
+		s.policy.noteRefusal()
+	}
 	// Another recorder's plan is nothing to one that has no steps.
 	if p.isAnswered || p.Number > 0 && s.lastStep < 0 {
 		return
 	}
-	s.policy.noteCapture(p.Trigger)
 	missed := &part{plan: p.Plan, trainer: &trainer{}}
 	if s.lastStep >= p.First+p.Steps {
 		missed.fail("no Python hook saw those steps, as when they are not PyTorch's on the main thread, or under python -I")

@@ -18,6 +18,7 @@ const (
 	slowerRatio = 1.2
 	// A capture has left a slowdown if so many windows after it all take so many times as long as before.
 	lastingWindows, lastingRatio = 3, 1.05
+	windowsToRetry, maxRefusals  = 30, 3
 	// These stand for a capture's pause until one has been measured.
 	guessedPauseNS, guessedCUDAPauseNS = int64(time.Second), int64(3 * time.Second)
 )
@@ -35,6 +36,8 @@ type policy struct {
 	hasSteady bool
 	// slowedDown ends automatic captures.
 	slowedDown bool
+	// retryAt is a value of windows.
+	refusals, retryAt int
 
 	pausedNS, longestPauseNS int64
 }
@@ -53,22 +56,25 @@ func (p *policy) add(step *trace.Step) {
 
 func exceeds(ns, base int64, ratio float64) bool { return float64(ns) > ratio*float64(base) }
 
-// noteCapture is for the start of any capture, whoever asked for it.
-func (p *policy) noteCapture(trigger string) {
+// noteCapture is for any capture that was made, whoever asked for it.
+func (p *policy) noteCapture(trigger string, pauseNS int64) {
+	p.pausedNS, p.longestPauseNS = p.pausedNS+pauseNS, max(p.longestPauseNS, pauseNS)
 	p.hasSteady = p.hasSteady || trigger == captureplan.Steady
 	if n := len(p.recent); n > 0 {
 		p.atCapture = p.recent[n-1]
 	}
-	p.window, p.recent, p.windows = pace{}, nil, 0
+	p.window, p.recent, p.windows, p.retryAt = pace{}, nil, 0, 0
 }
 
-func (p *policy) notePause(ns int64) {
-	p.pausedNS, p.longestPauseNS = p.pausedNS+ns, max(p.longestPauseNS, ns)
+// noteRefusal is for an automatic capture that could not be made. It is tried again later, a few times.
+func (p *policy) noteRefusal() {
+	p.refusals++
+	p.retryAt = p.windows + windowsToRetry
 }
 
 // trigger says why a capture is due, or is empty.
 func (p *policy) trigger() string {
-	if p.slowedDown || p.windows < 2 || p.atCapture > 0 && p.windows < lastingWindows {
+	if p.slowedDown || p.refusals >= maxRefusals || p.windows < max(2, p.retryAt) || p.atCapture > 0 && p.windows < lastingWindows {
 		return ""
 	}
 	before, last := p.recent[len(p.recent)-2], p.recent[len(p.recent)-1]

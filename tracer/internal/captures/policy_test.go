@@ -20,8 +20,7 @@ func captured(budget float64, steps int, milliseconds func(step, captures int) i
 		ran += took
 		if trigger := p.trigger(); trigger != "" && ran >= p.affordableAfter(true) {
 			made = append(made, fmt.Sprint(trigger, " ", step+1))
-			p.noteCapture(trigger)
-			p.notePause(int64(pause))
+			p.noteCapture(trigger, int64(pause))
 			paused += pause
 		}
 	}
@@ -61,5 +60,19 @@ func TestAutoKeepsItsPausesWithinTheBudget(t *testing.T) {
 		if paused > ran/100 || steps > 10_000 && paused < 6*time.Second {
 			t.Errorf("it paused %v in %v", paused, ran)
 		}
+	}
+}
+
+func TestAutoTriesAgainAfterARefusalAndThenGivesUp(t *testing.T) {
+	p := policy{budget: 1}
+	var tries []int
+	for step := range 5000 {
+		if p.add(&trace.Step{DurationNS: int64(time.Second)}); p.trigger() != "" {
+			tries = append(tries, step+1)
+			p.noteRefusal()
+		}
+	}
+	if got := fmt.Sprint(tries); got != "[20 320 620]" || p.affordableAfter(true) != 3*time.Second {
+		t.Errorf("it tried at steps %s, and allows %v for a pause", got, p.affordableAfter(true))
 	}
 }

@@ -23,6 +23,7 @@ const (
 	maxParts = 256
 	// longestCapture is past the hook's own limits.
 	longestCapture = 3 * time.Minute
+	leadsSilence   = 5 * time.Second
 	// lastReadTimeout is how long the end of a run waits for traces to be read.
 	lastReadTimeout = 20 * time.Second
 )
@@ -111,20 +112,19 @@ func (s *captures) wallTime(ns int64) time.Time { return s.job.Epoch.Add(time.Du
 func (s *captures) hear(notice source.CaptureNotice) {
 	t := s.trainerOf(notice.PID)
 	at := slices.IndexFunc(t.parts, func(p *part) bool { return p.plan.Number == notice.Plan })
+	plan := slices.IndexFunc(s.open, func(p *openPlan) bool { return p.Number == notice.Plan })
 	if notice.HasEnded && at >= 0 && t.parts[at].state == running {
 		p := t.parts[at]
 		p.ended, p.until, p.state = &notice, s.wallTime(notice.Time), stopped
-		if t == s.lead {
-			s.policy.notePause(notice.PauseNS)
+		// Ranks pause together, so one's pause stands for all.
+		if notice.Steps > 0 && plan >= 0 && !s.open[plan].isMade {
+			s.open[plan].isMade = true
+			s.policy.noteCapture(p.plan.Trigger, notice.PauseNS)
 		}
 		return
 	}
-	plan := slices.IndexFunc(s.open, func(p *openPlan) bool { return p.Number == notice.Plan })
 	if notice.HasEnded || at >= 0 || plan < 0 {
 		return
-	}
-	if !s.open[plan].isAnswered {
-		s.policy.noteCapture(s.open[plan].Trigger)
 	}
 	s.open[plan].isAnswered = true
 	p := &part{plan: s.open[plan].Plan, trainer: t, from: s.wallTime(notice.Time)}
@@ -143,7 +143,8 @@ func (s *captures) see(row *trace.Step) {
 		return
 	}
 	s.lastStep = max(s.lastStep, row.Step)
-	if s.lead == nil {
+	// A parent may make a few trial steps, and then leave the training to its children.
+	if s.lead == nil || t.lastStep > s.lead.lastStep+leadSteps && row.Start.Sub(s.lead.lastEnd) > leadsSilence {
 		s.lead = t
 	}
 	if t == s.lead && row.Profiled == nil && s.isAuto {
@@ -238,7 +239,7 @@ func (s *captures) Describe(m *trace.Manifest) {
 	case s.policy.slowedDown:
 		source.Lack(m, "auto_capture", "further automatic captures",
 			fmt.Sprintf("steps stayed over %.0f%% slower after the last one", 100*(lastingRatio-1)), "ask for one with `gpuprof capture`")
-	case s.job.Has(source.RecordingOver) && !s.policy.hasSteady && s.job.Has(source.TookStep):
+	case s.job.Has(source.RecordingOver) && !s.policy.hasSteady && s.policy.refusals == 0 && s.job.Has(source.TookStep):
 		wait := s.policy.affordableAfter(s.job.Has(source.LoadedCUDA)).Round(time.Second)
 		source.Lack(m, "auto_capture", "an automatic capture",
 			fmt.Sprintf("it needs steady steps, and %v of running for its pause to fit in --budget", wait),

@@ -143,7 +143,7 @@ func (l *line) setCapture(arguments string) bool {
 	for i := range l.capture {
 		var text string
 		text, arguments = word(arguments)
-		number, err := strconv.ParseUint(text, 10, 56)
+		number, err := strconv.ParseUint(text, 10, 63)
 		if err != nil {
 			return i == 1 && l.notice == "capturing"
 		}

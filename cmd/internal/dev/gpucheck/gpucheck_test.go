@@ -202,7 +202,10 @@ func TestCaptureChecks(t *testing.T) {
 			and(verdict, "capture-cost", "time afterwards").and("PASS", "capture-cost", "pause_ns")
 	}
 	for fault, verdict := range map[string]string{"": "PASS", "kernels are lost and steps stay slow": "FAIL"} {
-		machine{fault: fault}.check(t, captures(verdict))
+		t.Run(verdict, func(t *testing.T) {
+			t.Parallel()
+			machine{fault: fault}.check(t, captures(verdict))
+		})
 	}
 }
 

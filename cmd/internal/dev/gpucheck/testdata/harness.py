@@ -15,6 +15,7 @@ import rig as rigging
 
 rigging.SETTLE_S = 0
 
+import check_captures
 import check_cards
 import gpucheck
 
@@ -25,5 +26,6 @@ def attempt(rig, check, deadline, real=gpucheck.attempt, limit=gpucheck.CHECK_LI
 
 
 rigging.WORKER = [sys.executable, str(Path(__file__).absolute().with_name("worker.py")), "--standin"]
+check_captures.ROUNDS = 2  # Each starts PyTorch twice.
 check_cards.WATCH_S, gpucheck.attempt = 1.5, attempt
 sys.exit(gpucheck.main())

@@ -23,6 +23,7 @@ _PLANS = os.path.join(_SCRATCH, "plans")
 _LOOK_EVERY_NS = 250_000_000
 # A capture ends with the step in which it passes the first limit, or at any mark after the second.
 _SOFT_LIMIT_S, _HARD_LIMIT_S = 15, 60
+_JOB_ENDED = "the job ended"
 
 
 class _Capture:
@@ -88,8 +89,9 @@ def give_way() -> None:
     """Runs before the job's own profiler is prepared. Only the main thread can stop ours."""
     if get_native_id() == os.getpid():
         _stop("the job started its own profiler")
-    while _current is not None and _current.age_s() < _SOFT_LIMIT_S:
-        sleep(0.01)
+    else:
+        while (capture := _current) is not None and capture.age_s() < _SOFT_LIMIT_S:
+            sleep(0.01)
     if open_ranges:
         from .profiler import end_ranges
 
@@ -153,11 +155,11 @@ def _work(action: Callable[[_Capture], str | None]) -> None:
     why: str | None = "the job was interrupted"
     _is_working, began = True, monotonic_ns()
     try:
-        why = _attempt(lambda: action(capture))
+        why = _attempt(lambda: action(capture), is_quiet=True)
     finally:
         try:
             if why is not None:
-                why = _attempt(lambda: _finish(capture)) or why
+                why = _end(capture, why)
         finally:
             capture.pause_ns += monotonic_ns() - began
             _is_working = False
@@ -169,26 +171,38 @@ def _work(action: Callable[[_Capture], str | None]) -> None:
                 )
 
 
-def _attempt(action: Callable[[], str | None]) -> str | None:
+def _attempt(action: Callable[[], str | None], is_quiet: bool) -> str | None:
     from .quiet import came_from_signal_handler, quietly
 
     try:
-        return quietly(action)
+        return quietly(action) if is_quiet else action()
     except Exception as error:
         if came_from_signal_handler(error):
             raise
         return f"PyTorch's profiler failed with {type(error).__name__}: {error}"
 
 
-def _finish(capture: _Capture) -> None:
-    if capture.profiler is None:
-        return
+def _end(capture: _Capture, why: str) -> str:
+    if (profiler := capture.profiler) is None:
+        return why
     steps, capture.steps = capture.steps, 0
-    capture.profiler.stop()
-    if steps > 0:
-        capture.profiler.save(os.path.join(_SCRATCH, f"trace-{os.getpid()}-{capture.began_at}.json"))
-    # Freeing its events is part of the pause.
-    capture.steps, capture.profiler = steps, None
+
+    def stop_and_save() -> None:
+        try:
+            # CUPTI is torn down some time later, which would break the job's own profiler, or its exit.
+            profiler.stop(is_cupti_wanted=bool(rivals) or why == _JOB_ENDED)
+            if steps > 0:
+                profiler.save(os.path.join(_SCRATCH, f"trace-{os.getpid()}-{capture.began_at}.json"))
+            capture.steps = steps
+        finally:
+            profiler.free()
+
+    try:
+        # If a collective hangs here, NCCL's last words must reach the job's standard error.
+        _attempt(profiler.drain, is_quiet=False)
+    finally:
+        failure = _attempt(stop_and_save, is_quiet=True)
+    return failure or why
 
 
 def _forget() -> None:
@@ -203,6 +217,6 @@ def _forget() -> None:
 
 
 os.register_at_fork(after_in_child=_forget)
-atexit.register(_stop, "the job ended")
+atexit.register(_stop, _JOB_ENDED)
 hide(_Capture, is_recording, is_working, before_step, check_time, give_way)
-hide(_look_for_plans, _stop, _work, _attempt, _forget)
+hide(_look_for_plans, _stop, _work, _attempt, _end, _forget)

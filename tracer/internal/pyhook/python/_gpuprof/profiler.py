@@ -87,7 +87,12 @@ class Profiler:
         with torch._C._profiler._RecordFunctionFast(_STEP_MARK):
             pass
 
-    def stop(self) -> None:
+    def drain(self) -> None:
+        """Waits for the card, as stopping does."""
+        if self._card is not None:
+            torch.cuda.synchronize(self._card)
+
+    def stop(self, is_cupti_wanted: bool) -> None:
         if not self._is_prepared:
             return
         if not self._is_started:
@@ -95,11 +100,21 @@ class Profiler:
         if torch.autograd.kineto_available():
             # Older releases make a Python object of every event here, which takes ten times as long as the rest.
             self._profile.profiler._parse_kineto_results = lambda *_, **__: []
-        with self._on_card() as undo:
-            if self._can_tear_down() and _TEARDOWN not in os.environ:
-                os.environ[_TEARDOWN] = "1"
-                undo.callback(os.environ.pop, _TEARDOWN, None)
-            self._profile.stop_trace()
+        if self._can_tear_down() and _TEARDOWN not in os.environ:
+            # Kineto reads it again later, on a thread of its own, so it stays set. os.environ does not show it.
+            os.putenv(_TEARDOWN, "0" if is_cupti_wanted else "1")
+        try:
+            with self._on_card():
+                self._profile.stop_trace()
+        finally:
+            # An exception from a signal handler must not leave it recording.
+            if torch.autograd._profiler_enabled():
+                torch.autograd._disable_profiler()
+                torch.autograd.profiler._run_on_profiler_stop()
+
+    def free(self) -> None:
+        """The profile is in a reference cycle, and many jobs turn the garbage collector off."""
+        self._profile.profiler = None
 
     def save(self, path: str) -> None:
         self._profile.export_chrome_trace(path)
@@ -120,4 +135,4 @@ class Profiler:
         return stack
 
 
-hide(end_ranges, Profiler.silence_in_child)
+hide(end_ranges, Profiler.drain, Profiler.silence_in_child)
