@@ -26,15 +26,16 @@ func slurmFiles(t *testing.T) map[string]string {
 	return files
 }
 
-// An emulated recorder starts well after the prolog is over, so the job waits for it. The sleeps leave it
-// the time to attach and, should the epilog not wait for it, to write.
+// An emulated recorder starts well after the prolog is over, and takes a process that it finds running to be
+// in the middle of a step. So the job waits until it has been found. The sleeps leave the recorder the time
+// to attach and, should the epilog not wait for it, to write.
 func (g guest) slurmHooks(t *testing.T) {
 	files := g.run(t, `
 		gpuprof slurm check >/dev/null
 		. /slurm.sh
 		cat >/job.sh <<-'END'
 			cat /proc/self/cgroup
-			for _ in $(seq 120); do ! ls gpuprof-1/manifest-* >/dev/null 2>&1 || break; sleep 0.5; done
+			for _ in $(seq 120); do ! grep -qs '"processes": [1-9]' gpuprof-1/manifest-* || break; sleep 0.5; done
 			trainer 5000 20
 			sleep 5
 		END
