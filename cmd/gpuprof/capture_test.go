@@ -79,6 +79,11 @@ func TestTheHookCountsStepsAsTheReportDoes(t *testing.T) {
 	}
 }
 
+func TestALoopWithNoUpdatesIsCapturedOnceItsStepsAreKnown(t *testing.T) {
+	t.Parallel()
+	hooked(t, nil, "--capture", "40:43", "--", python(t), script(t, "captured.py"), "hand_written", "50").finish(0).wantCaptured(40, 3, 1)
+}
+
 func TestACaptureRecompilesNothing(t *testing.T) {
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		t.Parallel()

@@ -30,7 +30,7 @@ func importCommand() *cli.Command {
 
 func importTraces(c *cli.Context) error {
 	// The heap is mostly events with no pointers, so collecting it often costs little and keeps it small.
-	debug.SetGCPercent(25)
+	debug.SetGCPercent(15)
 	summary := report.New()
 	var text bytes.Buffer
 	opts := capture.ImportOptions{

@@ -46,7 +46,8 @@ def train(step):
         torch.erfinv(loss.detach())
     time.sleep(0.06 if scenario == "slows" and os.path.exists("slower") else 0.02)
     for optimizer in optimizers:
-        optimizer.step()
+        if scenario != "hand_written":
+            optimizer.step()
     return loss
 
 

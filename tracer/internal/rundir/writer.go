@@ -20,8 +20,9 @@ import (
 var tables = table.All[trace.Rows]()
 
 const (
-	manifestEvery = 10 * time.Second
-	queueBatches  = 256
+	manifestEvery                 = 10 * time.Second
+	queueBatches                  = 256
+	largeBatch, largeBatchesAhead = 1000, 4
 	// maxHold is well short of the time after which readers take a recorder for dead.
 	maxHold = 15 * time.Second
 )
@@ -127,6 +128,10 @@ func (w *Writer) Add(rows trace.Rows) {
 // AddOrWait is Add for a caller with no job to hold up: it waits for the disk
 // rather than drop rows.
 func (w *Writer) AddOrWait(rows trace.Rows) {
+	// The queue is long, for a stalled disk, and would hold gigabytes of an import's batches.
+	for count(rows) >= largeBatch && len(w.queue) >= largeBatchesAhead {
+		time.Sleep(time.Millisecond)
+	}
 	w.added.Add(int64(count(rows)))
 	w.queue <- rows
 }

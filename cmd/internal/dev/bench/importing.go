@@ -16,7 +16,7 @@ import (
 
 const (
 	// So many steps of kernelsAStep make a gigabyte.
-	traceSteps, kernelsAStep                              = 760, 2000
+	traceSteps, kernelsAStep                              = 665, 2000
 	importSecondsTarget, importBytesTarget, importSpeedup = 20, 300e6, 5
 )
 

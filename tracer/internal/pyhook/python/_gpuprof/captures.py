@@ -39,7 +39,7 @@ class _Capture:
         return (monotonic_ns() - (self.began_at or self.prepared_at)) / 1e9
 
 
-_current: _Capture | None = None
+current: _Capture | None = None
 _plans: list[tuple[int, ...]] = []
 _done: set[int] = set()
 _next_look = 0
@@ -53,20 +53,16 @@ rivals: set[int] = set()
 open_ranges: dict[int, Any] = {}
 
 
-def is_recording() -> bool:
-    return _current is not None
-
-
 def is_working() -> bool:
     """Says that the caller was called by the hook, and not by the job."""
     return _is_working and get_native_id() == os.getpid()
 
 
 def before_step(step: int) -> None:
-    global _current
+    global current
     if _is_working or _inherited:
         return
-    if _current is not None:
+    if current is not None:
         _work(lambda capture: _advance(capture, step))
         return
     _look_for_plans()
@@ -74,14 +70,14 @@ def before_step(step: int) -> None:
         # The step before warms the profiler up, and lets the ranks fall back into line.
         if plan not in _done and step >= first - 1:
             _done.add(plan)
-            _current = _Capture(plan, first, steps)
+            current = _Capture(plan, first, steps)
             send(f"capturing {plan}")
             _work(lambda capture: _prepare(capture, step))
             return
 
 
 def check_time() -> None:
-    if _current is not None and _current.age_s() > _HARD_LIMIT_S:
+    if current is not None and current.age_s() > _HARD_LIMIT_S:
         _stop(f"it reached its limit of {_HARD_LIMIT_S} s")
 
 
@@ -90,7 +86,7 @@ def give_way() -> None:
     if get_native_id() == os.getpid():
         _stop("the job started its own profiler")
     else:
-        while (capture := _current) is not None and capture.age_s() < _SOFT_LIMIT_S:
+        while (capture := current) is not None and capture.age_s() < _SOFT_LIMIT_S:
             sleep(0.01)
     if open_ranges:
         from .profiler import end_ranges
@@ -149,8 +145,8 @@ def _stop(why: str) -> None:
 
 def _work(action: Callable[[_Capture], str | None]) -> None:
     """Runs an action on the current capture, and ends that if the action gives a reason or fails."""
-    global _current, _is_working
-    if (capture := _current) is None:
+    global current, _is_working
+    if (capture := current) is None:
         return
     why: str | None = "the job was interrupted"
     _is_working, began = True, monotonic_ns()
@@ -164,7 +160,7 @@ def _work(action: Callable[[_Capture], str | None]) -> None:
             capture.pause_ns += monotonic_ns() - began
             _is_working = False
             if why is not None:
-                _current = None
+                current = None
                 words = why.encode("ascii", "replace").decode()[:300].split()
                 send(
                     f"captured {capture.plan} {capture.steps} {capture.began_at} {capture.pause_ns} {' '.join(words)}"
@@ -206,17 +202,17 @@ def _end(capture: _Capture, why: str) -> str:
 
 
 def _forget() -> None:
-    global _current, _is_working, _next_look
+    global current, _is_working, _next_look
     _done.clear()
     _is_working, _next_look = False, 0
-    if _current is not None:
-        _inherited.append(_current)
-        if _current.profiler is not None:
-            _current.profiler.silence_in_child()
-        _current = None
+    if current is not None:
+        _inherited.append(current)
+        if current.profiler is not None:
+            current.profiler.silence_in_child()
+        current = None
 
 
 os.register_at_fork(after_in_child=_forget)
 atexit.register(_stop, _JOB_ENDED)
-hide(_Capture, is_recording, is_working, before_step, check_time, give_way)
+hide(_Capture, is_working, before_step, check_time, give_way)
 hide(_look_for_plans, _stop, _work, _attempt, _end, _forget)

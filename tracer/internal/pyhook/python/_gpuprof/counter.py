@@ -7,7 +7,8 @@ it ends a step. This cannot, so it expects a step to have as many updates as the
 from __future__ import annotations
 
 import os
-from _thread import get_native_id
+import threading
+from _thread import get_ident, get_native_id
 
 from . import captures, settings
 from .dynamo import hide
@@ -22,24 +23,25 @@ class _Cycles:
     """The backward passes since the last update. They are the steps of a loop whose optimizer leaves no mark."""
 
     def __init__(self) -> None:
-        self.passes = 0
-        self.followed_by = {"zero_grad": 0, "data": 0}
-        self.awaited: set[str] = set()
+        self.clear()
+
+    def clear(self) -> None:
+        self.passes = self._zeroed = self._fetched = 0
+        self._awaits_zero = self._awaits_fetch = False
+        # This stays 0 until there are enough of them to be sure.
+        self.steps = 0
 
     def add_pass(self) -> None:
         self.passes += 1
-        self.awaited = set(self.followed_by)
+        self._awaits_zero = self._awaits_fetch = True
 
     def add_mark(self, phase: str) -> None:
-        if phase in self.awaited:
-            self.awaited.remove(phase)
-            self.followed_by[phase] += 1
-
-    def steps(self) -> int:
-        zeroed = self.followed_by["zero_grad"]
-        if zeroed < _ZEROED_CYCLES_FOR_PROOF and self.passes < _CYCLES_FOR_PROOF:
-            return 0
-        return zeroed or self.followed_by["data"] or self.passes
+        if phase == "zero_grad":
+            self._zeroed, self._awaits_zero = self._zeroed + self._awaits_zero, False
+        elif phase == "data":
+            self._fetched, self._awaits_fetch = self._fetched + self._awaits_fetch, False
+        if self._zeroed >= _ZEROED_CYCLES_FOR_PROOF or self.passes >= _CYCLES_FOR_PROOF:
+            self.steps = self._zeroed or self._fetched or self.passes
 
 
 class Counter:
@@ -47,8 +49,10 @@ class Counter:
         self.reset()
 
     def reset(self) -> None:
-        self._main_thread = os.getpid()
-        self._is_declared = any(phase == "step" for phase, _, _ in settings.PHASES)
+        # This runs on whichever thread imports PyTorch, or after a fork on the child's only one.
+        self._main_thread = get_ident() if get_native_id() == os.getpid() else threading.main_thread().ident
+        is_declared = any(phase == "step" for phase, _, _ in settings.PHASES)
+        self._nesting = ("step",) if is_declared else _NESTING
         self._depth = 0
         self._closed, self._announced = 0, -1
         # For each update of the open step, whether a backward pass came before it.
@@ -58,20 +62,23 @@ class Counter:
         self._cycles = _Cycles()
 
     def begin(self, phase: str) -> None:
-        if get_native_id() != self._main_thread:
+        if get_ident() != self._main_thread:
             return
-        captures.check_time()
+        if captures.current:
+            captures.check_time()
         if self._depth == 0:
             if phase == "data":
                 self._close()
                 self._fed = True
-            self._cycles.add_mark(phase)
-            self._announce(self._closed + self._cycles.steps())
+            if self._cycles.passes:
+                self._cycles.add_mark(phase)
+            if (step := self._closed + self._cycles.steps) > self._announced:
+                self._announce(step)
         self._computed = self._computed or phase == "backward"
-        self._depth += self._nests(phase)
+        self._depth += phase in self._nesting
 
     def end(self, phase: str) -> None:
-        if not self._nests(phase) or get_native_id() != self._main_thread or self._depth == 0:
+        if phase not in self._nesting or get_ident() != self._main_thread or self._depth == 0:
             return
         self._depth -= 1
         if self._depth > 0:
@@ -85,14 +92,10 @@ class Counter:
             self._add_update()
             self._announce(self._closed + (len(self._updates) >= self._usual_updates))
 
-    def _nests(self, phase: str) -> bool:
-        return phase == "step" if self._is_declared else phase in _NESTING
-
     def _add_update(self) -> None:
         fresh, self._computed = self._computed, False
-        self._closed += self._cycles.steps()
-        if self._cycles.passes > 0:
-            self._cycles = _Cycles()
+        self._closed += self._cycles.steps
+        self._cycles.clear()
         if not self._fed and self._updates and (fresh or not self._updates[0]):
             self._close()
         self._updates.append(fresh)

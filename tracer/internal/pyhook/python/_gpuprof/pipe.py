@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 from _thread import get_native_id
-from os import fstat, write
+from os import write
 from time import monotonic_ns
 
 from . import settings
@@ -13,25 +13,25 @@ from . import settings
 _PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "marks")
 # The job's own files then get the numbers that they would have had.
 _LOWEST_DESCRIPTOR = 900
+# The open pipe is tagged with a signal for I/O, which is never sent. fstat would make the next write update its inode.
+_TAG = 61
 _COST_WORTH_TELLING_NS = 20_000
 # Otherwise it sends only word of captures.
 _SENDS_MARKS = settings.MARKS_TORCH or bool(settings.PHASES)
 
 _descriptor = -1
-_inode = _device = 0
 _pid = _namespace = ""
 _cost_ns = 0
 
 
 def _connect() -> None:
-    global _descriptor, _inode, _device, _pid, _namespace
+    global _descriptor, _pid, _namespace
     _pid = str(os.getpid())
     _namespace = f"@{os.stat('/proc/self/ns/pid').st_ino}" if os.path.exists("/proc/self/ns/pid") else ""
     # With a reading end of its own, a write raises no SIGPIPE when the recorder has gone.
     low = os.open(_PATH, os.O_RDWR | os.O_NONBLOCK)
     try:
-        pipe = fstat(low)
-        _inode, _device = pipe.st_ino, pipe.st_dev
+        fcntl.fcntl(low, fcntl.F_SETSIG, _TAG)
         _descriptor = fcntl.fcntl(
             low, fcntl.F_DUPFD_CLOEXEC, min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8)
         )
@@ -42,12 +42,11 @@ def _connect() -> None:
 def _is_connected() -> bool:
     """The job may have closed the descriptor, and must never get a mark in a file that has taken its number."""
     try:
-        file = fstat(_descriptor)
+        return _descriptor >= 0 and fcntl.fcntl(_descriptor, fcntl.F_GETSIG) == _TAG
     except OSError as error:
         if error.errno is None:
             raise
         return False
-    return file.st_ino == _inode and file.st_dev == _device
 
 
 def _forget() -> None:

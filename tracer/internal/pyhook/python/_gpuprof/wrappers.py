@@ -115,7 +115,7 @@ def as_range_start(enter: Function) -> Function:
         if phase := _PHASES_OF_RANGES.get(name.partition("#")[0]):
             counter.begin(phase)
         entered = enter(self)
-        if captures.is_recording():
+        if captures.current:
             captures.open_ranges[id(self)] = self
         if settings.MARKS_TORCH:
             send("open " + name)
@@ -133,7 +133,8 @@ def as_range_end(leave: Function) -> Function:
         if settings.MARKS_TORCH and not name.startswith(_RANGES_WITH_NO_END):
             send("close " + name)
         left = leave(self, exc_type, exc_value, traceback)
-        captures.open_ranges.pop(id(self), None)
+        if captures.open_ranges:
+            captures.open_ranges.pop(id(self), None)
         if phase := _PHASES_OF_RANGES.get(name.partition("#")[0]):
             counter.end(phase)
         return left
