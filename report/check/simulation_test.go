@@ -71,6 +71,9 @@ func (c scenario) shares(trials int) map[compare.Verdict]float64 {
 }
 
 func TestErrorRatesInSimulation(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its thousands of trials are for `make test`")
+	}
 	for _, c := range []struct {
 		name string
 		scenario

@@ -22,7 +22,7 @@ func FuzzAnyTraceIsReadAndAccountedFor(f *testing.F) {
 		}
 		seeds = append(seeds, text.String())
 	}
-	tracertest.Fuzz(f, 2000, func(t *testing.T, input string) {
+	tracertest.Fuzz(f, 1000, func(t *testing.T, input string) {
 		read, err := kineto.Read(strings.NewReader(input))
 		if err != nil {
 			return

@@ -8,6 +8,8 @@ import (
 	"io"
 	"regexp"
 
+	"github.com/klauspost/readahead"
+
 	"github.com/klauspost/compress/gzip"
 )
 
@@ -33,7 +35,10 @@ func Read(file io.Reader) (*Trace, error) {
 			return nil, ErrNoTrace
 		}
 	}
-	r.data = make([]byte, 0, bufferBytes)
+	// Reading and unzipping then take another core.
+	ahead := readahead.NewReader(r.in)
+	defer func() { _ = ahead.Close() }()
+	r.in, r.data = ahead, make([]byte, 0, bufferBytes)
 	r.Truncated = !r.readFile()
 	if len(r.Threads) == 0 && r.Activities.Len() == 0 {
 		return nil, ErrNoTrace
