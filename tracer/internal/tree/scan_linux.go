@@ -26,10 +26,12 @@ type image struct {
 // or one whose parent ended before it was found.
 func (f *Follower) scan(now int64, visit func(Change)) {
 	parents := f.candidates()
+	f.foundGone = map[int32]bool{}
 	for _, pid := range slices.Sorted(maps.Keys(f.members)) {
 		if _, running := parents[pid]; running {
 			f.look(Change{Time: now, PID: pid}, visit)
 		} else {
+			f.foundGone[pid] = true
 			visit(Change{Kind: Exited, Time: now, PID: pid})
 		}
 	}

@@ -70,8 +70,10 @@ type Follower struct {
 	// all but processes that have ended meanwhile.
 	Lost int64
 
-	members             map[int32]*threads
-	strangers           map[int32]bool
+	members   map[int32]*threads
+	strangers map[int32]bool
+	// foundGone are those that the last scan missed. The kernel may yet report their last moments.
+	foundGone           map[int32]bool
 	held                []Change
 	nextScan, pollEvery int64
 	// cgroups, if set, says who the members are. joining lasts until a running job has been looked at.
@@ -128,7 +130,7 @@ func (f *Follower) Changes(now int64, visit func(Change)) {
 func (f *Follower) admit(c Change, visit func(Change)) {
 	member := f.members[c.PID]
 	switch {
-	case c.Kind == Forked && member != nil, c.Kind >= Exited && member == nil:
+	case c.Kind == Forked && member != nil, c.Kind >= Exited && member == nil, c.Kind != Forked && member == nil && f.foundGone[c.PID]:
 		return
 	case c.Kind > Exited:
 		if member.take(c.Kind) {

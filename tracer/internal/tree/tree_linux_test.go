@@ -72,6 +72,19 @@ func TestOverflowIsCountedAndMadeUpFor(t *testing.T) {
 	}
 }
 
+func TestLateReportsDoNotReviveAProcessThatAScanFoundGone(t *testing.T) {
+	const gone = 1 << 30
+	f, seen := &Follower{members: map[int32]*threads{gone: {}}}, []Kind{}
+	admit := func(c Change) { f.admit(c, func(c Change) { seen = append(seen, c.Kind) }) }
+	f.scan(1, admit)
+	for _, kind := range []Kind{Mapped, Exited, Forked} {
+		admit(Change{Kind: kind, Time: 2, PID: gone})
+	}
+	if want := []Kind{Exited, Forked}; !slices.Equal(seen, want) {
+		t.Errorf("saw %v, want its exit and then its pid used again", seen)
+	}
+}
+
 func TestPollsWhereTheKernelRefuses(t *testing.T) {
 	_, histories := follow(t, `sh -c 'sleep 2.5; :'; :`, 0, func(f *Follower) {
 		f.Close()
