@@ -187,7 +187,7 @@ var alone sync.Mutex
 
 func TestLightningAndTheTransformersTrainer(t *testing.T) {
 	const accumulated = "train 12 data=24 forward=18 backward=40 optimizer=10 checkpoint=40 other=*; eval 10 " + evalPhases + " checkpoint=*"
-	loops := expectations{"with_lightning": accumulated, "with_transformers": accumulated}
+	loops := expectations{"with_lightning": accumulated, "with_transformers": strings.Replace(accumulated, "forward=8", "forward=60", 1)}
 	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {
 		loops.check(t, profile(append([]string{"--", installed(t, "GPUPROF_TEST_FRAMEWORKS", "bin/python"), script(t, "trainers.py")}, loops.names()...)...))
 	})

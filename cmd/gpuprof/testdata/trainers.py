@@ -1,7 +1,10 @@
 """Lightning and the Transformers Trainer, each with accumulation, evaluation and checkpoints."""
 
+import os
+
 import lightning
 import torch
+from clock import pause
 from plant import DATA, Batches, Model, SlowSGD, SlowToSave, batches, run_each
 from transformers import Trainer, TrainingArguments
 
@@ -42,12 +45,21 @@ class Examples(Batches):
 
 class WithLoss(Model):
     def forward(self, x, labels):
+        # Accelerate's last batch is known by being about as long as the others, with the logging that follows it.
+        if not self.training:
+            pause(0.052)
         return {"loss": super().forward(x).sum()}
 
 
 class SlowToSaveSGD(SlowSGD):
     def state_dict(self):
         return {**super().state_dict(), "slow": SlowToSave()}
+
+
+class PlantedTrainer(Trainer):
+    def save_model(self, output_dir, **_):
+        """Writing the weights leaves no mark and takes an unplanted time, which would blur an evaluation's end."""
+        os.makedirs(output_dir, exist_ok=True)
 
 
 def with_transformers():
@@ -66,7 +78,7 @@ def with_transformers():
     optimizer = SlowToSaveSGD(model.parameters())
     schedule = torch.optim.lr_scheduler.ConstantLR(optimizer)
     data = {"train_dataset": Examples(12, DATA), "eval_dataset": Examples(5, DATA)}
-    Trainer(model, arguments, optimizers=(optimizer, schedule), **data).train()
+    PlantedTrainer(model, arguments, optimizers=(optimizer, schedule), **data).train()
 
 
 run_each(globals())
