@@ -111,7 +111,12 @@ func (r *relay) absorb(s sent) {
 	} else {
 		// The kernel merges the others, and not alike for every process, so a burst counts as a whole.
 		r.awaitBurst(s.number())
-		r.caught, r.witness.seen = slices.DeleteFunc(r.caught, s.sameAs), slices.DeleteFunc(r.witness.seen, s.sameAs)
+		// What the witness has had beyond this process stays for a while: another thread
+		// may have taken that signal from the kernel, and not yet have run its handler.
+		for slices.ContainsFunc(r.caught, s.sameAs) && r.witnessed(s) {
+			r.caught, r.witness.seen = withoutFirst(r.caught, s), withoutFirst(r.witness.seen, s)
+		}
+		r.caught = slices.DeleteFunc(r.caught, s.sameAs)
 	}
 	if group, err := syscall.Getpgid(r.job); err == nil && group != syscall.Getpgrp() {
 		s.forward(r.job)
