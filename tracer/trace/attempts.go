@@ -102,8 +102,8 @@ func (a *attempt) add(m *Manifest) {
 	if m.UpdatedAt.After(a.seenUntil) {
 		a.seenUntil = m.UpdatedAt
 	}
-	if !m.Closed && m.UpdatedAt.After(a.openUntil) {
-		a.openUntil = m.UpdatedAt
+	if until := m.UpdatedAt.Add(m.Lag()); !m.Closed && until.After(a.openUntil) {
+		a.openUntil = until
 	}
 }
 

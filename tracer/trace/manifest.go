@@ -110,3 +110,12 @@ type Overhead struct {
 	RecorderCPUNS       *int64   `json:"recorder_cpu_ns"`
 	RecorderMaxRSSBytes *int64   `json:"recorder_max_rss_bytes"`
 }
+
+// Lag is how much later than every 10 s a running recorder's next manifest may come. It is 0 for its
+// first five minutes, after which it has settled, and spares the file system.
+func (m Manifest) Lag() time.Duration {
+	if m.UpdatedAt.Sub(m.StartedAt) < 5*time.Minute {
+		return 0
+	}
+	return 20 * time.Second
+}

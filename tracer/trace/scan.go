@@ -1,8 +1,12 @@
 package trace
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strconv"
 
@@ -11,6 +15,9 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/table"
 )
+
+// maxOpenSegmentMiB is more than a file has before it is sealed.
+const maxOpenSegmentMiB = 4
 
 // Scan hands every row to visit, a batch at a time, recorder by recorder and table by table.
 // It reads on past damaged files, and returns an error naming each of them.
@@ -56,16 +63,21 @@ func scanFile(path string, t table.Table[Rows], visit func(Rows)) (err error) {
 			err = fmt.Errorf("not readable as this table: %v", problem)
 		}
 	}()
-	osFile, err := layout.Open(path)
+	// A file that may be replaced is read whole, so that a second try can give no row twice.
+	data, err := layout.Read(path, maxOpenSegmentMiB)
+	source, size := io.ReaderAt(bytes.NewReader(data)), int64(len(data))
+	if errors.Is(err, layout.ErrTooLarge) {
+		var large *os.File
+		if large, err = layout.Open(path); err == nil {
+			defer func() { _ = large.Close() }()
+			source = large
+			size, err = large.Seek(0, io.SeekEnd)
+		}
+	}
 	if err != nil {
 		return err
 	}
-	defer func() { _ = osFile.Close() }()
-	info, err := osFile.Stat()
-	if err != nil {
-		return err
-	}
-	file, err := parquet.OpenFile(osFile, info.Size(), parquet.SkipPageIndex(true), parquet.ReadBufferSize(32<<10))
+	file, err := parquet.OpenFile(source, size, parquet.SkipPageIndex(true), parquet.ReadBufferSize(32<<10))
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func (f *Follower) describe() *View {
 			continue
 		}
 		open := Recorder{Host: r.saved.Host, Name: name, Age: max(time.Since(r.heard), 0).Truncate(time.Second)}
-		open.Stale = open.Age >= staleAfterWithoutFeed || r.reader != nil && open.Age >= staleAfter
+		open.Stale = open.Age >= staleAfterWithoutFeed+r.saved.Lag() || r.reader != nil && open.Age >= staleAfter
 		v.Open = append(v.Open, open)
 		if open.Stale {
 			continue

@@ -145,7 +145,7 @@ func (w *Watcher) Judge(others []trace.Manifest) (warning string) {
 			w.peers[m.Recorder] = peer{m.UpdatedAt, w.now}
 		}
 		switch {
-		case !m.Closed && w.now-w.peers[m.Recorder].seen > stalePeer:
+		case !m.Closed && w.now-w.peers[m.Recorder].seen > stalePeer+int64(m.Lag()):
 		case !m.Closed && m.StalledNS != nil && *m.StalledNS < w.timeoutNS()/2:
 			return ""
 		default:

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -201,8 +202,12 @@ func ClaimReport(dir string, closed int) bool {
 		return !errors.Is(err, fs.ErrExist)
 	}
 	_ = file.Close()
-	for fewer := range closed {
-		_ = os.Remove(filepath.Join(dir, layout.Reporter(fewer)))
+	claims, _ := fs.Glob(os.DirFS(dir), strings.TrimSuffix(layout.Reporter(0), "0")+"*")
+	for _, name := range claims {
+		_, number, _ := strings.Cut(name, "-")
+		if theirs, _ := strconv.Atoi(number); theirs < closed {
+			_ = os.Remove(filepath.Join(dir, name))
+		}
 	}
 	return true
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
+// leastRewrites keeps a table that grows fast from making a file at each publication.
+const leastRewrites = 16
+
 // segments is one recorder's files in one table. Parquet cannot be appended to,
 // so the open segment is republished whole under the same name until it is
 // large enough to seal. Its full row groups are copied, not encoded again.
@@ -29,8 +32,10 @@ type segments struct {
 	frozen      []parquet.RowGroup // the open segment's full row groups, encoded
 	frozenBytes int
 	tail        table.Buffer[trace.Rows]
-	unpublished int64 // rows of the open segment that are not on disk
+	unpublished int64     // rows of the open segment that are not on disk
+	oldest      time.Time // of those rows
 	published   time.Time
+	rewrites    int // of the open segment
 	lost        int64
 	// files and rows are on disk. A file that the disk refused counts if a later one is there.
 	files int
@@ -41,6 +46,9 @@ type segments struct {
 
 func (t *segments) add(rows *trace.Rows) error {
 	var failure error
+	if oldest := t.Oldest(rows); t.Count(rows) > 0 && (t.unpublished == 0 || oldest.Before(t.oldest)) {
+		t.oldest = oldest
+	}
 	for from, end := 0, t.Count(rows); from < end; {
 		n := min(end-from, t.GroupRows-t.tail.Len())
 		t.tail.Add(rows, from, from+n)
@@ -65,9 +73,14 @@ func (t *segments) freeze() error {
 	}
 	// A sealed segment that the disk refused is dropped, so that memory stays bounded.
 	t.lost += t.unpublished
-	t.sealedBytes, t.openBytes = t.sealedBytes+t.openBytes, 0
-	t.segment, t.frozen, t.frozenBytes, t.unpublished = t.segment+1, nil, 0, 0
+	t.seal()
 	return err
+}
+
+func (t *segments) seal() {
+	t.tail.Clear()
+	t.sealedBytes, t.openBytes = t.sealedBytes+t.openBytes, 0
+	t.segment, t.frozen, t.frozenBytes, t.unpublished, t.rewrites = t.segment+1, nil, 0, 0, 0
 }
 
 func (t *segments) encodeTail() error {
@@ -85,14 +98,33 @@ func (t *segments) encodeTail() error {
 	return nil
 }
 
+// pace is how soon rows are to reach the disk.
+type pace int
+
+const (
+	// thriftily waits as long as the format's guarantees allow.
+	thriftily pace = iota
+	// eagerly is for a run's first minutes, when somebody is likely to be looking.
+	eagerly
+	atOnce
+)
+
 // flush publishes the open segment if it is due. Even a table with no rows
 // gets a file, so that queries on it do not fail.
-func (t *segments) flush(now time.Time, force bool) error {
-	if t.files > 0 && t.unpublished == 0 || !force && now.Sub(t.published) < t.Every {
+func (t *segments) flush(now time.Time, pace pace) error {
+	isDue := pace == atOnce || now.Sub(t.published) >= t.Every && (pace == eagerly || now.Sub(t.oldest) >= t.Within)
+	if t.files > 0 && t.unpublished == 0 || !isDue {
 		return nil
 	}
 	t.published = now
-	return t.write()
+	if err := t.write(); err != nil {
+		return err
+	}
+	// Each publication writes the whole file, so a day's bytes grow with the size at which it is sealed.
+	if t.rewrites++; t.rewrites >= leastRewrites && t.openBytes >= int64(t.OftenSealBytes) {
+		t.seal()
+	}
+	return nil
 }
 
 func (t *segments) write() error {

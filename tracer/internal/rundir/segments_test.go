@@ -83,7 +83,7 @@ func TestRowsComeBackAsWritten(t *testing.T) {
 			if left > 1 && rapid.IntRange(0, 3).Draw(t, "flush") < 3 {
 				continue
 			}
-			w.flush(true)
+			w.flush(time.Now(), atOnce)
 			if read, _ := readRun(t, dir); canonical(t, read) != canonical(t, written) {
 				t.Fatalf("wrote %s\nread  %s", canonical(t, written), canonical(t, read))
 			}
@@ -95,7 +95,7 @@ func TestLargeRowGroupsComeBackAsWritten(t *testing.T) {
 	dir := t.TempDir()
 	w, written := idleWriter(t, dir), newTraining(8, time.Second).next(700)
 	w.store(written)
-	w.flush(true)
+	w.flush(time.Now(), atOnce)
 	if read, _ := readRun(t, dir); !reflect.DeepEqual(read, written) {
 		t.Errorf("the %d rows read differ from the %d written", count(read), count(written))
 	}
@@ -104,13 +104,13 @@ func TestLargeRowGroupsComeBackAsWritten(t *testing.T) {
 func TestOpenSegmentIsPublishedWhenDue(t *testing.T) {
 	dir := t.TempDir()
 	w := idleWriter(t, dir)
-	must(t, w.tables[0].flush(epoch, true))
+	must(t, w.tables[0].flush(epoch, atOnce))
 	w.store(newTraining(1, time.Second).next(5))
 	for _, c := range []struct {
 		after time.Duration
 		steps int
 	}{{tables[0].Every - 1, 0}, {tables[0].Every, 5}} {
-		must(t, w.tables[0].flush(epoch.Add(c.after), false))
+		must(t, w.tables[0].flush(epoch.Add(c.after), eagerly))
 		if read, _ := readRun(t, dir); len(read.Steps) != c.steps {
 			t.Errorf("after %v: %d steps on disk, want %d", c.after, len(read.Steps), c.steps)
 		}
@@ -144,7 +144,7 @@ func TestADayFitsItsAllowance(t *testing.T) {
 	dir := t.TempDir()
 	w := idleWriter(t, dir)
 	w.store(newTraining(ranks, time.Second).next(seconds))
-	w.flush(true)
+	w.flush(time.Now(), atOnce)
 	if megabytes, files := perDay(t, dir, seconds*time.Second); megabytes/ranks > 50 || files > 200 {
 		t.Errorf("a day takes %.0f MB a rank in %.0f files", megabytes/ranks, files)
 	}
@@ -171,11 +171,11 @@ func BenchmarkWriter(b *testing.B) {
 				before := cpuTime()
 				w.store(rows)
 				for _, table := range w.tables {
-					must(b, table.flush(job.now(), false))
+					must(b, table.flush(job.now(), eagerly))
 				}
 				spent += cpuTime() - before
 			}
-			w.flush(true)
+			w.flush(time.Now(), atOnce)
 			elapsed := job.now().Sub(epoch)
 			megabytes, files := perDay(b, dir, elapsed)
 			b.ReportMetric(0, "ns/op")

@@ -36,6 +36,9 @@ type Writer struct {
 	firstOwner func() string
 
 	tables []*segments
+	// published is when the manifest last was, and lag is what it told its readers to allow.
+	published time.Time
+	lag       time.Duration
 
 	queue      chan trace.Rows
 	chunks     chan chunk
@@ -198,16 +201,16 @@ func (w *Writer) run() {
 		w.noRoom.Store(&err)
 	}
 	w.publishManifest(false)
-	w.flush(true)
+	w.flush(time.Now(), atOnce)
 	ticks := time.NewTicker(500 * time.Millisecond)
 	defer ticks.Stop()
-	published := time.Now()
+	w.published = time.Now()
 	for {
 		select {
 		case rows, open := <-w.queue:
 			if !open {
 				_ = os.Remove(w.feedPath())
-				w.flush(true)
+				w.flush(time.Now(), atOnce)
 				if w.Snapshot != nil {
 					_ = w.publish(layout.Snapshot(w.recorder), w.Snapshot) // The rows can stand in for it.
 				}
@@ -218,20 +221,31 @@ func (w *Writer) run() {
 		case next := <-w.chunks:
 			w.writeChunk(next)
 		case now := <-ticks.C:
-			if w.isHeld() && now.Sub(published) < maxHold {
-				continue
-			}
-			// A manifest that is due tells of rows, which must be on the disk before it.
-			isDue := w.manifestDue.Swap(false)
-			for range len(w.queue) {
-				w.store(<-w.queue)
-			}
-			w.flush(isDue)
-			if isDue || now.Sub(published) >= manifestEvery && !w.manifestDue.Load() {
-				w.publishManifest(false)
-				published = now
-			}
+			w.tick(now)
 		}
+	}
+}
+
+// tick publishes what is due.
+func (w *Writer) tick(now time.Time) {
+	if w.isHeld() && now.Sub(w.published) < maxHold {
+		return
+	}
+	// A manifest that is due tells of rows, which must be on the disk before it.
+	isDue := w.manifestDue.Swap(false)
+	for range len(w.queue) {
+		w.store(<-w.queue)
+	}
+	switch {
+	case isDue:
+		w.flush(now, atOnce)
+	case w.lag == 0:
+		w.flush(now, eagerly)
+	default:
+		w.flush(now, thriftily)
+	}
+	if isDue || now.Sub(w.published) >= manifestEvery+w.lag && !w.manifestDue.Load() {
+		w.published, w.lag = now, w.publishManifest(false).Lag()
 	}
 }
 
@@ -250,8 +264,8 @@ func (w *Writer) store(rows trace.Rows) {
 	}
 }
 
-func (w *Writer) flush(force bool) {
+func (w *Writer) flush(now time.Time, pace pace) {
 	for _, t := range w.tables {
-		w.check(t.flush(time.Now(), force))
+		w.check(t.flush(now, pace))
 	}
 }

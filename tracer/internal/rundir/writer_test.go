@@ -74,7 +74,7 @@ func TestReaderSeesWholeFilesAndNoRowTwice(t *testing.T) {
 		job := newTraining(1, time.Second)
 		for range steps / 5 {
 			w.store(trace.Rows{Steps: job.next(5).Steps})
-			w.flush(true)
+			w.flush(time.Now(), atOnce)
 		}
 	}()
 	defer func() { <-done }()

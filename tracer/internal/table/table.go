@@ -12,10 +12,13 @@ import (
 
 // Policy trades what a SIGKILL can lose against I/O, and I/O against inodes.
 type Policy struct {
-	// Every is the time between publications of the open file.
-	Every time.Duration
-	// GroupRows are encoded together, and a file is sealed at SealBytes.
-	GroupRows, SealBytes int
+	// Every is the least time between publications of the open file. Once a recorder has
+	// settled, it also waits until the oldest row that is not on disk is Within old.
+	Every, Within time.Duration
+	// GroupRows are encoded together.
+	GroupRows int
+	// A file is sealed at SealBytes or, if it has been written again and again, at OftenSealBytes.
+	SealBytes, OftenSealBytes int
 	// GivesWay makes it one of the first to stop, as a run nears its cap on size.
 	GivesWay bool
 }
@@ -25,6 +28,8 @@ type Table[B any] struct {
 	Name string
 	Policy
 	Rows[B]
+	// Oldest gives the earliest time at which any of a batch's rows of the table was complete.
+	Oldest func(*B) time.Time
 }
 
 // Rows does what depends on a table's row type.
@@ -47,9 +52,17 @@ type Buffer[B any] interface {
 	Encode(out io.Writer, earlier []parquet.RowGroup) error
 }
 
-// Of describes the table whose rows are in a field of the batch.
-func Of[B, T any](name string, policy Policy, field func(*B) *[]T) Table[B] {
-	return Table[B]{name, policy, rowsOf[B, T](field)}
+// Of describes the table whose rows are in a field of the batch. timeOf is at or before the end of what a row tells of.
+func Of[B, T any](name string, policy Policy, field func(*B) *[]T, timeOf func(*T) time.Time) Table[B] {
+	oldest := func(batch *B) (oldest time.Time) {
+		for i := range *field(batch) {
+			if at := timeOf(&(*field(batch))[i]); i == 0 || at.Before(oldest) {
+				oldest = at
+			}
+		}
+		return oldest
+	}
+	return Table[B]{name, policy, rowsOf[B, T](field), oldest}
 }
 
 var registered any
