@@ -16,6 +16,7 @@ import (
 
 // Files reads a run directory. What fails is empty.
 type Files interface {
+	Census(self string) Census
 	Count(self trace.Manifest) Count
 	// Report gives the text for all recorders, or nil after wait. A wait of 0 has no limit.
 	Report(wait time.Duration) []byte
@@ -46,7 +47,7 @@ func countOf(manifests []trace.Manifest, self trace.Manifest) Count {
 			if m.StartedAt.Before(c.Earliest) {
 				c.Earliest = m.StartedAt
 			}
-			if !m.Closed && time.Since(m.UpdatedAt) < deadAfter {
+			if !m.Closed && time.Since(m.UpdatedAt) < deadAfter+m.Lag() {
 				c.Live++
 			}
 		}

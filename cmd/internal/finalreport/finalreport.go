@@ -45,17 +45,33 @@ func (e Ending) Conclude() []byte {
 		return e.save(textOf(e.Own))
 	}
 	together := e.Tasks > 0 || e.Detached
+	if census := e.Files.Census(e.Self.Recorder); census.Recorders > smallRun {
+		return e.concludeInCrowd(census, together)
+	}
 	count := e.Files.Count(e.Self)
 	if count.Recorders < 2 && !together {
 		return e.save(textOf(e.Own))
 	}
-	for deadline := time.Now().Add(peersWait); together && !e.allDone(count) && time.Now().Before(deadline); {
-		time.Sleep(peersWait / 10)
-		count = e.Files.Count(e.Self)
+	if together {
+		count = e.await(count, e.allDone)
 	}
 	if !e.Recorder.ClaimReport(count.Closed) && together {
 		return nil
 	}
+	return e.report(count, together)
+}
+
+// await counts again until it is content, or peersWait is over.
+func (e Ending) await(count Count, isContent func(Count) bool) Count {
+	for deadline := time.Now().Add(peersWait); !isContent(count) && time.Now().Before(deadline); {
+		time.Sleep(peersWait / 10)
+		count = e.Files.Count(e.Self)
+	}
+	return count
+}
+
+// report saves that of the whole run, and gives it unless a later recorder will.
+func (e Ending) report(count Count, together bool) []byte {
 	text := e.save(e.gather(count))
 	// One that closed meanwhile may have saved its fuller report first.
 	for {

@@ -58,6 +58,8 @@ func (r *run) Manifests() []trace.Manifest {
 	return slices.Clone(r.manifests)
 }
 
+func (r *run) Census(string) Census { return Census{Recorders: len(r.Manifests())} }
+
 func (r *run) Count(self trace.Manifest) Count { return countOf(r.Manifests(), self) }
 
 func (r *run) Report(time.Duration) []byte {

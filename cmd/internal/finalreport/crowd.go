@@ -1,0 +1,80 @@
+package finalreport
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Gathering a run reads something of every recorder, so in a large one only the last few to end do it.
+const (
+	// smallRun is the most recorders that all gather.
+	smallRun = 8
+	// lastFew do, and not only the last, in case that one is killed.
+	lastFew = 3
+	// silentFor is the age of a manifest whose recorder is dead, even if it had settled.
+	silentFor = 2 * deadAfter
+)
+
+// Census is what the names of a run's files tell, with none of them opened.
+type Census struct {
+	Recorders int
+	// Ended have left their snapshot, which comes just before their last manifest.
+	Ended int
+	// Running counts the rest, if they seem alive, and stops once it is over lastFew.
+	Running int
+}
+
+func (r *Reporter) Census(self string) (c Census) {
+	dir, err := os.Open(r.Dir)
+	if err != nil {
+		return c
+	}
+	defer func() { _ = dir.Close() }()
+	names, _ := dir.Readdirnames(0)
+	ended := map[string]bool{self: true}
+	for _, name := range names {
+		if recorder, found := strings.CutPrefix(name, ".summary-"); found {
+			ended[recorder] = true
+		}
+	}
+	for _, name := range names {
+		if !strings.HasPrefix(name, "manifest-") || !strings.HasSuffix(name, ".json") {
+			continue
+		}
+		c.Recorders++
+		if ended[strings.TrimSuffix(strings.TrimPrefix(name, "manifest-"), ".json")] {
+			c.Ended++
+		} else if c.Running <= lastFew && isFresh(filepath.Join(r.Dir, name)) {
+			c.Running++
+		}
+	}
+	return c
+}
+
+func isFresh(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && time.Since(info.ModTime()) < silentFor
+}
+
+// concludeInCrowd is Conclude for a large run.
+func (e Ending) concludeInCrowd(census Census, together bool) []byte {
+	if census.Running <= lastFew && e.Recorder.ClaimReport(census.Ended) {
+		// One that is still running will find more ended, and so win a claim of its own.
+		if text := e.report(e.awaitClosed(census.Ended), together); census.Running == 0 || !together {
+			return text
+		}
+	}
+	if together {
+		return nil
+	}
+	return fmt.Appendf(textOf(e.Own),
+		"\nThat is this command alone. The last of the %d in %s to end saves the report of them all.\n", census.Recorders, e.Dir)
+}
+
+// awaitClosed gives those that have ended the time to say so in their manifests.
+func (e Ending) awaitClosed(ended int) Count {
+	return e.await(e.Files.Count(e.Self), func(c Count) bool { return c.Closed >= ended })
+}
