@@ -79,6 +79,7 @@ type probesProcess struct {
 	WindowStart    uint64
 	WindowEnd      uint64
 	Alarm          uint64
+	OwnMark        uint64
 	LastMark       uint64
 	LastLatency    uint64
 	LastGauge      uint64

@@ -78,6 +78,10 @@ func (p *Process) Lost() (records, calls int64) {
 	return int64(atomic.LoadUint64(&p.shared.RecordsLost)), int64(atomic.LoadUint64(&p.shared.CallsLost))
 }
 
+// AnchorAt says where the process keeps the time of its latest mark, if it makes marks itself.
+// Calls are then anchored just after that time.
+func (p *Process) AnchorAt(address uint64) { atomic.StoreUint64(&p.shared.OwnMark, address) }
+
 // Alarm wakes the recorder, once, when samplable functions that are being
 // counted exactly have taken a further ns.
 func (p *Process) Alarm(ns int64) {

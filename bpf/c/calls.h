@@ -189,6 +189,12 @@ INLINE void count_call(const struct hit *hit, const struct flight *flight, const
 	};
 	if (process->last_mark > key.anchor)
 		key.anchor = process->last_mark;
+	// One nanosecond on, the calls sort after the hook's mark, which reaches the recorder another way.
+	u64 own_mark = 0;
+	if (process->own_mark)
+		read_user(&own_mark, sizeof own_mark, (void *)process->own_mark);
+	if (own_mark >= key.anchor && own_mark < hit->now)
+		key.anchor = own_mark + 1;
 	if (flight->window) {
 		key.window = flight->window;
 		key.thread = hit->pid_tgid;

@@ -79,6 +79,8 @@ struct process {
 	u64 sampled;
 	u64 window, window_start, window_end;
 	u64 alarm;
+	// The address at which the hook keeps the time of its latest mark, or 0.
+	u64 own_mark;
 	// Written by the probes.
 	u64 last_mark;
 	u64 last_latency, last_gauge, last_lookup;

@@ -63,4 +63,7 @@ func rangesSection(l *section, r *model.Report) {
 		table.Add(indent+name, count(s.Count), duration(s.P50NS), duration(s.P99NS), duration(s.TotalNS))
 	}
 	l.More(len(spans) - shown)
+	if _, isSampled := r.Sources["ranges"]; isSampled && spans[shown-1].Kind == trace.FrameworkSpan {
+		l.Sayf("A framework's ranges are marked in 1 step of 16, and their counts and totals are of those steps.")
+	}
 }

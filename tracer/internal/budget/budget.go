@@ -66,6 +66,9 @@ func New(fraction float64, samplable Set, now int64) *Account {
 	return &Account{fraction: fraction, samplable: samplable, start: now, now: now}
 }
 
+// Allow changes the fraction.
+func (a *Account) Allow(fraction float64) { a.fraction = fraction }
+
 // Observe takes what each function's probes have cost so far.
 func (a *Account) Observe(now int64, spent func(function uint8) int64) {
 	for s := a.now/second + 1; s <= now/second && s <= a.now/second+int64(len(a.seconds)); s++ {

@@ -30,6 +30,8 @@ const (
 	Gap
 	// Joined says that the process was running before its first event.
 	Joined
+	// Hooked says that the hook marks PyTorch in the process, until its next Exec. It goes no further than the Queue.
+	Hooked
 	// Exec says that the process has replaced its program.
 	Exec
 	// Exit ends a process.
@@ -77,6 +79,8 @@ type Event struct {
 	Activity Activity
 	// Declared says that the job or its user made the mark, and not a framework.
 	Declared bool
+	// Fallback says that a probe made a mark that the hook makes too, in a process that it has reached.
+	Fallback bool
 	Duration int64
 	Name     string
 	Value    float64

@@ -9,6 +9,7 @@ import (
 type Queue struct {
 	events []Event
 	holds  []int64
+	hooked map[int32]bool
 }
 
 // Add takes an event, in any order. Those of equal times stay in the order in which they came.
@@ -24,7 +25,7 @@ func (q *Queue) Release(now int64, emit func(Event)) {
 	q.sort()
 	n := 0
 	for ; n < len(q.events) && q.events[n].Time < before; n++ {
-		emit(q.events[n])
+		q.pass(q.events[n], emit)
 	}
 	q.events = slices.Delete(q.events, 0, n)
 	emit(Event{Kind: Tick, Time: before})
@@ -34,9 +35,26 @@ func (q *Queue) Release(now int64, emit func(Event)) {
 func (q *Queue) Drain(emit func(Event)) {
 	q.sort()
 	for _, e := range q.events {
-		emit(e)
+		q.pass(e, emit)
 	}
 	q.events = nil
+}
+
+// pass keeps one of each mark. The probes come off a hooked process only some time after its hook has answered.
+func (q *Queue) pass(e Event, emit func(Event)) {
+	switch {
+	case e.Kind == Hooked:
+		if q.hooked == nil {
+			q.hooked = map[int32]bool{}
+		}
+		q.hooked[e.PID] = true
+		return
+	case e.Kind == Exec || e.Kind == Exit:
+		delete(q.hooked, e.PID)
+	case e.Fallback && q.hooked[e.PID]:
+		e = Event{Kind: Cost, PID: e.PID, Time: e.Time, CostNS: e.CostNS}
+	}
+	emit(e)
 }
 
 func (q *Queue) sort() {

@@ -1,6 +1,6 @@
 // Package marks is the source of events that a job sends itself, as lines on a
 // named pipe. docs/marks.md has the protocol. The Python hook speaks it too, with
-// a few verbs of its own.
+// a few verbs of its own, and then moves its marks to a ring in shared memory.
 package marks
 
 import (
@@ -107,12 +107,12 @@ func (l *line) setMark(verb, argument string) bool {
 		l.Kind, l.Name = event.Reported, event.CleanName([]byte(strings.TrimRight(argument[:max(at, 0)], spaces)))
 		l.Value, err = strconv.ParseFloat(argument[at+1:], 64)
 		return err == nil && l.Name != ""
-	case "total", "called":
+	case "total", "called", "anchor", "ring":
 		l.notice = verb
 		l.number, err = strconv.ParseInt(argument, 10, 64)
 		return err == nil && l.number >= 0
 
-	// These, and called, are the hook's.
+	// These, and called, anchor and ring, are the hook's.
 	case "open", "close":
 		l.Activity = event.OfRange(argument)
 		if l.Activity == event.Named {

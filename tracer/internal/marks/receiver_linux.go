@@ -38,6 +38,8 @@ type status struct {
 	Unpaired int64
 	// Overflows counts the times that the pipe was found full. Only the senders know what that cost.
 	Overflows int64
+	// Overwritten counts the marks that a ring lost, and RangesSkipped the user's ranges that were over the budget.
+	Overwritten, RangesSkipped int64
 	// FirstMalformed says what was wrong.
 	FirstMalformed string
 	TotalSteps     *int64
@@ -49,7 +51,7 @@ type status struct {
 	// Refused says, by number, why some could not be marked.
 	Refused map[int64]string
 	// CostShare is the hook's, of the time of the process that paid the most.
-	CostShare *float64
+	CostShare float64
 }
 
 // receiver makes events of the lines in one job's pipe.
@@ -61,6 +63,9 @@ type receiver struct {
 	strangers  []line
 	valueNames map[string]bool
 	status     status
+	hooks      map[int32]source.Hook
+	// budget is the share of a process's time that its marks may take.
+	budget float64
 	// captures is for the caller to take.
 	captures            []source.CaptureNotice
 	dearestNS, lastRead int64
@@ -74,6 +79,7 @@ func newReceiver(path string, emit func(event.Event)) (*receiver, error) {
 	return &receiver{
 		emit: emit, pipe: pipe, status: status{Refused: map[int64]string{}},
 		processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
+		hooks: map[int32]source.Hook{},
 	}, nil
 }
 
@@ -82,15 +88,18 @@ func (s *receiver) change(c tree.Change) {
 	case c.Kind == tree.Forked:
 		s.settleProcess(p, math.MaxInt64) // Its pid has been reused.
 		s.processes[c.PID] = &process{pid: c.PID, emit: s.emit}
+		s.inherit(s.processes[c.PID], c.Parent, c.Time)
 	case p == nil:
 	case c.Kind == tree.Executed:
+		delete(s.hooks, c.PID)
 		p.changes = append(p.changes, event.Event{Kind: event.Exec, PID: c.PID, Time: c.Time})
 	case c.Kind == tree.Exited:
+		delete(s.hooks, c.PID)
 		p.changes = append(p.changes, event.Event{Kind: event.Exit, PID: c.PID, Time: c.Time})
 	}
 }
 
-// read empties the pipe. clock reads CLOCK_MONOTONIC.
+// read empties the pipe and the rings. clock reads CLOCK_MONOTONIC.
 func (s *receiver) read(clock func() int64) {
 	clear(s.identities)
 	wall, now := time.Now(), clock()
@@ -99,13 +108,13 @@ func (s *receiver) read(clock func() int64) {
 	for _, l := range waiting {
 		s.deliver(l, wall, now)
 	}
+	s.takeRings(now)
 	wasFull := s.pipe.read(func(text string) {
 		l, err := parse(text)
 		if l.Time > earliestUnixNS {
 			l.Time += now - wall.UnixNano()
 		}
-		// The recorder may have been held up since it read its clock.
-		if err == nil && (l.Time < cmp.Or(s.lastRead, now)-oldestNS || l.Time > now && l.Time > clock()+inTransit) {
+		if err == nil && !s.isNow(l.Time, now, clock) {
 			err = errClock
 		}
 		if err == nil {
@@ -114,16 +123,21 @@ func (s *receiver) read(clock func() int64) {
 			s.reject(fmt.Sprintf("%.60q", text), err)
 		}
 	})
-	s.lastRead = now
-	if !wasFull {
-		return
-	}
-	s.status.Overflows++
-	for _, p := range s.processes {
-		if p.sender != nil {
-			p.lose()
+	if wasFull {
+		s.status.Overflows++
+		for _, p := range s.processes {
+			if p.sender != nil && p.usesPipe {
+				p.lose()
+			}
 		}
 	}
+	s.deliverRings(wall, now, clock)
+	s.lastRead = now
+}
+
+// isNow allows for a recorder that has been held up since it read its clock.
+func (s *receiver) isNow(at, now int64, clock func() int64) bool {
+	return at >= cmp.Or(s.lastRead, now)-oldestNS && (at <= now || at <= clock()+inTransit)
 }
 
 func (s *receiver) reject(what string, err error) {
@@ -134,7 +148,8 @@ func (s *receiver) reject(what string, err error) {
 }
 
 func (s *receiver) deliver(l line, wall time.Time, now int64) {
-	if l.notice != "" && l.capture == nil {
+	isOfHook := l.notice == "hooked" || l.notice == "anchor" || l.notice == "ring"
+	if l.notice != "" && l.capture == nil && !isOfHook {
 		s.note(l)
 		return
 	}
@@ -142,17 +157,24 @@ func (s *receiver) deliver(l line, wall time.Time, now int64) {
 	switch {
 	case p == nil && now-l.Time < strangersWait && len(s.strangers) < maxStrangers:
 		s.strangers = append(s.strangers, l)
-		return
 	case p == nil:
 		s.rejectStranger(l)
-		return
 	case l.capture != nil:
 		s.noteCapture(l, p.pid)
-		return
-	case p.sender == nil:
+	case isOfHook:
+		s.noteHook(p, l)
+	default:
+		p.usesPipe = true
+		s.take(p, l, wall)
+	}
+}
+
+func (s *receiver) take(p *process, l line, wall time.Time) {
+	if p.sender == nil {
 		p.sender = newSender(l.Time)
 		s.emit(event.Event{Kind: event.Start, PID: p.pid, Time: l.Time, Rank: source.RankOf(p.pid)})
 	}
+	s.noteMark(p)
 	if l.Kind == event.Reported && len(s.valueNames) < maxValueNames {
 		s.valueNames[l.Name] = true
 	}
@@ -163,18 +185,24 @@ func (s *receiver) deliver(l line, wall time.Time, now int64) {
 	s.status.Taken++
 	s.status.Unpaired, p.unpaired = s.status.Unpaired+p.unpaired, 0
 	if p.costNS >= s.dearestNS && l.CostNS > 0 && p.last > p.first {
-		s.dearestNS, s.status.CostShare = p.costNS, new(float64(p.costNS)/float64(p.last-p.first))
+		s.dearestNS, s.status.CostShare = p.costNS, float64(p.costNS)/float64(p.last-p.first)
 	}
 }
 
-func (s *receiver) rejectStranger(l line) { s.reject(fmt.Sprintf("pid %d", l.from.pid), errStranger) }
+func (s *receiver) rejectStranger(l line) {
+	switch l.notice {
+	case "hooked":
+		s.status.Hooked = true
+	case "anchor", "ring": // A process that is gone before it is found has no need of them.
+	default:
+		s.reject(fmt.Sprintf("pid %d", l.from.pid), errStranger)
+	}
+}
 
 func (s *receiver) note(l line) {
 	switch status := &s.status; l.notice {
 	case "total":
 		status.TotalSteps = &l.number
-	case "hooked":
-		status.Hooked = true
 	case "unhooked":
 		status.Unhooked = addOnce(status.Unhooked, l.Name)
 	case "refused":
@@ -215,14 +243,14 @@ func (s *receiver) settleProcess(p *process, before int64) {
 		p.changes = p.changes[1:]
 		if e.Kind == event.Exit {
 			delete(s.processes, p.pid)
+			s.closeRing(p)
 		}
-		if p.sender == nil {
-			continue
-		}
-		if e.Kind == event.Exit {
+		if e.Kind == event.Exit && p.sender != nil {
 			e.Time = max(e.Time, p.last) // A sender's clock may be a little ahead.
 		}
-		s.emit(e)
+		if p.sender != nil || p.isHooked {
+			s.emit(e)
+		}
 	}
 }
 
@@ -231,5 +259,8 @@ func (s *receiver) close() {
 		s.rejectStranger(l)
 	}
 	s.settle(math.MaxInt64)
+	for _, p := range s.processes {
+		s.closeRing(p)
+	}
 	s.pipe.close()
 }

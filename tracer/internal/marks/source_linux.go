@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
@@ -17,6 +18,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"k8s.io/utils/ptr"
 )
 
 // marks is the source that gives the job a pipe and, if need be, the Python hook.
@@ -29,7 +31,7 @@ type marks struct {
 	isClosed bool
 }
 
-// NewSource must follow the probes', since the hook stands in where they do not work.
+// NewSource must follow the probes', since what the hook marks depends on whether they work.
 func NewSource(job *source.Job) (source.Source, error) {
 	phases, err := pyhook.ParsePhases(job.Phases)
 	s := &marks{job: job, phases: phases}
@@ -58,12 +60,14 @@ func NewSource(job *source.Job) (source.Source, error) {
 	return s, nil
 }
 
-func (s *marks) hookSendsMarks() bool { return !s.job.Has(source.Probed) || len(s.phases) > 0 }
-
-// usesHook is also true where the hook is only there for captures. Nobody may ask for one, so it is
-// not then pushed on a shell script, whose PYTHONPATH it could disturb.
+// usesHook is false for a shell script whose marks the probes can give: the hook could disturb its PYTHONPATH.
 func (s *marks) usesHook() bool {
-	return s.hookSendsMarks() || !s.job.Capture.IsOff() || s.job.Probes == "auto" && pyhook.IsPython(s.job.Command)
+	isNeeded := !s.job.Has(source.Probed) || len(s.phases) > 0 || !s.job.Capture.IsOff()
+	return isNeeded || s.job.Probes == "auto" && pyhook.IsPython(s.job.Command)
+}
+
+func (s *marks) marking() pyhook.Marking {
+	return pyhook.Marking{Torch: s.usesHook() && s.job.Probes != "ebpf", Checkpoints: !s.job.Has(source.Probed), Phases: s.phases}
 }
 
 func (s *marks) pipePath() string { return filepath.Join(s.job.Scratch, pyhook.PipeName) }
@@ -80,7 +84,7 @@ func (s *marks) install(parent string) (err error) {
 	// the run. They cannot learn the inner one, which is what that process would import from.
 	s.job.Scratch = filepath.Join(outer, strings.ToLower(rand.Text()[:16]))
 	if err = os.Mkdir(s.job.Scratch, 0o700); err == nil && s.usesHook() {
-		err = pyhook.Install(s.job.Scratch, !s.job.Has(source.Probed), s.phases)
+		err = pyhook.Install(s.job.Scratch, s.marking())
 	}
 	if err == nil {
 		s.receiver, err = newReceiver(s.pipePath(), s.job.Events.Add)
@@ -89,6 +93,7 @@ func (s *marks) install(parent string) (err error) {
 }
 
 func (s *marks) noteHook() {
+	s.job.Hooks = s.receiver.hooks
 	slog.Debug("marks pipe made", "hook", s.usesHook(), "phases", s.phases)
 	if !s.job.Has(source.Probed) {
 		s.job.Note(source.TorchHooked)
@@ -131,13 +136,14 @@ func (s *marks) Collect(now int64, _ *trace.Rows) {
 	if s.receiver == nil || s.isClosed {
 		return
 	}
+	s.receiver.budget = s.job.BudgetOfProcess()
 	s.receiver.read(bpf.Now)
 	s.job.CaptureNotices, s.receiver.captures = append(s.job.CaptureNotices, s.receiver.captures...), nil
 	if s.receiver.status.Taken > 0 {
 		s.job.Note(source.SentMarks)
 	}
 	// The probes' events need not wait for a job that has never sent a mark.
-	if s.hookSendsMarks() || s.job.Has(source.SentMarks) {
+	if s.marking().Torch || len(s.phases) > 0 || s.job.Has(source.SentMarks) {
 		now -= inTransit
 		s.job.Events.Hold(now)
 	}
@@ -165,19 +171,29 @@ func (s *marks) Describe(m *trace.Manifest) {
 	m.Losses["marks_flooding"] = heard.Flooding
 	m.Losses["marks_overflows"] = heard.Overflows
 	m.Losses["marks_unpaired"] += heard.Unpaired
+	m.Losses["marks_overwritten"] = heard.Overwritten
+	if heard.Hooked {
+		m.Sources["ranges"] = "python hook"
+	}
 	if len(s.phases) > 0 {
 		m.Sources["marks"] = "--phase"
-	} else if heard.Taken > 0 && (!heard.Hooked || s.job.Has(source.Probed)) {
+	} else if heard.Taken > 0 && !heard.Hooked {
 		m.Sources["marks"] = "the job"
 	}
-	if heard.CostShare != nil {
-		share := 100 * *heard.CostShare
-		if m.Overhead.ProbePct != nil {
-			share += *m.Overhead.ProbePct
-		}
-		m.Overhead.ProbePct = &share
+	if heard.CostShare > 0 {
+		s.addCost(&m.Overhead, heard)
 	}
 	s.explain(m, heard)
+}
+
+// addCost adds the hook's to the probes'. Its marks come evenly, so no ten seconds are much worse than the rest.
+func (s *marks) addCost(o *trace.Overhead, heard status) {
+	share := 100 * heard.CostShare * s.job.Crowding()
+	o.ProbePct = new(ptr.Deref(o.ProbePct, 0) + share)
+	if o.PeakProbePct != nil {
+		o.PeakProbePct = new(*o.PeakProbePct + min(share, 100*s.job.Crowding()*float64(s.receiver.dearestNS)/float64(10*time.Second)))
+		o.UnsampledPct = new(*o.UnsampledPct + share)
+	}
 }
 
 func (s *marks) explain(m *trace.Manifest, heard status) {
@@ -185,8 +201,15 @@ func (s *marks) explain(m *trace.Manifest, heard status) {
 		source.Lack(m, "malformed_marks", "malformed marks", "the first, "+heard.FirstMalformed,
 			"send lines of TIME PID MARK, as docs/marks.md says")
 	}
+	if heard.RangesSkipped > 0 {
+		source.Lack(m, "ranges_over_budget", "named ranges in some steps",
+			fmt.Sprintf("%d of them would have cost more than the budget", heard.RangesSkipped),
+			"raise --budget, or mark fewer ranges")
+	}
 	for _, why := range heard.Unhooked {
-		source.Lack(m, source.Steps, source.StepsFigure, why, "use a stock PyTorch 2, or mark the loop with --phase")
+		if s.job.Has(source.TorchHooked) {
+			source.Lack(m, source.Steps, source.StepsFigure, why, "use a stock PyTorch 2, or mark the loop with --phase")
+		}
 	}
 	for number, phase := range s.phases {
 		flag := "--phase " + phase.String()

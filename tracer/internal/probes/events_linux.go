@@ -42,6 +42,9 @@ var activities = [...]event.Activity{
 	bpf.Checkpoint: event.Checkpoint, bpf.Step: event.Step, bpf.Named: event.Named,
 }
 
+// hookMarks are the activities that the hook marks too.
+var hookMarks = []bpf.Activity{bpf.Fetch, bpf.Optimizer, bpf.ZeroGrad, bpf.Forward, bpf.Backward, bpf.Named}
+
 func (s *Source) record(r bpf.Record) {
 	p := s.processes[r.PID]
 	if p == nil || p.program == nil {
@@ -53,8 +56,9 @@ func (s *Source) record(r bpf.Record) {
 		p.emit(event.Event{Kind: event.Gap, Time: r.Time})
 	}
 	e := event.Event{Time: r.Time, Thread: r.Thread, Activity: activities[r.Activity]}
+	e.Fallback = slices.Contains(hookMarks, r.Activity)
 	if r.Activity == bpf.GradientWait && len(p.communicators) > 0 {
-		return // With NCCL, DDP only makes one stream wait for another.
+		return // Its probes are coming off.
 	}
 	switch r.Kind {
 	case bpf.Begin:
@@ -62,9 +66,9 @@ func (s *Source) record(r bpf.Record) {
 		if e.Activity == event.Comm || e.Activity == event.Checkpoint {
 			e.Kind = event.Waiting
 		}
-		s.checkFirstMark(g, r.Time)
+		s.checkFirstMark(p, r.Time)
 		if r.Activity == bpf.Backward || r.Activity == bpf.Optimizer {
-			g.wake()
+			s.trained(g)
 		}
 	case bpf.End:
 		e.Kind = event.End
@@ -73,10 +77,13 @@ func (s *Source) record(r bpf.Record) {
 			if !s.admitStep(g, r.Time) {
 				return
 			}
-			s.checkFirstMark(g, r.Time)
+			s.checkFirstMark(p, r.Time)
 		}
 	case bpf.Blocked:
 		e.Kind, e.Duration = event.Blocked, int64(r.Value)
+	case bpf.Tripped:
+		s.tripped(p, r.Time)
+		return
 	default:
 		p.noteResource(r)
 		return
@@ -92,8 +99,6 @@ func (p *process) noteResource(r bpf.Record) {
 		p.program.memory.allocated(r.Handle, int64(r.Value))
 	case bpf.Freed:
 		p.program.memory.freed(r.Handle)
-	case bpf.Tripped:
-		p.program.wake()
 	case bpf.Communicator:
 		delete(p.communicators, r.Handle)
 		if c := p.communicator(r.Handle); c.number != nil && r.Value>>32 > 0 {

@@ -20,6 +20,7 @@ type probedProcess interface {
 	Links(path string) links
 	Spent(function uint8) int64
 	Lost() (records, calls int64)
+	AnchorAt(address uint64)
 	Alarm(ns int64)
 	Sample(functions uint64)
 	Window(number uint32, start, end int64)

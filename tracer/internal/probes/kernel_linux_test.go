@@ -32,6 +32,7 @@ func (k *fakeKernel) Sweep()                            {}
 func (k *fakeKernel) Close()                            {}
 func (k *fakeKernel) Place(uint64, []bpf.Site) error    { return nil }
 func (k *fakeKernel) Lost() (records, calls int64)      { return 0, 0 }
+func (k *fakeKernel) AnchorAt(uint64)                   {}
 func (k *fakeKernel) Alarm(int64)                       {}
 func (k *fakeKernel) Sample(functions uint64)           { k.sampled = functions }
 func (k *fakeKernel) Release()                          { k.released++ }

@@ -41,7 +41,8 @@ func (s *Source) missedFirstCalls(g *program, l *loaded) {
 
 // checkFirstMark owns up if libtorch was slow to read, as on a cold network file
 // system, and the job was training soon after.
-func (s *Source) checkFirstMark(g *program, at int64) {
+func (s *Source) checkFirstMark(p *process, at int64) {
+	g := p.program
 	if g.marked {
 		return
 	}
@@ -50,6 +51,9 @@ func (s *Source) checkFirstMark(g *program, at int64) {
 		live := l.live.Load()
 		if live == 0 {
 			live = at
+		}
+		if l.family == torch && s.job.Hooks[p.pid].MarksTorch {
+			continue
 		}
 		if l.family == torch && l.mapped == 0 && g.forked != 0 && !g.joined && live-g.forked > pythonForkNS && at-live < stepGapNS {
 			s.problem(trace.Unmeasured{

@@ -21,10 +21,13 @@ const maxMemoryReports = 1024
 // program is what a process runs between one exec and the next.
 type program struct {
 	loaded []*loaded
-	// dormant is a forked child of PyTorch that has not trained or used CUDA.
-	// Most are loader workers, which come and go by the dozen, and every probe
-	// attached briefly locks the memory map of all who share the library.
-	dormant bool
+	// met are the needs that its probes are for.
+	needs
+	met needs
+	// compiles says that it is one of torch.compile's workers, which never train.
+	compiles bool
+	// isLate says that it made marks before its probes were on.
+	isLate bool
 	// forked is when it was, or 0 for a program that was executed.
 	forked int64
 
@@ -60,7 +63,7 @@ func (g *program) add(lib *library, base uint64, now int64) {
 		l.base, l.placed = base, false
 	}
 	if lib.family == cuda || lib.family == nccl {
-		g.wake()
+		g.dormant = false
 	}
 }
 
@@ -77,19 +80,12 @@ func (g *program) has(f family) bool {
 	return slices.ContainsFunc(g.loaded, func(l *loaded) bool { return l.family == f })
 }
 
-func (g *program) fork(now int64) *program {
-	child := &program{dormant: g.has(torch), forked: now}
+func (g *program) fork(now int64, trains bool) *program {
+	child := &program{needs: needs{dormant: g.has(torch), helps: g.has(torch) && (trains || g.helps)}, compiles: g.compiles, forked: now}
 	for _, l := range g.loaded {
 		child.loaded = append(child.loaded, &loaded{library: l.library, base: l.base})
 	}
 	return child
-}
-
-func (g *program) wake() {
-	for _, l := range g.loaded {
-		l.placed = l.placed && (!g.dormant || !l.hasCalls())
-	}
-	g.dormant = false
 }
 
 func (l *library) hasCalls() bool { return l.family == cuda || l.family == nccl }
@@ -97,17 +93,18 @@ func (l *library) hasCalls() bool { return l.family == cuda || l.family == nccl 
 // attach probes the libraries that have been read since it was last called.
 func (s *Source) attach(p *process, now int64) {
 	g := p.program
+	if g.compiles {
+		return
+	}
+	s.updateNeeds(p)
 	for _, l := range g.loaded {
 		if l.placed || !l.read.Load() || l.family == cxxRuntime && !g.has(torch) && !l.hasStep {
 			continue
 		}
 		l.placed = true
 		s.problem(l.problems...)
-		sites := l.sites
-		if g.dormant && l.hasCalls() {
-			sites = l.tripwires
-		}
-		if len(sites) == 0 {
+		sites := g.sitesIn(l.library)
+		if len(sites) == 0 && l.always == nil {
 			continue
 		}
 		if !s.job.MayProbe(p.pid) {
@@ -158,7 +155,8 @@ func (s *Source) follow(p *process, now int64) (err error) {
 	if g.probed, err = s.kernel.Follow(int(p.pid)); err != nil {
 		return err
 	}
-	g.account = budget.New(s.job.Budget, samplable, now)
+	g.account = budget.New(s.job.BudgetOfProcess(), samplable, now)
+	g.probed.AnchorAt(s.job.Hooks[p.pid].Anchor)
 	g.probed.Alarm(g.account.Headroom())
 	g.attached = make(chan struct{})
 	close(g.attached)

@@ -39,6 +39,7 @@ func (s *Source) enforce(p *process, now int64) {
 	if g.probed == nil {
 		return
 	}
+	g.account.Allow(s.job.BudgetOfProcess())
 	g.account.Observe(now, g.probed.Spent)
 	first := !g.samples()
 	if demoted := g.account.Demote(); demoted != 0 {

@@ -65,7 +65,7 @@ func (s *Source) Change(c tree.Change) {
 			s.forgetIfEnded(p, c.Time)
 		}
 		if parent := s.processes[c.Parent]; parent != nil && parent.program != nil {
-			s.process(c.PID).program = parent.program.fork(c.Time)
+			s.process(c.PID).program = parent.program.fork(c.Time, s.job.Trainers[c.Parent])
 		}
 	case p == nil:
 	case c.Kind == tree.Executed:
@@ -94,6 +94,10 @@ func (s *Source) mapped(c tree.Change) {
 	p := s.process(c.PID)
 	if p.program == nil {
 		p.program = &program{}
+	}
+	if family == torch && isCompileWorker(c.PID) {
+		slog.Debug("not probed", "pid", c.PID, "why", "it is one of torch.compile's workers")
+		p.program.compiles = true
 	}
 	p.program.add(lib, c.Start-c.Offset, c.Time)
 	if c.Before {
@@ -222,10 +226,11 @@ func (s *Source) Describe(m *trace.Manifest) {
 	m.Losses["events_lost"] = total.RecordsLost
 	m.Losses["calls_lost"] = total.CallsLost
 	m.DeviceMemory = append(m.DeviceMemory, total.DeviceMemory...)
+	percent := 100 * s.job.Crowding()
 	m.Overhead.BudgetPct = new(100 * s.job.Budget)
-	m.Overhead.ProbePct = new(100 * total.Cost.Mean)
-	m.Overhead.PeakProbePct = new(100 * total.Cost.Peak)
-	m.Overhead.UnsampledPct = new(100 * total.Cost.Unsampled)
+	m.Overhead.ProbePct = new(percent * total.Cost.Mean)
+	m.Overhead.PeakProbePct = new(percent * total.Cost.Peak)
+	m.Overhead.UnsampledPct = new(percent * total.Cost.Unsampled)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

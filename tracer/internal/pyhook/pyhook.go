@@ -74,14 +74,22 @@ func PythonPath(dir, own string, isSet bool) string {
 	return dir + ":" + own
 }
 
+// launchers run the rest of their command line as it is, after their own options.
+var launchers = []string{"env", "nice", "nohup", "numactl", "setarch", "stdbuf", "taskset", "time", "timeout"}
+
+// launcherOption matches a flag, an assignment, or a value such as a list of cores.
+var launcherOption = regexp.MustCompile(`^(-|\w+=|\d)`)
+
 // IsPython reports whether a command starts Python with no shell script between.
 func IsPython(command []string) bool {
-	if len(command) == 0 {
-		return false
+	for i, word := range command {
+		name := filepath.Base(word)
+		if !slices.Contains(launchers, name) && (i == 0 || !launcherOption.MatchString(word)) {
+			return strings.HasPrefix(name, "python") || strings.HasSuffix(name, ".py") ||
+				slices.Contains([]string{"torchrun", "accelerate", "deepspeed"}, name)
+		}
 	}
-	name := filepath.Base(command[0])
-	return strings.HasPrefix(name, "python") || strings.HasSuffix(name, ".py") ||
-		slices.Contains([]string{"torchrun", "accelerate", "deepspeed"}, name)
+	return false
 }
 
 // ShowPlans replaces the captures that the hook in dir is to make.
@@ -108,19 +116,21 @@ func TracePath(dir string, pid int32, began int64) string {
 	return filepath.Join(dir, fmt.Sprintf("trace-%d-%d.json", pid, began))
 }
 
+// Marking says what the hook is to mark.
+type Marking struct {
+	Torch, Checkpoints bool
+	Phases             []Phase
+}
+
 // Install writes the hook into dir.
-// It marks the phases' functions and, if asked, PyTorch.
-func Install(dir string, marksTorch bool, phases []Phase) error {
+func Install(dir string, marking Marking) error {
 	files, _ := fs.Sub(source, "python")
 	if err := os.CopyFS(dir, files); err != nil {
 		return err
 	}
-	settings := "MARKS_TORCH = False\n"
-	if marksTorch {
-		settings = "MARKS_TORCH = True\n"
-	}
-	settings += "PHASES = [\n"
-	for _, p := range phases {
+	python := map[bool]string{false: "False", true: "True"}
+	settings := fmt.Sprintf("MARKS_TORCH = %s\nMARKS_CHECKPOINTS = %s\nPHASES = [\n", python[marking.Torch], python[marking.Checkpoints])
+	for _, p := range marking.Phases {
 		entry, _ := json.Marshal([]string{p.Name, p.Module, p.Function})
 		settings += string(entry) + ",\n"
 	}

@@ -57,6 +57,8 @@ type Job struct {
 	Tree   *tree.Follower
 	Events event.Queue
 	Helper *helper.Client
+	// Hooks come from the marks' source, for the probes to read.
+	Hooks map[int32]Hook
 	// CaptureNotices come from the marks' source, for the captures' to take.
 	CaptureNotices []CaptureNotice
 	// Wake has the recorder call each Poller. Any goroutine may send to it, without waiting.
@@ -77,6 +79,14 @@ type Job struct {
 	unread    map[int32]int
 	processes int64
 	survivors int
+	crowding  float64
+}
+
+// Hook is what a process's Python hook has said of itself.
+type Hook struct {
+	// Anchor is the address at which it keeps the time of its latest mark.
+	Anchor                uint64
+	MarksTorch, HasMarked bool
 }
 
 // CaptureNotice is a hook's word that it has begun a capture, or ended one.
@@ -121,8 +131,9 @@ func (j *Job) HadProcess() bool { return j.processes > 0 }
 
 // NoteStep is for each row of the steps table.
 func (j *Job) NoteStep(pid int32) {
-	if j.Members[pid] {
+	if j.Members[pid] && !j.Trainers[pid] {
 		j.Trainers[pid] = true
+		j.crowding = max(j.crowding, crowdingOf(j.Trainers))
 	}
 	if !j.Has(TookStep) {
 		j.Note(TookStep)

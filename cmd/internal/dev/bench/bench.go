@@ -35,10 +35,12 @@ type bench struct {
 	// Jobs take turns on core. A job that runs beside another gets otherCore.
 	core, otherCore string
 	dirsMade        int
+	// stated has, by contender, the seconds that each run of the current workload says that it took from a step.
+	stated map[string][]float64
 }
 
 func newBench(ctx context.Context, o options) (*bench, error) {
-	b := &bench{options: o, ctx: ctx, page: page{verdicts: map[verdict]int{}}}
+	b := &bench{options: o, ctx: ctx, stated: map[string][]float64{}, page: page{verdicts: map[verdict]int{}}}
 	// Jobs run in directories of their own.
 	for _, tool := range []*string{&b.gpuprof, &b.python, &b.pySpy, &b.bpftrace} {
 		if absolute, err := filepath.Abs(*tool); err == nil && strings.Contains(*tool, "/") {

@@ -17,6 +17,8 @@ type contender struct {
 	// A rival's slowdown is plain from one short bout.
 	rival       bool
 	needsPython bool
+	// One that is gpuprof has its run checked, and one that is judged is held to the target.
+	isGpuprof, isJudged bool
 	// arrange changes how the job starts.
 	arrange func(*bench, *launch) error
 	// attach starts a profiler on the running job. Its output must match proof once it has ended.
@@ -31,10 +33,9 @@ const (
 
 var contenders = []contender{
 	{name: noiseFloor, title: "bare again"},
-	{name: subject, title: "gpuprof", arrange: func(b *bench, l *launch) error {
-		b.profile(l)
-		return nil
-	}},
+	{name: subject, title: "gpuprof", isGpuprof: true, isJudged: true, arrange: profiledWith()},
+	{name: "user", title: "gpuprof, no privilege", isGpuprof: true, isJudged: true, arrange: (*bench).unprivileged},
+	{name: "ebpf", title: "gpuprof, eBPF alone", isGpuprof: true, needsPython: true, arrange: profiledWith("--probes", "ebpf")},
 	{name: "torch.profiler", title: "torch.profiler", rival: true, needsPython: true, arrange: func(_ *bench, l *launch) error {
 		l.env["BENCH_TORCH_PROFILER"] = "1"
 		return nil
@@ -55,6 +56,21 @@ var contenders = []contender{
 		attach:  (*bench).attachBpftrace,
 		proof:   regexp.MustCompile(`@hits: [1-9]`),
 	},
+}
+
+func profiledWith(flags ...string) func(*bench, *launch) error {
+	return func(b *bench, l *launch) error {
+		b.profile(l, flags...)
+		return nil
+	}
+}
+
+// unprivileged leaves gpuprof no capability, as an ordinary user has none. It keeps the user, who can read this Python.
+func (b *bench) unprivileged(l *launch) error {
+	b.profile(l)
+	l.argv = append([]string{"setpriv", "--securebits=+noroot", "--bounding-set=-all", "--inh-caps=-all"}, l.argv...)
+	l.isBlind = true
+	return nil
 }
 
 func (b *bench) attachPySpy(j *job) (*process, error) {

@@ -9,7 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
-const hookTargetUS = 50
+const hookTargetUS = 10
 
 // A mark costs several times as much once real work has emptied the caches, so both ends are measured.
 var hookWorkloads = []workload{
@@ -20,10 +20,7 @@ var hookWorkloads = []workload{
 func (b *bench) hook() error {
 	b.page.heading("The Python hook")
 	b.page.table("Workload", "Pairs", "Bare again", "Hooked", "Added to a step", fmt.Sprintf("At most %d µs", hookTargetUS))
-	hooked := contender{name: subject, arrange: func(b *bench, l *launch) error {
-		b.profile(l, "--probes", "python")
-		return nil
-	}}
+	hooked := contender{name: subject, isGpuprof: true, arrange: profiledWith("--probes", "python")}
 	for _, w := range hookWorkloads {
 		results := map[string][]stats.Pair{}
 		for range cmp.Or(b.pairs, w.pairs) {

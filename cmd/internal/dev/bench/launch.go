@@ -23,6 +23,8 @@ type launch struct {
 	dir  string
 	argv []string
 	env  map[string]string
+	// isBlind says that gpuprof has no eBPF, and so sees no launch.
+	isBlind bool
 }
 
 // prepare makes a directory for a bare job. Its libcuda is a copy, which no

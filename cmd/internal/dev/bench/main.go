@@ -41,6 +41,8 @@ var sections = []section{
 	{"recorder", (*bench).recorder},
 	{"growth", (*bench).growth},
 	{"disk", (*bench).disk},
+	{"writes", (*bench).writes},
+	{"ending", (*bench).ending},
 	{"start", (*bench).startAndExit},
 	{"reading", (*bench).reading},
 	{"import", (*bench).importing},

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	recorderCPUTarget = 0.02
+	recorderCPUTarget = 0.015
 	recorderRSSTarget = 100e6
 )
 
@@ -43,7 +43,7 @@ func (b *bench) recorder() error {
 
 	b.page.heading("The recorder")
 	b.page.text(`The recorder and its GPU sampler together, for 8 ranks on 8 stand-in GPUs, with 1,000 launches a step. Pages that
-the two share count twice. The targets are %.0f%% of one core and %.0f MB.`, 100*recorderCPUTarget, recorderRSSTarget/1e6)
+the two share count twice. The targets are %.1f%% of one core and %.0f MB.`, 100*recorderCPUTarget, recorderRSSTarget/1e6)
 	b.page.table("Pace", "Steps a second a rank", "CPU, of one core", "Target", "Peak RSS", "Target")
 	row := func(pace string, l load) {
 		b.page.row(pace, fmt.Sprintf("%.1f", l.stepsPerSecond), percent(l.cpu), metIf(l.cpu <= recorderCPUTarget),

@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -58,9 +61,11 @@ func (b *bench) finishProfiled(j *job, sampled bool) (report, error) {
 	switch launches := r.launches(); {
 	case j.trains() && r.Steps.Total < j.done*j.ranks:
 		err = fmt.Errorf("recorded %d of %d steps", r.Steps.Total, j.done*j.ranks)
-	case j.launches() && launches.Count == 0:
+	case j.isBlind && launches.Count > 0:
+		err = errors.New("had eBPF after all")
+	case !j.isBlind && j.launches() && launches.Count == 0:
 		err = errors.New("recorded no launch")
-	case sampled && !launches.Estimated:
+	case !j.isBlind && sampled && !launches.Estimated:
 		err = errors.New("never sampled the launches")
 	case len(r.GPUs) != j.ranks:
 		err = fmt.Errorf("saw %d of %d GPUs", len(r.GPUs), j.ranks)
@@ -68,4 +73,19 @@ func (b *bench) finishProfiled(j *job, sampled bool) (report, error) {
 		return r, nil
 	}
 	return r, fmt.Errorf("%s: gpuprof %w; losses %v; unmeasured %v", j.title, err, r.Losses, r.Unmeasured)
+}
+
+// statedCost is what a run says that its marks and probes took from a step, of all ranks together.
+func statedCost(l *launch) (time.Duration, error) {
+	run, err := trace.Open(l.path(runDir))
+	if err != nil {
+		return 0, err
+	}
+	var cost, steps int64
+	damaged := run.Scan(func(rows trace.Rows) {
+		for _, step := range rows.Steps {
+			cost, steps = cost+ptr.Deref(step.ProbeCostNS, 0)+ptr.Deref(step.SamplingCostNS, 0), steps+1
+		}
+	})
+	return time.Duration(cost * int64(l.ranks) / max(steps, 1)), errors.Join(damaged...)
 }

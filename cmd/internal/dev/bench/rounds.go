@@ -72,10 +72,14 @@ func (b *bench) bout(bare, j *job, c contender) (pair stats.Pair, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.name != subject {
+	if !c.isGpuprof {
 		return pair, j.finish()
 	}
-	_, err = b.finishProfiled(j, j.launches())
+	if _, err = b.finishProfiled(j, j.launches()); err != nil {
+		return nil, err
+	}
+	cost, err := statedCost(j.launch)
+	b.stated[c.name] = append(b.stated[c.name], cost.Seconds())
 	return pair, err
 }
 

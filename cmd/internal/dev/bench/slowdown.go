@@ -17,8 +17,9 @@ func (b *bench) slowdown() (err error) {
 with a bare process on one core. A median over turns skips sampling windows, so gpuprof is judged on the totals
 where the job launches, and on the median elsewhere unless the totals show a miss. The target is %g. It is met
 or missed only if the whole interval says so, once widened by any distance between bare again's interval and 1.
-An interval from one pair of processes leaves out how much two processes differ.`, slowdownTarget)
-	b.page.table("Workload", "Contender", "Pairs", "Turns", "Median of turns", "Totals", "Target")
+An interval from one pair of processes leaves out how much two processes differ. Stated is the slowdown that
+the run's own costs add up to. It is judged only where the interval is narrow enough to tell a factor of 1.5.`, slowdownTarget)
+	b.page.table("Workload", "Contender", "Pairs", "Turns", "Median of turns", "Totals", "Target", "Stated", "Within 1.5")
 	for _, w := range b.workloads {
 		results, failure := b.compete(w)
 		if failure == nil {
@@ -31,6 +32,7 @@ An interval from one pair of processes leaves out how much two processes differ.
 
 func (b *bench) compete(w workload) (map[string][]stats.Pair, error) {
 	results := map[string][]stats.Pair{}
+	clear(b.stated)
 	rounds := cmp.Or(b.pairs, w.pairs)
 	for round := range rounds {
 		entrants := slices.DeleteFunc(slices.Clone(b.contenders), func(c contender) bool {
@@ -54,14 +56,30 @@ func (b *bench) slowdownRows(w workload, results map[string][]stats.Pair) {
 		if pairs == nil {
 			continue
 		}
-		var target any = ""
-		if c.name == subject {
+		var target, stated, isNear any = "", "", ""
+		if c.isJudged {
 			target = judgeWorkload(w, pairs, results[noiseFloor])
 		}
+		if c.isGpuprof && w.trains() {
+			share := stats.Median(b.stated[c.name]) / bareSeconds(w, results)
+			stated, isNear = fmt.Sprintf("%.4f", 1+share), judgeStated(share, stats.Bootstrap(pairs, stats.MedianRatio))
+		}
 		b.page.row(label, c.title, len(pairs), len(slices.Concat(pairs...)),
-			stats.Bootstrap(pairs, stats.MedianRatio), stats.Bootstrap(pairs, stats.TotalRatio), target)
+			stats.Bootstrap(pairs, stats.MedianRatio), stats.Bootstrap(pairs, stats.TotalRatio), target, stated, isNear)
 		label = ""
 	}
+}
+
+func judgeStated(share float64, measured stats.Estimate) verdict {
+	const factor = 1.5
+	least, most := 1+share/factor, 1+share*factor
+	switch {
+	case measured.Low >= least && measured.High <= most:
+		return verdictMet
+	case measured.High < least || measured.Low > most:
+		return verdictMissed
+	}
+	return verdictUnclear
 }
 
 func judgeWorkload(w workload, pairs, floor []stats.Pair) verdict {
@@ -78,14 +96,18 @@ func judgeWorkload(w workload, pairs, floor []stats.Pair) verdict {
 	return judge(stats.MedianRatio)
 }
 
-func barePace(w workload, results map[string][]stats.Pair) string {
+func bareSeconds(w workload, results map[string][]stats.Pair) float64 {
 	var seconds []float64
 	for _, pairs := range results {
 		for _, turn := range slices.Concat(pairs...) {
 			seconds = append(seconds, turn.Bare/float64(w.turn))
 		}
 	}
-	each := stats.Median(seconds) * float64(time.Second)
+	return stats.Median(seconds)
+}
+
+func barePace(w workload, results map[string][]stats.Pair) string {
+	each := bareSeconds(w, results) * float64(time.Second)
 	if w.trains() {
 		return fmt.Sprintf("%.1f ms a step", each/float64(time.Millisecond))
 	}

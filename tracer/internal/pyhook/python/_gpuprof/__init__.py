@@ -77,6 +77,12 @@ def _mark_torch(torch: ModuleType) -> None:
     pytorch.mark(torch)
 
 
+def _introduce(_: ModuleType) -> None:
+    from . import ring
+
+    ring.introduce()
+
+
 def start(directory: str) -> None:
     """In a run inside a run, this is called again with the outer hook's directory."""
     from . import environment
@@ -90,6 +96,9 @@ def start(directory: str) -> None:
 
 def _mark() -> None:
     after_import("torch", _mark_torch)
+    if settings.MARKS_TORCH:
+        # This comes early in PyTorch's import, so the recorder is ready before the first mark.
+        after_import("torch.version", _introduce)
     if settings.PHASES:
         from . import functions
 

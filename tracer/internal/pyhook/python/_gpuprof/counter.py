@@ -11,6 +11,7 @@ import threading
 from _thread import get_ident, get_native_id
 
 from . import captures, settings
+from .allowance import allowance
 from .dynamo import hide
 
 _MAX_UPDATES = 16
@@ -120,6 +121,7 @@ class Counter:
     def _announce(self, step: int) -> None:
         if step > self._announced:
             self._announced = step
+            allowance.before_step(step)
             captures.before_step(step)
 
 

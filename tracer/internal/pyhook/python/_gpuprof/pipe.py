@@ -1,4 +1,4 @@
-"""Sends marks to the recorder. It never waits and never raises."""
+"""Sends lines to the recorder. It never waits and never raises."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from _thread import get_native_id
 from os import write
 from time import monotonic_ns
 
-from . import settings
+from .dynamo import hide
 
 _PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "marks")
 # The job's own files then get the numbers that they would have had.
@@ -16,12 +16,16 @@ _LOWEST_DESCRIPTOR = 900
 # The open pipe is tagged with a signal for I/O, which is never sent. fstat would make the next write update its inode.
 _TAG = 61
 _COST_WORTH_TELLING_NS = 20_000
-# Otherwise it sends only word of captures.
-_SENDS_MARKS = settings.MARKS_TORCH or bool(settings.PHASES)
 
 _descriptor = -1
 _pid = _namespace = ""
 _cost_ns = 0
+
+
+def out_of_the_way(descriptor: int) -> int:
+    """Gives a copy with a high number."""
+    lowest = min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8)
+    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, lowest)
 
 
 def _connect() -> None:
@@ -32,9 +36,7 @@ def _connect() -> None:
     low = os.open(_PATH, os.O_RDWR | os.O_NONBLOCK)
     try:
         fcntl.fcntl(low, fcntl.F_SETSIG, _TAG)
-        _descriptor = fcntl.fcntl(
-            low, fcntl.F_DUPFD_CLOEXEC, min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8)
-        )
+        _descriptor = out_of_the_way(low)
     finally:
         os.close(low)
 
@@ -57,15 +59,16 @@ def _forget() -> None:
 os.register_at_fork(after_in_child=_forget)
 
 
-def send(mark: str) -> None:
+def send(mark: str, at: int = 0) -> bool:
+    """Says whether it could. The mark's time is now, unless it is given."""
     global _cost_ns
     try:
         now = monotonic_ns()
         if not _is_connected():
             _connect()
-        sender = f"{now} {_pid}.{get_native_id()}{_namespace} "
+        sender = f"{at or now} {_pid}.{get_native_id()}{_namespace} "
         lines = f"{sender}{mark}\n"
-        if _cost_ns > _COST_WORTH_TELLING_NS and _SENDS_MARKS:
+        if at and _cost_ns > _COST_WORTH_TELLING_NS:
             lines, _cost_ns = f"{lines}{sender}cost {_cost_ns}\n", 0
         write(_descriptor, lines.encode("utf-8", "replace"))
         _cost_ns += monotonic_ns() - now
@@ -75,5 +78,10 @@ def send(mark: str) -> None:
         # The recorder sees for itself that the pipe was full.
         if not isinstance(error, BlockingIOError):
             _forget()
+        return False
     except RecursionError:
-        pass
+        return False
+    return True
+
+
+hide(send, out_of_the_way, _connect, _is_connected, _forget)

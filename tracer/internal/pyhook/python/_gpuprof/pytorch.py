@@ -1,11 +1,12 @@
-"""Marks in Python what the probes mark in libtorch. Where they do, it only counts steps, for captures."""
+"""Marks in Python what the probes would mark in libtorch. Under --probes ebpf it only counts steps, for captures."""
 
 from __future__ import annotations
 
-from . import after_import, rivals, settings
+from . import after_import, ring, rivals, settings
 from .dynamo import hide
 from .pipe import send
-from .wrappers import as_phase, as_range_end, as_range_start
+from .ranges import as_range_end, as_range_start
+from .wrappers import as_phase
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,23 +28,25 @@ def mark(torch: ModuleType) -> None:
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
     after_import("torch.autograd.profiler", rivals.watch)
     after_import("torch.autograd.profiler_legacy", rivals.watch)
-    if settings.MARKS_TORCH:
+    if settings.MARKS_CHECKPOINTS:
         after_import("torch.serialization", _mark_archives)
         after_import("torch.distributed.checkpoint.state_dict_saver", _mark_distributed_checkpoints)
-    send("hooked")
+    if settings.MARKS_TORCH:
+        ring.say_torch_is_marked()
 
 
 def _mark_archives(serialization: Any) -> None:
     """Pickling a tensor calls torch.save too, but only a checkpoint is written as an archive."""
     open_archive = serialization._open_zipfile_writer
+    begin, end = ring.Mark("begin checkpoint", anchors=True), ring.Mark("end checkpoint", anchors=True)
 
     class MarkedArchive:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            send("begin checkpoint")
+            ring.put(begin)
             try:
                 self._archive = open_archive(*args, **kwargs)
             except BaseException:
-                send("end checkpoint")
+                ring.put(end)
                 raise
 
         def __enter__(self) -> Any:
@@ -53,7 +56,7 @@ def _mark_archives(serialization: Any) -> None:
             try:
                 return self._archive.__exit__(*error)
             finally:
-                send("end checkpoint")
+                ring.put(end)
 
     hide(MarkedArchive.__init__, MarkedArchive.__enter__, MarkedArchive.__exit__)
     serialization._open_zipfile_writer = MarkedArchive

@@ -1,5 +1,7 @@
 """What to mark. gpuprof writes this file anew for each job."""
 
 MARKS_TORCH: bool = False
+# The probes mark these where they can, since they also see those that C++ writes.
+MARKS_CHECKPOINTS: bool = False
 # Each is a phase, a module and a function.
 PHASES: list[list[str]] = []

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const dailyWritesTarget = 2e9
+
+// writes has the writer's own benchmark pass a day on a simulated clock, and adds the live views' file from a real job.
+func (b *bench) writes() error {
+	text, err := b.output("go", "test", "-run=^$", "-bench=Day", "-benchtime=1x", "github.com/gpuprof/gpuprof/tracer/internal/rundir")
+	if err != nil {
+		return err
+	}
+	feed, err := b.feedBytesASecond()
+	if err != nil {
+		return err
+	}
+	b.page.heading("Writes")
+	b.page.text(`A day at one step a second, with real files and a simulated clock. A publication is one create, one fsync and one
+rename. The pace of a run's first minutes is what all of it would otherwise have. The live views' file is appended
+to once a second; its bytes are from a real job of one rank, multiplied by the ranks.`)
+	b.page.table("Ranks", "Kept", "Files", "Tables written", "Live file", "At most 2 GB", "Publications", "Of the first minutes' pace", "A third")
+	for line := range strings.Lines(text) {
+		name, found := strings.CutPrefix(line, "BenchmarkDay/")
+		if !found {
+			continue
+		}
+		fields, figure := strings.Fields(name), map[string]float64{}
+		for i := 2; i+1 < len(fields); i += 2 {
+			figure[fields[i+1]], _ = strconv.ParseFloat(fields[i], 64)
+		}
+		count, _, _ := strings.Cut(name, "_")
+		ranks, _ := strconv.ParseFloat(count, 64)
+		tables, live, pace := figure["GB-written"]*1e9, ranks*feed*secondsADay, figure["of-young-pace"]
+		b.page.row(count, megabytes(figure["MB-kept"]*1e6), figure["files"], megabytes(tables), megabytes(live),
+			metIf(tables > 0 && tables+live <= dailyWritesTarget), figure["publications"], fmt.Sprintf("%.2f", pace), metIf(pace > 0 && 3*pace <= 1))
+	}
+	return nil
+}
+
+func (b *bench) feedBytesASecond() (float64, error) {
+	j, err := b.startProfiled(callsInEachPhase)
+	if err != nil {
+		return 0, err
+	}
+	defer j.close()
+	const settling, measured = 5, 15
+	var sizes []int64
+	for range settling + measured + 1 {
+		if _, err := j.take(1); err != nil {
+			return 0, err
+		}
+		time.Sleep(time.Second)
+		paths, _ := filepath.Glob(filepath.Join(j.path(runDir), ".live-*"))
+		if len(paths) != 1 {
+			return 0, errors.New("the run has no live file")
+		}
+		info, err := os.Stat(paths[0])
+		if err != nil {
+			return 0, err
+		}
+		sizes = append(sizes, info.Size())
+	}
+	return float64(sizes[settling+measured]-sizes[settling]) / measured, j.finish()
+}
