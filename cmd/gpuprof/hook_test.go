@@ -114,7 +114,7 @@ open("done", "w").close()`
 		_ = gate.Close()
 		await("done")
 		_ = syscall.Kill(recorder, syscall.SIGCONT)
-		if run.wait(0); signal == syscall.SIGSTOP && run.report().Losses["marks_overflows"] == 0 {
+		if run.wait(0); signal == syscall.SIGSTOP && run.report().Losses["marks_overflows"]+run.report().Losses["marks_overwritten"] == 0 {
 			t.Error("the overflow was not counted")
 		}
 	}

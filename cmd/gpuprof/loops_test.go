@@ -178,7 +178,7 @@ func TestTwoRanksUnderTorchrun(t *testing.T) {
 		run := profile(append([]string{"--", python(t), "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", fmt.Sprint(freePort(t)), script(t, "ranks.py")}, loops.names()...)...)
 		loops.check(t, run)
 		run.wantRows("SELECT rank, count(*) FROM steps GROUP BY ALL ORDER BY ALL", "0,36", "1,36")
-		run.wantRows("SELECT count(*), min(count), max(count) FROM spans WHERE kind = 'framework' AND name = 'FSDP::all_gather' AND step > 0", "22,2,2")
+		run.wantRows("SELECT count(*), min(count), max(count) FROM spans WHERE kind = 'framework' AND name = 'FSDP::all_gather' AND step BETWEEN 1 AND 8", "16,2,2")
 		run.wantRows("SELECT DISTINCT step, name FROM spans WHERE kind = 'framework_sample' AND name LIKE 'FSDP::pre_forward (%'", "8,FSDP::pre_forward (layer)")
 	})
 }

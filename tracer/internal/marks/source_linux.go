@@ -67,7 +67,7 @@ func (s *marks) usesHook() bool {
 }
 
 func (s *marks) marking() pyhook.Marking {
-	return pyhook.Marking{Torch: s.usesHook() && s.job.Probes != "ebpf", Checkpoints: !s.job.Has(source.Probed), Phases: s.phases}
+	return pyhook.Marking{Torch: s.usesHook() && s.job.Probes != "ebpf", Archives: !s.job.Has(source.Probed), Phases: s.phases}
 }
 
 func (s *marks) pipePath() string { return filepath.Join(s.job.Scratch, pyhook.PipeName) }
@@ -139,6 +139,9 @@ func (s *marks) Collect(now int64, _ *trace.Rows) {
 	s.receiver.budget = s.job.BudgetOfProcess()
 	s.receiver.read(bpf.Now)
 	s.job.CaptureNotices, s.receiver.captures = append(s.job.CaptureNotices, s.receiver.captures...), nil
+	if s.receiver.status.Hooked {
+		s.job.Note(source.CheckpointMarked)
+	}
 	if s.receiver.status.Taken > 0 {
 		s.job.Note(source.SentMarks)
 	}

@@ -118,8 +118,8 @@ func TracePath(dir string, pid int32, began int64) string {
 
 // Marking says what the hook is to mark.
 type Marking struct {
-	Torch, Checkpoints bool
-	Phases             []Phase
+	Torch, Archives bool
+	Phases          []Phase
 }
 
 // Install writes the hook into dir.
@@ -129,7 +129,7 @@ func Install(dir string, marking Marking) error {
 		return err
 	}
 	python := map[bool]string{false: "False", true: "True"}
-	settings := fmt.Sprintf("MARKS_TORCH = %s\nMARKS_CHECKPOINTS = %s\nPHASES = [\n", python[marking.Torch], python[marking.Checkpoints])
+	settings := fmt.Sprintf("MARKS_TORCH = %s\nMARKS_ARCHIVES = %s\nPHASES = [\n", python[marking.Torch], python[marking.Archives])
 	for _, p := range marking.Phases {
 		entry, _ := json.Marshal([]string{p.Name, p.Module, p.Function})
 		settings += string(entry) + ",\n"

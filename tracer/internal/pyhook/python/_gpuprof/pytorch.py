@@ -28,10 +28,10 @@ def mark(torch: ModuleType) -> None:
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
     after_import("torch.autograd.profiler", rivals.watch)
     after_import("torch.autograd.profiler_legacy", rivals.watch)
-    if settings.MARKS_CHECKPOINTS:
+    if settings.MARKS_ARCHIVES:
         after_import("torch.serialization", _mark_archives)
-        after_import("torch.distributed.checkpoint.state_dict_saver", _mark_distributed_checkpoints)
     if settings.MARKS_TORCH:
+        after_import("torch.distributed.checkpoint.state_dict_saver", _mark_distributed_checkpoints)
         ring.say_torch_is_marked()
 
 

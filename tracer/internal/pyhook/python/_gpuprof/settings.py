@@ -2,6 +2,6 @@
 
 MARKS_TORCH: bool = False
 # The probes mark these where they can, since they also see those that C++ writes.
-MARKS_CHECKPOINTS: bool = False
+MARKS_ARCHIVES: bool = False
 # Each is a phase, a module and a function.
 PHASES: list[list[str]] = []

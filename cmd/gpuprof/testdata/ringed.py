@@ -1,0 +1,119 @@
+"""Loops that wait until their marks go through the ring, and then try it."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import torch
+from torch.profiler import record_function
+
+torch.set_num_threads(1)
+weight = torch.nn.Parameter(torch.ones(1))
+optimizer = torch.optim.SGD([weight], lr=0.0)
+
+
+def train(steps, inside=lambda: None):
+    for _ in range(steps):
+        inside()
+        weight.sum().backward()
+        optimizer.step()
+
+
+def writes():
+    with open("/proc/thread-self/io") as counts:
+        return next(line for line in counts if line.startswith("syscw"))
+
+
+def await_ring():
+    for _ in range(600):
+        before = writes()
+        with record_function("waiting"):
+            time.sleep(0.05)
+        if writes() == before:
+            return
+    sys.exit("marks still go through the pipe")
+
+
+def ranges(name, count):
+    for _ in range(count):
+        with record_function(name):
+            pass
+
+
+def family():
+    """The parent, a forked child and a child that the hook cannot reach each train, beside four threads."""
+    await_ring()
+    before = writes()
+    threads = [threading.Thread(target=ranges, args=(f"thread {n}", 20)) for n in range(4)]
+    for thread in threads:
+        thread.start()
+    train(30)
+    for thread in threads:
+        thread.join()
+    assert writes() == before
+    if os.fork() == 0:
+        train(10)
+        await_ring()
+        train(10)
+        os._exit(0)
+    assert os.wait()[1] == 0
+    subprocess.run([sys.executable, "-E", __file__, "plain"], check=True)
+
+
+def plain():
+    train(15)
+
+
+def sampled():
+    await_ring()
+    train(50, lambda: (ranges("FSDP::all_gather (layer)", 3), ranges("mine", 2)))
+
+
+def dear():
+    await_ring()
+    train(400, lambda: ranges("mine", 100))
+
+
+def flood():
+    await_ring()
+    open("ready", "w").close()
+    sys.stdin.read()
+    train(10_000)
+    open("done", "w").close()
+    time.sleep(1)
+
+
+def launching():
+    cuda = ctypes.CDLL("libcuda.so.1")
+    time.sleep(1)
+    if os.fork() == 0:
+        cuda.cuInit()
+        time.sleep(1)
+        train(20, lambda: cuda.cuLaunchKernel(ctypes.c_int64(0)))
+        os._exit(0)
+    os.wait()
+
+
+def compiling():
+    from torch._inductor.compile_worker.subproc_pool import SubprocPool
+
+    pool = SubprocPool(4)
+    print(pool.submit(os.getpid).result())
+    train(3)
+    pool.shutdown()
+
+
+def forking():
+    train(5)
+    time.sleep(2)
+    if os.fork() == 0:
+        time.sleep(0.5)
+        train(20, lambda: time.sleep(0.05))
+        os._exit(0)
+    os.wait()
+
+
+globals()[sys.argv[1]]()
