@@ -8,6 +8,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report"
@@ -66,28 +67,37 @@ func stepOf(m trace.Manifest) *string {
 // It returns when the line closes.
 func Serve(line io.ReadWriteCloser, dir string) {
 	server := rpc.NewServer()
-	_ = server.RegisterName("Files", reporter{dir}) // It fails only for a type with no such methods.
+	_ = server.RegisterName("Files", &reporter{dir: dir}) // It fails only for a type with no such methods.
 	server.ServeCodec(jsonrpc.NewServerCodec(line))
 }
 
-type reporter struct{ dir string }
+type reporter struct {
+	dir string
+	// last spares it the manifests that have not changed.
+	last atomic.Pointer[trace.Run]
+}
 
-func (r reporter) Manifests(_ bool, manifests *[]trace.Manifest) error {
-	run, err := trace.Open(r.dir)
+func (r *reporter) Manifests(_ bool, manifests *[]trace.Manifest) error {
+	open := func() (*trace.Run, error) { return trace.Open(r.dir) }
+	if last := r.last.Load(); last != nil {
+		open = last.Reopen
+	}
+	run, err := open()
 	if err == nil {
+		r.last.Store(run)
 		*manifests = run.Manifests
 	}
 	return err
 }
 
-func (r reporter) Count(self trace.Manifest, count *Count) error {
+func (r *reporter) Count(self trace.Manifest, count *Count) error {
 	var manifests []trace.Manifest
 	err := r.Manifests(true, &manifests)
 	*count = countOf(manifests, self)
 	return err
 }
 
-func (r reporter) Report(_ bool, text *[]byte) error {
+func (r *reporter) Report(_ bool, text *[]byte) error {
 	whole, err := report.Gather(r.dir)
 	if err == nil {
 		*text = textOf(whole)

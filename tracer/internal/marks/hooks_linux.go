@@ -14,9 +14,9 @@ import (
 // This file has what only the Python hook sends: word of itself, and marks in a ring.
 
 const (
-	// A mark costs this many times the store that the hook times: the rest is its wrapper, and
-	// the caches that it leaves cold. The figure is from the benchmark's slowdown section.
-	markPerStore = 3
+	// A mark costs markPerStore times the store that the hook times, with its wrapper. A range that is not
+	// marked still costs rangePerMark of a mark. Both are from the benchmark's slowdown section.
+	markPerStore, rangePerMark = 1.5, 0.5
 	// usualMarkNS stands in until a store has been timed, and no timing counts as more than dearestMarkNS.
 	usualMarkNS, dearestMarkNS = 2000, 60_000
 	// rangesShare of the budget is for named ranges.
@@ -93,7 +93,12 @@ func (s *receiver) deliverRings(wall time.Time, now int64, clock func() int64) {
 func (s *receiver) deliverRing(p *process, wall time.Time, now int64, clock func() int64) {
 	costNS := p.ring.markNS()
 	p.ring.rangesPerSecond.Store(s.rangesPerSecond(costNS))
-	s.countSkipped(p)
+	skipped, passed := growth(&p.rangesSkipped, p.ring.rangesSkipped.Load()), growth(&p.rangesPassed, p.ring.rangesPassed.Load())
+	s.status.RangesSkipped += skipped
+	// What the unmarked ranges cost is spread over the marks that came with them.
+	if len(p.taken) > 0 {
+		costNS += int64(min(rangePerMark*float64(costNS)*float64(skipped+passed)/float64(len(p.taken)), float64(time.Second)))
+	}
 	for _, mark := range p.taken {
 		if mark.lost > 0 {
 			s.status.Overwritten += int64(min(mark.lost, math.MaxInt32))
@@ -132,18 +137,19 @@ func (r *ring) markNS() int64 {
 	if samples < leastSamples {
 		return usualMarkNS
 	}
-	return markPerStore * min(max(r.costNS.Load()/samples, 1), dearestMarkNS/markPerStore)
+	return int64(min(max(markPerStore*float64(r.costNS.Load()/samples), 1), dearestMarkNS))
 }
 
-func (s *receiver) countSkipped(p *process) {
-	skipped := min(p.ring.rangesSkipped.Load(), math.MaxInt64>>24)
-	s.status.RangesSkipped += max(skipped-p.rangesSkipped, 0)
-	p.rangesSkipped = max(skipped, p.rangesSkipped)
+// growth gives how much a count of the job's has grown since it was last seen.
+func growth(seen *int64, count int64) int64 {
+	before := *seen
+	*seen = max(min(count, math.MaxInt64>>24), before)
+	return *seen - before
 }
 
 func (s *receiver) closeRing(p *process) {
 	if p.ring != nil {
 		p.ring.close()
 	}
-	p.ring, p.taken, p.rangesSkipped = nil, nil, 0
+	p.ring, p.taken, p.rangesSkipped, p.rangesPassed = nil, nil, 0, 0
 }

@@ -27,17 +27,20 @@ type sharedMemory struct {
 	_                         [6]int64
 	// The hook times some of its stores.
 	costNS, costSamples atomic.Int64
-	rangesSkipped       atomic.Int64
-	_                   [5]int64
+	// It leaves out the user's ranges that are over the budget, and passes over most of a framework's.
+	rangesSkipped, rangesPassed atomic.Int64
+	_                           [4]int64
 	// texts are marks as the pipe has them, by number.
 	texts [4096][80]byte
 	slots [slots]slot
 }
 
 // slot holds the mark whose sequence number, from 1, leaves its index when divided by slots.
+// The sequence is written last.
 type slot struct {
-	time         atomic.Int64
-	thread, text atomic.Uint32
+	time atomic.Int64
+	// The main thread may be given as 0.
+	text, thread atomic.Uint32
 	sequence     atomic.Uint64
 }
 

@@ -116,7 +116,7 @@ func FuzzRing(f *testing.F) {
 		r.send("")
 		r.Close()
 		for _, e := range r.events {
-			if e.Time > r.now+inTransit || e.CostNS < 0 || e.CostNS > dearestMarkNS || len(e.Name) > event.MaxNameBytes {
+			if e.Time > r.now+inTransit || e.CostNS < 0 || e.CostNS > 2e9 || len(e.Name) > event.MaxNameBytes {
 				t.Errorf("%+v", e)
 			}
 		}

@@ -28,10 +28,10 @@ type process struct {
 	// changes are its execs and its exit, while its marks may still be on their way.
 	changes []event.Event
 	// ring is nil unless its hook has offered one. taken are the marks from there that are yet to be delivered.
-	ring               *ring
-	taken              []stored
-	rangesSkipped      int64
-	isHooked, usesPipe bool
+	ring                        *ring
+	taken                       []stored
+	rangesSkipped, rangesPassed int64
+	isHooked, usesPipe          bool
 	// sender is nil until it sends something.
 	*sender
 }

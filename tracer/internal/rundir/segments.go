@@ -17,7 +17,7 @@ import (
 )
 
 // leastRewrites keeps a table that grows fast from making a file at each publication.
-const leastRewrites = 16
+const leastRewrites = 8
 
 // segments is one recorder's files in one table. Parquet cannot be appended to,
 // so the open segment is republished whole under the same name until it is

@@ -18,14 +18,16 @@ func (b *bench) writes() error {
 	if err != nil {
 		return err
 	}
-	feed, err := b.feedBytesASecond()
-	if err != nil {
-		return err
+	feeds := map[string]float64{}
+	for _, w := range []workload{callsInEachPhase, eightRanks} {
+		if feeds[strconv.Itoa(w.ranks)], err = b.feedBytesASecond(w); err != nil {
+			return err
+		}
 	}
 	b.page.heading("Writes")
 	b.page.text(`A day at one step a second, with real files and a simulated clock. A publication is one create, one fsync and one
 rename. The pace of a run's first minutes is what all of it would otherwise have. The live views' file is appended
-to once a second; its bytes are from a real job of one rank, multiplied by the ranks.`)
+to once a second; its bytes are from a real job.`)
 	b.page.table("Ranks", "Kept", "Files", "Tables written", "Live file", "At most 2 GB", "Publications", "Of the first minutes' pace", "A third")
 	for line := range strings.Lines(text) {
 		name, found := strings.CutPrefix(line, "BenchmarkDay/")
@@ -37,16 +39,15 @@ to once a second; its bytes are from a real job of one rank, multiplied by the r
 			figure[fields[i+1]], _ = strconv.ParseFloat(fields[i], 64)
 		}
 		count, _, _ := strings.Cut(name, "_")
-		ranks, _ := strconv.ParseFloat(count, 64)
-		tables, live, pace := figure["GB-written"]*1e9, ranks*feed*secondsADay, figure["of-young-pace"]
+		tables, live, pace := figure["GB-written"]*1e9, feeds[count]*secondsADay, figure["of-young-pace"]
 		b.page.row(count, megabytes(figure["MB-kept"]*1e6), figure["files"], megabytes(tables), megabytes(live),
 			metIf(tables > 0 && tables+live <= dailyWritesTarget), figure["publications"], fmt.Sprintf("%.2f", pace), metIf(pace > 0 && 3*pace <= 1))
 	}
 	return nil
 }
 
-func (b *bench) feedBytesASecond() (float64, error) {
-	j, err := b.startProfiled(callsInEachPhase)
+func (b *bench) feedBytesASecond(w workload) (float64, error) {
+	j, err := b.startProfiled(w)
 	if err != nil {
 		return 0, err
 	}

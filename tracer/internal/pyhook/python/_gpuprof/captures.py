@@ -76,6 +76,14 @@ def before_step(step: int) -> None:
             return
 
 
+def idle_until() -> int:
+    """Gives the time before which before_step has nothing to do."""
+    if current is not None or any(plan[0] not in _done for plan in _plans):
+        return 0
+    # With no PyTorch there are no captures.
+    return monotonic_ns() + _LOOK_EVERY_NS if _inherited or "torch" not in sys.modules else _next_look
+
+
 def check_time() -> None:
     if current is not None and current.age_s() > _HARD_LIMIT_S:
         _stop(f"it reached its limit of {_HARD_LIMIT_S} s")
@@ -214,5 +222,5 @@ def _forget() -> None:
 
 os.register_at_fork(after_in_child=_forget)
 atexit.register(_stop, _JOB_ENDED)
-hide(_Capture, is_working, before_step, check_time, give_way)
+hide(_Capture, is_working, before_step, idle_until, check_time, give_way)
 hide(_look_for_plans, _stop, _work, _attempt, _end, _forget)

@@ -10,7 +10,7 @@ import os
 import threading
 from _thread import get_ident, get_native_id
 
-from . import captures, settings
+from . import captures, ring, settings
 from .allowance import allowance
 from .dynamo import hide
 
@@ -54,7 +54,7 @@ class Counter:
         self._main_thread = get_ident() if get_native_id() == os.getpid() else threading.main_thread().ident
         is_declared = any(phase == "step" for phase, _, _ in settings.PHASES)
         self._nesting = ("step",) if is_declared else _NESTING
-        self._depth = 0
+        self._depth, self._is_live = 0, True
         self._closed, self._announced = 0, -1
         # For each update of the open step, whether a backward pass came before it.
         self._updates: list[bool] = []
@@ -63,10 +63,31 @@ class Counter:
         self._cycles = _Cycles()
 
     def begin(self, phase: str) -> None:
-        if get_ident() != self._main_thread:
+        if get_ident() == self._main_thread:
+            self._catch_up()
+            if captures.current:
+                captures.check_time()
+            self._begin(phase)
+
+    def end(self, phase: str) -> None:
+        if get_ident() == self._main_thread:
+            self._catch_up()
+            self._end(phase)
+
+    def _catch_up(self) -> None:
+        """Marks are several times cheaper to count together than one by one, between a step's work."""
+        if not ring.uncounted:
             return
-        if captures.current:
-            captures.check_time()
+        ring.be_quick_until(0)
+        marks, ring.uncounted[:] = ring.uncounted[:], []
+        self._is_live = False
+        try:
+            for mark in marks:
+                (self._begin if mark.begins else self._end)(mark.phase)
+        finally:
+            self._is_live = True
+
+    def _begin(self, phase: str) -> None:
         if self._depth == 0:
             if phase == "data":
                 self._close()
@@ -78,8 +99,8 @@ class Counter:
         self._computed = self._computed or phase == "backward"
         self._depth += phase in self._nesting
 
-    def end(self, phase: str) -> None:
-        if phase not in self._nesting or get_ident() != self._main_thread or self._depth == 0:
+    def _end(self, phase: str) -> None:
+        if phase not in self._nesting or self._depth == 0:
             return
         self._depth -= 1
         if self._depth > 0:
@@ -119,10 +140,13 @@ class Counter:
             self._updates, self._fed = [], False
 
     def _announce(self, step: int) -> None:
-        if step > self._announced:
-            self._announced = step
-            allowance.before_step(step)
+        if step <= self._announced:
+            return
+        self._announced = step
+        if self._is_live:
             captures.before_step(step)
+            allowance.before_step(step)
+            ring.be_quick_until(0 if allowance.needs_steps() else captures.idle_until())
 
 
 counter = Counter()

@@ -38,7 +38,7 @@ def mark(torch: ModuleType) -> None:
 def _mark_archives(serialization: Any) -> None:
     """Pickling a tensor calls torch.save too, but only a checkpoint is written as an archive."""
     open_archive = serialization._open_zipfile_writer
-    begin, end = ring.Mark("begin checkpoint", anchors=True), ring.Mark("end checkpoint", anchors=True)
+    begin, end = ring.Mark("begin checkpoint", "checkpoint"), ring.Mark("end checkpoint", "checkpoint")
 
     class MarkedArchive:
         def __init__(self, *args: Any, **kwargs: Any) -> None:

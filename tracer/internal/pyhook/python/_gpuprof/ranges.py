@@ -8,7 +8,7 @@ from . import captures, ring, settings
 from .allowance import allowance
 from .counter import counter
 from .dynamo import hide
-from .ring import Mark, put
+from .ring import Mark, put, put_quickly
 from .wrappers import hook
 
 TYPE_CHECKING = False
@@ -31,21 +31,21 @@ _MAX_KNOWN = 8192
 class _Range:
     """What a name means. Most come again in every step."""
 
-    __slots__ = ("close", "is_frameworks", "open", "phase")
+    __slots__ = ("close", "has_end", "is_frameworks", "is_quick", "open", "phase")
 
     def __init__(self, name: str) -> None:
         name = name[:64].replace("\n", " ")
-        self.phase, ends = _PHASES.get(name.partition("#")[0], ("", True))
+        self.phase, self.has_end = _PHASES.get(name.partition("#")[0], ("", True))
         first, _, rest = name.partition(" ")
         is_microbatch = first in ("Forward", "Backward") and rest.isdigit()
         self.is_frameworks = is_microbatch or name.startswith(_FRAMEWORKS)
-        self.open = Mark("open " + name, bool(self.phase)) if settings.MARKS_TORCH else None
-        self.close = Mark("close " + name, bool(self.phase)) if settings.MARKS_TORCH and ends else None
+        self.is_quick = bool(self.phase) and settings.MARKS_TORCH
+        self.open, self.close = Mark("open " + name, self.phase), Mark("close " + name, self.phase)
 
 
 _known: dict[str, _Range] = {}
-# The ranges whose end is still to be marked or counted, by the id of their record_function.
-_open: dict[int, _Range] = {}
+# The named ranges whose start was marked and whose end is to come, by the id of their record_function.
+_open: set[int] = set()
 
 
 def _learn(record: Any) -> _Range:
@@ -56,6 +56,9 @@ def _learn(record: Any) -> _Range:
             remembered.clear()
     if name not in _known:
         _known[name] = _Range(name)
+    if _known[name].is_frameworks:
+        allowance.has_framework = True
+        ring.be_quick_until(0)
     return _known[name]
 
 
@@ -65,23 +68,14 @@ def as_range_start(enter: Function) -> Function:
         if hook.is_tracing():
             return enter(self)
         try:
-            known = _known[self.name]
+            known = None if allowance.skips_fsdp and self.name.startswith("FSDP::") else _known[self.name]
         except (KeyError, TypeError, AttributeError):
             known = _learn(self)
-        if known.phase:
-            counter.begin(known.phase)
-            is_marked = True
-        elif known.is_frameworks:
-            is_marked = allowance.for_framework and allowance.take()
-        else:
-            is_marked = allowance.for_user and allowance.take()
-            if not is_marked:
-                ring.header[ring.RANGES_SKIPPED] += 1
-        if is_marked:
-            _open[id(self)] = known
+        if known is None or (known.is_quick and put_quickly(known.open)):
+            return enter(self)
+        if known.phase or not known.is_frameworks or allowance.for_framework:
             # Before the probes' mark, if they are still on: a forked child's first mark says to ignore theirs.
-            if known.open:
-                put(known.open)
+            _begin(known, self)
         entered = enter(self)
         if captures.current:
             captures.open_ranges[id(self)] = self
@@ -90,22 +84,45 @@ def as_range_start(enter: Function) -> Function:
     return marked
 
 
+def _begin(known: _Range, record: Any) -> None:
+    if known.phase:
+        counter.begin(known.phase)
+    elif allowance.for_user and allowance.take():
+        _open.add(id(record))
+        allowance.framework_ranges += known.is_frameworks
+    else:
+        ring.header[ring.RANGES_SKIPPED] += not known.is_frameworks
+        return
+    if settings.MARKS_TORCH:
+        put(known.open)
+
+
 def as_range_end(leave: Function) -> Function:
     @functools.wraps(leave)
     def marked(self: Any, exc_type: Any, exc_value: Any, traceback: Any) -> Any:
         if hook.is_tracing():
             return leave(self, exc_type, exc_value, traceback)
-        known = _open.pop(id(self), None)
-        if known and known.close:
-            put(known.close)
+        try:
+            known = None if allowance.skips_fsdp and self.name.startswith("FSDP::") else _known[self.name]
+        except (KeyError, TypeError, AttributeError):
+            known = _learn(self)
+        if known is None:
+            return leave(self, exc_type, exc_value, traceback)
+        ends_phase = known.phase and known.has_end
+        if ends_phase and known.is_quick and put_quickly(known.close):
+            return leave(self, exc_type, exc_value, traceback)
+        if ends_phase or (_open and id(self) in _open):
+            _open.discard(id(self))
+            if settings.MARKS_TORCH:
+                put(known.close)
         left = leave(self, exc_type, exc_value, traceback)
         if captures.open_ranges:
             captures.open_ranges.pop(id(self), None)
-        if known and known.phase:
+        if ends_phase:
             counter.end(known.phase)
         return left
 
     return marked
 
 
-hide(as_range_start, as_range_end, _learn, _Range)
+hide(as_range_start, as_range_end, _begin, _learn, _Range)

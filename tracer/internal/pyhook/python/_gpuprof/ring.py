@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import fcntl
 import os
-from _thread import _local, get_native_id
+from _thread import _local, get_ident, get_native_id
 from array import array
 from itertools import count
 from struct import Struct
@@ -23,34 +23,32 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The words of the header. The recorder writes the first two.
-ACCEPTED, RANGES_PER_SECOND, _COST_NS, _COST_SAMPLES, RANGES_SKIPPED = 0, 1, 8, 9, 10
+ACCEPTED, RANGES_PER_SECOND, _COST_NS, _COST_SAMPLES, RANGES_SKIPPED, RANGES_PASSED = 0, 1, 8, 9, 10, 11
 _HEADER_BYTES = 128
 _TEXTS, _TEXT_BYTES = 4096, 80
 _SLOTS, _SLOT_BYTES = 32768, 24
+_LAST_SLOT = _SLOTS - 1
 _SLOTS_AT = _HEADER_BYTES + _TEXTS * _TEXT_BYTES
 _BYTES = _SLOTS_AT + _SLOTS * _SLOT_BYTES
-# A prime, so that each of a step's marks gets its turn.
-_TIME_EVERY = 61
 _LONGEST_SAMPLE_NS = 20_000
 
 # Python may have been built without these.
 _MFD_CLOEXEC_AND_SEALABLE, _F_ADD_SEALS, _SEAL_SIZE = 3, 1033, 6
 _READ_WRITE, _MAP_SHARED = 3, 1
 
-_store = Struct("QIIQ").pack_into
 _store_text = Struct(f"{_TEXT_BYTES}s").pack_into
 
 
 class Mark:
-    """One that changes the phase anchors the CUDA calls that follow it."""
+    """One that begins or ends a phase also anchors the CUDA calls that follow it."""
 
-    __slots__ = ("anchors", "number", "text")
+    __slots__ = ("begins", "number", "phase", "text")
 
-    def __init__(self, text: str, anchors: bool) -> None:
-        self.text, self.anchors = text, anchors
+    def __init__(self, text: str, phase: str = "") -> None:
+        self.text, self.phase, self.begins = text, phase, text.startswith(("begin", "open"))
         self.number = next(_numbers)
         if self.number >= _TEXTS:
-            self.number = 0
+            self.number = 0  # It will go by the pipe.
             return
         _marks.append(self)
         if _memory is not None:
@@ -62,66 +60,106 @@ class Mark:
 
 class _Thread(_local):
     def __init__(self) -> None:
-        self.id = get_native_id()
+        self.id = get_native_id() << 32
 
 
 _numbers = count(1)
 _marks: list[Mark] = []
 # The probes read the latest anchor's time here. A forked child has its own copy, at the same address.
-_anchor = array("q", [0])
+_anchor_memory = array("q", [0])
+_anchor = memoryview(_anchor_memory)
 # This is true of a process whose PyTorch is marked, and of its forked children.
 marks_torch = False
+# The marks that put_quickly has stored and the step counter has yet to see.
+uncounted: list[Mark] = []
 
 header: Any
 _memory: memoryview | None
-# This is _memory, once the recorder reads it.
-_ring: memoryview | None
+# Each has one word of every slot.
+_times: Any
+_texts: Any
+_sequences: Any
+_is_read: bool
 _unsent: list[str] | None
+_quick_until = _quick_thread = 0
+_sequence, _thread = count(1), _Thread()
 
 
 def _start_afresh() -> None:
-    global header, _memory, _ring, _unsent, _sequence, _thread
-    header, _memory, _ring, _unsent = [0] * (_HEADER_BYTES // 8), None, None, None
-    _sequence, _thread = count(1), _Thread()
+    global header, _memory, _is_read, _unsent, _sequence, _thread, _quick_until
+    header, _memory, _is_read, _unsent = [0] * (_HEADER_BYTES // 8), None, False, None
+    _sequence, _thread, _quick_until = count(1), _Thread(), 0
+    uncounted.clear()
 
 
-_sequence, _thread = count(1), _Thread()
 _start_afresh()
 os.register_at_fork(after_in_child=_start_afresh)
+
+
+def be_quick_until(time: int) -> None:
+    """Lets the calling thread's phases go by put_quickly."""
+    global _quick_until, _quick_thread
+    _quick_until, _quick_thread = time if _is_read else 0, get_ident()
+
+
+def put_quickly(mark: Mark) -> bool:
+    """Stores a phase's mark on the main thread, if nothing needs to hear of it at once.
+
+    A step's work leaves the caches cold, so what this costs goes by how much code and data it touches.
+    """
+    now = monotonic_ns()
+    if now > _quick_until or get_ident() != _quick_thread or not mark.number:
+        return False
+    sequence = next(_sequence)
+    slot = sequence & _LAST_SLOT
+    _times[slot] = _anchor[0] = now
+    _texts[slot] = mark.number
+    _sequences[slot] = sequence
+    uncounted.append(mark)
+    if not slot & 63:
+        _time_since(now)
+    return True
 
 
 def put(mark: Mark) -> None:
     """A full ring loses its oldest marks, which the recorder counts by the gap in their sequence."""
     now = monotonic_ns()
-    if mark.anchors:
+    if mark.phase:
         _anchor[0] = now
-    if _ring is None or not mark.number:
+    if not _is_read or not mark.number:
         _put_in_pipe(mark, now)
         return
     # next is atomic, so no two threads get one slot.
     sequence = next(_sequence)
-    _store(_ring, _SLOTS_AT + sequence % _SLOTS * _SLOT_BYTES, now, _thread.id, mark.number, sequence)
-    if not sequence % _TIME_EVERY:
-        header[_COST_NS] += min(monotonic_ns() - now, _LONGEST_SAMPLE_NS)
-        header[_COST_SAMPLES] += 1
+    slot = sequence & _LAST_SLOT
+    _times[slot] = now
+    _texts[slot] = mark.number | _thread.id
+    _sequences[slot] = sequence
+    if not slot & 63:
+        _time_since(now)
+
+
+def _time_since(start: int) -> None:
+    took = monotonic_ns() - start
+    header[_COST_NS] += min(took, _LONGEST_SAMPLE_NS)
+    header[_COST_SAMPLES] += 1
 
 
 def _put_in_pipe(mark: Mark, now: int) -> None:
-    global _ring
+    global _is_read
     try:
         introduce(now)
         pipe.send(mark.text, now)
     except RecursionError:
         return
-    if header[ACCEPTED]:
-        _ring = _memory
+    _is_read = bool(header[ACCEPTED])
 
 
 def introduce(now: int = 0) -> None:
     """Tells the recorder what it must know of a process before its marks. A full pipe only delays that."""
     global _unsent
     if _unsent is None:
-        _unsent = [f"anchor {_anchor.buffer_info()[0]}", *(["hooked"] if marks_torch else [])]
+        _unsent = [f"anchor {_anchor_memory.buffer_info()[0]}", *(["hooked"] if marks_torch else [])]
         _unsent += _make_ring()
     for line in list(_unsent):
         if pipe.send(line, now):
@@ -137,7 +175,7 @@ def say_torch_is_marked() -> None:
 
 def _make_ring() -> list[str]:
     """Python's own mmap would keep a low descriptor, and close at exit whatever then had its number."""
-    global header, _memory
+    global header, _memory, _times, _texts, _sequences
     try:
         import ctypes
 
@@ -163,9 +201,11 @@ def _make_ring() -> list[str]:
         return []
     _memory = memory = memoryview((ctypes.c_char * _BYTES).from_address(address)).cast("B")
     header = memory[:_HEADER_BYTES].cast("q")
+    words = memory[_SLOTS_AT:].cast("q")
+    _times, _texts, _sequences = words[0::3], words[1::3], words[2::3]
     for mark in list(_marks):
         mark.write_text(memory)
     return [f"ring {descriptor}"]
 
 
-hide(Mark, _Thread, put, _put_in_pipe, introduce, _make_ring, _start_afresh)
+hide(Mark, _Thread, be_quick_until, put_quickly, put, _time_since, _put_in_pipe, introduce, _make_ring, _start_afresh)

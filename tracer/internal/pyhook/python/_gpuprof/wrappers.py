@@ -7,7 +7,7 @@ import functools
 from . import after_import
 from .counter import counter
 from .dynamo import hide
-from .ring import Mark, put
+from .ring import Mark, put, put_quickly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class _Hook:
     def __init__(self) -> None:
         # Dynamo takes its own function for a constant, and so leaves the marks out of a graph with no break.
         self.is_tracing: Callable[[], bool] = bool
-        self.put, self.as_phase, self.counter = put, as_phase, counter
+        self.put, self.put_quickly, self.as_phase, self.counter = put, put_quickly, as_phase, counter
         self.marks: dict[str, tuple[Mark, Mark]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -49,7 +49,7 @@ def as_phase(
     own: Any = hook
     replaced = False
     if phase not in hook.marks:
-        hook.marks[phase] = Mark(f"begin {phase}", anchors=True), Mark(f"end {phase}", anchors=True)
+        hook.marks[phase] = Mark(f"begin {phase}", phase), Mark(f"end {phase}", phase)
 
     def marked(*args: Any, **kwargs: Any) -> Any:
         nonlocal first_call, replaced
@@ -59,15 +59,17 @@ def as_phase(
             tell, first_call = first_call, None
             replaced = not tell()
         begin, end = own.marks[phase]
-        own.counter.begin(phase)
-        if sends:
-            own.put(begin)
+        if not (sends and own.put_quickly(begin)):
+            own.counter.begin(phase)
+            if sends:
+                own.put(begin)
         try:
             return function(*args, **kwargs)
         finally:
-            if sends:
-                own.put(end)
-            own.counter.end(phase)
+            if not (sends and own.put_quickly(end)):
+                if sends:
+                    own.put(end)
+                own.counter.end(phase)
 
     def marked_items(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         nonlocal first_call, replaced
