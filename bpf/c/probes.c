@@ -53,7 +53,10 @@ INLINE u64 price(const struct hit *hit, const struct settings *set)
 	hit->process->last_lookup = lookup;
 	if (usual)
 		trap = trap * (lookup < COLDEST * usual ? lookup : COLDEST * usual) / usual;
-	return trap + calibrated[hit->site.stepped & 1] - calibrated[0];
+	trap += calibrated[hit->site.stepped & 1] - calibrated[0];
+	// A mark comes between stretches of real work, which runs slower for a moment afterwards.
+	// The factor is from the benchmark's slowdown section.
+	return hit->site.role <= ROLE_SAVE_START ? trap * 5 / 2 : trap;
 }
 
 SEC("uprobe")

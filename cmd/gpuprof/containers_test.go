@@ -32,7 +32,7 @@ func apptainer(t *testing.T) (prefix []string, python string) {
 const insideContainer = `[ $$ -lt 100 ] && grep -q overlay /proc/mounts && exec "$@"`
 
 func TestJobInAContainer(t *testing.T) {
-	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
 		prefix, inner := apptainer(t)
 		for name, command := range map[string][]string{
 			"Apptainer":  append(prefix, "sh", "-c", insideContainer, "sh", inner, "/scripts/planted.py"),

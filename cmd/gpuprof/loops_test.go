@@ -99,7 +99,7 @@ func matches(row, want string, late float64) bool {
 	return true
 }
 
-func singleLoops(hooked bool) expectations {
+func singleLoops(by sources) expectations {
 	loops := expectations{
 		"accumulation":        "train 12 data=36 forward=24 backward=60 optimizer=10",
 		"two_optimizers":      "train 12 data=12 forward=8 backward=20 optimizer=20",
@@ -123,8 +123,11 @@ func singleLoops(hooked bool) expectations {
 		"compiled_optimizer":  "train 12 data=12 forward=8 backward=20 other=10",
 		"ranges":              plainSteps + " other=5",
 	}
-	if hooked {
+	if by.hook {
 		loops["async_save"] = plainSteps + " checkpoint=40"
+	}
+	if by.hook && by.probes {
+		loops["async_save"] += " comm=*"
 	}
 	return loops
 }
@@ -135,38 +138,38 @@ func TestLoopsAsPeopleWriteThem(t *testing.T) {
 		"GPUPROF_TEST_OLDEST_TORCH": "compiled_model compiled_optimizer ranges torch_save distributed_save async_save",
 	} {
 		var compiled sync.Map
-		throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
-			loops := singleLoops(hooked)
+		throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
+			loops := singleLoops(by)
 			maps.DeleteFunc(loops, func(name, _ string) bool { return only != "" && !slices.Contains(strings.Fields(only), name) })
 			run := profile(append([]string{"--", installed(t, variable, "bin/python"), script(t, "loops.py")}, loops.names()...)...)
 			loops.check(t, run)
-			compiled.Store(hooked, regexp.MustCompile(`compiled \d.*`).FindAllString(run.stdout.String(), -1))
+			compiled.Store(by, regexp.MustCompile(`compiled \d.*`).FindAllString(run.stdout.String(), -1))
 
 			run.wantRows(`SELECT name, count(*), count(DISTINCT step), round(median(duration_ns) / 5e6)::INT IN (1, 2, 9, 10) FROM spans
 				WHERE kind = 'range' AND name != 'scripted' GROUP BY ALL ORDER BY ALL`, "decorated,12,12,true", "forward,12,12,true", "whole step,12,12,true")
 			run.wantSaid("Named ranges", "whole step 12", "Checkpoints held training up")
-			if hooked {
+			if !by.probes {
 				run.wantSaid("call latencies, gpu_wait and comm: they need eBPF", "CAP_BPF")
-			} else {
+			} else if !by.hook {
 				run.wantSaid("the stall for asynchronous checkpoints", "--phase checkpoint=torch.distributed.checkpoint:async_save")
 			}
 		})
-		with, _ := compiled.Load(true)
-		if without, _ := compiled.Load(false); fmt.Sprint(with) != fmt.Sprint(without) || fmt.Sprint(with) == "[]" {
+		with, _ := compiled.Load(sources{hook: true})
+		if without, _ := compiled.Load(sources{probes: true}); fmt.Sprint(with) != fmt.Sprint(without) || fmt.Sprint(with) == "[]" {
 			t.Errorf("with the hook, Dynamo %v\nand without it %v", with, without)
 		}
 	}
 }
 
 func TestTwoRanksUnderTorchrun(t *testing.T) {
-	throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
 		// A rank's wait for the other is comm to the probes, and part of the phase around it to the hook.
 		loops := expectations{
 			"ddp":      plainSteps + " comm=*",
 			"fsdp":     "train 12 data=12 forward=8+3 backward=20+2 optimizer=10 comm=*",
 			"schedule": "train 12 data=12 forward=18 backward=40 optimizer=10 comm=* other=*",
 		}
-		if hooked {
+		if !by.probes {
 			loops = expectations{
 				"ddp":      "train 12 data=12 forward=8 backward=21 optimizer=10",
 				"fsdp":     "train 12 data=12 forward=8+3 backward=20+4 optimizer=10",
@@ -188,13 +191,13 @@ var alone sync.Mutex
 func TestLightningAndTheTransformersTrainer(t *testing.T) {
 	const accumulated = "train 12 data=24 forward=18 backward=40 optimizer=10 checkpoint=40 other=*; eval 10 " + evalPhases + " checkpoint=*"
 	loops := expectations{"with_lightning": accumulated, "with_transformers": strings.Replace(accumulated, "forward=8", "forward=60", 1)}
-	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
 		loops.check(t, profile(append([]string{"--", installed(t, "GPUPROF_TEST_FRAMEWORKS", "bin/python"), script(t, "trainers.py")}, loops.names()...)...))
 	})
 }
 
 func TestPhaseFlagMarksALoopWithItsOwnPlumbing(t *testing.T) {
-	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
 		run := profile("--phase", "data=__main__:get_batch", "--phase", "eval=__main__:estimate_loss,checkpoint=__main__:Saver.write", "--phase", "step=absent:step",
 			"--", installed(t, "GPUPROF_TEST_OLDEST_TORCH", "bin/python"), script(t, "nano.py"))
 		run.wantLoop("nano.py", "true", plainSteps+" checkpoint=40; eval 9 "+evalPhases+" checkpoint=*")
@@ -213,7 +216,7 @@ func TestStrippedLibtorch(t *testing.T) {
 		run := profiling(t, nil, "--", python, script(t, "loops.py"), "ranges", "torch_save")
 		afterMounting(t, run.Cmd, fmt.Sprintf(`library=$(realpath '%s'/../lib/libtorch_cpu.so); strip -o stripped "$library"
 			nm stripped 2>&1 | grep -q 'no symbols'; mount --bind stripped "$library"`, strings.TrimSuffix(python, "/python")))
-		loops := singleLoops(false)
+		loops := singleLoops(sources{probes: true})
 		expectations{"ranges": loops["ranges"], "torch_save": loops["torch_save"]}.check(t, run.finish(0))
 		run.wantRows("SELECT name, count(*) FROM spans WHERE kind = 'range' AND name != 'scripted' GROUP BY ALL ORDER BY ALL", "decorated,12", "forward,12", "whole step,12")
 		if overhead := run.report().Overhead; overhead["unsampled_over_budget"] != false {
@@ -226,8 +229,8 @@ func TestAPyTorchWithoutItsMarksIsReportedAsSuch(t *testing.T) {
 	dir := openDir(t)
 	writeFiles(t, dir, map[string]string{"torch.py": "__version__ = '9.0'", "empty.c": "void nothing(void) {}"})
 	output(t, shell(dir, "gcc -shared -o libtorch_cpu.so empty.c; chmod a+r *"))
-	throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
 		run := profile("--", python(t), "-c", fmt.Sprintf("import ctypes, sys, time; sys.path.insert(0, %q); import torch; ctypes.CDLL(%q); time.sleep(0.3)", dir, dir+"/libtorch_cpu.so"))
-		run.wantSaid(map[bool]string{true: "PyTorch 9.0 lacks its marks", false: "it lacks the marks of PyTorch 2. Remedy: use --probes python"}[hooked])
+		run.wantSaid(map[bool]string{true: "PyTorch 9.0 lacks its marks", false: "it lacks the marks of PyTorch 2. Remedy: use --probes python"}[!by.probes])
 	})
 }

@@ -27,10 +27,10 @@ func TestAWorkerThatLeaksAndIsKilledIsNamed(t *testing.T) {
 }
 
 func TestChildrenThatTrainAsTheirProbesGoOnKeepTheirSteps(t *testing.T) {
-	throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
 		run := profile("--", python(t), script(t, "mishaps.py"), "forks")
 		run.wantRows("SELECT count(*), min(steps) >= 10, max(steps) <= 20 FROM (SELECT count(*) AS steps FROM steps GROUP BY pid)", "32,true,true")
-		if total := run.report().Steps.Total; total < 32*20 && hooked {
+		if total := run.report().Steps.Total; total < 32*20 && by.hook {
 			t.Errorf("there are %d steps", total)
 		} else if total < 32*20 {
 			run.wantSaid("the first steps of forked processes")

@@ -47,7 +47,7 @@ func inLockstep(t *testing.T, faults ...string) []string {
 }
 
 func TestStragglerAndStuckRankAreNamed(t *testing.T) {
-	throughEachSource(t, func(t *testing.T, profile profiler, hooked bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
 		run := profile(inLockstep(t, "--fault", "slow", "--fault", "stuck", "--seconds", "6")...)
 		report := run.report()
 		report.wantNamed(t, "hang 1 forward", "straggler 1 forward")
@@ -59,12 +59,12 @@ func TestStragglerAndStuckRankAreNamed(t *testing.T) {
 		wantPhrases(t, warning, "the job may have hung", "rank 1 (pid", "is in forward, and never arrived")
 		run.wantSaid("and then went on", map[bool]string{
 			false: "rank 0 in comm after 5 steps and", true: "rank 0 in backward after 5 steps; rank 1 in forward after 5 steps.",
-		}[hooked])
+		}[!by.probes])
 	})
 }
 
 func TestALongCheckpointOrCompilationIsNoHang(t *testing.T) {
-	throughEachSource(t, func(t *testing.T, profile profiler, _ bool) {
+	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
 		run := profile(inLockstep(t, "--fault", "saves", "--fault", "computes", "--seconds", "4.5")...)
 		if run.report().wantNamed(t); strings.Contains(run.stderr.String(), "hung") {
 			t.Error("it warned of a hang")

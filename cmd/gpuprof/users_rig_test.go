@@ -56,23 +56,31 @@ func (i *invocation) finish(code int) *invocation {
 // profiler runs a job to a clean end, into the directory "run".
 type profiler func(flagsAndCommand ...string) *invocation
 
-// throughEachSource runs a test through eBPF as root and, side by side, through the hook as nobody.
-func throughEachSource(t *testing.T, test func(t *testing.T, profile profiler, hooked bool)) {
+// sources says what a run has of the two.
+type sources struct{ hook, probes bool }
+
+// throughEachSource runs a test side by side through eBPF alone, through the hook as nobody, and through both as root.
+func throughEachSource(t *testing.T, test func(t *testing.T, profile profiler, by sources)) {
 	t.Run("as", func(t *testing.T) {
-		for user, source := range map[string]string{"root": "probes = ebpf", "nobody": "probes = python hook"} {
-			t.Run(user, func(t *testing.T) {
+		for name, by := range map[string]sources{"ebpf": {probes: true}, "nobody": {hook: true}, "root": {hook: true, probes: true}} {
+			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				test(t, func(flagsAndCommand ...string) *invocation {
 					t.Helper()
-					run := gpuprof(t, []string{"GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1"}, append([]string{"run", "-o", "run"}, flagsAndCommand...)...)
-					if user == "nobody" {
-						run.unprivileged()
-					} else {
-						run.withinReach()
+					env, said := []string{"GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1"}, "probes = ebpf"
+					if !by.hook {
+						env = append(env, "GPUPROF_PROBES=ebpf")
 					}
-					run.finish(0).wantSaid(source)
+					run := gpuprof(t, env, append([]string{"run", "-o", "run"}, flagsAndCommand...)...)
+					if by.probes {
+						run.withinReach()
+					} else {
+						said = "probes = python hook"
+						run.unprivileged()
+					}
+					run.finish(0).wantSaid(said)
 					return run
-				}, user == "nobody")
+				}, by)
 			})
 		}
 	})

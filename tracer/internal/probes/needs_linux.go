@@ -64,6 +64,7 @@ func tripwiresOf(sites []bpf.Site) (tripwires []bpf.Site) {
 func (s *Source) updateNeeds(p *process) {
 	g, hook := p.program, s.job.Hooks[p.pid]
 	g.hooked, g.usesNCCL = hook.MarksTorch, len(p.communicators) > 0
+	s.sawHook = s.sawHook || g.hooked
 	g.helps = g.helps && !hook.HasMarked
 	g.dormant = g.dormant && !s.job.Trainers[p.pid]
 	if g.probed != nil {

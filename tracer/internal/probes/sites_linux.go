@@ -45,10 +45,12 @@ func (l *library) findSites(contents io.ReaderAt, step StepSymbol) {
 	}
 }
 
+const stockRemedy = "use a stock build of the library that gpuprof may read"
+
 func unprobed(f family, name string, err error) trace.Unmeasured {
 	lack := trace.Unmeasured{
 		ID: source.Steps, What: source.StepsFigure, Why: fmt.Sprintf("cannot probe %s: %v", name, err),
-		Remedy: "use a stock build of the library that gpuprof may read",
+		Remedy: stockRemedy,
 	}
 	switch f {
 	case torch:

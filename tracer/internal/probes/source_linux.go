@@ -26,13 +26,13 @@ const (
 
 // Source probes one job.
 type Source struct {
-	job                     *source.Job
-	kernel                  kernel
-	stepSymbol              StepSymbol
-	libraries               map[fileID]*library
-	processes               map[int32]*process
-	seen                    [nccl + 1]bool
-	sawStepLibrary, sawStep bool
+	job                              *source.Job
+	kernel                           kernel
+	stepSymbol                       StepSymbol
+	libraries                        map[fileID]*library
+	processes                        map[int32]*process
+	seen                             [nccl + 1]bool
+	sawStepLibrary, sawStep, sawHook bool
 
 	batch        []bpf.Calls
 	windowRows   []trace.Window
@@ -234,7 +234,13 @@ func (s *Source) Describe(m *trace.Manifest) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m.Unmeasured = append(m.Unmeasured, s.problems...)
+	for _, problem := range s.problems {
+		if problem.ID == source.Steps && s.sawHook {
+			// The hook has given the steps.
+			problem.ID, problem.What, problem.Remedy = "collective_waits", "waits on collectives, and checkpoints", stockRemedy
+		}
+		m.Unmeasured = append(m.Unmeasured, problem)
+	}
 	switch step := s.stepSymbol; {
 	case step.function == "" || s.sawStep || source.Lacks(m, stepSymbolID):
 	case s.sawStepLibrary:

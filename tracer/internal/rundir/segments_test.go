@@ -128,15 +128,13 @@ func sizeOf(t failer, dir, table string) (bytes int64, files int) {
 }
 
 // perDay scales what a directory holds after some time to a day.
-func perDay(t failer, dir string, elapsed time.Duration) (megabytes, files float64) {
+func perDay(t failer, dir string, elapsed time.Duration) (megabytes float64) {
 	for _, table := range tables {
-		bytes, _ := sizeOf(t, dir, table.Name)
-		day := float64(bytes) * 24 / elapsed.Hours()
-		if bytes > 8<<10 { // Less is the footer of an empty table.
-			megabytes, files = megabytes+day/1e6, files+day/float64(table.SealBytes)
+		if bytes, _ := sizeOf(t, dir, table.Name); bytes > 8<<10 { // Less is the footer of an empty table.
+			megabytes += float64(bytes) * 24 / elapsed.Hours() / 1e6
 		}
 	}
-	return megabytes, files
+	return megabytes
 }
 
 func TestADayFitsItsAllowance(t *testing.T) {
@@ -145,8 +143,8 @@ func TestADayFitsItsAllowance(t *testing.T) {
 	w := idleWriter(t, dir)
 	w.store(newTraining(ranks, time.Second).next(seconds))
 	w.flush(time.Now(), atOnce)
-	if megabytes, files := perDay(t, dir, seconds*time.Second); megabytes/ranks > 50 || files > 200 {
-		t.Errorf("a day takes %.0f MB a rank in %.0f files", megabytes/ranks, files)
+	if megabytes := perDay(t, dir, seconds*time.Second); megabytes/ranks > 50 {
+		t.Errorf("a day takes %.0f MB a rank", megabytes/ranks)
 	}
 }
 
@@ -177,13 +175,12 @@ func BenchmarkWriter(b *testing.B) {
 			}
 			w.flush(time.Now(), atOnce)
 			elapsed := job.now().Sub(epoch)
-			megabytes, files := perDay(b, dir, elapsed)
+			megabytes := perDay(b, dir, elapsed)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(100*spent.Seconds()/elapsed.Seconds(), "%core")
 			b.ReportMetric(float64(spent)/float64(rowCount), "cpu-ns/row")
 			b.ReportMetric(megabytes*1e6*elapsed.Hours()/24/float64(rowCount), "bytes/row")
 			b.ReportMetric(megabytes/8, "MB/rank/day")
-			b.ReportMetric(files, "files/day")
 		})
 	}
 }

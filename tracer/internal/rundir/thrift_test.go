@@ -96,7 +96,7 @@ func TestAFileThatIsOftenRewrittenIsSealedSmallAndLosesNothing(t *testing.T) {
 	if read, _ := readRun(t, s.dir); canonical(t, read) != canonical(t, written) {
 		t.Errorf("the %d rows read differ from the %d written", count(read), count(written))
 	}
-	if bytes, files := sizeOf(t, s.dir, "steps"); files < 2 || bytes/int64(files) > 2*int64(tables[0].OftenSealBytes) {
+	if bytes, files := sizeOf(t, s.dir, "steps"); files < 2 || files > 10 || bytes/int64(files) > 2*int64(tables[0].OftenSealBytes) {
 		t.Errorf("steps has %d bytes in %d files", bytes, files)
 	}
 }

@@ -50,16 +50,19 @@ _open: set[int] = set()
 
 def _learn(record: Any) -> _Range:
     name = str(getattr(record, "name", ""))
-    # Names with a step's number in them never come again, and nor does the end of a range that is never left.
-    for remembered in (_known, _open):
-        if len(remembered) >= _MAX_KNOWN:
-            remembered.clear()
-    if name not in _known:
-        _known[name] = _Range(name)
-    if _known[name].is_frameworks:
+    # Names with a step's number in them never come again. Those that have a place in the ring stay.
+    if len(_known) >= _MAX_KNOWN:
+        for old, known in _known.copy().items():
+            if not known.open.number:
+                _known.pop(old, None)
+    # A range that is never left would stay for good.
+    if len(_open) >= _MAX_KNOWN:
+        _open.clear()
+    known = _known[name] = _known.get(name) or _Range(name)
+    if known.is_frameworks:
         allowance.has_framework = True
         ring.be_quick_until(0)
-    return _known[name]
+    return known
 
 
 def as_range_start(enter: Function) -> Function:

@@ -203,9 +203,20 @@ def _make_ring() -> list[str]:
     header = memory[:_HEADER_BYTES].cast("q")
     words = memory[_SLOTS_AT:].cast("q")
     _times, _texts, _sequences = words[0::3], words[1::3], words[2::3]
-    for mark in list(_marks):
+    for mark in _marks:
         mark.write_text(memory)
     return [f"ring {descriptor}"]
 
 
-hide(Mark, _Thread, be_quick_until, put_quickly, put, _time_since, _put_in_pipe, introduce, _make_ring, _start_afresh)
+hide(
+    Mark,
+    _Thread,
+    be_quick_until,
+    put_quickly,
+    put,
+    _time_since,
+    _put_in_pipe,
+    introduce,
+    _make_ring,
+    _start_afresh,
+)
