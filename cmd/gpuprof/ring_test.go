@@ -27,7 +27,7 @@ func TestEachProcessIsMarkedOnceByTheHookOrElseByTheProbes(t *testing.T) {
 		run.wantRows("SELECT DISTINCT count(*), count(*) OVER () FROM spans WHERE name LIKE 'thread%' GROUP BY name", "20,4")
 		pid := strings.TrimSpace(run.query("SELECT pid FROM steps WHERE step = 29"))
 		sites := regexp.MustCompile(`pid=`+pid+` library=libtorch_cpu.so sites=(\d+)`).FindAllStringSubmatch(run.stderr.String(), -1)
-		if len(sites) == 0 || len(sites) > 2 || len(sites) == 2 && sites[0][1] == sites[1][1] {
+		if len(sites) < 2 || sites[0][1] == sites[len(sites)-1][1] {
 			t.Errorf("the hooked process had its probes set so: %v", sites)
 		}
 	})
@@ -44,6 +44,12 @@ func TestCallsLandInTheirStepAndPhaseBesideTheHook(t *testing.T) {
 	// The first launch comes before the child's first mark, and so before its first step.
 	forked := withBoth(t, cuda, "--", python(t), script(t, "ringed.py"), "launching").finish(0)
 	forked.wantRows("SELECT phase, count(DISTINCT step), max(count) FROM calls WHERE api = 'cuLaunchKernel' AND step > 0 GROUP BY ALL", "forward,19,1")
+}
+
+func TestABackwardPassBehindTheHooksBackIsStillProbed(t *testing.T) {
+	t.Parallel()
+	run := withBoth(t, nil, "--", python(t), script(t, "ringed.py"), "engine").finish(0)
+	run.wantRows("SELECT count(*), min(backward_calls), max(backward_calls) FROM steps", "30,1,1")
 }
 
 func TestTheRingWorksFromAnotherPIDNamespace(t *testing.T) {

@@ -67,6 +67,17 @@ def plain():
     train(15)
 
 
+def engine():
+    """As a stage of Megatron's pipeline does."""
+    for _ in range(30):
+        loss = weight.sum()
+        torch.autograd.Variable._execution_engine.run_backward(
+            (loss,), (torch.ones(()),), False, False, (), allow_unreachable=True, accumulate_grad=True
+        )
+        optimizer.step()
+        time.sleep(0.03)
+
+
 def sampled():
     await_ring()
     train(50, lambda: (ranges("FSDP::all_gather (layer)", 3), ranges("mine", 2)))

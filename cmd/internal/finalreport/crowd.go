@@ -16,6 +16,8 @@ const (
 	lastFew = 3
 	// silentFor is the age of a manifest whose recorder is dead, even if it had settled.
 	silentFor = 2 * deadAfter
+	// closingWait allows for a thousand manifests being synced at once.
+	closingWait = 4 * time.Second
 )
 
 // Census is what the names of a run's files tell, with none of them opened.
@@ -61,9 +63,10 @@ func isFresh(path string) bool {
 
 // concludeInCrowd is Conclude for a large run.
 func (e Ending) concludeInCrowd(census Census, together bool) []byte {
-	if census.Running <= lastFew && e.Recorder.ClaimReport(census.Ended) {
+	// The sum grows with a new attempt, even if the last one's snapshots have been deleted.
+	if census.Running <= lastFew && e.Recorder.ClaimReport(census.Recorders+census.Ended) {
 		// One that is still running will find more ended, and so win a claim of its own.
-		if text := e.report(e.awaitClosed(census.Ended), together); census.Running == 0 || !together {
+		if text := e.report(e.awaitClosed(census), together); census.Running == 0 || !together {
 			return text
 		}
 	}
@@ -74,7 +77,11 @@ func (e Ending) concludeInCrowd(census Census, together bool) []byte {
 		"\nThat is this command alone. The last of the %d in %s to end saves the report of them all.\n", census.Recorders, e.Dir)
 }
 
-// awaitClosed gives those that have ended the time to say so in their manifests.
-func (e Ending) awaitClosed(ended int) Count {
-	return e.await(e.Files.Count(e.Self), func(c Count) bool { return c.Closed >= ended })
+// awaitClosed gives those that have ended the time to say so in their manifests. The last to claim has nobody after it.
+func (e Ending) awaitClosed(census Census) Count {
+	wait := peersWait
+	if census.Running == 0 {
+		wait = closingWait
+	}
+	return e.await(e.Files.Count(e.Self), wait, func(c Count) bool { return c.Closed >= census.Ended })
 }

@@ -53,7 +53,7 @@ func (e Ending) Conclude() []byte {
 		return e.save(textOf(e.Own))
 	}
 	if together {
-		count = e.await(count, e.allDone)
+		count = e.await(count, peersWait, e.allDone)
 	}
 	if !e.Recorder.ClaimReport(count.Closed) && together {
 		return nil
@@ -61,9 +61,9 @@ func (e Ending) Conclude() []byte {
 	return e.report(count, together)
 }
 
-// await counts again until it is content, or peersWait is over.
-func (e Ending) await(count Count, isContent func(Count) bool) Count {
-	for deadline := time.Now().Add(peersWait); !isContent(count) && time.Now().Before(deadline); {
+// await counts again until it is content, or the wait is over.
+func (e Ending) await(count Count, wait time.Duration, isContent func(Count) bool) Count {
+	for deadline := time.Now().Add(wait); !isContent(count) && time.Now().Before(deadline); {
 		time.Sleep(peersWait / 10)
 		count = e.Files.Count(e.Self)
 	}

@@ -9,6 +9,7 @@ import (
 type Queue struct {
 	events []Event
 	holds  []int64
+	// hooked has the processes that the hook marks, and whether it has seen a backward pass there.
 	hooked map[int32]bool
 }
 
@@ -42,16 +43,19 @@ func (q *Queue) Drain(emit func(Event)) {
 
 // pass keeps one of each mark. The probes come off a hooked process only some time after its hook has answered.
 func (q *Queue) pass(e Event, emit func(Event)) {
+	seesBackward, isHooked := q.hooked[e.PID]
 	switch {
 	case e.Kind == Hooked:
 		if q.hooked == nil {
 			q.hooked = map[int32]bool{}
 		}
-		q.hooked[e.PID] = true
+		q.hooked[e.PID] = seesBackward
 		return
 	case e.Kind == Exec || e.Kind == Exit:
 		delete(q.hooked, e.PID)
-	case e.Fallback && q.hooked[e.PID]:
+	case isHooked && !e.Fallback && e.Activity == Backward:
+		q.hooked[e.PID] = true
+	case isHooked && e.Fallback && (seesBackward || e.Activity != Backward):
 		e = Event{Kind: Cost, PID: e.PID, Time: e.Time, CostNS: e.CostNS}
 	}
 	emit(e)

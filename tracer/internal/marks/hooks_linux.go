@@ -1,6 +1,7 @@
 package marks
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"math"
@@ -65,62 +66,58 @@ func (s *receiver) inherit(child *process, parent int32, at int64) {
 }
 
 // noteMark says that a process's hook is in use.
-func (s *receiver) noteMark(p *process) {
-	if hook, known := s.hooks[p.pid]; known && !hook.HasMarked {
-		hook.HasMarked = true
+func (s *receiver) noteMark(p *process, activity event.Activity) {
+	hook, known := s.hooks[p.pid]
+	if isBackward := activity == event.Backward; known && (!hook.HasMarked || isBackward && !hook.MarksBackward) {
+		hook.HasMarked, hook.MarksBackward = true, isBackward
 		s.hooks[p.pid] = hook
 	}
 }
 
-// takeRings empties them, for deliverRings. The pipe is read in between, since a
-// process's marks there come before those in its ring.
+// takeRings empties them before the pipe is read, so that no line there that is older than their marks comes later.
 func (s *receiver) takeRings(now int64) {
 	for _, p := range s.processes {
-		if p.ring != nil {
-			p.taken = p.ring.take(p.taken[:0], now-inTransit)
+		r := p.ring
+		if r == nil {
+			continue
+		}
+		r.buffer = r.take(r.buffer[:0], now-inTransit)
+		r.pending, r.costOfEach = r.buffer, r.markNS()
+		r.rangesPerSecond.Store(s.rangesPerSecond(r.costOfEach))
+		skipped, passed := growth(&r.skippedSeen, r.rangesSkipped.Load()), growth(&r.passedSeen, r.rangesPassed.Load())
+		s.status.RangesSkipped += skipped
+		// What the unmarked ranges cost is spread over the marks that came with them.
+		if len(r.pending) > 0 {
+			unmarked := rangePerMark * float64(r.costOfEach) * float64(skipped+passed)
+			r.costOfEach += int64(min(unmarked/float64(len(r.pending)), float64(time.Second)))
 		}
 	}
 }
 
-func (s *receiver) deliverRings(wall time.Time, now int64, clock func() int64) {
-	for _, p := range s.processes {
-		if p.ring != nil {
-			s.deliverRing(p, wall, now, clock)
+// deliverRing delivers a process's pending marks up to a time. Waits are paired in the order of
+// delivery, so they must take turns with its lines from the pipe.
+func (s *receiver) deliverRing(p *process, until int64) {
+	for r := p.ring; r != nil && len(r.pending) > 0 && r.pending[0].time <= until; r.pending = r.pending[1:] {
+		mark := r.pending[0]
+		s.status.Overwritten += int64(min(mark.lost, math.MaxInt32))
+		if mark.lost > 0 && p.sender != nil {
+			p.loseAfter(cmp.Or(r.last, p.last))
 		}
-	}
-}
-
-func (s *receiver) deliverRing(p *process, wall time.Time, now int64, clock func() int64) {
-	costNS := p.ring.markNS()
-	p.ring.rangesPerSecond.Store(s.rangesPerSecond(costNS))
-	skipped, passed := growth(&p.rangesSkipped, p.ring.rangesSkipped.Load()), growth(&p.rangesPassed, p.ring.rangesPassed.Load())
-	s.status.RangesSkipped += skipped
-	// What the unmarked ranges cost is spread over the marks that came with them.
-	if len(p.taken) > 0 {
-		costNS += int64(min(rangePerMark*float64(costNS)*float64(skipped+passed)/float64(len(p.taken)), float64(time.Second)))
-	}
-	for _, mark := range p.taken {
-		if mark.lost > 0 {
-			s.status.Overwritten += int64(min(mark.lost, math.MaxInt32))
-			if p.sender != nil {
-				p.lose()
-			}
-		}
-		l, ok := p.ring.lineOf(mark)
-		l.Time, l.CostNS, l.Thread = mark.time, costNS, mark.thread
+		l, ok := r.lineOf(mark)
+		l.Time, l.CostNS, l.Thread = mark.time, r.costOfEach, mark.thread
 		if int32(mark.thread) == p.self.pid {
 			l.Thread = event.MainThread
 		}
 		switch {
 		case !ok:
 			s.reject(fmt.Sprintf("mark %d of pid %d", mark.text, p.pid), errVerb)
-		case !s.isNow(l.Time, now, clock):
+		case !s.isNow(l.Time):
 			s.reject(fmt.Sprintf("mark %d of pid %d", mark.text, p.pid), errClock)
 		default:
-			s.take(p, l, wall)
+			r.last = l.Time
+			s.take(p, l)
 		}
 	}
-	p.taken = p.taken[:0]
 }
 
 func (s *receiver) rangesPerSecond(markNS int64) int64 {
@@ -149,7 +146,8 @@ func growth(seen *int64, count int64) int64 {
 
 func (s *receiver) closeRing(p *process) {
 	if p.ring != nil {
+		s.deliverRing(p, math.MaxInt64)
 		p.ring.close()
 	}
-	p.ring, p.taken, p.rangesSkipped, p.rangesPassed = nil, nil, 0, 0
+	p.ring = nil
 }

@@ -69,6 +69,10 @@ type receiver struct {
 	// captures is for the caller to take.
 	captures            []source.CaptureNotice
 	dearestNS, lastRead int64
+	// These are the clocks as the current read began, and the means to read the second again.
+	wall  time.Time
+	now   int64
+	clock func() int64
 }
 
 func newReceiver(path string, emit func(event.Event)) (*receiver, error) {
@@ -102,27 +106,30 @@ func (s *receiver) change(c tree.Change) {
 // read empties the pipe and the rings. clock reads CLOCK_MONOTONIC.
 func (s *receiver) read(clock func() int64) {
 	clear(s.identities)
-	wall, now := time.Now(), clock()
+	s.wall, s.now, s.clock = time.Now(), clock(), clock
 	waiting := s.strangers
 	s.strangers = nil
 	for _, l := range waiting {
-		s.deliver(l, wall, now)
+		s.deliver(l)
 	}
-	s.takeRings(now)
+	s.takeRings(s.now)
 	wasFull := s.pipe.read(func(text string) {
 		l, err := parse(text)
 		if l.Time > earliestUnixNS {
-			l.Time += now - wall.UnixNano()
+			l.Time += s.now - s.wall.UnixNano()
 		}
-		if err == nil && !s.isNow(l.Time, now, clock) {
+		if err == nil && !s.isNow(l.Time) {
 			err = errClock
 		}
 		if err == nil {
-			s.deliver(l, wall, now)
+			s.deliver(l)
 		} else if first, _ := word(text); first != "" {
 			s.reject(fmt.Sprintf("%.60q", text), err)
 		}
 	})
+	for _, p := range s.processes {
+		s.deliverRing(p, math.MaxInt64)
+	}
 	if wasFull {
 		s.status.Overflows++
 		for _, p := range s.processes {
@@ -131,13 +138,12 @@ func (s *receiver) read(clock func() int64) {
 			}
 		}
 	}
-	s.deliverRings(wall, now, clock)
-	s.lastRead = now
+	s.lastRead = s.now
 }
 
 // isNow allows for a recorder that has been held up since it read its clock.
-func (s *receiver) isNow(at, now int64, clock func() int64) bool {
-	return at >= cmp.Or(s.lastRead, now)-oldestNS && (at <= now || at <= clock()+inTransit)
+func (s *receiver) isNow(at int64) bool {
+	return at >= cmp.Or(s.lastRead, s.now)-oldestNS && (at <= s.now || at <= s.clock()+inTransit)
 }
 
 func (s *receiver) reject(what string, err error) {
@@ -147,7 +153,7 @@ func (s *receiver) reject(what string, err error) {
 	}
 }
 
-func (s *receiver) deliver(l line, wall time.Time, now int64) {
+func (s *receiver) deliver(l line) {
 	isOfHook := l.notice == "hooked" || l.notice == "anchor" || l.notice == "ring"
 	if l.notice != "" && l.capture == nil && !isOfHook {
 		s.note(l)
@@ -155,7 +161,7 @@ func (s *receiver) deliver(l line, wall time.Time, now int64) {
 	}
 	p := s.find(l.from)
 	switch {
-	case p == nil && now-l.Time < strangersWait && len(s.strangers) < maxStrangers:
+	case p == nil && s.now-l.Time < strangersWait && len(s.strangers) < maxStrangers:
 		s.strangers = append(s.strangers, l)
 	case p == nil:
 		s.rejectStranger(l)
@@ -165,20 +171,21 @@ func (s *receiver) deliver(l line, wall time.Time, now int64) {
 		s.noteHook(p, l)
 	default:
 		p.usesPipe = true
-		s.take(p, l, wall)
+		s.deliverRing(p, l.Time)
+		s.take(p, l)
 	}
 }
 
-func (s *receiver) take(p *process, l line, wall time.Time) {
+func (s *receiver) take(p *process, l line) {
 	if p.sender == nil {
 		p.sender = newSender(l.Time)
 		s.emit(event.Event{Kind: event.Start, PID: p.pid, Time: l.Time, Rank: source.RankOf(p.pid)})
 	}
-	s.noteMark(p)
+	s.noteMark(p, l.Activity)
 	if l.Kind == event.Reported && len(s.valueNames) < maxValueNames {
 		s.valueNames[l.Name] = true
 	}
-	if l.Kind == event.Reported && !s.valueNames[l.Name] || !p.take(l.Event, wall) {
+	if l.Kind == event.Reported && !s.valueNames[l.Name] || !p.take(l.Event, s.wall) {
 		s.status.Flooding++
 		return
 	}

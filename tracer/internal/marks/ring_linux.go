@@ -59,6 +59,11 @@ type ring struct {
 	next    uint64
 	// known has the texts that have been parsed, by number.
 	known map[uint32]line
+
+	// pending are the marks of buffer that have yet to be delivered, and last is the time of the one before.
+	buffer, pending         []stored
+	last, costOfEach        int64
+	skippedSeen, passedSeen int64
 }
 
 var errNoRing = errors.New("it is not a ring of marks")

@@ -149,3 +149,14 @@ func TestTheProbesMarksCountOnlyWhereTheHookIsNot(t *testing.T) {
 		t.Errorf("kept those at %v, want %v", kept, want)
 	}
 }
+
+func TestAnEarlierMarkInTheRingDoesNotEndAWaitInThePipe(t *testing.T) {
+	r, shared := ringRig(t)
+	copy(shared.texts[1][:], "begin backward")
+	shared.store(1, 5, 1)
+	r.send(fmt.Sprintf("10 %d begin comm\n", os.Getpid()))
+	r.send(fmt.Sprintf("30 %d end comm\n", os.Getpid()))
+	if r.Close(); r.status.Unpaired != 0 || r.events[len(r.events)-1].Duration != 20 {
+		t.Errorf("got %+v with %+v", r.events, r.status)
+	}
+}

@@ -27,11 +27,9 @@ type process struct {
 	emit func(event.Event)
 	// changes are its execs and its exit, while its marks may still be on their way.
 	changes []event.Event
-	// ring is nil unless its hook has offered one. taken are the marks from there that are yet to be delivered.
-	ring                        *ring
-	taken                       []stored
-	rangesSkipped, rangesPassed int64
-	isHooked, usesPipe          bool
+	// ring is nil unless its hook has offered one.
+	ring               *ring
+	isHooked, usesPipe bool
 	// sender is nil until it sends something.
 	*sender
 }
@@ -156,7 +154,9 @@ func (s *sender) dropStaleWaits(e event.Event) {
 }
 
 // lose says that marks are missing after the last one taken.
-func (p *process) lose() {
+func (p *process) lose() { p.loseAfter(p.last) }
+
+func (p *process) loseAfter(at int64) {
 	clear(p.waits)
-	p.emit(event.Event{Kind: event.Gap, PID: p.pid, Time: p.last})
+	p.emit(event.Event{Kind: event.Gap, PID: p.pid, Time: at})
 }

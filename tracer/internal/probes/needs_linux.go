@@ -23,8 +23,8 @@ type needs struct {
 	// helps is a forked child of a process that was training, until it makes a mark itself.
 	// Most are loader workers, which come and go by the dozen.
 	helps bool
-	// hooked has its ranges and backward passes marked by the hook.
-	hooked bool
+	// The hook marks its ranges, and has been seen to mark its backward passes.
+	hooked, backwardHooked bool
 	// usesNCCL makes DDP's wait for gradients no wait: one stream only waits for another.
 	usesNCCL bool
 }
@@ -41,13 +41,13 @@ func (n needs) sitesIn(l *library) []bpf.Site {
 		return tripwiresOf(l.sites)
 	}
 	return slices.DeleteFunc(slices.Clone(l.sites), func(site bpf.Site) bool {
-		return !site.EndsStep && (n.hooked && isHooks(site) || n.usesNCCL && site.Activity == bpf.GradientWait)
+		return !site.EndsStep && (n.isHooks(site) || n.usesNCCL && site.Activity == bpf.GradientWait)
 	})
 }
 
 // isHooks says that the hook marks the same.
-func isHooks(site bpf.Site) bool {
-	return site.Role == bpf.RangeOpen || site.Role == bpf.RangeClose || site.Activity == bpf.Backward
+func (n needs) isHooks(site bpf.Site) bool {
+	return n.hooked && (site.Role == bpf.RangeOpen || site.Role == bpf.RangeClose || n.backwardHooked && site.Activity == bpf.Backward)
 }
 
 // tripwiresOf watches for the start of a range or of a backward pass.
@@ -63,7 +63,7 @@ func tripwiresOf(sites []bpf.Site) (tripwires []bpf.Site) {
 // updateNeeds has those libraries attached anew whose sites change.
 func (s *Source) updateNeeds(p *process) {
 	g, hook := p.program, s.job.Hooks[p.pid]
-	g.hooked, g.usesNCCL = hook.MarksTorch, len(p.communicators) > 0
+	g.hooked, g.backwardHooked, g.usesNCCL = hook.MarksTorch, hook.MarksBackward, len(p.communicators) > 0
 	s.sawHook = s.sawHook || g.hooked
 	g.helps = g.helps && !hook.HasMarked
 	g.dormant = g.dormant && !s.job.Trainers[p.pid]

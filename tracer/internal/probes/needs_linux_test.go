@@ -17,11 +17,12 @@ func TestAProgramIsProbedOnlyForWhatItNeeds(t *testing.T) {
 		{Offset: 6, Role: bpf.SaveStart},
 	}}
 	for n, want := range map[needs][]uint64{
-		{}:                          {1, 2, 3, 4, 5, 6},
-		{hooked: true}:              {4, 5, 6},
-		{usesNCCL: true}:            {1, 2, 3, 5, 6},
-		{helps: true}:               {1, 3},
-		{helps: true, hooked: true}: nil,
+		{}:                                   {1, 2, 3, 4, 5, 6},
+		{hooked: true}:                       {3, 4, 5, 6},
+		{hooked: true, backwardHooked: true}: {4, 5, 6},
+		{usesNCCL: true}:                     {1, 2, 3, 5, 6},
+		{helps: true}:                        {1, 3},
+		{helps: true, hooked: true}:          nil,
 	} {
 		var got []uint64
 		for _, site := range n.sitesIn(libtorch) {

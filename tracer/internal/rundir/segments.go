@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -47,7 +48,8 @@ type segments struct {
 func (t *segments) add(rows *trace.Rows) error {
 	var failure error
 	if oldest := t.Oldest(rows); t.Count(rows) > 0 && (t.unpublished == 0 || oldest.Before(t.oldest)) {
-		t.oldest = oldest
+		// A clock that has been set back puts rows in the future.
+		t.oldest = slices.MinFunc([]time.Time{oldest, time.Now()}, time.Time.Compare)
 	}
 	for from, end := 0, t.Count(rows); from < end; {
 		n := min(end-from, t.GroupRows-t.tail.Len())

@@ -87,6 +87,8 @@ type Hook struct {
 	// Anchor is the address at which it keeps the time of its latest mark.
 	Anchor                uint64
 	MarksTorch, HasMarked bool
+	// MarksBackward says that it has seen a backward pass. Megatron's pipelines call the engine behind its back.
+	MarksBackward bool
 }
 
 // CaptureNotice is a hook's word that it has begun a capture, or ended one.

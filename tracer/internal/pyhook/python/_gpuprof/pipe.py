@@ -28,10 +28,14 @@ def out_of_the_way(descriptor: int) -> int:
     return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, lowest)
 
 
-def _connect() -> None:
-    global _descriptor, _pid, _namespace
-    _pid = str(os.getpid())
+def _identify() -> None:
+    global _pid, _namespace
     _namespace = f"@{os.stat('/proc/self/ns/pid').st_ino}" if os.path.exists("/proc/self/ns/pid") else ""
+    _pid = str(os.getpid())
+
+
+def _connect() -> None:
+    global _descriptor
     # With a reading end of its own, a write raises no SIGPIPE when the recorder has gone.
     low = os.open(_PATH, os.O_RDWR | os.O_NONBLOCK)
     try:
@@ -56,7 +60,13 @@ def _forget() -> None:
     _descriptor, _cost_ns = -1, 0
 
 
-os.register_at_fork(after_in_child=_forget)
+def _after_fork() -> None:
+    """The child keeps the descriptor, since it may give up the right to open the pipe."""
+    global _pid, _cost_ns
+    _pid, _cost_ns = "", 0
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def send(mark: str, at: int = 0) -> bool:
@@ -66,6 +76,8 @@ def send(mark: str, at: int = 0) -> bool:
         now = monotonic_ns()
         if not _is_connected():
             _connect()
+        if not _pid:
+            _identify()
         sender = f"{at or now} {_pid}.{get_native_id()}{_namespace} "
         lines = f"{sender}{mark}\n"
         if at and _cost_ns > _COST_WORTH_TELLING_NS:
@@ -84,4 +96,4 @@ def send(mark: str, at: int = 0) -> bool:
     return True
 
 
-hide(send, out_of_the_way, _connect, _is_connected, _forget)
+hide(send, out_of_the_way, _identify, _connect, _is_connected, _forget, _after_fork)

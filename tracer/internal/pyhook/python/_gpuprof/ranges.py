@@ -90,6 +90,10 @@ def as_range_start(enter: Function) -> Function:
 def _begin(known: _Range, record: Any) -> None:
     if known.phase:
         counter.begin(known.phase)
+    elif known.is_frameworks and allowance.room <= 0:
+        # No step has ended for long, as in an evaluation. The room that is left is the user's.
+        allowance.for_framework = False
+        return
     elif allowance.for_user and allowance.take():
         _open.add(id(record))
         allowance.framework_ranges += known.is_frameworks

@@ -152,7 +152,7 @@ def _put_in_pipe(mark: Mark, now: int) -> None:
         pipe.send(mark.text, now)
     except RecursionError:
         return
-    _is_read = bool(header[ACCEPTED])
+    _is_read = bool(header[ACCEPTED]) and not _unsent
 
 
 def introduce(now: int = 0) -> None:
@@ -167,8 +167,10 @@ def introduce(now: int = 0) -> None:
 
 
 def say_torch_is_marked() -> None:
-    global marks_torch, _unsent
+    global marks_torch, _unsent, _is_read, _quick_until
     introduce()
+    # Only a mark that goes by the pipe tries again.
+    _is_read, _quick_until = False, 0
     marks_torch, _unsent = True, [*(_unsent or []), "hooked"]
     introduce()
 
@@ -181,7 +183,7 @@ def _make_ring() -> list[str]:
 
         libc = ctypes.CDLL(None)
         low = libc.memfd_create(b"gpuprof-marks", _MFD_CLOEXEC_AND_SEALABLE)
-    except (ImportError, AttributeError):
+    except (ImportError, AttributeError, OSError):
         return []
     if low < 0:
         return []
