@@ -56,7 +56,7 @@ INLINE u64 price(const struct hit *hit, const struct settings *set)
 	trap += calibrated[hit->site.stepped & 1] - calibrated[0];
 	// A mark comes between stretches of real work, which runs slower for a moment afterwards.
 	// The factor is from the benchmark's slowdown section.
-	return hit->site.role <= ROLE_SAVE_START ? trap * 5 / 2 : trap;
+	return hit->site.role <= ROLE_SAVE_START ? trap * 7 / 4 : trap;
 }
 
 SEC("uprobe")

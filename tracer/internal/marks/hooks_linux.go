@@ -17,7 +17,7 @@ import (
 const (
 	// A mark costs markPerStore times the store that the hook times, with its wrapper. A range that is not
 	// marked still costs rangePerMark of a mark. Both are from the benchmark's slowdown section.
-	markPerStore, rangePerMark = 1.5, 0.5
+	markPerStore, rangePerMark = 2.5, 0.33
 	// usualMarkNS stands in until a store has been timed, and no timing counts as more than dearestMarkNS.
 	usualMarkNS, dearestMarkNS = 2000, 60_000
 	// rangesShare of the budget is for named ranges.
