@@ -103,21 +103,28 @@ assert not any(os.path.getsize(file.name) for file in files)
 open("done", "w").close()`
 	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
 		run := hooked(t, []string{"TMPDIR=" + t.TempDir()}, "--phase", "step=__main__:step", "--", python(t), "-c", job)
-		gate, _ := run.StdinPipe()
-		run.start()
-		await := func(name string) {
-			eventually(t, name, func() bool { _, err := os.Stat(filepath.Join(run.Dir, name)); return err == nil })
-		}
-		await("ready")
-		recorder := run.child("gpuprof recorder")
-		_ = syscall.Kill(recorder, signal)
-		_ = gate.Close()
-		await("done")
-		_ = syscall.Kill(recorder, syscall.SIGCONT)
-		if run.wait(0); signal == syscall.SIGSTOP && run.report().Losses["marks_overflows"]+run.report().Losses["marks_overwritten"] == 0 {
+		run.finishWithRecorderSent(signal)
+		if signal == syscall.SIGSTOP && run.report().Losses["marks_overflows"]+run.report().Losses["marks_overwritten"] == 0 {
 			t.Error("the overflow was not counted")
 		}
 	}
+}
+
+// finishWithRecorderSent signals the recorder once the job has made a file named ready, and then ends the
+// job's input. The recorder is continued once the job has made a file named done.
+func (i *invocation) finishWithRecorderSent(signal syscall.Signal) {
+	gate, _ := i.StdinPipe()
+	i.start()
+	await := func(name string) {
+		eventually(i.t, name, func() bool { _, err := os.Stat(filepath.Join(i.Dir, name)); return err == nil })
+	}
+	await("ready")
+	recorder := i.child("gpuprof recorder")
+	_ = syscall.Kill(recorder, signal)
+	_ = gate.Close()
+	await("done")
+	_ = syscall.Kill(recorder, syscall.SIGCONT)
+	i.wait(0)
 }
 
 // child gives the pid of the process below gpuprof whose command line starts so.

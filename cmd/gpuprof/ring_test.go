@@ -3,8 +3,6 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -75,18 +73,7 @@ func TestAFrameworksRangesAreSampledAndTheUsersExactWhileTheyFit(t *testing.T) {
 func TestAFullRingCountsWhatItLost(t *testing.T) {
 	t.Parallel()
 	run := hooked(t, nil, "--", python(t), script(t, "ringed.py"), "flood")
-	gate, _ := run.StdinPipe()
-	run.start()
-	await := func(name string) {
-		eventually(t, name, func() bool { _, err := os.Stat(filepath.Join(run.Dir, name)); return err == nil })
-	}
-	await("ready")
-	recorder := run.child("gpuprof recorder")
-	_ = syscall.Kill(recorder, syscall.SIGSTOP)
-	_ = gate.Close()
-	await("done")
-	_ = syscall.Kill(recorder, syscall.SIGCONT)
-	run.wait(0)
+	run.finishWithRecorderSent(syscall.SIGSTOP)
 	// A step has four marks. The last range or two before them may not have been read yet.
 	const lost = 4*10_000 - 1<<15
 	if got := run.report().Losses["marks_overwritten"]; got < lost || got > lost+4 {
