@@ -25,7 +25,7 @@ export RAPID_SEED ?= 1
 # The rest build the product and run jobs, browsers, guests or packagers around it.
 UNIT_PACKAGES = $$(go list ./... | grep -Ev '/cmd/(gpuprof|internal/dev/(gpucheck|guest|dist))$$')
 
-.PHONY: build install dist example unit test race lint portable generate check-generated bench traces gpu-check
+.PHONY: build install dist example unit unit-packages test race lint portable generate check-generated bench traces gpu-check
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gpuprof ./cmd/gpuprof
@@ -42,6 +42,9 @@ example: build
 # Many tests mostly sleep, so more packages run at once than there are cores.
 unit:
 	go test -short -count=1 -vet=off -ldflags=-s -p 4 -parallel 8 $(TESTFLAGS) $(or $(PACKAGES),$(UNIT_PACKAGES))
+
+unit-packages:
+	@printf '%s\n' $(UNIT_PACKAGES)
 
 test:
 	PACKAGES='$(PACKAGES)' $(SETUP)/test.sh $(TESTFLAGS)

@@ -2,7 +2,10 @@ package bpf
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -10,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 )
 
 // Links is a changing set of probes on one file in one process. Any goroutine may use it.
@@ -69,7 +73,8 @@ func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
 }
 
 func (l *Links) attachMulti(sites []Site) error {
-	file, err := link.OpenExecutable(l.path)
+	file, done, err := openExecutable(l.path)
+	defer done()
 	if err != nil {
 		return err
 	}
@@ -98,7 +103,8 @@ func (l *Links) attachMulti(sites []Site) error {
 
 // attachEach takes what it can reuse out of old.
 func (l *Links) attachEach(sites []Site, old map[point]io.Closer) error {
-	file, err := link.OpenExecutable(l.path)
+	file, done, err := openExecutable(l.path)
+	defer done()
 	if err != nil {
 		return err
 	}
@@ -169,4 +175,20 @@ func (p *Probes) yieldToLive() {
 	for p.changing.Load() > 0 {
 		time.Sleep(10 * time.Millisecond)
 	}
+}
+
+// openExecutable also takes a descriptor's path in /proc for a file that may be read and not examined, as one in a rootless
+// image is. The library examines a path when it is given it, and the kernel follows it only later. So until done, another descriptor stands in.
+func openExecutable(path string) (file *link.Executable, done func(), err error) {
+	file, err = link.OpenExecutable(path)
+	var actual int
+	if _, isNoDescriptor := fmt.Sscanf(path, "/proc/self/fd/%d", &actual); isNoDescriptor != nil || !errors.Is(err, fs.ErrPermission) {
+		return file, func() {}, err
+	}
+	standIn, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, func() {}, err
+	}
+	file, err = link.OpenExecutable(fmt.Sprint("/proc/self/fd/", standIn))
+	return file, func() { _ = unix.Close(standIn) }, errors.Join(err, unix.Dup3(actual, standIn, unix.O_CLOEXEC))
 }

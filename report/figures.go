@@ -19,6 +19,7 @@ type Figures struct {
 	Calls      []Call             `json:"calls"`
 	GPUs       []GPU              `json:"gpus"`
 	Findings   []Finding          `json:"findings"`
+	Hotspots   []Hotspot          `json:"hotspots"`
 	Unmeasured []trace.Unmeasured `json:"unmeasured"`
 	Losses     map[string]int64   `json:"losses"`
 }
@@ -88,6 +89,16 @@ type Finding struct {
 	Summary  string `json:"summary"`
 	Evidence string `json:"evidence"`
 	Advice   string `json:"advice"`
+	// Where is the line of code that it is about, if it is about one.
+	Where *trace.Frame `json:"where"`
+}
+
+// Hotspot is a line of Python that holds some of a phase's time.
+type Hotspot struct {
+	trace.Frame
+	Phase    string  `json:"phase"`
+	Role     string  `json:"role"`
+	SharePct float64 `json:"share_pct"`
 }
 
 // Figures gives the figures so far. The caller may keep and change them.

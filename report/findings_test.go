@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,6 +24,7 @@ type planted struct {
 	evalEvery   int64
 	evalBatches int
 	noCard      bool
+	context     map[string]string
 }
 
 func (p planted) summary() *report.Summary {
@@ -64,7 +66,13 @@ func (p planted) summary() *report.Summary {
 		}
 	}
 	rows.Steps = l.rows
-	return summarise(rows)
+	summary := summarise(rows)
+	if p.context != nil {
+		m := manifest("node1")
+		m.Context = p.context
+		summary.AddManifest(m)
+	}
+	return summary
 }
 
 func busy(pct float64) func(int64, *trace.GPU) {
@@ -72,6 +80,36 @@ func busy(pct float64) func(int64, *trace.GPU) {
 }
 
 func starved(row *trace.Step) { row.DataNS = new(100 * ms) }
+
+func slowAtEpochs(ns int64) func(*trace.Step) {
+	return func(row *trace.Step) {
+		if row.StartsEpoch = new(row.Step%20 == 0); *row.StartsEpoch {
+			*row.DataNS += ns
+		}
+	}
+}
+
+func stalling(steps ...int64) func(*trace.Step) {
+	return func(row *trace.Step) {
+		if slices.Contains(steps, row.Step) {
+			*row.DataNS += 9 * s
+		}
+	}
+}
+
+// sweeping has five models, each slower than the last.
+func sweeping(row *trace.Step) {
+	row.Stretch = new(int32(row.Step / 40))
+	*row.BackwardNS += row.Step / 40 * 10 * ms
+}
+
+func queueing(usedNS int64) func(int64, *trace.Host) {
+	return func(_ int64, h *trace.Host) { h.CPUNS, h.RunQueueWaitNS = &usedNS, new(4*usedNS) }
+}
+
+func loader(workers, persistent string) map[string]string {
+	return map[string]string{"loader.num_workers": workers, "loader.persistent_workers": persistent}
+}
 
 func neverWaits(row *trace.Step) { row.GPUWaitNS = new(100 * us) }
 
@@ -133,10 +171,32 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"short ones":       {planted{evalBatches: 5}, "", ""},
 
 		"drift":               {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step * ms / 5 }}, "drift", "backward grows"},
-		"one jump":            {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step / 100 * 40 * ms }}, "", ""},
+		"one jump":            {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step / 100 * 40 * ms }}, "slowdown", "at step 100"},
 		"a leak on the host":  {planted{node: func(second int64, h *trace.Host) { *h.RSSBytes += second << 26 }}, "memory_growth", "memory on node1"},
 		"a leak on the card":  {planted{card: func(second int64, g *trace.GPU) { g.MemoryUsedBytes = new(40<<30 + second<<28) }}, "memory_growth", "reaches its 80.0 GiB"},
 		"a cache that filled": {planted{node: func(second int64, h *trace.Host) { *h.RSSBytes += min(second, 8) << 28 }}, "", ""},
+
+		"a jump that ends":            {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step / 50 % 3 % 2 * 40 * ms }}, "", ""},
+		"a quick spell":               {planted{step: func(row *trace.Step) { *row.BackwardNS += (1 - row.Step/70%2) * 60 * ms }}, "", ""},
+		"a fall":                      {planted{step: func(row *trace.Step) { *row.BackwardNS += (199 - row.Step) / 100 * 40 * ms }}, "", ""},
+		"a sawtooth":                  {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step % 40 * 2 * ms }}, "sawtooth", "about 40 steps"},
+		"a sweep":                     {planted{step: sweeping}, "", ""},
+		"one that eBPF alone saw":     {planted{step: func(row *trace.Step) { sweeping(row); row.Stretch = nil }}, "", ""},
+		"one stall":                   {planted{step: stalling(70), noCard: true}, "stall", "in data, at step 70"},
+		"two stalls":                  {planted{step: stalling(70, 130), noCard: true}, "stall", "70, 130"},
+		"four stalls":                 {planted{step: stalling(15, 70, 99, 130), noCard: true}, "stall", "4 stalls"},
+		"stalls that keep time":       {planted{step: stalling(50, 100, 150), noCard: true}, "stall", "every 50 steps"},
+		"a stall at one epoch":        {planted{step: func(row *trace.Step) { slowAtEpochs(0)(row); stalling(40)(row) }, noCard: true}, "stall", "step 40"},
+		"waits in bursts":             {planted{step: func(row *trace.Step) { *row.DataNS += row.Step % 8 / 7 * s }, noCard: true}, "input_bound", "in bursts"},
+		"a stall in warm-up":          {planted{step: stalling(0), noCard: true}, "", ""},
+		"workers that restart":        {planted{step: slowAtEpochs(s), noCard: true, context: loader("2", "false")}, "epoch_stalls", "Give the DataLoader persistent_workers"},
+		"workers that persist":        {planted{step: slowAtEpochs(s), noCard: true, context: loader("2", "true")}, "epoch_stalls", "sampler"},
+		"an unknown loader":           {planted{step: slowAtEpochs(s), noCard: true}, "epoch_stalls", "If the DataLoader has workers"},
+		"epochs that start well":      {planted{step: slowAtEpochs(20 * ms), noCard: true}, "", ""},
+		"no workers":                  {planted{step: starved, card: busy(48), context: loader("0", "false")}, "input_bound", "has no workers"},
+		"too many threads":            {planted{node: queueing(8 * s), noCard: true}, "cpu_starved", "OMP_NUM_THREADS"},
+		"a crowded node":              {planted{node: queueing(s), noCard: true}, "cpu_starved", "Other work"},
+		"queueing behind a busy card": {planted{node: queueing(8 * s)}, "", ""},
 
 		"the costlier comes first": {planted{step: saving(20, s/2), evalBatches: 100}, "eval_stalls checkpoint_stalls", ""},
 		"whichever it is":          {planted{step: saving(20, 3*s), evalBatches: 160}, "checkpoint_stalls eval_stalls", ""},
@@ -278,4 +338,12 @@ func TestBlockingCopiesAreAFindingOnlyOnAnIdleCard(t *testing.T) {
 func TestAnNCCLJobWithNoCaptureSaysWhatItLacks(t *testing.T) {
 	wantText(t, withCalls(planted{}.summary(), "collective", call("ncclAllReduce", 8, 1, 30*us)),
 		"exposed communication, and kernels: no step was captured", "--capture auto")
+}
+
+func TestAJumpIsFoundEarlyInALongRunAndNotBetweenTwoPrograms(t *testing.T) {
+	wantText(t, ofLoops(newLoop("node1", 0).train(times(200, 30*ms)...).train(times(9800, 60*ms)...)), "slow down from 30.0 ms to 60.0 ms")
+	first, second := newLoop("node1", 0).train(times(100, 10*ms)...), newLoop("node1", 1).train(times(200, 40*ms)...)
+	if text := textOf(t, ofLoops(first, second)); strings.Contains(text, "slow down") {
+		t.Error(text)
+	}
 }

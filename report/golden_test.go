@@ -151,7 +151,7 @@ func TestTheManualIsCurrent(t *testing.T) {
 	if !strings.Contains(string(manual), textOf(t, training(1, 1))) {
 		t.Error("the manual's example is not testdata/training.txt")
 	}
-	for _, page := range []string{"host.md", "doctor.md", "captures.md"} {
+	for _, page := range []string{"host.md", "doctor.md", "captures.md", "stacks.md"} {
 		more, err := os.ReadFile("../docs/" + page)
 		must(t, err)
 		manual = append(manual, more...)

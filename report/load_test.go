@@ -34,6 +34,9 @@ func record(t failer, dir string, m trace.Manifest, rows trace.Rows) string {
 	writeTable(t, dir, "calls", m.Recorder, rows.Calls)
 	writeTable(t, dir, "windows", m.Recorder, rows.Windows)
 	writeTable(t, dir, "gpu", m.Recorder, rows.GPU)
+	if rows.Stacks != nil {
+		writeTable(t, dir, "stacks", m.Recorder, rows.Stacks)
+	}
 	data, err := json.Marshal(m)
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "manifest-"+m.Recorder+".json"), data, 0o644))

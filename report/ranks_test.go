@@ -2,9 +2,11 @@ package report_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -32,6 +34,75 @@ func slowData(slow int32) func(int32, *trace.Step) {
 	return func(rank int32, row *trace.Step) {
 		if rank == slow {
 			row.DataNS, row.GPUWaitNS = new(50*ms), new(20*ms)
+		}
+	}
+}
+
+// pausing has the rank that who names, if it is one, hold the others up for 200 ms in a step.
+func pausing(who func(step int64) int64) trace.Rows {
+	return lockStep(120, func(rank int32, row *trace.Step) {
+		row.OtherNS = new(int64(0))
+		switch late := who(row.Step); {
+		case late == int64(rank):
+			row.DurationNS, row.OtherNS = 300*ms, new(200*ms)
+		case late >= 0 && late < 4:
+			row.DurationNS, row.GPUWaitNS = 300*ms, new(260*ms)
+		}
+	})
+}
+
+func TestRanksAreComparedStepByStep(t *testing.T) {
+	when := func(is func(step int64) bool) func(int64) int64 {
+		return func(step int64) int64 {
+			if is(step) {
+				return 1
+			}
+			return -1
+		}
+	}
+	for says, c := range map[string]struct {
+		who  func(step int64) int64
+		want string
+	}{
+		"200 ms every 10 steps":            {when(func(step int64) bool { return step%10 == 9 }), "straggler 1 node1 other 20ms"},
+		"200 ms in each step from step 80": {when(func(step int64) bool { return step >= 80 }), "straggler 1 node1 other 70ms"},
+		"No one rank is to blame":          {func(step int64) int64 { return step * 7 % 11 }, "uneven_ranks other"},
+		"one pause is nothing":             {when(func(step int64) bool { return step == 50 }), ""},
+	} {
+		summary := summarise(pausing(c.who))
+		if got := verdict(t, summary); !strings.HasPrefix(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", says, got, c.want)
+		} else if c.want != "" {
+			wantText(t, summary, says, "Ranks, mean step")
+		}
+	}
+}
+
+func TestARankThatIsSometimesSlowIsFoundInALongRun(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	summary := summarise(lockStep(30_000, func(rank int32, row *trace.Step) {
+		other, wait := random.Int64N(5*ms), 60*ms+random.Int64N(5*ms)
+		if row.Step%10 == 9 && rank == 1 {
+			other += 200 * ms
+		} else if row.Step%10 == 9 {
+			wait += 200 * ms
+		}
+		row.DurationNS, row.OtherNS, row.GPUWaitNS = 40*ms+other+wait, &other, &wait
+	}))
+	want(t, "the verdict", verdict(t, summary), "straggler 1 node1 other 20ms")
+	wantText(t, summary, "every 10 steps")
+}
+
+func TestProcessesWithNoRankAreComparedIfTheyStepTogether(t *testing.T) {
+	for apart, isNamed := range map[time.Duration]bool{0: true, time.Minute: false} {
+		rows := lockStep(20, slowData(1))
+		rows.Steps = rows.Steps[:40]
+		for i := range rows.Steps {
+			row := &rows.Steps[i]
+			row.Start, row.Rank, row.WorldSize = row.Start.Add(apart*time.Duration(*row.Rank)), nil, nil
+		}
+		if text := textOf(t, summarise(rows)); strings.Contains(text, "on node1 is a straggler") != isNamed {
+			t.Errorf("with starts %v apart:\n%s", apart, text)
 		}
 	}
 }

@@ -1,15 +1,18 @@
 // Package report summarises a run: rows and manifests in, a report out.
 // docs/report.md says what each figure means.
 //
-// It is for users, who start with [Load]. Gather, Snapshot and Feed are for recorders.
+// It is for users, who start with [Load]. Gather, Snapshot, Feed and Status are for recorders.
 package report
 
 import (
+	"bytes"
 	"io"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/feed"
+	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
+	"github.com/gpuprof/gpuprof/report/internal/metrics"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -21,6 +24,7 @@ import (
 type Summary struct {
 	inner summary.Summary
 	feed  feed.Writer
+	cards follow.Cards
 }
 
 // New returns an empty summary.
@@ -34,6 +38,12 @@ func Load(dirs ...string) (*Summary, error) { return wrapped(summary.Load(dirs..
 // LoadAttempt is Load for one of the times that the job was started, counted from 1.
 func LoadAttempt(number int, dirs ...string) (*Summary, error) {
 	return wrapped(summary.LoadAttempt(number, dirs...))
+}
+
+// LoadPart is Load for one rank, unless that is nil, and for some steps, unless those are empty.
+// steps is "A:B" for steps A to B-1, where either may be left out.
+func LoadPart(rank *int32, steps string, dirs ...string) (*Summary, error) {
+	return wrapped(summary.LoadPart(rank, steps, dirs...))
 }
 
 // Gather gives the same figures as Load does for one directory, in a time that does not
@@ -52,6 +62,7 @@ func wrapped(inner *summary.Summary, err error) (*Summary, error) {
 func (s *Summary) Add(rows trace.Rows) {
 	s.inner.Add(rows)
 	s.feed.Add(rows)
+	s.cards.Add(rows.GPU)
 }
 
 // AddManifest takes a recorder's manifest, before or after its rows. It
@@ -85,3 +96,14 @@ func (s *Summary) WriteJSON(w io.Writer) error { return document.WriteJSON(w, s.
 
 // WriteHTML writes the report as one page that needs no other file.
 func (s *Summary) WriteHTML(w io.Writer) error { return html.WriteReport(w, s.inner.Figures()) }
+
+// Status gives a recorder its report so far as JSON, as text and for Prometheus. isPart says that other nodes may have more of the job.
+func (s *Summary) Status(isPart bool) (asJSON, asText, asMetrics []byte) {
+	r := s.inner.FiguresOfNode(isPart)
+	var data, text, series bytes.Buffer
+	_, _ = document.WriteJSON(&data, r), sections.Of(r, sections.Screen).Write(&text, "text", nil)
+	if metrics.Write(&series, s.cards.View(r)) != nil {
+		series.Reset()
+	}
+	return data.Bytes(), text.Bytes(), series.Bytes()
+}

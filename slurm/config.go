@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -35,9 +36,16 @@ type Config struct {
 	GPUJobsOnly    bool     `toml:"gpu_jobs_only"`
 	Budget         string   `toml:"budget"`
 	HangAfter      string   `toml:"hang_after"`
+	Stacks         string   `toml:"stacks"`
 	DCGMExporter   string   `toml:"dcgm_exporter"`
 	MaxSize        Size     `toml:"max_size"`
 	MemoryLimit    Size     `toml:"memory_limit"`
+	Store          string   `toml:"store"`
+	StoreRetention string   `toml:"store_retention"`
+	TextfileDir    string   `toml:"textfile_dir"`
+	Squeue         string   `toml:"squeue"`
+	HookDir        string   `toml:"hook_dir"`
+	Capture        string   `toml:"capture"`
 
 	path string
 }
@@ -59,7 +67,10 @@ var placeholder = regexp.MustCompile(`\{[^}]*\}|%.`)
 
 // ReadConfig gives the defaults for whatever the file leaves out. If there is none, that is an error only if it is required.
 func ReadConfig(path string, required bool) (Config, error) {
-	c := Config{Output: "{workdir}/gpuprof-{job}", Budget: "1%", MaxSize: Size{2 << 30}, MemoryLimit: Size{512 << 20}, path: path}
+	c := Config{
+		Output: "{workdir}/gpuprof-{job}", Budget: "1%", Stacks: "on", Squeue: "squeue", HookDir: "/var/tmp", Capture: "off",
+		MaxSize: Size{2 << 30}, MemoryLimit: Size{512 << 20}, path: path,
+	}
 	text, err := readBounded(path)
 	if errors.Is(err, fs.ErrNotExist) && !required {
 		return c, nil
@@ -85,6 +96,10 @@ func ReadConfig(path string, required bool) (Config, error) {
 		return c, fmt.Errorf("%s: output has %s; use {workdir}, {job}, {user} or {uid}", path, unfilled)
 	case !strings.Contains(c.Output, "{job}") || !filepath.IsAbs(fill(c.Output, "/", "1", "name", "1")):
 		return c, fmt.Errorf("%s: cannot use output %q; start it with / or {workdir}, and put {job} in it", path, c.Output)
+	case slices.ContainsFunc([]string{c.Store, c.TextfileDir, c.HookDir}, func(dir string) bool { return dir != "" && !filepath.IsAbs(dir) }):
+		return c, fmt.Errorf("%s: store, textfile_dir and hook_dir must each start with /; give the whole path", path)
+	case !slices.Contains([]string{"off", "auto"}, c.Capture) || c.Capture == "auto" && c.HookDir == "":
+		return c, fmt.Errorf(`%s: cannot use capture %q; give "off" or, with a hook_dir, "auto"`, path, c.Capture)
 	case c.MemoryLimit.Bytes < leastMemory:
 		return c, fmt.Errorf(`%s: memory_limit is too small to record anything; give "32MiB" or more`, path)
 	}

@@ -55,22 +55,30 @@ func within(timeout time.Duration, work func() error) error {
 func (j Job) Prolog(starterArgs []string) error {
 	late := time.After(prologTimeout)
 	_ = j.Stop(0) // A requeued job may have had no epilog here.
-	starter := &exec.Cmd{
-		Path: "/proc/self/exe", Args: starterArgs, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-		// Through a pipe, since Slurm holds the job until the hook's own streams are closed.
-		Stderr: struct{ io.Writer }{os.Stderr},
+	// Through a pipe, since Slurm holds the job until the hook's own streams are closed. The starter closes it once it is ready.
+	said, saying, err := os.Pipe()
+	if err != nil {
+		return err
 	}
-	err := j.Delegate(func() (pid int, err error) {
+	starter := &exec.Cmd{Path: "/proc/self/exe", Args: starterArgs, SysProcAttr: &syscall.SysProcAttr{Setsid: true}, Stderr: saying}
+	err = j.Delegate(func() (pid int, err error) {
 		if err := starter.Start(); err != nil {
 			return 0, fmt.Errorf("cannot start the recorder: %w", err)
 		}
 		return starter.Process.Pid, nil
 	})
-	if err != nil {
+	if _ = saying.Close(); err != nil {
 		return err
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- starter.Wait() }()
+	go func() {
+		_, _ = io.Copy(os.Stderr, said)
+		if _, err := os.Stat(j.keeperNote()); err == nil {
+			ended <- nil
+		} else {
+			ended <- starter.Wait()
+		}
+	}()
 	select {
 	case err = <-ended:
 	case <-late: // A slower recorder catches up while the job imports PyTorch.

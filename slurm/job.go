@@ -53,6 +53,9 @@ func (j Job) GPUs() string {
 	return cmp.Or(strings.TrimPrefix(j.getenv("CUDA_VISIBLE_DEVICES"), "NoDevFiles"), j.getenv("SLURM_JOB_GPUS"), "none")
 }
 
+// Name tells the job from others on any of a machine's nodes.
+func (j Job) Name() string { return j.node() + "-" + j.ID }
+
 func (j Job) node() string {
 	if name := j.getenv("SLURMD_NODENAME"); safeName.MatchString(name) {
 		return name
@@ -60,7 +63,7 @@ func (j Job) node() string {
 	return ""
 }
 
-// Cgroups lists where Slurm may put the job's processes, under either version. None exists yet in a prolog.
+// Cgroups has patterns for where Slurm may put the job's processes, under either version. None exists yet in a prolog.
 func (j Job) Cgroups() (dirs []string) {
 	names := []string{"job_" + j.ID}
 	if sluid := j.getenv("SLURM_JOB_SLUID"); safeName.MatchString(sluid) {
@@ -69,9 +72,12 @@ func (j Job) Cgroups() (dirs []string) {
 	for _, top := range []string{"slurm", "slurm_" + j.node()} {
 		dirs = append(dirs, "/sys/fs/cgroup/freezer/"+top+"/uid_"+j.UID+"/job_"+j.ID)
 	}
-	for _, scope := range []string{"slurmstepd.scope", j.node() + "_slurmstepd.scope"} {
-		for _, name := range names {
-			dirs = append(dirs, "/sys/fs/cgroup/system.slice/"+scope+"/"+name)
+	// CgroupSlice may name any slice, and systemd nests one with a dash in its name.
+	for _, slice := range []string{"*.slice", "*.slice/*.slice", "*.slice/*.slice/*.slice"} {
+		for _, scope := range []string{"slurmstepd.scope", j.node() + "_slurmstepd.scope"} {
+			for _, name := range names {
+				dirs = append(dirs, "/sys/fs/cgroup/"+slice+"/"+scope+"/"+name)
+			}
 		}
 	}
 	return dirs

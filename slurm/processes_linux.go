@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"syscall"
 	"time"
 
@@ -15,8 +16,10 @@ import (
 // stateDir is root's alone, and is emptied by a reboot.
 const stateDir = "/run/gpuprof"
 
-func (j Job) recorderNote() string { return filepath.Join(stateDir, "slurm-"+j.node()+"-"+j.ID) }
+func (j Job) recorderNote() string { return filepath.Join(stateDir, "slurm-"+j.Name()) }
 func (j Job) starterNote() string  { return j.recorderNote() + ".starter" }
+func (j Job) keeperNote() string   { return j.recorderNote() + ".keeper" }
+func (j Job) endingNote() string   { return j.recorderNote() + ".ending" }
 
 // startTimeOf tells a process from a later one with its pid. It is 0 for one that has ended.
 func startTimeOf(pid int) uint64 {
@@ -79,12 +82,42 @@ func (j Job) Start(spawn func() (pid int, err error)) error {
 	return spawnAndNote(j.recorderNote(), spawn)
 }
 
+// Keep notes that this process, which Delegate started, stays with the job. Stop then sends it SIGTERM, after which
+// it should call Ended and end the recorder.
+func (j Job) Keep() error {
+	return spawnAndNote(j.keeperNote(), func() (int, error) { return os.Getpid(), nil })
+}
+
+var exitCode = regexp.MustCompile(`^\d{1,3}:\d{1,3}$`)
+
+// Ended gives the job's exit status and signal, as 0:0, if Slurm told the epilog of them.
+func (j Job) Ended() *string {
+	text, _ := os.ReadFile(j.endingNote())
+	_ = os.Remove(j.endingNote())
+	if !exitCode.Match(text) {
+		return nil
+	}
+	return new(string(text))
+}
+
 // Stop asks the job's recorder, if it has one, to finish, and kills it after a time.
 func (j Job) Stop(timeout time.Duration) error {
 	// The starter goes first, so that no recorder begins behind this.
 	starter, _ := takeNote(j.starterNote())
-	wasStarting := starter.signal(syscall.SIGKILL)
+	keeper, _ := takeNote(j.keeperNote())
+	isKept := keeper.running()
+	wasStarting := !isKept && starter.signal(syscall.SIGKILL)
+	if wasStarting {
+		_ = os.Remove(j.keeperNote()) // It may just have written one.
+	}
 	recorder, err := takeNote(j.recorderNote())
+	wasRecording := recorder.signal(syscall.SIGCONT)
+	if isKept {
+		_ = os.WriteFile(j.endingNote(), []byte(j.getenv("SLURM_JOB_EXIT_CODE2")), 0o600)
+		keeper.signal(syscall.SIGTERM)
+	} else {
+		recorder.signal(syscall.SIGTERM)
+	}
 	switch {
 	case err != nil && wasStarting:
 		return errors.New("the job ended before its recorder could start; check the node's user database and file systems")
@@ -92,10 +125,9 @@ func (j Job) Stop(timeout time.Duration) error {
 		return nil
 	case err != nil:
 		return fmt.Errorf("cannot tell which process is the recorder: %w; look for `gpuprof recorder` in ps", err)
-	case !recorder.signal(syscall.SIGTERM):
+	case !wasRecording:
 		return errors.New("the recorder ended before the job; what it had written is kept")
 	}
-	recorder.signal(syscall.SIGCONT)
 	for deadline := time.Now().Add(timeout); recorder.running(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			recorder.signal(syscall.SIGKILL)
@@ -103,4 +135,13 @@ func (j Job) Stop(timeout time.Duration) error {
 		}
 	}
 	return nil
+}
+
+// Forget is for a keeper whose recorder began too late for the epilog to hear of it.
+func (j Job) Forget(recorderPID int) {
+	var pid int
+	text, _ := os.ReadFile(j.recorderNote())
+	if _, err := fmt.Sscan(string(text), &pid); err == nil && pid == recorderPID {
+		_ = os.Remove(j.recorderNote())
+	}
 }

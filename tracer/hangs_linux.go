@@ -2,6 +2,7 @@ package tracer
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/hang"
 	"github.com/gpuprof/gpuprof/tracer/internal/helper"
@@ -9,13 +10,14 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"k8s.io/utils/ptr"
 )
 
 type hangs struct {
 	watcher hang.Watcher
 	work    hang.Work
-	// told is whether the manifest on disk has a stall, and a hang.
-	told [2]bool
+	// told is whether the manifest on disk has a stall, its stacks, and a hang.
+	told [3]bool
 	// peers is not nil while the other recorders' manifests are being read, which a stalled disk could make for ever.
 	peers chan []trace.Manifest
 }
@@ -23,16 +25,21 @@ type hangs struct {
 // watchForHangs should be called about once a second.
 func (r *Recorder) watchForHangs(now int64) {
 	h := &r.hangs
-	working := false
+	working, signs := false, r.stacks.Signs()
 	if h.watcher.Quiet() && r.opts.HangAfter >= 0 {
-		working = h.work.Seen(now, maps.Keys(r.job.Members), r.job.Has(source.LoadedCUDA))
+		working = h.work.Seen(now, maps.Keys(r.job.Members), signs, r.job.Has(source.LoadedCUDA))
 	} else {
 		h.work.Forget()
 	}
-	h.watcher.Observe(now, r.progress(), working)
+	h.watcher.UsesCUDA = r.job.Has(source.LoadedCUDA)
+	h.watcher.Observe(now, r.progress(signs), r.starting(signs), working)
+	var stacks []trace.StackGroup
+	if h.watcher.NeedsStacks() && r.opts.HangAfter >= 0 {
+		stacks = r.stacks.Refresh(now)
+	}
 	// The other recorders go by this one's manifest, and a user by the hang in it.
 	defer func() {
-		if now := [2]bool{h.watcher.IsStalled(), h.watcher.Hang() != nil}; now != h.told {
+		if now := [3]bool{h.watcher.IsStalled(), h.watcher.IsStalled() && stacks != nil, h.watcher.Hang() != nil}; now != h.told {
 			h.told = now
 			r.writer.SetManifest(r.describe())
 			r.writer.PublishSoon()
@@ -42,9 +49,11 @@ func (r *Recorder) watchForHangs(now int64) {
 	case others := <-h.peers:
 		h.peers = nil
 		if r.opts.HangAfter >= 0 {
-			if warning := h.watcher.Judge(others); warning != "" {
-				go r.opts.Warn(warning)
-			}
+			go func(lines []string) {
+				for _, line := range lines {
+					r.opts.Warn(line)
+				}
+			}(h.watcher.Judge(stacks, others))
 		}
 	default:
 	}
@@ -54,12 +63,44 @@ func (r *Recorder) watchForHangs(now int64) {
 	}
 }
 
-func (r *Recorder) progress() []steps.Progress {
+func (r *Recorder) progress(signs map[int32]hang.Signs) []steps.Progress {
 	processes := r.builder.Progress()
 	for i := range processes {
-		processes[i].WorldSize = r.job.Places[processes[i].PID].WorldSize
+		p := &processes[i]
+		p.WorldSize = r.job.Places[p.PID].WorldSize
+		p.LastActive, p.Occupied = max(p.LastActive, signs[p.PID].MovedAt), p.Occupied || signs[p.PID].AwaitsCell
 	}
 	return processes
+}
+
+// starting gives the processes that have not been seen to train, and whose stopping would be a hang.
+func (r *Recorder) starting(signs map[int32]hang.Signs) (processes []steps.Progress) {
+	for _, pid := range slices.Sorted(maps.Keys(signs)) {
+		marks, place := r.builder.MarksOf(pid), r.job.Places[pid]
+		// A lone process that is outside PyTorch, and has never been seen in it, may be waiting for anything.
+		isExpected := marks.HasBegun || signs[pid].InTorch || ptr.Deref(place.WorldSize, 1) > 1 ||
+			r.hangs.watcher.IsAttached || r.opts.HangAfter > 0
+		if !signs[pid].MayTrain || marks.Trains || !isExpected {
+			continue
+		}
+		phase := trace.StartupPhase
+		if r.hangs.watcher.IsAttached {
+			phase = "other"
+		}
+		processes = append(processes, steps.Progress{
+			Progress:   trace.Progress{Host: r.job.Origin.Host, PID: pid, Rank: place.Rank, WorldSize: place.WorldSize, Phase: phase},
+			LastActive: max(marks.LastActive, signs[pid].MovedAt), Occupied: marks.Occupied,
+		})
+	}
+	return processes
+}
+
+// hasSucceeded goes by the job's processes where its exit was not seen, as under a scheduler's hooks.
+func (r *Recorder) hasSucceeded(exit *trace.Exit) bool {
+	if exit != nil {
+		return exit.Code != nil && *exit.Code == 0
+	}
+	return r.job.Awaited && len(r.job.Members) == 0 && len(r.describe().Deaths) == 0
 }
 
 // peers may be called from any goroutine. A recorder that is alone starts no helper to learn that.

@@ -70,6 +70,11 @@ func (r *Recorder) tick() {
 	r.job.Follow(now, r.change)
 	r.job.ReadEnvironments(r.change)
 	r.collect(now)
+	if answered := r.stacks.Answered(); answered != r.lastAnswer {
+		r.lastAnswer = answered
+		r.writer.SetManifest(r.describe())
+		r.writer.PublishSoon()
+	}
 	r.holdForCopiers()
 	if r.job.Attached && !r.job.Awaited && r.job.Tree.Over() {
 		r.ending.Do(func() { close(r.over) })

@@ -42,6 +42,7 @@ func (r *Recorder) describe() trace.Manifest {
 		s.Describe(&m)
 	}
 	m.Ranks, m.StalledNS, m.Hang = r.hangs.watcher.Ranks(), r.hangs.watcher.StalledNS(), r.hangs.watcher.Hang()
+	m.Starting = r.hangs.watcher.Starting()
 	// So far it has only what NVML knows.
 	m.Hardware = r.hardware.With(gpu.Inventory{Driver: m.Hardware.Driver, Cards: m.Hardware.Accelerators})
 	m.Overhead.RecorderCPUNS, m.Overhead.RecorderMaxRSSBytes = ownUsage()

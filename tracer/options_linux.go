@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -19,10 +20,17 @@ type Options struct {
 	Cgroup string
 	// Await, with Attach, has patterns for the cgroups of a scheduler's job, which need not exist
 	// yet. Except is the name of one to leave out. Recording then lasts until Stop.
-	Await   []string
-	Except  string
+	Await  []string
+	Except string
+	// AwaitAmong has patterns for the cgroups of any job's containers. One is this job's if its processes have AwaitVariable, as NAME=VALUE.
+	AwaitAmong    []string
+	AwaitVariable string
+	// HookDir, with Await, is where to put the Python hook, for a scheduler to give to the job if it will.
+	HookDir string
 	Job     *trace.Job
-	Command []string
+	// ExitCode, if set, is called by Stop for that field of Job.
+	ExitCode func() *string `json:"-"`
+	Command  []string
 	// User is whose job it is, if Job does not say.
 	User     string
 	Workload trace.Workload
@@ -33,9 +41,13 @@ type Options struct {
 	Placement Placement
 	// Probes is "ebpf", "python", "off", or "auto" for the best that works. Empty is "auto".
 	Probes string
-	// Phases and StepSymbol are as --phase and --step-symbol take them.
-	Phases     []string
-	StepSymbol string
+	// Phases, Ranges and StepSymbol are as --phase, --range and --step-symbol take them.
+	Phases, Ranges []string
+	StepSymbol     string
+	// Stacks is "on" or "off". Empty is "on".
+	Stacks string
+	// OpenMemory, if set, has an ancestor of the job open /proc/PID/mem, which Yama allows no other process to.
+	OpenMemory func(pid int) (*os.File, error) `json:"-"`
 	// Capture is as --capture takes it. Empty is "off".
 	Capture string
 	// Budget is the fraction of any thread's time that probes may take. 0 is 1%.
@@ -52,8 +64,11 @@ type Options struct {
 	GPUSampler []string `json:"-"`
 	// GPUSamplerEnv is its environment, or nil for this process's.
 	GPUSamplerEnv []string `json:"-"`
+	// GPUSamplerDropsCapabilities says that it is to start with this process's, and gives them up itself.
+	GPUSamplerDropsCapabilities bool `json:"-"`
 	// StartHelper gives a line to a process with no capabilities that calls ServeHelper and can read dir. That
-	// process parses the run's files and scrapes the exporter. If it is nil, this process does.
+	// process parses the run's files and scrapes the exporter. With an empty dir it is to sample stacks, and
+	// the line must be a Unix socket. If it is nil, this process does all that.
 	StartHelper func(dir string) (io.ReadWriteCloser, error) `json:"-"`
 	// OnRows sees every row, and must not change it. Warn gets a line for the
 	// user. Both are called from other goroutines, and may be nil.
@@ -77,6 +92,8 @@ func (o Options) withDefaults() (Options, error) {
 	switch {
 	case !slices.Contains([]string{"auto", "ebpf", "python", "off"}, o.Probes):
 		return o, fmt.Errorf("there is no source %q; use auto, ebpf, python or off", o.Probes)
+	case !slices.Contains([]string{"", "on", "off"}, o.Stacks):
+		return o, fmt.Errorf("cannot set stacks to %q; use on or off", o.Stacks)
 	case !(o.Budget > 0 && o.Budget <= 1):
 		return o, fmt.Errorf("cannot use a budget of %v; give a fraction up to 1, such as 0.01", o.Budget)
 	}

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -23,6 +24,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/stacks"
+	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -40,7 +43,20 @@ const (
 func ServeGPU(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
 
 // ServeHelper is the body of the process that Options.StartHelper starts. It returns when the line closes.
-func ServeHelper(line io.ReadWriteCloser) { helper.Serve(line) }
+func ServeHelper(line io.ReadWriteCloser) {
+	first := make([]byte, 1)
+	if _, err := io.ReadFull(line, first); err != nil {
+		return
+	}
+	if socket, isSocket := line.(sampler.Line); isSocket && first[0] == sampler.Hello {
+		sampler.Serve(socket)
+		return
+	}
+	helper.Serve(struct {
+		io.Reader
+		io.WriteCloser
+	}{io.MultiReader(bytes.NewReader(first), line), line})
+}
 
 // Recorder records one job on one node.
 type Recorder struct {
@@ -52,10 +68,13 @@ type Recorder struct {
 	job     *source.Job
 	sources []source.Source
 	builder *steps.Builder
+	stacks  *stacks.Source
 	writer  *rundir.Writer
 	hangs   hangs
 	// lastCapture is the latest that the manifest on disk has been hurried for.
 	lastCapture [2]int32
+	// lastAnswer is the same, of `gpuprof stacks`.
+	lastAnswer string
 	// copiers are the processes that may be reading the run directory.
 	copiers map[int32]bool
 
@@ -71,10 +90,20 @@ func (r *Recorder) starters() []source.Starter {
 		probes.NewSource,
 		marks.NewSource,
 		r.newStepSource,
+		r.newStackSource,
 		captures.NewSource,
 		gpu.NewSource,
 		host.NewSource,
 	}
+}
+
+func (r *Recorder) newStackSource(job *source.Job) (source.Source, error) {
+	opts := stacks.Options{IsOff: r.opts.Stacks == "off", Builder: r.builder, OpenMemory: r.opts.OpenMemory}
+	if r.opts.StartHelper != nil {
+		opts.Start = func() (io.ReadWriteCloser, error) { return r.opts.StartHelper("") }
+	}
+	r.stacks = stacks.New(job, opts)
+	return r.stacks, nil
 }
 
 // Start starts recording. If it fails, it has changed nothing, and the error is
@@ -113,7 +142,7 @@ func Start(given Options) (*Recorder, error) {
 		opts.Warn(notice)
 	}
 	slog.Debug("recording", "dir", r.opts.Dir, "run_id", r.manifest.RunID, "recorder", r.manifest.Recorder)
-	r.hangs.watcher.Timeout = max(opts.HangAfter, 0)
+	r.hangs.watcher.Timeout, r.hangs.watcher.IsAttached = max(opts.HangAfter, 0), opts.Attach && opts.Await == nil
 	r.writer = rundir.NewWriter(r.opts.Dir, r.describe(), opts.Warn)
 	r.writer.MaxBytes = opts.MaxBytes
 	r.writer.Begin(opts.Feed, firstFilesTimeout)
@@ -134,8 +163,9 @@ func (r *Recorder) startSources() error {
 	}
 	job.Settings = source.Settings{
 		Capture: capture,
-		Probes:  opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Budget: opts.Budget,
+		Probes:  opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Ranges: opts.Ranges, Budget: opts.Budget,
 		GPUs: opts.GPUs, DCGMExporter: opts.DCGMExporter, GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
+		GPUSamplerDropsCapabilities: opts.GPUSamplerDropsCapabilities, HookDir: opts.HookDir,
 	}
 	for _, start := range r.starters() {
 		started, err := start(job)
@@ -158,6 +188,7 @@ func (r *Recorder) findJob() error {
 	pid := int32(r.opts.PID)
 	if r.opts.Await != nil {
 		r.job.Tree, r.opts.Command = tree.Await(r.opts.Await, r.opts.Except), []string{}
+		r.job.Tree.AlsoAwait(r.opts.AwaitAmong, r.opts.AwaitVariable)
 		return nil
 	}
 	if !r.opts.Attach {
@@ -207,8 +238,16 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	r.collect(now)
 	r.job.RemoveScratch()
 	r.job.CountSurvivors()
-	r.hangs.watcher.Observe(now, r.progress(), false)
+	r.hangs.watcher.Observe(now, r.progress(nil), nil, false)
+	if r.hasSucceeded(exit) {
+		r.hangs.watcher.ExcuseStartup()
+	}
 	r.manifest.Exit = exit
+	if r.opts.ExitCode != nil && r.job.Scheduled != nil {
+		ended := *r.job.Scheduled
+		ended.ExitCode = r.opts.ExitCode()
+		r.job.Scheduled = &ended
+	}
 	if r.opts.Snapshot != nil {
 		r.writer.Snapshot = r.opts.Snapshot()
 	}

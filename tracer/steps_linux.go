@@ -3,6 +3,8 @@ package tracer
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -47,7 +49,10 @@ func (s stepSource) Describe(m *trace.Manifest) {
 	m.Losses["spans_dropped"] = built.DroppedSpans
 	m.Losses["marks_unpaired"] += built.UnpairedMarks
 	explained := source.Lacks(m, source.Steps) || source.Lacks(m, "step_symbol")
-	if why, remedy := whyNoSteps(s.job); why != "" && !explained {
+	if n := built.UnfinishedBatches; n > 0 && !explained && !s.job.Has(source.TookStep) {
+		source.Lack(m, source.Steps, source.StepsFigure, "the job ended in its "+humanize.Ordinal(int(n))+" micro-batch, before its first update",
+			"see its log for why; if a compiled optimizer did update it, mark the step with --phase")
+	} else if why, remedy := whyNoSteps(s.job); why != "" && !explained {
 		source.Lack(m, source.Steps, source.StepsFigure, why, remedy)
 	}
 	if built.ForeignFetches > 0 && !s.job.Has(source.DataMarked) {
@@ -84,5 +89,5 @@ func whyNoSteps(job *source.Job) (why, remedy string) {
 	case job.Has(source.SentMarks):
 		return "the job's marks ended no step", "send a step mark after each, or use --phase step=MODULE:FUNCTION"
 	}
-	return "no process of the job loaded PyTorch", "for another framework, use --phase, --step-symbol or marks"
+	return "no process of the job loaded PyTorch", "for a framework other than that or JAX, use --phase, --step-symbol or marks"
 }

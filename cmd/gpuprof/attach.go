@@ -6,13 +6,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/keeper"
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
+	"github.com/gpuprof/gpuprof/tracer/stacks"
 )
 
 func attachCommand() *cli.Command {
@@ -46,11 +50,14 @@ func attach(c *cli.Context) error {
 		return err
 	}
 	follow(&request, launch.Launch{}.Plan(request.Dir, request.RunID))
-	return recordUntilStopped(c, request, duration, "Ctrl-C or the job's end")
+	return recordUntilStopped(c, request, duration, "Ctrl-C or the job's end", &keeper.Keeper{})
 }
 
 // recordUntilStopped records a job that it did not start. A duration of 0 is no limit.
-func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.Duration, until string) error {
+// storeTimeout is within the 5 s that Nomad gives a task to stop.
+const storeTimeout = 2 * time.Second
+
+func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.Duration, until string, k *keeper.Keeper) error {
 	recording, err := newRecording(c)
 	if err != nil {
 		return err
@@ -67,16 +74,31 @@ func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.
 		until = c.String("duration") + " is up, " + until
 	}
 	warn(fmt.Sprintf("recording into %s until %s", recording.Dir(), until))
-	select {
-	case <-stopped.Done():
-	case <-recording.Over():
+	k.Job.RunDir, _ = filepath.Abs(recording.Dir())
+	k.Begin()
+	for isOver := false; !isOver; {
+		select {
+		case status := <-recording.Statuses():
+			k.Take(status)
+		case <-stopped.Done():
+			isOver = true
+		case <-recording.Over():
+			isOver = true
+		}
 	}
-	whole, err := recording.Detach(c.App.Writer)
+	k.Job.End = time.Now()
+	whole, err := recording.Detach(c.App.Writer, func() {
+		k.TakeLast(recording)
+		k.DropMetrics()
+		k.Finish(storeTimeout)
+	})
 	if err == nil && !whole {
 		return cli.Exit("the recording was cut short; attach again", 1)
 	}
 	return err
 }
+
+func stacksOf(pid int) (*stacks.Result, error) { return stacks.Of(pid, recorder.StartSampler) }
 
 func parseAttachment(c *cli.Context) (request protocol.Request, duration time.Duration, err error) {
 	if request, err = parseRequest(c); err != nil {

@@ -86,6 +86,7 @@ func startSlurm(t *testing.T) slurmCluster {
 	for n := range 4 {
 		cards = append(cards, tracertest.Card{UUID: fmt.Sprint("GPU-", n), BusyPct: 90, SMActivePct: 50})
 	}
+	cards[3].ClockReasons = 0x40 // The first that Slurm gives out is too hot.
 	variables, nvml := tracertest.NVML(t, cards...)
 	output(t, exec.Command("chmod", "-R", "a+rX", filepath.Dir(nvml)))
 	c := slurmCluster{newCluster(t, "slurm"), variables[0] + " " + libraryPath(nvml)[0]}
@@ -96,6 +97,7 @@ start=${EPOCHREALTIME/.}
 echo %s $? $(((${EPOCHREALTIME/.} - start) / 1000)) >>%s
 `, c.cards, binary, script(t, "../../../slurm/"+hook+".sh"), c.path("slurm.toml"), c.path("log"), hook, c.path("times"))})
 	}
+	c.giveTasksTheHook(false)
 	c.configure("")
 	c.do("up")
 	return c
@@ -104,8 +106,18 @@ echo %s $? $(((${EPOCHREALTIME/.} - start) / 1000)) >>%s
 func (c slurmCluster) with(t *testing.T) slurmCluster {
 	c.cluster = new(*c.cluster)
 	c.t = t
+	c.giveTasksTheHook(false)
 	c.configure("")
 	return c
+}
+
+func (c slurmCluster) giveTasksTheHook(gives bool) {
+	text := []byte("#!/bin/sh\n")
+	if gives {
+		text, _ = os.ReadFile("../../slurm/task-prolog.sh")
+	}
+	writeFiles(c.t, c.dir, map[string]string{"task-prolog": string(text)})
+	output(c.t, exec.Command("chmod", "755", c.path("task-prolog")))
 }
 
 func (c slurmCluster) configure(settings string) {

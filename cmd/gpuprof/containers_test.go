@@ -3,10 +3,15 @@
 package main
 
 import (
+	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 // bubblewrap runs a command in its own mount and pid namespaces, where PyTorch is on an overlay.
@@ -59,4 +64,30 @@ for _ in range(int(os.environ["RANK"]) + 8): step()`
 	each := `'` + strings.Join(append(bubblewrap(t), python(t), "-c", job), `' '`) + `'`
 	run := profile(t, nil, "--phase", "step=__main__:step", "--", "sh", "-c", "RANK=0 "+each+" & RANK=1 "+each+"; wait")
 	run.wantRows("SELECT rank, count(*) FROM steps GROUP BY ALL ORDER BY ALL", "0,8", "1,9")
+}
+
+// A rootless image is mounted through FUSE, which only processes in its user namespace may enter.
+func TestJobInARootlessImage(t *testing.T) {
+	prefix, inner := apptainer(t)
+	root, image := prefix[len(prefix)-1], filepath.Join(openDir(t), "job.sif")
+	env := []string{"PATH=" + filepath.Dir(prefix[0]) + ":" + os.Getenv("PATH")}
+	// The job's code and its libcuda are in the image. PyTorch would take minutes to pack.
+	output(t, shell(root, fmt.Sprintf("mkdir job; cp '%s/libcuda.so.1' '%s' job; chmod -R a+rX .", tracertest.CUDA(t, false), script(t, "device_loop.py"))))
+	build := exec.Command(prefix[0], "--silent", "build", image, root)
+	build.Env = append(os.Environ(), env...)
+	output(t, build)
+	prefix[len(prefix)-1] = image
+	output(t, exec.Command("chmod", "a+r", image))
+	tools := filepath.Dir(prefix[0])
+	run := gpuprof(t, []string{"PATH=" + tools + ":/usr/bin"}, slices.Concat([]string{"run", "-o", "run", "--user", "nobody", "--"}, prefix, []string{
+		"sh", "-c", `grep -q " / fuse" /proc/mounts && exec env LD_LIBRARY_PATH=/job PYTHONPATH=$PYTHONPATH:/scripts "$@"`,
+		"sh", inner, "/job/device_loop.py", "launches", "12",
+	})...)
+	// Where udev has not opened the device to users, this command gets a node of its own.
+	run.withinReach("sh", "-ec", `mount -t tmpfs none "$0"; mknod -m 666 "$0/fuse" c 10 229; mount --bind "$0/fuse" /dev/fuse; exec "$@"`, openDir(t))
+	run.finish(0).wantRows("SELECT count(*) FROM steps", "12")
+	run.wantSaid("device_loop.py:", "probes = ebpf")
+	if launches := run.report().call("cuLaunchKernel"); launches.Count == 0 {
+		t.Errorf("launches are %+v", launches)
+	}
 }

@@ -1,10 +1,16 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
+	"github.com/charmbracelet/x/term"
+	"github.com/gpuprof/gpuprof/report/pprof"
+	"github.com/gpuprof/gpuprof/report/tensorboard"
 	"github.com/gpuprof/gpuprof/report/timeline"
 	"github.com/urfave/cli/v2"
 )
@@ -12,9 +18,11 @@ import (
 func exportCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "export",
-		Usage:     "write chosen steps as a timeline that Perfetto opens",
-		UsageText: "gpuprof export [--steps A:B] [-o FILE] DIR...",
+		Usage:     "write chosen steps as a timeline for Perfetto or scalars for TensorBoard, or Python stacks for pprof",
+		UsageText: "gpuprof export [--format perfetto|pprof|tensorboard] [--steps A:B] [-o FILE] DIR...",
 		Flags: []cli.Flag{
+			// GPUPROF_FORMAT is for reports, and names none of these.
+			&cli.StringFlag{Name: "format", Value: exportFormats[0], Usage: "`FORMAT`: " + strings.Join(exportFormats, ", ")},
 			&cli.StringFlag{
 				Name:        "steps",
 				Usage:       "steps from `A:B`, where B is not included",
@@ -24,12 +32,15 @@ func exportCommand() *cli.Command {
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`", DefaultText: "standard output"},
 		},
 		Action: func(c *cli.Context) error {
-			opts := timeline.Options{Dirs: c.Args().Slice(), Steps: c.String("steps"), Warn: warn}
 			if !c.IsSet("output") {
-				return timeline.Write(c.App.Writer, opts)
+				return export(c, c.App.Writer)
 			}
 			out := &lateFile{path: c.String("output")}
-			if err := timeline.Write(out, opts); err != nil {
+			// TensorBoard reads directories, and in them only files of such a name.
+			if strings.EqualFold(c.String("format"), "tensorboard") && !strings.Contains(filepath.Base(out.path), "tfevents") {
+				out.dir, out.path = out.path, filepath.Join(out.path, tensorboard.FileName)
+			}
+			if err := export(c, out); err != nil {
 				return err
 			}
 			return out.Close()
@@ -37,14 +48,38 @@ func exportCommand() *cli.Command {
 	}
 }
 
+var exportFormats = []string{"perfetto", "pprof", "tensorboard"}
+
+func export(c *cli.Context, out io.Writer) error {
+	format, err := formatOf(c, exportFormats...)
+	file, isFile := out.(*os.File)
+	switch {
+	case err != nil:
+		return err
+	case format == "perfetto":
+		return timeline.Write(out, timeline.Options{Dirs: c.Args().Slice(), Steps: c.String("steps"), Warn: warn})
+	case isFile && term.IsTerminal(file.Fd()):
+		return errors.New("that format is not text; name a place for it with -o")
+	case format == "tensorboard":
+		return tensorboard.Write(out, tensorboard.Options{Dirs: c.Args().Slice(), Steps: c.String("steps"), Warn: warn})
+	case c.String("steps") != "":
+		return errors.New("stacks are counted over stretches of steps, so --steps cannot choose them; leave it out")
+	}
+	return pprof.Write(out, pprof.Options{Dirs: c.Args().Slice(), Warn: warn})
+}
+
 // lateFile is created by its first write, so that a refusal leaves an older one as it was.
 type lateFile struct {
-	path string
+	// dir, if it is set, is made too.
+	dir, path string
 	io.WriteCloser
 }
 
 func (f *lateFile) Write(data []byte) (int, error) {
 	if f.WriteCloser == nil {
+		if f.dir != "" {
+			_ = os.MkdirAll(f.dir, 0o777) // Creating the file gives the error.
+		}
 		file, err := os.Create(f.path)
 		if err != nil {
 			return 0, fmt.Errorf("%w; give -o a file that you can write", err)

@@ -191,8 +191,15 @@ var alone sync.Mutex
 func TestLightningAndTheTransformersTrainer(t *testing.T) {
 	const accumulated = "train 12 data=24 forward=18 backward=40 optimizer=10 checkpoint=40 other=*; eval 10 " + evalPhases + " checkpoint=*"
 	loops := expectations{"with_lightning": accumulated, "with_transformers": strings.Replace(accumulated, "forward=8", "forward=60", 1)}
-	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
-		loops.check(t, profile(append([]string{"--", installed(t, "GPUPROF_TEST_FRAMEWORKS", "bin/python"), script(t, "trainers.py")}, loops.names()...)...))
+	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
+		run := profile(append([]string{"--", installed(t, "GPUPROF_TEST_FRAMEWORKS", "bin/python"), script(t, "trainers.py")}, loops.names()...)...)
+		loops.check(t, run)
+		if by.hook {
+			run.wantRows("SELECT name, count(*) FROM metrics WHERE name = 'loss' OR name = 'train_loss' AND step < 11 GROUP BY ALL ORDER BY ALL", "loss,3", "train_loss,2")
+			if total := run.report().Job.TotalSteps; total != 12 {
+				t.Errorf("the total is %d", total)
+			}
+		}
 	})
 }
 

@@ -17,7 +17,7 @@ var (
 	// shown is a command in a block of code, or in a step of a workflow.
 	shown = regexp.MustCompile(`(?m)^(?:    |\$ |bin/| +- | +(?:- )?run: |)((?:srun |sudo )?(?:gpuprof [a-z-]|duckdb ).*)$`)
 	// A synopsis cannot be run, and a cluster, other nodes, root's accounts and a running job's capture have tests of their own.
-	unrunnable = regexp.MustCompile(`\[|PHASE=|^srun |^sudo |--ssh|serve|--live|^gpuprof capture`)
+	unrunnable = regexp.MustCompile(`\[|PHASE=|^srun |^sudo |--ssh|serve|--live|^gpuprof (capture|stacks|compact)|--job|--since`)
 	links      = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 )
 

@@ -23,8 +23,8 @@ func TestJAXSendsItsOwnMarks(t *testing.T) {
 	for _, probes := range []string{"ebpf", "python"} {
 		run := profile(t, helperPath(t), "--probes", probes, "--", jax, script(t, "jax_loop.py"), "marks")
 		run.wantLoop(probes, "true", "train 12 data=12 gpu_wait=20")
-		run.wantRows("SELECT name, count(*), min(step), max(step), max(value), arg_max(value, time) < 0.01, max(probe_cost_ns) FROM metrics JOIN steps USING (step) GROUP BY ALL",
-			"loss,12,0,11,31.5,true,NULL")
+		run.wantRows("SELECT name, count(*), min(step), max(step), max(value), arg_max(value, time) < 0.01, max(probe_cost_ns) IS NULL FROM metrics JOIN steps USING (step) GROUP BY ALL",
+			fmt.Sprint("loss,12,0,11,31.5,true,", probes == "ebpf")) // Only the hook's marks have a known cost.
 		run.wantSaid("12 steps of 20", "The job reported: loss 31.5, last", "compute 12", "marks = the job")
 	}
 	unprofiled := exec.Command(jax, script(t, "jax_loop.py"), "marks")

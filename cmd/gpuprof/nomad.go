@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/keeper"
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
+	"github.com/gpuprof/gpuprof/report/store"
 	"github.com/gpuprof/gpuprof/wrap/job"
 	"github.com/gpuprof/gpuprof/wrap/nomad"
 )
@@ -21,7 +24,13 @@ func nomadCommand() *cli.Command {
 		Action: func(*cli.Context) error { return errors.New("no such command; use `gpuprof nomad sidecar`") },
 		Subcommands: []*cli.Command{{
 			Name: "sidecar", Usage: "record until Nomad stops this task, and print the report", UsageText: "gpuprof nomad sidecar [-o DIR]",
-			HideHelpCommand: true, OnUsageError: usageError(exitUsage), Flags: recordingFlags("auto, ebpf or off"), Action: sidecar,
+			HideHelpCommand: true, OnUsageError: usageError(exitUsage), Action: sidecar,
+			Flags: append(recordingFlags("auto, ebpf or off"),
+				storeFlag("leave a summary of the allocation in the store at `DIR`"),
+				&cli.StringFlag{
+					Name: "textfile-dir", Usage: "write metrics into node_exporter's `DIR`", EnvVars: []string{"GPUPROF_TEXTFILE_DIR"},
+				},
+			),
 		}},
 	}
 }
@@ -40,5 +49,12 @@ func sidecar(c *cli.Context) error {
 	request.Attach, request.Await, request.Except = true, allocation.Cgroups, allocation.Own
 	request.Job = job.Identify(nomad.Identity(os.Environ()))
 	follow(&request, launch.Sidecar(cmp.Or(request.Dir, allocation.Dir), request.RunID, allocation.RunID))
-	return recordUntilStopped(c, request, 0, "Nomad stops this task")
+	request.AwaitAmong, request.AwaitVariable = allocation.Containers, allocation.Variable
+	k := &keeper.Keeper{
+		Store: c.String("store"), TextfileDir: c.String("textfile-dir"), Name: allocation.RunID, Warn: warn,
+		Job: store.Job{Job: *request.Job, UID: uint32(os.Getuid()), Start: time.Now()},
+	}
+	k.Job.Node, _ = os.Hostname()
+	request.WantsStatus = k.WantsStatus()
+	return recordUntilStopped(c, request, 0, "Nomad stops this task", k)
 }

@@ -12,6 +12,7 @@ import (
 type finding struct {
 	ID, Host, Phase, Summary, Evidence string
 	Rank                               *int
+	Where                              *place
 	StepCostNS                         float64 `json:"step_cost_ns"`
 }
 
@@ -54,6 +55,8 @@ func TestStragglerAndStuckRankAreNamed(t *testing.T) {
 		if cost := report.Findings[slices.IndexFunc(report.Findings, func(f finding) bool { return f.ID == "straggler" })].StepCostNS; cost < 40e6 || cost > 60e6 {
 			t.Errorf("the straggler costs %v ns a step, want 50 ms", cost)
 		}
+		report.wantWhere(t, "straggler", "<module>", "time.sleep(0.05)")
+		report.wantWhere(t, "hang", "<module>", "time.sleep(args.seconds)")
 		// The warning comes while the job is alive, so before the report.
 		warning, _, _ := strings.Cut(run.stderr.String(), "Exited 0")
 		wantPhrases(t, warning, "the job may have hung", "rank 1 (pid", "is in forward, and never arrived")

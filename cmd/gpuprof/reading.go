@@ -16,7 +16,7 @@ import (
 func readingCommands() []*cli.Command {
 	commands := []*cli.Command{
 		reportCommand(), diffCommand(), checkCommand(), exportCommand(), watchCommand(), serveCommand(),
-		importCommand(), captureCommand(),
+		importCommand(), captureCommand(), stacksCommand(), compactCommand(),
 	}
 	for _, command := range commands {
 		command.HideHelpCommand, command.OnUsageError = true, usageError(exitUsage)
@@ -81,6 +81,11 @@ func workloadFlags() []cli.Flag {
 			EnvVars: []string{"GPUPROF_TOKENS_PER_STEP"},
 		},
 		&cli.StringFlag{
+			Name:    "samples-per-step",
+			Usage:   "`N` samples that all ranks together take in a step, for samples a second",
+			EnvVars: []string{"GPUPROF_SAMPLES_PER_STEP"},
+		},
+		&cli.StringFlag{
 			Name:    "flops-per-step",
 			Usage:   "`N` FLOPs of a step on all ranks together, such as 1.2e15, for MFU",
 			EnvVars: []string{"GPUPROF_FLOPS_PER_STEP"},
@@ -95,7 +100,8 @@ func workloadFlags() []cli.Flag {
 }
 
 func workloadOf(c *cli.Context) (w trace.Workload, _ error) {
-	var errs [3]error
+	var errs [4]error
+	w.SamplesPerStep, errs[3] = setting.Amount("--samples-per-step", c.String("samples-per-step"))
 	w.TokensPerStep, errs[0] = setting.Amount("--tokens-per-step", c.String("tokens-per-step"))
 	w.FLOPsPerStep, errs[1] = setting.Amount("--flops-per-step", c.String("flops-per-step"))
 	w.PeakFLOPs, errs[2] = setting.Amount("--peak-flops", c.String("peak-flops"))

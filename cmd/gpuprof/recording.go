@@ -50,6 +50,12 @@ func recordingFlags(sources string) []cli.Flag {
 			EnvVars: []string{"GPUPROF_BUDGET"},
 		},
 		&cli.StringFlag{
+			Name:    "stacks",
+			Value:   "on",
+			Usage:   "`WHETHER` to sample the job's Python stacks: on or off",
+			EnvVars: []string{"GPUPROF_STACKS"},
+		},
+		&cli.StringFlag{
 			Name:        "gpus",
 			Usage:       "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none",
 			DefaultText: "those it uses or is given",
@@ -100,11 +106,12 @@ func parseRequest(c *cli.Context) (protocol.Request, error) {
 		Dir: c.String("output"), RunID: c.String("run-id"), Probes: probesOf(c),
 		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"), StepSymbol: c.String("step-symbol"),
 	}}
-	var badBudget, badHangAfter, badWorkload error
+	var badBudget, badHangAfter, badStacks, badWorkload error
+	request.Stacks, badStacks = setting.Stacks("--stacks", c.String("stacks"))
 	request.Workload, badWorkload = workloadOf(c)
 	request.Budget, badBudget = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))
 	request.HangAfter, badHangAfter = setting.HangAfter("--hang-after", c.String("hang-after"))
-	switch err := cmp.Or(badBudget, badHangAfter, badWorkload); {
+	switch err := cmp.Or(badBudget, badHangAfter, badStacks, badWorkload); {
 	case err != nil:
 		return request, err
 	case !slices.Contains([]string{"auto", "ebpf", "python", "off"}, request.Probes):

@@ -3,19 +3,28 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/report/fleet"
+	"github.com/gpuprof/gpuprof/report/store"
 	"github.com/urfave/cli/v2"
 )
 
 func reportCommand() *cli.Command {
-	formats := []string{"text", "json", "markdown", "html"}
+	formats := []string{"text", "json", "markdown", "html", "short"}
 	return &cli.Command{
-		Name:      "report",
-		Usage:     "report on a finished, running or killed run, or add up many",
-		UsageText: "gpuprof report [--format text|json|markdown|html] [--attempt N] DIR...\ngpuprof report --by user|job DIR...",
+		Name:  "report",
+		Usage: "report on a finished, running or killed run, or add up many",
+		UsageText: "gpuprof report [--format text|json|markdown|html] [--attempt N] [--rank R] [--steps A:B] DIR...\n" +
+			"gpuprof report --job ID [--store DIR] [--format short]\n" +
+			"gpuprof report --by user|account|partition|job|finding|node|card [--since TIME] [--store DIR | DIR...]",
 		Flags: append(
 			workloadFlags(),
 			formatFlag(formats...),
@@ -25,11 +34,23 @@ func reportCommand() *cli.Command {
 				DefaultText: "all together",
 				EnvVars:     []string{"GPUPROF_ATTEMPT"},
 			},
+			// GPUPROF_STEPS is export's and capture's, so these have no variables.
+			&cli.StringFlag{Name: "rank", Usage: "report only on rank `R`"},
+			&cli.StringFlag{Name: "steps", Usage: "report only on steps `A:B`, where B is not included"},
 			&cli.StringFlag{
 				Name:    "by",
-				Usage:   "add up the runs in and below the directories, by `user` or job",
+				Usage:   "add up the store's jobs, or the runs in and below the directories, by `user`, account, partition, job, finding, node or card",
 				EnvVars: []string{"GPUPROF_BY"},
 			},
+			&cli.StringFlag{
+				Name:  "since",
+				Usage: "with --by, leave out what ended before a date or over a `TIME` ago, such as 30d",
+			},
+			&cli.StringFlag{Name: "job", Usage: "report on the scheduler's job `ID`, from the store"},
+			&cli.StringFlag{Name: "cluster", Usage: "with --job, look only at the jobs of cluster `NAME`"},
+			&cli.StringFlag{Name: "uid", Usage: "with --job, look only at the jobs of user `NUMBER`"},
+			storeFlag("the store's `DIR`, if it is not the one in the settings"),
+			configFlag(),
 		),
 		Action: func(c *cli.Context) error {
 			format, badFormat := formatOf(c, formats...)
@@ -37,20 +58,24 @@ func reportCommand() *cli.Command {
 			switch err := cmp.Or(badFormat, badWorkload); {
 			case err != nil:
 				return err
-			case !c.Args().Present():
-				return errors.New("no run directory given; use `gpuprof report DIR`")
+			case c.IsSet("since") && !c.IsSet("by"):
+				return errors.New("--since chooses among many jobs; add --by user, or leave it out")
+			case c.IsSet("job"):
+				return reportJob(c, format)
+			case format == "short":
+				return errors.New("--format short is for a job in the store; add --job ID")
+			case !c.Args().Present() && !c.IsSet("by"):
+				return errors.New("no run directory given; use `gpuprof report DIR`, or `gpuprof report --job ID`")
 			case c.IsSet("by") && format == "html":
 				return errors.New("--by has no HTML form; use --format text, json or markdown")
 			case c.IsSet("by") && c.IsSet("attempt"):
 				return errors.New("--by adds up whole runs; leave out --attempt")
+			case (c.IsSet("by") || c.IsSet("attempt")) && (c.IsSet("rank") || c.IsSet("steps")):
+				return errors.New("--rank and --steps choose from one whole run; leave out --by and --attempt")
 			case c.IsSet("by"):
-				return fleet.Write(c.App.Writer, fleet.Options{Dirs: c.Args().Slice(), By: c.String("by"), Format: format})
+				return reportMany(c, format)
 			}
-			load := report.Load
-			if c.IsSet("attempt") {
-				load = func(dirs ...string) (*report.Summary, error) { return report.LoadAttempt(c.Int("attempt"), dirs...) }
-			}
-			s, err := load(c.Args().Slice()...)
+			s, err := load(c)
 			if err != nil {
 				return err
 			}
@@ -59,4 +84,46 @@ func reportCommand() *cli.Command {
 				c.App.Writer)
 		},
 	}
+}
+
+func load(c *cli.Context) (*report.Summary, error) {
+	dirs := c.Args().Slice()
+	switch rank, err := strconv.ParseUint(c.String("rank"), 10, 31); {
+	case c.IsSet("attempt"):
+		return report.LoadAttempt(c.Int("attempt"), dirs...)
+	case c.IsSet("rank") && err != nil:
+		return nil, fmt.Errorf("cannot use --rank %q; give one rank's number", c.String("rank"))
+	case c.IsSet("rank"):
+		return report.LoadPart(new(int32(rank)), c.String("steps"), dirs...)
+	case c.String("steps") != "":
+		return report.LoadPart(nil, c.String("steps"), dirs...)
+	}
+	return report.Load(dirs...)
+}
+
+func reportJob(c *cli.Context, format string) error {
+	if c.Args().Present() || slices.ContainsFunc([]string{"by", "attempt", "rank", "steps"}, c.IsSet) {
+		return errors.New("--job reports on one whole job; leave out --by, or give its run directory instead")
+	}
+	dir, err := storeOf(c)
+	if err != nil {
+		return err
+	}
+	return store.Write(c.App.Writer, store.Options{
+		Store: dir, Job: c.String("job"), Cluster: c.String("cluster"), UID: c.String("uid"), Format: format,
+	})
+}
+
+func reportMany(c *cli.Context, format string) error {
+	since, err := setting.Since("--since", c.String("since"), time.Now())
+	opts := fleet.Options{Dirs: c.Args().Slice(), By: strings.ToLower(c.String("by")), Since: since, Format: format}
+	if err == nil && len(opts.Dirs) == 0 {
+		if opts.Store, err = storeOf(c); err != nil {
+			err = fmt.Errorf("no directory of runs is given, and %w", err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return fleet.Write(c.App.Writer, opts)
 }

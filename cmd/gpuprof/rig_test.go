@@ -121,10 +121,12 @@ type reportedCall struct {
 type jsonReport struct {
 	Complete bool
 	Findings []finding
+	Hotspots []hotspot
 	Captures []reportedCapture
 	Job      struct {
-		Command   []string
-		Scheduled map[string]any
+		Command    []string
+		Scheduled  map[string]any
+		TotalSteps int `json:"total_steps"`
 	}
 	Steps struct {
 		Count, Total, Slowed, Steady int
@@ -174,7 +176,7 @@ func (r jsonReport) call(api string) reportedCall {
 func (i *invocation) query(sql string) string {
 	i.t.Helper()
 	views := ""
-	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports", "metrics", "kernels", "idle", "operators"} {
+	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports", "metrics", "kernels", "idle", "operators", "stacks"} {
 		views += fmt.Sprintf("CREATE VIEW %s AS FROM 'run/%s/*.parquet';", table, table)
 	}
 	duckdb := exec.Command(installed(i.t, "GPUPROF_TEST_TOOLS", "bin/duckdb"), "-csv", "-noheader", "-c", views+sql)

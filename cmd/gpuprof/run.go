@@ -24,7 +24,7 @@ func recordingCommands() []*cli.Command {
 		{
 			Name:            "run",
 			Usage:           "profile a command, and exit as it did",
-			UsageText:       "gpuprof run [-o DIR] [--probes auto|ebpf|python|off] [--capture A:B|auto] [--budget 1%] [--phase PHASE=MODULE:FUNCTION]... -- COMMAND...",
+			UsageText:       "gpuprof run [-o DIR] [--capture A:B|auto] [--phase PHASE=MODULE:FUNCTION]... [--range MODULE:FUNCTION]... -- COMMAND...",
 			HideHelpCommand: true,
 			OnUsageError:    usageError(exitNotStarted),
 			Flags: append(
@@ -33,6 +33,11 @@ func recordingCommands() []*cli.Command {
 					Name:    "phase",
 					Usage:   "mark a Python function, as `PHASE=MODULE:FUNCTION`, where PHASE is data, eval, checkpoint, step or another",
 					EnvVars: []string{"GPUPROF_PHASE"},
+				},
+				&cli.StringSliceFlag{
+					Name:    "range",
+					Usage:   "time each call of a Python function, in a loader's workers too, as `MODULE:FUNCTION`",
+					EnvVars: []string{"GPUPROF_RANGE"},
 				},
 				&cli.StringFlag{
 					Name:    "capture",
@@ -59,9 +64,14 @@ func recordingCommands() []*cli.Command {
 		nomadCommand(),
 		ownCommand(protocol.RecorderCommand, func([]string) error { return recorder.Serve() }),
 		ownCommand(protocol.SamplerCommand, func([]string) error { return recorder.ServeGPU() }),
-		ownCommand(protocol.HelperCommand, func(args []string) error { return recorder.ServeHelper(protocol.HelperCommand, args) }),
-		ownCommand(protocol.ReporterCommand, func(args []string) error { return recorder.ServeHelper(protocol.ReporterCommand, args) }),
+		helperCommand(protocol.HelperCommand),
+		helperCommand(protocol.ReporterCommand),
+		helperCommand(protocol.StacksCommand),
 	}
+}
+
+func helperCommand(role string) *cli.Command {
+	return ownCommand(role, func(args []string) error { return recorder.ServeHelper(role, args) })
 }
 
 // ownCommand is one that only gpuprof runs.
@@ -79,7 +89,7 @@ func run(c *cli.Context) error {
 		return err
 	}
 	request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase")
-	request.Capture = c.String("capture")
+	request.Ranges, request.Capture = c.StringSlice("range"), c.String("capture")
 	if len(request.Command) == 0 {
 		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
 	}

@@ -3,7 +3,10 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/gpuprof/gpuprof/tracer/node"
+	"github.com/gpuprof/gpuprof/tracer/stacks"
 	"github.com/urfave/cli/v2"
 )
 
@@ -21,3 +24,7 @@ func recordingCommands() []*cli.Command {
 func checkRole([]string) error { return nil }
 
 func tryPrivilegedCopy(*node.Report) {}
+
+func stacksOf(int) (*stacks.Result, error) {
+	return nil, errors.New("this build only reads runs; name the job's run directory instead of --pid")
+}

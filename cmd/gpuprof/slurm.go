@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/keeper"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/cmd/internal/setting"
@@ -21,12 +22,7 @@ import (
 const starterCommand = "start-recorder"
 
 func slurmCommand() *cli.Command {
-	config := &cli.StringFlag{
-		Name:    "config",
-		Value:   "/etc/gpuprof/slurm.toml",
-		Usage:   "the settings `FILE`",
-		EnvVars: []string{"GPUPROF_CONFIG"},
-	}
+	config := configFlag()
 	flags := []cli.Flag{
 		config,
 		&cli.StringFlag{
@@ -96,11 +92,16 @@ func readConfig(c *cli.Context) (config slurm.Config, request protocol.Request, 
 		return config, request, err
 	}
 	request = protocol.Request{MaxMemoryBytes: config.MemoryLimit.Bytes, Verbose: c.Bool("verbose")}
-	request.Options = tracer.Options{Attach: true, Probes: "auto", DCGMExporter: config.DCGMExporter, MaxBytes: config.MaxSize.Bytes}
-	var badBudget, badHangAfter error
+	request.Options = tracer.Options{
+		Attach: true, Probes: "auto", DCGMExporter: config.DCGMExporter, MaxBytes: config.MaxSize.Bytes,
+		HookDir: config.HookDir, Capture: config.Capture,
+	}
+	var badBudget, badHangAfter, badStacks error
+	request.Stacks, badStacks = setting.Stacks("stacks", config.Stacks)
 	request.Budget, badBudget = setting.Budget("budget", config.Budget)
 	request.HangAfter, badHangAfter = setting.HangAfter("hang_after", config.HangAfter)
-	if err = cmp.Or(badBudget, badHangAfter); err != nil {
+	_, badRetention := setting.Period("store_retention", config.StoreRetention)
+	if err = cmp.Or(badBudget, badHangAfter, badStacks, badRetention); err != nil {
 		err = fmt.Errorf("%s: %w", c.String("config"), err)
 	}
 	return config, request, err
@@ -122,7 +123,7 @@ func prolog(c *cli.Context, job slurm.Job) error {
 	return job.Prolog(starter)
 }
 
-// runStarter has no deadline, since the epilog ends it.
+// runStarter has no deadline, since the epilog ends it. It stays as the job's keeper.
 func runStarter(c *cli.Context) error {
 	job, err := slurm.JobOf(os.Getenv)
 	if err == nil {
@@ -139,15 +140,8 @@ func startRecorder(c *cli.Context, job slurm.Job) error {
 	if err != nil || !config.Wants(job) {
 		return err
 	}
-	request.Await, request.GPUs, request.Job = job.Cgroups(), job.GPUs(), identity.Identify(os.Environ())
+	request.Await, request.GPUs, request.Job = job.Cgroups(), keeper.SlurmCards(job.GPUs()), identity.Identify(os.Environ())
 	request.Dir, request.RunID, request.Tasks = config.Dir(job), job.RunID(), job.Nodes()
-	var recording *recorder.Client
-	err = job.Start(func() (pid int, err error) {
-		recording, pid, err = recorder.SpawnDetached(job.UID, job.GID, openLog(c))
-		return pid, err
-	})
-	if err == nil {
-		recording.Begin(request)
-	}
-	return err
+	retention, _ := setting.Period("store_retention", config.StoreRetention) // readConfig has checked it.
+	return keeper.KeepSlurmJob(job, config, retention, request, openLog(c))
 }

@@ -21,6 +21,9 @@ func TestSlurm(t *testing.T) {
 		run  func(slurmCluster, *testing.T)
 	}{
 		{"hooks alone profile a job on two nodes", slurmCluster.hooksAlone},
+		{"the task prolog, the store and the metrics", slurmCluster.everyJobIsKept},
+		{"a broken store delays and loses nothing", slurmCluster.brokenStore},
+		{"a job in a user namespace of root's", slurmCluster.userNamespace},
 		{"hooks name a stuck rank", slurmCluster.stuckRank},
 		{"srun gpuprof run", slurmCluster.wrapper},
 		{"a fixed directory stops no job", slurmCluster.fixedDirectory},
@@ -64,7 +67,7 @@ func (c slurmCluster) wantOwnedAndClosed(run *invocation) {
 }
 
 func (c slurmCluster) hooksAlone(t *testing.T) {
-	// The neighbour takes each node's first two cards, so that the job's own 0 and 1 are the node's 2 and 3.
+	// The neighbour takes each node's first two cards, so that the job's own 0 and 1 are /dev/nvidia2 and 3. NVML numbers those 1 and 0.
 	neighbour := c.submit("-N2 --gres=gpu:2", "SECRET=hunter2 exec sleep 60")
 	eventually(t, "the neighbour", func() bool { return c.user("squeue -h -t R -o %i") == neighbour })
 	job := c.submit("-N2 --gres=gpu:2 -J ddp", "export SECRET=hunter2; srun true; srun "+c.python("lockstep.py"))
@@ -77,17 +80,32 @@ func (c slurmCluster) hooksAlone(t *testing.T) {
 
 	run := c.runOf(job)
 	run.wantRows("SELECT host, rank, count(*), min(probe_cost_ns) > 0 FROM steps GROUP BY ALL ORDER BY ALL", "n1,0,20,true", "n2,1,20,true")
-	run.wantRows("SELECT DISTINCT host, uuid FROM gpu ORDER BY ALL", "n1,GPU-2", "n1,GPU-3", "n2,GPU-2", "n2,GPU-3")
+	run.wantRows("SELECT DISTINCT host, uuid FROM gpu ORDER BY ALL", "n1,GPU-0", "n1,GPU-1", "n2,GPU-0", "n2,GPU-1")
 	run.wantSaid("bin/python", "Slurm job "+job+", named ddp", "20 steps in each of 2 processes", "on 2 hosts", "probes = ebpf")
 	if fromRows := output(t, exec.Command(binary, "report", run.runDir())); string(fromRows) != run.stderr.String() {
 		t.Errorf("the rows give another report than report.txt:\n%s", fromRows)
 	}
 	run.report().wantNamed(t)
 	c.wantOwnedAndClosed(run)
-	c.runOf(neighbour).wantRows("SELECT (SELECT count(*) FROM steps), max(uuid) FROM gpu", "0,GPU-1")
+	c.runOf(neighbour).wantRows("SELECT (SELECT count(*) FROM steps), min(uuid) FROM gpu", "0,GPU-2")
 	if found, _ := exec.Command("grep", "-rl", "hunter2", run.runDir()+"/").Output(); len(found) > 0 || c.read("log") != "" {
 		t.Errorf("the environment is in %q, and the log has %q", found, c.read("log"))
 	}
+}
+
+// Root starts the process as the namespace/linux plug-in of Slurm 25.11 would.
+func (c slurmCluster) userNamespace(t *testing.T) {
+	job := c.submit("-w n1", "touch inside; until [ -e left ]; do sleep 0.1; done")
+	eventually(t, "the job", func() bool { _, err := os.Stat(c.path("home/inside")); return err == nil })
+	c.root("n1", fmt.Sprintf(`mkfifo ../mapped
+		unshare -U --keep-caps sh -c 'read _ <../mapped; exec setpriv --reuid 4242 --regid 4242 --clear-groups --inh-caps=-all %s --steps 12' &
+		until [ "$(readlink /proc/$!/ns/user)" != "$(readlink /proc/$$/ns/user)" ]; do sleep 0.01; done
+		for map in uid_map gid_map; do echo 0 0 65536 >/proc/$!/$map; done
+		for step in $(find /sys/fs/cgroup -path '*/job_%s/step_batch*' -name cgroup.procs); do [ -z "$(cat $step)" ] || batch="$batch $step"; done
+		for step in $batch; do echo $! >$step; done
+		echo >../mapped; wait $!; touch left`, c.python("planted.py"), job))
+	c.settle()
+	c.runOf(job).wantSaid("12 steps", "planted.py:")
 }
 
 func (c slurmCluster) stuckRank(t *testing.T) {
@@ -258,7 +276,7 @@ func (c slurmCluster) failures(t *testing.T) {
 	job := c.user("srun -w n1 --gres=gpu:1 sh -c 'sleep 2; echo $SLURM_JOB_ID'")
 	c.settle()
 	c.root("n1", "umount /sys/kernel/btf")
-	c.runOf(job).wantSaid("steps, phases and call latencies", "GPU-0", "90%", "Job, whole run")
+	c.runOf(job).wantSaid("steps, phases and call latencies", "GPU-3", "90%", "Job, whole run")
 
 	before := c.read("log")
 	if c.root("n1", "SLURM_JOB_ID=999 SLURM_JOB_UID=4242 SLURM_JOB_GID=4242 ../epilog"); c.read("log") != before {

@@ -19,11 +19,16 @@ func reportsOf(runs []compare.Run) (reports []*model.Report) {
 
 func (o *outcome) compare(baselines, runs []compare.Run, tolerance float64) {
 	within := fmt.Sprintf(" within %.4g%% of the baseline", 100*tolerance)
+	o.noteNewFindings(baselines, runs)
 	if why := o.obstacle(slices.Concat(runs, baselines)); why != "" {
 		o.Checks = append(o.Checks, result{Name: "steps" + within, Figure: "step.p50", Verdict: cannotTell, Detail: why + "."})
 		return
 	}
-	base, run := reportsOf(baselines), reportsOf(runs)
+	all, unit := compare.ForLikeWork(reportsOf(slices.Concat(baselines, runs)))
+	base, run := all[:len(baselines)], all[len(baselines):]
+	if unit != "" {
+		o.Notes = append(o.Notes, "Steps differ in size, so times are compared for each "+unit+": they are for as many as a step of the baseline has.")
+	}
 	c, percent := compare.Median(base, run), func(ratio float64) *float64 { return new(100 * (ratio - 1)) }
 	median := result{
 		Name: "step.p50" + within, Figure: "step.p50", Verdict: c.Against(tolerance), Value: &c.RunNS, Baseline: &c.BaseNS,
@@ -38,6 +43,18 @@ func (o *outcome) compare(baselines, runs []compare.Run, tolerance float64) {
 	// A slower median takes the tail along.
 	if median.Verdict != fail {
 		o.Checks = append(o.Checks, tail("the tail"+within, base, run, c.Allowance(tolerance)))
+	}
+}
+
+func (o *outcome) noteNewFindings(baselines, runs []compare.Run) {
+	known := map[string]bool{}
+	for i, run := range slices.Concat(baselines, runs) {
+		for _, f := range run.Findings {
+			if i >= len(baselines) && !known[f.ID] {
+				o.Notes = append(o.Notes, "New finding: "+f.Summary)
+			}
+			known[f.ID] = true
+		}
 	}
 }
 
@@ -71,7 +88,9 @@ func (o *outcome) obstacle(all []compare.Run) string {
 		}
 		for _, d := range compare.Differences(other.Report, all[0].Report) {
 			said := fmt.Sprintf("The runs differ in %s: %s has %s, and %s has %s", d.What, other.Path, d.Base, all[0].Path, d.Run)
-			if d.Decisive {
+			if d.Decisive && d.What == compare.BatchSize {
+				return said + ". Record each with --tokens-per-step or --samples-per-step, to compare the time for like work"
+			} else if d.Decisive {
 				return said
 			}
 			o.Notes = append(o.Notes, said+".")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -182,6 +183,31 @@ func TestWhatCannotBeToldNeverPasses(t *testing.T) {
 	}
 }
 
+func TestStepsOfDifferentSizes(t *testing.T) {
+	// A batch of 16 takes 6 times as long as a batch of 1.
+	batch := func(size float64, stepNS int64, isCounted bool) []string {
+		return []string{reportOf(t, 150, func(r *model.Report) {
+			r.Steps, r.Context = runOf(slices.Repeat([]int64{stepNS}, 150)).Steps, map[string]string{"loader.batch_size": fmt.Sprint(size)}
+			if isCounted {
+				r.Throughput.SamplesPerStep = &size
+			}
+		})}
+	}
+	wantOutcome(t, Options{Baselines: batch(1, 10e6, true), Runs: batch(16, 60e6, true)}, 0, "compared for each sample")
+	wantOutcome(t, Options{Baselines: batch(16, 60e6, true), Runs: batch(1, 10e6, true)}, 1, "compared for each sample")
+	wantOutcome(t, Options{Baselines: batch(1, 10e6, false), Runs: batch(16, 60e6, true)}, 3, "--samples-per-step")
+	wantOutcome(t, Options{Baselines: batch(16, 60e6, false), Runs: batch(1, 10e6, false)}, 3, "batch size")
+}
+
+func TestANewFindingIsMentioned(t *testing.T) {
+	with := []string{reportOf(t, 150, func(r *model.Report) { r.Findings = []model.Finding{{ID: "stall", Summary: "One stall."}} })}
+	wantOutcome(t, Options{Baselines: []string{reportOf(t, 150, nil)}, Runs: with}, 0, "New finding: One stall.")
+	var out bytes.Buffer
+	if _, err := Run(&out, Options{Baselines: with, Runs: with}); err != nil || strings.Contains(out.String(), "New finding") {
+		t.Errorf("%v: %s", err, &out)
+	}
+}
+
 func TestEachFormatKeepsTheJobsTextAsText(t *testing.T) {
 	const hostile = "</testcase><b>|*x*\x1b[31m[a](b)"
 	opts := Options{
@@ -199,7 +225,8 @@ func TestEachFormatKeepsTheJobsTextAsText(t *testing.T) {
 	var junit struct {
 		Suite junitSuite `xml:"testsuite"`
 	}
-	if err := xml.Unmarshal(outputs["junit"], &junit); err != nil || len(junit.Suite.Cases) != 4 || junit.Suite.Cases[0].Failure == nil || junit.Suite.Cases[1].Error == nil {
+	if err := xml.Unmarshal(outputs["junit"], &junit); err != nil || len(junit.Suite.Cases) != 4 || junit.Suite.Cases[0].Failure == nil || junit.Suite.Cases[1].Error == nil ||
+		!strings.Contains(junit.Suite.Cases[0].Failure.Body, "200 ms") {
 		t.Errorf("%v in %s", err, outputs["junit"])
 	}
 	if want := `&lt;/testcase&gt;&lt;b&gt;\|\*x\*?\[31m\[a\](b)`; !bytes.Contains(outputs["markdown"], []byte(want)) {

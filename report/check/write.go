@@ -49,6 +49,8 @@ type junitCase struct {
 type junitProblem struct {
 	Type    string `xml:"type,attr"`
 	Message string `xml:"message,attr"`
+	// Body is all that some CI systems show.
+	Body string `xml:",chardata"`
 }
 
 // writeJUnit makes an error of "cannot tell", since a skipped test shows as green.
@@ -56,7 +58,7 @@ func (o *outcome) writeJUnit(w io.Writer) error {
 	suite := junitSuite{Name: "gpuprof check", Tests: len(o.Checks), Notes: strings.Join(o.Notes, "\n")}
 	for _, c := range o.Checks {
 		test := junitCase{Class: "gpuprof", Name: c.Name, Detail: c.Detail}
-		problem := &junitProblem{c.Verdict.String(), c.Detail}
+		problem := &junitProblem{c.Verdict.String(), c.Detail, strings.Join(append([]string{c.Name + ". " + c.Detail}, o.Notes...), "\n")}
 		switch c.Verdict {
 		case fail:
 			test.Failure, suite.Failures = problem, suite.Failures+1

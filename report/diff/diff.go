@@ -46,6 +46,7 @@ type comparison struct {
 	Explanation explanation          `json:"explanation"`
 	Steps       []row                `json:"steps"`
 	Phases      []row                `json:"phases"`
+	Functions   []functionRow        `json:"functions"`
 	Calls       []row                `json:"calls"`
 	Device      []row                `json:"device"`
 	Kernels     []row                `json:"kernels"`
@@ -62,6 +63,8 @@ type explanation struct {
 	GPU    *string `json:"gpu"`
 	Device *string `json:"device"`
 	Kernel *string `json:"kernel"`
+	// Function is where in the code.
+	Function *trace.Frame `json:"function"`
 }
 
 type row struct {
@@ -102,7 +105,7 @@ func Write(w io.Writer, opts Options) error {
 		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
 		Steps:   rowsOf(before, after, stepFigures), GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
 		Phases: phaseRows(&base.Steps, &run.Steps), Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
-		Device: rowsOf(before, after, deviceFigures), Kernels: kernelRows(base.Device, run.Device),
+		Device: rowsOf(before, after, deviceFigures), Kernels: kernelRows(base.Device, run.Device), Functions: functionRows(base, run),
 		NewFindings: slices.DeleteFunc(append([]model.Finding{}, run.Findings...), func(f model.Finding) bool {
 			return slices.ContainsFunc(base.Findings, func(old model.Finding) bool { return old.ID == f.ID })
 		}),

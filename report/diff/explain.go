@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -39,6 +40,9 @@ func (c *comparison) explain(base, run *model.Report) {
 	default:
 		c.Summary += fmt.Sprintf(", or %s to %s given the noise.", units.Change(change.Low), units.Change(change.High))
 	}
+	if c.explainWork(base, run) {
+		return
+	}
 	if tail := float64(is.P99NS) / float64(
 		max(was.P99NS, 1)); math.Abs(math.Log(tail*float64(was.P50NS)/float64(max(is.P50NS, 1)))) > tailChange {
 		c.Summary += fmt.Sprintf(" p99 went from %s to %s.", units.Duration(was.P99NS), units.Duration(is.P99NS))
@@ -61,6 +65,7 @@ func (c *comparison) explain(base, run *model.Report) {
 		c.Explanation.Phase = f.Phase
 		c.Summary = c.Summary + fmt.Sprintf(" The others wait for rank %d's %s.", *f.Rank, *f.Phase)
 	}
+	c.explainCode(grew)
 	// A call that only one run could see explains nothing.
 	if call := largest(c.Calls, grew); call != nil && len(base.Calls) > 0 && len(run.Calls) > 0 {
 		c.Explanation.Call = &call.Name
@@ -80,6 +85,21 @@ func (c *comparison) explain(base, run *model.Report) {
 			return
 		}
 	}
+}
+
+// explainWork reports whether the steps differ in size, so that what else changed in them explains nothing.
+func (c *comparison) explainWork(base, run *model.Report) bool {
+	if like, unit := compare.ForLikeWork([]*model.Report{base, run}); unit != "" {
+		c.Summary += fmt.Sprintf(" But steps differ in size, and the time for each %s changed by %s.",
+			unit, units.Change(float64(like[1].Steps.Duration.P50NS)/float64(like[0].Steps.Duration.P50NS)))
+		return true
+	}
+	at := slices.IndexFunc(c.Differences, func(d compare.Difference) bool { return d.What == compare.BatchSize && d.Decisive })
+	if at >= 0 {
+		c.Summary += fmt.Sprintf(" But the batch size went from %s to %s, so that cannot tell which run is faster."+
+			" Record each with --tokens-per-step or --samples-per-step.", c.Differences[at].Base, c.Differences[at].Run)
+	}
+	return at >= 0
 }
 
 // largest is the row that moved furthest the way that the step did, if it accounts for much of that.
@@ -131,6 +151,9 @@ func (c *comparison) figuresSection() *document.Section {
 	}
 	add("%s", c.Steps)
 	add("  %s", c.Phases)
+	for _, f := range c.Functions {
+		table.Add(f.cells(f.Name)...)
+	}
 	add("%s, a step", c.Calls)
 	add("%s", c.Device)
 	for _, kernel := range c.Kernels {
@@ -144,7 +167,7 @@ func (c *comparison) figuresSection() *document.Section {
 func (c *comparison) differencesSection() *document.Section {
 	d := new(document.Section)
 	if len(c.Differences) == 0 {
-		d.Sayf("The hardware, driver and command are the same.")
+		d.Sayf("The hardware, driver and command are the same, as is all else that both runs recorded.")
 		return d
 	}
 	d.Sayf("What else differs:")

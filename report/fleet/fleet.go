@@ -1,180 +1,183 @@
-// Package fleet adds up many runs by user or by job, the most wasteful first.
+// Package fleet adds up many runs, or a store's jobs, the most wasteful first.
 //
 // It is for users.
 package fleet
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os/user"
-	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
-	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/report/internal/jobs"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-const maxDepth = 4
+// The text has no more rows than this.
+const maxRows = 100
 
 // Options says which runs to add up, and how.
 type Options struct {
-	// Dirs are run directories, or have them below.
+	// Dirs are run directories or have them below, or are stores.
 	Dirs []string
-	// By is user or job.
+	// Store, if it is set, is one more, which may be empty as yet.
+	Store string
+	// By is user, account, partition, job, finding, node or card.
 	By string
+	// Since, unless it is zero, leaves out the jobs that ended earlier.
+	Since time.Time
 	// Format is text, json or markdown.
 	Format string
 }
 
 // table is the JSON form.
 type table struct {
-	By        string   `json:"by"`
-	Simulated bool     `json:"simulated"`
-	Groups    []*group `json:"groups"`
-	Skipped   []string `json:"skipped"`
+	By        string     `json:"by"`
+	Since     *time.Time `json:"since"`
+	Simulated bool       `json:"simulated"`
+	Groups    []*group   `json:"groups"`
+	Skipped   []string   `json:"skipped"`
+
+	byName map[string]*group
 }
 
-type group struct {
-	Name string   `json:"name"`
-	User *string  `json:"user"`
-	Runs []string `json:"runs"`
-
-	GPUHours    *float64 `json:"gpu_hours"`
-	BusyPct     *float64 `json:"busy_pct"`
-	SMActivePct *float64 `json:"sm_active_pct"`
-	// WastedGPUHours had no work or, on cards where that was not measured, were not even busy.
-	WastedGPUHours *float64 `json:"wasted_gpu_hours"`
-	WastedAtLeast  bool     `json:"wasted_at_least"`
-	// Finding is the first of the run that wasted most.
-	Finding *string `json:"finding"`
-
-	busy, work weighted
-	mostWasted float64
+// job is a job's rows, or a run as one.
+type job struct {
+	rows []jobs.Health
+	// dir is empty for a job from a store.
+	dir string
 }
 
-type weighted struct{ sum, hours float64 }
-
-func (w *weighted) add(pct *float64, hours float64) *float64 {
-	if pct != nil {
-		w.sum, w.hours = w.sum+*pct*hours, w.hours+hours
-	}
-	if w.hours == 0 {
-		return nil
-	}
-	return new(w.sum / w.hours)
-}
-
-func plus(sum *float64, x float64) *float64 { return new(ptr.Deref(sum, 0) + x) }
-
-func (g *group) add(dir string, r *model.Report) {
-	g.User, g.Runs = cmp.Or(g.User, r.Job.User), append(g.Runs, dir)
-	wasted := 0.0
-	for _, card := range r.GPUs {
-		if r.Time == nil {
-			break
-		}
-		hours := *r.Time.GPUHours / float64(len(r.GPUs))
-		g.GPUHours = plus(g.GPUHours, hours)
-		g.BusyPct = g.busy.add(card.RunBusyPct, hours)
-		g.SMActivePct = g.work.add(card.RunSMActivePct, hours)
-		if used := cmp.Or(card.RunSMActivePct, card.RunBusyPct); used != nil {
-			g.WastedGPUHours, wasted = plus(g.WastedGPUHours, hours*(1-*used/100)), wasted+hours*(1-*used/100)
-		}
-		g.WastedAtLeast = g.WastedAtLeast || card.RunSMActivePct == nil
-	}
-	if wasted >= g.mostWasted {
-		g.mostWasted, g.Finding = wasted, nil
-		if len(r.Findings) > 0 {
-			g.Finding = &r.Findings[0].ID
+// verdict gives the row whose findings cover the most of the job.
+func (j job) verdict() (fullest *jobs.Health) {
+	for i := range j.rows {
+		if fullest == nil || j.rows[i].ReportNodes > fullest.ReportNodes {
+			fullest = &j.rows[i]
 		}
 	}
+	return fullest
 }
 
-func nameOf(by, dir string, r *model.Report) string {
-	switch job := r.Job.Scheduled; {
-	case by == "user":
-		return ptr.Deref(r.Job.User, "unknown")
-	case job != nil && job.Name != nil && *job.Name != job.ID:
-		return job.ID + " " + *job.Name
-	case job != nil:
-		return job.ID
+// namers give the group that a whole job belongs to.
+var namers = map[string]func(*jobs.Health) *string{
+	"user":      func(r *jobs.Health) *string { return r.User },
+	"account":   func(r *jobs.Health) *string { return r.Account },
+	"partition": func(r *jobs.Health) *string { return r.Partition },
+	"finding":   func(r *jobs.Health) *string { return cmp.Or(r.Finding, new("none")) },
+	"job": func(r *jobs.Health) *string {
+		if r.Name != nil && *r.Name != r.JobID {
+			return new(r.JobID + " " + *r.Name)
+		}
+		return &r.JobID
+	},
+}
+
+func (t *table) isOfHardware() bool { return t.By == "node" || t.By == "card" }
+
+func (t *table) group(name string) *group {
+	if t.byName[name] == nil {
+		t.byName[name] = &group{Name: name}
 	}
-	return filepath.Clean(dir)
+	return t.byName[name]
+}
+
+func (t *table) add(j job) {
+	if t.isOfHardware() {
+		t.addHardware(j)
+		return
+	}
+	g := t.group(ptr.Deref(namers[t.By](j.verdict()), "unknown"))
+	g.add(j, j.rows)
+	if t.By == "user" || t.By == "job" {
+		g.User = cmp.Or(g.User, j.verdict().User)
+	}
 }
 
 // Write reads the runs and writes the table. A run that cannot be read is named in it, and is no error.
 func Write(w io.Writer, opts Options) error {
-	if opts.By != "user" && opts.By != "job" {
-		return fmt.Errorf("cannot add up by %q; use --by user or --by job", opts.By)
+	t := &table{By: opts.By, Skipped: []string{}, byName: map[string]*group{}}
+	if namers[t.By] == nil && !t.isOfHardware() {
+		return fmt.Errorf("cannot add up by %q; use --by user, account, partition, job, finding, node or card", opts.By)
 	}
-	runs, problems := summary.Find(maxDepth, opts.Dirs...)
-	if len(runs) == 0 {
-		return cmp.Or(
-			append(problems,
-				errors.New("there is no run in or below "+strings.Join(opts.Dirs, ", ")+"; name the directory that holds them"))...)
+	if !opts.Since.IsZero() {
+		t.Since = &opts.Since
 	}
-	// Simulated runs count only where there is nothing else.
-	t := table{By: opts.By, Skipped: []string{}, Simulated: !slices.ContainsFunc(runs, func(r summary.Found) bool { return !r.Simulated })}
-	groups := map[string]*group{}
-	for _, run := range runs {
-		r, err := run.Figures()
-		if err == nil && r.Simulated != t.Simulated {
-			err = fmt.Errorf("%s is simulated", run.Dirs[0])
-		}
-		if err != nil {
-			problems = append(problems, err)
+	var others []string
+	for _, dir := range append([]string{opts.Store}, opts.Dirs...) {
+		if dir == "" {
 			continue
 		}
-		if who := r.Job.User; who != nil && strings.Trim(*who, "0123456789") == "" {
-			if account, err := user.LookupId(*who); err == nil {
-				r.Job.User = &account.Username
-			}
+		if dir != opts.Store && !jobs.IsStore(dir) {
+			others = append(others, dir)
+		} else if err := t.addStore(dir, opts.Since); err != nil {
+			return err
 		}
-		name := nameOf(opts.By, run.Dirs[0], r)
-		groups[name] = cmp.Or(groups[name], &group{Name: name})
-		groups[name].add(run.Dirs[0], r)
 	}
-	for _, problem := range problems {
-		t.Skipped = append(t.Skipped, problem.Error())
+	if len(others) > 0 {
+		if err := t.addRuns(others, opts.Since); err != nil {
+			return err
+		}
 	}
-	t.Groups = slices.AppendSeq([]*group{}, maps.Values(groups))
+	t.Groups = slices.AppendSeq([]*group{}, maps.Values(t.byName))
 	slices.SortFunc(t.Groups, func(a, b *group) int {
-		return cmp.Or(cmp.Compare(ptr.Deref(b.WastedGPUHours, -1), ptr.Deref(a.WastedGPUHours, -1)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.troubledShare(), a.troubledShare()),
+			cmp.Compare(ptr.Deref(b.WastedGPUHours, -1), ptr.Deref(a.WastedGPUHours, -1)), cmp.Compare(a.Name, b.Name))
 	})
 	return t.document().Write(w, opts.Format, t)
 }
 
 func (t *table) document() document.Document {
-	d := new(document.Section)
-	d.Headf("gpuprof: GPU use by %s, the most wasteful first", t.By)
+	d, since := new(document.Section), ""
+	if t.Since != nil {
+		since = " since " + t.Since.Format("2006-01-02 15:04")
+	}
+	if t.isOfHardware() {
+		d.Headf("gpuprof: trouble by %s%s, the most often troubled first", t.By, since)
+	} else {
+		d.Headf("gpuprof: GPU use by %s%s, the most wasteful first", t.By, since)
+	}
 	if t.Simulated {
 		d.Sayf("SIMULATED runs: no figure below was measured.")
 	}
-	table := d.Table("llrrrrl",
-		t.By, map[string]string{"user": "runs", "job": "user"}[t.By], "GPU-hours", "busy", "work", "wasted",
-		"first finding")
-	table.MaxCell = 30
-	for _, g := range t.Groups {
-		second := map[string]string{"user": fmt.Sprint(len(g.Runs)), "job": ptr.Deref(g.User, "-")}[t.By]
-		wasted := units.Or(g.WastedGPUHours, units.Hours)
-		if g.WastedAtLeast && g.WastedGPUHours != nil {
-			wasted = ">" + wasted
-		}
-		table.Add(document.Ending(g.Name, table.MaxCell), second, units.Or(g.GPUHours, units.Hours),
-			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), wasted, ptr.Deref(g.Finding, ""))
+	switch shown := t.Groups[:min(len(t.Groups), maxRows)]; {
+	case len(shown) == 0:
+		d.Sayf("No job that you may read has ended%s.", since)
+	case t.isOfHardware():
+		t.describeHardware(d, shown)
+	default:
+		t.describeWaste(d, shown)
 	}
-	d.Sayf(
-		"Busy and work (SM active) cover whole runs, start-up included. Wasted is GPU-hours with no work; with >, work was not measured on every card, and there only idle time counts.")
 	for _, why := range t.Skipped {
 		d.Itemf("Left out: %s", why)
 	}
 	return document.Document{d}
+}
+
+func (t *table) describeWaste(d *document.Section, shown []*group) {
+	second := "runs"
+	if t.By == "job" {
+		second = "user"
+	}
+	table := d.Table("llrrrrl", t.By, second, "GPU-hours", "busy", "work", "wasted", "first finding")
+	table.MaxCell = 30
+	for _, g := range shown {
+		cell := units.Count(g.Jobs)
+		if t.By == "job" {
+			cell = ptr.Deref(g.User, "-")
+		}
+		wasted := units.Or(g.WastedGPUHours, units.Hours)
+		if g.WastedAtLeast && g.WastedGPUHours != nil {
+			wasted = ">" + wasted
+		}
+		table.Add(document.Ending(g.Name, table.MaxCell), cell, units.Or(g.GPUHours, units.Hours),
+			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), wasted, ptr.Deref(g.Finding, ""))
+	}
+	d.More(len(t.Groups) - len(shown))
+	d.Sayf("Busy and work (SM active) cover whole runs, start-up included. Wasted is GPU-hours with no work; " +
+		"with >, work was not measured on every card, and there only idle time counts.")
 }

@@ -8,15 +8,19 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
+	"github.com/gpuprof/gpuprof/report/internal/metrics"
 )
 
 const (
@@ -92,7 +96,7 @@ func listen(address, token string) (net.Listener, error) {
 
 func routes(runs *runs) http.Handler {
 	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
-	registry.MustRegister(collector{runs})
+	registry.MustRegister(metrics.Collector(func() []*follow.View { return slices.Collect(maps.Values(runs.current())) }))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
 	mux.HandleFunc("GET /live.js", func(w http.ResponseWriter, _ *http.Request) {

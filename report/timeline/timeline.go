@@ -13,8 +13,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/summary"
@@ -113,16 +111,7 @@ func parseSteps(text string) (first, end int64, err error) {
 	if text == "" {
 		return 0, defaultSteps, nil
 	}
-	from, to, isRange := strings.Cut(strings.ReplaceAll(text, " ", ""), ":")
-	first, badFirst := strconv.ParseInt(cmp.Or(from, "0"), 10, 64)
-	end, badEnd := strconv.ParseInt(cmp.Or(to, fmt.Sprint(int64(math.MaxInt64))), 10, 64)
-	if !isRange {
-		end = first + 1
-	}
-	if badFirst != nil || badEnd != nil || first < 0 || end <= first {
-		return 0, 0, fmt.Errorf("cannot use --steps %q; write 100:110 for the ten steps from 100", text)
-	}
-	return first, end, nil
+	return summary.ParseSteps(text)
 }
 
 func (c *collector) choose(rows trace.Rows) {

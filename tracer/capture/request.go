@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/running"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -23,8 +24,6 @@ const (
 	takeUpTimeout = 2 * time.Minute
 	// stragglersTimeout is how long the other recorders have, once one has finished.
 	stragglersTimeout = time.Minute
-	// deadAfter is the age of a manifest whose recorder was killed. It allows for clocks that disagree.
-	deadAfter = 2 * time.Minute
 )
 
 // Result is a capture that has ended.
@@ -41,7 +40,7 @@ func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
 	if steps < 1 || steps > captureplan.MaxSteps {
 		return nil, fmt.Errorf("cannot capture %d steps; give 1 to %d", steps, captureplan.MaxSteps)
 	}
-	dir, err := findRun(dir)
+	dir, err := running.Find(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +48,7 @@ func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !slices.ContainsFunc(run.Manifests, isRecording):
+	case !slices.ContainsFunc(run.Manifests, running.IsRecording):
 		return nil, fmt.Errorf("nothing is being recorded in %s; run the job again with `gpuprof run --capture 20:23`", dir)
 	case !slices.ContainsFunc(run.Manifests, canAnswer):
 		return nil, errors.New("the job has no Python hook, which a capture needs; start it with `gpuprof run --capture auto`")
@@ -66,30 +65,7 @@ func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
 	return await(ctx, dir, request)
 }
 
-func findRun(dir string) (string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil || trace.IsRun(dir) {
-		return dir, nil // Opening it has the words for an error.
-	}
-	var running []string
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if run, err := trace.Open(path); err == nil && slices.ContainsFunc(run.Manifests, isRecording) {
-			running = append(running, path)
-		}
-	}
-	switch len(running) {
-	case 0:
-		return "", fmt.Errorf("no job is being recorded in %s; name its run directory", dir)
-	case 1:
-		return running[0], nil
-	}
-	return "", fmt.Errorf("%d jobs are being recorded in %s; name one, such as %s", len(running), dir, running[0])
-}
-
-func isRecording(m trace.Manifest) bool { return !m.Closed && time.Since(m.UpdatedAt) < deadAfter }
-
-func canAnswer(m trace.Manifest) bool { return isRecording(m) && m.CanCapture }
+func canAnswer(m trace.Manifest) bool { return running.IsRecording(m) && m.CanCapture }
 
 func leave(request captureplan.Request, path string) error {
 	// Its asker was killed, or it would have been withdrawn.

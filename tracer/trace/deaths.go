@@ -27,3 +27,12 @@ type Death struct {
 	FirstRSSBytes *int64 `json:"first_rss_bytes"`
 	LastRSSBytes  *int64 `json:"last_rss_bytes"`
 }
+
+// Growth is how one process's resident size has changed. Role is as in Death.
+type Growth struct {
+	PID           int32  `json:"pid"`
+	Rank          *int32 `json:"rank"`
+	Role          string `json:"role"`
+	FirstRSSBytes int64  `json:"first_rss_bytes"`
+	LastRSSBytes  int64  `json:"last_rss_bytes"`
+}

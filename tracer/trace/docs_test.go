@@ -37,7 +37,7 @@ func documentedIn(t *testing.T, name, heading string) map[string]string {
 
 var duckDBTypes = map[string]string{
 	"string": "VARCHAR", "int32": "INTEGER", "int64": "BIGINT", "float64": "DOUBLE", "bool": "BOOLEAN",
-	"time.Time": "TIMESTAMPTZ", "[]int64": "BIGINT[]",
+	"time.Time": "TIMESTAMPTZ", "[]int64": "BIGINT[]", "[]string": "VARCHAR[]",
 }
 
 func TestEveryColumnIsDocumented(t *testing.T) {
@@ -88,6 +88,10 @@ func TestEveryManifestKeyIsDocumented(t *testing.T) {
 	}
 	for key := range documented(t, "Progress") {
 		keys["ranks."+key], keys["hang.ranks."+key], keys["hang.absent."+key] = "", "", ""
+		keys["starting."+key] = ""
+	}
+	for key := range documented(t, "A group of stacks") {
+		keys["stacks.groups."+key], keys["hang.stacks."+key] = "", ""
 	}
 	got := slices.Sorted(maps.Keys(keys))
 	want := slices.Sorted(slices.Values(jsonKeys("", reflect.TypeFor[trace.Manifest]())))

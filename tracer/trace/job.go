@@ -18,6 +18,10 @@ type Job struct {
 	Index      *string `json:"index"`
 	Group      *string `json:"group"`
 	Allocation *string `json:"allocation"`
+	Cluster    *string `json:"cluster"`
+	Account    *string `json:"account"`
+	// ExitCode is what Slurm told its epilog, as STATUS:SIGNAL. That is 0:0 for a job that was cancelled or ran out of time too.
+	ExitCode *string `json:"exit_code"`
 }
 
 // Progress is how far a training process has come.
@@ -27,7 +31,8 @@ type Progress struct {
 	Rank      *int32 `json:"rank"`
 	WorldSize *int32 `json:"world_size"`
 	Steps     int64  `json:"steps"`
-	// BackwardPasses and Collectives count those begun. Collectives is nil unless all were seen.
+	// These count those begun. Collectives is nil unless all were seen.
+	Fetches        int64  `json:"fetches"`
 	BackwardPasses int64  `json:"backward_passes"`
 	Collectives    *int64 `json:"collectives"`
 	// Phase is the one that it is in or, if it has Ended, was.
@@ -37,7 +42,8 @@ type Progress struct {
 
 // Hang is a time in which no rank made progress.
 type Hang struct {
-	StalledNS   int64 `json:"stalled_ns"`
+	StalledNS int64 `json:"stalled_ns"`
+	// UsualStepNS is 0 for a hang before the third step.
 	UsualStepNS int64 `json:"usual_step_ns"`
 	// Resumed is true if the job went on afterwards.
 	Resumed bool `json:"resumed"`
@@ -45,4 +51,6 @@ type Hang struct {
 	Absent *Progress `json:"absent"`
 	// Ranks has those of every recorder that could be seen.
 	Ranks []Progress `json:"ranks"`
+	// Stacks says where they were when the hang was found.
+	Stacks []StackGroup `json:"stacks"`
 }

@@ -13,6 +13,8 @@ type Manifest struct {
 	// User is the scheduler's job's, or else whoever started gpuprof.
 	User     *string  `json:"user"`
 	Workload Workload `json:"workload"`
+	// Context has what else may make two runs differ: versions, the git commit, the loader's settings and some variables.
+	Context map[string]string `json:"context"`
 	// Job is nil outside a scheduler.
 	Job    *Job   `json:"job"`
 	Launch Launch `json:"launch"`
@@ -36,6 +38,8 @@ type Manifest struct {
 	Exit *Exit `json:"exit"`
 	// Deaths are of processes that had a part in training, in order.
 	Deaths []Death `json:"deaths"`
+	// Growth has the processes whose memory has grown most since training began.
+	Growth []Growth `json:"growth"`
 	// CanCapture is true if the job was given the Python hook, which captures need.
 	CanCapture bool `json:"can_capture"`
 	// Captures has those that have ended, in order.
@@ -44,6 +48,10 @@ type Manifest struct {
 	// Ranks has the processes that train, and StalledNS says for how long none has made progress.
 	Ranks     []Progress `json:"ranks"`
 	StalledNS *int64     `json:"stalled_ns"`
+	// Starting has those that have loaded PyTorch, and have not yet been seen to train.
+	Starting []Progress `json:"starting"`
+	// Stacks is set during a long stall, and for a while after `gpuprof stacks` has asked.
+	Stacks *StackDump `json:"stacks"`
 	// Hang is the latest, if there was one.
 	Hang *Hang `json:"hang"`
 
@@ -60,10 +68,14 @@ type Manifest struct {
 	Overhead   Overhead         `json:"overhead"`
 }
 
+// JAXMarks is the source of "marks" where the hook found the steps of a JAX loop.
+const JAXMarks = "jax.jit"
+
 // Workload is what the user says that a step does, on all ranks together.
 type Workload struct {
-	TokensPerStep *float64 `json:"tokens_per_step"`
-	FLOPsPerStep  *float64 `json:"flops_per_step"`
+	TokensPerStep  *float64 `json:"tokens_per_step"`
+	SamplesPerStep *float64 `json:"samples_per_step"`
+	FLOPsPerStep   *float64 `json:"flops_per_step"`
 	// PeakFLOPs is what one card can do in a second.
 	PeakFLOPs *float64 `json:"peak_flops"`
 }

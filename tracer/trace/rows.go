@@ -64,6 +64,9 @@ type Step struct {
 	Restart        *int32    `parquet:"restart,dict"`
 	// Profiled is set where PyTorch's profiler ran, started or stopped in the step.
 	Profiled *string `parquet:"profiled,dict"`
+	// StartsEpoch says that the loader began a new pass in the step. Stretch counts the times that new optimizers have taken over.
+	StartsEpoch *bool  `parquet:"starts_epoch"`
+	Stretch     *int32 `parquet:"stretch,dict"`
 	GPUUse
 }
 

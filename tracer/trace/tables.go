@@ -20,6 +20,8 @@ type Rows struct {
 	Kernels   []Kernel
 	Idle      []Idle
 	Operators []Operator
+
+	Stacks []Stack
 }
 
 // A SIGKILL may lose 10 s of steps and 60 s of the rest. Each Within leaves time for the write.
@@ -58,6 +60,7 @@ var tables = table.Register(
 	table.Of("kernels", captured, func(r *Rows) *[]Kernel { return &r.Kernels }, atOnce),
 	table.Of("idle", captured, func(r *Rows) *[]Idle { return &r.Idle }, atOnce),
 	table.Of("operators", captured, func(r *Rows) *[]Operator { return &r.Operators }, atOnce),
+	table.Of("stacks", detail, func(r *Rows) *[]Stack { return &r.Stacks }, func(r *Stack) time.Time { return r.Start }),
 )
 
 func endOfStep(r *Step) time.Time { return r.Start.Add(time.Duration(r.DurationNS)) }

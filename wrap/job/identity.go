@@ -25,7 +25,8 @@ func Identify(environ []string) *trace.Job {
 			Scheduler: "slurm", ID: *id, Name: text("SLURM_JOB_NAME"), User: text("SLURM_JOB_USER"), Queue: text("SLURM_JOB_PARTITION"),
 			Step: text("SLURM_STEP_ID"), ArrayID: text("SLURM_ARRAY_JOB_ID"), Index: text("SLURM_ARRAY_TASK_ID"),
 			Requeues: cmp.Or(number(environ, "SLURM_RESTART_COUNT"), number(environ, "SLURM_JOB_RESTART_COUNT")),
-			Tasks:    number(environ, "SLURM_STEP_NUM_TASKS"),
+			Cluster:  text("SLURM_CLUSTER_NAME"), Account: text("SLURM_JOB_ACCOUNT"),
+			Tasks: number(environ, "SLURM_STEP_NUM_TASKS"),
 		}
 	}
 	if allocation := text("NOMAD_ALLOC_ID"); allocation != nil {
@@ -37,6 +38,7 @@ func Identify(environ []string) *trace.Job {
 			Step:       text("NOMAD_TASK_NAME"),
 			Group:      text("NOMAD_GROUP_NAME"),
 			Allocation: allocation,
+			Cluster:    text("NOMAD_REGION"),
 			Index:      text("NOMAD_ALLOC_INDEX"),
 		}
 	}

@@ -15,7 +15,10 @@ type Allocation struct {
 	// Cgroups has patterns for its tasks' cgroups, and Own names the asking task's. No cgroup holds them all.
 	Cgroups []string
 	Own     string
-	RunID   string
+	// Containers has patterns for those of all Docker's containers. The allocation's have Variable in their environment.
+	Containers []string
+	Variable   string
+	RunID      string
 	// Dir is a run directory that lasts as long as the allocation does.
 	Dir string
 }
@@ -33,9 +36,16 @@ func Siblings(getenv func(string) string) (Allocation, error) {
 			"/sys/fs/cgroup/*.slice/*.slice/" + id + ".*.scope",
 			"/sys/fs/cgroup/*.slice/" + id + ".*.scope",
 		},
-		Own:   id + "." + task,
-		RunID: "nomad-" + id,
-		Dir:   filepath.Join(dir, "data", "gpuprof"),
+		Containers: []string{
+			"/sys/fs/cgroup/freezer/docker/*",
+			"/sys/fs/cgroup/freezer/system.slice/docker-*.scope",
+			"/sys/fs/cgroup/docker/*",
+			"/sys/fs/cgroup/*.slice/docker-*.scope",
+		},
+		Variable: "NOMAD_ALLOC_ID=" + id,
+		Own:      id + "." + task,
+		RunID:    "nomad-" + id,
+		Dir:      filepath.Join(dir, "data", "gpuprof"),
 	}, nil
 }
 

@@ -19,6 +19,11 @@ def launch(count, device_ns):
         cuda.cuLaunchKernel(ctypes.c_int64(device_ns))
 
 
+def forward():
+    """Stands for a model whose layers take the host this long to launch."""
+    time.sleep(0.05)
+
+
 class OnAutogradThread(torch.autograd.Function):
     """With CUDA, backward runs on another thread while the training thread waits."""
 
@@ -63,7 +68,7 @@ for step, batch in enumerate(DataLoader(torch.ones(steps, 4))):
         launch(60, 0)
         for _ in range(20 if mode == "syncs" else 0):
             cuda.cuStreamSynchronize()
-        time.sleep(0.05)
+        forward()
         model(batch).sum().backward()
     elif mode == "ranges":
         for _ in range(300):

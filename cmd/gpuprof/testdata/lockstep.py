@@ -1,6 +1,7 @@
 """DDP over Gloo, under torchrun or srun. One rank may be slow, or stop for a while at its sixth step."""
 
 import argparse
+import ast
 import os
 import time
 
@@ -42,7 +43,8 @@ for step, batch in enumerate(batches(20)):
     if step == 9 and "computes" in faults:
         until = time.monotonic() + args.seconds
         while time.monotonic() < until:
-            pass
+            # A compiler runs through many functions, as this does. A loop round one would be spinning.
+            ast.unparse(ast.parse("def f(x): return [x + y for y in range(3) if y]"))
     if step == 7 and "dies once" in faults and attempt == "0":
         os._exit(1)
 torch.distributed.destroy_process_group()

@@ -46,11 +46,12 @@ def ranges(name, count):
 def family():
     """The parent, a forked child and a child that the hook cannot reach each train, beside four threads."""
     await_ring()
+    train(1)  # The first update tells the job's versions.
     before = writes()
     threads = [threading.Thread(target=ranges, args=(f"thread {n}", 20)) for n in range(4)]
     for thread in threads:
         thread.start()
-    train(30)
+    train(29)
     for thread in threads:
         thread.join()
     assert writes() == before

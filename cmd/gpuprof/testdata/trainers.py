@@ -15,7 +15,9 @@ class Lit(lightning.LightningModule):
         self.model = Model()
 
     def training_step(self, batch):
-        return self.model(batch).sum()
+        loss = self.model(batch).sum()
+        self.log("train_loss", loss)
+        return loss
 
     def validation_step(self, batch):
         self.model(batch)
@@ -27,13 +29,18 @@ class Lit(lightning.LightningModule):
         checkpoint["slow"] = SlowToSave()
 
 
+class Silent(lightning.pytorch.loggers.logger.DummyLogger):
+    save_dir = "."
+
+
 def with_lightning():
     trainer = lightning.Trainer(
         max_epochs=2,
         accumulate_grad_batches=2,
         num_sanity_val_steps=0,
         enable_progress_bar=False,
-        logger=False,
+        log_every_n_steps=4,
+        logger=Silent(),
     )
     trainer.fit(Lit(), batches(12), batches(5))
 
@@ -72,6 +79,7 @@ def with_transformers():
         gradient_accumulation_steps=2,
         eval_strategy="epoch",
         save_strategy="epoch",
+        logging_steps=4,
         disable_tqdm=True,
         use_cpu=True,
     )

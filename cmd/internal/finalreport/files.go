@@ -1,6 +1,7 @@
 package finalreport
 
 import (
+	"bytes"
 	"io"
 	"io/fs"
 	"net/rpc"
@@ -97,20 +98,35 @@ func (r *reporter) Count(self trace.Manifest, count *Count) error {
 	return err
 }
 
-func (r *reporter) Report(_ bool, text *[]byte) error {
+// Gathered is the report of all of a run's recorders.
+type Gathered struct{ Text, JSON []byte }
+
+func (r *reporter) Report(withJSON bool, gathered *Gathered) error {
 	whole, err := report.Gather(r.dir)
-	if err == nil {
-		*text = textOf(whole)
+	if err != nil {
+		return err
 	}
+	var figures bytes.Buffer
+	if withJSON {
+		err = whole.WriteJSON(&figures)
+	}
+	*gathered = Gathered{textOf(whole), figures.Bytes()}
 	return err
 }
 
 // Reporter is Files through a process that runs Serve. It starts one only when the run has other recorders.
 type Reporter struct {
-	Dir    string
-	Start  func(dir string) (io.ReadWriteCloser, error)
+	Dir   string
+	Start func(dir string) (io.ReadWriteCloser, error)
+	// KeepsJSON has Last give that form too.
+	KeepsJSON bool
+
 	client *rpc.Client
+	last   Gathered
 }
+
+// Last is what Report last gave.
+func (r *Reporter) Last() Gathered { return r.last }
 
 // Close ends the process, if there is one.
 func (r *Reporter) Close() {
@@ -153,7 +169,11 @@ func (r *Reporter) Report(wait time.Duration) []byte {
 	if wait > 0 {
 		late = time.After(wait)
 	}
-	return ask[[]byte](r, "Report", true, late)
+	gathered := ask[Gathered](r, "Report", r.KeepsJSON, late)
+	if gathered.Text != nil {
+		r.last = gathered
+	}
+	return gathered.Text
 }
 
 func (r *Reporter) Manifests() []trace.Manifest {

@@ -15,9 +15,13 @@ import (
 const (
 	RecorderCommand = "recorder"
 	SamplerCommand  = "gpu-sampler"
+	StacksCommand   = "stack-sampler"
 	HelperCommand   = "helper"
 	ReporterCommand = "reporter"
 )
+
+// Helpers are those that give up every capability before they do anything.
+var Helpers = []string{HelperCommand, ReporterCommand, StacksCommand}
 
 // Line carries messages. Any goroutine may send, and one may receive.
 type Line struct {

@@ -8,7 +8,7 @@ import (
 )
 
 // Version must rise when a privileged copy from an earlier release would misread a request.
-const Version = 3
+const Version = 4
 
 // Request asks for a recording.
 type Request struct {
@@ -20,6 +20,8 @@ type Request struct {
 	// or at MaxMemoryBytes.
 	Detached       bool
 	MaxMemoryBytes int64
+	// WantsStatus asks for one now and then, and for one before the last Reply.
+	WantsStatus bool
 	// Verbose asks for the debug log.
 	Verbose bool
 
@@ -34,12 +36,23 @@ type Request struct {
 type Ending struct {
 	Exit         *trace.Exit
 	NeverStarted bool
+	// ExitCode is as in trace.Job.
+	ExitCode *string
 }
 
-// Reply answers either. At any other time it has only a Warning or a line of the Log, or says that an attached job is Over.
+// Status is how the job is going.
+type Status struct {
+	// Own is the JSON report of this recorder's rows, and Metrics the same for Prometheus.
+	Own, Metrics []byte
+	// Whole is that of all the run's recorders, if this one has read the others' files at the end. Text is the fuller of the two.
+	Whole, Text []byte
+}
+
+// Reply answers either. At any other time it has only a Warning, a line of the Log or a Status, or says that an attached job is Over.
 type Reply struct {
 	Warning, Log string
 	Over         bool
+	Status       *Status
 
 	Refusal   string
 	Dir       string

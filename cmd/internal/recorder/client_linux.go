@@ -63,6 +63,10 @@ func (c *Client) Start(request protocol.Request) (variables []string, err error)
 		return nil, errors.New(ready.Refusal)
 	default:
 		c.dir = ready.Dir
+		// Only now, since this process may have been root when it started the recorder.
+		if !request.Attach {
+			go serveMemory(c.memory)
+		}
 	}
 	return ready.Variables, nil
 }
@@ -96,9 +100,11 @@ func (c *Client) Finish(exit trace.Exit) []byte {
 func (c *Client) Over() <-chan struct{} { return c.over }
 
 // Detach ends the recording of a job that was attached to, and writes its report. whole is false if the recorder failed.
-func (c *Client) Detach(out io.Writer) (whole bool, err error) {
+// It then calls meanwhile, and waits for the probes to come off.
+func (c *Client) Detach(out io.Writer, meanwhile func()) (whole bool, err error) {
 	report, whole := c.end(protocol.Ending{})
-	if _, err = out.Write(report); whole {
+	_, err = out.Write(report)
+	if meanwhile(); whole {
 		// The job is untouched only once the probes are off, which is when the recorder ends.
 		_, _ = c.process.Wait()
 	}

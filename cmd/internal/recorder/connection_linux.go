@@ -19,15 +19,18 @@ import (
 
 const (
 	ownBinary = "/proc/self/exe"
-	lineFD    = 3
+	// The recorder starts with these two sockets to its launcher.
+	lineFD, memoryFD = 3, 4
 )
 
 type connection struct {
-	process *os.Process
-	socket  *os.File
-	line    *protocol.Line
-	replies chan protocol.Reply
-	over    chan struct{}
+	process  *os.Process
+	socket   *os.File
+	memory   *os.File
+	line     *protocol.Line
+	replies  chan protocol.Reply
+	over     chan struct{}
+	statuses chan protocol.Status
 	// firstError gets the first line of the recorder's standard error, once that closes.
 	firstError chan string
 }
@@ -47,12 +50,17 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
 	defer func() { _ = theirs.Close() }()
+	memory, theirMemory, err := socketPair()
+	if err != nil {
+		return fmt.Errorf("cannot start the recorder: %w", err)
+	}
+	defer func() { _ = theirMemory.Close() }()
 
 	// A session of its own keeps the terminal's signals from it.
 	attributes.Setsid = true
 	command := &exec.Cmd{
 		Path: binary, Args: []string{"gpuprof", protocol.RecorderCommand},
-		ExtraFiles: []*os.File{theirs}, SysProcAttr: &attributes,
+		ExtraFiles: []*os.File{theirs, theirMemory}, SysProcAttr: &attributes,
 	}
 	if binary != ownBinary {
 		// glibc would take out such variables as LD_LIBRARY_PATH, and the gap hides the auxiliary vector from Go.
@@ -65,14 +73,15 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 		stderr, err = command.StderrPipe()
 	}
 	if err == nil {
-		err = startWithSlack(command)
+		err = startWithSlack(command, usualSlack)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
 	made := &connection{
-		process: command.Process, socket: socket, line: protocol.NewLine(socket),
+		process: command.Process, socket: socket, memory: memory, line: protocol.NewLine(socket),
 		replies: make(chan protocol.Reply, 2), over: make(chan struct{}, 2), firstError: make(chan string, 1),
+		statuses: make(chan protocol.Status, 1),
 	}
 	c.connection = made
 	go func() {
@@ -85,13 +94,16 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 	return nil
 }
 
+// The stack sampler wakes far more often than the others, and sets the slack of its one timer for itself.
+const usualSlack, samplerSlack = 2 * time.Millisecond, 200 * time.Millisecond
+
 // Go's monitor thread sleeps 20 µs at a time whenever anything runs, which would be a
 // third of the recorder's CPU time. Timer slack lengthens those sleeps, and only
 // inheritance can give it to that thread.
-func startWithSlack(command *exec.Cmd) error {
+func startWithSlack(command *exec.Cmd, slack time.Duration) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond), 0, 0, 0)
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
 	defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
 	return command.Start()
 }
@@ -108,6 +120,13 @@ func (c *connection) listen(warn func(string)) {
 			warn(next.Warning)
 		case next.Log != "":
 			_, _ = os.Stderr.WriteString(next.Log)
+		case next.Status != nil:
+			// Only the latest matters.
+			select {
+			case <-c.statuses:
+			default:
+			}
+			c.statuses <- *next.Status
 		case next.Over:
 			c.over <- struct{}{}
 		default:

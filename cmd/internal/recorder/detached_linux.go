@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 )
@@ -25,21 +26,31 @@ func SpawnDetached(uid, gid string, log *os.File) (c *Client, pid int, err error
 	}
 	syscall.Umask(0o077)
 	c = &Client{Log: log, Warn: func(string) {}}
-	if err := c.spawn(ownBinary, syscall.SysProcAttr{Credential: credential, AmbientCaps: capabilitiesToLend()}); err != nil {
+	// It is no ancestor of the job, as Yama asks, and the job may have a user namespace of its own.
+	// Files' modes still keep it from the memory of any other user's processes.
+	if err := c.spawn(ownBinary, syscall.SysProcAttr{Credential: credential, AmbientCaps: capabilitiesToLend(unix.CAP_SYS_PTRACE)}); err != nil {
 		return nil, 0, err
 	}
 	return c, c.process.Pid, nil
 }
 
-// Begin has a detached recorder record, and waits until it is ready or has given up, or for as long as a prolog would.
+// Begin has a detached recorder record. Its answer comes on Replies, which closes when it has gone.
 func (c *Client) Begin(request protocol.Request) {
 	request.Version, request.Detached = protocol.Version, true
 	c.line.Send(request) // The epilog tells of a recorder that has died.
-	select {
-	case <-c.replies:
-	case <-time.After(300 * time.Millisecond):
-	}
 }
+
+// Replies has a detached recorder's: one when it is ready or has given up, and one when it has ended.
+func (c *Client) Replies() <-chan protocol.Reply { return c.replies }
+
+// End asks a detached recorder to finish.
+func (c *Client) End(exitCode *string) { c.line.Send(protocol.Ending{ExitCode: exitCode}) }
+
+// Kill is for one that does not.
+func (c *Client) Kill() { _ = c.process.Kill() }
+
+// Statuses has the latest that has not been taken.
+func (c *Client) Statuses() <-chan protocol.Status { return c.statuses }
 
 // A detached recorder runs outside the job's cgroup, so its end has limits too.
 const roomToFinish, timeToFinish = 128 << 20, 2 * time.Minute

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -19,6 +20,9 @@ import (
 	"github.com/gpuprof/gpuprof/tracer"
 )
 
+// StartSampler starts the process that reads stacks, for a command that is no recorder.
+func StartSampler() (io.ReadWriteCloser, error) { return helperStarter(protocol.StacksCommand, 0)("") }
+
 // helperStarter starts processes that run ServeHelper. maxBytes limits their memory, unless it is 0.
 func helperStarter(role string, maxBytes int64) func(dir string) (io.ReadWriteCloser, error) {
 	return func(dir string) (io.ReadWriteCloser, error) {
@@ -27,8 +31,12 @@ func helperStarter(role string, maxBytes int64) func(dir string) (io.ReadWriteCl
 			return nil, err
 		}
 		defer func() { _ = theirs.Close() }()
+		role, slack := role, usualSlack
+		if dir == "" {
+			role, dir, slack = protocol.StacksCommand, "/", samplerSlack
+		}
 		command := &exec.Cmd{Path: ownBinary, Args: []string{"gpuprof", role, fmt.Sprint(maxBytes), dir}, Stdin: theirs}
-		err = command.Start()
+		err = startWithSlack(command, slack)
 		slog.Debug("helper started", "role", role, "error", err)
 		if err != nil {
 			return nil, errors.Join(err, ours.Close())
@@ -56,6 +64,9 @@ func ServeHelper(role string, args []string) error {
 			awaitGrowth[struct{}](nil, maxBytes+roomToFinish, 50*time.Millisecond)
 			os.Exit(1)
 		}()
+	}
+	if role == protocol.StacksCommand {
+		debug.SetGCPercent(25) // It stays for the whole job, and makes little garbage.
 	}
 	line := exitOnEOF{os.Stdin}
 	if role == protocol.ReporterCommand {

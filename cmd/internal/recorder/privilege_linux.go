@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +25,7 @@ func hasCapabilities(path string) bool {
 // recorder, which keeps to its caller's processes, and its helpers, which give it up at once.
 func CheckRole(args []string) error {
 	isRecorder := len(args) == 2 && args[1] == protocol.RecorderCommand
-	isHelper := len(args) > 1 && (args[1] == protocol.HelperCommand || args[1] == protocol.ReporterCommand)
+	isHelper := len(args) > 1 && slices.Contains(protocol.Helpers, args[1])
 	switch {
 	case os.Geteuid() != os.Getuid():
 		return errors.New(

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -35,6 +36,7 @@ func Serve() error {
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
 	syscall.CloseOnExec(lineFD)
+	syscall.CloseOnExec(memoryFD)
 	closeInherited()
 	_ = syscall.SetNonblock(lineFD, true)
 	line := protocol.NewLine(os.NewFile(lineFD, "launcher"))
@@ -59,6 +61,9 @@ func Serve() error {
 	}
 	summary := report.New()
 	opts := optionsFor(request, summary, line)
+	var end protocol.Ending
+	var exitCode atomic.Pointer[string]
+	opts.ExitCode = exitCode.Load
 	recorder, err := tracer.Start(opts)
 	if err != nil {
 		if request.Detached {
@@ -78,8 +83,15 @@ func Serve() error {
 		line.Send(protocol.Reply{Over: true})
 	}()
 
-	var end protocol.Ending
 	if request.Detached {
+		go func() {
+			// Its keeper may die before the job does.
+			var told protocol.Ending
+			if line.Receive(&told) == nil {
+				exitCode.Store(told.ExitCode)
+				terminated <- syscall.SIGTERM
+			}
+		}()
 		awaitEnd(terminated, request.MaxMemoryBytes, opts.Warn)
 	} else {
 		_ = line.Receive(&end) // A launcher that has gone leaves the job's end unseen.
@@ -91,22 +103,41 @@ func Serve() error {
 		return nil
 	}
 	summary.AddManifest(manifest)
-	files := &finalreport.Reporter{Dir: request.Dir, Start: helperStarter(protocol.ReporterCommand, request.MaxMemoryBytes)}
+	files := &finalreport.Reporter{Dir: request.Dir, Start: helperStarter(protocol.ReporterCommand, request.MaxMemoryBytes), KeepsJSON: request.WantsStatus}
 	defer files.Close()
 	ending := finalreport.Ending{
 		Recorder: recorder, Files: files, Dir: request.Dir, Own: summary, Self: manifest,
 		Tasks: request.Tasks, Detached: request.Detached,
 	}
-	line.Send(protocol.Reply{Report: ending.Conclude()})
+	if !request.WantsStatus {
+		line.Send(protocol.Reply{Report: ending.Conclude()})
+		return nil
+	}
+	// The epilog may kill this before it has read the other nodes' files.
+	status := statusOf(summary, request)
+	line.Send(protocol.Reply{Status: &status})
+	text := ending.Conclude()
+	if whole := files.Last(); whole.JSON != nil {
+		status.Whole, status.Text = whole.JSON, whole.Text
+		line.Send(protocol.Reply{Status: &status})
+	}
+	line.Send(protocol.Reply{Report: text})
 	return nil
 }
 
 func optionsFor(request protocol.Request, summary *report.Summary, line *protocol.Line) tracer.Options {
 	opts := request.Options
 	opts.OnRows, opts.Snapshot, opts.Feed = summary.Add, summary.Snapshot, summary.Feed
+	if request.WantsStatus {
+		opts.Feed = feedWithStatus(summary, request, line)
+	}
+	opts.GPUSamplerDropsCapabilities = request.Detached
 	opts.GPUSampler = []string{cmp.Or(request.Unprivileged, ownBinary), protocol.SamplerCommand}
 	opts.GPUSamplerEnv = request.Environment
 	opts.StartHelper = helperStarter(protocol.HelperCommand, request.MaxMemoryBytes)
+	if !request.Attach {
+		opts.OpenMemory = memoryOpener(os.NewFile(memoryFD, "launcher"))
+	}
 	opts.Warn = func(warning string) {
 		if request.Detached {
 			Log(os.Stderr, request.RunID, warning)

@@ -68,14 +68,14 @@ func credentialOf(account *user.User) (*syscall.Credential, error) {
 
 // capabilitiesToLend goes by the kernel's version, since a process cannot shed from all its threads
 // what a trial shows that it does not need. None of them opens another user's files.
-func capabilitiesToLend() (lent []uintptr) {
+func capabilitiesToLend(extra ...uintptr) (lent []uintptr) {
 	var sets [2]unix.CapUserData
 	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	var system unix.Utsname
 	var major, minor int
 	_ = unix.Uname(&system)
 	_, _ = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
-	needed := []uintptr{unix.CAP_BPF, unix.CAP_PERFMON}
+	needed := append([]uintptr{unix.CAP_BPF, unix.CAP_PERFMON}, extra...)
 	if 100*major+minor < 610 {
 		needed = append(needed, unix.CAP_SYS_ADMIN) // For perf-event uprobes.
 	}

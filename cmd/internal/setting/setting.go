@@ -50,3 +50,46 @@ func Amount(name, text string) (*float64, error) {
 	}
 	return nil, fmt.Errorf("cannot use %s %q; give a number from 1 up, such as 524288, 4M or 1.2e15", name, text)
 }
+
+// Stacks gives a value for tracer.Options.
+func Stacks(name, text string) (string, error) {
+	if text != "" && text != "on" && text != "off" {
+		return "", fmt.Errorf("cannot use %s %q; give on or off", name, text)
+	}
+	return text, nil
+}
+
+var longTime = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?) *(h|hours?|d|days?|w|weeks?|months?|y|years?)$`)
+
+// Period reads a time such as 12h, 30d or 2 years. It is 0 for no text.
+func Period(name, text string) (time.Duration, error) {
+	const day, most = 24 * time.Hour, 100 * 365
+	if text == "" {
+		return 0, nil
+	}
+	if match := longTime.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); match != nil {
+		n, _ := strconv.ParseFloat(match[1], 64)
+		days := n * map[byte]float64{'h': 1.0 / 24, 'd': 1, 'w': 7, 'm': 31, 'y': 366}[match[2][0]]
+		if period := time.Duration(days * float64(day)); days <= most && period > 0 {
+			return period, nil
+		}
+	}
+	return 0, fmt.Errorf("cannot use %s %q; give hours, days, weeks, months or years, such as 30d or \"6 months\"", name, text)
+}
+
+// Since reads a period before now, or a date. It is zero for no text.
+func Since(name, text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	for _, layout := range []string{time.DateOnly, "2006-01", "2006-01-02T15:04", "2006-01-02T15:04:05", time.DateTime, time.RFC3339} {
+		if at, err := time.ParseInLocation(layout, strings.TrimSpace(text), now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	period, err := Period(name, text)
+	if err != nil {
+		return now, fmt.Errorf("cannot use %s %q; give a date such as 2026-01-31, or a time back from now such as 12h or 30d", name, text)
+	}
+	return now.Add(-period), nil
+}

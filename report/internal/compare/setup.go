@@ -24,7 +24,12 @@ type Difference struct {
 	Decisive bool `json:"decisive"`
 }
 
-const unknown = "unknown"
+const unknown, batchSize = "unknown", "loader.batch_size"
+
+// BatchSize is the What of that difference.
+const BatchSize = "batch size"
+
+var contextNames = map[string]string{batchSize: BatchSize, "git.commit": "git commit"}
 
 var circumstances = []struct {
 	what     string
@@ -66,6 +71,16 @@ func Differences(base, run *model.Report) []Difference {
 	for _, c := range circumstances {
 		if a, b := c.of(base), c.of(run); a != b {
 			found = append(found, Difference{c.what, a, b, c.decisive})
+		}
+	}
+	// A run that the hook never reached says nothing of these, but for the variables.
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(base.Context)), maps.Keys(run.Context))
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+		a, b := base.Context[key], run.Context[key]
+		isVariable := strings.HasPrefix(key, "env.") && base.Context != nil && run.Context != nil
+		if a != b && (a != "" && b != "" || isVariable) {
+			isBatch := key == batchSize && Unit([]*model.Report{base, run}) == ""
+			found = append(found, Difference{cmp.Or(contextNames[key], key), cmp.Or(a, "unset"), cmp.Or(b, "unset"), isBatch})
 		}
 	}
 	return found

@@ -71,6 +71,13 @@ func bottleneck(e *evidence) model.Bottleneck {
 		return answer(model.Unknown, "Unknown: it takes %d steady steps to judge.", leastSteps)
 	case e.steadyCards && *e.busy >= boundBusy:
 		return answer(model.GPUBound, "GPU-bound: the cards are %s busy. %s", percent(*e.busy), hint)
+	// JAX's device may be the CPU.
+	case e.Sources["marks"] == trace.JAXMarks && !usesGPU(e.Report):
+		// A loop that never reads a result shows no wait, however far behind the device is.
+		isBehind := e.Context["jax.device_waits"] == "false" && (*e.Steps.Basis == model.HostSide || e.Steps.PhaseNS("gpu_wait") >= e.stepNS/10)
+		if isBehind || e.Steps.PhaseNS("gpu_wait")+e.Steps.PhaseNS("graph") >= boundWait*e.stepNS {
+			return answer(model.NothingFound, "Nothing found: the jitted computation itself sets the pace.")
+		}
 	case !e.steadyCards && e.Steps.PhaseNS("gpu_wait") >= boundWait*e.stepNS:
 		return answer(model.GPUBound, "GPU-bound: %s of a step waits for the GPU. %s", units.Percent(e.Steps.Phases["gpu_wait"].SharePct), hint)
 	}

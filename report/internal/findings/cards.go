@@ -57,7 +57,8 @@ func lowWork(e *evidence) *model.Finding {
 func throttled(e *evidence) *model.Finding {
 	var worst *model.Finding
 	var worstLoss float64
-	cards, fastest := 0, fastestClocks(e.working)
+	var cards []string
+	fastest := fastestClocks(e.working)
 	for _, g := range e.working {
 		loss := 0.0
 		if g.SMClockMHz != nil && fastest[modelOf(g)] > 0 {
@@ -67,13 +68,16 @@ func throttled(e *evidence) *model.Finding {
 		if reason == "" {
 			continue
 		}
-		cards++
+		cards = append(cards, g.UUID)
 		if worst == nil || loss > worstLoss {
 			worst, worstLoss = e.throttling(g, reason, loss, fastest[modelOf(g)]), loss
 		}
 	}
-	if cards > 1 {
-		worst.Evidence += fmt.Sprintf(" In all, %d cards are throttled.", cards)
+	if worst != nil {
+		worst.GPUs = cards
+	}
+	if len(cards) > 1 {
+		worst.Evidence += fmt.Sprintf(" In all, %d cards are throttled.", len(cards))
 	}
 	return worst
 }

@@ -22,8 +22,8 @@ var starvedCards = ofCapture(func(c *capturedStep) *model.Finding {
 	found := c.lost("input_bound", c.idle[trace.IdleForData], "Input-bound: waiting for batches costs")
 	if found != nil {
 		cause, advice := whyInputIsSlow(c.Hosts)
-		found.Phase, found.Advice = new("data"), advice
-		found.Evidence = "The card runs nothing for that long while the host fetches a batch. " + cause
+		found.Phase, found.Evidence = new("data"), "The card runs nothing for that long while the host fetches a batch."
+		c.pointAtLoader(found, cause, advice)
 	}
 	return found
 })
@@ -70,6 +70,7 @@ var drainingSyncs = ofCapture(func(c *capturedStep) *model.Finding {
 		found.Phase, _ = c.idleFor(trace.IdleForSynchronize)
 		found.Evidence = "After waiting for the card, the host has nothing queued, and the card idles most in " + *found.Phase + "."
 		found.Advice = batchSyncs
+		c.pointAtWaits(found)
 	}
 	return found
 })
@@ -84,6 +85,7 @@ var slowLaunches = ofCapture(func(c *capturedStep) *model.Finding {
 			found.Phase, found.Advice = phase, lookAtHost
 			found.Evidence = fmt.Sprintf("Most is in %s, and %s is in gaps of over a millisecond in which the host launches nothing.",
 				*phase, percent(longShare))
+			c.pointAtPhase(found)
 		}
 		return found
 	}

@@ -3,43 +3,80 @@ package findings
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // evidence is a report, with what several rules need of it.
 type evidence struct {
 	*model.Report
-	// stepNS is the mean step, or 0 if there are too few to judge.
+	// stepNS is the mean step without one-off stalls, or 0 if there are too few to judge.
 	stepNS float64
 	// working has the cards that are not idle, and busy their mean share of time, if it was measured.
 	working []model.GPU
 	busy    *float64
 	// steadyCards says that their figures are of steady steps, with no start-up in them.
 	steadyCards bool
-	straggler   *model.Finding
+	// straggler is the finding that says why ranks wait for each other, if there is one.
+	straggler *model.Finding
 	// captured is nil unless a capture saw the cards. Its findings replace those that guess.
 	captured *capturedStep
+	roles    profile.Roles
 }
 
 func gather(r *model.Report) *evidence {
-	e := &evidence{Report: r, working: slices.DeleteFunc(slices.Clone(r.GPUs), isIdle)}
+	e := &evidence{Report: r, working: slices.DeleteFunc(slices.Clone(r.GPUs), isIdle), roles: profile.RolesIn(r.Profile)}
 	if r.Steps.Duration != nil && (r.Steps.Steady >= leastSteps || r.Job.Imported) {
 		e.stepNS = float64(r.Steps.Duration.MeanNS)
+		for _, stall := range r.Steps.Stalls {
+			e.stepNS = max(e.stepNS-float64(stall.ExcessNS)/e.steadySteps(), float64(r.Steps.Duration.P50NS))
+		}
 	}
 	e.busy = r.BusyPct()
 	if e.busy != nil {
 		*e.busy /= 100
 		e.steadyCards = !slices.ContainsFunc(e.working, func(g model.GPU) bool { return g.Window != model.Steady })
 	}
-	if at := slices.IndexFunc(r.Findings, func(f model.Finding) bool { return f.ID == "straggler" }); at >= 0 {
+	if at := slices.IndexFunc(r.Findings, func(f model.Finding) bool { return f.ID == "straggler" || f.ID == "uneven_ranks" }); at >= 0 {
 		e.straggler = new(r.Findings[at])
 	}
 	e.captured = newCapturedStep(e)
 	return e
+}
+
+func (e *evidence) steadySteps() float64 { return float64(max(e.Steps.Count-e.Steps.Warmup, 1)) }
+
+// epochNS is what the starts of epochs add to the mean step's wait for data.
+func (e *evidence) epochNS() float64 {
+	return e.Steps.Epochs.Count * e.Steps.Epochs.ExcessNS / e.steadySteps()
+}
+
+// usualPhaseNS is a phase's part of the mean step, without one-off stalls or those that start an epoch.
+func (e *evidence) usualPhaseNS(phase string) float64 {
+	ns := e.Steps.PhaseNS(phase)
+	if phase == "data" {
+		ns -= e.epochNS()
+	}
+	for _, stall := range e.Steps.Stalls {
+		if stall.Phase == phase {
+			ns -= float64(stall.GrewNS) / e.steadySteps()
+		}
+	}
+	if measured := e.Steps.Phases[phase]; measured != nil {
+		return max(ns, min(float64(measured.P50NS), e.Steps.PhaseNS(phase)))
+	}
+	return 0
+}
+
+// loaderWorkers is known where the Python hook saw the DataLoader.
+func (e *evidence) loaderWorkers() (workers int, isKnown bool) {
+	workers, err := strconv.Atoi(e.Context["loader.num_workers"])
+	return workers, err == nil
 }
 
 func isIdle(g model.GPU) bool { return g.Idle != nil && *g.Idle }

@@ -18,14 +18,15 @@ const leastSteps = model.LeastStepsForFindings
 var rules = []func(*evidence) *model.Finding{
 	inputBound, hostBound, commBound, lowWork, blockingCopies,
 	exposedComm, pageableCopies, drainingSyncs, slowLaunches, exposedCopies, tinyKernels, untracedWork,
-	throttled, idleGPU, checkpointStalls, evalStalls, drift, memoryGrowth,
+	throttled, idleGPU, checkpointStalls, evalStalls, shape, memoryGrowth,
+	slowCode, gcPauses, recompiles, oneOffStalls, epochStalls, cpuStarved,
 }
 
 // Add puts findings in a report, the costliest first.
 func Add(r *model.Report) {
 	r.Findings = processesDied(r)
 	if r.Hang != nil {
-		r.Findings = append(r.Findings, hang(r.Hang))
+		r.Findings = append(r.Findings, hang(r))
 	}
 	addRanks(r)
 	e := gather(r)

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/utils/ptr"
 
@@ -26,11 +27,13 @@ func addRanks(r *model.Report) {
 		// Whoever imports some ranks' traces knows that there are others.
 		if r.Job.Imported && r.Device != nil {
 			break
-		} else if i == len(attempts)-1 && !r.Job.Imported {
+		} else if i == len(attempts)-1 && !r.Job.Imported && r.Part == nil {
 			r.Findings = slices.Concat(r.Findings, missingRanks(r, ranks), truncatedRanks(r, ranks))
 		}
+	}
+	for _, ranks := range groupsOf(r) {
 		found, doubt := straggler(r, ranks)
-		named := func(f model.Finding) bool { return f.ID == found.ID && *f.Rank == *found.Rank }
+		named := func(f model.Finding) bool { return f.ID == found.ID && ptr.Equal(f.Rank, found.Rank) }
 		if found != nil && !slices.ContainsFunc(r.Findings, named) {
 			r.Findings = append(r.Findings, *found)
 		}
@@ -38,6 +41,46 @@ func addRanks(r *model.Report) {
 			r.Unmeasured = append(r.Unmeasured, *doubt)
 		}
 	}
+}
+
+// groupsOf gives the processes that are compared with each other.
+func groupsOf(r *model.Report) (groups [][]model.Rank) {
+	if r.Job.Imported && r.Device != nil {
+		return nil
+	}
+	alone := slices.DeleteFunc(slices.Clone(r.Ranks), func(rank model.Rank) bool { return rank.Rank != nil })
+	for _, ranks := range attemptsOf(r.Ranks) {
+		if len(ranks) > 1 {
+			groups = append(groups, ranks)
+			continue
+		}
+		// Under Slurm, the processes that one task spawns all have its rank.
+		ranks[0].Rank = nil
+		alone = append(alone, ranks[0])
+	}
+	alone = slices.DeleteFunc(alone, func(rank model.Rank) bool { return rank.Duration == nil })
+	slices.SortFunc(alone, byStart)
+	for len(alone) > 0 {
+		n := 1
+		for n < len(alone) && stepTogether(alone[0], alone[n]) {
+			n++
+		}
+		groups, alone = append(groups, alone[:n]), alone[n:]
+	}
+	return groups
+}
+
+// stepTogether is true of processes that left warm-up within a step or two of each other, and took as many steps.
+func stepTogether(a, b model.Rank) bool {
+	steadyFrom := func(r model.Rank) time.Time { return r.StartedAt.Add(time.Duration(r.WarmupNS)) }
+	apart := steadyFrom(a).Sub(steadyFrom(b)).Abs()
+	return max(a.Steps-b.Steps, b.Steps-a.Steps) <= 1 && apart <= time.Duration(2*a.Duration.MeanNS)+time.Second/4
+}
+
+// allWereCompared is false where a rank was not recorded, or was not compared with the rest.
+func allWereCompared(r *model.Report) bool {
+	return slices.ContainsFunc(groupsOf(r), func(ranks []model.Rank) bool { return len(inLockStep(ranks)) >= max(r.WorldSize(), 2) }) &&
+		!slices.ContainsFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u.ID == "straggler" })
 }
 
 // attemptsOf groups the processes that trained together, earliest first: a restart, or a later launch in one job, has new ones.

@@ -3,6 +3,7 @@ package findings
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -35,14 +36,16 @@ var phaseAdvice = map[string]string{
 
 // straggler names the rank that the others wait for, or says why it cannot.
 func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unmeasured) {
-	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps-r.Warmup < leastSteps || r.Duration == nil })
-	byStep := func(a, b model.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
-	if len(ranks) < 2 ||
-		float64(slices.MaxFunc(ranks, byStep).Duration.P50NS) > lockStep*float64(slices.MinFunc(ranks, byStep).Duration.P50NS) {
+	if ranks = inLockStep(ranks); ranks == nil {
 		return nil, nil
 	}
-	stepNS := float64(ranks[0].Duration.P50NS)
-	found, doubt := slowHost(r.GPUs, ranks, stepNS), ""
+	stepNS, late := float64(ranks[0].Duration.P50NS), lateSteps(r, ranks)
+	uneven, steady := unevenRanks(r, ranks, late), slowHost(r, ranks, stepNS)
+	// A rank that pauses in about half of its steps looks steadily slow. One that is slow by another amount is so.
+	if uneven != nil && steady != nil && math.Abs(leadOver(steady, ranks)-late.typicalNS()) > late.typicalNS()/4 {
+		uneven = nil
+	}
+	found, doubt := cmp.Or(uneven, steady, sometimesSlow(r, ranks, late)), ""
 	if found == nil {
 		found, doubt = slowCard(r.GPUs, ranks, stepNS)
 	}
@@ -59,6 +62,29 @@ func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unme
 	}
 	return found, nil
 }
+
+// leadOver is how much longer the rank that a finding names takes in its phase than the others do, in the usual step.
+func leadOver(found *model.Finding, ranks []model.Rank) float64 {
+	at := slices.IndexFunc(ranks, func(r model.Rank) bool { return r.Host == *found.Host && ptr.Equal(r.Rank, found.Rank) })
+	return timeIn(*found.Phase)(ranks[at]) - othersMedian(ranks, at, timeIn(*found.Phase))
+}
+
+// inLockStep gives those that have steps enough to compare, or nil if they do not wait for each other.
+func inLockStep(ranks []model.Rank) []model.Rank {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps-r.Warmup < leastSteps || r.Duration == nil })
+	areAlike := func(figure func(*model.Distribution) int64) bool {
+		byStep := func(a, b model.Rank) int { return cmp.Compare(figure(a.Duration), figure(b.Duration)) }
+		return float64(figure(slices.MaxFunc(ranks, byStep).Duration)) <= lockStep*float64(figure(slices.MinFunc(ranks, byStep).Duration))
+	}
+	// Where about half of the steps are slow, medians can fall either side.
+	if len(ranks) < 2 || !areAlike(func(d *model.Distribution) int64 { return d.P50NS }) &&
+		!areAlike(func(d *model.Distribution) int64 { return d.MeanNS }) {
+		return nil
+	}
+	return ranks
+}
+
+func isSame(a, b model.Rank) bool { return a.Host == b.Host && a.PID == b.PID }
 
 func isPipeline(r *model.Report) bool {
 	return r.Pipeline || r.Device != nil && r.Device.MostlySends() ||
@@ -97,7 +123,8 @@ func timeIn(phases ...string) func(model.Rank) float64 {
 }
 
 // slowHost looks for a rank that waits least because it spends the time in a phase of its own.
-func slowHost(gpus []model.GPU, ranks []model.Rank, stepNS float64) *model.Finding {
+func slowHost(r *model.Report, ranks []model.Rank, stepNS float64) *model.Finding {
+	gpus := r.GPUs
 	waits, own := []string{"comm", "gpu_wait"}, []string{"data", "forward", "backward", "optimizer", "other"}
 	if ranks[0].PhasesNS["comm"] == nil && ranks[0].PhasesNS["gpu_wait"] == nil {
 		// The Python hook sees no wait, and gradients are waited for in the backward pass.
@@ -122,11 +149,14 @@ func slowHost(gpus []model.GPU, ranks []model.Rank, stepNS float64) *model.Findi
 		strings.Join(slices.DeleteFunc(waits, func(p string) bool { return slow.PhasesNS[p] == nil }), " and "),
 		duration(waited(slow)))
 	found.Advice = phaseAdvice[phase]
+	pointAtStraggler(found, r, slow, ranks, false)
 	return found
 }
 
 func cardOf(gpus []model.GPU, r model.Rank) int {
-	return slices.IndexFunc(gpus, func(g model.GPU) bool { return g.Host == r.Host && slices.Equal(g.Ranks, []int32{*r.Rank}) })
+	return slices.IndexFunc(gpus, func(g model.GPU) bool {
+		return g.Host == r.Host && r.Rank != nil && slices.Equal(g.Ranks, []int32{*r.Rank})
+	})
 }
 
 // slowCard is for NCCL, where every host waits alike for its card, and the cards that wait spin on a few SMs.
@@ -168,13 +198,20 @@ func slowCard(gpus []model.GPU, ranks []model.Rank, stepNS float64) (_ *model.Fi
 
 func blame(slow model.Rank, phase string, costNS *float64, stepNS float64) *model.Finding {
 	found := &model.Finding{ID: "straggler", Rank: slow.Rank, Host: &slow.Host, Phase: &phase}
-	found.Summary = fmt.Sprintf("Rank %d on %s is a straggler", *slow.Rank, slow.Host)
+	found.Summary = nameOf(slow) + " is a straggler"
 	if costNS != nil {
 		found.StepCostNS, found.CostNS = new(int64(*costNS)), new(int64(*costNS)*(slow.Steps-slow.Warmup))
 		found.Summary += fmt.Sprintf(": it costs the others %s of each %s step", duration(*costNS), duration(stepNS))
 	}
 	found.Summary += "."
 	return found
+}
+
+func nameOf(r model.Rank) string {
+	if r.Rank == nil {
+		return fmt.Sprintf("Process %d on %s", r.PID, r.Host)
+	}
+	return fmt.Sprintf("Rank %d on %s", *r.Rank, r.Host)
 }
 
 func duration(ns float64) string { return units.Duration(int64(ns)) }

@@ -13,9 +13,7 @@ import (
 )
 
 const (
-	parts           = 5
-	leastDriftSteps = 40
-	driftShare      = 0.15
+	parts = 5
 	// Memory must grow by both of these, over at least leastWatch.
 	leastGrowthBytes, growthShare = 128 << 20, 0.05
 	leastWatch                    = 4 * time.Second
@@ -35,33 +33,6 @@ func steadyRise(values []float64) (first, last float64, rises bool) {
 		}
 	}
 	return first, last, true
-}
-
-func column(history []model.Period, figure func(model.Period) float64) (values []float64) {
-	for _, p := range history {
-		values = append(values, figure(p))
-	}
-	return values
-}
-
-func drift(e *evidence) *model.Finding {
-	history := e.Steps.History
-	first, last, rises := steadyRise(column(history, func(p model.Period) float64 { return p.TypicalNS }))
-	if !rises || e.Steps.Steady < leastDriftSteps || !e.matters(last-first, driftShare) {
-		return nil
-	}
-	grew := map[string]float64{}
-	for i, name := range model.PhaseNames {
-		from, to, _ := steadyRise(column(history, func(p model.Period) float64 { return p.PhasesNS[i] }))
-		grew[name] = to - from
-	}
-	phase := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(grew[a], grew[b]) })
-	found := e.costing("drift", (last-first)/2, "Steps get slower as the run goes on, which on average costs")
-	found.Phase = &phase
-	found.Evidence = fmt.Sprintf("They take %s in its first fifth and %s in its last, and %s grows by %s.",
-		duration(first), duration(last), phase, duration(grew[phase]))
-	found.Advice = "Look for a list or a graph that grows with each step, as `total += loss` does without .detach()."
-	return found
 }
 
 // memoryGrowth names the node or card whose memory grows fastest for its size.
@@ -88,7 +59,7 @@ func memoryGrowth(e *evidence) (worst *model.Finding) {
 		before := worst
 		consider("The job's memory on "+h.Host, h.Host, h.History.RSSBytes, h.MemoryLimitBytes)
 		if worst != before {
-			blameWorkers(worst, e.Report, grownBytes)
+			blameProcess(worst, e.Report, grownBytes)
 		}
 	}
 	for _, g := range e.working {
@@ -97,13 +68,32 @@ func memoryGrowth(e *evidence) (worst *model.Finding) {
 	return worst
 }
 
-// blameWorkers corrects the advice where children that have died, and so were weighed, account for most of the growth.
-func blameWorkers(found *model.Finding, r *model.Report, grownBytes float64) {
+// blameProcess names the one that grew most, and corrects the advice where workers account for most of the growth.
+func blameProcess(found *model.Finding, r *model.Report, grownBytes float64) {
 	var theirs int64
+	var most *model.Growth
+	for i, g := range r.Growth {
+		if g.Host != *found.Host {
+			continue
+		}
+		most = cmp.Or(most, &r.Growth[i])
+		if g.Role != trace.MainProcess {
+			theirs += g.LastRSSBytes - g.FirstRSSBytes
+		}
+	}
+	// Earlier releases weighed only those that died.
 	for _, d := range r.Deaths {
-		if d.Host == *found.Host && d.Role != trace.MainProcess && trainerAt(r, d.Host, d.PID) == nil {
+		if most == nil && d.Host == *found.Host && d.Role != trace.MainProcess && trainerAt(r, d.Host, d.PID) == nil {
 			theirs += growth(d)
 		}
+	}
+	if most != nil {
+		who := map[string]string{trace.MainProcess: "the training process", trace.LoaderWorker: "a loader's worker"}[most.Role]
+		who = cmp.Or(who, "a child process")
+		if most.Rank != nil {
+			who += fmt.Sprint(" of rank ", *most.Rank)
+		}
+		found.Evidence += fmt.Sprintf(" The most is in %s, pid %d, which grew by %s.", who, most.PID, units.Size(most.LastRSSBytes-most.FirstRSSBytes))
 	}
 	if float64(theirs) >= grownBytes/2 {
 		found.Evidence += fmt.Sprintf(" Loader workers or other children grew by %s.", units.Size(theirs))

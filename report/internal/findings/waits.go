@@ -9,8 +9,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -28,20 +30,47 @@ func inputBound(e *evidence) *model.Finding {
 	if found := starvedCards(e); found != nil && isTypical || e.captured != nil && e.Job.Imported {
 		return found
 	}
-	waited := e.Steps.PhaseNS("data")
+	waited := e.usualPhaseNS("data")
 	cost := min(waited, e.idleNS())
 	if !e.matters(cost, inputShare) || e.straggler != nil && *e.straggler.Phase == "data" {
 		return nil
 	}
+	if e.Sources["marks"] == trace.JAXMarks && e.Context["loader.num_workers"] == "" {
+		return betweenCalls(e, cost)
+	}
 	found := e.costing("input_bound", cost, "Input-bound: waiting for batches costs")
 	found.Phase, found.Evidence = new("data"), "The data phase takes "+duration(waited)+" a step"
+	if median := float64(e.Steps.Phases["data"].P50NS); median < waited/4 {
+		found.Evidence += " on average, in bursts: the usual step waits " + duration(median)
+	}
 	if e.busy != nil {
 		found.Evidence += ", and the cards are " + percent(*e.busy) + " busy"
 	} else if len(e.Calls) > 0 || len(e.working) > 0 {
 		found.Evidence += ", though a card may be working through some of it"
 	}
 	cause, advice := whyInputIsSlow(e.Hosts)
-	found.Evidence, found.Advice = found.Evidence+". "+cause, advice
+	found.Evidence += "."
+	e.pointAtLoader(found, cause, advice)
+	return found
+}
+
+// betweenCalls is inputBound for a JAX loop, whose data phase is all that the host does between calls.
+func betweenCalls(e *evidence, cost float64) *model.Finding {
+	// The device may be working all through that. The hook has looked, or else the cards' figures have set the cost.
+	if e.Context["jax.device_waits"] != "true" && e.busy == nil {
+		return nil
+	}
+	if c := e.culpritAmong(profile.InPhase(e.Profile, "data")); c != nil && c.Call != nil && c.Call.In("flax/", "optax/") {
+		found := e.costing("host_bound", cost, "Host-bound: Python around each jitted call costs")
+		found.Phase, found.Where = new("data"), &c.Frame
+		found.Evidence = fmt.Sprintf("The device finishes first. %v takes %s a step, and %s.", c.Frame, duration(c.NS), doing(c.Place))
+		found.Advice = "Give each call more work, with a larger batch, or jit a function of plain arrays."
+		return found
+	}
+	found := e.costing("input_bound", cost, "Input-bound: the host's work between steps costs")
+	found.Phase, found.Evidence = new("data"), "That is making the batch, and anything else that the loop does between its jitted calls."
+	found.Advice = "Make batches ahead of time in a thread, and read results less often, so that the device works meanwhile."
+	e.pointAtPhase(found)
 	return found
 }
 
@@ -58,7 +87,7 @@ func whyInputIsSlow(hosts []model.Host) (cause, advice string) {
 	cpus := fmt.Sprintf("the job uses %s of %.4g CPUs", units.ThreeDigits(used), allowed)
 	switch {
 	case used < 0 || allowed <= 0:
-		return "The job's CPUs and I/O were not measured.", "Raise the DataLoader's num_workers."
+		return "The job's CPUs and I/O were not measured.", moreWorkers
 	// A job that hardly runs may queue for much of that little.
 	case queued >= queueingPct && used >= 0.3:
 		return fmt.Sprintf("The workers lack CPU: %s, and queues for them %s of the time.", cpus, units.Percent(queued)), moreCPUs
@@ -72,16 +101,18 @@ func whyInputIsSlow(hosts []model.Host) (cause, advice string) {
 		return fmt.Sprintf(
 				"The workers lack CPU: other work keeps the node %s busy, and the job queues behind it %s of the time.",
 				units.Percent(nodeBusy), units.Percent(queued)),
-			"See what else runs there with `top`, or ask for CPUs that the job need not share."
+			sharedCPUs
 	}
-	return "CPUs are free (" + cpus + ") and no disk is seen to stall, so the workers are too few or wait on the network.", "Raise the DataLoader's num_workers."
+	return "CPUs are free (" + cpus + ") and no disk is seen to stall, so the workers are too few or wait on the network.", moreWorkers
 }
 
 const (
 	moreCPUs      = "Ask for more CPUs (--cpus-per-task), or decode and augment ahead of time."
+	sharedCPUs    = "See what else runs there with `top`, or ask for CPUs that the job need not share."
+	moreWorkers   = "Raise the DataLoader's num_workers."
 	batchSyncs    = `Find the .item(), .cpu() and print calls with torch.cuda.set_sync_debug_mode("warn"), and batch them.`
 	fewerLaunches = `Try torch.compile(mode="reduce-overhead") for fewer launches, or a larger batch for longer kernels.`
-	lookAtHost    = "See what the host does there with `py-spy top`, or mark a suspect with --phase."
+	lookAtHost    = "See the flame graph of that phase in --format html, or time a suspect with --range."
 	pinMemory     = "Give the DataLoader pin_memory=True, copy with non_blocking=True, and make small tensors on the card."
 )
 
@@ -101,6 +132,7 @@ func blockingCopies(e *evidence) *model.Finding {
 	found.Evidence = fmt.Sprintf("Copies to the card block for %s a step, as only those from pageable memory do, and the cards are %s busy.",
 		duration(blocked), percent(*e.busy))
 	found.Advice = pinMemory
+	e.pointAtWaits(found)
 	return found
 }
 
@@ -119,8 +151,9 @@ func hostBound(e *evidence) *model.Finding {
 		found = e.costing("too_many_syncs", idle, "Too many synchronizes: the cards run dry for")
 		found.Evidence = fmt.Sprintf("%s, and each of a step's %.0f synchronizes empties their queue.", busy, syncs)
 		found.Advice = batchSyncs
+		e.pointAtWaits(found)
 	case !e.matters(min(idle, e.stepNS-waiting), hostShare):
-	case launches >= manyLaunches && waiting < e.stepNS/10:
+	case launches >= manyLaunches && waiting < e.stepNS/10 && 2*e.inPythonNS() < idle:
 		found = e.costing("launch_bound", idle, "Launch-bound: the cards wait for kernels for")
 		found.Evidence = fmt.Sprintf("%s, while the host makes %s launches a step and seldom waits for them.",
 			busy, units.Rough(int64(launches)))
@@ -132,6 +165,7 @@ func hostBound(e *evidence) *model.Finding {
 		found.Phase = &phase
 		found.Evidence = fmt.Sprintf("%s. The host's longest phase is %s, at %s.", busy, phase, duration(e.Steps.PhaseNS(phase)))
 		found.Advice = lookAtHost
+		e.pointAtPhase(found)
 	}
 	return found
 }
@@ -148,8 +182,13 @@ func commBound(e *evidence) *model.Finding {
 	}
 	found := e.costing("comm_bound", cost, "Waiting on communication costs")
 	found.Phase = new("comm")
-	found.Evidence = fmt.Sprintf("The ranks block on collectives for %s a step at p50, and no one rank is behind.",
-		duration(float64(comm.P50NS)))
+	found.Evidence = fmt.Sprintf("The ranks block on collectives for %s a step at p50", duration(float64(comm.P50NS)))
+	if !allWereCompared(e.Report) {
+		found.Evidence += ". Not all of them could be compared, so they may be waiting for one that is slow."
+		found.Advice = "Record every rank, to tell slow communication from a straggler."
+		return found
+	}
+	found.Evidence += ", and no one rank is behind."
 	found.Advice = "Accumulate gradients under no_sync(), so that they are exchanged less often."
 	return found
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -82,4 +83,25 @@ func (n *now) describe(v *View, clocks map[string]time.Time) {
 			v.Nodes[row.Host] = append(v.Nodes[row.Host], row)
 		}
 	}
+}
+
+// Cards has the latest sample of each, for a recorder's view of its own run. Its zero value has none.
+type Cards struct{ now now }
+
+// Add takes the recorder's rows.
+func (c *Cards) Add(samples []trace.GPU) {
+	if c.now.cards == nil {
+		c.now = newNow()
+	}
+	c.now.add(trace.Rows{GPU: samples})
+}
+
+// View is of a report on this node.
+func (c *Cards) View(r *model.Report) *View {
+	v, clocks := &View{Report: r, State: Live}, map[string]time.Time{}
+	for _, host := range r.Job.Hosts {
+		clocks[host] = time.Now()
+	}
+	c.now.describe(v, clocks)
+	return v
 }

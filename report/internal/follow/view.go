@@ -160,17 +160,14 @@ func (v *View) Left() *int64 {
 
 // Loss is the last that the job reported, or empty.
 func (v *View) Loss() string {
-	at := slices.IndexFunc(v.Metrics, func(m model.Metric) bool { return strings.EqualFold(m.Name, "loss") })
-	if at < 0 {
-		at = slices.IndexFunc(v.Metrics, func(m model.Metric) bool { return strings.Contains(strings.ToLower(m.Name), "loss") })
-	}
+	metrics := model.LossesFirst(v.Metrics)
 	switch {
-	case at < 0:
+	case len(metrics) == 0 || !strings.Contains(strings.ToLower(metrics[0].Name), "loss"):
 		return ""
-	case v.Metrics[at].Last == nil:
+	case metrics[0].Last == nil:
 		return "not finite"
 	}
-	return fmt.Sprintf("%.4g", *v.Metrics[at].Last)
+	return fmt.Sprintf("%.4g", *metrics[0].Last)
 }
 
 // Phase is the one that a rank is in, or a dash.

@@ -19,7 +19,8 @@ let movedAt = -Infinity;
 
 // A click, a selection or a tooltip would be lost with the element that it is on.
 function inUse() {
-  const pointing = performance.now() - movedAt < pointingMs && main.querySelector(".tip:hover, .map b:hover") !== null;
+  const tip = main.querySelector(".tip:hover, .map b:hover, .flame span:hover");
+  const pointing = performance.now() - movedAt < pointingMs && tip !== null;
   return pressed || pointing || !getSelection().isCollapsed;
 }
 
@@ -31,8 +32,12 @@ function show() {
   const checked = [...main.querySelectorAll(":checked")].map((input) => input.id);
   const scrolls = [...main.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
   const focused = [...main.querySelectorAll("a, input")].indexOf(document.activeElement);
+  const opened = new Map([...main.querySelectorAll("details")].map((graph) => [graph.id, graph.open]));
   main.innerHTML = waiting;
   waiting = null;
+  for (const graph of main.querySelectorAll("details")) {
+    graph.open = opened.get(graph.id) ?? graph.open;
+  }
   for (const input of main.querySelectorAll("input")) {
     input.checked ||= checked.includes(input.id);
   }

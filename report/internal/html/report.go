@@ -14,7 +14,7 @@ import (
 )
 
 // charted are the sections that come first, in this order. report.html adds the charts.
-var charted = []string{"job", "findings", "steps", "device", "operators", "gpus", "calls"}
+var charted = []string{"job", "findings", "hang", "steps", "each-rank", "code", "device", "operators", "gpus", "calls"}
 
 // report is what report.html shows.
 type report struct {
@@ -26,9 +26,10 @@ type report struct {
 	Tiles    []tile
 	Uses     []use
 	Nodes    []node
+	Flames   []flame
 
 	Course, Spread, OwnMap, StepsMap *figure
-	CardCharts                       []*figure
+	CardCharts, MetricCharts         []*figure
 }
 
 type tile struct{ Label, Value, Detail string }
@@ -66,12 +67,14 @@ func newReport(r *model.Report) *report {
 		Tiles:    tiles(r),
 		Uses:     uses(r.Time),
 		Nodes:    nodes(r.GPUs),
+		Flames:   flames(r),
 		Course:   course(&r.Steps),
 		Spread:   spread(&r.Steps),
 		OwnMap: heatMap(r.Ranks, "Time in a step less waits for the GPU and for other ranks",
 			func(c model.Cell) float32 { return c.OwnNS }),
-		StepsMap:   heatMap(r.Ranks, "Step time", func(c model.Cell) float32 { return c.StepNS }),
-		CardCharts: cardCharts(r, r.GPUs),
+		StepsMap:     heatMap(r.Ranks, "Step time", func(c model.Cell) float32 { return c.StepNS }),
+		CardCharts:   cardCharts(r, r.GPUs),
+		MetricCharts: metricCharts(r.Metrics),
 	}
 }
 

@@ -23,6 +23,8 @@ type Tail struct {
 	GrewNS     *int64  `json:"grew_ns"`
 	EverySteps *int64  `json:"every_steps"`
 	RecursWith *string `json:"recurs_with"`
+	// Where is what slow steps do in that phase, and the others do not.
+	Where *Place `json:"where"`
 }
 
 // SlowStep is a step, or the last of a stretch between synchronizes, and the rank and phase that made it slow.
@@ -33,6 +35,31 @@ type SlowStep struct {
 	DurationNS int64  `json:"duration_ns"`
 	Phase      string `json:"phase"`
 	GrewNS     int64  `json:"grew_ns"`
+}
+
+// Stall is a step that took far longer than the others, and is one of few.
+type Stall struct {
+	SlowStep
+	// ExcessNS is over the median step.
+	ExcessNS int64
+}
+
+// Epochs is the steady steps in which the loader began a new pass, as means over ranks.
+type Epochs struct {
+	Count float64
+	// ExcessNS is how much longer each waits for data than other steps do.
+	ExcessNS float64
+}
+
+// Late is a step in which a process spent much longer than it usually does outside backward and its waits.
+type Late struct {
+	Step     int64
+	Host     string
+	PID      int32
+	Phase    string
+	ExcessNS int64
+	// WaitedNS is how much longer than it some other process waited in that step, as far as is known.
+	WaitedNS int64
 }
 
 // Period is the steady steps of all processes whose numbers lie in a range.
@@ -49,6 +76,8 @@ type Cell struct {
 	FirstStep, LastStep int64
 	// OwnNS is the part of a step in which it waited for neither its card nor its peers.
 	StepNS, OwnNS float32
+	// LeadNS also leaves out backward, where the hook cannot tell work from waiting, and saves.
+	LeadNS float32
 }
 
 // Curve is a figure over time.
@@ -69,6 +98,14 @@ type Time struct {
 	Uses map[string]Use `json:"uses"`
 	// FinalEvaluationShare is the part of evaluation that no training followed.
 	FinalEvaluationShare float64 `json:"-"`
+	// Saves are those that training followed, after warm-up, in the process where they took longest.
+	Saves Saves `json:"-"`
+}
+
+// Saves is some checkpoints, and the time after warm-up of the process that made them.
+type Saves struct {
+	Count    int64
+	NS, OfNS float64
 }
 
 // Use is a part of the wall time, as the mean over nodes, and of the time of all cards.
@@ -81,8 +118,9 @@ type Use struct {
 // Throughput is what the user said a step does, over what a steady step took.
 type Throughput struct {
 	trace.Workload
-	TokensPerS *float64 `json:"tokens_per_s"`
-	FLOPsPerS  *float64 `json:"flops_per_s"`
+	TokensPerS  *float64 `json:"tokens_per_s"`
+	SamplesPerS *float64 `json:"samples_per_s"`
+	FLOPsPerS   *float64 `json:"flops_per_s"`
 	// PeakFLOPsPerS is that of all the job's cards.
 	PeakFLOPsPerS *float64 `json:"peak_flops_per_s"`
 	MFUPct        *float64 `json:"mfu_pct"`

@@ -16,16 +16,23 @@ type Report struct {
 	FormatVersion int `json:"format_version"`
 	Run
 	Bottleneck Bottleneck `json:"bottleneck"`
-	Damaged    []string   `json:"damaged"`
-	Steps      Steps      `json:"steps"`
-	Ranks      []Rank     `json:"ranks"`
-	Spans      []Span     `json:"spans"`
-	Metrics    []Metric   `json:"metrics"`
-	Calls      []Call     `json:"calls"`
-	GPUs       []GPU      `json:"gpus"`
-	Hosts      []Host     `json:"hosts"`
-	Ports      []Port     `json:"ports"`
-	Findings   []Finding  `json:"findings"`
+	// Part says which steps or rank a report is narrowed to, or is nil.
+	Part     *string   `json:"part"`
+	Damaged  []string  `json:"damaged"`
+	Steps    Steps     `json:"steps"`
+	Ranks    []Rank    `json:"ranks"`
+	Spans    []Span    `json:"spans"`
+	Metrics  []Metric  `json:"metrics"`
+	Calls    []Call    `json:"calls"`
+	GPUs     []GPU     `json:"gpus"`
+	Hosts    []Host    `json:"hosts"`
+	Ports    []Port    `json:"ports"`
+	Findings []Finding `json:"findings"`
+
+	Hotspots []Hotspot `json:"hotspots"`
+	Python   *Python   `json:"python"`
+	// Profile is empty in a saved report.
+	Profile []Sampled `json:"-"`
 
 	Captures  []Capture  `json:"captures"`
 	Device    *Device    `json:"device"`
@@ -63,6 +70,8 @@ type Run struct {
 	Job          Job                `json:"job"`
 	Attempts     []Attempt          `json:"attempts"`
 	Deaths       []Death            `json:"deaths"`
+	Growth       []Growth           `json:"growth"`
+	Context      map[string]string  `json:"context"`
 	Sources      map[string]string  `json:"sources"`
 	Recorders    []Recorder         `json:"recorders"`
 	DeviceMemory []DeviceMemory     `json:"device_memory"`
@@ -94,6 +103,12 @@ type Recorder struct {
 	Closed   bool           `json:"closed"`
 	Exit     *trace.Exit    `json:"exit"`
 	Hardware trace.Hardware `json:"hardware"`
+}
+
+// Growth is how one process's memory grew while the job trained.
+type Growth struct {
+	Host string `json:"host"`
+	trace.Growth
 }
 
 // DeviceMemory is what one process took from the CUDA driver.
@@ -161,7 +176,13 @@ type Steps struct {
 	P50ErrorPct     *float64   `json:"p50_error_pct"`
 	Autocorrelation *float64   `json:"autocorrelation"`
 	Histogram       *Histogram `json:"histogram"`
-	History         []Period   `json:"-"`
+	// Stretches has the first step of each, in a run where new optimizers take over. Otherwise it is empty.
+	Stretches []int64  `json:"stretches"`
+	History   []Period `json:"-"`
+	Stalls    []Stall  `json:"-"`
+	Epochs    Epochs   `json:"-"`
+	// Late has the steps in which one rank came latest to where the ranks meet.
+	Late []Late `json:"-"`
 }
 
 // PhaseNames lists the keys of Steps.Phases in the order of a step.
@@ -203,6 +224,10 @@ type Rank struct {
 	PhasesNS map[string]*int64 `json:"phases_ns"`
 	Basis    Basis             `json:"basis"`
 	Duration *Distribution     `json:"duration"`
+	// GCStepNS is its time in Python's garbage collector, in a mean step.
+	GCStepNS *int64 `json:"gc_step_ns"`
+	// Lines has their time in its mean step.
+	Lines map[Line]float64 `json:"-"`
 	// Timed counts the steps in Duration.
 	Timed   int64            `json:"-"`
 	Phases  map[string]Total `json:"-"`

@@ -1,5 +1,10 @@
 package model
 
+import (
+	"slices"
+	"strings"
+)
+
 // Span is the ranges of one name, or the checkpoints, over all processes. For a
 // framework's ranges, the distribution is of their sum in a step.
 type Span struct {
@@ -12,11 +17,34 @@ type Span struct {
 
 // Metric is a value that the job reported. A NaN or an infinity is nil.
 type Metric struct {
-	Name      string   `json:"name"`
-	Count     int64    `json:"count"`
-	NotFinite int64    `json:"not_finite"`
-	First     *float64 `json:"first"`
-	Last      *float64 `json:"last"`
-	Min       *float64 `json:"min"`
-	Max       *float64 `json:"max"`
+	Name      string      `json:"name"`
+	Count     int64       `json:"count"`
+	NotFinite int64       `json:"not_finite"`
+	First     *float64    `json:"first"`
+	Last      *float64    `json:"last"`
+	Min       *float64    `json:"min"`
+	Max       *float64    `json:"max"`
+	Curve     []StepValue `json:"-"`
+}
+
+// StepValue is a mean over a range of steps.
+type StepValue struct {
+	FirstStep, LastStep int64
+	Value               float64
+}
+
+// LossesFirst gives a copy that starts with the one named loss, and then those that have the word in their names, training's first.
+func LossesFirst(metrics []Metric) []Metric {
+	order := func(m Metric) int {
+		switch name := strings.ToLower(m.Name); {
+		case name == "loss":
+			return 0
+		case !strings.Contains(name, "loss") || strings.HasPrefix(name, "losses/") && strings.Count(name, "loss") == 1:
+			return 3
+		case strings.Contains(name, "train"):
+			return 1
+		}
+		return 2
+	}
+	return slices.SortedStableFunc(slices.Values(metrics), func(a, b Metric) int { return order(a) - order(b) })
 }

@@ -46,7 +46,7 @@ func (s *Summary) Figures() model.Run {
 	run := model.Run{
 		Complete: len(s.manifests) > 0, Job: job(s.manifests), Sources: sources(s.manifests), Overhead: overhead(s.manifests),
 		Recorders: []model.Recorder{}, DeviceMemory: []model.DeviceMemory{},
-		Unmeasured: []trace.Unmeasured{}, Losses: map[string]int64{},
+		Unmeasured: []trace.Unmeasured{}, Losses: map[string]int64{}, Context: map[string]string{},
 	}
 	listed := map[trace.Unmeasured]bool{}
 	for _, m := range s.manifests {
@@ -62,6 +62,12 @@ func (s *Summary) Figures() model.Run {
 			model.Recorder{Host: m.Host, Name: m.Recorder, Closed: m.Closed, Exit: m.Exit, Hardware: m.Hardware})
 		for _, memory := range m.DeviceMemory {
 			run.DeviceMemory = append(run.DeviceMemory, model.DeviceMemory{Host: m.Host, DeviceMemory: memory})
+		}
+		for _, growth := range m.Growth {
+			run.Growth = append(run.Growth, model.Growth{Host: m.Host, Growth: growth})
+		}
+		for key, value := range m.Context {
+			run.Context[key] = cmp.Or(run.Context[key], value)
 		}
 		for _, death := range m.Deaths {
 			run.Deaths = append(run.Deaths, model.Death{Host: m.Host, Death: death})

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -54,7 +55,7 @@ func tail(s *model.Steps) string {
 	if len(alike) > len(numbers) {
 		named += " and more"
 	}
-	sentences = append(sentences, fmt.Sprintf("The tail is %s, where %s grew by %s.", named, *t.Phase, duration(*t.GrewNS)))
+	sentences = append(sentences, fmt.Sprintf("The tail is %s, where %s grew by %s%s.", named, *t.Phase, duration(*t.GrewNS), tailCause(t.Where)))
 	var when []string
 	if t.EverySteps != nil {
 		when = append(when, "every "+units.Counted(*t.EverySteps, "step"))
@@ -68,11 +69,36 @@ func tail(s *model.Steps) string {
 	return strings.Join(sentences, " ")
 }
 
+// stretches tells of a sweep, whose steps the table pools.
+func stretches(s *model.Steps) string {
+	const maxNamed = 8
+	var times []string
+	for i, first := range s.Stretches[:min(len(s.Stretches), maxNamed)] {
+		var typical []float64
+		for _, p := range s.History {
+			if p.FirstStep >= first && (i+1 == len(s.Stretches) || p.LastStep < s.Stretches[i+1]) {
+				typical = append(typical, p.TypicalNS)
+			}
+		}
+		if typical != nil {
+			times = append(times, fmt.Sprintf("%s from step %d", duration(int64(stats.Median(typical))), first))
+		}
+	}
+	if times == nil {
+		return ""
+	}
+	return fmt.Sprintf("A new optimizer starts a new stretch, and the table pools all %d. Their steps take %s.",
+		len(s.Stretches), strings.Join(times, ", "))
+}
+
 // throughput is empty unless the user said what a step does.
 func throughput(t model.Throughput) string {
 	var parts []string
 	if t.TokensPerS != nil {
 		parts = append(parts, units.SI(*t.TokensPerS)+" tokens/s")
+	}
+	if t.SamplesPerS != nil {
+		parts = append(parts, units.SI(*t.SamplesPerS)+" samples/s")
 	}
 	if t.FLOPsPerS != nil {
 		parts = append(parts, units.SI(*t.FLOPsPerS)+" FLOP/s")

@@ -21,6 +21,9 @@ func jobSection(l *section, r *model.Report) {
 	if r.Simulated {
 		l.Sayf("SIMULATED run: no figure below was measured.").Alarm = true
 	}
+	if r.Part != nil {
+		l.Sayf("This report is only on %s.", *r.Part).Alarm = true
+	}
 	if r.Bottleneck.Summary != "" {
 		l.Sayf("Bottleneck: %s", r.Bottleneck.Summary).OneLine = true
 	}
@@ -109,6 +112,8 @@ func ending(job model.Job) string {
 	switch exit := job.Exit; {
 	case exit == nil && job.RecordedNS == nil:
 		return "The job's end was not seen"
+	case exit == nil && job.Scheduled != nil && job.Scheduled.ExitCode != nil:
+		return slurmEnding(*job.Scheduled.ExitCode) + " after " + duration(*job.RecordedNS)
 	case exit == nil && job.Scheduled != nil && job.Attached:
 		return "Recorded for " + duration(*job.RecordedNS)
 	case exit == nil && job.Attached:
@@ -122,6 +127,16 @@ func ending(job model.Job) string {
 	default:
 		return "Ended after " + duration(exit.WallNS)
 	}
+}
+
+func slurmEnding(exitCode string) string {
+	switch status, signal, _ := strings.Cut(exitCode, ":"); {
+	case signal != "0":
+		return "Killed by signal " + signal
+	case status != "0":
+		return "Exited " + status
+	}
+	return "Exited 0, or was stopped by Slurm,"
 }
 
 func usage(job model.Job) (parts []string) {

@@ -32,6 +32,7 @@ func (l *section) metrics(metrics []model.Metric) {
 		}
 		return fmt.Sprintf("%.4g", *value)
 	}
+	metrics = model.LossesFirst(metrics)
 	for _, m := range metrics[:min(len(metrics), maxMetrics)] {
 		parts = append(parts, fmt.Sprintf("%s %s, last %s", l.fit(m.Name, maxRangeWidth), number(m.First), number(m.Last)))
 		if m.NotFinite > 0 {

@@ -15,7 +15,10 @@ var parts = []struct {
 }{
 	{"job", "", jobSection},
 	{"findings", "Findings", findingsSection},
+	{"hang", "Stacks at the hang", hangSection},
 	{"steps", "Steps", stepsSection},
+	{"each-rank", "Each rank", ranksSection},
+	{"code", "Python, by line", codeSection},
 	{"device", "The GPU's time", deviceSection},
 	{"operators", "Operators", operatorsSection},
 	{"ranges", "Named ranges", rangesSection},

@@ -11,6 +11,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // occasionalPhases share one row of dashes when they were not measured.
@@ -22,12 +23,15 @@ func stepsSection(l *section, r *model.Report) {
 		l.say(stepsTitle(r))
 		l.stepTable(s)
 		l.stepNotes(s)
-		if !r.Job.Imported {
+		if r.Sources["marks"] == trace.JAXMarks {
+			l.Sayf("In JAX, graph is the jitted calls, gpu_wait the wait for their results, and data the time between.")
+		}
+		if !r.Job.Imported && len(s.Stretches) == 0 {
 			l.say(tail(s))
 		}
+		l.say(stretches(s))
 		l.say(throughput(r.Throughput))
 		if len(r.Attempts) < 2 {
-			l.rankSpread(r.Ranks)
 			l.restarts(r.Ranks)
 		}
 		if d := s.Eval.Duration; d != nil {
@@ -160,20 +164,6 @@ func (l *section) stepNotes(s *model.Steps) {
 			count(s.Slowed), units.Counted(s.Total, "step"))
 	case s.Slowed > 0:
 		l.Sayf("Also left out: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
-	}
-}
-
-func (l *section) rankSpread(ranks []model.Rank) {
-	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.Steps < 2 || r.Duration == nil })
-	if len(ranks) < 2 {
-		return
-	}
-	byMedian := func(a, b model.Rank) int { return cmp.Compare(a.Duration.P50NS, b.Duration.P50NS) }
-	fastest, slowest := slices.MinFunc(ranks, byMedian), slices.MaxFunc(ranks, byMedian)
-	// Ranks within 5% of each other are not worth a line.
-	if float64(slowest.Duration.P50NS) > 1.05*float64(fastest.Duration.P50NS) {
-		l.Sayf("Step p50 ranges from %s (%s) to %s (%s).",
-			duration(fastest.Duration.P50NS), rankName(fastest), duration(slowest.Duration.P50NS), rankName(slowest))
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // maxMetricNames is several times what one recorder takes.
-const maxMetricNames = 4096
+const maxMetricNames, maxPoints = 4096, 128
 
 // Metrics accumulates the metrics table. Its zero value is empty.
 type Metrics struct {
@@ -21,7 +21,12 @@ type Metrics struct {
 type metric struct {
 	model.Metric
 	Earliest, Latest time.Time
+	BySteps          stats.Buckets[mean, *mean]
 }
+
+type mean struct{ Sum, Count float64 }
+
+func (m *mean) Merge(o *mean) { m.Sum, m.Count = m.Sum+o.Sum, m.Count+o.Count }
 
 // Add takes a batch.
 func (s *Metrics) Add(rows trace.Rows) {
@@ -32,7 +37,10 @@ func (s *Metrics) Add(rows trace.Rows) {
 
 func (s *Metrics) add(row *trace.Metric) {
 	value := stats.Finite(new(row.Value))
-	one := metric{model.Metric{Name: row.Name, Count: 1, First: value, Last: value, Min: value, Max: value}, row.Time, row.Time}
+	one := metric{
+		Metric:   model.Metric{Name: row.Name, Count: 1, First: value, Last: value, Min: value, Max: value},
+		Earliest: row.Time, Latest: row.Time,
+	}
 	if value == nil {
 		one.NotFinite = 1
 	}
@@ -40,6 +48,9 @@ func (s *Metrics) add(row *trace.Metric) {
 		m.merge(&one)
 	} else if len(s.ByName) < maxMetricNames {
 		s.Merge(&Metrics{map[string]*metric{row.Name: new(one)}})
+	}
+	if m := s.ByName[row.Name]; m != nil && value != nil && row.Step != nil {
+		m.BySteps.At(*row.Step, maxPoints).Merge(&mean{*value, 1})
 	}
 }
 
@@ -54,6 +65,7 @@ func (m *metric) merge(other *metric) {
 		m.Latest, m.Last = other.Latest, other.Last
 	}
 	m.Count, m.NotFinite, m.Max = m.Count+other.Count, m.NotFinite+other.NotFinite, stats.Larger(m.Max, other.Max)
+	m.BySteps.Merge(&other.BySteps, maxPoints)
 	if other.Min != nil && (m.Min == nil || *other.Min < *m.Min) {
 		m.Min = other.Min
 	}
@@ -62,6 +74,12 @@ func (m *metric) merge(other *metric) {
 // Describe lists them by name.
 func (s *Metrics) Describe(r *model.Report, _ []trace.Manifest) {
 	for _, name := range slices.Sorted(maps.Keys(s.ByName)) {
-		r.Metrics = append(r.Metrics, s.ByName[name].Metric)
+		described := s.ByName[name].Metric
+		s.ByName[name].BySteps.Each(func(first, last int64, m *mean) {
+			if value := stats.Finite(new(m.Sum / m.Count)); value != nil {
+				described.Curve = append(described.Curve, model.StepValue{FirstStep: first, LastStep: last, Value: *value})
+			}
+		})
+		r.Metrics = append(r.Metrics, described)
 	}
 }

@@ -14,12 +14,19 @@ type timed struct {
 	// step is the number of the last.
 	Step, Steps, DurationNS int64
 	Phases                  [phaseCount]int64
-	AfterEval               bool
+	AfterEval, StartsEpoch  bool
 	Process                 processID
 	Rank                    *int32
 }
 
 func (t *timed) ownNS() int64 { return t.DurationNS - t.Phases[commPhase] - t.Phases[gpuWaitPhase] }
+
+// waitNS is where a rank may be waiting for the others, whichever source marked it.
+func (t *timed) waitNS() int64 {
+	return t.Phases[backwardPhase] + t.Phases[commPhase] + t.Phases[gpuWaitPhase]
+}
+
+func (t *timed) leadNS() int64 { return t.DurationNS - t.waitNS() - t.Phases[checkpointPhase] }
 
 // course is how steps went from the first to the last, over all processes.
 type course struct {
@@ -97,17 +104,20 @@ func medianErrorPct(history []model.Period) *float64 {
 	return nil
 }
 
-type cell struct{ Steps, StepNS, OwnNS float64 }
+type cell struct{ Steps, StepNS, OwnNS, LeadNS float64 }
 
 func (c *cell) Merge(o *cell) {
 	c.Steps, c.StepNS, c.OwnNS = c.Steps+o.Steps, c.StepNS+o.StepNS, c.OwnNS+o.OwnNS
+	c.LeadNS += o.LeadNS
 }
 
 func (p *process) history() (cells []model.Cell) {
 	p.Cells.Each(func(first, last int64, c *cell) {
 		if c.Steps > 0 {
-			cells = append(cells,
-				model.Cell{FirstStep: first, LastStep: last, StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps)})
+			cells = append(cells, model.Cell{
+				FirstStep: first, LastStep: last,
+				StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps), LeadNS: float32(c.LeadNS / c.Steps),
+			})
 		}
 	})
 	return cells

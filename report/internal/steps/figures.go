@@ -117,6 +117,8 @@ func (g *group) describe(steps *model.Steps) {
 		course = &g.pool.Stretches
 	}
 	steps.Histogram, steps.History, steps.Tail = headline.kept().Histogram(), course.history(), course.tail(steps)
+	steps.Stretches, steps.Epochs, steps.Late = g.stretches(steps), g.epochs(), g.late()
+	steps.Stalls = course.stalls(steps)
 	if steps.P50ErrorPct = medianErrorPct(steps.History); steps.P50ErrorPct != nil {
 		steps.Autocorrelation = new(math.Round(1e3*stats.Correlation(fromMean, betweenNeighbours)) / 1e3)
 	}

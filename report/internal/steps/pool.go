@@ -51,6 +51,8 @@ type pool struct {
 	FromUS, ToUS int64
 	// each follows the steps one by one, and stretches from synchronize to synchronize.
 	Each, Stretches course
+	// These have the steps with the most time before the ranks meet, and with the most in which they may.
+	Leads, Waits slowest
 }
 
 func (p *pool) add(s *step, slowed bool) {
@@ -76,6 +78,8 @@ func (p *pool) merge(other *pool) {
 	p.FromUS, p.ToUS = min(p.FromUS, other.FromUS), max(p.ToUS, other.ToUS)
 	p.Each.merge(&other.Each)
 	p.Stretches.merge(&other.Stretches)
+	p.Leads.merge(other.Leads)
+	p.Waits.merge(other.Waits)
 	for i := range other.Phases {
 		p.Phases[i].merge(&other.Phases[i])
 	}

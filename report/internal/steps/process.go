@@ -14,8 +14,9 @@ const (
 	// warmupFactor is how many times the usual duration is clearly slow.
 	warmupFactor = 2
 	phaseCount   = 9
+	maxStretches = 256
 	// These are places in model.PhaseNames.
-	commPhase, gpuWaitPhase, checkpointPhase = 4, 5, 7
+	dataPhase, backwardPhase, commPhase, gpuWaitPhase, checkpointPhase = 0, 2, 4, 5, 7
 )
 
 // process accumulates one process's training steps.
@@ -39,6 +40,11 @@ type process struct {
 	Cells          stats.Buckets[cell, *cell]
 	// These follow the logarithms of own and stretches.
 	OwnSerial, StretchSerial stats.Serial
+	// Stretch is the latest, and StretchStarts has the first step of each but the first, up to maxStretches.
+	Stretch       int32
+	StretchStarts []int64
+	// Epochs counts the steady steps that start one, which waited EpochDataNS for data.
+	Epochs, EpochDataNS, LongestEpochNS int64
 	// runsAhead means that some steady step ended with its work still queued.
 	RunsAhead bool
 }
@@ -48,6 +54,9 @@ func (p *process) evaluated(sync syncState) { p.EvalSinceLastStep = &sync }
 func (p *process) add(s step, pool *pool) {
 	s.EvalBefore, p.EvalSinceLastStep = p.EvalSinceLastStep, nil
 	p.Steps++
+	if s.Stretch > p.Stretch && len(p.StretchStarts) < maxStretches {
+		p.Stretch, p.StretchStarts = s.Stretch, append(p.StretchStarts, s.Number)
+	}
 	if p.Steps > openingSteps {
 		p.addSteady(&s, pool)
 		return
@@ -85,7 +94,14 @@ func (p *process) addSteady(s *step, pool *pool) {
 	}
 	p.RunsAhead = p.RunsAhead || s.Sync == ranAhead
 	t := p.timed(s.Number, &stretch{Steps: 1, DurationNS: s.DurationNS, Phases: s.Phases, AfterEval: s.EvalBefore != nil})
-	p.Cells.At(s.Number, maxCells).Merge(&cell{1, float64(t.DurationNS), float64(t.ownNS())})
+	t.StartsEpoch = s.StartsEpoch
+	if s.StartsEpoch && !slices.Contains(p.StretchStarts, s.Number) {
+		p.LongestEpochNS = max(p.LongestEpochNS, t.Phases[dataPhase])
+		p.Epochs, p.EpochDataNS = p.Epochs+1, p.EpochDataNS+t.Phases[dataPhase]
+	}
+	p.Cells.At(s.Number, maxCells).Merge(&cell{1, float64(t.DurationNS), float64(t.ownNS()), float64(t.leadNS())})
+	pool.Leads.add(&t, t.leadNS())
+	pool.Waits.add(&t, t.waitNS())
 	logNS := math.Log(float64(max(t.DurationNS, 1)))
 	p.OwnSerial.Add(logNS)
 	pool.Each.add(&t, logNS, slowed)
@@ -168,7 +184,8 @@ func (p *process) serial() *stats.Serial {
 
 // warmupLength counts the first step and the clearly slow ones right after it.
 func warmupLength(opening []step) int {
-	if len(opening) < 2 || opening[0].Imported {
+	// A report on later steps alone has none.
+	if len(opening) < 2 || opening[0].Imported || opening[0].Number > 0 {
 		return 0
 	}
 	later := slices.DeleteFunc(slices.Clone(opening), func(s step) bool { return s.Captured })

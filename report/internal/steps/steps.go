@@ -2,6 +2,8 @@
 package steps
 
 import (
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -119,6 +121,8 @@ type step struct {
 	Sync   syncState
 	// A Captured step was slowed by the profiler. An Imported one is all that there is, so it is never warm-up.
 	Captured, Imported bool
+	StartsEpoch        bool
+	Stretch            int32
 	// evalBefore is that of the last eval row since the previous step, if any.
 	EvalBefore *syncState
 }
@@ -128,6 +132,7 @@ func newStep(row *trace.Step) step {
 	if row.Profiled != nil {
 		s.Captured, s.Imported = *row.Profiled == trace.Captured, *row.Profiled == trace.Imported
 	}
+	s.StartsEpoch, s.Stretch = ptr.Deref(row.StartsEpoch, false), ptr.Deref(row.Stretch, 0)
 	if row.SamplingCostNS != nil {
 		s.SamplingCostNS = *row.SamplingCostNS
 	}

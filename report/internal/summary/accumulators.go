@@ -7,6 +7,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/hosts"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/spans"
+	"github.com/gpuprof/gpuprof/report/internal/stacks"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
 	"github.com/gpuprof/gpuprof/report/internal/walltime"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -33,6 +34,7 @@ func newAccumulators() []part {
 		partOf[device.Operators](),
 		partOf[hosts.Summary](),
 		partOf[walltime.Summary](),
+		partOf[stacks.Summary](),
 	}
 }
 

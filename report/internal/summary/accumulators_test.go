@@ -40,7 +40,7 @@ func TestASnapshotLeavesNoFieldOut(t *testing.T) {
 			check(kind.Elem())
 		case reflect.Struct:
 			for field := range kind.Fields() {
-				if !field.IsExported() && !field.Anonymous && field.Tag.Get("cbor") != "-" {
+				if !field.IsExported() && !field.Anonymous && field.Name != "_" && field.Tag.Get("cbor") != "-" {
 					t.Errorf("export %v.%s, or tag it `cbor:\"-\"` if merging rebuilds it", kind, field.Name)
 				}
 				check(field.Type)

@@ -38,6 +38,9 @@ func AddThroughput(r *model.Report, override trace.Workload) {
 		if t.TokensPerStep != nil {
 			t.TokensPerS = new(*t.TokensPerStep * 1e9 / float64(step.MeanNS))
 		}
+		if t.SamplesPerStep != nil {
+			t.SamplesPerS = new(*t.SamplesPerStep * 1e9 / float64(step.MeanNS))
+		}
 		if t.FLOPsPerStep != nil {
 			t.FLOPsPerS = new(*t.FLOPsPerStep * 1e9 / float64(step.MeanNS))
 			if peak, gap := jobPeak(r, t.PeakFLOPs); gap != nil {
@@ -55,9 +58,10 @@ func AddThroughput(r *model.Report, override trace.Workload) {
 // combined takes each part from the first workload that has it.
 func combined(a, b trace.Workload) trace.Workload {
 	return trace.Workload{
-		TokensPerStep: cmp.Or(a.TokensPerStep, b.TokensPerStep),
-		FLOPsPerStep:  cmp.Or(a.FLOPsPerStep, b.FLOPsPerStep),
-		PeakFLOPs:     cmp.Or(a.PeakFLOPs, b.PeakFLOPs),
+		TokensPerStep:  cmp.Or(a.TokensPerStep, b.TokensPerStep),
+		SamplesPerStep: cmp.Or(a.SamplesPerStep, b.SamplesPerStep),
+		FLOPsPerStep:   cmp.Or(a.FLOPsPerStep, b.FLOPsPerStep),
+		PeakFLOPs:      cmp.Or(a.PeakFLOPs, b.PeakFLOPs),
 	}
 }
 

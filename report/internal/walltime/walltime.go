@@ -52,9 +52,12 @@ type process struct {
 	NS uses
 	// finalNS is the evaluation since its last training step.
 	FinalNS float64
+	// Saves has those that training followed, by the step that did, up to openingSteps. PendingSaves came in evaluation since.
+	Saves        map[int64]saves
+	PendingSaves saves
 }
 
-func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, savingNS int64) {
+func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, savingNS int64) *process {
 	id, at := processID{who.Host, who.PID}, interval{start.UnixMicro(), start.UnixMicro() + max(ns, 0)/1000}
 	p := s.Processes[id]
 	if p == nil {
@@ -75,6 +78,7 @@ func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, sa
 	case evaluation:
 		p.FinalNS += float64(max(ns-savingNS, 0))
 	}
+	return p
 }
 
 // Add takes a batch.
@@ -96,7 +100,7 @@ func (s *Summary) addStep(row *trace.Step) {
 	if row.CheckpointNS != nil {
 		savingNS = max(*row.CheckpointNS, 0)
 	}
-	s.add(&row.Process, row.Start, row.DurationNS, use, savingNS)
+	s.add(&row.Process, row.Start, row.DurationNS, use, savingNS).noteSave(row, savingNS)
 }
 
 // addSpan takes any span, for the checkpoints that are in no step.
@@ -112,6 +116,9 @@ func (s *Summary) Merge(other *Summary) {
 		p.interval, p.FinalNS = p.with(o.interval), p.FinalNS+o.FinalNS
 		for use := range p.NS {
 			p.NS[use] += o.NS[use]
+		}
+		for step, more := range o.Saves {
+			p.addSaves(step, more)
 		}
 	})
 }
@@ -192,7 +199,8 @@ func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 			cards[use], allCards = cards[use]+ns*nodes[host].cards, allCards+ns*nodes[host].cards
 		}
 	}
-	if allWall == 0 {
+	// A part of a run has no start-up or end to account for.
+	if allWall == 0 || r.Part != nil {
 		return
 	}
 	describe := func(wallNS, cardNS float64) model.Use {
@@ -207,7 +215,7 @@ func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 	for _, p := range s.Processes {
 		evaluated, final = evaluated+p.NS[evaluation], final+p.FinalNS
 	}
-	t.FinalEvaluationShare = final / max(evaluated, 1)
+	t.FinalEvaluationShare, t.Saves = final/max(evaluated, 1), s.longestSaves(r)
 	for use, name := range model.Uses {
 		// With no rows, nobody knows that none of the time was training.
 		if len(s.Processes) > 0 || use == other {

@@ -228,7 +228,8 @@ func (s *captures) finish(rows *trace.Rows) {
 }
 
 func (s *captures) Describe(m *trace.Manifest) {
-	m.CanCapture, m.Captures = s.board != nil, []trace.Capture{}
+	// A scheduler's job may not have taken the hook that it was offered.
+	m.CanCapture, m.Captures = s.board != nil && (!s.job.Awaited || s.job.Has(source.HookAnswered)), []trace.Capture{}
 	for _, p := range s.parts {
 		if p.state == done {
 			p.describe(m)

@@ -18,7 +18,7 @@ const (
 	End
 	// Waiting says that Thread has begun what a Blocked will end. Not every wait has one.
 	Waiting
-	// Blocked says that Thread has just spent Duration in GPUWait, Comm or Checkpoint.
+	// Blocked says that Thread has just spent Duration in GPUWait, Comm or Checkpoint, or in Fetch to start a loader.
 	Blocked
 	// Called carries Calls made at or after Time and before the process's next mark.
 	Called
@@ -26,6 +26,10 @@ const (
 	Cost
 	// Reported carries a Value under a Name.
 	Reported
+	// UsesOptimizer says that Thread's updates are by Optimizer from now on. 0 says only that one has been made.
+	UsesOptimizer
+	// Ranked gives the Rank that a process has taken for itself, which no later Start changes.
+	Ranked
 	// Gap says that events are missing.
 	Gap
 	// Joined says that the process was running before its first event.
@@ -51,6 +55,8 @@ const (
 	GPUWait
 	Comm
 	Checkpoint
+	// Compiled is a call that runs a whole compiled step, as JAX has.
+	Compiled
 
 	// ZeroGrad, Forward and GraphLaunch are instants: they Begin and have no End.
 	ZeroGrad
@@ -86,9 +92,10 @@ type Event struct {
 	Value    float64
 	// CostNS is the time that the probes behind this event took from the job.
 	// Sampled says that they were attached only for a window.
-	CostNS  int64
-	Sampled bool
-	Rank    *int32
+	CostNS    int64
+	Sampled   bool
+	Rank      *int32
+	Optimizer int64
 	// Calls has no process, start or step yet: the builder fills those in.
 	Calls *trace.Call
 }

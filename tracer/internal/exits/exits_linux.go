@@ -131,7 +131,8 @@ func keptStatus(fd int) *syscall.WaitStatus {
 }
 
 // Weigh notes the processes' sizes and names, which are gone by the time that they have ended.
-func (w *Watcher) Weigh() {
+// It gives those that have settled, with no status.
+func (w *Watcher) Weigh() (weighed []Exit) {
 	w.mu.Lock()
 	var some []*process
 	// A map's order is random, so each has its turn.
@@ -155,8 +156,12 @@ func (w *Watcher) Weigh() {
 		if p.FirstRSSBytes == 0 && w.clock()-p.since >= int64(settling) {
 			p.FirstRSSBytes = p.LastRSSBytes
 		}
+		if p.FirstRSSBytes > 0 {
+			weighed = append(weighed, p.Exit)
+		}
 		w.mu.Unlock()
 	}
+	return weighed
 }
 
 // Take gives the processes that have ended since it was last called, in order.

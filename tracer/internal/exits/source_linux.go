@@ -31,6 +31,7 @@ type deaths struct {
 	// Each has whether its parent was involved too.
 	involved map[int32]bool
 	list     []trace.Death
+	growth   growth
 	// unseen counts the main processes whose status was not learnt.
 	unseen int
 }
@@ -82,7 +83,12 @@ func (d *deaths) Collect(now int64, _ *trace.Rows) {
 		}
 	}
 	if now-d.weighed >= int64(weighEvery) {
-		d.watcher.Weigh()
+		for _, p := range d.watcher.Weigh() {
+			if d.job.Has(source.TookStep) {
+				role := roleOf(p, d.involved[p.PID] && !d.job.Trainers[p.PID])
+				d.growth.note(trace.Growth{PID: p.PID, Rank: d.job.Places[p.PID].Rank, Role: role, LastRSSBytes: p.LastRSSBytes})
+			}
+		}
 		d.weighed = now
 	}
 }
@@ -91,6 +97,7 @@ func (d *deaths) takeExits() {
 	for _, exit := range d.watcher.Take() {
 		isChild, involved := d.involved[exit.PID]
 		delete(d.involved, exit.PID)
+		d.growth.end(exit.PID)
 		switch {
 		case !involved:
 		case exit.Status == nil && !isChild && exit.PID != d.job.PID:
@@ -104,16 +111,21 @@ func (d *deaths) takeExits() {
 	}
 }
 
+func roleOf(exit Exit, isChild bool) string {
+	switch {
+	case exit.Name == workerName:
+		return trace.LoaderWorker
+	case isChild:
+		return trace.ChildProcess
+	}
+	return trace.MainProcess
+}
+
 func (d *deaths) deathOf(exit Exit, isChild bool) trace.Death {
 	place := d.job.Places[exit.PID]
 	death := trace.Death{
-		PID: exit.PID, ParentPID: exit.Parent, Role: trace.MainProcess, Time: d.job.Epoch.Add(time.Duration(exit.Time)),
+		PID: exit.PID, ParentPID: exit.Parent, Role: roleOf(exit, isChild), Time: d.job.Epoch.Add(time.Duration(exit.Time)),
 		Rank: place.Rank, WorldSize: place.WorldSize, Restart: place.Restart,
-	}
-	if exit.Name == workerName {
-		death.Role = trace.LoaderWorker
-	} else if isChild {
-		death.Role = trace.ChildProcess
 	}
 	if status := exit.Status; status.Signaled() {
 		death.Signal = new(cmp.Or(unix.SignalName(status.Signal()), status.Signal().String()))
@@ -130,7 +142,7 @@ func (d *deaths) deathOf(exit Exit, isChild bool) trace.Death {
 }
 
 func (d *deaths) Describe(m *trace.Manifest) {
-	m.Deaths = append([]trace.Death{}, d.list...)
+	m.Deaths, m.Growth = append([]trace.Death{}, d.list...), d.growth.list()
 	if d.unseen > 0 && failed(m.Exit) {
 		source.Lack(m, "deaths", "how some of the job's processes ended",
 			"their parents waited for them before gpuprof could look",

@@ -28,7 +28,9 @@ func (s *Sampler) run() {
 	abandoned, abandon := context.WithCancel(context.Background())
 	defer abandon()
 	context.AfterFunc(s.closing, func() { time.AfterFunc(closeGrace, abandon) })
-	server := &supervisor{command: s.opts.Command, env: s.opts.Env, startTimeout: s.limits.startTimeout, timeout: s.limits.pollTimeout}
+	server := &supervisor{
+		dropsCapabilities: s.opts.DropsCapabilities, command: s.opts.Command, env: s.opts.Env, startTimeout: s.limits.startTimeout, timeout: s.limits.pollTimeout,
+	}
 	defer server.close()
 
 	err := s.poll(abandoned, server)

@@ -28,6 +28,10 @@ var (
 
 // Options configures a Sampler.
 type Options struct {
+	// IsHint says that GPUs came from Slurm, and not from the user.
+	IsHint bool
+	// DropsCapabilities says that Command gives up this process's itself.
+	DropsCapabilities bool
 	// Command is an argv that runs Serve on its stdin and stdout.
 	Command []string
 	// Unchecked leaves a wrong value of GPUs to Status, and so spares Start the wait for NVML.
@@ -116,6 +120,7 @@ func start(opts Options, limits limits) (*Sampler, error) {
 		job: owner.New(named, limits.inContainer()), accounts: map[string]*account{},
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
+	s.job.IsHint = opts.IsHint
 	if named != nil && len(named) == 0 {
 		s.failure = errTurnedOff
 		close(s.done)

@@ -18,7 +18,8 @@ type cards struct {
 // NewSource must follow the step builder, whose rows it gives their GPU figures.
 func NewSource(job *source.Job) (source.Source, error) {
 	sampler, err := Start(Options{
-		Command: job.GPUSampler, Env: job.GPUSamplerEnv, Unchecked: job.Awaited,
+		Command: job.GPUSampler, Env: job.GPUSamplerEnv, Unchecked: job.Awaited, DropsCapabilities: job.GPUSamplerDropsCapabilities,
+		IsHint: job.Awaited && job.Scheduled != nil && job.Scheduled.Scheduler == "slurm",
 		Origin: job.Origin, Epoch: job.Epoch, GPUs: job.GPUs, Exporter: job.DCGMExporter, Scrape: job.Helper.Scrape,
 	})
 	return &cards{Sampler: sampler, job: job}, err

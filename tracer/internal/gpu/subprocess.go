@@ -35,15 +35,15 @@ type subprocess struct {
 	exit     error // set before exited closes
 }
 
-func spawn(argv, env []string) (*subprocess, error) {
-	p, err := startProcess(argv, env)
+func spawn(argv, env []string, keepsCapabilities bool) (*subprocess, error) {
+	p, err := startProcess(argv, env, keepsCapabilities)
 	if err != nil {
 		return nil, fmt.Errorf("the GPU sampler did not start: %w", err)
 	}
 	return p, nil
 }
 
-func startProcess(argv, env []string) (*subprocess, error) {
+func startProcess(argv, env []string, keepsCapabilities bool) (*subprocess, error) {
 	if len(argv) == 0 {
 		return nil, errors.New("no command")
 	}
@@ -59,7 +59,11 @@ func startProcess(argv, env []string) (*subprocess, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := startWithoutCapabilities(cmd); err != nil {
+	start := startWithoutCapabilities
+	if keepsCapabilities {
+		start = (*exec.Cmd).Start
+	}
+	if err := start(cmd); err != nil {
 		return nil, err
 	}
 	p := &subprocess{process: cmd.Process, in: in, replies: make(chan *driver.Reply, 1), exited: make(chan struct{})}

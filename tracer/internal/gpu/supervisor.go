@@ -17,7 +17,8 @@ const maxAvoided = 3
 // supervisor keeps a subprocess going. When a card hangs or crashes it, another
 // takes over that leaves that card alone.
 type supervisor struct {
-	command, env []string
+	dropsCapabilities bool
+	command, env      []string
 	// Without persistence mode NVML takes seconds to wake each card.
 	startTimeout, timeout time.Duration
 
@@ -31,7 +32,7 @@ func (s *supervisor) ask(ctx context.Context, request driver.Request) (*driver.R
 		timeout := s.timeout
 		if s.current == nil {
 			var err error
-			if s.current, err = spawn(s.command, s.env); err != nil {
+			if s.current, err = spawn(s.command, s.env, s.dropsCapabilities); err != nil {
 				return nil, err
 			}
 			timeout, request.Avoid = s.startTimeout, slices.Collect(maps.Keys(s.avoided))

@@ -4,7 +4,6 @@ package hang
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -18,6 +17,8 @@ import (
 const (
 	leastTimeout = 30 * time.Second
 	usualSteps   = 20
+	// Until something trains, ranks may be waiting for each other to start. Whoever attaches has already waited.
+	startupTimeout, attachedTimeout = 60 * time.Second, 20 * time.Second
 	// unseenFactor lengthens the timeout where some ranks are out of sight, and may be saving.
 	unseenFactor = 10
 	// A live recorder's manifest changes several times in stalePeer.
@@ -29,13 +30,20 @@ const (
 type Watcher struct {
 	// Timeout is how long a stall is no hang. If it is 0, it follows from the steps.
 	Timeout time.Duration
+	// IsAttached says that a user has attached to a job that was running.
+	IsAttached bool
+	// UsesCUDA says that a thread which runs may only be waiting for its card.
+	UsesCUDA bool
 
 	// ranks are by rank or, for a process that has none, by its negated pid.
 	ranks      map[int32]steps.Progress
+	starting   []trace.Progress
 	now        int64
 	lastActive int64
 	peers      map[string]peer
 	hang       *trace.Hang
+	// wasUntrained says that none of this recorder's ranks was training when the hang was found.
+	wasUntrained bool
 }
 
 type peer struct {
@@ -43,8 +51,9 @@ type peer struct {
 	seen    int64
 }
 
-// Observe takes the processes as they are now. working says that the job is visibly at something that leaves no marks.
-func (w *Watcher) Observe(now int64, processes []steps.Progress, working bool) {
+// Observe takes the processes as they are now: those that train, and those that may be about to.
+// working says that the job is visibly at something that leaves no marks.
+func (w *Watcher) Observe(now int64, processes, starting []steps.Progress, working bool) {
 	if w.ranks == nil {
 		w.ranks, w.peers = map[int32]steps.Progress{}, map[string]peer{}
 	}
@@ -60,12 +69,18 @@ func (w *Watcher) Observe(now int64, processes []steps.Progress, working bool) {
 		}
 		w.lastActive, working = max(w.lastActive, p.LastActive), working || p.Occupied
 	}
-	w.now = now
+	w.now, w.starting = now, nil
+	for _, p := range starting[:min(len(starting), maxRanks)] {
+		w.starting, w.lastActive = append(w.starting, p.Progress), max(w.lastActive, p.LastActive)
+		working = working || p.Occupied
+	}
 	if working {
 		w.lastActive = now
 	}
 	switch {
 	case w.hang == nil || w.hang.Resumed || w.StalledNS() == nil:
+	case w.wasUntrained && w.isTraining():
+		w.ExcuseStartup()
 	case *w.StalledNS() < w.hang.StalledNS:
 		// Ranks that time out are busy for a moment too, and take no step.
 		w.hang.Resumed = slices.ContainsFunc(w.hang.Ranks, func(then trace.Progress) bool {
@@ -77,15 +92,37 @@ func (w *Watcher) Observe(now int64, processes []steps.Progress, working bool) {
 	}
 }
 
-// StalledNS is for how long nothing has happened, or nil if nothing is training.
+// ExcuseStartup is for a job that has gone on to train or to succeed. A wait before that was only
+// its start-up, unless the user has said how long is too long.
+func (w *Watcher) ExcuseStartup() {
+	switch {
+	case w.hang == nil || !w.wasUntrained:
+	case w.Timeout == 0:
+		w.hang = nil
+	default:
+		w.hang.Resumed = true
+	}
+}
+
+// StalledNS is for how long nothing has happened, or nil if nothing is training or about to.
 func (w *Watcher) StalledNS() *int64 {
+	if !w.isTraining() && w.starting == nil {
+		return nil
+	}
+	return new(w.now - w.lastActive)
+}
+
+func (w *Watcher) isTraining() bool {
 	for _, p := range w.ranks {
 		if !p.Ended {
-			return new(w.now - w.lastActive)
+			return true
 		}
 	}
-	return nil
+	return false
 }
+
+// Starting lists those that have yet to train.
+func (w *Watcher) Starting() []trace.Progress { return append([]trace.Progress{}, w.starting...) }
 
 // Ranks lists this recorder's, in order.
 func (w *Watcher) Ranks() []trace.Progress {
@@ -112,7 +149,15 @@ func (w *Watcher) usualStepNS() (usual int64) {
 }
 
 func (w *Watcher) timeoutNS() int64 {
-	return cmp.Or(int64(w.Timeout), max(int64(leastTimeout), usualSteps*w.usualStepNS()))
+	switch {
+	case w.Timeout != 0:
+		return int64(w.Timeout)
+	case !w.isTraining() && w.IsAttached:
+		return int64(attachedTimeout)
+	case !w.isTraining():
+		return int64(startupTimeout)
+	}
+	return max(int64(leastTimeout), usualSteps*w.usualStepNS())
 }
 
 // Quiet says that a stall has begun, so that it is worth looking for other signs of work.
@@ -127,19 +172,26 @@ func (w *Watcher) IsStalled() bool {
 	return stalled != nil && *stalled >= w.timeoutNS()/2
 }
 
+// NeedsStacks says that they should be kept fresh, for this recorder's account of a hang and for the others'.
+func (w *Watcher) NeedsStacks() bool {
+	stalled := w.StalledNS()
+	return stalled != nil && *stalled >= max(w.timeoutNS()/2-int64(time.Second), w.timeoutNS()/4)
+}
+
 // Suspects says that it is time for Judge.
 func (w *Watcher) Suspects() bool {
 	stalled := w.StalledNS()
-	return (w.hang == nil || w.hang.Resumed) && stalled != nil && w.usualStepNS() > 0 && *stalled >= w.timeoutNS()
+	return (w.hang == nil || w.hang.Resumed) && stalled != nil && *stalled >= w.timeoutNS()
 }
 
-// Judge takes the other recorders' manifests. If it finds a hang, the recorder of the lowest rank gets a line for the user.
-func (w *Watcher) Judge(others []trace.Manifest) (warning string) {
+// Judge takes this recorder's stacks and the others' manifests. If it finds a hang, the recorder
+// of the lowest rank gets lines for the user.
+func (w *Watcher) Judge(stacks []trace.StackGroup, others []trace.Manifest) (warning []string) {
 	if !w.Suspects() {
-		return ""
+		return nil
 	}
-	ranks := w.Ranks()
-	own := slices.Clone(ranks)
+	own := append(w.Ranks(), w.starting...)
+	ranks, stacks := slices.Clone(own), slices.Clone(stacks)
 	for _, m := range others {
 		if w.peers[m.Recorder].updated != m.UpdatedAt {
 			w.peers[m.Recorder] = peer{m.UpdatedAt, w.now}
@@ -147,9 +199,12 @@ func (w *Watcher) Judge(others []trace.Manifest) (warning string) {
 		switch {
 		case !m.Closed && w.now-w.peers[m.Recorder].seen > stalePeer+int64(m.Lag()):
 		case !m.Closed && m.StalledNS != nil && *m.StalledNS < w.timeoutNS()/2:
-			return ""
+			return nil
 		default:
-			ranks = append(ranks, m.Ranks...)
+			ranks = slices.Concat(ranks, m.Ranks, m.Starting)
+			if m.Stacks != nil && !m.Closed {
+				stacks = append(stacks, m.Stacks.Groups...)
+			}
 		}
 	}
 	// Of an earlier attempt's process and its successor, the one that is running counts.
@@ -158,13 +213,15 @@ func (w *Watcher) Judge(others []trace.Manifest) (warning string) {
 	})
 	ranks = slices.CompactFunc(ranks, func(a, b trace.Progress) bool { return a.Rank != nil && rankOf(a) == rankOf(b) })
 	allSeen := len(ranks) >= int(ptr.Deref(own[0].WorldSize, 0))
-	if !allSeen && *w.StalledNS() < unseenFactor*w.timeoutNS() {
-		return ""
+	// Whoever attaches to some of the ranks knows that there are others.
+	if !allSeen && (w.isTraining() || !w.IsAttached) && *w.StalledNS() < unseenFactor*w.timeoutNS() {
+		return nil
 	}
-	w.hang = &trace.Hang{StalledNS: *w.StalledNS(), UsualStepNS: w.usualStepNS(), Absent: absent(ranks), Ranks: ranks}
+	w.hang = &trace.Hang{StalledNS: *w.StalledNS(), UsualStepNS: w.usualStepNS(), Ranks: ranks, Stacks: trace.MergeStacks(stacks)}
+	w.hang.Absent, w.wasUntrained = cmp.Or(absent(ranks), elsewhere(ranks, w.hang.Stacks, w.UsesCUDA)), !w.isTraining()
 	speaker := ranks[slices.IndexFunc(ranks, func(p trace.Progress) bool { return !p.Ended })]
 	if !slices.ContainsFunc(own, func(p trace.Progress) bool { return p.Host == speaker.Host && p.PID == speaker.PID }) {
-		return ""
+		return nil
 	}
 	return describe(w.hang)
 }
@@ -177,37 +234,3 @@ func runningFirst(p trace.Progress) int {
 }
 
 func rankOf(p trace.Progress) int32 { return ptr.Deref(p.Rank, -1) }
-
-// absent gives a rank that is behind most of the others. Stages of a pipeline
-// differ in their counts at the best of times, and then there is no such majority.
-func absent(ranks []trace.Progress) *trace.Progress {
-	if len(ranks) < 2 || slices.ContainsFunc(ranks, func(p trace.Progress) bool { return p.Rank == nil }) {
-		return nil
-	}
-	counted := !slices.ContainsFunc(ranks, func(p trace.Progress) bool { return p.Collectives == nil })
-	compare := func(a, b trace.Progress) int {
-		if counted {
-			return cmp.Compare(*a.Collectives, *b.Collectives)
-		}
-		return cmp.Compare(a.BackwardPasses, b.BackwardPasses)
-	}
-	sorted := slices.SortedStableFunc(slices.Values(ranks), compare)
-	if compare(sorted[0], sorted[len(sorted)/2]) == 0 || compare(sorted[len(sorted)/2], sorted[len(sorted)-1]) != 0 {
-		return nil
-	}
-	return &sorted[0]
-}
-
-func describe(h *trace.Hang) string {
-	line := fmt.Sprintf("the job may have hung: no progress for %v, where a step takes %v",
-		time.Duration(h.StalledNS).Round(time.Second), time.Duration(h.UsualStepNS).Round(time.Millisecond))
-	switch p := h.Absent; {
-	case p != nil && p.Ended:
-		line += fmt.Sprintf("; rank %d on %s has ended, and the others wait for it", *p.Rank, p.Host)
-	case p != nil:
-		line += fmt.Sprintf("; rank %d (pid %d on %s) is in %s, and never arrived where the others wait", *p.Rank, p.PID, p.Host, p.Phase)
-	case len(h.Ranks) == 1:
-		line += fmt.Sprintf("; pid %d is in %s", h.Ranks[0].PID, h.Ranks[0].Phase)
-	}
-	return line + "; gpuprof leaves it running"
-}

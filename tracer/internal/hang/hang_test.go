@@ -20,8 +20,8 @@ func rank(n, size int32, collectives int64) trace.Progress {
 func watch(own steps.Progress, peerAt func(seconds int64) []trace.Manifest) (w *Watcher, seconds int64, warning string) {
 	w = &Watcher{}
 	for ; seconds < 1000; seconds++ {
-		w.Observe(seconds*second, []steps.Progress{own}, false)
-		if warning = w.Judge(peerAt(seconds)); warning != "" {
+		w.Observe(seconds*second, []steps.Progress{own}, nil, false)
+		if warning = strings.Join(w.Judge(nil, peerAt(seconds)), "\n"); warning != "" {
 			return w, seconds, warning
 		}
 	}
@@ -50,7 +50,7 @@ func TestWhenAStallIsAHang(t *testing.T) {
 		"both are stalled":             {waiting, peer(0, 1000), 30, "rank 1 (pid 101 on n1) is in forward"},
 		"steps are slow":               {slow, peer(0, 1000), 200, "rank 1"},
 		"this rank saves":              {saving, peer(0, 1000), -1, ""},
-		"the first steps compile":      {starting, peer(0, 1000), -1, ""},
+		"before the third step":        {starting, peer(0, 1000), 30, "no progress for 30s; rank 1"},
 		"another node saves for long":  {waiting, peer(500, 1000), 515, "rank 1"},
 		"another node is out of sight": {waiting, func(int64) []trace.Manifest { return nil }, 300, "pid 100 is in forward"},
 		"its recorder has died":        {waiting, peer(500, 5), 300, "pid 100"},
@@ -67,13 +67,13 @@ func TestWhenAStallIsAHang(t *testing.T) {
 func TestOnlyAStepMeansThatAHangIsOver(t *testing.T) {
 	own := steps.Progress{Progress: rank(0, 1, 0), UsualStepNS: second}
 	w, _, _ := watch(own, func(int64) []trace.Manifest { return nil })
-	w.Observe(90*second, []steps.Progress{own}, false)
-	w.Observe(91*second, []steps.Progress{own}, true)
+	w.Observe(90*second, []steps.Progress{own}, nil, false)
+	w.Observe(91*second, []steps.Progress{own}, nil, true)
 	if h := w.Hang(); h.Resumed || h.StalledNS != 90*second {
 		t.Errorf("after a moment's work: %+v", h)
 	}
 	own.Steps, own.LastActive = 6, 92*second
-	if w.Observe(92*second, []steps.Progress{own}, false); !w.Hang().Resumed {
+	if w.Observe(92*second, []steps.Progress{own}, nil, false); !w.Hang().Resumed {
 		t.Error("it has not resumed")
 	}
 }
@@ -87,5 +87,29 @@ func TestWhoNeverArrived(t *testing.T) {
 		if got := absent(ranks); (got == nil) != (want < 0) || got != nil && *got.Rank != want {
 			t.Errorf("%v: got %+v, want rank %d", counts, got, want)
 		}
+	}
+}
+
+func TestAHangInStartUp(t *testing.T) {
+	own, other := rank(0, 2, 0), rank(1, 2, 0)
+	own.Phase, own.Steps, other.Phase = trace.StartupPhase, 0, trace.StartupPhase
+	at := func(p trace.Progress, frame trace.Frame) []trace.StackGroup {
+		member := trace.StackMember{Host: p.Host, PID: p.PID, Rank: p.Rank}
+		return []trace.StackGroup{{Role: trace.MainThread, Members: []trace.StackMember{member}, Frames: trace.Frames{frame}}}
+	}
+	barrier := at(own, trace.Frame{Function: "barrier", File: "/site-packages/torch/distributed/c10d.py", Line: 3})
+	loading := at(other, trace.Frame{Function: "load", File: "train.py", Line: 9})
+	w, seconds, warning := &Watcher{}, int64(0), ""
+	for ; warning == "" && seconds < 1000; seconds++ {
+		w.Observe(seconds*second, nil, []steps.Progress{{Progress: own}}, false)
+		peer := trace.Manifest{UpdatedAt: time.Unix(seconds, 0), Starting: []trace.Progress{other}, Stacks: &trace.StackDump{Groups: loading}}
+		warning = strings.Join(w.Judge(barrier, []trace.Manifest{peer}), "\n")
+	}
+	if seconds != 61 || !strings.Contains(warning, "rank 1 (pid 101 on n1)") || !strings.Contains(warning, "rank 1 is in `load` at train.py:9") {
+		t.Errorf("after %d s: %s", seconds, warning)
+	}
+	own.Steps, own.Phase = 1, "forward"
+	if w.Observe(70*second, []steps.Progress{{Progress: own, LastActive: 70 * second}}, nil, false); w.Hang() != nil {
+		t.Errorf("a start-up that ended is still a hang: %+v", w.Hang())
 	}
 }

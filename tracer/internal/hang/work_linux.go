@@ -25,8 +25,9 @@ type usage struct{ faults, bytes, cpuSeconds float64 }
 // Forget is for when the job is plainly going on, and is not being looked at.
 func (w *Work) Forget() { *w = Work{} }
 
-// Seen compares the job's processes with the last look. CUDA spins while it waits, so with it, CPU time is no sign.
-func (w *Work) Seen(now int64, pids iter.Seq[int32], usesCUDA bool) bool {
+// Seen compares the job's processes with the last look. CPU time is no sign in one that spins.
+// CUDA spins while it waits, so with it, only varied stacks show that a process does not.
+func (w *Work) Seen(now int64, pids iter.Seq[int32], signs map[int32]Signs, usesCUDA bool) bool {
 	seconds, current := float64(now-w.at)/float64(time.Second), map[int32]usage{}
 	var grown usage
 	for pid := range pids {
@@ -40,6 +41,9 @@ func (w *Work) Seen(now int64, pids iter.Seq[int32], usesCUDA bool) bool {
 		current[pid] = next
 		if w.last != nil {
 			last := w.last[pid]
+			if signs[pid].Spins || usesCUDA && !signs[pid].IsVaried {
+				last.cpuSeconds = next.cpuSeconds
+			}
 			grown = usage{
 				grown.faults + max(next.faults-last.faults, 0),
 				grown.bytes + max(next.bytes-last.bytes, 0),
@@ -48,5 +52,5 @@ func (w *Work) Seen(now int64, pids iter.Seq[int32], usesCUDA bool) bool {
 		}
 	}
 	w.last, w.at = current, now
-	return grown.faults > workingFaults*seconds || grown.bytes > workingBytes*seconds || !usesCUDA && grown.cpuSeconds > workingCPUs*seconds
+	return grown.faults > workingFaults*seconds || grown.bytes > workingBytes*seconds || grown.cpuSeconds > workingCPUs*seconds
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -19,6 +20,8 @@ const (
 	Simulated = "SIMULATED.txt"
 	// CaptureRequest is the file that asks a run's recorders for a capture, until one has planned it.
 	CaptureRequest = ".capture-request"
+	// StacksRequest is the file that asks them for their processes' stacks, until its maker has the answers.
+	StacksRequest = ".stacks-request"
 )
 
 // Keys of a Parquet file's metadata.
@@ -75,6 +78,16 @@ func Reporter(closed int) string { return fmt.Sprintf(".reporter-%d", closed) }
 
 // CapturePlan names the file whose exclusive creation settles the steps of a run's nth capture.
 func CapturePlan(n int32) string { return fmt.Sprintf(".capture-%d", n) }
+
+// StacksRequestID tells one request from the next by its time and size, so that no recorder has to parse it.
+// It is empty if there is none.
+func StacksRequestID(dir string) string {
+	info, err := os.Lstat(filepath.Join(dir, StacksRequest))
+	if err != nil || info.Size() == 0 {
+		return ""
+	}
+	return fmt.Sprint(info.ModTime().Unix(), "-", info.Size())
+}
 
 // Cause strips the operation and path from a file error, for messages that
 // name the file in their own words.

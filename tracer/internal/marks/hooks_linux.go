@@ -37,6 +37,11 @@ func (s *receiver) noteHook(p *process, l line) {
 			p.ring = ring
 		}
 		return
+	case "rank":
+		l.PID = p.pid
+		s.start(p, l.Time) // So that its end is told too.
+		s.tell(l)
+		return
 	case "anchor":
 		hook.Anchor = uint64(l.number)
 	case "hooked":

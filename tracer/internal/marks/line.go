@@ -27,6 +27,8 @@ type line struct {
 	// notice is the verb of a line that is no event, and number and Name are its arguments.
 	notice string
 	number int64
+	// isInferred says that the hook has made the mark from a JAX loop's calls. The job's own steps overrule those.
+	isInferred bool
 	// capture has the plan of a notice about one and, once that has ended, its steps, start and pause.
 	capture *[4]int64
 }
@@ -89,7 +91,7 @@ func (l *line) setSender(text string) bool {
 func (l *line) setMark(verb, argument string) bool {
 	var err error
 	l.Kind = event.End
-	if verb == "begin" || verb == "open" {
+	if verb == "begin" || verb == "open" || verb == "dispatch" {
 		l.Kind = event.Begin
 	}
 	switch verb {
@@ -107,17 +109,37 @@ func (l *line) setMark(verb, argument string) bool {
 		l.Kind, l.Name = event.Reported, event.CleanName([]byte(strings.TrimRight(argument[:max(at, 0)], spaces)))
 		l.Value, err = strconv.ParseFloat(argument[at+1:], 64)
 		return err == nil && l.Name != ""
-	case "total", "called", "anchor", "ring":
+	case "total", "called", "worker", "anchor", "ring":
 		l.notice = verb
 		l.number, err = strconv.ParseInt(argument, 10, 64)
 		return err == nil && l.number >= 0
 
-	// These, and called, anchor and ring, are the hook's.
+	// These, and called, worker, anchor and ring, are the hook's.
 	case "open", "close":
 		l.Activity = event.OfRange(argument)
 		if l.Activity == event.Named {
 			l.Name = event.CleanName([]byte(argument))
 		}
+	case "optimizer":
+		l.Kind = event.UsesOptimizer
+		l.Optimizer, err = strconv.ParseInt(argument, 10, 64)
+		return err == nil && l.Optimizer >= 0
+	case "loading":
+		l.Kind, l.Activity = event.Blocked, event.Fetch
+		l.Duration, err = strconv.ParseInt(argument, 10, 64)
+		return err == nil && l.Duration >= 0
+	case "jax":
+		verb, argument = word(argument)
+		l.isInferred = true
+		return verb != "jax" && l.setMark(verb, argument) && l.notice == ""
+	case "dispatch", "dispatched":
+		l.Activity, l.Declared = event.Compiled, true
+	case "rank":
+		rank, size := word(argument)
+		own, badRank := strconv.ParseUint(rank, 10, 31)
+		all, badSize := strconv.ParseUint(size, 10, 31)
+		l.notice, l.Rank, l.number = verb, new(int32(own)), int64(all)
+		return badRank == nil && badSize == nil && own < all
 	case "cost":
 		l.Kind = event.Cost
 		l.CostNS, err = strconv.ParseInt(argument, 10, 64)
@@ -130,7 +152,7 @@ func (l *line) setMark(verb, argument string) bool {
 	case "capturing", "captured":
 		l.notice = verb
 		return l.setCapture(argument)
-	case "hooked", "unhooked":
+	case "hooked", "unhooked", "context":
 		l.notice, l.Name = verb, strings.ToValidUTF8(argument, "?")
 	default:
 		return false

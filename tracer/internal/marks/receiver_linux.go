@@ -46,10 +46,12 @@ type status struct {
 	// Hooked says that the hook has marked some process's PyTorch, and Unhooked why it could not.
 	Hooked   bool
 	Unhooked []string
-	// Called has the numbers of the marked functions that have run.
-	Called []int64
+	// Called has the numbers of the marked functions that have run, and InWorkers those of phases that a worker left unmarked.
+	Called, InWorkers []int64
 	// Refused says, by number, why some could not be marked.
 	Refused map[int64]string
+	// Dispatched says that the hook has marked a step of JAX's.
+	Dispatched bool
 	// CostShare is the hook's, of the time of the process that paid the most.
 	CostShare float64
 }
@@ -66,7 +68,8 @@ type receiver struct {
 	hooks      map[int32]source.Hook
 	// budget is the share of a process's time that its marks may take.
 	budget float64
-	// captures is for the caller to take.
+	// captures and told, which has what hooks say of their ranks and the job's context, are for the caller to take.
+	told                []line
 	captures            []source.CaptureNotice
 	dearestNS, lastRead int64
 	// These are the clocks as the current read began, and the means to read the second again.
@@ -154,7 +157,7 @@ func (s *receiver) reject(what string, err error) {
 }
 
 func (s *receiver) deliver(l line) {
-	isOfHook := l.notice == "hooked" || l.notice == "anchor" || l.notice == "ring"
+	isOfHook := l.notice == "hooked" || l.notice == "anchor" || l.notice == "ring" || l.notice == "rank"
 	if l.notice != "" && l.capture == nil && !isOfHook {
 		s.note(l)
 		return
@@ -176,12 +179,23 @@ func (s *receiver) deliver(l line) {
 	}
 }
 
-func (s *receiver) take(p *process, l line) {
+func (s *receiver) start(p *process, at int64) {
 	if p.sender == nil {
-		p.sender = newSender(l.Time)
-		s.emit(event.Event{Kind: event.Start, PID: p.pid, Time: l.Time, Rank: source.RankOf(p.pid)})
+		p.sender = newSender(at)
+		s.emit(event.Event{Kind: event.Start, PID: p.pid, Time: at, Rank: source.RankOf(p.pid)})
 	}
-	s.noteMark(p, l.Activity)
+}
+
+func (s *receiver) take(p *process, l line) {
+	s.start(p, l.Time)
+	p.marksSteps = p.marksSteps || l.Activity == event.Step && !l.isInferred
+	if l.isInferred && p.marksSteps {
+		return
+	}
+	if l.Kind != event.UsesOptimizer && l.Kind != event.Reported {
+		s.noteMark(p, l.Activity)
+	}
+	s.status.Dispatched = s.status.Dispatched || l.Activity == event.Compiled
 	if l.Kind == event.Reported && len(s.valueNames) < maxValueNames {
 		s.valueNames[l.Name] = true
 	}
@@ -200,7 +214,7 @@ func (s *receiver) rejectStranger(l line) {
 	switch l.notice {
 	case "hooked":
 		s.status.Hooked = true
-	case "anchor", "ring": // A process that is gone before it is found has no need of them.
+	case "anchor", "ring", "rank": // A process that is gone before it is found has no need of them.
 	default:
 		s.reject(fmt.Sprintf("pid %d", l.from.pid), errStranger)
 	}
@@ -216,8 +230,18 @@ func (s *receiver) note(l line) {
 		if len(status.Refused) < maxNotices {
 			status.Refused[l.number] = l.Name
 		}
+	case "context":
+		s.tell(l)
 	case "called":
 		status.Called = addOnce(status.Called, l.number)
+	case "worker":
+		status.InWorkers = addOnce(status.InWorkers, l.number)
+	}
+}
+
+func (s *receiver) tell(l line) {
+	if len(s.told) < maxStrangers {
+		s.told = append(s.told, l)
 	}
 }
 

@@ -28,8 +28,8 @@ type process struct {
 	// changes are its execs and its exit, while its marks may still be on their way.
 	changes []event.Event
 	// ring is nil unless its hook has offered one.
-	ring               *ring
-	isHooked, usesPipe bool
+	ring                           *ring
+	isHooked, usesPipe, marksSteps bool
 	// sender is nil until it sends something.
 	*sender
 }

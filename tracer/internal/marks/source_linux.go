@@ -34,14 +34,20 @@ type marks struct {
 // NewSource must follow the probes', since what the hook marks depends on whether they work.
 func NewSource(job *source.Job) (source.Source, error) {
 	phases, err := pyhook.ParsePhases(job.Phases)
+	if err == nil {
+		phases, err = pyhook.AddRanges(phases, job.Ranges)
+	}
 	s := &marks{job: job, phases: phases}
 	switch {
 	case err != nil:
 		return nil, err
 	case len(phases) > 0 && job.Probes == "off":
-		return nil, errors.New("--phase needs the Python hook; leave out --probes off")
+		return nil, fmt.Errorf("%s needs the Python hook; leave out --probes off", flagOf(phases[0]))
 	case !job.Capture.IsOff() && job.Probes == "off":
 		return nil, errors.New("--capture needs the Python hook; leave out --probes off")
+	case job.HookDir != "" && job.Probes == "auto":
+		s.offer()
+		return s, nil
 	case job.Probes == "off" || job.Attached:
 		return s, nil
 	}
@@ -60,9 +66,23 @@ func NewSource(job *source.Job) (source.Source, error) {
 	return s, nil
 }
 
+// offer installs the hook for a scheduler's job, which may or may not take it.
+func (s *marks) offer() {
+	if err := s.install(s.job.HookDir); err != nil {
+		slog.Debug("no hook to offer", "error", err)
+		s.job.RemoveScratch()
+		s.receiver = nil
+		return
+	}
+	s.job.Hooks = s.receiver.hooks
+	s.job.Note(source.HookInstalled)
+}
+
+func flagOf(phase pyhook.Phase) string { return strings.Fields(phase.String())[0] }
+
 // usesHook is false for a shell script whose marks the probes can give: the hook could disturb its PYTHONPATH.
 func (s *marks) usesHook() bool {
-	isNeeded := !s.job.Has(source.Probed) || len(s.phases) > 0 || !s.job.Capture.IsOff()
+	isNeeded := !s.job.Has(source.Probed) || len(s.phases) > 0 || !s.job.Capture.IsOff() || s.job.HookDir != ""
 	return isNeeded || s.job.Probes == "auto" && pyhook.IsPython(s.job.Command)
 }
 
@@ -139,8 +159,20 @@ func (s *marks) Collect(now int64, _ *trace.Rows) {
 	s.receiver.budget = s.job.BudgetOfProcess()
 	s.receiver.read(bpf.Now)
 	s.job.CaptureNotices, s.receiver.captures = append(s.job.CaptureNotices, s.receiver.captures...), nil
+	for _, l := range s.receiver.told {
+		if l.notice == "rank" {
+			s.job.LearnPlace(l.PID, l.Time, *l.Rank, new(int32(l.number)))
+		} else {
+			s.job.NoteContext(word(l.Name))
+		}
+	}
+	s.receiver.told = nil
 	if s.receiver.status.Hooked {
 		s.job.Note(source.CheckpointMarked)
+		s.job.Note(source.HookAnswered)
+	}
+	if s.receiver.status.Hooked && !s.job.Has(source.Probed) {
+		s.job.Note(source.TorchHooked)
 	}
 	if s.receiver.status.Taken > 0 {
 		s.job.Note(source.SentMarks)
@@ -178,8 +210,10 @@ func (s *marks) Describe(m *trace.Manifest) {
 	if heard.Hooked {
 		m.Sources["ranges"] = "python hook"
 	}
-	if len(s.phases) > 0 {
-		m.Sources["marks"] = "--phase"
+	if heard.Dispatched {
+		m.Sources["marks"] = trace.JAXMarks
+	} else if len(s.phases) > 0 {
+		m.Sources["marks"] = flagOf(s.phases[0])
 	} else if heard.Taken > 0 && !heard.Hooked {
 		m.Sources["marks"] = "the job"
 	}
@@ -215,12 +249,16 @@ func (s *marks) explain(m *trace.Manifest, heard status) {
 		}
 	}
 	for number, phase := range s.phases {
-		flag := "--phase " + phase.String()
-		if why, refused := heard.Refused[int64(number)]; refused {
-			source.Lack(m, "phase", flag, why, "name a plain function or a Class.method")
-		} else if !slices.Contains(heard.Called, int64(number)) {
-			source.Lack(m, "phase", flag, "no call to that function was seen",
+		id, isCalled := strings.TrimPrefix(flagOf(phase), "--"), slices.Contains(heard.Called, int64(number))
+		switch why, refused := heard.Refused[int64(number)]; {
+		case refused:
+			source.Lack(m, id, phase.String(), why, "name a plain function or a Class.method")
+		case !isCalled && !slices.Contains(heard.InWorkers, int64(number)):
+			source.Lack(m, id, phase.String(), "no call to that function was seen",
 				"check its name and module, where the script is __main__, and that no compiled code calls it")
+		case !isCalled:
+			source.Lack(m, id, phase.String(), "only a loader's workers call that function, and phases are the training thread's",
+				fmt.Sprintf("time it with --range %s:%s", phase.Module, phase.Function))
 		}
 	}
 	keptOut := s.job.Has(source.TorchHooked) && s.job.Has(source.LoadedTorch) && !heard.Hooked

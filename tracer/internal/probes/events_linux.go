@@ -8,6 +8,7 @@ import (
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -31,6 +32,8 @@ type process struct {
 
 	communicators    map[uint64]communicator
 	nextCommunicator int32
+	// rankedBy is how many communicators it had when they were last asked for its rank.
+	rankedBy int
 }
 
 type communicator struct{ number, rank, size *int32 }
@@ -69,6 +72,7 @@ func (s *Source) record(r bpf.Record) {
 		s.checkFirstMark(p, r.Time)
 		if r.Activity == bpf.Backward || r.Activity == bpf.Optimizer {
 			s.trained(g)
+			s.learnRank(p, r.Time)
 		}
 	case bpf.End:
 		e.Kind = event.End
@@ -104,6 +108,31 @@ func (p *process) noteResource(r bpf.Record) {
 		if c := p.communicator(r.Handle); c.number != nil && r.Value>>32 > 0 {
 			c.size, c.rank = new(int32(r.Value>>32)), new(int32(r.Value))
 			p.communicators[r.Handle] = c
+		}
+	}
+}
+
+// learnRank takes that of its largest communicator, where the environment knows of fewer ranks.
+// A process that has several ranks in one drives several cards, and has none of its own.
+func (s *Source) learnRank(p *process, at int64) {
+	if p.rankedBy == len(p.communicators) {
+		return
+	}
+	p.rankedBy = len(p.communicators)
+	most, ranks := ptr.Deref(s.job.Places[p.pid].WorldSize, 1), map[int32]bool{}
+	known := most
+	for _, c := range p.communicators {
+		if c.size != nil && *c.size > most {
+			most, ranks = *c.size, map[int32]bool{}
+		}
+		if c.size != nil && *c.size == most && most > known {
+			ranks[*c.rank] = true
+		}
+	}
+	for rank := range ranks {
+		if len(ranks) == 1 {
+			// The communicator may be only a part of the job, so its size is not the job's.
+			s.job.LearnPlace(p.pid, at, rank, nil)
 		}
 	}
 }

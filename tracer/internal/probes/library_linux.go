@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -29,31 +28,18 @@ type library struct {
 	problems         []trace.Unmeasured
 }
 
-type fileID struct {
-	device, inode uint64
-	modified      syscall.Timespec
-}
-
 func (l *library) path() string { return fmt.Sprintf("/proc/self/fd/%d", l.file.Fd()) }
 
 // open finds the library behind a mapping, and starts reading it if it is new.
 func (s *Source) open(pid int32, m tree.Mapping) (*library, error) {
-	// The first way survives a deleted file, and needs CAP_SYS_ADMIN.
-	file, err := os.Open(fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.Start, m.End))
-	if err != nil {
-		file, err = os.OpenFile(fmt.Sprintf("/proc/%d/root%s", pid, m.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	}
+	file, err := m.Open(pid)
 	if err != nil {
 		return nil, err
 	}
-	var stat syscall.Stat_t
-	err = syscall.Fstat(int(file.Fd()), &stat)
-	id := fileID{stat.Dev, stat.Ino, stat.Mtim}
+	id, err := tree.IDOf(file)
 	switch lib := s.libraries[id]; {
 	case err != nil || lib != nil:
 		return lib, errors.Join(err, file.Close())
-	case stat.Mode&syscall.S_IFMT != syscall.S_IFREG:
-		return nil, errors.Join(errors.New("it is not a regular file"), file.Close())
 	case len(s.libraries) == maxLibraries:
 		return nil, errors.Join(fmt.Errorf("the job has mapped more than %d libraries to probe", maxLibraries), file.Close())
 	}

@@ -29,7 +29,7 @@ type Source struct {
 	job                              *source.Job
 	kernel                           kernel
 	stepSymbol                       StepSymbol
-	libraries                        map[fileID]*library
+	libraries                        map[tree.FileID]*library
 	processes                        map[int32]*process
 	seen                             [nccl + 1]bool
 	sawStepLibrary, sawStep, sawHook bool
@@ -48,7 +48,7 @@ type Source struct {
 }
 
 func newSource(job *source.Job, k kernel, step StepSymbol) *Source {
-	return &Source{job: job, kernel: k, stepSymbol: step, libraries: map[fileID]*library{}, processes: map[int32]*process{}}
+	return &Source{job: job, kernel: k, stepSymbol: step, libraries: map[tree.FileID]*library{}, processes: map[int32]*process{}}
 }
 
 // Environment is empty: the probes inject nothing.

@@ -23,16 +23,23 @@ const maxPhases = 64
 //go:embed python/*.py python/_gpuprof/*.py
 var source embed.FS
 
-// Phase is a Python function whose calls are a phase.
+// Phase is a Python function whose calls are a phase or, if it has no Name, a named range.
 type Phase struct{ Name, Module, Function string }
 
-func (p Phase) String() string { return p.Name + "=" + p.Module + ":" + p.Function }
+// String gives the flag that asks for it.
+func (p Phase) String() string {
+	if p.Name == "" {
+		return "--range " + p.Module + ":" + p.Function
+	}
+	return "--phase " + p.Name + "=" + p.Module + ":" + p.Function
+}
 
 const dottedName = `[\pL_][\pL\pN_]*(?:\.[\pL_][\pL\pN_]*)*`
 
 var (
 	phaseNames   = []string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "checkpoint", "eval", "step"}
 	phasePattern = regexp.MustCompile(`^(\w+)=(` + dottedName + `):(` + dottedName + `)$`)
+	rangePattern = regexp.MustCompile(`^(` + dottedName + `):(` + dottedName + `)$`)
 )
 
 // ParsePhases reads the values of --phase.
@@ -50,9 +57,9 @@ func ParsePhases(values []string) (phases []Phase, err error) {
 			return nil, fmt.Errorf("there is no phase %q; use one of %s", parts[1], strings.Join(phaseNames, ", "))
 		}
 		next := Phase{parts[1], parts[2], parts[3]}
-		switch at := slices.IndexFunc(phases, func(p Phase) bool { return p.Module == next.Module && p.Function == next.Function }); {
+		switch at := slices.IndexFunc(phases, next.isSameFunction); {
 		case at >= 0 && phases[at] != next:
-			return nil, fmt.Errorf("--phase %v and --phase %v name the same function; give it one phase", phases[at], next)
+			return nil, fmt.Errorf("%v and %v name the same function; give it one phase", phases[at], next)
 		case len(phases) == maxPhases:
 			return nil, fmt.Errorf("cannot mark over %d functions; leave some --phase out", maxPhases)
 		case at < 0:
@@ -60,6 +67,35 @@ func ParsePhases(values []string) (phases []Phase, err error) {
 		}
 	}
 	return phases, nil
+}
+
+// AddRanges reads the values of --range.
+func AddRanges(phases []Phase, values []string) ([]Phase, error) {
+	for _, value := range values {
+		parts := rangePattern.FindStringSubmatch(strings.TrimSpace(value))
+		switch {
+		case strings.TrimSpace(value) == "":
+			continue
+		case parts == nil || strings.HasSuffix(parts[1], ".py"):
+			return nil, fmt.Errorf(
+				"cannot use --range %q; give MODULE:FUNCTION, where the script itself is __main__, as in __main__:augment", value)
+		}
+		next := Phase{Module: parts[1], Function: parts[2]}
+		switch at := slices.IndexFunc(phases, next.isSameFunction); {
+		case at >= 0 && phases[at] != next:
+			return nil, fmt.Errorf("%v and %v name the same function; leave one out", phases[at], next)
+		case at >= 0:
+		case len(phases) == maxPhases:
+			return nil, fmt.Errorf("cannot mark over %d functions; leave some --range out", maxPhases)
+		default:
+			phases = append(phases, next)
+		}
+	}
+	return phases, nil
+}
+
+func (p Phase) isSameFunction(other Phase) bool {
+	return p.Module == other.Module && p.Function == other.Function
 }
 
 // PythonPath gives the PYTHONPATH that loads the hook in dir, for a job whose own is given.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -30,6 +31,8 @@ const (
 	TorchHooked
 	// HookInstalled says that the job has the Python hook, if only for captures.
 	HookInstalled
+	// HookAnswered says that some process has run it.
+	HookAnswered
 	// PythonPathInvented says that the job had no PYTHONPATH until the hook needed one.
 	PythonPathInvented
 	DataMarked
@@ -74,7 +77,12 @@ type Job struct {
 	Command   []string
 	Scheduled *trace.Job
 
+	// Context is as in the manifest.
+	Context map[string]string
+
 	facts [factCount]bool
+	// learnt are the processes that have given their own place.
+	learnt map[int32]bool
 	// unread are the processes whose environment has not been read, with the tries so far.
 	unread    map[int32]int
 	processes int64
@@ -111,6 +119,8 @@ func NewJob() *Job {
 		Trainers: map[int32]bool{},
 		Places:   map[int32]job.Place{},
 		unread:   map[int32]int{},
+		learnt:   map[int32]bool{},
+		Context:  map[string]string{},
 	}
 }
 
@@ -140,6 +150,7 @@ func (j *Job) NoteStep(pid int32) {
 	if !j.Has(TookStep) {
 		j.Note(TookStep)
 		j.adopt(pid)
+		j.noteVariables(pid)
 	}
 }
 
@@ -156,6 +167,7 @@ func (j *Job) CountSurvivors() {
 // Describe says what the process tree showed.
 func (j *Job) Describe(m *trace.Manifest) {
 	m.Command, m.Job, m.Processes = j.Command, j.Scheduled, j.processes
+	m.Context = maps.Clone(j.Context)
 	m.Losses["process_events_lost"] = j.Tree.Lost
 	m.Sources["processes"] = "perf events"
 	isPolled := j.Tree.Refusal != nil

@@ -2,8 +2,10 @@ package source
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -37,9 +39,11 @@ func (j *Job) Follow(now int64, visit func(tree.Change)) {
 			delete(j.Places, c.PID)
 			j.unread[c.PID] = 0
 		case tree.Executed:
+			delete(j.learnt, c.PID)
 			j.unread[c.PID] = 0
 		case tree.Exited:
 			delete(j.unread, c.PID)
+			delete(j.learnt, c.PID)
 			delete(j.Members, c.PID)
 			delete(j.Trainers, c.PID)
 		case tree.Mapped:
@@ -86,9 +90,11 @@ func (j *Job) identify(pid int32, environ []string, visit func(tree.Change)) {
 	if len(j.Places) >= maxPlaces {
 		maps.DeleteFunc(j.Places, func(pid int32, _ job.Place) bool { return !j.Members[pid] })
 	}
-	if place := job.PlaceOf(environ); place.Rank != nil {
+	switch place := job.PlaceOf(environ); {
+	case j.learnt[pid]:
+	case place.Rank != nil:
 		j.Places[pid] = place
-	} else if len(environ) > 0 {
+	case len(environ) > 0:
 		delete(j.Places, pid)
 	}
 	visit(tree.Change{Kind: tree.Identified, PID: pid, Environ: environ})
@@ -113,12 +119,21 @@ func (j *Job) adopt(pid int32) {
 
 // MayProbe leaves to the job's own gpuprof the processes that it runs, lest they pay twice.
 func (j *Job) MayProbe(pid int32) bool {
-	isPipe := func(variable string) bool { return strings.HasPrefix(variable, MarksVariable+"=") }
+	isPipe := func(variable string) bool {
+		pipe, isSet := strings.CutPrefix(variable, MarksVariable+"=")
+		return isSet && filepath.Dir(pipe) != j.Scratch && isAnothersPipe(pid, pipe)
+	}
 	if j.Awaited && slices.ContainsFunc(environOf(pid), isPipe) {
 		j.Note(RanGpuprof)
 		return false
 	}
 	return tree.IsUsers(pid)
+}
+
+// isAnothersPipe is false for one that is not there, as when the variable came with srun from another node.
+func isAnothersPipe(pid int32, path string) bool {
+	_, err := os.Lstat(fmt.Sprintf("/proc/%d/root/%s", pid, path))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func environOf(pid int32) []string { return wordsOf(pid, "environ", maxEnvironBytes) }

@@ -37,12 +37,14 @@ type Starter func(*Job) (Source, error)
 
 // Settings are the options of tracer.Options that sources follow.
 type Settings struct {
-	Probes, StepSymbol        string
-	Phases                    []string
-	Budget                    float64
-	Capture                   captureplan.Setting
-	GPUs, DCGMExporter        string
-	GPUSampler, GPUSamplerEnv []string
+	HookDir                     string
+	GPUSamplerDropsCapabilities bool
+	Probes, StepSymbol          string
+	Phases, Ranges              []string
+	Budget                      float64
+	Capture                     captureplan.Setting
+	GPUs, DCGMExporter          string
+	GPUSampler, GPUSamplerEnv   []string
 }
 
 // Steps is the id of any reason that a job has no steps, and StepsFigure is what those are called.

@@ -130,3 +130,43 @@ func withoutEndsOfPasses(batches []batch, next int64) (from, to int) {
 func median(values []int64) int64 {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
+
+// startsEpoch goes by the fetch that finds a loader exhausted, and by the making of an iterator, which other steps lack.
+func (p *process) startsEpoch(intervals []interval) bool {
+	n := 0
+	for _, i := range intervals {
+		if i.activity == event.Fetch {
+			n++
+		}
+	}
+	// A loop may fetch in only some of its steps.
+	usual := max(min(p.fetchCounts[0], p.fetchCounts[1]), 1)
+	isKnown := p.trainRows >= int64(len(p.fetchCounts))
+	p.fetchCounts = [2]int{p.fetchCounts[1], n}
+	return isKnown && n > usual
+}
+
+// areDropped is true of fetches with next to no work between them, as when a job that resumes skips what it has seen.
+func areDropped(fetches []interval) bool {
+	const leastFetches, leastWork, fetchesPerWork = 4, int64(200 * time.Microsecond), 5
+	if len(fetches) < leastFetches {
+		return false
+	}
+	var took, work []int64
+	for i, next := range fetches[1:] {
+		took, work = append(took, fetches[i].end-fetches[i].start), append(work, next.start-fetches[i].end)
+	}
+	return median(work) < leastWork && fetchesPerWork*median(work) < median(took)
+}
+
+// skipDroppedBatches leaves those before the first step to start-up.
+func (p *process) skipDroppedBatches(end int64, backwards int) {
+	if p.trainRows > 0 || p.resumed {
+		return
+	}
+	leading, later := batches(p.until(end))
+	fetches := slices.Concat(leading...)
+	if dropped := len(fetches) - max(backwards-later, 1); dropped > 0 && areDropped(fetches[:dropped]) {
+		p.advance(fetches[dropped].start)
+	}
+}

@@ -21,10 +21,15 @@ type Stats struct {
 	ForeignFetches int64
 	// So were BackgroundSaves, and the declared steps and evaluations in ForeignMarks.
 	BackgroundSaves, ForeignMarks int64
+	// UnfinishedBatches is the most micro-batches that a process had begun when it ended with no update.
+	UnfinishedBatches int64
 }
 
 // Builder builds the rows of every process of one recorder.
 type Builder struct {
+	// OnRow, if set, hears of each step as it is made.
+	OnRow func(Timeline)
+
 	origin    trace.Origin
 	epoch     time.Time
 	processes map[int32]*process
@@ -44,7 +49,7 @@ func NewBuilder(origin trace.Origin, epoch time.Time) *Builder {
 func (b *Builder) Add(e event.Event) {
 	if e.Kind == event.Tick {
 		for _, p := range b.processes {
-			p.tick(e.Time)
+			p.eachLane(func(lane *process) { lane.tick(e.Time) })
 		}
 		return
 	}
@@ -56,7 +61,7 @@ func (b *Builder) Add(e event.Event) {
 	if (e.Kind == event.Exit || e.Kind == event.Exec) && p.trains && len(b.ended) < maxThreads {
 		b.ended = append(b.ended, p.describe(true))
 	}
-	p.add(e)
+	p.route(e)
 	if e.Kind == event.Exit {
 		delete(b.processes, e.PID)
 	}

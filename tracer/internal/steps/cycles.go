@@ -9,6 +9,8 @@ import "github.com/gpuprof/gpuprof/tracer/internal/event"
 const (
 	zeroedCyclesForProof = 32
 	cyclesForProof       = 1024
+	// A process that has an optimizer, and ends within maxAccumulation passes with no sign of an update, never made one.
+	maxAccumulation = 64
 )
 
 // cycle is an outermost backward pass and what followed it.
@@ -58,7 +60,14 @@ func (c *cycles) endsStep(one cycle) bool {
 
 func (p *process) closeCycles(exiting bool) {
 	c := &p.cycles
-	c.proven = c.proven || c.zeroed >= zeroedCyclesForProof || len(c.list) >= cyclesForProof || exiting && !p.optimizes
+	isUnfinished := p.optimizers.exists && c.zeroed == 0 && len(c.list) <= maxAccumulation
+	c.proven = c.proven || c.zeroed >= zeroedCyclesForProof || len(c.list) >= cyclesForProof || exiting && !p.optimizes && !isUnfinished
+	if n := len(c.list); exiting && !c.proven && !p.optimizes && n > 0 {
+		if c.list[n-1].fetched {
+			n++
+		}
+		p.out.stats.UnfinishedBatches = max(p.out.stats.UnfinishedBatches, int64(n))
+	}
 	if !c.proven {
 		return
 	}

@@ -94,6 +94,10 @@ func (p *process) closeOldEval() {
 	}
 	waiting := p.waitingBatches()
 	for i := 0; i < len(waiting)-depth && p.now-waiting[i+1].start() >= stepHold; i++ {
+		if p.trainRows+p.evalRows == 0 && areDropped(slices.Concat(waiting[i:]...)) {
+			p.advance(waiting[i+1].start())
+			continue
+		}
 		p.closeEval(waiting[i], waiting[i+1].start())
 		p.cycles.list = p.cycles.list[:0]
 	}

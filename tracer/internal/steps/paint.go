@@ -26,7 +26,7 @@ var (
 	phaseNames = [phaseCount]string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "checkpoint", "other"}
 	phaseOf    = [...]phase{
 		event.Fetch: data, event.Backward: backward, event.Optimizer: optimizer, event.GPUWait: gpuWait, event.Comm: comm,
-		event.ForwardPass: forward, event.Checkpoint: checkpoint,
+		event.ForwardPass: forward, event.Checkpoint: checkpoint, event.Compiled: graph,
 	}
 )
 

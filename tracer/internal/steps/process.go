@@ -39,6 +39,14 @@ type process struct {
 	declared            declared
 	trainRows, evalRows int64
 	previous            shape
+	optimizers          optimizers
+	// lanes follow the threads that train beside its own.
+	lanes            map[uint32]*process
+	isLane, isRanked bool
+	// fetchers are the other threads that have fetched a batch.
+	fetchers map[uint32]bool
+	// fetchCounts are those of its last two training steps.
+	fetchCounts [2]int
 
 	// What the process has been seen to do, which decides between zero and null.
 	trains, fetches, optimizes, usesCUDA, communicates bool
@@ -68,7 +76,9 @@ type timeline struct {
 	// fed and computed say that a batch was fetched since the last row, and that
 	// a backward pass or a graph ran since the last update.
 	fed, computed bool
-	cycles        cycles
+	// zeroed says that gradients were, since the last update.
+	zeroed bool
+	cycles cycles
 	// lastSave is the checkpoint that a further write would join.
 	lastSave *interval
 }
@@ -79,7 +89,13 @@ func (p *process) add(e event.Event) {
 	p.track(e)
 	switch e.Kind {
 	case event.Start:
-		p.id.Rank = e.Rank
+		if !p.isRanked {
+			p.id.Rank = e.Rank
+		}
+	case event.Ranked:
+		p.id.Rank, p.isRanked = e.Rank, true
+	case event.UsesOptimizer:
+		p.optimizers.use(e.Thread, e.Optimizer)
 	case event.Begin, event.End, event.Blocked:
 		if e.Activity == event.Named {
 			p.markRange(e)
@@ -152,6 +168,10 @@ func (p *process) begin(thread uint32, activity event.Activity, declared bool) {
 		p.computed, p.backpropagates = true, p.backpropagates || activity == event.Backward
 	case event.ForwardPass:
 		p.marksForward = true
+	case event.Compiled:
+		p.usesCUDA = true // Whatever its device, it runs ahead of that as of a card.
+	case event.ZeroGrad:
+		p.zeroed = true
 	}
 	if isInstant(activity) {
 		p.closed = append(p.closed, next)
@@ -181,6 +201,9 @@ func (p *process) follow(thread uint32, activity event.Activity) bool {
 		p.timeline, p.fetches = timeline{resumed: p.joined, joined: p.joined}, false
 	default:
 		p.open = nil
+		if activity == event.Backward {
+			p.closeUpdates()
+		}
 	}
 	p.thread = thread
 	p.trains = p.trains || trainsNow
@@ -222,6 +245,9 @@ func (p *process) blocked(e event.Event) {
 	start := p.now - max(e.Duration, 0)
 	if e.Activity == event.Checkpoint {
 		p.saved(e.Thread, start)
+		return
+	}
+	if e.Activity == event.Fetch && e.Thread != p.thread {
 		return
 	}
 	if e.Thread != p.thread {

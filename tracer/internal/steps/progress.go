@@ -19,8 +19,8 @@ type Progress struct {
 }
 
 type progress struct {
-	lastActive, passes, waits, collectives int64
-	samplesCollectives                     bool
+	lastActive, fetches, passes, waits, collectives int64
+	samplesCollectives                              bool
 	// waiting is a wait that has begun on the training thread and not ended.
 	waiting *event.Activity
 	recent  [recentSteps]int64
@@ -36,7 +36,8 @@ func (p *process) track(e event.Event) {
 		}
 	case e.Kind == event.Gap || e.Kind == event.Joined:
 		g.lastActive, g.samplesCollectives = p.now, true
-	case e.Thread != p.thread && !p.inside(event.Backward):
+	// A logger's own thread may go on reporting while training is stuck.
+	case e.Thread != p.thread && (e.Kind == event.Reported || !p.inside(event.Backward)):
 	case e.Kind == event.Waiting:
 		g.lastActive, g.waiting = p.now, new(e.Activity)
 		if e.Activity == event.Comm {
@@ -51,6 +52,9 @@ func (p *process) track(e event.Event) {
 		}
 		if e.Kind == event.Begin && e.Activity == event.Backward && !p.inside(event.Backward) {
 			g.passes++
+		}
+		if e.Kind == event.Begin && e.Activity == event.Fetch {
+			g.fetches++
 		}
 	}
 }
@@ -69,19 +73,21 @@ func (p *process) currentPhase() string {
 	return phaseNames[other]
 }
 
+func isOccupying(phase string) bool { return phase == trace.Eval || phase == phaseNames[checkpoint] }
+
 func (p *process) describe(ended bool) Progress {
 	g, phase := &p.progress, p.currentPhase()
 	now := Progress{
 		Progress: trace.Progress{
-			Host:           p.id.Host,
-			PID:            p.id.PID,
-			Rank:           p.id.Rank,
-			Steps:          p.trainRows + int64(min(len(p.updates), 1)),
-			BackwardPasses: g.passes,
-			Phase:          phase,
-			Ended:          ended,
+			Host:    p.id.Host,
+			PID:     p.id.PID,
+			Rank:    p.id.Rank,
+			Steps:   p.trainRows + int64(min(len(p.updates), 1)),
+			Fetches: g.fetches, BackwardPasses: g.passes,
+			Phase: phase,
+			Ended: ended,
 		},
-		LastActive: g.lastActive, Occupied: !ended && (phase == trace.Eval || phase == phaseNames[checkpoint]),
+		LastActive: g.lastActive, Occupied: !ended && isOccupying(phase),
 	}
 	// Gloo's collectives are seen only as waits.
 	if n := g.collectives; !g.samplesCollectives && n+g.waits > 0 {
@@ -106,4 +112,30 @@ func (b *Builder) Progress() []Progress {
 		}
 	}
 	return all
+}
+
+// Marks is what any process's marks show so far.
+type Marks struct {
+	// HasBegun says that it has begun any phase, and Trains that it has begun a backward pass or an update.
+	HasBegun, Trains bool
+	// Thread is the one that its steps are of.
+	Thread uint32
+	// LastActive is 0 until it has left a mark or made a call.
+	LastActive int64
+	// Occupied is as in Progress.
+	Occupied bool
+}
+
+// MarksOf takes a process that is running.
+func (b *Builder) MarksOf(pid int32) Marks {
+	p := b.processes[pid]
+	if p == nil {
+		return Marks{}
+	}
+	marks := Marks{HasBegun: p.started, Trains: p.trains, LastActive: p.progress.lastActive, Occupied: isOccupying(p.currentPhase())}
+	// Until then, the thread that is followed may only be a prefetcher.
+	if p.trains || p.trainRows+p.evalRows > 0 {
+		marks.Thread = p.thread
+	}
+	return marks
 }

@@ -29,6 +29,16 @@ type stepKey struct {
 func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 	t.Helper()
 	ends, counts, durations := map[int32]time.Time{}, map[stepKey]int64{}, map[stepKey]int64{}
+	// Only threads that each train have rows that overlap.
+	trainers := map[int32]map[uint32]bool{}
+	for _, e := range events {
+		if e.Kind == event.Begin && slices.Contains([]event.Activity{event.Backward, event.ZeroGrad}, e.Activity) {
+			if trainers[e.PID] == nil {
+				trainers[e.PID] = map[uint32]bool{}
+			}
+			trainers[e.PID][e.Thread] = true
+		}
+	}
 	for _, s := range rows.Steps {
 		var sum int64
 		for _, phase := range s.Phases() {
@@ -41,7 +51,7 @@ func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 		if sum != s.DurationNS {
 			t.Fatalf("the phases add up to %d in %+v", sum, s)
 		}
-		if s.Start.Before(ends[s.PID]) {
+		if len(trainers[s.PID]) < 2 && s.Start.Before(ends[s.PID]) {
 			t.Fatalf("%+v starts before the last row's end, %v", s, ends[s.PID])
 		}
 		ends[s.PID] = s.Start.Add(time.Duration(s.DurationNS)).Truncate(time.Microsecond)
@@ -98,10 +108,11 @@ func anyEvents(t *rapid.T) (events []event.Event) {
 			Time: pauses.Draw(t, "pause"), Duration: pauses.Draw(t, "duration"), CostNS: rapid.Int64Range(0, 9).Draw(t, "cost"),
 			PID:      rapid.SampledFrom([]int32{1, 1, 1, 1, 1, 2}).Draw(t, "pid"),
 			Thread:   rapid.SampledFrom([]uint32{1, 1, 1, 1, 1, 2}).Draw(t, "thread"),
-			Kind:     rapid.SampledFrom([]event.Kind{event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Exec, event.Tick, event.Reported, event.Joined}).Draw(t, "kind"),
+			Kind:     rapid.SampledFrom([]event.Kind{event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Exec, event.Tick, event.Reported, event.Joined, event.UsesOptimizer}).Draw(t, "kind"),
 			Activity: event.Activity(rapid.IntRange(0, int(event.Named)).Draw(t, "activity")),
 			Declared: rapid.Bool().Draw(t, "declared"), Name: rapid.SampledFrom([]string{"", "a", "FSDP::a"}).Draw(t, "name"),
-			Calls: &trace.Call{API: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "api"), Count: 1, Coverage: 1},
+			Optimizer: rapid.Int64Range(0, 3).Draw(t, "optimizer"),
+			Calls:     &trace.Call{API: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "api"), Count: 1, Coverage: 1},
 		}
 		if e.Kind == event.Blocked {
 			e.Activity = event.GPUWait + e.Activity%3
@@ -128,6 +139,32 @@ func TestAnyStreamKeepsTheInvariants(t *testing.T) {
 		events := anyEvents(t)
 		rows, _ := build(events)
 		checkInvariants(t, events, rows)
+	})
+}
+
+func TestThreadsThatEachTrainKeepAllTheirSteps(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var events []event.Event
+		want := map[string]int{}
+		for thread := range rapid.IntRange(2, 4).Draw(t, "threads") {
+			fwd, steps := rapid.IntRange(5, 30).Draw(t, "forward"), rapid.IntRange(10, 20).Draw(t, "steps")
+			on := fmt.Sprint("@", thread+2)
+			script := fmt.Sprint(float64(thread)*0.37, times(steps, fmt.Sprintf("fetch:1%s zero%[1]s %d backward:%d%[1]s step:1%[1]s", on, fwd, 20+thread)))
+			own := play(script)
+			events, want[fmt.Sprint(20+thread)] = append(events, own[:len(own)-1]...), steps
+		}
+		slices.SortStableFunc(events, func(a, b event.Event) int { return int(a.Time - b.Time) })
+		rows, _ := build(events)
+		checkInvariants(t, events, rows)
+		got := map[string]int{}
+		for _, s := range rows.Steps {
+			if s.Kind == trace.Train {
+				got[millis(*s.BackwardNS)]++
+			}
+		}
+		if !maps.Equal(got, want) {
+			t.Fatalf("steps by their backward pass: got %v, want %v", got, want)
+		}
 	})
 }
 

@@ -30,6 +30,7 @@ func (p *process) closeTrain(end int64, updates int) {
 	// Only a backward pass shows which of a declared step's batches were not its own.
 	keepsBatches := p.declared.steps && backwards == 0
 	if !keepsBatches {
+		p.skipDroppedBatches(end, backwards)
 		p.closeInterruptions(end)
 		backwards = backwardCalls(p.until(end))
 	}
@@ -115,12 +116,13 @@ func backwardCalls(intervals []interval) (n int) {
 
 // stepRow holds, in one allocation, all that a step's rows point to.
 type stepRow struct {
-	kind                    string
-	number                  int64
-	start                   time.Time
-	totals                  [phaseCount]int64
-	probeCost, samplingCost int64
-	synchronized            bool
+	kind                      string
+	number                    int64
+	start                     time.Time
+	totals                    [phaseCount]int64
+	probeCost, samplingCost   int64
+	synchronized, startsEpoch bool
+	stretch                   int32
 }
 
 // closeRow emits the row from the cursor to end, with its spans and calls.
@@ -169,8 +171,16 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 	}
 	if kind == trace.Train {
 		p.progress.recent[number%recentSteps] = step.DurationNS
+		row.startsEpoch, row.stretch = p.startsEpoch(intervals), p.optimizers.stretch
+	}
+	if kind == trace.Train && p.fetches {
+		step.StartsEpoch = &row.startsEpoch
+	}
+	if kind == trace.Train && p.optimizers.newest > 0 {
+		step.Stretch = &row.stretch
 	}
 	p.out.rows.Steps = append(p.out.rows.Steps, step)
+	p.tellOf(row, whole, phases)
 	p.emitSpans(row, phases)
 	p.emitStepRanges(row, whole)
 	p.emitStepCalls(row, whole, doing)

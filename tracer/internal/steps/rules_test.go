@@ -49,8 +49,26 @@ var rules = []struct {
 	{name: "GAN", script: times(3, gan), want: []string{"3× train data=3 forward=15 backward=26 optimizer=6 other=0"}},
 	{name: "GAN whose second half turns slow", script: gan + "fetch:3 10 backward:20 step:4 9000 backward:6 step:2", want: []string{
 		"train data=3 forward=15 backward=26 optimizer=6 other=0", "train data=3 forward=9010 backward=26 optimizer=6 other=0"}},
-	{name: "16 updates on a batch are a step", script: "fetch:3" + times(16, "10 backward:20 step:4"), want: []string{
-		"train data=3 forward=160 backward=320 optimizer=64 other=0"}},
+	{name: "three updates on a batch may be by three optimizers", script: "fetch:3" + times(3, "10 backward:20 step:4"), want: []string{
+		"train data=3 forward=30 backward=60 optimizer=12 other=0"}},
+	{name: "four are taken to be by one", script: times(2, "fetch:3"+times(4, "10 backward:20 step:4")), want: []string{
+		"train data=3 forward=10 backward=20 optimizer=4 other=0", "3× train data=0 forward=10 backward=20 optimizer=4 other=0",
+		"train data=3 forward=10 backward=20 optimizer=4 other=0", "3× train data=0 forward=10 backward=20 optimizer=4 other=0"}},
+	{name: "two updates on a batch by one optimizer", script: "use:1 fetch:3" + times(2, "10 backward:20 step:4"), want: []string{
+		"train data=3 forward=10 backward=20 optimizer=4 other=0", "train data=0 forward=10 backward=20 optimizer=4 other=0"}},
+	{name: "one optimizer twice on the same gradients", script: "use:1" + times(2, micro+"step:4 step:1"), want: []string{
+		"2× train data=3 forward=10 backward=20 optimizer=5 other=0"}},
+	{name: "four optimizers on a batch", script: times(2, micro+"use:1 step:1 backward:2 use:2 step:1 backward:2 use:3 step:1 backward:2 use:4 step:1"), want: []string{
+		"2× train data=3 forward=10 backward=26 optimizer=4 other=0"}},
+	{name: "a critic that updates twice for its generator's once", script: "fetch:3 use:1" + times(2, "10 backward:20 step:4") + "5 backward:6 use:2 step:2", want: []string{
+		"train data=3 forward=10 backward=20 optimizer=4 other=0", "train data=0 forward=15 backward=26 optimizer=6 other=0"}},
+	{name: "a crash before the first update", script: "use:0" + times(6, micro) + "fetch:3", stats: Stats{UnfinishedBatches: 7}},
+	{name: "making an iterator is data", script: plain + endOfPass + "iter:500" + plain, want: []string{
+		plainRow, "train data=503.5 forward=10 backward=20 optimizer=4 other=1"}},
+	{name: "batches skipped on resuming are start-up", script: times(400, "fetch:10 0.01") + times(2, plain), want: []string{"2× " + plainRow}},
+	{name: "so are those of a long resumption", script: times(4000, "fetch:10 0.01") + times(2, plain), want: []string{"2× " + plainRow}},
+	{name: "a jitted step", script: "}row" + times(2, "make:3 jit:1 }row sync:7"), want: []string{
+		"train data=3 gpu_wait=0 graph=1 other=0", "train data=3 gpu_wait=7 graph=1 other=0"}},
 	{name: "17 updates on a batch are 17 steps", script: "fetch:3" + times(17, "10 backward:20 step:4"), want: []string{
 		"train data=3 forward=10 backward=20 optimizer=4 other=0", "16× train data=0 forward=10 backward=20 optimizer=4 other=0"}},
 	{name: "one batch for ever, with two optimizers", script: "fetch:3" + times(20, "10 backward:20 step:4 step:1"), want: []string{
@@ -287,5 +305,22 @@ func equal[T comparable](t *testing.T, got []T, want ...T) {
 	t.Helper()
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %#v\nwant %#v", got, want)
+	}
+}
+
+func TestEpochsAndStretchesAreMarked(t *testing.T) {
+	pass := times(4, plain) + endOfPass
+	rows, _ := build(play("use:1" + pass + "iter:1" + pass + "iter:1 use:2" + pass))
+	var epochs, stretches []int64
+	for i, s := range rows.Steps {
+		if *s.StartsEpoch {
+			epochs = append(epochs, s.Step)
+		}
+		if i > 0 && *s.Stretch != *rows.Steps[i-1].Stretch {
+			stretches = append(stretches, s.Step)
+		}
+	}
+	if !slices.Equal(epochs, []int64{4, 8}) || !slices.Equal(stretches, []int64{8}) {
+		t.Errorf("epochs start at %v, and stretches at %v", epochs, stretches)
 	}
 }

@@ -22,6 +22,7 @@ var (
 	activities = map[string]event.Activity{
 		"fetch": event.Fetch, "backward": event.Backward, "step": event.Optimizer, "sync": event.GPUWait,
 		"comm": event.Comm, "zero": event.ZeroGrad, "forward": event.Forward, "replay": event.GraphLaunch,
+		"iter": event.Fetch, "jit": event.Compiled,
 		"save": event.Checkpoint, "make": event.Fetch, "pass": event.ForwardPass, "row": event.Step, "eval": event.Eval,
 	}
 )
@@ -37,6 +38,8 @@ var (
 //	save:5 make:5 pass:5       a checkpoint, a declared fetch, a declared forward pass
 //	row{ }row eval{ }eval      a declared step or evaluation
 //	[NAME ] value:NAME         a named range, and a value
+//	use:2                      the hook says which optimizer updates next, or with 0 that there is one
+//	iter:5                     a loader's iterator is made
 //	join                       the process was running already
 //	gap                        lost events
 //
@@ -53,7 +56,7 @@ func play(script string) (events []event.Event) {
 		activity, known := activities[strings.Trim(name, "{}")]
 		emit := func(e event.Event) {
 			e.Time, e.PID, e.Thread, e.Activity = now, 100, thread, activity
-			if e.Declared = name == "make" || name == "}row"; strings.ContainsAny(name, "[]") {
+			if e.Declared = name == "make" || name == "jit" || name == "}row"; strings.ContainsAny(name, "[]") {
 				e.Activity = event.Named
 			}
 			events = append(events, e)
@@ -63,6 +66,8 @@ func play(script string) (events []event.Event) {
 			emit(event.Event{Kind: event.Gap})
 		case name == "join":
 			emit(event.Event{Kind: event.Joined})
+		case name == "use":
+			emit(event.Event{Kind: event.UsesOptimizer, Optimizer: int64(number(value))})
 		case name == "value":
 			emit(event.Event{Kind: event.Reported, Name: value})
 		case word[0] == '[':
@@ -75,7 +80,7 @@ func play(script string) (events []event.Event) {
 			emit(event.Event{Kind: event.Cost, CostNS: nanos(value), Sampled: name == "sampled"})
 		case !known:
 			now += nanos(word)
-		case activity == event.GPUWait || activity == event.Comm || activity == event.Checkpoint:
+		case activity == event.GPUWait || activity == event.Comm || activity == event.Checkpoint || name == "iter":
 			now += nanos(value)
 			emit(event.Event{Kind: event.Blocked, Duration: nanos(value)})
 		case name[0] == '}':

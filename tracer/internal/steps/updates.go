@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
@@ -10,6 +11,8 @@ const (
 	// maxUpdates is the most optimizer calls that count as one step. A loop that
 	// makes more on one batch is stepping on that batch.
 	maxUpdates = 16
+	// Where optimizers cannot be told apart, more than maxUnknown updates with a backward pass each are of the same ones.
+	maxUnknown = 3
 	// stepHold is how long a finished step is held in case more of it follows.
 	stepHold = int64(5 * time.Second)
 )
@@ -19,6 +22,8 @@ type update struct {
 	end int64
 	// fresh means that a backward pass or a graph ran since the update before.
 	fresh bool
+	// optimizer is 0 if it is not known.
+	optimizer int64
 }
 
 // crossBoundary runs before each outermost activity.
@@ -33,21 +38,40 @@ func (p *process) crossBoundary(activity event.Activity) {
 }
 
 func (p *process) updated() {
-	next := update{end: p.now, fresh: p.computed}
-	p.computed, p.optimizes, p.cycles = false, true, cycles{}
-	// With no batch to go by, only a further optimizer on the same gradients joins a step.
-	if !p.fed && len(p.updates) > 0 && (next.fresh || !p.updates[0].fresh) {
+	next := update{end: p.now, fresh: p.computed, optimizer: p.optimizers.byThread[p.thread]}
+	p.computed, p.zeroed, p.optimizes, p.cycles = false, false, true, cycles{}
+	if len(p.updates) > 0 && p.startsStep(next) {
 		p.closeUpdates()
 	}
 	p.updates = append(p.updates, next)
-	if len(p.updates) > maxUpdates {
+	unknown := 0
+	for _, u := range p.updates {
+		if u.fresh && u.optimizer == 0 {
+			unknown++
+		}
+	}
+	if len(p.updates) > maxUpdates || unknown > maxUnknown {
 		p.splitUpdates()
 	}
+}
+
+// startsStep says whether an update is no part of the step that the pending ones make.
+func (p *process) startsStep(next update) bool {
+	isKnown := next.optimizer != 0
+	switch {
+	case isKnown && next.fresh && slices.ContainsFunc(p.updates, func(u update) bool { return u.optimizer == next.optimizer }):
+		return true
+	case p.fed, isKnown && p.fetches && next.fresh:
+		return false
+	}
+	// With no batch to go by, only a further optimizer on the same gradients joins a step.
+	return next.fresh || !p.updates[0].fresh
 }
 
 // closeUpdates makes one step of the pending updates.
 func (p *process) closeUpdates() {
 	if n := len(p.updates); n > 0 {
+		p.optimizers.noteStep(p.updates)
 		p.closeTrain(p.updates[n-1].end, n)
 		p.updates = p.updates[:0]
 	}

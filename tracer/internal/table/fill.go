@@ -24,8 +24,11 @@ func cell[V any](c cells, i int) *V { return (*V)(unsafe.Add(c.first, uintptr(i)
 type filler func(*reader, cells) error
 
 func fillerFor(field reflect.Type) filler {
-	if field == reflect.TypeFor[[]int64]() {
-		return fillLists
+	switch field {
+	case reflect.TypeFor[[]int64]():
+		return lists(func(v *parquet.Value) int64 { return v.Int64() })
+	case reflect.TypeFor[[]string]():
+		return lists(sharedStrings())
 	}
 	optional := field.Kind() == reflect.Pointer
 	if optional {
@@ -76,30 +79,45 @@ func flat[V any](optional bool, convert func(*parquet.Value) V) filler {
 	}
 }
 
-func fillLists(r *reader, c cells) error {
-	items := make([]int64, 0, c.count)
-	for i := range c.count {
-		if err := r.load(); err != nil {
-			return short(err)
+// sharedStrings makes each distinct string of a file once.
+func sharedStrings() func(*parquet.Value) string {
+	known := map[string]string{}
+	return func(v *parquet.Value) string {
+		text, isKnown := known[string(v.ByteArray())]
+		if !isKnown {
+			text = string(v.ByteArray())
+			known[text] = text
 		}
-		first := len(items)
-		if r.nulls > 0 {
-			r.nulls--
-		} else {
-			// A value with a repetition level of 0 begins the next row's list.
-			for more := true; more; more = len(r.values) > 0 && r.values[0].RepetitionLevel() > 0 {
-				if !r.values[0].IsNull() {
-					items = append(items, r.values[0].Int64())
-				}
-				r.values = r.values[1:]
-				if err := r.load(); err != nil && !errors.Is(err, io.EOF) {
-					return err
+		return text
+	}
+}
+
+func lists[V any](convert func(*parquet.Value) V) filler {
+	return func(r *reader, c cells) error {
+		items := make([]V, 0, c.count)
+		for i := range c.count {
+			if err := r.load(); err != nil {
+				return short(err)
+			}
+			first := len(items)
+			if r.nulls > 0 {
+				r.nulls--
+			} else {
+				// A value with a repetition level of 0 begins the next row's list.
+				for more := true; more; more = len(r.values) > 0 && r.values[0].RepetitionLevel() > 0 {
+					if !r.values[0].IsNull() {
+						items = append(items, convert(&r.values[0]))
+					}
+					r.values = r.values[1:]
+					if err := r.load(); err != nil && !errors.Is(err, io.EOF) {
+						return err
+					}
 				}
 			}
+			*cell[[]V](c, i) = items[first:len(items):len(items)]
 		}
-		*cell[[]int64](c, i) = items[first:len(items):len(items)]
+		return nil
 	}
-	return nil
 }
 
 func short(err error) error {

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 const attachedPollEvery = int64(400 * time.Millisecond)
@@ -50,6 +52,40 @@ func Await(patterns []string, except string) *Follower {
 			return except != "" && strings.TrimSuffix(filepath.Base(dir), ".scope") == except
 		})
 	}}
+}
+
+// AlsoAwait adds to Await's cgroups those that match a pattern, and whose processes have a variable, as NAME=VALUE.
+func (f *Follower) AlsoAwait(patterns []string, variable string) {
+	// A container's first process has its environment only once it has run its program.
+	const tries = 50
+	awaited, isOurs, misses := f.cgroups, map[string]bool{}, map[string]int{}
+	f.cgroups = func() []string {
+		dirs, stillMissed := awaited(), map[string]int{}
+		for _, pattern := range patterns {
+			matches, _ := filepath.Glob(pattern)
+			for _, dir := range matches {
+				if isOurs[dir] || misses[dir] < tries && anyHas(inCgroup(dir), variable) {
+					dirs, isOurs[dir] = append(dirs, dir), true
+				} else {
+					stillMissed[dir] = misses[dir] + 1
+				}
+			}
+		}
+		misses = stillMissed
+		return dirs
+	}
+}
+
+func anyHas(pids []int32, variable string) bool {
+	const enough = 8
+	return slices.ContainsFunc(pids[:min(len(pids), enough)], func(pid int32) bool {
+		process, err := procfs.NewProc(int(pid))
+		if err != nil {
+			return false
+		}
+		environ, _ := process.Environ()
+		return slices.Contains(environ, variable)
+	})
 }
 
 // findCgroup also takes a name as /proc/PID/cgroup gives it for version 2.
@@ -93,6 +129,8 @@ func IsUsers(pid int32) bool {
 		return true
 	}
 	_, err := os.Readlink(fmt.Sprintf("/proc/%d/root", pid))
+	// CAP_SYS_PTRACE passes that test, but not this: the files of a process that is closed to its user are root's.
+	err = cmp.Or(err, unix.Faccessat(unix.AT_FDCWD, fmt.Sprintf("/proc/%d/environ", pid), unix.R_OK, unix.AT_EACCESS))
 	uids := statusOf(pid).UIDs
 	return err == nil && !slices.ContainsFunc(uids[:], func(other uint64) bool { return other != uint64(uid) })
 }

@@ -11,14 +11,18 @@ import (
 
 const (
 	dailyBytesTarget = 50e6
-	secondsADay      = 24 * 60 * 60
+	// After five minutes, stacks are sampled at this share of the rate of a job's first steps.
+	settledStacks = 0.1
+	secondsADay   = 24 * 60 * 60
 )
 
 var (
 	callsInEachPhase = workload{title: "Calls in each phase", loop: "calls_in_each_phase", ranks: 1, cuda: stepped, turn: 10}
 
 	tablesByStep   = []string{"steps", "spans", "calls", "metrics"}
-	tablesBySecond = []string{"windows", "gpu", "host", "ports"}
+	tablesBySecond = []string{"windows", "gpu", "host", "ports", "stacks"}
+	// These have rows only for a capture.
+	tablesByCapture = []string{"kernels", "idle", "operators"}
 )
 
 // footprint is what a stretch of a run added to each table.
@@ -52,6 +56,8 @@ launches. Longer steps and a real GPU's readings have more digits that vary, so 
 	for _, table := range tablesByStep {
 		row(table, exact.bytes[table]/exact.steps, "step")
 	}
+	// The thread that only launches runs no Python.
+	sampled.bytes["stacks"] = exact.bytes["stacks"] / exact.seconds * sampled.seconds * settledStacks
 	for _, table := range tablesBySecond {
 		row(table, sampled.bytes[table]/sampled.seconds, "second")
 	}
@@ -107,7 +113,7 @@ func tableSizes(run fs.FS) (map[string]float64, error) {
 			return nil, err
 		}
 		table := path.Dir(file)
-		if !slices.Contains(tablesByStep, table) && !slices.Contains(tablesBySecond, table) {
+		if !slices.Contains(slices.Concat(tablesByStep, tablesBySecond, tablesByCapture), table) {
 			return nil, fmt.Errorf("cannot tell how the %s table grows; list it in disk.go", table)
 		}
 		sizes[table] += float64(info.Size())

@@ -39,6 +39,7 @@ var sections = []section{
 	{"accuracy", (*bench).accuracy},
 	{"neighbour", (*bench).neighbour},
 	{"recorder", (*bench).recorder},
+	{"stacks", (*bench).stacks},
 	{"growth", (*bench).growth},
 	{"disk", (*bench).disk},
 	{"writes", (*bench).writes},
@@ -46,6 +47,7 @@ var sections = []section{
 	{"start", (*bench).startAndExit},
 	{"reading", (*bench).reading},
 	{"import", (*bench).importing},
+	{"store", (*bench).store},
 }
 
 func main() {

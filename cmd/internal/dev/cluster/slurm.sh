@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# slurm.sh up|down: a private Slurm of two nodes, each in its own namespaces. Its hooks are DIR/prolog and DIR/epilog.
+# slurm.sh up|down: a private Slurm of two nodes, each in its own namespaces. Its hooks are DIR/prolog, DIR/task-prolog and DIR/epilog.
 # slurm.sh on HOST UID COMMAND... runs a command on ctl, n1 or n2.
 set -eu
 # shellcheck source=cmd/internal/dev/cluster/lib.sh
@@ -35,6 +35,7 @@ configure() {
 		GresTypes=gpu
 		Prolog=$DIR/prolog
 		Epilog=$DIR/epilog
+		TaskProlog=$DIR/task-prolog
 		PrologFlags=Alloc,Contain
 		PrologEpilogTimeout=8
 		KillWait=3

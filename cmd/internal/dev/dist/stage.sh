@@ -25,7 +25,7 @@ bin/gpuprof completion bash | put 644 "$share/bash-completion/completions/gpupro
 bin/gpuprof completion zsh | put 644 "$share/zsh/site-functions/_gpuprof"
 bin/gpuprof completion fish | put 644 "$share/fish/vendor_completions.d/gpuprof.fish"
 
-for hook in prolog epilog; do
+for hook in prolog epilog task-prolog mail; do
 	text=$(cat "slurm/$hook.sh")
 	echo "${text/\/usr\/local\/bin/"$prefix/bin"}" | put 755 "$share/gpuprof/slurm/$hook.sh"
 done

@@ -42,7 +42,8 @@ func TestKernels(t *testing.T) {
 			tracertest.Skip(t, "%v; `make test` installs it", err)
 		}
 	}
-	initramfs := buildInitramfs(t)
+	built := programs(t)
+	initramfs := buildInitramfs(t, built)
 	// The guests mostly sleep, so all run at once, which t.Parallel would not allow on two cores.
 	var guests sync.WaitGroup
 	for _, g := range []guest{{series: "6.1", mechanism: perfEvents}, {series: "5.10", mechanism: perfEvents}, {series: "6.12", mechanism: multi}} {
@@ -50,11 +51,18 @@ func TestKernels(t *testing.T) {
 			t.Run(g.series, func(t *testing.T) { g.test(t, filepath.Join(dir, g.series, "vmlinuz"), initramfs) })
 		})
 	}
+	for release, slurm := range map[string]string{"forky": "26.05", "trixie": "24.11"} {
+		guests.Go(func() {
+			t.Run("systemd and Slurm "+slurm, func(t *testing.T) {
+				bootSystem(t, filepath.Join(dir, "6.12", "vmlinuz"), release, built).test(t, slurm)
+			})
+		})
+	}
 	guests.Wait()
 }
 
 func (g guest) test(t *testing.T, kernel, initramfs string) {
-	g.machine = boot(t, kernel, initramfs)
+	g.machine = boot(t, kernel, initramfs, 768)
 	if release := g.run(t, "uname -r").read(t, "log"); !strings.HasPrefix(release, g.series+".") {
 		t.Fatalf("booted Linux %s", release)
 	}
@@ -70,6 +78,7 @@ func (g guest) test(t *testing.T, kernel, initramfs string) {
 		t.Run("Slurm's hooks on cgroup v2", g.slurmHooks)
 	}
 	if g.series == "6.12" {
+		t.Run("stacks are read under Yama with no privilege", g.yama)
 		t.Run("the wall clock jumps", g.clockJumps)
 	}
 	if g.mechanism == perfEvents {

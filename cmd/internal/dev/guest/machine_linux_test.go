@@ -25,12 +25,12 @@ type machine struct {
 	console string
 }
 
-func boot(t *testing.T, kernel, initramfs string) *machine {
+func boot(t *testing.T, kernel, initramfs string, memoryMiB int) *machine {
 	m := &machine{console: filepath.Join(t.TempDir(), "console")}
 	// Emulation works everywhere, and KVM hangs in some virtual machines. With a thread for each CPU,
 	// QEMU can run a stale int3 after the kernel has patched its own code, and the guest panics.
 	m.qemu = exec.Command("qemu-system-x86_64", "-accel", "tcg,thread=single", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
-		"-m", "768", "-smp", "2", "-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet oops=panic panic=-1 no_timer_check",
+		"-m", fmt.Sprint(memoryMiB), "-smp", "2", "-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet oops=panic panic=-1 no_timer_check",
 		"-serial", "file:"+m.console, "-serial", "stdio")
 	m.qemu.Stderr = os.Stderr
 	// A test that times out runs no clean-up.

@@ -30,14 +30,14 @@ func slurmFiles(t *testing.T) map[string]string {
 // in the middle of a step. So the job waits until it has been found. The sleeps leave the recorder the time
 // to attach and, should the epilog not wait for it, to write.
 func (g guest) slurmHooks(t *testing.T) {
-	files := g.run(t, `
+	files := g.run(t, underYama+`
 		gpuprof slurm check >/dev/null
 		. /slurm.sh
 		cat >/job.sh <<-'END'
 			cat /proc/self/cgroup
 			for _ in $(seq 120); do ! grep -qs '"processes": [1-9]' gpuprof-1/manifest-* || break; sleep 0.5; done
 			trainer 5000 20
-			sleep 5
+			env `+naps+`
 		END
 		(cd /home && su trainer -c 'LD_LIBRARY_PATH=/lib srun sh /job.sh') >cgroup
 		await_idle
@@ -47,6 +47,9 @@ func (g guest) slurmHooks(t *testing.T) {
 		gpuprof report --format json /home/gpuprof-1 >report.json`)
 	if cgroup := files.read(t, "cgroup"); !strings.HasPrefix(cgroup, "0::/system.slice/") || !strings.Contains(cgroup, "slurmstepd.scope/job_1/") {
 		t.Errorf("the job was in %s", cgroup)
+	}
+	if report := files.read(t, "report.json"); !strings.Contains(report, `"function": "nap"`) {
+		t.Errorf("the job's stacks were not read under Yama:\n%s", report)
 	}
 	if got := files.report(t); got.Steps.Count != 20 || got.Sources["probes"] != g.mechanism || files.read(t, "strays") != "" {
 		t.Errorf("got %+v, and these files are not the user's: %s", got, files.read(t, "strays"))

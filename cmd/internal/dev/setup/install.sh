@@ -16,12 +16,17 @@ optional() {
 
 conda_packages() {
 	newest_torch
-	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle
+	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle tensorboard # Which conda-forge cannot put beside the newest.
 	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
 	collect_lazily torch-new torch-oldest frameworks
-	conda_forge jax jax 'jaxlib=*=cpu*'
+	conda_forge jax jax 'jaxlib=*=cpu*' flax optax keras tensorboard tensorboardx wandb mlflow-skinny
+	# With PyTorch's two, these are all the Pythons whose stacks can be read.
+	for release in 3.10 3.11 3.12 3.14; do conda_forge "python-$release" "python=$release.*"; done
+	conda_forge python-3.14t 'python-freethreading=3.14.*'
+	conda_forge rivals py-spy
 	conda_forge containers apptainer bubblewrap
 	table_readers
+	conda_forge spark pyspark 'openjdk=21.*'
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
 	conda_forge nomad 'nomad=1.11.*'
@@ -33,8 +38,9 @@ case $1 in
 test)
 	optional conda_packages
 	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount
-	optional without_services debian slurmd slurmctld slurm-client munge prometheus
+	optional without_services debian slurmd slurmctld slurm-client munge prometheus prometheus-node-exporter
 	optional "$here/kernels.sh"
+	optional "$here/systems.sh"
 	;;
 lint)
 	newest_torch # For its type annotations.

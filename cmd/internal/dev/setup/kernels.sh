@@ -3,35 +3,16 @@
 set -euo pipefail
 # shellcheck source=cmd/internal/dev/setup/lib.sh
 . "$(dirname "$0")/lib.sh"
-
-# The mirror from which this machine takes its own release, if that is Debian.
-debian_mirror() {
-	local codename mirror=
-	# shellcheck source=/dev/null
-	codename=$(. /etc/os-release && [ "$ID" = debian ] && echo "${VERSION_CODENAME:-}") || true
-	if [ -n "$codename" ]; then
-		# shellcheck disable=SC2016 # apt expands it.
-		mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $codename" 'Component: main' | sed -n 1p)
-	fi
-	echo "${mirror:-http://deb.debian.org/debian}"
-}
+# shellcheck source=cmd/internal/dev/setup/suites.sh
+. "$(dirname "$0")/suites.sh"
 
 # unpack SERIES RELEASE MIRROR DIR unpacks the release's newest kernel of that series into DIR/root.
-# apt keeps its state in DIR, so the machine's never hears of another release.
 unpack() (
-	local package options=(
-		-o "Dir::Etc::SourceList=$4/sources.list" -o "Dir::Etc::SourceParts=$4/none"
-		-o "Dir::State::Lists=$4/lists" -o "Dir::State::Status=$4/status" -o "Dir::Cache=$4/cache"
-		-o APT::Architecture=amd64 -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)"
-		-c "$4/apt.conf"
-	)
-	mkdir -p "$4"/{none,lists/partial,cache} && cd "$4" && touch status || return
-	echo '#clear APT::Update::Post-Invoke-Success;' >apt.conf
-	echo "deb [arch=amd64 target=Packages signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $3 $2 main" >sources.list
-	apt-get "${options[@]}" update -qq &&
-		package=$(apt-cache "${options[@]}" pkgnames "linux-image-$1." | grep -- '-cloud-amd64$' | sort -V | tail -n 1) &&
+	local package
+	open_suite "$2" "$3" "$4" &&
+		package=$(suite_apt cache pkgnames "linux-image-$1." | grep -- '-cloud-amd64$' | sort -V | tail -n 1) &&
 		say "Fetching $package from Debian $2" &&
-		apt-get "${options[@]}" download -qq "$package" &&
+		suite_apt get download -qq "$package" &&
 		dpkg -x "$package"_*.deb root
 )
 

@@ -8,10 +8,16 @@ here=$(dirname "$0")
 "$here/install.sh" test
 
 # A test skips unless its variable is set.
-for pair in TORCH=torch-new OLDEST_TORCH=torch-oldest FRAMEWORKS=frameworks JAX=jax CONTAINERS=containers NOMAD=nomad TOOLS=tools NVIDIA=nv; do
+for pair in TORCH=torch-new OLDEST_TORCH=torch-oldest FRAMEWORKS=frameworks JAX=jax CONTAINERS=containers NOMAD=nomad TOOLS=tools NVIDIA=nv RIVALS=rivals SPARK=spark; do
 	[ ! -e "$cache/${pair#*=}/.made-from" ] || export "GPUPROF_TEST_${pair%=*}=$cache/${pair#*=}"
 done
+if [ -e "$cache/python-3.14t/.made-from" ]; then
+	pythons=("$cache"/python-3.* "$cache/torch-oldest" "$cache/torch-new")
+	GPUPROF_TEST_PYTHONS=$(IFS=:; echo "${pythons[*]}")
+	export GPUPROF_TEST_PYTHONS
+fi
 [ ! -e "$cache/kernels/6.12/vmlinuz" ] || export GPUPROF_TEST_KERNELS=$cache/kernels
+[ ! -e "$cache/systems/trixie/.made-from" ] || export GPUPROF_TEST_SYSTEMS=$cache/systems
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -12,6 +12,10 @@ import (
 
 var entryPattern = regexp.MustCompile(`^(\d{1,4}(:\d{1,4})?|(GPU|MIG)-[[:alnum:]/-]+)$`)
 
+var devicePattern = regexp.MustCompile(`^` + devicePrefix + `\d{1,4}$`)
+
+const devicePrefix = "/dev/nvidia"
+
 // ParseList reads the value of --gpus: "all", "none", or entries between commas.
 // It gives nil for an empty one.
 func ParseList(list string) ([]string, error) {
@@ -25,7 +29,7 @@ func ParseList(list string) ([]string, error) {
 	}
 	entries := split(list)
 	for _, entry := range entries {
-		if !entryPattern.MatchString(entry) {
+		if !entryPattern.MatchString(entry) && !devicePattern.MatchString(entry) {
 			return nil, fmt.Errorf(
 				"cannot use %q in --gpus; give all, none, or the indices or UUIDs that nvidia-smi -L prints, with commas between",
 				entry)
@@ -71,14 +75,14 @@ func (j *Job) byUUID(prefix string) *card {
 	return found[0]
 }
 
-// byNVMLName takes a UUID, NVML's index, or "card:instance".
+// byNVMLName takes a UUID, NVML's index, "card:instance", or a device file.
 func (j *Job) byNVMLName(entry string) *card {
 	for _, c := range j.cards {
 		name := strconv.Itoa(c.Index)
 		if c.Instance != nil {
 			name += ":" + strconv.Itoa(c.Instance.Index)
 		}
-		if name == entry {
+		if name == entry || c.Instance == nil && devicePrefix+strconv.Itoa(c.Minor) == entry {
 			return c
 		}
 	}

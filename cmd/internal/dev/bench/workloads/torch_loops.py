@@ -33,9 +33,16 @@ class Device:
         self.synchronize()
 
 
-def batches(size: int, *shape: int) -> Iterator[list[Tensor]]:
+def batches(size: int, *shape: int, workers: int = 0) -> Iterator[list[Tensor]]:
     data = TensorDataset(torch.randn(64 * size, *shape), torch.randint(CLASSES, (64 * size,)))
-    loader = DataLoader(data, batch_size=size, shuffle=True)
+    loader = DataLoader(
+        data,
+        batch_size=size,
+        shuffle=True,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        multiprocessing_context="fork" if workers else None,
+    )
     while True:
         yield from loader
 
@@ -102,14 +109,18 @@ def fsdp_long() -> Step:
     return sharded(1536)
 
 
-def ranks() -> Step:
+def ranks(workers: int = 0) -> Step:
     join_group()
     device = Device()
     model = nn.parallel.DistributedDataParallel(perceptron(64, 2))
     model.register_forward_hook(lambda *_: device.launch(1000))
     optimizer = adam(model)
     optimizer.register_step_post_hook(lambda *_: device.synchronize())
-    return training(model, optimizer, batches(32, 64))
+    return training(model, optimizer, batches(32, 64, workers=workers))
+
+
+def loaders() -> Step:
+    return ranks(workers=8)
 
 
 def calls_in_each_phase() -> Step:
@@ -143,7 +154,15 @@ def trivial() -> Step:
     return step
 
 
-LOOPS = {
-    loop.__name__: loop
-    for loop in (tiny_steps, short_steps, long_steps, fsdp, fsdp_long, ranks, calls_in_each_phase, trivial)
-}
+_ALL: list[Callable[[], Step]] = [
+    tiny_steps,
+    short_steps,
+    long_steps,
+    fsdp,
+    fsdp_long,
+    ranks,
+    loaders,
+    calls_in_each_phase,
+    trivial,
+]
+LOOPS = {loop.__name__: loop for loop in _ALL}

@@ -1,13 +1,15 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
-# The guest's first process. Each line from the second serial port is a script,
+# The guest's first process, or a service of its systemd. Each line from the second serial port is a script,
 # which runs in an empty directory; the answer is that directory, as a line.
-/bin/busybox --install -s /bin
-mkdir -p /proc /sys /dev /tmp
-mount -t proc proc /proc
-mount -t sysfs sysfs /sys
-mount -t devtmpfs dev /dev
-export PATH=/bin LD_LIBRARY_PATH=/lib
+if [ $$ = 1 ]; then
+	/bin/busybox --install -s /bin
+	mkdir -p /proc /sys /dev /tmp
+	mount -t proc proc /proc
+	mount -t sysfs sysfs /sys
+	mount -t devtmpfs dev /dev
+	export PATH=/bin LD_LIBRARY_PATH=/lib
+fi
 
 exec <>/dev/ttyS1 >&0
 stty raw -echo

@@ -13,6 +13,23 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+_LIGHTNING = (
+    "trainer.connectors.logger_connector.logger_connector",
+    "trainer.connectors.logger_connector.result",
+)
+_LOGGERS = [
+    "torch.utils.tensorboard.writer",
+    "tensorboardX.writer",
+    "wandb.sdk.wandb_run",
+    "mlflow.tracking.client",
+    "transformers.trainer_callback",
+    *(
+        f"{top}.{rest}"
+        for top in ("lightning.pytorch", "pytorch_lightning")
+        for rest in (*_LIGHTNING, "loops.fit_loop")
+    ),
+]
+
 _waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
 
 
@@ -77,6 +94,18 @@ def _mark_torch(torch: ModuleType) -> None:
     pytorch.mark(torch)
 
 
+def _mark_jax(jax: ModuleType) -> None:
+    from . import jaxloop
+
+    jaxloop.mark(jax)
+
+
+def _follow_logger(module: ModuleType) -> None:
+    from . import scalars
+
+    scalars.follow(module)
+
+
 def _introduce(_: ModuleType) -> None:
     from . import ring
 
@@ -99,6 +128,9 @@ def _mark() -> None:
     if settings.MARKS_TORCH:
         # This comes early in PyTorch's import, so the recorder is ready before the first mark.
         after_import("torch.version", _introduce)
+        after_import("jax", _mark_jax)
+        for logger in _LOGGERS:
+            after_import(logger, _follow_logger)
     if settings.PHASES:
         from . import functions
 

@@ -14,7 +14,7 @@ from . import captures, ring, settings
 from .allowance import allowance
 from .dynamo import hide
 
-_MAX_UPDATES = 16
+_MAX_UPDATES, _MAX_UNKNOWN = 16, 3
 _ZEROED_CYCLES_FOR_PROOF = 32
 _CYCLES_FOR_PROOF = 1024
 _NESTING = ("data", "forward", "backward", "optimizer", "eval")
@@ -58,8 +58,10 @@ class Counter:
         self._closed, self._announced = 0, -1
         # For each update of the open step, whether a backward pass came before it.
         self._updates: list[bool] = []
+        # The optimizer that is in use, and those that have updated in the open step.
+        self._optimizer, self._optimizers = 0, set[int]()
         self._usual_updates = 1
-        self._fed = self._computed = False
+        self._fed = self._fetches = self._computed = False
         self._cycles = _Cycles()
 
     def begin(self, phase: str) -> None:
@@ -73,6 +75,11 @@ class Counter:
         if get_ident() == self._main_thread:
             self._catch_up()
             self._end(phase)
+
+    def use_optimizer(self, number: int) -> None:
+        if get_ident() == self._main_thread:
+            self._catch_up()
+            self._optimizer = number
 
     def _catch_up(self) -> None:
         """Marks are several times cheaper to count together than one by one, between a step's work."""
@@ -91,7 +98,7 @@ class Counter:
         if self._depth == 0:
             if phase == "data":
                 self._close()
-                self._fed = True
+                self._fed = self._fetches = True
             if self._cycles.passes:
                 self._cycles.add_mark(phase)
             if (step := self._closed + self._cycles.steps) > self._announced:
@@ -118,11 +125,19 @@ class Counter:
         fresh, self._computed = self._computed, False
         self._closed += self._cycles.steps
         self._cycles.clear()
-        if not self._fed and self._updates and (fresh or not self._updates[0]):
+        if self._updates and self._starts_step(fresh):
             self._close()
         self._updates.append(fresh)
-        if len(self._updates) > _MAX_UPDATES:
+        self._optimizers.add(self._optimizer)
+        if len(self._updates) > _MAX_UPDATES or (not self._optimizer and sum(self._updates) > _MAX_UNKNOWN):
             self._split()
+
+    def _starts_step(self, fresh: bool) -> bool:
+        if self._optimizer and fresh and self._optimizer in self._optimizers:
+            return True
+        if self._fed or (self._optimizer and self._fetches and fresh):
+            return False
+        return fresh or not self._updates[0]
 
     def _split(self) -> None:
         """A loop with so many updates on one batch is stepping on that batch."""
@@ -138,6 +153,7 @@ class Counter:
             self._closed += 1
             self._usual_updates = len(self._updates)
             self._updates, self._fed = [], False
+            self._optimizers.clear()
 
     def _announce(self, step: int) -> None:
         if step <= self._announced:

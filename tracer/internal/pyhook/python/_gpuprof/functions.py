@@ -1,4 +1,4 @@
-"""Marks the functions that --phase names."""
+"""Marks the functions that --phase and --range name."""
 
 from __future__ import annotations
 
@@ -13,11 +13,18 @@ if TYPE_CHECKING:
     from typing import Any
 
 _IS_ASYNCHRONOUS = 0x80 | 0x200
+_MAX_NAME_BYTES = 63
 
 
 class _Phase:
-    def __init__(self, number: int, name: str, function: str) -> None:
+    """One with no name is a named range."""
+
+    def __init__(self, number: int, name: str, module: str, function: str) -> None:
         self.number, self.name, self.path = number, name, function.split(".")
+        self.range = f"{module}:{function}"
+        # Of a long one, the module's start is what goes.
+        if len(self.range.encode()) > _MAX_NAME_BYTES:
+            self.range = f"{module.rpartition('.')[2][: _MAX_NAME_BYTES // 3]}:{function}"
 
     def mark_in(self, module: ModuleType) -> None:
         from .dynamo import hide
@@ -42,6 +49,9 @@ class _Phase:
 
         class Called(FirstCall):
             def __call__(self) -> bool:
+                if phase.name and _is_loader_worker():
+                    send(f"worker {phase.number}")
+                    return False
                 send(f"called {phase.number}")
                 # After step = jax.jit(step), this call is the tracing, and the rest will pass this wrapper by.
                 current = vars(owner).get(name, marked)
@@ -50,15 +60,19 @@ class _Phase:
                 attempt(phase.mark_in, module)
                 return False
 
-        hide(Called.__call__, _Phase.mark_in, _refusal, _MarkedObject.__call__)
-        marked: Any = as_phase(function, self.name, Called())
+        hide(Called.__call__, _Phase.mark_in, _refusal, _is_loader_worker, MarkedObject.__call__)
+        marked: Any = as_phase(function, self.name or self.range, Called())
         if not isinstance(function, type(attempt)):
-            marked = _MarkedObject(function, marked)
+            marked = MarkedObject(function, marked)
         setattr(owner, name, type(stored)(marked) if binds else marked)
         # A spawned child runs the script in a module that it then copies.
         namespace = getattr(function, "__globals__", {})
         if not classes and namespace.get(name) is function:
             namespace[name] = marked
+
+
+def _is_loader_worker() -> bool:
+    return getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None) is not None
 
 
 def _refusal(function: Any) -> str:
@@ -72,7 +86,7 @@ def _refusal(function: Any) -> str:
     return ""
 
 
-class _MarkedObject:
+class MarkedObject:
     """A function that is no plain one, such as jax.jit makes, with its attributes kept."""
 
     def __init__(self, real: Any, marked: Any) -> None:
@@ -85,7 +99,9 @@ class _MarkedObject:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(self._real, "__get__")
-        return self._marked.__get__(instance, owner) if binds else self
+        from types import MethodType
+
+        return MethodType(self, instance) if binds else self
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_real"), name)
@@ -140,7 +156,7 @@ def _follow_spawn(spawn: Any, phases: list[_Phase]) -> None:
 def mark(wanted: list[list[str]]) -> None:
     in_main: list[_Phase] = []
     for number, (name, module, function) in enumerate(wanted):
-        phase = _Phase(number, name, function)
+        phase = _Phase(number, name, module, function)
         if module == "__main__":
             in_main.append(phase)
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import after_import, ring, rivals, settings
+from . import after_import, context, loaders, optimizers, ring, rivals, settings
 from .dynamo import hide
 from .pipe import send
 from .ranges import as_range_end, as_range_start
@@ -28,6 +28,9 @@ def mark(torch: ModuleType) -> None:
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
     after_import("torch.autograd.profiler", rivals.watch)
     after_import("torch.autograd.profiler_legacy", rivals.watch)
+    after_import("torch.optim.optimizer", optimizers.mark)
+    after_import("torch.utils.data.dataloader", loaders.mark)
+    after_import("torch.distributed.distributed_c10d", context.follow_ranks)
     if settings.MARKS_ARCHIVES:
         after_import("torch.serialization", _mark_archives)
     if settings.MARKS_TORCH:

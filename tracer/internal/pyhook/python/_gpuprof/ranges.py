@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+from sys import _getframe
 
-from . import captures, ring, settings
+from . import captures, optimizers, ring, settings
 from .allowance import allowance
 from .counter import counter
 from .dynamo import hide
@@ -74,6 +75,8 @@ def as_range_start(enter: Function) -> Function:
             known = None if allowance.skips_fsdp and self.name.startswith("FSDP::") else _known[self.name]
         except (KeyError, TypeError, AttributeError):
             known = _learn(self)
+        if known is not None and known.phase == "optimizer":
+            optimizers.before_update(_getframe(1))
         if known is None or (known.is_quick and put_quickly(known.open)):
             return enter(self)
         if known.phase or not known.is_frameworks or allowance.for_framework:

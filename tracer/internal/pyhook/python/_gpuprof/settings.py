@@ -3,5 +3,5 @@
 MARKS_TORCH: bool = False
 # The probes mark these where they can, since they also see those that C++ writes.
 MARKS_ARCHIVES: bool = False
-# Each is a phase, a module and a function.
+# Each is a phase, which is empty for a named range, a module and a function.
 PHASES: list[list[str]] = []

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from . import after_import
+from . import after_import, ring
+from .allowance import allowance
 from .counter import counter
 from .dynamo import hide
 from .ring import Mark, put, put_quickly
@@ -20,6 +21,15 @@ if TYPE_CHECKING:
 _IS_GENERATOR = 0x20
 
 
+def _put_range(begin: Mark) -> bool:
+    """Marks a named range's start, if the budget has room for it."""
+    if allowance.for_user and allowance.take():
+        put(begin)
+        return True
+    ring.header[ring.RANGES_SKIPPED] += 1
+    return False
+
+
 class _Hook:
     """All that a wrapper needs of the hook. A wrapper that is pickled by value, as Ray does, gets None instead."""
 
@@ -27,6 +37,7 @@ class _Hook:
         # Dynamo takes its own function for a constant, and so leaves the marks out of a graph with no break.
         self.is_tracing: Callable[[], bool] = bool
         self.put, self.put_quickly, self.as_phase, self.counter = put, put_quickly, as_phase, counter
+        self.put_range = _put_range
         self.marks: dict[str, tuple[Mark, Mark]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,10 +56,15 @@ class FirstCall:
 def as_phase(
     function: Function, phase: str, first_call: FirstCall | None = None, sends: bool = True
 ) -> Function:
-    """Marks each call or, for a generator, the making of each item. It counts steps even if it sends nothing."""
+    """Marks each call or, for a generator, the making of each item. It counts steps even if it sends nothing.
+
+    A phase of the form MODULE:FUNCTION is a named range.
+    """
     own: Any = hook
-    replaced = False
-    if phase not in hook.marks:
+    replaced, is_range = False, ":" in phase
+    if phase not in hook.marks and is_range:
+        hook.marks[phase] = Mark(f"open {phase}"), Mark(f"close {phase}")
+    elif phase not in hook.marks:
         hook.marks[phase] = Mark(f"begin {phase}", phase), Mark(f"end {phase}", phase)
 
     def marked(*args: Any, **kwargs: Any) -> Any:
@@ -59,6 +75,13 @@ def as_phase(
             tell, first_call = first_call, None
             replaced = not tell()
         begin, end = own.marks[phase]
+        if is_range:
+            is_marked = own.put_range(begin)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                if is_marked:
+                    own.put(end)
         if not (sends and own.put_quickly(begin)):
             own.counter.begin(phase)
             if sends:
@@ -109,5 +132,5 @@ def _ask_dynamo(compiler: ModuleType) -> None:
     hook.is_tracing = compiler.is_dynamo_compiling
 
 
-hide(as_phase)
+hide(as_phase, _put_range)
 after_import("torch.compiler", _ask_dynamo)

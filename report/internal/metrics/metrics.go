@@ -1,12 +1,15 @@
-package serve
+// Package metrics gives runs in Prometheus's terms.
+package metrics
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -46,22 +49,39 @@ var gauges = []struct {
 	{"gpu_temperature_celsius", "Temperature.", 1, func(g gpus.Gauge) *float64 { return g.TemperatureC }},
 }
 
-// collector describes nothing ahead of time, since what is not measured is absent.
-type collector struct{ runs *runs }
+// Collector describes nothing ahead of time, since what is not measured is absent.
+type Collector func() []*follow.View
 
-func (collector) Describe(chan<- *prometheus.Desc) {}
+// Describe is for prometheus.Collector.
+func (Collector) Describe(chan<- *prometheus.Desc) {}
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, v := range c.runs.current() {
+// Collect is for prometheus.Collector.
+func (views Collector) Collect(out chan<- prometheus.Metric) {
+	for _, v := range views() {
 		id := ptr.Deref(v.RunID, "")
-		e := emitter{out: out}.with("job", id, "run_id", id)
-		if v.Job.Scheduled != nil {
-			e = e.with("job", v.Job.Scheduled.ID)
+		e := emitter{out: out}.with("job", id, "run_id", id, "jobid", "", "cluster", "")
+		// Prometheus renames a scraped label called job. The other two are what jobstats's series have.
+		if s := v.Job.Scheduled; s != nil {
+			e = e.with("job", s.ID, "jobid", s.ID, "cluster", ptr.Deref(s.Cluster, ""))
 		}
 		e.run(v)
 		e.steps(v)
 		e.cards(v)
+		e.hosts(v)
 	}
+}
+
+// Write gives one run in the text format.
+func Write(w io.Writer, v *follow.View) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(Collector(func() []*follow.View { return []*follow.View{v} }))
+	families, err := registry.Gather()
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 type emitter struct {
@@ -148,6 +168,14 @@ func (e emitter) cards(v *follow.View) {
 				own.value(gauge.name, gauge.help, prometheus.GaugeValue, gauge.of(g), gauge.factor)
 			}
 		}
+	}
+}
+
+func (e emitter) hosts(v *follow.View) {
+	for _, h := range v.Hosts {
+		own := e.with("host", h.Host)
+		own.value("cpu_seconds_total", "CPU time of the job's processes.", prometheus.CounterValue, stats.Float(h.CPUNS), 1e-9)
+		own.value("memory_peak_bytes", "The most that the job's processes have had resident.", prometheus.GaugeValue, stats.Float(h.RSSPeakBytes), 1)
 	}
 }
 

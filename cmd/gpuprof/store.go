@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/setting"
+	"github.com/gpuprof/gpuprof/report/store"
+	"github.com/gpuprof/gpuprof/slurm"
+)
+
+func configFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name:    "config",
+		Value:   "/etc/gpuprof/slurm.toml",
+		Usage:   "the settings `FILE`",
+		EnvVars: []string{"GPUPROF_CONFIG"},
+	}
+}
+
+func storeFlag(usage string) cli.Flag {
+	return &cli.StringFlag{Name: "store", Usage: usage, EnvVars: []string{"GPUPROF_STORE"}}
+}
+
+// storeOf gives the store that a flag or the settings name.
+func storeOf(c *cli.Context) (string, error) {
+	if dir := c.String("store"); dir != "" {
+		return dir, nil
+	}
+	config, err := slurm.ReadConfig(c.String("config"), c.IsSet("config"))
+	if err == nil && config.Store == "" {
+		err = fmt.Errorf("no store is named; give --store DIR, or set GPUPROF_STORE, or store in %s", c.String("config"))
+	}
+	return config.Store, err
+}
+
+func compactCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "compact",
+		Usage:     "merge a store's small files, and drop its old jobs",
+		UsageText: "gpuprof compact [--store DIR] [--retention TIME]",
+		Flags: []cli.Flag{
+			storeFlag("the store's `DIR`, if it is not the one in the settings"), configFlag(),
+			&cli.StringFlag{
+				Name:        "retention",
+				Usage:       "drop the months that ended over `TIME` ago, such as 400d",
+				DefaultText: "store_retention, for the store in the settings",
+				EnvVars:     []string{"GPUPROF_RETENTION"},
+			},
+		},
+		Action: compact,
+	}
+}
+
+func compact(c *cli.Context) error {
+	if c.Args().Present() {
+		return fmt.Errorf("cannot use %q here; name the store with --store", c.Args().First())
+	}
+	dir, err := storeOf(c)
+	if err != nil {
+		return err
+	}
+	retention := c.String("retention")
+	if config, err := slurm.ReadConfig(c.String("config"), false); retention == "" && err == nil && config.Store == dir {
+		retention = config.StoreRetention
+	}
+	keep, err := setting.Period("--retention", retention)
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(dir); err != nil {
+		return fmt.Errorf("cannot open the store: %w; name it with --store", err)
+	}
+	if err := store.Compact(dir, keep); err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		return errors.New(first + "; run this as the store's owner or as root, and move any damaged file out of the store")
+	}
+	return nil
+}

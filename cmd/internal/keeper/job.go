@@ -1,0 +1,144 @@
+//go:build linux && cgo
+
+package keeper
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
+	"github.com/gpuprof/gpuprof/slurm"
+)
+
+const (
+	// The epilog kills a recorder well before recorderTimeout, unless it began too late for that to know of it.
+	recorderTimeout = 30 * time.Second
+	storeTimeout    = 2 * time.Minute
+	// The cgroup has room for the recorder and its reporter at their limit, and this for the rest.
+	roomForHelpers = 768 << 20
+)
+
+// KeepSlurmJob is the rest of the prolog's starter. It starts the recorder, and returns once the job is over and in the store.
+func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, request protocol.Request, log *os.File) error {
+	runtime.GOMAXPROCS(2)
+	debug.SetGCPercent(25)
+	k := &Keeper{
+		Store: config.Store, TextfileDir: config.TextfileDir, Retention: retention,
+		Name: job.Name(), Job: SlurmJob(job.UID, job.GPUs()),
+		Warn: func(warning string) { recorder.Log(log, job.RunID(), warning) },
+	}
+	k.Job.RunDir, request.WantsStatus = request.Dir, k.WantsStatus()
+	ended, offer := make(chan os.Signal, 1), Offer(k.Name)
+	signal.Notify(ended, syscall.SIGTERM)
+	signal.Ignore(syscall.SIGPIPE)
+	if err := job.Keep(); err != nil {
+		return err
+	}
+	offer.Promise()
+	if err := LeaveSlurmd(k.Name, 2*request.MaxMemoryBytes+roomForHelpers); err != nil {
+		k.Warn(fmt.Sprintf("the recorder stays in slurmd's cgroup: %v; slurmd may not restart until this job has ended", err))
+	}
+	k.Begin()
+
+	var recording *recorder.Client
+	var pid int
+	err := job.Start(func() (_ int, err error) {
+		recording, pid, err = recorder.SpawnDetached(job.UID, job.GID, log)
+		return pid, err
+	})
+	noteEnd := func() {
+		offer.Withdraw()
+		k.Job.End, k.Job.ExitCode = time.Now(), job.Ended()
+	}
+	if err == nil {
+		recording.Begin(request)
+		k.follow(recording, ended, noteEnd, func(ready protocol.Reply) {
+			offer.Make(ready.Variables)
+			releaseProlog(log)
+		})
+		// Otherwise the epilog is to find that it ended before the job.
+		if !k.Job.End.IsZero() {
+			job.Forget(pid)
+		}
+	} else {
+		k.Warn("prolog: " + err.Error())
+	}
+	k.DropMetrics()
+	if k.Job.End.IsZero() {
+		offer.Withdraw()
+		releaseProlog(log)
+		k.awaitEnd(ended)
+		noteEnd()
+	}
+	k.noteRunning() // Slurm may take minutes to settle.
+	if config.Store != "" && config.Squeue != "" {
+		if err := AskSlurm(config.Squeue, &k.Job); err != nil {
+			k.Warn(err.Error())
+		}
+	}
+	k.Finish(storeTimeout)
+	return nil
+}
+
+// awaitEnd keeps the row of a job with no recorder from being taken for that of a node that died.
+func (k *Keeper) awaitEnd(ended <-chan os.Signal) {
+	for ticks := time.Tick(rowEvery); ; {
+		select {
+		case <-ended:
+			return
+		case <-ticks:
+			k.noteRunning()
+		}
+	}
+}
+
+// releaseProlog closes the pipe that the prolog waits on.
+func releaseProlog(log *os.File) {
+	if log == nil {
+		log, _ = os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	}
+	_ = unix.Dup3(int(log.Fd()), unix.Stderr, 0)
+}
+
+// follow returns when the recorder has gone, which may be before the job has ended.
+func (k *Keeper) follow(recording *recorder.Client, ended <-chan os.Signal, noteEnd func(), onReady func(protocol.Reply)) {
+	var late <-chan time.Time
+	for isReady := false; ; {
+		select {
+		case <-ended:
+			noteEnd()
+			recording.End(k.Job.ExitCode)
+			ended, late = nil, time.After(recorderTimeout)
+		case <-late:
+			recording.Kill()
+		case status := <-recording.Statuses():
+			k.Take(status)
+		case reply, isAlive := <-recording.Replies():
+			if !isAlive {
+				k.TakeLast(recording)
+				return
+			}
+			if !isReady && k.Job.End.IsZero() {
+				onReady(reply)
+			}
+			isReady = true
+		}
+	}
+}
+
+// TakeLast is for a recorder that has ended.
+func (k *Keeper) TakeLast(recording *recorder.Client) {
+	select {
+	case status := <-recording.Statuses():
+		k.Take(status)
+	default:
+	}
+}

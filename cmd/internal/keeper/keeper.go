@@ -1,0 +1,136 @@
+//go:build linux && cgo
+
+// Package keeper does for a scheduler's job what its recorder, which runs as the job's user, may not: it
+// writes the job's row in the store and its metrics for node_exporter. It never reads the job or the job's files.
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/report/store"
+)
+
+const (
+	// A running job's row is written at its start, and then less and less often, down to every rowEvery.
+	rowEvery = 5 * time.Minute
+	// Metrics that are older than staleAfter were left by a node that crashed.
+	staleAfter = 10 * time.Minute
+)
+
+// Keeper is for one job on one node. Either directory may be empty.
+type Keeper struct {
+	Store, TextfileDir string
+	Retention          time.Duration
+	// Name tells the job from the node's others, and can be part of a file's name.
+	Name string
+	Job  store.Job
+	Warn func(string)
+
+	nextRow time.Time
+	// writing is held by the one write to the store that may be under way.
+	writing   chan struct{}
+	hasWarned bool
+}
+
+// WantsStatus says whether the recorder should send any.
+func (k *Keeper) WantsStatus() bool { return k.Store != "" || k.TextfileDir != "" }
+
+// Begin notes that the job is running.
+func (k *Keeper) Begin() {
+	k.writing = make(chan struct{}, 1)
+	k.noteRunning()
+	if k.TextfileDir == "" {
+		return
+	}
+	names, _ := fs.Glob(os.DirFS(k.TextfileDir), "gpuprof-*.prom")
+	for _, name := range names {
+		path := filepath.Join(k.TextfileDir, name)
+		if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > staleAfter {
+			_ = os.Remove(path)
+		}
+	}
+}
+
+// noteRunning never waits for the store. What fails here is tried again at the end, and told then.
+func (k *Keeper) noteRunning() {
+	if k.Store == "" {
+		return
+	}
+	job := k.Job
+	job.IsRunning, job.End = true, time.Now()
+	select {
+	case k.writing <- struct{}{}:
+		go func() {
+			_ = store.Put(k.Store, job)
+			<-k.writing
+		}()
+	default:
+	}
+}
+
+// Take is for each of the recorder's statuses.
+func (k *Keeper) Take(status protocol.Status) {
+	k.Job.Own, k.Job.Whole, k.Job.Text = status.Own, status.Whole, status.Text
+	if time.Now().After(k.nextRow) {
+		k.noteRunning()
+		k.nextRow = time.Now().Add(min(time.Since(k.Job.Start), rowEvery))
+	}
+	if k.TextfileDir == "" || len(status.Metrics) == 0 {
+		return
+	}
+	if err := k.writeMetrics(status.Metrics); err != nil && !k.hasWarned {
+		k.hasWarned = true
+		k.Warn(fmt.Sprintf("no metrics: %v; check textfile_dir", err))
+	}
+}
+
+func (k *Keeper) metricsPath() string { return filepath.Join(k.TextfileDir, "gpuprof-"+k.Name+".prom") }
+
+func (k *Keeper) writeMetrics(text []byte) error {
+	file, err := os.CreateTemp(k.TextfileDir, ".gpuprof-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }()
+	_, err = file.Write(text)
+	if err = errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), k.metricsPath())
+}
+
+// DropMetrics is for when the recorder has ended.
+func (k *Keeper) DropMetrics() {
+	if k.TextfileDir != "" {
+		_ = os.Remove(k.metricsPath())
+	}
+}
+
+// Finish saves the job, whose End must be set. One that the store has not taken by the timeout waits on this node for the next job's end.
+func (k *Keeper) Finish(timeout time.Duration) {
+	if k.Store == "" {
+		return
+	}
+	done := make(chan struct{})
+	waiting, cannotHold := hold(k.Job)
+	go func() {
+		defer close(done)
+		k.writing <- struct{}{}
+		if k.send(k.Job, waiting) {
+			k.sendEarlier()
+		} else if cannotHold != nil {
+			k.Warn(fmt.Sprintf("the job's summary is lost, since it cannot wait on this node either: %v", cannotHold))
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(timeout):
+		k.Warn(fmt.Sprintf("the store in %s has not answered for %v; the job's summary waits in %s", k.Store, timeout, unsentDir))
+	}
+}

@@ -1,0 +1,84 @@
+//go:build linux && cgo
+
+package keeper
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/store"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+)
+
+const answer = "7|TIMEOUT|1-02:00:00|lab|7|N/A|cpu=16,mem=64G,node=2,gres/gpumem=80G,gres/gpu=8|a|b"
+
+func TestSqueuesAnswer(t *testing.T) {
+	for text, want := range map[string]string{
+		answer: "true TIMEOUT 26h0m0s lab a|b 8 32768",
+		"8|RUNNING|5:00|x|7|1|cpu=1,node=1|x\n7|FAILED|30:00|(null)|7|2|cpu=1,mem=500M,node=1|x": "true FAILED 30m0s  x 1 500",
+		"7|COMPLETING|UNLIMITED||7|N/A||x": "false  0s  x 0 0",
+		"7|PENDING|UNLIMITED||7|N/A||x":    "true REQUEUED 0s  x 0 0",
+		"":                                 "true  0s   0 0",
+	} {
+		j := store.Job{Job: trace.Job{ID: "7"}}
+		isSettled := takeAnswer(text, &j)
+		if got := fmt.Sprintf("%v %s %v %s %s %v %d", isSettled, ptr.Deref(j.State, ""), ptr.Deref(j.TimeLimit, 0), ptr.Deref(j.Account, ""),
+			ptr.Deref(j.Name, ""), ptr.Deref(j.CPUs, 0), ptr.Deref(j.MemoryBytes, 0)>>20); got != want {
+			t.Errorf("%q gave %q, want %q", text, got, want)
+		}
+	}
+}
+
+func FuzzSqueuesAnswer(f *testing.F) {
+	tracertest.Fuzz(f, 3000, func(t *testing.T, text string) {
+		j := store.Job{Job: trace.Job{ID: "7"}}
+		if takeAnswer(text, &j); ptr.Deref(j.TimeLimit, 0) < 0 || ptr.Deref(j.MemoryBytes, 0) < 0 || ptr.Deref(j.Nodes, 1) < 1 {
+			t.Errorf("got %+v", j)
+		}
+	}, answer)
+}
+
+func TestCardsAreDeviceFilesUnlessSlurmAskedNVML(t *testing.T) {
+	for gres, want := range map[string]string{
+		"# AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]": "/dev/nvidia2,MIG-a",
+		"AutoDetect=nvml\nNodeName=a,n[01-3] AutoDetect=off\nNodeName=n02 Name=gpu File=/dev/nvidia[1,4-5]\nNodeName=n2 Name=gpu File=/dev/nvidia0": "/dev/nvidia5,MIG-a",
+		"NodeName=other AutoDetect=nvml":    "/dev/nvidia2,MIG-a",
+		"NodeName=n[01-09] autodetect=NVML": "2,MIG-a",
+	} {
+		dir := t.TempDir()
+		t.Setenv("SLURMD_NODENAME", "n02")
+		t.Setenv("SLURM_CONF", filepath.Join(dir, "slurm.conf"))
+		if err := os.WriteFile(filepath.Join(dir, "gres.conf"), []byte(gres), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := SlurmCards("2,MIG-a"); got != want {
+			t.Errorf("with %q, got %s", gres, got)
+		}
+	}
+}
+
+func TestTheRecordersCgroupIsBesideSlurmds(t *testing.T) {
+	for path, want := range map[string]string{
+		"/system.slice/slurmd.service/slurmd":       "/system.slice",
+		"/slurm.slice/nodes.service":                "/slurm.slice",
+		"/system.slice/docker-1.scope/slurm/system": "/system.slice/docker-1.scope",
+		"/user.slice/user-0.slice/session-1.scope":  "/user.slice/user-0.slice/session-1.scope",
+	} {
+		if got := besideSlurmd(path); got != want {
+			t.Errorf("for %s it is under %s", path, got)
+		}
+	}
+}
+
+func FuzzGres(f *testing.F) {
+	tracertest.Fuzz(f, 500, func(t *testing.T, text string) {
+		if minors, _ := readGres(text, "n1"); len(minors) > 0 && minors[0] < 0 {
+			t.Error(minors)
+		}
+	}, "AutoDetect=nvml\nNodeName=n[1-2] Name=gpu File=/dev/nvidia[0-3,5]")
+}

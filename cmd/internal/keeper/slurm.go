@@ -1,0 +1,141 @@
+//go:build linux && cgo
+
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/store"
+	"github.com/gpuprof/gpuprof/wrap/job"
+)
+
+func count(text string) *int32 {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || n < 0 {
+		return nil
+	}
+	return new(int32(n))
+}
+
+// SlurmJob is what a prolog's variables say. cards is their list, with commas between.
+func SlurmJob(uid, cards string) store.Job {
+	number, _ := strconv.ParseUint(uid, 10, 32)
+	j := store.Job{Job: *job.Identify(os.Environ()), UID: uint32(number), Start: time.Now(), Nodes: count(os.Getenv("SLURM_JOB_NUM_NODES"))}
+	// A report names nodes as they name themselves.
+	j.Node, _ = os.Hostname()
+	j.GPUs = new(int32(strings.Count(cards, ",") + 1))
+	if cards == "none" {
+		*j.GPUs = 0
+	}
+	from, badFrom := strconv.ParseInt(os.Getenv("SLURM_JOB_START_TIME"), 10, 64)
+	to, badTo := strconv.ParseInt(os.Getenv("SLURM_JOB_END_TIME"), 10, 64)
+	// With no limit, the end is a year off.
+	if limit := time.Duration(to-from) * time.Second; badFrom == nil && badTo == nil && limit > 0 && limit < 365*24*time.Hour {
+		j.TimeLimit = &limit
+	}
+	return j
+}
+
+// The name comes last, since it may hold anything.
+const squeueFields = "JobID:|,State:|,TimeLimit:|,Account:|,ArrayJobID:|,ArrayTaskID:|,tres-alloc:|,Name:"
+
+// AskSlurm fills in how a job ended and what it was given, which no hook is told. Slurm settles that only after every node's epilog.
+func AskSlurm(squeue string, j *store.Job) error {
+	// Hooks have no PATH.
+	_ = os.Setenv("PATH", "/usr/bin:/usr/local/bin:/opt/slurm/bin")
+	// A large job's nodes must not all ask at once.
+	time.Sleep(rand.N(time.Duration(max(ptr.Deref(j.Nodes, 1), 1)) * 10 * time.Millisecond))
+	for wait := 250 * time.Millisecond; wait < 5*time.Minute; wait *= 3 {
+		time.Sleep(wait)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		answer, err := exec.CommandContext(ctx, squeue, "--noheader", "--states=all", "--jobs="+j.ID, "--Format="+squeueFields).Output()
+		cancel()
+		if err != nil {
+			return fmt.Errorf("cannot ask %s how the job ended: %w; set squeue to that program's path, or to \"\"", squeue, err)
+		}
+		if isSettled := takeAnswer(string(answer), j); isSettled {
+			return nil
+		}
+	}
+	return errors.New("the job was still completing after minutes, so its row has no state; see which node's epilog is slow")
+}
+
+func takeAnswer(answer string, j *store.Job) (isSettled bool) {
+	given := func(text string) *string {
+		if text == "" || text == "(null)" || text == "N/A" {
+			return nil
+		}
+		return new(strings.ToValidUTF8(text[:min(len(text), 256)], "?"))
+	}
+	for line := range strings.Lines(answer) {
+		fields := strings.SplitN(strings.TrimSpace(line), "|", strings.Count(squeueFields, "|")+1)
+		if len(fields) <= strings.Count(squeueFields, "|") || fields[0] != j.ID {
+			continue
+		}
+		state, limit, account, array, index, resources, name := fields[1], fields[2], fields[3], fields[4], fields[5], fields[6], fields[7]
+		j.TimeLimit, j.Account, j.Name = cmp.Or(timeLimit(limit), j.TimeLimit), cmp.Or(j.Account, given(account)), given(name)
+		if count(index) != nil {
+			j.ArrayID, j.Index = given(array), given(index)
+		}
+		takeResources(resources, j)
+		switch state {
+		case "COMPLETING", "STAGE_OUT":
+			return false
+		case "PENDING", "CONFIGURING", "RUNNING":
+			state = "REQUEUED"
+		}
+		j.State = given(state)
+		return true
+	}
+	return true
+}
+
+var limitPattern = regexp.MustCompile(`^(?:(\d{1,4})-)?(?:(\d{1,2}):)?(\d{1,2}):(\d{2})$`)
+
+func timeLimit(text string) *time.Duration {
+	match := limitPattern.FindStringSubmatch(text)
+	if match == nil {
+		return nil
+	}
+	var limit time.Duration
+	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
+		limit += unit * time.Duration(ptr.Deref(count(match[i+1]), 0))
+	}
+	return &limit
+}
+
+var resourcePattern = regexp.MustCompile(`(?:^|,)(cpu|mem|node)=(\d{1,9}(?:\.\d+)?)([KMGT]?)`)
+
+// takeResources shares out evenly what the job had on all its nodes.
+func takeResources(text string, j *store.Job) {
+	amounts := map[string]float64{}
+	for _, match := range resourcePattern.FindAllStringSubmatch(text, -1) {
+		amounts[match[1]], _ = strconv.ParseFloat(match[2], 64)
+		if match[1] == "mem" {
+			amounts["mem"] *= float64(int64(1) << (10 * (1 + strings.Index("KMGT", cmp.Or(match[3], "M")))))
+		}
+	}
+	nodes := amounts["node"]
+	if nodes < 1 {
+		return
+	}
+	j.Nodes = new(int32(nodes))
+	if cpus := amounts["cpu"]; cpus > 0 {
+		j.CPUs = new(cpus / nodes)
+	}
+	if bytes := amounts["mem"] / nodes; bytes > 0 && bytes < 1<<60 {
+		j.MemoryBytes = new(int64(bytes))
+	}
+}

@@ -1,0 +1,56 @@
+package findings
+
+import (
+	"fmt"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+const (
+	// A job is starved if it queues for starvedPct of the time in which it could run, and could use leastWanted CPUs.
+	starvedPct, leastWanted = 50, 0.7
+	// Its own threads crowd it if it uses ownCrowding of its CPUs.
+	ownCrowding, quotaPct = 0.75, 25
+)
+
+// cpuStarved names the node that is worst off, since ranks wait for the slowest.
+func cpuStarved(e *evidence) *model.Finding {
+	var worst *model.Host
+	for i, h := range e.Hosts {
+		if h.Window == model.Steady && h.RunQueueWaitPct != nil && h.CPUsUsed != nil && h.CPUsAllowed != nil &&
+			(worst == nil || *h.RunQueueWaitPct > *worst.RunQueueWaitPct) {
+			worst = &e.Hosts[i]
+		}
+	}
+	if worst == nil || *worst.RunQueueWaitPct < starvedPct {
+		return nil
+	}
+	queued, used, allowed := *worst.RunQueueWaitPct/100, *worst.CPUsUsed, *worst.CPUsAllowed
+	wanted := used / max(1-queued, 0.01)
+	// A loader's workers that queue cost only as much as the wait for data, which has a finding of its own.
+	cost := min(queued*(e.stepNS-e.Steps.PhaseNS("data")-e.Steps.PhaseNS("gpu_wait")-e.Steps.PhaseNS("comm")), e.idleNS())
+	if input := inputBound(e); wanted < leastWanted || !e.matters(cost, hostShare) || input != nil && float64(*input.StepCostNS) > cost {
+		return nil
+	}
+	found := e.costing("cpu_starved", cost, "The job waits for CPUs, which costs up to")
+	found.Host = &worst.Host
+	found.Evidence = fmt.Sprintf("On %s its threads queue %s of the time: on average %s want to run, and get %s of %.4g CPUs.",
+		worst.Host, percent(queued), units.ThreeDigits(wanted), units.ThreeDigits(used), allowed)
+	switch {
+	case ptr.Deref(worst.CPUThrottledPct, 0) >= quotaPct:
+		found.Evidence += " Its cgroup's quota holds it back " + units.Percent(*worst.CPUThrottledPct) + " of the time."
+		found.Advice = "Raise the CPU limit, or set OMP_NUM_THREADS and num_workers to fit it."
+	case used >= ownCrowding*allowed:
+		if threads := e.Context["torch.threads"]; threads != "" {
+			found.Evidence += " PyTorch uses " + threads + " in each process."
+		}
+		found.Advice = "It has more threads than CPUs. Set OMP_NUM_THREADS to the CPUs of one rank, less its loader's workers, or ask for more."
+	default:
+		found.Evidence += " Other work takes the rest."
+		found.Advice = sharedCPUs
+	}
+	return found
+}

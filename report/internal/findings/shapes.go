@@ -1,0 +1,270 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/profile"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	leastDriftSteps, driftShare = 40, 0.15
+	// A jump has leastLevel periods on either side, of which keptShare stay on their side of halfway.
+	jumpShare, leastLevel, keptShare = 0.3, 8, 0.85
+	leastJumpNS                      = 0.5e9
+	// A sawtooth has leastTeeth, each of leastTooth periods, and a height of toothShare of the step.
+	leastTeeth, leastTooth, toothShare = 3, 6, 0.25
+)
+
+// course is a stretch's periods, in order.
+type course []model.Period
+
+// shape says how step time changes over the run. A sweep's models are each judged by themselves.
+func shape(e *evidence) *model.Finding {
+	if e.ranInTurn() {
+		return nil
+	}
+	for _, c := range e.courses() {
+		if found := cmp.Or(slowdown(e, c), sawtooth(e, c), drift(e, c)); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// ranInTurn is true if processes of one node took unlike numbers of steps. The history
+// pools them by step number, so it is then no one's course.
+func (e *evidence) ranInTurn() bool {
+	first := map[string]model.Rank{}
+	for _, r := range e.Ranks {
+		if r.Duration == nil || r.Steps < leastSteps {
+			continue
+		}
+		other, isKnown := first[r.Host]
+		if !isKnown {
+			first[r.Host] = r
+		} else if 10*min(r.Steps, other.Steps) < 9*max(r.Steps, other.Steps) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *evidence) courses() (all []course) {
+	if len(e.Steps.Stretches) == 0 {
+		return []course{e.Steps.History}
+	}
+	for i, first := range e.Steps.Stretches {
+		end := int64(math.MaxInt64)
+		if i+1 < len(e.Steps.Stretches) {
+			end = e.Steps.Stretches[i+1]
+		}
+		// Its first step has the making of its model.
+		all = append(all, slices.DeleteFunc(slices.Clone(e.Steps.History), func(p model.Period) bool { return p.FirstStep <= first || p.LastStep >= end }))
+	}
+	return all
+}
+
+func (c course) column(figure func(model.Period) float64) (values []float64) {
+	for _, p := range c {
+		values = append(values, figure(p))
+	}
+	return values
+}
+
+func (c course) typical() []float64 {
+	return c.column(func(p model.Period) float64 { return p.TypicalNS })
+}
+
+func (c course) steps() int64 {
+	if len(c) == 0 {
+		return 0
+	}
+	return c[len(c)-1].LastStep - c[0].FirstStep + 1
+}
+
+// grown gives the phase whose median is highest above that of earlier periods.
+func (c course) grown(earlier course) (phase string, ns float64) {
+	for i, name := range model.PhaseNames {
+		inPhase := func(p model.Period) float64 { return p.PhasesNS[i] }
+		if grew := stats.Median(c.column(inPhase)) - stats.Median(earlier.column(inPhase)); i == 0 || grew > ns {
+			phase, ns = name, grew
+		}
+	}
+	return phase, ns
+}
+
+func drift(e *evidence, c course) *model.Finding {
+	first, last, rises := steadyRise(c.typical())
+	if !rises || min(e.Steps.Steady, c.steps()) < leastDriftSteps || !e.matters(last-first, driftShare) {
+		return nil
+	}
+	// Without the hook, nothing else tells the models of a sweep apart.
+	if e.Context["version.python"] == "" && isStaircase(c.typical(), last-first) {
+		return nil
+	}
+	phase, grew := c[len(c)-len(c)/parts:].grown(c[:len(c)/parts])
+	found := e.costing("drift", (last-first)/2, "Steps get slower as the run goes on, which on average costs")
+	found.Phase = &phase
+	found.Evidence = fmt.Sprintf("They take %s in its first fifth and %s in its last, and %s grows by %s.",
+		duration(first), duration(last), phase, duration(grew))
+	found.Advice = "Look for a list or a graph that grows with each step, as `total += loss` does without .detach()."
+	e.pointAtPhase(found)
+	return found
+}
+
+// isStaircase is true of values that rise in a few sudden jumps, and hardly at all between those.
+func isStaircase(values []float64, rise float64) bool {
+	lag := max(len(values)/25, 1)
+	var changes []float64
+	for i := lag; i < len(values); i++ {
+		changes = append(changes, values[i]-values[i-lag])
+	}
+	return stats.Median(changes) < rise*float64(lag)/float64(len(values))/4
+}
+
+// jumpIn gives the place at which values go from one level to a higher one, and stay there, or 0.
+// The first level has leastBefore values or more.
+func jumpIn(values []float64, leastBefore int) (at int) {
+	// The best split leaves the fewest on the wrong side of halfway between the levels at the two ends.
+	if len(values) < 2*leastLevel {
+		return 0
+	}
+	low, high := stats.Median(values[:leastBefore]), stats.Median(values[len(values)-leastLevel:])
+	wrong, fewest := 0, 0
+	for i, value := range values {
+		if value > (low+high)/2 {
+			wrong++
+		} else {
+			wrong--
+		}
+		if wrong < fewest {
+			at, fewest = i+1, wrong
+		}
+	}
+	// A run that goes back to the pace it began with has not slowed down.
+	if at < leastBefore || len(values)-at < leastLevel || high < (1+jumpShare/2)*low {
+		return 0
+	}
+	keeps := func(side []float64, isHigh bool) bool {
+		kept := slices.DeleteFunc(slices.Clone(side), func(value float64) bool { return value > (low+high)/2 != isHigh })
+		return float64(len(kept)) >= keptShare*float64(len(side))
+	}
+	// A ramp, too, has a low half and a high one.
+	const near, suddenShare = 5, 0.7
+	isSudden := stats.Median(values[at:at+near])-stats.Median(values[max(at-near, 0):at]) >= suddenShare*(high-low)
+	if !isSudden || !keeps(values[:at], false) || !keeps(values[at:], true) {
+		return 0
+	}
+	return at
+}
+
+func slowdown(e *evidence, c course) *model.Finding {
+	// In a long run, a period or two have steps enough.
+	const leastStepsBefore = 16
+	leastBefore := 1
+	for leastBefore < min(leastLevel, len(c)) && c[:leastBefore].steps() < leastStepsBefore {
+		leastBefore++
+	}
+	at := jumpIn(c.typical(), leastBefore)
+	if at == 0 {
+		return nil
+	}
+	before, after := stats.Median(c[:at].typical()), stats.Median(c[at:].typical())
+	lost := (after - before) * float64(c[at:].steps())
+	if after < (1+jumpShare)*before || lost < leastJumpNS || !e.matters(after-before, driftShare) {
+		return nil
+	}
+	phase, grew := c[at:].grown(c[:at])
+	// The ranks that wait for a straggler slow down with it.
+	if e.straggler != nil && (len(e.Ranks) > 1 && slices.Contains([]string{"comm", "gpu_wait", "backward", *e.straggler.Phase}, phase)) {
+		return nil
+	}
+	step, about := c[at].FirstStep, ""
+	if c[at].LastStep > step {
+		about = "about "
+	}
+	found := &model.Finding{
+		ID: "slowdown", Phase: &phase, CostNS: new(int64(lost)), StepCostNS: new(int64(after - before)),
+		Summary:  fmt.Sprintf("Steps slow down from %s to %s at %sstep %d, and stay so.", duration(before), duration(after), about, step),
+		Evidence: fmt.Sprintf("What changed most is %s, by %s.", phase, duration(grew)),
+		Advice:   "Look at what the job starts to do at that step, or at what started on its node then.",
+	}
+	earlier := c[at-1].FirstStep
+	later := slices.DeleteFunc(profile.InPhase(e.Profile, phase), func(s *model.Sampled) bool { return s.FirstStep < earlier })
+	culprit := e.roles.Culprit(later, 0)
+	if culprit != nil && culprit.NS*e.steadySteps() >= namedShare*lost && e.isAbsentBefore(culprit.Frame, phase, earlier) {
+		found.Where = &culprit.Frame
+		found.Evidence += fmt.Sprintf(" From then on, %v takes time that it did not before.", culprit.Frame)
+	}
+	return found
+}
+
+func (e *evidence) isAbsentBefore(line trace.Frame, phase string, step int64) bool {
+	const strays = 2
+	var steps int64
+	for _, s := range profile.InPhase(e.Profile, phase) {
+		if s.FirstStep < step && slices.Contains(s.Frames, line) {
+			steps += min(s.Count, step-s.FirstStep)
+		}
+	}
+	return steps <= strays
+}
+
+// teethIn cuts a course where step time falls by half of its range, and gives the pieces through which it rises.
+func teethIn(c course) (teeth []course, pieces int) {
+	values := c.typical()
+	if len(values) < leastTeeth*leastTooth {
+		return nil, 0
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	height := sorted[len(sorted)*9/10] - sorted[len(sorted)/10]
+	start := 0
+	for i := 2; i <= len(values); i++ {
+		// One slow step is no tooth, so two in a row must have been high. A period may hold both the top and the bottom.
+		falls := i == len(values) || i-start >= leastTooth && min(values[i-1], values[i-2])-min(values[i], values[min(i+1, len(values)-1)]) >= height/2 &&
+			values[i] < values[i-1]-height/4
+		if !falls || i-start < leastTooth {
+			continue
+		}
+		thirds := stats.Medians(values[start:i], 3)
+		if min(thirds[1]-thirds[0], thirds[2]-thirds[1]) >= height/8 {
+			teeth = append(teeth, c[start:i])
+		}
+		pieces, start = pieces+1, i
+	}
+	return teeth, pieces
+}
+
+func sawtooth(e *evidence, c course) *model.Finding {
+	teeth, pieces := teethIn(c)
+	if len(teeth) < leastTeeth || 4*len(teeth) < 3*pieces {
+		return nil
+	}
+	var starts, ends course
+	var lengths []float64
+	for _, tooth := range teeth {
+		n := max(len(tooth)/8, 1)
+		starts, ends, lengths = append(starts, tooth[:n]...), append(ends, tooth[len(tooth)-n:]...), append(lengths, float64(tooth.steps()))
+	}
+	low, high := stats.Median(starts.typical()), stats.Median(ends.typical())
+	if !e.matters(high-low, toothShare) {
+		return nil
+	}
+	phase, grew := ends.grown(starts)
+	cycle := fmt.Sprintf("each cycle of about %.0f steps", stats.Median(lengths))
+	if epochs := e.Steps.Epochs.Count + 1; math.Abs(epochs-float64(pieces)) <= 1 {
+		cycle = "each epoch"
+	}
+	found := e.costing("sawtooth", (high-low)/2, "Steps slow down within "+cycle+" and then recover, which on average costs")
+	found.Phase = &phase
+	found.Evidence = fmt.Sprintf("They go from %s to %s, %d times, and %s grows by %s.", duration(low), duration(high), len(teeth), phase, duration(grew))
+	found.Advice = "Look for something that grows with each step and is then reset, such as outputs that are kept for a metric."
+	e.pointAtPhase(found)
+	return found
+}

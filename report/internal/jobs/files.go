@@ -1,0 +1,261 @@
+package jobs
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+const (
+	// A store has these two trees. Below each is a directory for every user, which is closed to the others.
+	Ended, Live = "jobs", "running"
+
+	suffix = ".parquet"
+	// A merged file has replacesKey in its footer, with the names of those that it stands for. They may not be gone yet.
+	replacesKey = "gpuprof.replaces"
+	// Finding a job's report unpacks no more rows than this.
+	groupRows = 1024
+)
+
+// UserDir is a user's in one of the trees.
+func UserDir(store, tree string, uid uint32) string {
+	return filepath.Join(store, tree, fmt.Sprint("uid=", uid))
+}
+
+// MonthOf names the directory, in a user's, of the jobs that ended at a time.
+func MonthOf(end time.Time) string { return "month=" + end.UTC().Format("2006-01") }
+
+// Subdirs lists those of a directory that start with a prefix, in order.
+func Subdirs(dir, prefix string) (dirs []string, _ error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
+			dirs = append(dirs, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return dirs, err
+}
+
+// Files lists a directory's tables.
+func Files(dir string) (paths []string, _ error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Type().IsRegular() && strings.HasSuffix(entry.Name(), suffix) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths, err
+}
+
+// span is the least and the greatest of some jobs' numbers. A file's name has it, so that a search can pass the file by.
+type span struct{ low, high uint64 }
+
+var noSpan = span{math.MaxUint64, 0}
+
+func (s span) with(id Identity) span {
+	for _, text := range []*string{&id.JobID, id.ArrayID} {
+		if text == nil {
+			continue
+		}
+		if n, err := strconv.ParseUint(*text, 10, 64); err == nil {
+			s = span{min(s.low, n), max(s.high, n)}
+		}
+	}
+	return s
+}
+
+func (s span) newName() string {
+	random := strings.ToLower(rand.Text()[:10]) + suffix
+	if s == noSpan {
+		return random
+	}
+	return fmt.Sprintf("%d-%d-%s", s.low, s.high, random)
+}
+
+// NewName is for a file with one job in it.
+func NewName(id Identity) string { return noSpan.with(id).newName() }
+
+// mayHold goes by a file's name.
+func mayHold(path, id string) bool {
+	number, _, _ := strings.Cut(id, "_")
+	n, err := strconv.ParseUint(number, 10, 64)
+	parts := strings.Split(filepath.Base(path), "-")
+	if err != nil || len(parts) != 3 {
+		return true
+	}
+	low, badLow := strconv.ParseUint(parts[0], 10, 64)
+	high, badHigh := strconv.ParseUint(parts[1], 10, 64)
+	return badLow != nil || badHigh != nil || low <= n && n <= high
+}
+
+func newWriter(w io.Writer) *parquet.GenericWriter[Row] {
+	return parquet.NewGenericWriter[Row](w, parquet.Compression(&parquet.Zstd), parquet.MaxRowsPerRowGroup(groupRows),
+		parquet.SkipPageBounds("report_text"), parquet.SkipPageBounds("report_json"))
+}
+
+// Encode writes a file of one row.
+func Encode(w io.Writer, row Row) error {
+	writer := newWriter(w)
+	_, err := writer.Write([]Row{row})
+	return errors.Join(err, writer.Close())
+}
+
+// Publish makes a file whole or not at all. write gives its name.
+func Publish(dir string, write func(io.Writer) (name string, err error)) error {
+	file, err := os.CreateTemp(dir, ".new-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }()
+	name, err := write(file)
+	// The user's directory keeps others out.
+	if err = errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(dir, name))
+}
+
+// table is an open file.
+type table struct {
+	*parquet.File
+	path string
+}
+
+// withTable turns the library's panic at a damaged file into an error.
+func withTable(path string, use func(table) error) (err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		_ = file.Close()
+		if problem := recover(); problem != nil {
+			err = fmt.Errorf("%v", problem)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", path, err)
+		}
+	}()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	opened, err := parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err != nil {
+		return err
+	}
+	return use(table{opened, path})
+}
+
+func (t table) replaced() (paths []string) {
+	names, _ := t.Lookup(replacesKey)
+	for name := range strings.SplitSeq(names, "/") {
+		if strings.HasSuffix(name, suffix) {
+			paths = append(paths, filepath.Join(filepath.Dir(t.path), name))
+		}
+	}
+	return paths
+}
+
+func checkSize(group parquet.RowGroup) error {
+	const mostRows = 1 << 20
+	if n := group.NumRows(); n < 0 || n > mostRows {
+		return fmt.Errorf("it has a group of %d rows", n)
+	}
+	return nil
+}
+
+// rowsOf unpacks only the columns that T has.
+func rowsOf[T any](group parquet.RowGroup) ([]T, error) {
+	if err := checkSize(group); err != nil {
+		return nil, err
+	}
+	reader := parquet.NewGenericRowGroupReader[T](group)
+	defer func() { _ = reader.Close() }()
+	rows := make([]T, group.NumRows())
+	for done := 0; done < len(rows); {
+		n, err := reader.Read(rows[done:])
+		if done += n; done < len(rows) && (err != nil || n == 0) {
+			return nil, errors.Join(io.ErrUnexpectedEOF, err)
+		}
+	}
+	return rows, nil
+}
+
+// readDir gives what take makes of each wanted file, but for those that a merged one stands for.
+func readDir[T any](dir string, wanted func(path string) bool, take func(table) ([]T, error)) (rows []T, problems []error) {
+	// A merge may remove a file between the listing and its turn.
+	const tries = 3
+	for range tries {
+		paths, err := Files(dir)
+		rows, problems = nil, nil
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, []error{err}
+		}
+		byFile, replaced := map[string][]T{}, []string{}
+		for _, path := range paths {
+			if !wanted(path) {
+				continue
+			}
+			if err := withTable(path, func(t table) (err error) {
+				if byFile[path], err = take(t); err == nil {
+					replaced = append(replaced, t.replaced()...)
+				}
+				return err
+			}); err != nil {
+				problems = append(problems, err)
+			}
+		}
+		for _, path := range paths {
+			if !slices.Contains(replaced, path) {
+				rows = joined(rows, byFile[path])
+			}
+		}
+		if !errors.Is(errors.Join(problems...), fs.ErrNotExist) {
+			break
+		}
+	}
+	return rows, problems
+}
+
+func eachGroup[T any](t table, read func(parquet.RowGroup) ([]T, error)) ([]T, error) {
+	var all []T
+	for _, group := range t.RowGroups() {
+		rows, err := read(group)
+		if err != nil {
+			return nil, err
+		}
+		all = joined(all, rows)
+	}
+	return all, nil
+}
+
+// joined spares the copy where there is only one part, as there mostly is.
+func joined[T any](all, more []T) []T {
+	if all == nil {
+		return more
+	}
+	return append(all, more...)
+}
+
+func allRows(t table) ([]Row, error) { return eachGroup(t, rowsOf[Row]) }
+
+// ReadFile gives one file's rows.
+func ReadFile(path string) (rows []Row, err error) {
+	err = withTable(path, func(t table) (err error) {
+		rows, err = allRows(t)
+		return err
+	})
+	return rows, err
+}

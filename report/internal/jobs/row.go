@@ -1,0 +1,198 @@
+// Package jobs is the store's table: one row for each job on each of its nodes. docs/store.md has its layout and columns.
+package jobs
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+)
+
+// Running is the state of a job that has not ended.
+const Running = "RUNNING"
+
+// Identity is enough to find a job.
+type Identity struct {
+	JobID      string  `parquet:"job_id"      json:"job_id"`
+	ArrayID    *string `parquet:"array_id"    json:"array_id"`
+	ArrayIndex *string `parquet:"array_index" json:"array_index"`
+}
+
+// Usage is all that a report on many jobs needs.
+type Usage struct {
+	Identity
+	Cluster   *string   `parquet:"cluster"                          json:"cluster"`
+	Node      string    `parquet:"node"                             json:"node"`
+	Name      *string   `parquet:"name"                             json:"name"`
+	User      *string   `parquet:"user"                             json:"user"`
+	Account   *string   `parquet:"account"                          json:"account"`
+	Partition *string   `parquet:"partition"                        json:"partition"`
+	Start     time.Time `parquet:"started_at,timestamp(microsecond)" json:"started_at"`
+	End       time.Time `parquet:"ended_at,timestamp(microsecond)" json:"ended_at"`
+
+	GPUHours       *float64 `parquet:"gpu_hours"        json:"gpu_hours"`
+	BusyPct        *float64 `parquet:"busy_pct"         json:"busy_pct"`
+	SMActivePct    *float64 `parquet:"sm_active_pct"    json:"sm_active_pct"`
+	WastedGPUHours *float64 `parquet:"wasted_gpu_hours" json:"wasted_gpu_hours"`
+	// WastedAtLeast says that some card's work was not measured, so that only its idle time counts.
+	WastedAtLeast bool `parquet:"wasted_at_least" json:"wasted_at_least"`
+
+	// The findings are of ReportNodes nodes. The last of a job's to end has read the others' files.
+	ReportNodes int32   `parquet:"report_nodes" json:"report_nodes"`
+	Finding     *string `parquet:"finding"      json:"finding"`
+}
+
+// Health is what a report on nodes and cards needs as well.
+type Health struct {
+	Usage
+	GPUUUIDs      []string `parquet:"gpu_uuids,list"      json:"gpu_uuids"`
+	ThrottledGPUs []string `parquet:"throttled_gpus,list" json:"throttled_gpus"`
+	StragglerNode *string  `parquet:"straggler_node"      json:"straggler_node"`
+	StragglerGPU  *string  `parquet:"straggler_gpu"       json:"straggler_gpu"`
+}
+
+// Row is a job on one node.
+type Row struct {
+	Health
+	Scheduler   string  `parquet:"scheduler"                          json:"scheduler"`
+	State       *string `parquet:"state"                              json:"state"`
+	ExitCode    *string `parquet:"exit_code"                          json:"exit_code"`
+	ElapsedNS   int64   `parquet:"elapsed_ns"                         json:"elapsed_ns"`
+	RecordedNS  *int64  `parquet:"recorded_ns" json:"recorded_ns"`
+	TimeLimitNS *int64  `parquet:"time_limit_ns"                      json:"time_limit_ns"`
+	Nodes       *int32  `parquet:"nodes"                              json:"nodes"`
+
+	CPUs            *float64 `parquet:"cpus"              json:"cpus"`
+	CPUsUsed        *float64 `parquet:"cpus_used"         json:"cpus_used"`
+	MemoryBytes     *int64   `parquet:"memory_bytes"      json:"memory_bytes"`
+	MemoryUsedBytes *int64   `parquet:"memory_used_bytes" json:"memory_used_bytes"`
+	GPUs            *int32   `parquet:"gpus"              json:"gpus"`
+	GPUsUsed        *int32   `parquet:"gpus_used"         json:"gpus_used"`
+	EnergyJ         *float64 `parquet:"energy_j"          json:"energy_j"`
+
+	Steps      *int64   `parquet:"steps"         json:"steps"`
+	StepP50NS  *int64   `parquet:"step_p50_ns"   json:"step_p50_ns"`
+	StepP99NS  *int64   `parquet:"step_p99_ns"   json:"step_p99_ns"`
+	Findings   []string `parquet:"findings,list" json:"findings"`
+	Bottleneck *string  `parquet:"bottleneck"    json:"bottleneck"`
+
+	RunDir     *string `parquet:"run_dir"     json:"run_dir"`
+	ReportText *string `parquet:"report_text" json:"-"`
+	ReportJSON *string `parquet:"report_json" json:"-"`
+}
+
+func add(sum *float64, x float64) *float64 { return new(ptr.Deref(sum, 0) + x) }
+
+// mean leaves out what was not measured.
+func mean(cards []model.GPU, figure func(model.GPU) *float64) *float64 {
+	var sum *float64
+	var n float64
+	for _, card := range cards {
+		if x := figure(card); x != nil {
+			sum, n = add(sum, *x), n+1
+		}
+	}
+	if sum == nil {
+		return nil
+	}
+	return new(*sum / n)
+}
+
+// AddCards fills in the use of cards that were each held for so many hours.
+func (u *Usage) AddCards(cards []model.GPU, hours float64) {
+	u.BusyPct = mean(cards, func(g model.GPU) *float64 { return g.RunBusyPct })
+	u.SMActivePct = mean(cards, func(g model.GPU) *float64 { return g.RunSMActivePct })
+	for _, card := range cards {
+		u.GPUHours = add(u.GPUHours, hours)
+		if used := cmp.Or(card.RunSMActivePct, card.RunBusyPct); used != nil {
+			u.WastedGPUHours = add(u.WastedGPUHours, hours*(1-*used/100))
+		}
+		u.WastedAtLeast = u.WastedAtLeast || card.RunSMActivePct == nil
+	}
+}
+
+// NoteCards lists a node's cards, and those that a finding says were throttled.
+func (h *Health) NoteCards(cards []model.GPU, findings []model.Finding) {
+	for _, card := range cards {
+		h.GPUUUIDs = append(h.GPUUUIDs, card.UUID)
+		if slices.ContainsFunc(findings, func(f model.Finding) bool { return f.ID == "throttled" && slices.Contains(f.GPUs, card.UUID) }) {
+			h.ThrottledGPUs = append(h.ThrottledGPUs, card.UUID)
+		}
+	}
+}
+
+// IsWhollyRecorded is false if the recorder began late or ended early, so that the figures are of a part of the job.
+func (r *Row) IsWhollyRecorded() bool {
+	const share, slack = 0.9, 30 * time.Second
+	return r.RecordedNS != nil && float64(*r.RecordedNS+int64(slack)) >= share*float64(r.ElapsedNS)
+}
+
+// Measure fills in what a node's own recorder saw. The row has its elapsed time, and its cards if the scheduler told of them.
+func (r *Row) Measure(own *model.Report) {
+	r.RecordedNS = own.Job.RecordedNS
+	recorded := time.Duration(min(ptr.Deref(r.RecordedNS, 0), r.ElapsedNS))
+	r.AddCards(own.GPUs, recorded.Hours())
+	r.NoteCards(own.GPUs, own.Findings)
+	var judged, used int32
+	for _, card := range own.GPUs {
+		if card.Idle != nil {
+			judged++
+		}
+		// Idle goes by the steady steps, and a job may use a card at other times.
+		const leastBusyPct = 1
+		if card.Idle != nil && (!*card.Idle || ptr.Deref(card.RunBusyPct, 0) >= leastBusyPct) {
+			used++
+		}
+		if card.EnergyJ != nil {
+			r.EnergyJ = add(r.EnergyJ, *card.EnergyJ)
+		}
+	}
+	if seen := int32(len(own.GPUs)); seen > 0 {
+		r.GPUs = new(max(ptr.Deref(r.GPUs, 0), seen))
+		r.WastedAtLeast = r.WastedAtLeast || seen < *r.GPUs || !r.IsWhollyRecorded()
+		if judged == *r.GPUs {
+			r.GPUsUsed = &used
+		}
+	}
+	for _, host := range own.Hosts {
+		r.CPUs = cmp.Or(r.CPUs, host.CPUQuota, host.CPUsAllowed)
+		r.MemoryBytes, r.MemoryUsedBytes = cmp.Or(r.MemoryBytes, host.MemoryLimitBytes), host.RSSPeakBytes
+		if host.CPUNS != nil && recorded > 0 {
+			// Start-up may use fewer than training does, and it is for training that they are asked for.
+			r.CPUsUsed = new(max(float64(*host.CPUNS)/float64(recorded), ptr.Deref(host.CPUsUsed, 0)))
+		}
+	}
+	if own.Steps.Count > 0 {
+		r.Steps = &own.Steps.Count
+	}
+	if d := own.Steps.Duration; d != nil {
+		r.StepP50NS, r.StepP99NS = &d.P50NS, &d.P99NS
+	}
+}
+
+// Judge fills in the verdicts of a report on this node, or on all of the job's.
+func (r *Row) Judge(report *model.Report) {
+	r.ReportNodes = int32(len(report.Job.Hosts))
+	if report.Bottleneck.Summary != "" {
+		r.Bottleneck = &report.Bottleneck.Summary
+	}
+	for _, f := range report.Findings {
+		r.Finding = cmp.Or(r.Finding, &f.ID)
+		if !slices.Contains(r.Findings, f.ID) {
+			r.Findings = append(r.Findings, f.ID)
+		}
+		if f.ID != "straggler" || r.StragglerNode != nil {
+			continue
+		}
+		r.StragglerNode = f.Host
+		for _, card := range report.GPUs {
+			// A rank that is slow on the host says nothing of its card.
+			if f.Rank != nil && ptr.Deref(f.Phase, "") == "gpu_wait" && ptr.Equal(f.Host, &card.Host) && slices.Equal(card.Ranks, []int32{*f.Rank}) {
+				r.StragglerGPU = &card.UUID
+			}
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package sections
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+var rankPhases = []string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "other"}
+
+// On a terminal, more than four ranks that are within alikeShare of a step of each other are not worth the room.
+const alikeShare = 0.02
+
+// ranksSection gives means, in which a rank that is only sometimes slow shows. Of many, it keeps those that are at the ends.
+func ranksSection(l *section, r *model.Report) {
+	ranks := slices.DeleteFunc(slices.Clone(r.Ranks), func(rank model.Rank) bool { return rank.Steps < 2 || rank.Duration == nil })
+	if len(ranks) < 2 || len(r.Attempts) > 1 || r.Job.Imported {
+		return
+	}
+	mean := func(rank model.Rank, phase string) *int64 {
+		if total, isMeasured := rank.Phases[phase]; isMeasured {
+			return new(int64(total.SumNS) / max(rank.Steps-rank.Warmup, 1))
+		}
+		return nil
+	}
+	own := func(rank model.Rank) (ns int64) {
+		for _, phase := range []string{"data", "forward", "optimizer", "other"} {
+			ns += ptr.Deref(mean(rank, phase), 0)
+		}
+		return ns
+	}
+	sorted := slices.SortedStableFunc(slices.Values(ranks), func(a, b model.Rank) int { return cmp.Compare(own(b), own(a)) })
+	head, all := "Ranks, mean step", len(ranks)
+	areAlike := float64(own(sorted[0])-own(sorted[all-1])) < alikeShare*float64(sorted[0].Duration.MeanNS)
+	if most := l.limit(8, 32); all > most {
+		head, ranks = "Slowest and quickest", slices.Concat(sorted[:most/4], sorted[all-most/4:])
+	}
+	if areAlike && all > l.limit(4, all) {
+		return
+	}
+	table := l.Table("lrrrrrrrr", append([]string{head, "step"}, rankPhases...)...)
+	table.Obvious = dash
+	for _, rank := range ranks {
+		cells := []string{indent + l.fit(rankName(rank), 22), duration(rank.Duration.MeanNS)}
+		for _, phase := range rankPhases {
+			cells = append(cells, units.Or(mean(rank, phase), duration))
+		}
+		table.Add(cells...)
+	}
+}

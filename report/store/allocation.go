@@ -1,0 +1,199 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/jobs"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+const (
+	// Asking for less is advised where under spareShare was used, and with headroom over that.
+	spareShare, headroom = 0.5, 1.5
+	// A shorter job says too little of what its like would need.
+	leastElapsed = time.Minute
+	// A running job's row is out of date after quietAfter.
+	quietAfter = 15 * time.Minute
+)
+
+type number interface{ int32 | int64 | float64 }
+
+// most gives a figure's highest value on any node, since every node gets the same request. It is nil unless all have it.
+func most[T number](rows []jobs.Row, figure func(jobs.Row) *T) (top *T) {
+	for _, row := range rows {
+		value := figure(row)
+		if value == nil {
+			return nil
+		}
+		top = new(max(*value, ptr.Deref(top, 0)))
+	}
+	return top
+}
+
+func sum[T number](rows []jobs.Row, figure func(jobs.Row) *T) (total *T) {
+	for _, row := range rows {
+		if value := figure(row); value != nil {
+			total = new(ptr.Deref(total, 0) + *value)
+		}
+	}
+	return total
+}
+
+// use is what a job asked for on each node, and the most that it took on any.
+type use struct {
+	elapsed, limit, memory, memoryUsed *int64
+	cpus, cpusUsed                     *float64
+	gpus, gpusUsed                     *int32
+}
+
+func useOf(rows []jobs.Row) use {
+	return use{
+		elapsed:    most(rows, func(r jobs.Row) *int64 { return &r.ElapsedNS }),
+		limit:      rows[0].TimeLimitNS,
+		memory:     most(rows, func(r jobs.Row) *int64 { return r.MemoryBytes }),
+		memoryUsed: most(rows, func(r jobs.Row) *int64 { return r.MemoryUsedBytes }),
+		cpus:       most(rows, func(r jobs.Row) *float64 { return r.CPUs }),
+		cpusUsed:   most(rows, func(r jobs.Row) *float64 { return r.CPUsUsed }),
+		gpus:       most(rows, func(r jobs.Row) *int32 { return r.GPUs }),
+		gpusUsed:   most(rows, func(r jobs.Row) *int32 { return r.GPUsUsed }),
+	}
+}
+
+func stateOf(rows []jobs.Row) string {
+	state := ""
+	for _, row := range rows {
+		if row.IsRunning() {
+			return jobs.Running
+		}
+		state = cmp.Or(state, ptr.Deref(row.State, ""))
+	}
+	return state
+}
+
+// allocation sets what a job used against what it was given. isAlone says that no report follows it.
+func allocation(rows []jobs.Row, fullest jobs.Row, isAlone bool) *document.Section {
+	d, u, state := new(document.Section), useOf(rows), stateOf(rows)
+	title := "Job " + fullest.JobID
+	for _, part := range []struct {
+		label string
+		value *string
+	}{{"named", fullest.Name}, {"of", fullest.User}, {"account", fullest.Account}, {"partition", fullest.Partition}} {
+		if part.value != nil {
+			title += ", " + part.label + " " + *part.value
+		}
+	}
+	d.Headf("%s: %s", title, cmp.Or(state, "ended"))
+	if code := ptr.Deref(fullest.ExitCode, "0:0"); code != "0:0" {
+		d.Sayf("Its exit code and signal were %s.", code)
+	}
+	last := slices.MaxFunc(rows, func(a, b jobs.Row) int { return a.End.Compare(b.End) }).End
+	if state == jobs.Running && time.Since(last) > quietAfter {
+		d.Sayf("Its nodes have been silent for %s, so it may have ended.", units.Duration(int64(time.Since(last))))
+	} else if state == jobs.Running {
+		d.Sayf("Its use is as of %s ago.", units.Duration(int64(max(time.Since(last), 0).Truncate(time.Second))))
+	}
+	if nodes := ptr.Deref(fullest.Nodes, 0); int(nodes) > len(rows) {
+		d.Sayf("The store has %d of its %d nodes.", len(rows), nodes)
+	}
+	if part := partlyRecorded(rows); part != nil && part.RecordedNS != nil && state != jobs.Running {
+		d.Sayf("Only %s of it was recorded on %s.", units.Duration(*part.RecordedNS), part.Node)
+	}
+	if fullest.Bottleneck != nil && isAlone {
+		d.Sayf("Bottleneck: %s", *fullest.Bottleneck)
+	}
+	head := "On " + fullest.Node
+	if len(rows) > 1 {
+		head = "The most on any of " + units.Counted(len(rows), "node")
+	}
+	count := func(n int32) string { return fmt.Sprint(n) }
+	table := d.Table("lrr", head, "used", "allocated")
+	table.Add("  time", units.Or(u.elapsed, units.Duration), units.Or(u.limit, units.Duration))
+	table.Add("  CPUs", units.Or(u.cpusUsed, units.ThreeDigits), units.Or(u.cpus, func(n float64) string { return fmt.Sprintf("%.4g", n) }))
+	table.Add("  memory", units.Or(u.memoryUsed, units.Size), units.Or(u.memory, units.Size))
+	table.Add("  GPUs", units.Or(u.gpusUsed, count), units.Or(u.gpus, count))
+	describeCards(d, rows)
+	for _, line := range advice(rows, fullest) {
+		d.Sayf("Next time: %s", line)
+	}
+	return d
+}
+
+func partlyRecorded(rows []jobs.Row) *jobs.Row {
+	for i := range rows {
+		if !rows[i].IsWhollyRecorded() {
+			return &rows[i]
+		}
+	}
+	return nil
+}
+
+func describeCards(d *document.Section, rows []jobs.Row) {
+	hours := sum(rows, func(r jobs.Row) *float64 { return r.GPUHours })
+	if hours == nil {
+		return
+	}
+	parts := []string{units.Hours(*hours) + " GPU-hours"}
+	mean := func(label string, figure func(jobs.Row) *float64) {
+		if most(rows, figure) != nil {
+			parts = append(parts, label+" "+units.Percent(*sum(rows, figure)/float64(len(rows))))
+		}
+	}
+	mean("busy", func(r jobs.Row) *float64 { return r.BusyPct })
+	mean("work (SM active)", func(r jobs.Row) *float64 { return r.SMActivePct })
+	if energy := sum(rows, func(r jobs.Row) *float64 { return r.EnergyJ }); energy != nil {
+		parts = append(parts, units.ThreeDigits(*energy/3.6e6)+" kWh")
+	}
+	d.Sayf("%s.", strings.Join(parts, ", "))
+}
+
+// advice goes only by a job that ran to its end, or that a limit stopped.
+func advice(rows []jobs.Row, fullest jobs.Row) (lines []string) {
+	u := useOf(rows)
+	has := func(ids ...string) bool {
+		return slices.ContainsFunc(fullest.Findings, func(id string) bool { return slices.Contains(ids, id) })
+	}
+	switch state := stateOf(rows); {
+	case state == "TIMEOUT" && has("hang"):
+		return []string{"it hung before its time ran out, so more time would not help."}
+	case state == "TIMEOUT":
+		return []string{"ask for more time, or save checkpoints to resume from."}
+	case state == "OUT_OF_MEMORY" && has("memory_growth"):
+		return []string{"its memory kept growing, so find the leak before asking for more."}
+	case state == "OUT_OF_MEMORY":
+		return []string{"ask for more memory."}
+	case state != "COMPLETED" || *u.elapsed < int64(leastElapsed) || int(ptr.Deref(fullest.Nodes, 0)) > len(rows) || partlyRecorded(rows) != nil:
+		return nil
+	}
+	if u.gpus != nil && u.gpusUsed != nil && *u.gpusUsed == 0 {
+		lines = append(lines, "ask for no GPU, or check that the code uses one.")
+	} else if u.gpus != nil && u.gpusUsed != nil && *u.gpusUsed < *u.gpus {
+		lines = append(lines, fmt.Sprintf("ask for %s a node (--gres=gpu:%d), or start a rank on each.", units.Counted(int(*u.gpusUsed), "GPU"), *u.gpusUsed))
+	}
+	// A job that waits for its data may need the CPUs that it has, for more workers.
+	if u.cpus != nil && u.cpusUsed != nil && *u.cpusUsed < spareShare**u.cpus && !has("input_bound", "cpu_starved", "epoch_stalls") {
+		if enough := max(math.Ceil(headroom**u.cpusUsed), float64(2*ptr.Deref(u.gpusUsed, 0)), 1); enough < *u.cpus {
+			lines = append(lines, fmt.Sprintf("ask for %s a node.", units.Counted(int(enough), "CPU")))
+		}
+	}
+	if u.memory != nil && u.memoryUsed != nil && float64(*u.memoryUsed) < spareShare*float64(*u.memory) && !has("memory_growth") {
+		if enough := int64(math.Ceil(headroom * float64(*u.memoryUsed) / (1 << 30))); enough<<30 < *u.memory {
+			lines = append(lines, fmt.Sprintf("ask for %d GiB a node (--mem=%[1]dG), or more if it reads its data from the page cache.", max(enough, 1)))
+		}
+	}
+	if u.limit != nil && float64(*u.elapsed) < spareShare*float64(*u.limit) {
+		const quarterHour = 15
+		minutes := quarterHour * int64(math.Ceil(headroom*time.Duration(*u.elapsed).Minutes()/quarterHour))
+		if minutes*int64(time.Minute) < *u.limit {
+			lines = append(lines, fmt.Sprintf("ask for less time (--time=%d:%02d:00), which also lets it start sooner.", minutes/60, minutes%60))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,152 @@
+// Package tensorboard writes a run's step figures as TensorBoard's scalars, to be seen beside the job's own.
+//
+// It is for users.
+package tensorboard
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// maxSteps keeps memory to a few hundred megabytes. TensorBoard itself keeps only a sample.
+const maxSteps = 1_000_000
+
+// FileName is one that TensorBoard looks for in a directory.
+const FileName = "events.out.tfevents.gpuprof"
+
+// Options says what to export.
+type Options struct {
+	// Dirs are the parts of one run.
+	Dirs []string
+	// Steps is "A:B" for steps A to B-1, or empty for all.
+	Steps string
+	// Warn, if set, gets a line for each file that could not be read.
+	Warn func(string)
+}
+
+// point is one step's sums over ranks, in the order of tags.
+type point struct {
+	endUS       int64
+	sums, ranks []float32
+}
+
+var tags = func() []string {
+	tags := []string{"gpuprof/step_ms"}
+	for _, phase := range new(trace.Step).Phases() {
+		tags = append(tags, "gpuprof/"+phase.Name+"_ms")
+	}
+	return append(tags, "gpuprof/gpu_busy_pct", "gpuprof/gpu_sm_active_pct")
+}()
+
+func figuresOf(row *trace.Step) []*float64 {
+	figures := []*float64{new(float64(row.DurationNS) / 1e6)}
+	for _, phase := range row.Phases() {
+		var ms *float64
+		if phase.NS != nil {
+			ms = new(float64(*phase.NS) / 1e6)
+		}
+		figures = append(figures, ms)
+	}
+	return append(figures, row.GPUBusyPct, row.GPUSMActivePct)
+}
+
+// Write writes an event file with each training step's means over ranks. It writes nothing if it fails to read the run.
+func Write(w io.Writer, opts Options) (err error) {
+	first, end := int64(0), int64(math.MaxInt64)
+	if opts.Steps != "" {
+		if first, end, err = summary.ParseSteps(opts.Steps); err != nil {
+			return err
+		}
+	}
+	points, isOver := map[int64]*point{}, false
+	_, damaged, err := summary.Scan(opts.Dirs, func(rows trace.Rows) {
+		for i := range rows.Steps {
+			row := &rows.Steps[i]
+			if row.Kind != trace.Train || row.Step < first || row.Step >= end {
+				continue
+			}
+			isOver = isOver || points[row.Step] == nil && len(points) == maxSteps
+			if !isOver {
+				points[row.Step] = add(points[row.Step], row)
+			}
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case isOver:
+		return fmt.Errorf("the run has over %d steps; choose some with --steps A:B", maxSteps)
+	case len(points) == 0:
+		return errors.New("the run has no such training steps; `gpuprof report` says how many it has")
+	}
+	for _, problem := range damaged {
+		if opts.Warn != nil {
+			opts.Warn(problem.Error())
+		}
+	}
+	out, steps := bufio.NewWriter(w), slices.Sorted(maps.Keys(points))
+	writeRecord(out, appendField(newEvent(points[steps[0]].endUS, 0), eventFileVersion, []byte("brain.Event:2")))
+	for _, step := range steps {
+		writeRecord(out, appendField(newEvent(points[step].endUS, step), eventSummary, points[step].summary()))
+	}
+	return out.Flush()
+}
+
+func add(p *point, row *trace.Step) *point {
+	if p == nil {
+		p = &point{sums: make([]float32, len(tags)), ranks: make([]float32, len(tags))}
+	}
+	p.endUS = max(p.endUS, row.Start.Add(time.Duration(row.DurationNS)).UnixMicro())
+	for i, figure := range figuresOf(row) {
+		if figure != nil {
+			p.sums[i], p.ranks[i] = p.sums[i]+float32(*figure), p.ranks[i]+1
+		}
+	}
+	return p
+}
+
+// The numbers of the fields of TensorBoard's event.proto and summary.proto.
+const (
+	eventWallTime, eventStep, eventFileVersion, eventSummary = 1, 2, 3, 5
+	summaryValue, valueTag, valueSimple                      = 1, 1, 2
+)
+
+func newEvent(us, step int64) []byte {
+	event := protowire.AppendFixed64(protowire.AppendTag(nil, eventWallTime, protowire.Fixed64Type), math.Float64bits(float64(us)/1e6))
+	return protowire.AppendVarint(protowire.AppendTag(event, eventStep, protowire.VarintType), uint64(step))
+}
+
+func appendField(message []byte, number protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value)
+}
+
+func (p *point) summary() (message []byte) {
+	for i, tag := range tags {
+		if p.ranks[i] > 0 {
+			value := protowire.AppendTag(appendField(nil, valueTag, []byte(tag)), valueSimple, protowire.Fixed32Type)
+			message = appendField(message, summaryValue, protowire.AppendFixed32(value, math.Float32bits(p.sums[i]/p.ranks[i])))
+		}
+	}
+	return message
+}
+
+// writeRecord frames an event as a TFRecord: its length and then itself, each followed by a masked checksum.
+func writeRecord(out *bufio.Writer, event []byte) {
+	for _, piece := range [][]byte{binary.LittleEndian.AppendUint64(nil, uint64(len(event))), event} {
+		sum := crc32.Checksum(piece, crc32.MakeTable(crc32.Castagnoli))
+		_, _ = out.Write(binary.LittleEndian.AppendUint32(piece, (sum>>15|sum<<17)+0xa282ead8)) // Flush gives any error.
+	}
+}

@@ -1,0 +1,112 @@
+"""Tells what a process knows of itself: its rank, its libraries' versions and its code's commit."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+
+from . import pipe
+from .dynamo import hide
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LIBRARIES = (
+    "torch",
+    "jax",
+    "flax",
+    "keras",
+    "numpy",
+    "triton",
+    "transformers",
+    "lightning",
+    "deepspeed",
+    "timm",
+)
+_COMMIT_DIGITS = 40
+
+_told_by = 0
+_has_rank = False
+
+
+def follow_ranks(c10d: Any) -> None:
+    """mp.spawn, Lightning and Ray give a process its rank after it has started."""
+    update = c10d._update_default_pg
+
+    @functools.wraps(update)
+    def update_default_pg(group: Any) -> Any:
+        result = update(group)
+        if hasattr(group, "rank") and hasattr(group, "size"):
+            _tell_rank(group.rank(), group.size())
+        return result
+
+    c10d._update_default_pg = update_default_pg
+
+
+def _tell_rank(rank: object, size: object) -> None:
+    global _has_rank
+    # A process that is a group by itself may still be one of a launcher's.
+    if str(rank).isdigit() and str(size).isdigit() and int(str(rank)) < int(str(size)) > 1:
+        _has_rank = pipe.send(f"rank {rank} {size}")
+
+
+def tell_once() -> None:
+    """This is for the first update, by which the job has imported and set all that it needs."""
+    global _told_by
+    if _told_by == os.getpid():
+        return
+    _told_by = os.getpid()
+    if not _has_rank:
+        _tell_rank(os.environ.get("RANK"), os.environ.get("WORLD_SIZE"))
+    # A lazy module's own getattr could import, or raise.
+    facts = {
+        f"version.{name}": getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
+        for name in _LIBRARIES
+    }
+    facts["version.python"] = sys.version.split()[0]
+    facts["git.commit"] = _commit()
+    if hasattr(sys.modules.get("torch"), "get_num_threads"):
+        facts["torch.threads"] = str(sys.modules["torch"].get_num_threads())
+    for key, value in facts.items():
+        if isinstance(value, str) and value.split():
+            pipe.send(f"context {key} {value.split()[0][:100]}")
+
+
+def _read(*path: str) -> str:
+    try:
+        with open(os.path.join(*path), encoding="utf-8", errors="replace") as file:
+            return file.read().strip()
+    except ValueError:
+        return ""  # The name has a null in it.
+    except OSError as error:
+        if error.errno is None:
+            raise  # It is the job's own.
+        return ""
+
+
+def _commit() -> str:
+    """Reads the repository around the script. Running git would fork a process that has CUDA in it."""
+    script = str(getattr(sys.modules.get("__main__"), "__file__", ""))
+    directory = os.path.dirname(script) if os.path.isabs(script) and "-packages" not in script else "."
+    for _ in range(16):
+        git = os.path.join(directory, ".git")
+        if os.path.exists(git):
+            # A worktree has a file that names its directory, and shares the branches of another.
+            if os.path.isfile(git):
+                git = os.path.join(directory, _read(git).removeprefix("gitdir: "))
+            return _resolve(_read(git, "HEAD"), os.path.join(git, _read(git, "commondir")))
+        directory = os.path.join(directory, os.pardir)
+    return ""
+
+
+def _resolve(head: str, git: str) -> str:
+    if not head.startswith("ref: "):
+        return head[:_COMMIT_DIGITS]
+    branch = head.removeprefix("ref: ")
+    packed = (line for line in _read(git, "packed-refs").splitlines() if line.endswith(" " + branch))
+    return (_read(git, branch) or next(packed, ""))[:_COMMIT_DIGITS]
+
+
+hide(_tell_rank, tell_once, _read, _commit, _resolve)

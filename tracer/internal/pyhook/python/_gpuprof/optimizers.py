@@ -1,0 +1,79 @@
+"""Numbers PyTorch's optimizers, since a step is one update by each, and a new one starts a new stretch."""
+
+from __future__ import annotations
+
+import functools
+import os
+import weakref
+from _thread import get_ident
+from itertools import count
+
+from . import context, loaders, pipe, ring, settings
+from .counter import counter
+from .dynamo import hide
+from .wrappers import hook
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+_numbers = count(1)
+# These are by an optimizer's id, and go with it, since that may be used again.
+_known: dict[int, tuple[int, ring.Mark]] = {}
+_last = (0, 0)
+_is_announced = False
+
+
+def mark(module: Any) -> None:
+    add_group = module.Optimizer.add_param_group
+
+    @functools.wraps(add_group)
+    def add_param_group(self: Any, param_group: Any) -> Any:
+        global _is_announced
+        if not hook.is_tracing() and not _is_announced and settings.MARKS_TORCH:
+            _is_announced = pipe.send("optimizer 0")
+        return add_group(self, param_group)
+
+    hide(add_param_group)
+    module.Optimizer.add_param_group = add_param_group
+
+
+def before_update(step: FrameType) -> None:
+    """Takes the frame that opens an update's range. PyTorch's own hook for that would break a compiled optimizer's graph."""
+    optimizer = step.f_locals.get("self")
+    # Most loops have one optimizer, and pay only for this comparison.
+    if _last != (id(optimizer), get_ident()) and hasattr(optimizer, "__weakref__"):
+        _switch_to(optimizer)
+
+
+def _switch_to(optimizer: Any) -> None:
+    global _last
+    key = id(optimizer)
+    _last = key, get_ident()
+    if key not in _known:
+        number = next(_numbers)
+        _known[key] = number, ring.Mark(f"optimizer {number}")
+        weakref.finalize(optimizer, _forget, key)
+        context.tell_once()
+        loaders.tell_once()
+    number, mark = _known[key]
+    # The probes cannot tell optimizers apart, and the counter must count as the recorder does.
+    if settings.MARKS_TORCH:
+        counter.use_optimizer(number)
+        ring.put(mark)
+
+
+def _forget(key: int) -> None:
+    global _last
+    _known.pop(key, None)
+    _last = 0, 0
+
+
+def _after_fork() -> None:
+    global _last
+    _last = 0, 0
+
+
+os.register_at_fork(after_in_child=_after_fork)
+hide(before_update, _switch_to, _forget)

@@ -1,0 +1,137 @@
+"""Passes on the numbers that a job already logs, and how many steps its framework means to take.
+
+Each is taken where its logger has made a plain number of it, so none makes the host wait for the card.
+"""
+
+from __future__ import annotations
+
+import functools
+from time import monotonic_ns
+
+from . import pipe
+from .dynamo import hide
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import Any
+
+_MAX_AT_ONCE = 64
+# A framework hands the same values to several loggers.
+_REPEAT_NS = 2_000_000
+
+_recent: dict[str, tuple[float, int]] = {}
+
+
+def _send(name: object, value: Any) -> None:
+    is_on_host = getattr(getattr(value, "device", None), "type", None) == "cpu"
+    is_numpys = type(value).__module__ == "numpy"
+    is_finished_jax = type(value).__name__ == "ArrayImpl" and not value.is_deleted() and value.is_ready()
+    if (is_on_host or is_numpys or is_finished_jax) and getattr(value, "ndim", 1) == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not isinstance(name, str):
+        return
+    name, now = " ".join(name.split())[:63], monotonic_ns()
+    last, at = _recent.get(name, (None, 0))
+    if len(_recent) > 4096:
+        _recent.clear()
+    _recent[name] = value, now
+    if name and (last != value or now - at > _REPEAT_NS):
+        pipe.send(f"value {name} {float(value)!r}")
+
+
+def _send_all(values: Any) -> None:
+    if isinstance(values, dict):
+        for name, value in list(values.items())[:_MAX_AT_ONCE]:
+            _send(name, value)
+
+
+def _send_total(steps: Any) -> None:
+    if isinstance(steps, (int, float)) and 0 < steps < 1e15:
+        pipe.send(f"total {int(steps)}")
+
+
+def _after(owner: Any, name: str, take: Callable[..., None]) -> None:
+    """Has take see each call's result and arguments."""
+    real = getattr(owner, name)
+
+    @functools.wraps(real)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        result = real(*args, **kwargs)
+        try:
+            take(result, *args, **kwargs)
+        except (AttributeError, TypeError, ValueError, OverflowError, ZeroDivisionError, RuntimeError):
+            pass  # Another release has other arguments.
+        return result
+
+    hide(watched, take)
+    setattr(owner, name, watched)
+
+
+def _tensorboard(writer: Any) -> None:
+    def take(_: Any, self: Any, summary: Any, *args: Any, **kwargs: Any) -> None:
+        for value in summary.value:
+            if value.HasField("simple_value"):
+                _send(value.tag, value.simple_value)
+            elif value.metadata.plugin_data.plugin_name == "scalars" and len(value.tensor.float_val) == 1:
+                _send(value.tag, value.tensor.float_val[0])
+
+    _after(writer.FileWriter, "add_summary", take)
+
+
+def _wandb(run: Any) -> None:
+    _after(run.Run, "log", lambda _, self, data, *args, **kwargs: _send_all(data))
+
+
+def _mlflow(client: Any) -> None:
+    def take_batch(_: Any, self: Any, run_id: Any, metrics: Any = (), *args: Any, **kwargs: Any) -> None:
+        _send_all({metric.key: metric.value for metric in metrics})
+
+    _after(client.MlflowClient, "log_metric", lambda _, self, run_id, key, value, *a, **k: _send(key, value))
+    _after(client.MlflowClient, "log_batch", take_batch)
+
+
+def _lightning_scalars(module: ModuleType) -> None:
+    _after(module, "convert_tensors_to_scalars", lambda scalars, *args, **kwargs: _send_all(scalars))
+
+
+def _lightning_total(fit_loop: Any) -> None:
+    def take(_: Any, loop: Any) -> None:
+        trainer, totals = loop.trainer, []
+        if trainer.max_steps > 0:
+            totals.append(trainer.max_steps)
+        if (trainer.max_epochs or 0) > 0 and trainer.num_training_batches != float("inf"):
+            totals.append(
+                -(-trainer.num_training_batches // trainer.accumulate_grad_batches) * trainer.max_epochs
+            )
+        _send_total(min(totals, default=0))
+
+    _after(fit_loop._FitLoop, "on_run_start", take)
+
+
+def _transformers(callbacks: Any) -> None:
+    handler = callbacks.CallbackHandler
+    _after(handler, "on_log", lambda _, self, args, state, control, logs, **kwargs: _send_all(logs))
+    _after(
+        handler,
+        "on_train_begin",
+        lambda _, self, args, state, *a, **k: _send_total(state.max_steps - state.global_step),
+    )
+
+
+def follow(module: ModuleType) -> None:
+    """Takes one of the modules that __init__ waits for."""
+    followers: dict[str, Callable[[Any], None]] = {
+        "writer": _tensorboard,
+        "wandb_run": _wandb,
+        "client": _mlflow,
+        "logger_connector": _lightning_scalars,
+        "result": _lightning_scalars,
+        "fit_loop": _lightning_total,
+        "trainer_callback": _transformers,
+    }
+    followers[module.__name__.rpartition(".")[2]](module)
+
+
+hide(_send, _send_all, _send_total)

@@ -1,0 +1,244 @@
+package sampler
+
+import (
+	"cmp"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+	"unique"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// maxStarts bounds the tries at a sampler that keeps dying.
+const maxStarts = 3
+
+// Client starts its sampler when it first needs one, and again if that dies. It is for one goroutine, and may wait long.
+type Client struct {
+	// Start gives a socket to a process that calls Serve after a Hello. If it is nil, this process does.
+	Start func() (io.ReadWriteCloser, error)
+	// OpenMemory, if set, has an ancestor of the job open /proc/PID/mem, as Yama demands.
+	OpenMemory func(pid int) (*os.File, error)
+
+	line   Line
+	in     *gob.Decoder
+	out    *gob.Encoder
+	starts int
+	// tried has the seats that have been opened, or could not be.
+	tried  map[int64]bool
+	stacks []*trace.Frames
+}
+
+// Order says what to do until the next.
+type Order struct {
+	Processes []Process
+	// Period is the time between rounds of samples, or 0 for none.
+	Period time.Duration
+	// Dump asks for every thread's stack now.
+	Dump bool
+}
+
+// Process is one that has Python in one of its Images.
+type Process struct {
+	Seat
+	PID    int32
+	Images []tree.Mapping
+}
+
+// Answer is what has been read since the last.
+type Answer struct {
+	Samples []Sample
+	Dumps   []Dump
+	// Problems are by seat. A zero one withdraws an earlier one.
+	Problems map[int64]Problem
+	Torn     int64
+	// Failure is set if there is no sampler.
+	Failure error
+}
+
+// Sample is one look at a thread. Samples with the same stack mostly share its Frames.
+type Sample struct {
+	Reading
+	Frames *trace.Frames
+}
+
+// Problem is why a process cannot be read.
+type Problem struct{ Why, Remedy string }
+
+// Close ends the sampler, if there is one.
+func (c *Client) Close() {
+	if c.line != nil {
+		_ = c.line.Close()
+	}
+	c.line = nil
+}
+
+// Exchange gives an order, and takes what the last one has brought.
+func (c *Client) Exchange(order Order) Answer {
+	answer := Answer{Problems: map[int64]Problem{}}
+	for isAll := false; !isAll && answer.Failure == nil; {
+		if answer.Failure = c.connect(); answer.Failure == nil {
+			isAll, answer.Failure = c.exchange(order, &answer)
+		}
+	}
+	if answer.Failure != nil {
+		c.Close()
+	}
+	return answer
+}
+
+func (c *Client) connect() error {
+	if c.line != nil {
+		return nil
+	}
+	if c.starts == maxStarts {
+		return errors.New("the process that samples them keeps ending")
+	}
+	c.starts++
+	start := c.Start
+	if start == nil {
+		start = serveHere
+	}
+	started, err := start()
+	if err != nil {
+		return fmt.Errorf("the process that samples them could not start: %w", err)
+	}
+	line, isSocket := started.(Line)
+	if !isSocket {
+		return errors.Join(errors.New("the line to the helper is no socket"), started.Close())
+	}
+	c.line, c.in, c.out = line, gob.NewDecoder(line), gob.NewEncoder(line)
+	c.tried, c.stacks = nil, nil
+	_, err = line.Write([]byte{Hello})
+	return err
+}
+
+func serveHere() (io.ReadWriteCloser, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		theirs := os.NewFile(uintptr(ends[1]), "recorder")
+		defer func() { _ = theirs.Close() }()
+		_, _ = theirs.Read([]byte{Hello})
+		Serve(theirs)
+	}()
+	return os.NewFile(uintptr(ends[0]), "sampler"), nil
+}
+
+// exchange opens as many new processes as one request can take.
+func (c *Client) exchange(order Order, answer *Answer) (isAll bool, _ error) {
+	asked, tried := request{Period: order.Period}, map[int64]bool{}
+	var files []*os.File
+	defer func() { closeAll(files) }()
+	for _, p := range order.Processes {
+		if !c.tried[p.ID] && len(files)+len(p.Images) >= maxFiles {
+			continue
+		}
+		asked.Seats, tried[p.ID] = append(asked.Seats, p.Seat), true
+		if c.tried[p.ID] {
+			continue
+		}
+		added, opened, err := c.open(p)
+		if err != nil {
+			answer.Problems[p.ID] = explain(err)
+			continue
+		}
+		asked.Added, files = append(asked.Added, added), append(files, opened...)
+	}
+	c.tried, isAll = tried, len(tried) == len(order.Processes)
+	asked.Dump = order.Dump && isAll
+	var got reply
+	if sendFiles(c.line, files) != nil || c.out.Encode(asked) != nil || c.in.Decode(&got) != nil {
+		return false, errors.New("the process that samples them ended")
+	}
+	c.take(got, answer)
+	return isAll, nil
+}
+
+func (c *Client) take(got reply, answer *Answer) {
+	if got.Restarts {
+		c.stacks = nil
+	}
+	for _, frames := range got.Stacks {
+		for i, f := range frames {
+			frames[i].Function, frames[i].File = unique.Make(f.Function).Value(), unique.Make(f.File).Value()
+		}
+		c.stacks = append(c.stacks, &frames)
+	}
+	for _, s := range got.Samples {
+		if uint(s.Stack) < uint(len(c.stacks)) && len(*c.stacks[s.Stack]) > 0 {
+			answer.Samples = append(answer.Samples, Sample{s.Reading, c.stacks[s.Stack]})
+		}
+	}
+	for id, why := range got.Problems {
+		answer.Problems[id] = Problem{}
+		if why != "" {
+			answer.Problems[id] = Problem{why, "use a standard build of Python 3.9 to 3.14"}
+		}
+	}
+	answer.Torn, answer.Dumps = answer.Torn+got.Torn, got.Dumps
+}
+
+var errImage = errors.New("its Python's file could not be opened")
+
+func (c *Client) open(p Process) (t target, files []*os.File, _ error) {
+	memory, err := c.openMemory(p.PID)
+	if err != nil {
+		return t, nil, err
+	}
+	t, files = target{ID: p.ID, PID: p.PID}, []*os.File{memory}
+	for _, m := range p.Images {
+		file, err := m.Open(p.PID)
+		if err != nil {
+			closeAll(files)
+			return t, nil, fmt.Errorf("%w: %v", errImage, layout.Cause(err))
+		}
+		t.Images, files = append(t.Images, image{m.Start, m.Offset}), append(files, file)
+	}
+	return t, files, nil
+}
+
+func (c *Client) openMemory(pid int32) (*os.File, error) {
+	if c.OpenMemory != nil {
+		if memory, err := c.OpenMemory(int(pid)); err == nil {
+			return memory, nil
+		}
+	}
+	if !tree.IsUsers(pid) {
+		return nil, errNotUsers
+	}
+	return os.Open(fmt.Sprintf("/proc/%d/mem", pid))
+}
+
+var errNotUsers = errors.New("it is another user's, or has closed its memory to its own")
+
+func explain(err error) Problem {
+	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	yama := "kernel.yama.ptrace_scope is " + strings.TrimSpace(string(scope))
+	switch level := cmp.Or(strings.TrimSpace(string(scope)), "0"); {
+	case errors.Is(err, errImage):
+		return Problem{err.Error(), "leave the job's environment in place while it runs, or run as root"}
+	case errors.Is(err, errNotUsers):
+		return Problem{err.Error(), "run gpuprof as root"}
+	case !errors.Is(err, fs.ErrPermission):
+		return Problem{"its memory could not be opened: " + layout.Cause(err).Error(), "see that /proc is mounted, and run again"}
+	case level == "0":
+		return Problem{"the kernel refuses to let its memory be read", "run gpuprof as root, with CAP_SYS_PTRACE"}
+	case level == "1":
+		return Problem{yama + ", so only an ancestor may read its memory", "start the job with `gpuprof run`, or run gpuprof as root"}
+	case level == "2":
+		return Problem{yama + ", so only root may read its memory", "run gpuprof as root with no --user, or have that set to 1"}
+	}
+	return Problem{yama + ", so nobody may read its memory", "have that set to 1, which takes a reboot"}
+}

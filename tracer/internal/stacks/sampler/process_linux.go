@@ -1,0 +1,216 @@
+package sampler
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/cpython"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// errIdle is for a thread that runs no Python: one that has not started to, or has ended.
+var errIdle = errors.New("it runs no Python")
+
+// process is one that is being sampled.
+type process struct {
+	// pid is what this process calls it, and ownPID what it calls itself, as in a container.
+	pid, ownPID int32
+	memory      *os.File
+	python      *cpython.Process
+	failures    int
+
+	// The thread that is followed was found for wanted. stat is the kernel's file on it, or nil.
+	wanted uint32
+	thread *cpython.Thread
+	stat   *os.File
+	// root is the outermost frame of its last stack.
+	root trace.Frame
+}
+
+// binaries has each file that has been read, since a job's processes mostly share one.
+type binaries map[tree.FileID]*cpython.Binary
+
+// open takes over the files.
+func (all binaries) open(t target, memory *os.File, images []*os.File) (*process, error) {
+	defer closeAll(images)
+	err := cpython.ErrNoInterpreter
+	for i := 0; i < len(images) && errors.Is(err, cpython.ErrNoInterpreter); i++ {
+		var binary *cpython.Binary
+		if binary, err = all.read(images[i]); err != nil {
+			continue
+		}
+		p := &process{pid: t.PID, ownPID: ownID(t.PID, t.PID), memory: memory}
+		if p.python, err = cpython.Open(rawFile(memory.Fd()), binary, t.Images[i].Start, t.Images[i].Offset); err == nil {
+			return p, nil
+		}
+	}
+	_ = memory.Close()
+	return nil, err
+}
+
+func (all binaries) read(file *os.File) (*cpython.Binary, error) {
+	id, err := tree.IDOf(file)
+	if err != nil {
+		return nil, err
+	}
+	if all[id] == nil {
+		all[id], err = cpython.ReadBinary(file)
+	}
+	return all[id], err
+}
+
+// rawFile makes one system call for each read.
+type rawFile uintptr
+
+func (f rawFile) ReadAt(data []byte, at int64) (int, error) { return unix.Pread(int(f), data, at) }
+
+func (p *process) close() {
+	_ = p.memory.Close()
+	p.forgetThread()
+}
+
+func (p *process) forgetThread() {
+	if p.stat != nil {
+		_ = p.stat.Close()
+	}
+	p.thread, p.stat = nil, nil
+}
+
+// ownID is what a thread is called in its own pid namespace.
+func ownID(pid, thread int32) int32 {
+	if tasks, err := procfs.NewFS(fmt.Sprintf("/proc/%d/task", pid)); err == nil {
+		if task, err := tasks.Proc(int(thread)); err == nil {
+			if status, err := task.NewStatus(); err == nil && len(status.NSpids) > 0 {
+				return int32(status.NSpids[len(status.NSpids)-1])
+			}
+		}
+	}
+	return thread
+}
+
+// outerIDs maps what the process calls each of its threads to what this one does.
+func (p *process) outerIDs() map[int32]int32 {
+	ids := map[int32]int32{}
+	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
+	for _, entry := range entries {
+		id, _ := strconv.Atoi(entry.Name())
+		if p.ownPID == p.pid {
+			ids[int32(id)] = int32(id)
+		} else {
+			ids[ownID(p.pid, int32(id))] = int32(id)
+		}
+	}
+	return ids
+}
+
+// follow finds a thread by either of its ids: the hook gives the one, and the probes the other.
+func (p *process) follow(wanted uint32) error {
+	if p.thread != nil && p.wanted == wanted {
+		return nil
+	}
+	p.forgetThread()
+	threads, err := p.python.AllThreads(p.ownPID)
+	if err != nil || len(threads) == 0 {
+		return p.explain(err)
+	}
+	at, outer := 0, p.pid
+	if wanted != 0 {
+		ids := p.outerIDs()
+		at = slices.IndexFunc(threads, func(t cpython.Thread) bool { return t.ID == int32(wanted) || ids[t.ID] == int32(wanted) })
+		if at < 0 {
+			return errIdle
+		}
+		outer = ids[threads[at].ID]
+	}
+	p.wanted, p.thread, p.stat = wanted, &threads[at], p.openStat(outer)
+	return nil
+}
+
+// explain tells a process that has gone, whose memory reads as empty and gives no error, from one that makes no sense.
+func (p *process) explain(err error) error {
+	if _, fault := rawFile(p.memory.Fd()).ReadAt([]byte{0}, 0); err == nil || fault == nil {
+		return errIdle
+	}
+	return err
+}
+
+func (p *process) openStat(thread int32) *os.File {
+	stat, _ := os.Open(fmt.Sprintf("/proc/%d/task/%d/stat", p.pid, thread))
+	return stat
+}
+
+func stateIn(stat *os.File) State {
+	// The state follows the name, which is at most 15 bytes and in brackets.
+	var start [48]byte
+	if stat == nil {
+		return Unknown
+	}
+	n, _ := rawFile(stat.Fd()).ReadAt(start[:], 0)
+	switch at := bytes.LastIndexByte(start[:max(n, 0)], ')'); {
+	case at < 0 || at+2 >= n:
+		return Unknown
+	case start[at+2] == 'R':
+		return Running
+	}
+	return Blocked
+}
+
+// sample tries again at once, since giving up would leave out the code that makes the most calls.
+func (p *process) sample(wanted uint32, frames trace.Frames, now int64) (stack cpython.Stack, _ State, err error) {
+	const tries, sightings = 12, 6
+	var newRoot trace.Frame
+	seen := 0
+	for range tries {
+		if err := p.follow(wanted); err != nil {
+			return stack, Unknown, err
+		}
+		if stack, err = p.python.Read(*p.thread, frames, now); err != nil {
+			continue
+		}
+		if len(stack.Frames) == 0 {
+			p.forgetThread()
+			return stack, Unknown, errIdle
+		}
+		// A frame that has just returned or yielded ends the chain early, so a new root must be seen several times in a row.
+		root := trace.Frame{Function: stack.Frames[0].Function, File: stack.Frames[0].File}
+		if root != newRoot {
+			newRoot, seen = root, 0
+		}
+		if seen++; root == p.root || seen == sightings {
+			p.root = root
+			return stack, stateIn(p.stat), nil
+		}
+		err = cpython.ErrTorn
+	}
+	p.forgetThread()
+	return stack, Unknown, p.explain(err)
+}
+
+// dump gives the seat's thread, and the others that are in the user's code.
+func (p *process) dump(seat Seat, now int64) (dumps []Dump) {
+	const maxOthers = 16
+	stack, state, err := p.sample(seat.Thread, nil, now)
+	if err == nil || errors.Is(err, errIdle) {
+		dumps = append(dumps, Dump{ID: seat.ID, IsSeats: true, State: state, Frames: trim(stack.Frames)})
+	}
+	threads, _ := p.python.AllThreads(p.ownPID)
+	for _, thread := range threads {
+		if p.thread != nil && thread == *p.thread || len(dumps) > maxOthers {
+			continue
+		}
+		if stack, err := p.python.Read(thread, nil, now); err == nil && slices.ContainsFunc(stack.Frames, isUsers) {
+			dumps = append(dumps, Dump{ID: seat.ID, Frames: trim(stack.Frames)})
+		}
+	}
+	return dumps
+}
+
+func isUsers(f trace.Frame) bool { return f.Library() == "" && f.File != "<string>" && !isHooks(f) }

@@ -1,0 +1,205 @@
+package sampler
+
+import (
+	"encoding/gob"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// maxSamples wait for a recorder that has been stopped.
+	maxSamples = 1 << 15
+	// maxCPU is the share of a core above which samples are spaced out, as deep stacks need.
+	maxCPU = 0.012
+)
+
+// turns says how many processes of each tier are read at once, and in one of how many rounds.
+var turns = [tiers]struct{ processes, rounds int }{Main: {2, 1}, Worker: {1, 1}, Background: {1, 16}}
+
+type server struct {
+	processes map[int64]*process
+	binaries  binaries
+	seats     [tiers][]Seat
+	next      [tiers]int
+	round     int
+
+	// period is the one asked for, and spacing what it is multiplied by to stay under maxCPU.
+	period          time.Duration
+	spacing         float64
+	cpuAt, cpuSince int64
+
+	stacks stackList
+	frames trace.Frames
+	reply  reply
+}
+
+// Serve answers a Client, after its Hello, until the line closes.
+func Serve(line Line) {
+	// Its settings are not to outlive it, so the thread is never unlocked.
+	runtime.LockOSThread()
+	beOnTime()
+	raw, err := line.SyscallConn()
+	if err != nil {
+		return
+	}
+	s := &server{processes: map[int64]*process{}, binaries: binaries{}, spacing: 1}
+	_ = raw.Control(func(socket uintptr) { s.run(line, int(socket)) })
+	for _, p := range s.processes {
+		p.close()
+	}
+}
+
+// beOnTime keeps samples from being put off until the job next wakes or sleeps, which would skew them.
+func beOnTime() {
+	const slack, slice = 20 * time.Microsecond, 100 * time.Microsecond
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
+	// From Linux 6.12, a thread that asks for short turns gets them sooner.
+	if attributes, err := unix.SchedGetAttr(0, 0); err == nil {
+		attributes.Runtime = uint64(slice)
+		_ = unix.SchedSetAttr(0, attributes, 0)
+	}
+}
+
+func clock(which int32) int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(which, &now)
+	return now.Nano()
+}
+
+func (s *server) run(line Line, socket int) {
+	in, out := gob.NewDecoder(line), gob.NewEncoder(line)
+	for due := int64(0); ; {
+		now := clock(unix.CLOCK_MONOTONIC)
+		var timeout *unix.Timespec
+		if s.period > 0 {
+			if now >= due {
+				s.sampleRound()
+				// Even intervals would keep meeting the same part of a steady step.
+				due = now + int64(s.spacedPeriod()*(0.75+rand.Float64()/2))
+			}
+			timeout = new(unix.NsecToTimespec(due - now))
+		}
+		if ready, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}, timeout, nil); ready <= 0 {
+			continue
+		}
+		var next request
+		files, err := receiveFiles(socket)
+		if errors.Join(err, in.Decode(&next)) != nil {
+			return
+		}
+		s.take(next, files)
+		if out.Encode(s.reply) != nil {
+			return
+		}
+		s.reply = reply{Samples: s.reply.Samples[:0], Restarts: s.stacks.restartIfFull()}
+	}
+}
+
+func (s *server) spacedPeriod() float64 { return s.spacing * float64(s.period) }
+
+func (s *server) take(r request, files []*os.File) {
+	now := clock(unix.CLOCK_MONOTONIC)
+	for _, t := range r.Added {
+		if len(files) <= len(t.Images) {
+			s.noteProblem(t.ID, "the sampler has too many open files")
+			continue
+		}
+		p, err := s.binaries.open(t, files[0], files[1:][:len(t.Images)])
+		if err == nil {
+			s.processes[t.ID] = p
+		} else {
+			s.noteProblem(t.ID, err.Error())
+		}
+		files = files[1+len(t.Images):]
+	}
+	closeAll(files)
+	maps.DeleteFunc(s.processes, func(id int64, p *process) bool {
+		isGone := !slices.ContainsFunc(r.Seats, func(seat Seat) bool { return seat.ID == id })
+		if isGone {
+			p.close()
+		}
+		return isGone
+	})
+	s.seats, s.period = [tiers][]Seat{}, r.Period
+	for _, seat := range r.Seats {
+		p := s.processes[seat.ID]
+		if p == nil {
+			continue
+		}
+		s.seats[seat.Tier] = append(s.seats[seat.Tier], seat)
+		if r.Dump {
+			s.reply.Dumps = append(s.reply.Dumps, p.dump(seat, now)...)
+		}
+	}
+	s.pace(now)
+}
+
+func (s *server) noteProblem(id int64, problem string) {
+	if s.reply.Problems == nil {
+		s.reply.Problems = map[int64]string{}
+	}
+	s.reply.Problems[id] = problem
+}
+
+func (s *server) pace(now int64) {
+	const every, maxSpacing = int64(2 * time.Second), 20
+	if now-s.cpuSince < every {
+		return
+	}
+	cpu := clock(unix.CLOCK_THREAD_CPUTIME_ID)
+	share := float64(cpu-s.cpuAt) / float64(now-s.cpuSince)
+	s.spacing = min(max(s.spacing*share/maxCPU, 1), 2*s.spacing, maxSpacing)
+	s.cpuAt, s.cpuSince = cpu, now
+}
+
+func (s *server) sampleRound() {
+	s.round++
+	for tier, seats := range s.seats {
+		n := min(turns[tier].processes, len(seats))
+		if s.round%turns[tier].rounds != 0 || len(s.reply.Samples) >= maxSamples {
+			continue
+		}
+		for range n {
+			s.next[tier] = (s.next[tier] + 1) % len(seats)
+			s.sample(seats[s.next[tier]], s.spacedPeriod()*float64(turns[tier].rounds*len(seats))/float64(n))
+		}
+	}
+}
+
+func (s *server) sample(seat Seat, ns float64) {
+	// So many failures in a row are no chance.
+	const hopeless = 50
+	p, now := s.processes[seat.ID], clock(unix.CLOCK_MONOTONIC)
+	stack, state, err := p.sample(seat.Thread, s.frames, now)
+	switch {
+	case errors.Is(err, errIdle):
+		return
+	case err != nil:
+		s.reply.Torn++
+		p.failures++
+		if p.failures == hopeless {
+			s.noteProblem(seat.ID, "its memory is not laid out as a standard CPython's")
+		}
+		return
+	case p.failures >= hopeless:
+		s.noteProblem(seat.ID, "")
+	}
+	p.failures, s.frames = 0, stack.Frames
+	number, added := s.stacks.number(stack.Frames)
+	if added != nil {
+		s.reply.Stacks = append(s.reply.Stacks, added)
+	}
+	reading := Reading{
+		ID: seat.ID, Time: now, NS: int64(ns), Thread: seat.Thread, State: state, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
+	}
+	s.reply.Samples = append(s.reply.Samples, sample{reading, number})
+}

@@ -1,0 +1,349 @@
+// Package stacks is the source of Python stacks. It chooses whom to sample and how often, and the sampler reads them.
+package stacks
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
+	"github.com/gpuprof/gpuprof/tracer/internal/stacks/tally"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	// Each process takes the sampler two descriptors.
+	maxSampled = 400
+	maxTraits  = 4096
+	// exchangeEvery is how often samples are fetched while the processes stay the same.
+	exchangeEvery = int64(700 * time.Millisecond)
+	// The last samples of a process come within lastSamples of its end, and the job's end waits lastAnswer for them.
+	lastSamples, lastAnswer = int64(2 * time.Second), 300 * time.Millisecond
+	// A trainer's new child is sampled as a worker for so long, since a spawned one first has to import PyTorch.
+	mayBeWorker = int64(5 * time.Second)
+	// A process that cannot be read is worth a word if it lived for so long.
+	worthMention = int64(2 * time.Second)
+	stuckAfter   = int64(10 * time.Second)
+)
+
+// rates gives the time between rounds of samples, and the length of a stretch, by the time for which the job
+// has trained or else run. A short job needs its samples soon, and a long one has time to gather them.
+var rates = []struct{ until, period, stretch time.Duration }{
+	{20 * time.Second, 10 * time.Millisecond, 5 * time.Second},
+	{5 * time.Minute, 40 * time.Millisecond, 10 * time.Second},
+	{1<<63 - 1, 100 * time.Millisecond, 30 * time.Second},
+}
+
+// Options has what the source needs beside the job.
+type Options struct {
+	IsOff   bool
+	Builder *steps.Builder
+	// These are as sampler.Client has them.
+	Start      func() (io.ReadWriteCloser, error)
+	OpenMemory func(pid int) (*os.File, error)
+}
+
+// Source must follow the step builder.
+type Source struct {
+	Options
+	job *source.Job
+	family
+	tally  tally.Tally
+	traits map[*trace.Frames]*traits
+
+	orders  chan sampler.Order
+	answers chan sampler.Answer
+	// askedAt is when the last order went, and isAsking that it has not been answered. seats are those that it had.
+	askedAt  int64
+	isAsking bool
+	seats    []sampler.Seat
+	// since is when the rates count from.
+	since      int64
+	hasStepped bool
+	stop       context.CancelFunc
+
+	dumps
+	now, samples, torn int64
+	failure            error
+	wereTooMany        bool
+	// unread counts, by problem, the processes that have ended and were never read.
+	unread map[sampler.Problem]int
+}
+
+// New never fails. A sampler starts with the first Python.
+func New(job *source.Job, opts Options) *Source {
+	s := &Source{
+		Options: opts, job: job, family: newFamily(), traits: map[*trace.Frames]*traits{}, unread: map[sampler.Problem]int{},
+		orders: make(chan sampler.Order, 1), answers: make(chan sampler.Answer, 1), stop: func() {},
+	}
+	if opts.IsOff {
+		return s
+	}
+	s.tally = tally.Tally{Origin: job.Origin, Epoch: job.Epoch, Unstepped: s.unstepped}
+	opts.Builder.OnRow = s.noteStep
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	s.requests = watchRequests(ctx, job.Dir)
+	go func() {
+		client := sampler.Client{Start: opts.Start, OpenMemory: opts.OpenMemory}
+		defer client.Close()
+		for order := range s.orders {
+			s.answers <- client.Exchange(order)
+		}
+	}()
+	return s
+}
+
+// Environment is empty: nothing in the job takes part.
+func (*Source) Environment() []string { return nil }
+
+// Change finds the Pythons.
+func (s *Source) Change(c tree.Change) {
+	if s.IsOff {
+		return
+	}
+	if old := s.byPID[c.PID]; old != nil && (c.Kind == tree.Forked || c.Kind == tree.Exited && old.images == nil) {
+		s.tally.End(c.PID)
+	}
+	s.change(c)
+}
+
+func (s *Source) noteStep(timeline steps.Timeline) {
+	p := s.byPID[timeline.PID]
+	if p == nil || p.images == nil {
+		return
+	}
+	if !s.hasStepped {
+		s.since, s.hasStepped = timeline.End, true
+	}
+	p.hasStepped = true
+	s.tally.AddStep(timeline)
+}
+
+// unstepped drops the samples of a process that only ran beside the training, such as its launcher.
+func (s *Source) unstepped(pid int32, hasStepped bool) string {
+	switch p := s.byPID[pid]; {
+	case p == nil || !hasStepped && p.sawTrainer:
+		return ""
+	case p.wasThere && !s.job.Awaited:
+		return trace.OutsidePhase
+	}
+	return trace.StartupPhase
+}
+
+// Collect never waits for the sampler.
+func (s *Source) Collect(now int64, rows *trace.Rows) {
+	if s.IsOff {
+		return
+	}
+	s.now = now
+	select {
+	case answer := <-s.answers:
+		s.take(answer)
+	default:
+	}
+	var ended []*process
+	for _, p := range s.byID {
+		p.sawTrainer = p.sawTrainer || len(s.job.Trainers) > 0 || s.hasStepped && p.bornAt < s.since
+		if place, isKnown := s.job.Places[p.pid]; isKnown && (!p.isWorker || p.rank == nil) {
+			p.rank = place.Rank
+		}
+		if p.endedAt != 0 && now-p.endedAt > lastSamples {
+			ended = append(ended, p)
+			s.tally.End(p.pid)
+		}
+	}
+	period, stretch := s.rate()
+	if s.job.Has(source.RecordingOver) {
+		stretch = 0
+	} else if !s.isAsking {
+		s.order(period)
+	}
+	rows.Stacks = s.tally.Take(now, stretch)
+	for _, p := range ended {
+		s.countIfUnread(p, s.unread)
+		s.forget(p)
+	}
+}
+
+func (s *Source) rate() (period, stretch time.Duration) {
+	if s.since == 0 && len(s.byID) > 0 {
+		s.since = s.now
+	}
+	for _, rate := range rates {
+		period, stretch = rate.period, rate.stretch
+		if s.now-s.since < int64(rate.until) {
+			break
+		}
+	}
+	// Start-up is seconds of anything, so it needs fewer.
+	if !s.hasStepped && !s.job.Attached {
+		period = max(period, 2*rates[0].period)
+	}
+	return period, stretch
+}
+
+func (s *Source) order(period time.Duration) {
+	pythons := s.pythons()
+	s.wereTooMany = s.wereTooMany || len(pythons) > maxSampled
+	order := sampler.Order{Period: period, Dump: s.isDumpDue()}
+	var seats []sampler.Seat
+	othersTrain := anyTrains(pythons)
+	for _, p := range pythons[:min(len(pythons), maxSampled)] {
+		marks := s.Builder.MarksOf(p.pid)
+		if marks.HasBegun {
+			s.tally.Begin(p.pid)
+		}
+		seat := sampler.Seat{ID: p.id, Tier: s.tierOf(p, othersTrain), Thread: marks.Thread}
+		seats = append(seats, seat)
+		order.Processes = append(order.Processes, sampler.Process{Seat: seat, PID: p.pid, Images: p.images})
+	}
+	switch {
+	case seats == nil && s.seats == nil:
+		s.noteDump(s.now, []trace.StackGroup{})
+		return
+	case seats == nil:
+		order.Period = 0
+	case slices.Equal(seats, s.seats) && s.now-s.askedAt < exchangeEvery && !order.Dump:
+		return
+	}
+	s.isAsking, s.askedAt, s.seats, s.isDumping = true, s.now, seats, order.Dump
+	s.orders <- order
+}
+
+func (s *Source) tierOf(p *process, othersTrain bool) sampler.Tier {
+	switch {
+	case s.isMain(p, othersTrain):
+		return sampler.Main
+	case p.isWorker, s.trainerAbove(p) != nil && (p.latest().isSpawning || s.now-p.bornAt < mayBeWorker && !p.latest().isDormant):
+		return sampler.Worker
+	}
+	return sampler.Background
+}
+
+func (s *Source) take(answer sampler.Answer) {
+	s.isAsking, s.failure, s.torn = false, answer.Failure, s.torn+answer.Torn
+	for id, problem := range answer.Problems {
+		if p := s.byID[id]; p != nil {
+			slog.Debug("stacks cannot be read", "pid", p.pid, "why", problem.Why)
+			p.problem = problem
+		}
+	}
+	if len(s.traits) > maxTraits {
+		clear(s.traits)
+	}
+	for _, sample := range answer.Samples {
+		if p := s.byID[sample.ID]; p != nil {
+			s.takeSample(p, sample)
+		}
+	}
+	if s.isDumping {
+		s.noteDump(s.now, s.groupsOf(s.job.Origin.Host, answer))
+	}
+}
+
+func (s *Source) takeSample(p *process, sample sampler.Sample) {
+	t := s.traits[sample.Frames]
+	if t == nil {
+		t = new(traitsOf(*sample.Frames))
+		s.traits[sample.Frames] = t
+	}
+	s.samples++
+	p.isWorker = p.isWorker || t.isWorker
+	p.add(sample.Time, look{t, sample.State == sampler.Running, sample.HoldsGIL})
+	counted := tally.Sample{
+		PID: p.pid, Rank: p.rank, Thread: sample.Thread, Time: sample.Time, NS: sample.NS, Frames: sample.Frames,
+		Running: sample.State.IsRunning(), HoldsGIL: sample.HoldsGIL, InGC: sample.InGC,
+	}
+	trainer, parent := s.trainerAbove(p), s.byPID[p.parent]
+	switch {
+	case p.hasStepped && !p.isWorker:
+		s.tally.Add(p.pid, counted)
+	case (p.isWorker || t.isSpawning) && trainer != nil:
+		counted.IsWorker, counted.Rank, p.rank = true, trainer.rank, trainer.rank
+		s.tally.Add(trainer.pid, counted)
+	case p.isWorker && parent != nil:
+		counted.IsWorker = true
+		s.tally.Add(parent.pid, counted)
+	case !p.isWorker && !s.isIdle(p):
+		s.tally.Add(p.pid, counted)
+	}
+}
+
+// Close fetches the last samples.
+func (s *Source) Close(int64) {
+	s.stop()
+	defer close(s.orders)
+	late := time.After(lastAnswer)
+	await := func() bool {
+		select {
+		case answer := <-s.answers:
+			s.take(answer)
+			return true
+		case <-late:
+			return false
+		}
+	}
+	if s.isAsking && !await() || s.seats == nil {
+		return
+	}
+	s.isDumping = false
+	s.orders <- sampler.Order{}
+	await()
+}
+
+func (s *Source) countIfUnread(p *process, counts map[sampler.Problem]int) {
+	end := s.now
+	if p.endedAt != 0 {
+		end = p.endedAt
+	}
+	if p.problem.Why != "" && (p.hasStepped || end-p.bornAt >= worthMention) {
+		counts[p.problem]++
+	}
+}
+
+// Describe says why any process could not be read.
+func (s *Source) Describe(m *trace.Manifest) {
+	const id, what, maxProblems = "stacks", "Python stacks", 4
+	if s.IsOff {
+		m.Sources["stacks"] = "off"
+		return
+	}
+	if s.samples > 0 {
+		m.Sources["stacks"] = "sampled"
+	}
+	m.Stacks = s.forManifest(s.now)
+	// A few are torn in any job that makes many calls, and cost its shares nothing.
+	if s.torn > max(s.samples/20, 20) {
+		m.Losses["stacks_torn"] = s.torn
+	}
+	unread := maps.Clone(s.unread)
+	for _, p := range s.byID {
+		s.countIfUnread(p, unread)
+	}
+	problems := slices.SortedFunc(maps.Keys(unread), func(a, b sampler.Problem) int { return strings.Compare(a.Why, b.Why) })
+	for _, problem := range problems[:min(len(problems), maxProblems)] {
+		whose := "a process's " + what
+		if unread[problem] > 1 {
+			whose = "some processes' " + what
+		}
+		source.Lack(m, id, whose, problem.Why, problem.Remedy)
+	}
+	switch {
+	case s.failure != nil:
+		source.Lack(m, id, what, s.failure.Error(), "see what --verbose says, or use --stacks off")
+	case s.isAsking && s.now-s.askedAt > stuckAfter:
+		source.Lack(m, id, "the latest "+what, "reading the job's memory has stalled", "look for a hung driver or file system")
+	case s.wereTooMany:
+		source.Lack(m, id, "some processes' "+what, fmt.Sprintf("only the oldest %d are sampled", maxSampled), "start fewer workers")
+	}
+}
