@@ -46,23 +46,6 @@ type table struct {
 	byName map[string]*group
 }
 
-// job is a job's rows, or a run as one.
-type job struct {
-	rows []jobs.Health
-	// dir is empty for a job from a store.
-	dir string
-}
-
-// verdict gives the row whose findings cover the most of the job.
-func (j job) verdict() (fullest *jobs.Health) {
-	for i := range j.rows {
-		if fullest == nil || j.rows[i].ReportNodes > fullest.ReportNodes {
-			fullest = &j.rows[i]
-		}
-	}
-	return fullest
-}
-
 // namers give the group that a whole job belongs to.
 var namers = map[string]func(*jobs.Health) *string{
 	"user":      func(r *jobs.Health) *string { return r.User },
@@ -86,15 +69,15 @@ func (t *table) group(name string) *group {
 	return t.byName[name]
 }
 
-func (t *table) add(j job) {
+func (t *table) add(j jobs.Job) {
 	if t.isOfHardware() {
 		t.addHardware(j)
 		return
 	}
-	g := t.group(ptr.Deref(namers[t.By](j.verdict()), "unknown"))
-	g.add(j, j.rows)
+	g := t.group(ptr.Deref(namers[t.By](j.Verdict()), "unknown"))
+	g.add(j, j.Rows)
 	if t.By == "user" || t.By == "job" {
-		g.User = cmp.Or(g.User, j.verdict().User)
+		g.User = cmp.Or(g.User, j.Verdict().User)
 	}
 }
 
@@ -170,14 +153,9 @@ func (t *table) describeWaste(d *document.Section, shown []*group) {
 		if t.By == "job" {
 			cell = ptr.Deref(g.User, "-")
 		}
-		wasted := units.Or(g.WastedGPUHours, units.Hours)
-		if g.WastedAtLeast && g.WastedGPUHours != nil {
-			wasted = ">" + wasted
-		}
 		table.Add(document.Ending(g.Name, table.MaxCell), cell, units.Or(g.GPUHours, units.Hours),
-			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), wasted, ptr.Deref(g.Finding, ""))
+			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), g.Wasted(), ptr.Deref(g.Finding, ""))
 	}
 	d.More(len(t.Groups) - len(shown))
-	d.Sayf("Busy and work (SM active) cover whole runs, start-up included. Wasted is GPU-hours with no work; " +
-		"with >, work was not measured on every card, and there only idle time counts.")
+	d.Sayf("%s", jobs.TotalNote)
 }

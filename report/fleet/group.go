@@ -20,12 +20,7 @@ type group struct {
 	// Runs has the directories of those that are not from a store.
 	Runs []string `json:"runs"`
 
-	GPUHours    *float64 `json:"gpu_hours"`
-	BusyPct     *float64 `json:"busy_pct"`
-	SMActivePct *float64 `json:"sm_active_pct"`
-	// WastedGPUHours had no work or, on cards where that was not measured, were not even busy.
-	WastedGPUHours *float64 `json:"wasted_gpu_hours"`
-	WastedAtLeast  bool     `json:"wasted_at_least"`
+	jobs.Total
 	// Finding is the first of the job that wasted most.
 	Finding *string `json:"finding"`
 
@@ -33,46 +28,22 @@ type group struct {
 	StragglerJobs *int64 `json:"straggler_jobs"`
 	ThrottledJobs *int64 `json:"throttled_jobs"`
 
-	busy, work weighted
 	mostWasted float64
 }
 
-type weighted struct{ sum, hours, mean float64 }
-
-func (w *weighted) add(pct, hours *float64) *float64 {
-	if pct != nil && hours != nil {
-		w.sum, w.hours = w.sum+*pct**hours, w.hours+*hours
-	}
-	if w.hours == 0 {
-		return nil
-	}
-	w.mean = w.sum / w.hours
-	return &w.mean
-}
-
-func plus(sum, x *float64) *float64 {
-	if x != nil {
-		sum = cmp.Or(sum, new(float64))
-		*sum += *x
-	}
-	return sum
-}
-
 // add takes those of a job's rows that belong to the group.
-func (g *group) add(j job, rows []jobs.Health) {
-	if g.Jobs++; j.dir != "" {
-		g.Runs = append(g.Runs, j.dir)
+func (g *group) add(j jobs.Job, rows []jobs.Health) {
+	if g.Jobs++; j.Dir != "" {
+		g.Runs = append(g.Runs, j.Dir)
 	}
 	wasted := 0.0
 	for i := range rows {
 		row := &rows[i]
-		g.GPUHours, g.WastedGPUHours = plus(g.GPUHours, row.GPUHours), plus(g.WastedGPUHours, row.WastedGPUHours)
-		g.BusyPct, g.SMActivePct = g.busy.add(row.BusyPct, row.GPUHours), g.work.add(row.SMActivePct, row.GPUHours)
-		g.WastedAtLeast = g.WastedAtLeast || row.WastedAtLeast || row.GPUHours != nil && row.WastedGPUHours == nil
+		g.Add(&row.Usage)
 		wasted += ptr.Deref(row.WastedGPUHours, 0)
 	}
 	if wasted >= g.mostWasted {
-		g.mostWasted, g.Finding = wasted, j.verdict().Finding
+		g.mostWasted, g.Finding = wasted, j.Verdict().Finding
 	}
 }
 
@@ -92,14 +63,14 @@ func (g *group) troubledShare() float64 {
 	return float64(ptr.Deref(g.StragglerJobs, 0)+ptr.Deref(g.ThrottledJobs, 0)) / float64(g.Jobs+doubt)
 }
 
-func (t *table) addHardware(j job) {
-	verdict := j.verdict()
-	for i, row := range j.rows {
+func (t *table) addHardware(j jobs.Job) {
+	verdict := j.Verdict()
+	for i, row := range j.Rows {
 		if t.By == "node" {
 			g := t.group(row.Node)
-			g.add(j, j.rows[i:i+1])
+			g.add(j, j.Rows[i:i+1])
 			// On a job's only node, a straggler says nothing of that node.
-			g.count(len(j.rows) > 1 && ptr.Deref(verdict.StragglerNode, "") == row.Node, len(row.ThrottledGPUs) > 0)
+			g.count(len(j.Rows) > 1 && ptr.Deref(verdict.StragglerNode, "") == row.Node, len(row.ThrottledGPUs) > 0)
 			continue
 		}
 		for _, uuid := range row.GPUUUIDs {

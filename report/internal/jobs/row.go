@@ -32,6 +32,8 @@ type Usage struct {
 	Partition *string   `parquet:"partition"                        json:"partition"`
 	Start     time.Time `parquet:"started_at,timestamp(microsecond)" json:"started_at"`
 	End       time.Time `parquet:"ended_at,timestamp(microsecond)" json:"ended_at"`
+	State     *string   `parquet:"state" json:"state"`
+	Steps     *int64    `parquet:"steps" json:"steps"`
 
 	GPUHours       *float64 `parquet:"gpu_hours"        json:"gpu_hours"`
 	BusyPct        *float64 `parquet:"busy_pct"         json:"busy_pct"`
@@ -58,7 +60,6 @@ type Health struct {
 type Row struct {
 	Health
 	Scheduler   string  `parquet:"scheduler"                          json:"scheduler"`
-	State       *string `parquet:"state"                              json:"state"`
 	ExitCode    *string `parquet:"exit_code"                          json:"exit_code"`
 	ElapsedNS   int64   `parquet:"elapsed_ns"                         json:"elapsed_ns"`
 	RecordedNS  *int64  `parquet:"recorded_ns" json:"recorded_ns"`
@@ -73,7 +74,6 @@ type Row struct {
 	GPUsUsed        *int32   `parquet:"gpus_used"         json:"gpus_used"`
 	EnergyJ         *float64 `parquet:"energy_j"          json:"energy_j"`
 
-	Steps      *int64   `parquet:"steps"         json:"steps"`
 	StepP50NS  *int64   `parquet:"step_p50_ns"   json:"step_p50_ns"`
 	StepP99NS  *int64   `parquet:"step_p99_ns"   json:"step_p99_ns"`
 	Findings   []string `parquet:"findings,list" json:"findings"`

@@ -172,4 +172,4 @@ func lastAttempt(rows []Row) (last []Row) {
 }
 
 // IsRunning is as of the row's end.
-func (r *Row) IsRunning() bool { return r.State != nil && *r.State == Running }
+func (u *Usage) IsRunning() bool { return u.State != nil && *u.State == Running }

@@ -66,9 +66,18 @@ type Late struct {
 type Period struct {
 	FirstStep, LastStep int64
 	// TypicalNS is the geometric mean, which a rare stall moves little.
-	MeanNS, TypicalNS, MaxNS float64
+	MeanNS, TypicalNS, MinNS, MaxNS float64
+	// Slowest is the step that took MaxNS.
+	Slowest StepOf
 	// PhasesNS has the means, in the order of PhaseNames.
 	PhasesNS []float64
+}
+
+// StepOf names a step of one process.
+type StepOf struct {
+	Step int64
+	Host string
+	PID  int32
 }
 
 // Cell is one process's means over a range of steps.

@@ -44,6 +44,8 @@ type Report struct {
 	Cards []GPU `json:"-"`
 	// The steady steps lie between these times, which are zero if there are none.
 	SteadyFrom, SteadyTo time.Time `json:"-"`
+	// Scan reads the rows of the training steps from first to last again. It is nil where no files are known.
+	Scan func(first, last int64, visit func(trace.Rows), tables ...string) []error `json:"-"`
 	// Pipeline says that the ranks' sends and receives are those of a pipeline's stages.
 	Pipeline bool `json:"-"`
 }
