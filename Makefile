@@ -63,7 +63,7 @@ lint:
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .
 	$(LINTERS)/mypy --strict --allow-untyped-calls --native-parser --python-version 3.13 --cache-dir $(GPUPROF_CACHE)/mypy --python-executable $(TORCH_PYTHON) $$(git ls-files '*.py' ':!*/testdata/*')
-	$(LINTERS)/biome lint --error-on-warnings $$(git ls-files '*.js' '*.css')
+	$(LINTERS)/biome lint --error-on-warnings $$(git ls-files '*.js' '*.css' ':!*.min.*')
 	$(LINTERS)/shellcheck -x .ci/run $$(git ls-files '*.sh')
 
 bench: build

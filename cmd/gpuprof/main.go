@@ -33,8 +33,7 @@ func newApp() *cli.App {
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
-				return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- %s`",
-					c.Args().First(), strings.Join(c.Args().Slice(), " "))
+				return unknownCommand(c)
 			}
 			return errors.New("no command given; see `gpuprof --help`")
 		},
@@ -84,6 +83,9 @@ func warn(line string) {
 
 func usageError(code int) cli.OnUsageErrorFunc {
 	return func(c *cli.Context, err error, _ bool) error {
+		if flag := meantFlag(c.Command, err); flag != "" {
+			return cli.Exit(fmt.Sprintf("%v; did you mean --%s?", err, flag), code)
+		}
 		return cli.Exit(fmt.Sprintf("%v; see `%s --help`", err, c.Command.HelpName), code)
 	}
 }

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"errors"
 
 	"github.com/gpuprof/gpuprof/report/serve"
@@ -13,8 +13,8 @@ const tokenVariable = "GPUPROF_TOKEN"
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "serve",
-		Usage:     "show runs in the browser while they are recorded, and to Prometheus at /metrics",
-		UsageText: "gpuprof serve [--listen ADDR] [--token auto] [DIR]",
+		Usage:     "explore a run, a directory of runs or a store in the browser, and give Prometheus /metrics",
+		UsageText: "gpuprof serve [--listen ADDR] [--token auto] [DIR...]",
 		Flags: []cli.Flag{
 			&cli.StringFlag{
 				Name:        "listen",
@@ -32,11 +32,12 @@ func serveCommand() *cli.Command {
 			if c.IsSet("token") && c.String("token") == "" {
 				return errors.New("the token is empty, which would let anybody in; use --token auto, or leave it out")
 			}
-			return untilInterrupted(c, func(ctx context.Context, dir string) error {
-				return serve.Run(ctx, serve.Options{
-					Dir: dir, Newest: !c.Args().Present(), Listen: c.String("listen"), Token: c.String("token"),
-					OnListen: func(url string) { warn("serving at " + url) },
-				})
+			ctx, stop := interruptible(c)
+			defer stop()
+			return serve.Run(ctx, serve.Options{
+				Dir: cmp.Or(c.Args().First(), "."), MoreDirs: c.Args().Tail(), Newest: !c.Args().Present(),
+				Listen: c.String("listen"), Token: c.String("token"),
+				OnListen: func(url string) { warn("serving at " + url) },
 			})
 		},
 	}

@@ -12,10 +12,11 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/html"
 )
 
-// heartbeat lets a page tell a quiet run from a lost server.
+// heartbeat lets a client tell a quiet run from a lost server.
 const heartbeat = 5 * time.Second
 
-// stream sends the page each time that it changes. Each client asks for the latest in its own time, so a slow one only misses some.
+// stream sends the page each time that it changes, for programs. The page itself polls.
+// Each client asks for the latest in its own time, so a slow one only misses some.
 func stream(w http.ResponseWriter, r *http.Request, runs *runs) {
 	page, err := runs.page(r.URL.Query())
 	if err != nil {

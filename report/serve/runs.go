@@ -11,124 +11,91 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
-	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/report/internal/jobs"
+	"github.com/gpuprof/gpuprof/report/internal/listing"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
-	listEvery = 2 * time.Second
 	// A run that nobody has asked about for forgottenAfter is read again when somebody does.
 	forgottenAfter = 5 * time.Minute
 	// maxUnfinished is how many of a list's runs are followed for it, and for /metrics.
 	maxUnfinished = 64
 )
 
-// runs is the one run that is served, or those below a directory. Nothing is read until somebody asks.
+// runs is the one run that is served, or those below some directories, or a store's. Nothing is read until somebody asks.
 type runs struct {
-	dir    string
-	single *run
+	listing *follow.Listing
+	token   string
+	single  *run
+	entries listing.Runs
+	store   listing.Store
 
-	mutex    sync.Mutex
-	found    []summary.Found
-	nextList time.Time
+	mutex sync.Mutex
+	// followed is by the query that chooses each.
 	followed map[string]*run
 }
 
-type run struct {
-	dir, name string
-	// asked is guarded by the runs' mutex.
-	asked time.Time
-
-	mutex    sync.Mutex
-	follower *follow.Follower
-	view     *follow.View
-	// pages are those of view, by node.
-	pages map[string]*html.Page
-}
-
-func openRuns(dir string, newest bool) (*runs, error) {
-	found, err := follow.Runs(dir)
-	if err != nil {
+func openRuns(dirs []string, newest bool) (*runs, error) {
+	all := &runs{listing: &follow.Listing{Roots: dirs}, followed: map[string]*run{}}
+	if err := all.listing.Check(); err != nil {
 		return nil, err
 	}
-	all := &runs{dir: dir, followed: map[string]*run{}}
-	if first := found[0].Dirs[0]; newest || first == filepath.Clean(dir) {
-		all.single = &run{dir: first}
-		_, err = all.single.latest()
+	if all.store.Dir = dirs[0]; all.isStore() {
+		return all, nil
 	}
-	return all, err
+	found, _ := all.listing.Runs()
+	areRuns := !slices.ContainsFunc(dirs, func(dir string) bool { return !trace.IsRun(dir) })
+	if len(found) > 0 && newest || len(found) == 1 && areRuns {
+		all.single = &run{runs: all, dir: found[0].Dirs[0]}
+		_, err := all.single.latest()
+		return all, err
+	}
+	return all, nil
 }
 
-func (r *run) latest() (_ *follow.View, err error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	return r.poll()
+func (all *runs) isStore() bool { return len(all.listing.Roots) == 1 && jobs.IsStore(all.store.Dir) }
+
+// nameOf is short where there is one directory of runs.
+func (all *runs) nameOf(dir string) string {
+	if roots := all.listing.Roots; len(roots) == 1 {
+		dir, _ = filepath.Rel(roots[0], dir)
+	}
+	return filepath.ToSlash(dir)
 }
 
-func (r *run) poll() (_ *follow.View, err error) {
-	if r.follower == nil {
-		if r.follower, err = follow.Open(r.dir); err != nil {
-			return nil, err
-		}
-	}
-	if view := r.follower.Poll(); view != r.view {
-		r.view, r.pages = view, map[string]*html.Page{}
-	}
-	return r.view, nil
-}
-
-// page is drawn once for all clients.
-func (r *run) page(node string) (*html.Page, error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	view, err := r.poll()
-	if err != nil || r.pages[node] != nil {
-		return r.pages[node], err
-	}
-	page, err := html.LivePage(view, r.name, node)
-	if err == nil {
-		r.pages[node] = page
-	}
-	return page, err
-}
-
-func (all *runs) list() []summary.Found {
+// follow gives the run that a query has chosen before, or else the new one.
+func (all *runs) follow(next *run) *run {
 	all.mutex.Lock()
 	defer all.mutex.Unlock()
-	if began := time.Now(); began.After(all.nextList) {
-		all.found, _ = follow.Runs(all.dir) // With none left, the page says so.
-		all.nextList = time.Now().Add(max(listEvery, 10*time.Since(began)))
-		maps.DeleteFunc(all.followed, func(_ string, r *run) bool { return time.Since(r.asked) > forgottenAfter })
+	maps.DeleteFunc(all.followed, func(_ string, r *run) bool { return time.Since(r.asked) > forgottenAfter })
+	key := next.query.Encode()
+	if all.followed[key] == nil {
+		all.followed[key] = next
 	}
-	return all.found
+	all.followed[key].asked = time.Now()
+	return all.followed[key]
 }
 
-func (all *runs) nameOf(found summary.Found) string {
-	name, _ := filepath.Rel(all.dir, found.Dirs[0])
-	return filepath.ToSlash(name)
-}
-
-func (all *runs) follow(found summary.Found) *run {
-	all.mutex.Lock()
-	defer all.mutex.Unlock()
-	name := all.nameOf(found)
-	if all.followed[name] == nil {
-		all.followed[name] = &run{dir: found.Dirs[0], name: name}
-	}
-	all.followed[name].asked = time.Now()
-	return all.followed[name]
+func (all *runs) followDir(dir string) *run {
+	name := all.nameOf(dir)
+	return all.follow(&run{runs: all, dir: dir, name: name, query: url.Values{"run": {name}}})
 }
 
 // current has the views that /metrics shows, by name.
 func (all *runs) current() map[string]*follow.View {
-	chosen, views := []*run{all.single}, map[string]*follow.View{}
-	if all.single == nil {
-		chosen = nil
-		for i, found := range all.list() {
-			if (i == 0 || !found.Closed) && len(chosen) < maxUnfinished {
-				chosen = append(chosen, all.follow(found))
+	var chosen []*run
+	if all.single != nil {
+		chosen = append(chosen, all.single)
+	} else if !all.isStore() {
+		found, _ := all.listing.Runs()
+		for i, f := range found {
+			if (i == 0 || !f.Closed()) && len(chosen) < maxUnfinished {
+				chosen = append(chosen, all.followDir(f.Dirs[0]))
 			}
 		}
 	}
+	views := map[string]*follow.View{}
 	for _, r := range chosen {
 		if view, err := r.latest(); err == nil {
 			views[r.name] = view
@@ -137,23 +104,35 @@ func (all *runs) current() map[string]*follow.View {
 	return views
 }
 
-// page takes a run's name only from the list, and never as a path.
-func (all *runs) page(query url.Values) (*html.Page, error) {
-	if all.single != nil {
-		return all.single.page(query.Get("node"))
-	}
-	found := all.list()
-	if query.Has("run") {
-		at := slices.IndexFunc(found, func(f summary.Found) bool { return all.nameOf(f) == query.Get("run") })
-		if at < 0 {
-			return nil, errors.New("there is no such run here; see the list at /")
+// chosen gives nil for a query that asks for the list. It takes a run's name only from that list, and never as a path.
+func (all *runs) chosen(query url.Values) (*run, error) {
+	switch {
+	case all.single != nil:
+		return all.single, nil
+	case query.Has("job") && all.isStore():
+		if err := all.checkPrivacy(); err != nil {
+			return nil, err
 		}
-		return all.follow(found[at]).page(query.Get("node"))
+		own := url.Values{"job": {query.Get("job")}, "cluster": {query.Get("cluster")}, "uid": {query.Get("uid")}}
+		return all.follow(&run{runs: all, name: "job " + query.Get("job"), query: own}), nil
+	case !query.Has("run") && !query.Has("job"):
+		return nil, nil
 	}
-	views := all.current()
-	var listed []html.Listed
+	found, _ := all.listing.Runs()
 	for _, f := range found {
-		listed = append(listed, html.Listed{Name: all.nameOf(f), Found: f, View: views[all.nameOf(f)]})
+		if slices.ContainsFunc(f.Dirs, func(dir string) bool { return all.nameOf(dir) == query.Get("run") }) {
+			return all.followDir(f.Dirs[0]), nil
+		}
 	}
-	return html.ListPage(all.dir, listed)
+	return nil, errors.New("there is no such run here; it may have been moved or removed, so see the list at /")
+}
+
+func (all *runs) page(query url.Values) (*html.Page, error) {
+	switch r, err := all.chosen(query); {
+	case err != nil:
+		return nil, err
+	case r != nil:
+		return r.page(query.Get("node"))
+	}
+	return html.FleetPage(all.fleet(query), query, &html.Links{Token: all.token})
 }

@@ -8,19 +8,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/gpuprof/gpuprof/report/internal/follow"
-	"github.com/gpuprof/gpuprof/report/internal/html"
-	"github.com/gpuprof/gpuprof/report/internal/metrics"
 )
 
 const (
@@ -31,9 +22,11 @@ const (
 
 // Options says what to serve, and to whom.
 type Options struct {
-	// Dir is a run, or has runs just below it.
+	// Dir is a run, or has runs below it, or is a store. It may be empty as yet.
 	Dir string
-	// Newest serves only the newest of those.
+	// MoreDirs have further runs, or parts of the same one.
+	MoreDirs []string
+	// Newest serves only the newest of those, if there is one.
 	Newest bool
 	// Listen is HOST:PORT, or empty for loopback.
 	Listen string
@@ -45,9 +38,12 @@ type Options struct {
 
 // Run serves until ctx ends. An error is one line with a cause and a remedy.
 func Run(ctx context.Context, opts Options) error {
-	runs, err := openRuns(opts.Dir, opts.Newest)
+	runs, err := openRuns(append([]string{opts.Dir}, opts.MoreDirs...), opts.Newest)
 	if err != nil {
 		return err
+	}
+	if opts.Token == "" && runs.checkPrivacy() != nil {
+		opts.Token = "auto"
 	}
 	listener, err := listen(opts.Listen, opts.Token)
 	if err != nil {
@@ -58,7 +54,7 @@ func Run(ctx context.Context, opts Options) error {
 		gate.token = rand.Text()
 		page.RawQuery = "token=" + gate.token
 	}
-	page.Host = gate.address()
+	runs.token, page.Host = gate.token, gate.address()
 	if opts.OnListen != nil {
 		opts.OnListen(page.String())
 	}
@@ -92,25 +88,4 @@ func listen(address, token string) (net.Listener, error) {
 		return nil, fmt.Errorf("%w; give --listen another address or port", err)
 	}
 	return listener, nil
-}
-
-func routes(runs *runs) http.Handler {
-	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
-	registry.MustRegister(metrics.Collector(func() []*follow.View { return slices.Collect(maps.Values(runs.current())) }))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
-	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
-	mux.HandleFunc("GET /live.js", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
-		_, _ = w.Write(html.Script)
-	})
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
-		page, err := runs.page(r.URL.Query())
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusNotFound)
-			return
-		}
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = page.Write(w) // Only a client that has gone can make it fail.
-	})
-	return mux
 }

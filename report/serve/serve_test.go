@@ -70,7 +70,7 @@ func TestASlowClientHoldsUpNobody(t *testing.T) {
 		}
 	}
 	describe("first")
-	runs, err := openRuns(dir, false)
+	runs, err := openRuns([]string{dir}, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,15 +2,14 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
 
+	"github.com/gpuprof/gpuprof/report/internal/allocation"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/html"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
@@ -39,8 +38,8 @@ func Write(w io.Writer, opts Options) error {
 	case len(rows) == 0:
 		return fmt.Errorf("the store in %s has no job %q that you may read; check the id, and that the job has started", opts.Store, opts.Job)
 	}
-	fullest := slices.MaxFunc(rows, func(a, b jobs.Row) int { return cmp.Compare(a.ReportNodes, b.ReportNodes) })
-	head := allocation(rows, fullest, opts.Format == "short")
+	fullest := jobs.Fullest(rows)
+	head := allocation.Section(rows, opts.Format == "short")
 	if opts.Format == "short" {
 		head.Sayf("For the whole report: gpuprof report --job %s", fullest.JobID)
 		return document.Document{head}.Write(w, "text", nil)
@@ -72,12 +71,10 @@ func reread(row jobs.Row) *model.Report {
 	if err != nil {
 		return nil
 	}
-	report := run.Figures()
-	isOurs := func(a model.Attempt) bool { return a.Scheduled != nil && a.Scheduled.ID == row.JobID }
-	if !slices.ContainsFunc(report.Attempts, isOurs) && ptr.Deref(report.RunID, "") != row.Scheduler+"-"+row.JobID {
-		return nil
+	if report := run.Figures(); row.IsIn(report) {
+		return report
 	}
-	return report
+	return nil
 }
 
 func writeKept(w io.Writer, head *document.Section, row jobs.Row, nodes int) error {
@@ -118,7 +115,7 @@ func writeJSON(w io.Writer, rows []jobs.Row, fullest jobs.Row, report *model.Rep
 		return err
 	}
 	keys["stored"] = stored.Bytes()
-	keys["advice"], _ = json.Marshal(append([]string{}, advice(rows, fullest)...))
+	keys["advice"], _ = json.Marshal(append([]string{}, allocation.Advice(rows)...))
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(keys)

@@ -21,11 +21,7 @@ const framesASecond = 15
 // Run shows the newest run in or just below dir, until the user quits or ctx ends. If out is no
 // terminal, it prints plain lines instead, until the run ends too.
 func Run(ctx context.Context, dir string, out io.Writer) error {
-	dir, err := follow.Newest(dir)
-	if err != nil {
-		return err
-	}
-	follower, err := follow.Open(dir)
+	follower, err := (&follow.Listing{Roots: []string{dir}}).Newest()
 	if err != nil {
 		return err
 	}

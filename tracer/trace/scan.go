@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/parquet-go/parquet-go"
@@ -32,17 +34,62 @@ func (r *Run) Scan(visit func(Rows)) []error {
 // Scan is Run.Scan for one recorder.
 func (p Part) Scan(visit func(Rows)) (damaged []error) {
 	for _, t := range tables {
-		damaged = append(damaged, p.scanTable(t, visit)...)
+		damaged = append(damaged, p.scanTable(t, nil, visit)...)
 	}
 	return damaged
 }
 
-func (p Part) scanTable(t table.Table[Rows], visit func(Rows)) (damaged []error) {
+// ScanSteps is Scan for the named tables, but passes over the blocks of rows that have no step from
+// first to last. visit still gets rows of other steps.
+func (p Part) ScanSteps(first, last int64, visit func(Rows), names ...string) (damaged []error) {
+	mayHaveSteps := func(group parquet.RowGroup) bool {
+		least, greatest := bounds(group, "step")
+		if _, hasRanges := group.Schema().Lookup("last_step"); hasRanges {
+			_, greatest = bounds(group, "last_step")
+		}
+		return least <= last && greatest >= first
+	}
+	for _, t := range tables {
+		if slices.Contains(names, t.Name) {
+			damaged = append(damaged, p.scanTable(t, mayHaveSteps, visit)...)
+		}
+	}
+	return damaged
+}
+
+// Check names the files that are cut short or are of another kind. It reads only their footers.
+func (p Part) Check() (damaged []error) {
+	for _, t := range tables {
+		damaged = append(damaged, p.scanTable(t, func(parquet.RowGroup) bool { return false }, nil)...)
+	}
+	return damaged
+}
+
+// bounds gives the least and greatest of a column's numbers, or the widest there are if the file does not say.
+func bounds(group parquet.RowGroup, column string) (least, greatest int64) {
+	if leaf, isThere := group.Schema().Lookup(column); isThere {
+		if low, high, areKnown := group.ColumnChunks()[leaf.ColumnIndex].(*parquet.FileColumnChunk).Bounds(); areKnown {
+			return low.Int64(), high.Int64()
+		}
+	}
+	return math.MinInt64, math.MaxInt64
+}
+
+// scanTable reads the groups of rows that are wanted, or all if that is nil.
+func (p Part) scanTable(t table.Table[Rows], wanted func(parquet.RowGroup) bool, visit func(Rows)) (damaged []error) {
 	var read int64
-	for _, path := range p.files[t.Name] {
-		err := scanFile(path, t, func(rows Rows) {
-			read += int64(t.Count(&rows))
-			visit(rows)
+	paths := p.files[t.Name]
+	for i, path := range paths {
+		// Only the newest file is ever replaced.
+		err := withFile(path, wanted == nil || i == len(paths)-1, func(file *parquet.File) error {
+			var groups []parquet.RowGroup
+			for _, group := range file.RowGroups() {
+				read += group.NumRows()
+				if wanted == nil || wanted(group) {
+					groups = append(groups, group)
+				}
+			}
+			return t.Read(file, groups, visit)
 		})
 		if err != nil {
 			damaged = append(damaged, fmt.Errorf("%s: %w", path, layout.Cause(err)))
@@ -56,17 +103,20 @@ func (p Part) scanTable(t table.Table[Rows], visit func(Rows)) (damaged []error)
 	return damaged
 }
 
-func scanFile(path string, t table.Table[Rows], visit func(Rows)) (err error) {
+// withFile can read a file whole, so that a second try at one that has been replaced gives no row twice.
+func withFile(path string, whole bool, use func(*parquet.File) error) (err error) {
 	// parquet-go panics on some damaged files.
 	defer func() {
 		if problem := recover(); problem != nil {
 			err = fmt.Errorf("not readable as this table: %v", problem)
 		}
 	}()
-	// A file that may be replaced is read whole, so that a second try can give no row twice.
-	data, err := layout.Read(path, maxOpenSegmentMiB)
+	var data []byte
+	if whole {
+		data, err = layout.Read(path, maxOpenSegmentMiB)
+	}
 	source, size := io.ReaderAt(bytes.NewReader(data)), int64(len(data))
-	if errors.Is(err, layout.ErrTooLarge) {
+	if !whole || errors.Is(err, layout.ErrTooLarge) {
 		var large *os.File
 		if large, err = layout.Open(path); err == nil {
 			defer func() { _ = large.Close() }()
@@ -86,5 +136,5 @@ func scanFile(path string, t table.Table[Rows], visit func(Rows)) (err error) {
 	if version, _ := strconv.Atoi(text); version > FormatVersion {
 		return fmt.Errorf("it has format version %d and this gpuprof reads up to %d", version, FormatVersion)
 	}
-	return t.Read(file, visit)
+	return use(file)
 }

@@ -59,46 +59,57 @@ func (a Axis) Rounded() Axis {
 }
 
 const (
-	left, right, top, bottom = 72, 20, 10, 24
-	yTicks, xTickWidth       = 5, 80
+	// The marks are drawn so wide, and stretched to fit. Text is placed by percent, so that it keeps its size.
+	width       = 1000
+	top, bottom = 10, 24
+	// Margins is how much of a plot's height is not for its marks.
+	Margins = top + bottom
+	yTicks  = 5
 )
 
-// Size is a plot's size at the page's own font size.
-type Size struct{ Width, Height float64 }
+// xTicks has the most that fit each width of plot. The style sheet shows one set.
+var xTicks = []struct {
+	class string
+	most  int
+}{{"few", 3}, {"some", 6}, {"many", 12}}
 
 // Plot is a chart that is being drawn. A class names a colour in the style sheet.
 type Plot struct {
-	size Size
-	x, y Axis
-	svg  strings.Builder
+	label             string
+	height            float64
+	x, y              Axis
+	marks, text, tips strings.Builder
 }
 
-// New draws the axes. One with no Format has no ticks.
-func New(label string, size Size, x, y Axis) *Plot {
-	p := &Plot{size: size, x: x, y: y}
-	p.addf(`<svg viewBox="0 0 %g %g" role="img" aria-label="%s">`, size.Width, size.Height, html.EscapeString(label))
+// New draws the axes of a plot that is so many pixels high. An axis with no Format has no ticks.
+func New(label string, height float64, x, y Axis) *Plot {
+	p := &Plot{label: label, height: height, x: x, y: y}
 	for _, tick := range y.ticks(yTicks) {
 		if y.Format != nil {
-			p.addf(`<path class="grid" d="M%d %.1fH%g"/>`, left, p.atY(tick), size.Width-right)
+			p.addf(`<path class="grid" d="M0 %.1fH%d"/>`, p.atY(tick), width)
 			p.Label(tick, y.Format(tick))
 		}
 	}
-	for _, tick := range x.ticks(int(size.Width / xTickWidth)) {
-		p.addf(`<text x="%.1f" y="%g" text-anchor="middle">%s</text>`, p.atX(tick), size.Height-6, html.EscapeString(x.Format(tick)))
+	for _, set := range xTicks {
+		for _, tick := range x.ticks(set.most) {
+			p.write(set.class+" middle", tick, 0, height-6, x.Format(tick))
+		}
 	}
 	return p
 }
 
-func (p *Plot) addf(format string, args ...any) { fmt.Fprintf(&p.svg, format, args...) }
+func (p *Plot) addf(format string, args ...any) { fmt.Fprintf(&p.marks, format, args...) }
 
-func (p *Plot) atX(x float64) float64 { return left + p.x.share(x)*(p.size.Width-left-right) }
+func (p *Plot) write(class string, x, dx, atY float64, text string) {
+	fmt.Fprintf(&p.text, `<text class="%s" x="%.1f%%" dx="%g" y="%.1f">%s</text>`, class, 100*p.x.share(x), dx, atY, html.EscapeString(text))
+}
 
-func (p *Plot) atY(y float64) float64 { return top + (1-p.y.share(y))*(p.size.Height-top-bottom) }
+func (p *Plot) atX(x float64) float64 { return p.x.share(x) * width }
+
+func (p *Plot) atY(y float64) float64 { return top + (1-p.y.share(y))*(p.height-Margins) }
 
 // Label writes beside the vertical axis.
-func (p *Plot) Label(y float64, text string) {
-	p.addf(`<text x="%d" y="%.1f" text-anchor="end">%s</text>`, left-8, p.atY(y)+4, html.EscapeString(text))
-}
+func (p *Plot) Label(y float64, text string) { p.write("end", p.x.Min, -8, p.atY(y)+4, text) }
 
 // Level is a value, or a range of them, from one place on the horizontal axis to another.
 type Level struct{ From, To, Low, High float64 }
@@ -123,35 +134,44 @@ func (p *Plot) Bars(class string, levels ...Level) {
 	p.addf(`<path class="fill %s" d="`, class)
 	for _, l := range levels {
 		if p.atY(l.Low)-p.atY(l.High) >= 0.05 {
-			p.box(l)
+			p.marks.WriteString(p.box(l))
 		}
 	}
 	p.addf(`"/>`)
 }
 
-func (p *Plot) box(l Level) {
-	p.addf("M%.1f %.1fH%.1fV%.1fH%.1fZ", p.atX(l.From), p.atY(l.Low), p.atX(l.To), p.atY(l.High), p.atX(l.From))
+func (p *Plot) box(l Level) string {
+	return fmt.Sprintf("M%.1f %.1fH%.1fV%.1fH%.1fZ", p.atX(l.From), p.atY(l.Low), p.atX(l.To), p.atY(l.High), p.atX(l.From))
+}
+
+// Outline draws a labelled warning around a level.
+func (p *Plot) Outline(l Level, label string) {
+	p.addf(`<path class="line troubled" d="%s"/>`, p.box(l))
+	p.write("strong", l.From, 6, p.atY((l.Low+l.High)/2)+4, label)
 }
 
 // Mark draws a labelled vertical rule, with its label in the given row from the top.
 func (p *Plot) Mark(x float64, row int, label string) {
-	anchor, gap := "start", 5.0
-	if p.x.share(x) > 0.7 {
-		anchor, gap = "end", -gap
+	class, gap := "strong", 5.0
+	if p.x.share(x) > 0.6 {
+		class, gap = "strong end", -gap
 	}
-	p.addf(`<path class="mark" d="M%.1f %dV%g"/><text class="strong" x="%.1f" y="%d" text-anchor="%s">%s</text>`,
-		p.atX(x), top, p.size.Height-bottom, p.atX(x)+gap, top+12+16*row, anchor, html.EscapeString(label))
+	p.addf(`<path class="mark" d="M%.1f %dV%g"/>`, p.atX(x), top, p.height-bottom)
+	p.write(class, x, gap, float64(top+12+16*row), label)
 }
 
-// Tip shows text while the pointer is over a part of the plot.
+// Tip has text for a part of the plot, which the pointer or the arrow keys bring up.
 func (p *Plot) Tip(l Level, text string) {
-	p.addf(`<path class="tip" d="`)
-	p.box(l)
-	p.addf(`"><title>%s</title></path>`, html.EscapeString(text))
+	fmt.Fprintf(&p.tips, `<path class="tip" d="%s"><title>%s</title></path>`, p.box(l), html.EscapeString(text))
 }
 
 // SVG ends the plot.
-func (p *Plot) SVG() template.HTML { return template.HTML(p.svg.String() + "</svg>") }
+func (p *Plot) SVG() template.HTML {
+	return template.HTML(fmt.Sprintf(
+		`<svg class="plot tips" height="%[1]g" tabindex="0" role="img" aria-label="%[2]s">`+
+			`<svg viewBox="0 0 %[3]d %[1]g" preserveAspectRatio="none">%[4]s%[5]s</svg>%[6]s</svg>`,
+		p.height, html.EscapeString(p.label), width, &p.marks, &p.tips, &p.text))
+}
 
 // Strip is a small histogram with no axes, of heights from 0 to 1.
 func Strip(class string, heights []float64) template.HTML {

@@ -2,11 +2,11 @@
 package follow
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/feed"
@@ -24,8 +24,10 @@ const (
 
 // Follower is not safe for concurrent use, but the views that it gives are.
 type Follower struct {
+	// dir is one of the run's directories, and find gives them all.
 	dir       string
-	run       *trace.Run
+	find      func() []string
+	dirs      map[string]*trace.Run
 	recorders map[string]*recorder
 	whole     *summary.Summary
 	// window has the rows since windowStart, if it is not nil.
@@ -40,6 +42,8 @@ type Follower struct {
 }
 
 type recorder struct {
+	// home is the directory that it writes in.
+	home *trace.Run
 	// saved is its manifest file, and latest that or a newer one from its feed.
 	saved, latest trace.Manifest
 	// reader is nil if its rows come from the tables. seen is the last entry that it has given, through any reader.
@@ -49,35 +53,13 @@ type recorder struct {
 	heard time.Time
 }
 
-// Newest is the newest run in or just below dir.
-func Newest(dir string) (string, error) {
-	runs, err := Runs(dir)
-	if err != nil {
-		return "", err
-	}
-	return runs[0].Dirs[0], nil
-}
-
-// Runs lists those in or just below dir, the newest first, and at least one.
-func Runs(dir string) ([]summary.Found, error) {
-	const depth = 2
-	runs, problems := summary.Find(depth, dir)
-	if _, err := os.ReadDir(dir); len(runs) == 0 && (err != nil || trace.IsRun(dir)) {
-		_, err = trace.Open(dir)
-		return nil, cmp.Or(append([]error{err}, problems...)...)
-	} else if len(runs) == 0 {
-		return nil, fmt.Errorf("there is no run in %s; start one with `gpuprof run -- python train.py`, or name its directory", dir)
-	}
-	return runs, nil
-}
-
-// Open reads the run so far.
+// Open reads the run in one directory so far.
 func Open(dir string) (*Follower, error) {
-	run, err := trace.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	f := &Follower{dir: dir, run: run, recorders: map[string]*recorder{}, now: newNow()}
+	return open(dir, func() []string { return []string{dir} })
+}
+
+func open(dir string, find func() []string) (*Follower, error) {
+	f := &Follower{dir: dir, find: find, recorders: map[string]*recorder{}, now: newNow()}
 	f.Poll()
 	if f.view == nil {
 		return nil, f.problem
@@ -124,18 +106,56 @@ func (f *Follower) Poll() *View {
 	return f.view
 }
 
+// reopen reads only the manifests that have changed.
+func (f *Follower) reopen() (map[string]*trace.Run, error) {
+	dirs := map[string]*trace.Run{}
+	for _, dir := range f.find() {
+		var err error
+		if known := f.dirs[dir]; known != nil {
+			dirs[dir], err = known.Reopen()
+		} else {
+			dirs[dir], err = trace.Open(dir)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return dirs, nil
+}
+
+func (f *Follower) inOrder() (dirs []*trace.Run) {
+	for _, dir := range slices.Sorted(maps.Keys(f.dirs)) {
+		dirs = append(dirs, f.dirs[dir])
+	}
+	return summary.FullestFirst(dirs)
+}
+
 func (f *Follower) list() {
-	run, err := f.run.Reopen()
+	dirs, err := f.reopen()
 	f.problem = err
 	if err != nil {
 		return
 	}
-	// The directory may have been removed, and made again for another run.
-	if run.Manifests[0].RunID != f.run.Manifests[0].RunID {
-		f.recorders, f.now, f.window = map[string]*recorder{}, newNow(), nil
+	// A directory may have been removed, or made again for another run.
+	for dir, known := range f.dirs {
+		if dirs[dir] == nil || dirs[dir].Manifests[0].RunID != known.Manifests[0].RunID {
+			f.recorders, f.now, f.window = map[string]*recorder{}, newNow(), nil
+		}
 	}
-	f.run = run
-	for _, m := range run.Manifests {
+	f.dirs = dirs
+	taken := map[string]bool{}
+	for _, dir := range f.inOrder() {
+		f.takeManifests(dir, taken)
+	}
+}
+
+// takeManifests passes over the recorders that are taken, of which this directory has only a copy.
+func (f *Follower) takeManifests(dir *trace.Run, taken map[string]bool) {
+	for _, m := range dir.Manifests {
+		if taken[m.Recorder] {
+			continue
+		}
+		taken[m.Recorder] = true
 		r := f.recorders[m.Recorder]
 		if r == nil {
 			r = &recorder{heard: m.UpdatedAt}
@@ -145,6 +165,7 @@ func (f *Follower) list() {
 		} else {
 			r.heard = time.Now()
 		}
+		r.home = dir
 		r.saved, f.outdated, f.changed = m, f.outdated || m.Closed || r.reader == nil, true
 		r.latest.Hardware = m.Hardware
 		if m.Closed || !m.UpdatedAt.Before(r.latest.UpdatedAt) {
@@ -180,7 +201,7 @@ func (f *Follower) catchUp(name string, r *recorder) {
 
 // withFeed opens the file each time, which is what makes NFS show what is new in it.
 func (f *Follower) withFeed(name string, use func(file io.ReaderAt, written time.Time) error) error {
-	file, err := f.run.Feed(name)
+	file, err := f.recorders[name].home.Feed(name)
 	if err != nil {
 		return err
 	}
@@ -209,12 +230,11 @@ func (f *Follower) take(r *recorder, e feed.Entry) {
 
 // rebuild starts again from each recorder's snapshot or, if it has none that this build can read, from its tables.
 func (f *Follower) rebuild() {
-	f.whole = summary.Assemble(f.run, func(m trace.Manifest) *summary.Summary {
-		r := f.recorders[m.Recorder]
+	for _, r := range f.recorders {
 		r.reader = nil
-		if m.Closed {
-			return summary.Restore(f.run.Snapshot(m.Recorder))
-		}
+	}
+	f.whole = summary.Assemble(f.inOrder(), func(m trace.Manifest) *summary.Summary {
+		r := f.recorders[m.Recorder]
 		var part *summary.Summary
 		_ = f.withFeed(m.Recorder, func(file io.ReaderAt, written time.Time) error {
 			part = f.join(r, file, written)

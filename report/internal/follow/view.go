@@ -131,12 +131,17 @@ func Age(d time.Duration) string {
 	return units.Duration(int64(d))
 }
 
-// Caution is the warning, or else names a file that the figures lack.
+// Caution is the warning, or else says how the job failed, or names a file that the figures lack.
 func (v *View) Caution() string {
-	if v.Warning == "" && len(v.Damaged) > 0 {
+	switch failure := v.Failure(); {
+	case v.Warning != "":
+		return v.Warning
+	case failure != "" && v.State == Finished:
+		return "Failed: " + failure
+	case len(v.Damaged) > 0:
 		return "Damaged: " + v.Damaged[0]
 	}
-	return v.Warning
+	return ""
 }
 
 // Shown is the window if there is one, and otherwise the whole run.

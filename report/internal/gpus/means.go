@@ -71,5 +71,8 @@ func Latest(g model.GPU, sample trace.GPU) Gauge {
 		values := all.appendValues(nil, &sample)
 		all.set(&g, func(i int) *float64 { return stats.Finite(values[i]) })
 	}
+	if sample.ThrottleReasons == nil {
+		g.Throttled = nil
+	}
 	return Gauge{g, sample.MemoryUsedBytes, ptr.Deref(sample.ThrottleReasons, "")}
 }

@@ -127,7 +127,7 @@ func (c timeChart) draw(r *model.Report) *figure {
 		Steps:  []float64{1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400},
 	}
 	y = y.Rounded()
-	plot, tips := chart.New(c.title, half, x, y), map[float64]string{}
+	plot, tips := chart.New(c.title, short, x, y), map[float64]string{}
 	for i, l := range c.lines {
 		if len(levels[i]) == 0 {
 			f.Legend = append(f.Legend, key{"", l.Label + ": not measured"})

@@ -93,7 +93,7 @@ func flames(r *model.Report) (all []flame) {
 	add(sections.UseNames["evaluation"], model.EvalStage, false)
 	add(sections.UseNames["warmup"], model.WarmupStage, false)
 	add(sections.UseNames["startup"], trace.StartupPhase, false)
-	add("outside steps", trace.OutsidePhase, false)
+	add(sections.UseNames["other"], trace.OutsidePhase, false)
 	if all != nil {
 		all[longest].IsOpen = true
 	}

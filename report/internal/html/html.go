@@ -1,52 +1,64 @@
-// Package html lays a report out as a page that needs no other file.
+// Package html lays out the report as a page that needs no other file, and the pages of `gpuprof serve`.
+//
+// Go draws everything, so that a page can be read with scripts off. The scripts add zooming, tips and updates.
 package html
 
 import (
-	"embed"
 	"html/template"
 	"io"
-	"strconv"
+	"net/url"
 	"strings"
 	"sync"
 
+	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-//go:embed *.html *.css
-var files embed.FS
+// maxSavedBytes is small enough to attach to a mail or an issue.
+const maxSavedBytes = 4_900_000
 
 // templates are parsed on first use, since the launcher of every job has this package too.
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"duration": units.Duration,
 		"inc":      func(n int) int { return n + 1 },
-		"percent":  func(pct *float64) string { return units.Or(pct, units.Percent) },
-		"ranks":    sections.RankList,
-		"shade":    shade,
+		"policy":   policy,
+		"script":   savedScript,
 		"strips":   newStrips,
-	}).ParseFS(files, "*.html", "*.css"))
+		"style":    style,
+	}).ParseFS(files, "*.html"))
 })
 
 // Page is what goes around a report.
 type Page struct {
 	Title string
 	Body  template.HTML
-	// Live adds Script.
-	Live bool
+	// Links is nil in a saved page.
+	Links *Links
+	// Steps is what explore.Pack gave, in a saved page.
+	Steps template.HTML
 }
 
 // Write writes the whole page.
 func (p *Page) Write(w io.Writer) error { return templates().ExecuteTemplate(w, "page", p) }
 
-// WriteReport writes the whole page.
+// WriteReport writes a saved page.
 func WriteReport(w io.Writer, r *model.Report) error {
 	body, err := render("report", newReport(r))
 	if err != nil {
 		return err
 	}
-	return (&Page{Title: sections.Title(r), Body: body}).Write(w)
+	page := &Page{Title: sections.Title(r), Body: body}
+	if r.Scan != nil && len(r.Steps.History) > 0 {
+		var rest strings.Builder
+		if err := page.Write(&rest); err != nil {
+			return err
+		}
+		page.Steps = template.HTML(explore.Pack(r, maxSavedBytes-rest.Len())) // Base64 has no markup.
+	}
+	return page.Write(w)
 }
 
 func render(name string, data any) (template.HTML, error) {
@@ -55,9 +67,29 @@ func render(name string, data any) (template.HTML, error) {
 	return template.HTML(out.String()), err
 }
 
-func shade(pct *float64) string {
-	if pct == nil {
-		return "none"
+// Links makes the addresses in a served page. Each has the token, so that a copied one works.
+type Links struct {
+	Token string
+	// Of chooses the page's run or job, where the server has several.
+	Of url.Values
+}
+
+// Root is the server's first page, with keys and values by turns.
+func (l *Links) Root(pairs ...string) string { return (&Links{Token: l.Token}).To("./", pairs...) }
+
+// Asset is the address of a file that every page has.
+func (l *Links) Asset(name string) string { return (&Links{Token: l.Token}).To(name) }
+
+// To is a route for the page's own run, with more keys and values by turns. Empty values are left out.
+func (l *Links) To(route string, pairs ...string) string {
+	query := url.Values{}
+	for key := range l.Of {
+		pairs = append(pairs, key, l.Of.Get(key))
 	}
-	return "shade" + strconv.Itoa(min(max(int(*pct/10), 0), 9))
+	for pairs = append(pairs, "token", l.Token); len(pairs) > 1; pairs = pairs[2:] {
+		if pairs[1] != "" {
+			query.Set(pairs[0], pairs[1])
+		}
+	}
+	return (&url.URL{Path: route, RawQuery: query.Encode()}).String()
 }

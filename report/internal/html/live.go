@@ -1,55 +1,40 @@
 package html
 
 import (
-	_ "embed"
 	"errors"
-	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
-	"k8s.io/utils/ptr"
-
+	"github.com/gpuprof/gpuprof/report/internal/allocation"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/jobs"
+	"github.com/gpuprof/gpuprof/report/internal/listing"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
-	"github.com/gpuprof/gpuprof/report/internal/summary"
-	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-// Script keeps a served page up to date.
-//
-//go:embed live.js
-var Script []byte
-
-// live is what a served page has beyond a saved one.
-type live struct {
+// Served is a run, as the server has it.
+type Served struct {
 	*follow.View
+	*Links
 	// Name is the run's in the list, if there is one.
 	Name string
+	// Stored has its rows, if it was found in a store.
+	Stored []jobs.Row
 }
 
-// Link is to a node's page, or with no node, to the run's.
-func (l *live) Link(node string) string {
-	query := url.Values{}
-	for key, value := range map[string]string{"run": l.Name, "node": node} {
-		if value != "" {
-			query.Set(key, value)
-		}
-	}
-	return "?" + query.Encode()
-}
+// Badge says how the run is going.
+func (l *Served) Badge() listing.State { return listing.StateOf(l.Report, l.State) }
 
 // LivePage is the report's page with what is going on now or, if node is set, that node's page.
-func LivePage(v *follow.View, name, node string) (*Page, error) {
-	l, page := &live{v, name}, &Page{Title: sections.Title(v.Report), Live: true}
+func LivePage(l *Served, node string) (*Page, error) {
+	page := &Page{Title: sections.Title(l.Report), Links: l.Links}
 	var err error
 	switch {
 	case node == "":
 		page.Body, err = render("report", liveReport(l))
-	case slices.Contains(v.Job.Hosts, node):
+	case slices.Contains(l.Job.Hosts, node):
 		page.Body, err = render("node", newNodePage(l, node))
 	default:
 		err = errors.New("the run has no such node; see the run's page for those that it has")
@@ -57,9 +42,24 @@ func LivePage(v *follow.View, name, node string) (*Page, error) {
 	return page, err
 }
 
-func liveReport(l *live) *report {
+// KeptPage is for a stored job whose run directory cannot be read.
+func KeptPage(rows []jobs.Row, links *Links) (*Page, error) {
+	section, fullest := allocation.Section(rows, true), jobs.Fullest(rows)
+	title := section.Blocks[0].Text
+	body, err := render("kept", map[string]any{
+		"Title": title, "Links": links, "Allocation": section, "Text": fullest.ReportText, "IsPart": int(fullest.ReportNodes) < len(rows),
+	})
+	return &Page{Title: title, Body: body, Links: links}, err
+}
+
+func liveReport(l *Served) *report {
 	r := newReport(l.Report)
 	r.Live = l
+	if l.Stored != nil {
+		section := allocation.Section(l.Stored, false)
+		section.ID, section.Title = "allocation", section.Blocks[0].Text
+		r.Sections = slices.Insert(r.Sections, 2, section)
+	}
 	if l.State == follow.Finished {
 		return r
 	}
@@ -70,7 +70,7 @@ func liveReport(l *live) *report {
 	for _, g := range l.Gauges() {
 		current = append(current, g.GPU)
 	}
-	r.Nodes = nodes(current)
+	r.Nodes = nodes(current, l.Findings)
 	if left := l.Left(); left != nil {
 		r.Tiles = append(r.Tiles, tile{"Time left", follow.Age(time.Duration(*left)), "at the pace so far"})
 	}
@@ -78,38 +78,4 @@ func liveReport(l *live) *report {
 		r.Tiles = append(r.Tiles, tile{"Loss", loss, "last reported"})
 	}
 	return r
-}
-
-// Listed is a run in the list. Its View is nil unless it is being followed.
-type Listed struct {
-	Name string
-	summary.Found
-	View *follow.View
-}
-
-// ListPage lists the runs below dir.
-func ListPage(dir string, runs []Listed) (*Page, error) {
-	type listedRow struct{ Name, Link, State, Started, User, Command, Steps string }
-	var rows []listedRow
-	for _, run := range runs {
-		row := listedRow{
-			Name:    run.Name,
-			Link:    (&live{Name: run.Name}).Link(""),
-			State:   "unfinished",
-			Started: run.StartedAt.UTC().Format(time.DateTime),
-			User:    ptr.Deref(run.User, ""),
-			Command: document.Clip(strings.Join(run.Command, " "), 80),
-		}
-		if run.Closed {
-			row.State = "finished"
-		} else if v := run.View; v != nil {
-			row.State, row.Steps = string(v.State), units.Count(v.Steps.Count)
-		}
-		if run.Simulated {
-			row.Command = fmt.Sprint("SIMULATED ", row.Command)
-		}
-		rows = append(rows, row)
-	}
-	body, err := render("list", map[string]any{"Dir": dir, "Runs": rows})
-	return &Page{Title: dir, Body: body, Live: true}, err
 }

@@ -25,7 +25,7 @@ func metricCharts(metrics []model.Metric) (all []*figure) {
 			}
 		}
 		y = y.Rounded()
-		plot := chart.New(m.Name, half, stepAxis(m.Curve[0].FirstStep, m.Curve[len(m.Curve)-1].LastStep), y)
+		plot := chart.New(m.Name, short, stepAxis(m.Curve[0].FirstStep, m.Curve[len(m.Curve)-1].LastStep), y)
 		plot.Line("accent", levels)
 		for i, p := range m.Curve {
 			plot.Tip(chart.Level{From: levels[i].From, To: levels[i].To, Low: y.Min, High: y.Max},

@@ -22,7 +22,7 @@ import (
 
 // nodePage is what node.html shows.
 type nodePage struct {
-	Live                           *live
+	Live                           *Served
 	Host, Title, Hardware, When    string
 	Tiles                          []tile
 	Charts                         []*figure
@@ -30,7 +30,7 @@ type nodePage struct {
 	Others                         string
 }
 
-func newNodePage(l *live, host string) *nodePage {
+func newNodePage(l *Served, host string) *nodePage {
 	p := &nodePage{Live: l, Host: host, Title: sections.Title(l.Report), When: "Figures are the latest; errors and peaks cover the run."}
 	hardware := l.Recorders[slices.IndexFunc(l.Recorders, func(r model.Recorder) bool { return r.Host == host })].Hardware
 	p.Hardware = strings.Join(slices.DeleteFunc([]string{
@@ -111,7 +111,7 @@ func nodeTiles(use model.Host, rss *int64, hardware trace.Hardware) []tile {
 			"of " + units.Or(use.CPUsAllowed, func(n float64) string { return fmt.Sprintf("%.4g", n) }) + " allowed",
 		},
 		{"Node's CPU", units.Or(use.NodeCPUPct, units.Percent), "load " + units.Or(use.Load1, units.ThreeDigits)},
-		{"Job's RAM", size(rss), "of " + size(hardware.MemoryBytes)},
+		{"Job's RAM", size(rss), "RSS of all its processes, of " + size(hardware.MemoryBytes)},
 		{"RAM available", size(use.NodeMemoryAvailableMinBytes), "on the node"},
 		{"Disk read", rate(stats.Float(use.DiskReadBytesPerS)), rate(stats.Float(use.DiskWriteBytesPerS)) + " written"},
 		{"Disk free", size(hardware.FreeDiskBytes), "at the start"},
@@ -183,7 +183,7 @@ func linkTable(cards []trace.Accelerator) *document.Table {
 	return t
 }
 
-func portTable(l *live, host string) *document.Table {
+func portTable(l *Served, host string) *document.Table {
 	t := &document.Table{Head: []string{"", "link", "state", "rate", "in, all jobs", "out, all jobs", "errors", "link downs"}}
 	for _, p := range l.Report.Ports {
 		if p.Host != host {
@@ -200,7 +200,7 @@ func portTable(l *live, host string) *document.Table {
 	return t
 }
 
-func processTable(l *live, host string) *document.Table {
+func processTable(l *Served, host string) *document.Table {
 	t := &document.Table{Head: []string{"pid", "rank", "now in", "steps", "p50", "p99", "device memory allocated"}}
 	for _, r := range l.Ranks {
 		if r.Host != host {

@@ -2,11 +2,13 @@ package html
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"html/template"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -20,7 +22,7 @@ var charted = []string{"job", "findings", "hang", "steps", "each-rank", "code", 
 type report struct {
 	*model.Report
 	// Live is nil in a saved page.
-	Live     *live
+	Live     *Served
 	Title    string
 	Sections document.Document
 	Tiles    []tile
@@ -38,12 +40,6 @@ type use struct {
 	Name, Class string
 	model.Use
 	Hours string
-}
-
-// node is a row of the map of cards.
-type node struct {
-	Host  string
-	Cards []model.GPU
 }
 
 // figure is a chart with what explains it.
@@ -66,13 +62,13 @@ func newReport(r *model.Report) *report {
 		Sections: all,
 		Tiles:    tiles(r),
 		Uses:     uses(r.Time),
-		Nodes:    nodes(r.GPUs),
+		Nodes:    nodes(r.GPUs, r.Findings),
 		Flames:   flames(r),
-		Course:   course(&r.Steps),
+		Course:   course(r),
 		Spread:   spread(&r.Steps),
-		OwnMap: heatMap(r.Ranks, "Time in a step less waits for the GPU and for other ranks",
+		OwnMap: heatMap(r, "Own time: a step less its comm and gpu_wait",
 			func(c model.Cell) float32 { return c.OwnNS }),
-		StepsMap:     heatMap(r.Ranks, "Step time", func(c model.Cell) float32 { return c.StepNS }),
+		StepsMap:     heatMap(r, "Step time", func(c model.Cell) float32 { return c.StepNS }),
 		CardCharts:   cardCharts(r, r.GPUs),
 		MetricCharts: metricCharts(r.Metrics),
 	}
@@ -111,13 +107,35 @@ func tiles(r *model.Report) (all []tile) {
 	if t := r.Throughput; t.MFUPct != nil {
 		all = append(all, tile{"MFU", fmt.Sprintf("%.1f%%", *t.MFUPct), "of " + units.SI(*t.PeakFLOPsPerS) + " FLOP/s"})
 	}
-	if t := r.Time; t != nil {
-		all = append(all, tile{"Wall time", units.Duration(t.WallNS), units.Or(t.GPUHours, units.Hours) + " GPU-hours"})
-		if t.GPUHours == nil {
-			all[len(all)-1].Detail = "on " + units.Counted(len(r.Job.Hosts), "node")
-		}
+	if wall := wallTile(r); wall != nil {
+		all = append(all, *wall)
 	}
 	return all
+}
+
+// wallTile has the header's own figure, but for a job of several attempts.
+func wallTile(r *model.Report) *tile {
+	ns := sections.WallNS(r.Job)
+	if r.Time == nil || ns == nil {
+		return nil
+	}
+	t := &tile{"Wall time", units.Duration(*ns), "on " + units.Counted(len(r.Job.Hosts), "node")}
+	if len(r.Attempts) > 1 {
+		t.Label, t.Value = "All attempts together", units.Duration(r.Time.WallNS)
+	}
+	if r.Time.GPUHours != nil {
+		t.Detail = units.Hours(*r.Time.GPUHours) + " GPU-hours"
+	}
+	return t
+}
+
+// Overview is what the script draws before the reader zooms in.
+func (r *report) Overview() (string, error) {
+	text, err := json.Marshal(map[string]any{
+		"steps": explore.Overview(r.Report), "phases": model.PhaseNames, "captured": explore.Captured(r.Report),
+		"runsAhead": *r.Steps.Basis != model.EachStep,
+	})
+	return string(text), err
 }
 
 func uses(t *model.Time) (all []use) {
@@ -127,21 +145,4 @@ func uses(t *model.Time) (all []use) {
 		}
 	}
 	return all
-}
-
-func nodes(cards []model.GPU) (all []node) {
-	for _, g := range cards {
-		if len(all) == 0 || all[len(all)-1].Host != g.Host {
-			all = append(all, node{Host: g.Host})
-		}
-		all[len(all)-1].Cards = append(all[len(all)-1].Cards, g)
-	}
-	return all
-}
-
-func cardLabel(g model.GPU) string {
-	if len(g.Ranks) == 1 {
-		return fmt.Sprint("rank ", g.Ranks[0])
-	}
-	return g.UUID[:min(len(g.UUID), len("GPU-12345678"))]
 }

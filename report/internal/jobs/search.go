@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
 // A shared file system answers many requests at once.
@@ -173,3 +176,22 @@ func lastAttempt(rows []Row) (last []Row) {
 
 // IsRunning is as of the row's end.
 func (u *Usage) IsRunning() bool { return u.State != nil && *u.State == Running }
+
+// QuietAfter is the age from which a running job's row is out of date.
+const QuietAfter = 15 * time.Minute
+
+// Fullest gives the row whose report covers the most of a job.
+func Fullest(rows []Row) Row {
+	return slices.MaxFunc(rows, func(a, b Row) int { return cmp.Compare(a.ReportNodes, b.ReportNodes) })
+}
+
+// IsIn says whether a run is of this job, and not of a later one that has taken its directory.
+func (r *Row) IsIn(run *model.Report) bool {
+	isOurs := func(a model.Attempt) bool { return a.Scheduled != nil && a.Scheduled.ID == r.JobID }
+	return slices.ContainsFunc(run.Attempts, isOurs) || ptr.Deref(run.RunID, "") == r.Scheduler+"-"+r.JobID
+}
+
+// Unended gives the Usage of a user's rows in the tree of running jobs.
+func Unended(user string) ([]Health, []error) {
+	return readDir(user, func(string) bool { return true }, func(t table) ([]Health, error) { return eachGroup(t, usageColumns.read) })
+}

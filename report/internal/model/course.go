@@ -66,11 +66,17 @@ type Late struct {
 type Period struct {
 	FirstStep, LastStep int64
 	// TypicalNS is the geometric mean, which a rare stall moves little.
-	MeanNS, TypicalNS, MinNS, MaxNS float64
-	// Slowest is the step that took MaxNS.
-	Slowest StepOf
+	MeanNS, TypicalNS float64
+	Extremes
 	// PhasesNS has the means, in the order of PhaseNames.
 	PhasesNS []float64
+}
+
+// Extremes is the quickest and the slowest of the steps From one To another.
+type Extremes struct {
+	From, To     int64
+	MinNS, MaxNS int64
+	Slowest      StepOf
 }
 
 // StepOf names a step of one process.

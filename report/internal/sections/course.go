@@ -19,7 +19,7 @@ var UseNames = map[string]string{
 	"training":   "training",
 	"evaluation": "evaluation",
 	"checkpoint": "checkpoints",
-	"other":      "other",
+	"other":      "outside steps",
 }
 
 var recurrences = map[string]string{

@@ -69,7 +69,7 @@ func (l *section) jobUsage(h model.Host) {
 	if h.CPUsAllowed != nil {
 		cpus += " of " + shortest(*h.CPUsAllowed)
 	}
-	l.Sayf("Job, %s: %s CPUs, run queue %s, RSS %s, disk %s in, %s out.",
+	l.Sayf("Job, %s: %s CPUs, run queue %s, peak RSS %s, disk %s in, %s out.",
 		overWindow(h.Window), cpus, units.Or(h.RunQueueWaitPct, wholePercent), units.Or(h.RSSPeakBytes, size),
 		perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const maxDamaged, maxTitle = 3, 100
+const maxDamaged = 3
 
 // jobSection says what ran, how it ended, and how far the rest can be trusted.
 func jobSection(l *section, r *model.Report) {
-	l.Headf("gpuprof: %s", document.Clip(Title(r), maxTitle)).OneLine = true
+	l.Headf("gpuprof: %s", l.title(r)).OneLine = true
 	if r.Simulated {
 		l.Sayf("SIMULATED run: no figure below was measured.").Alarm = true
 	}
@@ -89,25 +89,6 @@ func (l *section) unclosed(recorders []model.Recorder) {
 	l.Add(document.Block{Text: "This run is incomplete: " + why + ".", Alarm: true, Unfinished: true})
 }
 
-// Title is the command as it would be typed.
-func Title(r *model.Report) string {
-	if len(r.Job.Command) == 0 {
-		return "run " + units.Or(r.RunID, document.Printable)
-	}
-	return asTyped(r.Job.Command)
-}
-
-func asTyped(command []string) string {
-	var words []string
-	for _, word := range command {
-		if word == "" || strings.ContainsAny(word, " \t\n'\"\\$&|;<>()*?`") {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		words = append(words, word)
-	}
-	return document.Printable(strings.Join(words, " "))
-}
-
 func ending(job model.Job) string {
 	switch exit := job.Exit; {
 	case exit == nil && job.RecordedNS == nil:
@@ -141,7 +122,7 @@ func slurmEnding(exitCode string) string {
 
 func usage(job model.Job) (parts []string) {
 	if job.Exit != nil {
-		parts = append(parts, fmt.Sprintf("CPU time %s, peak RSS %s", duration(job.Exit.CPUNS), size(job.Exit.MaxRSSBytes)))
+		parts = append(parts, fmt.Sprintf("CPU time %s, largest process %s", duration(job.Exit.CPUNS), size(job.Exit.MaxRSSBytes)))
 	}
 	if len(job.Hosts) == 0 {
 		return parts
@@ -154,4 +135,12 @@ func usage(job model.Job) (parts []string) {
 		where = units.Counted(*job.Processes, "process") + " " + where
 	}
 	return append(parts, where)
+}
+
+// WallNS is the length of the job that its header gives, or nil.
+func WallNS(job model.Job) *int64 {
+	if job.Exit != nil && !job.Imported {
+		return &job.Exit.WallNS
+	}
+	return job.RecordedNS
 }

@@ -36,12 +36,14 @@ type course struct {
 }
 
 type period struct {
-	Steps, Sum, Logs, Max float64
-	Phases                [phaseCount]float64
+	Steps, Sum, Logs float64
+	Extremes         stats.Extremes
+	Phases           [phaseCount]float64
 }
 
 func (p *period) Merge(o *period) {
-	p.Steps, p.Sum, p.Logs, p.Max = p.Steps+o.Steps, p.Sum+o.Sum, p.Logs+o.Logs, max(p.Max, o.Max)
+	p.Steps, p.Sum, p.Logs = p.Steps+o.Steps, p.Sum+o.Sum, p.Logs+o.Logs
+	p.Extremes.Merge(&o.Extremes)
 	for i := range p.Phases {
 		p.Phases[i] += o.Phases[i]
 	}
@@ -52,7 +54,8 @@ func (c *course) add(t *timed, logNS float64, slowed bool) {
 	p.Steps = p.Steps + n
 	p.Sum = p.Sum + n*float64(t.DurationNS)
 	p.Logs = p.Logs + n*logNS
-	p.Max = max(p.Max, float64(t.DurationNS))
+	at := model.StepOf{Step: t.Step, Host: t.Process.Host, PID: t.Process.PID}
+	p.Extremes.Add(stats.Extreme{StepOf: at, NS: t.DurationNS, LeadNS: t.DurationNS - t.waitNS()})
 	for i, ns := range &t.Phases {
 		p.Phases[i] += n * float64(ns)
 	}
@@ -85,7 +88,7 @@ func (c *course) history() (periods []model.Period) {
 			LastStep:  last,
 			MeanNS:    p.Sum / p.Steps,
 			TypicalNS: math.Exp(p.Logs / p.Steps),
-			MaxNS:     p.Max,
+			Extremes:  p.Extremes.Describe(),
 			PhasesNS:  phases,
 		})
 	})

@@ -3,6 +3,7 @@ package summary
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -20,31 +21,48 @@ type Found struct {
 	Simulated bool
 	User      *string
 	Command   []string
-	// Closed is whether all the recorders in the first directory have.
-	Closed bool
+	// UpdatedAt is when a recorder last wrote.
+	UpdatedAt time.Time
+	// closed says of each recorder whether it has, in any of the directories.
+	closed map[string]bool
+}
+
+// Closed is whether all its recorders have.
+func (f Found) Closed() bool { return !slices.Contains(slices.Collect(maps.Values(f.closed)), false) }
+
+func (f *Found) add(dir string, part *trace.Run) {
+	f.Dirs = append(f.Dirs, dir)
+	for _, m := range part.Manifests {
+		f.closed[m.Recorder] = f.closed[m.Recorder] || m.Closed
+		if m.UpdatedAt.After(f.UpdatedAt) {
+			f.UpdatedAt = m.UpdatedAt
+		}
+	}
 }
 
 // Figures takes the quickest way to them.
 func (f Found) Figures() (*model.Report, error) {
-	read := func() (*Summary, error) { return Gather(f.Dirs[0]) }
-	if len(f.Dirs) > 1 {
-		read = func() (*Summary, error) { return Load(f.Dirs...) }
-	}
-	s, err := read()
+	s, err := gather(f.Dirs, contents.checkedSnapshot)
 	if err != nil {
 		return nil, err
 	}
 	return s.Figures(), nil
 }
 
-// Find lists the runs in and up to depth levels below roots, the newest first, and what could not be read.
+// UnreadableError is for a directory that is a run, or may hold some.
+type UnreadableError struct {
+	Dir string
+	error
+}
+
+// Find lists the runs in and up to depth levels below roots, the newest first. Each problem is an UnreadableError.
 func Find(depth int, roots ...string) (runs []Found, problems []error) {
 	byID, first := map[string]int{}, []trace.Manifest{}
 	for _, root := range roots {
 		// The slash follows a root that is a symbolic link.
 		_ = filepath.WalkDir(root+string(filepath.Separator), func(dir string, entry fs.DirEntry, err error) error {
 			if err != nil {
-				problems = append(problems, fmt.Errorf("%w; name a directory that you can read", err))
+				problems = append(problems, UnreadableError{filepath.Clean(dir), fmt.Errorf("%w; name a directory that you can read", err)})
 			}
 			if err != nil || !entry.IsDir() {
 				return nil
@@ -58,27 +76,17 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 			}
 			part, err := trace.Open(dir)
 			if err != nil {
-				problems = append(problems, err)
+				problems = append(problems, UnreadableError{dir, err})
 				return fs.SkipDir
 			}
 			m := part.Manifests[0]
-			if at, known := byID[m.RunID]; known && AreOneRun(first[at], m) {
-				runs[at].Dirs = append(runs[at].Dirs, dir)
-			} else {
-				first = append(first, m)
-				byID[m.RunID] = len(runs)
-				runs = append(
-					runs,
-					Found{
-						[]string{dir},
-						m.StartedAt,
-						m.Simulated,
-						m.User,
-						m.Command,
-						!slices.ContainsFunc(part.Manifests, func(m trace.Manifest) bool { return !m.Closed }),
-					},
-				)
+			if at, known := byID[m.RunID]; !known || !AreOneRun(first[at], m) {
+				byID[m.RunID], first = len(runs), append(first, m)
+				runs = append(runs, Found{
+					StartedAt: m.StartedAt, Simulated: m.Simulated, User: m.User, Command: m.Command, closed: map[string]bool{},
+				})
 			}
+			runs[byID[m.RunID]].add(dir, part)
 			return fs.SkipDir
 		})
 	}

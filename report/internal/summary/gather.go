@@ -36,35 +36,53 @@ func Restore(data []byte) (s *Summary) {
 }
 
 // Gather reads the rows only of recorders that left no usable snapshot.
-func Gather(dir string) (whole *Summary, err error) {
-	runs, err := openDirs([]string{dir})
+func Gather(dir string) (*Summary, error) { return gather([]string{dir}, contents.snapshot) }
+
+func gather(dirs []string, snapshotOf func(contents, trace.Manifest) *Summary) (whole *Summary, err error) {
+	run, err := openRun(dirs)
 	if err != nil {
 		return nil, err
 	}
-	run := contentsOf(runs[0])
 	// What makes no sense in a snapshot may show only beside the others, or in the figures.
 	defer func() {
 		if recover() != nil {
 			whole = run.assemble(noSnapshots)
 		}
 	}()
-	whole = run.assemble(func(m trace.Manifest) *Summary {
-		if !m.Closed {
-			return nil
-		}
-		return Restore(runs[0].Snapshot(m.Recorder))
-	})
+	whole = run.assemble(func(m trace.Manifest) *Summary { return snapshotOf(run, m) })
 	whole.Figures()
 	return whole, nil
 }
 
-// Assemble merges each recorder's summary, and reads the rows of those for which summaryOf is nil.
-func Assemble(run *trace.Run, summaryOf func(trace.Manifest) *Summary) *Summary {
-	return contentsOf(run).assemble(summaryOf)
+func (c contents) snapshot(m trace.Manifest) *Summary {
+	if !m.Closed {
+		return nil
+	}
+	return Restore(c.homes[m.Recorder].Snapshot(m.Recorder))
+}
+
+// checkedSnapshot is nil for a recorder whose files are damaged, so that reading them says so, as it does in a report.
+func (c contents) checkedSnapshot(m trace.Manifest) *Summary {
+	if part := c.partOf(m.Recorder); m.Closed && part != nil && part.Check() != nil {
+		return nil
+	}
+	return c.snapshot(m)
+}
+
+// Assemble merges the summaries of a run's recorders. ofOpen gives that of one which has not closed, or nil to have its rows read.
+func Assemble(dirs []*trace.Run, ofOpen func(trace.Manifest) *Summary) *Summary {
+	run := contentsOf(dirs...)
+	return run.assemble(func(m trace.Manifest) *Summary {
+		if m.Closed {
+			return run.checkedSnapshot(m)
+		}
+		return ofOpen(m)
+	})
 }
 
 func (c contents) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 	whole, unread := New(), map[string]bool{}
+	whole.scan = c.scanSteps
 	whole.addDamage(c.damaged)
 	for _, part := range c.parts {
 		unread[part.Recorder] = true

@@ -15,6 +15,9 @@ type contents struct {
 	manifests []trace.Manifest
 	parts     []trace.Part
 	damaged   []error
+	// dirs are in the order in which they were taken, and homes has the one of each recorder.
+	dirs  []*trace.Run
+	homes map[string]*trace.Run
 }
 
 // Load reads the rows of the run in dirs.
@@ -45,30 +48,51 @@ func openRun(dirs []string) (contents, error) {
 	if err != nil {
 		return contents{}, err
 	}
-	// Of two copies of a recorder the first is read, so it should be the fuller.
-	slices.SortStableFunc(copies, func(a, b *trace.Run) int {
+	return contentsOf(copies...), nil
+}
+
+// FullestFirst sorts a run's directories. Of two copies of a recorder, the one in the earlier directory is read.
+func FullestFirst(dirs []*trace.Run) []*trace.Run {
+	return slices.SortedStableFunc(slices.Values(dirs), func(a, b *trace.Run) int {
 		closedA, updatedA := progress(a)
 		closedB, updatedB := progress(b)
 		return cmp.Or(updatedB.Compare(updatedA), cmp.Compare(closedB, closedA))
 	})
-	return contentsOf(copies...), nil
 }
 
-func contentsOf(dirs ...*trace.Run) (all contents) {
-	taken := map[string]bool{}
-	for _, dir := range dirs {
-		manifests := slices.DeleteFunc(slices.Clone(dir.Manifests), func(m trace.Manifest) bool { return taken[m.Recorder] })
+func contentsOf(dirs ...*trace.Run) contents {
+	all := contents{dirs: FullestFirst(dirs), homes: map[string]*trace.Run{}}
+	isTaken := func(recorder string) bool { return all.homes[recorder] != nil }
+	for _, dir := range all.dirs {
+		manifests := slices.DeleteFunc(slices.Clone(dir.Manifests), func(m trace.Manifest) bool { return isTaken(m.Recorder) })
 		if len(manifests) == 0 {
 			continue
 		}
 		parts, damaged := dir.Parts()
 		all.manifests, all.damaged = append(all.manifests, manifests...), append(all.damaged, damaged...)
-		all.parts = append(all.parts, slices.DeleteFunc(parts, func(p trace.Part) bool { return taken[p.Recorder] })...)
+		all.parts = append(all.parts, slices.DeleteFunc(parts, func(p trace.Part) bool { return isTaken(p.Recorder) })...)
 		for _, m := range manifests {
-			taken[m.Recorder] = true
+			all.homes[m.Recorder] = dir
 		}
 	}
 	return all
+}
+
+func (c contents) partOf(recorder string) *trace.Part {
+	if at := slices.IndexFunc(c.parts, func(p trace.Part) bool { return p.Recorder == recorder }); at >= 0 {
+		return &c.parts[at]
+	}
+	return nil
+}
+
+// scanSteps lists the files again, since a running job adds to them.
+func (c contents) scanSteps(first, last int64, visit func(trace.Rows), tables ...string) (damaged []error) {
+	for _, part := range contentsOf(c.dirs...).parts {
+		if c.partOf(part.Recorder) != nil {
+			damaged = append(damaged, part.ScanSteps(first, last, visit, tables...)...)
+		}
+	}
+	return damaged
 }
 
 func openDirs(dirs []string) ([]*trace.Run, error) {

@@ -66,6 +66,13 @@ func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error)
 		names = append(names, fmt.Sprintf("steps %d to %d", v.first, min(v.end-1, v.lastStep)))
 	}
 	s := &Summary{part: new(strings.Join(names, ", "))}
+	run, err := openRun(dirs)
+	if err != nil {
+		return nil, err
+	}
+	s.scan = func(first, last int64, visit func(trace.Rows), tables ...string) []error {
+		return run.scanSteps(first, last, func(rows trace.Rows) { visit(v.sift(rows)) }, tables...)
+	}
 	manifests, damaged, err := Scan(dirs, func(rows trace.Rows) { s.Add(v.sift(rows)) })
 	s.addDamage(damaged)
 	for _, m := range manifests {

@@ -16,8 +16,9 @@ type Summary struct {
 	recorders recorders.Summary
 	damaged   []string
 	apart     apart
-	// part is as model.Report has it.
+	// part and scan are as model.Report has them.
 	part *string
+	scan func(first, last int64, visit func(trace.Rows), tables ...string) []error
 	// Workload overrides that of the manifests.
 	Workload trace.Workload
 }
@@ -44,7 +45,7 @@ func (s *Summary) AddManifest(m trace.Manifest) {
 // Figures leaves the summary as it was.
 func (s *Summary) Figures() *model.Report {
 	r := &model.Report{FormatVersion: model.FormatVersion, Run: s.recorders.Figures(), Damaged: slices.Clone(s.damaged)}
-	r.Part = s.part
+	r.Part, r.Scan = s.part, s.scan
 	r.Complete = r.Complete && len(s.damaged) == 0
 	for _, p := range s.accumulators() {
 		p.Describe(r, s.recorders.Manifests())

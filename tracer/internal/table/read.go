@@ -15,7 +15,7 @@ const batchRows = 1024
 
 // read goes a column at a time, which is several times as fast as parquet-go's own reader. A field
 // whose column the file lacks stays nil; if it cannot be nil, the file is refused.
-func read[T any](file *parquet.File, visit func([]T)) error {
+func read[T any](file *parquet.File, groups []parquet.RowGroup, visit func([]T)) error {
 	readers, err := match(file, parquet.SchemaOf(new(T)), reflect.TypeFor[T]())
 	if err != nil {
 		return err
@@ -25,7 +25,7 @@ func read[T any](file *parquet.File, visit func([]T)) error {
 			r.close()
 		}
 	}()
-	for _, group := range file.RowGroups() {
+	for _, group := range groups {
 		chunks := group.ColumnChunks()
 		for _, r := range readers {
 			r.open(chunks[r.column].Pages())

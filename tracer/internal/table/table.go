@@ -36,8 +36,8 @@ type Table[B any] struct {
 type Rows[B any] interface {
 	// Count gives how many of the table's rows a batch has.
 	Count(*B) int
-	// Read hands a file's rows to visit in batches, which it may keep.
-	Read(file *parquet.File, visit func(B)) error
+	// Read hands the rows in some of a file's groups to visit in batches, which it may keep.
+	Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error
 	// NewBuffer makes one whose files have this metadata.
 	NewBuffer(metadata map[string]string) Buffer[B]
 }
@@ -80,8 +80,8 @@ type rowsOf[B, T any] func(*B) *[]T
 
 func (field rowsOf[B, T]) Count(batch *B) int { return len(*field(batch)) }
 
-func (field rowsOf[B, T]) Read(file *parquet.File, visit func(B)) error {
-	return read(file, func(rows []T) {
+func (field rowsOf[B, T]) Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error {
+	return read(file, groups, func(rows []T) {
 		var batch B
 		*field(&batch) = rows
 		visit(batch)

@@ -17,6 +17,9 @@ third_party_licences() {
 			[ ! -f "$file" ] || printf '== %s: %s\n\n%s\n\n' "$module" "${file##*/}" "$(cat "$file")"
 		done
 	done < <(echo "go $(go env GOROOT)" && go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/gpuprof | sort -u)
+	for file in report/internal/html/libraries/*.LICENSE; do
+		printf '== %s\n\n%s\n\n' "${file##*/}" "$(cat "$file")"
+	done
 }
 
 put 755 "$root/bin/gpuprof" <"$binary"

@@ -1,4 +1,5 @@
-package store
+// Package allocation sets what a stored job used against what it asked for.
+package allocation
 
 import (
 	"cmp"
@@ -20,8 +21,6 @@ const (
 	spareShare, headroom = 0.5, 1.5
 	// A shorter job says too little of what its like would need.
 	leastElapsed = time.Minute
-	// A running job's row is out of date after quietAfter.
-	quietAfter = 15 * time.Minute
 )
 
 type number interface{ int32 | int64 | float64 }
@@ -78,9 +77,9 @@ func stateOf(rows []jobs.Row) string {
 	return state
 }
 
-// allocation sets what a job used against what it was given. isAlone says that no report follows it.
-func allocation(rows []jobs.Row, fullest jobs.Row, isAlone bool) *document.Section {
-	d, u, state := new(document.Section), useOf(rows), stateOf(rows)
+// Section describes a job's rows. isAlone says that no report follows it.
+func Section(rows []jobs.Row, isAlone bool) *document.Section {
+	d, u, state, fullest := new(document.Section), useOf(rows), stateOf(rows), jobs.Fullest(rows)
 	title := "Job " + fullest.JobID
 	for _, part := range []struct {
 		label string
@@ -95,7 +94,7 @@ func allocation(rows []jobs.Row, fullest jobs.Row, isAlone bool) *document.Secti
 		d.Sayf("Its exit code and signal were %s.", code)
 	}
 	last := slices.MaxFunc(rows, func(a, b jobs.Row) int { return a.End.Compare(b.End) }).End
-	if state == jobs.Running && time.Since(last) > quietAfter {
+	if state == jobs.Running && time.Since(last) > jobs.QuietAfter {
 		d.Sayf("Its nodes have been silent for %s, so it may have ended.", units.Duration(int64(time.Since(last))))
 	} else if state == jobs.Running {
 		d.Sayf("Its use is as of %s ago.", units.Duration(int64(max(time.Since(last), 0).Truncate(time.Second))))
@@ -120,7 +119,7 @@ func allocation(rows []jobs.Row, fullest jobs.Row, isAlone bool) *document.Secti
 	table.Add("  memory", units.Or(u.memoryUsed, units.Size), units.Or(u.memory, units.Size))
 	table.Add("  GPUs", units.Or(u.gpusUsed, count), units.Or(u.gpus, count))
 	describeCards(d, rows)
-	for _, line := range advice(rows, fullest) {
+	for _, line := range Advice(rows) {
 		d.Sayf("Next time: %s", line)
 	}
 	return d
@@ -154,9 +153,9 @@ func describeCards(d *document.Section, rows []jobs.Row) {
 	d.Sayf("%s.", strings.Join(parts, ", "))
 }
 
-// advice goes only by a job that ran to its end, or that a limit stopped.
-func advice(rows []jobs.Row, fullest jobs.Row) (lines []string) {
-	u := useOf(rows)
+// Advice says what to ask for next time. It goes only by a job that ran to its end, or that a limit stopped.
+func Advice(rows []jobs.Row) (lines []string) {
+	u, fullest := useOf(rows), jobs.Fullest(rows)
 	has := func(ids ...string) bool {
 		return slices.ContainsFunc(fullest.Findings, func(id string) bool { return slices.Contains(ids, id) })
 	}

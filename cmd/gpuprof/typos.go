@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// nearest gives the name that a word is a slip for, or is the start of, or "".
+func nearest(word string, names []string) (found string) {
+	const leastPrefix = 3
+	word = strings.ToLower(word)
+	// Two letters that have changed places count as two edits.
+	most := min(2, len(word)/2)
+	for _, name := range names {
+		distance := levenshtein.ComputeDistance(word, name)
+		if len(word) >= leastPrefix && strings.HasPrefix(name, word) {
+			distance = min(distance, 1)
+		}
+		if distance <= most {
+			found, most = name, distance-1
+		}
+	}
+	return found
+}
+
+// unknownCommand offers to profile only what could be a job.
+func unknownCommand(c *cli.Context) error {
+	word := c.Args().First()
+	var names []string
+	for _, command := range c.App.VisibleCommands() {
+		names = append(names, command.Name)
+	}
+	_, notFound := exec.LookPath(word)
+	meant := nearest(word, names)
+	switch {
+	case trace.IsRun(word):
+		return fmt.Errorf("%q is a run, and not a command; use `gpuprof report %s`", word, word)
+	case notFound != nil && meant != "":
+		return fmt.Errorf("%q is not a command; did you mean `gpuprof %s`?", word, meant)
+	case strings.HasSuffix(word, ".py") && notFound != nil:
+		return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- python %s`", word, strings.Join(c.Args().Slice(), " "))
+	case notFound == nil || c.NArg() > 1:
+		return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- %s`", word, strings.Join(c.Args().Slice(), " "))
+	}
+	return fmt.Errorf("%q is not a command; see `gpuprof --help`", word)
+}
+
+// meantFlag gives the flag that an unknown one is a slip for, or "". The flag package has only words for that error.
+func meantFlag(command *cli.Command, err error) string {
+	word, isUnknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	if !isUnknown {
+		return ""
+	}
+	var names []string
+	for _, flag := range command.VisibleFlags() {
+		names = append(names, flag.Names()[0])
+	}
+	return nearest(word, names)
+}

@@ -1,0 +1,157 @@
+package html
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gpuprof/gpuprof/report/internal/chart"
+	"github.com/gpuprof/gpuprof/report/internal/explore"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+)
+
+const (
+	maxMapRows, mapShades   = 128, 10
+	leastMapRow, mostMapRow = 3, 22
+	labelPixels             = 18
+	// A map of more rows has a tip for each row, and not for each cell.
+	mostRowsWithCellTips = 16
+)
+
+// rankMap is a heat map with a row for each rank. Where they are too many, a row shows the slowest of several.
+type rankMap struct {
+	*model.Report
+	plot     *chart.Plot
+	rows     [][]model.Rank
+	value    func(model.Cell) float32
+	troubles map[int32]string
+	lastStep int64
+	// rowHeight is in pixels.
+	rowHeight float64
+}
+
+func heatMap(r *model.Report, title string, value func(model.Cell) float32) *figure {
+	ranks := slices.DeleteFunc(slices.Clone(r.Ranks), func(r model.Rank) bool { return len(r.History) == 0 })
+	if len(ranks) < 2 || len(r.Steps.History) == 0 {
+		return nil
+	}
+	each := (len(ranks) + maxMapRows - 1) / maxMapRows
+	m := &rankMap{Report: r, rows: slices.Collect(slices.Chunk(ranks, each)), value: value, troubles: rankTroubles(r)}
+	var values []float64
+	for _, rank := range ranks {
+		for _, cell := range rank.History {
+			values = append(values, float64(value(cell)))
+		}
+	}
+	m.lastStep = r.Steps.History[len(r.Steps.History)-1].To
+	m.rowHeight = float64(min(max(400/len(m.rows), leastMapRow), mostMapRow))
+	m.plot = chart.New(title, m.rowHeight*float64(len(m.rows))+chart.Margins,
+		stepAxis(r.Steps.History[0].From, m.lastStep), chart.Axis{Max: float64(len(m.rows))})
+
+	// The scale never magnifies noise, nor lets one stall pale the rest.
+	usual, low := stats.Median(values), slices.Min(values)
+	high := min(max(slices.Max(values), 1.5*usual), max(tallest*usual, slices.Max(rankMedians(ranks, value)))) + 1
+	m.shade(low, high)
+	m.addTips()
+	f := &figure{Title: title, Note: "By rank and step number.", Legend: []key{
+		{"shade0", duration(low)}, {"shade4", duration(low + 0.45*(high-low))}, {"shade9", duration(high) + " or more"},
+	}}
+	if each > 1 {
+		f.Note += fmt.Sprintf(" Each row shows the slowest of %d ranks.", each)
+	}
+	if m.label() {
+		f.Legend = append(f.Legend, key{"troubled", "throttled or straggler"})
+	}
+	f.SVG = m.plot.SVG()
+	return f
+}
+
+// level is where some steps of a row are.
+func (m *rankMap) level(row int, first, last int64) chart.Level {
+	top, gap := float64(len(m.rows)-row), min(m.rowHeight-leastMapRow, 1)/m.rowHeight
+	return chart.Level{From: float64(first), To: float64(last) + 1, Low: top - 1 + gap, High: top}
+}
+
+func (m *rankMap) shade(low, high float64) {
+	shades := make([][]chart.Level, mapShades)
+	for row, group := range m.rows {
+		for _, cell := range slowestCells(group, m.value) {
+			shade := int(min((float64(m.value(cell))-low)/(high-low)*mapShades, mapShades-1))
+			shades[shade] = append(shades[shade], m.level(row, cell.FirstStep, cell.LastStep))
+		}
+	}
+	for shade, cells := range shades {
+		m.plot.Bars(fmt.Sprint("shade", shade), cells...)
+	}
+}
+
+func (m *rankMap) trouble(rank model.Rank) string {
+	if rank.Rank == nil {
+		return ""
+	}
+	return m.troubles[*rank.Rank]
+}
+
+// label also outlines the rows of ranks in trouble, whose own time may be no longer than the others'. It says whether there are any.
+func (m *rankMap) label() (hasTrouble bool) {
+	for row, group := range m.rows {
+		whole := m.level(row, 0, m.lastStep)
+		if row%int(math.Ceil(labelPixels/m.rowHeight)) == 0 {
+			m.plot.Label(whole.High-0.5, rankLabel(group[0]))
+		}
+		if at := slices.IndexFunc(group, func(r model.Rank) bool { return m.trouble(r) != "" }); at >= 0 {
+			m.plot.Outline(whole, rankLabel(group[at])+": "+m.trouble(group[at]))
+			hasTrouble = true
+		}
+	}
+	return hasTrouble
+}
+
+func (m *rankMap) addTips() {
+	for row, group := range m.rows {
+		medians := rankMedians(group, m.value)
+		rank := group[slices.Index(medians, slices.Max(medians))]
+		name := explore.Name(m.Report, rank)
+		describe := func(cell model.Cell) string {
+			return duration(float64(m.value(cell))) + " in " + stepsNamed(cell.FirstStep, max(min(cell.LastStep, m.lastStep), cell.FirstStep))
+		}
+		if len(m.rows) <= mostRowsWithCellTips {
+			for _, cell := range rank.History {
+				m.plot.Tip(m.level(row, cell.FirstStep, cell.LastStep), name+": "+describe(cell))
+			}
+			continue
+		}
+		worst := slices.MaxFunc(rank.History, func(a, b model.Cell) int { return cmp.Compare(m.value(a), m.value(b)) })
+		m.plot.Tip(m.level(row, 0, m.lastStep), fmt.Sprintf("%s: usually %s, at most %s", name, duration(slices.Max(medians)), describe(worst)))
+	}
+}
+
+func rankMedians(ranks []model.Rank, value func(model.Cell) float32) (medians []float64) {
+	for _, r := range ranks {
+		var values []float64
+		for _, cell := range r.History {
+			values = append(values, float64(value(cell)))
+		}
+		medians = append(medians, stats.Median(values))
+	}
+	return medians
+}
+
+func slowestCells(ranks []model.Rank, value func(model.Cell) float32) (cells []model.Cell) {
+	for _, r := range ranks {
+		cells = append(cells, r.History...)
+	}
+	slices.SortFunc(cells, func(a, b model.Cell) int {
+		return cmp.Or(cmp.Compare(a.FirstStep, b.FirstStep), cmp.Compare(value(b), value(a)))
+	})
+	return slices.CompactFunc(cells, func(a, b model.Cell) bool { return a.FirstStep == b.FirstStep })
+}
+
+func rankLabel(r model.Rank) string {
+	if r.Rank == nil {
+		return fmt.Sprint("pid ", r.PID)
+	}
+	return fmt.Sprint("rank ", *r.Rank)
+}

@@ -1,0 +1,71 @@
+// Gives the steps to draw: from the server, or else from what a saved page has packed in it.
+// Package explore defines their form.
+
+// A chart has at most so many points, so that each is wide enough to point at.
+const mostPoints = 256;
+
+function mergePoints(a, b) {
+  const slower = b.max > a.max ? b : a;
+  const both = a.count + b.count;
+  return {
+    ...slower,
+    first: a.first,
+    last: b.last,
+    count: both,
+    min: Math.min(a.min, b.min),
+    phases: a.phases.map((ns, i) => (ns * a.count + b.phases[i] * b.count) / both),
+  };
+}
+
+// narrowed keeps the points that reach into a range. It widens them by doubling, as the server does,
+// so that the slowest step of each is one that a saved page has kept.
+function narrowed(data, from, to) {
+  const points = data.points.filter((point) => point.last >= from && point.first <= to);
+  let width = data.width || 1;
+  while (points.length > mostPoints && (points.at(-1).last - points[0].first) / width >= mostPoints) {
+    width *= 2;
+  }
+  const merged = new Map();
+  for (const point of points) {
+    const place = Math.floor((point.first - data.origin) / width);
+    merged.set(place, merged.has(place) ? mergePoints(merged.get(place), point) : point);
+  }
+  return { ...data, points: [...merged.values()], isCoarse: width === data.width && width > 1 };
+}
+
+async function unpack(packed) {
+  const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+export function savedSource(packed, overview) {
+  let data;
+  const all = () => {
+    data ??= packed ? unpack(packed) : Promise.resolve(overview);
+    return data;
+  };
+  return {
+    range: async (from, to) => narrowed(await all(), from, to),
+    step: all,
+    whyNoStep: "This file has no more on that step. To stay small, it keeps only the slowest and the captured steps of a long run. `gpuprof serve` has them all.",
+  };
+}
+
+export function servedSource(address) {
+  async function ask(query, signal) {
+    const url = new URL(address, location.href);
+    for (const [key, value] of Object.entries(query)) {
+      url.searchParams.set(key, value);
+    }
+    const response = await fetch(url, { signal });
+    if (!response.ok) {
+      throw new Error(await response.text());
+    }
+    return response.json();
+  }
+  return {
+    range: (from, to, signal) => ask({ from, to }, signal),
+    step: (step, signal) => ask({ step }, signal),
+    whyNoStep: "The run has no such step. That of a running job takes up to 10 s to be written.",
+  };
+}

@@ -1,0 +1,117 @@
+package serve
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/klauspost/compress/gzhttp"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gpuprof/gpuprof/report/internal/explore"
+	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/html"
+	"github.com/gpuprof/gpuprof/report/internal/metrics"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+)
+
+const (
+	chartPoints = 256
+	// maxReadings is how many requests may read a run's tables at once. It is modest, for a login node.
+	maxReadings = 2
+)
+
+func routes(runs *runs) http.Handler {
+	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
+	registry.MustRegister(metrics.Collector(func() []*follow.View { return slices.Collect(maps.Values(runs.current())) }))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
+	// Pages are mostly the same digits and tags, and often go through ssh.
+	packed := func(pattern string, handler http.HandlerFunc) { mux.Handle(pattern, gzhttp.GzipHandler(handler)) }
+	packed("GET /live.js", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
+		_, _ = io.WriteString(w, html.Script())
+	})
+	packed("GET /{$}", runs.servePage)
+	readings := make(chan struct{}, maxReadings)
+	packed("GET /steps", func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case readings <- struct{}{}:
+			defer func() { <-readings }()
+			runs.serveSteps(w, r)
+		case <-r.Context().Done():
+		}
+	})
+	return mux
+}
+
+// startTimeout gives the client its time anew, since reading a large run may have taken it all.
+func startTimeout(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout))
+}
+
+func (all *runs) servePage(w http.ResponseWriter, r *http.Request) {
+	page, err := all.page(r.URL.Query())
+	startTimeout(w)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	version := fmt.Sprintf(`W/"%.12x"`, sha256.Sum256([]byte(page.Body)))
+	w.Header().Set("ETag", version)
+	if r.Header.Get("If-None-Match") == version {
+		w.WriteHeader(http.StatusNotModified)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_ = page.Write(w) // Only a client that has gone can make it fail.
+}
+
+func (all *runs) serveSteps(w http.ResponseWriter, r *http.Request) {
+	report, err := all.report(r.URL.Query())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	number := func(key string) int64 {
+		if n, err := strconv.ParseInt(r.URL.Query().Get(key), 10, 64); err == nil {
+			return n
+		}
+		return -1
+	}
+	var data *explore.Data
+	switch step, from, to := number("step"), number("from"), number("to"); {
+	case step >= 0:
+		data = explore.One(report, step)
+	case from >= 0 && to >= from:
+		data = explore.Range(report, from, to, chartPoints)
+	default:
+		http.Error(w, "no steps are chosen; give step=N, or from=A&to=B", http.StatusBadRequest)
+		return
+	}
+	startTimeout(w)
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(data)
+}
+
+func (all *runs) report(query url.Values) (*model.Report, error) {
+	chosen, err := all.chosen(query)
+	if chosen == nil {
+		return nil, cmp.Or(err, errors.New("no run is chosen; give run=NAME, from the list at /"))
+	}
+	view, err := chosen.latest()
+	if err != nil {
+		return nil, err
+	}
+	return view.Report, nil
+}

@@ -1,0 +1,106 @@
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/html"
+	"github.com/gpuprof/gpuprof/report/internal/jobs"
+)
+
+// A stored job is looked up again every lookUpEvery.
+const lookUpEvery = 20 * time.Second
+
+var errNoDirectory = errors.New("the job's run directory cannot be read here; `gpuprof report --job` has what the store kept")
+
+// run is one in a directory, or a stored job, which may have one.
+type run struct {
+	runs      *runs
+	dir, name string
+	// query chooses it, where the server has several.
+	query url.Values
+	// asked is guarded by the runs' mutex.
+	asked time.Time
+
+	mutex    sync.Mutex
+	stored   []jobs.Row
+	lookedUp time.Time
+	follower *follow.Follower
+	view     *follow.View
+	// pages are those of view, by node.
+	pages map[string]*html.Page
+}
+
+func (r *run) latest() (*follow.View, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.poll()
+}
+
+func (r *run) poll() (_ *follow.View, err error) {
+	if r.query.Has("job") {
+		err = r.lookUp()
+	} else if r.follower == nil {
+		r.follower, err = r.runs.listing.Follow(r.dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if view := r.follower.Poll(); view != r.view {
+		r.view, r.pages = view, map[string]*html.Page{}
+	}
+	return r.view, nil
+}
+
+// lookUp finds a job's rows, and follows its run directory if that still has the job in it.
+func (r *run) lookUp() (err error) {
+	if time.Since(r.lookedUp) > lookUpEvery {
+		if r.stored, _, err = jobs.Find(r.runs.store.Dir, r.query.Get("job"), r.query.Get("cluster"), r.query.Get("uid")); err != nil {
+			return err
+		}
+		r.lookedUp, r.view = time.Now(), nil
+		r.followStored()
+	}
+	switch {
+	case len(r.stored) == 0:
+		return fmt.Errorf("the store has no job %q that you may read; see the list at /", r.query.Get("job"))
+	case r.follower == nil:
+		return errNoDirectory
+	}
+	return nil
+}
+
+func (r *run) followStored() {
+	if len(r.stored) == 0 {
+		return
+	}
+	row := jobs.Fullest(r.stored)
+	if row.RunDir != nil && r.follower == nil {
+		r.follower, _ = follow.Open(*row.RunDir) // The store's own report stands in for one that is gone.
+	}
+	if r.follower != nil && !row.IsIn(r.follower.Poll().Report) {
+		r.follower = nil
+	}
+}
+
+// page is drawn once for all clients.
+func (r *run) page(node string) (*html.Page, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	links := &html.Links{Token: r.runs.token, Of: r.query}
+	view, err := r.poll()
+	if errors.Is(err, errNoDirectory) {
+		return html.KeptPage(r.stored, links)
+	} else if err != nil || r.pages[node] != nil {
+		return r.pages[node], err
+	}
+	page, err := html.LivePage(&html.Served{View: view, Links: links, Name: r.name, Stored: r.stored}, node)
+	if err == nil {
+		r.pages[node] = page
+	}
+	return page, err
+}
