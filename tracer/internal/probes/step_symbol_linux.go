@@ -19,6 +19,7 @@ import (
 const maxStepsPerSecond = 5000
 
 // StepSymbol is a native function whose every call ends a step. Its zero value is none.
+// The first call only starts a step, unless other marks came first, so N calls give N-1 steps.
 type StepSymbol struct{ library, function string }
 
 // ParseStepSymbol reads the value of --step-symbol, which may be empty.

@@ -83,6 +83,7 @@ type function struct {
 	v2 bool
 }
 
+// To probe a further function, add a row.
 // A function's number is its place here plus one. ncclBcast is absent because it
 // calls ncclBroadcast, and cuMemMap because cuMemCreate has counted its bytes.
 var functions = [...]function{

@@ -12,7 +12,8 @@ import (
 // distributed one writes each tensor by itself.
 const saveGap = second
 
-// saved takes a write that began at start and has just ended.
+// saved takes a write that began at start and has just ended. A checkpoint before the first
+// step is start-up, and one after the last step has only its row in spans.
 func (p *process) saved(thread uint32, start int64) {
 	switch {
 	case thread != p.thread:

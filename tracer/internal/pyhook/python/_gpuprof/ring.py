@@ -184,7 +184,7 @@ def _make_ring() -> list[str]:
         libc = ctypes.CDLL(None)
         low = libc.memfd_create(b"gpuprof-marks", _MFD_CLOEXEC_AND_SEALABLE)
     except (ImportError, AttributeError, OSError):
-        return []
+        return []  # With no ctypes, or a glibc before 2.27, marks stay on the pipe.
     if low < 0:
         return []
     try:
