@@ -1,5 +1,5 @@
 // Package captures is the source that has the Python hook run PyTorch's profiler for a few steps.
-// It plans which, flags their rows, and has the helper read the traces. docs/captures.md describes it.
+// It plans which, flags their rows, and has the helper read the traces. docs/gpu.md describes it.
 package captures
 
 import (

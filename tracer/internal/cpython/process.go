@@ -39,6 +39,7 @@ type Thread struct {
 type Stack struct {
 	Frames trace.Frames
 	// Collecting says that some thread was collecting garbage, which holds up all.
+	// An exact count would need gc.callbacks, in which Python would swallow a Ctrl-C.
 	HoldsGIL, Collecting bool
 }
 

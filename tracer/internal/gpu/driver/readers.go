@@ -20,6 +20,7 @@ func thousandths[T uint32 | uint64](value T, code nvml.Return) (float64, error) 
 	return float64(value) / 1000, check(code)
 }
 
+// busy covers the driver's last 1/6 to 1 s, whatever the sample's interval.
 func busy(c *card) (float64, error) {
 	rates, code := c.handle.GetUtilizationRates()
 	return number(rates.Gpu, code)
@@ -30,6 +31,7 @@ func memoryBusy(c *card) (float64, error) {
 	return number(rates.Memory, code)
 }
 
+// power covers the last second on Ampere and later, except A100. On other cards it is an instant's.
 func power(c *card) (float64, error)       { return thousandths(c.handle.GetPowerUsage()) }
 func powerLimit(c *card) (float64, error)  { return thousandths(c.handle.GetEnforcedPowerLimit()) }
 func smClock(c *card) (float64, error)     { return number(c.handle.GetClockInfo(nvml.CLOCK_SM)) }
