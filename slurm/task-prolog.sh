@@ -1,5 +1,6 @@
 #!/bin/sh
 # Slurm's TaskProlog, which gives a recorded job the Python hook. Slurm kills a task whose prolog fails, so this never does.
+# It sets PYTHONPATH and GPUPROF_MARKS. A shell script sees the longer PYTHONPATH, and Python does not.
 (
 	PATH=/usr/bin:/bin
 	offer=/run/gpuprof-tasks/$SLURMD_NODENAME-$SLURM_JOB_ID

@@ -11,7 +11,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
-// TestDrills backs docs/faults.md.
+// TestDrills backs "When something fails" in docs/troubleshooting.md.
 func TestDrills(t *testing.T) {
 	needRoot(t)
 	kit := drillKit{puppet: filepath.Join(t.TempDir(), "puppet"), cudaDir: tracertest.CUDA(t, false)}

@@ -12,6 +12,7 @@ import (
 const hookTargetUS = 10
 
 // A mark costs several times as much once real work has emptied the caches, so both ends are measured.
+// A step has seven marks, and nearly all of their cost is cache misses.
 var hookWorkloads = []workload{
 	{title: "Steps with next to no work", loop: "tiny_steps", ranks: 1, turn: 50, pairs: 6, bout: 3 * time.Second},
 	{title: "PyTorch, short steps", loop: "short_steps", ranks: 1, turn: 10, pairs: 6, bout: 4 * time.Second},

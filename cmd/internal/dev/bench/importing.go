@@ -44,6 +44,7 @@ func writeLargeTrace(path string, steps int) (bytes float64, _ error) {
 	return float64(info.Size()), nil
 }
 
+// importing compares gpuprof with sumByKernel. A noisy machine moves their ratio by a fifth.
 func (b *bench) importing() error {
 	path, dir := b.path("trace.json"), b.path("imported")
 	size, err := writeLargeTrace(path, max(int(traceSteps*b.scale), 1))

@@ -39,6 +39,7 @@ func (b *bench) read(argv ...string) (r timedRead, err error) {
 	return r, err
 }
 
+// reading uses a run with no spans or calls. Those would add time in proportion to their rows.
 func (b *bench) reading() error {
 	dir, steps := b.path("large"), max(int(largeSteps*b.scale), 100)
 	if err := writeLargeRun(dir, largeNodes, steps); err != nil {

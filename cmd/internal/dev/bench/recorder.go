@@ -10,6 +10,7 @@ const (
 	recorderRSSTarget = 100e6
 )
 
+// recorder measures a run's first minutes, when files are written most often.
 func (b *bench) recorder() error {
 	l, err := b.prepare(eightRanks)
 	if err != nil {

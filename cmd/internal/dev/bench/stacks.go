@@ -18,6 +18,7 @@ type stacksLoad struct {
 	pss float64
 }
 
+// stacks subtracts one run from another, so its CPU figures are good to about half a point.
 func (b *bench) stacks() error {
 	off, err := b.stacksLoad("off")
 	if err != nil {

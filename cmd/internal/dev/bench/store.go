@@ -56,6 +56,7 @@ func (b *bench) fillStore(dir string, jobs int) (lastMonth string, _ error) {
 	return lastMonth, err
 }
 
+// store reads as root from the page cache, so a shared file system will be slower.
 func (b *bench) store() error {
 	dir, jobs := b.path("store"), int(storedJobs*b.scale)
 	defer func() { _ = os.RemoveAll(dir) }()

@@ -25,6 +25,7 @@ def counted(rig: Rig, name: str) -> tuple[Callable[[str, str], int], Json]:
 
 
 def check_launches(name: str, rig: Rig) -> Iterator[Result]:
+    """Proves that these kernels launch only through the probed functions, and that none calls another."""
     rig.need_ebpf()
     bare = rig.worker(name)  # In a process of its own, since the profiler hooks the driver.
     added, _ = counted(rig, name)
@@ -42,6 +43,7 @@ def check_launches(name: str, rig: Rig) -> Iterator[Result]:
 
 
 def check_graph(rig: Rig) -> Iterator[Result]:
+    """Proves that a replay counts once, and that captured launches are kept apart."""
     added, report = counted(rig, "graph")
     yield near("replays", added("count", "graph_launch"), "made", STEPS)
     yield near("captured", total(report, "captured", "launch"), "made", GRAPH_KERNELS)
@@ -50,12 +52,14 @@ def check_graph(rig: Rig) -> Iterator[Result]:
 
 
 def check_bytes(name: str, calls: str, sizes: tuple[int, ...], rig: Rig) -> Iterator[Result]:
+    """Proves that copies in every direction, or PyTorch's NCCL calls, are seen with their sizes."""
     added, _ = counted(rig, name)
     yield near("calls", added("count", calls), "made", STEPS * len(sizes))
     yield near("bytes", added("bytes", calls), "made", STEPS * sum(sizes))
 
 
 def check_steps(rig: Rig) -> Iterator[Result]:
+    """Proves that steps are found with CUDA, and that .item() and synchronizing count as gpu_wait."""
     rig.need_ebpf()
     worker = rig.worker("waits", [])
     worker.answer()

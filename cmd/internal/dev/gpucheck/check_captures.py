@@ -27,6 +27,7 @@ def run_through_capture(worker: Process) -> Json:
 
 
 def check_capture(rig: Rig) -> Iterator[Result]:
+    """Proves that a capture times kernels rightly, and leaves CUPTI usable for the job's own profiler."""
     worker = rig.worker("spins", FLAGS)
     truth = median(run_through_capture(worker)["returned"])
     worker.ask(str(worker.dir / "trace.json"))
@@ -41,6 +42,7 @@ def check_capture(rig: Rig) -> Iterator[Result]:
 
 
 def check_captured_graph(rig: Rig) -> Iterator[Result]:
+    """Proves that a CUDA graph survives a capture, and that the capture has its kernels."""
     worker = rig.worker("graph_training", FLAGS)
     run_through_capture(worker)
     report = worker.report()
@@ -50,7 +52,10 @@ def check_captured_graph(rig: Rig) -> Iterator[Result]:
 
 
 def check_capture_cost(rig: Rig) -> Iterator[Result]:
-    """Both of a pair are profiled, so that they differ only in the capture."""
+    """Proves that a capture pauses a launch-bound loop only briefly, and leaves it no slower.
+
+    Both of a pair are profiled, so that they differ only in the capture.
+    """
     ratios, pauses, during = [], [], []
     for _ in range(ROUNDS):
         plain, captured = rig.worker("launch_training", []), rig.worker("launch_training", FLAGS)

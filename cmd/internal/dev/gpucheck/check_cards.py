@@ -37,6 +37,7 @@ def sharing(gpu: Json, others: list[str]) -> Result:
 
 
 def check_card(rig: Rig) -> Iterator[Result]:
+    """Proves that gpuprof finds the job's card and its processes there unaided, even in a container."""
     others = rig.pids()
     worker = rig.worker("spin", [])
     worker.answer()
@@ -77,6 +78,10 @@ def work_figure(rig: Rig, gpu: Json, key: str, low: float, high: float) -> Resul
 
 
 def check_load(name: str, ranges: dict[str, tuple[int, int]], rig: Rig) -> Iterator[Result]:
+    """Proves that busy is not work, and that each sensor has the right source and unit.
+
+    spin keeps one thread on one SM busy, and matmul fills the card with a large bf16 product.
+    """
     gpu, samples, _ = watch(rig, name)
     yield from (work_figure(rig, gpu, key, *bounds) for key, bounds in ranges.items())
     for field, (key, unit, (amount, share)) in SENSORS.items():
@@ -97,6 +102,7 @@ def check_load(name: str, ranges: dict[str, tuple[int, int]], rig: Rig) -> Itera
 
 
 def check_pcie(rig: Rig) -> Iterator[Result]:
+    """Proves that PCIe throughput has the right unit and direction."""
     gpu, _, seconds = watch(rig, "upload")
     rate = UPLOAD_BYTES / mean(seconds)
     # The link also carries packet headers, and read requests the other way.
@@ -106,6 +112,7 @@ def check_pcie(rig: Rig) -> Iterator[Result]:
 
 
 def check_privilege(rig: Rig) -> Iterator[Result]:
+    """Proves that the work figures need no privilege."""
     load = rig.load("matmul")
     # Another user may be unable to reach the checkout.
     home = Path(rig.cleanup.enter_context(tempfile.TemporaryDirectory()))

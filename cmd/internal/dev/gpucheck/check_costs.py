@@ -17,6 +17,7 @@ ROUNDS, STUDENT_T, TURNS, TARGET = 5, 2.776, 20, 1.01  # Student's t is for 95% 
 
 
 def slowdown(ratios: list[float]) -> Result:
+    """Passes or fails only if the whole 95% interval is on one side of the target."""
     ratio, margin = mean(ratios), STUDENT_T * stdev(ratios) / math.sqrt(ROUNDS)
     verdict = "PASS" if ratio + margin <= TARGET else "FAIL" if ratio - margin > TARGET else "SKIP"
     detail = f"{ratio:.4f} (95% interval {ratio - margin:.4f} to {ratio + margin:.4f}), at most {TARGET}"
@@ -38,6 +39,7 @@ def take_turns(base: Process, other: Process, *warmups: Json) -> float:
 
 
 def check_probe_cost(name: str, rig: Rig) -> Iterator[Result]:
+    """Proves that the default budget holds on this workload."""
     rig.need_ebpf()
     ratios = []
     for _ in range(ROUNDS):  # Fresh processes each round, since two bare ones differ too.
@@ -50,7 +52,11 @@ def check_probe_cost(name: str, rig: Rig) -> Iterator[Result]:
 
 
 def check_sampler_cost(rig: Rig) -> Iterator[Result]:
-    """NVML could slow any process on the card, which would cancel out of a pair."""
+    """Proves that calling NVML does not slow a launch-bound loop.
+
+    NVML could slow any process on the card, which would cancel out of a pair. So this times one process,
+    with and without gpuprof watching its card.
+    """
     worker = rig.worker("launches")
     count = steps_in(TURN_S * TURNS / 2, worker.answer())
     ratios, before = [], mean(worker.ask(count)["seconds"])

@@ -1,4 +1,7 @@
-"""Check gpuprof's figures on a real GPU. docs/hardware.md says what each check proves.
+"""Check gpuprof's figures on a real GPU. Each check's docstring says what it proves.
+
+Up to three processes use the card at once. The output directory gets results.json with every verdict,
+runs/ with each process's log, run directory and report, and runs.tar.gz with all of runs/.
 
 Exit status: 0 nothing failed, 1 something failed, 2 bad usage, 3 nothing could be checked.
 """
