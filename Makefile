@@ -25,7 +25,7 @@ export RAPID_SEED ?= 1
 # The rest build the product and run jobs, browsers, guests or packagers around it.
 UNIT_PACKAGES = $$(go list ./... | grep -Ev '/cmd/(gpuprof|internal/dev/(gpucheck|guest|dist))$$')
 
-.PHONY: build install dist example unit unit-packages test race lint portable generate check-generated bench traces gpu-check
+.PHONY: build install dist example unit unit-packages test race lint portable generate check-generated docs bench traces gpu-check
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gpuprof ./cmd/gpuprof
@@ -83,6 +83,11 @@ gpu-check: $(if $(shell command -v go),build)
 generate:
 	$(INSTALL) generate
 	go generate ./...
+
+# Writes the manual's lists of columns, keys and flags from the code.
+docs:
+	go run ./cmd/internal/dev/manual
+	go test -count=1 ./cmd/gpuprof -run TestTheListOfCommandsIsCurrent -update
 
 check-generated: generate
 	git diff --exit-code --stat -- 'bpf/*_bpfel.*' '*.inc'

@@ -6,10 +6,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -150,17 +148,5 @@ func TestTheManualIsCurrent(t *testing.T) {
 	must(t, err)
 	if !strings.Contains(string(manual), textOf(t, training(1, 1))) {
 		t.Error("the manual's example is not testdata/training.txt")
-	}
-	for _, page := range []string{"host.md", "doctor.md", "captures.md", "stacks.md"} {
-		more, err := os.ReadFile("../docs/" + page)
-		must(t, err)
-		manual = append(manual, more...)
-	}
-	reports := append(jsonOf(t, training(1, 1)), append(jsonOf(t, sleeping()), jsonOf(t, summarise(namedRows()))...)...)
-	reports = append(reports, jsonOf(t, loaded(t, imported(t, boundJob(reducing(time.Second, 1)), boundJob(reducing(time.Millisecond, 1)))))...)
-	for _, key := range regexp.MustCompile(`(?m)^ *"(\w+)":`).FindAllSubmatch(reports, -1) {
-		if !strings.Contains(string(manual), "`"+string(key[1])+"`") {
-			t.Errorf("the manual lacks the key %s", key[1])
-		}
 	}
 }

@@ -24,23 +24,25 @@ samples the job's GPUs, writes it all to Parquet in a run directory, and prints 
 It uses eBPF where it may, and otherwise a Python hook that needs no privilege.
 .SH COMMANDS
 `
-	manTail = `.SH EXIT STATUS
-.B run
-exits as its command did, or with 125 if gpuprof failed before starting it, and 126 or 127 if the command could not start.
-.B check
-exits 0 for a pass, 1 for a failure, and 3 if it cannot tell.
-.B doctor
-exits 1 if it could not examine a host, and
-.B attach
-if its recording was cut short.
-Slurm's hooks always exit 0. Otherwise, 2 is bad usage or input.
-.SH SEE ALSO
+	manTail = `.SH SEE ALSO
 The manual, in
 .I share/doc/gpuprof
 beside the program's
 .IR bin .
 `
 )
+
+// exitStatuses are for the man page and docs/commands.md.
+var exitStatuses = []struct{ command, meaning string }{
+	{"run", "exits as its command did, or with 125 if gpuprof failed first, or 126 or 127 if the job could not start."},
+	{"attach", "exits 1 if its recording was cut short."},
+	{"capture", "exits 1 if the job could not capture."},
+	{"check", "exits 0 for a pass, 1 for a failure, and 3 if it cannot tell."},
+	{"doctor", "exits 1 if it could not examine a host."},
+	{"slurm prolog", "and slurm epilog always exit 0."},
+}
+
+const otherExitStatuses = "Otherwise, 0 is success, and 2 is bad usage or input."
 
 var roff = strings.NewReplacer(`\`, `\e`, "-", `\-`, "`", "", "'", `\(aq`).Replace
 
@@ -50,6 +52,11 @@ func manCommand() *cli.Command {
 		var page strings.Builder
 		fmt.Fprintf(&page, manHead, c.App.Usage, roff(c.App.UsageText))
 		describeCommands(&page, "", c.App.VisibleCommands())
+		page.WriteString(".SH EXIT STATUS\n")
+		for _, status := range exitStatuses {
+			fmt.Fprintf(&page, ".B %s\n%s\n", status.command, roff(status.meaning))
+		}
+		page.WriteString(otherExitStatuses + "\n")
 		_, err := io.WriteString(c.App.Writer, page.String()+manTail)
 		return err
 	}}

@@ -30,10 +30,14 @@ type Options struct {
 
 // outcome is the JSON form.
 type outcome struct {
-	Verdict   compare.Verdict `json:"verdict"`
-	Simulated bool            `json:"simulated"`
-	Checks    []result        `json:"checks"`
-	Notes     []string        `json:"notes"`
+	// Verdict is "pass", "fail" or "cannot_tell".
+	Verdict compare.Verdict `json:"verdict"`
+	// Simulated is true if any run was simulated.
+	Simulated bool `json:"simulated"`
+	// Checks lists each check's "name", "verdict" and "detail", and the "figure" that it tests.
+	Checks []result `json:"checks"`
+	// Notes lists remarks that do not change the verdict.
+	Notes []string `json:"notes"`
 }
 
 type result struct {
@@ -46,6 +50,7 @@ type result struct {
 	Limit    *float64 `json:"limit"`
 	Baseline *float64 `json:"baseline"`
 
+	// These are the median's change and its interval.
 	ChangePct     *float64 `json:"change_pct"`
 	ChangeLowPct  *float64 `json:"change_low_pct"`
 	ChangeHighPct *float64 `json:"change_high_pct"`

@@ -37,23 +37,32 @@ type Options struct {
 
 // comparison is the JSON form.
 type comparison struct {
-	Base        string               `json:"base"`
-	Run         string               `json:"run"`
-	Simulated   bool                 `json:"simulated"`
-	Complete    bool                 `json:"complete"`
-	Damaged     []string             `json:"damaged"`
-	Summary     string               `json:"summary"`
-	Explanation explanation          `json:"explanation"`
-	Steps       []row                `json:"steps"`
-	Phases      []row                `json:"phases"`
-	Functions   []functionRow        `json:"functions"`
-	Calls       []row                `json:"calls"`
-	Device      []row                `json:"device"`
-	Kernels     []row                `json:"kernels"`
-	GPUs        []row                `json:"gpus"`
-	Hosts       []row                `json:"hosts"`
+	// Base and Run are the two paths.
+	Base string `json:"base"`
+	Run  string `json:"run"`
+	// These are as in the report, for both runs together.
+	Simulated bool     `json:"simulated"`
+	Complete  bool     `json:"complete"`
+	Damaged   []string `json:"damaged"`
+	// Summary is the change in words.
+	Summary string `json:"summary"`
+	// Explanation is what moved most with the step, by name: a "phase", "call", "gpu", "device" and "kernel".
+	Explanation explanation `json:"explanation"`
+	// Steps and Phases are the main figures, and each phase's time in a mean step.
+	Steps  []row `json:"steps"`
+	Phases []row `json:"phases"`
+	// Functions lists the Python functions whose time changed most, with "where" and "role" as in a hotspot.
+	Functions []functionRow `json:"functions"`
+	// These are the rows of the other tables.
+	Calls   []row `json:"calls"`
+	Device  []row `json:"device"`
+	Kernels []row `json:"kernels"`
+	GPUs    []row `json:"gpus"`
+	Hosts   []row `json:"hosts"`
+	// Differences lists what else differs.
 	Differences []compare.Difference `json:"differences"`
-	NewFindings []model.Finding      `json:"new_findings"`
+	// NewFindings lists the findings that the base lacks.
+	NewFindings []model.Finding `json:"new_findings"`
 }
 
 // explanation names a row of each kind, or is nil where none accounts for much.
@@ -68,11 +77,13 @@ type explanation struct {
 }
 
 type row struct {
-	Name      string       `json:"name"`
-	Unit      catalog.Unit `json:"unit"`
-	Base      *float64     `json:"base"`
-	Run       *float64     `json:"run"`
-	ChangePct *float64     `json:"change_pct"`
+	// Name and Unit are the figure and its unit, such as "ns" or "pct".
+	Name string       `json:"name"`
+	Unit catalog.Unit `json:"unit"`
+	// These are the two values and the change.
+	Base      *float64 `json:"base"`
+	Run       *float64 `json:"run"`
+	ChangePct *float64 `json:"change_pct"`
 }
 
 func newRow(name string, unit catalog.Unit, base, run *float64) []row {

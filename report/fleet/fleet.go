@@ -37,11 +37,15 @@ type Options struct {
 
 // table is the JSON form.
 type table struct {
-	By        string     `json:"by"`
-	Since     *time.Time `json:"since"`
-	Simulated bool       `json:"simulated"`
-	Groups    []*group   `json:"groups"`
-	Skipped   []string   `json:"skipped"`
+	// By and Since are the flags of those names.
+	By    string     `json:"by"`
+	Since *time.Time `json:"since"`
+	// Simulated is true if the runs were simulated.
+	Simulated bool `json:"simulated"`
+	// Groups lists the totals, the most wasteful or troubled first.
+	Groups []*group `json:"groups"`
+	// Skipped lists a message for each thing that was left out.
+	Skipped []string `json:"skipped"`
 
 	byName map[string]*group
 }

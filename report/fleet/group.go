@@ -12,19 +12,19 @@ import (
 )
 
 type group struct {
+	// These are the group, its user with "--by job" or "--by user", and its node with "--by card".
 	Name string  `json:"name"`
 	User *string `json:"user"`
-	// Node is a card's.
 	Node *string `json:"node"`
-	Jobs int64   `json:"jobs"`
-	// Runs has the directories of those that are not from a store.
+	// Jobs and Runs are the number of jobs, and the directories of those not from a store.
+	Jobs int64    `json:"jobs"`
 	Runs []string `json:"runs"`
 
 	jobs.Total
-	// Finding is the first of the job that wasted most.
+	// Finding is the first finding of the most wasteful job.
 	Finding *string `json:"finding"`
 
-	// These count the jobs in which a node or a card was the straggler, or was throttled.
+	// StragglerJobs and ThrottledJobs are the jobs in which a node or card was the straggler, or was throttled.
 	StragglerJobs *int64 `json:"straggler_jobs"`
 	ThrottledJobs *int64 `json:"throttled_jobs"`
 

@@ -218,17 +218,18 @@ func TestADirectoryThatAnybodyCouldWriteInIsRefused(t *testing.T) {
 	}
 }
 
-func TestEveryColumnIsInTheManual(t *testing.T) {
+// No struct declares the keys that --job adds, so the manual's generator cannot see them.
+func TestEveryKeyOfAJobsReportIsInTheManual(t *testing.T) {
 	dir := t.TempDir()
 	put(t, dir, finished(1, nil))
-	var report struct{ Stored []map[string]any }
+	var report map[string]any
 	if err := json.Unmarshal([]byte(reportOn(dir, "1", "json")), &report); err != nil {
 		t.Fatal(err)
 	}
-	manual, _ := os.ReadFile("../../docs/store.md")
-	for column := range report.Stored[0] {
-		if !bytes.Contains(manual, []byte("`"+column+"`")) {
-			t.Errorf("docs/store.md lacks %s", column)
+	manual, _ := os.ReadFile("../../docs/json.md")
+	for key := range report {
+		if !bytes.Contains(manual, []byte("`"+key+"`")) {
+			t.Errorf("docs/json.md lacks %s", key)
 		}
 	}
 }

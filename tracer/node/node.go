@@ -21,12 +21,16 @@ type Options struct {
 
 // Report describes a node, as one user finds it.
 type Report struct {
-	Host         string         `json:"host"`
-	User         string         `json:"user"`
-	Dir          string         `json:"dir"`
-	Hardware     trace.Hardware `json:"hardware"`
-	Capabilities []Capability   `json:"capabilities"`
-	Bench        *Bench         `json:"bench"`
+	// These are the node's own name, who examined it, and "--dir".
+	Host string `json:"host"`
+	User string `json:"user"`
+	Dir  string `json:"dir"`
+	// Hardware is what the node has.
+	Hardware trace.Hardware `json:"hardware"`
+	// Capabilities lists what gpuprof tried, each with an "id" for programs and a "what" for people.
+	Capabilities []Capability `json:"capabilities"`
+	// Bench is the speeds from "--bench": the CPUs' "matrix_gflops" on "matrix_threads" threads, and the disk's.
+	Bench *Bench `json:"bench"`
 }
 
 // Capability says whether gpuprof can do one thing here and, if not, what to do about it.

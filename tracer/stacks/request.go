@@ -28,10 +28,11 @@ const (
 
 // Result is where the job's threads were, with like ones together.
 type Result struct {
+	// Groups lists the threads, grouped by stack.
 	Groups []trace.StackGroup `json:"groups"`
-	// Silent has the hosts whose recorders did not answer.
+	// Silent lists the hosts whose recorders did not answer.
 	Silent []string `json:"silent"`
-	// AtHang says that the job has ended, and that these are from when it was found to hang.
+	// AtHang is true if the job has ended, and these stacks are from its hang.
 	AtHang bool `json:"at_hang"`
 }
 

@@ -11,11 +11,11 @@ import (
 
 // Launch is how a recorder's own command was started.
 type Launch struct {
-	// Rank, WorldSize and Restart are set where it was one of several that a launcher or a scheduler started.
+	// These are its place among the commands of a launcher or a Slurm step.
 	Rank      *int32 `json:"rank"`
 	WorldSize *int32 `json:"world_size"`
 	Restart   *int32 `json:"restart"`
-	// Depth counts the commands of gpuprof around it.
+	// Depth is how many gpuprof commands were around it.
 	Depth int `json:"depth"`
 }
 

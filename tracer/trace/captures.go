@@ -34,21 +34,29 @@ const (
 // Kernel is a row of the kernels table: a kernel, a copy or a memset that a capture's steps launched.
 type Kernel struct {
 	Process
-	Capture    int32     `parquet:"capture,dict"`
+	// Capture is its capture's "number" in the manifest.
+	Capture int32 `parquet:"capture,dict"`
+	// Start and DurationNS are its start and length on the card.
 	Start      time.Time `parquet:"start,timestamp(microsecond)"`
 	DurationNS int64     `parquet:"duration_ns"`
-	// ExposedNS is its part of the capture's span. With the rows of Idle, these add up to that exactly.
-	ExposedNS   int64   `parquet:"exposed_ns"`
-	Name        string  `parquet:"name,dict"`
-	Kind        string  `parquet:"kind,dict"`
-	Class       *string `parquet:"class,dict"`
-	TensorCores *bool   `parquet:"tensor_cores"`
-	Stream      int32   `parquet:"stream,dict"`
-	// Step, Phase and Operator are those that launched it.
-	Step       *int64  `parquet:"step"`
-	Phase      string  `parquet:"phase,dict"`
-	Operator   *string `parquet:"operator,dict"`
-	Bytes      *int64  `parquet:"bytes"`
+	// ExposedNS is its part of the capture's span. With the "idle" rows, these add up to the span exactly.
+	ExposedNS int64 `parquet:"exposed_ns"`
+	// Name is its whole name, and Kind is "kernel", "copy" or "memset".
+	Name string `parquet:"name,dict"`
+	Kind string `parquet:"kind,dict"`
+	// Class is a kernel's "matrix", "attention", "elementwise", "reduction", "communication" or "other".
+	Class *string `parquet:"class,dict"`
+	// TensorCores is whether a matrix kernel uses tensor cores, where its name tells.
+	TensorCores *bool `parquet:"tensor_cores"`
+	// Stream is its CUDA stream.
+	Stream int32 `parquet:"stream,dict"`
+	// Step, Phase and Operator are the training step, phase and PyTorch operator that launched it.
+	Step     *int64  `parquet:"step"`
+	Phase    string  `parquet:"phase,dict"`
+	Operator *string `parquet:"operator,dict"`
+	// Bytes is a copy's, memset's or collective's size.
+	Bytes *int64 `parquet:"bytes"`
+	// Collective and GroupSize are an NCCL kernel's operation, such as "all_reduce", and its number of ranks.
 	Collective *string `parquet:"collective,dict"`
 	GroupSize  *int32  `parquet:"group_size,dict"`
 }
@@ -56,45 +64,48 @@ type Kernel struct {
 // Idle is a row of the idle table: the time that a card ran nothing for one cause, while its host was in one phase of a step.
 type Idle struct {
 	Process
-	Capture    int32  `parquet:"capture,dict"`
-	Step       *int64 `parquet:"step"`
-	Phase      string `parquet:"phase,dict"`
-	Cause      string `parquet:"cause,dict"`
-	DurationNS int64  `parquet:"duration_ns"`
-	// LongNS is the part that lay in gaps of a millisecond or more.
-	LongNS int64 `parquet:"long_ns"`
+	// Capture, Step and Phase are the capture, and where the host was.
+	Capture int32  `parquet:"capture,dict"`
+	Step    *int64 `parquet:"step"`
+	Phase   string `parquet:"phase,dict"`
+	// Cause is "data", "checkpoint", "synchronize", "pageable_copy", "host" or "queued"; see docs/gpu.md.
+	Cause string `parquet:"cause,dict"`
+	// DurationNS and LongNS are the time, and its part in gaps of a millisecond or more.
+	DurationNS int64 `parquet:"duration_ns"`
+	LongNS     int64 `parquet:"long_ns"`
 }
 
 // Operator is a row of the operators table: a process's calls of one PyTorch operator in a capture, timed on the host.
 type Operator struct {
 	Process
+	// Capture and Name are the capture and the operator, such as "aten::mm".
 	Capture int32  `parquet:"capture,dict"`
 	Name    string `parquet:"name,dict"`
-	Count   int64  `parquet:"count"`
-	// SelfNS leaves out the operators that it called.
+	// Count and SelfNS are its calls, and their host time less the operators that they called.
+	Count  int64 `parquet:"count"`
 	SelfNS int64 `parquet:"self_ns"`
 }
 
 // Capture is one process's part in a capture, or one imported trace.
 type Capture struct {
-	// Number is as in its rows.
+	// These are the capture and the process.
 	Number int32  `json:"number"`
 	Host   string `json:"host"`
 	PID    int32  `json:"pid"`
 	Rank   *int32 `json:"rank"`
-	// Trigger is "flag", "steady", "slower", "request" or "import". Request is the id of one from `gpuprof capture`.
-	Trigger   string  `json:"trigger"`
-	Request   *string `json:"request"`
-	FirstStep int64   `json:"first_step"`
-	// Steps is 0 if it failed. Problem says why, or why it has fewer than were asked for.
-	Steps   int64   `json:"steps"`
-	Problem *string `json:"problem"`
-	// Truncated says that the trace ends before its events do.
+	// Trigger is "flag", "steady", "slower", "request" or "import". Request is the id of a request.
+	Trigger string  `json:"trigger"`
+	Request *string `json:"request"`
+	// FirstStep and Steps are the steps captured, which are 0 if it failed.
+	FirstStep int64 `json:"first_step"`
+	Steps     int64 `json:"steps"`
+	// Problem says why it has fewer steps than were asked for, and Truncated whether its trace was cut short.
+	Problem   *string `json:"problem"`
 	Truncated bool    `json:"truncated"`
-	Card      *string `json:"card"`
-	// PauseNS is how long the process stood still to start, stop and save it.
-	PauseNS *int64 `json:"pause_ns"`
-	// StepBeforeNS and StepAfterNS are the usual step on either side of it.
+	// Card is the card's name.
+	Card *string `json:"card"`
+	// These are how long the process stood still to start, stop and save it, and its usual step on either side.
+	PauseNS      *int64 `json:"pause_ns"`
 	StepBeforeNS *int64 `json:"step_before_ns"`
 	StepAfterNS  *int64 `json:"step_after_ns"`
 }

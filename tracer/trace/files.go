@@ -14,6 +14,7 @@ import (
 
 // Table is what a recorder had written of one table when it wrote its manifest.
 type Table struct {
+	// These are a table, and its files and rows so far.
 	Name  string `json:"name"`
 	Files int    `json:"files"`
 	Rows  int64  `json:"rows"`

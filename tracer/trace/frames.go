@@ -11,6 +11,7 @@ import (
 
 // Frame is a line of a Python function.
 type Frame struct {
+	// These identify a line of Python.
 	Function string `json:"function"`
 	File     string `json:"file"`
 	Line     int    `json:"line"`

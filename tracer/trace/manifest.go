@@ -4,68 +4,78 @@ import "time"
 
 // Manifest is one recorder's account of its part of a run.
 type Manifest struct {
-	FormatVersion int      `json:"format_version"`
-	RunID         string   `json:"run_id"`
-	Host          string   `json:"host"`
-	Recorder      string   `json:"recorder"`
-	Simulated     bool     `json:"simulated"`
-	Command       []string `json:"command"`
-	// User is the scheduler's job's, or else whoever started gpuprof.
-	User     *string  `json:"user"`
+	// FormatVersion is the format's version.
+	FormatVersion int `json:"format_version"`
+	// These are the run, the node, and the name on this recorder's files.
+	RunID    string `json:"run_id"`
+	Host     string `json:"host"`
+	Recorder string `json:"recorder"`
+	// Simulated is true if the figures were made up.
+	Simulated bool `json:"simulated"`
+	// Command and User are the command line, and the scheduler's user or else whoever started gpuprof.
+	Command []string `json:"command"`
+	User    *string  `json:"user"`
+	// Workload is what the user said that a step does.
 	Workload Workload `json:"workload"`
-	// Context has what else may make two runs differ: versions, the git commit, the loader's settings and some variables.
+	// Context is what else may make runs differ: versions, the git commit, the loader's settings and some variables.
 	Context map[string]string `json:"context"`
-	// Job is nil outside a scheduler.
-	Job    *Job   `json:"job"`
+	// Job is the scheduler's job, if there is one.
+	Job *Job `json:"job"`
+	// Launch is how this recorder's command was started, which tells attempts apart.
 	Launch Launch `json:"launch"`
-	// Attached is true if the job was running before recording began.
+	// Attached and Imported are whether the job was already running, and whether the run was made from traces.
 	Attached bool `json:"attached"`
-	// Imported is true if the run was made from traces.
 	Imported bool `json:"imported"`
 	// TotalSteps is how many steps the job said that it would take.
 	TotalSteps *int64 `json:"total_steps"`
 
-	StartedAt time.Time `json:"started_at"`
-	// StartedMonotonicNS is CLOCK_MONOTONIC at StartedAt. Every timestamp of the
-	// recorder derives from this pair, so none jumps with the wall clock.
+	// StartedAt and StartedMonotonicNS are the start of recording, by the wall clock and by "CLOCK_MONOTONIC". All
+	// timestamps derive from this pair, so none jumps.
+	StartedAt          time.Time `json:"started_at"`
 	StartedMonotonicNS int64     `json:"started_monotonic_ns"`
-	UpdatedAt          time.Time `json:"updated_at"`
-	// Closed is true once every row has been written.
-	Closed bool `json:"closed"`
-	// Tables is nil in the manifests of the first release.
+	// UpdatedAt and Closed are when this was written, and whether the recorder has finished its files.
+	UpdatedAt time.Time `json:"updated_at"`
+	Closed    bool      `json:"closed"`
+	// Tables lists what the recorder had written. The first release left it out.
 	Tables []Table `json:"tables"`
-	// Exit is nil if the recorder did not see the job end.
+	// Exit is how the job ended, if the recorder saw that.
 	Exit *Exit `json:"exit"`
-	// Deaths are of processes that had a part in training, in order.
+	// Deaths lists the watched processes that were killed or failed, in order.
 	Deaths []Death `json:"deaths"`
-	// Growth has the processes whose memory has grown most since training began.
+	// Growth lists up to eight processes whose memory grew most after the first step, by 32 MiB or more.
 	Growth []Growth `json:"growth"`
-	// CanCapture is true if the job was given the Python hook, which captures need.
+	// CanCapture is whether the job has the Python hook.
 	CanCapture bool `json:"can_capture"`
-	// Captures has those that have ended, in order.
+	// Captures lists each process's part in the latest captures, or the imported traces.
 	Captures []Capture `json:"captures"`
 
-	// Ranks has the processes that train, and StalledNS says for how long none has made progress.
-	Ranks     []Progress `json:"ranks"`
-	StalledNS *int64     `json:"stalled_ns"`
-	// Starting has those that have loaded PyTorch, and have not yet been seen to train.
+	// Ranks lists the processes that train, as last seen.
+	Ranks []Progress `json:"ranks"`
+	// StalledNS is how long none has made progress, or nil if none is running.
+	StalledNS *int64 `json:"stalled_ns"`
+	// Starting lists the processes that have loaded PyTorch and not yet trained.
 	Starting []Progress `json:"starting"`
-	// Stacks is set during a long stall, and for a while after `gpuprof stacks` has asked.
+	// Stacks is set in a long stall, and after `gpuprof stacks` has asked.
 	Stacks *StackDump `json:"stacks"`
-	// Hang is the latest, if there was one.
+	// Hang is the latest hang.
 	Hang *Hang `json:"hang"`
 
+	// Hardware is the node.
 	Hardware Hardware `json:"hardware"`
-	// Sources maps what was measured ("processes", "probes", "marks", "gpu", "host") to how.
-	Sources      map[string]string `json:"sources"`
-	Processes    int64             `json:"processes"`
-	DeviceMemory []DeviceMemory    `json:"device_memory"`
-	// GPUs lists the cards that turned out to be the job's.
+	// Sources is how "processes", "probes", "marks", "ranges", "stacks", "gpu" and "host" were measured.
+	Sources map[string]string `json:"sources"`
+	// Processes is how many processes the job had.
+	Processes int64 `json:"processes"`
+	// DeviceMemory lists what each process took from the CUDA driver.
+	DeviceMemory []DeviceMemory `json:"device_memory"`
+	// GPUs lists the job's cards. The "gpu" table may also hold one that turned out to be another job's.
 	GPUs []JobGPU `json:"gpus"`
 	// Losses counts what was dropped, by cause.
-	Losses     map[string]int64 `json:"losses"`
-	Unmeasured []Unmeasured     `json:"unmeasured"`
-	Overhead   Overhead         `json:"overhead"`
+	Losses map[string]int64 `json:"losses"`
+	// Unmeasured lists what could not be measured.
+	Unmeasured []Unmeasured `json:"unmeasured"`
+	// Overhead is what recording cost.
+	Overhead Overhead `json:"overhead"`
 }
 
 // JAXMarks is the source of "marks" where the hook found the steps of a JAX loop.
@@ -73,26 +83,30 @@ const JAXMarks = "jax.jit"
 
 // Workload is what the user says that a step does, on all ranks together.
 type Workload struct {
+	// These are the flags of the same names: what all ranks together do in a step, and one card's peak.
 	TokensPerStep  *float64 `json:"tokens_per_step"`
 	SamplesPerStep *float64 `json:"samples_per_step"`
 	FLOPsPerStep   *float64 `json:"flops_per_step"`
-	// PeakFLOPs is what one card can do in a second.
-	PeakFLOPs *float64 `json:"peak_flops"`
+	PeakFLOPs      *float64 `json:"peak_flops"`
 }
 
 // Exit is how the job ended. Its usage covers the job's first process and the
 // descendants that were waited for.
 type Exit struct {
-	Code        *int    `json:"code"`
-	Signal      *string `json:"signal"`
-	WallNS      int64   `json:"wall_ns"`
-	CPUNS       int64   `json:"cpu_ns"`
-	MaxRSSBytes int64   `json:"max_rss_bytes"`
+	// Code and Signal are the exit status or the fatal signal. The other is nil.
+	Code   *int    `json:"code"`
+	Signal *string `json:"signal"`
+	// These are the wall time, CPU time and largest resident size of the first process and the descendants that were
+	// waited for.
+	WallNS      int64 `json:"wall_ns"`
+	CPUNS       int64 `json:"cpu_ns"`
+	MaxRSSBytes int64 `json:"max_rss_bytes"`
 }
 
 // DeviceMemory is what one process took from the CUDA driver's allocators.
 // The sizes are nil if some allocations went unseen.
 type DeviceMemory struct {
+	// These are a process, and what it held last and at most. The sizes are nil if some allocations went unseen.
 	PID       int32  `json:"pid"`
 	LiveBytes *int64 `json:"live_bytes"`
 	PeakBytes *int64 `json:"peak_bytes"`
@@ -100,10 +114,11 @@ type DeviceMemory struct {
 
 // Unmeasured explains a missing figure.
 type Unmeasured struct {
+	// These are the figure, the cause, and what to do.
 	What   string `json:"what"`
 	Why    string `json:"why"`
 	Remedy string `json:"remedy"`
-	// ID names the kind of figure, for programs. The first release left it out.
+	// ID is the kind of figure, for programs. The first release left it out.
 	ID string `json:"id,omitempty"`
 }
 
@@ -111,16 +126,18 @@ type Unmeasured struct {
 // of a hit as calibrated on the node, for the process that paid the most.
 // ProbePct also has what the Python hook timed of itself.
 type Overhead struct {
+	// BudgetPct is the "--budget" asked for.
 	BudgetPct *float64 `json:"budget_pct"`
-	// ProbePct is over the time for which that process was probed, and
-	// PeakProbePct over its worst ten seconds.
+	// ProbePct and PeakProbePct are the share of time that probes took: while the process was probed, and of its worst
+	// 10 s, even in a shorter run.
 	ProbePct     *float64 `json:"probe_pct"`
 	PeakProbePct *float64 `json:"peak_probe_pct"`
-	// UnsampledPct is the share of those seconds, or of a shorter run, spent on
-	// probes that are never sampled: step marks and blocking calls.
-	UnsampledPct        *float64 `json:"unsampled_pct"`
-	RecorderCPUNS       *int64   `json:"recorder_cpu_ns"`
-	RecorderMaxRSSBytes *int64   `json:"recorder_max_rss_bytes"`
+	// UnsampledPct is the share that step marks and blocking calls, which are never sampled, took of those 10 s or of a
+	// shorter run.
+	UnsampledPct *float64 `json:"unsampled_pct"`
+	// RecorderCPUNS and RecorderMaxRSSBytes are the recorder's own CPU time and peak memory.
+	RecorderCPUNS       *int64 `json:"recorder_cpu_ns"`
+	RecorderMaxRSSBytes *int64 `json:"recorder_max_rss_bytes"`
 }
 
 // Lag is how much later than every 10 s a running recorder's next manifest may come. It is 0 for its

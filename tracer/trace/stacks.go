@@ -28,27 +28,32 @@ const (
 // phase and state, in a stretch of time.
 type Stack struct {
 	Process
-	// These are the times of the first and last samples.
+	// Start and LastTime are the first and last samples' times.
 	Start    time.Time `parquet:"start,timestamp(microsecond)"`
 	LastTime time.Time `parquet:"last_time,timestamp(microsecond)"`
-	Role     string    `parquet:"role,dict"`
-	// TrainerPID is the process whose steps these are: a worker's has another.
-	TrainerPID int32   `parquet:"trainer_pid,dict"`
-	StepKind   *string `parquet:"step_kind,dict"`
-	// The samples are from so many Steps, between Step and LastStep.
-	Step     *int64 `parquet:"step"`
-	LastStep *int64 `parquet:"last_step"`
-	Steps    int64  `parquet:"steps"`
-	Phase    string `parquet:"phase,dict"`
-	// Slow says that the step took clearly longer than those before it.
-	Slow     bool  `parquet:"slow"`
+	// Role is "main" for the training thread, or "worker".
+	Role string `parquet:"role,dict"`
+	// TrainerPID is the process whose steps these are: itself, or a worker's rank.
+	TrainerPID int32 `parquet:"trainer_pid,dict"`
+	// These are the kind of step, the first and last step in which it was seen, and how many steps had it.
+	StepKind *string `parquet:"step_kind,dict"`
+	Step     *int64  `parquet:"step"`
+	LastStep *int64  `parquet:"last_step"`
+	Steps    int64   `parquet:"steps"`
+	// Phase is the phase, which for a worker is "data". Outside steps it is "startup" or "outside".
+	Phase string `parquet:"phase,dict"`
+	// Slow is whether the step took 20% and 2 ms longer than the median of the 15 before it.
+	Slow bool `parquet:"slow"`
+	// These are whether the thread was on a CPU or queued for one, held the GIL, and was in a process that was
+	// collecting garbage.
 	Running  *bool `parquet:"running"`
 	HoldsGIL bool  `parquet:"holds_gil"`
 	InGC     bool  `parquet:"in_gc"`
-	Count    int64 `parquet:"count"`
-	// SampledNS is the time that the samples stand for, since their rate varies.
+	// Count and SampledNS are the samples and the time that they stand for. Add up the time, since the rate varies.
+	Count     int64 `parquet:"count"`
 	SampledNS int64 `parquet:"sampled_ns"`
-	// These have an item for each frame, from the outermost.
+	// These are the frames, from the outermost. A child's frames start where multiprocessing started it, and a
+	// compiler's are cut short.
 	Functions []string `parquet:"functions,list" parquet-element:",dict"`
 	Files     []string `parquet:"files,list" parquet-element:",dict"`
 	Lines     []int64  `parquet:"lines,list" parquet-element:",dict"`
@@ -65,21 +70,27 @@ func (s *Stack) Frames() Frames {
 
 // StackDump is where a recorder's processes were at one moment.
 type StackDump struct {
-	// Request is that of the latest `gpuprof stacks` that it answers, or empty.
-	Request string       `json:"request"`
-	Groups  []StackGroup `json:"groups"`
+	// Request is the id of the `gpuprof stacks` request that it answers, or empty.
+	Request string `json:"request"`
+	// Groups lists the threads, grouped by stack.
+	Groups []StackGroup `json:"groups"`
 }
 
 // StackGroup is threads that have the same stack, or whose stacks could not be read for the same Problem.
 type StackGroup struct {
-	Role    string        `json:"role"`
+	// Role is "main", "worker", or "thread" for any other.
+	Role string `json:"role"`
+	// Members lists the threads that have this stack.
 	Members []StackMember `json:"members"`
-	Frames  Frames        `json:"frames"`
-	Problem *string       `json:"problem"`
+	// Frames is the stack, from the outermost call.
+	Frames Frames `json:"frames"`
+	// Problem is why the stack could not be read.
+	Problem *string `json:"problem"`
 }
 
 // StackMember is the process of one of those threads.
 type StackMember struct {
+	// These are the thread's process, and whether the thread was running.
 	Host    string `json:"host"`
 	PID     int32  `json:"pid"`
 	Rank    *int32 `json:"rank"`

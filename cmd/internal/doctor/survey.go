@@ -23,14 +23,20 @@ const (
 
 // Survey is the output of `gpuprof doctor`.
 type Survey struct {
-	FormatVersion int          `json:"format_version"`
-	Nodes         []Node       `json:"nodes"`
-	Failures      []Failure    `json:"failures"`
-	Differences   []Difference `json:"differences"`
+	// FormatVersion is this output's version, which is 1.
+	FormatVersion int `json:"format_version"`
+	// Nodes lists the nodes that were examined, this one first.
+	Nodes []Node `json:"nodes"`
+	// Failures lists the "name" of each node that was not examined, with "why" and a "remedy".
+	Failures []Failure `json:"failures"`
+	// Differences lists each thing ("what") on which nodes differ, with the "groups" of "nodes" that share a "value".
+	// The texts are for people.
+	Differences []Difference `json:"differences"`
 }
 
 // Node is one that answered. Name is as given to ssh, or else its host name.
 type Node struct {
+	// Name is the name given to "--ssh", or else the node's own.
 	Name string `json:"name"`
 	node.Report
 }

@@ -17,10 +17,11 @@ import (
 
 // Difference is one circumstance of two runs.
 type Difference struct {
+	// These are a circumstance, and its value in each run.
 	What string `json:"what"`
 	Base string `json:"base"`
 	Run  string `json:"run"`
-	// Decisive means that step times cannot be held against each other.
+	// Decisive is true if it keeps `gpuprof check` from comparing step times.
 	Decisive bool `json:"decisive"`
 }
 

@@ -1,4 +1,4 @@
-// Package jobs is the store's table: one row for each job on each of its nodes. docs/store.md has its layout and columns.
+// Package jobs is the store's table: one row for each job on each of its nodes. docs/store.md has its layout.
 package jobs
 
 import (
@@ -16,6 +16,7 @@ const Running = "RUNNING"
 
 // Identity is enough to find a job.
 type Identity struct {
+	// These are the job, and its place in an array.
 	JobID      string  `parquet:"job_id"      json:"job_id"`
 	ArrayID    *string `parquet:"array_id"    json:"array_id"`
 	ArrayIndex *string `parquet:"array_index" json:"array_index"`
@@ -24,61 +25,83 @@ type Identity struct {
 // Usage is all that a report on many jobs needs.
 type Usage struct {
 	Identity
-	Cluster   *string   `parquet:"cluster"                          json:"cluster"`
-	Node      string    `parquet:"node"                             json:"node"`
-	Name      *string   `parquet:"name"                             json:"name"`
-	User      *string   `parquet:"user"                             json:"user"`
-	Account   *string   `parquet:"account"                          json:"account"`
-	Partition *string   `parquet:"partition"                        json:"partition"`
-	Start     time.Time `parquet:"started_at,timestamp(microsecond)" json:"started_at"`
-	End       time.Time `parquet:"ended_at,timestamp(microsecond)" json:"ended_at"`
-	State     *string   `parquet:"state" json:"state"`
-	Steps     *int64    `parquet:"steps" json:"steps"`
+	// These are the cluster or Nomad region, this node, and the job's name.
+	Cluster *string `parquet:"cluster"                          json:"cluster"`
+	Node    string  `parquet:"node"                             json:"node"`
+	Name    *string `parquet:"name"                             json:"name"`
+	// These are whose job it is. Nomad has no user, and its partition is the namespace.
+	User      *string `parquet:"user"                             json:"user"`
+	Account   *string `parquet:"account"                          json:"account"`
+	Partition *string `parquet:"partition"                        json:"partition"`
+	// Start and End are the times of the prolog and the epilog.
+	Start time.Time `parquet:"started_at,timestamp(microsecond)" json:"started_at"`
+	End   time.Time `parquet:"ended_at,timestamp(microsecond)" json:"ended_at"`
+	// State is Slurm's last word, such as "COMPLETED" or "TIMEOUT", or else "RUNNING".
+	State *string `parquet:"state" json:"state"`
+	// Steps is the most steps that a rank of this node took.
+	Steps *int64 `parquet:"steps" json:"steps"`
 
-	GPUHours       *float64 `parquet:"gpu_hours"        json:"gpu_hours"`
-	BusyPct        *float64 `parquet:"busy_pct"         json:"busy_pct"`
-	SMActivePct    *float64 `parquet:"sm_active_pct"    json:"sm_active_pct"`
+	// GPUHours is the allocated cards times the elapsed time.
+	GPUHours *float64 `parquet:"gpu_hours"        json:"gpu_hours"`
+	// BusyPct and SMActivePct are means over its cards.
+	BusyPct     *float64 `parquet:"busy_pct"         json:"busy_pct"`
+	SMActivePct *float64 `parquet:"sm_active_pct"    json:"sm_active_pct"`
+	// WastedGPUHours had no work. WastedAtLeast says that some time went unrecorded, or that a card's work was not
+	// measured and only its idle time counts.
 	WastedGPUHours *float64 `parquet:"wasted_gpu_hours" json:"wasted_gpu_hours"`
-	// WastedAtLeast says that some card's work was not measured, so that only its idle time counts.
-	WastedAtLeast bool `parquet:"wasted_at_least" json:"wasted_at_least"`
+	WastedAtLeast  bool     `parquet:"wasted_at_least" json:"wasted_at_least"`
 
-	// The findings are of ReportNodes nodes. The last of a job's to end has read the others' files.
-	ReportNodes int32   `parquet:"report_nodes" json:"report_nodes"`
-	Finding     *string `parquet:"finding"      json:"finding"`
+	// ReportNodes is how many nodes the findings and the report cover. The last node to end has read the others' files,
+	// so take a job's row with the most.
+	ReportNodes int32 `parquet:"report_nodes" json:"report_nodes"`
+	// Finding is the first finding's id.
+	Finding *string `parquet:"finding"      json:"finding"`
 }
 
 // Health is what a report on nodes and cards needs as well.
 type Health struct {
 	Usage
+	// GPUUUIDs and ThrottledGPUs are its cards, and those that were throttled.
 	GPUUUIDs      []string `parquet:"gpu_uuids,list"      json:"gpu_uuids"`
 	ThrottledGPUs []string `parquet:"throttled_gpus,list" json:"throttled_gpus"`
-	StragglerNode *string  `parquet:"straggler_node"      json:"straggler_node"`
-	StragglerGPU  *string  `parquet:"straggler_gpu"       json:"straggler_gpu"`
+	// StragglerNode and StragglerGPU are where the straggler was.
+	StragglerNode *string `parquet:"straggler_node"      json:"straggler_node"`
+	StragglerGPU  *string `parquet:"straggler_gpu"       json:"straggler_gpu"`
 }
 
 // Row is a job on one node.
 type Row struct {
 	Health
-	Scheduler   string  `parquet:"scheduler"                          json:"scheduler"`
-	ExitCode    *string `parquet:"exit_code"                          json:"exit_code"`
-	ElapsedNS   int64   `parquet:"elapsed_ns"                         json:"elapsed_ns"`
-	RecordedNS  *int64  `parquet:"recorded_ns" json:"recorded_ns"`
-	TimeLimitNS *int64  `parquet:"time_limit_ns"                      json:"time_limit_ns"`
-	Nodes       *int32  `parquet:"nodes"                              json:"nodes"`
+	// Scheduler is "slurm" or "nomad", and ExitCode is "STATUS:SIGNAL".
+	Scheduler string  `parquet:"scheduler"                          json:"scheduler"`
+	ExitCode  *string `parquet:"exit_code"                          json:"exit_code"`
+	// These are the job's time, the recorded part that use and waste cover, and the limit.
+	ElapsedNS   int64  `parquet:"elapsed_ns"                         json:"elapsed_ns"`
+	RecordedNS  *int64 `parquet:"recorded_ns" json:"recorded_ns"`
+	TimeLimitNS *int64 `parquet:"time_limit_ns"                      json:"time_limit_ns"`
+	// Nodes is how many nodes the job had.
+	Nodes *int32 `parquet:"nodes"                              json:"nodes"`
 
-	CPUs            *float64 `parquet:"cpus"              json:"cpus"`
-	CPUsUsed        *float64 `parquet:"cpus_used"         json:"cpus_used"`
-	MemoryBytes     *int64   `parquet:"memory_bytes"      json:"memory_bytes"`
-	MemoryUsedBytes *int64   `parquet:"memory_used_bytes" json:"memory_used_bytes"`
-	GPUs            *int32   `parquet:"gpus"              json:"gpus"`
-	GPUsUsed        *int32   `parquet:"gpus_used"         json:"gpus_used"`
-	EnergyJ         *float64 `parquet:"energy_j"          json:"energy_j"`
+	// CPUs and CPUsUsed are an even share of the job's allocation, and the mean use over the job or its steady steps,
+	// whichever is more.
+	CPUs     *float64 `parquet:"cpus"              json:"cpus"`
+	CPUsUsed *float64 `parquet:"cpus_used"         json:"cpus_used"`
+	// MemoryBytes and MemoryUsedBytes are an even share of the allocation, and the peak resident size.
+	MemoryBytes     *int64 `parquet:"memory_bytes"      json:"memory_bytes"`
+	MemoryUsedBytes *int64 `parquet:"memory_used_bytes" json:"memory_used_bytes"`
+	// These are the cards allocated, those not idle, and their energy.
+	GPUs     *int32   `parquet:"gpus"              json:"gpus"`
+	GPUsUsed *int32   `parquet:"gpus_used"         json:"gpus_used"`
+	EnergyJ  *float64 `parquet:"energy_j"          json:"energy_j"`
 
-	StepP50NS  *int64   `parquet:"step_p50_ns"   json:"step_p50_ns"`
-	StepP99NS  *int64   `parquet:"step_p99_ns"   json:"step_p99_ns"`
+	// StepP50NS and StepP99NS are the step times of this node's ranks.
+	StepP50NS *int64 `parquet:"step_p50_ns"   json:"step_p50_ns"`
+	StepP99NS *int64 `parquet:"step_p99_ns"   json:"step_p99_ns"`
+	// Findings and Bottleneck are all the findings' ids, and the one-line answer.
 	Findings   []string `parquet:"findings,list" json:"findings"`
 	Bottleneck *string  `parquet:"bottleneck"    json:"bottleneck"`
 
+	// These are where the run went, and its report unless that is over 256 KiB.
 	RunDir     *string `parquet:"run_dir"     json:"run_dir"`
 	ReportText *string `parquet:"report_text" json:"-"`
 	ReportJSON *string `parquet:"report_json" json:"-"`

@@ -8,10 +8,12 @@ import (
 
 // Total adds up the use of cards, over a job's nodes or over many jobs. Its zero value is empty.
 type Total struct {
+	// These are the GPU-hours, and the cards' mean use over whole runs.
 	GPUHours    *float64 `json:"gpu_hours"`
 	BusyPct     *float64 `json:"busy_pct"`
 	SMActivePct *float64 `json:"sm_active_pct"`
-	// WastedGPUHours had no work or, on cards where that was not measured, were not even busy.
+	// WastedGPUHours had no work. WastedAtLeast says that some work was not measured, so that only idle time counts
+	// there.
 	WastedGPUHours *float64 `json:"wasted_gpu_hours"`
 	WastedAtLeast  bool     `json:"wasted_at_least"`
 

@@ -8,8 +8,9 @@ import (
 
 // Attempt is one of the times that the job was started.
 type Attempt struct {
-	// Number counts from 1.
-	Number     int         `json:"attempt"`
+	// Number is the attempt's number, from 1.
+	Number int `json:"attempt"`
+	// These are as for the whole run.
 	Command    []string    `json:"command"`
 	Scheduled  *trace.Job  `json:"scheduled"`
 	Recorders  []string    `json:"recorders"`
@@ -17,7 +18,8 @@ type Attempt struct {
 	StartedAt  *time.Time  `json:"started_at"`
 	RecordedNS *int64      `json:"recorded_ns"`
 	Exit       *trace.Exit `json:"exit"`
-	// Steps is the most that any of its processes took. It is nil where rows were added with no word of their recorder.
+	// Steps and Duration are the most steps of any process, and the step time. Both are nil if the rows name no
+	// recorder.
 	Steps    *int64        `json:"steps"`
 	Duration *Distribution `json:"duration"`
 }

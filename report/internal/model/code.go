@@ -18,12 +18,14 @@ const (
 // Place is a line of code, with what was seen of it.
 type Place struct {
 	trace.Frame
-	// Caller is the user's own frame above it. Call is what it calls for most of its time, and Innermost where that ends up.
+	// These are the user's frame above it, the call beneath it, and where that ends up. Each is nil unless one has most
+	// of the time.
 	Caller    *trace.Frame `json:"caller"`
 	Call      *trace.Frame `json:"call"`
 	Innermost *trace.Frame `json:"innermost"`
-	// Activity is set if that takes most of its time.
-	Activity   *string  `json:"activity"`
+	// Activity is "gc", "compile" or "import", if that takes most of its time.
+	Activity *string `json:"activity"`
+	// RunningPct and Samples are the share of its samples that were running, and their number.
 	RunningPct *float64 `json:"running_pct"`
 	Samples    int64    `json:"samples"`
 }
@@ -31,29 +33,31 @@ type Place struct {
 // Hotspot is a line that holds some of a phase's time, over all ranks.
 type Hotspot struct {
 	Place
+	// Phase is a steady step's phase, or "startup", "warmup", "eval" or "outside". Role is "main" or "worker".
 	Phase string `json:"phase"`
 	Role  string `json:"role"`
-	// Helper says that the model and other code both use the function. It then has a hotspot for each caller.
+	// Helper is true if the model and other code both call the function. It is then listed for each caller.
 	Helper bool `json:"helper"`
-	// SharePct is of a steady step, of the workers' time in those, or of another stage.
+	// SharePct and PhaseSharePct are its shares of a step and of its phase. For workers and outside steady steps, both
+	// are of that time alone.
 	SharePct      float64 `json:"share_pct"`
 	PhaseSharePct float64 `json:"phase_share_pct"`
-	// StepNS is its time in a mean steady step. For workers it is the sum over those of one rank.
+	// StepNS is its time in a mean steady step, summed over one rank's workers.
 	StepNS *int64 `json:"step_ns"`
 }
 
 // Python is what the sampled stacks say of the interpreter's own work, as means over ranks.
 type Python struct {
 	Samples int64 `json:"samples"`
-	// GCStepNS is nil if no steady step was sampled.
+	// GCStepNS is the garbage collector's time in a mean steady step.
 	GCStepNS *int64 `json:"gc_step_ns"`
-	// ImportNS is in start-up and warm-up, and CompileNS in the whole run.
+	// ImportNS and CompileNS are imports outside steady steps, and all time in PyTorch's, Triton's and JAX's compilers.
 	ImportNS  int64 `json:"import_ns"`
 	CompileNS int64 `json:"compile_ns"`
-	// RecompileNS is the part of CompileNS that is in steady steps. RecompileSteps are those of the rank that has most.
+	// RecompileNS and RecompileSteps are compiling in steady steps, and those steps on the rank with most.
 	RecompileNS    int64   `json:"recompile_ns"`
 	RecompileSteps []int64 `json:"recompile_steps"`
-	// GCSteps is the most steady steps in which one rank was seen to collect.
+	// GCSteps is the most steady steps in which one rank collected garbage.
 	GCSteps int64 `json:"gc_steps"`
 }
 

@@ -16,19 +16,23 @@ type Histogram struct {
 
 // Tail explains the slowest steps.
 type Tail struct {
-	EnoughSteps bool       `json:"enough_steps"`
-	Steps       []SlowStep `json:"steps"`
-	// Phase is the one that grew in most of them, and GrewNS by how much on average.
-	Phase      *string `json:"phase"`
-	GrewNS     *int64  `json:"grew_ns"`
+	// EnoughSteps is false if p99 is just the slowest step.
+	EnoughSteps bool `json:"enough_steps"`
+	// Steps lists the slowest steps.
+	Steps []SlowStep `json:"steps"`
+	// Phase and GrewNS are the phase that grew in most of them, and its mean growth.
+	Phase  *string `json:"phase"`
+	GrewNS *int64  `json:"grew_ns"`
+	// EverySteps is their period, and RecursWith is "checkpoint", "evaluation" or "epoch".
 	EverySteps *int64  `json:"every_steps"`
 	RecursWith *string `json:"recurs_with"`
-	// Where is what slow steps do in that phase, and the others do not.
+	// Where is the code that slow steps run and others do not.
 	Where *Place `json:"where"`
 }
 
 // SlowStep is a step, or the last of a stretch between synchronizes, and the rank and phase that made it slow.
 type SlowStep struct {
+	// These are a step, the rank that made it slow, its length, and the phase that grew.
 	Step       int64  `json:"step"`
 	Rank       *int32 `json:"rank"`
 	Host       string `json:"host"`
@@ -110,6 +114,8 @@ var Uses = []string{"startup", "warmup", "training", "evaluation", "checkpoint",
 // Time says where a run's time went. Its uses add up to the whole.
 type Time struct {
 	Use
+	// Uses is keyed by "startup", "warmup", "training", "evaluation", "checkpoint" and "other". With no steps there is
+	// only "other".
 	Uses map[string]Use `json:"uses"`
 	// FinalEvaluationShare is the part of evaluation that no training followed.
 	FinalEvaluationShare float64 `json:"-"`
@@ -125,6 +131,7 @@ type Saves struct {
 
 // Use is a part of the wall time, as the mean over nodes, and of the time of all cards.
 type Use struct {
+	// These are wall time as the mean over nodes, its share of the run, and the time of all cards.
 	WallNS   int64    `json:"wall_ns"`
 	SharePct float64  `json:"share_pct"`
 	GPUHours *float64 `json:"gpu_hours"`
@@ -133,10 +140,11 @@ type Use struct {
 // Throughput is what the user said a step does, over what a steady step took.
 type Throughput struct {
 	trace.Workload
+	// These are the rates of the whole job.
 	TokensPerS  *float64 `json:"tokens_per_s"`
 	SamplesPerS *float64 `json:"samples_per_s"`
 	FLOPsPerS   *float64 `json:"flops_per_s"`
-	// PeakFLOPsPerS is that of all the job's cards.
+	// PeakFLOPsPerS and MFUPct are the peak of all its cards, and model FLOPs utilization.
 	PeakFLOPsPerS *float64 `json:"peak_flops_per_s"`
 	MFUPct        *float64 `json:"mfu_pct"`
 }

@@ -17,13 +17,15 @@ type Bottleneck struct {
 
 // Capture is some steps that PyTorch's profiler saw, over all the processes that took part.
 type Capture struct {
+	// These are as in the manifest, with the number of processes that took part.
 	Trigger   string `json:"trigger"`
 	FirstStep int64  `json:"first_step"`
 	Steps     int64  `json:"steps"`
 	Processes int    `json:"processes"`
 	Truncated bool   `json:"truncated"`
-	// PauseNS is the longest of any process, since the others wait for it.
-	PauseNS      *int64   `json:"pause_ns"`
+	// PauseNS is the longest pause of any process, since the others wait for it.
+	PauseNS *int64 `json:"pause_ns"`
+	// These are the usual step on either side, and its change.
 	StepBeforeNS *int64   `json:"step_before_ns"`
 	StepAfterNS  *int64   `json:"step_after_ns"`
 	SlowdownPct  *float64 `json:"slowdown_pct"`
@@ -31,13 +33,15 @@ type Capture struct {
 
 // DeviceTime is what a card did in so many steps. Compute, the exposed parts and idle add up to the span.
 type DeviceTime struct {
-	Steps         int64 `json:"steps"`
-	SpanNS        int64 `json:"span_ns"`
+	// Steps and SpanNS are the captured steps and their span on the card.
+	Steps  int64 `json:"steps"`
+	SpanNS int64 `json:"span_ns"`
+	// These are the parts that add up to the span; see docs/gpu.md.
 	ComputeNS     int64 `json:"compute_ns"`
 	ExposedCommNS int64 `json:"exposed_comm_ns"`
 	ExposedCopyNS int64 `json:"exposed_copy_ns"`
 	IdleNS        int64 `json:"idle_ns"`
-	// CommNS is the time in which any of NCCL's kernels ran, hidden behind compute or not.
+	// CommNS is the time in which NCCL ran, hidden behind compute or not.
 	CommNS int64 `json:"comm_ns"`
 }
 
@@ -50,24 +54,33 @@ func (t DeviceTime) Share(ns int64) float64 { return float64(ns) / float64(max(t
 // Device is the GPU's time in captured steps. Its times and counts are totals over Steps, and means over ranks.
 type Device struct {
 	DeviceTime
+	// Card is the card's name.
 	Card *string `json:"card"`
-	// PhasesNS divides the time that is not idle by the phase that launched the work.
-	PhasesNS   map[string]int64 `json:"phases_ns"`
+	// PhasesNS is the work by the phase that launched it.
+	PhasesNS map[string]int64 `json:"phases_ns"`
+	// IdleCauses and Idle are idle time by cause, and by cause and phase.
 	IdleCauses map[string]int64 `json:"idle_causes"`
 	Idle       []Idle           `json:"idle"`
 
-	KernelCount int64            `json:"kernel_count"`
-	Kernels     []Kernel         `json:"kernels"`
-	ClassesNS   map[string]int64 `json:"classes_ns"`
-	// NoTensorCoresPct is of the matrix kernels whose names tell.
+	// KernelCount is the number of kernels run.
+	KernelCount int64 `json:"kernel_count"`
+	// Kernels lists the "name", "count" and "total_ns" of each kernel, largest first.
+	Kernels []Kernel `json:"kernels"`
+	// ClassesNS is the kernels' time by class.
+	ClassesNS map[string]int64 `json:"classes_ns"`
+	// NoTensorCoresPct is the share without tensor cores, of the matrix kernels whose names tell.
 	NoTensorCoresPct *float64 `json:"no_tensor_cores_pct"`
-	// TinyKernels took under TinyKernelNS each.
-	TinyKernels Tally  `json:"tiny_kernels"`
-	Copies      []Copy `json:"copies"`
+	// TinyKernels is the "count" and "total_ns" of kernels under 5 µs.
+	TinyKernels Tally `json:"tiny_kernels"`
+	// Copies lists the "count", "total_ns" and "bytes" of the copies and memsets of each "name".
+	Copies []Copy `json:"copies"`
 
+	// Collectives lists the traffic of each "op", such as "all_reduce".
 	Collectives []Collective `json:"collectives"`
-	Ranks       []DeviceRank `json:"ranks"`
-	LastRank    *LastRank    `json:"last_rank"`
+	// Ranks lists each process's card, by "rank", "host" and "pid".
+	Ranks []DeviceRank `json:"ranks"`
+	// LastRank is the "rank" and "host" that the others wait for, with their "wait_ns" in one step.
+	LastRank *LastRank `json:"last_rank"`
 }
 
 // TinyKernelNS is about twice what a kernel takes that does nothing.
@@ -81,17 +94,18 @@ type Tally struct {
 
 // Idle is the time that a card ran nothing for one cause, while its host was in one phase.
 type Idle struct {
+	// These are sums of the "idle" table's rows.
 	Cause   string `json:"cause"`
 	Phase   string `json:"phase"`
 	TotalNS int64  `json:"total_ns"`
-	// LongNS is the part in gaps of a millisecond or more.
-	LongNS int64 `json:"long_ns"`
+	LongNS  int64  `json:"long_ns"`
 }
 
 // Kernel is the calls of one kernel. Its Operator is the one that launched most of its time.
 type Kernel struct {
 	Name string `json:"name"`
 	Tally
+	// These are the operator that launched most of its time, its class, and whether it uses tensor cores.
 	Operator    *string `json:"operator"`
 	Class       string  `json:"class"`
 	TensorCores *bool   `json:"tensor_cores"`
@@ -106,11 +120,12 @@ type Copy struct {
 
 // Traffic is some calls of a collective.
 type Traffic struct {
+	// The calls have a "count" and a "total_ns".
 	Tally
-	// Bytes is over all the calls.
+	// Bytes and BusBytesPerS are the size of all the calls, and their bus bandwidth.
 	Bytes        *int64 `json:"bytes"`
 	BusBytesPerS *int64 `json:"bus_bytes_per_s"`
-	// WaitNS is the part of TotalNS that was spent waiting for the last rank. It takes two ranks to know.
+	// WaitNS is the part spent waiting for the last rank. It takes two ranks to know.
 	WaitNS *int64 `json:"wait_ns"`
 }
 
@@ -118,6 +133,7 @@ type Traffic struct {
 type Collective struct {
 	Op string `json:"op"`
 	Traffic
+	// Sizes lists the same traffic by "bytes_each" and "group_size".
 	Sizes []CollectiveSize `json:"sizes"`
 }
 
@@ -134,6 +150,7 @@ type DeviceRank struct {
 	Host string `json:"host"`
 	PID  int32  `json:"pid"`
 	DeviceTime
+	// Idle lists its idle time by cause and phase.
 	Idle []Idle `json:"idle"`
 }
 
@@ -142,11 +159,11 @@ type LastRank struct {
 	Rank   int32  `json:"rank"`
 	Host   string `json:"host"`
 	WaitNS int64  `json:"wait_ns"`
-	// Its card computes for longer by ExtraComputeNS, and is idle for longer by ExtraIdleNS, mostly in IdlePhase.
+	// These are how much longer its card computes and idles in a step than the others' median, and where it idles most.
 	ExtraComputeNS int64   `json:"extra_compute_ns"`
 	ExtraIdleNS    int64   `json:"extra_idle_ns"`
 	IdlePhase      *string `json:"idle_phase"`
-	// Kernel is the one that takes the most time over the others'.
+	// These are the kernel that it loses most time in, and that kernel's time there and elsewhere.
 	Kernel         *string `json:"kernel"`
 	KernelNS       *int64  `json:"kernel_ns"`
 	OthersKernelNS *int64  `json:"others_kernel_ns"`
@@ -154,6 +171,7 @@ type LastRank struct {
 
 // Operator is a PyTorch operator's calls in the captured steps, timed on the host: a mean over processes.
 type Operator struct {
+	// These are an operator, its calls, its own time on the host, and its share of all operators' time.
 	Name     string  `json:"name"`
 	Count    int64   `json:"count"`
 	SelfNS   int64   `json:"self_ns"`

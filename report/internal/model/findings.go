@@ -4,18 +4,21 @@ import "github.com/gpuprof/gpuprof/tracer/trace"
 
 // Finding is something that is wrong with a run. What does not apply to it, or was not measured, is nil.
 type Finding struct {
-	ID      string       `json:"id"`
+	// ID is the kind of finding; see docs/findings.md.
+	ID string `json:"id"`
+	// These are where it applies.
 	Attempt *int         `json:"attempt"`
 	Rank    *int32       `json:"rank"`
 	Host    *string      `json:"host"`
 	Phase   *string      `json:"phase"`
 	Where   *trace.Frame `json:"where"`
-	// GPUs has the UUIDs of the cards that are throttled.
-	GPUs     []string `json:"gpus"`
-	Summary  string   `json:"summary"`
-	Evidence string   `json:"evidence"`
-	Advice   string   `json:"advice"`
-	// CostNS is the time lost over the run, and StepCostNS in a step.
+	// GPUs lists the UUIDs of the throttled cards.
+	GPUs []string `json:"gpus"`
+	// These are the finding in words.
+	Summary  string `json:"summary"`
+	Evidence string `json:"evidence"`
+	Advice   string `json:"advice"`
+	// CostNS and StepCostNS are the time lost over the run, and in a step.
 	CostNS     *int64 `json:"cost_ns"`
 	StepCostNS *int64 `json:"step_cost_ns"`
 }

@@ -8,23 +8,27 @@ import (
 // Span is the ranges of one name, or the checkpoints, over all processes. For a
 // framework's ranges, the distribution is of their sum in a step.
 type Span struct {
-	Name    string `json:"name"`
-	Kind    string `json:"kind"`
-	Count   int64  `json:"count"`
-	TotalNS int64  `json:"total_ns"`
+	// Name is its name, and Kind is "range", "framework" or "checkpoint".
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+	// Count and TotalNS are its number and time. A framework family's distribution is of its sum in a step.
+	Count   int64 `json:"count"`
+	TotalNS int64 `json:"total_ns"`
 	Distribution
 }
 
 // Metric is a value that the job reported. A NaN or an infinity is nil.
 type Metric struct {
-	Name      string      `json:"name"`
-	Count     int64       `json:"count"`
-	NotFinite int64       `json:"not_finite"`
-	First     *float64    `json:"first"`
-	Last      *float64    `json:"last"`
-	Min       *float64    `json:"min"`
-	Max       *float64    `json:"max"`
-	Curve     []StepValue `json:"-"`
+	// These are its name, how often it was reported, and how often as NaN or infinity.
+	Name      string `json:"name"`
+	Count     int64  `json:"count"`
+	NotFinite int64  `json:"not_finite"`
+	// These are over all processes, and nil where not finite.
+	First *float64    `json:"first"`
+	Last  *float64    `json:"last"`
+	Min   *float64    `json:"min"`
+	Max   *float64    `json:"max"`
+	Curve []StepValue `json:"-"`
 }
 
 // StepValue is a mean over a range of steps.
