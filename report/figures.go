@@ -8,7 +8,7 @@ import (
 )
 
 // Figures are a run's main figures. Each is the JSON report's key of the same name,
-// which docs/report.md explains, and nil is a figure that nobody measured.
+// which docs/json.md explains, and nil is a figure that nobody measured.
 type Figures struct {
 	Complete   bool               `json:"complete"`
 	Simulated  bool               `json:"simulated"`

@@ -138,7 +138,7 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"healthy, with no card": {planted{noCard: true}, "", ""},
 
 		"few workers":               {planted{step: starved, card: busy(48)}, "input_bound", "too few or wait on the network"},
-		"few workers, with no card": {planted{step: starved, noCard: true}, "input_bound", "a card may be working"},
+		"few workers, with no card": {planted{step: starved, noCard: true}, "input_bound", "a card may be running"},
 		"workers that queue":        {planted{step: starved, card: busy(48), node: func(_ int64, h *trace.Host) { h.RunQueueWaitNS = new(3 * s) }}, "input_bound", "lack CPU"},
 		"a slow disk": {planted{step: starved, card: busy(48), node: func(_ int64, h *trace.Host) {
 			h.NodeIOStallNS, h.DiskReadBytes = new(s/2), new(int64(9<<20))
@@ -158,7 +158,7 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"many that cost nothing":      {planted{syncs: 60}, "", ""},
 		"communication":               {planted{step: func(row *trace.Step) { row.CommNS = new(80 * ms) }, noCard: true}, "comm_bound", "80.0 ms"},
 		"little work":                 {planted{card: func(_ int64, g *trace.GPU) { g.SMActivePct = new(20.0) }}, "low_work", "92% busy"},
-		"too hot":                     {planted{card: heldBy("sw_thermal", 1500)}, "throttled", "1500 MHz where 1980"},
+		"too hot":                     {planted{card: heldBy("sw_thermal", 1500)}, "throttled", "1500 MHz, against a highest clock of 1980"},
 		"at its power cap, by design": {planted{card: heldBy("power_cap", 1650)}, "", ""},
 		"at a low power cap":          {planted{card: heldBy("power_cap", 900)}, "throttled", "power limit"},
 		"an idle card":                {planted{card: busy(0)}, "idle_gpu", "moved to the card"},

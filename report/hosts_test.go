@@ -51,7 +51,7 @@ func TestAHealthyNodeTakesALineForEachScope(t *testing.T) {
 	summary := summarise(watched("node1", "a", 0, 10))
 	const wanted = `
 
-Job, whole run: 3.00 of 8 CPUs, run queue 25%, RSS 100 MiB, disk 20.0 MiB/s in, 0 out.
+Job, whole run: 3.00 of 8 CPUs, run queue 25%, peak RSS 100 MiB, disk 20.0 MiB/s in, 0 out.
 Node: load 4.00, CPU 50%, 61°C, 310 W, inlet 24°C; network namespace 2.00 MiB/s in, 1.00 MiB/s out.
 RDMA ports, whole run: 1 of 1 active at 400 Gb/s; all jobs 10.0 MiB/s in, 5.00 MiB/s out.
 
@@ -160,7 +160,7 @@ func TestHostFiguresThatNobodyMeasuredAreNull(t *testing.T) {
 	r := figuresOf(t, summary)
 	want(t, "the host is all null", reflect.DeepEqual(r.Hosts[0], model.Host{Host: "node1", Window: model.WholeRun}), true)
 	want(t, "port", r.Ports[0], model.Port{Host: "node1", Window: model.WholeRun})
-	wantText(t, summary, "- CPUs, run queue -, RSS -, disk - in, - out. Node: load -, CPU -; network namespace - in, - out.")
+	wantText(t, summary, "- CPUs, run queue -, peak RSS -, disk - in, - out. Node: load -, CPU -; network namespace - in, - out.")
 }
 
 func TestAnyHostRowsPrint(t *testing.T) {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,8 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
@@ -85,6 +89,105 @@ func (b *browser) want(script, wanted string) {
 	if got := b.value(script); got != wanted {
 		b.t.Errorf("%s is %q, want %q", script, got, wanted)
 	}
+}
+
+// await waits for a script to give true.
+func (b *browser) await(script string) {
+	b.t.Helper()
+	eventually(b.t, script, func() bool { return b.value(script) == "true" })
+}
+
+func (b *browser) text(selector string) string {
+	b.t.Helper()
+	return strings.Join(strings.Fields(b.value(fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector))), " ")
+}
+
+// awaitText waits for an element to show a phrase, and then wants the rest.
+func (b *browser) awaitText(selector, phrase string, more ...string) {
+	b.t.Helper()
+	var shown string
+	defer func() {
+		if !strings.Contains(shown, phrase) {
+			b.t.Logf("%s has: %s", selector, shown)
+		}
+	}()
+	eventually(b.t, phrase, func() bool {
+		// A page that is being left cannot be asked.
+		shown, _ = chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector)))
+		shown = strings.Join(strings.Fields(shown), " ")
+		return strings.Contains(shown, phrase)
+	})
+	wantPhrases(b.t, shown, more...)
+}
+
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+func (b *browser) focus(selector string) {
+	b.t.Helper()
+	b.value(fmt.Sprintf(`document.querySelector(%q).focus()`, selector))
+}
+
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+// placeIn gives the point that is a share of the way across an element, which it scrolls to.
+func (b *browser) placeIn(selector string, share float64) (x, y float64) {
+	b.t.Helper()
+	_, err := fmt.Sscan(b.value(fmt.Sprintf(`(e => { e.scrollIntoView({block: "center"}); const box = e.getBoundingClientRect();
+		return (box.left + %v * box.width) + " " + (box.top + box.height / 2) })(document.querySelector(%q))`, share, selector)), &x, &y)
+	b.must(err)
+	return x, y
+}
+
+func (b *browser) mouse(kind input.DispatchMouseEventType, selector string, share float64) {
+	b.t.Helper()
+	x, y := b.placeIn(selector, share)
+	_, err := chromedp.Call(b.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: kind, X: x, Y: y, Button: input.MouseButtonLeft, ClickCount: 1})
+	b.must(err)
+}
+
+func (b *browser) drag(selector string, from, to float64) {
+	b.t.Helper()
+	b.mouse(input.DispatchMouseEventTypeMousePressed, selector, from)
+	b.mouse(input.DispatchMouseEventTypeMouseMoved, selector, to)
+	b.mouse(input.DispatchMouseEventTypeMouseReleased, selector, to)
+}
+
+func (b *browser) swipe(selector string, from, to float64) {
+	b.t.Helper()
+	for i, kind := range []input.DispatchTouchEventType{input.DispatchTouchEventTypeTouchStart, input.DispatchTouchEventTypeTouchMove, input.DispatchTouchEventTypeTouchEnd} {
+		x, y := b.placeIn(selector, []float64{from, to, to}[i])
+		_, err := chromedp.Call(b.ctx, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: kind, TouchPoints: []*input.TouchPoint{{X: x, Y: y}}})
+		b.must(err)
+	}
+}
+
+func (b *browser) bringToFront() {
+	_, err := chromedp.Call(b.ctx, page.BringToFront, cdp.Empty{})
+	b.must(err)
+}
+
+func (b *browser) turnScriptsOff() {
+	_, err := chromedp.Call(b.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
+	b.must(err)
+}
+
+// wantFitForAPhone wants all of every table and chart to show at 390 px, with no scrolling sideways and no tiny text.
+func (b *browser) wantFitForAPhone() {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(390, 800))
+	b.await(`(document.querySelector("#chart canvas")?.clientWidth ?? 0) < 390`)
+	b.want(`document.documentElement.scrollWidth > innerWidth`, "false")
+	b.want(`[...document.querySelectorAll("td, svg.plot, canvas, .card, .flame")].filter(e => e.checkVisibility()).filter(e => {
+		const box = e.getBoundingClientRect(); return box.left < 0 || box.right > 390 }).map(e => e.outerHTML.slice(0, 80))`, "")
+	b.want(`[...document.querySelectorAll(".scroll td + td")].filter(e => e.checkVisibility() && e.dataset.label)
+		.every(e => getComputedStyle(e, "::before").content == JSON.stringify(e.dataset.label))`, "true")
+	b.want(`[...document.querySelectorAll("svg text")].filter(e => e.getBBox().height > 0 && e.getBoundingClientRect().height < 11).length`, "0")
 }
 
 func (b *browser) prefer(scheme string) {

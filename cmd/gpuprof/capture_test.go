@@ -56,7 +56,7 @@ func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
 				python, script(t, "captured.py"), "plain", "25")
 			run.wantCaptured(10, 4, 1)
 			run.wantRows("SELECT min(step), max(step), count(*) FROM steps WHERE profiled = 'capture'", "9,14,6")
-			run.wantSaid("aten::mm", "Captured 4 steps from step 10: paused", "steps afterwards took")
+			run.wantSaid("aten::mm", "Captured 4 steps from step 10: paused", "step time afterwards changed by")
 			if run.stdout.String() != bare || !strings.HasPrefix(run.stderr.String(), "gpuprof: /") {
 				t.Errorf("the job printed %q and %q, and %q when bare", &run.stdout, &run.stderr, bare)
 			}

@@ -25,11 +25,11 @@ func exportCommand() *cli.Command {
 			&cli.StringFlag{Name: "format", Value: exportFormats[0], Usage: "`FORMAT`: " + strings.Join(exportFormats, ", ")},
 			&cli.StringFlag{
 				Name:        "steps",
-				Usage:       "steps from `A:B`, where B is not included",
+				Usage:       "export steps `A:B`, where B is not included",
 				DefaultText: "the first 200",
 				EnvVars:     []string{"GPUPROF_STEPS"},
 			},
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`", DefaultText: "standard output"},
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, which for tensorboard is a directory", DefaultText: "standard output"},
 		},
 		Action: func(c *cli.Context) error {
 			if !c.IsSet("output") {

@@ -136,7 +136,7 @@ func TestFullDiskOnlyWarns(t *testing.T) {
 	}
 	run.start()
 	run.wait(0)
-	run.wantSaid("no space left on device", "peak RSS")
+	run.wantSaid("no space left on device", "largest process")
 	if run.stdout.String() != "done\n" {
 		t.Errorf("the job printed %q", &run.stdout)
 	}

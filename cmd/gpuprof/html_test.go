@@ -5,10 +5,12 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 func pageOf(t *testing.T, run *invocation) string {
@@ -25,27 +27,65 @@ const (
 	overflows     = `document.documentElement.scrollWidth > innerWidth`
 )
 
+func (b *browser) wantTheThrottledCardToStandOut() {
+	for _, figure := range []string{"busy", "work"} {
+		b.click("#map-" + figure)
+		b.want(`[...document.querySelectorAll(".card")].map(card => card.innerText.replace(/\s*\d+%\s*/, " ").trim())`, "rank 0,rank 1,rank 2 throttled,rank 3")
+		b.want(`[...document.querySelectorAll(".card b")].filter(e => e.checkVisibility())
+			.map(e => getComputedStyle(e).backgroundColor == getComputedStyle(document.querySelector(".alarm")).color)`, "false,false,true,false")
+	}
+	wantPhrases(b.t, b.text("#gpus .key"), "0% 50% 100% not measured throttled or straggler")
+	b.want(`[...document.querySelectorAll("#ranks svg.plot")].map(map => map.querySelector("text.strong").textContent)`, "rank 2: throttled,rank 2: throttled")
+}
+
+// wantEveryChartToTakeKeys tabs through the page.
+func (b *browser) wantEveryChartToTakeKeys() {
+	charts := number(b.value(`[...document.querySelectorAll("svg.plot, #chart, .map, .flame")].filter(e => e.checkVisibility()).length`))
+	b.focus("#chart")
+	b.do(chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(kb.ModifierShift)))
+	for range 60 {
+		if b.value(`document.activeElement.matches("svg.plot, #chart, .map, .flame")`) == "true" {
+			first := b.text("#tip")
+			if b.press(kb.ArrowRight); first == "" || b.text("#tip") == first {
+				b.t.Errorf("the arrow keys leave %s at %q", b.value("document.activeElement.ariaLabel"), first)
+			}
+			if charts--; charts == 0 {
+				return
+			}
+		}
+		b.press(kb.Tab)
+	}
+	b.t.Errorf("Tab never reaches %d of the charts", charts)
+}
+
 func TestHTMLReportInChromium(t *testing.T) {
 	t.Parallel()
 	b := openBrowser(t, pageOf(t, simulate(t, "--scenario", "throttled")))
 	b.want(`[...document.querySelectorAll(".finding")].map(f => f.dataset.id)`, "throttled,straggler")
-	wantPhrases(t, b.value(visibleCharts), "Step time over the run; Distribution of step time; Time in a step less", "Work beside busy; Power; GPU memory; Temperature")
+	wantPhrases(t, b.value(visibleCharts), "Distribution of step time; Own time", "Work beside busy; Power; GPU memory; Temperature")
 	wantPhrases(t, b.value("document.body.innerText"), "SIMULATED", "cuLaunchKernel", "GPU-hours")
 	b.do(chromedp.Click(chromedp.CSS("#ranks-step")))
 	wantPhrases(t, b.value(visibleCharts), "Distribution of step time; Step time; Work")
+	b.wantTheThrottledCardToStandOut()
+	b.wantEveryChartToTakeKeys()
+	wall := regexp.MustCompile(`Exited 0 after ([^;]+);`).FindStringSubmatch(b.text("header"))[1]
+	wantPhrases(t, b.text(".tiles"), "Wall time "+wall)
+	b.want(`document.body.innerText.match(/RSS/g).length`, "1")
+	b.click("#captured-21")
+	b.awaitText("#step", "simulated_wgrad_implicit_gemm_bf16f32 backward 144", "on the GPU", "rank 3")
 	for scheme, colour := range map[string]string{"light": "rgb(246, 247, 249)", "dark": "rgb(15, 19, 26)"} {
 		b.prefer(scheme)
 		b.want(pageColour, colour)
 		b.keepPicture(scheme)
 	}
-	b.do(chromedp.EmulateViewport(390, 800))
-	b.want(overflows, "false")
+	b.wantFitForAPhone()
+	b.keepPicture("phone")
 
 	const hostile = "</title><script>f()</script><img src=x>|[a](b)```"
 	job := gpuprof(t, []string{"NAME=" + hostile}, "run", "-o", "run", "--", "sh", "-c",
 		`for mark in step "begin $NAME" "end $NAME" step step; do echo "$(date +%s%N) $$ $mark"; done >"$GPUPROF_MARKS"; sleep 0.5`, hostile, "\x1b[31m").finish(0)
 	b.do(chromedp.Navigate(pageOf(t, job)))
-	b.want(`document.querySelectorAll("script, img").length`, "0")
+	b.want(`document.querySelectorAll("main script, img").length + " " + document.scripts.length`, "0 1")
 	b.want(overflows, "false")
 	for _, element := range []string{"h1", "#ranges"} {
 		wantPhrases(t, b.value(`document.querySelector("`+element+`").innerText`), "<img src=x")

@@ -50,11 +50,6 @@ func (r *liveRun) metrics() string {
 	return fetch(r.address.String() + "metrics?token=" + url.QueryEscape(liveToken))
 }
 
-func (r *liveRun) awaitInPage(script string) {
-	r.t.Helper()
-	eventually(r.t, script, func() bool { return r.browser.value(script) == "true" })
-}
-
 func (r *liveRun) wantStepsToRise(where string, steps func() string) {
 	r.t.Helper()
 	first := number(steps())
@@ -68,8 +63,14 @@ func (r *liveRun) wantEveryViewToFollow() {
 	})
 	b.value("window.loadedOnce = true")
 	r.wantStepsToRise("the page", func() string { return b.value(stepsInPage) })
-	b.want("location.search", "")
-	b.do(chromedp.Click(chromedp.CSS("#map-busy")))
+	b.want(`new URLSearchParams(location.search).get("token")`, liveToken)
+	b.click("#map-busy")
+	for _, focused := range []string{"#chart", "#gpus svg.plot", "#from", ".map a"} {
+		b.focus(focused)
+		r.wantStepsToRise("the page", func() string { return b.value(stepsInPage) })
+		b.want(`document.activeElement == document.querySelector("`+focused+`")`, "true")
+	}
+	b.want(`Number(document.querySelector("#to").value) > 5`, "true")
 
 	r.wantStepsToRise("Prometheus", func() string { return r.query(`max(gpuprof_step_completed_total{job=~".+", job!="gpuprof"})`) })
 	eventually(t, "a card in Prometheus", func() bool {
@@ -84,10 +85,8 @@ func (r *liveRun) wantEveryViewToFollow() {
 		t.Errorf("promtool: %v: %s\n%s", err, said, r.metrics())
 	}
 
-	if err := r.server.Process.Signal(syscall.SIGTERM); err != nil || r.server.Wait() != nil {
-		t.Errorf("the server ended with %v", r.server.ProcessState)
-	}
-	r.awaitInPage(`!document.querySelector("#connection").hidden`)
+	stop(t, r.server)
+	r.browser.await(`!document.querySelector("#connection").hidden`)
 	r.server, _ = serving(t, r.Dir, "--listen", r.address.Host, "--token", liveToken)
 	r.wantStepsToRise("the page, after a restart", func() string { return b.value(stepsInPage) })
 	b.want(`[window.loadedOnce, document.querySelector("#connection").hidden, document.querySelector("#map-busy").checked, document.querySelector(".map .first").checkVisibility()]`, "true,true,true,false")
@@ -99,7 +98,10 @@ func (r *liveRun) wantStaleWhileStopped(pid int) {
 	_ = syscall.Kill(pid, syscall.SIGSTOP)
 	defer func() { _ = syscall.Kill(pid, syscall.SIGCONT) }()
 	r.term.await(`STALE \d+ s\nNo word from .* for \d+ s`)
-	r.awaitInPage(`/stale No word from .* for \d+ s/.test(document.querySelector(".state").innerText)`)
+	r.browser.await(`/stale No word from .* for \d+ s/.test(document.querySelector(".state").innerText)`)
+	r.browser.do(chromedp.Navigate(r.browser.value(`document.querySelector(".map a").href`)))
+	r.browser.want(`[...document.querySelectorAll("td[data-label='throttled by']")].map(cell => cell.innerText)`, "-")
+	r.browser.do(chromedp.Navigate(r.address.String()))
 	if metrics := r.metrics(); strings.Contains(metrics, "gpuprof_gpu_busy_ratio") || !strings.Contains(metrics, `state="stale"`) {
 		r.t.Errorf("a stale run has\n%s", metrics)
 	}
@@ -109,7 +111,7 @@ func (r *liveRun) wantEveryViewToSeeTheEnd() {
 	r.wait(0)
 	steps := r.report().Steps.Count
 	r.term.await(fmt.Sprintf(`FINISHED\nstep %d\b`, steps))
-	r.awaitInPage(`document.querySelector(".badge").innerText == "finished"`)
+	r.browser.await(`document.querySelector(".badge").innerText == "finished"`)
 	r.browser.want(stepsInPage, fmt.Sprint(steps))
 	r.browser.wantOnlyRequestsTo(r.address.String())
 	r.term.press("q")
@@ -190,14 +192,15 @@ func TestLiveViewsOfTheDemo(t *testing.T) {
 	}
 
 	r.browser.do(chromedp.Navigate(r.address.String() + r.browser.value(`document.querySelector(".map a").search`)))
-	r.awaitInPage(`document.querySelectorAll("#history svg").length == 7`)
+	r.browser.await(`document.querySelectorAll("#history svg").length == 7`)
 	wantPhrases(t, r.browser.value("document.body.innerText"), "SIMULATED", "Job's RAM", "GPU-sim2-sim", "by switch", "sim_ib0/1 InfiniBand ACTIVE 400 Gb/s", "the job has 37 processes")
 	r.browser.keepPicture("node")
+	r.browser.wantFitForAPhone()
 
 	simulated := filepath.Join(r.Dir, "older", "<b>one")
 	reads(t, 0, "demo", "-o", simulated)
 	_, list := serving(t, "/", "--listen", "127.0.0.1:0", r.Dir)
-	wantPhrases(t, fetch(list.String()), `href="?run=run">run</a></td><td><b class="badge live">`, `older/&lt;b&gt;one</a></td><td><b class="badge finished">`)
+	wantPhrases(t, fetch(list.String()), `href="./?run=run">run</a>`, `<b class="badge live">live`, `older/&lt;b&gt;one</a>`, `<b class="badge">finished`)
 	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape("older/<b>one")), "455 steps", "All runs")
 	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape(simulated)), "no such run")
 	wantPhrases(t, fetch(list.String()+"metrics"), `state="live"`)

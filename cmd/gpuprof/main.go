@@ -31,12 +31,7 @@ func newApp() *cli.App {
 		Commands:       addVerbose(slices.Concat(recordingCommands(), readingCommands(), others)),
 		OnUsageError:   usageError(exitUsage),
 		ExitErrHandler: func(*cli.Context, error) {},
-		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return unknownCommand(c)
-			}
-			return errors.New("no command given; see `gpuprof --help`")
-		},
+		Action: withoutCommand("see `gpuprof --help`"),
 	}
 }
 

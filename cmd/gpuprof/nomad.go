@@ -21,7 +21,7 @@ import (
 func nomadCommand() *cli.Command {
 	return &cli.Command{
 		Name: "nomad", Usage: "profile the other tasks of a Nomad allocation", HideHelpCommand: true, OnUsageError: usageError(exitUsage),
-		Action: func(*cli.Context) error { return errors.New("no such command; use `gpuprof nomad sidecar`") },
+		Action: withoutCommand("use `gpuprof nomad sidecar`"),
 		Subcommands: []*cli.Command{{
 			Name: "sidecar", Usage: "record until Nomad stops this task, and print the report", UsageText: "gpuprof nomad sidecar [-o DIR]",
 			HideHelpCommand: true, OnUsageError: usageError(exitUsage), Action: sidecar,

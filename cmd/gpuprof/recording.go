@@ -52,7 +52,7 @@ func recordingFlags(sources string) []cli.Flag {
 		&cli.StringFlag{
 			Name:    "stacks",
 			Value:   "on",
-			Usage:   "`WHETHER` to sample the job's Python stacks: on or off",
+			Usage:   "turn sampling of the job's Python stacks `on|off`",
 			EnvVars: []string{"GPUPROF_STACKS"},
 		},
 		&cli.StringFlag{

@@ -39,7 +39,7 @@ func reportCommand() *cli.Command {
 			&cli.StringFlag{Name: "steps", Usage: "report only on steps `A:B`, where B is not included"},
 			&cli.StringFlag{
 				Name:    "by",
-				Usage:   "add up the store's jobs, or the runs in and below the directories, by `user`, account, partition, job, finding, node or card",
+				Usage:   "add up the store's jobs, or the runs in and below the directories, by `KEY`: user, account, partition, job, finding, node or card",
 				EnvVars: []string{"GPUPROF_BY"},
 			},
 			&cli.StringFlag{
@@ -49,7 +49,7 @@ func reportCommand() *cli.Command {
 			&cli.StringFlag{Name: "job", Usage: "report on the scheduler's job `ID`, from the store"},
 			&cli.StringFlag{Name: "cluster", Usage: "with --job, look only at the jobs of cluster `NAME`"},
 			&cli.StringFlag{Name: "uid", Usage: "with --job, look only at the jobs of user `NUMBER`"},
-			storeFlag("the store's `DIR`, if it is not the one in the settings"),
+			storeFlag("the store's `DIR`, if it is not the one in slurm.toml"),
 			configFlag(),
 		),
 		Action: func(c *cli.Context) error {

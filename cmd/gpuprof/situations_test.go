@@ -55,7 +55,7 @@ func TestAStallAtEachEpochGetsTheCureForItsCause(t *testing.T) {
 	hooked, probed := situation(t, "slow_sampler"), situation(t, "slow_sampler", "--probes", "ebpf")
 	sideBySide(hooked, probed)
 	hooked.report().wantFindings(t, "epoch_stalls data")
-	hooked.wantSaid("Make the sampler's")
+	hooked.wantSaid("what the sampler or the dataset does")
 	probed.report().wantFindings(t, "epoch_stalls other")
 }
 
@@ -71,7 +71,7 @@ func TestASweepIsNoDrift(t *testing.T) {
 func TestTooManyThreads(t *testing.T) {
 	run := situation(t, "too_many_threads").unprivileged().finish(0)
 	run.report().wantFindings(t, "cpu_starved")
-	run.wantSaid("PyTorch uses")
+	run.wantSaid("PyTorch's number of threads")
 }
 
 func TestRanksThatAScriptStartsAreCompared(t *testing.T) {

@@ -4,7 +4,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 
@@ -28,7 +27,7 @@ func slurmCommand() *cli.Command {
 		&cli.StringFlag{
 			Name:    "log",
 			Value:   defaultLog,
-			Usage:   "`FILE` to say why in, when something goes wrong",
+			Usage:   "log the hook's errors to `FILE`",
 			EnvVars: []string{"GPUPROF_LOG"},
 		},
 	}
@@ -45,15 +44,13 @@ func slurmCommand() *cli.Command {
 	}
 	return &cli.Command{
 		Name: "slurm", Usage: "hooks that profile every job of a cluster", HideHelpCommand: true, OnUsageError: usageError(exitUsage),
-		Action: func(*cli.Context) error {
-			return errors.New("no such command; use `gpuprof slurm` with prolog, epilog or check")
-		},
+		Action: withoutCommand("use `gpuprof slurm` with prolog, epilog or check"),
 		Subcommands: []*cli.Command{
 			hook("prolog", "start recording a job; always exits 0", prolog),
 			hook("epilog", "finish the recording; always exits 0", func(_ *cli.Context, job slurm.Job) error { return job.Epilog() }),
 			{
 				Name:            "check",
-				Usage:           "check the settings file, and print what it comes to",
+				Usage:           "check the settings file, and print the settings in effect",
 				Flags:           []cli.Flag{config},
 				HideHelpCommand: true,
 				OnUsageError:    usageError(exitUsage),

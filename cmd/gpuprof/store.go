@@ -17,7 +17,7 @@ func configFlag() cli.Flag {
 	return &cli.StringFlag{
 		Name:    "config",
 		Value:   "/etc/gpuprof/slurm.toml",
-		Usage:   "the settings `FILE`",
+		Usage:   "read the cluster's settings from `FILE`",
 		EnvVars: []string{"GPUPROF_CONFIG"},
 	}
 }
@@ -44,11 +44,11 @@ func compactCommand() *cli.Command {
 		Usage:     "merge a store's small files, and drop its old jobs",
 		UsageText: "gpuprof compact [--store DIR] [--retention TIME]",
 		Flags: []cli.Flag{
-			storeFlag("the store's `DIR`, if it is not the one in the settings"), configFlag(),
+			storeFlag("the store's `DIR`, if it is not the one in slurm.toml"), configFlag(),
 			&cli.StringFlag{
 				Name:        "retention",
 				Usage:       "drop the months that ended over `TIME` ago, such as 400d",
-				DefaultText: "store_retention, for the store in the settings",
+				DefaultText: "store_retention, for the store in slurm.toml",
 				EnvVars:     []string{"GPUPROF_RETENTION"},
 			},
 		},

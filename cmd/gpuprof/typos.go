@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -16,11 +18,15 @@ func nearest(word string, names []string) (found string) {
 	const leastPrefix = 3
 	word = strings.ToLower(word)
 	// Two letters that have changed places count as two edits.
-	most := min(2, len(word)/2)
+	most := min(2, len(word)-1)
 	for _, name := range names {
 		distance := levenshtein.ComputeDistance(word, name)
 		if len(word) >= leastPrefix && strings.HasPrefix(name, word) {
 			distance = min(distance, 1)
+		}
+		// Almost any short word is two edits from a short name.
+		if distance > len(word)/2 && !slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(name)))) {
+			continue
 		}
 		if distance <= most {
 			found, most = name, distance-1
@@ -29,11 +35,21 @@ func nearest(word string, names []string) (found string) {
 	return found
 }
 
+// withoutCommand is the action of a command that only has others below it.
+func withoutCommand(remedy string) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if c.Args().Present() {
+			return unknownCommand(c)
+		}
+		return errors.New("no command given; " + remedy)
+	}
+}
+
 // unknownCommand offers to profile only what could be a job.
 func unknownCommand(c *cli.Context) error {
 	word := c.Args().First()
 	var names []string
-	for _, command := range c.App.VisibleCommands() {
+	for _, command := range c.Command.VisibleCommands() {
 		names = append(names, command.Name)
 	}
 	_, notFound := exec.LookPath(word)
@@ -42,7 +58,9 @@ func unknownCommand(c *cli.Context) error {
 	case trace.IsRun(word):
 		return fmt.Errorf("%q is a run, and not a command; use `gpuprof report %s`", word, word)
 	case notFound != nil && meant != "":
-		return fmt.Errorf("%q is not a command; did you mean `gpuprof %s`?", word, meant)
+		return fmt.Errorf("%q is not a command; did you mean `%s %s`?", word, c.Command.HelpName, meant)
+	case c.Command.Name != c.App.Name:
+		return fmt.Errorf("%q is not a command; see `%s --help`", word, c.Command.HelpName)
 	case strings.HasSuffix(word, ".py") && notFound != nil:
 		return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- python %s`", word, strings.Join(c.Args().Slice(), " "))
 	case notFound == nil || c.NArg() > 1:

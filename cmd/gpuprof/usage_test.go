@@ -145,7 +145,7 @@ func TestCommandWithNoStepsGetsAUsefulReport(t *testing.T) {
 	run.Stdin = strings.NewReader("passed through")
 	run.start()
 	run.wait(3)
-	run.wantSaid("Exited 3", "CPU time", "peak RSS", "3 processes", "no process of the job loaded PyTorch", "Profiling cost")
+	run.wantSaid("Exited 3", "CPU time", "largest process", "3 processes", "no process of the job loaded PyTorch", "Profiling cost")
 	if report := run.report(); run.stdout.String() != "passed through" || !report.Complete || report.Steps.Count != 0 || report.Steps.Phases["data"] != nil {
 		t.Errorf("printed %q and reported %+v", &run.stdout, report)
 	}

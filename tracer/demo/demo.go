@@ -1,5 +1,5 @@
 // Package demo writes a simulated run of four GPUs, through the real step builder
-// and writer, on any machine. docs/demo.md describes the scenarios.
+// and writer, on any machine. docs/run.md describes the scenarios.
 //
 // The run says that it is simulated in its manifest, its files and every row.
 // Only `gpuprof demo` and tests may import this package.

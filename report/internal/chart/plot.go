@@ -71,7 +71,7 @@ const (
 var xTicks = []struct {
 	class string
 	most  int
-}{{"few", 3}, {"some", 6}, {"many", 12}}
+}{{"few", 4}, {"some", 6}, {"many", 12}}
 
 // Plot is a chart that is being drawn. A class names a colour in the style sheet.
 type Plot struct {

@@ -64,7 +64,7 @@ func bottleneck(e *evidence) model.Bottleneck {
 		return answer(model.NothingFound, "Nothing found: kernels fill %s of a step, and no one cause takes a tenth.",
 			percent(c.PerStep(c.ComputeNS)/c.stepNS))
 	case isTruncated(e.Report):
-		return answer(model.Unknown, "Unknown: the trace is truncated, so what the GPU did is not all there.")
+		return answer(model.Unknown, "Unknown: the trace is truncated, so some of the GPU's activity is missing.")
 	case e.Steps.Count == 0:
 		return answer(model.Unknown, "Unknown: there are no training steps to judge.")
 	case e.stepNS == 0:

@@ -21,8 +21,8 @@ const (
 
 var throttleAdvice = map[string]string{
 	"sw_thermal": checkCooling, "hw_thermal": checkCooling,
-	"hw_slowdown": "Have the node's cooling and power supply checked, or leave it out.",
-	"power_brake": "Have the node's power supply checked, or leave it out.",
+	"hw_slowdown": "Have the node's cooling and power supply checked, or leave the node out.",
+	"power_brake": "Have the node's power supply checked, or leave the node out.",
 	"power_cap":   "Ask whether its power limit was lowered: `nvidia-smi -q -d POWER` shows the default.",
 	"app_clocks":  "Ask for its clocks to be reset, with `nvidia-smi -rac` or `-rgc`.",
 }
@@ -47,7 +47,7 @@ func lowWork(e *evidence) *model.Finding {
 	found.Evidence = fmt.Sprintf("The cards are %s busy, but their SMs have work %s of the time.", percent(*e.busy), units.Percent(*work))
 	found.Advice = "Try a larger batch for each card, so that a kernel fills it."
 	if e.callsPerStep("collective") > 0 {
-		found.Evidence += " Small kernels look so, and so does NCCL while it waits."
+		found.Evidence += " Small kernels cause that, and so does NCCL while it waits."
 		found.Advice = "Try a larger batch for each card: kernels fill it better, and gradients are exchanged less often."
 	}
 	return found
@@ -121,9 +121,9 @@ func (e *evidence) throttling(g model.GPU, reason string, clockLoss, fastest flo
 	if e.stepNS > 0 && clockLoss > 0.01 && g.BusyPct != nil {
 		found = e.costing("throttled", e.stepNS**g.BusyPct/100*clockLoss, "Card "+cardName(g)+" is throttled, which costs up to")
 	}
-	found.Evidence = fmt.Sprintf("It is held back by %s for %s of the time", reason, units.Percent(g.Throttled[reason].Pct))
+	found.Evidence = fmt.Sprintf("Its clock is held down by %s for %s of the time", reason, units.Percent(g.Throttled[reason].Pct))
 	if clockLoss > 0.01 {
-		found.Evidence += fmt.Sprintf(", and runs at %.0f MHz where %.0f was seen", *g.SMClockMHz, fastest)
+		found.Evidence += fmt.Sprintf(", and runs at %.0f MHz, against a highest clock of %.0f MHz", *g.SMClockMHz, fastest)
 	}
 	found.Evidence, found.Advice = found.Evidence+".", throttleAdvice[reason]
 	return place(found, g)

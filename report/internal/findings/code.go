@@ -42,7 +42,7 @@ func slowCode(e *evidence) *model.Finding {
 	found.Where, found.Phase = &c.Frame, &c.Phase
 	found.Evidence = "It is outside the model, and " + doing(c.Place) + "."
 	if 2*c.SlowNS > c.NS {
-		found.Evidence += " That is a mean: most of it is in a few slow steps."
+		found.Evidence += " That is a mean: most of the time is in a few slow steps."
 	}
 	if e.busy != nil {
 		found.Evidence += " The cards are " + percent(*e.busy) + " busy."
@@ -81,7 +81,7 @@ func unmarkedInput(e *evidence, c *profile.Culprit, samples []*model.Sampled) *m
 		return nil
 	}
 	found.Where, found.Phase = &c.Frame, &c.Phase
-	found.Evidence = fmt.Sprintf("The time is in %v, which %s. It leaves no mark, so it counts as %s.", c.Frame, doing(c.Place), c.Phase)
+	found.Evidence = fmt.Sprintf("The time is in %v, which %s. That code is outside the loader's own fetch, so the table counts it as %s.", c.Frame, doing(c.Place), c.Phase)
 	return found
 }
 
@@ -201,15 +201,15 @@ func gcPauses(e *evidence) *model.Finding {
 		return nil
 	}
 	found := e.costing("gc_pauses", min(ns, e.idleNS()), "Python's garbage collector takes")
-	found.Evidence = fmt.Sprintf("It was seen in %s of %s.", units.Count(e.Python.GCSteps), units.Counted(e.Steps.Count-e.Steps.Warmup, "step"))
+	found.Evidence = fmt.Sprintf("The collector ran in at least %s of %s.", units.Count(e.Python.GCSteps), units.Counted(e.Steps.Count-e.Steps.Warmup, "step"))
 	found.Advice = "Call gc.freeze() once the model and data are loaded, so that collections skip them."
 	if c := e.roles.Culprit(samples, 0); c != nil && 2*c.NS > ns {
 		found.Where, found.Phase = &c.Frame, &c.Phase
-		found.Evidence += fmt.Sprintf(" Most of it starts in %v.", c.Frame)
+		found.Evidence += fmt.Sprintf(" Most collections start in %v.", c.Frame)
 		found.Advice += " If that line calls gc.collect(), call it less often."
 	}
 	if len(e.Ranks) > 1 {
-		found.Advice += " Ranks wait for each other's pauses, so use gc.disable() and collect on all at the same step."
+		found.Advice += " Ranks wait for each other's pauses, so use gc.disable() and collect on every rank at the same step."
 	}
 	return found
 }
@@ -232,7 +232,7 @@ func recompiles(e *evidence) *model.Finding {
 		ID: "recompiles", Where: &c.Frame, Phase: &c.Phase, CostNS: &e.Python.RecompileNS, StepCostNS: new(int64(c.OfNS)),
 		Summary: fmt.Sprintf("Compiling again after warm-up takes %s, or %s of the steady steps.",
 			units.Duration(e.Python.RecompileNS), percent(c.OfNS/e.stepNS)),
-		Evidence: fmt.Sprintf("It was seen in steps %s, under %v.", list(steps, len(steps)), c.Frame),
+		Evidence: fmt.Sprintf("The compiler ran in steps %s, called from %v.", list(steps, len(steps)), c.Frame),
 		Advice:   "Run with TORCH_LOGS=recompiles to see what changes. If it is a shape, pad to a few sizes or compile with dynamic=True.",
 	}
 }

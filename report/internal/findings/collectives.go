@@ -18,7 +18,7 @@ var exposedComm = ofCapture(func(c *capturedStep) *model.Finding {
 	}
 	found.Phase = new("comm")
 	longest, tiny := c.Collectives[0], c.tinyCollectives()
-	found.Evidence = fmt.Sprintf("NCCL runs for %s a step, and compute hides %s of that. The most is in %s.",
+	found.Evidence = fmt.Sprintf("NCCL runs for %s a step, and compute hides %s of that. Most of the time is in %s.",
 		duration(c.PerStep(c.CommNS)), percent(1-float64(c.ExposedCommNS)/float64(c.CommNS)), longest.Op)
 	switch {
 	case c.MostlySends() && longest.Op != "send_recv":
@@ -28,13 +28,13 @@ var exposedComm = ofCapture(func(c *capturedStep) *model.Finding {
 			c.PerStep(tiny.Count), units.Size(tinyCollectiveBytes), duration(c.PerStep(tiny.TotalNS)))
 		found.Advice = "Combine them: reduce one flat tensor rather than many, and look for SyncBatchNorm or metrics that reduce."
 	case 2*ptr.Deref(longest.WaitNS, 0) > longest.TotalNS:
-		found.Evidence += fmt.Sprintf(" Of its time, %s is ranks waiting for each other.", percent(float64(*longest.WaitNS)/float64(longest.TotalNS)))
-		found.Advice = "Even out the ranks' work in each step, as by batching inputs of like length. A faster network would gain little."
+		found.Evidence += fmt.Sprintf(" Ranks spend %s of that collective's time waiting for each other.", percent(float64(*longest.WaitNS)/float64(longest.TotalNS)))
+		found.Advice = "Even out the ranks' work in each step, as by batching inputs of similar length. A faster network would gain little."
 	default:
 		found.Advice = cmp.Or(overlapAdvice[longest.Op], "Start it with async_op=True and compute meanwhile, or give each card more work a step.")
 	}
 	if len(c.Ranks) == 1 {
-		found.Evidence += " With one rank captured, that includes its wait for the others."
+		found.Evidence += " Only one rank was captured, so that time includes its wait for the others."
 	}
 	if c.untracedNS() >= deviceShare*c.stepNS {
 		found.Evidence += " Kernels that the trace lacks may hide more."
@@ -72,7 +72,7 @@ func lastInCollectives(r *model.Report) *model.Finding {
 		return nil
 	}
 	slow := model.Rank{Rank: &last.Rank, Host: last.Host, Steps: r.Steps.Count, Warmup: r.Steps.Warmup}
-	waiting := fmt.Sprintf("The others spend %s a step longer in NCCL. ", duration(float64(last.WaitNS)))
+	waiting := fmt.Sprintf("The other ranks spend %s a step longer in NCCL. ", duration(float64(last.WaitNS)))
 	if last.ExtraIdleNS > last.ExtraComputeNS && last.IdlePhase != nil {
 		found := blame(slow, *last.IdlePhase, &costNS, stepNS)
 		found.Evidence = waiting + fmt.Sprintf("Its card is idle for %s longer, most of that in %s.", duration(float64(last.ExtraIdleNS)), *last.IdlePhase)
@@ -82,7 +82,7 @@ func lastInCollectives(r *model.Report) *model.Finding {
 	found := blame(slow, "gpu_wait", &costNS, stepNS)
 	found.Evidence = waiting + fmt.Sprintf("Its card computes for %s longer.", duration(float64(last.ExtraComputeNS)))
 	if last.Kernel != nil {
-		found.Evidence += fmt.Sprintf(" %s takes %s on it, and %s on the others.",
+		found.Evidence += fmt.Sprintf(" %s takes %s on that card, and %s on the others.",
 			units.ShortKernel(*last.Kernel, 60), duration(float64(*last.KernelNS)), duration(float64(*last.OthersKernelNS)))
 	}
 	found.Advice = "Check for longer inputs on that rank. If they are alike, check its card's clock and cooling."

@@ -37,7 +37,7 @@ func cpuStarved(e *evidence) *model.Finding {
 	}
 	found := e.costing("cpu_starved", cost, "The job waits for CPUs, which costs up to")
 	found.Host = &worst.Host
-	found.Evidence = fmt.Sprintf("On %s its threads queue %s of the time: on average %s want to run, and get %s of %.4g CPUs.",
+	found.Evidence = fmt.Sprintf("On %s its threads queue %s of the time: on average %s threads want to run, and they get %s of %.4g CPUs.",
 		worst.Host, percent(queued), units.ThreeDigits(wanted), units.ThreeDigits(used), allowed)
 	switch {
 	case ptr.Deref(worst.CPUThrottledPct, 0) >= quotaPct:
@@ -45,11 +45,11 @@ func cpuStarved(e *evidence) *model.Finding {
 		found.Advice = "Raise the CPU limit, or set OMP_NUM_THREADS and num_workers to fit it."
 	case used >= ownCrowding*allowed:
 		if threads := e.Context["torch.threads"]; threads != "" {
-			found.Evidence += " PyTorch uses " + threads + " in each process."
+			found.Evidence += " PyTorch's number of threads in each process is " + threads + "."
 		}
-		found.Advice = "It has more threads than CPUs. Set OMP_NUM_THREADS to the CPUs of one rank, less its loader's workers, or ask for more."
+		found.Advice = "The job has more threads than CPUs. Set OMP_NUM_THREADS to one rank's CPUs minus its loader's workers, or ask for more CPUs."
 	default:
-		found.Evidence += " Other work takes the rest."
+		found.Evidence += " Other work on the node takes the rest of those CPUs."
 		found.Advice = sharedCPUs
 	}
 	return found

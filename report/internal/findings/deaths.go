@@ -174,7 +174,7 @@ const workerLeakAdvice = "Look in the dataset and its transforms for what is kep
 func adviceOn(d death, grew bool) string {
 	switch {
 	case d.signal == "":
-		return "Read its error in the job's log. Those of the other ranks may only follow from it."
+		return "Read its error in the job's log. The other ranks' errors may only follow from that one."
 	case d.signal == "SIGBUS" && d.isHelper():
 		return "Check that /dev/shm, through which workers pass batches, has room."
 	case slices.Contains(crashes, d.signal):

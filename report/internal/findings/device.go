@@ -59,7 +59,7 @@ var exposedCopies = ofCapture(func(c *capturedStep) *model.Finding {
 	if found == nil || at < 0 {
 		return nil
 	}
-	found.Evidence = fmt.Sprintf("The most is in %s, which moves %s a step.", c.Copies[at].Name, units.Size(int64(c.PerStep(c.Copies[at].Bytes))))
+	found.Evidence = fmt.Sprintf("Most of that time is in %s, which moves %s a step.", c.Copies[at].Name, units.Size(int64(c.PerStep(c.Copies[at].Bytes))))
 	found.Advice = "Copy less, or copy on a stream of its own while the card computes."
 	return found
 })
@@ -83,7 +83,7 @@ var slowLaunches = ofCapture(func(c *capturedStep) *model.Finding {
 		found := c.lost("host_bound", ns, "The card waits for the host for")
 		if found != nil {
 			found.Phase, found.Advice = phase, lookAtHost
-			found.Evidence = fmt.Sprintf("Most is in %s, and %s is in gaps of over a millisecond in which the host launches nothing.",
+			found.Evidence = fmt.Sprintf("Most of the idle time is in %s, and %s of it is in gaps of over a millisecond in which the host launches nothing.",
 				*phase, percent(longShare))
 			c.pointAtPhase(found)
 		}
@@ -92,7 +92,7 @@ var slowLaunches = ofCapture(func(c *capturedStep) *model.Finding {
 	found := c.lost("launch_bound", ns, "Launch-bound: the card waits for launches for")
 	if found != nil {
 		found.Phase, found.Advice = phase, fewerLaunches
-		found.Evidence = fmt.Sprintf("A step has %s kernels of %s on average, and the card is idle between them, most in %s.",
+		found.Evidence = fmt.Sprintf("A step has %s kernels of %s on average, and the card is idle between them, mostly in %s.",
 			units.Rate(c.PerStep(c.KernelCount)), duration(float64(c.ComputeNS)/float64(c.KernelCount)), *phase)
 	}
 	return found
@@ -124,7 +124,7 @@ var tinyKernels = ofCapture(func(c *capturedStep) *model.Finding {
 	shortGapsNS := (c.idle[trace.IdleWhileQueued] - c.untracedNS()) * count / c.PerStep(c.KernelCount)
 	found := c.lost("tiny_kernels", c.PerStep(c.TinyKernels.TotalNS)+shortGapsNS, "Tiny kernels and the gaps between them cost")
 	if found != nil {
-		found.Evidence = fmt.Sprintf("Of a step's %s kernels, %s run for under %s.",
+		found.Evidence = fmt.Sprintf("A step has %s kernels, and %s of them run for under %s.",
 			units.Rate(c.PerStep(c.KernelCount)), units.Rate(count), duration(model.TinyKernelNS))
 		found.Advice = "Fuse them with torch.compile, and give the optimizer fused=True or foreach=True."
 	}

@@ -94,9 +94,9 @@ func unevenRanks(r *model.Report, ranks []model.Rank, l lateness) *model.Finding
 		ID: "uneven_ranks", Phase: new(l.phase()), StepCostNS: new(int64(costNS)), CostNS: new(int64(costNS * steps)),
 		Summary: fmt.Sprintf("Ranks pause in turn, and all wait for each pause: %s of each %s step (%s).",
 			duration(costNS), duration(stepNS), percent(costNS/stepNS)),
-		Evidence: fmt.Sprintf("In %s or more, one rank took about %s longer in %s. No one rank is to blame: the worst has %s of that.",
-			units.Counted(len(l.steps), "step"), duration(l.typicalNS()), l.phase(), percent(l.share)),
-		Advice: "Give the ranks batches of like size, and have them log and collect garbage at the same steps.",
+		Evidence: fmt.Sprintf("In %s or more, one rank took about %s longer in %s. No one rank is to blame: the worst caused %s of the delay.",
+			units.Counted(len(l.steps), "step"), duration(l.typicalNS()), model.PhaseInWords(l.phase()), percent(l.share)),
+		Advice: "Give the ranks batches of similar size, and have them log and collect garbage at the same steps.",
 	}
 	(&evidence{Report: r, roles: profile.RolesIn(r.Profile)}).pointAtSlowSteps(found)
 	return found
@@ -122,7 +122,8 @@ func sometimesSlow(r *model.Report, ranks []model.Rank, l lateness) *model.Findi
 	}
 	found := blame(slow, phase, &costNS, stepNS)
 	found.Summary = fmt.Sprintf("%s is a straggler: it holds the others up for %s %s.", nameOf(slow), duration(l.typicalNS()), l.when())
-	found.Evidence = fmt.Sprintf("That is in %s, and comes to %s of each %s step over the run.", phase, duration(costNS), duration(stepNS))
+	found.Evidence = fmt.Sprintf("The delay is in %s. Over the run, it comes to %s of each %s step.",
+		model.PhaseInWords(phase), duration(costNS), duration(stepNS))
 	found.Advice = phaseAdvice[phase]
 	if !strings.HasPrefix(l.when(), "in each") {
 		found.Advice = phaseAdvice["other"]

@@ -111,8 +111,8 @@ func drift(e *evidence, c course) *model.Finding {
 	phase, grew := c[len(c)-len(c)/parts:].grown(c[:len(c)/parts])
 	found := e.costing("drift", (last-first)/2, "Steps get slower as the run goes on, which on average costs")
 	found.Phase = &phase
-	found.Evidence = fmt.Sprintf("They take %s in its first fifth and %s in its last, and %s grows by %s.",
-		duration(first), duration(last), phase, duration(grew))
+	found.Evidence = fmt.Sprintf("Steps take %s in the run's first fifth and %s in its last, and %s grows by %s.",
+		duration(first), duration(last), model.PhaseInWords(phase), duration(grew))
 	found.Advice = "Look for a list or a graph that grows with each step, as `total += loss` does without .detach()."
 	e.pointAtPhase(found)
 	return found
@@ -191,8 +191,8 @@ func slowdown(e *evidence, c course) *model.Finding {
 	}
 	found := &model.Finding{
 		ID: "slowdown", Phase: &phase, CostNS: new(int64(lost)), StepCostNS: new(int64(after - before)),
-		Summary:  fmt.Sprintf("Steps slow down from %s to %s at %sstep %d, and stay so.", duration(before), duration(after), about, step),
-		Evidence: fmt.Sprintf("What changed most is %s, by %s.", phase, duration(grew)),
+		Summary:  fmt.Sprintf("Steps slow down from %s to %s at %sstep %d, and stay slow.", duration(before), duration(after), about, step),
+		Evidence: fmt.Sprintf("The greatest change is in %s, by %s.", model.PhaseInWords(phase), duration(grew)),
 		Advice:   "Look at what the job starts to do at that step, or at what started on its node then.",
 	}
 	earlier := c[at-1].FirstStep
@@ -263,7 +263,7 @@ func sawtooth(e *evidence, c course) *model.Finding {
 	}
 	found := e.costing("sawtooth", (high-low)/2, "Steps slow down within "+cycle+" and then recover, which on average costs")
 	found.Phase = &phase
-	found.Evidence = fmt.Sprintf("They go from %s to %s, %d times, and %s grows by %s.", duration(low), duration(high), len(teeth), phase, duration(grew))
+	found.Evidence = fmt.Sprintf("Step time climbs from %s to %s, %d times, and %s grows by %s.", duration(low), duration(high), len(teeth), model.PhaseInWords(phase), duration(grew))
 	found.Advice = "Look for something that grows with each step and is then reset, such as outputs that are kept for a metric."
 	e.pointAtPhase(found)
 	return found

@@ -30,7 +30,7 @@ func checkpointStalls(e *evidence) *model.Finding {
 		Advice: "Save less often, or in the background with torch.distributed.checkpoint.async_save.",
 	}
 	if len(e.Ranks) > 1 {
-		found.Evidence += " That is on the rank that saves longest, and the others wait for it."
+		found.Evidence += " These figures are from the rank that saves longest, and the others wait for it."
 	}
 	return found
 }
@@ -49,17 +49,17 @@ func oneOffStalls(e *evidence) *model.Finding {
 	longest := stalls[0]
 	found := &model.Finding{
 		ID: "stall", Phase: &longest.Phase, CostNS: new(int64(lost)),
-		Summary:  fmt.Sprintf("One stall of %s in %s, at step %d.", units.Duration(longest.ExcessNS), longest.Phase, longest.Step),
+		Summary:  fmt.Sprintf("One stall of %s in %s, at step %d.", units.Duration(longest.ExcessNS), model.PhaseInWords(longest.Phase), longest.Step),
 		Evidence: fmt.Sprintf("Other steps take %s.", duration(e.stepNS)),
 		Advice:   "Look in the job's log for what happened then. It matters only if it recurs in a longer run.",
 	}
 	if slices.Sort(steps); len(stalls) > 1 {
 		found.Summary = fmt.Sprintf("%s took %s in all, at steps %s. The longest was in %s.",
-			units.Counted(len(stalls), "stall"), duration(lost), list(steps, len(steps)), longest.Phase)
+			units.Counted(len(stalls), "stall"), duration(lost), list(steps, len(steps)), model.PhaseInWords(longest.Phase))
 	}
 	if tail := e.Steps.Tail; len(stalls) > 2 && tail != nil && tail.EverySteps != nil {
 		found.Evidence = fmt.Sprintf("They come every %d steps. %s", *tail.EverySteps, found.Evidence)
-		found.Advice = "Do less often what the job does at those steps, or make it quicker."
+		found.Advice = "Find what the job does at those steps, and do it less often or more quickly."
 	}
 	if len(e.Ranks) > 1 && longest.Rank != nil && longest.Phase != "comm" && longest.Phase != "gpu_wait" && longest.Phase != "backward" {
 		found.Rank, found.Host = longest.Rank, &longest.Host
@@ -86,17 +86,17 @@ func epochStalls(e *evidence) *model.Finding {
 		ID: "epoch_stalls", Phase: new("data"), CostNS: new(int64(epochs.Count * epochs.ExcessNS)), StepCostNS: new(int64(e.epochNS())),
 		Summary: fmt.Sprintf("Each epoch starts with a stall of %s in data, which is %s of the time.",
 			duration(epochs.ExcessNS), percent(e.epochNS()/e.stepNS)),
-		Evidence: fmt.Sprintf("That was so in %.0f epochs. Other steps wait %s for data.", epochs.Count, duration(e.usualPhaseNS("data"))),
+		Evidence: fmt.Sprintf("The stall was seen in %.0f epochs. Other steps wait %s for data.", epochs.Count, duration(e.usualPhaseNS("data"))),
 	}
 	e.pointAtSlowSteps(found)
 	switch workers, isKnown := e.loaderWorkers(); {
 	case !isKnown:
 		found.Advice = unknownLoaderAdvice
 	case workers > 0 && e.Context["loader.persistent_workers"] != "true":
-		found.Evidence += fmt.Sprintf(" The loader starts its %s again for each.", units.Counted(workers, "worker"))
+		found.Evidence += fmt.Sprintf(" The loader starts its %s again for each epoch.", units.Counted(workers, "worker"))
 		found.Advice = "Give the DataLoader persistent_workers=True."
 	default:
-		found.Advice = "Make the sampler's or the dataset's start of a pass quicker, or make epochs longer."
+		found.Advice = "Speed up what the sampler or the dataset does at the start of an epoch, or make epochs longer."
 	}
 	return found
 }
@@ -116,7 +116,7 @@ func evalStalls(e *evidence) *model.Finding {
 	return &model.Finding{
 		ID: "eval_stalls", CostNS: new(int64(lost)),
 		Summary: fmt.Sprintf("Evaluation holds up training for %s, or %s of the time after warm-up.", duration(lost), percent(lost/all)),
-		Evidence: fmt.Sprintf("There were %s of it, against %s.",
+		Evidence: fmt.Sprintf("Evaluation ran %s, against %s.",
 			units.Counted(e.Steps.Eval.Total, "batch"), units.Counted(e.Steps.Total, "training step")),
 		Advice: "Evaluate less often, or on a part of the validation set until the end.",
 	}

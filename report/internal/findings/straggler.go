@@ -143,8 +143,8 @@ func slowHost(r *model.Report, ranks []model.Rank, stepNS float64) *model.Findin
 		return nil
 	}
 	found := blame(slow, phase, &costNS, stepNS)
-	found.Evidence = fmt.Sprintf("Its %s takes %s, and the others' %s. They spend %s a step in %s, and it %s.",
-		phase, duration(timeIn(phase)(slow)), duration(othersMedian(ranks, at, timeIn(phase))),
+	found.Evidence = fmt.Sprintf("%s spends %s a step in %s, and the other ranks %s. They wait %s a step in %s, and it waits %s.",
+		shortName(slow), duration(timeIn(phase)(slow)), model.PhaseInWords(phase), duration(othersMedian(ranks, at, timeIn(phase))),
 		duration(othersMedian(ranks, at, waited)),
 		strings.Join(slices.DeleteFunc(waits, func(p string) bool { return slow.PhasesNS[p] == nil }), " and "),
 		duration(waited(slow)))
@@ -177,7 +177,7 @@ func slowCard(gpus []model.GPU, ranks []model.Rank, stepNS float64) (_ *model.Fi
 		at = indexOfLeast(cards, func(g model.GPU) float64 { return -work(g) })
 	}
 	clockRatio := clock(cards[at]) / othersMedian(cards, at, clock)
-	evidence := fmt.Sprintf("Its card runs at %.0f MHz, and the others at %.0f.", clock(cards[at]), othersMedian(cards, at, clock))
+	evidence := fmt.Sprintf("Its card runs at %.0f MHz, and the other cards at %.0f MHz.", clock(cards[at]), othersMedian(cards, at, clock))
 	switch {
 	case !hasWork && clockRatio > muchLowerClock:
 		return nil, ""
@@ -185,10 +185,10 @@ func slowCard(gpus []model.GPU, ranks []model.Rank, stepNS float64) (_ *model.Fi
 	case work(cards[at]) < max(moreWork*othersMedian(cards, at, work), othersMedian(cards, at, work)+5):
 		return nil, ""
 	case clockRatio > lowerClock:
-		return nil, "one card works more than the others at a like clock, so its rank may be given more to do"
+		return nil, "one card works more than the others at about the same clock, so its rank may be given more to do"
 	default:
 		costNS = new(stepNS * (1 - othersMedian(cards, at, work)/work(cards[at])))
-		evidence += fmt.Sprintf(" Its SMs are active %.0f%% of the time, and theirs %.0f%%.",
+		evidence += fmt.Sprintf(" Its SMs are active %.0f%% of the time, and the other cards' SMs %.0f%%.",
 			work(cards[at]), othersMedian(cards, at, work))
 	}
 	found := blame(ranks[at], "gpu_wait", costNS, stepNS)
@@ -207,11 +207,13 @@ func blame(slow model.Rank, phase string, costNS *float64, stepNS float64) *mode
 	return found
 }
 
-func nameOf(r model.Rank) string {
+func nameOf(r model.Rank) string { return shortName(r) + " on " + r.Host }
+
+func shortName(r model.Rank) string {
 	if r.Rank == nil {
-		return fmt.Sprintf("Process %d on %s", r.PID, r.Host)
+		return fmt.Sprint("Process ", r.PID)
 	}
-	return fmt.Sprintf("Rank %d on %s", *r.Rank, r.Host)
+	return fmt.Sprint("Rank ", *r.Rank)
 }
 
 func duration(ns float64) string { return units.Duration(int64(ns)) }

@@ -93,7 +93,7 @@ func blameProcess(found *model.Finding, r *model.Report, grownBytes float64) {
 		if most.Rank != nil {
 			who += fmt.Sprint(" of rank ", *most.Rank)
 		}
-		found.Evidence += fmt.Sprintf(" The most is in %s, pid %d, which grew by %s.", who, most.PID, units.Size(most.LastRSSBytes-most.FirstRSSBytes))
+		found.Evidence += fmt.Sprintf(" Most of the growth is in %s, pid %d, which grew by %s.", who, most.PID, units.Size(most.LastRSSBytes-most.FirstRSSBytes))
 	}
 	if float64(theirs) >= grownBytes/2 {
 		found.Evidence += fmt.Sprintf(" Loader workers or other children grew by %s.", units.Size(theirs))

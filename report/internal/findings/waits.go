@@ -46,7 +46,7 @@ func inputBound(e *evidence) *model.Finding {
 	if e.busy != nil {
 		found.Evidence += ", and the cards are " + percent(*e.busy) + " busy"
 	} else if len(e.Calls) > 0 || len(e.working) > 0 {
-		found.Evidence += ", though a card may be working through some of it"
+		found.Evidence += ", though a card may be running earlier kernels for some of that time"
 	}
 	cause, advice := whyInputIsSlow(e.Hosts)
 	found.Evidence += "."
@@ -148,7 +148,7 @@ func hostBound(e *evidence) *model.Finding {
 	var found *model.Finding
 	switch {
 	case syncs >= manySynchronizes && e.matters(idle, syncShare):
-		found = e.costing("too_many_syncs", idle, "Too many synchronizes: the cards run dry for")
+		found = e.costing("too_many_syncs", idle, "Too many synchronizes: the cards are idle for")
 		found.Evidence = fmt.Sprintf("%s, and each of a step's %.0f synchronizes empties their queue.", busy, syncs)
 		found.Advice = batchSyncs
 		e.pointAtWaits(found)

@@ -60,7 +60,7 @@ func (e *evidence) pointAtSlowSteps(found *model.Finding) {
 func (e *evidence) pointAtWaits(found *model.Finding) {
 	if c := e.culpritAmong(profile.InPhase(e.Profile, "gpu_wait")); c != nil {
 		found.Where = &c.Frame
-		found.Evidence += fmt.Sprintf(" Of the host's waits for the card, %s are in %v.", percent(c.NS/c.OfNS), c.Frame)
+		found.Evidence += fmt.Sprintf(" The host does %s of its waiting for the card in %v.", percent(c.NS/c.OfNS), c.Frame)
 	}
 }
 
@@ -68,7 +68,7 @@ func (e *evidence) pointAtWaits(found *model.Finding) {
 func (e *evidence) pointAtPhase(found *model.Finding) {
 	if c := e.culpritAmong(profile.InPhase(e.Profile, *found.Phase)); c != nil {
 		found.Where = &c.Frame
-		found.Evidence += fmt.Sprintf(" There, %v takes %s a step, and %s.", c.Frame, duration(c.NS), doing(c.Place))
+		found.Evidence += fmt.Sprintf(" In that phase, %v takes %s a step, and %s.", c.Frame, duration(c.NS), doing(c.Place))
 	}
 }
 
@@ -108,6 +108,10 @@ func pointAtStraggler(found *model.Finding, r *model.Report, slow model.Rank, ra
 		isChore := func(s *model.Sampled) bool { return !s.IsModel && !s.InTorch && !s.MayCallTensors }
 		if *found.Phase == "forward" && shareOfLine(profile.InPhase(r.Profile, "forward"), top, isChore) > 0.5 {
 			found.Advice = phaseAdvice["other"]
+		}
+		isAsleep := func(s *model.Sampled) bool { return !s.IsModel && !s.InTorch && s.Running != nil && !*s.Running }
+		if *found.Phase == "forward" && shareOfLine(profile.InPhase(r.Profile, "forward"), top, isAsleep) > 0.5 {
+			found.Advice = "That line waits rather than computes, so look at what it waits for on that rank, such as a disk or the network."
 		}
 	}
 }

@@ -176,3 +176,22 @@ func TestStates(t *testing.T) {
 	must(t, os.RemoveAll(dir))
 	want(Stale, "no longer be read")
 }
+
+func TestAPartThatComesLaterInAnotherDirectoryJoinsTheRun(t *testing.T) {
+	listing := &Listing{Roots: []string{t.TempDir()}}
+	start := func(host string, steps int) {
+		dir := filepath.Join(listing.Roots[0], host)
+		must(t, os.Mkdir(dir, 0o755))
+		n := newNode(t, dir, host)
+		n.train(steps)
+		n.publish(t, false, 0)
+		listing.next = time.Time{}
+	}
+	start("a", 10)
+	f, err := listing.Newest()
+	must(t, err)
+	start("b", 20)
+	if v := f.pollNow(); v.Steps.Total != 30 || v.State != Live {
+		t.Errorf("it is %s, with %d steps", v.State, v.Steps.Total)
+	}
+}

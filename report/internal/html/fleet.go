@@ -170,7 +170,7 @@ func fleetTiles(entries []*listing.Entry) []tile {
 		tile{"Wasted", total.Wasted(), "of " + units.Hours(*total.GPUHours) + " " + hours},
 		tile{"GPU work", units.Or(total.SMActivePct, units.Percent), "busy " + units.Or(total.BusyPct, units.Percent)})
 	if cause != "" {
-		tiles = append(tiles, tile{"Costliest finding", cause, "runs with it first wasted " + units.Hours(wastedBy[cause]) + " " + hours})
+		tiles = append(tiles, tile{"Costliest finding", cause, "its runs wasted " + units.Hours(wastedBy[cause]) + " " + hours})
 	}
 	return tiles
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
@@ -23,6 +24,8 @@ const maxSavedBytes = 4_900_000
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"duration": units.Duration,
+		"depth":    depth,
+		"isText":   func(t *document.Table, column int) bool { return column < len(t.Align) && t.Align[column] == 'l' },
 		"inc":      func(n int) int { return n + 1 },
 		"policy":   policy,
 		"script":   savedScript,
@@ -30,6 +33,12 @@ var templates = sync.OnceValue(func() *template.Template {
 		"style":    style,
 	}).ParseFS(files, "*.html"))
 })
+
+// depth is how far a row's name is indented beyond the table's first, such as a part beneath its whole.
+func depth(t *document.Table, name string) int {
+	indent := func(text string) int { return (len(text) - len(strings.TrimLeft(text, " "))) / len(document.Indent) }
+	return min(max(indent(name)-indent(t.Rows[0].Cells[0]), 0), 2)
+}
 
 // Page is what goes around a report.
 type Page struct {

@@ -133,7 +133,7 @@ func wallTile(r *model.Report) *tile {
 func (r *report) Overview() (string, error) {
 	text, err := json.Marshal(map[string]any{
 		"steps": explore.Overview(r.Report), "phases": model.PhaseNames, "captured": explore.Captured(r.Report),
-		"runsAhead": *r.Steps.Basis != model.EachStep,
+		"runsAhead": *r.Steps.Basis != model.EachStep, "isRunning": !r.Complete && len(r.Damaged) == 0,
 	})
 	return string(text), err
 }

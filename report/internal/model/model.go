@@ -247,6 +247,14 @@ var PhaseNames = func() (names []string) {
 	return names
 }()
 
+// PhaseInWords is for a sentence, in which "other" alone would read as an adjective.
+func PhaseInWords(name string) string {
+	if name == "other" {
+		return "the rest of the step (other)"
+	}
+	return name
+}
+
 // Phase describes one phase over the steps that measured it.
 type Phase struct {
 	Distribution

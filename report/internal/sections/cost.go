@@ -43,7 +43,7 @@ func probeCost(r *model.Report) string {
 	// In a short run the worst ten seconds are mostly time in which nothing was probed.
 	short := o.ProbePct != nil && o.PeakProbePct != nil && *o.PeakProbePct < *o.ProbePct
 	if short {
-		context = append(context, finePercent(*o.PeakProbePct)+" of 10 s")
+		context = append(context, finePercent(*o.PeakProbePct)+" over a full 10 s")
 	} else if o.PeakProbePct != nil {
 		context = append(context, "worst 10 s "+finePercent(*o.PeakProbePct))
 	}
@@ -65,7 +65,7 @@ func (l *section) captures(all []model.Capture) {
 	for _, c := range all[earlier:] {
 		after := "too few steps to compare before and after"
 		if c.SlowdownPct != nil {
-			after = fmt.Sprintf("steps afterwards took %+.1f%%", *c.SlowdownPct)
+			after = fmt.Sprintf("step time afterwards changed by %+.1f%%", *c.SlowdownPct)
 		}
 		l.Sayf("Captured %s from step %d%s: paused %s; %s.",
 			units.Counted(c.Steps, "step"), c.FirstStep, triggers[c.Trigger], units.Or(c.PauseNS, duration), after)

@@ -55,7 +55,8 @@ func tail(s *model.Steps) string {
 	if len(alike) > len(numbers) {
 		named += " and more"
 	}
-	sentences = append(sentences, fmt.Sprintf("The tail is %s, where %s grew by %s%s.", named, *t.Phase, duration(*t.GrewNS), tailCause(t.Where)))
+	sentences = append(sentences, fmt.Sprintf("The tail is %s, where %s grew by %s%s.",
+		named, model.PhaseInWords(*t.Phase), duration(*t.GrewNS), tailCause(t.Where)))
 	var when []string
 	if t.EverySteps != nil {
 		when = append(when, "every "+units.Counted(*t.EverySteps, "step"))

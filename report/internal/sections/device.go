@@ -94,7 +94,7 @@ func (w deviceWriter) partition() {
 		}
 	}
 	if phases := w.parts(w.PhasesNS, w.time); phases != "" {
-		w.Sayf("Work by the phase that launched it: %s.", phases)
+		w.Sayf("Kernel time by the phase that launched it: %s.", phases)
 	}
 }
 
@@ -108,7 +108,8 @@ func (w deviceWriter) kernels() {
 			w.time(k.TotalNS), w.share(k.TotalNS), w.fit(ptr.Deref(k.Operator, dash), operatorWidth))
 	}
 	if classes := w.parts(w.ClassesNS, func(ns int64) string { return wholePercent(100 * w.Share(ns)) }); classes != "" {
-		w.Sayf("Kernels by class: %s.", classes)
+		// The phase has the name "other" already.
+		w.Sayf("Kernels by class: %s.", strings.Replace(classes, "other ", "unclassified ", 1))
 	}
 	if w.NoTensorCoresPct != nil {
 		w.Sayf("By the kernels' names, %s of the matrix work uses no tensor cores.", wholePercent(*w.NoTensorCoresPct))
@@ -146,7 +147,7 @@ func (w deviceWriter) lastRank() {
 	case last.ExtraIdleNS > max(last.ExtraComputeNS, 0) && last.IdlePhase != nil:
 		line += fmt.Sprintf(" Its card is idle for %s longer, most of that in %s.", duration(last.ExtraIdleNS), *last.IdlePhase)
 	case last.Kernel != nil:
-		line += fmt.Sprintf(" On it, %s takes %s, against %s.",
+		line += fmt.Sprintf(" On that card %s takes %s, against %s on the others.",
 			units.ShortKernel(*last.Kernel, kernelWidth), duration(*last.KernelNS), duration(*last.OthersKernelNS))
 	}
 	w.say(line)

@@ -65,6 +65,6 @@ func rangesSection(l *section, r *model.Report) {
 	}
 	l.More(len(spans) - shown)
 	if _, isSampled := r.Sources["ranges"]; isSampled && spans[shown-1].Kind == trace.FrameworkSpan {
-		l.Sayf("A framework's ranges are marked in 1 step of 16, and their counts and totals are of those steps.")
+		l.Sayf("A framework's ranges are marked in 1 step of 16, so their counts and totals cover only those steps.")
 	}
 }

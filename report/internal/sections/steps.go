@@ -23,6 +23,9 @@ func stepsSection(l *section, r *model.Report) {
 		l.say(stepsTitle(r))
 		l.stepTable(s)
 		l.stepNotes(s)
+		if s.Phases["data"] == nil && s.Phases["forward"] != nil {
+			l.say(noLoader(r))
+		}
 		if r.Sources["marks"] == trace.JAXMarks {
 			l.Sayf("In JAX, graph is the jitted calls, gpu_wait the wait for their results, and data the time between.")
 		}
@@ -153,9 +156,6 @@ func (l *section) stepNotes(s *model.Steps) {
 	if s.LaunchWaitNS != nil {
 		l.Sayf("Launches blocked in a full queue: an estimated %s a step of that is counted as gpu_wait.", duration(*s.LaunchWaitNS))
 	}
-	if s.Phases["data"] == nil && s.Phases["forward"] != nil {
-		l.Sayf("With no DataLoader, forward also holds batch making and evaluation; --phase can mark them.")
-	}
 	switch {
 	case s.SlowedKept:
 		l.Sayf("Sampling slowed most steps (%s) by over 2%%, so they are kept; lower --budget for truer times.", count(s.Slowed))
@@ -165,6 +165,14 @@ func (l *section) stepNotes(s *model.Steps) {
 	case s.Slowed > 0:
 		l.Sayf("Also left out: %s of %s, which sampling slowed by over 2%%.", count(s.Slowed), units.Counted(s.Total, "step"))
 	}
+}
+
+func noLoader(r *model.Report) string {
+	const holds = "With no DataLoader, forward also holds batch making and evaluation"
+	if r.Job.Imported {
+		return holds + "."
+	}
+	return holds + "; --phase can mark them."
 }
 
 func (l *section) restarts(ranks []model.Rank) {

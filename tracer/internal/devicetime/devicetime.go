@@ -1,5 +1,5 @@
 // Package devicetime works out, from one process's trace, its steps and what its card did in them.
-// Imported traces and captures both come through it. docs/captures.md gives the rules in words.
+// Imported traces and captures both come through it. docs/gpu.md gives the rules in words.
 package devicetime
 
 import (

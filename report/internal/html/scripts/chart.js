@@ -42,7 +42,7 @@ export class StepChart {
   constructor(box, phases, actions) {
     Object.assign(this, { box, phases, actions });
     const theme = (name) => () => getComputedStyle(box).getPropertyValue(name);
-    const axis = { stroke: theme("--faint"), font: "12px system-ui", ticks: { show: false }, gap: 2 };
+    const axis = { stroke: theme("--faint"), font: "12px system-ui", ticks: { show: false }, gap: 6 };
     const filled = (name) => ({ fill: () => colourOf(name), width: 0, points: { show: false } });
     const wholeNumbers = Array.from({ length: 15 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
     this.plot = new uPlot(
@@ -69,12 +69,12 @@ export class StepChart {
   }
 
   draw(data, from, to) {
-    const step = this.data.points[this.at]?.first;
+    const step = this.data.points[this.at]?.step;
     this.data = data;
     this.across = [from, to + 1];
     this.top = data.points.length > 0 ? topOf(data.points) : 1;
     this.plot.batch(() => this.plot.setData(columnsOf(data.points, this.phases)));
-    // A live update leaves the tip on its step.
+    // A live update, or zooming by key, leaves the tip on its step.
     if (step !== undefined && this.dragFrom === undefined) {
       this.point(this.indexOf(step));
     }

@@ -198,7 +198,7 @@ class Explorer {
       refill(this.panel, element("header", {}, element("h3", {}, `Step ${count(step)}`), moves), content.flat());
     };
     const data = await this.ask("step", (why) => show(note(why)), step);
-    const draw = (name) => show(stepDetail(data, step, this.overview.phases, name, draw));
+    const draw = (name) => show(stepDetail(data, step, this.overview, name, draw));
     if (data?.steps?.[step]) {
       draw();
     } else if (data) {

@@ -77,14 +77,14 @@ function kernelsOf(step) {
 }
 
 // stepDetail shows the stacks of the process that has a name, or else of the likeliest culprit. choose takes another's name.
-export function stepDetail(data, number, phases, name, choose) {
+export function stepDetail(data, number, { phases, isRunning }, name, choose) {
   const step = data.steps[number];
   const chosen = step.processes.find((timed) => data.processes[timed.process] === name) ?? byLateness(step.processes, phases)[0];
   const stacks = [false, true].flatMap((areWorkers) => stacksOf(data, number, chosen.process, areWorkers));
   return [
     phasesOfRanks(data, step, phases, chosen, choose),
     element("h4", {}, `Python stacks of ${data.processes[chosen.process]}`),
-    stacks.length > 0 ? stacks : note("There is no sample from this step. Those of a running job take up to a minute to be written."),
+    stacks.length > 0 ? stacks : note(`No sample was taken in this step${isRunning ? ", or none has been written: that takes up to a minute" : ""}.`),
     element("h4", {}, "Kernels"),
     kernelsOf(step),
   ].flat();

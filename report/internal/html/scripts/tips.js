@@ -17,6 +17,7 @@ export function hideTip() {
   shownPart?.classList.remove("shown");
   shownPart = null;
   tip.textContent = "";
+  tip.removeAttribute("style");
 }
 
 function showPart(part) {
@@ -81,6 +82,7 @@ function pointAt(event) {
 addEventListener("pointermove", pointAt);
 addEventListener("pointerdown", pointAt);
 addEventListener("focusout", hideTip);
+addEventListener("resize", hideTip);
 addEventListener("focusin", ({ target }) => {
   const first = target.matches(".tips:focus-visible") && target.querySelector(".tip");
   if (first) {

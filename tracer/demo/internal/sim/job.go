@@ -1,6 +1,5 @@
 // Package sim simulates a data-parallel training job on a node with four GPUs.
 // It makes what the real sources make: events for the step builder, and samples.
-// docs/demo.md describes the model.
 //
 // Times are since the job's start. Nothing here reads a clock, so a seed fixes
 // every figure.

@@ -1,4 +1,4 @@
-"""Drives PyTorch's profiler for one capture. docs/captures.md has the reasons for what it avoids."""
+"""Drives PyTorch's profiler for one capture. docs/gpu.md says when a capture is skipped."""
 
 from __future__ import annotations
 

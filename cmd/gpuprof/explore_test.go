@@ -1,0 +1,172 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+const (
+	hourOfSteps, stalledStep = 36_000, 20_011
+	plotArea                 = "#chart .u-over"
+	// hostileFunction would run, if it were taken for markup.
+	hostileFunction = "<img src=x onerror=f()>"
+)
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func writeRows[T any](t *testing.T, dir, table, host string, rows []T) {
+	succeed(t, os.MkdirAll(filepath.Join(dir, table), 0o755))
+	succeed(t, parquet.WriteFile(filepath.Join(dir, table, host+"-000000.parquet"), rows, parquet.MaxRowsPerRowGroup(2048)))
+}
+
+// recordAnHour writes two ranks of four. In one step rank 2 waits 900 ms for data, and the others wait for it.
+func recordAnHour(t *testing.T, dir, host string, firstRank int32) {
+	start, random := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), rand.New(rand.NewPCG(1, uint64(firstRank)))
+	about := func(d time.Duration) *int64 { return new(int64(d) + random.Int64N(int64(d)/20)) }
+	var steps []trace.Step
+	var stacks []trace.Stack
+	for rank := firstRank; rank < firstRank+2; rank++ {
+		process := trace.Process{Origin: trace.Origin{RunID: "hour", Host: host}, PID: 100 + rank, Rank: &rank}
+		sampled := func(first, last int64, phase, function string) trace.Stack {
+			return trace.Stack{
+				Process: process, Role: trace.MainThread, TrainerPID: process.PID, StepKind: new(trace.Train), Step: &first, LastStep: &last,
+				Steps: last - first + 1, Phase: phase, Slow: first == last, Count: 9, SampledNS: 9e8,
+				Functions: []string{"main", function}, Files: []string{"train.py", "data.py"}, Lines: []int64{7, 41},
+			}
+		}
+		for n := range int64(hourOfSteps) {
+			row := trace.Step{
+				Process: process, Kind: trace.Train, Step: n, Start: start.Add(time.Duration(n) * 100 * time.Millisecond), WorldSize: new(int32(4)),
+				DataNS: about(2 * time.Millisecond), ForwardNS: about(30 * time.Millisecond), BackwardNS: about(60 * time.Millisecond), CommNS: about(5 * time.Millisecond),
+			}
+			if n == stalledStep && rank == 2 {
+				*row.DataNS, stacks = 9e8, append(stacks, sampled(n, n, "data", "fetch_shard"))
+			} else if n == stalledStep {
+				*row.CommNS, stacks = 9.1e8, append(stacks, sampled(n, n, "comm", hostileFunction))
+			} else if n%100 == 0 {
+				stacks = append(stacks, sampled(n, n+99, "forward", "forward"))
+			}
+			row.DurationNS = *row.DataNS + *row.ForwardNS + *row.BackwardNS + *row.CommNS
+			steps = append(steps, row)
+		}
+	}
+	writeRows(t, dir, "steps", host, steps)
+	writeRows(t, dir, "stacks", host, stacks)
+	manifest, _ := json.Marshal(trace.Manifest{
+		FormatVersion: 1, RunID: "hour", Host: host, Recorder: host, Closed: true, StartedAt: start, UpdatedAt: start.Add(time.Hour),
+	})
+	succeed(t, os.WriteFile(filepath.Join(dir, "manifest-"+host+".json"), manifest, 0o644))
+}
+
+// wantTheStallToBeFound goes from the whole run to its one slow step, by pointer and then by keys.
+func (b *browser) wantTheStallToBeFound() {
+	const stall = "slowest: step 20,011, rank 2 on b, 1.0"
+	at := float64(stalledStep) / hourOfSteps
+	b.awaitText("#shown", "whole run", "A triangle marks")
+	b.mouse(input.DispatchMouseEventTypeMouseMoved, plotArea, at)
+	b.awaitText("#tip", stall, "steps 19,968 to 20,223: mean 10")
+	// The slowest step is drawn up to the top, where a mean of 256 steps would be far below.
+	b.want(fmt.Sprintf(`(canvas => [%v, 0.2].map(share => {
+		const area = document.querySelector(%q); return canvas.getContext("2d").getImageData(area.offsetLeft + share * area.clientWidth, 25, 1, 1).data[3] > 200
+	}))(document.querySelector("#chart canvas"))`, 20_096.0/hourOfSteps, plotArea), "true,false")
+
+	b.drag(plotArea, at-0.02, at+0.02)
+	b.awaitText("#shown", "Showing steps 19,")
+	b.awaitText("#choices", "Slowest steps here 20,011: 1.0")
+	var from, to float64
+	_, _ = fmt.Sscan(b.value(`["from", "to"].map(id => document.getElementById(id).value).join(" ")`), &from, &to)
+	at = (stalledStep + 0.5 - from) / (to + 1 - from)
+	b.drag(plotArea, at, at)
+	b.awaitText("#step", "Step 20,011", "rank 0 on a", "rank 3 on b", "900 ms", "910 ms",
+		"Python stacks of rank 2 on b", "fetch_shard, data.py:41 from main, train.py:7 data 100% From 9 samples in this step", "not captured")
+	b.click("#step tbody button")
+	b.awaitText("#step", "Python stacks of rank 0 on a", hostileFunction)
+
+	link := b.value("location.href")
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(link))
+	b.awaitText("#step", "Step 20,011")
+	b.awaitText("#shown", "Showing steps 19,")
+
+	b.click("#close")
+	b.press(kb.Escape)
+	b.awaitText("#shown", "whole run")
+	b.press(kb.Home + strings.Repeat(kb.ArrowRight, stalledStep/256))
+	b.awaitText("#tip", stall)
+	b.press("+")
+	b.awaitText("#shown", "Showing steps 15,512 to 24,510")
+	b.awaitText("#tip", stall)
+	b.press(kb.Enter)
+	b.awaitText("#step", "fetch_shard")
+	b.value("history.back()")
+	b.await(`document.querySelector("#step").innerText == ""`)
+}
+
+func TestExploringAnHoursRunInTwoDirectories(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	parts := []string{filepath.Join(root, "a"), filepath.Join(root, "b")}
+	recordAnHour(t, parts[0], "a", 0)
+	recordAnHour(t, parts[1], "b", 2)
+	saved := filepath.Join(t.TempDir(), "report.html")
+	page := reads(t, 0, "report", "--format", "html", parts[0], parts[1])
+	succeed(t, os.WriteFile(saved, []byte(page), 0o644))
+	if len(page) >= 5e6 {
+		t.Errorf("the page has %d bytes", len(page))
+	}
+
+	b := openBrowser(t, "file://"+saved)
+	b.wantTheStallToBeFound()
+	b.value(`location.hash = "from=100&to=103&step=101"`)
+	b.awaitText("#shown", "This file keeps a point for every 2 steps")
+	b.wantFitForAPhone()
+	b.click("#whole")
+	b.awaitText("#shown", "whole run")
+	b.swipe(plotArea, 0.5, 0.75)
+	b.awaitText("#shown", "Showing steps 1")
+	b.do(chromedp.EmulateViewport(1240, 900))
+	b.wantOnlyRequestsTo("file://" + saved)
+
+	_, address := serving(t, root, "--listen", "127.0.0.1:0")
+	b.do(chromedp.Navigate(address.String()))
+	b.wantTheStallToBeFound()
+	b.value(`location.hash = "from=100&to=103&step=101"`)
+	b.awaitText("#step", "From 9 samples in steps 100 to 199", "forward, data.py:41")
+	b.mouse(input.DispatchMouseEventTypeMouseMoved, plotArea, 0.3)
+	b.awaitText("#tip", "step 101: mean")
+	b.want(`document.querySelectorAll(".finding").length`, "0")
+
+	_, byParts := serving(t, "/", "--listen", "127.0.0.1:0", parts[1], parts[0])
+	_, listed := serving(t, "/", "--listen", "127.0.0.1:0", root)
+	for _, text := range []string{fetch(byParts.String()), fetch(listed.String() + "?run=b")} {
+		wantPhrases(t, text, "36,000 steps in each of 4 processes")
+	}
+	if watched := reads(t, 0, "watch", root); strings.Contains(watched, "missing_ranks") || !strings.Contains(watched, "FINISHED") {
+		t.Errorf("watch printed %s", watched)
+	}
+
+	b.turnScriptsOff()
+	b.do(chromedp.Navigate("file://" + saved))
+	wantPhrases(t, b.value(visibleCharts), "Step time over the run")
+	wantPhrases(t, b.text("#steps"), "36,000 steps in each of 4 processes")
+	wantPhrases(t, b.value(`document.querySelector("#course").textContent`), "slowest: step 20,011, rank 2 on b")
+}
