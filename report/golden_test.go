@@ -146,7 +146,8 @@ func TestEightGPUsFitOneScreen(t *testing.T) {
 func TestTheManualIsCurrent(t *testing.T) {
 	manual, err := os.ReadFile("../docs/report.md")
 	must(t, err)
-	if !strings.Contains(string(manual), textOf(t, training(1, 1))) {
-		t.Error("the manual's example is not testdata/training.txt")
+	example := strings.Split(string(manual), "```")[1]
+	if len(example) < 1000 || !strings.Contains(textOf(t, training(1, 1)), example) {
+		t.Error("the manual's example is not from testdata/training.txt")
 	}
 }

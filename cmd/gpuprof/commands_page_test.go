@@ -67,8 +67,7 @@ func listCommands(t *testing.T, commands []cli.Command) string {
 				shared = append(shared, row)
 			}
 		}
-		// Nearly every command shares --verbose, which is not worth a link.
-		page.WriteString(commandSection(command, own, len(command.VisibleFlags()) > len(own)+1))
+		page.WriteString(commandSection(command, own))
 	}
 	page.WriteString(sharedSection(shared, takers))
 	page.WriteString("\n## Exit status\n\n")
@@ -81,12 +80,9 @@ func listCommands(t *testing.T, commands []cli.Command) string {
 // optionalFlag is a part of a synopsis that the table of flags repeats. It leaves such as [--pid N | DIR].
 var optionalFlag = regexp.MustCompile(` \[-\S+(?: [^ \]]+)?\](?:\.\.\.)?`)
 
-func commandSection(command cli.Command, rows []string, hasShared bool) string {
+func commandSection(command cli.Command, rows []string) string {
 	level := strings.Repeat("#", 2+strings.Count(command.Name, " "))
 	text := fmt.Sprintf("\n%s %s\n\n%s%s.\n", level, command.Name, strings.ToUpper(command.Usage[:1]), command.Usage[1:])
-	if hasShared {
-		text += "It also takes [shared flags](#shared-flags).\n"
-	}
 	for line := range strings.Lines(command.UsageText) {
 		// In a block of code, the manual's tests would run it.
 		if line = optionalFlag.ReplaceAllString(strings.TrimSpace(line), ""); line != "gpuprof "+command.Name {

@@ -67,7 +67,8 @@ func TestTheCommandsThatTheManualShowsRun(t *testing.T) {
 				}
 			}
 		}
-		if commands = slices.DeleteFunc(commands, unrunnable.MatchString); len(commands) > 0 {
+		// The guide's commands have a test of their own.
+		if commands = slices.DeleteFunc(commands, unrunnable.MatchString); len(commands) > 0 && filepath.Base(path) != "guide.md" {
 			ran += len(commands)
 			t.Run(filepath.Base(path), func(t *testing.T) {
 				t.Parallel()

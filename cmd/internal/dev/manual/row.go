@@ -87,7 +87,7 @@ func (r *row) asColumns() string {
 	return strings.Join(names, ", ") + " | " + strings.Join(typeNames, ", ") + " | " + r.meaning()
 }
 
-// asKeys puts each type beside its key, since a row may have many. Most keys are numbers, which go unmarked.
+// asKeys puts each type beside its key, since a row may have many. A plain value's meaning gives its type, so it goes unmarked.
 func (r *row) asKeys() string {
 	if r.includes != "" {
 		return "`" + r.prefix + "…` | See " + r.includes + "."
@@ -95,7 +95,7 @@ func (r *row) asKeys() string {
 	var names []string
 	for _, e := range r.entries {
 		name := e.name()
-		if e.typeName != "number" {
+		if !slices.Contains([]string{"number", "string", "boolean"}, e.typeName) {
 			name += " (" + e.typeName + ")"
 		}
 		names = append(names, name)

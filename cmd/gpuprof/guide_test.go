@@ -1,0 +1,64 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var (
+	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
+	// varying is a time, a size, a share or a pid, but not a rank or a line's number.
+	varying = regexp.MustCompile(`[-+]?\d[\d.]* ?(?:[mµn]?s\b|%)|pid \d+`)
+)
+
+// gist leaves out of some output what differs between machines.
+func gist(output, host string) string {
+	return varying.ReplaceAllString(strings.Join(strings.Fields(strings.ReplaceAll(output, " on "+host, " on vm")), " "), "#")
+}
+
+// TestTheGuideLeadsFromASlowJobToItsFix runs each of its commands, and wants the output that it shows.
+func TestTheGuideLeadsFromASlowJobToItsFix(t *testing.T) {
+	needRoot(t)
+	dir, all := t.TempDir(), pages(t)
+	succeed(t, os.CopyFS(dir, os.DirFS("../../docs/examples/guide")))
+	succeed(t, os.Symlink(traceOf(t, copyingJob, 1), filepath.Join(dir, "trace.json.gz")))
+	host, _ := os.Hostname()
+	guide, ran := all["../../docs/guide.md"], 0
+	for _, block := range consoleBlock.FindAllStringSubmatch(guide, -1) {
+		for _, part := range strings.Split("\n"+block[1], "\n$ ")[1:] {
+			command, shown, _ := strings.Cut(part, "\n")
+			run := shell(dir, command)
+			run.Env = append(os.Environ(), "OMP_NUM_THREADS=1", fmt.Sprint("PET_MASTER_PORT=", freePort(t)),
+				fmt.Sprintf("PATH=%s:%s:%s", filepath.Dir(binary), filepath.Dir(python(t)), os.Getenv("PATH")))
+			said, err := run.CombinedOutput()
+			if ran++; err != nil {
+				t.Fatalf("%s: %v\n%s", command, err, said)
+			}
+			// The guide's trace is a public one, which is no part of the project. What doctor finds depends on the machine.
+			if strings.HasPrefix(command, "gpuprof import") || command == "gpuprof doctor" {
+				shown = strings.Join(regexp.MustCompile(`(?m)^(GPU time.*|What works here for root)$`).FindAllString(shown, -1), "")
+			}
+			for passage := range strings.SplitSeq("\n"+shown+"\n", "\n...\n") {
+				if !strings.Contains(gist(string(said), host), gist(passage, "vm")) {
+					t.Errorf("%s did not print\n%s\nbut\n%s", command, passage, said)
+				}
+			}
+		}
+	}
+	if ran < 15 {
+		t.Errorf("found only %d commands", ran)
+	}
+	for _, block := range consoleBlock.FindAllStringSubmatch(all["../../README.md"], -1) {
+		for line := range strings.Lines(block[1]) {
+			if !strings.Contains(guide, line) {
+				t.Errorf("the README shows %q, and the guide does not", line)
+			}
+		}
+	}
+}
