@@ -120,9 +120,16 @@ func (b *browser) awaitText(selector, phrase string, more ...string) {
 	wantPhrases(b.t, shown, more...)
 }
 
+// click waits for the element, which may be on a page that is still loading.
 func (b *browser) click(selector string) {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	isThere := fmt.Sprintf(`document.readyState == "complete" && document.querySelector(%q) != null`, selector)
+	eventually(b.t, selector, func() bool {
+		found, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](isThere))
+		return found
+	})
+	x, y := b.placeIn(selector, 0.5)
+	b.do(chromedp.MouseClickXY(x, y))
 }
 
 func (b *browser) focus(selector string) {

@@ -170,3 +170,23 @@ func TestExploringAnHoursRunInTwoDirectories(t *testing.T) {
 	wantPhrases(t, b.text("#steps"), "36,000 steps in each of 4 processes")
 	wantPhrases(t, b.value(`document.querySelector("#course").textContent`), "slowest: step 20,011, rank 2 on b")
 }
+
+func TestEachLaunchHasAChartOfItsOwn(t *testing.T) {
+	t.Parallel()
+	const steps = `t=$(date +%s%N); for n in $(seq 0 12); do echo "$((t + n * $0 * 1000000)) $$ step"; done >"$GPUPROF_MARKS"; sleep 0.7`
+	job := gpuprof(t, nil, "run", "-o", "run", "--", "sh", "-c", `sh -c "$0" 10; sh -c "$0" 50`, steps).finish(0)
+	_, address := serving(t, job.Dir, "--listen", "127.0.0.1:0")
+	b := openBrowser(t, "about:blank")
+	for _, page := range []string{pageOf(t, job), address.String()} {
+		b.do(chromedp.Navigate(page))
+		b.awaitText("#choices", "0: 50.0 ms")
+		b.focus("#launch")
+		b.press(kb.ArrowUp)
+		b.awaitText("#choices", "0: 10.0 ms")
+		b.click("#slow-1")
+		b.awaitText("#step", "10.0 ms")
+		b.want(`document.querySelectorAll("#step .phases tbody tr").length`, "1")
+		b.value(`location.hash = "step=99"`)
+		b.awaitText("#step", "There is no such step")
+	}
+}

@@ -19,7 +19,9 @@ var (
 
 // gist leaves out of some output what differs between machines.
 func gist(output, host string) string {
-	return varying.ReplaceAllString(strings.Join(strings.Fields(strings.ReplaceAll(output, " on "+host, " on vm")), " "), "#")
+	words := strings.Fields(strings.ReplaceAll(output, " on "+host, " on vm"))
+	// diff mentions p99 only if the runs are quiet enough.
+	return strings.ReplaceAll(varying.ReplaceAllString(strings.Join(words, " "), "#"), " p99 went from # to #.", "")
 }
 
 // TestTheGuideLeadsFromASlowJobToItsFix runs each of its commands, and wants the output that it shows.
@@ -33,7 +35,7 @@ func TestTheGuideLeadsFromASlowJobToItsFix(t *testing.T) {
 	for _, block := range consoleBlock.FindAllStringSubmatch(guide, -1) {
 		for _, part := range strings.Split("\n"+block[1], "\n$ ")[1:] {
 			command, shown, _ := strings.Cut(part, "\n")
-			run := shell(dir, command)
+			run := shell(dir, "set +e; "+command)
 			run.Env = append(os.Environ(), "OMP_NUM_THREADS=1", fmt.Sprint("PET_MASTER_PORT=", freePort(t)),
 				fmt.Sprintf("PATH=%s:%s:%s", filepath.Dir(binary), filepath.Dir(python(t)), os.Getenv("PATH")))
 			said, err := run.CombinedOutput()

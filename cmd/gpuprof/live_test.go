@@ -192,7 +192,7 @@ func TestLiveViewsOfTheDemo(t *testing.T) {
 	}
 
 	r.browser.do(chromedp.Navigate(r.address.String() + r.browser.value(`document.querySelector(".map a").search`)))
-	r.browser.await(`document.querySelectorAll("#history svg").length == 7`)
+	r.browser.await(`document.querySelectorAll("#history svg.plot").length == 7`)
 	wantPhrases(t, r.browser.value("document.body.innerText"), "SIMULATED", "Job's RAM", "GPU-sim2-sim", "by switch", "sim_ib0/1 InfiniBand ACTIVE 400 Gb/s", "the job has 37 processes")
 	r.browser.keepPicture("node")
 	r.browser.wantFitForAPhone()

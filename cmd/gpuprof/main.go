@@ -31,7 +31,7 @@ func newApp() *cli.App {
 		Commands:       addVerbose(slices.Concat(recordingCommands(), readingCommands(), others)),
 		OnUsageError:   usageError(exitUsage),
 		ExitErrHandler: func(*cli.Context, error) {},
-		Action: withoutCommand("see `gpuprof --help`"),
+		Action:         withoutCommand("see `gpuprof --help`"),
 	}
 }
 

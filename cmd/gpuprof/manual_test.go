@@ -60,7 +60,7 @@ func TestTheCommandsThatTheManualShowsRun(t *testing.T) {
 	for path, page := range pages(t, "docs/examples/ci/*.yml") {
 		commands := commandsIn(page)
 		for _, command := range commands {
-			own := regexp.MustCompile(`gpuprof (\w+)(.*?)( -- .*| #.*|$)`).FindStringSubmatch(command + "gpuprof report")
+			own := regexp.MustCompile(`gpuprof ((?:slurm )?\w+)(.*?)( -- .*| #.*|$)`).FindStringSubmatch(command + "gpuprof report")
 			for _, flag := range regexp.MustCompile(`[ \[]--?([a-z][a-z-]*)`).FindAllStringSubmatch(own[2], -1) {
 				if !known[own[1]+" "+flag[1]] {
 					t.Errorf("%s: there is no %s in %s", path, flag[0], command)

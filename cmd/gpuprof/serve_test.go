@@ -44,7 +44,7 @@ func TestTheFleetsPage(t *testing.T) {
 		reads(t, 0, "demo", "-o", filepath.Join(dir, "."+name, "a", "b"), "--scenario", scenario, "--duration", "20s")
 	}
 	gpuprof(t, nil, "run", "-o", filepath.Join(dir, "crashed"), "--", "sh", "-c", "exit 3").finish(3)
-	output(t, shell(dir, `truncate -s 100 .cut/a/b/spans/*; for name in fine starved cut; do mv .$name/a/b $name; done
+	output(t, shell(dir, `truncate -s 100 .cut/a/b/spans/*; mv .cut/a/b cut; mv .starved/a/b starved; ln -s .fine/a/b fine
 		mkdir junk; echo '{' >junk/manifest-a.json`))
 	b.awaitText("#runs", "junk")
 	b.await(`!document.querySelector("#runs").innerText.includes("being read")`)
@@ -116,16 +116,22 @@ func TestTheStoresPage(t *testing.T) {
 	keep(8, "TIMEOUT", 2*time.Hour)
 	keep(9, "COMPLETED", 60*24*time.Hour)
 
+	// One of this job's nodes has ended, and the other has not.
+	for node, isRunning := range map[string]bool{"n1": false, "n2": true} {
+		succeed(t, store.Put(dir, store.Job{
+			Job: trace.Job{Scheduler: "slurm", ID: "6"}, Node: node, UID: 4242, IsRunning: isRunning, Start: time.Now().Add(-3 * time.Hour), End: time.Now(),
+		}))
+	}
 	_, address := serving(t, "/", "--listen", "127.0.0.1:0", dir)
 	if open := fetch("http://" + address.Host); !strings.Contains(open, "needs the server's token") {
 		t.Errorf("other users' jobs are open to anybody: %.200s", open)
 	}
 	b := openBrowser(t, address.String())
-	b.awaitListed("7 <b>sweep, 8 <b>sweep")
-	wantPhrases(t, b.text("#runs"), "finished", "timeout", "trainer", "input_bound")
+	b.awaitListed("7 <b>sweep, 8 <b>sweep, 6")
+	wantPhrases(t, b.text("#runs"), "finished", "timeout", "6 live", "trainer", "input_bound")
 	b.value(`document.querySelector("#days").value = 90`)
 	b.click("form button")
-	b.awaitListed("7 <b>sweep, 8 <b>sweep, 9 <b>sweep")
+	b.awaitListed("7 <b>sweep, 8 <b>sweep, 6, 9 <b>sweep")
 	kept := b.value(`document.querySelectorAll(".fleet td a")[1].href`)
 	b.click(".fleet td a")
 	b.awaitText("#allocation", "Job 7", "COMPLETED", "used allocated")

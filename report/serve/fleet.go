@@ -37,11 +37,11 @@ func (all *runs) fleet(query url.Values) html.Fleet {
 
 func (all *runs) runEntries() (entries []*listing.Entry) {
 	found, problems := all.listing.Runs()
-	views := all.current()
+	views := all.views(found, summary.Found.MayBeRecording)
 	var resting []listing.Named
 	for _, f := range found {
 		name := all.nameOf(f.Dirs[0])
-		if view := views[name]; view != nil && !f.Closed() {
+		if view := views[name]; view != nil {
 			entries = append(entries, listing.OfRun(name, view.Report, view.State))
 		} else {
 			resting = append(resting, listing.Named{Name: name, Found: f})

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
@@ -19,7 +17,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gpuprof/gpuprof/report/internal/explore"
-	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
 	"github.com/gpuprof/gpuprof/report/internal/metrics"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -33,7 +30,7 @@ const (
 
 func routes(runs *runs) http.Handler {
 	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
-	registry.MustRegister(metrics.Collector(func() []*follow.View { return slices.Collect(maps.Values(runs.current())) }))
+	registry.MustRegister(metrics.Collector(runs.current))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
 	// Pages are mostly the same digits and tags, and often go through ssh.
@@ -89,12 +86,18 @@ func (all *runs) serveSteps(w http.ResponseWriter, r *http.Request) {
 		}
 		return -1
 	}
+	launches := explore.Launches(report)
+	if at := number("launch"); len(launches) > 1 && at >= 0 && at < int64(len(launches)) {
+		report = launches[at].Of(report)
+	}
 	var data *explore.Data
 	switch step, from, to := number("step"), number("from"), number("to"); {
 	case step >= 0:
-		data = explore.One(report, step)
+		data = explore.One(r.Context(), report, step)
 	case from >= 0 && to >= from:
-		data = explore.Range(report, from, to, chartPoints)
+		if data = explore.Wide(report, from, to); data == nil || len(launches) > 1 {
+			data = explore.Range(r.Context(), report, from, to, chartPoints)
+		}
 	default:
 		http.Error(w, "no steps are chosen; give step=N, or from=A&to=B", http.StatusBadRequest)
 		return

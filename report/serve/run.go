@@ -79,8 +79,8 @@ func (r *run) followStored() {
 		return
 	}
 	row := jobs.Fullest(r.stored)
-	if row.RunDir != nil && r.follower == nil {
-		r.follower, _ = follow.Open(*row.RunDir) // The store's own report stands in for one that is gone.
+	if dirs := jobs.RunDirs(r.stored); r.follower == nil && dirs != nil {
+		r.follower, _ = follow.Open(dirs...) // The store's own report stands in for a run that is gone.
 	}
 	if r.follower != nil && !row.IsIn(r.follower.Poll().Report) {
 		r.follower = nil

@@ -13,6 +13,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/html"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
 	"github.com/gpuprof/gpuprof/report/internal/listing"
+	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -82,21 +83,31 @@ func (all *runs) followDir(dir string) *run {
 	return all.follow(&run{runs: all, dir: dir, name: name, query: url.Values{"run": {name}}})
 }
 
-// current has the views that /metrics shows, by name.
-func (all *runs) current() map[string]*follow.View {
-	var chosen []*run
+// current has the views that /metrics shows.
+func (all *runs) current() []*follow.View {
 	if all.single != nil {
-		chosen = append(chosen, all.single)
-	} else if !all.isStore() {
-		found, _ := all.listing.Runs()
-		for i, f := range found {
-			if (i == 0 || !f.Closed()) && len(chosen) < maxUnfinished {
-				chosen = append(chosen, all.followDir(f.Dirs[0]))
-			}
+		view, err := all.single.latest()
+		if err != nil {
+			return nil
 		}
+		return []*follow.View{view}
 	}
+	if all.isStore() {
+		return nil
+	}
+	found, _ := all.listing.Runs()
+	isShown := func(f summary.Found) bool { return !f.Closed() || f.Dirs[0] == found[0].Dirs[0] }
+	return slices.Collect(maps.Values(all.views(found, isShown)))
+}
+
+// views follows the first runs that are wanted, and gives them by name.
+func (all *runs) views(found []summary.Found, isWanted func(summary.Found) bool) map[string]*follow.View {
 	views := map[string]*follow.View{}
-	for _, r := range chosen {
+	for _, f := range found {
+		if !isWanted(f) || len(views) == maxUnfinished {
+			continue
+		}
+		r := all.followDir(f.Dirs[0])
 		if view, err := r.latest(); err == nil {
 			views[r.name] = view
 		}

@@ -44,7 +44,7 @@ func Write(w io.Writer, opts Options) error {
 		head.Sayf("For the whole report: gpuprof report --job %s", fullest.JobID)
 		return document.Document{head}.Write(w, "text", nil)
 	}
-	report := reread(fullest)
+	report := reread(rows, fullest)
 	switch {
 	case opts.Format == "json":
 		return writeJSON(w, rows, fullest, report)
@@ -63,11 +63,8 @@ func Write(w io.Writer, opts Options) error {
 }
 
 // reread gives nil unless the run directory still has this job in it.
-func reread(row jobs.Row) *model.Report {
-	if row.RunDir == nil {
-		return nil
-	}
-	run, err := summary.Gather(*row.RunDir)
+func reread(rows []jobs.Row, row jobs.Row) *model.Report {
+	run, err := summary.Gather(jobs.RunDirs(rows)...)
 	if err != nil {
 		return nil
 	}

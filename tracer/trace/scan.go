@@ -2,6 +2,7 @@ package trace
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -40,17 +41,17 @@ func (p Part) Scan(visit func(Rows)) (damaged []error) {
 }
 
 // ScanSteps is Scan for the named tables, but passes over the blocks of rows that have no step from
-// first to last. visit still gets rows of other steps.
-func (p Part) ScanSteps(first, last int64, visit func(Rows), names ...string) (damaged []error) {
+// first to last. visit still gets rows of other steps. It stops early, with no error, once ctx has ended.
+func (p Part) ScanSteps(ctx context.Context, first, last int64, visit func(Rows), names ...string) (damaged []error) {
 	mayHaveSteps := func(group parquet.RowGroup) bool {
 		least, greatest := bounds(group, "step")
 		if _, hasRanges := group.Schema().Lookup("last_step"); hasRanges {
 			_, greatest = bounds(group, "last_step")
 		}
-		return least <= last && greatest >= first
+		return least <= last && greatest >= first && ctx.Err() == nil
 	}
 	for _, t := range tables {
-		if slices.Contains(names, t.Name) {
+		if slices.Contains(names, t.Name) && ctx.Err() == nil {
 			damaged = append(damaged, p.scanTable(t, mayHaveSteps, visit)...)
 		}
 	}

@@ -4,8 +4,10 @@ package explore
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"k8s.io/utils/ptr"
 
@@ -27,6 +29,8 @@ type Data struct {
 	Stacks []*Stretch      `json:"stacks,omitempty"`
 	// Outlines has the frames of each stack, innermost first.
 	Outlines [][]string `json:"outlines,omitempty"`
+	// IsCoarse says that a narrower range would have finer points.
+	IsCoarse bool `json:"isCoarse,omitempty"`
 	// Problem names a file that could not be read.
 	Problem string `json:"problem,omitempty"`
 
@@ -61,7 +65,7 @@ func newData(r *model.Report) *Data {
 	return d
 }
 
-// Name tells a process from the run's others.
+// Name tells a process from the others of its launch.
 func Name(r *model.Report, rank model.Rank) string {
 	name := fmt.Sprint("pid ", rank.PID)
 	if rank.Rank != nil {
@@ -69,12 +73,6 @@ func Name(r *model.Report, rank model.Rank) string {
 	}
 	if len(r.Job.Hosts) > 1 {
 		name += " on " + rank.Host
-	}
-	if len(r.Attempts) > 1 && rank.Attempt != nil {
-		name += fmt.Sprint(", attempt ", *rank.Attempt)
-	}
-	if restart := ptr.Deref(rank.Restart, 0); restart > 0 {
-		name += fmt.Sprint(", restart ", restart)
 	}
 	return name
 }
@@ -132,6 +130,18 @@ func Overview(r *model.Report) *Data {
 	return d
 }
 
+// Wide gives a range from the overview if reading it would take long, and else nil.
+func Wide(r *model.Report, first, last int64) *Data {
+	const mostRows, leastPoints = 5e6, 8
+	d := Overview(r)
+	d.Points = slices.DeleteFunc(d.Points, func(p Point) bool { return p.Last < first || p.First > last })
+	if len(d.Points) < leastPoints || float64(d.Points[len(d.Points)-1].Last-d.Points[0].First)*float64(len(r.Ranks)) < mostRows {
+		return nil
+	}
+	d.IsCoarse = true
+	return d
+}
+
 type bucket struct {
 	count    int64
 	phasesNS []float64
@@ -154,10 +164,10 @@ func (b *bucket) add(phase int, ns float64) {
 }
 
 // Range has every step from first to last, in at most so many points.
-func Range(r *model.Report, first, last int64, maxPoints int) *Data {
+func Range(ctx context.Context, r *model.Report, first, last int64, maxPoints int) *Data {
 	d := newData(r)
 	var buckets stats.Buckets[bucket, *bucket]
-	d.note(r.Scan(first, last, func(rows trace.Rows) {
+	d.note(r.Scan(ctx, first, last, func(rows trace.Rows) {
 		for i := range rows.Steps {
 			row := &rows.Steps[i]
 			if row.Kind != trace.Train || row.Step < first || row.Step > last {

@@ -2,12 +2,14 @@ package explore
 
 import (
 	"compress/gzip"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -16,7 +18,10 @@ import (
 )
 
 func reportOf(rows trace.Rows, ranks int) *model.Report {
-	r := &model.Report{Scan: func(_, _ int64, visit func(trace.Rows), _ ...string) []error { visit(rows); return nil }}
+	r := &model.Report{Scan: func(_ context.Context, _, _ int64, visit func(trace.Rows), _ ...string) []error {
+		visit(trace.Rows{Steps: slices.Clone(rows.Steps), Kernels: rows.Kernels, Stacks: rows.Stacks})
+		return nil
+	}}
 	for rank := range int32(ranks) {
 		r.Ranks = append(r.Ranks, model.Rank{PID: rank, Rank: &rank})
 	}
@@ -34,7 +39,7 @@ func TestPointsKeepEveryStepAndTheSlowest(t *testing.T) {
 		})).Draw(t, "steps")
 		first, limit := rapid.Int64Range(0, 500).Draw(t, "first"), rapid.IntRange(1, 40).Draw(t, "limit")
 		last := rapid.Int64Range(first, 600).Draw(t, "last")
-		d := Range(reportOf(trace.Rows{Steps: steps}, 4), first, last, limit)
+		d := Range(context.Background(), reportOf(trace.Rows{Steps: steps}, 4), first, last, limit)
 		within := func(from, to int64) []trace.Step {
 			return slices.DeleteFunc(slices.Clone(steps), func(s trace.Step) bool { return s.Step < from || s.Step > to })
 		}
@@ -72,7 +77,7 @@ func TestAPackFitsAndKeepsTheSlowestSteps(t *testing.T) {
 		t.Fatalf("%d bytes have %d steps: %v", len(packed), len(d.Steps), err)
 	}
 	wanted := []int64{20, 21, 12_345}
-	for _, p := range Range(r, 0, steps, 256).Points {
+	for _, p := range Range(context.Background(), r, 0, steps, 256).Points {
 		wanted = append(wanted, p.Step)
 	}
 	for _, n := range wanted {
@@ -97,7 +102,7 @@ func TestAStepHasItsOwnKernelsAndTheStacksAroundIt(t *testing.T) {
 	}
 	evaluation := stepOf(0, 50, 7)
 	evaluation.Kind = trace.Eval
-	d := One(reportOf(trace.Rows{
+	d := One(t.Context(), reportOf(trace.Rows{
 		Steps:   []trace.Step{stepOf(1, 50, 100), stepOf(0, 50, 100), stepOf(0, 51, 100), evaluation},
 		Kernels: []trace.Kernel{launched(0, 50), launched(0, 50), launched(1, 50), launched(1, 51)},
 		Stacks:  []trace.Stack{sampled(5, 5, "rare"), sampled(5, 90, "common"), sampled(70, 80, "common"), sampled(90, 180, "later")},
@@ -111,5 +116,28 @@ func TestAStepHasItsOwnKernelsAndTheStacksAroundIt(t *testing.T) {
 	}
 	if s := d.Stacks; len(s) != 1 || s[0].First != 5 || s[0].Last != 90 || s[0].Samples != 3 || d.Outlines[s[0].Lines[0].Outline][0] != "common, a.py:1" {
 		t.Errorf("its stacks are %+v of %q", s, d.Outlines)
+	}
+}
+
+func TestEachLaunchHasItsOwnStepsThoughAPidIsUsedAgain(t *testing.T) {
+	var rows trace.Rows
+	var ranks []model.Rank
+	for launch, ns := range []int64{10e6, 50e6} {
+		for pid := range int32(2) {
+			start := time.Unix(int64(100*launch), int64(pid))
+			ranks = append(ranks, model.Rank{PID: pid, StartedAt: start, Steps: 1, Duration: &model.Distribution{MeanNS: ns}})
+			rows.Steps = append(rows.Steps, stepOf(pid, 0, ns))
+			rows.Steps[len(rows.Steps)-1].Start = start
+		}
+	}
+	r := reportOf(rows, 0)
+	r.Ranks = ranks
+	var means []int64
+	for _, launch := range Launches(r) {
+		point := Range(t.Context(), launch.Of(r), 0, 0, 1).Points[0]
+		means = append(means, point.Count, point.Phases[0])
+	}
+	if !slices.Equal(means, []int64{2, 10e6, 2, 50e6}) {
+		t.Errorf("the launches' counts and means are %v", means)
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 )
@@ -15,8 +17,24 @@ import (
 // A saved page has at most so many points, and so many steps of single processes.
 const maxPoints, maxTimed = 1 << 15, 1 << 16
 
-// Pack gives as much of the run as fits in maxBytes, as JSON in gzip in base64. It is empty if nothing fits.
+// maxLaunches is how many a saved page has, from the last back.
+const maxLaunches = 8
+
+// Pack gives as much of the run as fits in maxBytes, in a line for each of its Launches. A line is
+// JSON in gzip in base64, or is empty if there is no room for it.
 func Pack(r *model.Report, maxBytes int) string {
+	launches := Launches(r)
+	if len(launches) < 2 {
+		return packLaunch(r, maxBytes)
+	}
+	lines, packed := make([]string, len(launches)), min(len(launches), maxLaunches)
+	for i := len(launches) - packed; i < len(launches); i++ {
+		lines[i] = packLaunch(launches[i].Of(r), (maxBytes-len(lines))/packed)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func packLaunch(r *model.Report, maxBytes int) string {
 	// A report on some steps alone may begin far from 0.
 	var first int64
 	if r.Part != nil && len(r.Steps.History) > 0 {
@@ -24,8 +42,8 @@ func Pack(r *model.Report, maxBytes int) string {
 	}
 	const leastPoints, shrink = 256, 4
 	for points, timed := maxPoints, maxTimed; points >= leastPoints; points, timed = points/shrink, timed/shrink {
-		d := Range(r, first, math.MaxInt64, points)
-		d.addSteps(r, d.choose(r, timed/max(len(r.Ranks), 1)))
+		d := Range(context.Background(), r, first, math.MaxInt64, points)
+		d.addSteps(context.Background(), r, d.choose(r, timed/max(len(r.Ranks), 1)))
 		if packed := pack(d); len(packed) <= maxBytes {
 			return packed
 		}
@@ -67,6 +85,10 @@ func (d *Data) choose(r *model.Report, room int) (steps []int64) {
 		if part := (p.First - d.Origin) / width; i < half || !hasOne[part] {
 			hasOne[part], steps = true, append(steps, p.Step)
 		}
+	}
+	// The whole run's chart leaves out warm-up, so its slowest steps may be others.
+	for _, period := range r.Steps.History[:min(len(r.Steps.History), half)] {
+		steps = append(steps, period.Slowest.Step)
 	}
 	slices.Sort(steps)
 	return slices.Compact(steps)

@@ -2,6 +2,7 @@ package explore
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
@@ -42,14 +43,14 @@ type Kernel struct {
 }
 
 // One has a single step.
-func One(r *model.Report, step int64) *Data {
+func One(ctx context.Context, r *model.Report, step int64) *Data {
 	d := newData(r)
-	d.addSteps(r, []int64{step})
+	d.addSteps(ctx, r, []int64{step})
 	return d
 }
 
 // addSteps takes their numbers in order.
-func (d *Data) addSteps(r *model.Report, numbers []int64) {
+func (d *Data) addSteps(ctx context.Context, r *model.Report, numbers []int64) {
 	d.Steps, d.Stacks, d.Outlines = map[int64]*Step{}, nil, nil
 	if len(numbers) == 0 {
 		return
@@ -58,7 +59,7 @@ func (d *Data) addSteps(r *model.Report, numbers []int64) {
 		d.Steps[n] = &Step{kernels: map[Kernel]*Kernel{}, gpuNS: map[int]int64{}}
 	}
 	stacks := newStacks(d, numbers)
-	d.note(r.Scan(numbers[0], numbers[len(numbers)-1], func(rows trace.Rows) {
+	d.note(r.Scan(ctx, numbers[0], numbers[len(numbers)-1], func(rows trace.Rows) {
 		for i := range rows.Steps {
 			d.addTimed(&rows.Steps[i])
 		}

@@ -53,9 +53,9 @@ type recorder struct {
 	heard time.Time
 }
 
-// Open reads the run in one directory so far.
-func Open(dir string) (*Follower, error) {
-	return open(dir, func() []string { return []string{dir} })
+// Open reads the run in some directories so far.
+func Open(dirs ...string) (*Follower, error) {
+	return open(dirs[0], func() []string { return dirs })
 }
 
 func open(dir string, find func() []string) (*Follower, error) {

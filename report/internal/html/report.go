@@ -134,6 +134,7 @@ func (r *report) Overview() (string, error) {
 	text, err := json.Marshal(map[string]any{
 		"steps": explore.Overview(r.Report), "phases": model.PhaseNames, "captured": explore.Captured(r.Report),
 		"runsAhead": *r.Steps.Basis != model.EachStep, "isRunning": !r.Complete && len(r.Damaged) == 0,
+		"launches": append([]*explore.Launch{}, explore.Launches(r.Report)...), "run": r.RunID,
 	})
 	return string(text), err
 }

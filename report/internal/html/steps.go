@@ -50,6 +50,9 @@ func course(r *model.Report) *figure {
 		return nil
 	}
 	f := &figure{Title: "Step time over the run", Note: "Steady steps by number. Phases are means over ranks."}
+	if n := len(explore.Launches(r)); n > 1 {
+		f.Note += fmt.Sprintf(" Step numbers start again in each of the job's %d launches, and this chart mixes them.", n)
+	}
 	stack, slowest := make([]chart.Level, len(points)), make([]chart.Level, len(points))
 	var means []float64
 	var top float64

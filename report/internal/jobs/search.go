@@ -195,3 +195,13 @@ func (r *Row) IsIn(run *model.Report) bool {
 func Unended(user string) ([]Health, []error) {
 	return readDir(user, func(string) bool { return true }, func(t table) ([]Health, error) { return eachGroup(t, usageColumns.read) })
 }
+
+// RunDirs lists those that a job's nodes wrote to, each once.
+func RunDirs(rows []Row) (dirs []string) {
+	for _, row := range rows {
+		if row.RunDir != nil && !slices.Contains(dirs, *row.RunDir) {
+			dirs = append(dirs, *row.RunDir)
+		}
+	}
+	return dirs
+}

@@ -53,7 +53,7 @@ func (e *Entry) describe(j jobs.Job) {
 }
 
 func (e *Entry) index(more ...string) {
-	e.words = strings.ToLower(strings.Join(slices.Concat(more, e.Command, []string{e.Name, e.Word, e.User, e.Finding}), " "))
+	e.words = strings.ToLower(strings.Join(slices.Concat(more, e.Command, []string{e.Name, e.Word, e.Why, e.User, e.Finding}), " "))
 }
 
 // Search keeps the entries that have every word of a query.

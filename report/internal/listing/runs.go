@@ -1,6 +1,7 @@
 package listing
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"sync"
@@ -29,8 +30,10 @@ func StateOf(r *model.Report, state follow.State) State {
 		damage = units.Counted(len(r.Damaged), "damaged file")
 	}
 	switch failure := r.Failure(); {
+	case state == follow.Stale:
+		return State{string(state), cmp.Or(damage, "a recorder is stopped, killed or cut off"), true}
 	case state != follow.Finished:
-		return State{string(state), damage, state == follow.Stale}
+		return State{Word: string(state), Why: damage}
 	case failure != "" && damage != "":
 		return State{"failed", failure + "; " + damage, true}
 	case failure != "":
@@ -76,7 +79,9 @@ type Named struct {
 	summary.Found
 }
 
-func (n Named) version() string { return fmt.Sprint(n.Dirs, n.UpdatedAt.UnixNano(), n.Closed()) }
+func (n Named) version() string {
+	return fmt.Sprint(n.Dirs, n.UpdatedAt.UnixNano(), n.Closed(), n.MayBeRecording())
+}
 
 // Runs reads runs one at a time, away from any request, and keeps only their entries. Its zero value has none.
 type Runs struct {
@@ -163,5 +168,8 @@ func entryOf(run Named) *Entry {
 	case run.Closed():
 		return OfRun(run.Name, r, follow.Finished)
 	}
-	return OfRun(run.Name, r, "unfinished")
+	if run.MayBeRecording() {
+		return OfRun(run.Name, r, "unfinished")
+	}
+	return OfRun(run.Name, r, follow.Stale)
 }

@@ -2,6 +2,8 @@ package listing
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -42,10 +44,7 @@ func (s *Store) Entries(days int) ([]*Entry, []error) {
 	began := time.Now()
 	maps.DeleteFunc(s.listed, func(_ int, known *stored) bool { return began.After(known.until) })
 	if s.listed[days] == nil {
-		fresh := &stored{}
-		since := began.AddDate(0, 0, -days)
-		fresh.add(s.Dir, jobs.Live, time.Time{}, jobs.Unended)
-		fresh.add(s.Dir, jobs.Ended, since, func(user string) ([]jobs.Health, []error) { return jobs.Since(user, since, false) })
+		fresh := readStore(s.Dir, began.AddDate(0, 0, -days))
 		fresh.until = time.Now().Add(max(storeEvery, 10*time.Since(began)))
 		if s.listed == nil {
 			s.listed = map[int]*stored{}
@@ -55,20 +54,31 @@ func (s *Store) Entries(days int) ([]*Entry, []error) {
 	return s.listed[days].entries, s.listed[days].problems
 }
 
-func (s *stored) add(store, tree string, since time.Time, read func(user string) ([]jobs.Health, []error)) {
-	users, _, err := jobs.Users(store, tree)
-	if err != nil {
-		s.problems = append(s.problems, err)
-	}
-	problems := jobs.InParallel(users, func(user string) (entries []*Entry, _ []error) {
-		rows, problems := read(user)
-		rows = slices.DeleteFunc(rows, func(r jobs.Health) bool { return r.End.Before(since) })
-		for _, j := range jobs.Attempts(rows) {
-			entries = append(entries, ofJob(j, strings.TrimPrefix(filepath.Base(user), "uid=")))
+// readStore takes a user's running and ended rows together, since a job's nodes end one by one.
+func readStore(store string, since time.Time) *stored {
+	s, uids := &stored{}, map[string]bool{}
+	for _, tree := range []string{jobs.Live, jobs.Ended} {
+		users, _, err := jobs.Users(store, tree)
+		if err != nil {
+			return &stored{problems: []error{err}}
 		}
-		return entries, problems
+		for _, user := range users {
+			uids[filepath.Base(user)] = true
+		}
+	}
+	s.problems = jobs.InParallel(slices.Collect(maps.Keys(uids)), func(user string) (entries []*Entry, _ []error) {
+		running, problems := jobs.Unended(filepath.Join(store, jobs.Live, user))
+		ended, more := jobs.Since(filepath.Join(store, jobs.Ended, user), since, false)
+		ended = slices.DeleteFunc(ended, func(r jobs.Health) bool { return r.End.Before(since) })
+		for _, j := range jobs.Attempts(append(ended, running...)) {
+			entries = append(entries, ofJob(j, strings.TrimPrefix(user, "uid=")))
+		}
+		// A user may have no job that has ended.
+		return entries, slices.DeleteFunc(append(problems, more...), func(err error) bool { return errors.Is(err, fs.ErrNotExist) })
 	}, func(entries []*Entry) { s.entries = append(s.entries, entries...) })
-	s.problems = append(s.problems, problems...)
+	// In order, so that the page changes only when the store does.
+	slices.SortFunc(s.problems, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+	return s
 }
 
 func ofJob(j jobs.Job, uid string) *Entry {
@@ -80,6 +90,9 @@ func ofJob(j jobs.Job, uid string) *Entry {
 	state, last := "", first.End
 	for _, row := range j.Rows {
 		state, e.Steps = cmp.Or(state, ptr.Deref(row.State, "")), stats.Larger(e.Steps, row.Steps)
+		if row.IsRunning() {
+			state = jobs.Running
+		}
 		if row.End.After(last) {
 			last = row.End
 		}

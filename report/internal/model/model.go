@@ -3,6 +3,7 @@
 package model
 
 import (
+	"context"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -61,11 +62,14 @@ type Report struct {
 	Cards []GPU `json:"-"`
 	// The steady steps lie between these times, which are zero if there are none.
 	SteadyFrom, SteadyTo time.Time `json:"-"`
-	// Scan reads the rows of the training steps from first to last again. It is nil where no files are known.
-	Scan func(first, last int64, visit func(trace.Rows), tables ...string) []error `json:"-"`
+	// Scan is nil where no files are known.
+	Scan Scan `json:"-"`
 	// Pipeline says that the ranks' sends and receives are those of a pipeline's stages.
 	Pipeline bool `json:"-"`
 }
+
+// Scan reads again those of some tables' rows that may be of the steps from first to last. It names the damaged files.
+type Scan func(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error
 
 // WorldSize is how many processes trained together: as many as they said, or else as have a rank of their own.
 func (r *Report) WorldSize() int {

@@ -2,6 +2,7 @@ package sections
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,9 @@ import (
 
 // titleWidth leaves room for "gpuprof: " on a screen.
 const titleWidth = 91
+
+// gap stands for words that are left out.
+const gap = "..."
 
 // Title is the command as it would be typed.
 func Title(r *model.Report) string {
@@ -43,11 +47,17 @@ func (l *section) title(r *model.Report) string {
 // launcher's flags give way first, and the script's own arguments are cut last.
 func Shortened(command []string, columns int) string {
 	fits := func(words []string) bool { return document.Clip(asTyped(words), columns) == asTyped(words) }
+	// A shell's command line is one word, with the script inside it.
+	if at := slices.Index(command, "-c"); !fits(command) && at > 0 && at+1 < len(command) && strings.HasSuffix(command[at-1], "sh") {
+		line, inner := command[at+1], strings.Fields(command[at+1])
+		if script := scriptIn(inner); script > 1 {
+			command = slices.Concat(command[:at+1], []string{gap + " " + line[strings.Index(line, inner[script]):]}, command[at+2:])
+		}
+	}
 	script := scriptIn(command)
 	if fits(command) || script < 0 {
 		return document.Clip(asTyped(command), columns)
 	}
-	const gap = "..."
 	words := slices.Clone(command)
 	words[0] = path.Base(words[0])
 	kept := script
@@ -63,15 +73,19 @@ func Shortened(command []string, columns int) string {
 	return document.Clip(asTyped(words), columns)
 }
 
-// launchers are modules that run another script.
-var launchers = []string{"torch.distributed.", "accelerate.commands.", "deepspeed.launcher."}
+var (
+	// takesModule is a program for which -m names a Python module.
+	takesModule = regexp.MustCompile(`(^|/)(python[\d.]*t?|torchrun|accelerate|deepspeed|uv)$`)
+	// launcher is a module that runs another script.
+	launcher = regexp.MustCompile(`^(torch\.distributed|accelerate\.commands|deepspeed\.launcher)\.`)
+)
 
 // scriptIn gives the place of the Python file or module that a command runs, or else of its shell script, or -1.
 func scriptIn(command []string) int {
 	for i, word := range command {
-		isLauncher := slices.ContainsFunc(launchers, func(prefix string) bool { return strings.HasPrefix(word, prefix) })
-		isModule := i > 0 && (command[i-1] == "-m" || command[i-1] == "--module") && !isLauncher && !strings.HasPrefix(word, "-")
-		if isModule || strings.HasSuffix(word, ".py") && !strings.HasPrefix(word, "-") {
+		isModule := i > 0 && (command[i-1] == "-m" || command[i-1] == "--module") &&
+			slices.ContainsFunc(command[:i], takesModule.MatchString) && !launcher.MatchString(word)
+		if (isModule || strings.HasSuffix(word, ".py")) && !strings.HasPrefix(word, "-") {
 			return i
 		}
 	}

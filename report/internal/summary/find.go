@@ -30,6 +30,9 @@ type Found struct {
 // Closed is whether all its recorders have.
 func (f Found) Closed() bool { return !slices.Contains(slices.Collect(maps.Values(f.closed)), false) }
 
+// MayBeRecording is false for a run whose recorders have closed, or were killed some time ago. It allows for clocks that disagree.
+func (f Found) MayBeRecording() bool { return !f.Closed() && time.Since(f.UpdatedAt) < time.Hour }
+
 func (f *Found) add(dir string, part *trace.Run) {
 	f.Dirs = append(f.Dirs, dir)
 	for _, m := range part.Manifests {
@@ -64,10 +67,16 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 			if err != nil {
 				problems = append(problems, UnreadableError{filepath.Clean(dir), fmt.Errorf("%w; name a directory that you can read", err)})
 			}
-			if err != nil || !entry.IsDir() {
+			// A link is followed only to a run, which cannot lead in a circle.
+			if err != nil || !entry.IsDir() && (entry.Type() != fs.ModeSymlink || !trace.IsRun(dir)) {
 				return nil
 			}
 			dir = filepath.Clean(dir)
+			// For what is no directory, SkipDir would pass over its neighbours.
+			var done error
+			if entry.IsDir() {
+				done = fs.SkipDir
+			}
 			if !trace.IsRun(dir) {
 				if below, _ := filepath.Rel(root, dir); below == "." || strings.Count(below, string(filepath.Separator))+1 < depth {
 					return nil
@@ -77,7 +86,7 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 			part, err := trace.Open(dir)
 			if err != nil {
 				problems = append(problems, UnreadableError{dir, err})
-				return fs.SkipDir
+				return done
 			}
 			m := part.Manifests[0]
 			if at, known := byID[m.RunID]; !known || !AreOneRun(first[at], m) {
@@ -87,7 +96,7 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 				})
 			}
 			runs[byID[m.RunID]].add(dir, part)
-			return fs.SkipDir
+			return done
 		})
 	}
 	slices.SortStableFunc(runs, func(a, b Found) int { return b.StartedAt.Compare(a.StartedAt) })

@@ -36,7 +36,7 @@ func Restore(data []byte) (s *Summary) {
 }
 
 // Gather reads the rows only of recorders that left no usable snapshot.
-func Gather(dir string) (*Summary, error) { return gather([]string{dir}, contents.snapshot) }
+func Gather(dirs ...string) (*Summary, error) { return gather(dirs, contents.snapshot) }
 
 func gather(dirs []string, snapshotOf func(contents, trace.Manifest) *Summary) (whole *Summary, err error) {
 	run, err := openRun(dirs)

@@ -2,6 +2,7 @@ package summary
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -86,13 +87,14 @@ func (c contents) partOf(recorder string) *trace.Part {
 }
 
 // scanSteps lists the files again, since a running job adds to them.
-func (c contents) scanSteps(first, last int64, visit func(trace.Rows), tables ...string) (damaged []error) {
-	for _, part := range contentsOf(c.dirs...).parts {
+func (c contents) scanSteps(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
+	now := contentsOf(c.dirs...)
+	for _, part := range now.parts {
 		if c.partOf(part.Recorder) != nil {
-			damaged = append(damaged, part.ScanSteps(first, last, visit, tables...)...)
+			now.damaged = append(now.damaged, part.ScanSteps(ctx, first, last, visit, tables...)...)
 		}
 	}
-	return damaged
+	return now.damaged
 }
 
 func openDirs(dirs []string) ([]*trace.Run, error) {

@@ -2,6 +2,7 @@ package summary
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -70,8 +71,13 @@ func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error)
 	if err != nil {
 		return nil, err
 	}
-	s.scan = func(first, last int64, visit func(trace.Rows), tables ...string) []error {
-		return run.scanSteps(first, last, func(rows trace.Rows) { visit(v.sift(rows)) }, tables...)
+	s.scan = func(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
+		return run.scanSteps(ctx, first, last, func(all trace.Rows) {
+			// One step's kernels do divide by rank.
+			rows := v.sift(all)
+			rows.Kernels = only(all.Kernels, func(r *trace.Kernel) bool { return v.keeps(r.Process, r.Start, nil, r.Step) })
+			visit(rows)
+		}, tables...)
 	}
 	manifests, damaged, err := Scan(dirs, func(rows trace.Rows) { s.Add(v.sift(rows)) })
 	s.addDamage(damaged)

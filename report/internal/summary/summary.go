@@ -18,7 +18,7 @@ type Summary struct {
 	apart     apart
 	// part and scan are as model.Report has them.
 	part *string
-	scan func(first, last int64, visit func(trace.Rows), tables ...string) []error
+	scan model.Scan
 	// Workload overrides that of the manifests.
 	Workload trace.Workload
 }

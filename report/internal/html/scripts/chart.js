@@ -115,11 +115,15 @@ export class StepChart {
   }
 
   point(index) {
+    const wasShown = this.at >= 0;
     this.at = index;
     const point = this.data.points[index];
     if (!point) {
       this.highlight(0, 0);
-      hideTip();
+      // Otherwise the tip is another chart's.
+      if (wasShown) {
+        hideTip();
+      }
       return;
     }
     const [left, right] = [point.first, point.last + 1].map((step) => this.plot.valToPos(step, "x"));

@@ -30,7 +30,7 @@ function narrowed(data, from, to) {
     const place = Math.floor((point.first - data.origin) / width);
     merged.set(place, merged.has(place) ? mergePoints(merged.get(place), point) : point);
   }
-  return { ...data, points: [...merged.values()], isCoarse: width === data.width && width > 1 };
+  return { ...data, points: [...merged.values()], isThinned: width === data.width && width > 1 };
 }
 
 async function unpack(packed) {
@@ -38,16 +38,23 @@ async function unpack(packed) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-export function savedSource(packed, overview) {
-  let data;
-  const all = () => {
-    data ??= packed ? unpack(packed) : Promise.resolve(overview);
-    return data;
-  };
+// savedSource takes a line for each launch.
+export function savedSource(lines, overview) {
+  const unpacked = lines.length === 1 && !lines[0] ? [overview] : [];
+  async function all(launch) {
+    if (!unpacked[launch] && !lines[launch]) {
+      throw new Error("this file has room only for the last launches. `gpuprof serve` has them all.");
+    }
+    unpacked[launch] ??= unpack(lines[launch]);
+    return unpacked[launch];
+  }
   return {
-    range: async (from, to) => narrowed(await all(), from, to),
-    step: all,
-    whyNoStep: "This file has no more on that step. To stay small, it keeps only the slowest and the captured steps of a long run. `gpuprof serve` has them all.",
+    range: async ({ launch, from, to }) => narrowed(await all(launch), from, to),
+    step: ({ launch }) => all(launch),
+    whyNoStep: (data, step) =>
+      data.points.some((point) => point.first <= step && step <= point.last)
+        ? "This file has no more on that step. To stay small, it keeps only the slowest and the captured steps of a long run. `gpuprof serve` has them all."
+        : "There is no such step.",
   };
 }
 
@@ -64,8 +71,8 @@ export function servedSource(address) {
     return response.json();
   }
   return {
-    range: (from, to, signal) => ask({ from, to }, signal),
-    step: (step, signal) => ask({ step }, signal),
-    whyNoStep: "The run has no such step. That of a running job takes up to 10 s to be written.",
+    range: ask,
+    step: ask,
+    whyNoStep: () => "There is no such step. A running job's steps take up to 10 s to be written.",
   };
 }

@@ -34,7 +34,7 @@ function phasesOfRanks(data, step, phases, chosen, choose) {
   const head = ["", "step", ...measured.map((i) => phases[i]), ...(hasGPU ? ["on the GPU"] : []), null];
   return [
     table(head, shown.map(row), "phases"),
-    shown.length < step.processes.length && note(`These are the ${shown.length} slowest of ${count(step.processes.length)} processes.`),
+    shown.length < step.processes.length && note(`Of ${count(step.processes.length)} processes, these ${shown.length} are the likeliest to have held the step up.`),
     note(hasGPU ? "Phases are time on the host. On the GPU is the time for which it ran what this step launched." : "Phases are time on the host."),
   ];
 }

@@ -74,7 +74,7 @@ function pointAt(event) {
   });
   if (part) {
     showPart(part);
-  } else if (shownPart) {
+  } else if (shownPart && !shownPart.closest(".tips:focus-visible")) {
     hideTip();
   }
 }
