@@ -26,6 +26,7 @@ var libraryNames = []struct {
 }{
 	{tree.TorchLibrary, torch},
 	{"libstdc++", cxxRuntime},
+	// The driver is probed, and not cudart, which is often linked statically.
 	{tree.CUDALibrary, cuda},
 	{"libnccl", nccl},
 	{"libtorch_cuda.so", nccl}, // Some builds link NCCL into it.
