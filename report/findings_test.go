@@ -97,6 +97,16 @@ func stalling(steps ...int64) func(*trace.Step) {
 	}
 }
 
+// burstsNearTheLimit slows every eighth step, and four of those are just long enough to be stalls.
+func burstsNearTheLimit(row *trace.Step) {
+	switch {
+	case row.Step%48 == 47:
+		*row.DataNS += 450 * ms
+	case row.Step%8 == 7:
+		*row.DataNS += 350 * ms
+	}
+}
+
 // sweeping has five models, each slower than the last.
 func sweeping(row *trace.Step) {
 	row.Stretch = new(int32(row.Step / 40))
@@ -176,27 +186,29 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"a leak on the card":  {planted{card: func(second int64, g *trace.GPU) { g.MemoryUsedBytes = new(40<<30 + second<<28) }}, "memory_growth", "reaches its 80.0 GiB"},
 		"a cache that filled": {planted{node: func(second int64, h *trace.Host) { *h.RSSBytes += min(second, 8) << 28 }}, "", ""},
 
-		"a jump that ends":            {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step / 50 % 3 % 2 * 40 * ms }}, "", ""},
-		"a quick spell":               {planted{step: func(row *trace.Step) { *row.BackwardNS += (1 - row.Step/70%2) * 60 * ms }}, "", ""},
-		"a fall":                      {planted{step: func(row *trace.Step) { *row.BackwardNS += (199 - row.Step) / 100 * 40 * ms }}, "", ""},
-		"a sawtooth":                  {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step % 40 * 2 * ms }}, "sawtooth", "about 40 steps"},
-		"a sweep":                     {planted{step: sweeping}, "", ""},
-		"one that eBPF alone saw":     {planted{step: func(row *trace.Step) { sweeping(row); row.Stretch = nil }}, "", ""},
-		"one stall":                   {planted{step: stalling(70), noCard: true}, "stall", "in data, at step 70"},
-		"two stalls":                  {planted{step: stalling(70, 130), noCard: true}, "stall", "70, 130"},
-		"four stalls":                 {planted{step: stalling(15, 70, 99, 130), noCard: true}, "stall", "4 stalls"},
-		"stalls that keep time":       {planted{step: stalling(50, 100, 150), noCard: true}, "stall", "every 50 steps"},
-		"a stall at one epoch":        {planted{step: func(row *trace.Step) { slowAtEpochs(0)(row); stalling(40)(row) }, noCard: true}, "stall", "step 40"},
-		"waits in bursts":             {planted{step: func(row *trace.Step) { *row.DataNS += row.Step % 8 / 7 * s }, noCard: true}, "input_bound", "in bursts"},
-		"a stall in warm-up":          {planted{step: stalling(0), noCard: true}, "", ""},
-		"workers that restart":        {planted{step: slowAtEpochs(s), noCard: true, context: loader("2", "false")}, "epoch_stalls", "Give the DataLoader persistent_workers"},
-		"workers that persist":        {planted{step: slowAtEpochs(s), noCard: true, context: loader("2", "true")}, "epoch_stalls", "sampler"},
-		"an unknown loader":           {planted{step: slowAtEpochs(s), noCard: true}, "epoch_stalls", "If the DataLoader has workers"},
-		"epochs that start well":      {planted{step: slowAtEpochs(20 * ms), noCard: true}, "", ""},
-		"no workers":                  {planted{step: starved, card: busy(48), context: loader("0", "false")}, "input_bound", "has no workers"},
-		"too many threads":            {planted{node: queueing(8 * s), noCard: true}, "cpu_starved", "OMP_NUM_THREADS"},
-		"a crowded node":              {planted{node: queueing(s), noCard: true}, "cpu_starved", "Other work"},
-		"queueing behind a busy card": {planted{node: queueing(8 * s)}, "", ""},
+		"a jump that ends":                 {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step / 50 % 3 % 2 * 40 * ms }}, "", ""},
+		"a quick spell":                    {planted{step: func(row *trace.Step) { *row.BackwardNS += (1 - row.Step/70%2) * 60 * ms }}, "", ""},
+		"a fall":                           {planted{step: func(row *trace.Step) { *row.BackwardNS += (199 - row.Step) / 100 * 40 * ms }}, "", ""},
+		"a sawtooth":                       {planted{step: func(row *trace.Step) { *row.BackwardNS += row.Step % 40 * 2 * ms }}, "sawtooth", "about 40 steps"},
+		"a sweep":                          {planted{step: sweeping}, "", ""},
+		"one that eBPF alone saw":          {planted{step: func(row *trace.Step) { sweeping(row); row.Stretch = nil }}, "", ""},
+		"one stall":                        {planted{step: stalling(70), noCard: true}, "stall", "in data, at step 70"},
+		"two stalls":                       {planted{step: stalling(70, 130), noCard: true}, "stall", "70, 130"},
+		"four stalls":                      {planted{step: stalling(15, 70, 99, 130), noCard: true}, "stall", "4 stalls"},
+		"stalls that keep time":            {planted{step: stalling(50, 100, 150), noCard: true}, "stall", "every 50 steps"},
+		"a stall at one epoch":             {planted{step: func(row *trace.Step) { slowAtEpochs(0)(row); stalling(40)(row) }, noCard: true}, "stall", "step 40"},
+		"waits in bursts":                  {planted{step: func(row *trace.Step) { *row.DataNS += row.Step % 8 / 7 * s }, noCard: true}, "input_bound", "in bursts"},
+		"bursts of about a stall's length": {planted{step: burstsNearTheLimit, noCard: true}, "input_bound", "in bursts"},
+		"one stall among bursts":           {planted{step: func(row *trace.Step) { burstsNearTheLimit(row); stalling(70)(row) }, noCard: true}, "input_bound stall", "in bursts"},
+		"a stall in warm-up":               {planted{step: stalling(0), noCard: true}, "", ""},
+		"workers that restart":             {planted{step: slowAtEpochs(s), noCard: true, context: loader("2", "false")}, "epoch_stalls", "Give the DataLoader persistent_workers"},
+		"workers that persist":             {planted{step: slowAtEpochs(s), noCard: true, context: loader("2", "true")}, "epoch_stalls", "sampler"},
+		"an unknown loader":                {planted{step: slowAtEpochs(s), noCard: true}, "epoch_stalls", "If the DataLoader has workers"},
+		"epochs that start well":           {planted{step: slowAtEpochs(20 * ms), noCard: true}, "", ""},
+		"no workers":                       {planted{step: starved, card: busy(48), context: loader("0", "false")}, "input_bound", "has no workers"},
+		"too many threads":                 {planted{node: queueing(8 * s), noCard: true}, "cpu_starved", "OMP_NUM_THREADS"},
+		"a crowded node":                   {planted{node: queueing(s), noCard: true}, "cpu_starved", "Other work"},
+		"queueing behind a busy card":      {planted{node: queueing(8 * s)}, "", ""},
 
 		"the costlier comes first": {planted{step: saving(20, s/2), evalBatches: 100}, "eval_stalls checkpoint_stalls", ""},
 		"whichever it is":          {planted{step: saving(20, 3*s), evalBatches: 160}, "checkpoint_stalls eval_stalls", ""},

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -55,23 +56,42 @@ func (g *group) epochs() (epochs model.Epochs) {
 	return model.Epochs{Count: starts / processes, ExcessNS: max(startNS/starts-otherNS/others, 0)}
 }
 
-// stalls leaves out the steps that have a reason of their own to be long.
-func (c *course) stalls(steps *model.Steps) (stalls []model.Stall) {
+// stalls are the few long steps that stand clear of the rest, longest first.
+func (c *course) stalls(steps *model.Steps) []model.Stall {
+	long := c.unexplained(steps)
+	least := max(leastStall, (stallFactor-1)*steps.Duration.P50NS)
+	few := max(2, min(fewStalls, steps.Steady/leastStepsPerStall), steps.Steady/stepsPerStall)
+	for _, shortest := range slices.Backward(long) {
+		if shortest.ExcessNS < least {
+			continue
+		}
+		// Steps of about its size count with it, or a recurring cost near the limit would pass for a few stalls.
+		alike := slices.IndexFunc(long, func(step model.Stall) bool { return 2*step.ExcessNS < shortest.ExcessNS })
+		if alike < 0 {
+			alike = len(long)
+		}
+		if int64(alike) <= few && alike < maxSlowest {
+			return long[:alike]
+		}
+	}
+	return nil
+}
+
+// unexplained gives the slowest steps, longest first, less those that have a reason of their own to be long.
+func (c *course) unexplained(steps *model.Steps) (long []model.Stall) {
 	usual, median := usualPhases(steps), steps.Duration.P50NS
 	for i := range c.Clean {
 		t := &c.Clean[i].timed
 		slow, excess := c.explain(t, &usual), (t.DurationNS-median)*t.Steps
 		isExplained := slow.Phase == "checkpoint" || slices.Contains(steps.Stretches, t.Step) ||
 			t.StartsEpoch && slow.Phase == "data" && steps.Epochs.Count >= 2 && float64(excess) <= 2*unlikeEpoch*steps.Epochs.ExcessNS
-		if t.DurationNS*t.Steps >= stallFactor*median && excess >= leastStall && !isExplained {
+		if !isExplained {
 			slow.GrewNS *= t.Steps
-			stalls = append(stalls, model.Stall{SlowStep: slow, ExcessNS: excess})
+			long = append(long, model.Stall{SlowStep: slow, ExcessNS: excess})
 		}
 	}
-	if n := int64(len(stalls)); n > max(2, min(fewStalls, steps.Steady/leastStepsPerStall), steps.Steady/stepsPerStall) || n == maxSlowest {
-		return nil
-	}
-	return stalls
+	slices.SortStableFunc(long, func(a, b model.Stall) int { return cmp.Compare(b.ExcessNS, a.ExcessNS) })
+	return long
 }
 
 // late gives the steps in order, each set against its own process's usual one.
