@@ -148,7 +148,8 @@ func (p *process) startsEpoch(intervals []interval) bool {
 
 // areDropped is true of fetches with next to no work between them, as when a job that resumes skips what it has seen.
 func areDropped(fetches []interval) bool {
-	const leastFetches, leastWork, fetchesPerWork = 4, int64(200 * time.Microsecond), 5
+	// On a busy machine, Python and the probes alone can take over 200 µs between two fetches.
+	const leastFetches, leastWork, fetchesPerWork = 4, int64(500 * time.Microsecond), 5
 	if len(fetches) < leastFetches {
 		return false
 	}

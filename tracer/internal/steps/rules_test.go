@@ -67,6 +67,7 @@ var rules = []struct {
 		plainRow, "train data=503.5 forward=10 backward=20 optimizer=4 other=1"}},
 	{name: "batches skipped on resuming are start-up", script: times(400, "fetch:10 0.01") + times(2, plain), want: []string{"2× " + plainRow}},
 	{name: "so are those of a long resumption", script: times(4000, "fetch:10 0.01") + times(2, plain), want: []string{"2× " + plainRow}},
+	{name: "and those skipped on a busy machine", script: times(30, "fetch:12 0.3") + times(2, plain), want: []string{"2× " + plainRow}},
 	{name: "a jitted step", script: "}row" + times(2, "make:3 jit:1 }row sync:7"), want: []string{
 		"train data=3 gpu_wait=0 graph=1 other=0", "train data=3 gpu_wait=7 graph=1 other=0"}},
 	{name: "17 updates on a batch are 17 steps", script: "fetch:3" + times(17, "10 backward:20 step:4"), want: []string{
