@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -46,6 +47,9 @@ func capturing(t *testing.T, python, scenario string, steps int, env ...string) 
 	return hooked(t, env, "--capture", "10:14", "--", python, script(t, "captured.py"), scenario, fmt.Sprint(steps)).finish(0)
 }
 
+// reportsFirst matches output with nothing before the report's title.
+var reportsFirst = regexp.MustCompile(`^gpuprof: \S*python `)
+
 func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		t.Parallel()
@@ -57,7 +61,7 @@ func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
 			run.wantCaptured(10, 4, 1)
 			run.wantRows("SELECT min(step), max(step), count(*) FROM steps WHERE profiled = 'capture'", "9,14,6")
 			run.wantSaid("aten::mm", "Captured 4 steps from step 10: paused", "step time afterwards changed by")
-			if run.stdout.String() != bare || !strings.HasPrefix(run.stderr.String(), "gpuprof: /") {
+			if run.stdout.String() != bare || !reportsFirst.MatchString(run.stderr.String()) {
 				t.Errorf("the job printed %q and %q, and %q when bare", &run.stdout, &run.stderr, bare)
 			}
 			if steps := run.report().Steps; steps.Total != 25 || steps.Steady > 25-6 {
@@ -154,7 +158,8 @@ func TestWhatTheJobDoesDuringAPauseStillHappens(t *testing.T) {
 			t.Errorf("%s: the job printed %q", scenario, &run.stdout)
 		}
 	}
-	if run := capturing(t, python(t), "chatty", 20); !strings.HasPrefix(run.stderr.String(), "the job's own line\ngpuprof: /") {
+	run := capturing(t, python(t), "chatty", 20)
+	if rest, isFirst := strings.CutPrefix(run.stderr.String(), "the job's own line\n"); !isFirst || !reportsFirst.MatchString(rest) {
 		t.Errorf("the job printed %q", &run.stderr)
 	}
 }

@@ -27,7 +27,7 @@ print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings"
 			bare := exec.Command(python, "-c", look)
 			bare.Env = append(os.Environ(), env...)
 			run := hooked(t, append(env, "TMPDIR="+scratch), "--", python, "-c", look).finish(0)
-			if got, want := run.stdout.String(), string(output(t, bare)); got != want || !strings.HasPrefix(run.stderr.String(), "gpuprof: /") {
+			if got, want := run.stdout.String(), string(output(t, bare)); got != want || !reportsFirst.MatchString(run.stderr.String()) {
 				t.Errorf("with the hook:\n%s\nwithout:\n%s", got, want)
 			}
 		}

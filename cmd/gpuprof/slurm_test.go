@@ -81,7 +81,7 @@ func (c slurmCluster) hooksAlone(t *testing.T) {
 	run := c.runOf(job)
 	run.wantRows("SELECT host, rank, count(*), min(probe_cost_ns) > 0 FROM steps GROUP BY ALL ORDER BY ALL", "n1,0,20,true", "n2,1,20,true")
 	run.wantRows("SELECT DISTINCT host, uuid FROM gpu ORDER BY ALL", "n1,GPU-0", "n1,GPU-1", "n2,GPU-0", "n2,GPU-1")
-	run.wantSaid("bin/python", "Slurm job "+job+", named ddp", "20 steps in each of 2 processes", "on 2 hosts", "probes = ebpf")
+	run.wantSaid("python /", "lockstep.py", "Slurm job "+job+", named ddp", "20 steps in each of 2 processes", "on 2 hosts", "probes = ebpf")
 	if fromRows := output(t, exec.Command(binary, "report", run.runDir())); string(fromRows) != run.stderr.String() {
 		t.Errorf("the rows give another report than report.txt:\n%s", fromRows)
 	}

@@ -94,7 +94,7 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 		{"watch locked", 2, "no run in locked"},
 		{"watch absent", 2, "no such file"},
 		{"watch run run", 2, "one directory"},
-		{"serve locked", 2, "no run in locked"},
+		{"serve absent", 2, "no such file"},
 		{"serve --listen 0.0.0.0:0 run", 2, "--token auto"},
 		{"serve --listen 7719 run", 2, "127.0.0.1:7719"},
 		{"serve --token= run", 2, "empty"},
