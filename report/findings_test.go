@@ -198,7 +198,7 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"stalls that keep time":            {planted{step: stalling(50, 100, 150), noCard: true}, "stall", "every 50 steps"},
 		"a stall at one epoch":             {planted{step: func(row *trace.Step) { slowAtEpochs(0)(row); stalling(40)(row) }, noCard: true}, "stall", "step 40"},
 		"waits in bursts":                  {planted{step: func(row *trace.Step) { *row.DataNS += row.Step % 8 / 7 * s }, noCard: true}, "input_bound", "in bursts"},
-		"bursts of about a stall's length": {planted{step: burstsNearTheLimit, noCard: true}, "input_bound", "in bursts"},
+		"bursts of about a stall's length": {planted{step: burstsNearTheLimit, noCard: true}, "input_bound", "costs 47.0 ms"},
 		"one stall among bursts":           {planted{step: func(row *trace.Step) { burstsNearTheLimit(row); stalling(70)(row) }, noCard: true}, "input_bound stall", "in bursts"},
 		"a stall in warm-up":               {planted{step: stalling(0), noCard: true}, "", ""},
 		"workers that restart":             {planted{step: slowAtEpochs(s), noCard: true, context: loader("2", "false")}, "epoch_stalls", "Give the DataLoader persistent_workers"},
