@@ -80,9 +80,13 @@ works out the step's, the phases' and each rank's percentiles, from the steps al
 	b.page.row("Memory",
 		megabytes(max(ours.peakRSS, page.peakRSS)), "DuckDB's "+megabytes(theirs.peakRSS), megabytes(memoryTarget),
 		metIf(max(ours.peakRSS, page.peakRSS) <= memoryTarget))
-	b.page.row("Time, ten times the steps",
-		fmt.Sprintf("%.1f s", longer.seconds), fmt.Sprintf("%.1f", longer.seconds/seconds), longerTimeTarget,
-		metIf(longer.seconds <= longerTimeTarget*seconds))
+	// The page reads the steps twice more: for its chart, and for those that can be opened.
+	b.page.row("Time for the HTML",
+		fmt.Sprintf("%.1f s", page.seconds), fmt.Sprintf("DuckDB's %.1f s: %.2f", duckDB, page.seconds/duckDB), duckDBTarget,
+		metIf(page.seconds <= duckDBTarget*duckDB))
+	b.page.row("Time for the HTML, ten times the steps",
+		fmt.Sprintf("%.1f s", longer.seconds), fmt.Sprintf("%.1f", longer.seconds/page.seconds), longerTimeTarget,
+		metIf(longer.seconds <= longerTimeTarget*page.seconds))
 	b.page.row("Memory, ten times the steps",
 		megabytes(longer.peakRSS), fmt.Sprintf("%.2f", longer.peakRSS/page.peakRSS), longerMemoryTarget,
 		metIf(longer.peakRSS <= min(longerMemoryTarget*page.peakRSS, memoryTarget)))
