@@ -34,7 +34,8 @@ func apptainer(t *testing.T) (prefix []string, python string) {
 	}, "/torch/bin/python"
 }
 
-const insideContainer = `[ $$ -lt 100 ] && grep -q overlay /proc/mounts && exec "$@"`
+// OpenMP registers itself in /dev/shm by pid, so it can take its twin in another test's container for a second copy.
+const insideContainer = `[ $$ -lt 100 ] && grep -q overlay /proc/mounts && exec env KMP_DUPLICATE_LIB_OK=TRUE "$@"`
 
 func TestJobInAContainer(t *testing.T) {
 	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
