@@ -13,15 +13,16 @@ import (
 
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
-	// varying is a time, a size, a share or a pid, but not a rank or a line's number.
-	varying = regexp.MustCompile(`[-+]?\d[\d.]* ?(?:[mµn]?s\b|%)|pid \d+`)
+	// varying is a time, a size, a share, a pid or the length of warm-up, but not a rank or a line's number.
+	varying = regexp.MustCompile(`[-+]?\d[\d.]* ?(?:[mµn]?s\b|%)|pid \d+|\d+ left out`)
+	// diff mentions p99 only if the runs are quiet enough. The table of lines leaves out a column that is empty.
+	optional = strings.NewReplacer(" p99 went from # to #.", "", " beneath it running", " running", " data - #", " data #")
 )
 
 // gist leaves out of some output what differs between machines.
 func gist(output, host string) string {
 	words := strings.Fields(strings.ReplaceAll(output, " on "+host, " on vm"))
-	// diff mentions p99 only if the runs are quiet enough.
-	return strings.ReplaceAll(varying.ReplaceAllString(strings.Join(words, " "), "#"), " p99 went from # to #.", "")
+	return optional.Replace(varying.ReplaceAllString(strings.Join(words, " "), "#"))
 }
 
 // TestTheGuideLeadsFromASlowJobToItsFix runs each of its commands, and wants the output that it shows.
@@ -46,7 +47,8 @@ func TestTheGuideLeadsFromASlowJobToItsFix(t *testing.T) {
 			if strings.HasPrefix(command, "gpuprof import") || command == "gpuprof doctor" {
 				shown = strings.Join(regexp.MustCompile(`(?m)^(GPU time.*|What works here for root)$`).FindAllString(shown, -1), "")
 			}
-			for passage := range strings.SplitSeq("\n"+shown+"\n", "\n...\n") {
+			// A noisy machine may earn a finding of its own, between two paragraphs.
+			for passage := range strings.SplitSeq(strings.ReplaceAll("\n"+shown+"\n", "\n...\n", "\n\n"), "\n\n") {
 				if !strings.Contains(gist(string(said), host), gist(passage, "vm")) {
 					t.Errorf("%s did not print\n%s\nbut\n%s", command, passage, said)
 				}
