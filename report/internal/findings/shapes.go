@@ -216,15 +216,19 @@ func (e *evidence) isAbsentBefore(line trace.Frame, phase string, step int64) bo
 	return steps <= strays
 }
 
+// usualRange is how far step time varies, without the quickest and the slowest tenth.
+func (c course) usualRange() float64 {
+	sorted := slices.Sorted(slices.Values(c.typical()))
+	return sorted[len(sorted)*9/10] - sorted[len(sorted)/10]
+}
+
 // teethIn cuts a course where step time falls by half of its range, and gives the pieces through which it rises.
 func teethIn(c course) (teeth []course, pieces int) {
 	values := c.typical()
 	if len(values) < leastTeeth*leastTooth {
 		return nil, 0
 	}
-	sorted := slices.Sorted(slices.Values(values))
-	height := sorted[len(sorted)*9/10] - sorted[len(sorted)/10]
-	start := 0
+	height, start := c.usualRange(), 0
 	for i := 2; i <= len(values); i++ {
 		// One slow step is no tooth, so two in a row must have been high. A period may hold both the top and the bottom.
 		falls := i == len(values) || i-start >= leastTooth && min(values[i-1], values[i-2])-min(values[i], values[min(i+1, len(values)-1)]) >= height/2 &&
@@ -253,7 +257,8 @@ func sawtooth(e *evidence, c course) *model.Finding {
 		starts, ends, lengths = append(starts, tooth[:n]...), append(ends, tooth[len(tooth)-n:]...), append(lengths, float64(tooth.steps()))
 	}
 	low, high := stats.Median(starts.typical()), stats.Median(ends.typical())
-	if !e.matters(high-low, toothShare) {
+	// Where one odd step in each cycle makes most of the height, the climb through the others is only noise.
+	if !e.matters(high-low, toothShare) || c.usualRange() < (high-low)/2 {
 		return nil
 	}
 	phase, grew := ends.grown(starts)
