@@ -131,7 +131,9 @@ func TestSaysWhenCallsCameBeforeTheProbes(t *testing.T) {
 
 func TestCooledFunctionGoesBackToExactCounts(t *testing.T) {
 	t.Parallel()
-	run, _ := launcher(t, "1%", "steady=150", "paced=2500")
+	// Under 1%, the paced calls alone would cost about as much as a cool function may.
+	// The first trial of 10 s has the hot spell in it, so the job must outlast a second one.
+	run, _ := launcher(t, "4%", "steady=1500", "paced=2700")
 	run.wantRows(`SELECT count(*) FILTER (coverage < 1), sum(count) FILTER (api = 'cuLaunchKernel') = sum(count) FILTER (api = 'cuStreamSynchronize')
 		FROM calls WHERE start >= (SELECT max(start) - INTERVAL 1 SECOND FROM calls)`, "0,true")
 	run.wantRows("SELECT count(*) > 10 FROM windows", "true")

@@ -73,6 +73,7 @@ func TestNomad(t *testing.T) {
 			t.Fatalf("%+v", allocation)
 		}
 		run := runAt(t, c.path("data/alloc", allocation.ID, "alloc/data/gpuprof"))
+		run.stdout.WriteString(c.read("data/alloc", allocation.ID, "alloc/logs/train.stdout.0")) // It says how late the job ran.
 		run.wantLoop(mode.file, "true", "train 12 "+plantedPhases)
 		run.wantSaid("Nomad job "+mode.job, "allocation "+allocation.ID, "probes = "+mode.source)
 		if printed := c.read("data/alloc", allocation.ID, "alloc/logs", mode.task+"."+mode.log+".0"); !strings.Contains(printed, run.stderr.String()) || !run.report().Complete {

@@ -14,7 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const attachedPollEvery = int64(400 * time.Millisecond)
+const (
+	attachedPollEvery = int64(400 * time.Millisecond)
+	// A scheduler starts a job and its recorder together, and the job may win the race. Were it taken
+	// for one that is under way, its first step would be dropped, as perhaps only the end of a step.
+	awaitedHeadStart = 10 * time.Second
+)
 
 // Attach starts following a running process and its descendants or, if cgroup is
 // not empty, the processes in that directory and below. It polls, since a perf event
@@ -43,7 +48,8 @@ func Attach(pid int32, cgroup string) (f *Follower, first int32, err error) {
 
 // Await follows the processes in and below whichever cgroups match one of the patterns and not except, now or later.
 func Await(patterns []string, except string) *Follower {
-	return &Follower{members: map[int32]*threads{}, pollEvery: attachedPollEvery, joining: true, cgroups: func() (dirs []string) {
+	f := &Follower{members: map[int32]*threads{}, pollEvery: attachedPollEvery, joining: true, headStart: awaitedHeadStart}
+	f.cgroups = func() (dirs []string) {
 		for _, pattern := range patterns {
 			matches, _ := filepath.Glob(pattern)
 			dirs = append(dirs, matches...)
@@ -51,7 +57,21 @@ func Await(patterns []string, except string) *Follower {
 		return slices.DeleteFunc(dirs, func(dir string) bool {
 			return except != "" && strings.TrimSuffix(filepath.Base(dir), ".scope") == except
 		})
-	}}
+	}
+	return f
+}
+
+func (f *Follower) isStarting(pid int32) bool {
+	process, err := procfs.NewProc(int(pid))
+	if err != nil || f.headStart == 0 {
+		return false
+	}
+	stat, err := process.Stat()
+	if err != nil {
+		return false
+	}
+	started, err := stat.StartTime()
+	return err == nil && time.Since(time.Unix(int64(started), 0)) < f.headStart
 }
 
 // AlsoAwait adds to Await's cgroups those that match a pattern, and whose processes have a variable, as NAME=VALUE.

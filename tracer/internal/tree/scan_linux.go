@@ -110,8 +110,9 @@ func parentOf(pid int32) (parent int32, running bool) {
 
 // look tells what is new of a running process. The change has a Parent only if the process itself is.
 func (f *Follower) look(c Change, visit func(Change)) {
+	c.Before = f.joining && !f.isStarting(c.PID)
 	tell := func(kind Kind, m Mapping) {
-		c.Kind, c.Mapping, c.Before = kind, m, f.joining
+		c.Kind, c.Mapping = kind, m
 		visit(c)
 	}
 	known := f.members[c.PID]

@@ -79,6 +79,8 @@ type Follower struct {
 	// cgroups, if set, says who the members are. joining lasts until a running job has been looked at.
 	cgroups func() []string
 	joining bool
+	// headStart is the age up to which a process found by that first look counts as new.
+	headStart time.Duration
 }
 
 type threads struct {
