@@ -13,8 +13,8 @@ import (
 
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
-	// varying is a time, a size, a share, a pid or the length of warm-up, but not a rank or a line's number.
-	varying = regexp.MustCompile(`[-+]?\d[\d.]* ?(?:[mµn]?s\b|%)|pid \d+|\d+ left out`)
+	// varying is a time, a share, a change (as +40% or x12), a pid or the length of warm-up, but not a rank or a line's number.
+	varying = regexp.MustCompile(`[-+]?\d[\d.]* ?(?:[mµn]?s\b|%)|\bx\d+\b|pid \d+|\d+ left out`)
 	// diff mentions p99 only if the runs are quiet enough. The table of lines leaves out a column that is empty.
 	optional = strings.NewReplacer(" p99 went from # to #.", "", " beneath it running", " running", " data - #", " data #")
 )
