@@ -207,7 +207,8 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"epochs that start well":           {planted{step: slowAtEpochs(20 * ms), noCard: true}, "", ""},
 		"no workers":                       {planted{step: starved, card: busy(48), context: loader("0", "false")}, "input_bound", "has no workers"},
 		"too many threads":                 {planted{node: queueing(8 * s), noCard: true}, "cpu_starved", "OMP_NUM_THREADS"},
-		"a crowded node":                   {planted{node: queueing(s), noCard: true}, "cpu_starved", "Other work"},
+		"too many threads, and others":     {planted{node: queueing(4 * s), noCard: true}, "cpu_starved", "rest of those CPUs. The job has more threads"},
+		"a crowded node":                   {planted{node: queueing(s), noCard: true}, "cpu_starved", "rest of those CPUs. See what else"},
 		"queueing behind a busy card":      {planted{node: queueing(8 * s)}, "", ""},
 
 		"the costlier comes first": {planted{step: saving(20, s/2), evalBatches: 100}, "eval_stalls checkpoint_stalls", ""},
