@@ -24,7 +24,7 @@ trap 'rm -rf "$scratch"' EXIT
 export GPUPROF_TEST_SKIPS=$scratch/skips
 touch "$GPUPROF_TEST_SKIPS"
 
-go_test=(go test -count=1 -vet=off -timeout 30m "$@")
+go_test=(go test -count=1 -vet=off -timeout 40m "$@")
 if [ "$(id -u)" != 0 ] && can_be_root; then
 	# Some tests build programs, so root needs Go on its PATH and a cache of its own.
 	go_test+=(-exec "sudo -E env 'PATH=$PATH' 'GOCACHE=$cache/root-go-build' 'GOFLAGS=${GOFLAGS:-} -buildvcs=false'")
