@@ -62,11 +62,10 @@ func Await(patterns []string, except string) *Follower {
 }
 
 func (f *Follower) isStarting(pid int32) bool {
-	process, err := procfs.NewProc(int(pid))
-	if err != nil || f.headStart == 0 {
+	if f.headStart == 0 {
 		return false
 	}
-	stat, err := process.Stat()
+	stat, err := statOf(pid)
 	if err != nil {
 		return false
 	}

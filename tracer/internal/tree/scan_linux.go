@@ -99,12 +99,16 @@ func inCgroup(dir string) (pids []int32) {
 	return pids
 }
 
-func parentOf(pid int32) (parent int32, running bool) {
+func statOf(pid int32) (procfs.ProcStat, error) {
 	process, err := procfs.NewProc(int(pid))
 	if err != nil {
-		return 0, false
+		return procfs.ProcStat{}, err
 	}
-	stat, err := process.Stat()
+	return process.Stat()
+}
+
+func parentOf(pid int32) (parent int32, running bool) {
+	stat, err := statOf(pid)
 	return int32(stat.PPID), err == nil && (stat.State != "Z" || stat.NumThreads > 1)
 }
 
