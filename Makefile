@@ -90,4 +90,4 @@ docs:
 	go test -count=1 ./cmd/gpuprof -run TestTheListOfCommandsIsCurrent -update
 
 check-generated: generate
-	git diff --exit-code --stat -- 'bpf/*_bpfel.*' '*.inc'
+	git diff --exit-code --stat -- 'bpf/*_bpfel.*' '*.inc' 'wrap/preload/*.so'

@@ -27,7 +27,9 @@ type Options struct {
 	AwaitVariable string
 	// HookDir, with Await, is where to put the Python hook, for a scheduler to give to the job if it will.
 	HookDir string
-	Job     *trace.Job
+	// HookSpare is the path at which the launcher will keep a copy of the hook, or is empty.
+	HookSpare string
+	Job       *trace.Job
 	// ExitCode, if set, is called by Stop for that field of Job.
 	ExitCode func() *string `json:"-"`
 	Command  []string

@@ -165,7 +165,7 @@ func (r *Recorder) startSources() error {
 		Capture: capture,
 		Probes:  opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Ranges: opts.Ranges, Budget: opts.Budget,
 		GPUs: opts.GPUs, DCGMExporter: opts.DCGMExporter, GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
-		GPUSamplerDropsCapabilities: opts.GPUSamplerDropsCapabilities, HookDir: opts.HookDir,
+		GPUSamplerDropsCapabilities: opts.GPUSamplerDropsCapabilities, HookDir: opts.HookDir, HookSpare: opts.HookSpare,
 	}
 	for _, start := range r.starters() {
 		started, err := start(job)
@@ -209,8 +209,7 @@ func (r *Recorder) findJob() error {
 	return nil
 }
 
-// Environment gives the variables to set for the job, as NAME=VALUE. It takes
-// the job's to be like this process's otherwise.
+// Environment gives the variables to set for the job, as NAME=VALUE.
 func (r *Recorder) Environment() (variables []string) {
 	for _, s := range r.sources {
 		variables = append(variables, s.Environment()...)

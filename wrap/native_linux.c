@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "native_linux.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -62,6 +63,19 @@ static void receive_variables(int gate)
 		putenv(variable);
 }
 
+// The hook's library has its own execvp, which preloads it into a program if that can take it. See package preload.
+static typeof(execvp) *execvp_of_hook(void)
+{
+	char *paths = getenv("GPUPROF_HOOK");
+	unsetenv("GPUPROF_HOOK");
+	while (paths) {
+		void *library = dlopen(strsep(&paths, ":"), RTLD_NOW);
+		if (library)
+			return dlsym(library, "execvp");
+	}
+	return execvp;
+}
+
 int wrap_fork_gated(char **argv, int gate, int parent_end)
 {
 	pid_t pid = wrap_fork_blocked();
@@ -78,7 +92,7 @@ int wrap_fork_gated(char **argv, int gate, int parent_end)
 	sigprocmask(SIG_SETMASK, &inherited.blocked, NULL);
 
 	receive_variables(gate);
-	execvp(argv[0], argv);
+	execvp_of_hook()(argv[0], argv);
 	unsigned char error = errno;
 	_exit(write(gate, &error, 1) == 1 ? 127 : 125);
 }

@@ -8,6 +8,7 @@
 // It is gpuprof's own plumbing, and not meant for users.
 package wrap
 
+// #cgo LDFLAGS: -ldl
 // #include <stdlib.h>
 // #include "native_linux.h"
 import "C"
@@ -30,7 +31,8 @@ type Options struct {
 	Command []string
 	// BeforeExec, if set, runs once the process exists and before the command
 	// starts in it. If it fails, the command never starts. Otherwise it gives
-	// variables to set for the command, as NAME=VALUE.
+	// variables to set for the command, as NAME=VALUE. preload.Variable
+	// is not set, but names a library through which to start the command.
 	BeforeExec func(pid int) (variables []string, err error)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap"
 	"github.com/gpuprof/gpuprof/wrap/job"
+	"github.com/gpuprof/gpuprof/wrap/preload"
 )
 
 const abilities = "records and reads runs"
@@ -104,10 +105,14 @@ func run(c *cli.Context) error {
 	// Only now, since --user changes HOME.
 	follow(&request, launched.Plan(request.Dir, request.RunID))
 	request.Job = job.Identify(os.Environ())
+	spare := preload.NewSpare()
 	result, err := wrap.Run(wrap.Options{Command: request.Command, BeforeExec: func(pid int) ([]string, error) {
-		request.PID = pid
-		return recording.Start(request)
+		request.PID, request.HookSpare = pid, spare.Path
+		variables, err := recording.Start(request)
+		spare.Fill(variables)
+		return variables, err
 	}})
+	spare.Close()
 	if err != nil {
 		recording.Discard()
 		return err

@@ -8,7 +8,7 @@ import (
 )
 
 // Version must rise when a privileged copy from an earlier release would misread a request.
-const Version = 4
+const Version = 5
 
 // Request asks for a recording.
 type Request struct {

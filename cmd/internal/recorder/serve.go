@@ -52,7 +52,7 @@ func Serve() error {
 	}
 	for _, variable := range request.Environment {
 		// Any other might steer the C library of a process that has capabilities.
-		if name, value, _ := strings.Cut(variable, "="); name == "TMPDIR" || name == "PYTHONPATH" {
+		if name, value, _ := strings.Cut(variable, "="); name == "TMPDIR" {
 			_ = os.Setenv(name, value)
 		}
 	}

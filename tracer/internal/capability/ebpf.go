@@ -43,7 +43,7 @@ func (t *trial) steps() Result {
 	dir, err := os.MkdirTemp("", "gpuprof-trial-")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(dir) }()
-		err = pyhook.Install(dir, pyhook.Marking{Torch: true, Archives: true})
+		err = pyhook.Install(dir, "", pyhook.Marking{Torch: true, Archives: true})
 	}
 	if err != nil {
 		return fails("neither eBPF nor the Python hook works: "+layout.Cause(err).Error(), "set TMPDIR to a writable directory")

@@ -37,6 +37,7 @@ func (s *captures) adopt(plan captureplan.Plan) {
 }
 
 func (s *captures) showPlans() {
+	s.shownIn = s.job.ScratchRemade
 	var plans []captureplan.Plan
 	for _, p := range s.open {
 		plans = append(plans, p.Plan)
@@ -100,7 +101,7 @@ func (s *captures) closePlans(now int64) {
 	}
 	before := len(s.open)
 	s.open = slices.DeleteFunc(s.open, func(p *openPlan) bool { return p.isOver && p.Number > 0 })
-	if len(s.open) < before {
+	if len(s.open) < before || s.shownIn != s.job.ScratchRemade {
 		s.showPlans()
 	}
 }
@@ -117,7 +118,7 @@ func (s *captures) giveUp(p *openPlan) {
 	}
 	missed := &part{plan: p.Plan, trainer: &trainer{}}
 	if s.lastStep >= p.First+p.Steps {
-		missed.fail("no Python hook saw those steps, as when they are not PyTorch's on the main thread, or under python -I")
+		missed.fail("no Python hook saw those steps, as when they are not PyTorch's on the main thread")
 	} else {
 		missed.fail(fmt.Sprintf("the job made only %d steps", s.lastStep+1))
 	}

@@ -44,6 +44,8 @@ type captures struct {
 	policy   policy
 
 	open []*openPlan
+	// shownIn is what the job's ScratchRemade was when those were last written.
+	shownIn int
 	// nextNumber is 0 until the board has been read, and answered is the last request to get a plan.
 	nextNumber int32
 	answered   string

@@ -152,7 +152,7 @@ func (l *line) setMark(verb, argument string) bool {
 	case "capturing", "captured":
 		l.notice = verb
 		return l.setCapture(argument)
-	case "hooked", "unhooked", "context":
+	case "hooked", "unhooked", "failed", "context":
 		l.notice, l.Name = verb, strings.ToValidUTF8(argument, "?")
 	default:
 		return false

@@ -2,6 +2,7 @@ package marks
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,8 @@ type pipe struct {
 	buffer       []byte
 	// unfinished is the start of a line whose end has yet to come.
 	unfinished []byte
+	// isRetired means that a cleaner has removed its name.
+	isRetired bool
 }
 
 func openPipe(path string) (*pipe, error) {
@@ -41,8 +44,7 @@ func (p *pipe) read(visit func(string)) (wasFull bool) {
 	if len(p.buffer) < waiting {
 		p.buffer = make([]byte, min(2*waiting, max(waiting, p.capacity)))
 	}
-	writable := []unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLOUT}}
-	ready, err := unix.Poll(writable, 0)
+	wasFull = p.isFull(waiting)
 	n, _ := unix.Read(p.fd, p.buffer)
 	for text := range bytes.Lines(p.buffer[:max(n, 0)]) {
 		text, whole := bytes.CutSuffix(text, []byte("\n"))
@@ -52,7 +54,31 @@ func (p *pipe) read(visit func(string)) (wasFull bool) {
 			p.unfinished = p.unfinished[:0]
 		}
 	}
+	return wasFull
+}
+
+func (p *pipe) isFull(waiting int) bool {
+	if p.isRetired {
+		// Only a writing end can ask. A page that lacks the room for a line is left short.
+		return waiting > p.capacity*7/8-os.Getpagesize()
+	}
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLOUT}}, 0)
 	return err == nil && ready == 0
+}
+
+// retire gives up this process's own writing end, so that isAbandoned can tell when the job's have gone too.
+func (p *pipe) retire() {
+	if fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", p.fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		p.close()
+		p.fd, p.isRetired = fd, true
+	}
+}
+
+// isAbandoned is true of a retired pipe that is empty and has no writer.
+func (p *pipe) isAbandoned() bool {
+	state := []unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}
+	_, _ = unix.Poll(state, 0)
+	return state[0].Revents == unix.POLLHUP
 }
 
 func (p *pipe) close() { _ = unix.Close(p.fd) }

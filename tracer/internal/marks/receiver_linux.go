@@ -46,6 +46,8 @@ type status struct {
 	// Hooked says that the hook has marked some process's PyTorch, and Unhooked why it could not.
 	Hooked   bool
 	Unhooked []string
+	// Failures are the hook's own exceptions, each with its line.
+	Failures []string
 	// Called has the numbers of the marked functions that have run, and InWorkers those of phases that a worker left unmarked.
 	Called, InWorkers []int64
 	// Refused says, by number, why some could not be marked.
@@ -58,8 +60,10 @@ type status struct {
 
 // receiver makes events of the lines in one job's pipe.
 type receiver struct {
-	emit       func(event.Event)
-	pipe       *pipe
+	emit func(event.Event)
+	pipe *pipe
+	// retired are earlier pipes, which processes still have open.
+	retired    []*pipe
 	processes  map[int32]*process
 	identities map[identity]*process
 	strangers  []line
@@ -116,20 +120,7 @@ func (s *receiver) read(clock func() int64) {
 		s.deliver(l)
 	}
 	s.takeRings(s.now)
-	wasFull := s.pipe.read(func(text string) {
-		l, err := parse(text)
-		if l.Time > earliestUnixNS {
-			l.Time += s.now - s.wall.UnixNano()
-		}
-		if err == nil && !s.isNow(l.Time) {
-			err = errClock
-		}
-		if err == nil {
-			s.deliver(l)
-		} else if first, _ := word(text); first != "" {
-			s.reject(fmt.Sprintf("%.60q", text), err)
-		}
-	})
+	wasFull := s.readPipes()
 	for _, p := range s.processes {
 		s.deliverRing(p, math.MaxInt64)
 	}
@@ -142,6 +133,52 @@ func (s *receiver) read(clock func() int64) {
 		}
 	}
 	s.lastRead = s.now
+}
+
+func (s *receiver) takeLine(text string) {
+	l, err := parse(text)
+	if l.Time > earliestUnixNS {
+		l.Time += s.now - s.wall.UnixNano()
+	}
+	if err == nil && !s.isNow(l.Time) {
+		err = errClock
+	}
+	if err == nil {
+		s.deliver(l)
+	} else if first, _ := word(text); first != "" {
+		s.reject(fmt.Sprintf("%.60q", text), err)
+	}
+}
+
+func (s *receiver) readPipes() (wasFull bool) {
+	for _, pipe := range append(s.retired, s.pipe) {
+		wasFull = pipe.read(s.takeLine) || wasFull
+	}
+	s.retired = slices.DeleteFunc(s.retired, func(p *pipe) bool {
+		isAbandoned := p.isAbandoned()
+		if isAbandoned {
+			p.close()
+		}
+		return isAbandoned
+	})
+	return wasFull
+}
+
+// replacePipe is for when a cleaner has removed it.
+func (s *receiver) replacePipe(path string) error {
+	next, err := openPipe(path)
+	if err != nil {
+		return err
+	}
+	s.pipe.retire()
+	s.retired, s.pipe = append(s.retired, s.pipe), next
+	// The hook keeps the pipe open. Other senders open it for each mark, and so have lost some.
+	for pid, p := range s.processes {
+		if p.sender != nil && s.hooks[pid].Anchor == 0 {
+			p.lose()
+		}
+	}
+	return nil
 }
 
 // isNow allows for a recorder that has been held up since it read its clock.
@@ -226,6 +263,8 @@ func (s *receiver) note(l line) {
 		status.TotalSteps = &l.number
 	case "unhooked":
 		status.Unhooked = addOnce(status.Unhooked, l.Name)
+	case "failed":
+		status.Failures = addOnce(status.Failures, l.Name)
 	case "refused":
 		if len(status.Refused) < maxNotices {
 			status.Refused[l.number] = l.Name
@@ -293,5 +332,7 @@ func (s *receiver) close() {
 	for _, p := range s.processes {
 		s.closeRing(p)
 	}
-	s.pipe.close()
+	for _, pipe := range append(s.retired, s.pipe) {
+		pipe.close()
+	}
 }

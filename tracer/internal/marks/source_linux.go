@@ -1,23 +1,20 @@
 package marks
 
 import (
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
-	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/wrap/preload"
 	"k8s.io/utils/ptr"
 )
 
@@ -29,6 +26,8 @@ type marks struct {
 	receiver *receiver
 	failure  error
 	isClosed bool
+	// wasDamaged says that the job's directory lacked a file at the last tick.
+	wasDamaged bool
 }
 
 // NewSource must follow the probes', since what the hook marks depends on whether they work.
@@ -51,14 +50,9 @@ func NewSource(job *source.Job) (source.Source, error) {
 	case job.Probes == "off" || job.Attached:
 		return s, nil
 	}
-	for _, parent := range []string{os.TempDir(), "/tmp", "/dev/shm"} {
-		if err = s.install(parent); err == nil {
-			s.failure = nil
-			s.noteHook()
-			return s, nil
-		}
-		job.RemoveScratch()
-		s.failure = cmp.Or(s.failure, fmt.Errorf("cannot write to %s: %w", parent, layout.Cause(err)))
+	if s.failure = s.install(os.TempDir()); s.failure == nil {
+		s.noteHook()
+		return s, nil
 	}
 	if job.Probes == "python" || len(phases) > 0 || !job.Capture.IsOff() {
 		return nil, fmt.Errorf("the Python hook cannot work: %w; set TMPDIR to a writable directory", s.failure)
@@ -70,8 +64,6 @@ func NewSource(job *source.Job) (source.Source, error) {
 func (s *marks) offer() {
 	if err := s.install(s.job.HookDir); err != nil {
 		slog.Debug("no hook to offer", "error", err)
-		s.job.RemoveScratch()
-		s.receiver = nil
 		return
 	}
 	s.job.Hooks = s.receiver.hooks
@@ -80,36 +72,13 @@ func (s *marks) offer() {
 
 func flagOf(phase pyhook.Phase) string { return strings.Fields(phase.String())[0] }
 
-// usesHook is false for a shell script whose marks the probes can give: the hook could disturb its PYTHONPATH.
+// usesHook is false only under --probes ebpf, with no flag that needs the hook.
 func (s *marks) usesHook() bool {
-	isNeeded := !s.job.Has(source.Probed) || len(s.phases) > 0 || !s.job.Capture.IsOff() || s.job.HookDir != ""
-	return isNeeded || s.job.Probes == "auto" && pyhook.IsPython(s.job.Command)
+	return s.job.Probes != "ebpf" || len(s.phases) > 0 || !s.job.Capture.IsOff()
 }
 
 func (s *marks) marking() pyhook.Marking {
 	return pyhook.Marking{Torch: s.usesHook() && s.job.Probes != "ebpf", Archives: !s.job.Has(source.Probed), Phases: s.phases}
-}
-
-func (s *marks) pipePath() string { return filepath.Join(s.job.Scratch, pyhook.PipeName) }
-
-func (s *marks) install(parent string) (err error) {
-	if parent, err = filepath.Abs(parent); err != nil || strings.Contains(parent, ":") {
-		return errors.New("PYTHONPATH cannot hold its path")
-	}
-	outer, err := os.MkdirTemp(parent, "gpuprof-")
-	if err != nil {
-		return err
-	}
-	// Others can list the outer name, and could make it anew for a process that outlives
-	// the run. They cannot learn the inner one, which is what that process would import from.
-	s.job.Scratch = filepath.Join(outer, strings.ToLower(rand.Text()[:16]))
-	if err = os.Mkdir(s.job.Scratch, 0o700); err == nil && s.usesHook() {
-		err = pyhook.Install(s.job.Scratch, s.marking())
-	}
-	if err == nil {
-		s.receiver, err = newReceiver(s.pipePath(), s.job.Events.Add)
-	}
-	return err
 }
 
 func (s *marks) noteHook() {
@@ -121,9 +90,6 @@ func (s *marks) noteHook() {
 	if s.usesHook() {
 		s.job.Note(source.HookInstalled)
 	}
-	if s.usesHook() && os.Getenv("PYTHONPATH") == "" {
-		s.job.Note(source.PythonPathInvented)
-	}
 	for _, phase := range s.phases {
 		switch phase.Name {
 		case "data":
@@ -134,14 +100,13 @@ func (s *marks) noteHook() {
 	}
 }
 
-// Environment takes the job's PYTHONPATH to be this process's.
 func (s *marks) Environment() (variables []string) {
 	if s.receiver == nil {
 		return nil
 	}
 	variables = []string{source.MarksVariable + "=" + s.pipePath()}
-	if own, isSet := os.LookupEnv("PYTHONPATH"); s.usesHook() {
-		variables = append(variables, "PYTHONPATH="+pyhook.PythonPath(s.job.Scratch, own, isSet))
+	if s.usesHook() {
+		variables = append(variables, preload.Variable+"="+pyhook.LibraryPath(s.job.Scratch))
 	}
 	return variables
 }
@@ -157,6 +122,7 @@ func (s *marks) Collect(now int64, _ *trace.Rows) {
 		return
 	}
 	s.receiver.budget = s.job.BudgetOfProcess()
+	s.repairScratch()
 	s.receiver.read(bpf.Now)
 	s.job.CaptureNotices, s.receiver.captures = append(s.job.CaptureNotices, s.receiver.captures...), nil
 	for _, l := range s.receiver.told {
@@ -243,6 +209,11 @@ func (s *marks) explain(m *trace.Manifest, heard status) {
 			fmt.Sprintf("%d of them would have cost more than the budget", heard.RangesSkipped),
 			"raise --budget, or mark fewer ranges")
 	}
+	if len(heard.Failures) > 0 {
+		source.Lack(m, "hook_failed", "some of the Python hook's marks or values",
+			"the hook failed with "+heard.Failures[0]+", which the job did not see",
+			"report it as a bug, with the versions of the job's libraries")
+	}
 	for _, why := range heard.Unhooked {
 		if s.job.Has(source.TorchHooked) {
 			source.Lack(m, source.Steps, source.StepsFigure, why, "use a stock PyTorch 2, or mark the loop with --phase")
@@ -264,7 +235,7 @@ func (s *marks) explain(m *trace.Manifest, heard status) {
 	keptOut := s.job.Has(source.TorchHooked) && s.job.Has(source.LoadedTorch) && !heard.Hooked
 	if keptOut && !source.Lacks(m, source.Steps) {
 		source.Lack(m, source.Steps, source.StepsFigure,
-			"the job loaded PyTorch without the Python hook, as under python -E or -I, or in a container with its own /tmp",
-			"leave PYTHONPATH as gpuprof sets it, or run gpuprof inside the container")
+			"the job loaded PyTorch without the Python hook, as in a container with its own /tmp or as another user",
+			"run gpuprof inside the container, or as that user")
 	}
 }

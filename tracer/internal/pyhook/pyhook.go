@@ -2,10 +2,7 @@
 package pyhook
 
 import (
-	"embed"
-	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,9 +16,6 @@ import (
 const PipeName = "marks"
 
 const maxPhases = 64
-
-//go:embed python/*.py python/_gpuprof/*.py
-var source embed.FS
 
 // Phase is a Python function whose calls are a phase or, if it has no Name, a named range.
 type Phase struct{ Name, Module, Function string }
@@ -98,36 +92,6 @@ func (p Phase) isSameFunction(other Phase) bool {
 	return p.Module == other.Module && p.Function == other.Function
 }
 
-// PythonPath gives the PYTHONPATH that loads the hook in dir, for a job whose own is given.
-// environment.py tells from the spelling what that was, and puts it back.
-func PythonPath(dir, own string, isSet bool) string {
-	switch {
-	case !isSet:
-		return dir + "/"
-	case own == "":
-		return dir + "/."
-	}
-	return dir + ":" + own
-}
-
-// launchers run the rest of their command line as it is, after their own options.
-var launchers = []string{"env", "nice", "nohup", "numactl", "setarch", "stdbuf", "taskset", "time", "timeout"}
-
-// launcherOption matches a flag, an assignment, or a value such as a list of cores.
-var launcherOption = regexp.MustCompile(`^(-|\w+=|\d)`)
-
-// IsPython reports whether a command starts Python with no shell script between.
-func IsPython(command []string) bool {
-	for i, word := range command {
-		name := filepath.Base(word)
-		if !slices.Contains(launchers, name) && (i == 0 || !launcherOption.MatchString(word)) {
-			return strings.HasPrefix(name, "python") || strings.HasSuffix(name, ".py") ||
-				slices.Contains([]string{"torchrun", "accelerate", "deepspeed"}, name)
-		}
-	}
-	return false
-}
-
 // ShowPlans replaces the captures that the hook in dir is to make.
 func ShowPlans(dir string, plans []captureplan.Plan) error {
 	var text []byte
@@ -150,25 +114,4 @@ func ShowPlans(dir string, plans []captureplan.Plan) error {
 // TracePath is where a process leaves the trace of a capture that began at a time.
 func TracePath(dir string, pid int32, began int64) string {
 	return filepath.Join(dir, fmt.Sprintf("trace-%d-%d.json", pid, began))
-}
-
-// Marking says what the hook is to mark.
-type Marking struct {
-	Torch, Archives bool
-	Phases          []Phase
-}
-
-// Install writes the hook into dir.
-func Install(dir string, marking Marking) error {
-	files, _ := fs.Sub(source, "python")
-	if err := os.CopyFS(dir, files); err != nil {
-		return err
-	}
-	python := map[bool]string{false: "False", true: "True"}
-	settings := fmt.Sprintf("MARKS_TORCH = %s\nMARKS_ARCHIVES = %s\nPHASES = [\n", python[marking.Torch], python[marking.Archives])
-	for _, p := range marking.Phases {
-		entry, _ := json.Marshal([]string{p.Name, p.Module, p.Function})
-		settings += string(entry) + ",\n"
-	}
-	return os.WriteFile(filepath.Join(dir, "_gpuprof", "settings.py"), []byte(settings+"]\n"), 0o600)
 }

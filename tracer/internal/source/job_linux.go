@@ -22,7 +22,6 @@ const (
 	LoadedTorch Fact = iota
 	LoadedCUDA
 	RanSrun
-	RanShell
 	RanGpuprof
 	SentMarks
 	TookStep
@@ -33,8 +32,6 @@ const (
 	HookInstalled
 	// HookAnswered says that some process has run it.
 	HookAnswered
-	// PythonPathInvented says that the job had no PYTHONPATH until the hook needed one.
-	PythonPathInvented
 	DataMarked
 	CheckpointMarked
 	RecordingOver
@@ -49,6 +46,8 @@ type Job struct {
 	Recorder string
 	// Dir is the run directory. Scratch holds the pipe, the hook and its traces, or is empty.
 	Dir, Scratch string
+	// ScratchRemade counts the times that Scratch has been made again, after a cleaner.
+	ScratchRemade int
 	// Epoch is the wall time of the monotonic clock's zero.
 	Epoch time.Time
 	// PID is the first process. An Attached job was not started by gpuprof, and an Awaited one has no process yet.
@@ -187,12 +186,5 @@ func (j *Job) Describe(m *trace.Manifest) {
 		Lack(m, "no_process", "the job on "+m.Host, "no process of the job was found there",
 			"none needed if it ran nothing there, or for under a second; "+
 				"otherwise check that the scheduler puts jobs in cgroups")
-	}
-	// A shell cannot be shown the job's own PYTHONPATH. Polling may have missed a short-lived one.
-	exitedWithError := m.Exit != nil && m.Exit.Code != nil && *m.Exit.Code != 0
-	if exitedWithError && !j.Has(TookStep) && j.Has(PythonPathInvented) && (j.Has(RanShell) || isPolled) {
-		Lack(m, "python_path", "a job that failed before its first step",
-			"gpuprof set PYTHONPATH for its hook, so a script's default such as ${PYTHONPATH:-$PWD} did not apply",
-			"if the job relies on that, export PYTHONPATH before `gpuprof run`, or use --probes off")
 	}
 }

@@ -27,8 +27,6 @@ const (
 // MarksVariable is the one in which a job finds its pipe.
 const MarksVariable = "GPUPROF_MARKS"
 
-var shells = []string{"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "busybox", "make"}
-
 // Follow hands over what has happened in the process tree, having taken note of it.
 func (j *Job) Follow(now int64, visit func(tree.Change)) {
 	j.Tree.Changes(now, func(c tree.Change) {
@@ -57,8 +55,6 @@ func (j *Job) noteMapping(c tree.Change, visit func(tree.Change)) {
 	switch name := filepath.Base(c.Path); {
 	case name == "srun":
 		j.Note(RanSrun)
-	case slices.Contains(shells, name):
-		j.Note(RanShell)
 	case c.IsTorch():
 		j.Note(LoadedTorch)
 	case c.IsCUDA():

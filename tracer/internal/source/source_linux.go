@@ -37,7 +37,7 @@ type Starter func(*Job) (Source, error)
 
 // Settings are the options of tracer.Options that sources follow.
 type Settings struct {
-	HookDir                     string
+	HookDir, HookSpare          string
 	GPUSamplerDropsCapabilities bool
 	Probes, StepSymbol          string
 	Phases, Ranges              []string

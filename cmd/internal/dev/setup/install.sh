@@ -47,7 +47,7 @@ lint)
 	conda_forge linters 'golangci-lint=2.12.*' 'ruff=0.16.*' 'mypy=2.3.*' 'biome=2.4.*' shellcheck
 	;;
 generate)
-	debian clang-14 llvm-14
+	debian clang-14 llvm-14 lld-14 libc6-dev-arm64-cross
 	;;
 bench)
 	newest_torch

@@ -15,9 +15,7 @@ const (
 	maxStacks                = 2048
 )
 
-func isHooks(f trace.Frame) bool {
-	return strings.Contains(f.File, "/_gpuprof/") || strings.Contains(f.File, "/gpuprof-") && strings.HasSuffix(f.File, "/sitecustomize.py")
-}
+func isHooks(f trace.Frame) bool { return strings.Contains(f.File, "/_gpuprof/") }
 
 func isImporter(f trace.Frame) bool { return strings.HasPrefix(f.File, "<frozen importlib.") }
 

@@ -1,17 +1,22 @@
-"""gpuprof's hook. This part runs in every Python of the job, so it only waits for imports."""
+"""gpuprof's hook. This part runs in every Python of the job, so it only waits for imports.
 
-from __future__ import annotations
+It imports nothing that Python has not already loaded, not even __future__, so its annotations are quoted.
+"""
 
 import sys
 
-from . import settings
-
-TYPE_CHECKING = False  # Importing typing would slow every start.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
-    from types import ModuleType
+    from types import CodeType, ModuleType
     from typing import Any
+
+    # This is the preloaded library's, in watch.c.
+    watch: Callable[..., bool]
+
+# No file has this name. It is how the hook's frames are known in a stack.
+ROOT = "/gpuprof-hook/_gpuprof/"
 
 _LIGHTNING = (
     "trainer.connectors.logger_connector.logger_connector",
@@ -30,51 +35,95 @@ _LOGGERS = [
     ),
 ]
 
-_waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
+_waiting: "dict[str, list[Callable[[ModuleType], object]]]" = {}
+# Those of the awaited modules whose code has begun to run and not yet finished.
+_running: "set[str]" = set()
 
 
-def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
+def contain(error: Exception) -> None:
+    """The guard: wherever the job calls into the hook, what the hook raises comes here and goes no further.
+
+    Python runs the job's signal handlers on top of any frame, so what they raise does go on.
+    """
+    try:
+        from . import failures
+
+        if not failures.is_the_jobs(error):
+            failures.tell(error)
+            return
+    except Exception:  # noqa: BLE001 (nothing may reach the job)
+        return
+    raise error
+
+
+def attempt(action: "Callable[..., object]", *args: object) -> None:
+    try:
+        action(*args)
+    except Exception as error:  # noqa: BLE001
+        contain(error)
+
+
+def after_import(name: str, action: "Callable[[ModuleType], object]") -> None:
     """Runs action once the module has run, and before its importer can take names from it."""
-    if name in sys.modules:
+    if name in sys.modules and name not in _running:
         attempt(action, sys.modules[name])
     else:
         _waiting.setdefault(name, []).append(action)
 
 
-def attempt(action: Callable[[ModuleType], None], module: ModuleType) -> None:
-    try:
-        action(module)
-    except Exception:  # noqa: BLE001, S110 (the report says that no marks came)
-        pass
-
-
 class _Loader:
-    """Stands in for a module's loader until the module starts to run."""
+    """Stands in for an awaited module's loader until the module starts to run."""
 
-    def __init__(self, spec: ModuleSpec) -> None:
+    def __init__(self, spec: "ModuleSpec") -> None:
         self._spec = spec
         self._real: Any = spec.loader
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> "Any":
         return getattr(object.__getattribute__(self, "_real"), name)
 
-    def exec_module(self, module: ModuleType) -> None:
+    def exec_module(self, module: "ModuleType") -> None:
+        attempt(self._step_aside, module)
+        try:
+            self._real.exec_module(module)
+        except BaseException as error:
+            _running.discard(self._spec.name)
+            BaseException.with_traceback(error, error.__traceback__ and error.__traceback__.tb_next)
+            raise
+        attempt(self._run_actions, module)
+
+    def _step_aside(self, module: "ModuleType") -> None:
         self._spec.loader = module.__loader__ = self._real
-        self._real.exec_module(module)
-        for action in _waiting.get(self._spec.name, ()):
+        _running.add(self._spec.name)
+
+    def _run_actions(self, module: "ModuleType") -> None:
+        _running.discard(self._spec.name)
+        for action in _waiting[self._spec.name]:
             attempt(action, sys.modules.get(self._spec.name, module))
 
 
 class _Finder:
-    def __init__(self) -> None:
+    """Finds the awaited modules, and loads the hook's own from memory, since a cleaner may empty TMPDIR."""
+
+    def __init__(self, sources: "dict[str, str]") -> None:
+        self._sources = sources
         self._asking: set[str] = set()
 
     def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        # Another tool's finder may ask this one in turn.
-        if name not in _waiting or name in self._asking:
-            return None
+        self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        try:
+            if name in self._sources:
+                return sys.modules["_frozen_importlib"].ModuleSpec(name, self)  # type: ignore[no-any-return]
+            # Another tool's finder may ask this one in turn.
+            if name in _waiting and name not in self._asking:
+                return self._find_awaited(name, path, target)
+        except Exception as error:  # noqa: BLE001
+            contain(error)  # If another finder raised it, that one is asked again and raises it to the job.
+        return None
+
+    def _find_awaited(
+        self, name: str, path: "Sequence[str] | None", target: "ModuleType | None"
+    ) -> "ModuleSpec | None":
         self._asking.add(name)
         try:
             for finder in sys.meta_path:
@@ -87,50 +136,45 @@ class _Finder:
         finally:
             self._asking.discard(name)
 
+    def create_module(self, spec: "ModuleSpec") -> None:
+        return None
 
-def _mark_torch(torch: ModuleType) -> None:
-    from . import pytorch
-
-    pytorch.mark(torch)
-
-
-def _mark_jax(jax: ModuleType) -> None:
-    from . import jaxloop
-
-    jaxloop.mark(jax)
+    def exec_module(self, module: "ModuleType") -> None:
+        file = f"{ROOT}{module.__name__.partition('.')[2]}.py"
+        code = compile(self._sources[module.__name__], file, "exec")
+        _hide_from_dynamo(code)
+        exec(code, vars(module))  # noqa: S102
 
 
-def _follow_logger(module: ModuleType) -> None:
-    from . import scalars
+def _hide_from_dynamo(module: "CodeType") -> None:
+    """After a graph break torch.compile tries to compile every frame that starts, unless told not to."""
 
-    scalars.follow(module)
+    def skip(eval_frame: "ModuleType") -> None:
+        codes = [module]
+        for code in codes:
+            codes.extend(inner for inner in code.co_consts if isinstance(inner, type(module)))
+            eval_frame.skip_code(code)
 
-
-def _introduce(_: ModuleType) -> None:
-    from . import ring
-
-    ring.introduce()
-
-
-def start(directory: str) -> None:
-    """In a run inside a run, this is called again with the outer hook's directory."""
-    from . import environment
-
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder())
-        environment.hook_children()
-        _mark()
-    environment.restore(directory)
+    after_import("torch._dynamo.eval_frame", skip)
 
 
-def _mark() -> None:
-    after_import("torch", _mark_torch)
+def _later(module: str, function: str) -> "Callable[[ModuleType], object]":
+    """An action whose part of the hook is loaded only when it is needed."""
+    return lambda awaited: getattr(__import__(f"_gpuprof.{module}", fromlist=[function]), function)(awaited)
+
+
+def start(sources: "dict[str, str]", own_code: "CodeType") -> None:
+    sys.meta_path.insert(0, _Finder(sources))
+    _hide_from_dynamo(own_code)
+    from . import settings
+
+    after_import("torch", _later("pytorch", "mark"))
     if settings.MARKS_TORCH:
         # This comes early in PyTorch's import, so the recorder is ready before the first mark.
-        after_import("torch.version", _introduce)
-        after_import("jax", _mark_jax)
+        after_import("torch.version", _later("ring", "introduce_early"))
+        after_import("jax", _later("jaxloop", "mark"))
         for logger in _LOGGERS:
-            after_import(logger, _follow_logger)
+            after_import(logger, _later("scalars", "follow"))
     if settings.PHASES:
         from . import functions
 

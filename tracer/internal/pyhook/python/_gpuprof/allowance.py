@@ -9,7 +9,6 @@ from __future__ import annotations
 from time import monotonic_ns
 
 from . import captures, ring
-from .dynamo import hide
 
 # A burst of this many ranges is marked whatever the budget.
 _BURST = 10_000
@@ -76,4 +75,3 @@ class Allowance:
 
 
 allowance = Allowance()
-hide(Allowance)

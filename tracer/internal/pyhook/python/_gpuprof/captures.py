@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 from _thread import get_native_id
 from time import monotonic_ns, sleep
 
-from .dynamo import hide
+from . import settings
+from .failures import is_the_jobs
+from .guard import after_fork, at_exit
 from .pipe import send
 
 TYPE_CHECKING = False
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from .profiler import Profiler
 
-_SCRATCH = os.path.dirname(os.path.dirname(__file__))
+_SCRATCH = settings.DIRECTORY
 _PLANS = os.path.join(_SCRATCH, "plans")
 _LOOK_EVERY_NS = 250_000_000
 # A capture ends with the step in which it passes the first limit, or at any mark after the second.
@@ -176,12 +177,12 @@ def _work(action: Callable[[_Capture], str | None]) -> None:
 
 
 def _attempt(action: Callable[[], str | None], is_quiet: bool) -> str | None:
-    from .quiet import came_from_signal_handler, quietly
+    from .quiet import quietly
 
     try:
         return quietly(action) if is_quiet else action()
     except Exception as error:
-        if came_from_signal_handler(error):
+        if is_the_jobs(error):
             raise
         return f"PyTorch's profiler failed with {type(error).__name__}: {error}"
 
@@ -220,7 +221,5 @@ def _forget() -> None:
         current = None
 
 
-os.register_at_fork(after_in_child=_forget)
-atexit.register(_stop, _JOB_ENDED)
-hide(_Capture, is_working, before_step, idle_until, check_time, give_way)
-hide(_look_for_plans, _stop, _work, _attempt, _end, _forget)
+after_fork(_forget)
+at_exit(_stop, _JOB_ENDED)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 
 from . import pipe
-from .dynamo import hide
+from .guard import on_return, stored
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,16 +32,12 @@ _has_rank = False
 
 def follow_ranks(c10d: Any) -> None:
     """mp.spawn, Lightning and Ray give a process its rank after it has started."""
-    update = c10d._update_default_pg
+    on_return(c10d, "_update_default_pg", _note_group)
 
-    @functools.wraps(update)
-    def update_default_pg(group: Any) -> Any:
-        result = update(group)
-        if hasattr(group, "rank") and hasattr(group, "size"):
-            _tell_rank(group.rank(), group.size())
-        return result
 
-    c10d._update_default_pg = update_default_pg
+def _note_group(result: None, pg: Any) -> None:
+    if hasattr(pg, "rank") and hasattr(pg, "size"):
+        _tell_rank(pg.rank(), pg.size())
 
 
 def _tell_rank(rank: object, size: object) -> None:
@@ -60,15 +55,11 @@ def tell_once() -> None:
     _told_by = os.getpid()
     if not _has_rank:
         _tell_rank(os.environ.get("RANK"), os.environ.get("WORLD_SIZE"))
-    # A lazy module's own getattr could import, or raise.
-    facts = {
-        f"version.{name}": getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
-        for name in _LIBRARIES
-    }
+    facts = {f"version.{name}": stored(sys.modules.get(name), "__version__") for name in _LIBRARIES}
     facts["version.python"] = sys.version.split()[0]
     facts["git.commit"] = _commit()
-    if hasattr(sys.modules.get("torch"), "get_num_threads"):
-        facts["torch.threads"] = str(sys.modules["torch"].get_num_threads())
+    if count_threads := stored(sys.modules.get("torch"), "get_num_threads"):
+        facts["torch.threads"] = str(count_threads())
     for key, value in facts.items():
         if isinstance(value, str) and value.split():
             pipe.send(f"context {key} {value.split()[0][:100]}")
@@ -107,6 +98,3 @@ def _resolve(head: str, git: str) -> str:
     branch = head.removeprefix("ref: ")
     packed = (line for line in _read(git, "packed-refs").splitlines() if line.endswith(" " + branch))
     return (_read(git, branch) or next(packed, ""))[:_COMMIT_DIGITS]
-
-
-hide(_tell_rank, tell_once, _read, _commit, _resolve)

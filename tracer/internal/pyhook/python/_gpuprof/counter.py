@@ -12,7 +12,7 @@ from _thread import get_ident, get_native_id
 
 from . import captures, ring, settings
 from .allowance import allowance
-from .dynamo import hide
+from .guard import after_fork
 
 _MAX_UPDATES, _MAX_UNKNOWN = 16, 3
 _ZEROED_CYCLES_FOR_PROOF = 32
@@ -166,5 +166,4 @@ class Counter:
 
 
 counter = Counter()
-os.register_at_fork(after_in_child=counter.reset)
-hide(Counter, _Cycles)
+after_fork(counter.reset)

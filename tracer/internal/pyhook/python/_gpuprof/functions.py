@@ -27,48 +27,62 @@ class _Phase:
             self.range = f"{module.rpartition('.')[2][: _MAX_NAME_BYTES // 3]}:{function}"
 
     def mark_in(self, module: ModuleType) -> None:
-        from .dynamo import hide
+        from .guard import watch_calls
         from .pipe import send
-        from .wrappers import FirstCall, as_phase
+        from .proxy import proxy_for
+        from .wrappers import marked, phase_marks, range_marks
 
         owner: Any = module
         *classes, name = self.path
         for part in classes:
-            owner = getattr(owner, part)
+            owner = getattr(owner, part, None)
         # A class's own dictionary tells a static method from the function that it gives out.
         bases = [base for base in getattr(owner, "__mro__", ()) if name in vars(base)]
-        stored = vars(bases[0])[name] if bases else getattr(owner, name)
+        stored = vars(bases[0])[name] if bases else getattr(owner, name, None)
         binds = isinstance(stored, (staticmethod, classmethod))
-        function = stored.__func__ if binds else stored
+        function = stored.__func__ if binds else stored  # type: ignore[union-attr]
         if isinstance(function, _Placeholder) or not callable(function):
             return
         if why := _refusal(function):
             send(f"refused {self.number} {why}")
             return
-        phase = self
+        begin, end = phase_marks(self.name) if self.name else range_marks(self.range)
+        replacement: Any = function
+        # This is None until the first call.
+        is_wanted: bool | None = None
 
-        class Called(FirstCall):
-            def __call__(self) -> bool:
-                if phase.name and _is_loader_worker():
-                    send(f"worker {phase.number}")
-                    return False
-                send(f"called {phase.number}")
-                # After step = jax.jit(step), this call is the tracing, and the rest will pass this wrapper by.
-                current = vars(owner).get(name, marked)
-                if classes or current is marked or not callable(current) or _refusal(current):
-                    return True
-                attempt(phase.mark_in, module)
-                return False
+        def before(args: Any, kwargs: Any) -> Any:
+            nonlocal is_wanted
+            if is_wanted is None:
+                is_wanted = True
+                current = replacement if classes else vars(module).get(name, replacement)
+                is_wanted = self._note_first_call(module, None if current is replacement else current)
+            return begin(args, kwargs) if is_wanted else None
 
-        hide(Called.__call__, _Phase.mark_in, _refusal, _is_loader_worker, MarkedObject.__call__)
-        marked: Any = as_phase(function, self.name or self.range, Called())
-        if not isinstance(function, type(attempt)):
-            marked = MarkedObject(function, marked)
-        setattr(owner, name, type(stored)(marked) if binds else marked)
+        if type(function).__module__.startswith("jaxlib") and watch_calls(function, before, end):
+            return
+        replacement = marked(function, before, end)
+        if type(function) is not type(attempt):
+            replacement = proxy_for(function, replacement)
+        setattr(owner, name, type(stored)(replacement) if binds else replacement)  # type: ignore[misc]
         # A spawned child runs the script in a module that it then copies.
         namespace = getattr(function, "__globals__", {})
         if not classes and namespace.get(name) is function:
-            namespace[name] = marked
+            namespace[name] = replacement
+
+    def _note_first_call(self, module: ModuleType, successor: Any) -> bool:
+        """Says whether to mark it and those that follow. successor has taken the function's name, if anything has."""
+        from .pipe import send
+
+        if self.name and _is_loader_worker():
+            send(f"worker {self.number}")
+            return False
+        send(f"called {self.number}")
+        if not callable(successor) or _refusal(successor):
+            return True
+        # After step = jax.jit(step), this call is the tracing, and the rest will pass this wrapper by.
+        self.mark_in(module)
+        return False
 
 
 def _is_loader_worker() -> bool:
@@ -86,36 +100,6 @@ def _refusal(function: Any) -> str:
     return ""
 
 
-class MarkedObject:
-    """A function that is no plain one, such as jax.jit makes, with its attributes kept."""
-
-    def __init__(self, real: Any, marked: Any) -> None:
-        vars(self).update(
-            _real=real, _marked=marked, __module__=getattr(real, "__module__", None), __doc__=real.__doc__
-        )
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._marked(*args, **kwargs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        binds = instance is not None and hasattr(self._real, "__get__")
-        from types import MethodType
-
-        return MethodType(self, instance) if binds else self
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_real"), name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(self._real, name, value)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        import operator
-
-        how = self._real.__reduce_ex__(protocol)
-        return how if isinstance(how, str) else (operator.getitem, ([self._real], 0))
-
-
 class _Placeholder:
     """Holds a name in __main__ until the script defines it.
 
@@ -126,14 +110,14 @@ class _Placeholder:
     def __init__(self, name: str, phases: list[_Phase]) -> None:
         self._name, self._phases = name, phases
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(builtins, self._name):
             raise NameError(f"name {self._name!r} is not defined")
         return getattr(builtins, self._name)(*args, **kwargs)
 
     def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
         if not finalizing():
-            _mark_main(self._phases)
+            attempt(_mark_main, self._phases)
 
 
 def _mark_main(phases: list[_Phase]) -> None:
@@ -142,15 +126,13 @@ def _mark_main(phases: list[_Phase]) -> None:
 
 
 def _follow_spawn(spawn: Any, phases: list[_Phase]) -> None:
-    prepare = spawn.prepare
+    from .guard import wrap
 
-    def prepare_and_mark(data: Any) -> None:
-        main = sys.modules["__main__"]
-        prepare(data)
-        if sys.modules["__main__"] is not main:
+    def after(main_before: ModuleType, result: Any) -> None:
+        if sys.modules["__main__"] is not main_before:
             _mark_main(phases)
 
-    spawn.prepare = prepare_and_mark
+    wrap(spawn, "prepare", lambda args, kwargs: sys.modules["__main__"], after)
 
 
 def mark(wanted: list[list[str]]) -> None:

@@ -6,26 +6,20 @@ The call returns before the device has finished, so the device's time shows wher
 
 from __future__ import annotations
 
-import atexit
 import functools
-import os
 import sys
 import threading
 import weakref
 from _thread import get_ident
 from time import monotonic
-from types import FunctionType
 
-from . import context, pipe, settings
-from .functions import MarkedObject
+from . import ROOT, context, pipe, settings
+from .guard import RAISED, after_fork, around, at_exit, on_return, watch_calls, wrap
 from .ring import Mark, put
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
-
-    Function = Callable[..., Any]
 
 _STEP, _DISPATCH, _DISPATCHED = Mark("jax step"), Mark("jax dispatch"), Mark("jax dispatched")
 _DATA, _WAIT, _EVAL = (
@@ -54,9 +48,8 @@ class _Overlap:
     def note_step(self, steps: int, result: Any) -> None:
         self._result = None
         if 1 < steps < _STEPS_FOR_OVERLAP:
-            arrays = [
-                leaf for leaf in sys.modules["jax"].tree_util.tree_leaves(result) if hasattr(leaf, "is_ready")
-            ]
+            leaves = sys.modules["jax"].tree_util.tree_leaves(result)
+            arrays = [leaf for leaf in leaves if hasattr(type(leaf), "is_ready")]
             # Keeping the smallest for a step costs no memory to speak of.
             self._result = min(arrays, key=lambda array: array.size, default=None)
         elif steps == _STEPS_FOR_OVERLAP and self._hidden + self._exposed:
@@ -85,26 +78,33 @@ class _Loop:
         self.between: Mark | None = None
         self.overlap = _Overlap()
 
-    def call(self, role: _Role, function: Function, args: Any, kwargs: Any) -> Any:
-        self.calling, self.is_marked = role, False
+    def before_call(self, role: _Role) -> _Role | None:
+        if not self.is_outermost():
+            return None
         # A function that the loop does not call in every step is its evaluation.
         gap, role.called_after = self.steps - role.called_after, self.steps
         role.evaluates = gap > 1 or (gap == 0 and role.evaluates)
+        self.is_marked = False
         if role.trains or self.steps:
             self.begin(role)
-        try:
-            result = function(*args, **kwargs)
-        finally:
-            self.calling = None
-            if self.is_marked:
-                put(_DISPATCHED)
+        self.calling = role
+        return role
+
+    def after_call(self, role: _Role, result: Any) -> None:
+        self.calling = None
+        if self.is_marked:
+            put(_DISPATCHED)
+        if result is RAISED:
+            return
         if role.trains:
             put(_STEP)
             self.steps += 1
             context.tell_once()
             self.overlap.note_step(self.steps, result)
         self.rest()
-        return result
+
+    def is_outermost(self) -> bool:
+        return self.calling is None and not self.is_waiting and get_ident() == self.thread
 
     def begin(self, role: _Role) -> None:
         self.end_between()
@@ -118,8 +118,8 @@ class _Loop:
             put(_DISPATCH)
             self.is_marked = True
 
-    def note_gradient(self) -> None:
-        if self.calling is not None and not self.calling.trains:
+    def note_gradient(self, args: Any, kwargs: Any) -> None:
+        if get_ident() == self.thread and self.calling is not None and not self.calling.trains:
             self.calling.trains = True
             if not self.is_marked:
                 self.begin(self.calling)
@@ -142,22 +142,24 @@ class _Loop:
             put(self.between)
         self.between = None
 
-    def wait(self, function: Function, args: Any, kwargs: Any) -> Any:
+    def before_wait(self, args: Any, kwargs: Any) -> bool | None:
+        if not self.steps or not self.is_outermost():
+            return None
         if self.between is _DATA[1]:
             self.end_between()
-        self.is_waiting = True
         put(_WAIT[0])
-        try:
-            return function(*args, **kwargs)
-        finally:
+        self.is_waiting = True
+        return True
+
+    def after_wait(self, token: bool, result: Any) -> None:
+        self.is_waiting = False
+        put(_WAIT[1])
+        if self.between is _EVAL[1]:
+            self.end_between()
+            # The next step starts on an idle device, as those after a step's own wait do.
+            put(_WAIT[0])
             put(_WAIT[1])
-            self.is_waiting = False
-            if self.between is _EVAL[1]:
-                self.end_between()
-                # The next step starts on an idle device, as those after a step's own wait do.
-                put(_WAIT[0])
-                put(_WAIT[1])
-            self.rest()
+        self.rest()
 
 
 _loop = _Loop()
@@ -165,101 +167,47 @@ _loop = _Loop()
 _roles: weakref.WeakKeyDictionary[Any, _Role] = weakref.WeakKeyDictionary()
 
 
-def _is_outermost() -> bool:
-    return _loop.calling is None and not _loop.is_waiting and get_ident() == _loop.thread
+def _is_the_jobs(function: Any) -> bool:
+    while isinstance(function, functools.partial):
+        function = function.func
+    module = str(getattr(function, "__module__", ""))
+    # Newer releases make jax.pmap of a jitted function of their own, around the job's.
+    return module == "jax._src.pmap" or module.partition(".")[0] not in _LIBRARIES
 
 
-class _Own:
-    """What a wrapper does. In one that is pickled by value it becomes None, since the reader may have no hook."""
-
-    def __init__(self, act: Callable[[Function, Any, Any], Any]) -> None:
-        self.act = act
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()
-
-
-def _wrap(real: Function, act: Callable[[Function, Any, Any], Any]) -> Function:
-    own: Any = _Own(act)
-
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return real(*args, **kwargs) if own is None else own.act(real, args, kwargs)
-
-    # A native method has no name that a function can take.
-    return functools.wraps(real)(wrapped) if isinstance(real, FunctionType) else wrapped
-
-
-class _Jitted(MarkedObject):
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        """JAX asks whether a function has been jitted by its type."""
-        return type(self._real)
-
-
-def _watch(jitted: Function, function: Any) -> Function:
-    if str(getattr(function, "__module__", "")).partition(".")[0] in _LIBRARIES:
-        return jitted
+def _watch(jitted: Any, *args: Any, **kwargs: Any) -> None:
+    """The job gets JAX's own object, whose calls are seen from inside it."""
+    function = jitted.__wrapped__
+    if not _is_the_jobs(function):
+        return
     try:
         role = _roles.setdefault(function, _Role())
     except TypeError:
         role = _Role()
-
-    def call(real: Function, args: Any, kwargs: Any) -> Any:
-        return _loop.call(role, real, args, kwargs) if _is_outermost() else real(*args, **kwargs)
-
-    watched = _wrap(jitted, call)
-    return watched if isinstance(jitted, FunctionType) else _Jitted(jitted, watched)
-
-
-def _compile(compiler: Function, args: Any, kwargs: Any) -> Any:
-    made, function = compiler(*args, **kwargs), args[0] if args else kwargs.get("fun")
-    # With no function it has made a decorator.
-    return _watch(made, function) if function is not None else _wrap(made, _compile)
-
-
-def _differentiate(differentiator: Function, args: Any, kwargs: Any) -> Any:
-    return _wrap(differentiator(*args, **kwargs), _take_gradient)
-
-
-def _take_gradient(gradient: Function, args: Any, kwargs: Any) -> Any:
-    if get_ident() == _loop.thread:
-        _loop.note_gradient()
-    return gradient(*args, **kwargs)
-
-
-def _find_shape(eval_shape: Function, args: Any, kwargs: Any) -> Any:
-    """This goes by the exact type, and would otherwise trace a jitted function's static arguments."""
-    if args and type(args[0]) is _Jitted:
-        args = args[0]._real, *args[1:]
-    return eval_shape(*args, **kwargs)
-
-
-def _wait(function: Function, args: Any, kwargs: Any) -> Any:
-    if _loop.steps and _is_outermost():
-        return _loop.wait(function, args, kwargs)
-    return function(*args, **kwargs)
+    if not watch_calls(jitted, lambda args, kwargs: _loop.before_call(role), _loop.after_call):
+        raise TypeError("this release of JAX has another kind of jitted function")
 
 
 def mark(jax: Any) -> None:
     # A job that says where its steps are needs no guess.
     if any(phase == "step" for phase, _, _ in settings.PHASES):
         return
-    os.register_at_fork(after_in_child=_loop.reset)
-    atexit.register(_loop.end_between)
-    acts = {
-        "jit": _compile,
-        "pmap": _compile,
-        "grad": _differentiate,
-        "value_and_grad": _differentiate,
-        "vjp": _take_gradient,
-        "eval_shape": _find_shape,
-        "block_until_ready": _wait,
-    }
-    for name, act in acts.items():
-        wrapper = _wrap(getattr(jax, name), act)
-        wrapper.__module__ = "jax"  # Pickle looks for it there.
-        setattr(jax, name, wrapper)
-    array = sys.modules["jax._src.array"].ArrayImpl
-    array._value = property(_wrap(array._value.fget, _wait))
+    after_fork(_loop.reset)
+    at_exit(_loop.end_between)
+    api, array = sys.modules["jax._src.api"], sys.modules["jax._src.array"].ArrayImpl
+    # JAX names the innermost frame that is not its own as the source of an operation, or of an error.
+    for module in ("source_info_util", "traceback_util"):
+        sys.modules[f"jax._src.{module}"].register_exclusion(ROOT.rstrip("/"))
+
+    # These lie beneath jit, pmap, grad and the rest, which so stay as they are.
+    on_return(sys.modules["jax._src.pjit"], "_cpp_pjit", _watch)
+    if hasattr(api, "_cpp_pmap"):
+        on_return(api, "_cpp_pmap", _watch)
+    wrap(sys.modules["jax._src.interpreters.ad"], "linearize", _loop.note_gradient)
+
+    waits = _loop.before_wait, _loop.after_wait
+    wrap(api, "block_until_ready", *waits)
+    jax.block_until_ready = api.block_until_ready
+    array._value = property(around(array._value.fget, *waits))
     for name in ("block_until_ready", "item"):
-        setattr(array, name, _wrap(getattr(array, name), _wait))
+        wrap(array, name, *waits)

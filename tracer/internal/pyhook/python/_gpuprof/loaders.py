@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from time import monotonic_ns
 
 from . import pipe, settings
-from .dynamo import hide
-from .wrappers import hook
+from .guard import RAISED, stored, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,31 +22,22 @@ is_used = False
 
 
 def mark(module: Any) -> None:
-    make = module.DataLoader.__iter__
-
-    @functools.wraps(make)
-    def __iter__(self: Any) -> Any:
-        if hook.is_tracing():
-            return make(self)
-        began = monotonic_ns()
-        iterator = make(self)
-        _note(self, iterator, began)
-        return iterator
-
-    hide(__iter__)
-    module.DataLoader.__iter__ = __iter__
+    wrap(module.DataLoader, "__iter__", lambda args, kwargs: (args[0], monotonic_ns()), _note)
 
 
-def _note(loader: Any, iterator: Any, began: int) -> None:
+def _note(call: tuple[Any, int], iterator: Any) -> None:
     global is_used
+    if iterator is RAISED:
+        return
+    loader, began = call
     is_used = True
     if settings.MARKS_TORCH:
         pipe.send(f"loading {monotonic_ns() - began}")
-    if _is_told or not hasattr(iterator, "__weakref__"):
+    if _is_told or not type(iterator).__weakrefoffset__:
         return
-    given = {name: getattr(loader, name, None) for name in _SETTINGS}
+    given = {name: stored(loader, name) for name in _SETTINGS}
     if given["batch_size"] is None:
-        given["batch_size"] = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+        given["batch_size"] = stored(stored(loader, "batch_sampler"), "batch_size")
     _recent.append((weakref.ref(iterator), given))
     del _recent[:-_MAX_RECENT]
 
@@ -60,12 +49,9 @@ def tell_once() -> None:
         return
     _is_told = True
     for iterator, given in reversed(_recent):
-        if getattr(iterator(), "_num_yielded", 0):
+        if stored(iterator(), "_num_yielded"):
             for name, value in given.items():
-                if isinstance(value, int):
+                if type(value) in (int, bool):
                     pipe.send(f"context loader.{name} {str(value).lower()}")
             break
     _recent.clear()
-
-
-hide(_note, tell_once)

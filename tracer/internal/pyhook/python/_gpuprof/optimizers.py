@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import weakref
 from _thread import get_ident
 from itertools import count
 
-from . import context, loaders, pipe, ring, settings
+from . import attempt, context, loaders, pipe, ring, settings
 from .counter import counter
-from .dynamo import hide
-from .wrappers import hook
+from .guard import after_fork, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,24 +23,20 @@ _is_announced = False
 
 
 def mark(module: Any) -> None:
-    add_group = module.Optimizer.add_param_group
+    if settings.MARKS_TORCH:
+        wrap(module.Optimizer, "add_param_group", _announce)
 
-    @functools.wraps(add_group)
-    def add_param_group(self: Any, param_group: Any) -> Any:
-        global _is_announced
-        if not hook.is_tracing() and not _is_announced and settings.MARKS_TORCH:
-            _is_announced = pipe.send("optimizer 0")
-        return add_group(self, param_group)
 
-    hide(add_param_group)
-    module.Optimizer.add_param_group = add_param_group
+def _announce(args: Any, kwargs: Any) -> None:
+    global _is_announced
+    _is_announced = _is_announced or pipe.send("optimizer 0")
 
 
 def before_update(step: FrameType) -> None:
     """Takes the frame that opens an update's range. PyTorch's own hook for that would break a compiled optimizer's graph."""
     optimizer = step.f_locals.get("self")
     # Most loops have one optimizer, and pay only for this comparison.
-    if _last != (id(optimizer), get_ident()) and hasattr(optimizer, "__weakref__"):
+    if _last != (id(optimizer), get_ident()) and type(optimizer).__weakrefoffset__:
         _switch_to(optimizer)
 
 
@@ -54,7 +47,7 @@ def _switch_to(optimizer: Any) -> None:
     if key not in _known:
         number = next(_numbers)
         _known[key] = number, ring.Mark(f"optimizer {number}")
-        weakref.finalize(optimizer, _forget, key)
+        weakref.finalize(optimizer, attempt, _forget, key)
         context.tell_once()
         loaders.tell_once()
     number, mark = _known[key]
@@ -70,10 +63,9 @@ def _forget(key: int) -> None:
     _last = 0, 0
 
 
-def _after_fork() -> None:
+def _forget_last() -> None:
     global _last
     _last = 0, 0
 
 
-os.register_at_fork(after_in_child=_after_fork)
-hide(before_update, _switch_to, _forget)
+after_fork(_forget_last)

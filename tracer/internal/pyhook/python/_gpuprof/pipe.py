@@ -8,9 +8,11 @@ from _thread import get_native_id
 from os import write
 from time import monotonic_ns
 
-from .dynamo import hide
+from . import settings
+from .guard import after_fork
 
-_PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "marks")
+
+_PATH = os.path.join(settings.DIRECTORY, "marks")
 # The job's own files then get the numbers that they would have had.
 _LOWEST_DESCRIPTOR = 900
 # The open pipe is tagged with a signal for I/O, which is never sent. fstat would make the next write update its inode.
@@ -60,13 +62,13 @@ def _forget() -> None:
     _descriptor, _cost_ns = -1, 0
 
 
-def _after_fork() -> None:
+def _forget_parent() -> None:
     """The child keeps the descriptor, since it may give up the right to open the pipe."""
     global _pid, _cost_ns
     _pid, _cost_ns = "", 0
 
 
-os.register_at_fork(after_in_child=_after_fork)
+after_fork(_forget_parent)
 
 
 def send(mark: str, at: int = 0) -> bool:
@@ -94,6 +96,3 @@ def send(mark: str, at: int = 0) -> bool:
     except RecursionError:
         return False
     return True
-
-
-hide(send, out_of_the_way, _identify, _connect, _is_connected, _forget, _after_fork)

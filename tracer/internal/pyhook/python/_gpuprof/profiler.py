@@ -7,7 +7,6 @@ import shutil
 import sys
 from contextlib import ExitStack
 
-from .dynamo import hide
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -133,6 +132,3 @@ class Profiler:
         if self._card is not None:
             stack.enter_context(torch.cuda.device(self._card))
         return stack
-
-
-hide(end_ranges, Profiler.drain, Profiler.silence_in_child)

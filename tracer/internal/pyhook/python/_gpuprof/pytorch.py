@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from . import after_import, context, loaders, optimizers, ring, rivals, settings
-from .dynamo import hide
+from .guard import RAISED, around, wrap
 from .pipe import send
 from .ranges import as_range_end, as_range_start
-from .wrappers import as_phase
+from .wrappers import phase_marks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def mark(torch: ModuleType) -> None:
         if settings.MARKS_TORCH:
             send(f"unhooked PyTorch {getattr(torch, '__version__', '')} lacks its marks: {str(error)[:200]}")
         return
-    setattr(autograd, engine, as_phase(backward, "backward", sends=settings.MARKS_TORCH))
+    setattr(autograd, engine, around(backward, *phase_marks("backward", settings.MARKS_TORCH)))
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
     after_import("torch.autograd.profiler", rivals.watch)
     after_import("torch.autograd.profiler_legacy", rivals.watch)
@@ -40,32 +40,22 @@ def mark(torch: ModuleType) -> None:
 
 def _mark_archives(serialization: Any) -> None:
     """Pickling a tensor calls torch.save too, but only a checkpoint is written as an archive."""
-    open_archive = serialization._open_zipfile_writer
     begin, end = ring.Mark("begin checkpoint", "checkpoint"), ring.Mark("end checkpoint", "checkpoint")
 
-    class MarkedArchive:
-        def __init__(self, *args: Any, **kwargs: Any) -> None:
-            ring.put(begin)
-            try:
-                self._archive = open_archive(*args, **kwargs)
-            except BaseException:
-                ring.put(end)
-                raise
+    def before_opening(args: Any, kwargs: Any) -> bool:
+        ring.put(begin)
+        return True
 
-        def __enter__(self) -> Any:
-            return self._archive.__enter__()
+    def after_opening(token: bool, result: Any) -> None:
+        if result is RAISED:
+            ring.put(end)
 
-        def __exit__(self, *error: object) -> Any:
-            try:
-                return self._archive.__exit__(*error)
-            finally:
-                ring.put(end)
-
-    hide(MarkedArchive.__init__, MarkedArchive.__enter__, MarkedArchive.__exit__)
-    serialization._open_zipfile_writer = MarkedArchive
+    for archive in (serialization._open_zipfile_writer_file, serialization._open_zipfile_writer_buffer):
+        wrap(archive, "__init__", before_opening, after_opening)
+        wrap(archive, "__exit__", lambda args, kwargs: True, lambda token, result: ring.put(end))
 
 
 def _mark_distributed_checkpoints(saver: ModuleType) -> None:
     for name in ("save", "async_save", "save_state_dict"):
         if hasattr(saver, name):
-            setattr(saver, name, as_phase(getattr(saver, name), "checkpoint"))
+            wrap(saver, name, *phase_marks("checkpoint"))

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import sys
-import traceback
 import warnings
 from contextlib import ExitStack, suppress
 
-from .dynamo import hide
+from . import settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +40,7 @@ def quietly(action: Callable[[], str | None]) -> str | None:
 def _hold_stderr(undo: ExitStack) -> None:
     """What the job's other threads write meanwhile is passed on afterwards."""
     real = undo.enter_context(open(os.dup(_STDERR), "wb", buffering=0))  # noqa: SIM115
-    held = undo.enter_context(open(os.path.join(os.path.dirname(__file__), f"stderr-{os.getpid()}"), "a+b"))  # noqa: SIM115
+    held = undo.enter_context(open(os.path.join(settings.DIRECTORY, f"stderr-{os.getpid()}"), "a+b"))  # noqa: SIM115
     os.unlink(held.name)
 
     def restore() -> None:
@@ -54,14 +52,3 @@ def _hold_stderr(undo: ExitStack) -> None:
 
     undo.callback(restore)
     os.dup2(held.fileno(), _STDERR)
-
-
-def came_from_signal_handler(error: Exception) -> bool:
-    """Python runs the job's handlers wherever the main thread happens to be."""
-    handlers: list[Any] = [signal.getsignal(number) for number in signal.valid_signals()]
-    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
-    codes = {getattr(f, "__code__", None) or getattr(f.__call__, "__code__", None) for f in functions}
-    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
-
-
-hide(quietly, came_from_signal_handler)

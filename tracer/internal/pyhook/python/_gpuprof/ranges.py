@@ -5,18 +5,17 @@ from __future__ import annotations
 import functools
 from sys import _getframe
 
-from . import captures, optimizers, ring, settings
+from . import captures, contain, optimizers, ring, settings
 from .allowance import allowance
 from .counter import counter
-from .dynamo import hide
+from .guard import hook
 from .ring import Mark, put, put_quickly
-from .wrappers import hook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .wrappers import Function
+    from .guard import Function
 
 # By the part of a range's name before its "#": its phase, and whether its end is a mark.
 _PHASES = {
@@ -49,8 +48,7 @@ _known: dict[str, _Range] = {}
 _open: set[int] = set()
 
 
-def _learn(record: Any) -> _Range:
-    name = str(getattr(record, "name", ""))
+def _learn(name: str) -> _Range:
     # Names with a step's number in them never come again. Those that have a place in the ring stay.
     if len(_known) >= _MAX_KNOWN:
         for old, known in _known.copy().items():
@@ -59,32 +57,38 @@ def _learn(record: Any) -> _Range:
     # A range that is never left would stay for good.
     if len(_open) >= _MAX_KNOWN:
         _open.clear()
-    known = _known[name] = _known.get(name) or _Range(name)
+    known = _known[name] = _known.get(name) or _Range(str(name))
     if known.is_frameworks:
         allowance.has_framework = True
         ring.be_quick_until(0)
     return known
 
 
+# These two wrappers run hundreds of times a step under FSDP, too often to afford the calls that guard.around adds.
 def as_range_start(enter: Function) -> Function:
     @functools.wraps(enter)
     def marked(self: Any) -> Any:
         if hook.is_tracing():
             return enter(self)
+        is_slow = False
         try:
-            known = None if allowance.skips_fsdp and self.name.startswith("FSDP::") else _known[self.name]
-        except (KeyError, TypeError, AttributeError):
-            known = _learn(self)
-        if known is not None and known.phase == "optimizer":
-            optimizers.before_update(_getframe(1))
-        if known is None or (known.is_quick and put_quickly(known.open)):
-            return enter(self)
-        if known.phase or not known.is_frameworks or allowance.for_framework:
-            # Before the probes' mark, if they are still on: a forked child's first mark says to ignore theirs.
-            _begin(known, self)
+            name = self.name
+            known = None if allowance.skips_fsdp and name[:6] == "FSDP::" else _known.get(name) or _learn(name)
+            if known is not None and known.phase == "optimizer":
+                optimizers.before_update(_getframe(1))
+            if known is not None and not (known.is_quick and put_quickly(known.open)):
+                is_slow = True
+                # Before the probes' mark, if they are still on: a forked child's first mark says to ignore theirs.
+                if known.phase or not known.is_frameworks or allowance.for_framework:
+                    _begin(known, self)
+        except Exception as error:  # noqa: BLE001
+            contain(error)
         entered = enter(self)
-        if captures.current:
-            captures.open_ranges[id(self)] = self
+        try:
+            if is_slow and captures.current:
+                captures.open_ranges[id(self)] = self
+        except Exception as error:  # noqa: BLE001
+            contain(error)
         return entered
 
     return marked
@@ -112,27 +116,26 @@ def as_range_end(leave: Function) -> Function:
     def marked(self: Any, exc_type: Any, exc_value: Any, traceback: Any) -> Any:
         if hook.is_tracing():
             return leave(self, exc_type, exc_value, traceback)
+        ended = ""
         try:
-            known = None if allowance.skips_fsdp and self.name.startswith("FSDP::") else _known[self.name]
-        except (KeyError, TypeError, AttributeError):
-            known = _learn(self)
-        if known is None:
-            return leave(self, exc_type, exc_value, traceback)
-        ends_phase = known.phase and known.has_end
-        if ends_phase and known.is_quick and put_quickly(known.close):
-            return leave(self, exc_type, exc_value, traceback)
-        if ends_phase or (_open and id(self) in _open):
-            _open.discard(id(self))
-            if settings.MARKS_TORCH:
-                put(known.close)
+            name = self.name
+            known = None if allowance.skips_fsdp and name[:6] == "FSDP::" else _known.get(name) or _learn(name)
+            if known is not None and not (known.is_quick and known.has_end and put_quickly(known.close)):
+                ended = known.phase if known.has_end else ""
+                if ended or (_open and id(self) in _open):
+                    _open.discard(id(self))
+                    if settings.MARKS_TORCH:
+                        put(known.close)
+        except Exception as error:  # noqa: BLE001
+            contain(error)
         left = leave(self, exc_type, exc_value, traceback)
-        if captures.open_ranges:
-            captures.open_ranges.pop(id(self), None)
-        if ends_phase:
-            counter.end(known.phase)
+        try:
+            if captures.open_ranges:
+                captures.open_ranges.pop(id(self), None)
+            if ended:
+                counter.end(ended)
+        except Exception as error:  # noqa: BLE001
+            contain(error)
         return left
 
     return marked
-
-
-hide(as_range_start, as_range_end, _begin, _learn, _Range)

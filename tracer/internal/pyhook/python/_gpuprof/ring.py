@@ -16,7 +16,7 @@ from struct import Struct
 from time import monotonic_ns
 
 from . import pipe
-from .dynamo import hide
+from .guard import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def _start_afresh() -> None:
 
 
 _start_afresh()
-os.register_at_fork(after_in_child=_start_afresh)
+after_fork(_start_afresh)
 
 
 def be_quick_until(time: int) -> None:
@@ -166,6 +166,10 @@ def introduce(now: int = 0) -> None:
             _unsent = [other for other in _unsent if other != line]
 
 
+def introduce_early(module: object) -> None:
+    introduce()
+
+
 def say_torch_is_marked() -> None:
     global marks_torch, _unsent, _is_read, _quick_until
     introduce()
@@ -208,17 +212,3 @@ def _make_ring() -> list[str]:
     for mark in _marks:
         mark.write_text(memory)
     return [f"ring {descriptor}"]
-
-
-hide(
-    Mark,
-    _Thread,
-    be_quick_until,
-    put_quickly,
-    put,
-    _time_since,
-    _put_in_pipe,
-    introduce,
-    _make_ring,
-    _start_afresh,
-)

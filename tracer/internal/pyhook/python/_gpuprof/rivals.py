@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-
 from . import captures
-from .dynamo import hide
+from .guard import wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,24 +20,11 @@ def watch(profilers: ModuleType) -> None:
 
 def _watch_class(profiler: Any) -> None:
     first_method = "_prepare_trace" if hasattr(profiler, "_prepare_trace") else "__enter__"
-    real_start, real_exit = getattr(profiler, first_method), profiler.__exit__
-
-    @functools.wraps(real_start)
-    def start(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if getattr(self, "enabled", True) and not captures.is_working():
-            captures.rivals.add(id(self))
-            captures.give_way()
-        return real_start(self, *args, **kwargs)
-
-    @functools.wraps(real_exit)
-    def leave(self: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return real_exit(self, *args, **kwargs)
-        finally:
-            captures.rivals.discard(id(self))
-
-    setattr(profiler, first_method, start)
-    profiler.__exit__ = leave
+    wrap(profiler, first_method, _before_start)
+    wrap(profiler, "__exit__", lambda args, kwargs: id(args[0]), lambda key, _: captures.rivals.discard(key))
 
 
-hide(_watch_class)
+def _before_start(args: Any, kwargs: Any) -> None:
+    if getattr(args[0], "enabled", True) and not captures.is_working():
+        captures.rivals.add(id(args[0]))
+        captures.give_way()

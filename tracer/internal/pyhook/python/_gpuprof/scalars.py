@@ -5,11 +5,11 @@ Each is taken where its logger has made a plain number of it, so none makes the 
 
 from __future__ import annotations
 
-import functools
+from itertools import islice
 from time import monotonic_ns
 
 from . import pipe
-from .dynamo import hide
+from .guard import on_return
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,49 +24,51 @@ _REPEAT_NS = 2_000_000
 _recent: dict[str, tuple[float, int]] = {}
 
 
-def _send(name: object, value: Any) -> None:
-    is_on_host = getattr(getattr(value, "device", None), "type", None) == "cpu"
-    is_numpys = type(value).__module__ == "numpy"
-    is_finished_jax = type(value).__name__ == "ArrayImpl" and not value.is_deleted() and value.is_ready()
-    if (is_on_host or is_numpys or is_finished_jax) and getattr(value, "ndim", 1) == 0:
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, (int, float)) or not isinstance(name, str):
+def _number(value: Any) -> float | None:
+    """Goes by the value's type alone, since an object of the job's may do anything when asked for an attribute."""
+    kind = type(value)
+    package = kind.__module__.partition(".")[0]
+    if package == "numpy":
+        is_at_hand = hasattr(kind, "ndim")
+    elif package == "torch" and kind.__name__ in ("Tensor", "Parameter"):
+        is_at_hand = value.device.type == "cpu"
+    elif package in ("jax", "jaxlib") and kind.__name__ == "ArrayImpl":
+        is_at_hand = not value.is_deleted() and value.is_ready()
+    else:
+        is_at_hand = False
+    return _plain_number(value.item() if is_at_hand and value.ndim == 0 else value)
+
+
+def _plain_number(value: Any) -> float | None:
+    kind = type(value)
+    if issubclass(kind, float):
+        return float.__float__(value)
+    is_whole = issubclass(kind, int) and kind is not bool
+    return int.__float__(value) if is_whole and int.bit_length(value) < 1024 else None
+
+
+def _send(name: Any, logged: Any) -> None:
+    value = _number(logged)
+    if value is None or not issubclass(type(name), str):
         return
-    name, now = " ".join(name.split())[:63], monotonic_ns()
+    name, now = " ".join(str.split(name))[:63], monotonic_ns()
     last, at = _recent.get(name, (None, 0))
     if len(_recent) > 4096:
         _recent.clear()
     _recent[name] = value, now
     if name and (last != value or now - at > _REPEAT_NS):
-        pipe.send(f"value {name} {float(value)!r}")
+        pipe.send(f"value {name} {value!r}")
 
 
 def _send_all(values: Any) -> None:
-    if isinstance(values, dict):
-        for name, value in list(values.items())[:_MAX_AT_ONCE]:
+    if issubclass(type(values), dict):
+        for name, value in list(islice(dict.items(values), _MAX_AT_ONCE)):
             _send(name, value)
 
 
 def _send_total(steps: Any) -> None:
     if isinstance(steps, (int, float)) and 0 < steps < 1e15:
         pipe.send(f"total {int(steps)}")
-
-
-def _after(owner: Any, name: str, take: Callable[..., None]) -> None:
-    """Has take see each call's result and arguments."""
-    real = getattr(owner, name)
-
-    @functools.wraps(real)
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        result = real(*args, **kwargs)
-        try:
-            take(result, *args, **kwargs)
-        except (AttributeError, TypeError, ValueError, OverflowError, ZeroDivisionError, RuntimeError):
-            pass  # Another release has other arguments.
-        return result
-
-    hide(watched, take)
-    setattr(owner, name, watched)
 
 
 def _tensorboard(writer: Any) -> None:
@@ -77,23 +79,23 @@ def _tensorboard(writer: Any) -> None:
             elif value.metadata.plugin_data.plugin_name == "scalars" and len(value.tensor.float_val) == 1:
                 _send(value.tag, value.tensor.float_val[0])
 
-    _after(writer.FileWriter, "add_summary", take)
+    on_return(writer.FileWriter, "add_summary", take)
 
 
 def _wandb(run: Any) -> None:
-    _after(run.Run, "log", lambda _, self, data, *args, **kwargs: _send_all(data))
+    on_return(run.Run, "log", lambda _, self, data, *args, **kwargs: _send_all(data))
 
 
 def _mlflow(client: Any) -> None:
     def take_batch(_: Any, self: Any, run_id: Any, metrics: Any = (), *args: Any, **kwargs: Any) -> None:
         _send_all({metric.key: metric.value for metric in metrics})
 
-    _after(client.MlflowClient, "log_metric", lambda _, self, run_id, key, value, *a, **k: _send(key, value))
-    _after(client.MlflowClient, "log_batch", take_batch)
+    on_return(client.MlflowClient, "log_metric", lambda _, self, run_id, key, value, *a, **k: _send(key, value))
+    on_return(client.MlflowClient, "log_batch", take_batch)
 
 
 def _lightning_scalars(module: ModuleType) -> None:
-    _after(module, "convert_tensors_to_scalars", lambda scalars, *args, **kwargs: _send_all(scalars))
+    on_return(module, "convert_tensors_to_scalars", lambda scalars, *args, **kwargs: _send_all(scalars))
 
 
 def _lightning_total(fit_loop: Any) -> None:
@@ -107,13 +109,13 @@ def _lightning_total(fit_loop: Any) -> None:
             )
         _send_total(min(totals, default=0))
 
-    _after(fit_loop._FitLoop, "on_run_start", take)
+    on_return(fit_loop._FitLoop, "on_run_start", take)
 
 
 def _transformers(callbacks: Any) -> None:
     handler = callbacks.CallbackHandler
-    _after(handler, "on_log", lambda _, self, args, state, control, logs, **kwargs: _send_all(logs))
-    _after(
+    on_return(handler, "on_log", lambda _, self, args, state, control, logs, **kwargs: _send_all(logs))
+    on_return(
         handler,
         "on_train_begin",
         lambda _, self, args, state, *a, **k: _send_total(state.max_steps - state.global_step),
@@ -132,6 +134,3 @@ def follow(module: ModuleType) -> None:
         "trainer_callback": _transformers,
     }
     followers[module.__name__.rpartition(".")[2]](module)
-
-
-hide(_send, _send_all, _send_total)

@@ -1,5 +1,7 @@
-"""What to mark. gpuprof writes this file anew for each job."""
+"""What to mark. gpuprof writes this module anew for each job."""
 
+# The job's private directory, which has the pipe, the plans for captures and their traces.
+DIRECTORY: str = ""
 MARKS_TORCH: bool = False
 # The probes mark these where they can, since they also see those that C++ writes.
 MARKS_ARCHIVES: bool = False

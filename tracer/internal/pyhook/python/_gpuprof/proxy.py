@@ -1,0 +1,77 @@
+"""Stands in for a function that is no plain one, such as functools.cache or partial makes, while it is marked."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from types import MethodType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Everything else is the real object's, its __class__ and __dict__ too.
+_OWN = frozenset(("__call__", "__copy__", "__deepcopy__", "__reduce_ex__"))
+
+
+def _real(proxy: Any) -> Any:
+    return object.__getattribute__(proxy, "real")
+
+
+class Proxy:
+    """It has no dictionary of its own, which functools.wraps would copy onto another function."""
+
+    __slots__ = ("__weakref__", "marked", "real")
+
+    def __init__(self, real: Any, marked: Any) -> None:
+        object.__setattr__(self, "real", real)
+        object.__setattr__(self, "marked", marked)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return object.__getattribute__(self, "marked")(*args, **kwargs)
+
+    def __getattribute__(self, name: str) -> Any:
+        return object.__getattribute__(self, name) if name in _OWN else getattr(_real(self), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(_real(self), name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(_real(self), name)
+
+    def __dir__(self) -> list[str]:
+        return dir(_real(self))
+
+    def __repr__(self) -> str:
+        return repr(_real(self))
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(_real(self) == other)
+
+    def __hash__(self) -> int:
+        return hash(_real(self))
+
+    def __copy__(self) -> Any:
+        made = copy.copy(_real(self))
+        return self if made is _real(self) else made
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        made = copy.deepcopy(_real(self), memo)
+        return self if made is _real(self) else made
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """What is saved by name is found again here. Anything else is saved as the real object."""
+        how = _real(self).__reduce_ex__(protocol)
+        return how if isinstance(how, str) else (operator.getitem, ([_real(self)], 0))
+
+
+class _BindingProxy(Proxy):
+    __slots__ = ()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        bound = _real(self).__get__(instance, owner)
+        return self if bound is _real(self) else MethodType(self, instance)
+
+
+def proxy_for(real: Any, marked: Any) -> Proxy:
+    return (_BindingProxy if hasattr(type(real), "__get__") else Proxy)(real, marked)

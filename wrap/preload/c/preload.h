@@ -1,0 +1,56 @@
+// What the library's files share. See ../preload.go for what it is for.
+//
+// It is loaded into programs built for any glibc or musl, so it names no symbol version and uses little of either.
+// What an exec calls may run after vfork or in a signal handler, and so neither allocates nor takes a lock.
+#pragma once
+#define _GNU_SOURCE
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#define WEAK __attribute__((weak))
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+#define PRELOAD "LD_PRELOAD="
+// The longest path of this library, and the longest LD_PRELOAD of the job's own that it will join.
+enum { PATH_BYTES = 1024, OWN_BYTES = 8192, VARIABLE_BYTES = sizeof PRELOAD + OWN_BYTES + PATH_BYTES };
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+// start.c
+extern bool is_superseded;
+void *next_function(const char *name);
+
+// variable.c
+char **find_variable(char *const *env, const char *name_and_equals);
+const char *loadable_path(void);
+const char *remove_library(const char *variable, char without[VARIABLE_BYTES]);
+bool add_library(char *const *env, char variable[VARIABLE_BYTES]);
+
+// program.c
+bool can_preload(int directory, const char *path, char *const *argv);
+bool search_path(const char *name, char *path, size_t size);
+bool is_go_program(void);
+
+// containers.c
+bool makes_containers(char *const *argv);
+char *variable_for_apptainer(char *const *argv, char *const *env, const char *library);
+
+// exec.c
+void find_real_functions(void);
+
+// python.c
+void start_with_python(char *const *argv, const char *library);

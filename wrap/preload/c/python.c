@@ -1,0 +1,78 @@
+// Starts the hook in a Python, with no variable and no entry in sys.path, and so under -E and -I too.
+//
+// Python's site module imports sitecustomize, and looks among the built-in modules first. So one of that name is
+// added, which runs the hook, takes another name, and imports the job's own sitecustomize if there is one.
+#include "python.h"
+
+static char module_name[] = "sitecustomize";
+static const char *library_path;
+
+// The hook's source follows the last zero byte of the library's file.
+static const char run_hook[] =
+	"import sys\n"
+	"sys.builtin_module_names = tuple(name for name in sys.builtin_module_names if name != 'sitecustomize')\n"
+	"try:\n"
+	"    with open(library, 'rb', 0) as file:\n"
+	"        source = file.read().rpartition(b'\\0')[2]\n"
+	"    exec(source, {'__name__': '_gpuprof', 'watch': watch})\n"
+	"except Exception:\n"
+	"    pass\n";
+
+// site takes this error to mean that there is no such module, and leaves sys.modules as the import has made it.
+static const char run_jobs_own[] = "import sitecustomize\n"
+				   "raise ImportError(name='sitecustomize')\n";
+
+static bool run(const char *code)
+{
+	PyObject *watch = PyCMethod_New(&watch_method, NULL, NULL, NULL);
+	PyObject *globals = Py_BuildValue("{sy sN}", "library", library_path, "watch", watch);
+	PyObject *result = globals ? PyRun_StringFlags(code, Py_file_input, globals, globals, NULL) : NULL;
+	Py_DecRef(result);
+	Py_DecRef(globals);
+	return result;
+}
+
+// start_hook fails only with an exception that is the job's, such as KeyboardInterrupt.
+static bool start_hook(void)
+{
+	if (module_name[0] == '-')
+		return true;
+	module_name[0] = '-'; // Python keeps only the pointer.
+	return run(run_hook);
+}
+
+static PyObject *import_sitecustomize(void)
+{
+	if (start_hook())
+		run(run_jobs_own);
+	return NULL;
+}
+
+static int before_main_code(const char *event, PyObject *arguments, void *data)
+{
+	return starts_with(event, "cpython.run_") && !start_hook() ? -1 : 0;
+}
+
+static bool may_skip_site(char *const *argv)
+{
+	for (char *const *word = argv + 1; *word; word++) {
+		bool is_value = strcmp(word[-1], "-W") == 0 || strcmp(word[-1], "-X") == 0;
+		if (**word != '-' && !is_value)
+			return false;
+		if (**word == '-' && strchr(*word, 'S'))
+			return true;
+	}
+	return false;
+}
+
+void start_with_python(char *const *argv, const char *library)
+{
+	// PyCMethod_New came with 3.9, the oldest that the hook runs on.
+	if (!PyCMethod_New || !PyImport_AppendInittab || Py_IsInitialized())
+		return;
+	library_path = library;
+	PyImport_AppendInittab(module_name, import_sitecustomize);
+	// An audit hook can never be removed and slows every audited call, so it is only for python -S.
+	if (may_skip_site(argv))
+		PySys_AddAuditHook(before_main_code, NULL);
+}
