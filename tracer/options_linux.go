@@ -41,6 +41,8 @@ type Options struct {
 	RunID string
 	// Placement says what to do if Dir cannot be used.
 	Placement Placement
+	// MustRun says that nobody is at hand to correct a setting. One that cannot be used is then left out, with a warning.
+	MustRun bool
 	// Probes is "ebpf", "python", "off", or "auto" for the best that works. Empty is "auto".
 	Probes string
 	// Phases, Ranges and StepSymbol are as --phase, --range and --step-symbol take them.

@@ -158,7 +158,7 @@ func (r *Recorder) startSources() error {
 	job.Command, job.Scheduled = opts.Command, opts.Job
 	job.Dir = opts.Dir
 	capture, err := captureplan.Parse(opts.Capture)
-	if err != nil {
+	if err := opts.Refuse(err); err != nil {
 		return err
 	}
 	job.Settings = source.Settings{
@@ -168,7 +168,7 @@ func (r *Recorder) startSources() error {
 		GPUSamplerDropsCapabilities: opts.GPUSamplerDropsCapabilities, HookDir: opts.HookDir, HookSpare: opts.HookSpare,
 	}
 	for _, start := range r.starters() {
-		started, err := start(job)
+		started, err := r.startSource(start)
 		if err != nil {
 			return err
 		}

@@ -58,7 +58,7 @@ func attach(c *cli.Context) error {
 const storeTimeout = 2 * time.Second
 
 func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.Duration, until string, k *keeper.Keeper) error {
-	recording, err := newRecording(c)
+	recording, err := newRecording(c, request)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.
 func stacksOf(pid int) (*stacks.Result, error) { return stacks.Of(pid, recorder.StartSampler) }
 
 func parseAttachment(c *cli.Context) (request protocol.Request, duration time.Duration, err error) {
-	if request, err = parseRequest(c); err != nil {
+	if request, err = parseRequest(c, false); err != nil {
 		return request, 0, err
 	}
 	pid, badPID := strconv.ParseUint(c.String("pid"), 10, 31)

@@ -16,10 +16,22 @@ func hooked(t *testing.T, env []string, flagsAndCommand ...string) *invocation {
 	return gpuprof(t, append(env, "PYTHONDONTWRITEBYTECODE=1"), append([]string{"run", "-o", "run", "--probes", "python"}, flagsAndCommand...)...)
 }
 
+// withoutHook builds a program that runs its arguments with no hook, since its exec bypasses the C library.
+func withoutHook(t *testing.T) string {
+	const source = `#include <sys/syscall.h>
+#include <unistd.h>
+int main(int argc, char **argv, char **env) { return syscall(SYS_execve, argv[1], argv + 1, env); }`
+	program := filepath.Join(openDir(t), "without-hook")
+	gcc := exec.Command("gcc", "-x", "c", "-o", program, "-")
+	gcc.Stdin = strings.NewReader(source)
+	output(t, gcc)
+	return program
+}
+
 func TestHookLeavesAPythonWithoutTorchAsItWas(t *testing.T) {
 	const look = `import os, sys
 print(sys.path, getattr(sys.modules.get("sitecustomize"), "__file__", None), os.listdir("/proc/self/fd"))
-print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings", "_gpuprof.environment", "__future__")))`
+print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings")))`
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		theirs, scratch := t.TempDir(), t.TempDir()
 		writeFiles(t, theirs, map[string]string{"sitecustomize.py": "print('theirs ran')"})
@@ -37,9 +49,9 @@ print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings"
 	})
 }
 
-func TestOnlyTheHookTouchesPythonPath(t *testing.T) {
-	for probes, want := range map[string]string{"ebpf": "mine pipe\n", "off": "mine\n"} {
-		run := profile(t, []string{"PYTHONPATH=mine"}, "--probes", probes, "--", "sh", "-c", `echo $PYTHONPATH $([ -p "$GPUPROF_MARKS" ] && echo pipe)`)
+func TestOnlyARecordedJobHasAPipe(t *testing.T) {
+	for probes, want := range map[string]string{"ebpf": "pipe\n", "off": "\n"} {
+		run := profile(t, nil, "--probes", probes, "--", "sh", "-c", `echo $([ -p "$GPUPROF_MARKS" ] && echo pipe)`)
 		if got := run.stdout.String(); got != want {
 			t.Errorf("with --probes %s the job saw %q", probes, got)
 		}
@@ -61,7 +73,7 @@ func TestMarkedFunctionsBehaveAsWrittenThroughForkAndSpawn(t *testing.T) {
 func TestMarkingChangesNothingThatAJobCanRelyOn(t *testing.T) {
 	t.Parallel()
 	phases := "data=__main__:shipped,data=__main__:cached,data=__main__:scripted,data=__main__:timed,eval=__main__:handle,forward=__main__:model"
-	run := hooked(t, nil, "--phase", phases, "--", installed(t, "GPUPROF_TEST_OLDEST_TORCH", "bin/python"), script(t, "relied_on.py")).finish(0)
+	run := hooked(t, nil, "--phase", phases, "--", installed(t, "GPUPROF_TEST_OLDEST_TORCH", "bin/python"), script(t, "relied_on.py"), withoutHook(t)).finish(0)
 	run.wantSaid("eval=__main__:handle: it is asynchronous", "forward=__main__:model: it is a class or an object")
 	if strings.Contains(run.stderr.String(), "no call to that function") {
 		t.Error("a function was not marked")
@@ -84,7 +96,8 @@ if __name__ == "__main__":
 
 func TestHookSaysWhenItWasKeptOut(t *testing.T) {
 	t.Parallel()
-	hooked(t, nil, "--", python(t), "-E", script(t, "planted.py"), "--steps", "1").finish(0).wantSaid("loaded PyTorch without the Python hook")
+	hooked(t, nil, "--", withoutHook(t), python(t), script(t, "planted.py"), "--steps", "1").finish(0).
+		wantSaid("loaded PyTorch without the Python hook")
 }
 
 // The job sends several times what the pipe holds, after closing and reopening its descriptors.

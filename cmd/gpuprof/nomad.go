@@ -36,7 +36,8 @@ func nomadCommand() *cli.Command {
 }
 
 func sidecar(c *cli.Context) error {
-	request, err := parseRequest(c)
+	// The allocation's other tasks would fail with this one.
+	request, err := parseRequest(c, true)
 	allocation, notInNomad := nomad.Siblings(os.Getenv)
 	switch err = cmp.Or(err, notInNomad); {
 	case err != nil:
@@ -44,7 +45,8 @@ func sidecar(c *cli.Context) error {
 	case c.Args().Present():
 		return fmt.Errorf("cannot use %q here; name a directory with -o", c.Args().First())
 	case request.Probes == "python":
-		return errors.New("the Python hook cannot enter another task; use --probes auto, or `gpuprof run` inside that task")
+		request.Probes = defaultProbes
+		_ = request.Refuse(errors.New("the Python hook cannot enter another task; use --probes auto, or `gpuprof run` inside that task"))
 	}
 	request.Attach, request.Await, request.Except = true, allocation.Cgroups, allocation.Own
 	request.Job = job.Identify(nomad.Identity(os.Environ()))

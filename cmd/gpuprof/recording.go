@@ -23,8 +23,6 @@ const recorderVariable = "GPUPROF_RECORDER"
 // An empty value means the default too, as a script's --budget "$BUDGET" does.
 const defaultProbes, defaultBudget = "auto", "1%"
 
-func probesOf(c *cli.Context) string { return cmp.Or(c.String("probes"), defaultProbes) }
-
 var checkRole = recorder.CheckRole
 
 // recordingFlags are those that run and attach share.
@@ -92,34 +90,47 @@ func recordingFlags(sources string) []cli.Flag {
 	}, workloadFlags()...)
 }
 
-func newRecording(c *cli.Context) (client *recorder.Client, err error) {
+func newRecording(c *cli.Context, request protocol.Request) (client *recorder.Client, err error) {
 	client = &recorder.Client{Warn: warn}
-	if probes := probesOf(c); probes == "auto" || probes == "ebpf" {
+	if request.Probes == "auto" || request.Probes == "ebpf" {
 		client.Copy, err = recorder.FindCopy(c.String("recorder"))
 	}
-	return client, err
+	return client, request.Refuse(err)
 }
 
-// parseRequest takes the flags that recordingFlags has.
-func parseRequest(c *cli.Context) (protocol.Request, error) {
+// parseRequest takes the flags that recordingFlags has. If the job must run, a bad value gives way to the default.
+func parseRequest(c *cli.Context, mustRun bool) (protocol.Request, error) {
 	request := protocol.Request{Verbose: c.Bool("verbose"), Options: tracer.Options{
-		Dir: c.String("output"), RunID: c.String("run-id"), Probes: probesOf(c),
-		GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"), StepSymbol: c.String("step-symbol"),
+		Dir: c.String("output"), GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"),
+		StepSymbol: c.String("step-symbol"), MustRun: mustRun, Warn: warn,
 	}}
-	var badBudget, badHangAfter, badStacks, badWorkload error
-	request.Stacks, badStacks = setting.Stacks("--stacks", c.String("stacks"))
-	request.Workload, badWorkload = workloadOf(c)
-	request.Budget, badBudget = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))
-	request.HangAfter, badHangAfter = setting.HangAfter("--hang-after", c.String("hang-after"))
-	switch err := cmp.Or(badBudget, badHangAfter, badStacks, badWorkload); {
-	case err != nil:
-		return request, err
-	case !slices.Contains([]string{"auto", "ebpf", "python", "off"}, request.Probes):
-		return request, fmt.Errorf("there is no source %q in this gpuprof; use --probes auto, ebpf, python or off", request.Probes)
-	case request.RunID != strings.TrimSpace(request.RunID) || !utf8.ValidString(request.RunID):
-		return request, fmt.Errorf("cannot use --run-id %q; give UTF-8 text with no white space at either end", request.RunID)
+	var errs [6]error
+	request.Budget, errs[0] = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))
+	request.HangAfter, errs[1] = setting.HangAfter("--hang-after", c.String("hang-after"))
+	request.Stacks, errs[2] = setting.Stacks("--stacks", c.String("stacks"))
+	request.Workload, errs[3] = workloadOf(c)
+	request.Probes, errs[4] = checkProbes(cmp.Or(c.String("probes"), defaultProbes))
+	request.RunID, errs[5] = checkRunID(c.String("run-id"))
+	for _, err := range errs {
+		if err := request.Refuse(err); err != nil {
+			return request, err
+		}
 	}
 	return request, nil
+}
+
+func checkProbes(source string) (string, error) {
+	if !slices.Contains([]string{"auto", "ebpf", "python", "off"}, source) {
+		return defaultProbes, fmt.Errorf("there is no source %q in this gpuprof; use --probes auto, ebpf, python or off", source)
+	}
+	return source, nil
+}
+
+func checkRunID(id string) (string, error) {
+	if id != strings.TrimSpace(id) || !utf8.ValidString(id) {
+		return "", fmt.Errorf("cannot use --run-id %q; give UTF-8 text with no white space at either end", id)
+	}
+	return id, nil
 }
 
 func follow(request *protocol.Request, plan launch.Plan) {

@@ -20,7 +20,7 @@ func withBoth(t *testing.T, env []string, flagsAndCommand ...string) *invocation
 func TestEachProcessIsMarkedOnceByTheHookOrElseByTheProbes(t *testing.T) {
 	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		run := withBoth(t, nil, "--verbose", "--", python, script(t, "ringed.py"), "family").finish(0)
+		run := withBoth(t, nil, "--verbose", "--", python, script(t, "ringed.py"), "family", withoutHook(t)).finish(0)
 		run.wantRows("SELECT count(*), max(backward_calls) FROM steps GROUP BY pid ORDER BY 1", "15,1", "20,1", "30,1")
 		run.wantRows("SELECT DISTINCT count(*), count(*) OVER () FROM spans WHERE name LIKE 'thread%' GROUP BY name", "20,4")
 		pid := strings.TrimSpace(run.query("SELECT pid FROM steps WHERE step = 29"))

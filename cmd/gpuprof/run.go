@@ -85,7 +85,8 @@ func ownCommand(name string, serve func(args []string) error) *cli.Command {
 
 // run returns only if the job never started.
 func run(c *cli.Context) error {
-	request, err := parseRequest(c)
+	launched := launch.Current()
+	request, err := parseRequest(c, !launched.IsByHand())
 	if err != nil {
 		return err
 	}
@@ -94,8 +95,7 @@ func run(c *cli.Context) error {
 	if len(request.Command) == 0 {
 		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
 	}
-	launched := launch.Current()
-	recording, err := newRecording(c)
+	recording, err := newRecording(c, request)
 	if err == nil && c.String("user") != "" {
 		err = recording.BecomeUser(c.String("user"), request.Probes == "auto" || request.Probes == "ebpf")
 	}

@@ -22,7 +22,7 @@ import (
 var libraries embed.FS
 
 const (
-	// Name is that of a job's copy.
+	// Name is that of a job's copy. c/variable.c has it too.
 	Name = "gpuprof-hook.so"
 	// Variable gives the launcher the path of that copy. The job never sees it.
 	Variable = "GPUPROF_HOOK"

@@ -1,11 +1,14 @@
 """What jobs do with their functions, which must work as well once those are marked."""
 
+import _thread
+import ctypes
 import functools
 import inspect
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 
 import cloudpickle
 import torch
@@ -37,19 +40,33 @@ def time_out(*_):
     raise TimeoutError
 
 
+def time_out_once(number, frame):
+    signal.signal(number, signal.SIG_DFL)
+    raise TimeoutError("once")
+
+
+def by_signal(handler):
+    return lambda: (signal.signal(signal.SIGALRM, handler), signal.setitimer(signal.ITIMER_REAL, 0.0005))
+
+
+def by_thread():
+    main, error = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(TimeoutError)
+    _thread.start_new_thread(ctypes.pythonapi.PyThreadState_SetAsyncExc, (main, error))
+
+
 model = torch.nn.Sequential(torch.nn.ReLU())
 assert shipped() == 7 and cached() == 8 and scripted(torch.ones(1)) == 1
-elsewhere = [sys.executable, "-E", "-c", "import pickle, sys; assert pickle.load(sys.stdin.buffer)() == 7"]
+elsewhere = [sys.argv[1], sys.executable, "-c", "import pickle, sys; assert pickle.load(sys.stdin.buffer)() == 7"]
 subprocess.run(elsewhere, input=cloudpickle.dumps(shipped), check=True)
 assert pickle.loads(pickle.dumps(cached)) is cached and cached.cache_info().misses == 1
 assert torch.jit.script(scripted)(-torch.ones(1)) == 0
 assert inspect.iscoroutinefunction(handle) and len(model) == 1
 
-signal.signal(signal.SIGALRM, time_out)
-for _ in range(30):
+sys.setswitchinterval(0.0005)
+for interrupt in [by_signal(time_out), by_signal(time_out_once), by_thread] * 30:
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.0005)
-        for _ in range(20_000):
+        interrupt()
+        for _ in range(2_000_000):
             timed()
         sys.exit("a timeout was swallowed")
     except TimeoutError:

@@ -61,7 +61,7 @@ def family():
         train(10)
         os._exit(0)
     assert os.wait()[1] == 0
-    subprocess.run([sys.executable, "-E", __file__, "plain"], check=True)
+    subprocess.run([sys.argv[2], sys.executable, __file__, "plain"], check=True)
 
 
 def plain():

@@ -51,6 +51,9 @@ type ancestor struct {
 // Current looks at this process.
 func Current() Launch { return describe(os.Environ(), ancestors()) }
 
+// IsByHand is false under a scheduler or a launcher of ranks, where a refusal would cost a job its place in the queue.
+func (l Launch) IsByHand() bool { return l.job == "" && l.ranks == "" && l.Depth == 0 }
+
 // describe takes the ancestors from the parent up.
 func describe(env environment, above []ancestor) Launch {
 	l := Launch{scheduled: job.Identify(env), job: jobName(env), ranks: ranksName(env, above)}

@@ -32,11 +32,10 @@ func (l Launch) Plan(output, runID string) Plan {
 		name = l.nameRun(&plan)
 	}
 	plan.Dir = cmp.Or(output, "gpuprof-"+name)
-	byHand := l.job == "" && l.ranks == "" && l.Depth == 0
 	switch {
 	case output == "":
 		plan.Placement.Fallbacks = append(numbered(plan.Dir)[1:], elsewhere(plan.Dir)...)
-	case !byHand:
+	case !l.IsByHand():
 		// Every rank and attempt of a job must come to the same place.
 		suffix := cmp.Or(plan.Placement.Job, name)
 		plan.Placement.Fallbacks = beside(output, suffix)

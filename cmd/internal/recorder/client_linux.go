@@ -59,6 +59,9 @@ func (c *Client) Start(request protocol.Request) (variables []string, err error)
 		return nil, fmt.Errorf("%w; see what `gpuprof doctor` says", err)
 	case err != nil:
 		c.Warn(fmt.Sprintf("%v; the job will run without being profiled", err))
+	case ready.Refusal != "" && request.MustRun && !request.Attach:
+		c.Warn(ready.Refusal + "; the job will run without being profiled")
+		c.connection = nil
 	case ready.Refusal != "":
 		return nil, errors.New(ready.Refusal)
 	default:

@@ -78,6 +78,9 @@ func (c Claimant) Claim(dir string) (Claimed, error) {
 	if claimed.First, err = start(dir, c.RunID); err == nil && !claimed.First {
 		claimed.RunID, err = c.join(dir)
 	}
+	if claimed.First && hideFromGit(dir) {
+		claimed.created = slices.Insert(claimed.created, 0, filepath.Join(dir, gitIgnore))
+	}
 	if err != nil {
 		claimed.Release()
 		return Claimed{}, err

@@ -31,12 +31,10 @@ static inline const char *base_name(const char *path)
 }
 
 // start.c
-extern bool is_superseded;
 void *next_function(const char *name);
 
 // variable.c
 char **find_variable(char *const *env, const char *name_and_equals);
-const char *loadable_path(void);
 const char *remove_library(const char *variable, char without[VARIABLE_BYTES]);
 bool add_library(char *const *env, char variable[VARIABLE_BYTES]);
 

@@ -14,7 +14,8 @@ static const char run_hook[] =
 	"try:\n"
 	"    with open(library, 'rb', 0) as file:\n"
 	"        source = file.read().rpartition(b'\\0')[2]\n"
-	"    exec(source, {'__name__': '_gpuprof', 'watch': watch})\n"
+	"    if '_gpuprof' not in sys.modules:\n"
+	"        exec(source, {'__name__': '_gpuprof', 'watch': watch})\n"
 	"except Exception:\n"
 	"    pass\n";
 

@@ -4,23 +4,13 @@
 #include <dlfcn.h>
 
 #pragma weak dlsym
-#pragma weak dlerror
 // Before glibc 2.34, dlsym is in a library that not every program loads. This is what it calls.
 WEAK void *_dl_sym(void *handle, const char *name, void *caller);
 
-// In a run inside a run, two copies are loaded. The inner one comes later, and the outer one finds this in it.
-EXPORTED const char gpuprof_hook;
-bool is_superseded;
-
-// next_function gives the definition that this library's own hides, or NULL.
+// next_function gives the definition that this library's own hides. _dl_sym kills the process if there is none.
 void *next_function(const char *name)
 {
-	if (!dlsym)
-		return _dl_sym ? _dl_sym(RTLD_NEXT, name, next_function) : NULL;
-	void *found = dlsym(RTLD_NEXT, name);
-	if (!found)
-		dlerror(); // Or else the program would read the error as its own.
-	return found;
+	return dlsym ? dlsym(RTLD_NEXT, name) : _dl_sym(RTLD_NEXT, name, next_function);
 }
 
 // replace takes an entry out if there is no other for it. Shells define their own unsetenv, which is not yet usable.
@@ -46,14 +36,13 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	argv = has_arguments ? argv : no_arguments;
 
 	find_real_functions();
-	is_superseded = next_function("gpuprof_hook");
 	char **variable = find_variable(environ, PRELOAD);
 	const char *library = variable ? remove_library(*variable, own) : NULL;
 	if (!library)
 		return;
 
 	char *shown = *own ? own : NULL;
-	if (!is_superseded && is_go_program()) {
+	if (is_go_program()) {
 		// Go starts programs without the C library, so only the variable itself can reach them.
 		char *indirect = shown ? NULL : variable_for_apptainer(argv, environ, library);
 		if (indirect)
@@ -66,6 +55,5 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 	// Go reads the kernel's list, of which environ may by now be a copy.
 	if (has_arguments)
 		replace(argv + argc + 1, entry, shown);
-	if (!is_superseded)
-		start_with_python(argv, library);
+	start_with_python(argv, library);
 }

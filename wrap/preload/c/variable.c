@@ -15,6 +15,7 @@ static volatile struct {
 	char file[PATH_BYTES], spare[PATH_BYTES];
 } stamp = {.file = "the paths of gpuprof's hook"};
 
+#define NAME "gpuprof-hook.so"
 #define FILE_PATH ((const char *)stamp.file)
 #define SPARE_PATH ((const char *)stamp.spare)
 
@@ -46,29 +47,62 @@ static bool is_file_loadable(void)
 	return is_own(directory) && syscall(SYS_faccessat, AT_FDCWD, FILE_PATH, R_OK | X_OK) == 0;
 }
 
+static bool is_a_spare(const char *path)
+{
+	char name[32] = {0};
+	if (starts_with(path, "/proc/"))
+		syscall(SYS_readlinkat, AT_FDCWD, path, name, sizeof name - 1);
+	return starts_with(name, "/memfd:" NAME);
+}
+
 static bool is_spare_loadable(void)
 {
 	// After the launcher has gone, its pid may be another's.
-	char name[32] = {0};
-	syscall(SYS_readlinkat, AT_FDCWD, SPARE_PATH, name, sizeof name - 1);
-	return starts_with(name, "/memfd:gpuprof-hook.so") && is_own(SPARE_PATH) &&
-	       syscall(SYS_faccessat, AT_FDCWD, SPARE_PATH, R_OK) == 0;
+	return is_a_spare(SPARE_PATH) && is_own(SPARE_PATH) && syscall(SYS_faccessat, AT_FDCWD, SPARE_PATH, R_OK) == 0;
 }
 
 // loadable_path is NULL where the loader would complain, as in a container with its own /tmp or as another user.
-const char *loadable_path(void)
+static const char *loadable_path(void)
 {
 	if (is_file_loadable())
 		return FILE_PATH;
 	return is_spare_loadable() ? SPARE_PATH : NULL;
 }
 
-static const char *library_at(const char *entry, size_t length)
+// A match gives a path that lasts if an entry of LD_PRELOAD is what it looks for, or else NULL.
+typedef const char *match(const char *entry);
+
+static const char *this_library(const char *entry)
 {
-	const char *paths[] = {FILE_PATH, SPARE_PATH};
-	for (size_t i = 0; i < COUNT(paths); i++)
-		if (length > 0 && length == strlen(paths[i]) && starts_with(entry, paths[i]))
-			return paths[i];
+	if (strcmp(entry, FILE_PATH) == 0)
+		return FILE_PATH;
+	return *entry && strcmp(entry, SPARE_PATH) == 0 ? SPARE_PATH : NULL;
+}
+
+static const char *any_runs_library(const char *entry)
+{
+	return strcmp(base_name(entry), NAME) == 0 || is_a_spare(entry) ? NAME : NULL;
+}
+
+// remove_entry leaves variable empty if it is to be unset.
+static const char *remove_entry(char *variable, match *matches)
+{
+	char *value = variable + strlen(PRELOAD);
+	for (char *entry = value, *end; *variable; entry = end + 1) {
+		end = entry + strcspn(entry, ": ");
+		char separator = *end;
+		*end = 0;
+		const char *found = matches(entry);
+		*end = separator;
+		if (found && entry > value)
+			memmove(entry - 1, end, strlen(end) + 1);
+		else if (found && separator)
+			memmove(entry, end + 1, strlen(end));
+		else if (found)
+			*variable = 0;
+		if (found || !separator)
+			return found;
+	}
 	return NULL;
 }
 
@@ -77,20 +111,7 @@ const char *remove_library(const char *variable, char without[VARIABLE_BYTES])
 {
 	if (strlen(variable) >= VARIABLE_BYTES)
 		return NULL;
-	strcpy(without, variable);
-	char *value = without + strlen(PRELOAD);
-	for (char *entry = value, *end;; entry = end + 1) {
-		end = entry + strcspn(entry, ": ");
-		const char *library = library_at(entry, end - entry);
-		if (library && entry > value)
-			memmove(entry - 1, end, strlen(end) + 1);
-		else if (library && *end)
-			memmove(entry, end + 1, strlen(end));
-		else if (library)
-			*without = 0;
-		if (library || !*end)
-			return library;
-	}
+	return remove_entry(strcpy(without, variable), this_library);
 }
 
 // add_library makes the variable for a program that is to start with env. It is false if env is best left alone.
@@ -98,15 +119,15 @@ bool add_library(char *const *env, char variable[VARIABLE_BYTES])
 {
 	char **own = find_variable(env, PRELOAD);
 	// With the second, the loader lists a program's libraries for ldd.
-	if (is_superseded || find_variable(env, "LD_TRACE_LOADED_OBJECTS=") || (own && strlen(*own) >= OWN_BYTES))
+	if (find_variable(env, "LD_TRACE_LOADED_OBJECTS=") || (own && strlen(*own) >= OWN_BYTES))
 		return false;
 	const char *library = loadable_path();
 	if (!library)
 		return false;
-	*variable = 0;
-	// It is there already in a copy of /proc/self/environ.
-	if (own)
-		remove_library(*own, variable);
+	strcpy(variable, own ? *own : "");
+	// A copy of /proc/self/environ has this library already. In a run inside a run, it takes the outer one's place.
+	while (remove_entry(variable, any_runs_library))
+		continue;
 	strcat(variable, *variable ? ":" : PRELOAD);
 	strcat(variable, library);
 	return true;

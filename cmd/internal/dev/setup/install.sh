@@ -19,7 +19,7 @@ conda_packages() {
 	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle tensorboard # Which conda-forge cannot put beside the newest.
 	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
 	collect_lazily torch-new torch-oldest frameworks
-	conda_forge jax jax 'jaxlib=*=cpu*' flax optax keras tensorboard tensorboardx wandb mlflow-skinny
+	conda_forge jax jax 'jaxlib=*=cpu*' flax optax keras tensorboard tensorboardx wandb mlflow-skinny dill
 	# With PyTorch's two, these are all the Pythons whose stacks can be read.
 	for release in 3.10 3.11 3.12 3.14; do conda_forge "python-$release" "python=$release.*"; done
 	conda_forge python-3.14t 'python-freethreading=3.14.*'
@@ -37,7 +37,7 @@ conda_packages() {
 case $1 in
 test)
 	optional conda_packages
-	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount
+	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount musl-tools busybox-static
 	optional without_services debian slurmd slurmctld slurm-client munge prometheus prometheus-node-exporter
 	optional "$here/kernels.sh"
 	optional "$here/systems.sh"

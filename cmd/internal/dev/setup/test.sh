@@ -8,7 +8,7 @@ here=$(dirname "$0")
 "$here/install.sh" test
 
 # A test skips unless its variable is set.
-for pair in TORCH=torch-new OLDEST_TORCH=torch-oldest FRAMEWORKS=frameworks JAX=jax CONTAINERS=containers NOMAD=nomad TOOLS=tools NVIDIA=nv RIVALS=rivals SPARK=spark; do
+for pair in TORCH=torch-new OLDEST_TORCH=torch-oldest FRAMEWORKS=frameworks JAX=jax CONTAINERS=containers NOMAD=nomad TOOLS=tools NVIDIA=nv RIVALS=rivals SPARK=spark OLD_GLIBC=cc-amd64; do
 	[ ! -e "$cache/${pair#*=}/.made-from" ] || export "GPUPROF_TEST_${pair%=*}=$cache/${pair#*=}"
 done
 if [ -e "$cache/python-3.14t/.made-from" ]; then

@@ -75,7 +75,9 @@ def _wrapper(function: Function, hook: Any, own: Any) -> Function:
 def around(function: Function, before: Before, after: After | None = None) -> Function:
     """Wraps a function, and does nothing while torch.compile traces it."""
     wrapper = _wrapper(function, hook, Transient(before=before, after=after))
-    return functools.wraps(function)(wrapper)
+    # A native method may have None for a name, which a function cannot take.
+    copied = [name for name in functools.WRAPPER_ASSIGNMENTS if getattr(function, name, None) is not None]
+    return functools.wraps(function, copied)(wrapper)
 
 
 def wrap(owner: Any, name: str, before: Before, after: After | None = None) -> None:

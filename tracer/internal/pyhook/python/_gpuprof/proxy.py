@@ -6,6 +6,8 @@ import copy
 import operator
 from types import MethodType
 
+from . import after_import
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -75,3 +77,12 @@ class _BindingProxy(Proxy):
 
 def proxy_for(real: Any, marked: Any) -> Proxy:
     return (_BindingProxy if hasattr(type(real), "__get__") else Proxy)(real, marked)
+
+
+def _teach_dill(dill: Any) -> None:
+    """It goes by an object's exact type, and saves by value some that pickle saves by name."""
+    for kind in (Proxy, _BindingProxy):
+        dill.register(kind)(lambda pickler, proxy: pickler.save(_real(proxy)))
+
+
+after_import("dill", _teach_dill)

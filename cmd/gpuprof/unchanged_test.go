@@ -1,0 +1,62 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestJAXsFunctionsAndMarkedOnesCopyInspectAndSaveAsBare(t *testing.T) {
+	const load = `import dill, glob, sys
+for path in sorted(glob.glob(sys.argv[1] + "/*")):
+    try: print(path.partition("/")[2], dill.load(open(path, "rb"))(4.0))
+    except Exception as error: print(path.partition("/")[2], type(error))`
+	const ranges = "__main__:marked_jit,__main__:marked_cache,__main__:marked_partial,__main__:marked_plain"
+	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
+		run := sh(`mkdir a b; $1 $2 a >bare; gpuprof run -o run --range $4 -- $1 $2 b >hooked
+			$1 -c "$3" a >>bare; $1 -c "$3" b >>hooked; diff bare hooked; cat hooked`,
+			jaxPython(t), script(t, "jax_functions.py"), load, ranges).finish(0)
+		wantPhrases(t, run.stdout.String(), "jit 13 Array(8.", "jit 1 Array(32.", "grad.dill 8.0", "cache, in a wrapper.dill 16.0")
+		run.wantNotSaid("no call to that function")
+		run.wantNotSaid("the hook failed")
+	})
+}
+
+func TestAnExceptionAnywhereInTheHookNeverReachesTheJob(t *testing.T) {
+	for framework, python := range map[string]string{"torch": python(t), "jax": jaxPython(t)} {
+		t.Run(framework, func(t *testing.T) {
+			t.Parallel()
+			run := hooked(t, nil, "--stacks", "off", "--phase", "eval=__main__:batches", "--range", "awaited:double",
+				"--", python, script(t, "injected.py"), framework).finish(0)
+			if tried, _ := strconv.Atoi(strings.TrimSpace(run.stdout.String())); tried < 50 {
+				t.Errorf("%d lines were made to fail without harm", tried)
+			}
+			run.wantSaid("the hook failed with Injected at ")
+		})
+	}
+}
+
+func TestAJobsOwnExceptionsPassThroughTheHook(t *testing.T) {
+	t.Parallel()
+	const fails = `import torch
+class Full(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x + 1)
+    backward = staticmethod(lambda ctx, x: 1 / 0)
+Full.apply(torch.ones(1, requires_grad=True)).backward()`
+	run := gpuprof(t, nil, "-ec", `echo "$2" >job.py; ! $1 job.py 2>bare
+		$0 run -- sh -c '! $0 job.py 2>hooked' $1; grep ZeroDivisionError bare; diff bare hooked`, binary, python(t), fails)
+	run.from("/bin/sh").finish(0)
+}
+
+func TestOddThingsThatAJobLogsAreLeftAlone(t *testing.T) {
+	for logger, python := range map[string]string{"wandb": jaxPython(t), "trainer": installed(t, "GPUPROF_TEST_FRAMEWORKS", "bin/python")} {
+		t.Run(logger, func(t *testing.T) {
+			t.Parallel()
+			run := hooked(t, helperPath(t), "--", python, script(t, "odd_logs.py"), logger).finish(0)
+			run.wantRows("SELECT name, value FROM metrics", "loss,0.5")
+			run.wantNotSaid("the hook failed")
+		})
+	}
+}
