@@ -41,7 +41,7 @@ func CheckPath(path string) error {
 }
 
 // Library makes a job's copy, which is to be at path, two directories below a shared one. It falls back on spare,
-// which may be empty. python is the source to run, and has no zero byte.
+// which may be empty. python is the hook's sources, a zero byte, and the code that starts them.
 func Library(path, spare string, python []byte) ([]byte, error) {
 	if err := errors.Join(CheckPath(path), CheckPath(spare)); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ It prints how many lines it tried.
 """
 
 import atexit
+import io
 import os
 import re
 import sys
@@ -16,7 +17,7 @@ from contextlib import redirect_stderr, redirect_stdout
 PASSES_ON = re.compile(
     r"""try:|pass|break|while\ True:|raise|except\ .*|return\ (result|entered|left|begun|None|stop\.value)
     |.*\b(function|enter|leave|resume|exec_module)\(.*|.*\bis_tracing\(\):|attempt\(self\..*|if\ not\ finalizing.*
-    |attempt\(_mark_main.*|BaseException\.with_traceback.*|.*yield.*|items\.close\(\)
+    |attempt\(_mark_main.*|.*"_real"\),\ name\)|BaseException\.with_traceback.*|.*yield.*|items\.close\(\)
     |(token|result|is_slow|ended|begun.*|send_in,\ throw_in|resume,\ given)\ =\ [\w.,\ "\[\]]+""",
     re.VERBOSE,
 )
@@ -52,7 +53,7 @@ def with_torch():
             loss.backward()
             optimizer.step()
         with torch.autograd.profiler.profile():
-            torch.save(model.weight, tempfile.TemporaryFile())
+            torch.save(model.weight, io.BytesIO())
         if os.fork() == 0:
             os._exit(0)
         os.wait()
@@ -95,13 +96,16 @@ def failing_at(job, target):
         if not is_hooks(frame):
             return None
         place = frame.f_code.co_filename, frame.f_lineno
-        if event == "line" and place == target:
-            print("injected", flush=True)
-            raise Injected("on purpose")
+        if event != "line" or target not in (None, place):
+            return trace
         # The job called this frame, or a wrapper of the hook's did on its behalf.
         is_entry = frame.f_code.co_name in ("wrapper", "marked", "attempt") or not is_hooks(frame.f_back)
-        if event == "line" and not target and not (is_entry and PASSES_ON.fullmatch(text_of(*place))):
-            reached.add(place)
+        if is_entry and PASSES_ON.fullmatch(text_of(*place)):
+            return trace
+        if target:
+            print("injected", flush=True)
+            raise Injected("on purpose")
+        reached.add(place)
         return trace
 
     def run():
@@ -110,7 +114,7 @@ def failing_at(job, target):
             result = job()
             sys.settrace(None)
             print(repr(result) if target else repr((result, sorted(reached))))
-        except BaseException:
+        except Exception:  # noqa: BLE001
             traceback.print_exc()
 
     reached = set()

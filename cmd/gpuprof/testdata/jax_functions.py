@@ -90,7 +90,7 @@ USES = [
     lambda f: (f.__name__, f.__qualname__),
     lambda f: (inspect.signature(f), inspect.isfunction(f), inspect.isroutine(f), inspect.unwrap(f)),
     inspect.getsource,
-    lambda f: (f == f, f in {f}, weakref.ref(f)() is f),
+    lambda f: ([f] == [copy.copy(f)], f in {f}, weakref.ref(f)() is f),
     lambda f: (copy.copy(f) is f, copy.copy(f)(4.0)),
     lambda f: (copy.deepcopy(f) is f, copy.deepcopy(f)(4.0)),
     lambda f: pickle.loads(pickle.dumps(f))(4.0),
@@ -102,7 +102,14 @@ USES = [
     is_freed,
 ]
 # Those that --range names are in a wrapper, and these uses are for JAX's own objects alone.
-EXACT_USES = [type, lambda f: mock.create_autospec(f).__class__, inspect.getfullargspec, lambda f: jax.make_jaxpr(f)(4.0), failing, wrapping]
+EXACT_USES = [
+    type,
+    lambda f: mock.create_autospec(f).__class__,
+    inspect.getfullargspec,
+    lambda f: jax.make_jaxpr(f)(4.0),
+    failing,
+    wrapping,
+]
 
 FUNCTIONS = {
     "jit": jax.jit(square),
@@ -121,7 +128,7 @@ FUNCTIONS = {
 def show(label, use, *args):
     try:
         outcome = use(*args)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         outcome = type(error)
     print(label, re.sub("0x[0-9a-f]+", "", repr(outcome)))
 
@@ -132,7 +139,11 @@ def save(saver, name, f):
 
 
 for name in ("jit", "pmap", "grad", "value_and_grad", "vjp", "eval_shape", "block_until_ready"):
-    show(name, lambda f: (pickle.loads(pickle.dumps(f)) is f, f.__module__, inspect.signature(f)), getattr(jax, name))
+    show(
+        name,
+        lambda f: (pickle.loads(pickle.dumps(f)) is f, f.__module__, inspect.signature(f)),
+        getattr(jax, name),
+    )
 show("pmap", FUNCTIONS["pmap"], jnp.ones(1))
 for name, function in FUNCTIONS.items():
     for saver in (dill, cloudpickle):

@@ -56,7 +56,12 @@ def by_thread():
 
 model = torch.nn.Sequential(torch.nn.ReLU())
 assert shipped() == 7 and cached() == 8 and scripted(torch.ones(1)) == 1
-elsewhere = [sys.argv[1], sys.executable, "-c", "import pickle, sys; assert pickle.load(sys.stdin.buffer)() == 7"]
+elsewhere = [
+    sys.argv[1],
+    sys.executable,
+    "-c",
+    "import pickle, sys; assert pickle.load(sys.stdin.buffer)() == 7",
+]
 subprocess.run(elsewhere, input=cloudpickle.dumps(shipped), check=True)
 assert pickle.loads(pickle.dumps(cached)) is cached and cached.cache_info().misses == 1
 assert torch.jit.script(scripted)(-torch.ones(1)) == 0

@@ -39,23 +39,25 @@ func Install(dir, spare string, marking Marking) error {
 	return os.Rename(partial, LibraryPath(dir))
 }
 
-// program gives boot.py, after the source of each module by its name. JSON's strings and lists are Python's too.
+// program gives the modules as boot.py reads them, and then boot.py.
 func program(dir string, marking Marking) []byte {
-	sources := map[string]string{}
+	var modules []string
 	files, _ := fs.Glob(source, "python/_gpuprof/*.py")
 	for _, file := range files {
 		text, _ := source.ReadFile(file)
-		module := "_gpuprof." + strings.TrimSuffix(path.Base(file), ".py")
-		sources[strings.TrimSuffix(module, ".__init__")] = string(text)
+		name := strings.TrimSuffix("_gpuprof."+strings.TrimSuffix(path.Base(file), ".py"), ".__init__")
+		if name == "_gpuprof.settings" {
+			text = []byte(settings(dir, marking))
+		}
+		modules = append(modules, name+"\n"+string(text))
 	}
-	sources["_gpuprof.settings"] = settings(dir, marking)
-	table, _ := json.Marshal(sources)
 	boot, _ := source.ReadFile("python/boot.py")
-	return fmt.Appendf(nil, "SOURCES = %s\n%s", table, boot)
+	return []byte(strings.Join(modules, "\f") + "\x00" + string(boot))
 }
 
 // settings gives the module for which settings.py stands in.
 func settings(dir string, marking Marking) string {
+	// JSON's strings and lists are Python's too.
 	phases := [][]string{}
 	for _, p := range marking.Phases {
 		phases = append(phases, []string{p.Name, p.Module, p.Function})

@@ -7,15 +7,15 @@
 static char module_name[] = "sitecustomize";
 static const char *library_path;
 
-// The hook's source follows the last zero byte of the library's file.
+// The library's file ends with the hook's sources and the code that starts them, each after a zero byte.
 static const char run_hook[] =
 	"import sys\n"
 	"sys.builtin_module_names = tuple(name for name in sys.builtin_module_names if name != 'sitecustomize')\n"
 	"try:\n"
 	"    with open(library, 'rb', 0) as file:\n"
-	"        source = file.read().rpartition(b'\\0')[2]\n"
+	"        sources, boot = file.read().rsplit(b'\\0', 2)[1:]\n"
 	"    if '_gpuprof' not in sys.modules:\n"
-	"        exec(source, {'__name__': '_gpuprof', 'watch': watch})\n"
+	"        exec(boot, {'library': library, 'sources': sources, 'watch': watch})\n"
 	"except Exception:\n"
 	"    pass\n";
 

@@ -1,11 +1,29 @@
-"""Makes the hook's package from memory. pyhook.go puts SOURCES before this, and the preloaded library runs both."""
+"""Makes the hook's package from memory. The preloaded library runs this in every Python."""
 
+import marshal
 import sys
 
-_sources = globals()["SOURCES"]
-_package = type(sys)("_gpuprof")
-_code = compile(_sources["_gpuprof"], "/gpuprof-hook/_gpuprof/__init__.py", "exec")
-vars(_package).update(__path__=[], __package__="_gpuprof", watch=globals()["watch"])
-sys.modules["_gpuprof"] = _package
-exec(_code, vars(_package))  # noqa: S102
-_package.start(_sources, _code)
+# These come from python.c. Each of the sources is a module's name, a new line and its text.
+_library, _bundle, _watch = globals()["library"], globals()["sources"], globals()["watch"]
+_sources = dict(part.split("\n", 1) for part in _bundle.decode().split("\f"))
+
+# Compiling would add a third to Python's start, so the first Python of each kind saves the result beside the library.
+_cache = _library + f".{sys.hexversion}{sys.abiflags}".encode()
+try:
+    with open(_cache, "rb", 0) as _file:
+        _package_code, _settings_code = marshal.loads(_file.read())
+except (OSError, EOFError, ValueError):
+    _package_code = compile(_sources["_gpuprof"], "/gpuprof-hook/_gpuprof/__init__.py", "exec")
+    _settings_code = compile(_sources["_gpuprof.settings"], "/gpuprof-hook/_gpuprof/settings.py", "exec")
+    try:
+        with open(_cache, "xb", 0) as _file:
+            _file.write(marshal.dumps((_package_code, _settings_code)))
+    except OSError:
+        pass
+
+_package = sys.modules["_gpuprof"] = type(sys)("_gpuprof")
+_settings = sys.modules["_gpuprof.settings"] = type(sys)("_gpuprof.settings")
+vars(_package).update(__path__=[], __package__="_gpuprof", watch=_watch, settings=_settings)
+exec(_settings_code, vars(_settings))  # noqa: S102
+exec(_package_code, vars(_package))  # noqa: S102
+_package.start(_sources, _package_code)

@@ -11,7 +11,6 @@ from time import monotonic_ns
 from . import settings
 from .guard import after_fork
 
-
 _PATH = os.path.join(settings.DIRECTORY, "marks")
 # The job's own files then get the numbers that they would have had.
 _LOWEST_DESCRIPTOR = 900

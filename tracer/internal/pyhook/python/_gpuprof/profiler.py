@@ -7,7 +7,6 @@ import shutil
 import sys
 from contextlib import ExitStack
 
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any

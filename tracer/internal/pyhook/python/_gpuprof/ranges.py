@@ -73,7 +73,9 @@ def as_range_start(enter: Function) -> Function:
         is_slow = False
         try:
             name = self.name
-            known = None if allowance.skips_fsdp and name[:6] == "FSDP::" else _known.get(name) or _learn(name)
+            known = (
+                None if allowance.skips_fsdp and name[:6] == "FSDP::" else _known.get(name) or _learn(name)
+            )
             if known is not None and known.phase == "optimizer":
                 optimizers.before_update(_getframe(1))
             if known is not None and not (known.is_quick and put_quickly(known.open)):
@@ -119,7 +121,9 @@ def as_range_end(leave: Function) -> Function:
         ended = ""
         try:
             name = self.name
-            known = None if allowance.skips_fsdp and name[:6] == "FSDP::" else _known.get(name) or _learn(name)
+            known = (
+                None if allowance.skips_fsdp and name[:6] == "FSDP::" else _known.get(name) or _learn(name)
+            )
             if known is not None and not (known.is_quick and known.has_end and put_quickly(known.close)):
                 ended = known.phase if known.has_end else ""
                 if ended or (_open and id(self) in _open):

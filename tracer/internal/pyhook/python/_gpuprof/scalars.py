@@ -90,7 +90,9 @@ def _mlflow(client: Any) -> None:
     def take_batch(_: Any, self: Any, run_id: Any, metrics: Any = (), *args: Any, **kwargs: Any) -> None:
         _send_all({metric.key: metric.value for metric in metrics})
 
-    on_return(client.MlflowClient, "log_metric", lambda _, self, run_id, key, value, *a, **k: _send(key, value))
+    on_return(
+        client.MlflowClient, "log_metric", lambda _, self, run_id, key, value, *a, **k: _send(key, value)
+    )
     on_return(client.MlflowClient, "log_batch", take_batch)
 
 
