@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/tracer/redact"
 )
 
 const (
@@ -72,7 +74,10 @@ func ignoreEmptyVariables(commands []*cli.Command) {
 	}
 }
 
-func warn(line string) {
+// warn takes a line that may quote what the user typed.
+func warn(line string) { say(redact.Text(line)) }
+
+func say(line string) {
 	fmt.Fprintln(os.Stderr, "gpuprof:", strings.ReplaceAll(line, "\n", `\n`))
 }
 

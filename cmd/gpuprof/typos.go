@@ -10,6 +10,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -47,7 +48,7 @@ func withoutCommand(remedy string) cli.ActionFunc {
 
 // unknownCommand offers to profile only what could be a job.
 func unknownCommand(c *cli.Context) error {
-	word := c.Args().First()
+	word, typed := c.Args().First(), strings.Join(redact.Command(c.Args().Slice()), " ")
 	var names []string
 	for _, command := range c.Command.VisibleCommands() {
 		names = append(names, command.Name)
@@ -62,9 +63,9 @@ func unknownCommand(c *cli.Context) error {
 	case c.Command.Name != c.App.Name:
 		return fmt.Errorf("%q is not a command; see `%s --help`", word, c.Command.HelpName)
 	case strings.HasSuffix(word, ".py") && notFound != nil:
-		return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- python %s`", word, strings.Join(c.Args().Slice(), " "))
+		return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- python %s`", word, typed)
 	case notFound == nil || c.NArg() > 1:
-		return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- %s`", word, strings.Join(c.Args().Slice(), " "))
+		return fmt.Errorf("%q is not a command; to profile it, use `gpuprof run -- %s`", word, typed)
 	}
 	return fmt.Errorf("%q is not a command; see `gpuprof --help`", word)
 }

@@ -103,7 +103,8 @@ func readManifest(path string) (Manifest, error) {
 		return manifest, errors.New("no format_version")
 	}
 	err = json.Unmarshal(data, &manifest)
-	return manifest, err
+	// Older releases kept secrets.
+	return manifest.Redacted(), err
 }
 
 // Snapshot is what a recorder left for report.Gather, or nil. It is no part of the format.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -96,6 +97,7 @@ func Decode(text io.Reader) (*model.Report, error) {
 	case s.Duration != nil && (s.Basis == nil || s.HostDuration == nil || s.Histogram == nil || len(s.Histogram.NS) != len(s.Histogram.Count)):
 		return nil, fmt.Errorf("its steps lack keys that a report has")
 	}
+	redactReport(&r)
 	// The first release gave no ids, and this is the one that a comparison works out anew.
 	for i, u := range r.Unmeasured {
 		if u.ID == "" && u.What == "MFU" {
@@ -103,4 +105,13 @@ func Decode(text io.Reader) (*model.Report, error) {
 		}
 	}
 	return &r, nil
+}
+
+// redactReport is for those of older releases, which kept secrets.
+func redactReport(r *model.Report) {
+	r.Job.Command, r.Job.Scheduled = redact.Command(r.Job.Command), r.Job.Scheduled.Redacted()
+	r.Context = redact.Settings(r.Context)
+	for i, a := range r.Attempts {
+		r.Attempts[i].Command, r.Attempts[i].Scheduled = redact.Command(a.Command), a.Scheduled.Redacted()
+	}
 }

@@ -3,13 +3,26 @@ package rundir
 import (
 	"encoding/json"
 	"maps"
+	"reflect"
+	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// SetManifest sets what the next publication of the manifest says.
-func (w *Writer) SetManifest(manifest trace.Manifest) { w.manifest.Store(&manifest) }
+// SetManifest sets what the next publication of the manifest says, but for its secrets. The feed, the reports and
+// the store all take their manifest from here.
+func (w *Writer) SetManifest(manifest trace.Manifest) {
+	// A command may have megabytes, and comes again every second.
+	if !reflect.DeepEqual(manifest.Command, w.command) {
+		w.command, w.redactedCommand = slices.Clone(manifest.Command), redact.Command(manifest.Command)
+	}
+	manifest.Command = nil
+	manifest = manifest.Redacted()
+	manifest.Command = w.redactedCommand
+	w.manifest.Store(&manifest)
+}
 
 // PublishSoon has the manifest published within a second, and not in its turn.
 func (w *Writer) PublishSoon() { w.manifestDue.Store(true) }

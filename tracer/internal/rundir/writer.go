@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/table"
+	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -48,6 +49,8 @@ type Writer struct {
 	// heldUntil is a time, or nil.
 	heldUntil atomic.Pointer[time.Time]
 	manifest  atomic.Pointer[trace.Manifest]
+	// These belong to the one goroutine that calls SetManifest.
+	command, redactedCommand []string
 	// Of the rows added, dropped ones found the queue full and saved ones are on disk.
 	added, dropped, saved atomic.Int64
 	warned                sync.Once
@@ -177,7 +180,7 @@ func (w *Writer) KeepReport(attempt int) {
 		return
 	}
 	if text, err := layout.Read(filepath.Join(w.dir, layout.Report), maxReportMiB); err == nil {
-		_ = w.publish(name, text) // The rows can stand in for it.
+		_ = w.publish(name, []byte(redact.Text(string(text)))) // The rows can stand in for it.
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/redact"
 )
 
 const maxContextKeys, maxContextBytes = 96, 200
@@ -18,6 +19,7 @@ var performanceVariables = strings.Fields(`
 // NoteContext keeps the first value that any process gives for a key.
 func (j *Job) NoteContext(key, value string) {
 	if _, isKnown := j.Context[key]; !isKnown && len(j.Context) < maxContextKeys {
+		value = redact.Text(value) // Once it is cut, a secret may not look like one.
 		j.Context[event.CleanName([]byte(key))] = strings.ToValidUTF8(value[:min(len(value), maxContextBytes)], "?")
 	}
 }

@@ -1,0 +1,90 @@
+// Package redact takes secrets out of command lines, and out of text that may quote one.
+// docs/format.md says what counts as one.
+//
+// It is gpuprof's own plumbing, and not meant for users.
+package redact
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mark stands where a secret was. It needs no quoting in a shell, a URL, JSON or Markdown.
+const Mark = "REDACTED"
+
+const namePattern = `[-+]*\w[\w.-]*`
+
+var (
+	nameAlone = regexp.MustCompile(`^` + namePattern + `$`)
+	// pair is how an argument starts that is a setting or an HTTP header.
+	pair = regexp.MustCompile(`^(` + namePattern + `)(=|: )`)
+	// scriptFlag is a shell's -c, alone or after others as in -lc.
+	scriptFlag = regexp.MustCompile(`^-[a-z]*c$`)
+	// moreWords tells "TOKEN=x python train.py" from one value with spaces in it.
+	moreWords = regexp.MustCompile(`\s(--\w|python|\S+\.(py|sh)\b)`)
+)
+
+// Command gives a copy of a command line, with as many words and no secret.
+func Command(words []string) []string {
+	clean := slices.Clone(words)
+	var program string
+	for i, word := range words {
+		previous := ""
+		if i > 0 {
+			previous = words[i-1]
+		}
+		switch {
+		case nameAlone.MatchString(previous) && followsName(previous, word), isShortPassword(program, previous, word):
+			clean[i] = Mark
+		case scriptFlag.MatchString(previous) && strings.ContainsAny(word, " \n;"):
+			clean[i] = Text(word)
+		default:
+			clean[i] = argument(word)
+		}
+		program = programAfter(program, word)
+	}
+	return clean
+}
+
+// argument differs from Text in that no shell will split it, so a value runs to its end.
+func argument(word string) string {
+	start := pair.FindStringSubmatch(word)
+	if start == nil || moreWords.MatchString(word) {
+		return Text(word)
+	}
+	name, value := start[1], word[len(start[0]):]
+	if isSecret(kindOf(name), value) {
+		return byShape(start[0]) + Mark
+	}
+	// As in --env=PASSWORD=x.
+	if strings.HasPrefix(name, "-") && !strings.HasPrefix(value, "-") && pair.MatchString(value) {
+		return byShape(start[0]) + argument(value)
+	}
+	return Text(word)
+}
+
+// Text gives a script, a JSON value, a URL or a message with no secret. It may have been cut short.
+func Text(text string) string { return byShape(byName(text)) }
+
+// Optional is Text for what may be missing.
+func Optional(text *string) *string {
+	if text == nil {
+		return nil
+	}
+	return new(Text(*text))
+}
+
+// Settings gives a copy of some names and values, with no secret.
+func Settings(settings map[string]string) map[string]string {
+	if settings == nil {
+		return nil
+	}
+	clean := make(map[string]string, len(settings))
+	for name, value := range settings {
+		if clean[name] = Text(value); isSecret(kindOf(name), value) {
+			clean[name] = Mark
+		}
+	}
+	return clean
+}
