@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"errors"
+	"os"
+	"strings"
+	"unsafe"
 
 	"github.com/gpuprof/gpuprof/report/serve"
 	"github.com/urfave/cli/v2"
@@ -23,22 +26,43 @@ func serveCommand() *cli.Command {
 				EnvVars:     []string{"GPUPROF_LISTEN"},
 			},
 			&cli.StringFlag{
-				Name:    "token",
-				Usage:   "`SECRET` that every request must have, or auto to make one up",
-				EnvVars: []string{tokenVariable},
+				Name:        "token",
+				Usage:       "`SECRET` that every request must have, your own too, or auto to make one up",
+				DefaultText: "one that only other users need",
+				EnvVars:     []string{tokenVariable},
 			},
 		},
 		Action: func(c *cli.Context) error {
-			if c.IsSet("token") && c.String("token") == "" {
-				return errors.New("the token is empty, which would let anybody in; use --token auto, or leave it out")
+			// Prometheus trims its credentials_file too.
+			token := strings.Clone(strings.TrimSpace(c.String("token")))
+			hideTokenFromPs()
+			if c.IsSet("token") && token == "" {
+				return errors.New("the token is empty; give one, use --token auto, or leave it out")
 			}
 			ctx, stop := interruptible(c)
 			defer stop()
 			return serve.Run(ctx, serve.Options{
 				Dir: cmp.Or(c.Args().First(), "."), MoreDirs: c.Args().Tail(), Newest: !c.Args().Present(),
-				Listen: c.String("listen"), Token: c.String("token"),
-				OnListen: func(url string) { warn("serving at " + url) },
+				Listen: c.String("listen"), Token: token,
+				OnListen: func(url string) { say("serving at " + url) },
+				OnShare:  func(url string) { say("other users need " + url) },
 			})
 		},
+	}
+}
+
+// hideTokenFromPs overwrites the flag's value. On Unix, os.Args is the very memory that ps shows to every user.
+func hideTokenFromPs() {
+	for i, arg := range os.Args {
+		name, value, isJoined := strings.Cut(arg, "=")
+		if name != "--token" && name != "-token" {
+			continue
+		}
+		if !isJoined && i+1 < len(os.Args) {
+			value = os.Args[i+1]
+		}
+		if value != "auto" {
+			copy(unsafe.Slice(unsafe.StringData(value), len(value)), strings.Repeat("*", len(value)))
+		}
 	}
 }

@@ -123,7 +123,7 @@ func TestTheStoresPage(t *testing.T) {
 		}))
 	}
 	_, address := serving(t, "/", "--listen", "127.0.0.1:0", dir)
-	if open := fetch("http://" + address.Host); !strings.Contains(open, "needs the server's token") {
+	if open := fetchAs(t, nobody, "http://"+address.Host); !strings.Contains(open, "needs the server's token") {
 		t.Errorf("other users' jobs are open to anybody: %.200s", open)
 	}
 	b := openBrowser(t, address.String())

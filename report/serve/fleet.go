@@ -2,16 +2,12 @@ package serve
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/html"
-	"github.com/gpuprof/gpuprof/report/internal/jobs"
 	"github.com/gpuprof/gpuprof/report/internal/listing"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 )
@@ -27,11 +23,7 @@ func (all *runs) fleet(query url.Values) html.Fleet {
 	if fleet.Days, _ = strconv.Atoi(query.Get("days")); !slices.Contains(listing.Days, fleet.Days) {
 		fleet.Days = defaultDays
 	}
-	if err := all.checkPrivacy(); err != nil {
-		fleet.Problems = []error{err}
-	} else {
-		fleet.Entries, fleet.Problems = all.store.Entries(fleet.Days)
-	}
+	fleet.Entries, fleet.Problems = all.store.Entries(fleet.Days)
 	return fleet
 }
 
@@ -53,18 +45,4 @@ func (all *runs) runEntries() (entries []*listing.Entry) {
 		}
 	}
 	return append(entries, all.entries.Entries(resting)...)
-}
-
-// checkPrivacy keeps an administrator from showing everybody's jobs to whoever shares the machine.
-func (all *runs) checkPrivacy() error {
-	if all.token != "" || !all.isStore() {
-		return nil
-	}
-	isOthers := func(dir string) bool { return filepath.Base(dir) != fmt.Sprint("uid=", os.Getuid()) }
-	for _, tree := range []string{jobs.Ended, jobs.Live} {
-		if users, _, _ := jobs.Users(all.store.Dir, tree); slices.ContainsFunc(users, isOthers) {
-			return errors.New("the store has other users' jobs, which only a token keeps private; start `gpuprof serve` again with --token auto")
-		}
-	}
-	return nil
 }

@@ -1,7 +1,11 @@
 package serve
 
 import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/hex"
 	"fmt"
 	"net"
 	"net/http"
@@ -14,15 +18,28 @@ import (
 type gate struct {
 	bound *net.TCPAddr
 	// named is the host as --listen gave it, and own is this machine's name.
-	named, own, token string
+	named, own string
+	// These are never empty.
+	token, cookieKey string
+	// owner is the one user who needs no token, or noUser.
+	owner int
 }
 
+// newGate takes the token as Options has it.
 func newGate(listen string, bound *net.TCPAddr, token string) *gate {
-	g := &gate{bound: bound, token: token}
+	g := &gate{bound: bound, token: token, cookieKey: rand.Text(), owner: noUser}
+	if isMadeUp(token) {
+		g.token = rand.Text()
+	}
+	if token == "" && listenerUser(bound) == os.Geteuid() {
+		g.owner = os.Geteuid()
+	}
 	g.named, _, _ = net.SplitHostPort(listen)
 	g.own, _ = os.Hostname()
 	return g
 }
+
+func isMadeUp(token string) bool { return token == "" || token == "auto" }
 
 func (g *gate) address() string {
 	if g.bound.IP.IsUnspecified() {
@@ -38,50 +55,76 @@ func (g *gate) knows(header string) bool {
 		return ip.IsLoopback() || !g.bound.IP.IsLoopback()
 	}
 	short := func(name string) string { return strings.ToLower(strings.Split(name, ".")[0]) }
-	// Beyond loopback there is a token, so the machine's name may have any domain.
+	// Beyond loopback everybody needs the token, so the machine's name may have any domain.
 	return host != "" &&
 		(strings.EqualFold(host, "localhost") || strings.EqualFold(host, g.named) || !g.bound.IP.IsLoopback() && short(host) == short(g.own))
 }
 
-func (g *gate) matches(token string) bool {
-	return subtle.ConstantTimeCompare([]byte(token), []byte(g.token)) == 1
+func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+
+// cookieFor is of use only to one user of this machine. A browser gives its cookies to servers on every port of a
+// host, which may be anybody's, so the token itself must not be one.
+func (g *gate) cookieFor(user int) *http.Cookie {
+	signature := hmac.New(sha256.New, []byte(g.cookieKey))
+	_, _ = fmt.Fprint(signature, user)
+	return &http.Cookie{
+		Name: fmt.Sprint("gpuprof-", g.bound.Port), Value: hex.EncodeToString(signature.Sum(nil)),
+		Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
+	}
 }
 
-func (g *gate) admits(w http.ResponseWriter, r *http.Request) bool {
-	// Servers on other ports of one host share its cookies.
-	name := fmt.Sprint("gpuprof-", g.bound.Port)
-	if g.token == "" || g.matches(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")) {
-		return true
+// admits also gives the token that the links of a page need for this reader.
+func (g *gate) admits(w http.ResponseWriter, r *http.Request) (linkToken string, isAdmitted bool) {
+	if same(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), g.token) {
+		return g.token, true
 	}
-	if g.matches(r.URL.Query().Get("token")) {
-		http.SetCookie(w,
-			&http.Cookie{Name: name, Value: url.QueryEscape(g.token), Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode})
-		return true
+	hasToken, user := same(r.URL.Query().Get("token"), g.token), peerOf(r)
+	if user == noUser {
+		return g.token, hasToken
 	}
-	cookie, err := r.Cookie(name)
-	if err != nil {
-		return false
+	cookie := g.cookieFor(user)
+	switch sent, err := r.Cookie(cookie.Name); {
+	case hasToken:
+		http.SetCookie(w, cookie)
+		return g.token, true
+	case user == g.owner:
+		return "", true
+	default:
+		return g.token, err == nil && same(sent.Value, cookie.Value)
 	}
-	token, _ := url.QueryUnescape(cookie.Value)
-	return g.matches(token)
 }
 
+var headers = map[string]string{
+	"Cache-Control":                "no-store",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"Referrer-Policy":              "no-referrer",
+	"X-Content-Type-Options":       "nosniff",
+	"X-Frame-Options":              "DENY",
+}
+
+// guard passes a request on with the token that its links need, or an empty one, in its query.
 func (g *gate) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for name, value := range map[string]string{"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"} {
+		for name, value := range headers {
 			w.Header().Set(name, value)
 		}
-		switch {
-		case !g.knows(r.Host):
+		if !g.knows(r.Host) {
 			http.Error(w,
 				"gpuprof does not answer to that host name; use localhost, or the name that --listen was given",
 				http.StatusForbidden)
-		case !g.admits(w, r):
+			return
+		}
+		linkToken, isAdmitted := g.admits(w, r)
+		if !isAdmitted {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "this needs the server's token; add ?token=... to the address, or send it as a bearer token",
 				http.StatusUnauthorized)
-		default:
-			next.ServeHTTP(w, r)
+			return
 		}
+		query := r.URL.Query()
+		query.Set("token", linkToken)
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = query.Encode()
+		next.ServeHTTP(w, r)
 	})
 }

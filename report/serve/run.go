@@ -31,9 +31,12 @@ type run struct {
 	lookedUp time.Time
 	follower *follow.Follower
 	view     *follow.View
-	// pages are those of view, by node.
-	pages map[string]*html.Page
+	// pages are those of view.
+	pages map[pageKey]*html.Page
 }
+
+// pageKey has a node, or none for the whole run, and the token for the links, or none for the owner.
+type pageKey struct{ node, token string }
 
 func (r *run) latest() (*follow.View, error) {
 	r.mutex.Lock()
@@ -51,7 +54,7 @@ func (r *run) poll() (_ *follow.View, err error) {
 		return nil, err
 	}
 	if view := r.follower.Poll(); view != r.view {
-		r.view, r.pages = view, map[string]*html.Page{}
+		r.view, r.pages = view, map[pageKey]*html.Page{}
 	}
 	return r.view, nil
 }
@@ -88,19 +91,19 @@ func (r *run) followStored() {
 }
 
 // page is drawn once for all clients.
-func (r *run) page(node string) (*html.Page, error) {
+func (r *run) page(key pageKey) (*html.Page, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	links := &html.Links{Token: r.runs.token, Of: r.query}
+	links := &html.Links{Token: key.token, Of: r.query}
 	view, err := r.poll()
 	if errors.Is(err, errNoDirectory) {
 		return html.KeptPage(r.stored, links)
-	} else if err != nil || r.pages[node] != nil {
-		return r.pages[node], err
+	} else if err != nil || r.pages[key] != nil {
+		return r.pages[key], err
 	}
-	page, err := html.LivePage(&html.Served{View: view, Links: links, Name: r.name, Stored: r.stored}, node)
+	page, err := html.LivePage(&html.Served{View: view, Links: links, Name: r.name, Stored: r.stored}, key.node)
 	if err == nil {
-		r.pages[node] = page
+		r.pages[key] = page
 	}
 	return page, err
 }

@@ -27,7 +27,6 @@ const (
 // runs is the one run that is served, or those below some directories, or a store's. Nothing is read until somebody asks.
 type runs struct {
 	listing *follow.Listing
-	token   string
 	single  *run
 	entries listing.Runs
 	store   listing.Store
@@ -121,9 +120,6 @@ func (all *runs) chosen(query url.Values) (*run, error) {
 	case all.single != nil:
 		return all.single, nil
 	case query.Has("job") && all.isStore():
-		if err := all.checkPrivacy(); err != nil {
-			return nil, err
-		}
 		own := url.Values{"job": {query.Get("job")}, "cluster": {query.Get("cluster")}, "uid": {query.Get("uid")}}
 		return all.follow(&run{runs: all, name: "job " + query.Get("job"), query: own}), nil
 	case !query.Has("run") && !query.Has("job"):
@@ -143,7 +139,7 @@ func (all *runs) page(query url.Values) (*html.Page, error) {
 	case err != nil:
 		return nil, err
 	case r != nil:
-		return r.page(query.Get("node"))
+		return r.page(pageKey{node: query.Get("node"), token: query.Get("token")})
 	}
-	return html.FleetPage(all.fleet(query), query, &html.Links{Token: all.token})
+	return html.FleetPage(all.fleet(query), query, &html.Links{Token: query.Get("token")})
 }

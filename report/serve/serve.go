@@ -5,7 +5,6 @@ package serve
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -31,9 +30,12 @@ type Options struct {
 	// Listen is HOST:PORT, or empty for loopback.
 	Listen string
 	// Token, if set, must come with every request. "auto" makes one up.
+	// Otherwise one is made up too, which only this process's user can do without.
 	Token string
-	// OnListen gets the page's address.
+	// OnListen gets the page's address for this process's user.
 	OnListen func(url string)
+	// OnShare then gets the address for other users, if they need another.
+	OnShare func(url string)
 }
 
 // Run serves until ctx ends. An error is one line with a cause and a remedy.
@@ -42,31 +44,39 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if opts.Token == "" && runs.checkPrivacy() != nil {
-		opts.Token = "auto"
-	}
 	listener, err := listen(opts.Listen, opts.Token)
 	if err != nil {
 		return err
 	}
-	gate, page := newGate(opts.Listen, listener.Addr().(*net.TCPAddr), opts.Token), url.URL{Scheme: "http", Path: "/"}
-	if opts.Token == "auto" {
-		gate.token = rand.Text()
-		page.RawQuery = "token=" + gate.token
-	}
-	runs.token, page.Host = gate.token, gate.address()
-	if opts.OnListen != nil {
-		opts.OnListen(page.String())
-	}
+	gate := newGate(opts.Listen, listener.Addr().(*net.TCPAddr), opts.Token)
+	opts.announce(gate)
 	server := &http.Server{
 		Handler: gate.guard(routes(runs)), ReadHeaderTimeout: timeout, WriteTimeout: timeout, IdleTimeout: time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx },
+		BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: withPeer,
 	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
+}
+
+// announce does not repeat a token that the user chose, since it outlives this server.
+func (opts Options) announce(g *gate) {
+	tell := func(to func(string), query string) {
+		if to != nil {
+			to((&url.URL{Scheme: "http", Host: g.address(), Path: "/", RawQuery: query}).String())
+		}
+	}
+	switch {
+	case !isMadeUp(opts.Token):
+		tell(opts.OnListen, "")
+	case g.owner == noUser:
+		tell(opts.OnListen, "token="+g.token)
+	default:
+		tell(opts.OnListen, "")
+		tell(opts.OnShare, "token="+g.token)
+	}
 }
 
 func listen(address, token string) (net.Listener, error) {

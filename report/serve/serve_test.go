@@ -15,11 +15,58 @@ import (
 	"time"
 )
 
+const me, other, third = 1000, 1001, 1002
+
+// knock gives the answer to a user, whose body is the token for links.
+func knock(g *gate, user int, request *http.Request) *httptest.ResponseRecorder {
+	answer := httptest.NewRecorder()
+	request = request.WithContext(context.WithValue(request.Context(), peerKey{}, func() int { return user }))
+	g.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, r.URL.Query().Get("token"))
+	})).ServeHTTP(answer, request)
+	return answer
+}
+
+func TestACookieIsNoUseToTheServerOnAnotherPort(t *testing.T) {
+	g := newGate("", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 9}, "a-secret")
+	withToken := httptest.NewRequest("GET", "http://localhost:9/?token=a-secret", nil)
+	if cookies := knock(g, noUser, withToken).Result().Cookies(); len(cookies) > 0 {
+		t.Errorf("an unknown user got %v", cookies)
+	}
+	cookie := knock(g, other, withToken).Result().Cookies()[0]
+	if strings.Contains(cookie.Value, "a-secret") {
+		t.Errorf("the cookie is %v", cookie)
+	}
+	for user, status := range map[int]int{other: 200, third: 401, noUser: 401} {
+		request := httptest.NewRequest("GET", "http://localhost:9/", nil)
+		request.AddCookie(cookie)
+		if got := knock(g, user, request).Code; got != status {
+			t.Errorf("user %d got %d", user, got)
+		}
+	}
+}
+
+func TestTheOwnersLinksHaveNoToken(t *testing.T) {
+	g := &gate{bound: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}, token: "s", owner: me}
+	for query, want := range map[string]string{"": "", "token=stale": "", "token=s": "s"} {
+		if got := knock(g, me, httptest.NewRequest("GET", "http://localhost/?"+query, nil)).Body.String(); got != want {
+			t.Errorf("?%s gave %q", query, got)
+		}
+	}
+}
+
 func TestWhoGetsIn(t *testing.T) {
 	for _, c := range []struct {
 		bound, token, host, query, header, cookie string
-		status                                    int
+		user, status                              int
 	}{
+		{user: other, status: 401},
+		{user: other, query: "token=", header: "Bearer ", status: 401},
+		{user: other, query: "token=made-up", status: 200},
+		{user: other, header: "Bearer made-up", status: 200},
+		{user: noUser, status: 401},
+		{user: noUser, query: "token=made-up", status: 200},
+		{token: "s", user: noUser, status: 401},
 		{host: "localhost:9", status: 200},
 		{host: "[::1]:9", status: 200},
 		{host: "rebound.example", status: 403},
@@ -32,16 +79,19 @@ func TestWhoGetsIn(t *testing.T) {
 		{token: "s", cookie: "gpuprof-10=s", status: 401},
 		{token: "s", query: "token=s", status: 200},
 		{token: "s", header: "Bearer s", status: 200},
-		{token: "s", cookie: "gpuprof-9=s", status: 200},
+		{token: "s", cookie: "gpuprof-9=s", status: 401},
 		{token: "s", query: "token=s", host: "rebound.example", status: 403},
 		{bound: "0.0.0.0", token: "s", query: "token=s", host: "login1.cluster.example:9", status: 200},
 		{bound: "0.0.0.0", token: "s", query: "token=s", host: "192.0.2.1", status: 200},
 		{bound: "0.0.0.0", token: "s", query: "token=s", host: "rebound.example", status: 403},
 	} {
-		g := gate{bound: &net.TCPAddr{IP: net.ParseIP(cmp.Or(c.bound, "127.0.0.1")), Port: 9}, own: "login1", token: c.token}
-		request, answer := httptest.NewRequest("GET", "/metrics?"+c.query, nil), httptest.NewRecorder()
+		g := gate{bound: &net.TCPAddr{IP: net.ParseIP(cmp.Or(c.bound, "127.0.0.1")), Port: 9}, own: "login1"}
+		if g.token, g.owner = c.token, noUser; c.token == "" {
+			g.token, g.owner = "made-up", me
+		}
+		request := httptest.NewRequest("GET", "/metrics?"+c.query, nil)
 		request.Host, request.Header = cmp.Or(c.host, "127.0.0.1:9"), http.Header{"Authorization": {c.header}, "Cookie": {c.cookie}}
-		if g.guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(answer, request); answer.Code != c.status {
+		if answer := knock(&g, cmp.Or(c.user, me), request); answer.Code != c.status {
 			t.Errorf("%+v got %d", c, answer.Code)
 		}
 	}

@@ -76,7 +76,7 @@ func render(name string, data any) (template.HTML, error) {
 	return template.HTML(out.String()), err
 }
 
-// Links makes the addresses in a served page. Each has the token, so that a copied one works.
+// Links makes the addresses in a served page. Each has the token, unless the reader is the owner and needs none.
 type Links struct {
 	Token string
 	// Of chooses the page's run or job, where the server has several.

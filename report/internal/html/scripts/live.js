@@ -8,7 +8,7 @@ const everyMs = 700;
 const longestDelayMs = 5000;
 const timeoutMs = 30000;
 
-// The address must work for whoever it is copied to, even if a cookie let this reader in.
+// The address must go on working after a restart, which a cookie does not.
 const { token } = document.querySelector("script[data-token]").dataset;
 if (token) {
   const address = new URL(location.href);
