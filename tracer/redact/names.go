@@ -31,7 +31,7 @@ var (
 	secretEndings = strings.Fields(`password passwords passwd passphrase secret secrets credential credentials creds
 		apikey apikeys accesskey secretkey privatekey authkey authorization`)
 	// As a name's last word, these say that its value is about a secret, as in --password-file.
-	aboutSecret = set(`file files filename path dir name env var url uri endpoint stdin type length len size
+	aboutSecret = set(`file files filename path dir name env var url uri endpoint stdin type length len size dim
 		format mode method provider manager store backend header prompt timeout ttl py sh`)
 	// These have other uses, and are secret alone or after one of owners.
 	ambiguous = set(`key pass pw pwd pat`)

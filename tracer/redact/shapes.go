@@ -16,6 +16,7 @@ var tokens = []string{
 	`xox[abeprs]-\d[\w-]{10,}`,                                             // Slack
 	`wandb_v1_\w{20,}|local-[[:xdigit:]]{40}\b`,                            // Weights & Biases
 	`nvapi-[\w-]{20,}`,                                                     // NVIDIA
+	`eyJhcGlfYWRkcmVzcyI6[\w+/=]+`,                                         // Neptune
 	`dapi[[:xdigit:]]{32}`,                                                 // Databricks
 	`pypi-Ag[\w-]{20,}|dckr_pat_[\w-]{20,}|hvs\.[\w-]{20,}`,                // PyPI, Docker Hub, Vault
 	`(?:npm|gsk|r8|sk_live|sk_test)_[[:alnum:]]{24,}|xai-[[:alnum:]]{24,}`, // npm, Groq, Replicate, Stripe, xAI
