@@ -67,6 +67,15 @@ func argument(word string) string {
 // Text gives a script, a JSON value, a URL or a message with no secret. It may have been cut short.
 func Text(text string) string { return byShape(byName(text)) }
 
+// Report is Text for each line of a report, so that a title cut short inside a quote costs no other line.
+func Report(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Text(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
 // Optional is Text for what may be missing.
 func Optional(text *string) *string {
 	if text == nil {

@@ -68,7 +68,7 @@ var texts = []string{
 	`{"a": "{\"password\": \"«x y»\", \"lr\": 3}", "cmd": "a --token «x»","env": ["TOKEN=«x»", "A=b"]}`,
 	"wandb:\n  api_key: «x»\n  project: a\nServer=db;Password=«x»;AccountKey=«a+b==»;",
 	`a '--password=«two words»' --password '«it'\''s»' -c 'b --token '\''«a b»'\'' --lr 3' 'A_TOKEN=«x» python b.py'`,
-	"gpuprof: python train.py --db postgres://me:«cutsho»...\nAttempt 1: a --hf-token\n    «x» --lr 3",
+	"gpuprof: python train.py --db postgres://me:«cutsho»...\na --use_auth_token\npython b.py",
 	"gpuprof: python train.py --db http://localhost:80...\n4,096 tokens/s; get_token, secrets.py:12; a::token::b",
 	"HF_TOKEN=«x»: command not found",
 	"open runs/secret: permission denied; the token is empty; use --token auto, or leave it out",
@@ -99,6 +99,13 @@ func TestText(t *testing.T) {
 				t.Errorf("\n got %s\nwant %s", got, wanted)
 			}
 		}
+	}
+}
+
+func TestReportKeepsTheLinesAfterACutSecret(t *testing.T) {
+	given, wanted := givenAndWanted("gpuprof: a --password '«two wo...»\nBottleneck: the job's loader.\n")
+	if got := redact.Report(given); got != wanted {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -12,8 +12,8 @@ var (
 	anyName = regexp.MustCompile(namePattern)
 	// assigns follows the name in a=b, "a": b and env["a"] = b.
 	assigns = regexp.MustCompile(`^` + quotePattern + `?\]?(?:[ \t]+=[ \t]*|=|:[ \t]*)`)
-	// separates follows the name in --a b, over the end of a line too, and in ["--a", "b"].
-	separates = regexp.MustCompile(`^(?:(?:\s|\\\n)+|` + quotePattern + `(?:,\s*|\s+))`)
+	// separates follows the name in --a b, over a continued line too, and in ["--a", "b"].
+	separates = regexp.MustCompile(`^(?:(?:[ \t]|\\\r?\n)+|` + quotePattern + `(?:,\s*|\s+))`)
 	scheme    = regexp.MustCompile(`^(?i:bearer|basic|token) +`)
 	opening   = regexp.MustCompile(`^` + quotePattern)
 	// bracketed is a list, a table or a shell's substitution.

@@ -180,7 +180,7 @@ func (w *Writer) KeepReport(attempt int) {
 		return
 	}
 	if text, err := layout.Read(filepath.Join(w.dir, layout.Report), maxReportMiB); err == nil {
-		_ = w.publish(name, []byte(redact.Text(string(text)))) // The rows can stand in for it.
+		_ = w.publish(name, []byte(redact.Report(string(text)))) // The rows can stand in for it.
 	}
 }
 
