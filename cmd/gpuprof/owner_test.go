@@ -28,9 +28,9 @@ func fetchAs(t *testing.T, uid int, address string, headers ...string) string {
 	t.Helper()
 	u, err := url.Parse(address)
 	succeed(t, err)
-	request := slices.Concat([]string{"GET " + u.RequestURI() + " HTTP/1.0", "Host: " + u.Host}, headers, []string{"", ""})
+	request := append([]string{"GET " + u.RequestURI() + " HTTP/1.0", "Host: " + u.Host}, headers...)
 	client := asUser(uid, "bash", "-c", `exec 3<>"/dev/tcp/$0/$1"; cat >&3; head -c 2000 <&3`, u.Hostname(), u.Port())
-	client.Stdin = strings.NewReader(strings.Join(request, "\r\n"))
+	client.Stdin = strings.NewReader(strings.Join(request, "\r\n") + "\r\n\r\n")
 	return string(output(t, client))
 }
 

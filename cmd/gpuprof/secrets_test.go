@@ -36,7 +36,8 @@ func TestSecretsReachOnlyTheJob(t *testing.T) {
 		// The job keeps the live feed, which is gone by its end.
 		job := sh(`export SLURM_JOB_ID=7 SLURM_JOB_NAME="sweep token=$1" XLA_FLAGS="--upload=https://me:$1@store/x"
 			gpuprof run --verbose -o run -- sh -c '
-				echo step >"$GPUPROF_MARKS"; cp run/.live-* feed; echo "$@"' sh --hf-token="$1" --password "$1" --max-tokens 512`,
+				echo step >"$GPUPROF_MARKS"; cp run/.live-* feed; echo "$@"
+			' sh --hf-token="$1" --password "$1" --max-tokens 512`,
 			secret).finish(0)
 		if got := job.stdout.String(); got != "--hf-token=hunter2 --password hunter2 --max-tokens 512\n" {
 			t.Errorf("the job got %q", got)

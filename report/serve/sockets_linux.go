@@ -16,11 +16,13 @@ func socketUser(local, remote *net.TCPAddr) int {
 	if err != nil {
 		return noUser
 	}
+	//nolint:staticcheck // The advice is netlink, which needs the tcp_diag module. Every kernel has these files.
+	tables := []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6}
 	// The kernel gives its table a page at a time, and may skip a socket while others come and go.
 	const tries = 3
 	for range tries {
 		// A socket of IPv6 may reach an address of IPv4, which Equal takes as the same.
-		for _, table := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} {
+		for _, table := range tables {
 			sockets, _ := table() // A kernel may have no IPv6.
 			for _, s := range sockets {
 				isFrom := s.LocalAddr.Equal(local.IP) && int(s.LocalPort) == local.Port

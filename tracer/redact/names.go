@@ -58,7 +58,8 @@ func wordsOf(name string) (words []string) {
 		}
 		spaced.WriteRune(unicode.ToLower(letter))
 	}
-	for word := range strings.FieldsFuncSeq(spaced.String(), func(r rune) bool { return strings.ContainsRune(" +-_.", r) }) {
+	isSeparator := func(r rune) bool { return strings.ContainsRune(" +-_.", r) }
+	for word := range strings.FieldsFuncSeq(spaced.String(), isSeparator) {
 		if !owners[word] {
 			word = strings.TrimRight(word, "0123456789")
 		}
@@ -92,7 +93,9 @@ func kindOf(name string) kind {
 	switch {
 	case strings.HasSuffix(last, "token"), last == "auth", last == "cookie", last == "bearer", last == "jwt":
 		return secret
-	case ambiguous[last] && (before == "" || owners[before]), strings.HasSuffix(strings.Join(words, "_"), "access_key_id"):
+	case ambiguous[last] && (before == "" || owners[before]):
+		return secret
+	case strings.HasSuffix(strings.Join(words, "_"), "access_key_id"):
 		return secret
 	case ambiguous[last], slices.ContainsFunc(words, func(word string) bool { return hints[word] }):
 		return doubtful

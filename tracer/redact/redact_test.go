@@ -34,20 +34,24 @@ var commands = []string{
 	"postgres://me:«x»@db/runs¦--db=redis://:«p@s:s»@db:6379/0¦s3://id:«a/b»@bucket¦https://«HEX»@github.com/a/b",
 	"--dcgm-exporter¦me:«x»@localhost:9400¦--proxy=me:«x»@proxy.example¦https://x-access-token:«x»@github.com/a",
 	"--data=https://h/a?v=1&sig=«a%2Fb»&x=2¦https://h/?X-Amz-Signature=«ab»&X-Amz-Expires=6¦https://h?token=«x»&a=b",
-	"«hf_RANDOM»¦--x=«ghp_RANDOM»¦a,«sk-proj-RANDOM»¦«sk-RANDOM»¦«glpat-RANDOM»¦«AKIA" + "0123456789ABCDEF»¦out_«hf_RANDOM»",
+	"«hf_RANDOM»¦--x=«ghp_RANDOM»¦a,«sk-proj-RANDOM»¦«sk-RANDOM»¦«glpat-RANDOM»¦«AKIA" + "0123456789ABCDEF»",
+	"out_«hf_RANDOM»",
 	"«eyJRANDOM.eyJRANDOM.a-b»¦«xoxb-1-RANDOM»¦«nvapi-RANDOM»¦https://hooks.slack.com/services/«T0/B0/x»",
 	"--neptune¦«eyJhcGlfYWRkcmVzcyI6RANDOM==»",
 	`--config¦{"api_key":"«x»","lr":3,"db":{"password":«1234»},"api_keys":«["a","b"]»}¦{token:«x»,lr:3}`,
 
 	"--max-tokens¦512¦--tokenizer¦gpt2¦--eos_token¦END¦--pad-token=PAD¦--tokens-per-step¦4096¦--key-dim¦64",
 	"--use_auth_token¦--lr¦3¦--use_auth_token¦-v¦--use_auth_token¦True¦--use-token¦train.py¦--no-auth¦data¦--token=",
-	"--revision¦HEX¦commit=HEX¦HEX¦--tokenizer_revision=HEX¦--cache-key¦HEX¦--run-id¦123e4567-e89b-12d3-a456-426614174000",
+	"--revision¦HEX¦commit=HEX¦HEX¦--tokenizer_revision=HEX¦--cache-key¦HEX",
+	"--run-id¦123e4567-e89b-12d3-a456-426614174000",
 	"--eos_token_id¦2¦--token-budget¦9¦--hf-token-budget¦9¦--max_token¦9¦--flops-per-token¦6e9",
-	"--input-key¦text¦--checkpoint_key=teacher¦--num_key_value_heads¦8¦--secret-dim¦8¦--keys¦a,b¦--monkey¦x¦--forward-pass¦fast",
+	"--input-key¦text¦--checkpoint_key=teacher¦--num_key_value_heads¦8¦--secret-dim¦8",
+	"--keys¦a,b¦--monkey¦x¦--forward-pass¦fast",
 	"--password-file¦/run/pw¦--token_path=t¦--api-key-env¦KEY¦--credentials¦/etc/gcp.json¦--author¦me¦--passes¦3",
 	"--token¦$HF_TOKEN¦--token=${TOKEN}¦api_key=${oc.env:KEY}¦-e¦HF_TOKEN¦image¦TOKENIZERS_PARALLELISM=false",
 	"hf_Longformer¦hf_dataset_name_for_the_second_run¦sk-learn-baseline-experiment-1¦task-RANDOM¦--signature¦default",
-	"ssh://git@host:22/a¦git@github.com:a/b¦http://auth:8080/a@b¦img:1@sha256:HEX¦git+https://h/a.git@HEX¦model:v1@main",
+	"ssh://git@host:22/a¦git@github.com:a/b¦http://auth:8080/a@b¦img:1@sha256:HEX",
+	"git+https://h/a.git@HEX¦model:v1@main",
 }
 
 // words have spaces or a shell's punctuation in them.

@@ -51,7 +51,8 @@ func nearby(after string) string { return after[:min(len(after), 256)] }
 // secretAfter gives the part of after that is the secret of a name, which is empty if it has none.
 func secretAfter(program, before, name, after string) (from, to int) {
 	k := kindOf(name)
-	if k == doubtful && (strings.HasSuffix(before, "?") || strings.HasSuffix(before, "&")) && strings.HasPrefix(after, "=") {
+	isInQuery := strings.HasSuffix(before, "?") || strings.HasSuffix(before, "&")
+	if k == doubtful && isInQuery && strings.HasPrefix(after, "=") {
 		k = secret // A URL's signature.
 	}
 	if k == ordinary && program == "" {
