@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,30 +38,37 @@ func startJob(t *testing.T, command *exec.Cmd) (pid int) {
 const plantedPhases = "data=20 forward=10 backward=30 optimizer=15 other=6"
 
 // training starts the planted loop, through prefix, and returns once it has taken a step.
-// awaitStep waits for one that ends after it was called.
-func training(t *testing.T, prefix ...string) (pid int, awaitStep func()) {
+// awaitStep waits for one that ends after it was called, and gives the usual step so far by the job's clock.
+func training(t *testing.T, prefix ...string) (pid int, awaitStep func() (stepMS float64)) {
 	needRoot(t)
 	words := append(prefix, python(t), script(t, "planted.py"), "--steps", "100000", "--progress")
 	job := exec.Command(words[0], words[1:]...)
 	job.Stderr = os.Stderr
 	stdout, _ := job.StdoutPipe()
 	pid, lines := startJob(t, job), bufio.NewReader(stdout)
-	awaitStep = func() {
+	var previous float64
+	var steps []float64
+	awaitStep = func() float64 {
 		for now, ended := float64(time.Now().UnixMicro())/1e6, 0.0; ended < now; {
 			if _, err := fmt.Fscanln(lines, &ended); err != nil {
 				t.Fatalf("the job has stopped: %v", err)
 			}
+			steps, previous = append(steps, 1000*(ended-previous)), ended
 		}
+		return medianOf(steps)
 	}
 	awaitStep()
 	return pid, awaitStep
 }
 
 // wantWholeSteps also checks that no part of a step passed for one.
-func (i *invocation) wantWholeSteps() {
+func (i *invocation) wantWholeSteps(stepMS float64) {
 	i.t.Helper()
 	i.t.Log(&i.stdout)
 	count := i.query("SELECT count(*) FROM steps")
+	const plantedMS = 81
+	steps, _ := strconv.ParseFloat(count, 64)
+	fmt.Fprintf(&i.stdout, "unplanted 0 %f\n", steps*(stepMS-plantedMS)) // As the job would at its end.
 	i.wantLoop("the attached job", "true", "train "+count+" "+plantedPhases)
 	i.wantRows("SELECT count(*) >= 8, min(duration_ns) > 80e6 FROM steps", "true,true")
 }
@@ -95,7 +103,7 @@ func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
 	if awaitStep(); !bytes.Equal(codeOf(t, pid), before) {
 		t.Error("probes were left in the job")
 	}
-	run.wantWholeSteps()
+	run.wantWholeSteps(awaitStep())
 	// Importing PyTorch took seconds of CPU time, before the recording.
 	run.wantRows("SELECT sum(cpu_ns) < 0.5 * sum(interval_ns) FROM host", "true")
 	wantPhrases(t, run.stdout.String(), "Attached to the running job for")
@@ -107,12 +115,14 @@ func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
 func TestAttachFollowsNewProcessesAndEndsWithTheJob(t *testing.T) {
 	job := exec.Command("sh", "-c", `read go; sh -c 'sleep 1; exec "$@"' sh "$@"; sleep 0.5`, "sh", python(t), script(t, "planted.py"), "--steps", "12")
 	gate, _ := job.StdinPipe()
+	printed, _ := job.StdoutPipe()
 	needRoot(t)
 	run := gpuprof(t, nil, "attach", "--pid", fmt.Sprint(startJob(t, job)), "-o", "run")
 	run.start()
 	eventually(t, "the recorder", func() bool { _, err := os.Stat(filepath.Join(run.runDir(), "steps")); return err == nil })
 	_ = gate.Close()
 	run.wait(0)
+	_, _ = run.stdout.ReadFrom(printed) // It says how late the job ran.
 	run.wantLoop("a later child", "true", "train 12 "+plantedPhases)
 }
 
@@ -146,7 +156,6 @@ func TestAttachToTheCgroupOfAContainer(t *testing.T) {
 	run := gpuprof(t, nil, "attach", "--cgroup", dir, "-o", "run", "--duration", "2s")
 	// gpuprof is in the cgroup too, as it is in a shell that a scheduler has opened in a job.
 	run.Path, run.Args = "/bin/sh", append(enter[:len(enter):len(enter)], run.Args...)
-	run.finish(0).wantWholeSteps()
+	run.finish(0).wantWholeSteps(awaitStep())
 	run.wantRows("SELECT count(DISTINCT pid), (SELECT max(processes) FROM host) FROM steps", "1,3")
-	awaitStep()
 }

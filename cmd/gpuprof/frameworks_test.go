@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -25,7 +26,9 @@ func TestJAXFlaxAndKerasNeedNoFlags(t *testing.T) {
 		run.wantRows("SELECT median(graph_ns + gpu_wait_ns) >= 20e6, median(other_ns) < 2e6 FROM steps WHERE kind = 'train'", "true,true")
 	}
 	for _, run := range []*invocation{starved, keras} {
-		run.wantRows("SELECT median(data_ns) BETWEEN 40e6 AND 50e6 FROM steps WHERE kind = 'train'", "true")
+		// The framework's own work between two calls is in data too.
+		run.wantRows(fmt.Sprintf("SELECT median(data_ns) BETWEEN 40e6 AND %d FROM steps WHERE kind = 'train'",
+			run.timed("load")+10*ms), "true")
 		run.report().wantFindings(t, "input_bound data")
 		run.report().wantWhere(t, "input_bound", "load", "sleep")
 	}

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,10 +13,9 @@ import (
 	"testing"
 )
 
-// A loop's expectation has its rows of each kind, and the median milliseconds of each of their phases.
-// A phase that it leaves out must be null, or for other, next to nothing. "*" allows anything,
-// and what follows a "+" is the framework's own work, which a fast machine does sooner.
-// On a busy machine a phase may be longer by as much as the job's own clock found its steps to be late.
+// A loop's expectation has its rows of each kind, and the milliseconds planted in each of their phases.
+// A phase that it leaves out must be null, or for other, next to nothing. "*" allows anything.
+// A phase that the job timed must be what it timed. Any other may be as late as the job found its steps to be.
 type expectations map[string]string
 
 const (
@@ -47,20 +45,6 @@ func (want expectations) check(t *testing.T, run *invocation) {
 	run.wantPhasesToAddUp()
 }
 
-// lateMS is by how much the usual one of so many steps was late, as a job with this pid, or with "", any, printed it.
-func (i *invocation) lateMS(pid string, steps float64) float64 {
-	// Ranks say how late a step was, since some of their unplanted time is the other rank's planted time.
-	match := regexp.MustCompile(`(late|unplanted) ` + cmp.Or(pid, `\d+`) + ` (\S+)`).FindStringSubmatch(i.stdout.String())
-	if match == nil {
-		return 0
-	}
-	ms, _ := strconv.ParseFloat(match[2], 64)
-	if match[1] == "late" {
-		return ms
-	}
-	return ms / steps
-}
-
 func (i *invocation) wantLoop(name, filter, want string) {
 	i.t.Helper()
 	medians := "median(" + strings.Join(phaseColumns, "_ns) / 1e6, median(") + "_ns) / 1e6"
@@ -70,12 +54,21 @@ func (i *invocation) wantLoop(name, filter, want string) {
 	steps, _ := strconv.ParseFloat(strings.Fields(want)[1], 64)
 	_, pid, _ := strings.Cut(filter, "pid = ")
 	late := i.lateMS(pid, steps)
-	if !slices.EqualFunc(strings.Split(got, "\n"), strings.Split(want, "; "), func(row, want string) bool { return matches(row, want, late) }) {
+	var timed []string
+	for _, phase := range phaseColumns {
+		training, _, _ := strings.Cut(want, ";")
+		if own := i.timedMS(pid, phase); own != nil && !strings.Contains(training, phase+"=*") {
+			i.wantPhaseAsTimed(name, filter, phase, own)
+			timed = append(timed, phase)
+		}
+	}
+	isMatch := func(row, want string) bool { return matches(row, want, late, timed) }
+	if !slices.EqualFunc(strings.Split(got, "\n"), strings.Split(want, "; "), isMatch) {
 		i.t.Errorf("%s has kind, rows and %v of\n%s\nwant %s, late by %.1f ms", name, phaseColumns, got, want, late)
 	}
 }
 
-func matches(row, want string, late float64) bool {
+func matches(row, want string, late float64, timed []string) bool {
 	got, wanted := strings.Split(row, ","), strings.Fields(want)
 	if len(got) != 2+len(phaseColumns) || !slices.Equal(got[:2], wanted[:2]) {
 		return false
@@ -87,11 +80,12 @@ func matches(row, want string, late float64) bool {
 	}
 	for n, phase := range phaseColumns {
 		median, errNull := strconv.ParseFloat(got[2+n], 64)
-		slept, worked, _ := strings.Cut(planted[phase], "+")
-		ms, errAbsent := strconv.ParseFloat(slept, 64)
-		work, _ := strconv.ParseFloat(worked, 64)
+		ms, errAbsent := strconv.ParseFloat(planted[phase], 64)
 		// A sleep is never short, and the work around it takes a while on a busy machine.
-		most := max(1.3*(ms+work), ms+work+5, ms+work+late)
+		most := max(1.3*ms, ms+5, ms+late)
+		if got[0] == "train" && slices.Contains(timed, phase) {
+			most = median // It has been held to the job's clock.
+		}
 		if planted[phase] != "*" && ((errNull == nil) != (errAbsent == nil) || median < 0.95*ms || median > most) {
 			return false
 		}
@@ -164,17 +158,11 @@ func TestLoopsAsPeopleWriteThem(t *testing.T) {
 func TestTwoRanksUnderTorchrun(t *testing.T) {
 	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
 		// A rank's wait for the other is comm to the probes, and part of the phase around it to the hook.
+		comm := map[bool]string{true: " comm=*"}[by.probes]
 		loops := expectations{
-			"ddp":      plainSteps + " comm=*",
-			"fsdp":     "train 12 data=12 forward=8+3 backward=20+2 optimizer=10 comm=*",
-			"schedule": "train 12 data=12 forward=18 backward=40 optimizer=10 comm=* other=*",
-		}
-		if !by.probes {
-			loops = expectations{
-				"ddp":      "train 12 data=12 forward=8 backward=21 optimizer=10",
-				"fsdp":     "train 12 data=12 forward=8+3 backward=20+4 optimizer=10",
-				"schedule": "train 12 data=12 forward=46 backward=40 optimizer=10 other=*",
-			}
+			"ddp":      plainSteps + comm,
+			"fsdp":     plainSteps + comm,
+			"schedule": "train 12 data=12 forward=16 backward=40 optimizer=10" + comm,
 		}
 		alone.Lock() // Four ranks would crowd two cores.
 		defer alone.Unlock()
@@ -189,7 +177,7 @@ func TestTwoRanksUnderTorchrun(t *testing.T) {
 var alone sync.Mutex
 
 func TestLightningAndTheTransformersTrainer(t *testing.T) {
-	const accumulated = "train 12 data=24 forward=18 backward=40 optimizer=10 checkpoint=40 other=*; eval 10 " + evalPhases + " checkpoint=*"
+	const accumulated = "train 12 data=24 forward=16 backward=40 optimizer=10 checkpoint=40 other=*; eval 10 " + evalPhases + " checkpoint=*"
 	loops := expectations{"with_lightning": accumulated, "with_transformers": strings.Replace(accumulated, "forward=8", "forward=60", 1)}
 	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
 		run := profile(append([]string{"--", installed(t, "GPUPROF_TEST_FRAMEWORKS", "bin/python"), script(t, "trainers.py")}, loops.names()...)...)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 type finding struct {
@@ -52,8 +53,9 @@ func TestStragglerAndStuckRankAreNamed(t *testing.T) {
 		run := profile(inLockstep(t, "--fault", "slow", "--fault", "stuck", "--seconds", "6")...)
 		report := run.report()
 		report.wantNamed(t, "hang 1 forward", "straggler 1 forward")
-		if cost := report.Findings[slices.IndexFunc(report.Findings, func(f finding) bool { return f.ID == "straggler" })].StepCostNS; cost < 40e6 || cost > 60e6 {
-			t.Errorf("the straggler costs %v ns a step, want 50 ms", cost)
+		at := slices.IndexFunc(report.Findings, func(f finding) bool { return f.ID == "straggler" })
+		if cost, delay := time.Duration(report.Findings[at].StepCostNS), run.timed("delay"); (cost - delay).Abs() > 10*ms {
+			t.Errorf("the straggler costs %v a step, and timed its delay at %v", cost, delay)
 		}
 		report.wantWhere(t, "straggler", "<module>", "time.sleep(0.05)")
 		report.wantWhere(t, "hang", "<module>", "time.sleep(args.seconds)")

@@ -122,7 +122,7 @@ func TestCallsLandInTheirStepAndPhase(t *testing.T) {
 	run := deviceLoop(t, "threads", 30)
 	run.wantRows("SELECT api, phase, count(DISTINCT step), min(count), max(count), max(bytes) FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL",
 		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL", "cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
-	wantMedian(t, "gpu_wait", run.report().Steps.Phases["gpu_wait"], 20*ms, 3*ms)
+	wantMedian(t, "gpu_wait", run.report().Steps.Phases["gpu_wait"], run.timed("wait"), 3*ms)
 	run.wantPhasesToAddUp()
 	run.wantSaid("cuLaunchKernel", "host latencies")
 }
@@ -131,7 +131,7 @@ func TestGraphReplayIsATrainingStep(t *testing.T) {
 	run := deviceLoop(t, "graph", 30)
 	run.wantRows("SELECT kind, count(*), count(graph_ns), count(forward_ns), count(backward_ns), bool_and(synchronized) FROM steps GROUP BY ALL", "train,30,30,0,0,true")
 	report := run.report()
-	wantMedian(t, "the step", &report.Steps.Duration, 20*ms, 3*ms)
+	wantMedian(t, "the step", &report.Steps.Duration, run.timed("step"), 3*ms)
 	if launches := report.call("cuLaunchKernel"); report.call("cuGraphLaunch").Count != 30 || launches.Count != 0 || launches.Captured != 7 {
 		t.Errorf("calls are %+v, want 30 replays and 7 launches that were only captured", report.Calls)
 	}
@@ -142,8 +142,9 @@ func TestSynchronizingEveryTenthStepGivesTheTrueStepTime(t *testing.T) {
 	run := deviceLoop(t, "tenth", 100)
 	run.wantRows("SELECT count(*), count(*) FILTER (synchronized), bool_and(step % 10 = 9) FILTER (synchronized) FROM steps", "100,10,true")
 	steps := run.report().Steps
-	wantMedian(t, "the step", &steps.Duration, 20*ms, 3*ms)
-	if steps.Basis != "between_synchronizes" || steps.HostDuration.P50NS > float64(10*ms) || steps.Duration.P99NS > float64(60*ms) {
+	wantMedian(t, "the step", &steps.Duration, run.timed("step"), 3*ms)
+	if own := float64(run.timed("step")); steps.Basis != "between_synchronizes" ||
+		steps.HostDuration.P50NS > own/2 || steps.Duration.P99NS > 3*own {
 		t.Errorf("steps are %+v, want short ones on the host and no long tail", steps)
 	}
 }

@@ -8,7 +8,7 @@ import threading
 import time
 
 import torch
-from clock import pause
+from clock import pause, timed
 from plant import batches, parts, take_step
 from torch.utils.data import DataLoader
 
@@ -49,7 +49,8 @@ def crop(_):
 
 
 def download(_):
-    threading.Event().wait(0.07)
+    with timed("download"):
+        threading.Event().wait(0.07)
 
 
 def transform():

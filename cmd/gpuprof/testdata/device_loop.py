@@ -12,6 +12,8 @@ mode, steps = sys.argv[1], int(sys.argv[2])
 torch.set_num_threads(1)
 cuda = ctypes.CDLL("libcuda.so.1")
 MS = 1_000_000
+if mode in ("graph", "threads", "tenth"):  # The others also run in a container that has only this file.
+    from clock import note, timed
 
 
 def launch(count, device_ns):
@@ -35,7 +37,8 @@ class OnAutogradThread(torch.autograd.Function):
     def backward(ctx, gradient):
         def work():
             launch(5, 4 * MS)
-            cuda.cuEventSynchronize()
+            with timed("wait"):
+                cuda.cuEventSynchronize()
 
         thread = threading.Thread(target=work)
         thread.start()
@@ -50,6 +53,7 @@ if mode == "graph":
     launch(7, 0)
     cuda.cuStreamEndCapture()
 
+synchronized = time.monotonic()
 for step, batch in enumerate(DataLoader(torch.ones(steps, 4))):
     if mode == "graph":
         cuda.cuGraphLaunch(ctypes.c_int64(20 * MS))
@@ -78,4 +82,6 @@ for step, batch in enumerate(DataLoader(torch.ones(steps, 4))):
         model(batch).sum().backward()
     if mode == "graph" or mode == "tenth" and step % 10 == 9:
         cuda.cuStreamSynchronize()
+        before, synchronized = synchronized, time.monotonic()
+        note(step=(synchronized - before) / (10 if mode == "tenth" else 1))
     optimizer.step()

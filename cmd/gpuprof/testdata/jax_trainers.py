@@ -10,12 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from clock import timed
 
 LOAD = float(sys.argv[2])
 
 
 def load():
-    time.sleep(LOAD)
+    with timed("load"):
+        time.sleep(LOAD)
     return np.ones((8, 4), np.float32)
 
 

@@ -6,6 +6,7 @@ import os
 import time
 
 import torch
+from clock import timed
 from plant import Model, SlowSGD, batches, take_step
 
 parser = argparse.ArgumentParser()
@@ -34,7 +35,8 @@ optimizer = SlowSGD(model.parameters())
 faults = args.fault if rank == args.rank else []
 for step, batch in enumerate(batches(20)):
     if "slow" in faults:
-        time.sleep(0.05)
+        with timed("delay"):
+            time.sleep(0.05)
     if step == 5 and "stuck" in faults:
         time.sleep(args.seconds)
     take_step(model, optimizer, batch)

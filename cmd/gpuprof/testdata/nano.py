@@ -1,13 +1,12 @@
 """A loop shaped like nanoGPT's: no DataLoader, and the next batch made before the backward pass."""
 
-import time
-
 import torch
+from clock import pause, tell_lateness
 from plant import DATA, SAVE, parts
 
 
 def get_batch():
-    time.sleep(DATA)
+    pause(DATA)
     return torch.ones(4)
 
 
@@ -20,7 +19,7 @@ def estimate_loss():
 class Saver:
     @staticmethod
     def write():
-        time.sleep(SAVE)
+        pause(SAVE)
 
 
 model, optimizer = parts()
@@ -34,3 +33,4 @@ for step in range(12):
     loss.backward()
     optimizer.step()
     optimizer.zero_grad()
+tell_lateness()

@@ -3,13 +3,14 @@
 import inspect
 import multiprocessing
 import pickle
-import time
+
+from clock import pause, tell_lateness
 
 
 class Base:
     @classmethod
     def save(cls, name="kept"):
-        time.sleep(0.02)
+        pause(0.02)
         return cls, name
 
 
@@ -17,7 +18,7 @@ class Trainer(Base):
     def batches(self):
         try:
             while True:
-                time.sleep(0.012)
+                pause(0.012)
                 assert (yield "batch") is None
         except KeyError:
             yield "caught"
@@ -30,7 +31,7 @@ class Trainer(Base):
 
 
 def eval():
-    time.sleep(0.008)
+    pause(0.008)
 
 
 def train():
@@ -45,6 +46,7 @@ def train():
     assert source.throw(KeyError()) == "caught"
     assert inspect.isgeneratorfunction(Trainer.batches) and Trainer.step.__doc__ == "Takes a step."
     assert pickle.loads(pickle.dumps(eval)) is eval
+    tell_lateness()
 
 
 if __name__ == "__main__":

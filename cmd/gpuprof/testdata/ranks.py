@@ -1,9 +1,8 @@
 """Loops for two ranks under torchrun."""
 
 import os
-import statistics
-import time
 
+import own_phases  # noqa: F401
 import torch
 import torch.distributed as dist
 from plant import Model, SlowSGD, batches, run_each, take_step
@@ -19,33 +18,23 @@ def join(name):
     dist.init_process_group("gloo", store=dist.FileStore(name + ".store", 2), rank=rank, world_size=2)
 
 
-def clocked_batches(usual_ms):
-    """Prints how much longer than usual a batch took to train on, since messages are slow on a crowded host."""
-    took_ms = []
-    for batch in batches(STEPS):
-        began = time.monotonic()
-        yield batch
-        took_ms.append(1000 * (time.monotonic() - began))
-    os.write(1, f"late {os.getpid()} {max(0, statistics.median(took_ms) - usual_ms):.2f}\n".encode())
-
-
-def train(model, usual_ms):
+def train(model):
     optimizer = SlowSGD(model.parameters())
-    for batch in clocked_batches(usual_ms):
+    for batch in batches(STEPS):
         take_step(model, optimizer, batch)
     dist.barrier()
 
 
 def ddp():
     join("ddp")
-    train(torch.nn.parallel.DistributedDataParallel(Model()), usual_ms=39)
+    train(torch.nn.parallel.DistributedDataParallel(Model()))
 
 
 def fsdp():
     join("fsdp")
     model, mesh = Model(), init_device_mesh("cpu", (2,))
     fully_shard(model.layer, mesh=mesh)
-    train(fully_shard(model, mesh=mesh), usual_ms=45)
+    train(fully_shard(model, mesh=mesh))
 
 
 def schedule():
@@ -56,7 +45,7 @@ def schedule():
         Schedule1F1B(stage, 2, loss_fn=lambda out, _: out.sum()),
         SlowSGD(model.parameters()),
     )
-    for batch in clocked_batches(usual_ms=96):
+    for batch in batches(STEPS):
         optimizer.zero_grad()
         pair = batch.repeat(2, 1)
         schedule.step(pair) if rank == 0 else schedule.step(target=pair)

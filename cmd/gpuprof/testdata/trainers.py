@@ -3,6 +3,7 @@
 import os
 
 import lightning
+import own_phases  # noqa: F401
 import torch
 from clock import pause
 from plant import DATA, Batches, Model, SlowSGD, SlowToSave, batches, run_each

@@ -1,0 +1,88 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// No test guesses how long work takes. A planted sleep is the least that a time can be, and the job's own clock,
+// in testdata/clock.py, says what it was.
+
+// lateMS is by how much the usual one of so many steps was late, as the job printed it. A pid of "" is any.
+func (i *invocation) lateMS(pid string, steps float64) (total float64) {
+	told := regexp.MustCompile(`unplanted ` + cmp.Or(pid, `\d+`) + ` (\S+)`)
+	for _, match := range told.FindAllStringSubmatch(i.stdout.String(), -1) {
+		ms, _ := strconv.ParseFloat(match[1], 64)
+		total += ms
+	}
+	return total / steps
+}
+
+// timedMS gives in order the times that the job noted under a name. A pid of "" is any.
+func (i *invocation) timedMS(pid, name string) (times []float64) {
+	text, _ := os.ReadFile(filepath.Join(i.Dir, "clock.csv"))
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Split(strings.TrimSpace(line), ","); fields[1] == name && cmp.Or(pid, fields[0]) == fields[0] {
+			ms, _ := strconv.ParseFloat(fields[2], 64)
+			times = append(times, ms)
+		}
+	}
+	return times
+}
+
+// timed is the median of the times that the job noted under a name.
+func (i *invocation) timed(name string) time.Duration {
+	i.t.Helper()
+	times := i.timedMS("", name)
+	if len(times) == 0 {
+		i.t.Fatalf("the job did not time %s", name)
+	}
+	return time.Duration(medianOf(times) * float64(ms))
+}
+
+func medianOf(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// wantTimed holds the median of a query's one column, in nanoseconds, to that of the times under a name.
+func (i *invocation) wantTimed(name, sql string, tolerance time.Duration) {
+	i.t.Helper()
+	got, err := strconv.ParseFloat(i.query("SELECT median(COLUMNS(*)) FROM ("+sql+")"), 64)
+	if want := i.timed(name); err != nil || math.Abs(got-float64(want)) > float64(tolerance) {
+		i.t.Errorf("%s\nhas median %v, and the job timed %s at %v ± %v", sql, time.Duration(got), name, want, tolerance)
+	}
+}
+
+// wantPhaseAsTimed compares step by step, so that a busy machine delays both sides alike.
+// The job cannot see its waits for other ranks, which gpuprof may have moved to comm.
+func (i *invocation) wantPhaseAsTimed(name, filter, phase string, own []float64) {
+	i.t.Helper()
+	rows := strings.Fields(i.query(fmt.Sprintf(`SELECT %s_ns / 1e6, coalesce(comm_ns, 0) / 1e6 FROM steps
+		WHERE kind = 'train' AND %s ORDER BY step`, phase, filter)))
+	if len(rows) != len(own) {
+		i.t.Errorf("%s has %d steps, and the job timed %s in %d", name, len(rows), phase, len(own))
+		return
+	}
+	var over, short []float64
+	for step, row := range rows {
+		var got, comm float64
+		_, _ = fmt.Sscanf(row, "%g,%g", &got, &comm)
+		over, short = append(over, got-own[step]), append(short, own[step]-got-comm)
+	}
+	// The job reads its clock a few calls away from each mark.
+	const leastMS = 1.5
+	if max(medianOf(over), medianOf(short)) > max(leastMS, 0.05*medianOf(own)) {
+		i.t.Errorf("%s has %s and comm of %v, and the job timed %.2f", name, phase, rows, own)
+	}
+}
