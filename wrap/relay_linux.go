@@ -32,6 +32,8 @@ type relay struct {
 	// caught are the signals that have yet to be decided, oldest first.
 	caught  []sent
 	witness witness
+	// stopSignal is the first that told the job to stop.
+	stopSignal syscall.Signal
 
 	quitting atomic.Bool
 	running  sync.WaitGroup
@@ -65,6 +67,9 @@ func (r *relay) listen() bool {
 	for _, s := range fresh {
 		r.caught = slices.DeleteFunc(r.caught, func(old sent) bool { return old.number() == opposite[s.number()] })
 		r.caught = append(r.caught, s)
+		if r.stopSignal == 0 && s.tellsToStop(r.job) {
+			r.stopSignal = s.number()
+		}
 	}
 	return len(fresh) > 0
 }

@@ -39,6 +39,8 @@ type Result struct {
 	Status syscall.WaitStatus
 	Usage  syscall.Rusage
 	Wall   time.Duration
+	// StopSignal is the first that told the command to stop, or 0. Status does not show one that it caught.
+	StopSignal syscall.Signal
 }
 
 // Exit ends this program the way the command ended. A shell loop stops on
@@ -87,6 +89,7 @@ func Run(opts Options) (Result, error) {
 	}
 	result := Result{Wall: time.Since(started)}
 	relay.stop()
+	result.StopSignal = relay.lastWord()
 	_, waitErr := syscall.Wait4(pid, &result.Status, 0, &result.Usage)
 	if err != nil {
 		return Result{}, err

@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/check"
@@ -17,6 +19,31 @@ func (r *repeated) Set(value string) error {
 }
 
 func (r *repeated) String() string { return strings.Join(*r, " ") }
+
+// idleFlag refuses a flag that would check nothing, and so let a run pass unseen.
+func idleFlag(c *cli.Context) error {
+	typed := func(name string) (times int) {
+		for _, arg := range c.Lineage()[1].Args().Slice() {
+			if flag, _, _ := strings.Cut(arg, "="); flag == "--"+name || flag == "-"+name {
+				times++
+			}
+		}
+		return times
+	}
+	for _, name := range []string{"baseline", "tolerance", "max", "min", "limits"} {
+		switch {
+		case typed(name) == 0:
+		case c.Bool("list"):
+			return fmt.Errorf("--list checks nothing; leave out either it or --%s", name)
+		case strings.TrimSpace(c.String(name)) == "":
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	if typed("limits") > 1 {
+		return errors.New("--limits takes one file; put all the limits in it")
+	}
+	return nil
+}
 
 func checkCommand() *cli.Command {
 	var baselines, most, least repeated
@@ -66,7 +93,7 @@ func checkCommand() *cli.Command {
 				Runs: c.Args().Slice(), Baselines: baselines, Max: most, Min: least, LimitsFile: c.String("limits"),
 				Tolerance: c.String("tolerance"), Workload: workload, Format: format,
 			}
-			if err := cmp.Or(badFormat, badWorkload); err != nil {
+			if err := cmp.Or(badFormat, badWorkload, idleFlag(c)); err != nil {
 				return err
 			} else if c.Bool("list") {
 				return check.List(c.App.Writer, opts)

@@ -128,3 +128,69 @@ func TestExportGivesEachRankATrackWhoseSlicesNest(t *testing.T) {
 	}
 	gpuprof(t, nil, "export", "--steps", "9000:", run.runDir()).finish(2).wantSaid("steps 0 to")
 }
+
+func TestCheckRefusesAFlagThatChecksNothing(t *testing.T) {
+	t.Parallel()
+	run, limits := simulate(t).runDir(), script(t, "../../../docs/examples/ci/limits.txt")
+	for says, flags := range map[string][]string{
+		"--limits is empty":       {"--limits", ""},
+		"--baseline is empty":     {"--baseline="},
+		"--tolerance is empty":    {"--tolerance", " "},
+		"--min is empty":          {"--min", ""},
+		"--list checks nothing":   {"--list"},
+		"--limits takes one file": {"--limits", limits, "--limits=" + limits},
+		"has no limit in it":      {"--limits", os.DevNull},
+	} {
+		gpuprof(t, nil, append([]string{"check", run, "--max", "step.p50=1h"}, flags...)...).finish(exitUsage).wantSaid(says)
+	}
+	gpuprof(t, []string{"GPUPROF_LIMITS=" + limits}, "check", "--list", run).finish(0)
+}
+
+func TestAJobThatIsCancelledAndExitsZeroDoesNotPass(t *testing.T) {
+	// The job's parent is gpuprof, which is whom a scheduler or a terminal would signal.
+	const job = `import os, signal, subprocess, sys, time
+def step():
+    time.sleep(0.005)
+def tell(name):
+    subprocess.run(["sh", "-c", f"kill -{name} {os.getppid()}"], check=True)
+for _ in range(30):
+    step()
+name, how = sys.argv[1:]
+number = signal.Signals["SIG" + name]
+signal.signal(number, signal.SIG_IGN if how == "ignored" else lambda *_: os._exit(0))
+os.kill(os.getppid(), number) if how == "own" else tell(name)
+time.sleep(0.3 if how == "ignored" else 60)`
+	asEachUser(t, func(t *testing.T, sh func(script string, args ...string) *invocation) {
+		for ending, code := range map[string]int{
+			"TERM caught": 3, "INT caught": 3, "HUP caught": 3, "HUP ignored": 0, "USR1 caught": 0, "TERM own": 0,
+		} {
+			run := sh(`env --default-signal gpuprof run -o run --phase step=__main__:step -- "$1" -c "$2" $3`,
+				python(t), job, ending).finish(0)
+			verdict := reads(t, code, "check", "--max", "step.p50=1m", run.runDir())
+			if name := "SIG" + strings.Fields(ending)[0]; code != 0 {
+				wantPhrases(t, verdict, "stopped by "+name)
+				run.wantSaid("Stopped by " + name + ", and exited 0")
+			}
+		}
+	})
+}
+
+func TestACrashThatAScriptHidesDoesNotPass(t *testing.T) {
+	asEachUser(t, func(t *testing.T, sh func(script string, args ...string) *invocation) {
+		// The parent waits before it collects its child, or older kernels might not give the status.
+		const hides = `import subprocess, sys, time
+child = subprocess.Popen([sys.executable, "-c", sys.argv[1]], stdout=subprocess.PIPE)
+child.stdout.read()
+time.sleep(2)`
+		const crashes = `import os, time, torch
+w = torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([w], lr=0)
+for _ in range(30):
+    w.backward()
+    optimizer.step()
+    time.sleep(0.05)
+os._exit(1)`
+		run := sh(`gpuprof run -o run -- "$1" -c "$2" "$3"`, python(t), hides, crashes).finish(0)
+		wantPhrases(t, reads(t, 3, "check", "--max", "step.p50=1m", run.runDir()), "exited 1")
+	})
+}

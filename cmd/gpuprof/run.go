@@ -120,6 +120,9 @@ func run(c *cli.Context) error {
 func exitOf(result wrap.Result) trace.Exit {
 	usage := result.Usage
 	exit := trace.Exit{WallNS: int64(result.Wall), CPUNS: usage.Utime.Nano() + usage.Stime.Nano(), MaxRSSBytes: usage.Maxrss << 10}
+	if result.StopSignal != 0 {
+		exit.StopSignal = new(unix.SignalName(result.StopSignal))
+	}
 	if !result.Status.Signaled() {
 		exit.Code = new(result.Status.ExitStatus())
 	} else if name := unix.SignalName(result.Status.Signal()); name != "" {

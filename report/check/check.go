@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/compare"
@@ -79,6 +80,8 @@ func Run(w io.Writer, opts Options) (exitCode int, _ error) {
 	}
 	if len(baselines) > 0 {
 		o.compare(baselines, runs, tolerance)
+	} else if cmp.Or(opts.Tolerance, rules.tolerance) != "" {
+		o.Notes = append(o.Notes, "The tolerance was not checked, since no --baseline was given.")
 	}
 	for _, run := range append(runs, baselines...) {
 		o.vet(run)
@@ -92,6 +95,9 @@ func Run(w io.Writer, opts Options) (exitCode int, _ error) {
 func readRules(opts Options) (r rules, tolerance float64, err error) {
 	if opts.LimitsFile != "" {
 		err = r.readFile(opts.LimitsFile)
+	}
+	if slices.Contains(slices.Concat(opts.Runs, opts.Baselines), "") {
+		err = errors.New("a run or a baseline has an empty name; is a variable unset?")
 	}
 	for _, text := range opts.Max {
 		err = cmp.Or(err, r.add("--max", "max", text))
@@ -125,27 +131,6 @@ func (o *outcome) holdLimits(run compare.Run, limits []limit, oneOfSeveral bool)
 		o.Checks = append(o.Checks, held)
 	}
 	return nil
-}
-
-// vet keeps a run from passing on figures that describe only a part of it, or no training at all.
-func (o *outcome) vet(run compare.Run) {
-	o.Simulated = o.Simulated || run.Simulated
-	doubt := func(name, why string) {
-		o.Checks = append(o.Checks, result{Name: name, Verdict: cannotTell, Detail: run.Path + " " + why + "."})
-	}
-	switch {
-	case len(run.Damaged) > 0:
-		doubt("the run is whole", "has a damaged file: "+run.Damaged[0])
-	case !run.Complete && run.Job.Imported:
-		doubt("the run is whole", "was imported from a truncated trace")
-	case !run.Complete:
-		doubt("the run is whole", "is still being recorded, or its recorder was killed")
-	case run.Steps.Total+run.Steps.Eval.Total == 0:
-		doubt("the run has steps", "has none; `gpuprof report` says why")
-	}
-	if exit := run.Job.Exit; exit != nil && (exit.Signal != nil || exit.Code != nil && *exit.Code != 0) {
-		doubt("the job succeeded", "is of a job that did not exit 0")
-	}
 }
 
 // List writes the name of every figure that a limit can name, with its value in a run.

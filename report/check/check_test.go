@@ -165,7 +165,7 @@ func TestWhatCannotBeToldNeverPasses(t *testing.T) {
 		"differ in CPU":      reportOf(t, 150, func(r *model.Report) { r.Recorders[0].Hardware.CPUModel = new("other") }),
 		"differ in ranks":    reportOf(t, 150, func(r *model.Report) { r.Ranks[0].WorldSize = new(int32(8)) }),
 		"has simulated":      reportOf(t, 150, func(r *model.Report) { r.Simulated = true }),
-		"did not exit 0":     reportOf(t, 150, func(r *model.Report) { r.Job.Exit = &trace.Exit{Code: new(1)} }),
+		"exited 1":           reportOf(t, 150, func(r *model.Report) { r.Job.Exit = &trace.Exit{Code: new(1)} }),
 		"was killed":         reportOf(t, 150, func(r *model.Report) { r.Complete = false }),
 		"a.parquet":          reportOf(t, 150, func(r *model.Report) { r.Damaged = []string{"a.parquet"} }),
 		"given the noise":    reportOf(t, 150, func(r *model.Report) { r.Steps.P50ErrorPct = new(6.0) }),

@@ -94,14 +94,19 @@ func (r *rules) readFile(path string) error {
 	if err != nil || len(data) > maxLimitsBytes || strings.ContainsRune(text, 0) {
 		return fmt.Errorf("%s is not text of under 1 MiB; save it as UTF-8", path)
 	}
-	return r.read(path, text)
+	if err = r.read(path, text); err == nil && len(r.limits) == 0 && r.tolerance == "" {
+		return fmt.Errorf("%s has no limit in it; write one on each line, like step.p99 <= 250ms", path)
+	}
+	return err
 }
 
 func (r *rules) read(path, text string) error {
 	for i, line := range lineEnd.Split(text, -1) {
 		line, side := strings.TrimSpace(comment.ReplaceAllString(tidy(line), "")), ""
 		if match := tolerance.FindStringSubmatch(line); match != nil {
-			r.tolerance = tidy(match[1])
+			if r.tolerance = tidy(match[1]); r.tolerance == "" {
+				return fmt.Errorf("%s:%d: the tolerance has no value; write it like tolerance = 5%%", path, i+1)
+			}
 			continue
 		}
 		if match := keyword.FindStringSubmatch(line); match != nil {

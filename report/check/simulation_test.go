@@ -26,7 +26,7 @@ type scenario struct {
 
 func runOf(durations []int64) compare.Run {
 	s, now := summary.New(), time.Unix(1e9, 0)
-	s.AddManifest(trace.Manifest{Closed: true})
+	s.AddManifest(trace.Manifest{Closed: true, Exit: &trace.Exit{Code: new(0)}})
 	rows := make([]trace.Step, len(durations))
 	for i := range durations {
 		rows[i] = trace.Step{Kind: trace.Train, Step: int64(i), Start: now, DurationNS: durations[i], ForwardNS: &durations[i]}

@@ -96,6 +96,8 @@ type Exit struct {
 	// Code and Signal are the exit status or the fatal signal. The other is nil.
 	Code   *int    `json:"code"`
 	Signal *string `json:"signal"`
+	// StopSignal is the "SIGTERM", "SIGINT" or "SIGHUP" that told the job to stop. A job may catch it and exit 0.
+	StopSignal *string `json:"stop_signal"`
 	// These are the wall time, CPU time and largest resident size of the first process and the descendants that were
 	// waited for.
 	WallNS      int64 `json:"wall_ns"`

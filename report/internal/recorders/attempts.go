@@ -29,7 +29,7 @@ func addAttempts(run *model.Run, manifests []trace.Manifest) {
 		exit := cmp.Or(latest.Exit, &trace.Exit{WallNS: recorded})
 		recordedNS += recorded
 		all = trace.Exit{
-			Code: exit.Code, Signal: exit.Signal,
+			Code: exit.Code, Signal: exit.Signal, StopSignal: exit.StopSignal,
 			WallNS: all.WallNS + exit.WallNS, CPUNS: all.CPUNS + exit.CPUNS, MaxRSSBytes: max(all.MaxRSSBytes, exit.MaxRSSBytes),
 		}
 	}

@@ -19,7 +19,7 @@ func job(manifests []trace.Manifest) model.Job {
 			j.Command = append(j.Command, m.Command...)
 		}
 		j.Hosts = append(j.Hosts, m.Host)
-		j.Scheduled, j.User = cmp.Or(j.Scheduled, m.Job), cmp.Or(j.User, m.User)
+		j.Scheduled, j.User = withWorstEnd(j.Scheduled, m.Job), cmp.Or(j.User, m.User)
 		j.Attached, j.TotalSteps = j.Attached || m.Attached, stats.Larger(j.TotalSteps, m.TotalSteps)
 		j.Imported = j.Imported || m.Imported
 		processes += m.Processes
@@ -42,6 +42,23 @@ func job(manifests []trace.Manifest) model.Job {
 	return j
 }
 
+// withWorstEnd gives the first job, with the end of the next if that is worse. Each node hears of it for itself.
+func withWorstEnd(first, next *trace.Job) *trace.Job {
+	if first == nil || next == nil {
+		return cmp.Or(first, next)
+	}
+	worse := func(a, b *string, good string) *string {
+		if a != nil && *a != good {
+			return a
+		}
+		return cmp.Or(b, a)
+	}
+	both := *first
+	both.ExitCode = worse(first.ExitCode, next.ExitCode, "0:0")
+	both.State = worse(first.State, next.State, model.Completed)
+	return &both
+}
+
 // exit is the first failure, with the usage of all parts whose end was seen.
 // Success needs every recorder's word.
 func exit(manifests []trace.Manifest) *trace.Exit {
@@ -52,6 +69,7 @@ func exit(manifests []trace.Manifest) *trace.Exit {
 			continue
 		}
 		seen++
+		all.StopSignal = cmp.Or(all.StopSignal, m.Exit.StopSignal)
 		if !failed {
 			all.Code, all.Signal = m.Exit.Code, m.Exit.Signal
 			failed = all.Signal != nil || all.Code != nil && *all.Code != 0
@@ -59,7 +77,7 @@ func exit(manifests []trace.Manifest) *trace.Exit {
 		all.WallNS, all.MaxRSSBytes = max(all.WallNS, m.Exit.WallNS), max(all.MaxRSSBytes, m.Exit.MaxRSSBytes)
 		all.CPUNS += m.Exit.CPUNS
 	}
-	if seen == 0 || seen < len(manifests) && !failed {
+	if seen == 0 || seen < len(manifests) && !failed && all.StopSignal == nil {
 		return nil
 	}
 	return &all

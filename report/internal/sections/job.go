@@ -1,6 +1,7 @@
 package sections
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -93,8 +94,8 @@ func ending(job model.Job) string {
 	switch exit := job.Exit; {
 	case exit == nil && job.RecordedNS == nil:
 		return "The job's end was not seen"
-	case exit == nil && job.Scheduled != nil && job.Scheduled.ExitCode != nil:
-		return slurmEnding(*job.Scheduled.ExitCode) + " after " + duration(*job.RecordedNS)
+	case exit == nil && job.Scheduled != nil && cmp.Or(job.Scheduled.ExitCode, job.Scheduled.State) != nil:
+		return slurmEnding(job.Scheduled) + " after " + duration(*job.RecordedNS)
 	case exit == nil && job.Scheduled != nil && job.Attached:
 		return "Recorded for " + duration(*job.RecordedNS)
 	case exit == nil && job.Attached:
@@ -103,6 +104,8 @@ func ending(job model.Job) string {
 		return "The job's end was not seen; recorded for " + duration(*job.RecordedNS)
 	case exit.Signal != nil:
 		return fmt.Sprintf("Killed by %s after %s", *exit.Signal, duration(exit.WallNS))
+	case exit.Code != nil && exit.StopSignal != nil:
+		return fmt.Sprintf("Stopped by %s, and exited %d after %s", *exit.StopSignal, *exit.Code, duration(exit.WallNS))
 	case exit.Code != nil:
 		return fmt.Sprintf("Exited %d after %s", *exit.Code, duration(exit.WallNS))
 	default:
@@ -110,12 +113,12 @@ func ending(job model.Job) string {
 	}
 }
 
-func slurmEnding(exitCode string) string {
-	switch status, signal, _ := strings.Cut(exitCode, ":"); {
-	case signal != "0":
-		return "Killed by signal " + signal
-	case status != "0":
-		return "Exited " + status
+func slurmEnding(job *trace.Job) string {
+	switch failure := (model.Attempt{Scheduled: job}).Failure(); {
+	case failure != "":
+		return strings.ToUpper(failure[:1]) + failure[1:]
+	case job.State != nil:
+		return "Exited 0"
 	}
 	return "Exited 0, or was stopped by Slurm,"
 }
