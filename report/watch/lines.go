@@ -89,11 +89,11 @@ func status(v *follow.View) string {
 
 // progress starts with the count.
 func progress(v *follow.View) []string {
-	parts := []string{"step " + units.Count(v.Steps.Count)}
+	parts := []string{"step " + units.Count(v.Done())}
 	if v.Steps.Count == 0 && v.Steps.Eval.Total > 0 {
 		parts[0] = "batch " + units.Count(v.Steps.Eval.Total)
 	} else if total := v.Job.TotalSteps; total != nil && *total > 0 {
-		parts[0] += fmt.Sprintf("/%s (%d%%)", units.Count(*total), 100*v.Steps.Count / *total)
+		parts[0] += fmt.Sprintf("/%s (%d%%)", units.Count(*total), 100*v.Done() / *total)
 	}
 	if d := v.Shown().Steps.Duration; d != nil && d.MeanNS > 0 && !v.Shown().Steps.FirstStepsOnly {
 		parts = append(parts, units.ThreeDigits(1e9/float64(d.MeanNS))+" steps/s")

@@ -161,7 +161,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	var calls []model.Call
 	for api, f := range s.Functions {
 		// The first step of each process is left out, unless it is from the middle of a job.
-		steps, counted := r.Steps.Total-int64(len(r.Ranks)), *f
+		steps, counted := r.Steps.Total-r.Steps.Firsts, *f
 		if r.Job.Imported {
 			steps = r.Steps.Total
 			counted.InSteps += f.InFirstStep

@@ -28,8 +28,16 @@ func blockedNS(row *trace.Call) (ns float64) {
 	return ns
 }
 
+// afterWarmup counts the steps whose blocked launches are averaged.
+func afterWarmup(rank model.Rank) float64 {
+	return float64(min(rank.Steps-rank.Warmup, rank.LaterSteps()))
+}
+
 func (s *Summary) addLaunchWaits(r *model.Report) {
-	steps := float64(r.Steps.Total - int64(len(r.Ranks)))
+	var steps float64
+	for _, rank := range r.Ranks {
+		steps += afterWarmup(rank)
+	}
 	// An import's rows have these waits already.
 	if r.Job.Imported || r.Steps.HostDuration == nil || steps <= 0 {
 		return
@@ -38,7 +46,7 @@ func (s *Summary) addLaunchWaits(r *model.Report) {
 	for _, phase := range model.PhaseNames {
 		for _, rank := range r.Ranks {
 			if p := s.Processes[processID{rank.Host, rank.PID}]; p != nil && phase != "gpu_wait" {
-				blocked[phase] += p.BlockedNS[phase] / steps
+				blocked[phase] += p.blockedAfter(rank.Warmup, phase) / steps
 			}
 		}
 		blocked[phase] = min(blocked[phase], r.Steps.PhaseNS(phase))
@@ -85,9 +93,9 @@ func reshape(phase *model.Phase, change func(ns float64) float64) {
 
 func (p *process) moveToWait(rank *model.Rank) {
 	waitNS := ptr.Deref(rank.PhasesNS["gpu_wait"], 0)
-	for phase, ns := range p.BlockedNS {
+	for phase := range p.BlockedNS {
 		if own := rank.PhasesNS[phase]; own != nil && phase != "gpu_wait" {
-			moved := min(stats.Round(ns/float64(max(rank.Steps-1, 1))), *own)
+			moved := min(stats.Round(p.blockedAfter(rank.Warmup, phase)/max(afterWarmup(*rank), 1)), *own)
 			rank.PhasesNS[phase], waitNS = new(*own-moved), waitNS+moved
 		}
 	}

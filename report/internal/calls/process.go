@@ -12,13 +12,23 @@ import (
 // process has what tells ranks apart, of the calls in training steps. The floats are scaled up for sampling.
 type process struct {
 	// BlockedNS is the time that launches waited for room in the queue, by phase.
-	BlockedNS       map[string]float64
+	BlockedNS map[string]float64
+	// OpeningNS is the same for each step that may turn out to be warm-up, in which a launch may load its kernel.
+	OpeningNS       map[opening]float64
 	SampledLaunches bool
 
 	Sends, Receives, SendsInBackward float64
 	// StepsThatSend is scaled too, where only some steps were looked at.
 	StepsThatSend float64
 	LastThatSent  int64
+}
+
+// Steps up to openingSteps may turn out to be warm-up.
+const openingSteps = 64
+
+type opening struct {
+	Step  int64
+	Phase string
 }
 
 func (s *Summary) addToProcess(row *trace.Call, scale float64) {
@@ -31,7 +41,7 @@ func (s *Summary) addToProcess(row *trace.Call, scale float64) {
 		s.Processes = map[processID]*process{}
 	}
 	if s.Processes[id] == nil {
-		s.Processes[id] = &process{BlockedNS: map[string]float64{}}
+		s.Processes[id] = &process{BlockedNS: map[string]float64{}, OpeningNS: map[opening]float64{}}
 	}
 	p, count := s.Processes[id], scale*float64(row.Count)
 	switch {
@@ -46,7 +56,10 @@ func (s *Summary) addToProcess(row *trace.Call, scale float64) {
 			p.StepsThatSend, p.LastThatSent = p.StepsThatSend+scale, *row.Step
 		}
 	default:
-		p.BlockedNS[phase] += scale * blockedNS(row)
+		ns := scale * blockedNS(row)
+		if p.BlockedNS[phase] += ns; ns > 0 && *row.Step < openingSteps {
+			p.OpeningNS[opening{*row.Step, phase}] += ns
+		}
 		p.SampledLaunches = p.SampledLaunches || row.Coverage != 1
 	}
 }
@@ -55,11 +68,23 @@ func (p *process) merge(o *process) {
 	for phase, ns := range o.BlockedNS {
 		p.BlockedNS[phase] += ns
 	}
+	for at, ns := range o.OpeningNS {
+		p.OpeningNS[at] += ns
+	}
 	p.SampledLaunches = p.SampledLaunches || o.SampledLaunches
 	p.Sends += o.Sends
 	p.Receives += o.Receives
 	p.SendsInBackward += o.SendsInBackward
 	p.StepsThatSend += o.StepsThatSend
+}
+
+// blockedAfter leaves out so many steps of warm-up.
+func (p *process) blockedAfter(warmup int64, phase string) float64 {
+	ns := p.BlockedNS[phase]
+	for step := range warmup {
+		ns -= p.OpeningNS[opening{step, phase}]
+	}
+	return max(ns, 0)
 }
 
 // isPipeline tells a pipeline's stages from the other users of ncclSend and ncclRecv. A checkpoint sends in few steps,
@@ -70,7 +95,7 @@ func (s *Summary) isPipeline(ranks []model.Rank) bool {
 		if rank.Rank == nil || rank.Steps < 2 {
 			continue
 		}
-		p, steps := s.Processes[processID{rank.Host, rank.PID}], float64(rank.Steps-1)
+		p, steps := s.Processes[processID{rank.Host, rank.PID}], float64(rank.LaterSteps())
 		if p == nil || p.Receives == 0 || p.StepsThatSend < steps/2 {
 			return false
 		}

@@ -16,11 +16,18 @@ const operatorsReported = 50
 type Operators struct {
 	ByName    map[string]*tally
 	ByProcess map[processID]*tally
+	// Parts counts each process's part in each capture, and Latest has the number of its last.
+	Parts  int64
+	Latest map[processID]*int32
 }
 
 // Add takes a batch.
 func (o *Operators) Add(rows trace.Rows) {
 	for _, row := range rows.Operators {
+		if id := (processID{row.Host, row.PID}); o.Latest[id] == nil || *o.Latest[id] != row.Capture {
+			*entry(&o.Latest, id) = row.Capture
+			o.Parts++
+		}
 		use := tally{Count: row.Count, NS: row.SelfNS}
 		entry(&o.ByProcess, processID{row.Host, row.PID}).merge(&use)
 		if hasRoom(o.ByName, row.Name, maxNames) {
@@ -31,22 +38,44 @@ func (o *Operators) Add(rows trace.Rows) {
 
 // Merge takes over the operators of another recorder.
 func (o *Operators) Merge(other *Operators) {
+	o.Parts += other.Parts
+	stats.MergeMaps(&o.Latest, other.Latest, func(into, from *int32) { *into = *from })
 	stats.MergeMaps(&o.ByName, other.ByName, (*tally).merge)
 	stats.MergeMaps(&o.ByProcess, other.ByProcess, (*tally).merge)
 }
 
-// Describe lists the costliest.
-func (o *Operators) Describe(r *model.Report, _ []trace.Manifest) {
+// rounds is how many times over the rows have the steps of the report's captures: once for each process, if all
+// took part in every capture. Those of different launches did not, and a manifest lists only its latest parts.
+func (o *Operators) rounds(r *model.Report, manifests []trace.Manifest) float64 {
+	var steps, listedSteps, listed float64
+	for _, c := range r.Captures {
+		steps += float64(c.Steps)
+	}
+	for _, m := range manifests {
+		for _, c := range m.Captures {
+			if c.Steps > 0 && o.ByProcess[processID{c.Host, c.PID}] != nil {
+				listedSteps, listed = listedSteps+float64(c.Steps), listed+1
+			}
+		}
+	}
+	if listed == 0 {
+		return float64(len(o.ByProcess))
+	}
+	return listedSteps * max(float64(o.Parts)/listed, 1) / steps
+}
+
+// Describe lists the costliest. It needs the report's captures.
+func (o *Operators) Describe(r *model.Report, manifests []trace.Manifest) {
 	var all tally
 	for _, use := range o.ByProcess {
 		all.merge(use)
 	}
-	processes := float64(len(o.ByProcess))
+	rounds := o.rounds(r, manifests)
 	for name, use := range o.ByName {
 		r.Operators = append(r.Operators, model.Operator{
 			Name:     name,
-			Count:    max(stats.Round(float64(use.Count)/processes), 1),
-			SelfNS:   stats.Round(float64(use.NS) / processes),
+			Count:    max(stats.Round(float64(use.Count)/rounds), 1),
+			SelfNS:   stats.Round(float64(use.NS) / rounds),
 			SharePct: math.Round(1e4*float64(use.NS)/float64(max(all.NS, 1))) / 100,
 		})
 	}

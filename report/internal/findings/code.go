@@ -201,7 +201,8 @@ func gcPauses(e *evidence) *model.Finding {
 		return nil
 	}
 	found := e.costing("gc_pauses", min(ns, e.idleNS()), "Python's garbage collector takes")
-	found.Evidence = fmt.Sprintf("The collector ran in at least %s of %s.", units.Count(e.Python.GCSteps), units.Counted(e.Steps.Count-e.Steps.Warmup, "step"))
+	found.Evidence = fmt.Sprintf("The collector ran in at least %s of %s.",
+		units.Count(e.Python.GCSteps), units.Counted(e.Steps.Count, "step"))
 	found.Advice = "Call gc.freeze() once the model and data are loaded, so that collections skip them."
 	if c := e.roles.Culprit(samples, 0); c != nil && 2*c.NS > ns {
 		found.Where, found.Phase = &c.Frame, &c.Phase

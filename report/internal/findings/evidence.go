@@ -49,11 +49,12 @@ func gather(r *model.Report) *evidence {
 	return e
 }
 
-func (e *evidence) steadySteps() float64 { return float64(max(e.Steps.Count-e.Steps.Warmup, 1)) }
+// steadySteps is how many steps in a row the mean step stands for.
+func (e *evidence) steadySteps() float64 { return float64(max(e.Steps.InTurn.Timed, 1)) }
 
 // epochNS is what the starts of epochs add to the mean step's wait for data.
 func (e *evidence) epochNS() float64 {
-	return e.Steps.Epochs.Count * e.Steps.Epochs.ExcessNS / e.steadySteps()
+	return e.Steps.Epochs.Share * e.Steps.Epochs.ExcessNS
 }
 
 // usualPhaseNS is a phase's part of the mean step, without one-off stalls or those that start an epoch.
@@ -93,7 +94,7 @@ func (e *evidence) matters(ns, share float64) bool {
 // costing starts a finding that takes so much of each step.
 func (e *evidence) costing(id string, ns float64, summary string) *model.Finding {
 	return &model.Finding{
-		ID: id, StepCostNS: new(int64(ns)), CostNS: new(int64(ns * float64(e.Steps.Count-e.Steps.Warmup))),
+		ID: id, StepCostNS: new(int64(ns)), CostNS: new(int64(ns * float64(e.Steps.InTurn.AfterWarmup))),
 		Summary: fmt.Sprintf("%s %s of each %s step (%s).", summary, duration(ns), duration(e.stepNS), percent(ns/e.stepNS)),
 	}
 }

@@ -70,7 +70,7 @@ func (l lateness) phase() string {
 func meanIn(phases ...string) func(model.Rank) float64 {
 	return func(r model.Rank) (ns float64) {
 		for _, phase := range phases {
-			ns += r.Phases[phase].SumNS / float64(max(r.Steps-r.Warmup, 1))
+			ns += r.MeanNS(phase)
 		}
 		return ns
 	}
@@ -79,7 +79,7 @@ func meanIn(phases ...string) func(model.Rank) float64 {
 var leadPhases = []string{"data", "forward", "optimizer", "other"}
 
 func unevenRanks(r *model.Report, ranks []model.Rank, l lateness) *model.Finding {
-	steps, stepNS := float64(l.worst.Steps-l.worst.Warmup), float64(l.worst.Duration.MeanNS)
+	steps, stepNS := float64(l.worst.Steps-l.worst.Warmup-l.worst.Captured), float64(l.worst.Duration.MeanNS)
 	costNS := l.ns / steps
 	if !l.isAll {
 		// What a rank spends beyond its usual step, the others wait for. Some of it may fall in the same steps.

@@ -83,7 +83,8 @@ func epochStalls(e *evidence) *model.Finding {
 		return nil
 	}
 	found := &model.Finding{
-		ID: "epoch_stalls", Phase: new("data"), CostNS: new(int64(epochs.Count * epochs.ExcessNS)), StepCostNS: new(int64(e.epochNS())),
+		ID: "epoch_stalls", Phase: new("data"),
+		CostNS: new(int64(e.epochNS() * float64(e.Steps.InTurn.AfterWarmup))), StepCostNS: new(int64(e.epochNS())),
 		Summary: fmt.Sprintf("Each epoch starts with a stall of %s in data, which is %s of the time.",
 			duration(epochs.ExcessNS), percent(e.epochNS()/e.stepNS)),
 		Evidence: fmt.Sprintf("The stall was seen in %.0f epochs. Other steps wait %s for data.", epochs.Count, duration(e.usualPhaseNS("data"))),

@@ -40,7 +40,9 @@ func memoryGrowth(e *evidence) (worst *model.Finding) {
 	worstShare, grownBytes := growthShare, 0.0
 	consider := func(what, host string, curve model.Curve, limit *int64) {
 		steady := slices.DeleteFunc(slices.Clone(curve), func(p model.Point) bool {
-			return p.FromUS < e.SteadyFrom.UnixMicro() || p.ToUS > e.SteadyTo.UnixMicro()
+			return !slices.ContainsFunc(e.SteadyTimes, func(at model.Interval) bool {
+				return at.FromUS <= p.FromUS && p.ToUS <= at.ToUS
+			})
 		})
 		var values []float64
 		for _, p := range steady {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -147,20 +149,23 @@ func (v *View) Caution() string {
 // Shown is the window if there is one, and otherwise the whole run.
 func (v *View) Shown() *model.Report { return cmp.Or(v.Window, v.Report) }
 
+// Done is how far the job is towards its total. Attempts add up, unless that shows the job to have started over.
+func (v *View) Done() int64 {
+	if n, total := len(v.Attempts), v.Job.TotalSteps; n > 1 && total != nil && v.Steps.Count > *total {
+		return ptr.Deref(v.Attempts[n-1].Steps, v.Steps.Count)
+	}
+	return v.Steps.Count
+}
+
 // Left is how long the steps to come will take, with as much evaluation and saving as so far. It is nil if nobody knows.
 func (v *View) Left() *int64 {
-	done := v.Steps.Count - v.Steps.Warmup
-	if v.Job.TotalSteps == nil || v.Time == nil || v.State != Live || v.Steps.FirstStepsOnly || done < 1 ||
-		*v.Job.TotalSteps < v.Steps.Count {
+	taken, total := v.Steps.InTurn.AfterWarmup, v.Job.TotalSteps
+	if total == nil || v.Time == nil || v.State != Live || v.Steps.FirstStepsOnly || taken < 1 || *total < v.Done() {
 		return nil
 	}
 	uses := v.Time.Uses
-	return new(
-		stats.Round(
-			float64(uses["training"].WallNS+uses["evaluation"].WallNS+uses["checkpoint"].WallNS) / float64(
-				done) * float64(*v.Job.TotalSteps-v.Steps.Count),
-		),
-	)
+	stepNS := float64(uses["training"].WallNS+uses["evaluation"].WallNS+uses["checkpoint"].WallNS) / float64(taken)
+	return new(stats.Round(stepNS * float64(*total-v.Done())))
 }
 
 // Loss is the last that the job reported, or empty.

@@ -31,20 +31,25 @@ func (p *period) include(s sample) {
 }
 
 // window is the time that means are taken over. Its zero value is the whole run.
-type window struct{ from, to time.Time }
+type window []series.Span
 
 func (w window) of(s *series.Series) series.Sums {
-	if w == (window{}) {
+	if w == nil {
 		return s.Whole()
 	}
-	return s.Within(series.Between(w.from, w.to))
+	return s.Within(w...)
 }
 
-func (w window) clip(p period) period {
-	if w == (window{}) {
-		return p
+func (w window) clip(p period) (within []period) {
+	if w == nil {
+		return []period{p}
 	}
-	return period{max(p.From, w.from.UnixMicro()), min(p.To, w.to.UnixMicro())}
+	for _, span := range w {
+		if both := (period{max(p.From, span.From), min(p.To, span.To)}); both.From <= both.To {
+			within = append(within, both)
+		}
+	}
+	return within
 }
 
 // counts accumulates the counters of one thing, such as a port or a cgroup, that
@@ -110,8 +115,9 @@ func (p parts[K]) rate(counter int, w window) *float64 {
 	var periods []period
 	for _, key := range slices.Sorted(maps.Keys(p)) {
 		if mean := w.of(&p[key].Rates).Mean(counter); mean != nil {
-			lasted := w.clip(p[key].Period)
-			amount, periods = amount+*mean*float64(lasted.To-lasted.From), append(periods, lasted)
+			for _, lasted := range w.clip(p[key].Period) {
+				amount, periods = amount+*mean*float64(lasted.To-lasted.From), append(periods, lasted)
+			}
 		}
 	}
 	if periods == nil {

@@ -5,7 +5,6 @@ package hosts
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
@@ -106,20 +105,20 @@ func orZero[T any](x *T) T {
 }
 
 // choose gives the steady window if a sample lies in it, and otherwise the whole run.
-func choose(s *series.Series, steadyFrom, steadyTo time.Time) (window, model.Window) {
-	if steady := (window{steadyFrom, steadyTo}); steady != (window{}) && steady.of(s) != nil {
+func choose(s *series.Series, steady window) (window, model.Window) {
+	if steady != nil && steady.of(s) != nil {
 		return steady, model.Steady
 	}
-	return window{}, model.WholeRun
+	return nil, model.WholeRun
 }
 
 // Describe lists the nodes and ports, with means over the steady steps if a sample lies within them.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
-	r.Ports = s.describePorts(r.SteadyFrom, r.SteadyTo)
+	r.Ports = s.describePorts(series.Steady(r))
 	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
 		n, h := s.Nodes[name], model.Host{Host: name}
 		var w window
-		w, h.Window = choose(&n.Own, r.SteadyFrom, r.SteadyTo)
+		w, h.Window = choose(&n.Own, series.Steady(r))
 		n.fillJob(&h, w)
 		n.fillShared(&h, w)
 		h.History = n.history()

@@ -43,10 +43,10 @@ func (s *Summary) addPort(row *trace.Port) {
 	p.LowestRate = lowest(p.LowestRate, row.RateGbps)
 }
 
-func (s *Summary) describePorts(steadyFrom, steadyTo time.Time) []model.Port {
+func (s *Summary) describePorts(steady window) []model.Port {
 	ports := []model.Port{}
 	for id, p := range s.ByPort {
-		w, name := choose(&p.Counts.Rates, steadyFrom, steadyTo)
+		w, name := choose(&p.Counts.Rates, steady)
 		rates := w.of(&p.Counts.Rates)
 		ports = append(ports, model.Port{
 			Host:        id.Host,

@@ -50,6 +50,8 @@ type Stall struct {
 
 // Epochs is the steady steps in which the loader began a new pass, as means over ranks.
 type Epochs struct {
+	// Share is that of the steps which start one.
+	Share float64
 	Count float64
 	// ExcessNS is how much longer each waits for data than other steps do.
 	ExcessNS float64

@@ -60,13 +60,16 @@ type Report struct {
 	Throughput Throughput `json:"throughput"`
 	// Cards are those that trained together, which after a requeue are not all of GPUs. A saved report has none.
 	Cards []GPU `json:"-"`
-	// The steady steps lie between these times, which are zero if there are none.
-	SteadyFrom, SteadyTo time.Time `json:"-"`
+	// SteadyTimes are when steady steps ran, in order. The start-up of a later attempt or launch lies between two.
+	SteadyTimes []Interval `json:"-"`
 	// Scan is nil where no files are known.
 	Scan Scan `json:"-"`
 	// Pipeline says that the ranks' sends and receives are those of a pipeline's stages.
 	Pipeline bool `json:"-"`
 }
+
+// Interval is from one Unix microsecond to another.
+type Interval struct{ FromUS, ToUS int64 }
 
 // Scan reads again those of some tables' rows that may be of the steps from first to last. It names the damaged files.
 type Scan func(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error
@@ -195,7 +198,8 @@ const (
 
 // Steps describes the training steps of all processes together.
 type Steps struct {
-	// Count and Total are the most training steps of any process, and the sum over all. Both include warm-up.
+	// Count and Total are the most training steps of any process, and the sum over all. Both include warm-up. With
+	// several attempts, "count", "warmup", "captured" and "steady" are the sums of each attempt's.
 	Count int64 `json:"count"`
 	Total int64 `json:"total"`
 	// Warmup is the most warm-up steps of any process.
@@ -224,6 +228,10 @@ type Steps struct {
 
 	// Steady is the most steps that any process has in "duration".
 	Steady int64 `json:"steady"`
+	// InTurn is what a time for each step is multiplied by, or a total divided by.
+	InTurn InTurn `json:"-"`
+	// Firsts counts the steps with which a process began. A report on later steps has none.
+	Firsts int64 `json:"-"`
 	// Tail explains the slowest steps.
 	Tail *Tail `json:"tail"`
 	// LaunchWaitNS is the part of a mean step's "gpu_wait" that was estimated from blocked launches.
@@ -241,6 +249,12 @@ type Steps struct {
 	Epochs    Epochs   `json:"-"`
 	// Late has the steps in which one rank came latest to where the ranks meet.
 	Late []Late `json:"-"`
+}
+
+// InTurn counts the steps that ran one after another: over restarts and launches, but not over ranks.
+type InTurn struct {
+	// AfterWarmup has them all but warm-up, and Timed only those in the step time.
+	AfterWarmup, Timed int64
 }
 
 // PhaseNames lists the keys of Steps.Phases in the order of a step.
@@ -299,11 +313,23 @@ type Rank struct {
 	GCStepNS *int64 `json:"gc_step_ns"`
 	// Lines has their time in its mean step.
 	Lines map[Line]float64 `json:"-"`
-	// Timed counts the steps in Duration.
-	Timed   int64            `json:"-"`
-	Phases  map[string]Total `json:"-"`
-	History []Cell           `json:"-"`
+	// Timed counts the steps in Duration, and Captured those that a capture keeps out of every figure.
+	Timed, Captured int64 `json:"-"`
+	// HostSteps has the rows' own durations of the steady steps, and Phases divides exactly those.
+	HostSteps Total            `json:"-"`
+	Phases    map[string]Total `json:"-"`
+	History   []Cell           `json:"-"`
+	// FirstStep is above 0 in a report on later steps.
+	FirstStep int64 `json:"-"`
 }
+
+// MeanNS is a phase's part of the process's mean steady step, or 0 if it was not measured.
+func (r Rank) MeanNS(phase string) float64 {
+	return r.Phases[phase].SumNS / float64(max(r.HostSteps.Count, 1))
+}
+
+// LaterSteps counts those after the step with which the process began.
+func (r Rank) LaterSteps() int64 { return r.Steps - max(1-r.FirstStep, 0) }
 
 // Call is one CUDA or NCCL function, over all processes.
 type Call struct {

@@ -22,8 +22,8 @@ func ranksSection(l *section, r *model.Report) {
 		return
 	}
 	mean := func(rank model.Rank, phase string) *int64 {
-		if total, isMeasured := rank.Phases[phase]; isMeasured {
-			return new(int64(total.SumNS) / max(rank.Steps-rank.Warmup, 1))
+		if _, isMeasured := rank.Phases[phase]; isMeasured {
+			return new(int64(rank.MeanNS(phase)))
 		}
 		return nil
 	}
@@ -45,7 +45,7 @@ func ranksSection(l *section, r *model.Report) {
 	table := l.Table("lrrrrrrrr", append([]string{head, "step"}, rankPhases...)...)
 	table.Obvious = dash
 	for _, rank := range ranks {
-		cells := []string{indent + l.fit(rankName(rank), 22), duration(rank.Duration.MeanNS)}
+		cells := []string{indent + l.fit(rankName(rank), 22), duration(rank.HostSteps.MeanNS)}
 		for _, phase := range rankPhases {
 			cells = append(cells, units.Or(mean(rank, phase), duration))
 		}

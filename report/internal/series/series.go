@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -16,8 +17,13 @@ const maxBuckets = 256
 // Span is a half-open interval of Unix microseconds.
 type Span struct{ From, To int64 }
 
-// Between is the span from one time to another.
-func Between(from, to time.Time) Span { return Span{from.UnixMicro(), to.UnixMicro()} }
+// Steady gives the spans in which a report's steady steps ran.
+func Steady(r *model.Report) (spans []Span) {
+	for _, at := range r.SteadyTimes {
+		spans = append(spans, Span{at.FromUS, at.ToUS})
+	}
+	return spans
+}
 
 // Before is the span that a sample covers. It is never empty.
 func Before(end time.Time, ns int64) Span {
@@ -141,12 +147,12 @@ type Sums []weighted
 // Whole sums every sample.
 func (s *Series) Whole() Sums { return s.Within(s.Covered) }
 
-// Within sums the buckets whose samples lie wholly in window, so that none of
+// Within sums the buckets whose samples lie wholly in one of the windows, so that none of
 // start-up leaks in.
-func (s *Series) Within(window Span) (sums Sums) {
+func (s *Series) Within(windows ...Span) (sums Sums) {
 	for _, i := range slices.Sorted(maps.Keys(s.Buckets)) {
 		b := s.Buckets[i]
-		if !window.contains(b.Reach) {
+		if !slices.ContainsFunc(windows, func(window Span) bool { return window.contains(b.Reach) }) {
 			continue
 		}
 		if sums == nil {

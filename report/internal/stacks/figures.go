@@ -46,7 +46,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	if tail := r.Steps.Tail; tail != nil && tail.Phase != nil {
 		// It must account for much of what one slow step gained.
 		c := roles.InSlowSteps(r.Profile, *tail.Phase)
-		if c != nil && c.Samples >= leastTailSamples && 2*c.NS >= c.OfNS && 3*c.NS*float64(r.Steps.Steady) >= float64(*tail.GrewNS) {
+		if c != nil && c.Samples >= leastTailSamples && 2*c.NS >= c.OfNS && 3*c.NS*float64(r.Steps.InTurn.Timed) >= float64(*tail.GrewNS) {
 			tail.Where = &c.Place
 		}
 	}
@@ -112,7 +112,7 @@ func stageNS(r *model.Report, name string) float64 {
 
 func python(r *model.Report) *model.Python {
 	p := &model.Python{RecompileSteps: []int64{}}
-	steadySteps := float64(r.Steps.Count - r.Steps.Warmup)
+	steadySteps := float64(r.Steps.InTurn.Timed)
 	for _, s := range r.Profile {
 		p.Samples += s.Count
 		if s.IsSteady && p.GCStepNS == nil {

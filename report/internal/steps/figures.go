@@ -14,7 +14,7 @@ import (
 // Describe fills in the steps, the ranks and when the steady steps were.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	r.Steps.Eval = model.Eval{Total: s.Eval.Count(), Duration: s.Eval.Distribution(), Phases: s.EvalPool.figures(true)}
-	r.Steps.Total, r.Steps.Unranked = s.Unranked.Steps, s.Unranked.Steps
+	r.Steps.Total, r.Steps.Unranked, r.Steps.Firsts = s.Unranked.Steps, s.Unranked.Steps, s.Firsts
 	if s.Unranked.Steps > 0 {
 		r.Steps.Count = s.Unranked.LastNumber + 1
 	}
@@ -37,6 +37,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 			History: p.history(), Phases: p.totals(), Timed: p.headline().kept().Count(),
 			WorldSize: p.WorldSize, Restart: p.Restart, StartedAt: time.UnixMicro(p.StartUS).UTC(), PhasesNS: p.typicalPhases(),
 			Basis: p.basis(), Duration: p.headline().distribution(),
+			HostSteps: totalOf(p.Own.kept()), FirstStep: p.FirstNumber, Captured: p.Captured,
 		})
 	}
 	slices.SortStableFunc(r.Ranks, compareRanks)
@@ -47,7 +48,9 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		return
 	}
 	steady.describe(&r.Steps)
-	r.SteadyFrom, r.SteadyTo = time.UnixMicro(steady.pool.FromUS), time.UnixMicro(steady.pool.ToUS)
+	for _, launch := range launches(steady.members) {
+		r.SteadyTimes = append(r.SteadyTimes, launch.Interval)
+	}
 }
 
 func compareRanks(a, b model.Rank) int {
@@ -91,18 +94,29 @@ func (g *group) basis() model.Basis {
 
 func (g *group) describe(steps *model.Steps) {
 	basis := g.basis()
+	// Times that omit the GPU's work would dilute those that include it.
+	counts := func(p *process) bool { return basis == model.HostSide || p.basis() != model.HostSide }
 	var own, headline split
 	var fromMean, betweenNeighbours float64
 	for _, p := range g.members {
 		own.merge(&p.Own)
-		// Times that omit the GPU's work would dilute those that include it.
-		if basis == model.HostSide || p.basis() != model.HostSide {
+		if counts(p) {
 			headline.merge(p.headline())
-			steps.Steady = max(steps.Steady, p.headline().kept().Count())
 			spread, jumps := p.serial().Spread()
 			fromMean, betweenNeighbours = fromMean+spread, betweenNeighbours+jumps
 		}
 	}
+	timed := func(p *process) int64 {
+		if !counts(p) {
+			return 0
+		}
+		return p.headline().durations(headline.mostlySlowed()).Count()
+	}
+	for _, p := range g.members {
+		steps.Steady = max(steps.Steady, timed(p))
+	}
+	steps.InTurn.Timed = g.inTurn(timed)
+	steps.InTurn.AfterWarmup = g.inTurn(func(p *process) int64 { return p.Steps - p.Warmup })
 	if own.count() > 0 {
 		steps.Basis = &basis
 	}

@@ -47,8 +47,7 @@ func (s *split) distribution() *model.Distribution { return s.kept().Distributio
 // pool has what is kept of steady steps for all processes together.
 type pool struct {
 	// phases is nil until the first step.
-	Phases       []split
-	FromUS, ToUS int64
+	Phases []split
 	// each follows the steps one by one, and stretches from synchronize to synchronize.
 	Each, Stretches course
 	// These have the steps with the most time before the ranks meet, and with the most in which they may.
@@ -56,11 +55,9 @@ type pool struct {
 }
 
 func (p *pool) add(s *step, slowed bool) {
-	endUS := s.StartUS + s.DurationNS/1000
 	if p.Phases == nil {
-		p.Phases, p.FromUS, p.ToUS = make([]split, len(s.Phases)), s.StartUS, endUS
+		p.Phases = make([]split, len(s.Phases))
 	}
-	p.FromUS, p.ToUS = min(p.FromUS, s.StartUS), max(p.ToUS, endUS)
 	for i, ns := range s.Phases {
 		if ns >= 0 {
 			p.Phases[i].side(slowed).Add(ns)
@@ -73,9 +70,8 @@ func (p *pool) merge(other *pool) {
 		return
 	}
 	if p.Phases == nil {
-		p.Phases, p.FromUS, p.ToUS = make([]split, len(other.Phases)), other.FromUS, other.ToUS
+		p.Phases = make([]split, len(other.Phases))
 	}
-	p.FromUS, p.ToUS = min(p.FromUS, other.FromUS), max(p.ToUS, other.ToUS)
 	p.Each.merge(&other.Each)
 	p.Stretches.merge(&other.Stretches)
 	p.Leads.merge(other.Leads)

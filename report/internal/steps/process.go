@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
@@ -24,10 +26,13 @@ type process struct {
 	ID                       processID
 	Rank, WorldSize, Restart *int32
 	StartUS                  int64
-	LastNumber               int64
+	FirstNumber, LastNumber  int64
 	Steps, Warmup, WarmupNS  int64
 	Captured                 int64
 	EvalSinceLastStep        *syncState
+
+	// Steady is from its first steady step to its last, or nil if it has none.
+	Steady *model.Interval
 
 	// opening holds the first steps until warm-up has been judged.
 	Opening []step
@@ -35,7 +40,7 @@ type process struct {
 	// own has each steady step's duration, and stretches the time per step
 	// between synchronizes.
 	Own, Stretches split
-	Phases         [phaseCount]stats.Durations
+	Phases         [phaseCount]split
 	Queue          queue
 	Cells          stats.Buckets[cell, *cell]
 	// These follow the logarithms of own and stretches.
@@ -88,9 +93,10 @@ func (p *process) addSteady(s *step, pool *pool) {
 	}
 	slowed := slowedBySampling(s.DurationNS, s.SamplingCostNS)
 	p.Own.side(slowed).Add(s.DurationNS)
+	p.widen(model.Interval{FromUS: s.StartUS, ToUS: s.StartUS + s.DurationNS/1000})
 	pool.add(s, slowed)
 	for i, ns := range s.Phases {
-		p.Phases[i].Add(ns)
+		p.Phases[i].side(slowed).Add(ns)
 	}
 	p.RunsAhead = p.RunsAhead || s.Sync == ranAhead
 	t := p.timed(s.Number, &stretch{Steps: 1, DurationNS: s.DurationNS, Phases: s.Phases, AfterEval: s.EvalBefore != nil})
@@ -145,7 +151,7 @@ func (p *process) basis() model.Basis {
 func (p *process) typicalPhases() map[string]*int64 {
 	typical := map[string]*int64{}
 	for i, name := range model.PhaseNames {
-		switch d := p.Phases[i].Distribution(); {
+		switch d := p.phase(i).Distribution(); {
 		case d == nil:
 			typical[name] = nil
 		case p.RunsAhead:
@@ -160,11 +166,22 @@ func (p *process) typicalPhases() map[string]*int64 {
 func (p *process) totals() map[string]model.Total {
 	totals := map[string]model.Total{}
 	for i, name := range model.PhaseNames {
-		if d := p.Phases[i].Distribution(); d != nil {
-			totals[name] = model.Total{Distribution: *d, Count: p.Phases[i].Count(), SumNS: p.Phases[i].Sum()}
+		if total := totalOf(p.phase(i)); total.Count > 0 {
+			totals[name] = total
 		}
 	}
 	return totals
+}
+
+// phase has the same steps as the process's own durations keep.
+func (p *process) phase(i int) *stats.Durations { return p.Phases[i].durations(p.Own.mostlySlowed()) }
+
+func totalOf(durations *stats.Durations) model.Total {
+	return model.Total{
+		Distribution: ptr.Deref(durations.Distribution(), model.Distribution{}),
+		Count:        durations.Count(),
+		SumNS:        durations.Sum(),
+	}
 }
 
 // headline is the durations that go with the process's basis.

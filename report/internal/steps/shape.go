@@ -38,9 +38,10 @@ func (g *group) stretches(steps *model.Steps) []int64 {
 }
 
 func (g *group) epochs() (epochs model.Epochs) {
-	var starts, startNS, others, otherNS, processes float64
+	var all, starts, startNS, others, otherNS, processes float64
 	for _, p := range g.members {
-		if data := &p.Phases[dataPhase]; data.Count() > 0 {
+		all += float64(p.Own.count())
+		if data := p.Phases[dataPhase].durations(true); data.Count() > 0 {
 			starts, startNS, processes = starts+float64(p.Epochs), startNS+float64(p.EpochDataNS), processes+1
 			// One stall that falls on the start of an epoch is not every epoch's.
 			if rest := float64(p.EpochDataNS-p.LongestEpochNS) / float64(max(p.Epochs-1, 1)); p.Epochs > 1 && float64(p.LongestEpochNS) > unlikeEpoch*rest {
@@ -53,7 +54,7 @@ func (g *group) epochs() (epochs model.Epochs) {
 	if starts == 0 || others < starts {
 		return epochs
 	}
-	return model.Epochs{Count: starts / processes, ExcessNS: max(startNS/starts-otherNS/others, 0)}
+	return model.Epochs{Share: starts / all, Count: starts / processes, ExcessNS: max(startNS/starts-otherNS/others, 0)}
 }
 
 // stalls are the few long steps that stand clear of the rest, longest first.
@@ -137,7 +138,7 @@ func (g *group) late() (late []model.Late) {
 func (p *process) usualStep() *timed {
 	t := &timed{}
 	for i := range p.Phases {
-		if d := p.Phases[i].Distribution(); d != nil {
+		if d := p.phase(i).Distribution(); d != nil {
 			t.Phases[i], t.DurationNS = d.P50NS, t.DurationNS+d.P50NS
 		}
 	}

@@ -18,6 +18,8 @@ type Summary struct {
 	current   map[processID]*process `cbor:"-"`
 	// unranked pools the processes beyond maxProcesses.
 	Unranked process
+	// Firsts counts the steps with which a process began.
+	Firsts   int64
 	Pool     pool
 	Eval     stats.Durations
 	EvalPool pool
@@ -51,6 +53,9 @@ func (s *Summary) addStep(row *trace.Step) {
 		if p == nil || row.Step < p.LastNumber || row.Step == 0 {
 			p = s.follow(id)
 		}
+		if row.Step == 0 {
+			s.Firsts++
+		}
 		next := newStep(row)
 		if p == nil {
 			s.addUnranked(row.Step, next)
@@ -60,7 +65,7 @@ func (s *Summary) addStep(row *trace.Step) {
 			p.Rank = new(*row.Rank)
 		}
 		if p.Steps == 0 {
-			p.StartUS = next.StartUS
+			p.StartUS, p.FirstNumber = next.StartUS, row.Step
 			p.WorldSize = stats.Larger(nil, row.WorldSize)
 			p.Restart = stats.Larger(nil, row.Restart)
 		}
@@ -77,8 +82,12 @@ func (s *Summary) Merge(other *Summary) {
 	s.Unranked.Steps = s.Unranked.Steps + other.Unranked.Steps
 	s.Unranked.LastNumber = max(s.Unranked.LastNumber, other.Unranked.LastNumber)
 	s.Unranked.Captured += other.Unranked.Captured
+	if other.Unranked.Steady != nil {
+		s.Unranked.widen(*other.Unranked.Steady)
+	}
 	s.Unranked.Own.merge(&other.Unranked.Own)
 	s.Unranked.RunsAhead = s.Unranked.RunsAhead || other.Unranked.RunsAhead
+	s.Firsts += other.Firsts
 	s.Pool.merge(&other.Pool)
 	s.Eval.Merge(&other.Eval)
 	s.EvalPool.merge(&other.EvalPool)

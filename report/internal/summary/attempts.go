@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -22,7 +24,10 @@ func (a *apart) begin(manifests []trace.Manifest, rows *Summary) {
 	if a.latest != nil {
 		r := a.latest.Figures()
 		slim := &model.Report{Run: r.Run, Findings: r.Findings, Time: r.Time, Cards: r.Cards}
-		slim.Steps.Count, slim.Steps.Duration = r.Steps.Count, r.Steps.Duration
+		slim.Steps = model.Steps{
+			Count: r.Steps.Count, Warmup: r.Steps.Warmup, Captured: r.Steps.Captured, Steady: r.Steps.Steady,
+			FirstStepsOnly: r.Steps.FirstStepsOnly, Basis: r.Steps.Basis, Duration: r.Steps.Duration, InTurn: r.Steps.InTurn,
+		}
 		for _, rank := range r.Ranks {
 			slim.Ranks = append(slim.Ranks, model.Rank{Host: rank.Host, PID: rank.PID, StartedAt: rank.StartedAt})
 		}
@@ -41,7 +46,7 @@ func (a *apart) update(m trace.Manifest) {
 	}
 }
 
-// combine replaces what makes no sense across the gaps between attempts: the findings, and where the time went.
+// combine replaces what makes no sense across the gaps between attempts: the counts, the findings, and where the time went.
 func (a *apart) combine(whole *model.Report) {
 	reports := append(slices.Clone(a.earlier), a.latest.Figures())
 	type processID struct {
@@ -73,7 +78,35 @@ func (a *apart) combine(whole *model.Report) {
 			whole.Ranks[i].Attempt = &number
 		}
 	}
+	addCounts(&whole.Steps, reports)
 	whole.Findings = findings.OfAttempts(reports)
+}
+
+// addCounts makes the counts, which are one process's, those of all attempts.
+func addCounts(whole *model.Steps, attempts []*model.Report) {
+	var sum model.Steps
+	for _, r := range attempts {
+		own := &r.Steps
+		sum.Count, sum.Warmup, sum.Captured = sum.Count+own.Count, sum.Warmup+own.Warmup, sum.Captured+own.Captured
+		sum.InTurn.AfterWarmup += own.InTurn.AfterWarmup
+		// An attempt's own report times steps for want of better ones, which the whole may have.
+		switch {
+		case own.FirstStepsOnly && !whole.FirstStepsOnly:
+			sum.Warmup += own.Count
+		case ptr.Deref(own.Basis, "") != model.HostSide || ptr.Deref(whole.Basis, "") == model.HostSide:
+			sum.Steady += own.Steady
+			sum.InTurn.Timed += own.InTurn.Timed
+		}
+	}
+	// Rows whose manifest is lost are in no attempt.
+	if sum.Count < whole.Count {
+		return
+	}
+	whole.Count, whole.Warmup, whole.Captured, whole.Steady = sum.Count, sum.Warmup, sum.Captured, sum.Steady
+	whole.InTurn = sum.InTurn
+	if whole.Tail != nil {
+		whole.Tail.EnoughSteps = whole.Steady >= model.LeastStepsForP99
+	}
 }
 
 func markOnlyAttempt(r *model.Report) {
