@@ -52,7 +52,8 @@ func (m mixed) rows(rank int32, startNS int64) []trace.Step {
 func attempt(hour int) trace.Manifest {
 	m := manifest("node1")
 	m.Recorder = fmt.Sprint("node1-", hour+1)
-	m.StartedAt, m.UpdatedAt = m.StartedAt.Add(time.Duration(hour)*time.Hour), m.UpdatedAt.Add(time.Duration(hour)*time.Hour)
+	later := time.Duration(hour) * time.Hour
+	m.StartedAt, m.UpdatedAt = m.StartedAt.Add(later), m.UpdatedAt.Add(later)
 	return m
 }
 
@@ -79,14 +80,16 @@ func TestTheCountsOfAttemptsAddUp(outer *testing.T) {
 		var all mixed
 		for hour, m := range attempts {
 			record(t, dir, attempt(hour), trace.Rows{Steps: m.rows(0, int64(hour)*3600*s)})
-			all = mixed{all.warmup + m.warmup, all.steady + m.steady, all.captured + m.captured, all.slowed + m.slowed, 0}
+			all.warmup, all.steady = all.warmup+m.warmup, all.steady+m.steady
+			all.captured, all.slowed = all.captured+m.captured, all.slowed+m.slowed
 		}
 		summary := load(t, dir)
 		got := figuresOf(t, summary).Steps
 		want(t, "counts", mixed{int(got.Warmup), int(got.Steady), int(got.Captured), int(got.Slowed), 0}, all)
 		want(t, "steps", int(got.Count), all.steps())
 		want(t, "enough for p99", got.Tail.EnoughSteps, all.steady >= 100)
-		wantText(t, summary, fmt.Sprintf("%d steps in %d attempts, %d left out as warm-up", all.steps(), len(attempts), all.warmup))
+		wantText(t, summary,
+			fmt.Sprintf("%d steps in %d attempts, %d left out as warm-up", all.steps(), len(attempts), all.warmup))
 	})
 }
 
@@ -160,8 +163,9 @@ func TestOperatorsAreDividedByTheStepsThatTheirProcessesCaptured(t *testing.T) {
 		rows.Operators = append(rows.Operators,
 			trace.Operator{Process: who, Capture: part.number, Name: "aten::mm", Count: 3 * 7, SelfNS: 3 * 40 * ms})
 		if part.number != 2 {
-			m.Captures = append(m.Captures,
-				trace.Capture{Number: part.number, Host: who.Host, PID: who.PID, FirstStep: 10 * int64(part.number), Steps: 3})
+			m.Captures = append(m.Captures, trace.Capture{
+				Number: part.number, Host: who.Host, PID: who.PID, FirstStep: 10 * int64(part.number), Steps: 3,
+			})
 		}
 	}
 	summary := ofManifests(m)

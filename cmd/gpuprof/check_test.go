@@ -141,7 +141,8 @@ func TestCheckRefusesAFlagThatChecksNothing(t *testing.T) {
 		"--limits takes one file": {"--limits", limits, "--limits=" + limits},
 		"has no limit in it":      {"--limits", os.DevNull},
 	} {
-		gpuprof(t, nil, append([]string{"check", run, "--max", "step.p50=1h"}, flags...)...).finish(exitUsage).wantSaid(says)
+		args := append([]string{"check", run, "--max", "step.p50=1h"}, flags...)
+		gpuprof(t, nil, args...).finish(exitUsage).wantSaid(says)
 	}
 	gpuprof(t, []string{"GPUPROF_LIMITS=" + limits}, "check", "--list", run).finish(0)
 }

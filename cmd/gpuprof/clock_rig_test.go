@@ -32,7 +32,8 @@ func (i *invocation) lateMS(pid string, steps float64) (total float64) {
 func (i *invocation) timedMS(pid, name string) (times []float64) {
 	text, _ := os.ReadFile(filepath.Join(i.Dir, "clock.csv"))
 	for line := range strings.Lines(string(text)) {
-		if fields := strings.Split(strings.TrimSpace(line), ","); fields[1] == name && cmp.Or(pid, fields[0]) == fields[0] {
+		fields := strings.Split(strings.TrimSpace(line), ",")
+		if fields[1] == name && cmp.Or(pid, fields[0]) == fields[0] {
 			ms, _ := strconv.ParseFloat(fields[2], 64)
 			times = append(times, ms)
 		}

@@ -72,8 +72,8 @@ func TestOtherFormsOfSlowCode(t *testing.T) {
 	download.report().wantWhere(t, "input_bound", "download", "wait(0.07)")
 	download.wantSaid("which waits in", "make `download` faster")
 	const downloads = " FROM spans WHERE name = '__main__:download' AND kind = 'range'"
-	download.wantRows("SELECT count(*), min(duration_ns) >= 70e6, count(*) FILTER (pid IN (SELECT pid FROM steps))"+downloads,
-		"50,true,0")
+	download.wantRows(`SELECT count(*), min(duration_ns) >= 70e6,
+		count(*) FILTER (pid IN (SELECT pid FROM steps))`+downloads, "50,true,0")
 	download.wantTimed("download", "SELECT duration_ns"+downloads, 5*ms)
 	collate.report().wantWhere(t, "input_bound", "sharpen", "while")
 	collate.wantSaid("The training thread spends", "which computes")

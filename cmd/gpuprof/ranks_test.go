@@ -54,7 +54,8 @@ func TestStragglerAndStuckRankAreNamed(t *testing.T) {
 		report := run.report()
 		report.wantNamed(t, "hang 1 forward", "straggler 1 forward")
 		at := slices.IndexFunc(report.Findings, func(f finding) bool { return f.ID == "straggler" })
-		if cost, delay := time.Duration(report.Findings[at].StepCostNS), run.timed("delay"); (cost - delay).Abs() > 10*ms {
+		cost, delay := time.Duration(report.Findings[at].StepCostNS), run.timed("delay")
+		if (cost - delay).Abs() > 10*ms {
 			t.Errorf("the straggler costs %v a step, and timed its delay at %v", cost, delay)
 		}
 		report.wantWhere(t, "straggler", "<module>", "time.sleep(0.05)")

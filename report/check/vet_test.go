@@ -3,6 +3,7 @@ package check
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,27 +14,31 @@ import (
 
 var began = time.Unix(1e9, 0)
 
-// twoNodes saves the report of a sound job with a rank on each, after an edit of the second's manifest and steps.
-// prepare is for both manifests.
-func twoNodes(t *testing.T, prepare func(*trace.Manifest), edit func(*trace.Manifest, *[]trace.Step)) []string {
+type node struct {
+	trace.Manifest
+	steps []trace.Step
+}
+
+// twoNodes saves the report of a sound job with a rank on each, after prepare on both and edit on the second.
+func twoNodes(t *testing.T, prepare, edit func(*node)) []string {
 	s := summary.New()
 	for rank, host := range []string{"node1", "node2"} {
-		m := trace.Manifest{
+		m := node{Manifest: trace.Manifest{
 			Host: host, Recorder: host, Closed: true, Exit: &trace.Exit{Code: new(0)},
 			StartedAt: began, UpdatedAt: began.Add(time.Minute),
-		}
-		var steps []trace.Step
+		}}
 		for n := range int64(150) {
-			steps = append(steps, trace.Step{
-				Process: trace.Process{Origin: trace.Origin{Host: host}, PID: 7, Rank: new(int32(rank))}, WorldSize: new(int32(2)),
-				Kind: trace.Train, Step: n, Start: began.Add(time.Duration(n * 200e6)), DurationNS: 200e6,
+			m.steps = append(m.steps, trace.Step{
+				Process:   trace.Process{Origin: trace.Origin{Host: host}, PID: 7, Rank: new(int32(rank))},
+				WorldSize: new(int32(2)),
+				Kind:      trace.Train, Step: n, Start: began.Add(time.Duration(n * 200e6)), DurationNS: 200e6,
 			})
 		}
 		if prepare(&m); rank == 1 {
-			edit(&m, &steps)
+			edit(&m)
 		}
-		s.AddManifest(m)
-		s.Add(trace.Rows{Steps: steps})
+		s.AddManifest(m.Manifest)
+		s.Add(trace.Rows{Steps: m.steps})
 	}
 	data, err := json.Marshal(s.Figures())
 	if err != nil {
@@ -42,48 +47,48 @@ func twoNodes(t *testing.T, prepare func(*trace.Manifest), edit func(*trace.Mani
 	return []string{write(t, data)}
 }
 
-func wrapped(*trace.Manifest) {}
+func wrapped(*node) {}
 
-func attached(m *trace.Manifest) { m.Attached, m.Exit = true, nil }
+func attached(m *node) { m.Attached, m.Exit = true, nil }
 
-func hooked(m *trace.Manifest) {
+func hooked(m *node) {
 	attached(m)
 	m.Job = &trace.Job{Scheduler: "slurm", ID: "1", ExitCode: new("0:0"), State: new(model.Completed)}
 }
 
-func unedited(*trace.Manifest, *[]trace.Step) {}
+func unedited(*node) {}
 
 func TestAJobThatDidNotEndWellNeverPasses(t *testing.T) {
-	type edit = func(*trace.Manifest, *[]trace.Step)
+	type edit = func(*node)
 	dies := func(death trace.Death) edit {
-		return func(m *trace.Manifest, _ *[]trace.Step) { m.Deaths = []trace.Death{death} }
+		return func(m *node) { m.Deaths = []trace.Death{death} }
 	}
 	loses := func(n int64, cause string) edit {
-		return func(m *trace.Manifest, _ *[]trace.Step) { m.Losses = map[string]int64{cause: n} }
+		return func(m *node) { m.Losses = map[string]int64{cause: n} }
 	}
 	type ending struct {
-		recorded func(*trace.Manifest)
+		recorded func(*node)
 		edit     edit
 	}
 	endings := map[string]ending{
-		"killed by SIGTERM":       {wrapped, func(m *trace.Manifest, _ *[]trace.Step) { m.Exit = &trace.Exit{Signal: new("SIGTERM")} }},
-		"stopped by SIGTERM":      {wrapped, func(m *trace.Manifest, _ *[]trace.Step) { m.Exit.StopSignal = new("SIGTERM") }},
-		"end was not seen":        {wrapped, func(m *trace.Manifest, _ *[]trace.Step) { m.Exit = nil }},
-		"recorder was killed":     {wrapped, func(m *trace.Manifest, _ *[]trace.Step) { m.Closed = false }},
-		"that hung":               {wrapped, func(m *trace.Manifest, _ *[]trace.Step) { m.Hang = &trace.Hang{StalledNS: 60e9} }},
-		"missing_ranks":           {wrapped, func(_ *trace.Manifest, steps *[]trace.Step) { *steps = nil }},
-		"truncated_rank":          {wrapped, func(_ *trace.Manifest, steps *[]trace.Step) { *steps = (*steps)[:90] }},
+		"killed by SIGTERM":       {wrapped, func(m *node) { m.Exit = &trace.Exit{Signal: new("SIGTERM")} }},
+		"stopped by SIGTERM":      {wrapped, func(m *node) { m.Exit.StopSignal = new("SIGTERM") }},
+		"end was not seen":        {wrapped, func(m *node) { m.Exit = nil }},
+		"recorder was killed":     {wrapped, func(m *node) { m.Closed = false }},
+		"that hung":               {wrapped, func(m *node) { m.Hang = &trace.Hang{StalledNS: 60e9} }},
+		"missing_ranks":           {wrapped, func(m *node) { m.steps = nil }},
+		"truncated_rank":          {wrapped, func(m *node) { m.steps = m.steps[:90] }},
 		"lacks 3 rows":            {wrapped, loses(3, "rows_not_written")},
 		"lacks 9 steps":           {wrapped, loses(9, "broken_steps")},
 		"7 on node2 exited 1":     {wrapped, dies(trace.Death{PID: 7, Role: trace.MainProcess, Code: new(1)})},
 		"node2 was killed by SIG": {attached, dies(trace.Death{PID: 7, Role: trace.MainProcess, Signal: new("SIGINT")})},
 		"a process died":          {wrapped, dies(trace.Death{PID: 8, Role: trace.LoaderWorker, Signal: new("SIGKILL")})},
-		"exited 2":                {hooked, func(m *trace.Manifest, _ *[]trace.Step) { m.Job.ExitCode, m.Job.State = new("2:0"), new("FAILED") }},
-		"killed by signal 9":      {hooked, func(m *trace.Manifest, _ *[]trace.Step) { m.Job.ExitCode = new("0:9") }},
-		"Slurm may have stopped":  {func(m *trace.Manifest) { hooked(m); m.Job.State = nil }, unedited},
+		"exited 2":                {hooked, func(m *node) { m.Job.ExitCode, m.Job.State = new("2:0"), new("FAILED") }},
+		"killed by signal 9":      {hooked, func(m *node) { m.Job.ExitCode = new("0:9") }},
+		"Slurm may have stopped":  {func(m *node) { hooked(m); m.Job.State = nil }, unedited},
 	}
-	for _, state := range []string{"CANCELLED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "OUT_OF_MEMORY", "REQUEUED", "FAILED"} {
-		endings["ended as "+state] = ending{hooked, func(m *trace.Manifest, _ *[]trace.Step) { m.Job.State = &state }}
+	for state := range strings.FieldsSeq("CANCELLED TIMEOUT PREEMPTED NODE_FAIL OUT_OF_MEMORY REQUEUED FAILED") {
+		endings["ended as "+state] = ending{hooked, func(m *node) { m.Job.State = &state }}
 	}
 	sound := twoNodes(t, wrapped, unedited)
 	for says, c := range endings {
@@ -95,8 +100,8 @@ func TestAJobThatDidNotEndWellNeverPasses(t *testing.T) {
 		{wrapped, unedited},
 		{attached, loses(2, "broken_steps")},
 		{hooked, unedited},
-		{hooked, func(m *trace.Manifest, _ *[]trace.Step) { m.Job.State = nil }},
-		{wrapped, func(m *trace.Manifest, _ *[]trace.Step) { m.Hang = &trace.Hang{Resumed: true} }},
+		{hooked, func(m *node) { m.Job.State = nil }},
+		{wrapped, func(m *node) { m.Hang = &trace.Hang{Resumed: true} }},
 		// A pool ends its workers, and a script may ask PyTorch a question.
 		{wrapped, dies(trace.Death{PID: 7, Role: trace.ChildProcess, Signal: new("SIGTERM")})},
 		{wrapped, dies(trace.Death{PID: 9, Role: trace.MainProcess, Code: new(1)})},
@@ -115,13 +120,16 @@ func TestARequeuedJobIsJudgedByItsLastAttempt(t *testing.T) {
 			r.Deaths = []model.Death{{Death: trace.Death{Role: trace.MainProcess, Time: began, Signal: new("SIGTERM")}}}
 		})}
 	}
-	wantOutcome(t, Options{Runs: requeued(100), Max: []string{"step.p99=1s"}}, 0, "includes attempt 1: killed by SIGTERM")
-	wantOutcome(t, Options{Runs: requeued(0), Max: []string{"step.p99=1s"}}, 3, "only from attempts that did not end well")
+	limit := []string{"step.p99=1s"}
+	wantOutcome(t, Options{Runs: requeued(100), Max: limit}, 0, "includes attempt 1: killed by SIGTERM")
+	wantOutcome(t, Options{Runs: requeued(0), Max: limit}, 3, "only from attempts that did not end well")
 }
 
 func TestWhatChecksNothingIsRefused(t *testing.T) {
 	run := []string{reportOf(t, 150, nil)}
-	empty := []string{"", " \r\n\t\n", "\ufeff", "# step.p99 <= 1s\n", "\ufeff\r\n# Ours\r\n", asPowerShellSaves("\r\n"), "\u200b\u00a0"}
+	empty := []string{
+		"", " \r\n\t\n", "\ufeff", "# step.p99 <= 1s\n", "\ufeff\r\n# Ours\r\n", asPowerShellSaves("\r\n"), "\u200b\u00a0",
+	}
 	for _, text := range empty {
 		file := write(t, []byte(text))
 		for _, opts := range []Options{{}, {Baselines: run}, {Max: []string{"step.p99=1s"}}} {

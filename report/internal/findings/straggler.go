@@ -71,7 +71,9 @@ func leadOver(found *model.Finding, ranks []model.Rank) float64 {
 
 // inLockStep gives those that have steps enough to compare, or nil if they do not wait for each other.
 func inLockStep(ranks []model.Rank) []model.Rank {
-	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.HostSteps.Count < leastSteps || r.Duration == nil })
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool {
+		return r.HostSteps.Count < leastSteps || r.Duration == nil
+	})
 	areAlike := func(figure func(*model.Distribution) int64) bool {
 		byStep := func(a, b model.Rank) int { return cmp.Compare(figure(a.Duration), figure(b.Duration)) }
 		return float64(figure(slices.MaxFunc(ranks, byStep).Duration)) <= lockStep*float64(figure(slices.MinFunc(ranks, byStep).Duration))

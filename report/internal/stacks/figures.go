@@ -46,7 +46,8 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	if tail := r.Steps.Tail; tail != nil && tail.Phase != nil {
 		// It must account for much of what one slow step gained.
 		c := roles.InSlowSteps(r.Profile, *tail.Phase)
-		if c != nil && c.Samples >= leastTailSamples && 2*c.NS >= c.OfNS && 3*c.NS*float64(r.Steps.InTurn.Timed) >= float64(*tail.GrewNS) {
+		if c != nil && c.Samples >= leastTailSamples && 2*c.NS >= c.OfNS &&
+			3*c.NS*float64(r.Steps.InTurn.Timed) >= float64(*tail.GrewNS) {
 			tail.Where = &c.Place
 		}
 	}

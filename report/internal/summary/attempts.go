@@ -26,7 +26,8 @@ func (a *apart) begin(manifests []trace.Manifest, rows *Summary) {
 		slim := &model.Report{Run: r.Run, Findings: r.Findings, Time: r.Time, Cards: r.Cards}
 		slim.Steps = model.Steps{
 			Count: r.Steps.Count, Warmup: r.Steps.Warmup, Captured: r.Steps.Captured, Steady: r.Steps.Steady,
-			FirstStepsOnly: r.Steps.FirstStepsOnly, Basis: r.Steps.Basis, Duration: r.Steps.Duration, InTurn: r.Steps.InTurn,
+			FirstStepsOnly: r.Steps.FirstStepsOnly, Basis: r.Steps.Basis, Duration: r.Steps.Duration,
+			InTurn: r.Steps.InTurn,
 		}
 		for _, rank := range r.Ranks {
 			slim.Ranks = append(slim.Ranks, model.Rank{Host: rank.Host, PID: rank.PID, StartedAt: rank.StartedAt})
@@ -46,7 +47,7 @@ func (a *apart) update(m trace.Manifest) {
 	}
 }
 
-// combine replaces what makes no sense across the gaps between attempts: the counts, the findings, and where the time went.
+// combine replaces what makes no sense across the gaps between attempts: the counts, the findings and the time's uses.
 func (a *apart) combine(whole *model.Report) {
 	reports := append(slices.Clone(a.earlier), a.latest.Figures())
 	type processID struct {
