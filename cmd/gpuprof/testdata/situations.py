@@ -147,9 +147,10 @@ def even_ranks():
 
 def one_rank_runs_out():
     def work(rank):
-        threading.Timer(7, os._exit, [0]).start()
         metrics = dist.new_group()
-        train(quick(10 - rank), wrap=DDP)
+        # Timed from the last step that both take, since start-up may take any time.
+        give_up = threading.Timer(6, os._exit, [0])
+        train(quick(10 - rank), lambda step: step == 8 and give_up.start(), DDP)
         dist.all_reduce(torch.ones(1), group=metrics)
 
     in_two_processes(work)
