@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/capture"
@@ -38,8 +39,9 @@ func captureCommand() *cli.Command {
 
 func showCapture(result *capture.Result, out io.Writer) error {
 	hasSteps := slices.ContainsFunc(result.Parts, func(part trace.Capture) bool { return part.Steps > 0 })
-	if problem := result.Parts[0].Problem; !hasSteps && problem != nil {
-		return cli.Exit(fmt.Sprintf("nothing was captured: %s; ask again once that has changed", *problem), exitNotCaptured)
+	if part := result.Parts[0]; !hasSteps && part.Problem != nil {
+		remedy := ptr.Deref(part.Remedy, "ask again once that has changed")
+		return cli.Exit(fmt.Sprintf("nothing was captured: %s; %s", *part.Problem, remedy), exitNotCaptured)
 	}
 	summary, err := report.Load(result.Dir)
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 type reportedCapture struct {
@@ -161,6 +163,122 @@ func TestWhatTheJobDoesDuringAPauseStillHappens(t *testing.T) {
 	run := capturing(t, python(t), "chatty", 20)
 	if rest, isFirst := strings.CutPrefix(run.stderr.String(), "the job's own line\n"); !isFirst || !reportsFirst.MatchString(rest) {
 		t.Errorf("the job printed %q", &run.stderr)
+	}
+}
+
+// jobsStderr is what came before the report.
+func (i *invocation) jobsStderr() string {
+	own, _, _ := strings.Cut(i.stderr.String(), "gpuprof: ")
+	return own
+}
+
+func TestACaptureLeavesStandardErrorAlone(t *testing.T) {
+	t.Parallel()
+	for scenario, want := range map[string]string{"children": strings.Repeat("a child\n", 4), "warns_in_c": ""} {
+		run := capturing(t, python(t), scenario, 15)
+		run.wantCaptured(10, 4, 1)
+		if run.jobsStderr() != want {
+			t.Errorf("%s: the job printed %q", scenario, run.jobsStderr())
+		}
+	}
+	killed := hooked(t, nil, "--capture", "10:14", "--", python(t), script(t, "captured.py"), "killed", "15").finish(-1)
+	if killed.jobsStderr() != "last words\n" {
+		t.Errorf("a job that was killed printed %q", killed.jobsStderr())
+	}
+}
+
+func TestTheJobsProfilerPrintsWhatItDoesBare(t *testing.T) {
+	t.Parallel()
+	numbers := regexp.MustCompile(`\d+`)
+	for _, level := range []string{"", "3", "6"} {
+		env := []string{"KINETO_LOG_LEVEL=" + level}
+		var stderr strings.Builder
+		bare := exec.Command(python(t), script(t, "captured.py"), "own_after", "20")
+		bare.Env, bare.Stderr = append(os.Environ(), env...), &stderr
+		if err := bare.Run(); err != nil {
+			t.Fatal(err)
+		}
+		run := capturing(t, python(t), "own_after", 20, env...)
+		run.wantCaptured(10, 4, 1)
+		if got, want := run.jobsStderr(), stderr.String(); numbers.ReplaceAllString(got, "") != numbers.ReplaceAllString(want, "") {
+			t.Errorf("at level %q the job printed %q, and %q when bare", level, got, want)
+		}
+	}
+}
+
+func TestACaptureTakesLittleMemory(t *testing.T) {
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		t.Parallel()
+		for _, test := range []struct {
+			job     string
+			mostMiB int
+			// counted is the operators in the steps that are kept.
+			counted string
+		}{
+			{"plain 200000 0 0", 110, ""},
+			{"in_one_call 200000 0 0", 110, ""},
+			{"plain 55000 55000 55000", 192, "55000"},
+			{"plain 10 10 200000", 256, "20"},
+		} {
+			run := hooked(t, nil, append([]string{"--capture", "3:6", "--", python, script(t, "crowded.py")}, strings.Fields(test.job)...)...)
+			run.finish(0).wantSaid("its events would take over 192 MiB of the job's memory. Remedy: run torch.profiler on")
+			run.wantRows("SELECT count FROM operators WHERE name = 'aten::neg'", test.counted)
+			var peak, after int
+			if _, err := fmt.Sscan(run.stdout.String(), &peak, &after); err != nil || peak > test.mostMiB || after > 40 {
+				t.Errorf("%s: the job grew by %d MiB, and kept %d: %v", test.job, peak, after, err)
+			}
+		}
+	})
+}
+
+func TestAJobNearItsMemoryLimitIsNotCaptured(t *testing.T) {
+	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
+		const job = `gpuprof run -o run --capture 3:6 -- "$1" "$2" "$3" 30000 30000 30000`
+		sh(job, python(t), script(t, "crowded.py"), "rlimit").finish(0).
+			wantNoCapture("the job is too near its memory limit. Remedy: give it more memory")
+
+		join := childCgroup(t, "memory", []string{"memory.limit_in_bytes=800M"}, []string{"memory.max=800M"})
+		// Anyone can read a scheduler's cgroups.
+		open := "chmod 755 " + filepath.Dir(strings.TrimPrefix(join, "echo $$ >"))
+		run := sh(job, python(t), script(t, "crowded.py"), "cgroup")
+		afterMounting(t, run.Cmd, join+"; "+open)
+		// What the recorder leaves free decides whether it is skipped, or ends in its first step.
+		run.finish(0).wantNoCapture("memory")
+		run.wantSaid("the capture at step 3")
+	})
+}
+
+func TestACaptureSharesCUPTI(t *testing.T) {
+	cupti := filepath.Join(tracertest.Library(t, "libcupti.so.12", "cupti.c"), "libcupti.so.12")
+	client := filepath.Join(tracertest.Library(t, "libtool.so", "cupti.c", "-Wl,--no-as-needed", cupti), "libtool.so")
+	const untouched, handedBack = "subscribed True\nteardowns 0 unset\n", "subscribed True\nteardowns 1 unset\n"
+	for name, test := range map[string]struct {
+		args, env     []string
+		printed, said string
+	}{
+		"a client after it": {[]string{"subscribed_after", cupti}, nil, handedBack, "the trace has no record of CUDA"},
+		"the job asks for teardown": {
+			[]string{"subscribed_after", cupti}, []string{"TEARDOWN_CUPTI=1"}, "subscribed True\nteardowns 1 1\n", "Captured 3 steps",
+		},
+		"the job forbids teardown": {[]string{"alone", cupti}, []string{"TEARDOWN_CUPTI=0"}, "teardowns 0 0\n", "Captured 3 steps"},
+		"a subscriber before it":   {[]string{"subscribed_first", cupti}, nil, untouched, "another tool is tracing the job"},
+		"a module before it":       {[]string{"imported_first", cupti}, nil, untouched, "has loaded nvidia-resiliency-ext"},
+		"a module during it":       {[]string{"imported_during", cupti}, nil, handedBack, "turned to nvidia-resiliency-ext"},
+		"JAX during it":            {[]string{"jax_during", cupti}, nil, handedBack, "turned to JAX's profiler"},
+		"JAX on an old CUDA":       {[]string{"old_cuda", cupti}, nil, untouched, "could not be handed back to JAX's"},
+		"a library that links it":  {[]string{"alone", cupti, client}, nil, "teardowns 0 unset\n", "has loaded libtool.so"},
+		"it fails": {
+			[]string{"alone", cupti}, []string{"CUPTI_STATUS=35"}, "teardowns 0 unset\n", "failed with error 35. Remedy: check",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run := hooked(t, test.env, append([]string{"--capture", "5:8", "--", python(t), script(t, "cupti_clients.py")}, test.args...)...)
+			run.finish(0).wantSaid(test.said)
+			if run.stdout.String() != test.printed || run.jobsStderr() != "" {
+				t.Errorf("the job printed %q and %q, want %q", &run.stdout, run.jobsStderr(), test.printed)
+			}
+		})
 	}
 }
 

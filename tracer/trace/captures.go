@@ -99,9 +99,13 @@ type Capture struct {
 	// FirstStep and Steps are the steps captured, which are 0 if it failed.
 	FirstStep int64 `json:"first_step"`
 	Steps     int64 `json:"steps"`
+	// LostSteps counts those of the steps whose GPU time is left out, since the trace lacks some of it.
+	LostSteps int64 `json:"lost_steps"`
 	// Problem says why it has fewer steps than were asked for, and Truncated whether its trace was cut short.
 	Problem   *string `json:"problem"`
 	Truncated bool    `json:"truncated"`
+	// Remedy says what to do about the problem.
+	Remedy *string `json:"remedy"`
 	// Card is the card's name.
 	Card *string `json:"card"`
 	// These are how long the process stood still to start, stop and save it, and its usual step on either side.

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 import sys
 import time
 import warnings
@@ -12,7 +13,7 @@ from torch.profiler import profile, record_function
 from torch.utils.data import DataLoader
 
 scenario, steps = sys.argv[1], int(sys.argv[2])
-warnings.simplefilter("error" if scenario == "plain" else "ignore")
+warnings.simplefilter({"plain": "error", "own_after": "default"}.get(scenario, "ignore"))
 torch.set_num_threads(1)
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU(), torch.nn.Linear(256, 256))
@@ -78,6 +79,38 @@ if scenario == "broken":
 if scenario == "chatty":
     real_stop = profile.stop_trace
     profile.stop_trace = lambda self: (os.write(2, b"the job's own line\n"), real_stop(self))
+if scenario == "killed":
+    profile.stop_trace = lambda _: (os.write(2, b"last words\n"), os.kill(os.getpid(), signal.SIGKILL))
+children, stderr = [], os.fstat(2)
+
+
+def starting_a_child(method):
+    """As another thread might while the profiler works. The child writes once the loop is over."""
+
+    def run(*args):
+        assert os.path.samestat(os.fstat(2), stderr)
+        children.append(subprocess.Popen("read _; echo a child >&2", shell=True, stdin=subprocess.PIPE))
+        return method(*args)
+
+    return run
+
+
+if scenario == "children":
+    for name in ("prepare_trace", "start_trace", "stop_trace", "export_chrome_trace"):
+        setattr(profile, name, starting_a_child(getattr(profile, name)))
+if scenario == "warns_in_c":
+    real_prepare, Config = (
+        torch.autograd.profiler.profile._prepare_trace,
+        torch._C._profiler._ExperimentalConfig,
+    )
+
+    def prepare(self):
+        """The profiler's C++ warns of an event that it does not know."""
+        usual, self.experimental_config = self.experimental_config, Config(performance_events=["odd"])
+        real_prepare(self)
+        self.experimental_config = usual
+
+    torch.autograd.profiler.profile._prepare_trace = prepare
 
 own_steps = {"own_before": [3], "own_during": [12], "own_after": [16], "own_around": [7]}.get(scenario, [])
 own_length = 9 if scenario == "own_around" else 2
@@ -99,6 +132,8 @@ try:
                 print("own", sum(event.name == "aten::erfinv" for event in own.events()))
 except Stop:
     print("stopped by its handler, profiling", torch.autograd._profiler_enabled())
+for child in children:
+    child.communicate()
 print("graphs", len(graphs), "loss", loss.item())
 if scenario == "ranks":
     torch.distributed.destroy_process_group()

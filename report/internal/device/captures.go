@@ -49,7 +49,7 @@ func shortfall(c trace.Capture) trace.Unmeasured {
 	if c.Steps > 0 {
 		what = "the rest of " + what
 	}
-	return trace.Unmeasured{ID: "capture", What: what, Why: *c.Problem}
+	return trace.Unmeasured{ID: "capture", What: what, Why: *c.Problem, Remedy: ptr.Deref(c.Remedy, "")}
 }
 
 func join(parts []trace.Capture) model.Capture {
@@ -71,6 +71,12 @@ func join(parts []trace.Capture) model.Capture {
 		c.SlowdownPct = new(math.Round(1e4*(*after / *before - 1)) / 100)
 	}
 	return c
+}
+
+func hasLostSteps(manifests []trace.Manifest) bool {
+	return slices.ContainsFunc(manifests, func(m trace.Manifest) bool {
+		return slices.ContainsFunc(m.Captures, func(c trace.Capture) bool { return c.LostSteps > 0 })
+	})
 }
 
 func cardOf(manifests []trace.Manifest) (card *string) {

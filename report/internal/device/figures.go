@@ -41,7 +41,10 @@ func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 			Rank: m.Rank, Host: m.Host, PID: m.PID, DeviceTime: team{m}.time(m.steps), Idle: team{m}.idle(),
 		})
 	}
-	d.LastRank = s.lastRank(all, d)
+	// Ranks that kept different steps cannot be compared, and the last may be one that kept none.
+	if !hasLostSteps(manifests) {
+		d.LastRank = s.lastRank(all, d)
+	}
 	r.Device = d
 }
 

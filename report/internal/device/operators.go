@@ -35,13 +35,24 @@ func (o *Operators) Merge(other *Operators) {
 	stats.MergeMaps(&o.ByProcess, other.ByProcess, (*tally).merge)
 }
 
+// fullProcesses counts one whose capture ended early as a fraction, by its steps.
+func (o *Operators) fullProcesses(manifests []trace.Manifest) float64 {
+	captured := capturedSteps(manifests, func(c trace.Capture) int64 { return c.Steps })
+	var all, most int64
+	for id := range o.ByProcess {
+		steps := max(captured[id], 1)
+		all, most = all+steps, max(most, steps)
+	}
+	return float64(all) / float64(max(most, 1))
+}
+
 // Describe lists the costliest.
-func (o *Operators) Describe(r *model.Report, _ []trace.Manifest) {
+func (o *Operators) Describe(r *model.Report, manifests []trace.Manifest) {
 	var all tally
 	for _, use := range o.ByProcess {
 		all.merge(use)
 	}
-	processes := float64(len(o.ByProcess))
+	processes := o.fullProcesses(manifests)
 	for name, use := range o.ByName {
 		r.Operators = append(r.Operators, model.Operator{
 			Name:     name,

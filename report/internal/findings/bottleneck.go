@@ -16,16 +16,25 @@ const boundCompute, boundBusy, boundWait = 0.7, 0.85, 0.5
 
 // Conclude gives a report that has its findings its one-line answer, and says what a capture would add.
 func Conclude(r *model.Report) {
-	r.Bottleneck = bottleneck(gather(r))
 	// An attempt may lack what the run has.
 	r.Unmeasured = slices.DeleteFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u == noComm || u == noKernels })
+	r.Bottleneck = bottleneck(gather(r))
 	switch {
 	case r.Device != nil || r.Job.Imported || r.Steps.Count == 0:
+	case missedTheGPU(r):
+		// The capture's own line has the cause and the remedy.
 	case usesNCCL(r):
 		r.Unmeasured = append(r.Unmeasured, noComm)
 	case usesGPU(r):
 		r.Unmeasured = append(r.Unmeasured, noKernels)
 	}
+}
+
+// missedTheGPU is true if there was a capture or a trace of a job on a GPU, and it measured none of the GPU's time.
+func missedTheGPU(r *model.Report) bool {
+	return r.Device == nil && slices.ContainsFunc(r.Unmeasured, func(u trace.Unmeasured) bool {
+		return u.ID == "device" || u.ID == "capture" && usesGPU(r)
+	})
 }
 
 var (
@@ -80,6 +89,9 @@ func bottleneck(e *evidence) model.Bottleneck {
 		}
 	case !e.steadyCards && e.Steps.PhaseNS("gpu_wait") >= boundWait*e.stepNS:
 		return answer(model.GPUBound, "GPU-bound: %s of a step waits for the GPU. %s", units.Percent(e.Steps.Phases["gpu_wait"].SharePct), hint)
+	}
+	if missedTheGPU(e.Report) {
+		return answer(model.Unknown, "Unknown: the capture did not measure the GPU's time.")
 	}
 	longest := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(e.Steps.PhaseNS(a), e.Steps.PhaseNS(b)) })
 	if e.Steps.Phases[longest] == nil {

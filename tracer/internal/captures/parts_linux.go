@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
@@ -140,8 +141,11 @@ func (p *part) describe(m *trace.Manifest) {
 	if c.Truncated {
 		problem = cmp.Or(problem, "its trace was cut short, as by a full TMPDIR")
 	}
-	if problem != "" {
-		c.Problem = new(problem)
+	// The hook puts any remedy after a bar.
+	if problem, remedy, hasRemedy := strings.Cut(problem, " | "); hasRemedy {
+		c.Problem, c.Remedy = &problem, &remedy
+	} else if problem != "" {
+		c.Problem = &problem
 	}
 	m.Captures = append(m.Captures, c)
 }

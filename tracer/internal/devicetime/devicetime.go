@@ -29,9 +29,15 @@ type Analysis struct {
 	Unmarked bool
 	// Unlaunched counts the activities with no launch in the trace, and OtherCards those on another card than the busiest.
 	Unlaunched, OtherCards int64
+	// LostSteps counts the steps whose GPU time is left out, and Loss says why.
+	// StrayLaunches counts the launches with no kernel in the others.
+	LostSteps, StrayLaunches int64
+	Loss                     Loss
 
-	trace  *kineto.Trace
-	host   *host
+	trace   *kineto.Trace
+	host    *host
+	records []stepRecord
+	// phases are of the steps whose GPU time is kept.
 	phases timeline
 	idle   []trace.Idle
 }
@@ -47,20 +53,41 @@ func Analyse(t *kineto.Trace) *Analysis {
 		a.phases = a.host.timeline()
 	}
 	a.Steps, a.Within = a.phases.steps(), a.phases.whole()
+	a.host.sumOperators(a.Within)
+	a.keepWholeSteps()
 	a.keepOwnActivities()
 	a.idle = explainIdle(partition(t), t, a.phases, a.host.waits)
 	return a
 }
 
+// keepWholeSteps narrows the phases to steps of which the trace has all that the card did.
+func (a *Analysis) keepWholeSteps() {
+	a.records = a.host.auditSteps(a.phases)
+	first, end := longestWhole(a.records)
+	for _, record := range a.records {
+		a.Loss = max(a.Loss, record.loss())
+	}
+	for _, record := range a.records[first:end] {
+		a.StrayLaunches += record.noKernel
+	}
+	if a.trace.LacksCUDA() {
+		a.Loss, first, end = LostAll, 0, 0
+	}
+	if a.LostSteps = a.Steps - (end - first); a.LostSteps > 0 {
+		a.phases = a.phases.ofSteps(first, end)
+	}
+}
+
 // keepOwnActivities leaves those that the steps launched on the busiest card, in time order.
 func (a *Analysis) keepOwnActivities() {
 	activities, busyNS := &a.trace.Activities, map[int16]int64{}
+	within := a.phases.whole()
 	activities.Keep(func(activity *kineto.Activity) bool {
 		if !activity.Launched {
 			a.Unlaunched++
 			return false
 		}
-		inSteps := a.Within.Start <= activity.Launch.Start && activity.Launch.Start < a.Within.End
+		inSteps := within.Start <= activity.Launch.Start && activity.Launch.Start < within.End
 		if inSteps {
 			busyNS[activity.Device] += activity.Duration()
 		}
@@ -95,6 +122,7 @@ func (p Place) step(inTrace int64) *int64 {
 // HostRows gives the steps, spans and calls that the probes would have seen.
 func (a *Analysis) HostRows(place Place) trace.Rows {
 	rows := a.host.build(place.Process, place.Epoch, true)
+	a.dropRowsThatLackCalls(&rows)
 	profiled := new(trace.Imported)
 	for i := range rows.Steps {
 		rows.Steps[i].Step += place.FirstStep
@@ -111,6 +139,21 @@ func (a *Analysis) HostRows(place Place) trace.Rows {
 		}
 	}
 	return rows
+}
+
+// dropRowsThatLackCalls drops the steps whose calls and waits would seem fewer than they were.
+// If that is all of them, it drops the calls instead.
+func (a *Analysis) dropRowsThatLackCalls(rows *trace.Rows) {
+	if !slices.ContainsFunc(a.records, func(r stepRecord) bool { return !r.lacksCalls() }) {
+		rows.Calls = nil
+		return
+	}
+	lacks := func(kind *string, step *int64) bool {
+		return kind != nil && *kind == trace.Train && step != nil && *step < int64(len(a.records)) && a.records[*step].lacksCalls()
+	}
+	rows.Steps = slices.DeleteFunc(rows.Steps, func(r trace.Step) bool { return lacks(&r.Kind, &r.Step) })
+	rows.Spans = slices.DeleteFunc(rows.Spans, func(r trace.Span) bool { return lacks(r.StepKind, r.Step) })
+	rows.Calls = slices.DeleteFunc(rows.Calls, func(r trace.Call) bool { return lacks(r.StepKind, r.Step) })
 }
 
 // Batches is how many CaptureRows has.

@@ -65,7 +65,7 @@ func outerFirst(a, b *kineto.Operator) bool {
 	return a.Start < b.Start || a.Start == b.Start && a.End > b.End
 }
 
-// readThread sorts a thread's events, sums its operators, and gives each activity that it launched its launch.
+// readThread sorts a thread's events, and gives each activity that it launched its launch.
 func (h *host) readThread(raw *kineto.Thread) *thread {
 	t := &thread{Thread: raw}
 	// Old traces have no category for ranges.
@@ -86,7 +86,7 @@ func (h *host) readThread(raw *kineto.Thread) *thread {
 			t.phases++
 		}
 	}
-	h.sumOperators(t)
+	h.countForward(t)
 	operators, ranges := nesting{all: &t.Operators}, nesting{all: &t.Ranges}
 	for call := range t.Calls.All {
 		for activity := range h.launchedBy(call) {
@@ -96,24 +96,32 @@ func (h *host) readThread(raw *kineto.Thread) *thread {
 	return t
 }
 
-func (h *host) sumOperators(t *thread) {
-	var open []*kineto.Operator
+func (h *host) countForward(t *thread) {
 	var backwardUntil int64
 	for op := range t.Operators.All {
-		for len(open) > 0 && open[len(open)-1].End <= op.Start {
-			open = open[:len(open)-1]
-		}
-		if len(open) > 0 {
-			caller := open[len(open)-1]
-			h.operators[caller.Name].selfNS -= min(op.End, caller.End) - op.Start
-		}
-		open = append(open, op)
-		h.operators[op.Name].count++
-		h.operators[op.Name].selfNS += op.Duration()
 		if h.meanings[op.Name].isBackward {
 			t.runsBackward, backwardUntil = true, max(backwardUntil, op.End)
 		} else if op.Start >= backwardUntil {
 			t.forward++
+		}
+	}
+}
+
+// sumOperators leaves out those outside the steps, such as in one that a capture ended in.
+func (h *host) sumOperators(steps kineto.Interval) {
+	for _, t := range h.threads {
+		var open []*kineto.Operator
+		for op := range startingIn(&t.Operators, steps) {
+			for len(open) > 0 && open[len(open)-1].End <= op.Start {
+				open = open[:len(open)-1]
+			}
+			if len(open) > 0 {
+				caller := open[len(open)-1]
+				h.operators[caller.Name].selfNS -= min(op.End, caller.End) - op.Start
+			}
+			open = append(open, op)
+			h.operators[op.Name].count++
+			h.operators[op.Name].selfNS += op.Duration()
 		}
 	}
 }

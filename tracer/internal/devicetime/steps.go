@@ -225,6 +225,18 @@ func (t timeline) whole() kineto.Interval {
 	return kineto.Interval{Start: t[0].start, End: t[len(t)-1].start}
 }
 
+// ofSteps gives the part from one step up to another, which may be none.
+func (t timeline) ofSteps(first, end int64) timeline {
+	startOf := func(step int64) int {
+		if at := slices.IndexFunc(t, func(s stretch) bool { return s.step >= step }); at >= 0 {
+			return at
+		}
+		return len(t) - 1
+	}
+	from, to := startOf(first), startOf(end)
+	return append(slices.Clone(t[from:to]), stretch{start: t[to].start, step: noStep, phase: "other"})
+}
+
 // find gives the place of the stretch that holds a time, or of the nearest.
 func (t timeline) find(time int64) int {
 	return max(sort.Search(len(t)-1, func(i int) bool { return t[i].start > time })-1, 0)

@@ -14,6 +14,9 @@ type Summary struct {
 	Card                  string
 	Truncated, Unmarked   bool
 	Malformed, OtherCards int64
+	// These are as in the Analysis.
+	LostSteps, StrayLaunches int64
+	Loss                     Loss
 	// NoLaunches says that the card ran something, and that none of it has its launch in the trace.
 	NoLaunches bool
 }
@@ -21,25 +24,70 @@ type Summary struct {
 // Summarise keeps no reference to the analysis.
 func (a *Analysis) Summarise(place Place) Summary {
 	return Summary{
-		Place:      place,
-		Steps:      a.Steps,
-		Card:       a.Card,
-		Truncated:  a.trace.Truncated,
-		Unmarked:   a.Unmarked,
-		Malformed:  a.trace.Malformed,
-		OtherCards: a.OtherCards,
-		NoLaunches: a.Unlaunched > 0 && a.trace.Activities.Len() == 0,
+		Place:         place,
+		Steps:         a.Steps,
+		Card:          a.Card,
+		Truncated:     a.trace.Truncated,
+		Unmarked:      a.Unmarked,
+		Malformed:     a.trace.Malformed,
+		OtherCards:    a.OtherCards,
+		LostSteps:     a.LostSteps,
+		StrayLaunches: a.StrayLaunches,
+		Loss:          a.Loss,
+		NoLaunches:    a.Unlaunched > 0 && a.trace.Activities.Len() == 0 && a.Loss == NoLoss,
 	}
+}
+
+const traceLess = "trace fewer steps, or raise ACTIVITIES_MAX_GPU_BUFFER_SIZE_MB in a file that KINETO_CONFIG names"
+
+var lossReasons = map[Loss]struct{ why, remedy string }{
+	LostKernels: {"the trace has launches without their kernels, as when CUPTI's buffer fills or CUPTI fails", traceLess},
+	LostGraphs: {
+		"the trace has launches of CUDA graphs without their kernels, which some drivers leave out",
+		"use CUDA 13.1 Update 1 or later, or `nsys profile --cuda-graph-trace=node`",
+	},
+	LostLaunches: {
+		"the trace has kernels without their launches, as when CUPTI drops records or PyTorch is older than its CUDA",
+		"trace fewer steps, or upgrade PyTorch",
+	},
+	LostBoth: {"the trace's records of CUDA break off while the job goes on, as when CUPTI's buffer fills", traceLess},
+	LostAll: {
+		"the trace has no record of CUDA, as when CUPTI fails, another tool holds it, or only the CPU is traced",
+		"check that torch.profiler shows kernels on that machine, with ProfilerActivity.CUDA and no other profiler",
+	},
+}
+
+func (s Summary) lostTime() trace.Unmeasured {
+	reason := lossReasons[s.Loss]
+	if s.Truncated {
+		reason.why, reason.remedy = "the trace is truncated", "free space where it is written, and trace again"
+	}
+	gap := trace.Unmeasured{ID: "device", What: "the GPU's time", Why: reason.why, Remedy: reason.remedy}
+	if s.LostSteps < s.Steps {
+		gap.ID = "device_steps"
+		gap.What += fmt.Sprintf(" in %d of %d captured steps", s.LostSteps, s.Steps)
+	}
+	if s.Process.Rank != nil {
+		gap.What += " on at least one rank"
+	}
+	return gap
 }
 
 // Describe fills in a capture, and tells a manifest what that lacks.
 func (s Summary) Describe(c *trace.Capture, m *trace.Manifest) {
 	c.Number, c.Host, c.PID, c.Rank = s.Capture, s.Process.Host, s.Process.PID, s.Process.Rank
 	c.FirstStep, c.Steps, c.Truncated = s.FirstStep, s.Steps, s.Truncated
+	if c.LostSteps = s.LostSteps; s.NoLaunches {
+		c.LostSteps = s.Steps
+	}
 	if s.Card != "" {
 		c.Card = &s.Card
 	}
 	m.Losses["trace_events_malformed"] += s.Malformed
+	m.Losses["trace_kernels_lost"] += s.StrayLaunches
+	if gap := s.lostTime(); s.LostSteps > 0 && !slices.Contains(m.Unmeasured, gap) {
+		m.Unmeasured = append(m.Unmeasured, gap)
+	}
 	lack := func(id, what, why, remedy string) {
 		if !slices.ContainsFunc(m.Unmeasured, func(u trace.Unmeasured) bool { return u.ID == id }) {
 			m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{ID: id, What: what, Why: why, Remedy: remedy})

@@ -182,6 +182,8 @@ func (r *reader) takeMetadata(key string, value []byte) {
 		r.BaseNS = min(max(integer(value), 0), 1000*maxMicroseconds)
 	case "host_name":
 		r.Host = unescape(value[:min(len(value), maxHostBytes)])
+	case "gpuprof_uses_card":
+		r.UsesCard = new(string(value) == "true")
 	case "distributedInfo":
 		var info struct {
 			Rank      *int32

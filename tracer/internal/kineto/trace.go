@@ -2,6 +2,8 @@
 // It keeps a few dozen bytes of each event that gpuprof uses.
 package kineto
 
+import "slices"
+
 // Trace is one file. Times are nanoseconds since BaseNS.
 type Trace struct {
 	BaseNS int64
@@ -10,6 +12,8 @@ type Trace struct {
 	Rank, WorldSize *int32
 	// Cards names the node's devices by number.
 	Cards map[int16]string
+	// UsesCard is what the Python hook says of the process. It is nil in other traces.
+	UsesCard *bool
 
 	// Names has the text of each Name. The first is empty.
 	Names      []string
@@ -21,6 +25,17 @@ type Trace struct {
 	// Truncated says that the file ends before its events do. Malformed counts the events that could not be read.
 	Truncated bool
 	Malformed int64
+}
+
+// LacksCUDA is true of a trace that has no call and no activity, though its process did or could use a card.
+func (t *Trace) LacksCUDA() bool {
+	if t.Activities.Len() > 0 || slices.ContainsFunc(t.Threads, func(thread *Thread) bool { return thread.Calls.Len() > 0 }) {
+		return false
+	}
+	if t.UsesCard != nil {
+		return *t.UsesCard
+	}
+	return len(t.Cards) > 0
 }
 
 // Name is a place in Trace.Names.

@@ -1,4 +1,7 @@
-"""Follows the recorder's plans: decides at which steps a capture starts and stops, and tells the recorder."""
+"""Follows the recorder's plans: decides at which steps a capture starts and stops, and tells the recorder.
+
+A reason to end or skip one is its cause and, after a " | ", any remedy.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +27,7 @@ _LOOK_EVERY_NS = 250_000_000
 # A capture ends with the step in which it passes the first limit, or at any mark after the second.
 _SOFT_LIMIT_S, _HARD_LIMIT_S = 15, 60
 _JOB_ENDED = "the job ended"
+_RIVAL_STARTED = "the job started its own profiler"
 
 
 class _Capture:
@@ -34,6 +38,8 @@ class _Capture:
         self.prepared_at = monotonic_ns()
         # This is 0 during the warm-up step.
         self.began_at = 0
+        # Why it must end at the next mark. Another thread may set this.
+        self.must_end: str | None = None
 
     def age_s(self) -> float:
         return (monotonic_ns() - (self.began_at or self.prepared_at)) / 1e9
@@ -44,6 +50,8 @@ _plans: list[tuple[int, ...]] = []
 _done: set[int] = set()
 _next_look = 0
 _is_working = False
+# The job has started a profiler of its own since the last capture was prepared.
+_had_rival = False
 # A forked child must neither use its parent's profiler nor free it.
 _inherited: list[_Capture] = []
 
@@ -85,21 +93,43 @@ def idle_until() -> int:
 
 
 def check_time() -> None:
-    if current is not None and current.age_s() > _HARD_LIMIT_S:
-        _stop(f"it reached its limit of {_HARD_LIMIT_S} s")
+    """Ends a capture that cannot wait for the end of its step."""
+    if _is_working or (capture := current) is None or capture.profiler is None:
+        return
+    why = capture.must_end or capture.profiler.overflow()
+    if capture.age_s() > _HARD_LIMIT_S:
+        why = f"it reached its limit of {_HARD_LIMIT_S} s"
+    if why and not capture.profiler.is_in_backward():
+        _stop(why)
 
 
 def give_way() -> None:
-    """Runs before the job's own profiler is prepared. Only the main thread can stop ours."""
-    if get_native_id() == os.getpid():
-        _stop("the job started its own profiler")
-    else:
-        while (capture := current) is not None and capture.age_s() < _SOFT_LIMIT_S:
-            sleep(0.01)
+    """Runs before the job's own PyTorch profiler is prepared."""
+    global _had_rival
+    _had_rival = True
+    _end_now(_RIVAL_STARTED)
     if open_ranges:
         from .profiler import end_ranges
 
         end_ranges(open_ranges)
+
+
+def _make_way_for(tool: str) -> None:
+    """Runs before another client of CUPTI starts."""
+    _end_now(f"the job turned to {tool}, and CUPTI takes one client")
+
+
+def _end_now(why: str) -> None:
+    """Only the main thread can stop the profiler."""
+    if (capture := current) is None:
+        return
+    capture.must_end = why
+    if get_native_id() == os.getpid():
+        _stop(why)
+    else:
+        deadline = monotonic_ns() + _SOFT_LIMIT_S * 10**9
+        while current is capture and monotonic_ns() < deadline:
+            sleep(0.01)
 
 
 def _look_for_plans() -> None:
@@ -117,13 +147,17 @@ def _look_for_plans() -> None:
 
 
 def _prepare(capture: _Capture, step: int) -> str | None:
-    from . import profiler
+    global _had_rival
+    from . import cupti, profiler
 
-    if why := "the job's own profiler was running" if rivals else profiler.obstacle(_SCRATCH):
+    if rivals:
+        return profiler.RIVAL_WAS_RUNNING
+    cupti.kineto_is_attached, _had_rival = cupti.kineto_is_attached or _had_rival, False
+    capture.profiler = profiler.Profiler()
+    if why := capture.profiler.obstacle(_SCRATCH):
         return why
     profiler.end_ranges(open_ranges)
-    capture.profiler = profiler.Profiler()
-    capture.profiler.prepare()
+    capture.profiler.prepare(_make_way_for)
     return _advance(capture, step)
 
 
@@ -131,8 +165,8 @@ def _advance(capture: _Capture, step: int) -> str | None:
     """Gives None to go on, or else why the capture ends, which is "" if it is whole."""
     if capture.profiler is None or capture.profiler.must_wait():
         return None
-    if rivals:
-        return "the job started its own profiler"
+    if why := _RIVAL_STARTED if rivals else capture.must_end or capture.profiler.overflow():
+        return why
     if not capture.began_at:
         if step >= capture.first:
             capture.profiler.start()
@@ -143,7 +177,9 @@ def _advance(capture: _Capture, step: int) -> str | None:
     capture.steps += 1
     if capture.steps >= capture.wanted:
         return ""
-    return f"it reached its limit of {_SOFT_LIMIT_S} s" if capture.age_s() > _SOFT_LIMIT_S else None
+    if capture.age_s() > _SOFT_LIMIT_S:
+        return f"it reached its limit of {_SOFT_LIMIT_S} s"
+    return capture.profiler.lack_of_room(capture.steps)
 
 
 def _stop(why: str) -> None:
@@ -159,7 +195,7 @@ def _work(action: Callable[[_Capture], str | None]) -> None:
     why: str | None = "the job was interrupted"
     _is_working, began = True, monotonic_ns()
     try:
-        why = _attempt(lambda: action(capture), is_quiet=True)
+        why = _attempt(lambda: action(capture))
     finally:
         try:
             if why is not None:
@@ -175,11 +211,11 @@ def _work(action: Callable[[_Capture], str | None]) -> None:
                 )
 
 
-def _attempt(action: Callable[[], str | None], is_quiet: bool) -> str | None:
+def _attempt(action: Callable[[], str | None]) -> str | None:
     from .quiet import came_from_signal_handler, quietly
 
     try:
-        return quietly(action) if is_quiet else action()
+        return quietly(action)
     except Exception as error:
         if came_from_signal_handler(error):
             raise
@@ -189,24 +225,19 @@ def _attempt(action: Callable[[], str | None], is_quiet: bool) -> str | None:
 def _end(capture: _Capture, why: str) -> str:
     if (profiler := capture.profiler) is None:
         return why
-    steps, capture.steps = capture.steps, 0
+    steps, capture.steps = 0 if profiler.is_too_large_to_save() else capture.steps, 0
 
     def stop_and_save() -> None:
         try:
-            # CUPTI is torn down some time later, which would break the job's own profiler, or its exit.
-            profiler.stop(is_cupti_wanted=bool(rivals) or why == _JOB_ENDED)
+            # Tearing CUPTI down gains nothing for the job's own profiler, or for its exit.
+            profiler.stop(keeps_events=steps > 0, is_cupti_wanted=bool(rivals) or why == _JOB_ENDED)
             if steps > 0:
                 profiler.save(os.path.join(_SCRATCH, f"trace-{os.getpid()}-{capture.began_at}.json"))
             capture.steps = steps
         finally:
             profiler.free()
 
-    try:
-        # If a collective hangs here, NCCL's last words must reach the job's standard error.
-        _attempt(profiler.drain, is_quiet=False)
-    finally:
-        failure = _attempt(stop_and_save, is_quiet=True)
-    return failure or why
+    return _attempt(stop_and_save) or why
 
 
 def _forget() -> None:
@@ -223,4 +254,4 @@ def _forget() -> None:
 os.register_at_fork(after_in_child=_forget)
 atexit.register(_stop, _JOB_ENDED)
 hide(_Capture, is_working, before_step, idle_until, check_time, give_way)
-hide(_look_for_plans, _stop, _work, _attempt, _end, _forget)
+hide(_make_way_for, _end_now, _look_for_plans, _stop, _work, _attempt, _end, _forget)

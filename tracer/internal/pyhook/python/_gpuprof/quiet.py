@@ -1,15 +1,19 @@
-"""Runs PyTorch's profiler so that the job sees nothing of it."""
+"""Runs PyTorch's profiler so that the job sees nothing of it.
+
+Each kind of message is stopped at its source. Descriptor 2 is the job's, its threads' and its children's.
+"""
 
 from __future__ import annotations
 
-import os
 import re
 import signal
 import sys
 import traceback
 import warnings
-from contextlib import ExitStack, suppress
+from _thread import get_ident
+from contextlib import ExitStack, nullcontext
 
+from . import native
 from .dynamo import hide
 
 TYPE_CHECKING = False
@@ -17,43 +21,69 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_STDERR = 2
-# Kineto's log lines, and those of the profiler's C++ half.
-_PROFILERS_LINE = re.compile(
-    rb"(?:[A-Z]+:\d{4}-\d\d-\d\d [\d:.]+ +\d+:\d+ |\[[WIE][^]\n]*(?:kineto|profiler|collection)[^]\n]*\]).*\n"
-)
-_IGNORE = ("ignore", None, Warning, re.compile(r"torch\.(autograd|profiler|cuda)|_gpuprof"), 0)
+torch: Any = sys.modules["torch"]
+
+# libkineto::Logger::severityLevel_, below which Kineto logs nothing.
+_KINETO_LEVEL = native.integer("_ZN9libkineto6Logger14severityLevel_E")
+_LEVEL_VARIABLE = "KINETO_LOG_LEVEL"
+_SILENT = 100
+_PROFILERS_MODULES = re.compile(r"torch\.(autograd|profiler|cuda)|_gpuprof")
+
+
+class _ThisThread:
+    """Stands for a filter's pattern of messages, so that the job's other threads keep their warnings."""
+
+    def __init__(self) -> None:
+        self._thread = get_ident()
+
+    def match(self, _: str) -> bool:
+        return get_ident() == self._thread
 
 
 def quietly(action: Callable[[], str | None]) -> str | None:
     with ExitStack() as undo:
         # Dynamo would try to compile the profiler, in a step that is partly compiled.
-        set_eval_frame = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+        set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
         undo.callback(set_eval_frame, set_eval_frame(None))
         # The functions of warnings would make the job's own warnings show again.
         filters: Any = warnings.filters
-        filters.insert(0, _IGNORE)
-        undo.callback(filters.remove, _IGNORE)
-        with suppress(OSError):  # The job may have closed its standard error.
-            _hold_stderr(undo)
-        return action()
+        ignore = ("ignore", _ThisThread(), Warning, _PROFILERS_MODULES, 0)
+        filters.insert(0, ignore)
+        undo.callback(filters.remove, ignore)
+        # The profiler's bindings print their C++ warnings. Under this one, a thread's become Python's.
+        why: str | None = torch._C._disabled_torch_function_impl(action, (), (), {})
+        return why
 
 
-def _hold_stderr(undo: ExitStack) -> None:
-    """What the job's other threads write meanwhile is passed on afterwards."""
-    real = undo.enter_context(open(os.dup(_STDERR), "wb", buffering=0))  # noqa: SIM115
-    held = undo.enter_context(open(os.path.join(os.path.dirname(__file__), f"stderr-{os.getpid()}"), "a+b"))  # noqa: SIM115
-    os.unlink(held.name)
+def can_silence_kineto() -> bool:
+    return _KINETO_LEVEL is not None or not torch.autograd.kineto_available()
 
-    def restore() -> None:
-        os.dup2(real.fileno(), _STDERR)
-        held.seek(0)
-        if jobs_own := _PROFILERS_LINE.sub(b"", held.read()):
-            with suppress(OSError):
-                real.write(jobs_own)
 
-    undo.callback(restore)
-    os.dup2(held.fileno(), _STDERR)
+class KinetoLog:
+    """Is silent for a whole capture, since CUPTI's threads log too. The job's profiler then gets its level back."""
+
+    def __init__(self) -> None:
+        self._jobs_level = _SILENT
+
+    def silence(self, prepare: Callable[[], None]) -> None:
+        """The first prepare in a process chooses the level, from the environment if that has one."""
+        asked = native.getenv(_LEVEL_VARIABLE)
+        self._take_level()
+        try:
+            with native.variable_set(_LEVEL_VARIABLE, str(_SILENT)) if asked else nullcontext():
+                prepare()
+        finally:
+            self._take_level()
+            if asked:
+                self._jobs_level = int(asked) if asked.isdigit() else 0
+
+    def _take_level(self) -> None:
+        if _KINETO_LEVEL is not None and _KINETO_LEVEL.value != _SILENT:
+            self._jobs_level, _KINETO_LEVEL.value = _KINETO_LEVEL.value, _SILENT
+
+    def restore(self) -> None:
+        if _KINETO_LEVEL is not None and _KINETO_LEVEL.value == _SILENT:
+            _KINETO_LEVEL.value = self._jobs_level
 
 
 def came_from_signal_handler(error: Exception) -> bool:
@@ -64,4 +94,4 @@ def came_from_signal_handler(error: Exception) -> bool:
     return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
-hide(quietly, came_from_signal_handler)
+hide(_ThisThread, quietly, KinetoLog, came_from_signal_handler)
