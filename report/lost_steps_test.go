@@ -46,7 +46,7 @@ func (c cut) apply(events []traceEvent) (kept []traceEvent) {
 		if isCut && isCall && isLaunch && c.rename != "" {
 			e.Name = c.rename
 		}
-		if !isCut || !(c.kernels && e.Category == "kernel" || c.calls && isCall) {
+		if isLost := c.kernels && e.Category == "kernel" || c.calls && isCall; !isCut || !isLost {
 			kept = append(kept, e)
 		}
 	}
@@ -137,7 +137,8 @@ func TestWithNoWholeStepTheGPUsTimeIsNull(t *testing.T) {
 
 func TestARankThatLostStepsDoesNotLowerTheMean(t *testing.T) {
 	cuts := []cut{{}, {from: 150, to: 400, kernels: true}, {from: 0, to: 400, kernels: true}}
-	if d := figuresOf(t, loaded(t, importedWith(t, true, cuts...))).Device; d.Steps != 4 || d.ComputeNS != 400*ms || len(d.Ranks) != 2 {
+	d := figuresOf(t, loaded(t, importedWith(t, true, cuts...))).Device
+	if d.Steps != 4 || d.ComputeNS != 400*ms || len(d.Ranks) != 2 {
 		t.Errorf("the GPU's time is %+v", d)
 	}
 }

@@ -200,7 +200,8 @@ func TestTheJobsProfilerPrintsWhatItDoesBare(t *testing.T) {
 		}
 		run := capturing(t, python(t), "own_after", 20, env...)
 		run.wantCaptured(10, 4, 1)
-		if got, want := run.jobsStderr(), stderr.String(); numbers.ReplaceAllString(got, "") != numbers.ReplaceAllString(want, "") {
+		got, want := run.jobsStderr(), stderr.String()
+		if numbers.ReplaceAllString(got, "") != numbers.ReplaceAllString(want, "") {
 			t.Errorf("at level %q the job printed %q, and %q when bare", level, got, want)
 		}
 	}
@@ -220,7 +221,8 @@ func TestACaptureTakesLittleMemory(t *testing.T) {
 			{"plain 55000 55000 55000", 192, "55000"},
 			{"plain 10 10 200000", 256, "20"},
 		} {
-			run := hooked(t, nil, append([]string{"--capture", "3:6", "--", python, script(t, "crowded.py")}, strings.Fields(test.job)...)...)
+			flags := []string{"--capture", "3:6", "--", python, script(t, "crowded.py")}
+			run := hooked(t, nil, append(flags, strings.Fields(test.job)...)...)
 			run.finish(0).wantSaid("its events would take over 192 MiB of the job's memory. Remedy: run torch.profiler on")
 			run.wantRows("SELECT count FROM operators WHERE name = 'aten::neg'", test.counted)
 			var peak, after int
@@ -258,22 +260,26 @@ func TestACaptureSharesCUPTI(t *testing.T) {
 	}{
 		"a client after it": {[]string{"subscribed_after", cupti}, nil, handedBack, "the trace has no record of CUDA"},
 		"the job asks for teardown": {
-			[]string{"subscribed_after", cupti}, []string{"TEARDOWN_CUPTI=1"}, "subscribed True\nteardowns 1 1\n", "Captured 3 steps",
+			[]string{"subscribed_after", cupti}, []string{"TEARDOWN_CUPTI=1"},
+			"subscribed True\nteardowns 1 1\n", "Captured 3 steps",
 		},
-		"the job forbids teardown": {[]string{"alone", cupti}, []string{"TEARDOWN_CUPTI=0"}, "teardowns 0 0\n", "Captured 3 steps"},
-		"a subscriber before it":   {[]string{"subscribed_first", cupti}, nil, untouched, "another tool is tracing the job"},
-		"a module before it":       {[]string{"imported_first", cupti}, nil, untouched, "has loaded nvidia-resiliency-ext"},
-		"a module during it":       {[]string{"imported_during", cupti}, nil, handedBack, "turned to nvidia-resiliency-ext"},
-		"JAX during it":            {[]string{"jax_during", cupti}, nil, handedBack, "turned to JAX's profiler"},
-		"JAX on an old CUDA":       {[]string{"old_cuda", cupti}, nil, untouched, "could not be handed back to JAX's"},
-		"a library that links it":  {[]string{"alone", cupti, client}, nil, "teardowns 0 unset\n", "has loaded libtool.so"},
+		"the job forbids teardown": {
+			[]string{"alone", cupti}, []string{"TEARDOWN_CUPTI=0"}, "teardowns 0 0\n", "Captured 3 steps",
+		},
+		"a subscriber before it":  {[]string{"subscribed_first", cupti}, nil, untouched, "another tool is tracing the job"},
+		"a module before it":      {[]string{"imported_first", cupti}, nil, untouched, "has loaded nvidia-resiliency-ext"},
+		"a module during it":      {[]string{"imported_during", cupti}, nil, handedBack, "turned to nvidia-resiliency-ext"},
+		"JAX during it":           {[]string{"jax_during", cupti}, nil, handedBack, "turned to JAX's profiler"},
+		"JAX on an old CUDA":      {[]string{"old_cuda", cupti}, nil, untouched, "could not be handed back to JAX's"},
+		"a library that links it": {[]string{"alone", cupti, client}, nil, "teardowns 0 unset\n", "has loaded libtool.so"},
 		"it fails": {
 			[]string{"alone", cupti}, []string{"CUPTI_STATUS=35"}, "teardowns 0 unset\n", "failed with error 35. Remedy: check",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			run := hooked(t, test.env, append([]string{"--capture", "5:8", "--", python(t), script(t, "cupti_clients.py")}, test.args...)...)
+			flags := []string{"--capture", "5:8", "--", python(t), script(t, "cupti_clients.py")}
+			run := hooked(t, test.env, append(flags, test.args...)...)
 			run.finish(0).wantSaid(test.said)
 			if run.stdout.String() != test.printed || run.jobsStderr() != "" {
 				t.Errorf("the job printed %q and %q, want %q", &run.stdout, run.jobsStderr(), test.printed)

@@ -149,7 +149,8 @@ func (a *Analysis) dropRowsThatLackCalls(rows *trace.Rows) {
 		return
 	}
 	lacks := func(kind *string, step *int64) bool {
-		return kind != nil && *kind == trace.Train && step != nil && *step < int64(len(a.records)) && a.records[*step].lacksCalls()
+		isTraining := kind != nil && *kind == trace.Train && step != nil
+		return isTraining && *step < int64(len(a.records)) && a.records[*step].lacksCalls()
 	}
 	rows.Steps = slices.DeleteFunc(rows.Steps, func(r trace.Step) bool { return lacks(&r.Kind, &r.Step) })
 	rows.Spans = slices.DeleteFunc(rows.Spans, func(r trace.Span) bool { return lacks(r.StepKind, r.Step) })

@@ -139,7 +139,8 @@ func (a *audit) matchActivities() {
 			a.stepAt(activity.Launch.Start).busyNS += activity.Duration()
 			continue
 		}
-		if next := sort.Search(len(calls), func(i int) bool { return calls[i].Correlation > activity.Correlation }); next > 0 {
+		next := sort.Search(len(calls), func(i int) bool { return calls[i].Correlation > activity.Correlation })
+		if next > 0 {
 			a.stepAt(calls[next-1].Start).unlaunchedNS += activity.Duration()
 		}
 	}
@@ -218,7 +219,8 @@ func (a *audit) findSilences() {
 	}
 }
 
-// longestWhole gives the first and the end of the longest run of whole steps. The gaps between two runs would seem idle.
+// longestWhole gives the first and the end of the longest run of whole steps.
+// The gaps between two runs would seem idle.
 func longestWhole(steps []stepRecord) (first, end int64) {
 	var from int64
 	for i, step := range steps {

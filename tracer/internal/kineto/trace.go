@@ -29,7 +29,8 @@ type Trace struct {
 
 // LacksCUDA is true of a trace that has no call and no activity, though its process did or could use a card.
 func (t *Trace) LacksCUDA() bool {
-	if t.Activities.Len() > 0 || slices.ContainsFunc(t.Threads, func(thread *Thread) bool { return thread.Calls.Len() > 0 }) {
+	hasCalls := func(thread *Thread) bool { return thread.Calls.Len() > 0 }
+	if t.Activities.Len() > 0 || slices.ContainsFunc(t.Threads, hasCalls) {
 		return false
 	}
 	if t.UsesCard != nil {

@@ -174,7 +174,8 @@ def stop_kineto(stop: Callable[[], None], is_cupti_wanted: bool) -> None:
 def _teardown_awaited() -> Iterator[None]:
     """Kineto tears CUPTI down in a later call to CUDA, for which a new thread waits.
 
-    That would be in the next client's session. And the thread then subscribes again, unless TEARDOWN_CUPTI is still set.
+    That would be in the next client's session.
+    And the thread then subscribes again, unless TEARDOWN_CUPTI is still set.
     """
     global kineto_is_attached
     before = _native_threads()
