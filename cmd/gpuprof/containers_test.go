@@ -54,7 +54,8 @@ func TestGpuprofInAContainer(t *testing.T) {
 		run := profiling(t, nil, "--probes", probes, "--phase", "data=__main__:get_batch", "--", python(t), script(t, "nano.py"))
 		run.Args = append(bubblewrap(t), run.Args...)
 		run.Path, run.Env = run.Args[0], append(run.Env, "PYTHONDONTWRITEBYTECODE=1")
-		run.finish(0).wantRows("SELECT count(*), max(pid) < 200, median(data_ns) BETWEEN 12e6 AND 17e6 FROM steps WHERE kind = 'train'", "12,true,true")
+		mostNS := 17e6 + 1e6*run.finish(0).lateMS("", 12)
+		run.wantRows(fmt.Sprintf("SELECT count(*), max(pid) < 200, median(data_ns) BETWEEN 12e6 AND %f FROM steps WHERE kind = 'train'", mostNS), "12,true,true")
 	}
 }
 

@@ -42,11 +42,6 @@ func TestABatchThatIsMadeWhileTheDeviceWorksCostsNothing(t *testing.T) {
 	run.wantSaid("40 steps", "between synchronizes", "the jitted computation itself sets the pace")
 }
 
-func TestTheHookLeavesJAXsFunctionsAsTheyWere(t *testing.T) {
-	t.Parallel()
-	profile(t, nil, "--probes", "auto", "--", jaxPython(t), script(t, "jax_trainers.py"), "unchanged", "0")
-}
-
 func TestWhatAJobLogsIsRecordedAndExported(t *testing.T) {
 	t.Parallel()
 	const losses = "SELECT name, list(value::INT ORDER BY step) = [8, 7, 6, 5, 4, 3, 2, 1], max(step) FROM metrics GROUP BY ALL ORDER BY ALL"

@@ -18,7 +18,7 @@ const ms = time.Millisecond
 
 func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		run := profile(t, nil, "--", python, "-E", script(t, "planted.py"), "--steps", "20", "--epochs", "2")
+		run := profile(t, nil, "--", python, script(t, "planted.py"), "--steps", "20", "--epochs", "2")
 		report := run.report()
 		if report.Steps.Count != 40 || !report.Complete {
 			t.Errorf("%d steps, complete %v; want 40, true", report.Steps.Count, report.Complete)
@@ -45,7 +45,7 @@ func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 
 func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		run := profile(t, nil, "--", python, "-E", script(t, "planted.py"), "--steps", "15", "--raise-every", "3")
+		run := profile(t, nil, "--", python, script(t, "planted.py"), "--steps", "15", "--raise-every", "3")
 		if got := run.stdout.String(); !strings.HasSuffix(got, "\ncaught 5\n") {
 			t.Errorf("the job printed %q", got)
 		}
@@ -115,7 +115,7 @@ func freePort(t *testing.T) int {
 
 func deviceLoop(t *testing.T, mode string, steps int) *invocation {
 	t.Helper()
-	return profile(t, libraryPath(tracertest.CUDA(t, false)), "--", python(t), "-E", script(t, "device_loop.py"), mode, fmt.Sprint(steps))
+	return profile(t, libraryPath(tracertest.CUDA(t, false)), "--", python(t), script(t, "device_loop.py"), mode, fmt.Sprint(steps))
 }
 
 func TestCallsLandInTheirStepAndPhase(t *testing.T) {

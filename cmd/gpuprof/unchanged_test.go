@@ -28,7 +28,7 @@ func TestAnExceptionAnywhereInTheHookNeverReachesTheJob(t *testing.T) {
 	for framework, python := range map[string]string{"torch": python(t), "jax": jaxPython(t)} {
 		t.Run(framework, func(t *testing.T) {
 			t.Parallel()
-			run := hooked(t, nil, "--stacks", "off", "--phase", "eval=__main__:batches", "--range", "awaited:double",
+			run := hooked(t, nil, "--stacks", "off", "--capture", "2:3", "--phase", "eval=__main__:batches", "--range", "awaited:double",
 				"--", python, script(t, "injected.py"), framework).finish(0)
 			if tried, _ := strconv.Atoi(strings.TrimSpace(run.stdout.String())); tried < 50 {
 				t.Errorf("%d lines were made to fail without harm", tried)

@@ -144,6 +144,8 @@ for name in ("jit", "pmap", "grad", "value_and_grad", "vjp", "eval_shape", "bloc
         lambda f: (pickle.loads(pickle.dumps(f)) is f, f.__module__, inspect.signature(f)),
         getattr(jax, name),
     )
+show("static", lambda: jax.eval_shape(jax.jit(lambda n: jnp.ones(n), static_argnums=0), 3))
+show("method", lambda: type("Agent", (), {"act": jax.jit(lambda self, x: x, static_argnums=0)})().act(1))
 show("pmap", FUNCTIONS["pmap"], jnp.ones(1))
 for name, function in FUNCTIONS.items():
     for saver in (dill, cloudpickle):

@@ -73,29 +73,6 @@ def overlapped():
             loss.item()
 
 
-def unchanged():
-    """What JAX's functions can do bare, they can do under the hook."""
-    import copy
-    import pickle
-    import subprocess
-
-    import cloudpickle
-
-    class Agent:
-        @jax.jit(static_argnums=0)
-        def act(self, x):
-            return x
-
-    sized = jax.jit(lambda n: jnp.ones(n), static_argnums=0)
-    assert jax.eval_shape(sized, 3).shape == (3,)
-    assert hasattr(Agent().act, "lower") and Agent().act(1) == 1
-    assert pickle.loads(pickle.dumps(jax.jit)) is jax.jit
-    assert copy.deepcopy(jax.pmap(lambda x: x))(jnp.ones(1)) == 1
-    pickled = cloudpickle.dumps([jax.grad(lambda x: x * x), jax.jit(lambda x: 2 * x)])
-    read = "import pickle, sys; assert [f(1.0) for f in pickle.load(sys.stdin.buffer)] == [2, 2]"
-    subprocess.run([sys.executable, "-I", "-c", read], input=pickled, check=True)
-
-
 def flax():
     from flax import nnx
 
