@@ -25,6 +25,8 @@ type Job struct {
 	Account *string `json:"account"`
 	// ExitCode is what Slurm told the epilog, as "STATUS:SIGNAL". A cancelled or timed-out job has "0:0" too.
 	ExitCode *string `json:"exit_code"`
+	// State is how Slurm says the job ended, such as "COMPLETED", "CANCELLED" or "TIMEOUT". Only its hooks learn it.
+	State *string `json:"state"`
 }
 
 // Progress is how far a training process has come.
