@@ -27,7 +27,7 @@ const (
 	leastMemory    = 32 << 20
 )
 
-// Config is the administrator's file. Without Squeue, a job's row in the store has no state.
+// Config is the administrator's file. Without Squeue, a job has no final state.
 type Config struct {
 	Output         string   `toml:"output"`
 	OptIn          bool     `toml:"opt_in"`

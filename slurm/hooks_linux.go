@@ -60,7 +60,10 @@ func (j Job) Prolog(starterArgs []string) error {
 	if err != nil {
 		return err
 	}
-	starter := &exec.Cmd{Path: "/proc/self/exe", Args: starterArgs, SysProcAttr: &syscall.SysProcAttr{Setsid: true}, Stderr: saying}
+	starter := &exec.Cmd{
+		Path: "/proc/self/exe", Args: starterArgs, Env: append(os.Environ(), fmt.Sprint(slurmdVariable, "=", findSlurmd())),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, Stderr: saying,
+	}
 	err = j.Delegate(func() (pid int, err error) {
 		if err := starter.Start(); err != nil {
 			return 0, fmt.Errorf("cannot start the recorder: %w", err)

@@ -42,6 +42,12 @@ func (j Job) run() string {
 // RunID is the same on every node, and after a requeue.
 func (j Job) RunID() string { return "slurm-" + j.run() }
 
+// Attempt is the same on every node, and differs after a requeue. It is for the prolog's variables.
+func (j Job) Attempt() string {
+	parts := []string{j.ID, j.getenv("SLURM_JOB_RESTART_COUNT"), j.getenv("SLURM_JOB_START_TIME")}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return !number.MatchString(part) }), "-")
+}
+
 // Nodes is how many recorders to expect at least, or 0 if Slurm does not say.
 func (j Job) Nodes() int {
 	n, _ := strconv.Atoi(j.getenv("SLURM_JOB_NUM_NODES"))

@@ -57,6 +57,7 @@ func slurmCommand() *cli.Command {
 				Action:          checkConfig,
 			},
 			{Name: starterCommand, Hidden: true, Flags: flags, Action: runStarter},
+			{Name: keeper.OutcomeCommand, Hidden: true, Action: func(*cli.Context) error { return keeper.ServeOutcome(os.Stdin) }},
 		},
 	}
 }

@@ -28,6 +28,7 @@ func TestSlurm(t *testing.T) {
 		{"srun gpuprof run", slurmCluster.wrapper},
 		{"a fixed directory stops no job", slurmCluster.fixedDirectory},
 		{"signals reach a wrapped job", slurmCluster.signals},
+		{"a run has the job's final state", slurmCluster.finalStates},
 		{"kinds of job", slurmCluster.kindsOfJob},
 		{"settings choose jobs", slurmCluster.choices},
 		{"failures drain no node", slurmCluster.failures},
@@ -193,6 +194,28 @@ func (c slurmCluster) signals(t *testing.T) {
 	}
 }
 
+// There is no store. Slurm tells the epilog of the first two that they exited 0.
+func (c slurmCluster) finalStates(t *testing.T) {
+	const waiting = "trap 'exit 0' TERM; touch waiting-$SLURM_JOB_ID; sleep 600 & wait"
+	cancelled, timedOut := c.submit("-N2", waiting), c.submit("-w n1 -t 5", waiting)
+	eventually(t, "the jobs", func() bool { return c.user("ls waiting-* 2>/dev/null | wc -l") == "2" })
+	c.root("ctl", "scancel "+cancelled+"; scontrol update job "+timedOut+" EndTime=now+1")
+	states := map[string]string{
+		cancelled: "CANCELLED", timedOut: "TIMEOUT", c.submit("-N2", "true"): "COMPLETED", c.submit("", "exit 3"): "FAILED",
+	}
+	c.settle()
+	for job, want := range states {
+		run := c.runOf(job)
+		if got := run.report().Job.Scheduled["state"]; got != want {
+			t.Errorf("job %s ended as %v, want %s", job, got, want)
+		}
+		if fromRows := output(t, exec.Command(binary, "report", run.runDir())); string(fromRows) != run.stderr.String() {
+			t.Errorf("report.txt is not the report of the finished run:\n%s", fromRows)
+		}
+		c.wantOwnedAndClosed(run)
+	}
+}
+
 func (c slurmCluster) kindsOfJob(t *testing.T) {
 	array := c.submit("--array 3-4 -w n1", "echo $SLURM_JOB_ID >task-$SLURM_ARRAY_TASK_ID; sleep 1")
 	mixed := c.submit("-w n1 : -w n2", "srun sleep 1 : sleep 1")
@@ -212,6 +235,10 @@ func (c slurmCluster) kindsOfJob(t *testing.T) {
 	c.runOf(plain).wantSaid("sleep", "on n2")
 	if report := c.runOf(requeued).report(); len(report.Attempts) != 2 || !report.Complete {
 		t.Errorf("a requeued job should have two whole attempts: %+v", report)
+	}
+	if states := c.user(`grep -ho '"state": "[A-Z]*"' gpuprof-` + requeued + "/manifest-* | sort"); states != `"state": "COMPLETED"
+"state": "REQUEUED"` {
+		t.Errorf("a requeued job's attempts have %s", states)
 	}
 	c.runOf(mixed).wantSaid("on 2 hosts")
 }

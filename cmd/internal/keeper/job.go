@@ -8,6 +8,8 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/slurm"
+	"github.com/gpuprof/gpuprof/tracer"
 )
 
 const (
@@ -47,7 +50,9 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 		k.Warn(fmt.Sprintf("the recorder stays in slurmd's cgroup: %v; slurmd may not restart until this job has ended", err))
 	}
 	k.Begin()
+	_ = os.Setenv("PATH", strings.Join(job.Slurmd().Path(), ":"))
 
+	outcome := outcomeRequest{UID: job.UID, GID: job.GID}
 	var recording *recorder.Client
 	var pid int
 	err := job.Start(func() (_ int, err error) {
@@ -61,8 +66,11 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 	if err == nil {
 		recording.Begin(request)
 		k.follow(recording, ended, noteEnd, func(ready protocol.Reply) {
-			offer.Make(ready.Variables)
-			releaseProlog(log)
+			outcome.Dir = ready.Dir
+			if k.Job.End.IsZero() {
+				offer.Make(ready.Variables)
+				releaseProlog(log)
+			}
 		})
 		// Otherwise the epilog is to find that it ended before the job.
 		if !k.Job.End.IsZero() {
@@ -79,12 +87,21 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 		noteEnd()
 	}
 	k.noteRunning() // Slurm may take minutes to settle.
-	if config.Store != "" && config.Squeue != "" {
+	if config.Squeue != "" && (config.Store != "" || outcome.Dir != "") {
 		if err := AskSlurm(config.Squeue, &k.Job); err != nil {
 			k.Warn(err.Error())
 		}
 	}
-	k.Finish(storeTimeout)
+	// A store that hangs must not hold up the run, nor the reverse.
+	var finishing sync.WaitGroup
+	finishing.Go(func() { k.Finish(storeTimeout) })
+	if k.Job.State != nil && outcome.Dir != "" {
+		outcome.Outcome = tracer.Outcome{JobID: job.ID, State: *k.Job.State, Attempt: job.Attempt(), End: k.Job.End}
+		if err := outcome.send(); err != nil {
+			k.Warn(err.Error())
+		}
+	}
+	finishing.Wait()
 	return nil
 }
 
@@ -126,7 +143,7 @@ func (k *Keeper) follow(recording *recorder.Client, ended <-chan os.Signal, note
 				k.TakeLast(recording)
 				return
 			}
-			if !isReady && k.Job.End.IsZero() {
+			if !isReady {
 				onReady(reply)
 			}
 			isReady = true

@@ -53,23 +53,21 @@ const squeueFields = "JobID:|,State:|,TimeLimit:|,Account:|,ArrayJobID:|,ArrayTa
 
 // AskSlurm fills in how a job ended and what it was given, which no hook is told. Slurm settles that only after every node's epilog.
 func AskSlurm(squeue string, j *store.Job) error {
-	// Hooks have no PATH.
-	_ = os.Setenv("PATH", "/usr/bin:/usr/local/bin:/opt/slurm/bin")
 	// A large job's nodes must not all ask at once.
 	time.Sleep(rand.N(time.Duration(max(ptr.Deref(j.Nodes, 1), 1)) * 10 * time.Millisecond))
-	for wait := 250 * time.Millisecond; wait < 5*time.Minute; wait *= 3 {
+	for wait := 100 * time.Millisecond; wait < 4*time.Minute; wait *= 2 {
 		time.Sleep(wait)
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		answer, err := exec.CommandContext(ctx, squeue, "--noheader", "--states=all", "--jobs="+j.ID, "--Format="+squeueFields).Output()
 		cancel()
 		if err != nil {
-			return fmt.Errorf("cannot ask %s how the job ended: %w; set squeue to that program's path, or to \"\"", squeue, err)
+			return fmt.Errorf("cannot ask %s how the job ended: %w; set squeue to that program's path", squeue, err)
 		}
 		if isSettled := takeAnswer(string(answer), j); isSettled {
 			return nil
 		}
 	}
-	return errors.New("the job was still completing after minutes, so its row has no state; see which node's epilog is slow")
+	return errors.New("the job was still completing after minutes, so its state is unknown; see which node's epilog is slow")
 }
 
 func takeAnswer(answer string, j *store.Job) (isSettled bool) {
@@ -91,7 +89,7 @@ func takeAnswer(answer string, j *store.Job) (isSettled bool) {
 		}
 		takeResources(resources, j)
 		switch state {
-		case "COMPLETING", "STAGE_OUT":
+		case "COMPLETING", "STAGE_OUT", "SIGNALING":
 			return false
 		case "PENDING", "CONFIGURING", "RUNNING":
 			state = "REQUEUED"

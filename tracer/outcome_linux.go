@@ -1,0 +1,11 @@
+package tracer
+
+import "github.com/gpuprof/gpuprof/tracer/internal/rundir"
+
+// Outcome is how a scheduler says that a job ended, which it settles only after the job's recorders have.
+type Outcome = rundir.Outcome
+
+// AddOutcome puts that in the run in dir, and then saves the text that report gives.
+func AddOutcome(dir string, outcome Outcome, report func() ([]byte, error)) error {
+	return rundir.AddOutcome(dir, outcome, report)
+}
