@@ -6,10 +6,12 @@ package slurm
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,8 +25,9 @@ import (
 )
 
 const (
-	maxConfigBytes = 1 << 20
-	leastMemory    = 32 << 20
+	maxConfigBytes    = 1 << 20
+	maxSlurmConfBytes = 64 << 20
+	leastMemory       = 32 << 20
 )
 
 // Config is the administrator's file. Without Squeue, a job has no final state.
@@ -63,23 +66,25 @@ func (s *Size) UnmarshalText(text []byte) error {
 	return nil
 }
 
-var placeholder = regexp.MustCompile(`\{[^}]*\}|%.`)
-
-// ReadConfig gives the defaults for whatever the file leaves out. If there is none, that is an error only if it is required.
+// ReadConfig gives the defaults for whatever the file leaves out.
+// If there is none, that is an error only if it is required.
 func ReadConfig(path string, required bool) (Config, error) {
 	c := Config{
 		Output: "{workdir}/gpuprof-{job}", Budget: "1%", Stacks: "on", Squeue: "squeue", HookDir: "/var/tmp", Capture: "off",
 		MaxSize: Size{2 << 30}, MemoryLimit: Size{512 << 20}, path: path,
 	}
-	text, err := readBounded(path)
-	if errors.Is(err, fs.ErrNotExist) && !required {
+	// A link to a file system that is not mounted must not pass for no settings.
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) && !required {
 		return c, nil
-	} else if err != nil {
+	}
+	text, err := readBounded(path, maxConfigBytes)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
+	}
+	if err != nil {
 		return c, fmt.Errorf("%w; correct the file, or the path to it", err)
 	}
-	err = toml.NewDecoder(
-		transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(unicode.UTF8.NewDecoder()))).DisallowUnknownFields().Decode(
-		&c)
+	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&c)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		return c, fmt.Errorf("%s:%d: there is no setting %s; use those in docs/slurm.md",
@@ -88,33 +93,88 @@ func ReadConfig(path string, required bool) (Config, error) {
 		line, _ := malformed.Position()
 		return c, fmt.Errorf("%s:%d: %s; write it as TOML in UTF-8, with text in quotes",
 			path, line, strings.TrimPrefix(err.Error(), "toml: "))
-	}
-	switch unfilled := placeholder.FindString(fill(c.Output, "/", "1", "name", "1")); {
-	case err != nil:
+	} else if err != nil {
 		return c, fmt.Errorf("%s: %w; write it as docs/slurm.md shows", path, err)
-	case unfilled != "":
-		return c, fmt.Errorf("%s: output has %s; use {workdir}, {job}, {user} or {uid}", path, unfilled)
-	case !strings.Contains(c.Output, "{job}") || !filepath.IsAbs(fill(c.Output, "/", "1", "name", "1")):
-		return c, fmt.Errorf("%s: cannot use output %q; start it with / or {workdir}, and put {job} in it", path, c.Output)
-	case slices.ContainsFunc([]string{c.Store, c.TextfileDir, c.HookDir}, func(dir string) bool { return dir != "" && !filepath.IsAbs(dir) }):
-		return c, fmt.Errorf("%s: store, textfile_dir and hook_dir must each start with /; give the whole path", path)
-	case !slices.Contains([]string{"off", "auto"}, c.Capture) || c.Capture == "auto" && c.HookDir == "":
-		return c, fmt.Errorf(`%s: cannot use capture %q; give "off" or, with a hook_dir, "auto"`, path, c.Capture)
-	case c.MemoryLimit.Bytes < leastMemory:
-		return c, fmt.Errorf(`%s: memory_limit is too small to record anything; give "32MiB" or more`, path)
+	}
+	c.tidyText()
+	if err := cmp.Or(checkKeys(text), c.tidyPartitions(), c.checkDirs(), c.checkValues()); err != nil {
+		return c, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
 }
 
-func readBounded(path string) ([]byte, error) {
+// checkKeys is needed because the decoder takes a key in any case, and lets the last spelling win.
+func checkKeys(text []byte) error {
+	var values map[string]any
+	_ = toml.Unmarshal(text, &values) // It has been decoded once.
+	spellings := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if other, isTaken := spellings[strings.ToLower(key)]; isTaken {
+			return fmt.Errorf("%s and %s are the same setting; keep one", other, key)
+		}
+		spellings[strings.ToLower(key)] = key
+	}
+	return nil
+}
+
+// tidyText drops the space around values, and the case of those that are words.
+func (c *Config) tidyText() {
+	for _, text := range []*string{&c.Output, &c.DCGMExporter, &c.Store, &c.TextfileDir, &c.Squeue, &c.HookDir} {
+		*text = strings.TrimSpace(*text)
+	}
+	for _, word := range []*string{&c.Budget, &c.HangAfter, &c.Stacks, &c.StoreRetention, &c.Capture} {
+		*word = strings.ToLower(strings.Join(strings.Fields(*word), " "))
+	}
+}
+
+// placeholder is one of this file's, Slurm's or a shell's, or a character that cannot be seen.
+var placeholder = regexp.MustCompile(`\$\{?\w*\}?|\{[^}/]*\}?|\}|%.|\pC`)
+
+func (c Config) checkDirs() error {
+	output := fill(c.Output, "/", "1", "name", "1")
+	if unfilled := placeholder.FindString(output); unfilled != "" {
+		return fmt.Errorf("output has %+q; use {workdir}, {job}, {user} or {uid}", unfilled)
+	}
+	if !strings.Contains(c.Output, "{job}") || !filepath.IsAbs(output) {
+		return fmt.Errorf("cannot use output %q; start it with / or {workdir}, and put {job} in it", c.Output)
+	}
+	for _, setting := range [][2]string{{"store", c.Store}, {"textfile_dir", c.TextfileDir}, {"hook_dir", c.HookDir}} {
+		name, dir := setting[0], setting[1]
+		if unfilled := placeholder.FindString(dir); unfilled != "" {
+			return fmt.Errorf("%s has %+q, which nothing fills in; name one directory for all jobs", name, unfilled)
+		}
+		if dir != "" && !filepath.IsAbs(dir) {
+			return fmt.Errorf("%s must start with /; give the whole path", name)
+		}
+	}
+	return nil
+}
+
+var preloadSeparator = regexp.MustCompile(`[:\s]`)
+
+func (c Config) checkValues() error {
+	switch {
+	case preloadSeparator.MatchString(c.HookDir):
+		return errors.New("hook_dir has a colon or a space, which would end its name in LD_PRELOAD; name another directory")
+	case !slices.Contains([]string{"off", "auto"}, c.Capture) || c.Capture == "auto" && c.HookDir == "":
+		return fmt.Errorf(`cannot use capture %q; give "off" or, with a hook_dir, "auto"`, c.Capture)
+	case c.StoreRetention != "" && c.Store == "":
+		return errors.New("store_retention does nothing without a store; set store, or remove store_retention")
+	case c.MemoryLimit.Bytes < leastMemory:
+		return errors.New(`memory_limit is too small to record anything; give "32MiB" or more`)
+	}
+	return nil
+}
+
+func readBounded(path string, maxBytes int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	if len(text) > maxConfigBytes {
-		return nil, fmt.Errorf("%s is over 1 MiB", path)
+	text, err := io.ReadAll(io.LimitReader(file, int64(maxBytes)+1))
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("%s is over %d MiB", path, maxBytes>>20)
 	}
 	return text, err
 }

@@ -95,19 +95,20 @@ func (c Config) Dir(j Job) string {
 		fill(c.Output, cmp.Or(j.getenv("SLURM_JOB_WORK_DIR"), "/"), j.run(), cmp.Or(j.getenv("SLURM_JOB_USER"), j.UID), j.UID))
 }
 
+// Opting out takes any punctuation around it. Opting in does not, since a comment may have a path in it.
+var (
+	optOut = regexp.MustCompile(`(?i)\bnogpuprof\b`)
+	optIn  = regexp.MustCompile(`(?i)(^|[\s,;])gpuprof($|[\s,;])`)
+)
+
 // Wants says whether to record a job.
 func (c Config) Wants(j Job) bool {
 	if _, err := os.Lstat(filepath.Join(filepath.Dir(c.path), "disabled")); err == nil {
 		return false
 	}
-	words := strings.FieldsFunc(strings.ToLower(j.getenv("SLURM_JOB_COMMENT")),
-		func(r rune) bool { return strings.ContainsRune(" \t,;", r) })
-	partition := j.getenv("SLURM_JOB_PARTITION")
-	switch {
-	case slices.Contains(words, "nogpuprof"), slices.Contains(c.SkipPartitions, partition):
-		return false
-	case len(c.Partitions) > 0 && !slices.Contains(c.Partitions, partition):
+	comment := j.getenv("SLURM_JOB_COMMENT")
+	if optOut.MatchString(comment) || !c.wantsPartition(j.getenv("SLURM_JOB_PARTITION")) {
 		return false
 	}
-	return slices.Contains(words, "gpuprof") || !c.OptIn && (!c.GPUJobsOnly || j.GPUs() != "none")
+	return optIn.MatchString(comment) || !c.OptIn && (!c.GPUJobsOnly || j.GPUs() != "none")
 }

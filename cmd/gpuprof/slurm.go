@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 
@@ -99,7 +100,10 @@ func readConfig(c *cli.Context) (config slurm.Config, request protocol.Request, 
 	request.Budget, badBudget = setting.Budget("budget", config.Budget)
 	request.HangAfter, badHangAfter = setting.HangAfter("hang_after", config.HangAfter)
 	_, badRetention := setting.Period("store_retention", config.StoreRetention)
-	if err = cmp.Or(badBudget, badHangAfter, badStacks, badRetention); err != nil {
+	if !tracer.IsExporterAddress(config.DCGMExporter) {
+		err = errors.New("dcgm_exporter is not an HTTP address; give one such as http://localhost:9400/metrics")
+	}
+	if err = cmp.Or(err, badBudget, badHangAfter, badStacks, badRetention); err != nil {
 		err = fmt.Errorf("%s: %w", c.String("config"), err)
 	}
 	return config, request, err
@@ -107,9 +111,14 @@ func readConfig(c *cli.Context) (config slurm.Config, request protocol.Request, 
 
 func checkConfig(c *cli.Context) error {
 	config, _, err := readConfig(c)
-	if err == nil {
-		_, err = fmt.Fprint(c.App.Writer, config)
+	conf := slurm.ReadSlurmConf()
+	if err = cmp.Or(err, config.CheckPartitions(conf)); err != nil {
+		return err
 	}
+	for _, caution := range config.Cautions(conf) {
+		warn(caution)
+	}
+	_, err = fmt.Fprint(c.App.Writer, config)
 	return err
 }
 
@@ -135,8 +144,16 @@ func runStarter(c *cli.Context) error {
 
 func startRecorder(c *cli.Context, job slurm.Job) error {
 	config, request, err := readConfig(c)
-	if err != nil || !config.Wants(job) {
+	if err != nil {
 		return err
+	}
+	// The other names still hold, so that retiring a partition does not stop all recording.
+	conf := slurm.ReadSlurmConf()
+	if err := config.CheckPartitions(conf); err != nil {
+		logFailure(c, "prolog", job, err)
+	}
+	if !config.Wants(job) {
+		return nil
 	}
 	request.Await, request.GPUs, request.Job = job.Cgroups(), keeper.SlurmCards(job.GPUs()), identity.Identify(os.Environ())
 	request.Dir, request.RunID, request.Tasks = config.Dir(job), job.RunID(), job.Nodes()

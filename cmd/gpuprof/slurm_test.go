@@ -39,6 +39,28 @@ func TestSlurm(t *testing.T) {
 	cluster.wantQuickHooks(t)
 }
 
+func TestSlurmCheckSaysWhatWouldNotWork(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	writeFiles(t, dir, map[string]string{"slurm.conf": "PartitionName=gpu"})
+	for settings, want := range map[string]struct {
+		code int
+		said string
+	}{
+		"dcgm_exporter = 'tcp://n1:9400'": {2, "dcgm_exporter is not an HTTP address"},
+		"skip_partitions = ['gpus']":      {2, `no partition "gpus"`},
+		"capture = 'auto'":                {0, "has no TaskProlog"},
+		"hook_dir = '/proc/absent'":       {0, "cannot use hook_dir"},
+	} {
+		writeFiles(t, dir, map[string]string{"slurm.toml": settings})
+		check := exec.Command(binary, "slurm", "check", "--config", dir+"/slurm.toml")
+		check.Env = []string{"SLURM_CONF=" + dir + "/slurm.conf"}
+		if said, _ := check.CombinedOutput(); check.ProcessState.ExitCode() != want.code || !strings.Contains(string(said), want.said) {
+			t.Errorf("with %s, it gave %v and said:\n%s", settings, check.ProcessState, said)
+		}
+	}
+}
+
 func (c slurmCluster) wantQuickHooks(t *testing.T) {
 	took := map[string][]int{}
 	for line := range strings.Lines(c.read("times")) {
@@ -244,7 +266,7 @@ func (c slurmCluster) kindsOfJob(t *testing.T) {
 }
 
 func (c slurmCluster) choices(t *testing.T) {
-	c.configure("output = '" + c.path("home/{user}/{job}") + "'\nskip_partitions = ['debug']\ngpu_jobs_only = true")
+	c.configure("output = '" + c.path("home/{user}/{job}") + "'\nskip_partitions = ['Debug ,']\ngpu_jobs_only = true")
 	wanted := map[string]bool{}
 	for flags, want := range map[string]bool{"--gres=gpu:1": true, "": false, "--comment 'x,gpuprof'": true, "--gres=gpu:1 --comment nogpuprof": false, "--gres=gpu:1 -p debug": false} {
 		wanted[c.submit(flags, "true")] = want

@@ -56,6 +56,12 @@ func compactCommand() *cli.Command {
 	}
 }
 
+func isSameDir(a, b string) bool {
+	first, noFirst := os.Stat(a)
+	second, noSecond := os.Stat(b)
+	return noFirst == nil && noSecond == nil && os.SameFile(first, second)
+}
+
 func compact(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("cannot use %q here; name the store with --store", c.Args().First())
@@ -65,7 +71,7 @@ func compact(c *cli.Context) error {
 		return err
 	}
 	retention := c.String("retention")
-	if config, err := slurm.ReadConfig(c.String("config"), false); retention == "" && err == nil && config.Store == dir {
+	if config, err := slurm.ReadConfig(c.String("config"), false); retention == "" && err == nil && isSameDir(config.Store, dir) {
 		retention = config.StoreRetention
 	}
 	keep, err := setting.Period("--retention", retention)

@@ -1,6 +1,9 @@
 package tracer
 
-import "github.com/gpuprof/gpuprof/tracer/internal/rundir"
+import (
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
+	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
+)
 
 // Outcome is how a scheduler says that a job ended, which it settles only after the job's recorders have.
 type Outcome = rundir.Outcome
@@ -8,4 +11,10 @@ type Outcome = rundir.Outcome
 // AddOutcome puts that in the run in dir, and then saves the text that report gives.
 func AddOutcome(dir string, outcome Outcome, report func() ([]byte, error)) error {
 	return rundir.AddOutcome(dir, outcome, report)
+}
+
+// IsExporterAddress says whether Start would take a value of Options.DCGMExporter.
+func IsExporterAddress(text string) bool {
+	_, err := dcgm.ParseURL(text)
+	return err == nil
 }
