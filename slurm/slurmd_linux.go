@@ -1,8 +1,11 @@
 package slurm
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,6 +39,22 @@ func findSlurmd() Slurmd {
 func (j Job) Slurmd() Slurmd {
 	pid, _ := strconv.Atoi(j.getenv(slurmdVariable))
 	return Slurmd(pid)
+}
+
+var gpuPlugin = regexp.MustCompile(`/gpu_(\w+)\.so\b`)
+
+// GPUPlugin names the one that found the node's cards, such as "nvml", or is empty if that cannot be told.
+// Under AutoDetect=full, nothing else says which it was.
+func (s Slurmd) GPUPlugin() string {
+	maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", s))
+	var names []string
+	for _, match := range gpuPlugin.FindAllSubmatch(maps, -1) {
+		names = append(names, string(match[1]))
+	}
+	if names = slices.Compact(names); len(names) != 1 {
+		return ""
+	}
+	return names[0]
 }
 
 // Path lists where to look for Slurm's commands and enroot, since a hook has no PATH.

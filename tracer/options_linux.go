@@ -62,6 +62,8 @@ type Options struct {
 	MaxBytes int64
 	// GPUs names the job's cards as --gpus does, or is empty to find them.
 	GPUs string
+	// GPUNumbering, if set, says that the numbers in GPUs are Slurm's.
+	GPUNumbering *GPUNumbering
 	// DCGMExporter is the address of one, or empty.
 	DCGMExporter string
 	// GPUSampler is a command that calls ServeGPU on its standard input and output.

@@ -164,7 +164,8 @@ func (r *Recorder) startSources() error {
 	job.Settings = source.Settings{
 		Capture: capture,
 		Probes:  opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Ranges: opts.Ranges, Budget: opts.Budget,
-		GPUs: opts.GPUs, DCGMExporter: opts.DCGMExporter, GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
+		GPUs: opts.GPUs, GPUNumbering: opts.GPUNumbering, DCGMExporter: opts.DCGMExporter,
+		GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
 		GPUSamplerDropsCapabilities: opts.GPUSamplerDropsCapabilities, HookDir: opts.HookDir, HookSpare: opts.HookSpare,
 	}
 	for _, start := range r.starters() {

@@ -2,8 +2,12 @@ package tracer
 
 import (
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 )
+
+// GPUNumbering is what is known of how Slurm numbers a node's cards.
+type GPUNumbering = owner.Numbering
 
 // Outcome is how a scheduler says that a job ended, which it settles only after the job's recorders have.
 type Outcome = rundir.Outcome

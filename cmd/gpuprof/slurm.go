@@ -155,7 +155,8 @@ func startRecorder(c *cli.Context, job slurm.Job) error {
 	if !config.Wants(job) {
 		return nil
 	}
-	request.Await, request.GPUs, request.Job = job.Cgroups(), keeper.SlurmCards(job.GPUs()), identity.Identify(os.Environ())
+	request.Await, request.GPUs, request.Job = job.Cgroups(), job.GPUs(), identity.Identify(os.Environ())
+	request.GPUNumbering = keeper.Numbering(conf, os.Getenv("SLURMD_NODENAME"), job.Slurmd().GPUPlugin())
 	request.Dir, request.RunID, request.Tasks = config.Dir(job), job.RunID(), job.Nodes()
 	retention, _ := setting.Period("store_retention", config.StoreRetention) // readConfig has checked it.
 	return keeper.KeepSlurmJob(job, config, retention, request, openLog(c))

@@ -5,58 +5,118 @@ package keeper
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/slurm"
+	"github.com/gpuprof/gpuprof/tracer"
 )
 
-const deviceFile = "/dev/nvidia"
-
-// SlurmCards puts a prolog's list of cards as --gpus takes it. Slurm counts the node's device files in gres.conf
-// from 0 or, if it has asked NVML, goes by NVML's order.
-func SlurmCards(cards string) string {
-	gres, _ := os.ReadFile(filepath.Join(filepath.Dir(cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf")), "gres.conf"))
-	minors, asksNVML := readGres(string(gres), os.Getenv("SLURMD_NODENAME"))
-	entries := strings.Split(cards, ",")
-	for i, entry := range entries {
-		switch index := count(entry); {
-		case index == nil || asksNVML:
-		case int(*index) < len(minors):
-			entries[i] = fmt.Sprint(deviceFile, minors[*index])
-		default:
-			entries[i] = deviceFile + entry
-		}
+// Numbering says what a prolog's numbers for cards may mean. Slurm counts a node's GPUs from 0: as gres.conf lists
+// them, by their device files if its plug-in nvidia found them, or in NVML's order if nvml did.
+// conf is slurm.conf, and plugin the one that slurmd has loaded, if that is known.
+func Numbering(conf slurm.Conf, node, plugin string) *tracer.GPUNumbering {
+	files, detection := readGres(conf.Beside("gres.conf"), node)
+	n := &tracer.GPUNumbering{}
+	for _, kind := range gpusOf(conf, node) {
+		// Slurm takes each type's files in turn, and no more than slurm.conf has of it.
+		own := slices.DeleteFunc(slices.Clone(files), func(f deviceFile) bool {
+			return kind.name != "" && !strings.EqualFold(f.kind, kind.name)
+		})
+		n.Listed, n.Count = append(n.Listed, minorsOf(own[:min(len(own), kind.count)])...), n.Count+kind.count
 	}
-	return strings.Join(entries, ",")
+	if n.Count == 0 {
+		n.Listed = minorsOf(files)
+	}
+	switch isListed := len(files) > 0; {
+	case plugin == "nvml":
+		n.ByNVML = true
+	case plugin == "nvidia":
+		n.ByMinor = true
+	// A dynamic node that lists no GPU has full by default. It falls back on nvidia if Slurm was built without NVML.
+	case strings.Contains(detection, "full") || detection == "" && !isListed:
+		n.ByNVML, n.ByMinor = true, true
+	case strings.Contains(detection, "nvml"):
+		n.ByNVML, n.ByList = true, isListed
+	case strings.Contains(detection, "nvidia"):
+		n.ByMinor = true
+	default:
+		n.ByList = true
+	}
+	// A job that can see every card takes the numbers for CUDA's, whichever cards Slurm meant.
+	isConfined := slices.Contains([]string{"yes", "up", "true", "1"}, strings.ToLower(conf.Beside("cgroup.conf").Value("constraindevices")))
+	n.ByCUDA = conf.IsWhole && len(conf.Lines) > 0 && !isConfined
+	return n
 }
 
-func readGres(text, node string) (minors []int32, asksNVML bool) {
+// deviceFile is a GPU in gres.conf. Its minor is -1 unless it is a whole NVIDIA card.
+type deviceFile struct {
+	kind  string
+	minor int
+}
+
+func minorsOf(files []deviceFile) (minors []int) {
+	for _, file := range files {
+		minors = append(minors, file.minor)
+	}
+	return minors
+}
+
+// readGres gives a node's GPUs, and its AutoDetect in lower case.
+func readGres(gres slurm.Conf, node string) (files []deviceFile, detection string) {
+	if !gres.IsWhole {
+		return nil, ""
+	}
 	var forAll, forNode string
-	for line := range strings.Lines(text) {
-		line, _, _ = strings.Cut(line, "#")
-		values := map[string]string{}
-		for word := range strings.FieldsSeq(line) {
-			key, value, _ := strings.Cut(word, "=")
-			values[strings.ToLower(key)] = strings.Trim(value, `"`)
-		}
-		if nodes := values["nodename"]; nodes == "" {
-			forAll = cmp.Or(values["autodetect"], forAll)
+	for _, line := range gres.Lines {
+		if nodes := line["nodename"]; nodes == "" {
+			forAll = cmp.Or(line["autodetect"], forAll)
 		} else if slices.Contains(expand(nodes), node) {
-			forNode = cmp.Or(values["autodetect"], forNode)
+			forNode = cmp.Or(line["autodetect"], forNode)
 		} else {
 			continue
 		}
-		for _, file := range expand(values["file"]) {
-			if minor := count(strings.TrimPrefix(filepath.Base(file), "nvidia")); minor != nil && strings.EqualFold(values["name"], "gpu") {
-				minors = append(minors, *minor)
-			}
+		if !strings.EqualFold(line["name"], "gpu") {
+			continue
+		}
+		if line["multiplefiles"] != "" {
+			files = append(files, deviceFile{line["type"], -1})
+		}
+		for _, path := range expand(cmp.Or(line["file"], line["files"])) {
+			minor := ptr.Deref(count(strings.TrimPrefix(filepath.Base(path), "nvidia")), -1)
+			files = append(files, deviceFile{line["type"], int(minor)})
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(minors))), strings.EqualFold(cmp.Or(forNode, forAll), "nvml")
+	return files, strings.ToLower(cmp.Or(forNode, forAll))
+}
+
+// gpuKind is one of a node's Gres in slurm.conf, such as gpu:a100:4.
+type gpuKind struct {
+	name  string
+	count int
+}
+
+var gpuGres = regexp.MustCompile(`(?i)^gpu(?::([^:]+?))??(?::no_consume)?(?::(\d{1,4}))?$`)
+
+func gpusOf(conf slurm.Conf, node string) (kinds []gpuKind) {
+	var byDefault, own string
+	for _, line := range conf.Lines {
+		if strings.EqualFold(line["nodename"], "default") {
+			byDefault = cmp.Or(line["gres"], byDefault)
+		} else if slices.Contains(expand(line["nodename"]), node) {
+			own = cmp.Or(line["gres"], byDefault)
+		}
+	}
+	for gres := range strings.SplitSeq(own, ",") {
+		if match := gpuGres.FindStringSubmatch(gres); match != nil {
+			kinds = append(kinds, gpuKind{match[1], int(ptr.Deref(count(match[2]), 1))})
+		}
+	}
+	return kinds
 }
 
 var (

@@ -4,8 +4,6 @@ package keeper
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"k8s.io/utils/ptr"
@@ -43,25 +41,6 @@ func FuzzSqueuesAnswer(f *testing.F) {
 	}, answer)
 }
 
-func TestCardsAreDeviceFilesUnlessSlurmAskedNVML(t *testing.T) {
-	for gres, want := range map[string]string{
-		"# AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]": "/dev/nvidia2,MIG-a",
-		"AutoDetect=nvml\nNodeName=a,n[01-3] AutoDetect=off\nNodeName=n02 Name=gpu File=/dev/nvidia[1,4-5]\nNodeName=n2 Name=gpu File=/dev/nvidia0": "/dev/nvidia5,MIG-a",
-		"NodeName=other AutoDetect=nvml":    "/dev/nvidia2,MIG-a",
-		"NodeName=n[01-09] autodetect=NVML": "2,MIG-a",
-	} {
-		dir := t.TempDir()
-		t.Setenv("SLURMD_NODENAME", "n02")
-		t.Setenv("SLURM_CONF", filepath.Join(dir, "slurm.conf"))
-		if err := os.WriteFile(filepath.Join(dir, "gres.conf"), []byte(gres), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if got := SlurmCards("2,MIG-a"); got != want {
-			t.Errorf("with %q, got %s", gres, got)
-		}
-	}
-}
-
 func TestTheRecordersCgroupIsBesideSlurmds(t *testing.T) {
 	for path, want := range map[string]string{
 		"/system.slice/slurmd.service/slurmd":       "/system.slice",
@@ -73,12 +52,4 @@ func TestTheRecordersCgroupIsBesideSlurmds(t *testing.T) {
 			t.Errorf("for %s it is under %s", path, got)
 		}
 	}
-}
-
-func FuzzGres(f *testing.F) {
-	tracertest.Fuzz(f, 500, func(t *testing.T, text string) {
-		if minors, _ := readGres(text, "n1"); len(minors) > 0 && minors[0] < 0 {
-			t.Error(minors)
-		}
-	}, "AutoDetect=nvml\nNodeName=n[1-2] Name=gpu File=/dev/nvidia[0-3,5]")
 }

@@ -28,8 +28,8 @@ var (
 
 // Options configures a Sampler.
 type Options struct {
-	// IsHint says that GPUs came from Slurm, and not from the user.
-	IsHint bool
+	// Numbering, if set, says that GPUs came from Slurm, and not from the user.
+	Numbering *owner.Numbering
 	// DropsCapabilities says that Command gives up this process's itself.
 	DropsCapabilities bool
 	// Command is an argv that runs Serve on its stdin and stdout.
@@ -120,7 +120,7 @@ func start(opts Options, limits limits) (*Sampler, error) {
 		job: owner.New(named, limits.inContainer()), accounts: map[string]*account{},
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
-	s.job.IsHint = opts.IsHint
+	s.job.Numbering = opts.Numbering
 	if named != nil && len(named) == 0 {
 		s.failure = errTurnedOff
 		close(s.done)

@@ -19,8 +19,8 @@ type cards struct {
 func NewSource(job *source.Job) (source.Source, error) {
 	sampler, err := Start(Options{
 		Command: job.GPUSampler, Env: job.GPUSamplerEnv, Unchecked: job.Awaited, DropsCapabilities: job.GPUSamplerDropsCapabilities,
-		IsHint: job.Awaited && job.Scheduled != nil && job.Scheduled.Scheduler == "slurm",
-		Origin: job.Origin, Epoch: job.Epoch, GPUs: job.GPUs, Exporter: job.DCGMExporter, Scrape: job.Helper.Scrape,
+		Numbering: job.GPUNumbering,
+		Origin:    job.Origin, Epoch: job.Epoch, GPUs: job.GPUs, Exporter: job.DCGMExporter, Scrape: job.Helper.Scrape,
 	})
 	return &cards{Sampler: sampler, job: job}, err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -44,6 +45,7 @@ type Settings struct {
 	Budget                      float64
 	Capture                     captureplan.Setting
 	GPUs, DCGMExporter          string
+	GPUNumbering                *owner.Numbering
 	GPUSampler, GPUSamplerEnv   []string
 }
 

@@ -5,7 +5,6 @@ package owner
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
@@ -32,8 +31,8 @@ func (j *Job) Choose() (devices []driver.Device, doubt error) {
 		cards, err := j.visible(v)
 		visible[v], doubt = cards, cmp.Or(doubt, err)
 	}
-	if j.named != nil && j.IsHint {
-		doubt = j.takeHinted()
+	if j.named != nil && j.Numbering != nil {
+		doubt = j.takeAllocated()
 	} else if j.named != nil {
 		doubt = j.takeNamed(j.named)
 	} else {
@@ -57,35 +56,6 @@ func take(foundBy string, cards ...*card) (took bool) {
 		}
 	}
 	return took
-}
-
-// takeHinted allows for a scheduler's numbers being device files where they were taken for NVML's indices, or the reverse.
-// If neither fits the cards that the job is seen to use, those are all that is known.
-func (j *Job) takeHinted() error {
-	used := filter(j.cards, func(c *card) bool { return c.ranJob })
-	if len(used) == 0 {
-		used = j.held()
-	}
-	var swapped []string
-	for _, entry := range j.named {
-		number, isFile := strings.CutPrefix(entry, devicePrefix)
-		if !isFile && devicePattern.MatchString(devicePrefix+entry) {
-			number = devicePrefix + entry
-		}
-		swapped = append(swapped, number)
-	}
-	for _, entries := range [][]string{j.named, swapped} {
-		doubt := j.takeNamed(entries)
-		if !slices.ContainsFunc(used, func(c *card) bool { return c.foundBy == "" }) {
-			return doubt
-		}
-		for _, c := range j.cards {
-			c.foundBy = ""
-		}
-	}
-	take("process list", filter(used, func(c *card) bool { return c.ranJob })...)
-	take("open device", used...)
-	return nil
 }
 
 func (j *Job) takeNamed(entries []string) (doubt error) {

@@ -261,31 +261,3 @@ func TestACardThatStopsAnsweringStaysTheJobs(t *testing.T) {
 		t.Errorf("chose %q (%v)", got, doubt)
 	}
 }
-
-func TestASchedulersCardsGiveWayToWhatTheJobUses(t *testing.T) {
-	for name, test := range map[string]struct {
-		gpus, cards, process, want string
-	}{
-		"by device file":            {"/dev/nvidia0,/dev/nvidia1", "a1 a2 b1", "", "a2 b1"},
-		"one of them is idle":       {"/dev/nvidia0,/dev/nvidia1", "a1 a2 b1=0", "cuda", "a2 b1"},
-		"they were NVML's indices":  {"/dev/nvidia0,/dev/nvidia1", "a1=0 a2 b1=99", "cuda", "a1 a2"},
-		"they were device files":    {"0", "a1=99 a2 b1=0", "cuda", "b1"},
-		"they were neither":         {"/dev/nvidia0", "a1 a2=0 b1", "cuda", "a2"},
-		"by the file that it holds": {"0", "a1:unlisted a2:unlisted b1:unlisted", "cuda holds=00", "b1"},
-	} {
-		j, devices := jobOf(test.gpus, false, test.process), devicesOf(test.cards)
-		for i := range devices {
-			devices[i].Minor = len(devices) - 1 - i
-		}
-		j.IsHint = true
-		j.Observe(devices)
-		chosen, doubt := j.Choose()
-		var got []string
-		for _, d := range chosen {
-			got = append(got, strings.TrimPrefix(d.UUID, "GPU-"))
-		}
-		if strings.Join(got, " ") != test.want || doubt != nil {
-			t.Errorf("%s: chose %q (%v), want %q", name, got, doubt, test.want)
-		}
-	}
-}

@@ -23,8 +23,8 @@ const (
 type Job struct {
 	// named, if not nil, overrides everything else.
 	named []string
-	// IsHint says that named came from a scheduler, and gives way to what the job's processes are seen to use.
-	IsHint bool
+	// Numbering, if set, says that named came from Slurm, and gives way to what the job's processes are seen to use.
+	Numbering *Numbering
 	// ownPIDs is true once NVML's pids are known to be those that the job has.
 	ownPIDs bool
 
