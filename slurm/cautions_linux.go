@@ -14,7 +14,7 @@ func (c Config) Cautions(conf Conf) (cautions []string) {
 			cautions = append(cautions, fmt.Sprintf("cannot use hook_dir %s here: %v; make it on each node", c.HookDir, err))
 		} else if mount.Flags&unix.ST_NOEXEC != 0 {
 			cautions = append(cautions, fmt.Sprintf(
-				"hook_dir %s is mounted noexec here, so the hook goes to /var/tmp, /tmp or /dev/shm, if one is not; "+
+				"hook_dir %s is mounted noexec here, so the hook goes to /tmp, /var/tmp or /dev/shm, if one is not; "+
 					"name a directory that programs may run from", c.HookDir))
 		}
 	}

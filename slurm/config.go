@@ -22,6 +22,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/gpuprof/gpuprof/wrap/preload"
 )
 
 const (
@@ -150,12 +152,10 @@ func (c Config) checkDirs() error {
 	return nil
 }
 
-var preloadSeparator = regexp.MustCompile(`[:\s]`)
-
 func (c Config) checkValues() error {
 	switch {
-	case preloadSeparator.MatchString(c.HookDir):
-		return errors.New("hook_dir has a colon or a space, which would end its name in LD_PRELOAD; name another directory")
+	case preload.CheckPath(c.HookDir) != nil:
+		return errors.New("hook_dir has a colon, a space or a shell's symbol, which LD_PRELOAD cannot hold; name another")
 	case !slices.Contains([]string{"off", "auto"}, c.Capture) || c.Capture == "auto" && c.HookDir == "":
 		return fmt.Errorf(`cannot use capture %q; give "off" or, with a hook_dir, "auto"`, c.Capture)
 	case c.StoreRetention != "" && c.Store == "":

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -53,6 +54,14 @@ func within(timeout time.Duration, work func() error) error {
 // may outlast it. So a slow node costs a job the start of its recording, and not the whole. The
 // starter is this program with the given arguments, and should call Start.
 func (j Job) Prolog(starterArgs []string) error {
+	slurmd := findSlurmd()
+	// Tasks must not start before this is done, however slow it is.
+	prepared := make(chan error, 1)
+	go func() { prepared <- within(hookTimeout, func() error { return prepareEnroot(slurmd.Path()) }) }()
+	return cmp.Or(j.launchStarter(starterArgs, slurmd), <-prepared)
+}
+
+func (j Job) launchStarter(starterArgs []string, slurmd Slurmd) error {
 	late := time.After(prologTimeout)
 	_ = j.Stop(0) // A requeued job may have had no epilog here.
 	// Through a pipe, since Slurm holds the job until the hook's own streams are closed. The starter closes it once it is ready.
@@ -61,7 +70,7 @@ func (j Job) Prolog(starterArgs []string) error {
 		return err
 	}
 	starter := &exec.Cmd{
-		Path: "/proc/self/exe", Args: starterArgs, Env: append(os.Environ(), fmt.Sprint(slurmdVariable, "=", findSlurmd())),
+		Path: "/proc/self/exe", Args: starterArgs, Env: append(os.Environ(), fmt.Sprint(slurmdVariable, "=", slurmd)),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, Stderr: saying,
 	}
 	err = j.Delegate(func() (pid int, err error) {

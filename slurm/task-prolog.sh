@@ -1,8 +1,11 @@
 #!/bin/sh
 # Slurm's TaskProlog, which gives a recorded job the Python hook. Slurm kills a task whose prolog fails, so this never does.
-# It sets PYTHONPATH and GPUPROF_MARKS. A shell script sees the longer PYTHONPATH, and Python does not.
+# It sets GPUPROF_MARKS and adds a library to LD_PRELOAD. The library takes itself out again before the task can look.
+# Under Pyxis this runs inside the task's container, so it needs nothing but sh.
 (
 	PATH=/usr/bin:/bin
+	# Slurm starts its own kind of container afterwards, where the library would be missing.
+	[ -z "${SLURM_CONTAINER-}" ] || exit
 	offer=/run/gpuprof-tasks/$SLURMD_NODENAME-$SLURM_JOB_ID
 	# On a busy node, the job's first task can start before its recorder is ready.
 	tries=0
@@ -11,14 +14,19 @@
 	# Only the job's user can look inside.
 	# shellcheck disable=SC3067 # Every sh on Linux has -O.
 	cd -P "$offer" && cd -P ./*/ && [ -p marks ] && [ -O marks ] || exit
-	case ${PYTHONPATH-} in
+	printf 'export GPUPROF_MARKS=%s\n' "$PWD/marks"
+
+	library=$PWD/gpuprof-hook.so
+	# -x fails on a file system that is mounted noexec.
+	# shellcheck disable=SC3067
+	[ -O "$library" ] && [ -r "$library" ] && [ -x "$library" ] || exit
+	case ${LD_PRELOAD-} in
+	*"$library"*) exit ;;
 	*'
 '*) exit ;; # Slurm reads a line at a time.
-	*"$PWD"*) path=$PYTHONPATH ;;
-	?*) path=$PWD:$PYTHONPATH ;;
-	# The hook tells from the ending whether the variable was empty or unset, and shows the job the same.
-	*) path=$PWD/${PYTHONPATH+.} ;;
 	esac
-	printf 'export %s\n' "GPUPROF_MARKS=$PWD/marks" "PYTHONPATH=$path"
-) </dev/null 2>/dev/null
+	# A container's C library may be one that refuses it.
+	complaint=$(LD_PRELOAD=$library /bin/sh -c : 2>&1) && [ -z "$complaint" ] || exit
+	printf 'export LD_PRELOAD=%s\n' "${LD_PRELOAD+$LD_PRELOAD:}$library"
+) </dev/null 2>/dev/null || : # Where sh is bash, a job's SHELLOPTS may have errexit.
 exit 0

@@ -22,6 +22,8 @@ func TestSlurm(t *testing.T) {
 	}{
 		{"hooks alone profile a job on two nodes", slurmCluster.hooksAlone},
 		{"the task prolog, the store and the metrics", slurmCluster.everyJobIsKept},
+		{"scripts behave as they do bare, and are hooked", slurmCluster.scriptsBehaveAsBare},
+		{"tasks in Pyxis's containers run, and are hooked", slurmCluster.pyxis},
 		{"a broken store delays and loses nothing", slurmCluster.brokenStore},
 		{"a job in a user namespace of root's", slurmCluster.userNamespace},
 		{"hooks name a stuck rank", slurmCluster.stuckRank},

@@ -38,7 +38,7 @@ func (c slurmCluster) everyJobIsKept(t *testing.T) {
 
 	run := c.runOf(job)
 	run.wantSaid("ranges = python hook", "20 steps in each of 2 processes")
-	if path := c.read("home/path-1"); !strings.HasSuffix(path, ":/mine") || run.report().Losses["marks_malformed"] > 0 {
+	if path := c.read("home/path-1"); path != "/mine" || run.report().Losses["marks_malformed"] > 0 {
 		t.Errorf("a task's PYTHONPATH was %s, and the losses are %v", path, run.report().Losses)
 	}
 	c.user("rm -r trained seen path-* gpuprof-" + job)

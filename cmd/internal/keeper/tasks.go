@@ -6,20 +6,18 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/gpuprof/gpuprof/slurm"
 )
 
-// offersDir is where slurm/task-prolog.sh looks for a job's Python hook.
-const offersDir = "/run/gpuprof-tasks"
-
-// Offer is the place of one job's, by the name that the script gives it.
+// Offer is the place of a job's Python hook, by the name that slurm/task-prolog.sh gives it.
 type Offer string
 
-func (o Offer) link() string { return filepath.Join(offersDir, string(o)) }
+func (o Offer) link() string { return filepath.Join(slurm.OffersDir, string(o)) }
 
 // Promise has the job's first tasks wait a moment for Make.
 func (o Offer) Promise() {
-	_ = os.Mkdir(offersDir, 0o711)
-	_ = os.Chmod(offersDir, 0o711)
+	slurm.MakeOffersDir()
 	_ = os.WriteFile(o.link()+".soon", nil, 0o600)
 }
 

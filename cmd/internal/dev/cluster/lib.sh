@@ -63,6 +63,8 @@ become_host() {
 	hostname "$1"
 	ip link set lo up
 	mount -t tmpfs -o mode=755 tmpfs /run
+	mkdir -p "$DIR/var-spool/$1" /var/spool
+	mount --bind "$DIR/var-spool/$1" /var/spool
 	for file in hosts passwd group nsswitch.conf; do mount --bind "$DIR/etc/$file" "/etc/$file"; done
 	while read -r -d : dir; do
 		mkdir -p "$DIR/shared/${dir##*/}"
@@ -74,7 +76,7 @@ become_host() {
 start() {
 	(
 		join_cgroup "$1"
-		exec env -i PATH=/usr/sbin:/usr/bin DIR="$DIR" SHARED="$SHARED" setsid unshare "$2" "$0" "${@:3}"
+		exec env -i PATH="/usr/sbin:/usr/bin:$DIR/bin" DIR="$DIR" SHARED="$SHARED" setsid unshare "$2" "$0" "${@:3}"
 	) </dev/null >"$DIR/$1.out" 2>&1 &
 }
 

@@ -85,6 +85,8 @@ func TestPackages(t *testing.T) {
 	wantInstalled(t, filepath.Join(dir, "tar"), "/usr/local")
 	wantInstalled(t, filepath.Join(dir, "deb/usr"), "/usr")
 	wantInstalled(t, filepath.Join(dir, "rpm/usr"), "/usr")
+	sh(t, dir, `for hook in {deb,rpm}/etc/enroot/hooks.d/50-gpuprof.sh; do
+		test -x $hook; cmp $hook tar/share/gpuprof/slurm/enroot-hook.sh; done`)
 
 	// The root has glibc 2.28, a Python, and no /sys or NVIDIA driver.
 	want(t, sh(t, dir, `gcc -o old_kernel old_kernel.c

@@ -13,6 +13,7 @@ overrides:
 contents:
   - {src: usr/bin/gpuprof, dst: /usr/bin/gpuprof}
   - {src: usr/share/gpuprof, dst: /usr/share/gpuprof, type: tree}
+  - {src: usr/share/gpuprof/slurm/enroot-hook.sh, dst: /etc/enroot/hooks.d/50-gpuprof.sh}
   - {src: usr/share/doc/gpuprof, dst: /usr/share/doc/gpuprof, type: tree}
   - {src: usr/share/man/man1/gpuprof.1, dst: /usr/share/man/man1/gpuprof.1}
   - {src: usr/share/bash-completion/completions/gpuprof, dst: /usr/share/bash-completion/completions/gpuprof}

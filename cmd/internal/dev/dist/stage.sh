@@ -32,6 +32,7 @@ for hook in prolog epilog task-prolog mail; do
 	text=$(cat "slurm/$hook.sh")
 	echo "${text/\/usr\/local\/bin/"$prefix/bin"}" | put 755 "$share/gpuprof/slurm/$hook.sh"
 done
+put 755 "$share/gpuprof/slurm/enroot-hook.sh" <slurm/enroot-hook.sh
 put 644 "$share/gpuprof/slurm/slurm.toml" <slurm/slurm.toml
 for job in docs/examples/nomad/*; do
 	text=$(cat "$job")

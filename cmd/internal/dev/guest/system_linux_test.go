@@ -88,7 +88,7 @@ func (s system) slurmJob(t *testing.T) {
 			grep . /proc/self/cgroup >cgroup
 			until [ -e restarted ] && grep -qs '"processes": [1-9]' gpuprof-1/manifest-*; do sleep 0.5; done
 			while [ -e /run/gpuprof-tasks/n1-1.soon ]; do sleep 0.5; done
-			srun sh -c 'ls "${PYTHONPATH}sitecustomize.py"' >hook
+			srun grep gpuprof-hook /proc/self/maps >hook
 			trainer 4000 20
 			sleep 2
 			touch trained
@@ -118,7 +118,7 @@ func (s system) slurmJob(t *testing.T) {
 		ls /var/lib/textfiles /run/gpuprof /run/gpuprof-tasks | grep -v : >left || true
 		cat job.txt /var/log/gpuprof.log`)
 	for name, phrase := range map[string]string{
-		"cgroup": "slurmstepd.scope/", "hook": "sitecustomize.py", "running": "RUNNING", "metrics": `cluster="test"`,
+		"cgroup": "slurmstepd.scope/", "hook": "gpuprof-hook.so", "running": "RUNNING", "metrics": `cluster="test"`,
 		"job.txt": "20 steps", "refusal": "no job", "fleet": "trainer",
 	} {
 		if text := files.read(t, name); !strings.Contains(text, phrase) {
