@@ -25,8 +25,8 @@
 	*'
 '*) exit ;; # Slurm reads a line at a time.
 	esac
-	# A container's C library may be one that refuses it.
-	complaint=$(LD_PRELOAD=$library /bin/sh -c : 2>&1) && [ -z "$complaint" ] || exit
+	# A container's programs may be unable to load it. One that does load it sees nothing, and says nothing.
+	seen=$(LD_PRELOAD=$library /bin/sh -c 'echo "${LD_PRELOAD-}"' 2>&1) && [ -z "$seen" ] || exit
 	printf 'export LD_PRELOAD=%s\n' "${LD_PRELOAD+$LD_PRELOAD:}$library"
 ) </dev/null 2>/dev/null || : # Where sh is bash, a job's SHELLOPTS may have errexit.
 exit 0

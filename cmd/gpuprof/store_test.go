@@ -79,7 +79,8 @@ func (c slurmCluster) brokenStore(t *testing.T) {
 	c.settle()
 	wantPhrases(t, c.read("log"), "no such file or directory", "no space left on device")
 
-	c.root("n1", "umount ../later; mkdir ../later/store")
+	// A reboot empties /run.
+	c.root("n1", "rm -rf /run/gpuprof*; umount ../later; mkdir ../later/store")
 	cancelled := c.submit("-w n1", "touch sleeping; sleep 60")
 	eventually(t, "the job", func() bool { _, err := os.Stat(c.path("home/sleeping")); return err == nil })
 	c.user("scancel " + cancelled)

@@ -20,12 +20,13 @@ func Compact(dir string, keep time.Duration) error {
 	if _, _, err := jobs.Users(dir, jobs.Ended); err != nil {
 		return err
 	}
-	return asOwner(dir, func() (problems error) {
-		running, _ := jobs.Subdirs(filepath.Join(dir, jobs.Live), "uid=")
+	return asOwner(dir, func() error {
+		running, problems := usersIn(dir, jobs.Live)
 		for _, user := range running {
 			problems = errors.Join(problems, keepLost(dir, user))
 		}
-		users, _ := jobs.Subdirs(filepath.Join(dir, jobs.Ended), "uid=")
+		users, err := usersIn(dir, jobs.Ended)
+		problems = errors.Join(problems, err)
 		for _, user := range users {
 			problems = errors.Join(problems, expire(user, keep))
 			months, err := jobs.Subdirs(user, "month=")
@@ -36,6 +37,15 @@ func Compact(dir string, keep time.Duration) error {
 		}
 		return problems
 	})
+}
+
+// usersIn is empty for a tree that no job has made yet.
+func usersIn(store, tree string) ([]string, error) {
+	users, err := jobs.Subdirs(filepath.Join(store, tree), "uid=")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return users, err
 }
 
 func unlessBusy(err error) error {

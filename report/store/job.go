@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -40,6 +41,13 @@ func Write(w io.Writer, opts Options) error {
 	}
 	fullest := jobs.Fullest(rows)
 	head := allocation.Section(rows, opts.Format == "short")
+	skipped := []string{}
+	for _, problem := range problems {
+		skipped = append(skipped, problem.Error())
+	}
+	if slices.Sort(skipped); len(skipped) > 0 {
+		head.Sayf("Some of its nodes, or a later attempt, may be missing, since the store cannot all be read: %s", skipped[0])
+	}
 	if opts.Format == "short" {
 		head.Sayf("For the whole report: gpuprof report --job %s", fullest.JobID)
 		return document.Document{head}.Write(w, "text", nil)
@@ -47,7 +55,7 @@ func Write(w io.Writer, opts Options) error {
 	report := reread(rows, fullest)
 	switch {
 	case opts.Format == "json":
-		return writeJSON(w, rows, fullest, report)
+		return writeJSON(w, rows, fullest, report, skipped)
 	case report != nil && opts.Format == "html":
 		return html.WriteReport(w, report)
 	case report != nil:
@@ -95,7 +103,7 @@ func writeKept(w io.Writer, head *document.Section, row jobs.Row, nodes int) err
 }
 
 // writeJSON adds the store's rows to the report's own keys.
-func writeJSON(w io.Writer, rows []jobs.Row, fullest jobs.Row, report *model.Report) error {
+func writeJSON(w io.Writer, rows []jobs.Row, fullest jobs.Row, report *model.Report, skipped []string) error {
 	saved := bytes.NewBufferString(ptr.Deref(fullest.ReportJSON, "{}"))
 	if report != nil {
 		saved.Reset()
@@ -113,6 +121,7 @@ func writeJSON(w io.Writer, rows []jobs.Row, fullest jobs.Row, report *model.Rep
 	}
 	keys["stored"] = stored.Bytes()
 	keys["advice"], _ = json.Marshal(append([]string{}, allocation.Advice(rows)...))
+	keys["skipped"], _ = json.Marshal(skipped)
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(keys)

@@ -248,3 +248,17 @@ func TestARowThatCameTwiceCountsOnceAndAnotherClustersJobIsAnother(t *testing.T)
 		want(t, out.String(), "of ada")
 	}
 }
+
+func TestAReportSaysWhenANodeMayBeMissing(t *testing.T) {
+	dir := t.TempDir()
+	put(t, dir, finished(1, nil), finished(1, func(j *store.Job, _ *model.Report) { j.Node = "n2" }))
+	files, _ := filepath.Glob(dir + "/jobs/*/*/*.parquet")
+	if err := os.Truncate(files[0], 100); err != nil {
+		t.Fatal(err)
+	}
+	for _, format := range []string{"text", "short", "json"} {
+		if said := reportOn(dir, "1", format); !strings.Contains(said, "invalid magic footer") {
+			t.Errorf("as %s, it does not tell of the file:\n%s", format, said)
+		}
+	}
+}

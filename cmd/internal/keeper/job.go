@@ -86,7 +86,10 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 		k.awaitEnd(ended)
 		noteEnd()
 	}
-	k.noteRunning() // Slurm may take minutes to settle.
+	// Slurm may take minutes to settle, and the node may be rebooted as soon as its epilog is over.
+	if k.noteRunning(); k.Store != "" {
+		_ = k.hold() // Finish tries again, and tells.
+	}
 	if config.Squeue != "" && (config.Store != "" || outcome.Dir != "") {
 		if err := AskSlurm(config.Squeue, &k.Job); err != nil {
 			k.Warn(err.Error())

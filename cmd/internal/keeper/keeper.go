@@ -36,6 +36,8 @@ type Keeper struct {
 	// writing is held by the one write to the store that may be under way.
 	writing   chan struct{}
 	hasWarned bool
+	// held is the ended job's file on this node, or nil.
+	held *os.File
 }
 
 // WantsStatus says whether the recorder should send any.
@@ -118,19 +120,19 @@ func (k *Keeper) Finish(timeout time.Duration) {
 		return
 	}
 	done := make(chan struct{})
-	waiting, cannotHold := hold(k.Job)
 	go func() {
 		defer close(done)
+		cannotHold := k.hold()
 		k.writing <- struct{}{}
-		if k.send(k.Job, waiting) {
+		if k.send(k.Job, k.held) {
 			k.sendEarlier()
-		} else if cannotHold != nil {
-			k.Warn(fmt.Sprintf("the job's summary is lost, since it cannot wait on this node either: %v", cannotHold))
+		} else if k.held == nil {
+			k.Warn(fmt.Sprintf("the job's summary is lost, since it cannot wait on this node either: %q", cannotHold))
 		}
 	}()
 	select {
 	case <-done:
 	case <-time.After(timeout):
-		k.Warn(fmt.Sprintf("the store in %s has not answered for %v; the job's summary waits in %s", k.Store, timeout, unsentDir))
+		k.Warn(fmt.Sprintf("the store in %s has not answered for %v; the job's summary waits on this node", k.Store, timeout))
 	}
 }

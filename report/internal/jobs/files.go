@@ -26,7 +26,43 @@ const (
 	replacesKey = "gpuprof.replaces"
 	// Finding a job's report unpacks no more rows than this.
 	groupRows = 1024
+	// On NFS, what another client has replaced gives ESTALE, and can be opened afresh.
+	tries = 5
 )
+
+// storeFile is an open file or directory.
+type storeFile interface {
+	fs.ReadDirFile
+	io.ReaderAt
+}
+
+// open is a variable so that tests can fail as a file server does.
+var open = func(path string) (storeFile, error) { return os.Open(path) }
+
+// withDir tries again unless the directory is missing or closed to this user.
+func withDir(dir string, use func(storeFile) error) (err error) {
+	for range tries {
+		var opened storeFile
+		if opened, err = open(dir); err == nil {
+			err = use(opened)
+			_ = opened.Close()
+		}
+		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+			break
+		}
+	}
+	return err
+}
+
+// list is in order of name.
+func list(dir string) (entries []fs.DirEntry, err error) {
+	err = withDir(dir, func(opened storeFile) (err error) {
+		entries, err = opened.ReadDir(0)
+		return err
+	})
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries, err
+}
 
 // UserDir is a user's in one of the trees.
 func UserDir(store, tree string, uid uint32) string {
@@ -38,7 +74,7 @@ func MonthOf(end time.Time) string { return "month=" + end.UTC().Format("2006-01
 
 // Subdirs lists those of a directory that start with a prefix, in order.
 func Subdirs(dir, prefix string) (dirs []string, _ error) {
-	entries, err := os.ReadDir(dir)
+	entries, err := list(dir)
 	for _, entry := range entries {
 		if entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
 			dirs = append(dirs, filepath.Join(dir, entry.Name()))
@@ -49,7 +85,7 @@ func Subdirs(dir, prefix string) (dirs []string, _ error) {
 
 // Files lists a directory's tables.
 func Files(dir string) (paths []string, _ error) {
-	entries, err := os.ReadDir(dir)
+	entries, err := list(dir)
 	for _, entry := range entries {
 		if entry.Type().IsRegular() && strings.HasSuffix(entry.Name(), suffix) {
 			paths = append(paths, filepath.Join(dir, entry.Name()))
@@ -123,7 +159,14 @@ func Publish(dir string, write func(io.Writer) (name string, err error)) error {
 	if err = errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), filepath.Join(dir, name))
+	if err := os.Rename(file.Name(), filepath.Join(dir, name)); err != nil {
+		return err
+	}
+	// The caller goes on to remove the only other copy. Not every file system can sync a directory.
+	if opened, err := os.Open(dir); err == nil {
+		_, _ = opened.Sync(), opened.Close()
+	}
+	return nil
 }
 
 // table is an open file.
@@ -134,7 +177,7 @@ type table struct {
 
 // withTable turns the library's panic at a damaged file into an error.
 func withTable(path string, use func(table) error) (err error) {
-	file, err := os.Open(path)
+	file, err := open(path)
 	if err != nil {
 		return err
 	}
@@ -194,36 +237,38 @@ func rowsOf[T any](group parquet.RowGroup) ([]T, error) {
 }
 
 // readDir gives what take makes of each wanted file, but for those that a merged one stands for.
+// A file may be merged or replaced at any time, so it lists them again until it has read all that are listed.
 func readDir[T any](dir string, wanted func(path string) bool, take func(table) ([]T, error)) (rows []T, problems []error) {
-	// A merge may remove a file between the listing and its turn.
-	const tries = 3
-	for range tries {
-		paths, err := Files(dir)
-		rows, problems = nil, nil
+	var paths, replaced []string
+	byFile := map[string][]T{}
+	for try := range tries {
+		listed, err := Files(dir)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, []error{err}
 		}
-		byFile, replaced := map[string][]T{}, []string{}
+		listed = slices.DeleteFunc(listed, func(path string) bool { return !wanted(path) })
+		if try > 0 && len(problems) == 0 && slices.Equal(listed, paths) {
+			break
+		}
+		paths, problems = listed, nil
 		for _, path := range paths {
-			if !wanted(path) {
+			if _, isRead := byFile[path]; isRead {
 				continue
 			}
-			if err := withTable(path, func(t table) (err error) {
-				if byFile[path], err = take(t); err == nil {
-					replaced = append(replaced, t.replaced()...)
+			if err := withTable(path, func(t table) error {
+				taken, err := take(t)
+				if err == nil {
+					byFile[path], replaced = taken, append(replaced, t.replaced()...)
 				}
 				return err
 			}); err != nil {
 				problems = append(problems, err)
 			}
 		}
-		for _, path := range paths {
-			if !slices.Contains(replaced, path) {
-				rows = joined(rows, byFile[path])
-			}
-		}
-		if !errors.Is(errors.Join(problems...), fs.ErrNotExist) {
-			break
+	}
+	for _, path := range paths {
+		if !slices.Contains(replaced, path) {
+			rows = joined(rows, byFile[path])
 		}
 	}
 	return rows, problems

@@ -41,8 +41,8 @@ func Users(store, tree string) (dirs []string, areAll bool, _ error) {
 		return nil, false, fmt.Errorf("cannot open the store: %w; ask your administrator for access", err)
 	}
 	for _, dir := range all {
-		if opened, err := os.Open(dir); err == nil {
-			_ = opened.Close()
+		// Reading it will tell of any other failure.
+		if err := withDir(dir, func(storeFile) error { return nil }); !errors.Is(err, fs.ErrPermission) {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -129,8 +129,11 @@ func Find(store, id, cluster, uid string) (rows []Row, problems []error, _ error
 	search(slices.DeleteFunc(running, isOthers))
 	users, _, err := Users(store, Ended)
 	byMonth := map[string][]string{}
-	InParallel(slices.DeleteFunc(users, isOthers), func(user string) ([]string, []error) {
-		months, _ := Subdirs(user, "month=")
+	unlisted := InParallel(slices.DeleteFunc(users, isOthers), func(user string) ([]string, []error) {
+		months, err := Subdirs(user, "month=")
+		if err != nil {
+			return nil, []error{err}
+		}
 		return months, nil
 	}, func(months []string) {
 		for _, month := range months {
@@ -144,7 +147,7 @@ func Find(store, id, cluster, uid string) (rows []Row, problems []error, _ error
 		}
 		search(byMonth[month])
 	}
-	return lastAttempt(rows), problems, err
+	return lastAttempt(rows), append(problems, unlisted...), err
 }
 
 func latest(rows []Row) Row {
