@@ -26,6 +26,7 @@ func TestSlurm(t *testing.T) {
 		{"tasks in Pyxis's containers run, and are hooked", slurmCluster.pyxis},
 		{"a broken store delays and loses nothing", slurmCluster.brokenStore},
 		{"a job in a user namespace of root's", slurmCluster.userNamespace},
+		{"a card that may be a neighbour's is not sampled", slurmCluster.uncertainCards},
 		{"hooks name a stuck rank", slurmCluster.stuckRank},
 		{"srun gpuprof run", slurmCluster.wrapper},
 		{"a fixed directory stops no job", slurmCluster.fixedDirectory},
@@ -116,6 +117,18 @@ func (c slurmCluster) hooksAlone(t *testing.T) {
 	if found, _ := exec.Command("grep", "-rl", "hunter2", run.runDir()+"/").Output(); len(found) > 0 || c.read("log") != "" {
 		t.Errorf("the environment is in %q, and the log has %q", found, c.read("log"))
 	}
+}
+
+// This slurmd read gres.conf long ago, and has no plug-in that would say how it found the cards.
+func (c slurmCluster) uncertainCards(t *testing.T) {
+	c.root("ctl", "mv ../gres.conf ../gres.kept; echo AutoDetect=full >../gres.conf")
+	defer c.root("ctl", "mv ../gres.kept ../gres.conf")
+	// Its numbers are 0 to 2. As device files those are NVML's 3 to 1.
+	job := c.submit("-w n1 --gres=gpu:3", "until ls gpuprof-$SLURM_JOB_ID/gpu/*.parquet; do sleep 0.2; done")
+	c.settle()
+	run := c.runOf(job)
+	run.wantRows("SELECT DISTINCT uuid FROM gpu ORDER BY ALL", "GPU-1", "GPU-2")
+	run.wantSaid("cannot tell which cards")
 }
 
 // Root starts the process as the namespace/linux plug-in of Slurm 25.11 would.
