@@ -155,7 +155,7 @@ func (c Config) checkDirs() error {
 func (c Config) checkValues() error {
 	switch {
 	case preload.CheckPath(c.HookDir) != nil:
-		return errors.New("hook_dir has a colon, a space or a shell's symbol, which LD_PRELOAD cannot hold; name another")
+		return errors.New("hook_dir has a colon, a space or a shell's symbol, which LD_PRELOAD cannot hold; rename it")
 	case !slices.Contains([]string{"off", "auto"}, c.Capture) || c.Capture == "auto" && c.HookDir == "":
 		return fmt.Errorf(`cannot use capture %q; give "off" or, with a hook_dir, "auto"`, c.Capture)
 	case c.StoreRetention != "" && c.Store == "":

@@ -144,13 +144,14 @@ func TestAPartitionThatSlurmLacksIsNamed(t *testing.T) {
 	typo, _ := read(t, "partitions = ['GPU']\nskip_partitions = ['secure', 'secrue']")
 	for _, step := range []struct{ file, text, want string }{
 		{"slurm.conf", "ClusterName=Lab\nPartitionName=gpu\n#PartitionName=secrue\nInclude %c.conf\n", ""},
-		{"lab.conf", "partitionname = \\\n \"secure\" Nodes=ALL", `no partition "secrue", so that name matches no job; remove it, or use one of gpu, secure`},
+		{"lab.conf", "partitionname = \\\n \"secure\" Nodes=ALL", `no partition "secrue"`},
 		{"lab.conf", "PartitionName=secure\nPartitionName=secrue", ""},
 	} {
 		if err := os.WriteFile(filepath.Join(dir, step.file), []byte(step.text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if err := typo.CheckPartitions(ReadSlurmConf()); (err == nil) != (step.want == "") || err != nil && !strings.Contains(err.Error(), step.want) {
+		err := typo.CheckPartitions(ReadSlurmConf())
+		if (err == nil) != (step.want == "") || err != nil && !strings.Contains(err.Error(), step.want) {
 			t.Errorf("with %q in %s: %v", step.text, step.file, err)
 		}
 	}

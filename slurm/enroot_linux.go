@@ -29,7 +29,7 @@ func prepareEnroot(path []string) (err error) {
 		err = errors.Join(err, installEnrootHook(filepath.Join(dir, enrootHookName)))
 	}
 	if err = errors.Join(err, noteTaskProlog(ReadSlurmConf().Value("taskprolog"))); err != nil {
-		return fmt.Errorf("tasks under Pyxis may fail: %q; put enroot-hook.sh in enroot's hooks.d, as docs/slurm.md shows", err)
+		return fmt.Errorf("tasks under Pyxis may fail: %q; put enroot-hook.sh in enroot's hooks.d", err)
 	}
 	return nil
 }

@@ -28,12 +28,12 @@ func (c *Config) tidyPartitions() error {
 	c.Partitions, c.SkipPartitions = partitionsIn(c.Partitions...), partitionsIn(c.SkipPartitions...)
 	for _, name := range slices.Concat(c.Partitions, c.SkipPartitions) {
 		if !partitionName.MatchString(name) {
-			return fmt.Errorf("%+q is not a partition's name; give each name in full, with no pattern, and without sinfo's *", name)
+			return fmt.Errorf("%+q is not a partition's name; give it in full, with no pattern or sinfo's *", name)
 		}
 	}
 	isRecorded := func(name string) bool { return !hasPartition(c.SkipPartitions, name) }
 	if isLimited && !slices.ContainsFunc(c.Partitions, isRecorded) {
-		return errors.New("partitions has no name that skip_partitions lacks, so no job would be recorded; give [] for all")
+		return errors.New("partitions is blank or all skipped, so no job would be recorded; give [] for all")
 	}
 	return nil
 }

@@ -58,7 +58,7 @@ func slurmCommand() *cli.Command {
 				Action:          checkConfig,
 			},
 			{Name: starterCommand, Hidden: true, Flags: flags, Action: runStarter},
-			{Name: keeper.OutcomeCommand, Hidden: true, Action: func(*cli.Context) error { return keeper.ServeOutcome(os.Stdin) }},
+			{Name: keeper.OutcomeCommand, Hidden: true, Action: addOutcome},
 		},
 	}
 }
@@ -141,6 +141,8 @@ func runStarter(c *cli.Context) error {
 	}
 	return nil
 }
+
+func addOutcome(*cli.Context) error { return keeper.ServeOutcome(os.Stdin) }
 
 func startRecorder(c *cli.Context, job slurm.Job) error {
 	config, request, err := readConfig(c)

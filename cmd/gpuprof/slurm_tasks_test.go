@@ -38,7 +38,7 @@ func (c slurmCluster) scriptsBehaveAsBare(t *testing.T) {
 			printed[isHooked] = c.read("home/cases.out")
 			want := map[bool]string{false: "False ", true: "True "}[isHooked]
 			if got := strings.Join(strings.Fields(c.read("home/hooked")), " ") + " "; got != strings.Repeat(want, 9) {
-				t.Errorf("with %q, the Pythons say %s when asked whether they are hooked:\n%s", own, got, printed[isHooked])
+				t.Errorf("with %q, hooked is %s:\n%s", own, got, printed[isHooked])
 			}
 		}
 		if printed[true] != printed[false] {

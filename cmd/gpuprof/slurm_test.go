@@ -58,7 +58,8 @@ func TestSlurmCheckSaysWhatWouldNotWork(t *testing.T) {
 		writeFiles(t, dir, map[string]string{"slurm.toml": settings})
 		check := exec.Command(binary, "slurm", "check", "--config", dir+"/slurm.toml")
 		check.Env = []string{"SLURM_CONF=" + dir + "/slurm.conf"}
-		if said, _ := check.CombinedOutput(); check.ProcessState.ExitCode() != want.code || !strings.Contains(string(said), want.said) {
+		said, _ := check.CombinedOutput()
+		if check.ProcessState.ExitCode() != want.code || !strings.Contains(string(said), want.said) {
 			t.Errorf("with %s, it gave %v and said:\n%s", settings, check.ProcessState, said)
 		}
 	}
@@ -238,7 +239,8 @@ func (c slurmCluster) finalStates(t *testing.T) {
 	eventually(t, "the jobs", func() bool { return c.user("ls waiting-* 2>/dev/null | wc -l") == "2" })
 	c.root("ctl", "scancel "+cancelled+"; scontrol update job "+timedOut+" EndTime=now+1")
 	states := map[string]string{
-		cancelled: "CANCELLED", timedOut: "TIMEOUT", c.submit("-N2", "true"): "COMPLETED", c.submit("", "exit 3"): "FAILED",
+		cancelled: "CANCELLED", timedOut: "TIMEOUT",
+		c.submit("-N2", "true"): "COMPLETED", c.submit("", "exit 3"): "FAILED",
 	}
 	c.settle()
 	for job, want := range states {
@@ -273,8 +275,8 @@ func (c slurmCluster) kindsOfJob(t *testing.T) {
 	if report := c.runOf(requeued).report(); len(report.Attempts) != 2 || !report.Complete {
 		t.Errorf("a requeued job should have two whole attempts: %+v", report)
 	}
-	if states := c.user(`grep -ho '"state": "[A-Z]*"' gpuprof-` + requeued + "/manifest-* | sort"); states != `"state": "COMPLETED"
-"state": "REQUEUED"` {
+	states := c.user(`sed -n 's/.*"state": "\([A-Z]*\)".*/\1/p' gpuprof-` + requeued + "/manifest-* | sort")
+	if states != "COMPLETED\nREQUEUED" {
 		t.Errorf("a requeued job's attempts have %s", states)
 	}
 	c.runOf(mixed).wantSaid("on 2 hosts")

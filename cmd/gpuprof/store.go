@@ -71,7 +71,8 @@ func compact(c *cli.Context) error {
 		return err
 	}
 	retention := c.String("retention")
-	if config, err := slurm.ReadConfig(c.String("config"), false); retention == "" && err == nil && isSameDir(config.Store, dir) {
+	config, badConfig := slurm.ReadConfig(c.String("config"), false)
+	if retention == "" && badConfig == nil && isSameDir(config.Store, dir) {
 		retention = config.StoreRetention
 	}
 	keep, err := setting.Period("--retention", retention)

@@ -46,7 +46,8 @@ func Write(w io.Writer, opts Options) error {
 		skipped = append(skipped, problem.Error())
 	}
 	if slices.Sort(skipped); len(skipped) > 0 {
-		head.Sayf("Some of its nodes, or a later attempt, may be missing, since the store cannot all be read: %s", skipped[0])
+		head.Sayf("Some of its nodes, or a later attempt, may be missing, since the store cannot all be read: %s",
+			skipped[0])
 	}
 	if opts.Format == "short" {
 		head.Sayf("For the whole report: gpuprof report --job %s", fullest.JobID)

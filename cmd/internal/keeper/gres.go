@@ -48,7 +48,8 @@ func Numbering(conf slurm.Conf, node, plugin string) *tracer.GPUNumbering {
 		n.ByList = true
 	}
 	// A job that can see every card takes the numbers for CUDA's, whichever cards Slurm meant.
-	isConfined := slices.Contains([]string{"yes", "up", "true", "1"}, strings.ToLower(conf.Beside("cgroup.conf").Value("constraindevices")))
+	constrains := strings.ToLower(conf.Beside("cgroup.conf").Value("constraindevices"))
+	isConfined := slices.Contains([]string{"yes", "up", "true", "1"}, constrains)
 	n.ByCUDA = conf.IsWhole && len(conf.Lines) > 0 && !isConfined
 	return n
 }

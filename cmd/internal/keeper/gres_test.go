@@ -64,7 +64,8 @@ func TestWhatSlurmsNumbersMayMean(t *testing.T) {
 		},
 	} {
 		got := numberingWith(t, t.TempDir(), c.plugin, map[string]string{
-			"gres.conf": c.gres, "slurm.conf": c.nodes, "more.conf": "AutoDetect=nvml", "cgroup.conf": "ConstrainDevices=yes",
+			"gres.conf": c.gres, "slurm.conf": c.nodes,
+			"more.conf": "AutoDetect=nvml", "cgroup.conf": "ConstrainDevices=yes",
 		})
 		if !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
@@ -82,5 +83,6 @@ func FuzzSlurmsFiles(f *testing.F) {
 		if n.Count < 0 || n.Count > 0 && len(n.Listed) > n.Count || !n.ByList && !n.ByMinor && !n.ByNVML {
 			t.Errorf("got %+v", n)
 		}
-	}, "AutoDetect=nvml\nNodeName=n[01-2] Gres=gpu:a:2 \\\nName=gpu Type=a File=/dev/nvidia[0-3,5] # two", "Include gres.conf")
+	}, "AutoDetect=nvml\nNodeName=n[01-2] Gres=gpu:a:2 \\\nName=gpu Type=a File=/dev/nvidia[0-3,5] # two",
+		"Include gres.conf")
 }

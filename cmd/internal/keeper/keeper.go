@@ -133,6 +133,7 @@ func (k *Keeper) Finish(timeout time.Duration) {
 	select {
 	case <-done:
 	case <-time.After(timeout):
-		k.Warn(fmt.Sprintf("the store in %s has not answered for %v; the job's summary waits on this node", k.Store, timeout))
+		k.Warn(fmt.Sprintf("the store in %s has not answered for %v; the job's summary waits on this node",
+			k.Store, timeout))
 	}
 }

@@ -67,7 +67,7 @@ func AskSlurm(squeue string, j *store.Job) error {
 			return nil
 		}
 	}
-	return errors.New("the job was still completing after minutes, so its state is unknown; see which node's epilog is slow")
+	return errors.New("the job is still completing, so its state is unknown; see which node's epilog is slow")
 }
 
 func takeAnswer(answer string, j *store.Job) (isSettled bool) {

@@ -100,7 +100,8 @@ func discard(file *os.File) {
 // send discards the job's file, which may be nil, once the store has it.
 func (k *Keeper) send(job store.Job, file *os.File) (isSaved bool) {
 	if err := store.Put(k.Store, job); err != nil {
-		k.Warn(fmt.Sprintf("cannot write job %s to the store: %v; its summary waits on this node for the next job's end", job.ID, err))
+		k.Warn(fmt.Sprintf("cannot write job %s to the store: %v; its summary waits on this node for the next job's end",
+			job.ID, err))
 		return false
 	}
 	discard(file)
@@ -140,5 +141,6 @@ func isUnclaimed(file *os.File) bool {
 // Slurm's have one between them, whose path an administrator may since have corrected.
 func (k *Keeper) isDestinationOf(job unsent) bool {
 	isSameScheduler := job.Scheduler == k.Job.Scheduler
-	return filepath.Clean(job.Store) == filepath.Clean(k.Store) || isSameScheduler && (job.Scheduler == "slurm" || job.Store == "")
+	return filepath.Clean(job.Store) == filepath.Clean(k.Store) ||
+		isSameScheduler && (job.Scheduler == "slurm" || job.Store == "")
 }

@@ -44,7 +44,8 @@ func storeOfTwoNodes(t *testing.T) (store, month string) {
 	for _, node := range []string{"n1", "n2"} {
 		var row Row
 		row.JobID, row.Node, row.Start, row.End = "1", node, time.Now(), time.Now()
-		if err := Publish(month, func(w io.Writer) (string, error) { return node + suffix, Encode(w, row) }); err != nil {
+		err := Publish(month, func(w io.Writer) (string, error) { return node + suffix, Encode(w, row) })
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
-var errNumbering = missing.New("cannot tell which cards Slurm's numbers mean, beyond those that the job was seen to use",
+var errNumbering = missing.New(
+	"cannot tell which cards Slurm's numbers mean, beyond those that the job was seen to use",
 	"have an administrator give each card's File in gres.conf, and set ConstrainDevices=yes in cgroup.conf")
 
 // Numbering is what is known of how Slurm numbers a node's cards.
