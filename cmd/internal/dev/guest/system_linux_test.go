@@ -88,7 +88,7 @@ func (s system) slurmJob(t *testing.T) {
 			grep . /proc/self/cgroup >cgroup
 			until [ -e restarted ] && grep -qs '"processes": [1-9]' gpuprof-1/manifest-*; do sleep 0.5; done
 			while [ -e /run/gpuprof-tasks/n1-1.soon ]; do sleep 0.5; done
-			srun grep gpuprof-hook /proc/self/maps >hook
+			srun sh -c 'grep gpuprof-hook /proc/$$/maps; exit' >hook
 			trainer 4000 20
 			sleep 2
 			touch trained
