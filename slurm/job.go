@@ -42,6 +42,12 @@ func (j Job) run() string {
 // RunID is the same on every node, and after a requeue.
 func (j Job) RunID() string { return "slurm-" + j.run() }
 
+// Attempt is the same on every node, and differs after a requeue. It is for the prolog's variables.
+func (j Job) Attempt() string {
+	parts := []string{j.ID, j.getenv("SLURM_JOB_RESTART_COUNT"), j.getenv("SLURM_JOB_START_TIME")}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return !number.MatchString(part) }), "-")
+}
+
 // Nodes is how many recorders to expect at least, or 0 if Slurm does not say.
 func (j Job) Nodes() int {
 	n, _ := strconv.Atoi(j.getenv("SLURM_JOB_NUM_NODES"))
@@ -89,19 +95,20 @@ func (c Config) Dir(j Job) string {
 		fill(c.Output, cmp.Or(j.getenv("SLURM_JOB_WORK_DIR"), "/"), j.run(), cmp.Or(j.getenv("SLURM_JOB_USER"), j.UID), j.UID))
 }
 
+// Opting out takes any punctuation around it. Opting in does not, since a comment may have a path in it.
+var (
+	optOut = regexp.MustCompile(`(?i)\bnogpuprof\b`)
+	optIn  = regexp.MustCompile(`(?i)(^|[\s,;])gpuprof($|[\s,;])`)
+)
+
 // Wants says whether to record a job.
 func (c Config) Wants(j Job) bool {
 	if _, err := os.Lstat(filepath.Join(filepath.Dir(c.path), "disabled")); err == nil {
 		return false
 	}
-	words := strings.FieldsFunc(strings.ToLower(j.getenv("SLURM_JOB_COMMENT")),
-		func(r rune) bool { return strings.ContainsRune(" \t,;", r) })
-	partition := j.getenv("SLURM_JOB_PARTITION")
-	switch {
-	case slices.Contains(words, "nogpuprof"), slices.Contains(c.SkipPartitions, partition):
-		return false
-	case len(c.Partitions) > 0 && !slices.Contains(c.Partitions, partition):
+	comment := j.getenv("SLURM_JOB_COMMENT")
+	if optOut.MatchString(comment) || !c.wantsPartition(j.getenv("SLURM_JOB_PARTITION")) {
 		return false
 	}
-	return slices.Contains(words, "gpuprof") || !c.OptIn && (!c.GPUJobsOnly || j.GPUs() != "none")
+	return optIn.MatchString(comment) || !c.OptIn && (!c.GPUJobsOnly || j.GPUs() != "none")
 }

@@ -22,12 +22,16 @@ func TestSlurm(t *testing.T) {
 	}{
 		{"hooks alone profile a job on two nodes", slurmCluster.hooksAlone},
 		{"the task prolog, the store and the metrics", slurmCluster.everyJobIsKept},
+		{"scripts behave as they do bare, and are hooked", slurmCluster.scriptsBehaveAsBare},
+		{"tasks in Pyxis's containers run, and are hooked", slurmCluster.pyxis},
 		{"a broken store delays and loses nothing", slurmCluster.brokenStore},
 		{"a job in a user namespace of root's", slurmCluster.userNamespace},
+		{"a card that may be a neighbour's is not sampled", slurmCluster.uncertainCards},
 		{"hooks name a stuck rank", slurmCluster.stuckRank},
 		{"srun gpuprof run", slurmCluster.wrapper},
 		{"a fixed directory stops no job", slurmCluster.fixedDirectory},
 		{"signals reach a wrapped job", slurmCluster.signals},
+		{"a run has the job's final state", slurmCluster.finalStates},
 		{"kinds of job", slurmCluster.kindsOfJob},
 		{"settings choose jobs", slurmCluster.choices},
 		{"failures drain no node", slurmCluster.failures},
@@ -36,6 +40,29 @@ func TestSlurm(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) { test.run(cluster.with(t), t) })
 	}
 	cluster.wantQuickHooks(t)
+}
+
+func TestSlurmCheckSaysWhatWouldNotWork(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	writeFiles(t, dir, map[string]string{"slurm.conf": "PartitionName=gpu"})
+	for settings, want := range map[string]struct {
+		code int
+		said string
+	}{
+		"dcgm_exporter = 'tcp://n1:9400'": {2, "dcgm_exporter is not an HTTP address"},
+		"skip_partitions = ['gpus']":      {2, `no partition "gpus"`},
+		"capture = 'auto'":                {0, "has no TaskProlog"},
+		"hook_dir = '/proc/absent'":       {0, "cannot use hook_dir"},
+	} {
+		writeFiles(t, dir, map[string]string{"slurm.toml": settings})
+		check := exec.Command(binary, "slurm", "check", "--config", dir+"/slurm.toml")
+		check.Env = []string{"SLURM_CONF=" + dir + "/slurm.conf"}
+		said, _ := check.CombinedOutput()
+		if check.ProcessState.ExitCode() != want.code || !strings.Contains(string(said), want.said) {
+			t.Errorf("with %s, it gave %v and said:\n%s", settings, check.ProcessState, said)
+		}
+	}
 }
 
 func (c slurmCluster) wantQuickHooks(t *testing.T) {
@@ -91,6 +118,18 @@ func (c slurmCluster) hooksAlone(t *testing.T) {
 	if found, _ := exec.Command("grep", "-rl", "hunter2", run.runDir()+"/").Output(); len(found) > 0 || c.read("log") != "" {
 		t.Errorf("the environment is in %q, and the log has %q", found, c.read("log"))
 	}
+}
+
+// This slurmd read gres.conf long ago, and has no plug-in that would say how it found the cards.
+func (c slurmCluster) uncertainCards(t *testing.T) {
+	c.root("ctl", "mv ../gres.conf ../gres.kept; echo AutoDetect=full >../gres.conf")
+	defer c.root("ctl", "mv ../gres.kept ../gres.conf")
+	// Its numbers are 0 to 2. As device files those are NVML's 3 to 1.
+	job := c.submit("-w n1 --gres=gpu:3", "until ls gpuprof-$SLURM_JOB_ID/gpu/*.parquet; do sleep 0.2; done")
+	c.settle()
+	run := c.runOf(job)
+	run.wantRows("SELECT DISTINCT uuid FROM gpu ORDER BY ALL", "GPU-1", "GPU-2")
+	run.wantSaid("cannot tell which cards")
 }
 
 // Root starts the process as the namespace/linux plug-in of Slurm 25.11 would.
@@ -193,6 +232,29 @@ func (c slurmCluster) signals(t *testing.T) {
 	}
 }
 
+// There is no store. Slurm tells the epilog of the first two that they exited 0.
+func (c slurmCluster) finalStates(t *testing.T) {
+	const waiting = "trap 'exit 0' TERM; touch waiting-$SLURM_JOB_ID; sleep 600 & wait"
+	cancelled, timedOut := c.submit("-N2", waiting), c.submit("-w n1 -t 5", waiting)
+	eventually(t, "the jobs", func() bool { return c.user("ls waiting-* 2>/dev/null | wc -l") == "2" })
+	c.root("ctl", "scancel "+cancelled+"; scontrol update job "+timedOut+" EndTime=now+1")
+	states := map[string]string{
+		cancelled: "CANCELLED", timedOut: "TIMEOUT",
+		c.submit("-N2", "true"): "COMPLETED", c.submit("", "exit 3"): "FAILED",
+	}
+	c.settle()
+	for job, want := range states {
+		run := c.runOf(job)
+		if got := run.report().Job.Scheduled["state"]; got != want {
+			t.Errorf("job %s ended as %v, want %s", job, got, want)
+		}
+		if fromRows := output(t, exec.Command(binary, "report", run.runDir())); string(fromRows) != run.stderr.String() {
+			t.Errorf("report.txt is not the report of the finished run:\n%s", fromRows)
+		}
+		c.wantOwnedAndClosed(run)
+	}
+}
+
 func (c slurmCluster) kindsOfJob(t *testing.T) {
 	array := c.submit("--array 3-4 -w n1", "echo $SLURM_JOB_ID >task-$SLURM_ARRAY_TASK_ID; sleep 1")
 	mixed := c.submit("-w n1 : -w n2", "srun sleep 1 : sleep 1")
@@ -213,11 +275,15 @@ func (c slurmCluster) kindsOfJob(t *testing.T) {
 	if report := c.runOf(requeued).report(); len(report.Attempts) != 2 || !report.Complete {
 		t.Errorf("a requeued job should have two whole attempts: %+v", report)
 	}
+	states := c.user(`sed -n 's/.*"state": "\([A-Z]*\)".*/\1/p' gpuprof-` + requeued + "/manifest-* | sort")
+	if states != "COMPLETED\nREQUEUED" {
+		t.Errorf("a requeued job's attempts have %s", states)
+	}
 	c.runOf(mixed).wantSaid("on 2 hosts")
 }
 
 func (c slurmCluster) choices(t *testing.T) {
-	c.configure("output = '" + c.path("home/{user}/{job}") + "'\nskip_partitions = ['debug']\ngpu_jobs_only = true")
+	c.configure("output = '" + c.path("home/{user}/{job}") + "'\nskip_partitions = ['Debug ,']\ngpu_jobs_only = true")
 	wanted := map[string]bool{}
 	for flags, want := range map[string]bool{"--gres=gpu:1": true, "": false, "--comment 'x,gpuprof'": true, "--gres=gpu:1 --comment nogpuprof": false, "--gres=gpu:1 -p debug": false} {
 		wanted[c.submit(flags, "true")] = want

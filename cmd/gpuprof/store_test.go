@@ -38,7 +38,7 @@ func (c slurmCluster) everyJobIsKept(t *testing.T) {
 
 	run := c.runOf(job)
 	run.wantSaid("ranges = python hook", "20 steps in each of 2 processes")
-	if path := c.read("home/path-1"); !strings.HasSuffix(path, ":/mine") || run.report().Losses["marks_malformed"] > 0 {
+	if path := c.read("home/path-1"); path != "/mine" || run.report().Losses["marks_malformed"] > 0 {
 		t.Errorf("a task's PYTHONPATH was %s, and the losses are %v", path, run.report().Losses)
 	}
 	c.user("rm -r trained seen path-* gpuprof-" + job)
@@ -79,7 +79,8 @@ func (c slurmCluster) brokenStore(t *testing.T) {
 	c.settle()
 	wantPhrases(t, c.read("log"), "no such file or directory", "no space left on device")
 
-	c.root("n1", "umount ../later; mkdir ../later/store")
+	// A reboot empties /run.
+	c.root("n1", "rm -rf /run/gpuprof*; umount ../later; mkdir ../later/store")
 	cancelled := c.submit("-w n1", "touch sleeping; sleep 60")
 	eventually(t, "the job", func() bool { _, err := os.Stat(c.path("home/sleeping")); return err == nil })
 	c.user("scancel " + cancelled)
