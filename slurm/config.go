@@ -23,6 +23,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/wrap/preload"
 )
 
@@ -183,8 +184,10 @@ func fill(pattern, workDir, job, user, uid string) string {
 	return strings.NewReplacer("{workdir}", workDir, "{job}", job, "{user}", user, "{uid}", uid).Replace(pattern)
 }
 
-// String gives every setting, as a file would.
+// String gives every setting, as a file would, but for the exporter's password.
 func (c Config) String() string {
+	// The address may have no scheme, which is what tells a password from other text.
+	c.DCGMExporter = strings.TrimPrefix(redact.Text("://"+c.DCGMExporter), "://")
 	text, _ := toml.Marshal(c)
 	return string(text)
 }

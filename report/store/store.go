@@ -67,7 +67,7 @@ func kept(data []byte) *string {
 
 func (j Job) row() (r jobs.Row) {
 	r.JobID, r.Scheduler, r.Cluster, r.Node = j.ID, j.Scheduler, j.Cluster, j.Node
-	r.Name, r.User, r.Account, r.Partition = j.Name, j.User, j.Account, j.Queue
+	r.Name, r.User, r.Account, r.Partition = j.Redacted().Name, j.User, j.Account, j.Queue
 	r.State, r.ExitCode, r.Start, r.End, r.ElapsedNS = j.State, j.ExitCode, j.Start, j.End, int64(j.End.Sub(j.Start))
 	r.Nodes, r.GPUs, r.CPUs, r.MemoryBytes, r.RunDir = j.Nodes, j.GPUs, j.CPUs, j.MemoryBytes, kept([]byte(j.RunDir))
 	if j.IsRunning {

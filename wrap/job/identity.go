@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"k8s.io/utils/ptr"
 )
@@ -15,6 +16,7 @@ func Identify(environ []string) *trace.Job {
 	text := func(names ...string) *string {
 		for _, name := range names {
 			if value := lookUp(environ, name); value != "" {
+				value = redact.Text(value) // Once it is cut, a secret may not look like one.
 				return new(strings.ToValidUTF8(value[:min(len(value), maxValueBytes)], "?"))
 			}
 		}

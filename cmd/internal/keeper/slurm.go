@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/store"
+	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/wrap/job"
 )
 
@@ -83,6 +84,7 @@ func takeAnswer(answer string, j *store.Job) (isSettled bool) {
 			continue
 		}
 		state, limit, account, array, index, resources, name := fields[1], fields[2], fields[3], fields[4], fields[5], fields[6], fields[7]
+		name = redact.Text(name) // A row that cannot be sent waits in a file.
 		j.TimeLimit, j.Account, j.Name = cmp.Or(timeLimit(limit), j.TimeLimit), cmp.Or(j.Account, given(account)), given(name)
 		if count(index) != nil {
 			j.ArrayID, j.Index = given(array), given(index)

@@ -84,7 +84,7 @@ func Since(user string, since time.Time, withHealth bool) (all []Health, problem
 			all, problems = joined(all, rows), append(problems, errs...)
 		}
 	}
-	return all, problems
+	return redactNames(all), problems
 }
 
 // Is takes a job's id, or an array's and the index, as 123_4.
@@ -147,7 +147,7 @@ func Find(store, id, cluster, uid string) (rows []Row, problems []error, _ error
 		}
 		search(byMonth[month])
 	}
-	return lastAttempt(rows), append(problems, unlisted...), err
+	return redactRows(lastAttempt(rows)), append(problems, unlisted...), err
 }
 
 func latest(rows []Row) Row {
@@ -196,7 +196,9 @@ func (r *Row) IsIn(run *model.Report) bool {
 
 // Unended gives the Usage of a user's rows in the tree of running jobs.
 func Unended(user string) ([]Health, []error) {
-	return readDir(user, func(string) bool { return true }, func(t table) ([]Health, error) { return eachGroup(t, usageColumns.read) })
+	usage := func(t table) ([]Health, error) { return eachGroup(t, usageColumns.read) }
+	rows, problems := readDir(user, func(string) bool { return true }, usage)
+	return redactNames(rows), problems
 }
 
 // RunDirs lists those that a job's nodes wrote to, each once.
