@@ -62,8 +62,14 @@ func (r *run) poll() (_ *follow.View, err error) {
 // lookUp finds a job's rows, and follows its run directory if that still has the job in it.
 func (r *run) lookUp() (err error) {
 	if time.Since(r.lookedUp) > lookUpEvery {
-		if r.stored, _, err = jobs.Find(r.runs.store.Dir, r.query.Get("job"), r.query.Get("cluster"), r.query.Get("uid")); err != nil {
+		var problems []error
+		r.stored, problems, err = jobs.Find(r.runs.store.Dir, r.query.Get("job"), r.query.Get("cluster"), r.query.Get("uid"))
+		if err != nil {
 			return err
+		}
+		if len(problems) > 0 {
+			// The page would lack a node without a word.
+			return fmt.Errorf("cannot read all of the store: %w; try again, or ask your administrator", problems[0])
 		}
 		r.lookedUp, r.view = time.Now(), nil
 		r.followStored()

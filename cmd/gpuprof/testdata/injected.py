@@ -21,6 +21,9 @@ PASSES_ON = re.compile(
     |(token|result|is_slow|ended|begun.*|send_in,\ throw_in|resume,\ given)\ =\ [\w.,\ "\[\]]+""",
     re.VERBOSE,
 )
+CAPTURING = ("captures.py", "cupti.py", "memory.py", "native.py", "profiler.py", "quiet.py", "ranges.py")
+# PyTorch says these when its profiler is left half started or half stopped, as by a failure in the lines that do that.
+LEFT_HALFWAY = re.compile(r".*(Cancelling current trace request|no active profiling session found).*\n")
 SOURCES = next(finder._sources for finder in sys.meta_path if hasattr(finder, "_sources"))
 
 
@@ -39,6 +42,7 @@ def with_torch():
     torch.optim.SGD([torch.ones(1)], lr=1).step()
     with torch.profiler.profile():
         pass
+    __import__("_gpuprof.profiler")
 
     def job():
         import awaited
@@ -109,6 +113,8 @@ def failing_at(job, target):
         return trace
 
     def run():
+        if target and os.path.basename(target[0]) not in CAPTURING and "torch" in sys.modules:
+            sys.modules["_gpuprof.captures"]._done.add(0)  # A capture takes most of a child's time.
         try:
             sys.settrace(trace)
             result = job()
@@ -143,6 +149,8 @@ result, places = eval(failing_at(job, None))
 tried = 0
 for place in places:
     said = failing_at(job, place)
+    if place[0].endswith(("/captures.py", "/profiler.py")):
+        said = LEFT_HALFWAY.sub("", said)
     tried += "injected\n" in said
     if said.replace("injected\n", "") != f"{result!r}\n":
         print(f"{place} {text_of(*place)}\n{said}", file=sys.stderr)
