@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"fmt"
+	"os/exec"
 
 	"golang.org/x/sys/unix"
 )
@@ -10,7 +11,7 @@ import (
 func (c Config) Cautions(conf Conf) (cautions []string) {
 	var mount unix.Statfs_t
 	if c.HookDir != "" {
-		if err := unix.Statfs(c.HookDir, &mount); err != nil {
+		if err := unix.Statfs(c.HookDir+"/", &mount); err != nil {
 			cautions = append(cautions,
 				fmt.Sprintf("cannot use hook_dir %s here: %v; make it on each node", c.HookDir, err))
 		} else if mount.Flags&unix.ST_NOEXEC != 0 {
@@ -18,6 +19,16 @@ func (c Config) Cautions(conf Conf) (cautions []string) {
 				"hook_dir %s is mounted noexec here, so the hook goes to /tmp, /var/tmp or /dev/shm, if one is not; "+
 					"name a directory that programs may run from", c.HookDir))
 		}
+	}
+	for _, dir := range [][2]string{{"store", c.Store}, {"textfile_dir", c.TextfileDir}} {
+		if err := unix.Statfs(dir[1]+"/", &mount); dir[1] != "" && err != nil {
+			cautions = append(cautions, fmt.Sprintf("cannot use %s %s here: %v; make it on each node", dir[0], dir[1], err))
+		}
+	}
+	// The hooks look for the default beside slurmd.
+	if _, err := exec.LookPath(c.Squeue); err != nil && c.Squeue != "" && c.Squeue != "squeue" {
+		cautions = append(cautions,
+			fmt.Sprintf("cannot run squeue %q here, so no job gets its final state; give the program's path alone", c.Squeue))
 	}
 	if c.Capture == "auto" && conf.IsWhole && conf.Value("taskprolog") == "" {
 		cautions = append(cautions,

@@ -53,6 +53,9 @@ func TestSlurmCheckSaysWhatWouldNotWork(t *testing.T) {
 		"dcgm_exporter = 'tcp://n1:9400'": {2, "dcgm_exporter is not an HTTP address"},
 		"skip_partitions = ['gpus']":      {2, `no partition "gpus"`},
 		"capture = 'auto'":                {0, "has no TaskProlog"},
+		"hook_dir = '/etc/passwd'":        {0, "not a directory"},
+		"store = '/proc/absent'":          {0, "cannot use store"},
+		"squeue = 'squeue -M c'":          {0, "cannot run squeue"},
 		"hook_dir = '/proc/absent'":       {0, "cannot use hook_dir"},
 	} {
 		writeFiles(t, dir, map[string]string{"slurm.toml": settings})

@@ -26,6 +26,12 @@ func (o *outcome) vet(run compare.Run) {
 		doubt("the run has steps", "has none; `gpuprof report` says why")
 	}
 	doubt("the job succeeded", whyNoSuccess(run.Report))
+	// A job that went on to end well may have waited quietly after training, or given its ranks unequal shares.
+	for _, id := range []string{"hang", "truncated_rank"} {
+		if hasSeenEnd(run.Report) && findingOfLastAttempt(run.Report, id) != nil {
+			o.Notes = append(o.Notes, fmt.Sprintf("%s has the finding %s.", run.Path, id))
+		}
+	}
 	for _, a := range run.Attempts[:max(len(run.Attempts)-1, 0)] {
 		if failure := a.Failure(); failure != "" {
 			o.Notes = append(o.Notes, fmt.Sprintf("%s includes attempt %d: %s.", run.Path, a.Number, failure))
@@ -33,8 +39,17 @@ func (o *outcome) vet(run compare.Run) {
 	}
 }
 
+// hasSeenEnd says that the job's exit status or final state is known.
+func hasSeenEnd(r *model.Report) bool {
+	return r.Job.Exit != nil || r.Job.Scheduled != nil && r.Job.Scheduled.State != nil
+}
+
 func whyNotWhole(r *model.Report) string {
-	switch ranks := findingOfLastAttempt(r, "missing_ranks", "truncated_rank"); {
+	ranks := findingOfLastAttempt(r, "missing_ranks")
+	if ranks == nil && !hasSeenEnd(r) {
+		ranks = findingOfLastAttempt(r, "truncated_rank")
+	}
+	switch {
 	case len(r.Damaged) > 0:
 		return "has a damaged file: " + r.Damaged[0]
 	case !r.Complete && r.Job.Imported:
@@ -66,7 +81,7 @@ func whyNoSuccess(r *model.Report) string {
 		return fmt.Sprintf("is of a job whose process %d on %s exited %d", dead.PID, dead.Host, ptr.Deref(dead.Code, 0))
 	case findingOfLastAttempt(r, "process_died") != nil:
 		return "is of a job in which a process died; `gpuprof report` says which"
-	case findingOfLastAttempt(r, "hang") != nil && !hasResumed:
+	case findingOfLastAttempt(r, "hang") != nil && !hasResumed && !hasSeenEnd(r):
 		return "is of a job that hung"
 	case job.Exit == nil && scheduled.ExitCode != nil && scheduled.State == nil:
 		return "is of a job that Slurm may have stopped, since its final state was not recorded"

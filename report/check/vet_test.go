@@ -75,9 +75,9 @@ func TestAJobThatDidNotEndWellNeverPasses(t *testing.T) {
 		"stopped by SIGTERM":      {wrapped, func(m *node) { m.Exit.StopSignal = new("SIGTERM") }},
 		"end was not seen":        {wrapped, func(m *node) { m.Exit = nil }},
 		"recorder was killed":     {wrapped, func(m *node) { m.Closed = false }},
-		"that hung":               {wrapped, func(m *node) { m.Hang = &trace.Hang{StalledNS: 60e9} }},
+		"that hung":               {attached, func(m *node) { m.Hang = &trace.Hang{StalledNS: 60e9} }},
 		"missing_ranks":           {wrapped, func(m *node) { m.steps = nil }},
-		"truncated_rank":          {wrapped, func(m *node) { m.steps = m.steps[:90] }},
+		"truncated_rank":          {attached, func(m *node) { m.steps = m.steps[:90] }},
 		"lacks 3 rows":            {wrapped, loses(3, "rows_not_written")},
 		"lacks 9 steps":           {wrapped, loses(9, "broken_steps")},
 		"7 on node2 exited 1":     {wrapped, dies(trace.Death{PID: 7, Role: trace.MainProcess, Code: new(1)})},
@@ -101,7 +101,10 @@ func TestAJobThatDidNotEndWellNeverPasses(t *testing.T) {
 		{attached, loses(2, "broken_steps")},
 		{hooked, unedited},
 		{hooked, func(m *node) { m.Job.State = nil }},
-		{wrapped, func(m *node) { m.Hang = &trace.Hang{Resumed: true} }},
+		{attached, func(m *node) { m.Hang = &trace.Hang{Resumed: true} }},
+		// It waited quietly after training, or its ranks had unequal shares, and then it exited 0.
+		{wrapped, func(m *node) { m.Hang = &trace.Hang{StalledNS: 60e9} }},
+		{hooked, func(m *node) { m.steps = m.steps[:90] }},
 		// A pool ends its workers, and a script may ask PyTorch a question.
 		{wrapped, dies(trace.Death{PID: 7, Role: trace.ChildProcess, Signal: new("SIGTERM")})},
 		{wrapped, dies(trace.Death{PID: 9, Role: trace.MainProcess, Code: new(1)})},

@@ -29,7 +29,7 @@ func set(words string) map[string]bool {
 var (
 	// secretEndings need no separator before them, as in PGPASSWORD.
 	secretEndings = strings.Fields(`password passwords passwd passphrase secret secrets credential credentials creds
-		apikey apikeys accesskey secretkey privatekey authkey authorization`)
+		apikey apikeys accesskey secretkey privatekey authkey authorization sshpass`)
 	// As a name's last word, these say that its value is about a secret, as in --password-file.
 	aboutSecret = set(`file files filename path dir name env var url uri endpoint stdin type length len size dim
 		format mode method provider manager store backend header prompt timeout ttl py sh`)
@@ -38,7 +38,7 @@ var (
 	owners    = set(`api access private auth app client account license licence subscription encryption signing
 		master admin root user login service session ssh ssl tls db database sql mysql pg postgres redis mongo smtp ftp
 		proxy registry docker git github gh gitlab hf hub huggingface wandb comet neptune mlflow clearml ngc kaggle
-		openai anthropic gemini google azure aws s3 minio`)
+		openai anthropic gemini google azure aws s3 minio mail email rabbitmq mq ldap`)
 	// Before "token" or "key", these make it a part of a model, its vocabulary or its data.
 	modelWords = set(`eos bos eot eod eop sos pad padding unk mask sep cls class blank start end stop special
 		image img video audio vision placeholder initializer instance prefix suffix think lang language
@@ -93,14 +93,24 @@ func kindOf(name string) kind {
 	switch {
 	case strings.HasSuffix(last, "token"), last == "auth", last == "cookie", last == "bearer", last == "jwt":
 		return secret
-	case ambiguous[last] && (before == "" || owners[before]):
+	case ambiguous[last] && (before == "" || owners[before]), isGluedToOwner(last):
 		return secret
 	case strings.HasSuffix(strings.Join(words, "_"), "access_key_id"):
 		return secret
-	case ambiguous[last], slices.ContainsFunc(words, func(word string) bool { return hints[word] }):
+	case ambiguous[last], last == "api", last == "wandb", slices.ContainsFunc(words, func(word string) bool { return hints[word] }):
 		return doubtful
 	}
 	return ordinary
+}
+
+// isGluedToOwner is true of wandbkey and dbpass.
+func isGluedToOwner(word string) bool {
+	for ending := range ambiguous {
+		if owner, found := strings.CutSuffix(word, ending); found && owners[owner] {
+			return true
+		}
+	}
+	return false
 }
 
 func isVariable(name string) bool { return name == strings.ToUpper(name) }
@@ -111,8 +121,10 @@ var (
 		`(?i:true|false|yes|no|on|off|none|null|auto|[01])?|` + Mark + `\.*|` +
 		`\$[A-Z_][A-Z_0-9]*|\$\{(\w+|oc\.env:\w+)\}|\$\((cat |<)[^()]*\)|` +
 		`[\w~./-]+\.(py|sh|json|ya?ml|toml|txt|pem)|` +
-		`<[|/]?[a-z_]+\|?>|\[(MASK|PAD|UNK|SEP|CLS)\]` +
+		`<[|/]?[a-z_]+\d?\|?>|\[(MASK|PAD|UNK|SEP|CLS)\]` +
 		`)$`)
+	shortNumber  = regexp.MustCompile(`^\d{1,6}(\.\d+)?(e-?\d+)?$`)
+	passwordName = regexp.MustCompile(`(?i)pass|pw`)
 	// flag leaves out what a generator of passwords would start with a dash.
 	flag = regexp.MustCompile(`^(--$|--[a-zA-Z][\w.-]*(=|$)|-[a-zA-Z][a-z_-]*\d*(=|$))`)
 	// random is a long stretch with no separator, or a UUID.
@@ -129,18 +141,31 @@ func isSecret(k kind, value string) bool {
 	return (k == secret || k == doubtful && looksRandom(value)) && !harmless.MatchString(value)
 }
 
+// isQuantity is true of --ntoken 50257 and --drop_token 0.1. Only a password is ever so short a number.
+func isQuantity(name, value string) bool {
+	return shortNumber.MatchString(value) && !passwordName.MatchString(name)
+}
+
+func isSecretOf(name string, k kind, value string) bool {
+	return isSecret(k, value) && !isQuantity(name, value) && name != "PWD"
+}
+
 // followsName is for a word with only a space between it and a name, which may be a switch that takes no value.
 func followsName(name, word string) bool {
 	k := kindOf(name)
-	// In `docker run -e HF_TOKEN image`, the name has no value.
-	if !strings.HasPrefix(name, "-") && name != "Bearer" {
+	// In `docker run -e HF_TOKEN image` and in prose, the name has no value. In `DB.PASSWORD x` it has.
+	isSetting := strings.HasPrefix(name, "-") || name == "Bearer" || strings.HasPrefix(name, "aws_") ||
+		strings.Contains(strings.TrimRight(name, "."), ".")
+	if !isSetting {
 		k = min(k, doubtful)
 	}
-	return isSecret(k, word) && !flag.MatchString(word)
+	return isSecretOf(name, k, word) && !flag.MatchString(word)
 }
 
 // shortFlags has the flags that take a password for one program, and mean other things to the rest.
-var shortFlags = map[string][]string{"sshpass": {"-p"}, "login": {"-p"}, "curl": {"-u", "--user"}, "redis-cli": {"-a"}}
+var shortFlags = map[string][]string{
+	"sshpass": {"-p"}, "login": {"-p"}, "curl": {"-u", "--user"}, "redis-cli": {"-a"}, "mysql": {}, "mysqldump": {},
+}
 
 // programAfter gives the key of shortFlags that the words so far are arguments of, or "".
 func programAfter(program, word string) string {

@@ -39,6 +39,9 @@ func Command(words []string) []string {
 			clean[i] = Mark
 		case scriptFlag.MatchString(previous) && strings.ContainsAny(word, " \n;"):
 			clean[i] = Text(word)
+		case shortFlags[program] != nil:
+			// The shapes know these programs' passwords only beside the program's name.
+			clean[i] = strings.TrimPrefix(byShape(program+" "+argument(word)), program+" ")
 		default:
 			clean[i] = argument(word)
 		}
@@ -54,7 +57,7 @@ func argument(word string) string {
 		return Text(word)
 	}
 	name, value := start[1], word[len(start[0]):]
-	if isSecret(kindOf(name), value) {
+	if isSecretOf(name, kindOf(name), value) {
 		return byShape(start[0]) + Mark
 	}
 	// As in --env=PASSWORD=x.
@@ -91,7 +94,7 @@ func Settings(settings map[string]string) map[string]string {
 	}
 	clean := make(map[string]string, len(settings))
 	for name, value := range settings {
-		if clean[name] = Text(value); isSecret(kindOf(name), value) {
+		if clean[name] = Text(value); isSecretOf(name, kindOf(name), value) {
 			clean[name] = Mark
 		}
 	}

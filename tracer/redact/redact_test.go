@@ -39,7 +39,14 @@ var commands = []string{
 	"«eyJRANDOM.eyJRANDOM.a-b»¦«xoxb-1-RANDOM»¦«nvapi-RANDOM»¦https://hooks.slack.com/services/«T0/B0/x»",
 	"--neptune¦«eyJhcGlfYWRkcmVzcyI6RANDOM==»",
 	`--config¦{"api_key":"«x»","lr":3,"db":{"password":«1234»},"api_keys":«["a","b"]»}¦{token:«x»,lr:3}`,
+	"aws¦configure¦set¦aws_secret_access_key¦«a/b»¦MODEL.HF_TOKEN¦«x»¦--set¦db.password¦«x»¦wandb.api_key¦«x»",
+	"--dbpass=«x»¦SSHPASS=«x»¦--email_pwd=«x»¦--mail-pass¦«x»¦--wandbkey=«x»¦--wandb-api¦«HEX»¦--wandb¦«HEX»",
+	"wandb¦login¦--host¦https://w.example¦«HEX»",
+	"mysql¦-h¦db¦-p«x»¦runs¦sshpass¦-p«x»¦ssh¦-p22¦curl¦-s¦-u«me:x»",
+	"curl¦--user=«me:x»",
 
+	"--ntoken¦50257¦--batch_token=4096¦--drop_token¦0.1¦--secret_loss_weight¦1.5¦--key=42¦PWD=/home/me",
+	"--wandb_project¦llama3¦--api_base=http://h/v1¦--wandb_run_id¦HEX¦--bypass¦x¦mysql¦-p¦runs",
 	"--max-tokens¦512¦--tokenizer¦gpt2¦--eos_token¦END¦--pad-token=PAD¦--tokens-per-step¦4096¦--key-dim¦64",
 	"--use_auth_token¦--lr¦3¦--use_auth_token¦-v¦--use_auth_token¦True¦--use-token¦train.py¦--no-auth¦data¦--token=",
 	"--revision¦HEX¦commit=HEX¦HEX¦--tokenizer_revision=HEX¦--cache-key¦HEX",
@@ -58,7 +65,7 @@ var commands = []string{
 var words = []string{
 	"--password¦«two words»¦--password=«a;b&c d»¦PASSWORD=«it's \"x\"»¦--env=PASSWORD=«a;b»",
 	"-H¦Authorization: «Bearer x»¦--header=X-Api-Key: «x»¦-H¦Cookie: «a=b; c=d»",
-	"--foo_token¦<|im_end|>¦--bar_token=[MASK]",
+	"--foo_token¦<|im_end|>¦--bar_token=[MASK]¦--modifier_token¦<new1>",
 	"bash¦-lc¦HF_TOKEN=«x» make train",
 	"ssh¦node¦HF_TOKEN=«x» python train.py¦--args¦--token=«x» --lr 3",
 	"--pem¦-----BEGIN RSA PRIVATE KEY-----«\nabc\n»-----END RSA PRIVATE KEY-----",
@@ -74,6 +81,7 @@ var texts = []string{
 	`a '--password=«two words»' --password '«it'\''s»' -c 'b --token '\''«a b»'\'' --lr 3' 'A_TOKEN=«x» python b.py'`,
 	"gpuprof: python train.py --db postgres://me:«cutsho»...\na --use_auth_token\npython b.py",
 	"gpuprof: python train.py --db http://localhost:80...\n4,096 tokens/s; get_token, secrets.py:12; a::token::b",
+	`os.environ.setdefault('WANDB_API_KEY', '«x»'); os.environ.get("HF_TOKEN", "none")`,
 	"HF_TOKEN=«x»: command not found",
 	"open runs/secret: permission denied; the token is empty; use --token auto, or leave it out",
 }

@@ -39,6 +39,10 @@ var shapes = []struct {
 		`(?:^|[\s="'])[\w.-]+:([^\s/"']+)@(?:localhost|[\w.-]+(?::\d{2,5}\b|/|\.[a-z]{2,}\b)|(?:\d+\.){3}\d)`)},
 	// A token stands in for a URL's user.
 	{clue: "@", pattern: regexp.MustCompile(`://([\w.%-]+)(?::[^\s/]*)?@`), isSecret: looksRandom},
+	// A password is joined to its flag.
+	{clue: " -p", pattern: regexp.MustCompile(`\b(?:mysql\w*(?: [^\s;&|]+)*?|sshpass) -p([^\s;&|"']+)`)},
+	{clue: "curl", pattern: regexp.MustCompile(`\bcurl(?: [^\s;&|]+)*? (?:-u|--user=)([^\s:;&|"']+:[^\s;&|"']+)`)},
+	{clue: "login", pattern: regexp.MustCompile(`\blogin(?: [^\s;&|]+)*? ([[:xdigit:]]{40})\b`)},
 	{clue: "hook", pattern: regexp.MustCompile(`(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/([\w/-]+)`)},
 	{clue: "PRIVATE KEY", pattern: regexp.MustCompile(`(?s)BEGIN [A-Z ]*PRIVATE KEY-----(.+?)(?:-----END|$)`)},
 	{pattern: regexp.MustCompile(`(?:^|[^[:alnum:]]|%3D|%20|\\n)(` + strings.Join(tokens, "|") + `)`)},

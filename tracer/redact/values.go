@@ -14,8 +14,10 @@ var (
 	assigns = regexp.MustCompile(`^` + quotePattern + `?\]?(?:[ \t]+=[ \t]*|=|:[ \t]*)`)
 	// separates follows the name in --a b, over a continued line too, and in ["--a", "b"].
 	separates = regexp.MustCompile(`^(?:(?:[ \t]|\\\r?\n)+|` + quotePattern + `(?:,\s*|\s+))`)
-	scheme    = regexp.MustCompile(`^(?i:bearer|basic|token) +`)
-	opening   = regexp.MustCompile(`^` + quotePattern)
+	// setsDefault comes before a name whose value is the next argument.
+	setsDefault = regexp.MustCompile(`(setdefault|putenv)\(\\*["']$`)
+	scheme      = regexp.MustCompile(`^(?i:bearer|basic|token) +`)
+	opening     = regexp.MustCompile(`^` + quotePattern)
 	// bracketed is a list, a table or a shell's substitution.
 	bracketed = regexp.MustCompile(`^(?:\[[^]\n]*\]|\$?\{[^}\n]*\}|\$\([^)\n]*\))`)
 	// boundary ends a value that has no quotes, unless it starts with a backslash.
@@ -59,6 +61,9 @@ func secretAfter(program, before, name, after string) (from, to int) {
 		return 0, 0
 	}
 	gap := assigns.FindString(after)
+	if setsDefault.MatchString(before[max(len(before)-16, 0):]) {
+		gap = separates.FindString(after)
+	}
 	if gap == "" {
 		gap = separates.FindString(after)
 		from, to = valueAt(after, len(gap))
@@ -78,7 +83,7 @@ func secretAfter(program, before, name, after string) (from, to int) {
 			to = max(to, len(strings.TrimRight(after[:end], `\`)))
 		}
 	}
-	if !isSecret(k, after[from:to]) {
+	if !isSecretOf(name, k, after[from:to]) {
 		return 0, 0
 	}
 	return from, to

@@ -50,7 +50,10 @@ func SlurmJob(uid, cards string) store.Job {
 }
 
 // The name comes last, since it may hold anything.
-const squeueFields = "JobID:|,State:|,TimeLimit:|,Account:|,ArrayJobID:|,ArrayTaskID:|,tres-alloc:|,Name:"
+const squeueFields = "JobID:|,State:|,TimeLimit:|,Account:|,ArrayJobID:|,ArrayTaskID:|,tres-alloc:|,RestartCnt:|,Name:"
+
+// retryUpTo is the longest wait after which a failure of squeue is tried again.
+const retryUpTo = 10 * time.Second
 
 // AskSlurm fills in how a job ended and what it was given, which no hook is told. Slurm settles that only after every node's epilog.
 func AskSlurm(squeue string, j *store.Job) error {
@@ -61,7 +64,10 @@ func AskSlurm(squeue string, j *store.Job) error {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		answer, err := exec.CommandContext(ctx, squeue, "--noheader", "--states=all", "--jobs="+j.ID, "--Format="+squeueFields).Output()
 		cancel()
-		if err != nil {
+		// A busy controller times out now and then.
+		if _, hasRun := errors.AsType[*exec.ExitError](err); hasRun && wait < retryUpTo {
+			continue
+		} else if err != nil {
 			return fmt.Errorf("cannot ask %s how the job ended: %w; set squeue to that program's path", squeue, err)
 		}
 		if isSettled := takeAnswer(string(answer), j); isSettled {
@@ -83,8 +89,9 @@ func takeAnswer(answer string, j *store.Job) (isSettled bool) {
 		if len(fields) <= strings.Count(squeueFields, "|") || fields[0] != j.ID {
 			continue
 		}
-		state, limit, account, array, index, resources, name := fields[1], fields[2], fields[3], fields[4], fields[5], fields[6], fields[7]
-		name = redact.Text(name) // A row that cannot be sent waits in a file.
+		state, limit, account, array, index, resources := fields[1], fields[2], fields[3], fields[4], fields[5], fields[6]
+		restarts, _ := strconv.ParseInt(fields[7], 10, 32)
+		name := redact.Text(fields[8]) // A row that cannot be sent waits in a file.
 		j.TimeLimit, j.Account, j.Name = cmp.Or(timeLimit(limit), j.TimeLimit), cmp.Or(j.Account, given(account)), given(name)
 		if count(index) != nil {
 			j.ArrayID, j.Index = given(array), given(index)
@@ -94,6 +101,10 @@ func takeAnswer(answer string, j *store.Job) (isSettled bool) {
 		case "COMPLETING", "STAGE_OUT", "SIGNALING":
 			return false
 		case "PENDING", "CONFIGURING", "RUNNING":
+			// A job that has shrunk goes on without this node, and its other nodes will learn how it ends.
+			if state == "RUNNING" && restarts <= int64(ptr.Deref(j.Requeues, 0)) {
+				return true
+			}
 			state = "REQUEUED"
 		}
 		j.State = given(state)

@@ -17,7 +17,7 @@ const gitIgnore = ".gitignore"
 func ownFiles() []string {
 	patterns := []string{
 		layout.RunID, layout.Report, layout.Simulated, "report-[0-9]*.txt", layout.Manifest("*"),
-		layout.Snapshot("*"), layout.Feed("*"), ".reporter-*", ".capture-*", layout.StacksRequest + "*",
+		layout.Snapshot("*"), layout.Feed("*"), ".reporter-*", ".capture-*", ".outcome-*", layout.StacksRequest + "*",
 		".writable-*", ".*.tmp",
 	}
 	for _, t := range tables {
@@ -54,18 +54,18 @@ func exclude(dir string) {
 		return
 	}
 	for top := dir; top != filepath.Dir(top); top = filepath.Dir(top) {
-		git, found := gitDir(top)
-		if !found {
+		entry, err := os.Lstat(filepath.Join(top, ".git"))
+		if err != nil {
 			continue
 		}
 		prefix := specialToGit.ReplaceAllString(filepath.ToSlash(strings.TrimPrefix(dir, top)), `\$0`) + "/"
-		addExclusions(git, rules(prefix, ownFiles()))
+		addExclusions(gitDir(top), entry, rules(prefix, ownFiles()))
 		return
 	}
 }
 
 // gitDir gives the directory that holds the lists of the work tree at top.
-func gitDir(top string) (dir string, found bool) {
+func gitDir(top string) string {
 	follow := func(base, file string) string {
 		text, _ := layout.Read(file, 1)
 		path := strings.TrimSpace(strings.TrimPrefix(string(text), "gitdir:"))
@@ -74,27 +74,27 @@ func gitDir(top string) (dir string, found bool) {
 		}
 		return filepath.Join(base, path)
 	}
-	dir = filepath.Join(top, ".git")
+	dir := filepath.Join(top, ".git")
 	info, err := os.Stat(dir)
 	if err == nil && !info.IsDir() {
 		// A submodule or a linked work tree names its directory, and the latter shares the lists of another.
 		dir = follow(top, dir)
 		dir = follow(dir, filepath.Join(dir, "commondir"))
 	}
-	return dir, err == nil
+	return dir
 }
 
-func addExclusions(git, text string) {
+func addExclusions(git string, entry fs.FileInfo, text string) {
 	if old, _ := layout.Read(filepath.Join(git, "info", "exclude"), 1); strings.Contains(string(old), text) {
 		return
 	}
-	// Root must not be led to write outside a repository by links that its owner has left.
+	// Root must not be led to write outside a repository, or into another's, by links that its owner has left.
 	repository, err := os.OpenRoot(git)
 	if err != nil {
 		return
 	}
 	defer func() { _ = repository.Close() }()
-	if _, err := repository.Stat("HEAD"); err != nil {
+	if head, err := repository.Stat("HEAD"); err != nil || !haveSameOwner(head, entry) {
 		return
 	}
 	_ = repository.Mkdir("info", 0o777)
