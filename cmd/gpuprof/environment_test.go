@@ -67,7 +67,8 @@ print(getattr(sys.modules.get("sitecustomize"), "__file__", None), getattr(sys, 
 ` + seesItsSurroundings
 	const each = `mkdir good bad; echo 'print("theirs ran")' >good/sitecustomize.py; echo '1/0' >bad/sitecustomize.py
 		for python; do
-			for flags in -B -E -I -S '-W ignore -BS'; do $python $flags -c "$0"; done
+			for flags in -B -E -I -S '-W ignore -BS' '-Xdev -Wignore::SyntaxWarning'; do $python $flags -c "$0"; done
+			$python -S -X dev -c pass; PYTHONMALLOC=debug $python -S -c pass
 			for own in good bad; do PYTHONPATH=$own $python -c "$0"; done
 		done; rm -r good bad`
 	pythons := []string{"/usr/bin/python3"}
@@ -75,7 +76,7 @@ print(getattr(sys.modules.get("sitecustomize"), "__file__", None), getattr(sys, 
 		pythons = append(pythons, filepath.Join(prefix, "bin/python"))
 	}
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
-		sh(asBare, slices.Concat([]string{"sh", "-c", each, job}, pythons)...).finish(0).wantHookedPythons(7 * len(pythons))
+		sh(asBare, slices.Concat([]string{"sh", "-ec", each, job}, pythons)...).finish(0).wantHookedPythons(8 * len(pythons))
 	})
 }
 

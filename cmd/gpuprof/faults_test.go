@@ -111,9 +111,13 @@ func TestJobOutlivesItsRecorder(t *testing.T) {
 func TestSchedulersSignalToEveryProcessStillLeavesAReport(t *testing.T) {
 	run, finish, helpers := waitingJob(t)
 	defer finish()
-	for _, pid := range helpers {
-		_ = syscall.Kill(pid, syscall.SIGTERM)
+	for command, pid := range helpers {
+		if command != "cat" {
+			_ = syscall.Kill(pid, syscall.SIGTERM)
+		}
 	}
+	// Not before its shell, which would go on to exit by itself.
+	_ = syscall.Kill(helpers["cat"], syscall.SIGTERM)
 	_ = run.Process.Signal(syscall.SIGTERM)
 	run.wait(-1)
 	if status := run.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGTERM || !run.report().Complete {

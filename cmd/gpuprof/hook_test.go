@@ -72,7 +72,7 @@ func TestMarkedFunctionsBehaveAsWrittenThroughForkAndSpawn(t *testing.T) {
 
 func TestMarkingChangesNothingThatAJobCanRelyOn(t *testing.T) {
 	t.Parallel()
-	phases := "data=__main__:shipped,data=__main__:cached,data=__main__:scripted,data=__main__:timed,eval=__main__:handle,forward=__main__:model"
+	phases := "data=__main__:shipped,data=__main__:cached,data=__main__:scripted,data=__main__:timed,data=__main__:Owner.bound,eval=__main__:handle,forward=__main__:model"
 	run := hooked(t, nil, "--phase", phases, "--", installed(t, "GPUPROF_TEST_OLDEST_TORCH", "bin/python"), script(t, "relied_on.py"), withoutHook(t)).finish(0)
 	run.wantSaid("eval=__main__:handle: it is asynchronous", "forward=__main__:model: it is a class or an object")
 	if strings.Contains(run.stderr.String(), "no call to that function") {

@@ -60,3 +60,15 @@ func TestOddThingsThatAJobLogsAreLeftAlone(t *testing.T) {
 		})
 	}
 }
+
+func TestJAXsStepsAreFoundHoweverTheyAreJitted(t *testing.T) {
+	t.Parallel()
+	const job = `import jax
+from jax.experimental import checkify
+def update(): return lambda w: w - jax.grad(lambda w: (w * w).sum())(w)
+def lowered(step): step.lower(w); return step
+w = jax.numpy.ones((1, 2))
+for step in jax.pmap(update()), lowered(jax.jit(update())), jax.jit(checkify.checkify(update())):
+    for _ in range(4): jax.block_until_ready(step(w))`
+	hooked(t, nil, "--", jaxPython(t), "-c", job).finish(0).wantRows("SELECT count(*) FROM steps WHERE kind = 'train'", "12")
+}

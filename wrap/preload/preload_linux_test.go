@@ -94,6 +94,13 @@ func TestEveryWayToStartAProgramHandsTheLibraryOnUnseen(t *testing.T) {
 				wantAsBare(t, library, 1, []string{path, "LD_PRELOAD="}, starter, way, starter)
 			}
 			wantAsBare(t, library, 0, nil, starter, "missing", starter)
+			text := filepath.Join(t.TempDir(), "text")
+			if err := os.WriteFile(text, []byte("echo a shell ran this"), 0o700); err != nil {
+				t.Fatal(err)
+			}
+			wantAsBare(t, library, 0, nil, starter, "no program", text)
+			// setproctitle needs the first variable to follow the last argument.
+			wantAsBare(t, library, 0, nil, "env", "-i", "LD_PRELOAD=", starter, "title", starter)
 		})
 	}
 }

@@ -28,6 +28,25 @@ def scripted(x: torch.Tensor) -> torch.Tensor:
     return F.relu(x)
 
 
+class Binding:
+    """Binds as wrapt's decorators do, by making another object."""
+
+    def __init__(self, function, instance=None):
+        self.__wrapped__, self.instance = function, instance
+
+    def __get__(self, instance, owner):
+        return Binding(self.__wrapped__, instance)
+
+    def __call__(self):
+        return self.instance
+
+
+class Owner:
+    @Binding
+    def bound(self):
+        pass
+
+
 def timed():
     pass
 
@@ -65,6 +84,8 @@ elsewhere = [
 subprocess.run(elsewhere, input=cloudpickle.dumps(shipped), check=True)
 assert pickle.loads(pickle.dumps(cached)) is cached and cached.cache_info().misses == 1
 assert torch.jit.script(scripted)(-torch.ones(1)) == 0
+assert Owner.bound() is None and isinstance(Owner().bound(), Owner)
+assert torch.compile(lambda x: x * cached(), backend="eager")(torch.ones(1)) == 8
 assert inspect.iscoroutinefunction(handle) and len(model) == 1
 
 sys.setswitchinterval(0.0005)

@@ -29,8 +29,8 @@ void find_real_functions(void)
 	real.execve = next_function("execve");
 	real.execvpe = next_function("execvpe");
 	real.fexecve = next_function("fexecve");
-	real.posix_spawn = next_function("posix_spawn");
-	real.posix_spawnp = next_function("posix_spawnp");
+	real.posix_spawn = next_spawn_function("posix_spawn");
+	real.posix_spawnp = next_spawn_function("posix_spawnp");
 	real.system = next_function("system");
 	real.popen = next_function("popen");
 }

@@ -32,6 +32,7 @@ static inline const char *base_name(const char *path)
 
 // start.c
 void *next_function(const char *name);
+void *next_spawn_function(const char *name);
 
 // variable.c
 char **find_variable(char *const *env, const char *name_and_equals);

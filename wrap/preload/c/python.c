@@ -54,16 +54,27 @@ static int before_main_code(const char *event, PyObject *arguments, void *data)
 	return starts_with(event, "cpython.run_") && !start_hook() ? -1 : 0;
 }
 
-static bool may_skip_site(char *const *argv)
+// has_option looks among Python's own options for a letter, with a value that starts so.
+static bool has_option(char *const *argv, char letter, const char *value)
 {
-	for (char *const *word = argv + 1; *word; word++) {
-		bool is_value = strcmp(word[-1], "-W") == 0 || strcmp(word[-1], "-X") == 0;
-		if (**word != '-' && !is_value)
-			return false;
-		if (**word == '-' && strchr(*word, 'S'))
+	for (char *const *word = argv + 1; *word && **word == '-'; word++) {
+		// The rest of a word is the value of any of these, or else the next word is.
+		const char *last = *word + 1 + strcspn(*word + 1, "WXcm");
+		const char *given = *last && !last[1] && word[1] ? word[1] : last + (*last != 0);
+		if (*last == letter ? starts_with(given, value) : memchr(*word, letter, last - *word) != NULL)
 			return true;
+		if (*last == 'c' || *last == 'm')
+			return false;
+		word += *last && !last[1] && word[1];
 	}
 	return false;
+}
+
+// Python aborts at exit if it frees an audit hook with another allocator than the one that it started with.
+static bool changes_allocator(char *const *argv)
+{
+	return has_option(argv, 'X', "dev") || find_variable(environ, "PYTHONDEVMODE=") ||
+	       find_variable(environ, "PYTHONMALLOC=");
 }
 
 void start_with_python(char *const *argv, const char *library)
@@ -74,6 +85,6 @@ void start_with_python(char *const *argv, const char *library)
 	library_path = library;
 	PyImport_AppendInittab(module_name, import_sitecustomize);
 	// An audit hook can never be removed and slows every audited call, so it is only for python -S.
-	if (may_skip_site(argv))
+	if (has_option(argv, 'S', "") && !changes_allocator(argv))
 		PySys_AddAuditHook(before_main_code, NULL);
 }

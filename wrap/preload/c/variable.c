@@ -125,7 +125,7 @@ bool add_library(char *const *env, char variable[VARIABLE_BYTES])
 	if (!library)
 		return false;
 	strcpy(variable, own ? *own : "");
-	// A copy of /proc/self/environ has this library already. In a run inside a run, it takes the outer one's place.
+	// A Go program has kept this library there. In a run inside a run, it takes the outer one's place.
 	while (remove_entry(variable, any_runs_library))
 		continue;
 	strcat(variable, *variable ? ":" : PRELOAD);

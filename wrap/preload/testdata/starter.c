@@ -44,6 +44,8 @@ int main(int argc, char **argv)
 	WAY("fexecve") fexecve(open(path, O_RDONLY | O_CLOEXEC), args, env);
 	WAY("posix_spawn") posix_spawn(&pid, path, NULL, NULL, args, env);
 	WAY("posix_spawnp") posix_spawnp(&pid, name, NULL, NULL, args, environ);
+	WAY("no program") printf("%d\n", posix_spawn(&pid, path, NULL, NULL, args, env));
+	WAY("title") return environ[0] != argv[argc - 1] + strlen(argv[argc - 1]) + 1;
 	WAY("vfork") if ((pid = vfork()) == 0) _exit(execv(path, args));
 	WAY("clearenv") clearenv(), execv(path, args);
 	WAY("missing") execvp("no such program", args), perror(way);

@@ -61,9 +61,10 @@ class _Phase:
 
         if type(function).__module__.startswith("jaxlib") and watch_calls(function, before, end):
             return
-        replacement = marked(function, before, end)
-        if type(function) is not type(attempt):
-            replacement = proxy_for(function, replacement)
+        if type(function) is type(attempt):
+            replacement = marked(function, before, end)
+        else:
+            replacement = proxy_for(function, lambda real: marked(real, before, end))
         setattr(owner, name, type(stored)(replacement) if binds else replacement)  # type: ignore[misc]
         # A spawned child runs the script in a module that it then copies.
         namespace = getattr(function, "__globals__", {})

@@ -11,6 +11,7 @@ import sys
 import threading
 import weakref
 from _thread import get_ident
+from contextlib import suppress
 from time import monotonic
 
 from . import ROOT, context, pipe, settings
@@ -27,6 +28,8 @@ _DATA, _WAIT, _EVAL = (
 )
 # Their functions are the parts that a step is made of.
 _LIBRARIES = ("jax", "optax", "chex")
+# Each of these makes a function of JAX's own around the job's.
+_AROUND_THE_JOBS = ("jax._src.pmap", "jax._src.checkify")
 _STEPS_FOR_OVERLAP = 10
 
 
@@ -74,6 +77,8 @@ class _Loop:
         # The call that is under way, whether its start has been marked, and whether a wait is.
         self.calling: _Role | None = None
         self.is_marked = self.is_waiting = False
+        # The function that is being traced with no call, as by lower or eval_shape.
+        self.tracing: _Role | None = None
         # The end of what has been begun between calls.
         self.between: Mark | None = None
         self.overlap = _Overlap()
@@ -119,10 +124,22 @@ class _Loop:
             self.is_marked = True
 
     def note_gradient(self, args: Any, kwargs: Any) -> None:
-        if get_ident() == self.thread and self.calling is not None and not self.calling.trains:
-            self.calling.trains = True
-            if not self.is_marked:
-                self.begin(self.calling)
+        role = self.calling or self.tracing
+        if get_ident() == self.thread and role is not None and not role.trains:
+            role.trains = True
+            if self.calling is not None and not self.is_marked:
+                self.begin(role)
+
+    def before_trace(self, args: Any, kwargs: Any) -> _Role | None:
+        """JAX keeps the trace, so no later call will show the gradient."""
+        if self.tracing is not None or not self.is_outermost():
+            return None
+        with suppress(TypeError):  # It may have no weak reference.
+            self.tracing = _roles.get(args[0])
+        return self.tracing
+
+    def after_trace(self, role: _Role, result: Any) -> None:
+        self.tracing = None
 
     def rest(self) -> None:
         """Nothing shows where a batch is made, so with no other marks, the host's time between calls is taken for that."""
@@ -171,8 +188,7 @@ def _is_the_jobs(function: Any) -> bool:
     while isinstance(function, functools.partial):
         function = function.func
     module = str(getattr(function, "__module__", ""))
-    # Newer releases make jax.pmap of a jitted function of their own, around the job's.
-    return module == "jax._src.pmap" or module.partition(".")[0] not in _LIBRARIES
+    return module in _AROUND_THE_JOBS or module.partition(".")[0] not in _LIBRARIES
 
 
 def _watch(jitted: Any, *args: Any, **kwargs: Any) -> None:
@@ -200,7 +216,10 @@ def mark(jax: Any) -> None:
         sys.modules[f"jax._src.{module}"].register_exclusion(ROOT.rstrip("/"))
 
     # These lie beneath jit, pmap, grad and the rest, which so stay as they are.
-    on_return(sys.modules["jax._src.pjit"], "_cpp_pjit", _watch)
+    pjit = sys.modules["jax._src.pjit"]
+    on_return(pjit, "_cpp_pjit", _watch)
+    if hasattr(pjit, "_infer_params"):
+        wrap(pjit, "_infer_params", _loop.before_trace, _loop.after_trace)
     if hasattr(api, "_cpp_pmap"):
         on_return(api, "_cpp_pmap", _watch)
     wrap(sys.modules["jax._src.interpreters.ad"], "linearize", _loop.note_gradient)

@@ -6,10 +6,11 @@ import copy
 import operator
 from types import MethodType
 
-from . import after_import
+from . import after_import, contain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 # Everything else is the real object's, its __class__ and __dict__ too.
@@ -21,13 +22,16 @@ def _real(proxy: Any) -> Any:
 
 
 class Proxy:
-    """It has no dictionary of its own, which functools.wraps would copy onto another function."""
+    """Its own state is in slots, since functools.wraps would copy a dictionary's onto another function."""
 
-    __slots__ = ("__weakref__", "marked", "real")
+    __slots__ = ("__dict__", "__weakref__", "mark", "marked", "real")
 
-    def __init__(self, real: Any, marked: Any) -> None:
-        object.__setattr__(self, "real", real)
-        object.__setattr__(self, "marked", marked)
+    def __init__(self, real: Any, mark: Callable[[Any], Any]) -> None:
+        for name, value in (("real", real), ("mark", mark), ("marked", mark(real))):
+            object.__setattr__(self, name, value)
+        # torch.compile reads attributes straight from the dictionary.
+        if type(getattr(real, "__dict__", None)) is dict:
+            object.__setattr__(self, "__dict__", real.__dict__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return object.__getattribute__(self, "marked")(*args, **kwargs)
@@ -72,11 +76,21 @@ class _BindingProxy(Proxy):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         bound = _real(self).__get__(instance, owner)
-        return self if bound is _real(self) else MethodType(self, instance)
+        if bound is _real(self):
+            return self
+        if type(bound) is MethodType and bound.__func__ is _real(self):
+            return MethodType(self, bound.__self__)
+        try:
+            # It binds in a way of its own, as wrapt's decorators do.
+            return proxy_for(bound, object.__getattribute__(self, "mark"))
+        except Exception as error:  # noqa: BLE001
+            contain(error)
+        return bound
 
 
-def proxy_for(real: Any, marked: Any) -> Proxy:
-    return (_BindingProxy if hasattr(type(real), "__get__") else Proxy)(real, marked)
+def proxy_for(real: Any, mark: Callable[[Any], Any]) -> Proxy:
+    """mark gives a function that marks the calls of another."""
+    return (_BindingProxy if hasattr(type(real), "__get__") else Proxy)(real, mark)
 
 
 def _teach_dill(dill: Any) -> None:
