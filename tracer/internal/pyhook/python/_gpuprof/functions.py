@@ -48,16 +48,17 @@ class _Phase:
             return
         begin, end = phase_marks(self.name) if self.name else range_marks(self.range)
         replacement: Any = function
-        # This is None until the first call.
-        is_wanted: bool | None = None
+        is_first = is_wanted = True
 
         def before(args: Any, kwargs: Any) -> Any:
-            nonlocal is_wanted
-            if is_wanted is None:
-                is_wanted = True
+            nonlocal is_first, is_wanted
+            if not is_wanted:
+                return None
+            if is_first:
+                is_first = False
                 current = replacement if classes else vars(module).get(name, replacement)
                 is_wanted = self._note_first_call(module, None if current is replacement else current)
-            return begin(args, kwargs) if is_wanted else None
+            return begin(args, kwargs)
 
         if type(function).__module__.startswith("jaxlib") and watch_calls(function, before, end):
             return
@@ -72,7 +73,7 @@ class _Phase:
             namespace[name] = replacement
 
     def _note_first_call(self, module: ModuleType, successor: Any) -> bool:
-        """Says whether to mark it and those that follow. successor has taken the function's name, if anything has."""
+        """Says whether to mark those that follow. successor has taken the function's name, if anything has."""
         from .pipe import send
 
         if self.name and _is_loader_worker():
