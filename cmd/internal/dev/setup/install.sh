@@ -37,7 +37,7 @@ conda_packages() {
 case $1 in
 test)
 	optional conda_packages
-	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount musl-tools busybox-static
+	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount musl-tools busybox-static python3
 	optional without_services debian slurmd slurmctld slurm-client munge prometheus prometheus-node-exporter
 	optional "$here/kernels.sh"
 	optional "$here/systems.sh"
