@@ -204,8 +204,16 @@ func (b *browser) prefer(scheme string) {
 
 // keepPicture leaves a screenshot in the test's artifacts, which `go test -artifacts` keeps.
 func (b *browser) keepPicture(name string) {
-	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-	b.must(err)
+	var picture []byte
+	// A page that has just been loaded has text before it has a size.
+	eventually(b.t, "a picture of the page", func() bool {
+		var err error
+		picture, err = chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		if err != nil && !strings.Contains(err.Error(), "with 0 ") {
+			b.must(err)
+		}
+		return err == nil
+	})
 	b.must(os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+".png"), picture, 0o644))
 }
 

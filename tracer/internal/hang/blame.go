@@ -16,11 +16,21 @@ func absent(ranks []trace.Progress) *trace.Progress {
 		return nil
 	}
 	// One that has run out of batches may have begun as many collectives as the others, and the wrong one last.
-	compare := func(a, b trace.Progress) int { return cmp.Compare(a.BackwardPasses, b.BackwardPasses) }
+	byPasses := behind(ranks, func(a, b trace.Progress) int { return cmp.Compare(a.BackwardPasses, b.BackwardPasses) })
 	isCounted := !slices.ContainsFunc(ranks, func(p trace.Progress) bool { return p.Collectives == nil })
-	if isCounted && slices.ContainsFunc(ranks, func(p trace.Progress) bool { return *p.Collectives != *ranks[0].Collectives }) {
-		compare = func(a, b trace.Progress) int { return cmp.Compare(*a.Collectives, *b.Collectives) }
+	if !isCounted || !slices.ContainsFunc(ranks, func(p trace.Progress) bool { return *p.Collectives != *ranks[0].Collectives }) {
+		return byPasses
 	}
+	byCollectives := behind(ranks, func(a, b trace.Progress) int { return cmp.Compare(*a.Collectives, *b.Collectives) })
+	// Probes can miss a rank's first collectives. One that waits in a later backward pass has arrived, whatever its count.
+	if byCollectives != nil && byPasses != nil && byCollectives.Phase == "comm" && byCollectives.BackwardPasses > byPasses.BackwardPasses {
+		return byPasses
+	}
+	return byCollectives
+}
+
+// behind gives the lowest rank, if it is below the middle one and none is above that.
+func behind(ranks []trace.Progress, compare func(a, b trace.Progress) int) *trace.Progress {
 	sorted := slices.SortedStableFunc(slices.Values(ranks), compare)
 	if compare(sorted[0], sorted[len(sorted)/2]) == 0 || compare(sorted[len(sorted)/2], sorted[len(sorted)-1]) != 0 {
 		return nil

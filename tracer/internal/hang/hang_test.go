@@ -90,6 +90,14 @@ func TestWhoNeverArrived(t *testing.T) {
 	}
 }
 
+func TestARankWhoseFirstCollectiveWasMissedIsNotBlamed(t *testing.T) {
+	waiting, ranOut := rank(0, 4, 15), rank(1, 4, 16)
+	waiting.Phase, waiting.BackwardPasses, ranOut.BackwardPasses = "comm", 10, 9
+	if got := absent([]trace.Progress{waiting, ranOut}); got == nil || *got.Rank != 1 {
+		t.Errorf("got %+v, want rank 1", got)
+	}
+}
+
 func TestAHangInStartUp(t *testing.T) {
 	own, other := rank(0, 2, 0), rank(1, 2, 0)
 	own.Phase, own.Steps, other.Phase = trace.StartupPhase, 0, trace.StartupPhase
