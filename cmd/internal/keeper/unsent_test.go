@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuprof/gpuprof/report/store"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -19,9 +21,15 @@ func keeperOf(t *testing.T, scheduler, id, dir string) *Keeper {
 	return &Keeper{Store: dir, Job: job, Warn: func(warning string) { t.Log(warning) }, writing: make(chan struct{}, 1)}
 }
 
-// finish closes the keeper's file, as the end of its process would.
 func finish(k *Keeper) {
 	k.Finish(time.Minute)
+	exit(k)
+}
+
+// exit lets go of the keeper's file, as the end of its process would.
+func exit(k *Keeper) {
+	// Close alone leaves it locked for as long as a Sync is under way.
+	_ = unix.Flock(int(k.held.Fd()), unix.LOCK_UN)
 	_ = k.held.Close()
 }
 
@@ -61,7 +69,7 @@ func TestAJobOutlastsAKeeperThatDiesWaitingForItsState(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, _ = dying.held.WriteString(`{"State": "COMPL`)
-	_ = dying.held.Close()
+	exit(dying)
 	finish(keeperOf(t, "slurm", "2", dir))
 	if !isStored(dir, "1") {
 		t.Error("it was lost")
