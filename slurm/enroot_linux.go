@@ -72,13 +72,18 @@ func installEnrootHook(path string) error {
 		return nil
 	}
 	makeOpenDir(filepath.Dir(path), 0o755)
+	return ReplaceFile(path, enrootHook, 0o755)
+}
+
+// ReplaceFile writes one that other programs may be reading, in one step and whatever the umask.
+func ReplaceFile(path string, data []byte, mode os.FileMode) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".gpuprof-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.Write(enrootHook)
-	if err = errors.Join(err, file.Chmod(0o755), file.Close()); err != nil {
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Chmod(mode), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

@@ -95,9 +95,9 @@ func whyNoSuccess(r *model.Report) string {
 }
 
 // findingOfLastAttempt passes over earlier attempts, since a job that was requeued may still end well.
-func findingOfLastAttempt(r *model.Report, ids ...string) *model.Finding {
+func findingOfLastAttempt(r *model.Report, id string) *model.Finding {
 	for _, f := range r.Findings {
-		if slices.Contains(ids, f.ID) && isLast(r, f.Attempt) {
+		if f.ID == id && isLast(r, f.Attempt) {
 			return &f
 		}
 	}

@@ -5,7 +5,6 @@
 package keeper
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/report/store"
+	"github.com/gpuprof/gpuprof/slurm"
 )
 
 const (
@@ -95,16 +95,7 @@ func (k *Keeper) Take(status protocol.Status) {
 func (k *Keeper) metricsPath() string { return filepath.Join(k.TextfileDir, "gpuprof-"+k.Name+".prom") }
 
 func (k *Keeper) writeMetrics(text []byte) error {
-	file, err := os.CreateTemp(k.TextfileDir, ".gpuprof-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.Write(text)
-	if err = errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), k.metricsPath())
+	return slurm.ReplaceFile(k.metricsPath(), text, 0o644)
 }
 
 // DropMetrics is for when the recorder has ended.

@@ -10,12 +10,10 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"os/user"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer"
 )
@@ -55,7 +53,7 @@ func ServeOutcome(request io.Reader) error {
 	if json.NewDecoder(request).Decode(&r) != nil {
 		return errors.New("this command is for gpuprof's own use; use `gpuprof slurm epilog`")
 	}
-	if err := become(r.UID, r.GID); err != nil {
+	if err := recorder.BecomeJobsUser(r.UID, r.GID); err != nil {
 		return fmt.Errorf("cannot become user %s: %w; run the hooks as root", r.UID, err)
 	}
 	return tracer.AddOutcome(r.Dir, r.Outcome, func() ([]byte, error) {
@@ -66,23 +64,4 @@ func ServeOutcome(request io.Reader) error {
 		}
 		return text.Bytes(), err
 	})
-}
-
-func become(uid, gid string) error {
-	var groups []int
-	// A node that only Slurm tells of its users knows no further groups.
-	if account, err := user.LookupId(uid); err == nil {
-		names, _ := account.GroupIds()
-		for _, name := range names {
-			if group, err := strconv.Atoi(name); err == nil {
-				groups = append(groups, group)
-			}
-		}
-	}
-	userID, badUID := strconv.Atoi(uid)
-	groupID, badGID := strconv.Atoi(gid)
-	if err := errors.Join(badUID, badGID); err != nil {
-		return err
-	}
-	return errors.Join(syscall.Setgroups(groups), syscall.Setgid(groupID), syscall.Setuid(userID))
 }

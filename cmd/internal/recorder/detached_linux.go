@@ -3,7 +3,6 @@ package recorder
 import (
 	"fmt"
 	"os"
-	"os/user"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -17,13 +16,7 @@ import (
 // SpawnDetached starts a recorder that is a user but for the capabilities of eBPF, and whose files are
 // closed to other users. It outlives this process only once Begin has been called.
 func SpawnDetached(uid, gid string, log *os.File) (c *Client, pid int, err error) {
-	account, err := user.LookupId(uid)
-	// A node that only Slurm tells of its users knows no further groups.
-	credential := &syscall.Credential{Uid: uint32(number(uid)), Gid: uint32(number(gid))}
-	if err == nil {
-		account.Gid = gid
-		credential, _ = credentialOf(account)
-	}
+	credential := credentialOfJob(uid, gid)
 	syscall.Umask(0o077)
 	c = &Client{Log: log, Warn: func(string) {}}
 	// It is no ancestor of the job, as Yama asks, and the job may have a user namespace of its own.

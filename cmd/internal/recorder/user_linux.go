@@ -22,18 +22,13 @@ func (c *Client) BecomeUser(name string, probes bool) error {
 	if err != nil {
 		return fmt.Errorf("there is no user %q; give --user a name or number that `getent passwd` knows", name)
 	}
-	uid, gid := number(account.Uid), number(account.Gid)
-	if uid == os.Getuid() {
+	if number(account.Uid) == os.Getuid() {
 		return nil
 	}
 	if os.Getuid() != 0 {
 		return errors.New("only root may use --user; put sudo first, or leave the flag out")
 	}
 	credential, err := credentialOf(account)
-	groups := []int{}
-	for _, id := range credential.Groups {
-		groups = append(groups, int(id))
-	}
 	if err == nil {
 		err = errors.Join(os.Setenv("HOME", account.HomeDir), os.Setenv("USER", account.Username), os.Setenv("LOGNAME", account.Username))
 	}
@@ -44,12 +39,42 @@ func (c *Client) BecomeUser(name string, probes bool) error {
 		}
 		c.early = new(c.spawn(ownBinary, attributes))
 		// Changing ids hides a process's /proc files from its new user, and the recorder reads them.
-		err = errors.Join(syscall.Setgroups(groups), syscall.Setgid(gid), syscall.Setuid(uid), unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0))
+		err = errors.Join(takeOn(credential), unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot become %s: %w; run as a root that has CAP_SETUID and CAP_SETGID", name, err)
 	}
 	return nil
+}
+
+// BecomeJobsUser gives up root for the ids that Slurm has given a job.
+func BecomeJobsUser(uid, gid string) error {
+	// number would take anything else for root.
+	_, badUID := strconv.Atoi(uid)
+	_, badGID := strconv.Atoi(gid)
+	if err := errors.Join(badUID, badGID); err != nil {
+		return err
+	}
+	return takeOn(credentialOfJob(uid, gid))
+}
+
+func takeOn(credential *syscall.Credential) error {
+	groups := []int{}
+	for _, id := range credential.Groups {
+		groups = append(groups, int(id))
+	}
+	return errors.Join(syscall.Setgroups(groups), syscall.Setgid(int(credential.Gid)), syscall.Setuid(int(credential.Uid)))
+}
+
+// credentialOfJob has no further groups on a node that only Slurm tells of its users.
+func credentialOfJob(uid, gid string) *syscall.Credential {
+	account, err := user.LookupId(uid)
+	if err != nil {
+		return &syscall.Credential{Uid: uint32(number(uid)), Gid: uint32(number(gid))}
+	}
+	account.Gid = gid
+	credential, _ := credentialOf(account)
+	return credential
 }
 
 func number(id string) int {

@@ -181,7 +181,7 @@ type member struct {
 
 // members are in the order of ranks, which also fixes the order of sums of floats.
 func (s *Summary) members(manifests []trace.Manifest) (all []member, steps int64) {
-	captured := capturedSteps(manifests, func(c trace.Capture) int64 { return c.Steps - c.LostSteps })
+	captured := capturedSteps(manifests)
 	for _, id := range slices.SortedFunc(maps.Keys(s.Processes), byID) {
 		p := s.Processes[id]
 		all = append(all, member{processID: id, process: p, steps: max(captured[id], p.Steps, 1)})
@@ -198,12 +198,12 @@ func (s *Summary) members(manifests []trace.Manifest) (all []member, steps int64
 
 func byID(a, b processID) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID)) }
 
-// capturedSteps sums, for each process, the steps that count of each of its captures.
-func capturedSteps(manifests []trace.Manifest, count func(trace.Capture) int64) map[processID]int64 {
+// capturedSteps sums, for each process, the steps whose GPU time its captures kept.
+func capturedSteps(manifests []trace.Manifest) map[processID]int64 {
 	steps := map[processID]int64{}
 	for _, m := range manifests {
 		for _, c := range m.Captures {
-			steps[processID{c.Host, c.PID}] += count(c)
+			steps[processID{c.Host, c.PID}] += c.Steps - c.LostSteps
 		}
 	}
 	return steps

@@ -65,7 +65,8 @@ def tell_once() -> None:
             pipe.send(f"context {key} {value.split()[0][:100]}")
 
 
-def _read(*path: str) -> str:
+def read_text(*path: str | os.PathLike[str]) -> str:
+    """Gives "" for a file that cannot be read."""
     try:
         with open(os.path.join(*path), encoding="utf-8", errors="replace") as file:
             return file.read().strip()
@@ -86,8 +87,8 @@ def _commit() -> str:
         if os.path.exists(git):
             # A worktree has a file that names its directory, and shares the branches of another.
             if os.path.isfile(git):
-                git = os.path.join(directory, _read(git).removeprefix("gitdir: "))
-            return _resolve(_read(git, "HEAD"), os.path.join(git, _read(git, "commondir")))
+                git = os.path.join(directory, read_text(git).removeprefix("gitdir: "))
+            return _resolve(read_text(git, "HEAD"), os.path.join(git, read_text(git, "commondir")))
         directory = os.path.join(directory, os.pardir)
     return ""
 
@@ -96,5 +97,5 @@ def _resolve(head: str, git: str) -> str:
     if not head.startswith("ref: "):
         return head[:_COMMIT_DIGITS]
     branch = head.removeprefix("ref: ")
-    packed = (line for line in _read(git, "packed-refs").splitlines() if line.endswith(" " + branch))
-    return (_read(git, branch) or next(packed, ""))[:_COMMIT_DIGITS]
+    packed = (line for line in read_text(git, "packed-refs").splitlines() if line.endswith(" " + branch))
+    return (read_text(git, branch) or next(packed, ""))[:_COMMIT_DIGITS]

@@ -15,6 +15,7 @@ from operator import length_hint
 from pathlib import Path
 
 from . import native
+from .context import read_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,26 +56,16 @@ def give_back() -> None:
         trim(0)
 
 
-def _read(path: str | Path) -> str:
-    try:
-        with open(path, "rb") as file:
-            return file.read().decode(errors="replace")
-    except OSError as error:
-        if error.errno is None:
-            raise  # It is the job's own.
-        return ""
-
-
 def _read_table(path: str | Path) -> dict[str, int]:
     """Reads lines of a name and a number of bytes, or of kB."""
-    rows = (line.split() for line in _read(path).splitlines())
+    rows = (line.split() for line in read_text(path).splitlines())
     return {row[0]: int(row[1]) << 10 * ("kB" in row) for row in rows if row[1:] and row[1].isdecimal()}
 
 
 def _free_in_node_and_cgroups() -> Iterator[int]:
     if (available := _read_table("/proc/meminfo").get("MemAvailable:")) is not None:
         yield available
-    for line in _read("/proc/self/cgroup").splitlines():
+    for line in read_text("/proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
@@ -85,8 +76,8 @@ def _free_in_node_and_cgroups() -> Iterator[int]:
             stat = _read_table(directory / "memory.stat")
             cache = stat.get(prefix + "active_file", 0) + stat.get(prefix + "inactive_file", 0)
             for limit in limits:
-                if (most := _read(directory / limit).strip()).isdecimal():
-                    yield int(most) - int(_read(directory / usage) or 0) + cache
+                if (most := read_text(directory / limit)).isdecimal():
+                    yield int(most) - int(read_text(directory / usage) or 0) + cache
 
 
 def _free_under_rlimits(own: dict[str, int]) -> Iterator[int]:
