@@ -25,7 +25,7 @@ export RAPID_SEED ?= 1
 # The rest build the product and run jobs, browsers, guests or packagers around it.
 UNIT_PACKAGES = $$(go list ./... | grep -Ev '/cmd/(gpuprof|internal/dev/(gpucheck|guest|dist))$$')
 
-.PHONY: build install dist example unit unit-packages test race lint portable generate check-generated docs bench traces gpu-check
+.PHONY: build install dist example unit unit-packages test test-systems race lint portable generate check-generated docs bench traces gpu-check
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gpuprof ./cmd/gpuprof
@@ -41,13 +41,14 @@ example: build
 
 # Many tests mostly sleep, so more packages run at once than there are cores.
 unit:
-	go test -short -count=1 -vet=off -ldflags=-s -p 4 -parallel 8 $(TESTFLAGS) $(or $(PACKAGES),$(UNIT_PACKAGES))
+	go test -short -count=1 -vet=off -ldflags=-s -p 4 -parallel 8 -skip ^TestSystems $(TESTFLAGS) $(or $(PACKAGES),$(UNIT_PACKAGES))
 
 unit-packages:
 	@printf '%s\n' $(UNIT_PACKAGES)
 
-test:
-	PACKAGES='$(PACKAGES)' $(SETUP)/test.sh $(TESTFLAGS)
+# A test whose name starts with TestSystems is in the second tier, and any other is in the first.
+test test-systems:
+	PACKAGES='$(PACKAGES)' $(SETUP)/test.sh $@ $(TESTFLAGS)
 
 race: override TESTFLAGS += -race
 race: test
@@ -74,7 +75,7 @@ bench: build
 # Imports each of a directory's traces, and replays it through the probes.
 traces:
 	GPUPROF_TEST_TRACES=$(abspath $(or $(TRACES),$(error name a directory, as in make traces TRACES=DIR))) \
-		PACKAGES=./cmd/gpuprof $(SETUP)/test.sh -v -run TestRealTraces
+		PACKAGES=./cmd/gpuprof $(SETUP)/test.sh test -v -run TestRealTraces
 
 # A machine with a GPU may have no Go, and then uses the bin/gpuprof that it was given.
 gpu-check: $(if $(shell command -v go),build)

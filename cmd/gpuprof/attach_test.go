@@ -147,7 +147,7 @@ func ownCgroup(t *testing.T) (dir string, prefix []string) {
 	return "", nil
 }
 
-func TestAttachToTheCgroupOfAContainer(t *testing.T) {
+func TestSystemsAttachToTheCgroupOfAContainer(t *testing.T) {
 	dir, enter := ownCgroup(t)
 	gpuprof(t, nil, "attach", "--cgroup", dir).finish(exitUsage).wantSaid("holds no process")
 	_, awaitStep := training(t, append(enter, bubblewrap(t)...)...)

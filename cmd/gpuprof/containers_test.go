@@ -37,7 +37,7 @@ func apptainer(t *testing.T) (prefix []string, python string) {
 // OpenMP registers itself in /dev/shm by pid, so it can take its twin in another test's container for a second copy.
 const insideContainer = `[ $$ -lt 100 ] && grep -q overlay /proc/mounts && exec env KMP_DUPLICATE_LIB_OK=TRUE "$@"`
 
-func TestJobInAContainer(t *testing.T) {
+func TestSystemsJobInAContainer(t *testing.T) {
 	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
 		prefix, inner := apptainer(t)
 		for name, command := range map[string][]string{
@@ -49,7 +49,7 @@ func TestJobInAContainer(t *testing.T) {
 	})
 }
 
-func TestGpuprofInAContainer(t *testing.T) {
+func TestSystemsGpuprofInAContainer(t *testing.T) {
 	for _, probes := range []string{"ebpf", "python"} {
 		run := profiling(t, nil, "--probes", probes, "--phase", "data=__main__:get_batch", "--", python(t), script(t, "nano.py"))
 		run.Args = append(bubblewrap(t), run.Args...)
@@ -59,7 +59,7 @@ func TestGpuprofInAContainer(t *testing.T) {
 	}
 }
 
-func TestContainersWhoseProcessesHaveTheSamePID(t *testing.T) {
+func TestSystemsContainersWhoseProcessesHaveTheSamePID(t *testing.T) {
 	const job = `import os, time
 def step(): time.sleep(0.1)
 for _ in range(int(os.environ["RANK"]) + 8): step()`
@@ -69,7 +69,7 @@ for _ in range(int(os.environ["RANK"]) + 8): step()`
 }
 
 // A rootless image is mounted through FUSE, which only processes in its user namespace may enter.
-func TestJobInARootlessImage(t *testing.T) {
+func TestSystemsJobInARootlessImage(t *testing.T) {
 	prefix, inner := apptainer(t)
 	root, image := prefix[len(prefix)-1], filepath.Join(openDir(t), "job.sif")
 	env := []string{"PATH=" + filepath.Dir(prefix[0]) + ":" + os.Getenv("PATH")}

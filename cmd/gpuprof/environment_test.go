@@ -88,7 +88,7 @@ func TestAWrapperHidesNoFrameworkFromRoot(t *testing.T) {
 	})
 }
 
-func TestContainersWithTheirOwnTmpMakeNoNoise(t *testing.T) {
+func TestSystemsContainersWithTheirOwnTmpMakeNoNoise(t *testing.T) {
 	const job = `echo "${LD_PRELOAD:-none} ${PYTHONPATH-none}"; "$0" -c 'import sys
 if "_gpuprof" in sys.modules: print("hooked")'`
 	bwrap := []string{installed(t, "GPUPROF_TEST_CONTAINERS", "bin/bwrap"), "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc"}

@@ -88,7 +88,7 @@ func TestEveryPythonIsSampledAsNobodyOnTheThreadThatSteps(t *testing.T) {
 	}
 }
 
-func TestStacksInAContainerAndWithNoSteps(t *testing.T) {
+func TestSystemsStacksInAContainerAndWithNoSteps(t *testing.T) {
 	prefix, inner := apptainer(t)
 	needRoot(t)
 	contained := gpuprof(t, nil, slices.Concat([]string{"run", "-o", "run", "--"}, prefix, []string{inner, "/scripts/shares.py", "2"})...).unprivileged()

@@ -16,7 +16,7 @@ const profile = `gpuprof run -o run --phase step=__main__:step -- "$GPUPROF_TEST
 // place is a directory outside the checkout, with a training script in it.
 func place(t *testing.T) string {
 	if os.Geteuid() != 0 || os.Getenv("GPUPROF_TEST_OLDEST_TORCH") == "" {
-		tracertest.Skip(t, "this needs root and a Python; run `make test`")
+		tracertest.Skip(t, "this needs root and a Python; run `make test-systems`")
 	}
 	dir := t.TempDir()
 	sh(t, ".", `cp testdata/* "$1"`, dir)
@@ -60,7 +60,7 @@ func wantInstalled(t *testing.T, root, prefix string) {
 	}
 }
 
-func TestInstallFromAClone(t *testing.T) {
+func TestSystemsInstallFromAClone(t *testing.T) {
 	t.Parallel()
 	dir := place(t)
 	prefix := filepath.Join(dir, "my prefix")
@@ -72,7 +72,7 @@ func TestInstallFromAClone(t *testing.T) {
 	wantInstalled(t, prefix, prefix)
 }
 
-func TestPackages(t *testing.T) {
+func TestSystemsPackages(t *testing.T) {
 	t.Parallel()
 	dir := place(t)
 	sh(t, "../../../..", `make dist TARGETS=linux/amd64 VERSION=1.2.3 DIST="$1/dist"`, dir)

@@ -32,14 +32,14 @@ type guest struct {
 	series, mechanism string
 }
 
-func TestKernels(t *testing.T) {
+func TestSystemsKernels(t *testing.T) {
 	dir := os.Getenv("GPUPROF_TEST_KERNELS")
 	if dir == "" || runtime.GOARCH != "amd64" {
-		tracertest.Skip(t, "this needs x86-64 and GPUPROF_TEST_KERNELS, which `make test` sets")
+		tracertest.Skip(t, "this needs x86-64 and GPUPROF_TEST_KERNELS, which `make test-systems` sets")
 	}
 	for _, tool := range []string{"qemu-system-x86_64", "busybox", "cpio", "g++"} {
 		if _, err := exec.LookPath(tool); err != nil {
-			tracertest.Skip(t, "%v; `make test` installs it", err)
+			tracertest.Skip(t, "%v; `make test-systems` installs it", err)
 		}
 	}
 	built := programs(t)

@@ -21,7 +21,7 @@ func slurmFiles(t *testing.T) map[string]string {
 		}
 	}
 	if files[slurmPlugins+"/cgroup_v2.so"] == "" {
-		t.Fatal("Slurm is not installed; run `make test`")
+		t.Fatal("Slurm is not installed; run `make test-systems`")
 	}
 	return files
 }

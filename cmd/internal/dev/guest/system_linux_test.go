@@ -24,7 +24,7 @@ const await = `await() {
 func bootSystem(t *testing.T, kernel, release string, programs map[string]string) system {
 	tree := filepath.Join(os.Getenv("GPUPROF_TEST_SYSTEMS"), release)
 	if _, err := os.Stat(filepath.Join(tree, ".made-from")); err != nil {
-		tracertest.Skip(t, "this needs GPUPROF_TEST_SYSTEMS, which `make test` sets")
+		tracertest.Skip(t, "this needs GPUPROF_TEST_SYSTEMS, which `make test-systems` sets")
 	}
 	var cards []tracertest.Card
 	for n := range 4 {

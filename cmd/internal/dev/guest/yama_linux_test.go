@@ -21,7 +21,7 @@ func pythonFiles(t *testing.T) map[string]string {
 		}
 		return files
 	}
-	t.Fatal("Python 3.12 is not installed; run `make test`")
+	t.Fatal("Python 3.12 is not installed; run `make test-systems`")
 	return nil
 }
 

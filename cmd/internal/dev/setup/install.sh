@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs: test, lint, generate or bench.
+# Installs what a make target needs: test, test-systems, lint, generate or bench.
 set -euo pipefail
 here=$(dirname "$0")
 # shellcheck source=cmd/internal/dev/setup/lib.sh
@@ -14,31 +14,53 @@ optional() {
 	[ $status = 0 ] || [ -z "${CI:-}" ]
 }
 
-conda_packages() {
+# What both tiers of tests run jobs with.
+pythons() {
 	newest_torch
-	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle tensorboard # Which conda-forge cannot put beside the newest.
-	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
-	collect_lazily torch-new torch-oldest frameworks
-	conda_forge jax jax 'jaxlib=*=cpu*' flax optax keras tensorboard tensorboardx wandb mlflow-skinny dill
+	# conda-forge cannot put tensorboard beside the newest.
+	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle tensorboard
+	collect_lazily torch-new torch-oldest
 	# With PyTorch's two, these are all the Pythons whose stacks can be read.
 	for release in 3.10 3.11 3.12 3.14; do conda_forge "python-$release" "python=$release.*"; done
 	conda_forge python-3.14t 'python-freethreading=3.14.*'
-	conda_forge rivals py-spy
-	conda_forge containers apptainer bubblewrap
+}
+
+test_tools() {
+	pythons
 	table_readers
+	nomad
+	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
+	collect_lazily frameworks
+	conda_forge jax jax 'jaxlib=*=cpu*' flax optax keras tensorboard tensorboardx wandb mlflow-skinny dill
+	conda_forge rivals py-spy
 	conda_forge spark pyspark 'openjdk=21.*'
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
-	conda_forge nomad 'nomad=1.11.*'
+	old_glibc_compiler amd64 >/dev/null
+}
+
+systems_tools() {
+	pythons
+	table_readers
+	nomad
+	conda_forge containers apptainer bubblewrap
+	conda_forge spark pyspark 'openjdk=21.*'
 	old_glibc_compiler amd64 >/dev/null
 	nfpm_source
 }
 
+nomad() { conda_forge nomad 'nomad=1.11.*'; }
+
 case $1 in
 test)
-	optional conda_packages
-	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux rpm mandoc git e2fsprogs mount musl-tools busybox-static python3
+	optional test_tools
+	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux git e2fsprogs mount \
+		musl-tools busybox-static python3
 	optional without_services debian slurmd slurmctld slurm-client munge prometheus prometheus-node-exporter
+	;;
+test-systems)
+	optional systems_tools
+	optional debian binutils util-linux libcap2-bin iproute2 mount rpm mandoc git
 	optional "$here/kernels.sh"
 	optional "$here/systems.sh"
 	;;

@@ -1,38 +1,63 @@
 #!/usr/bin/env bash
-# test.sh GO-TEST-FLAG... installs what it can, runs the tests of $PACKAGES or else all, and lists what was skipped.
+# test.sh TIER GO-TEST-FLAG... installs what it can, runs a tier's tests, and lists what was skipped.
+# A test whose name starts with TestSystems is in the tier test-systems, and any other is in the tier test.
+# $PACKAGES narrows either.
 set -euo pipefail
 here=$(dirname "$0")
 # shellcheck source=cmd/internal/dev/setup/lib.sh
 . "$here/lib.sh"
+tier=$1
+shift
 
-"$here/install.sh" test
+"$here/install.sh" "$tier"
 
-# A test skips unless its variable is set.
-for pair in TORCH=torch-new OLDEST_TORCH=torch-oldest FRAMEWORKS=frameworks JAX=jax CONTAINERS=containers NOMAD=nomad TOOLS=tools NVIDIA=nv RIVALS=rivals SPARK=spark OLD_GLIBC=cc-amd64; do
-	[ ! -e "$cache/${pair#*=}/.made-from" ] || export "GPUPROF_TEST_${pair%=*}=$cache/${pair#*=}"
-done
+# offer VARIABLE=DIRECTORY... tells the tests of what is installed. One that needs the other tier's tools is not
+# told of them, so it fails in CI.
+offer() {
+	local pair
+	for pair; do
+		[ ! -e "$cache/${pair#*=}/.made-from" ] || export "GPUPROF_TEST_${pair%=*}=$cache/${pair#*=}"
+	done
+}
+
+offer TORCH=torch-new OLDEST_TORCH=torch-oldest NOMAD=nomad TOOLS=tools OLD_GLIBC=cc-amd64 SPARK=spark
 if [ -e "$cache/python-3.14t/.made-from" ]; then
 	pythons=("$cache"/python-3.* "$cache/torch-oldest" "$cache/torch-new")
 	GPUPROF_TEST_PYTHONS=$(IFS=:; echo "${pythons[*]}")
 	export GPUPROF_TEST_PYTHONS
 fi
-[ ! -e "$cache/kernels/6.12/vmlinuz" ] || export GPUPROF_TEST_KERNELS=$cache/kernels
-[ ! -e "$cache/systems/trixie/.made-from" ] || export GPUPROF_TEST_SYSTEMS=$cache/systems
+
+# Go starts packages in the order given, so the longest comes first.
+case $tier in
+test)
+	offer FRAMEWORKS=frameworks JAX=jax NVIDIA=nv RIVALS=rivals
+	choice=-skip
+	packages="./cmd/gpuprof ./..."
+	;;
+test-systems)
+	offer CONTAINERS=containers
+	[ ! -e "$cache/kernels/6.12/vmlinuz" ] || export GPUPROF_TEST_KERNELS=$cache/kernels
+	[ ! -e "$cache/systems/trixie/.made-from" ] || export GPUPROF_TEST_SYSTEMS=$cache/systems
+	choice=-run
+	packages="./cmd/internal/dev/guest $(grep -rl --include '*_test.go' '^func TestSystems' . | xargs dirname | sort -u)"
+	;;
+esac
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export GPUPROF_TEST_SKIPS=$scratch/skips
 touch "$GPUPROF_TEST_SKIPS"
 
-go_test=(go test -count=1 -vet=off -timeout 40m "$@")
+# Many tests mostly wait, so more run at once than there are cores.
+cores=$(nproc)
+go_test=(go test -count=1 -vet=off -timeout 30m -p $((cores + 1)) -parallel $((cores * 3)) "$choice" ^TestSystems "$@")
 if [ "$(id -u)" != 0 ] && can_be_root; then
 	# Some tests build programs, so root needs Go on its PATH and a cache of its own.
 	go_test+=(-exec "sudo -E env 'PATH=$PATH' 'GOCACHE=$cache/root-go-build' 'GOFLAGS=${GOFLAGS:-} -buildvcs=false'")
 fi
 
 status=0
-# One package at a time, since many time real jobs.
 # shellcheck disable=SC2086 # It is a list.
-"${go_test[@]}" -p 1 ${PACKAGES:-./...} || status=$?
+"${go_test[@]}" ${PACKAGES:-$packages} || status=$?
 sort "$GPUPROF_TEST_SKIPS" | awk -F '\t' '$1 != why { print "\nSkipped, because " (why = $1) ":" } { print "  " $2 }'
 exit $status
