@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -45,6 +46,7 @@ func eightCards(t *testing.T) (root string, cards []tracertest.Card) {
 }
 
 func TestDoctorOnEightCardsWithSwitches(t *testing.T) {
+	t.Parallel()
 	root, cards := eightCards(t)
 	cards[7].Fault = tracertest.Forbidden
 	i := gpuprof(t, withCards(t, cards...), "doctor").onMachine(root)
@@ -60,11 +62,18 @@ func TestDoctorOnEightCardsWithSwitches(t *testing.T) {
 }
 
 func TestARunsManifestHasDoctorsInventory(t *testing.T) {
+	t.Parallel()
 	root, cards := eightCards(t)
 	env := withCards(t, cards...)
 	want := doctorJSON(t, env).onMachine(root).survey(0).Nodes[0].Hardware
-	run := gpuprof(t, env, "run", "-o", "run", "--probes", "off", "--", "sleep", "1").onMachine(root)
+	run := gpuprof(t, env, "run", "-o", "run", "--probes", "off", "--", "cat").onMachine(root)
+	input, _ := run.StdinPipe()
 	run.start()
+	eventually(t, "the driver's version in the manifest", func() bool {
+		recorded, err := trace.Open(run.runDir())
+		return err == nil && recorded.Manifests[0].Hardware.Driver != nil
+	})
+	_ = input.Close()
 	run.wait(0)
 	got := run.report().Recorders[0].Hardware
 	if got["free_disk_bytes"] == nil || len(got["accelerators"].([]any)) != 9 {
@@ -76,6 +85,7 @@ func TestARunsManifestHasDoctorsInventory(t *testing.T) {
 }
 
 func TestDoctorListsCardsThatHaveNoDriver(t *testing.T) {
+	t.Parallel()
 	for ids, why := range map[string]string{"030200 10de 2330": "driver", "120000 1002 74a1": "only NVIDIA's"} {
 		root := tracertest.Machine(t, map[string]string{"sys/class/empty": ""}, tracertest.PCIDevice{Route: "pci0000:00/0000:00:01.0", IDs: ids})
 		n := doctorJSON(t, nil).onMachine(root).survey(0).Nodes[0]
@@ -87,6 +97,7 @@ func TestDoctorListsCardsThatHaveNoDriver(t *testing.T) {
 }
 
 func TestDoctorTriesEachKindOfCard(t *testing.T) {
+	t.Parallel()
 	type card = tracertest.Card
 	instance := card{UUID: "MIG-0", Name: "Stand-in H100 MIG 3g.40gb", GPUInstance: 2, MemoryTotalBytes: 40 << 30}
 	for name, c := range map[string]struct {

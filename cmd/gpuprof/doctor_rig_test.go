@@ -89,6 +89,9 @@ func afterMounting(t *testing.T, command *exec.Cmd, mounts string) {
 
 func writeFiles(t *testing.T, dir string, files map[string]string) {
 	t.Helper()
+	// A child that another test forks meanwhile would have the file open for writing, and nothing could execute it.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o700); err != nil {
 			t.Fatal(err)

@@ -80,6 +80,7 @@ func TestDoctorOverSSHTakesADirectoryThatOnlyOthersHave(t *testing.T) {
 }
 
 func TestDoctorWithNoSSHKeepsItsOwnNode(t *testing.T) {
+	t.Parallel()
 	survey := doctorJSON(t, []string{"PATH=" + t.TempDir()}, "--ssh", "node").survey(1)
 	if wantPhrases(t, fmt.Sprint(survey.Failures), "install OpenSSH"); len(survey.Nodes) != 1 {
 		t.Errorf("got %+v", survey)

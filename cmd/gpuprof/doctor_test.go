@@ -3,9 +3,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +18,7 @@ import (
 )
 
 func TestDoctorAsRootWithNoGPU(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
 	i := doctorJSON(t, nil)
 	survey := i.survey(0)
@@ -36,6 +40,7 @@ func TestDoctorAsRootWithNoGPU(t *testing.T) {
 }
 
 func TestDoctorSaysWhyEBPFIsRefused(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
 	t.Run("another user", func(t *testing.T) {
 		i := doctorJSON(t, nil)
@@ -80,7 +85,23 @@ func refuseOnThisThread(t *testing.T, calls ...uint32) {
 	}
 }
 
+func TestDoctorTriesTheHookWhereRunWouldPutIt(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	unusable := filepath.Join(openDir(t), "a b;c")
+	succeed(t, errors.Join(os.Mkdir(unusable, 0o777), os.Chmod(unusable, 0o777)))
+	doctor := func() *invocation { return doctorJSON(t, []string{"TMPDIR=" + unusable}) }
+	doctor().asNobody().survey(0).Nodes[0].wantCapability(t, "steps", "true", "Python hook")
+
+	nowhere := doctor()
+	nowhere.Args = slices.Concat(becomeNobody, nowhere.Args)
+	afterMounting(t, nowhere.Cmd, "for dir in /tmp /var/tmp /dev/shm; do mount --rbind -o ro $dir $dir; done")
+	nowhere.Dir = "/"
+	nowhere.survey(0).Nodes[0].wantCapability(t, "steps", "false", "set TMPDIR")
+}
+
 func TestDoctorOnAFullDiskInMemory(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	i := doctorJSON(t, nil, "--bench", "--dir", dir)
 	afterMounting(t, i.Cmd, fmt.Sprintf("mount -t tmpfs -o size=4k none %s; echo >%[1]s/filler", dir))
@@ -92,8 +113,10 @@ func TestDoctorOnAFullDiskInMemory(t *testing.T) {
 }
 
 func TestDoctorTimesAReadOnlyDataSet(t *testing.T) {
-	t.Setenv("TMPDIR", "/var/tmp") // /tmp is often in memory.
-	dir := t.TempDir()
+	t.Parallel()
+	dir, err := os.MkdirTemp("/var/tmp", "gpuprof-test-") // /tmp is often in memory.
+	succeed(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	writeFiles(t, dir, map[string]string{"a.jpg": strings.Repeat("a", 100_001), "b.jpg": strings.Repeat("b", 100_001)})
 	i := doctorJSON(t, nil, "--bench", "--dir", dir)
 	afterMounting(t, i.Cmd, fmt.Sprintf("mount --bind -o ro %s %[1]s", dir))
@@ -105,6 +128,7 @@ func TestDoctorTimesAReadOnlyDataSet(t *testing.T) {
 }
 
 func TestDoctorRefusesBadUsageInOneLine(t *testing.T) {
+	t.Parallel()
 	for flags, phrase := range map[string]string{
 		"--format xml": "--format text or json", "--dir missing": "no such file", "--dir " + binary: "not a directory", "node1": "--ssh",
 		"--ssh -V": "USER@HOST", "--ssh a;b": "USER@HOST", "--ssh=": "USER@HOST", "--ssh": "--help",

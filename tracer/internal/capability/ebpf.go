@@ -3,6 +3,7 @@
 package capability
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"os"
@@ -40,15 +41,24 @@ func (t *trial) steps() Result {
 	if t.ebpf.result.Remedy == nil {
 		return t.ebpf.result
 	}
-	dir, err := os.MkdirTemp("", "gpuprof-trial-")
-	if err == nil {
-		defer func() { _ = os.RemoveAll(dir) }()
-		err = pyhook.Install(dir, "", pyhook.Marking{Torch: true, Archives: true})
+	var failure error
+	for _, place := range pyhook.Places(os.TempDir()) {
+		err := tryHookIn(place)
+		if err == nil {
+			return works("the Python hook, without gpu_wait and comm")
+		}
+		failure = cmp.Or(failure, layout.Cause(err))
 	}
+	return fails("neither eBPF nor the Python hook works: "+failure.Error(), "set TMPDIR to a writable directory")
+}
+
+func tryHookIn(place string) error {
+	dir, err := os.MkdirTemp(place, "gpuprof-trial-")
 	if err != nil {
-		return fails("neither eBPF nor the Python hook works: "+layout.Cause(err).Error(), "set TMPDIR to a writable directory")
+		return err
 	}
-	return works("the Python hook, without gpu_wait and comm")
+	defer func() { _ = os.RemoveAll(dir) }()
+	return pyhook.Install(dir, "", pyhook.Marking{Torch: true, Archives: true})
 }
 
 func (t *trial) calls() Result {

@@ -25,7 +25,7 @@ func (s *marks) pipePath() string { return filepath.Join(s.job.Scratch, pyhook.P
 
 // install puts the directory in the first place that will do. The error is that of the first that was tried.
 func (s *marks) install(preferred string) (failure error) {
-	parents := []string{preferred, "/tmp", "/var/tmp", "/dev/shm"}
+	parents := pyhook.Places(preferred)
 	// Where no library can be loaded, only the launcher's copy works, and that does not reach into containers.
 	slices.SortStableFunc(parents, func(a, b string) int { return cmp.Compare(noexecFlag(a), noexecFlag(b)) })
 	for _, parent := range parents {

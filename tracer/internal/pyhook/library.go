@@ -39,6 +39,9 @@ func Install(dir, spare string, marking Marking) error {
 	return os.Rename(partial, LibraryPath(dir))
 }
 
+// Places lists the directories that the hook's own may be made in, in the order to try them.
+func Places(preferred string) []string { return []string{preferred, "/tmp", "/var/tmp", "/dev/shm"} }
+
 // program gives the modules as boot.py reads them, and then boot.py.
 func program(dir string, marking Marking) []byte {
 	var modules []string
