@@ -100,7 +100,8 @@ func (j Job) Ended() *string {
 	return new(string(text))
 }
 
-// Stop asks the job's recorder, if it has one, to finish, and kills it after a time.
+// Stop asks the job's recorder, if it has one, to finish, and waits for it up to a timeout. After that it kills one that
+// has no keeper, and leaves any other to its keeper. With no timeout it kills either.
 func (j Job) Stop(timeout time.Duration) error {
 	// The starter goes first, so that no recorder begins behind this.
 	starter, _ := takeNote(j.starterNote())
@@ -129,10 +130,15 @@ func (j Job) Stop(timeout time.Duration) error {
 		return errors.New("the recorder ended before the job; what it had written is kept")
 	}
 	for deadline := time.Now().Add(timeout); recorder.running(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			recorder.signal(syscall.SIGKILL)
-			return fmt.Errorf("the recorder was killed after %v; if report.txt is missing, `gpuprof report` makes it", timeout)
+		if time.Now().Before(deadline) {
+			continue
 		}
+		// On a busy node the recorder may only be short of CPU, and killing it would lose its last rows.
+		if timeout > 0 && keeper.running() {
+			return nil
+		}
+		recorder.signal(syscall.SIGKILL)
+		return fmt.Errorf("the recorder was killed after %v; if report.txt is missing, `gpuprof report` makes it", timeout)
 	}
 	return nil
 }

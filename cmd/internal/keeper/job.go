@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// The epilog kills a recorder well before recorderTimeout, unless it began too late for that to know of it.
+	// recorderTimeout is how long a recorder may take to finish. The epilog does not wait that long.
 	recorderTimeout = 30 * time.Second
 	storeTimeout    = 2 * time.Minute
 	// The cgroup has room for the recorder and its reporter at their limit, and this for the rest.
@@ -136,9 +136,15 @@ func (k *Keeper) follow(recording *recorder.Client, ended <-chan os.Signal, note
 		case <-ended:
 			noteEnd()
 			recording.End(k.Job.ExitCode)
+			// The node may be rebooted before a slow recorder has finished.
+			if k.Store != "" {
+				_ = k.hold() // Finish tries again, and tells.
+			}
 			ended, late = nil, time.After(recorderTimeout)
 		case <-late:
 			recording.Kill()
+			k.Warn(fmt.Sprintf("the recorder was killed after %v; if report.txt is missing, `gpuprof report` makes it",
+				recorderTimeout))
 		case status := <-recording.Statuses():
 			k.Take(status)
 		case reply, isAlive := <-recording.Replies():

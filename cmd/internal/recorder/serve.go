@@ -113,7 +113,7 @@ func Serve() error {
 		line.Send(protocol.Reply{Report: ending.Conclude()})
 		return nil
 	}
-	// The epilog may kill this before it has read the other nodes' files.
+	// This may be killed before it has read the other nodes' files.
 	status := statusOf(summary, request)
 	line.Send(protocol.Reply{Status: &status})
 	text := ending.Conclude()
