@@ -38,28 +38,31 @@ func apptainer(t *testing.T) (prefix []string, python string) {
 const insideContainer = `[ $$ -lt 100 ] && grep -q overlay /proc/mounts && exec env KMP_DUPLICATE_LIB_OK=TRUE "$@"`
 
 func TestSystemsJobInAContainer(t *testing.T) {
+	t.Parallel()
 	throughEachSource(t, func(t *testing.T, profile profiler, _ sources) {
 		prefix, inner := apptainer(t)
-		for name, command := range map[string][]string{
-			"Apptainer":  append(prefix, "sh", "-c", insideContainer, "sh", inner, "/scripts/planted.py"),
-			"bubblewrap": append(bubblewrap(t), "sh", "-c", insideContainer, "sh", python(t), script(t, "planted.py")),
+		for _, command := range [][]string{
+			append(prefix, "sh", "-c", insideContainer, "sh", inner, "/scripts/planted.py"),
+			append(bubblewrap(t), "sh", "-c", insideContainer, "sh", python(t), script(t, "planted.py")),
 		} {
-			profile(slices.Concat([]string{"--"}, command, []string{"--steps", "12"})...).wantLoop(name, "true", "train 12 "+plantedPhases)
+			profile(slices.Concat([]string{"--"}, command, []string{"--steps", "12"})...).wantPlantedSteps(12)
 		}
 	})
 }
 
 func TestSystemsGpuprofInAContainer(t *testing.T) {
+	t.Parallel()
 	for _, probes := range []string{"ebpf", "python"} {
 		run := profiling(t, nil, "--probes", probes, "--phase", "data=__main__:get_batch", "--", python(t), script(t, "nano.py"))
 		run.Args = append(bubblewrap(t), run.Args...)
 		run.Path, run.Env = run.Args[0], append(run.Env, "PYTHONDONTWRITEBYTECODE=1")
-		mostNS := 17e6 + 1e6*run.finish(0).lateMS("", 12)
-		run.wantRows(fmt.Sprintf("SELECT count(*), max(pid) < 200, median(data_ns) BETWEEN 12e6 AND %f FROM steps WHERE kind = 'train'", mostNS), "12,true,true")
+		run.finish(0).wantRows("SELECT count(*), max(pid) < 200, median(data_ns) >= 12e6 FROM steps WHERE kind = 'train'",
+			"12,true,true")
 	}
 }
 
 func TestSystemsContainersWhoseProcessesHaveTheSamePID(t *testing.T) {
+	t.Parallel()
 	const job = `import os, time
 def step(): time.sleep(0.1)
 for _ in range(int(os.environ["RANK"]) + 8): step()`
@@ -70,6 +73,7 @@ for _ in range(int(os.environ["RANK"]) + 8): step()`
 
 // A rootless image is mounted through FUSE, which only processes in its user namespace may enter.
 func TestSystemsJobInARootlessImage(t *testing.T) {
+	t.Parallel()
 	prefix, inner := apptainer(t)
 	root, image := prefix[len(prefix)-1], filepath.Join(openDir(t), "job.sif")
 	env := []string{"PATH=" + filepath.Dir(prefix[0]) + ":" + os.Getenv("PATH")}

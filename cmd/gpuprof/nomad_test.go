@@ -3,10 +3,8 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 )
@@ -30,7 +28,7 @@ func (a nomadAllocation) said(task, text string) bool {
 }
 
 func (c *cluster) awaitAllocation(job string, createdAfter int) (ended nomadAllocation) {
-	eventually(c.t, job, func() bool {
+	c.await(job, func() bool {
 		var allocations []nomadAllocation
 		decode(c.t, c.command("cli", "operator", "api", "/v1/job/"+job+"/allocations"), &allocations)
 		for _, a := range allocations {
@@ -44,19 +42,29 @@ func (c *cluster) awaitAllocation(job string, createdAfter int) (ended nomadAllo
 	return ended
 }
 
+// shellTask saves a script, and gives the command that runs it, in HCL.
+func (c *cluster) shellTask(name, text string) string {
+	succeed(c.t, os.WriteFile(c.path(name), []byte(text), 0o644))
+	return fmt.Sprintf(`["sh", %q]`, c.path(name))
+}
+
+func (c *cluster) runJob(file, command string) {
+	c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", "command="+command, file)
+}
+
 func TestNomad(t *testing.T) {
+	t.Parallel()
 	needFullSpeed(t)
-	t.Parallel() // Nomad may take half a minute to notice its own node.
 	c := newCluster(t, "nomad")
 	c.do("up", installed(t, "GPUPROF_TEST_NOMAD", "bin/nomad"))
-	command, _ := json.Marshal(strings.Fields(c.python("planted.py") + " --steps 12"))
+	// Nomad starts a task whether or not its sidecar is ready.
+	const awaitRecorder = `until ls "$NOMAD_ALLOC_DIR"/data/gpuprof/manifest-* >/dev/null 2>&1; do sleep 0.2; done`
+	command := c.shellTask("train.sh", awaitRecorder+"; exec "+c.train("planted.py")+" --steps 12")
 	modes := []struct{ file, job, task, log, source string }{
 		{"wrapper", "train", "train", "stderr", "python hook"},
 		{"sidecar", "train-with-sidecar", "gpuprof", "stdout", "ebpf"},
 	}
-	submit := func(file string) {
-		c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", "command="+string(command), script(t, "../../../docs/examples/nomad/"+file+".hcl"))
-	}
+	submit := func(file string) { c.runJob(script(t, "../../../docs/examples/nomad/"+file+".hcl"), command) }
 	// Side by side, so that the sidecar has a neighbour to leave alone.
 	for _, mode := range modes {
 		submit(mode.file)
@@ -73,11 +81,15 @@ func TestNomad(t *testing.T) {
 			t.Fatalf("%+v", allocation)
 		}
 		run := runAt(t, c.path("data/alloc", allocation.ID, "alloc/data/gpuprof"))
-		run.stdout.WriteString(c.read("data/alloc", allocation.ID, "alloc/logs/train.stdout.0")) // It says how late the job ran.
-		run.wantLoop(mode.file, "true", "train 12 "+plantedPhases)
+		run.wantPlantedSteps(12)
 		run.wantSaid("Nomad job "+mode.job, "allocation "+allocation.ID, "probes = "+mode.source)
-		if printed := c.read("data/alloc", allocation.ID, "alloc/logs", mode.task+"."+mode.log+".0"); !strings.Contains(printed, run.stderr.String()) || !run.report().Complete {
-			t.Errorf("the run is incomplete, or its report is not in the task's log:\n%s", printed)
+		// Another of Nomad's processes copies a task's output to its log.
+		c.await("the report in the task's log", func() bool {
+			printed := c.read("data/alloc", allocation.ID, "alloc/logs", mode.task+"."+mode.log+".0")
+			return strings.Contains(printed, run.stderr.String())
+		})
+		if !run.report().Complete {
+			t.Errorf("the %s's run is incomplete", mode.file)
 		}
 	}
 	c.wantARestartToJoinItsRun()
@@ -86,11 +98,11 @@ func TestNomad(t *testing.T) {
 func (c *cluster) wantARestartToJoinItsRun() {
 	example, _ := os.ReadFile(script(c.t, "../../../docs/examples/nomad/wrapper.hcl"))
 	// Nomad would otherwise wait 15 s.
-	edit := strings.NewReplacer(`job "train"`, `job "restarts"`, `task "train" {`, "restart {\n delay = \"1s\"\n}\n"+`task "train" {`)
-	writeFiles(c.t, c.dir, map[string]string{"restarts.hcl": edit.Replace(string(example)), "fails-once.sh": tenSteps + "; [ -e failed ] || ! touch failed"})
-	output(c.t, exec.Command("chmod", "a+r", c.path("fails-once.sh")))
-	command := fmt.Sprintf(`command=["sh", %q]`, c.path("fails-once.sh"))
-	c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", command, c.path("restarts.hcl"))
+	edit := strings.NewReplacer(
+		`job "train"`, `job "restarts"`,
+		`task "train" {`, "restart {\n delay = \"1s\"\n}\n"+`task "train" {`)
+	writeFiles(c.t, c.dir, map[string]string{"restarts.hcl": edit.Replace(string(example))})
+	c.runJob(c.path("restarts.hcl"), c.shellTask("fails-once.sh", tenSteps+"; [ -e failed ] || ! touch failed"))
 	allocation := c.awaitAllocation("restarts", 0)
 	if allocation.ClientStatus != "complete" {
 		c.t.Fatalf("%+v", allocation)

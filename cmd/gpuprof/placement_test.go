@@ -38,6 +38,7 @@ func (i *invocation) wantOneRunAt(pattern string) *invocation {
 }
 
 func TestTheRefusalAtAShellNamesTheWayToAddToTheRun(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		run := sh(`gpuprof run -o run -- sh -c "$1"; cp run/report.txt first
 			gpuprof run -o run -- touch ran 2>refusal || [ $? = 125 ]; [ ! -e ran ]
@@ -49,12 +50,18 @@ func TestTheRefusalAtAShellNamesTheWayToAddToTheRun(t *testing.T) {
 }
 
 func TestRanksThatEachRunGpuprofShareARunThroughARestart(t *testing.T) {
+	t.Parallel()
+	// In the first attempt rank 1 dies once rank 0 has trained, and torchrun then ends rank 0.
+	const diesOnce = `; case $TORCHELASTIC_RESTART_COUNT,$RANK in
+		0,0) touch trained; exec sleep 3600 ;;
+		0,1) until [ -e trained ]; do sleep 0.1; done; exit 1 ;;
+		*) mark step ;;
+	esac`
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
-		run := sh(`torchrun="$1 -m torch.distributed.run --nproc-per-node 2 --max-restarts 1 --monitor-interval 0.1 --master-port $3"
-			$torchrun --no-python gpuprof run -o run -- $1 $2 --rank 1 --fault 'dies once'
-			echo "$4" >job.sh; $torchrun --no-python gpuprof run -o run -- sh job.sh`,
-			python(t), script(t, "lockstep.py"), fmt.Sprint(freePort(t)), tenSteps).finish(0)
-		run.wantAttempts("8 steps by 2", "20 steps by 2")
+		run := sh(`torchrun="$1 -m torch.distributed.run --nproc-per-node 2 --max-restarts 1 --master-port $2 --no-python"
+			for job in "$3" "$4"; do echo "$job" >job.sh; $torchrun gpuprof run -o run -- sh job.sh; done`,
+			python(t), fmt.Sprint(freePort(t)), tenSteps+diesOnce, tenSteps).finish(0)
+		run.wantAttempts("10 steps by 2", "11 steps by 2")
 		run.wantOneRunAt("run-ranks-*").wantAttempts("10 steps by 2")
 		if said := strings.Count(run.stderr.String(), "run already holds another run, so this run goes to run-ranks-"); said != 1 {
 			t.Errorf("it said %d times where the second launch went", said)
@@ -63,6 +70,7 @@ func TestRanksThatEachRunGpuprofShareARunThroughARestart(t *testing.T) {
 }
 
 func TestARunInsideARunGoesBesideIt(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		for _, outside := range []string{"", "SLURM_JOB_ID=7", "GPUPROF_RUN_ID=same"} {
 			run := sh(outside+` GPUPROF_OUTPUT=run gpuprof run -- gpuprof run -- sh -c "$1"`, tenSteps).finish(0)
@@ -74,6 +82,7 @@ func TestARunInsideARunGoesBesideIt(t *testing.T) {
 }
 
 func TestAReadOnlyDirectoryStopsNoJob(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		// Not even root can write in /proc.
 		for command, where := range map[string]string{
@@ -89,6 +98,7 @@ func TestAReadOnlyDirectoryStopsNoJob(t *testing.T) {
 }
 
 func TestEmptySettingsAreUnset(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		var empty []string
 		for _, flag := range newApp().Command("run").Flags {
@@ -102,6 +112,7 @@ func TestEmptySettingsAreUnset(t *testing.T) {
 }
 
 func TestTheRetryTakesOverFromACopyThatDiedWithTheDirectory(t *testing.T) {
+	t.Parallel()
 	launcher, recorder := installCopy(t)
 	// This copy is the real one, but its answer never arrives: it is killed once it has written its manifest.
 	run := gpuprof(t, nil, "run", "-o", "run", "--", "sh", "-c", tenSteps).from(launcher).asNobody()
@@ -135,6 +146,7 @@ gcc -w -o %s dies.c; setcap cap_bpf=ep %[2]s`, launcher, recorder)))
 
 // GNU tar fails if a directory changes while it reads it, and this one takes seconds over it.
 func TestAJobThatStartsByArchivingItsDirectory(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		sh(`mkdir code; cd code; head -c 200k /dev/zero >train.py
 			for _ in $(seq 15); do gpuprof run -- tar cf ../code.tar .; rm -r gpuprof-*; done
@@ -143,6 +155,7 @@ func TestAJobThatStartsByArchivingItsDirectory(t *testing.T) {
 }
 
 func TestASidecarThatFindsNoProcessSaysSo(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
 	sidecar := gpuprof(t, []string{"NOMAD_ALLOC_ID=none", "NOMAD_TASK_NAME=gpuprof", "NOMAD_ALLOC_DIR=."}, "nomad", "sidecar", "-o", "run")
 	sidecar.start()

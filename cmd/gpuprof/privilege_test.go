@@ -88,6 +88,7 @@ func TestUserFlagRunsTheJobAndOwnsTheFilesAsThatUser(t *testing.T) {
 }
 
 func TestTheCopyServesOnlyAsARecorderOfItsCallersProcesses(t *testing.T) {
+	t.Parallel()
 	launcher, recorder := installCopy(t)
 	for _, args := range []string{"run -- touch ran", "gpu-sampler", "doctor", "recorder extra"} {
 		gpuprof(t, nil, strings.Fields(args)...).from(recorder).asNobody().finish(exitUsage).wantSaid("serves only as the recorder")
@@ -109,6 +110,7 @@ func TestTheCopyServesOnlyAsARecorderOfItsCallersProcesses(t *testing.T) {
 }
 
 func TestACopyThatFailsCostsOnlyTheProbes(t *testing.T) {
+	t.Parallel()
 	launcher, recorder := installCopy(t)
 	output(t, exec.Command("sh", "-ec", `cp /bin/false "$0"; setcap cap_bpf=ep "$0"`, recorder))
 	gpuprof(t, nil, "run", "-o", "run", "--", "true").from(launcher).asNobody().finish(0).wantSaid("cannot use "+recorder, "probes = python hook")

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Each case prints its environment, and what a Python that it starts has and whether that is hooked.
@@ -24,50 +26,64 @@ echo "${LD_PRELOAD:-x} ${LD_PRELOAD-unset}"
 LD_PRELOAD=libm.so.6 $PYTHON -c "$probe"
 `
 
-func (c slurmCluster) scriptsBehaveAsBare(t *testing.T) {
+func TestSlurmScriptsBehaveAsBareAndAreHooked(t *testing.T) {
+	t.Parallel()
+	c := startSlurm(t)
 	writeFiles(t, c.dir, map[string]string{"home/cases.sh": taskCases})
 	c.root("ctl", "chmod 644 cases.sh")
-	python, _, _ := strings.Cut(c.python(""), " ")
-	for _, own := range []string{"", "LD_PRELOAD=", "LD_PRELOAD=libm.so.6 PYTHONPATH=/mine"} {
-		printed := map[bool]string{}
-		for _, isHooked := range []bool{false, true} {
-			c.giveTasksTheHook(isHooked)
-			c.user(fmt.Sprintf(`rm -f hooked; HOOKED=hooked PYTHON=%s %s sbatch -w n1 -o cases.out \
-				--wrap '. ./cases.sh; srun bash cases.sh; srun $PYTHON -c "$probe"'`, python, own))
-			c.settle()
-			printed[isHooked] = c.read("home/cases.out")
-			want := map[bool]string{false: "False ", true: "True "}[isHooked]
-			if got := strings.Join(strings.Fields(c.read("home/hooked")), " ") + " "; got != strings.Repeat(want, 9) {
-				t.Errorf("with %q, hooked is %s:\n%s", own, got, printed[isHooked])
-			}
+	// run gives what a job printed, and whether each of its Pythons was hooked.
+	run := func(variables string, givesHook bool) (printed string, hooked []string) {
+		c.giveTasksTheHook(givesHook)
+		c.user(fmt.Sprintf(`rm -f hooked; HOOKED=hooked PYTHON=%s %s sbatch -w n1 -o cases.out \
+			--wrap '. ./cases.sh; srun bash cases.sh; srun $PYTHON -c "$probe"'`, c.python(), variables))
+		c.settle()
+		return c.read("home/cases.out"), strings.Fields(c.read("home/hooked"))
+	}
+	const pythons = 9
+	for _, variables := range []string{"", "LD_PRELOAD=", "LD_PRELOAD=libm.so.6 PYTHONPATH=/mine"} {
+		bare, without := run(variables, false)
+		printed, with := run(variables, true)
+		want := slices.Concat(slices.Repeat([]string{"False"}, pythons), slices.Repeat([]string{"True"}, pythons))
+		if !slices.Equal(slices.Concat(without, with), want) {
+			t.Errorf("with %q, hooked is %v bare, and %v with the task prolog", variables, without, with)
 		}
-		if printed[true] != printed[false] {
-			t.Errorf("with %q, the job printed\n%s\nand bare\n%s", own, printed[true], printed[false])
+		if printed != bare {
+			t.Errorf("with %q, the job printed\n%s\nand bare\n%s", variables, printed, bare)
 		}
 	}
 }
 
-func (c slurmCluster) pyxis(t *testing.T) {
+func TestSlurmTasksInPyxisContainersRunAndAreHooked(t *testing.T) {
+	t.Parallel()
+	c := startSlurm(t)
 	c.giveTasksTheHook(true)
 	c.root("ctl", `mkdir -p ../bin ../enroot; echo "load \"$(realpath ../enroot)/enroot.conf\"" >../bin/enroot`)
-	defer c.root("ctl", "rm -r ../bin ../enroot; "+
-		"for node in n1 n2; do nsenter -m -t $(cat ../$node.pid) rm -f /run/gpuprof-tasks/.task-prolog; done")
-	python, _, _ := strings.Cut(c.python(""), " ")
-	task := fmt.Sprintf(` -w n1 %s %s %s -c 'import sys; print("_gpuprof" in sys.modules)' 2>&1`,
-		c.path("shared/testdata/pyxis.sh"), c.dir, python)
+	task := fmt.Sprintf(`srun -w n1 %s %s %s -c 'import sys; print("_gpuprof" in sys.modules)' 2>&1`,
+		c.path("shared/testdata/pyxis.sh"), c.dir, c.python())
 
 	// The first job on the node is one that the hooks cannot record.
 	c.configure("budget = 1%")
-	if said := c.user("srun" + task); said != "False" {
+	if said := c.user(task); said != "False" {
 		t.Errorf("a task that is not recorded said %q", said)
 	}
 	c.settle()
 	c.configure("")
-	if said := c.user("srun" + task); said != "True" {
+	if said := c.user(task); said != "True" {
 		t.Errorf("a task that should be hooked said %q", said)
 	}
 	c.settle()
-	c.root("ctl", ": >../log")
+}
+
+func TestSlurmTaskPrologWaitsForARecorderButNotForEver(t *testing.T) {
+	t.Parallel()
+	taskProlog := exec.Command("sh", "../../slurm/task-prolog.sh")
+	taskProlog.Env = []string{"PATH=/usr/bin:/bin", "SLURMD_NODENAME=n1", "SLURM_JOB_ID=1"}
+	afterMounting(t, taskProlog, "mount -t tmpfs none /run; mkdir /run/gpuprof-tasks; touch /run/gpuprof-tasks/n1-1.soon")
+	began := time.Now()
+	// A busy machine can only make the wait longer.
+	if said := output(t, taskProlog); len(said) > 0 || time.Since(began) < 2*time.Second {
+		t.Errorf("it said %q after %v", said, time.Since(began))
+	}
 }
 
 func TestTheTaskScriptsNeverFail(t *testing.T) {

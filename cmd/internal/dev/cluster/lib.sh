@@ -92,20 +92,29 @@ await() {
 	return 1
 }
 
+# cluster_cgroups lists the cluster's own in each hierarchy.
+cluster_cgroups() {
+	local hierarchy name
+	name=$(own_cgroup)
+	for hierarchy in $(hierarchies); do
+		[ ! -d "/sys/fs/cgroup/$hierarchy/$name" ] || echo "/sys/fs/cgroup/$hierarchy/$name"
+	done
+}
+
+cluster_pids() {
+	cluster_cgroups | xargs -r -I DIR find DIR -name cgroup.procs -exec cat {} + 2>/dev/null | sort -u
+}
+
 # stop_cluster ends, by pid, what is in the cluster's cgroups, and removes them.
 stop_cluster() {
-	local hierarchy dirs=() pids _
-	for hierarchy in $(hierarchies); do
-		[ ! -d "/sys/fs/cgroup/$hierarchy/$(own_cgroup)" ] || dirs+=("/sys/fs/cgroup/$hierarchy/$(own_cgroup)")
-	done
-	[ ${#dirs[@]} -gt 0 ] || return 0
-	for _ in $(seq 100); do
-		mapfile -t pids < <(find "${dirs[@]}" -name cgroup.procs -exec cat {} + 2>/dev/null | sort -u)
+	local pids _
+	for _ in $(seq 600); do
+		mapfile -t pids < <(cluster_pids)
 		[ ${#pids[@]} -gt 0 ] || break
 		kill -KILL "${pids[@]}" 2>/dev/null || true
 		sleep 0.1
 	done
-	find "${dirs[@]}" -depth -type d -exec rmdir {} +
+	cluster_cgroups | xargs -r -I DIR find DIR -depth -type d -exec rmdir {} +
 }
 
 : "${DIR:?set DIR to a scratch directory}" "${SHARED:?set SHARED to directories, with colons between}"

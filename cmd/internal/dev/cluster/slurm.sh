@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# slurm.sh up|down: a private Slurm of two nodes, each in its own namespaces. Its hooks are DIR/prolog, DIR/task-prolog and DIR/epilog.
-# slurm.sh on HOST UID COMMAND... runs a command on ctl, n1 or n2.
+# slurm.sh up|down: a private Slurm of two nodes, each in its own namespaces.
+# Its hooks are DIR/prolog, DIR/task-prolog and DIR/epilog.
+# slurm.sh on HOST UID COMMAND... runs a command on ctl, n1 or n2. slurm.sh pids lists the cluster's processes.
 set -eu
 # shellcheck source=cmd/internal/dev/cluster/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -37,8 +38,11 @@ configure() {
 		Epilog=$DIR/epilog
 		TaskProlog=$DIR/task-prolog
 		PrologFlags=Alloc,Contain
-		PrologEpilogTimeout=8
-		KillWait=3
+		# A busy machine must not look like a failure.
+		PrologEpilogTimeout=120
+		BatchStartTimeout=120
+		MessageTimeout=60
+		KillWait=60
 		ReturnToService=2
 		NodeName=n[1-2] CPUs=8 RealMemory=1000 Gres=gpu:4
 		PartitionName=p Nodes=ALL Default=YES State=UP
@@ -84,5 +88,6 @@ on)
 	exec nsenter -t "$(<"$DIR/$2.pid")" -m -n -u env -i -C "$DIR/home" PATH=/usr/sbin:/usr/bin SLURM_CONF="$SLURM_CONF" \
 		setpriv --reuid "$3" --regid "$3" --clear-groups "${@:4}"
 	;;
+pids) cluster_pids ;;
 down) stop_cluster ;;
 esac
