@@ -49,11 +49,21 @@ systems_tools() {
 	nfpm_source
 }
 
+# The solver would otherwise refuse PyTorch's CUDA build on a machine with no GPU.
+simulated_card() {
+	CONDA_OVERRIDE_CUDA=12.9 conda_forge torch-cuda 'python=3.13' 'pytorch=2.10.0=cuda129*' numpy \
+		lightning transformers accelerate cuda-cudart-dev cuda-crt-dev_linux-64 cuda-cupti-dev
+	collect_lazily torch-cuda
+	"$here/../simcard/build.sh" card "$cache/torch-cuda" "$cache/simcard"
+}
+
 nomad() { conda_forge nomad 'nomad=1.11.*'; }
 
 case $1 in
 test)
 	optional test_tools
+	optional debian g++
+	optional simulated_card
 	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux git e2fsprogs mount \
 		musl-tools busybox-static python3
 	optional without_services debian slurmd slurmctld slurm-client munge prometheus prometheus-node-exporter

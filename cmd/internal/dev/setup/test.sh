@@ -30,7 +30,7 @@ fi
 # Go starts packages in the order given, so the longest comes first.
 case $tier in
 test)
-	offer FRAMEWORKS=frameworks JAX=jax NVIDIA=nv RIVALS=rivals
+	offer FRAMEWORKS=frameworks JAX=jax NVIDIA=nv RIVALS=rivals CARD=simcard
 	choice=-skip
 	packages="./cmd/gpuprof ./..."
 	;;
