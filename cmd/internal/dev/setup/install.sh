@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what a make target needs: test, test-systems, lint, generate or bench.
+# install.sh TARGET... installs what make's targets need: test, test-systems, lint, generate or bench.
+# With --debian first it installs only Debian's packages, and with --cache only what goes into the cache.
 set -euo pipefail
 here=$(dirname "$0")
 # shellcheck source=cmd/internal/dev/setup/lib.sh
@@ -14,8 +15,7 @@ optional() {
 	[ $status = 0 ] || [ -z "${CI:-}" ]
 }
 
-# What both tiers of tests run jobs with.
-pythons() {
+both_tiers_tools() {
 	newest_torch
 	# conda-forge cannot put tensorboard beside the newest.
 	conda_forge torch-oldest 'pytorch-cpu=2.3.*' 'python=3.9' numpy cloudpickle tensorboard
@@ -23,29 +23,25 @@ pythons() {
 	# With PyTorch's two, these are all the Pythons whose stacks can be read.
 	for release in 3.10 3.11 3.12 3.14; do conda_forge "python-$release" "python=$release.*"; done
 	conda_forge python-3.14t 'python-freethreading=3.14.*'
+	table_readers
+	conda_forge nomad 'nomad=1.11.*'
+	old_glibc_compiler amd64 >/dev/null
 }
 
 test_tools() {
-	pythons
-	table_readers
-	nomad
+	both_tiers_tools
 	conda_forge frameworks 'pytorch-cpu=2.14.*' lightning transformers accelerate
 	collect_lazily frameworks
 	conda_forge jax jax 'jaxlib=*=cpu*' flax optax keras tensorboard tensorboardx wandb mlflow-skinny dill
 	conda_forge rivals py-spy
-	conda_forge spark pyspark 'openjdk=21.*'
 	conda_forge nv --no-deps cuda-compat-impl cuda-nvml-dev nccl
 	conda_forge openssh openssh # Debian's server package would start a system sshd.
-	old_glibc_compiler amd64 >/dev/null
 }
 
 systems_tools() {
-	pythons
-	table_readers
-	nomad
+	both_tiers_tools
 	conda_forge containers apptainer bubblewrap
 	conda_forge spark pyspark 'openjdk=21.*'
-	old_glibc_compiler amd64 >/dev/null
 	nfpm_source
 }
 
@@ -57,34 +53,50 @@ simulated_card() {
 	"$here/../simcard/build.sh" card "$cache/torch-cuda" "$cache/simcard"
 }
 
-nomad() { conda_forge nomad 'nomad=1.11.*'; }
+into_cache() {
+	case $1 in
+	test)
+		optional test_tools
+		optional simulated_card
+		;;
+	test-systems)
+		optional systems_tools
+		optional "$here/kernels.sh"
+		optional "$here/systems.sh"
+		;;
+	lint)
+		newest_torch # For its type annotations.
+		conda_forge linters 'golangci-lint=2.12.*' 'ruff=0.16.*' 'mypy=2.3.*' 'biome=2.4.*' shellcheck
+		;;
+	bench)
+		newest_torch
+		table_readers
+		conda_forge rivals py-spy
+		;;
+	esac
+}
 
+from_debian() {
+	local both_tiers=(binutils util-linux libcap2-bin iproute2 mount git busybox-static g++)
+	both_tiers+=(slurmd slurmctld slurm-client munge)
+	case $1 in
+	test)
+		optional without_services debian "${both_tiers[@]}" \
+			chromium fonts-dejavu-core tmux e2fsprogs musl-tools python3 prometheus prometheus-node-exporter
+		;;
+	test-systems)
+		optional without_services debian "${both_tiers[@]}" rpm mandoc qemu-system-x86 cpio debian-archive-keyring
+		;;
+	generate) debian clang-14 llvm-14 lld-14 libc6-dev-arm64-cross ;;
+	bench) without_services debian bpftrace iproute2 slurmd slurmctld slurm-client munge ;;
+	esac
+}
+
+steps=(from_debian into_cache)
 case $1 in
-test)
-	optional test_tools
-	optional debian g++
-	optional simulated_card
-	optional debian binutils util-linux libcap2-bin iproute2 chromium fonts-dejavu-core tmux git e2fsprogs mount \
-		musl-tools busybox-static python3
-	optional without_services debian slurmd slurmctld slurm-client munge prometheus prometheus-node-exporter
-	;;
-test-systems)
-	optional systems_tools
-	optional debian binutils util-linux libcap2-bin iproute2 mount rpm mandoc git
-	optional "$here/kernels.sh"
-	optional "$here/systems.sh"
-	;;
-lint)
-	newest_torch # For its type annotations.
-	conda_forge linters 'golangci-lint=2.12.*' 'ruff=0.16.*' 'mypy=2.3.*' 'biome=2.4.*' shellcheck
-	;;
-generate)
-	debian clang-14 llvm-14 lld-14 libc6-dev-arm64-cross
-	;;
-bench)
-	newest_torch
-	table_readers
-	conda_forge rivals py-spy
-	debian bpftrace
-	;;
+--debian) steps=(from_debian) && shift ;;
+--cache) steps=(into_cache) && shift ;;
 esac
+for step in "${steps[@]}"; do
+	for target; do $step "$target"; done
+done

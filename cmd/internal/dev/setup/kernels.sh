@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs QEMU, and puts Debian's cloud kernels in $cache/kernels/SERIES/vmlinuz for it to boot.
+# Puts Debian's cloud kernels in $cache/kernels/SERIES/vmlinuz, for QEMU to boot.
 set -euo pipefail
 # shellcheck source=cmd/internal/dev/setup/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -30,7 +30,6 @@ kernel() {
 	rm -rf "$scratch"
 }
 
-debian qemu-system-x86 busybox-static cpio g++ debian-archive-keyring
 kernel 5.10 bullseye
 kernel 6.1 bookworm
 kernel 6.12 trixie

@@ -20,7 +20,7 @@ offer() {
 	done
 }
 
-offer TORCH=torch-new OLDEST_TORCH=torch-oldest NOMAD=nomad TOOLS=tools OLD_GLIBC=cc-amd64 SPARK=spark
+offer TORCH=torch-new OLDEST_TORCH=torch-oldest NOMAD=nomad TOOLS=tools OLD_GLIBC=cc-amd64
 if [ -e "$cache/python-3.14t/.made-from" ]; then
 	pythons=("$cache"/python-3.* "$cache/torch-oldest" "$cache/torch-new")
 	GPUPROF_TEST_PYTHONS=$(IFS=:; echo "${pythons[*]}")
@@ -35,7 +35,7 @@ test)
 	packages="./cmd/gpuprof ./..."
 	;;
 test-systems)
-	offer CONTAINERS=containers
+	offer CONTAINERS=containers SPARK=spark
 	[ ! -e "$cache/kernels/6.12/vmlinuz" ] || export GPUPROF_TEST_KERNELS=$cache/kernels
 	[ ! -e "$cache/systems/trixie/.made-from" ] || export GPUPROF_TEST_SYSTEMS=$cache/systems
 	choice=-run
