@@ -57,9 +57,11 @@ race: test
 portable:
 	for system in windows/amd64 darwin/arm64; do CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/} go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/gpuprof || exit; done
 
+# cgo's output names the checkout that it was made in, and golangci-lint reads the sources there.
+# The macro, which nothing uses, keeps Go's cache from serving another checkout's.
 lint:
 	$(INSTALL) lint
-	$(LINTERS)/golangci-lint run
+	CGO_CPPFLAGS=-DCHECKOUT=$$(pwd | cksum | cut -d ' ' -f 1) $(LINTERS)/golangci-lint run
 	$(SETUP)/api.sh $(RELEASE)
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .
