@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/hang"
 	"github.com/gpuprof/gpuprof/tracer/internal/helper"
+	"github.com/gpuprof/gpuprof/tracer/internal/journal"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
@@ -22,21 +23,23 @@ type hangs struct {
 	peers chan []trace.Manifest
 }
 
+func (r *Recorder) startWatcher() {
+	r.hangs.watcher.Timeout, r.hangs.watcher.IsAttached = max(r.opts.HangAfter, 0), r.job.Attached && !r.job.Awaited
+}
+
 // watchForHangs should be called about once a second.
 func (r *Recorder) watchForHangs(now int64) {
 	h := &r.hangs
-	working, signs := false, r.stacks.Signs()
-	if h.watcher.Quiet() && r.opts.HangAfter >= 0 {
-		working = h.work.Seen(now, maps.Keys(r.job.Members), signs, r.job.Has(source.LoadedCUDA))
-	} else {
-		h.work.Forget()
+	look := &journal.Look{Now: now, UsesCUDA: r.job.Has(source.LoadedCUDA), Signs: r.stacks.Signs()}
+	defer r.journal.Add(journal.Entry{Look: look})
+	if r.looksForWork() {
+		look.Usage = hang.ReadUsage(maps.Keys(r.job.Members))
 	}
-	h.watcher.UsesCUDA = r.job.Has(source.LoadedCUDA)
-	h.watcher.Observe(now, r.progress(signs), r.starting(signs), working)
-	var stacks []trace.StackGroup
+	r.observe(look)
 	if h.watcher.NeedsStacks() && r.opts.HangAfter >= 0 {
-		stacks = r.stacks.Refresh(now)
+		look.Stacks = r.stacks.Refresh(now)
 	}
+	stacks := look.Stacks
 	// The other recorders go by this one's manifest, and a user by the hang in it.
 	defer func() {
 		if now := [3]bool{h.watcher.IsStalled(), h.watcher.IsStalled() && stacks != nil, h.watcher.Hang() != nil}; now != h.told {
@@ -56,6 +59,7 @@ func (r *Recorder) watchForHangs(now int64) {
 			}(h.watcher.Judge(stacks, others))
 		}
 	default:
+		look.AwaitsPeers = h.peers != nil
 	}
 	if h.peers == nil && r.opts.HangAfter >= 0 && h.watcher.Suspects() {
 		h.peers = make(chan []trace.Manifest, 1)
@@ -63,8 +67,33 @@ func (r *Recorder) watchForHangs(now int64) {
 	}
 }
 
+func (r *Recorder) looksForWork() bool { return r.hangs.watcher.Quiet() && r.opts.HangAfter >= 0 }
+
+func (r *Recorder) observe(look *journal.Look) {
+	h, working := &r.hangs, false
+	if r.looksForWork() {
+		working = h.work.Seen(look.Now, look.Usage, look.Signs, look.UsesCUDA)
+	} else {
+		h.work.Forget()
+	}
+	h.watcher.UsesCUDA = look.UsesCUDA
+	h.watcher.Observe(look.Now, r.progress(look.Signs), r.starting(look.Signs), working)
+}
+
+func (r *Recorder) observeEnd(now int64, succeeded bool) {
+	r.hangs.watcher.Observe(now, r.progress(nil), nil, false)
+	if succeeded {
+		r.hangs.watcher.ExcuseStartup()
+	}
+}
+
+func (r *Recorder) describeHangs(m *trace.Manifest) {
+	w := &r.hangs.watcher
+	m.Ranks, m.Starting, m.StalledNS, m.Hang = w.Ranks(), w.Starting(), w.StalledNS(), w.Hang()
+}
+
 func (r *Recorder) progress(signs map[int32]hang.Signs) []steps.Progress {
-	processes := r.builder.Progress()
+	processes := r.steps.builder.Progress()
 	for i := range processes {
 		p := &processes[i]
 		p.WorldSize = r.job.Places[p.PID].WorldSize
@@ -76,7 +105,7 @@ func (r *Recorder) progress(signs map[int32]hang.Signs) []steps.Progress {
 // starting gives the processes that have not been seen to train, and whose stopping would be a hang.
 func (r *Recorder) starting(signs map[int32]hang.Signs) (processes []steps.Progress) {
 	for _, pid := range slices.Sorted(maps.Keys(signs)) {
-		marks, place := r.builder.MarksOf(pid), r.job.Places[pid]
+		marks, place := r.steps.builder.MarksOf(pid), r.job.Places[pid]
 		// A lone process that is outside PyTorch, and has never been seen in it, may be waiting for anything.
 		isExpected := marks.HasBegun || signs[pid].InTorch || ptr.Deref(place.WorldSize, 1) > 1 ||
 			r.hangs.watcher.IsAttached || r.opts.HangAfter > 0

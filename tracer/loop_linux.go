@@ -86,6 +86,7 @@ func (r *Recorder) collect(now int64) {
 	for _, s := range r.sources {
 		s.Collect(now, &rows)
 	}
+	r.journalTick(rows)
 	r.writer.Add(rows)
 	r.opts.OnRows(rows)
 }

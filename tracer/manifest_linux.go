@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -33,16 +34,20 @@ func newManifest(opts Options) trace.Manifest {
 
 // describe is the manifest as of now.
 func (r *Recorder) describe() trace.Manifest {
+	m := r.describeSources(r.sources)
+	r.describeHangs(&m)
+	return m
+}
+
+func (r *Recorder) describeSources(sources []source.Source) trace.Manifest {
 	m := r.manifest
 	m.UpdatedAt = m.StartedAt.Add(time.Duration(bpf.Now() - m.StartedMonotonicNS))
 	m.Sources, m.Losses = map[string]string{}, map[string]int64{}
 	m.DeviceMemory, m.Unmeasured = []trace.DeviceMemory{}, []trace.Unmeasured{}
 	r.job.Describe(&m)
-	for _, s := range r.sources {
+	for _, s := range sources {
 		s.Describe(&m)
 	}
-	m.Ranks, m.StalledNS, m.Hang = r.hangs.watcher.Ranks(), r.hangs.watcher.StalledNS(), r.hangs.watcher.Hang()
-	m.Starting = r.hangs.watcher.Starting()
 	// So far it has only what NVML knows.
 	m.Hardware = r.hardware.With(gpu.Inventory{Driver: m.Hardware.Driver, Cards: m.Hardware.Accelerators})
 	m.Overhead.RecorderCPUNS, m.Overhead.RecorderMaxRSSBytes = ownUsage()

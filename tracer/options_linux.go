@@ -58,6 +58,8 @@ type Options struct {
 	Budget float64
 	// HangAfter is how long a stall is no hang: 0 to go by the steps, and negative for ever.
 	HangAfter time.Duration
+	// KeepJournal adds to the run what Replay needs. It is held in memory until the end, so it is for short jobs.
+	KeepJournal bool
 	// MaxBytes caps the tables, if it is not 0.
 	MaxBytes int64
 	// GPUs names the job's cards as --gpus does, or is empty to find them.

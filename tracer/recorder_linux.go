@@ -20,6 +20,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
 	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
+	"github.com/gpuprof/gpuprof/tracer/internal/journal"
 	"github.com/gpuprof/gpuprof/tracer/internal/marks"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
@@ -27,7 +28,6 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks"
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/stall"
-	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -67,10 +67,12 @@ type Recorder struct {
 
 	job     *source.Job
 	sources []source.Source
-	builder *steps.Builder
+	steps   *stepSource
 	stacks  *stacks.Source
 	writer  *rundir.Writer
 	hangs   hangs
+	// journal is nil unless the options ask for one.
+	journal *journal.Writer
 	// lastCapture is the latest that the manifest on disk has been hurried for.
 	lastCapture [2]int32
 	// lastAnswer is the same, of `gpuprof stacks`.
@@ -89,7 +91,7 @@ func (r *Recorder) starters() []source.Starter {
 		exits.NewSource,
 		probes.NewSource,
 		marks.NewSource,
-		r.newStepSource,
+		r.startSteps,
 		r.newStackSource,
 		captures.NewSource,
 		gpu.NewSource,
@@ -98,7 +100,7 @@ func (r *Recorder) starters() []source.Starter {
 }
 
 func (r *Recorder) newStackSource(job *source.Job) (source.Source, error) {
-	opts := stacks.Options{IsOff: r.opts.Stacks == "off", Builder: r.builder, OpenMemory: r.opts.OpenMemory}
+	opts := stacks.Options{IsOff: r.opts.Stacks == "off", Builder: r.steps.builder, OpenMemory: r.opts.OpenMemory}
 	if r.opts.StartHelper != nil {
 		opts.Start = func() (io.ReadWriteCloser, error) { return r.opts.StartHelper("") }
 	}
@@ -142,7 +144,8 @@ func Start(given Options) (*Recorder, error) {
 		opts.Warn(notice)
 	}
 	slog.Debug("recording", "dir", r.opts.Dir, "run_id", r.manifest.RunID, "recorder", r.manifest.Recorder)
-	r.hangs.watcher.Timeout, r.hangs.watcher.IsAttached = max(opts.HangAfter, 0), opts.Attach && opts.Await == nil
+	r.startWatcher()
+	r.startJournal()
 	r.writer = rundir.NewWriter(r.opts.Dir, r.describe(), opts.Warn)
 	r.writer.MaxBytes = opts.MaxBytes
 	r.writer.Begin(opts.Feed, firstFilesTimeout)
@@ -150,10 +153,15 @@ func Start(given Options) (*Recorder, error) {
 	return r, nil
 }
 
-func (r *Recorder) startSources() error {
-	job, m, opts := r.job, &r.manifest, &r.opts
+func (r *Recorder) identifyJob() {
+	job, m := r.job, &r.manifest
 	job.Origin, job.Recorder = trace.Origin{RunID: m.RunID, Host: m.Host}, m.Recorder
 	job.Epoch = m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS))
+}
+
+func (r *Recorder) startSources() error {
+	job, opts := r.job, &r.opts
+	r.identifyJob()
 	job.PID, job.Attached, job.Awaited = int32(opts.PID), opts.Attach, opts.Await != nil
 	job.Command, job.Scheduled = opts.Command, opts.Job
 	job.Dir = opts.Dir
@@ -238,10 +246,8 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	r.collect(now)
 	r.job.RemoveScratch()
 	r.job.CountSurvivors()
-	r.hangs.watcher.Observe(now, r.progress(nil), nil, false)
-	if r.hasSucceeded(exit) {
-		r.hangs.watcher.ExcuseStartup()
-	}
+	succeeded := r.hasSucceeded(exit)
+	r.observeEnd(now, succeeded)
 	r.manifest.Exit = exit
 	if r.opts.ExitCode != nil && r.job.Scheduled != nil {
 		ended := *r.job.Scheduled
@@ -251,6 +257,7 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	if r.opts.Snapshot != nil {
 		r.writer.Snapshot = r.opts.Snapshot()
 	}
+	r.endJournal(now, succeeded)
 	r.writer.SetManifest(r.describe())
 	return r.writer.Close(diskTimeout)
 }

@@ -2,9 +2,11 @@ package tracer
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -15,35 +17,61 @@ import (
 type stepSource struct {
 	job     *source.Job
 	builder *steps.Builder
+	// events are those since the journal last took them, if it keepsEvents.
+	keepsEvents bool
+	events      []event.Event
 }
 
-func (r *Recorder) newStepSource(job *source.Job) (source.Source, error) {
-	r.builder = steps.NewBuilder(job.Origin, job.Epoch)
-	return stepSource{job, r.builder}, nil
+func newStepSource(job *source.Job) *stepSource {
+	return &stepSource{job: job, builder: steps.NewBuilder(job.Origin, job.Epoch)}
 }
 
-func (stepSource) Environment() []string { return nil }
-func (stepSource) Change(tree.Change)    {}
-func (stepSource) Close(int64)           {}
+func (r *Recorder) startSteps(job *source.Job) (source.Source, error) {
+	r.steps = newStepSource(job)
+	return r.steps, nil
+}
 
-func (s stepSource) Collect(now int64, rows *trace.Rows) {
+func (*stepSource) Environment() []string { return nil }
+func (*stepSource) Change(tree.Change)    {}
+func (*stepSource) Close(int64)           {}
+
+func (s *stepSource) Collect(now int64, rows *trace.Rows) {
 	if s.job.Has(source.RecordingOver) {
-		s.job.Events.Drain(s.builder.Add)
+		s.job.Events.Drain(s.add)
 		s.builder.Finish()
 	} else {
-		s.job.Events.Release(now, s.builder.Add)
+		s.job.Events.Release(now, s.add)
 	}
+	s.take(rows)
+	for i := range rows.Steps {
+		s.job.NoteStep(rows.Steps[i].PID)
+	}
+}
+
+func (s *stepSource) add(e event.Event) {
+	if s.keepsEvents {
+		kept := e
+		if e.Calls != nil { // The builder adds to the row that it is given.
+			call := *e.Calls
+			call.LatencyNS, call.LatencyCount = slices.Clone(call.LatencyNS), slices.Clone(call.LatencyCount)
+			kept.Calls = &call
+		}
+		s.events = append(s.events, kept)
+	}
+	s.builder.Add(e)
+}
+
+func (s *stepSource) take(rows *trace.Rows) {
 	built := s.builder.Take()
 	rows.Steps, rows.Spans, rows.Calls, rows.Metrics = built.Steps, built.Spans, built.Calls, built.Metrics
 	for i := range rows.Steps {
 		step := &rows.Steps[i]
 		place := s.job.Places[step.PID]
 		step.WorldSize, step.Restart = place.WorldSize, place.Restart
-		s.job.NoteStep(step.PID)
 	}
 }
 
-func (s stepSource) Describe(m *trace.Manifest) {
+func (s *stepSource) Describe(m *trace.Manifest) {
 	built := s.builder.Stats()
 	m.Losses["broken_steps"] = built.BrokenSteps
 	m.Losses["spans_dropped"] = built.DroppedSpans

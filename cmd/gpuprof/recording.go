@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -19,6 +20,9 @@ import (
 )
 
 const recorderVariable = "GPUPROF_RECORDER"
+
+// journalVariable is for developers. If it is 1, the run keeps what the tests need to replay it.
+const journalVariable = "GPUPROF_DEV_JOURNAL"
 
 // An empty value means the default too, as a script's --budget "$BUDGET" does.
 const defaultProbes, defaultBudget = "auto", "1%"
@@ -103,6 +107,7 @@ func parseRequest(c *cli.Context, mustRun bool) (protocol.Request, error) {
 	request := protocol.Request{Verbose: c.Bool("verbose"), Options: tracer.Options{
 		Dir: c.String("output"), GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"),
 		StepSymbol: c.String("step-symbol"), MustRun: mustRun, Warn: warn,
+		KeepJournal: os.Getenv(journalVariable) == "1",
 	}}
 	var errs [6]error
 	request.Budget, errs[0] = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))

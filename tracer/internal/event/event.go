@@ -7,7 +7,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Kind says what happened.
+// Kind says what happened. Each kind and activity also has a name, in json.go.
 type Kind uint8
 
 const (
@@ -80,24 +80,24 @@ const MaxNameBytes = 63
 type Event struct {
 	Time     int64
 	PID      int32
-	Thread   uint32
+	Thread   uint32 `json:",omitzero"`
 	Kind     Kind
 	Activity Activity
 	// Declared says that the job or its user made the mark, and not a framework.
-	Declared bool
+	Declared bool `json:",omitzero"`
 	// Fallback says that a probe made a mark that the hook makes too, in a process that it has reached.
-	Fallback bool
-	Duration int64
-	Name     string
+	Fallback bool   `json:",omitzero"`
+	Duration int64  `json:",omitzero"`
+	Name     string `json:",omitzero"`
 	Value    float64
 	// CostNS is the time that the probes behind this event took from the job.
 	// Sampled says that they were attached only for a window.
-	CostNS    int64
-	Sampled   bool
-	Rank      *int32
-	Optimizer int64
+	CostNS    int64  `json:",omitzero"`
+	Sampled   bool   `json:",omitzero"`
+	Rank      *int32 `json:",omitzero"`
+	Optimizer int64  `json:",omitzero"`
 	// Calls has no process, start or step yet: the builder fills those in.
-	Calls *trace.Call
+	Calls *trace.Call `json:",omitzero"`
 }
 
 // CleanName makes a job's bytes fit to store.

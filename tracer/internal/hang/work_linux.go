@@ -16,41 +16,47 @@ const (
 
 // Work looks for signs that a job is at something which leaves no marks. Its zero value is ready.
 type Work struct {
-	last map[int32]usage
+	last map[int32]Usage
 	at   int64
 }
 
-type usage struct{ faults, bytes, cpuSeconds float64 }
+// Usage is what a process has done so far.
+type Usage struct{ Faults, Bytes, CPUSeconds float64 }
+
+// ReadUsage leaves out the processes that have gone.
+func ReadUsage(pids iter.Seq[int32]) map[int32]Usage {
+	all := map[int32]Usage{}
+	for pid := range pids {
+		if process, err := procfs.NewProc(int(pid)); err == nil {
+			stat, _ := process.Stat()
+			io, _ := process.IO()
+			all[pid] = Usage{float64(stat.MinFlt + stat.CMinFlt + stat.MajFlt), float64(io.RChar + io.WChar), stat.CPUTime()}
+		}
+	}
+	return all
+}
 
 // Forget is for when the job is plainly going on, and is not being looked at.
 func (w *Work) Forget() { *w = Work{} }
 
 // Seen compares the job's processes with the last look. CPU time is no sign in one that spins.
 // CUDA spins while it waits, so with it, only varied stacks show that a process does not.
-func (w *Work) Seen(now int64, pids iter.Seq[int32], signs map[int32]Signs, usesCUDA bool) bool {
-	seconds, current := float64(now-w.at)/float64(time.Second), map[int32]usage{}
-	var grown usage
-	for pid := range pids {
-		process, err := procfs.NewProc(int(pid))
-		if err != nil {
-			continue
-		}
-		stat, _ := process.Stat()
-		io, _ := process.IO()
-		next := usage{float64(stat.MinFlt + stat.CMinFlt + stat.MajFlt), float64(io.RChar + io.WChar), stat.CPUTime()}
-		current[pid] = next
-		if w.last != nil {
-			last := w.last[pid]
-			if signs[pid].Spins || usesCUDA && !signs[pid].IsVaried {
-				last.cpuSeconds = next.cpuSeconds
-			}
-			grown = usage{
-				grown.faults + max(next.faults-last.faults, 0),
-				grown.bytes + max(next.bytes-last.bytes, 0),
-				grown.cpuSeconds + max(next.cpuSeconds-last.cpuSeconds, 0),
-			}
-		}
-	}
+func (w *Work) Seen(now int64, current map[int32]Usage, signs map[int32]Signs, usesCUDA bool) bool {
+	seconds, previous := float64(now-w.at)/float64(time.Second), w.last
 	w.last, w.at = current, now
-	return grown.faults > workingFaults*seconds || grown.bytes > workingBytes*seconds || grown.cpuSeconds > workingCPUs*seconds
+	if previous == nil {
+		return false
+	}
+	var grown Usage
+	for pid, next := range current {
+		last := previous[pid]
+		if signs[pid].Spins || usesCUDA && !signs[pid].IsVaried {
+			last.CPUSeconds = next.CPUSeconds
+		}
+		grown.Faults += max(next.Faults-last.Faults, 0)
+		grown.Bytes += max(next.Bytes-last.Bytes, 0)
+		grown.CPUSeconds += max(next.CPUSeconds-last.CPUSeconds, 0)
+	}
+	return grown.Faults > workingFaults*seconds || grown.Bytes > workingBytes*seconds ||
+		grown.CPUSeconds > workingCPUs*seconds
 }

@@ -70,6 +70,9 @@ func NumberOf(segment string) int {
 // Snapshot names a recorder's summary of its rows.
 func Snapshot(recorder string) string { return ".summary-" + recorder }
 
+// Journal names what a recorder keeps, if a developer asks, for tests to replay.
+func Journal(recorder string) string { return ".journal-" + recorder + ".gz" }
+
 // Feed names what a recorder keeps up to date for the live views, until it closes.
 func Feed(recorder string) string { return ".live-" + recorder }
 

@@ -17,7 +17,8 @@ const gitIgnore = ".gitignore"
 func ownFiles() []string {
 	patterns := []string{
 		layout.RunID, layout.Report, layout.Simulated, "report-[0-9]*.txt", layout.Manifest("*"),
-		layout.Snapshot("*"), layout.Feed("*"), ".reporter-*", ".capture-*", ".outcome-*", layout.StacksRequest + "*",
+		layout.Snapshot("*"), layout.Feed("*"), layout.Journal("*"),
+		".reporter-*", ".capture-*", ".outcome-*", layout.StacksRequest + "*",
 		".writable-*", ".*.tmp",
 	}
 	for _, t := range tables {

@@ -62,8 +62,8 @@ type Writer struct {
 	MaxBytes    int64
 	manifestDue atomic.Bool
 	overCap     atomic.Int64
-	// Snapshot, if it is set before Close, is published before the manifest says that the recorder has closed.
-	Snapshot []byte
+	// Snapshot and Journal, if set before Close, are published before the manifest says that the recorder has closed.
+	Snapshot, Journal []byte
 }
 
 // NewWriter starts writing into a directory that is claimed, or that the disk
@@ -170,6 +170,7 @@ func (w *Writer) Remove() {
 	}
 	_ = os.Remove(filepath.Join(w.dir, layout.Manifest(w.recorder)))
 	_ = os.Remove(filepath.Join(w.dir, layout.Snapshot(w.recorder)))
+	_ = os.Remove(filepath.Join(w.dir, layout.Journal(w.recorder)))
 }
 
 // KeepReport copies report.txt to the name that it has for the attempts up to one, unless that has been done.
@@ -216,6 +217,9 @@ func (w *Writer) run() {
 				w.flush(time.Now(), atOnce)
 				if w.Snapshot != nil {
 					_ = w.publish(layout.Snapshot(w.recorder), w.Snapshot) // The rows can stand in for it.
+				}
+				if w.Journal != nil {
+					w.check(w.publish(layout.Journal(w.recorder), w.Journal))
 				}
 				w.final = w.publishManifest(true)
 				return

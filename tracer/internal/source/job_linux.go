@@ -16,27 +16,25 @@ import (
 )
 
 // Fact is something that has been true of the job at some time. Sources use them to explain a missing figure.
-type Fact int
+type Fact string
 
 const (
-	LoadedTorch Fact = iota
-	LoadedCUDA
-	RanSrun
-	RanGpuprof
-	SentMarks
-	TookStep
+	LoadedTorch Fact = "loaded_torch"
+	LoadedCUDA  Fact = "loaded_cuda"
+	RanSrun     Fact = "ran_srun"
+	RanGpuprof  Fact = "ran_gpuprof"
+	SentMarks   Fact = "sent_marks"
+	TookStep    Fact = "took_step"
 	// Probed says that eBPF works, and TorchHooked that the Python hook stands in for it.
-	Probed
-	TorchHooked
+	Probed      Fact = "probed"
+	TorchHooked Fact = "torch_hooked"
 	// HookInstalled says that the job has the Python hook, if only for captures.
-	HookInstalled
+	HookInstalled Fact = "hook_installed"
 	// HookAnswered says that some process has run it.
-	HookAnswered
-	DataMarked
-	CheckpointMarked
-	RecordingOver
-
-	factCount
+	HookAnswered     Fact = "hook_answered"
+	DataMarked       Fact = "data_marked"
+	CheckpointMarked Fact = "checkpoint_marked"
+	RecordingOver    Fact = "recording_over"
 )
 
 // Job is what the sources of one recorder share. It is for the recorder's goroutine.
@@ -79,12 +77,14 @@ type Job struct {
 	// Context is as in the manifest.
 	Context map[string]string
 
-	facts [factCount]bool
+	// Facts are those that have been noted, and Processes is how many the job has had.
+	Facts     map[Fact]bool
+	Processes int64
+
 	// learnt are the processes that have given their own place.
 	learnt map[int32]bool
 	// unread are the processes whose environment has not been read, with the tries so far.
 	unread    map[int32]int
-	processes int64
 	survivors int
 	crowding  float64
 }
@@ -120,14 +120,15 @@ func NewJob() *Job {
 		unread:   map[int32]int{},
 		learnt:   map[int32]bool{},
 		Context:  map[string]string{},
+		Facts:    map[Fact]bool{},
 	}
 }
 
 // Note records a fact.
-func (j *Job) Note(f Fact) { j.facts[f] = true }
+func (j *Job) Note(f Fact) { j.Facts[f] = true }
 
 // Has reports whether a fact has been noted.
-func (j *Job) Has(f Fact) bool { return j.facts[f] }
+func (j *Job) Has(f Fact) bool { return j.Facts[f] }
 
 // RemoveScratch removes the directory around Scratch too.
 func (j *Job) RemoveScratch() {
@@ -138,7 +139,7 @@ func (j *Job) RemoveScratch() {
 }
 
 // HadProcess reports whether any process of the job was found.
-func (j *Job) HadProcess() bool { return j.processes > 0 }
+func (j *Job) HadProcess() bool { return j.Processes > 0 }
 
 // NoteStep is for each row of the steps table.
 func (j *Job) NoteStep(pid int32) {
@@ -165,7 +166,7 @@ func (j *Job) CountSurvivors() {
 
 // Describe says what the process tree showed.
 func (j *Job) Describe(m *trace.Manifest) {
-	m.Command, m.Job, m.Processes = j.Command, j.Scheduled, j.processes
+	m.Command, m.Job, m.Processes = j.Command, j.Scheduled, j.Processes
 	m.Context = maps.Clone(j.Context)
 	m.Losses["process_events_lost"] = j.Tree.Lost
 	m.Sources["processes"] = "perf events"

@@ -32,7 +32,7 @@ func (j *Job) Follow(now int64, visit func(tree.Change)) {
 	j.Tree.Changes(now, func(c tree.Change) {
 		switch c.Kind {
 		case tree.Forked:
-			j.processes++
+			j.Processes++
 			j.Members[c.PID] = true
 			delete(j.Places, c.PID)
 			j.unread[c.PID] = 0

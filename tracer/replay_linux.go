@@ -1,0 +1,107 @@
+package tracer
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
+	"github.com/gpuprof/gpuprof/tracer/internal/journal"
+	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
+)
+
+// Replay is for tests. It writes into dir the run of a journal, which must be uncompressed, and gives the
+// warnings that its user would get. It builds steps and judges hangs afresh, as a lone recorder does.
+// Samples stay as they were recorded, so a stack keeps its step and phase, and no step is marked as captured.
+func Replay(from io.Reader, dir string) (warnings []string, _ error) {
+	lines := json.NewDecoder(from)
+	var first journal.Entry
+	if err := lines.Decode(&first); err != nil || first.Start == nil {
+		return nil, fmt.Errorf("the journal has no start (%v)", err)
+	}
+	r, err := startReplay(first.Start, dir)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		var entry journal.Entry
+		switch err := lines.Decode(&entry); {
+		case err != nil:
+			r.writer.Close(replayTimeout)
+			return nil, fmt.Errorf("the journal has no end: %w", err)
+		case entry.Tick != nil:
+			r.replayTick(entry.Tick)
+		case entry.Look != nil:
+			warnings = append(warnings, r.replayLook(entry.Look)...)
+		case entry.End != nil:
+			return warnings, r.replayEnd(entry.End)
+		}
+	}
+}
+
+// replayTimeout is long because no job is waiting for the disk.
+const replayTimeout = time.Minute
+
+// replay is a recorder whose sources are a journal. It looks at no process, since the job's are long gone.
+type replay struct {
+	Recorder
+	gpuUse gpuuse.Samples
+	// suspects says that a recorder would be reading the others' manifests.
+	suspects bool
+}
+
+func startReplay(start *journal.Start, dir string) (*replay, error) {
+	m := start.Manifest
+	if _, err := (rundir.Claimant{RunID: m.RunID}).Claim(dir); err != nil {
+		return nil, err
+	}
+	r := &replay{}
+	r.opts = Options{HangAfter: time.Duration(start.HangAfterNS)}
+	r.job, r.manifest = source.NewJob(), m
+	r.job.Attached, r.job.Awaited = m.Attached, start.Awaited
+	r.identifyJob()
+	r.steps = newStepSource(r.job)
+	r.startWatcher()
+	r.writer = rundir.NewWriter(dir, m, func(string) {}) // A failure is the replay's error.
+	return r, nil
+}
+
+func (r *replay) replayTick(tick *journal.Tick) {
+	r.job.Places = tick.Places
+	for _, e := range tick.Events {
+		r.steps.builder.Add(e)
+	}
+	if tick.IsLast {
+		r.steps.builder.Finish()
+	}
+	rows := tick.Samples
+	r.steps.take(&rows)
+	if len(rows.Steps) > 0 {
+		r.job.Note(source.TookStep)
+	}
+	r.gpuUse.Attach(rows, func(pid int32) []string { return tick.Cards[pid] })
+	r.writer.AddOrWait(rows)
+}
+
+func (r *replay) replayLook(look *journal.Look) (warning []string) {
+	r.observe(look)
+	if r.suspects && !look.AwaitsPeers {
+		warning, r.suspects = r.hangs.watcher.Judge(look.Stacks, nil), false
+	}
+	r.suspects = r.suspects || r.opts.HangAfter >= 0 && r.hangs.watcher.Suspects()
+	return warning
+}
+
+func (r *replay) replayEnd(end *journal.End) error {
+	m := end.Manifest
+	end.Facts[source.TookStep] = r.job.Has(source.TookStep)
+	r.job.Facts, r.job.Processes = end.Facts, m.Processes
+	r.observeEnd(end.Now, end.Succeeded)
+	r.steps.Describe(&m)
+	r.describeHangs(&m)
+	r.writer.SetManifest(m)
+	r.writer.Close(replayTimeout)
+	return r.writer.Err()
+}
