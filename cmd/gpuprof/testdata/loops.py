@@ -148,6 +148,26 @@ def respawned_workers():
     workers(False)
 
 
+def reused_batches():
+    plain(batch for batch in batches(4) for _ in range(5))
+
+
+def resumed():
+    data = iter(batches(30 + STEPS))
+    for _ in range(30):
+        next(data)
+    plain(data)
+
+
+def threads():
+    trainers = [threading.Thread(target=plain, args=[batches(count)]) for count in (9, 11)]
+    for thread in trainers:
+        thread.start()
+        time.sleep(0.017)
+    for thread in trainers:
+        thread.join()
+
+
 def scaler():
     (model, optimizer), scaler = parts(), torch.amp.GradScaler("cpu")
     for i, batch in enumerate(batches(STEPS + 2)):

@@ -1,0 +1,23 @@
+// Package cases has jobs whose right answers are known, and replays their recordings.
+//
+// cpu.py and gpu.py are the jobs. `make fixtures` runs them under gpuprof and keeps each one's journal in
+// testdata/CARD/CASE.WAY.jsonl.bz2, where CARD is cpu, simulated-card or real-card. The tests put every fixture
+// through today's step builder, hang watcher, writer and report, and hold it to its answer.
+//
+// cases.json has an entry for each case:
+//
+//	job       The script, from this directory.
+//	args      Its arguments. The default is the case's name.
+//	python    Its environment, as in GPUPROF_TEST_TORCH. The default is TORCH, and CARD is for a GPU job.
+//	ranks     How many ranks torchrun starts, if any. torchrun has more of that command's flags.
+//	flags     gpuprof's flags.
+//	env       Variables for the job.
+//	ways      How it is recorded: as a "user", as "root", or by "ebpf" with no hook. The default is the first two.
+//	on_hang   What ends a job once it is found to hang: "release" makes a file that it waits for, or "terminate".
+//	answer    What the report must say, whichever way. answers.py describes the form.
+//	details   What more it must say, by way.
+//	later     The right answer in words, in place of answer, for a case that gpuprof does not get right yet.
+//
+// An answer is held to the JSON report, with two additions. "text" is all that gpuprof printed, on one line,
+// and a finding's "where" has the "source" of its line.
+package cases
