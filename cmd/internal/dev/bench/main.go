@@ -45,6 +45,7 @@ var sections = []section{
 	{"writes", (*bench).writes},
 	{"ending", (*bench).ending},
 	{"start", (*bench).startAndExit},
+	{"slurm", (*bench).slurmHooks},
 	{"reading", (*bench).reading},
 	{"import", (*bench).importing},
 	{"store", (*bench).store},
