@@ -57,7 +57,7 @@ func TestEveryVariantOnNVIDIAsOwnLibraries(t *testing.T) {
 }
 
 func TestDeviceMemoryAndCommunicators(t *testing.T) {
-	env := libraryPath(tracertest.CUDA(t, false), tracertest.Library(t, "libnccl.so.2", "nccl.c"))
+	env := libraryPath(tracertest.CUDA(t, false), tracertest.NCCL(t))
 	run := profile(t, env, "--", python(t), script(t, "books.py"))
 	report := run.report()
 	if m := report.DeviceMemory; len(m) != 1 || m[0]["live_bytes"] != float64(3<<30) || m[0]["peak_bytes"] != float64(7<<30) {
@@ -67,7 +67,7 @@ func TestDeviceMemoryAndCommunicators(t *testing.T) {
 		t.Errorf("cuMemAlloc is %+v, want two calls and a failure", alloc)
 	}
 	run.wantRows("SELECT api, bytes, communicator, comm_rank, comm_size FROM calls WHERE kind = 'collective' ORDER BY bytes",
-		"ncclAllReduce,40,0,5,8", "ncclReduce,80,0,5,8", "ncclAllReduce,120,1,NULL,NULL", "ncclAllReduce,160,2,NULL,NULL")
+		"ncclAllReduce,40,0,5,6", "ncclReduce,80,0,5,6", "ncclAllReduce,120,1,NULL,NULL", "ncclAllReduce,160,2,NULL,NULL")
 }
 
 func launcher(t *testing.T, budget string, program ...string) (run *invocation, launches int64) {

@@ -1,4 +1,4 @@
-// Package tracertest builds stand-ins for NVIDIA's libraries, for tests that
+// Package tracertest builds the simulated card's stand-ins for NVIDIA's libraries, for tests that
 // reach them through the real probes. Nothing in gpuprof itself imports it.
 //
 // It is gpuprof's own plumbing, and not meant for users.
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -30,15 +31,39 @@ func Skip(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
-// Library compiles a stand-in into a new directory, as soname.
-func Library(t testing.TB, soname, source string, flags ...string) (dir string) {
+// Library puts the simulated card's libcuda.so.1, libnccl.so.2 or libnvidia-ml.so.1 in a new directory.
+func Library(t testing.TB, soname string, flags ...string) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
-	flags = append([]string{"-shared", "-fPIC", "-Wl,-soname," + soname}, flags...)
-	if err := Compile(filepath.Join(dir, soname), source, flags...); err != nil {
+	if err := BuildLibrary(filepath.Join(dir, soname), soname, flags...); err != nil {
 		t.Fatal(err)
 	}
 	return dir
+}
+
+// BuildLibrary builds one of those libraries as out, with any further flags for gcc.
+// It must be called from inside gpuprof's repository.
+func BuildLibrary(out, soname string, flags ...string) error {
+	name, _, _ := strings.Cut(soname, ".")
+	build := exec.Command(filepath.Join(cardSources, "build.sh"), append([]string{"library", name, out}, flags...)...)
+	build.Env = startingEnv
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s: %w\n%s", soname, err, output)
+	}
+	return nil
+}
+
+// These are read at the start, since a test may change its directory, its home or its PATH.
+var cardSources, startingEnv = findAbove("cmd/internal/dev/simcard"), os.Environ()
+
+// findAbove looks for a path in the working directory and in each one above it.
+func findAbove(path string) string {
+	for dir, _ := os.Getwd(); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, path)); err == nil {
+			return filepath.Join(dir, path)
+		}
+	}
+	return path
 }
 
 // Compile builds one of the C files in testdata as out.

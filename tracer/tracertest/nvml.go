@@ -76,11 +76,11 @@ func NVML(t testing.TB, cards ...Card) (env []string, dir string) {
 // patterns such as "nvmlGpm*; nvmlEvent*".
 func NVMLWithout(t testing.TB, symbols string, cards ...Card) (env []string, dir string) {
 	t.Helper()
-	flags := []string{"-O0"}
+	var flags []string
 	if symbols != "" {
 		flags = append(flags, "-Wl,--version-script="+nvmlFile(t, "{ local: "+symbols+"; };"))
 	}
-	return []string{cardsVariable + CardsFile(t, cards...)}, Library(t, "libnvidia-ml.so.1", "nvml.c", flags...)
+	return []string{cardsVariable + CardsFile(t, cards...)}, Library(t, "libnvidia-ml.so.1", flags...)
 }
 
 // SetCards changes the cards of the running stand-ins that have env.
@@ -111,7 +111,7 @@ func DescribeCards(cards ...Card) string {
 	return lines.String()
 }
 
-// write gives a line that nvml.c searches for "\tField=".
+// write gives a line that the card's nvml.c searches for "\tField=".
 func (c Card) write(lines *strings.Builder, kind string) {
 	c.Name, c.ComputeCapability = cmp.Or(c.Name, "Stand-in H100"), cmp.Or(c.ComputeCapability, "9.0")
 	c.PowerW = cmp.Or(c.PowerW, 350)

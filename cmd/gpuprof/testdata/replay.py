@@ -96,7 +96,7 @@ def play_until(end):
                 play_until(stop)
         else:
             # A short call stays short, or it would pass for a wait.
-            cuda.standInNextCallEndsAt(ctypes.c_int64(clock(stop) if stop - start >= 100 else 1))
+            cuda.simcardNextCallEndsAt(ctypes.c_int64(clock(stop) if stop - start >= 100 else 1))
             what(None, None, None)
     wait_until(end)
 

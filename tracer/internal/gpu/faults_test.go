@@ -63,7 +63,7 @@ func TestMissingSymbolCostsOnlyItsFigures(t *testing.T) {
 		want columns // nil for no rows
 		what string
 	}{
-		"nvmlInit_v2":                             {nil, missing.Everything},
+		"nvmlInit*":                               {nil, missing.Everything},
 		"nvmlDeviceGetCount_v2":                   {nil, missing.Everything},
 		"nvmlDeviceGetHandleByIndex_v2":           {nil, missing.Everything},
 		"nvmlDeviceGetUUID":                       {nil, missing.Everything},

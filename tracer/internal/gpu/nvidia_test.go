@@ -45,7 +45,7 @@ func TestStandInBuiltWithNVIDIAsHeader(t *testing.T) {
 	ours := ourCard()
 	ours.PIDFile = pidFile(t, "7 4242")
 	env, _ := tracertest.NVML(t, tracertest.Card{}, ours)
-	dir := tracertest.Library(t, "libnvidia-ml.so.1", "nvml.c", "-DWITH_NVIDIA_HEADER", "-isystem", include)
+	dir := tracertest.Library(t, "libnvidia-ml.so.1", "-DWITH_NVIDIA_HEADER", "-isystem", include)
 	awaitFigures(t, startJob(t, serveWith(env, dir)), ourFigures())
 	wantTopology(t, dir)
 	ours.Fault = tracertest.NoGPM

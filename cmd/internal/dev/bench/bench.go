@@ -111,9 +111,9 @@ func (b *bench) build() error {
 	return errors.Join(err,
 		os.WriteFile(b.path("cards"), []byte(cards), 0o644),
 		tracertest.Compile(b.path("launcher"), "launcher.c", "-ldl"),
-		tracertest.Compile(b.path("libnvidia-ml.so.1"), "nvml.c", "-shared", "-fPIC"),
-		tracertest.Compile(b.path(string(emulated)), "cuda.c", "-shared", "-fPIC"),
-		tracertest.Compile(b.path(string(stepped)), "cuda.c", "-shared", "-fPIC", "-DSTEPPED"))
+		tracertest.BuildLibrary(b.path("libnvidia-ml.so.1"), "libnvidia-ml.so.1"),
+		tracertest.BuildLibrary(b.path(string(emulated)), "libcuda.so.1"),
+		tracertest.BuildLibrary(b.path(string(stepped)), "libcuda.so.1", "-DSTEPPED"))
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }

@@ -125,7 +125,7 @@ func (m machine) check(t *testing.T, want verdicts, phrases ...string) (out stri
 			command.Args = append(command.Args, check)
 		}
 	}
-	libraries := []string{nvml, tracertest.CUDA(t, false), tracertest.Library(t, "libnccl.so.2", "nccl.c")}
+	libraries := []string{nvml, tracertest.CUDA(t, false), tracertest.NCCL(t)}
 	command.Env = slices.Concat(command.Env, env, m.env, []string{
 		"LD_LIBRARY_PATH=" + strings.Join(libraries, ":"), "PATH=testdata:" + os.Getenv("PATH"),
 		"PIDS=" + pids, "SMI=" + m.smi, "FAULT=" + m.fault,

@@ -34,8 +34,8 @@ func buildInitramfs(t *testing.T, programs map[string]string) string {
 	few := "-Wl,--version-script=testdata/few.map"
 	files := map[string]string{
 		"init": "testdata/init.sh", "slurm.sh": "testdata/slurm.sh", "bin/launcher": launcher,
-		"lib/libcuda.so.1":         tracertest.Library(t, "libcuda.so.1", "cuda.c", few) + "/libcuda.so.1",
-		"lib/stepped/libcuda.so.1": tracertest.Library(t, "libcuda.so.1", "cuda.c", few, "-DSTEPPED") + "/libcuda.so.1",
+		"lib/libcuda.so.1":         tracertest.Library(t, "libcuda.so.1", few) + "/libcuda.so.1",
+		"lib/stepped/libcuda.so.1": tracertest.Library(t, "libcuda.so.1", few, "-DSTEPPED") + "/libcuda.so.1",
 		"lib/whole/libcuda.so.1":   tracertest.CUDA(t, false) + "/libcuda.so.1",
 	}
 	slurm := slurmFiles(t)

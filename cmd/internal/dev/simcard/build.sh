@@ -94,7 +94,7 @@ above_the_driver() {
 	[ "$name" != libcupti ] || status=27 # CUPTI_ERROR_NOT_SUPPORTED
 	real=$(find "$env/lib" "$env/targets/x86_64-linux/lib" -maxdepth 1 -type f -name "$name.so.*" -print -quit)
 	stubs $status "$real" >"$dir/stubs.s"
-	echo "$soname { global: cu*; __cu*; local: *; };" >"$dir/versions"
+	echo "$soname { global: cu*; __cu*; simcard*; local: *; };" >"$dir/versions"
 	compile "$name" -isystem "$env/targets/x86_64-linux/include" -o "$dir/code.o"
 	link "$name" "$dir/$soname" "$dir/code.o" "$dir/stubs.s" "$dir/libcuda.so.1" -Wl,--version-script,"$dir/versions"
 	rm "$dir"/{stubs.s,versions,code.o}

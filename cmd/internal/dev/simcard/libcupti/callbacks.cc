@@ -1,6 +1,8 @@
 // CUPTI's Callback API, and attaching and detaching. The rules are those of cupti_callbacks.h and cupti_activity.h.
 #include "session.h"
 
+static int detachments;
+
 static void call_back(const ApiCall &call, CUpti_ApiCallbackSite site)
 {
 	std::unique_lock lock(session_lock);
@@ -31,6 +33,8 @@ void attach()
 // A process can have only one subscriber at a time.
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback, void *data)
 {
+	if (int planted = setting("SIMCARD_CUPTI_ERROR", 0))
+		return CUptiResult(planted);
 	std::lock_guard lock(session_lock);
 	if (session.has_subscriber)
 		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
@@ -81,8 +85,12 @@ CUptiResult cuptiFinalize()
 	std::lock_guard lock(session_lock);
 	simcardSetTracer(nullptr);
 	session = {};
+	detachments++;
 	return CUPTI_SUCCESS;
 }
+
+// For tests.
+extern "C" __attribute__((visibility("default"))) int simcardCuptiDetachments() { return detachments; }
 
 CUptiResult cuptiGetVersion(uint32_t *version)
 {

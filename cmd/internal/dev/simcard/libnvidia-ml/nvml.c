@@ -374,6 +374,7 @@ nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned *count
 nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounter_t direction, unsigned *kib)
 {
 	DISCRETE(c, device);
+	REQUIRE(!is_live, NOT_SUPPORTED);
 	usleep(20000);
 	GIVE(kib, number(whole(c), direction == NVML_PCIE_UTIL_TX_BYTES ? "PCIeTXMiBPerS" : "PCIeRXMiBPerS") * 1024);
 }
@@ -388,6 +389,7 @@ static nvmlReturn_t field_value(struct card *c, nvmlFieldValue_t *v)
 		GIVE(&v->value.uiVal, number(c, "MemoryTemperatureC"));
 	case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX:
 	case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX:
+		REQUIRE(!is_live, NOT_SUPPORTED);
 		REQUIRE(v->scopeId == UINT_MAX, INVALID_ARGUMENT);
 		v->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
 		GIVE(&v->value.ullVal, counter(c, v->fieldId == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX ? 1 : 2) * 1024);
