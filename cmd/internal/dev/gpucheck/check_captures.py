@@ -47,7 +47,7 @@ def check_captured_graph(rig: Rig) -> Iterator[Result]:
     run_through_capture(worker)
     report = worker.report()
     kernels = report["device"]["kernels"] if report["device"] else []
-    count = sum(kernel["count"] for kernel in kernels if "erfinv" in kernel["name"])
+    count = sum(kernel["count"] for kernel in kernels if "atanh" in kernel["name"])
     yield near("kernels", count, "replayed", CAPTURED * GRAPH_KERNELS)
 
 

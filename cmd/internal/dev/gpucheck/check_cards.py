@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import mean
 
+from assumptions import copies_are_busy, tensor_share
+from check_rules import hold
 from plan import MIB, UPLOAD_BYTES, Json
 from rig import RANK, Process, Rig
 from verdicts import Result, Skip, judge, near, same, show
@@ -78,12 +80,12 @@ def work_figure(rig: Rig, gpu: Json, key: str, low: float, high: float) -> Resul
 
 
 def check_load(name: str, ranges: dict[str, tuple[int, int]], rig: Rig) -> Iterator[Result]:
-    """Proves that busy is not work, and that each sensor has the right source and unit.
-
-    spin keeps one thread on one SM busy, and matmul fills the card with a large bf16 product.
-    """
+    """Proves that each sensor has the right source and unit, and that the load gives figures in these ranges."""
     gpu, samples, _ = watch(rig, name)
+    yield work_figure(rig, gpu, "busy_pct", 90, 100)
     yield from (work_figure(rig, gpu, key, *bounds) for key, bounds in ranges.items())
+    if name == "matmul" and gpu.get("sm_active_pct") and gpu.get("tensor_active_pct") is not None:
+        yield hold("tensor share", gpu["tensor_active_pct"] / gpu["sm_active_pct"], tensor_share())
     for field, (key, unit, (amount, share)) in SENSORS.items():
         if not samples[field]:
             yield Result(
@@ -101,9 +103,26 @@ def check_load(name: str, ranges: dict[str, tuple[int, int]], rig: Rig) -> Itera
         yield sharing(gpu, gpu["pids"])
 
 
+def check_spin(rig: Rig) -> Iterator[Result]:
+    """Proves that busy is not work, with one thread on one SM."""
+    ranges = {"sm_active_pct": (0, 5), "tensor_active_pct": (0, 1)}
+    if rig.simulated:
+        yield from (Result("SKIP", key, "the simulated card takes a spin for work") for key in ranges)
+    yield from check_load("spin", {} if rig.simulated else ranges, rig)
+
+
+def check_matmul(rig: Rig) -> Iterator[Result]:
+    """Proves that work is seen, with a large bf16 product."""
+    return check_load("matmul", {"sm_active_pct": (80, 100), "tensor_active_pct": (40, 100)}, rig)
+
+
 def check_pcie(rig: Rig) -> Iterator[Result]:
     """Proves that PCIe throughput has the right unit and direction."""
     gpu, _, seconds = watch(rig, "upload")
+    busy = gpu.get("busy_pct")
+    yield hold("copies make the card busy", None if busy is None else busy > 50, copies_are_busy())
+    if rig.simulated:
+        raise Skip("the simulated card counts no PCIe traffic")
     rate = UPLOAD_BYTES / mean(seconds)
     # The link also carries packet headers, and read requests the other way.
     for key, low, high in (("pcie_rx_bytes_per_s", 0.85, 1.35), ("pcie_tx_bytes_per_s", 0, 0.5)):

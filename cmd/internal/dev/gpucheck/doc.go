@@ -1,4 +1,5 @@
-// Package gpucheck has only tests: they run gpucheck.py, the script behind
-// `make gpu-check`, against stand-ins for a GPU, and see its verdicts change when
-// the stand-ins disagree. Its workloads run on a CPU build of PyTorch, with torch.cuda mocked.
+// Package gpucheck has only tests of gpucheck.py, the script behind `make gpu-check`.
+//
+// They run it with PyTorch's CUDA build on the simulated card, where its checks should pass. The Python tests in
+// testdata give it machines that disagree with gpuprof, where they should fail.
 package gpucheck

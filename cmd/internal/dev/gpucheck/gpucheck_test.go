@@ -3,15 +3,12 @@
 package gpucheck
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -26,7 +23,8 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	binary = filepath.Join(dir, "gpuprof")
-	if output, err := exec.Command("go", "build", "-o", binary, "../../../gpuprof").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-ldflags=-s", "-o", binary, "../../../gpuprof")
+	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, output))
 	}
 	openToAll(binary)
@@ -35,24 +33,48 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// openToAll lets the user that the privilege check becomes reach a temporary file.
-func openToAll(path string) {
-	for ; strings.HasPrefix(path, filepath.Clean(os.TempDir())+"/"); path = filepath.Dir(path) {
-		if err := os.Chmod(path, 0o755); err != nil {
+// openToAll lets the ordinary user that some checks become reach a temporary file.
+func openToAll(path string) string {
+	for each := path; strings.HasPrefix(each, filepath.Clean(os.TempDir())+"/"); each = filepath.Dir(each) {
+		if err := os.Chmod(each, 0o755); err != nil {
 			panic(err)
 		}
 	}
+	return path
 }
 
-func python(t *testing.T, args ...string) *exec.Cmd {
+func tool(t *testing.T, variable string) (dir string) {
 	t.Helper()
-	torch := os.Getenv("GPUPROF_TEST_TORCH")
-	if torch == "" {
-		tracertest.Skip(t, "GPUPROF_TEST_TORCH is not set; run `make test`")
+	if os.Getenv(variable) == "" {
+		tracertest.Skip(t, "%s is not set; run `make test`", variable)
 	}
-	command := exec.Command(filepath.Join(torch, "bin/python"), args...)
-	command.Env = append(os.Environ(), "PYTHONPATH=.", "PYTHONDONTWRITEBYTECODE=1", "GLOO_SOCKET_IFNAME=lo")
+	return os.Getenv(variable)
+}
+
+func command(program string, args ...string) *exec.Cmd {
+	command := exec.Command(program, args...)
+	command.Env = append(os.Environ(), "PYTHONPATH=.:../cases", "PYTHONDONTWRITEBYTECODE=1")
 	return command
+}
+
+// withoutCard runs a Python whose PyTorch has no CUDA.
+func withoutCard(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	return command(filepath.Join(tool(t, "GPUPROF_TEST_TORCH"), "bin/python"), args...)
+}
+
+// onCard runs Python on a simulated card of its own, whose waits "spin" or "sleep".
+func onCard(t *testing.T, wait string, args ...string) *exec.Cmd {
+	t.Helper()
+	card, state := tool(t, "GPUPROF_TEST_CARD"), openToAll(t.TempDir())
+	if err := os.Chmod(state, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	// The card may lie in a home that is closed to other users.
+	wantExit(t, exec.Command("cp", filepath.Join(card, "libnvidia-ml.so.1"), state), 0)
+	python := command(filepath.Join(card, "with-card"), append([]string{filepath.Join(card, "python")}, args...)...)
+	python.Env = append(python.Env, "SIMCARD_DIR="+state, "LD_LIBRARY_PATH="+state, "SIMCARD_WAIT="+wait)
+	return python
 }
 
 func wantExit(t *testing.T, command *exec.Cmd, status int, phrases ...string) string {
@@ -70,189 +92,153 @@ func wantExit(t *testing.T, command *exec.Cmd, status int, phrases ...string) st
 	return string(output)
 }
 
-// machine is a stand-in node. Its faults are those of testdata/worker.py.
-type machine struct {
-	card tracertest.Card
-	// unprivileged is the card as users other than root see it, if that differs.
-	unprivileged *tracertest.Card
-	smi, fault   string
-	env          []string
-}
-
-// verdicts maps "check what" to PASS, FAIL or SKIP.
-type verdicts map[string]string
-
-func (v verdicts) and(verdict, check string, whats ...string) verdicts {
-	for _, what := range whats {
-		v[strings.TrimSpace(check+" "+what)] = verdict
-	}
-	return v
-}
-
-func all(verdict, check string, whats ...string) verdicts {
-	return verdicts{}.and(verdict, check, whats...)
-}
-
-func standInNVML(t *testing.T, card tracertest.Card, pids string) (env []string, dir string) {
-	card.UUID, card.PIDFile = cmp.Or(card.UUID, "GPU-aaaa1111"), pids
-	env, dir = tracertest.NVML(t, tracertest.Card{UUID: "GPU-bbbb2222", BusyPct: 55}, card)
-	_, cards, _ := strings.Cut(env[0], "=")
-	openToAll(cards)
-	openToAll(dir)
-	return env, dir
-}
-
-// check runs the checks that want names, and returns the directory of their evidence.
-func (m machine) check(t *testing.T, want verdicts, phrases ...string) (out string) {
+func readJSON(t *testing.T, path string, into any) {
 	t.Helper()
-	if os.Geteuid() != 0 || testing.Short() {
-		tracertest.Skip(t, "this test needs root")
-	}
-	out, gpuprof := t.TempDir(), binary
-	pids := filepath.Join(out, "pids")
-	env, nvml := standInNVML(t, m.card, pids)
-	if m.unprivileged != nil {
-		other, _ := standInNVML(t, *m.unprivileged, pids)
-		gpuprof = filepath.Join(out, "gpuprof")
-		wrapper := fmt.Sprintf("#!/bin/sh\n[ $(id -u) = 0 ] || export %s\nexec %s \"$@\"\n", other[0], binary)
-		if err := os.WriteFile(gpuprof, []byte(wrapper), 0o755); err != nil {
-			t.Fatal(err)
-		}
-	}
-	command := python(t, "testdata/harness.py", "--gpuprof", gpuprof, "--out", out, "--only")
-	for _, key := range slices.Sorted(maps.Keys(want)) {
-		if check := strings.Fields(key)[0]; !slices.Contains(command.Args, check) {
-			command.Args = append(command.Args, check)
-		}
-	}
-	libraries := []string{nvml, tracertest.CUDA(t, false), tracertest.NCCL(t)}
-	command.Env = slices.Concat(command.Env, env, m.env, []string{
-		"LD_LIBRARY_PATH=" + strings.Join(libraries, ":"), "PATH=testdata:" + os.Getenv("PATH"),
-		"PIDS=" + pids, "SMI=" + m.smi, "FAULT=" + m.fault,
-	})
-	status := 3
-	if wanted := slices.Collect(maps.Values(want)); slices.Contains(wanted, "FAIL") {
-		status = 1
-	} else if slices.Contains(wanted, "PASS") {
-		status = 0
-	}
-	wantExit(t, command, status, phrases...)
-	if got := savedVerdicts(t, out); !maps.Equal(got, want) {
-		t.Errorf("results.json has\n%v, want\n%v", got, want)
-	}
-	return out
-}
-
-func savedVerdicts(t *testing.T, out string) verdicts {
-	var saved struct {
-		Results []struct{ Check, What, Verdict string }
-	}
-	text, err := os.ReadFile(filepath.Join(out, "results.json"))
+	text, err := os.ReadFile(path)
 	if err == nil {
-		err = json.Unmarshal(text, &saved)
+		err = json.Unmarshal(text, into)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := verdicts{}
+}
+
+type result struct {
+	Check, What, Verdict, Detail string
+	Got, Want                    any
+}
+
+// results are by "check what".
+type results map[string]result
+
+// check runs checks on the simulated card, and returns their results and the directory of their evidence.
+func check(t *testing.T, wait string, checks ...string) (results, string) {
+	t.Helper()
+	out := openToAll(t.TempDir())
+	args := append([]string{"gpucheck.py", "--gpuprof", binary, "--out", out, "--only"}, checks...)
+	output, _ := onCard(t, wait, args...).CombinedOutput() // Load can fail a check of a time.
+	t.Logf("%s", output)
+	for line := range strings.Lines(string(output)) {
+		if !strings.HasPrefix(line, "[simulated] ") && !strings.HasPrefix(line, "SIMULATED CARD") {
+			t.Errorf("this line does not say that it is simulated: %s", line)
+		}
+	}
+	var saved struct {
+		Machine struct{ Simulated bool }
+		Results []result
+	}
+	if readJSON(t, filepath.Join(out, "results.json"), &saved); !saved.Machine.Simulated {
+		t.Error("results.json does not say that it is simulated")
+	}
+	named := results{}
 	for _, result := range saved.Results {
-		got.and(result.Verdict, result.Check, result.What)
+		named[result.Check+" "+result.What] = result
 	}
-	return got
+	return named, out
 }
 
-func TestCallChecks(t *testing.T) {
-	t.Parallel()
-	calls := func(verdict string) verdicts {
-		return all(verdict, "cublas", "launches").and(verdict, "graph", "replays", "captured", "launches").
-			and(verdict, "copies", "calls", "bytes").and(verdict, "nccl", "calls", "bytes")
-	}
-	t.Run("agree", func(t *testing.T) {
-		t.Parallel()
-		out := machine{}.check(t, calls("PASS").and("PASS", "elementwise", "launches"),
-			"gpuprof 80, torch.profiler (cuLaunchKernelEx 20, cudaLaunchKernel 60) 80 +/- 2")
-		wantExit(t, exec.Command("tar", "tf", filepath.Join(out, "runs.tar.gz")), 0,
-			"-doctor/out.txt", "cublas/trace.json", "nccl-profiled/report.json", "nccl-profiled/run/calls/")
-	})
-	t.Run("one export calls another", func(t *testing.T) {
-		t.Parallel()
-		machine{fault: "nested"}.check(t, calls("FAIL"))
-	})
-	t.Run("a launch passes no probe", func(t *testing.T) {
-		t.Parallel()
-		machine{fault: "hidden"}.check(t, all("FAIL", "cudnn", "launches"), "gpuprof 60, torch.profiler")
-	})
-	t.Run("the profiler sees nothing", func(t *testing.T) {
-		t.Parallel()
-		machine{fault: "no-cupti"}.check(t, all("SKIP", "cudnn", ""), "torch.profiler saw no kernel")
-	})
-}
-
-func TestStepCheck(t *testing.T) {
-	whats := []string{"count", "step p50_ns", "gpu_wait p50_ns"}
-	checkEach(t, map[string]scenario{
-		"agree":                         {machine{}, all("PASS", "steps", whats...)},
-		"two updates and a hidden wait": {machine{fault: "hidden"}, all("FAIL", "steps", whats...)},
-	})
-}
-
-func TestCaptureChecks(t *testing.T) {
-	captures := func(verdict string) verdicts {
-		return all(verdict, "capture", "compute_ns", "the job's profiler sees kernels").and(verdict, "capture-graph", "kernels").
-			and(verdict, "capture-cost", "time afterwards").and("PASS", "capture-cost", "pause_ns")
-	}
-	for fault, verdict := range map[string]string{"": "PASS", "kernels are lost and steps stay slow": "FAIL"} {
-		t.Run(verdict, func(t *testing.T) {
-			t.Parallel()
-			machine{fault: fault}.check(t, captures(verdict))
-		})
-	}
-}
-
-func TestChecksThatNeedProbesSkipWithTheReportsReason(t *testing.T) {
-	t.Parallel()
-	want := verdicts{}
-	for _, check := range strings.Fields("elementwise cublas cudnn graph copies nccl steps launch-cost training-cost") {
-		want.and("SKIP", check, "")
-	}
-	machine{env: []string{"GPUPROF_PROBES=off"}}.check(t, want, "probes were turned off")
-}
-
-func TestOverheadChecks(t *testing.T) {
-	t.Parallel()
-	const what = "time over bare"
-	for fault, want := range map[string]verdicts{
-		"none":  all("PASS", "launch-cost", what).and("PASS", "sampler-cost", what),
-		"slow":  all("FAIL", "training-cost", what).and("FAIL", "sampler-cost", what),
-		"noisy": all("SKIP", "launch-cost", what),
-	} {
-		t.Run(fault, func(t *testing.T) {
-			t.Parallel()
-			machine{fault: fault}.check(t, want, map[string]string{
-				"none": "1.0020 (95% interval 1.0020 to 1.0020)", "slow": "1.0300", "noisy": "too noisy: 0.9900 (95% interval 0.9220 to 1.0580)",
-			}[fault])
-		})
-	}
-}
-
-func TestCrashOrHangCostsOnlyItsOwnCheck(t *testing.T) {
-	t.Parallel()
-	broken := machine{fault: "broken", env: []string{"STUCK=pcie", "LATE=spin"}}
-	want := all("FAIL", "nccl", "").and("FAIL", "pcie", "").and("SKIP", "spin", "")
-	out := broken.check(t, want, "RuntimeError: no socket interface", "not finished after 2 s", "--only spin")
-	if stuck, _ := os.ReadFile(filepath.Join(out, "pids.stuck")); len(stuck) > 0 {
-		if _, err := os.Stat("/proc/" + string(stuck)); err == nil {
-			t.Errorf("the stuck worker %s was left running", stuck)
+func (r results) wantPassed(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if r[name].Verdict != "PASS" {
+			t.Errorf("%s: %+v, want PASS", name, r[name])
 		}
 	}
 }
 
-func TestRealWorkloadsRunOnTheCPU(t *testing.T) {
+// wantMeasured is for figures whose verdict load can change.
+func (r results) wantMeasured(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if figure, _ := r[name].Got.(float64); figure <= 0 {
+			t.Errorf("%s: %+v, want a figure", name, r[name])
+		}
+	}
+}
+
+func needRoot(t *testing.T) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		tracertest.Skip(t, "this test needs root")
+	}
+}
+
+func TestTheSimulatedCardKeepsItsRules(t *testing.T) {
 	t.Parallel()
-	trace := filepath.Join(t.TempDir(), "trace.json")
-	wantExit(t, python(t, "testdata/cpu_torch.py", trace), 0, `"uuid": "GPU-aaaa1111"`, "15 workloads, 70 spins, 20 replays")
-	if text, err := os.ReadFile(trace); !strings.Contains(string(text), "aten::softmax") {
-		t.Errorf("the trace lacks the workload's operators (%v)", err)
+	rules, _ := check(t, "spin", "rules")
+	rules.wantPassed(t, "rules queue depth", "rules a free blocks", "rules a global capture forbids another thread")
+	for name, rule := range rules {
+		if strings.HasSuffix(name, ", ns") { // A slow host adds to these, and can do nothing else.
+			if got, _ := rule.Got.(float64); got < rule.Want.(float64)/2 {
+				t.Errorf("%s: %s", name, rule.Detail)
+			}
+		} else {
+			rules.wantPassed(t, name)
+		}
+	}
+}
+
+func TestCallsAreCountedExactly(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	got, out := check(t, "sleep", "cublas", "graph", "copies", "nccl")
+	got.wantPassed(t, "cublas launches", "graph replays", "graph captured", "graph launches")
+	got.wantPassed(t, "copies calls", "copies bytes", "nccl calls", "nccl bytes")
+	wantExit(t, exec.Command("tar", "tf", filepath.Join(out, "runs.tar.gz")), 0,
+		"-doctor/out.txt", "cublas/trace.json", "nccl-profiled/report.json", "nccl-profiled/run/calls/")
+}
+
+func TestStepsCapturesCardsAndACase(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	checks := strings.Fields("card steps capture capture-graph matmul privilege logs-each-step.user")
+	got, out := check(t, "sleep", checks...)
+	got.wantPassed(t, "card uuid", "card ranks", "card shared", "steps count")
+	got.wantPassed(t, "capture the job's profiler sees kernels", "capture-graph kernels", "matmul tensor share")
+	got.wantMeasured(t, "steps step p50_ns", "steps gpu_wait p50_ns", "capture compute_ns")
+	got.wantMeasured(t, "matmul busy_pct", "matmul sm_active_pct", "privilege sm_active_pct as uid 65534")
+
+	if answer := got["logs-each-step.user answer"]; !slices.Contains([]string{"PASS", "FAIL"}, answer.Verdict) {
+		t.Errorf("the case was not judged: %+v", answer)
+	}
+	wantExit(t, exec.Command("tar", "tf", filepath.Join(out, "fixtures.tar.gz")), 0,
+		"fixtures/simulated-card/logs-each-step.user.jsonl.bz2")
+	run := filepath.Join(out, "runs/logs-each-step.user/00-user/job/run")
+	text, err := exec.Command(binary, "report", "--format", "json", run).Output()
+	var report struct {
+		Steps struct {
+			Duration struct {
+				P50 float64 `json:"p50_ns"`
+			}
+		}
+	}
+	if err != nil || json.Unmarshal(text, &report) != nil || report.Steps.Duration.P50 < 60e6 {
+		t.Errorf("the products planted steps of %.0f ns, want 90 ms (%v)", report.Steps.Duration.P50, err)
+	}
+}
+
+// These are the workloads of the checks that no test above runs.
+func TestOtherWorkloadsGiveTheCardWork(t *testing.T) {
+	t.Parallel()
+	names := strings.Fields("elementwise cudnn upload launches launch_training transformer")
+	output := wantExit(t, onCard(t, "sleep", append([]string{"testdata/other_workloads.py"}, names...)...), 0,
+		"upload 1\n", "launches 2000\n", "\ntransformer ")
+	if strings.Contains(output, " 0\n") {
+		t.Error("a workload gave the card nothing")
+	}
+}
+
+func TestChecksFailOnMachinesThatDisagree(t *testing.T) {
+	t.Parallel()
+	tests := withoutCard(t, "-Wignore", "-m", "unittest", "discover", "--verbose", "testdata")
+	wantExit(t, tests, 0, "test_verdicts", "test_parts")
+}
+
+func TestPartsAreListedWithNoCard(t *testing.T) {
+	t.Parallel()
+	list := wantExit(t, withoutCard(t, "gpucheck.py", "--list"), 0, "Part 1, ", " rules ", "Part 4, ", "fragments.user")
+	if strings.Contains(list, "rank") {
+		t.Error("a case of two ranks is listed")
 	}
 }
 
@@ -268,84 +254,9 @@ func TestRefusalsTakeOneLine(t *testing.T) {
 		{binary, 3, "has no CUDA"},
 		{binary, 2, "give a new --out"},
 	} {
-		command := python(t, "gpucheck.py", "--gpuprof", refusal.gpuprof, "--out", out)
-		command.Env = append(command.Env, "PATH=testdata:"+os.Getenv("PATH"))
-		if said := wantExit(t, command, refusal.status, refusal.phrase); strings.Count(said, "\n") != 1 {
+		script := withoutCard(t, "gpucheck.py", "--gpuprof", refusal.gpuprof, "--out", out, "--part", "2")
+		if said := wantExit(t, script, refusal.status, refusal.phrase); strings.Count(said, "\n") != 1 {
 			t.Error("want one line")
 		}
 	}
-}
-
-var (
-	spinning = tracertest.Card{BusyPct: 99, SMActivePct: 0.8, PowerW: 120, MemoryUsedBytes: 600 << 20}
-	working  = tracertest.Card{BusyPct: 99, SMActivePct: 97, TensorActivePct: 88, PowerW: 690, MemoryUsedBytes: 900 << 20}
-	ampere   = tracertest.Card{BusyPct: 99, PowerW: 690, MemoryUsedBytes: 900 << 20, Fault: tracertest.NoGPM}
-)
-
-type scenario struct {
-	machine
-	want verdicts
-}
-
-func checkEach(t *testing.T, scenarios map[string]scenario) {
-	t.Parallel()
-	for name, s := range scenarios {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s.check(t, s.want)
-		})
-	}
-}
-
-func TestCardCheck(t *testing.T) {
-	checkEach(t, map[string]scenario{
-		"its own": {machine{card: spinning}, all("PASS", "card", "uuid", "ranks", "idle", "shared")},
-		"taken for shared and idle": {
-			machine{env: []string{"STRANGER=" + strconv.Itoa(os.Getpid())}},
-			all("PASS", "card", "uuid", "ranks").and("FAIL", "card", "idle", "shared"),
-		},
-		"another card": {
-			machine{card: tracertest.Card{UUID: "GPU-cccc3333"}},
-			all("FAIL", "card", "uuid", "ranks", "idle").and("SKIP", "card", "shared"),
-		},
-	})
-}
-
-func TestLoadChecks(t *testing.T) {
-	work := []string{"sm_active_pct", "tensor_active_pct"}
-	sensors := []string{"utilization.gpu", "power.draw", "enforced.power.limit", "memory.used", "temperature.gpu", "clocks.sm"}
-	agreeing := func(check string) verdicts {
-		return all("PASS", check, slices.Concat(work, sensors, []string{"busy_pct", "energy_j", "shared"})...)
-	}
-	const spinningSMI, workingSMI = "100, 124.50, 700.00, 610, 51, 1980", "100, 680.25, 700.00, 900, 49, 1900"
-	checkEach(t, map[string]scenario{
-		"spin":   {machine{card: spinning, smi: spinningSMI}, agreeing("spin")},
-		"matmul": {machine{card: working, smi: workingSMI}, agreeing("matmul")},
-		"busy given as work, and other sensors": {
-			machine{card: working, smi: "90, 600.00, 650.00, 1400, 55, 1700"},
-			agreeing("spin").and("FAIL", "spin", slices.Concat(work, sensors, []string{"energy_j"})...),
-		},
-		"little work, and no figures from nvidia-smi": {
-			machine{card: tracertest.Card{BusyPct: 60, Fault: tracertest.NaN}, smi: strings.Repeat("[N/A], ", 5) + "[N/A]"},
-			all("FAIL", "matmul", append(work, "busy_pct")...).and("SKIP", "matmul", sensors...).and("PASS", "matmul", "shared"),
-		},
-		"before Hopper": {machine{card: ampere, smi: workingSMI, fault: "ampere"}, agreeing("matmul").and("SKIP", "matmul", work...)},
-	})
-}
-
-func TestPCIeCheck(t *testing.T) {
-	const rx, tx = "pcie_rx_bytes_per_s", "pcie_tx_bytes_per_s" // The stand-in uploads 50 GB/s.
-	checkEach(t, map[string]scenario{
-		"agree":    {machine{card: tracertest.Card{PCIeRXMiBPerS: 52000, PCIeTXMiBPerS: 4000}}, all("PASS", "pcie", rx, tx)},
-		"reversed": {machine{card: tracertest.Card{PCIeRXMiBPerS: 4000, PCIeTXMiBPerS: 52000}}, all("FAIL", "pcie", rx, tx)},
-	})
-}
-
-func TestPrivilegeCheck(t *testing.T) {
-	const what = "sm_active_pct as uid 65534"
-	checkEach(t, map[string]scenario{
-		"none needed":   {machine{card: working}, all("PASS", "privilege", what)},
-		"GPM is root's": {machine{card: working, unprivileged: &ampere}, all("FAIL", "privilege", what)},
-		"all is root's": {machine{card: working, unprivileged: &tracertest.Card{Fault: tracertest.Forbidden}}, all("SKIP", "privilege", "")},
-	})
 }

@@ -40,8 +40,11 @@ class Process:
     def fail(self) -> NoReturn:
         status = self.popen.wait()
         # gpuprof's report follows whatever the job said last.
-        said = (self.dir / "log.txt").read_text(errors="replace").split("\ngpuprof: ")[0].strip().split("\n")
+        log = (self.dir / "log.txt").read_text(errors="replace")
+        said = log.split("\ngpuprof: ")[0].strip().split("\n")
         cause = ([line for line in said if "Error: " in line] or said)[-1]
+        if status < 0:
+            cause = f"killed by {signal.Signals(-status).name}"
         raise ChildProcessError(f"{cause} (status {status}; see {self.dir / 'log.txt'})")
 
     def send(self, request: int | str) -> None:
@@ -90,6 +93,10 @@ class Rig:
         self.card: Json = {}
         self.idle_report: Json = {}
         self.smi_error = ""
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.card["simulated"])
 
     def folder(self, name: str) -> Path:
         parent = self.out / "runs" / self.check

@@ -4,6 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+# Each verdict, and its word in the last line.
+VERDICTS = {
+    "PASS": "passed",
+    "FAIL": "failed",
+    "SKIP": "skipped",  # This machine cannot settle it.
+    "NOT JUDGED": "not judged",  # It ran, and has no right answer to be held to.
+    "NOT RUN": "not run",  # Its part ran out of time.
+}
+
 
 class Result(NamedTuple):
     verdict: str

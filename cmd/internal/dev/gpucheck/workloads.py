@@ -107,10 +107,10 @@ def timed_waits(loss: torch.Tensor) -> float:
 
 
 def graph_training() -> Step:
-    x, recording = torch.zeros(WIDTH, device=DEVICE).erfinv_(), torch.cuda.CUDAGraph()
+    x, recording = torch.zeros(WIDTH, device=DEVICE).atanh_(), torch.cuda.CUDAGraph()
     with torch.cuda.graph(recording):
         for _ in range(GRAPH_KERNELS):
-            x.erfinv_()
+            x.atanh_()
     replay = synchronized(recording.replay, lambda: x)
     return training(nn.Linear(64, 64), 8, 64, wait=lambda _: replay())
 
@@ -147,13 +147,22 @@ def trace(step: Step, path: str) -> Json:
     return answer
 
 
+def describe() -> Json:
+    card = torch.cuda.get_device_properties(0)
+    return {
+        "name": card.name,
+        "simulated": card.name.startswith("Simulated"),
+        "uuid": f"GPU-{card.uuid}" if hasattr(card, "uuid") else None,  # From PyTorch 2.5.
+        "major": card.major,
+        "torch": torch.__version__,
+    }
+
+
 def work(name: str) -> None:
     if not torch.cuda.is_available():
         sys.exit(f"PyTorch {torch.__version__} " + ("sees no GPU" if torch.version.cuda else "has no CUDA"))
     if name == "describe":
-        card = torch.cuda.get_device_properties(0)
-        uuid = f"GPU-{card.uuid}" if hasattr(card, "uuid") else None  # From PyTorch 2.5.
-        return say({"uuid": uuid, "name": card.name, "major": card.major, "torch": torch.__version__})
+        return say(describe())
     serve(WORKLOADS[name](), trace)
     if dist.is_available() and dist.is_initialized():
         dist.destroy_process_group()
