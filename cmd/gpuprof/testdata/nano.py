@@ -1,5 +1,7 @@
 """A loop shaped like nanoGPT's: no DataLoader, and the next batch made before the backward pass."""
 
+import os
+
 import torch
 from clock import pause, tell_lateness
 from plant import DATA, SAVE, parts
@@ -22,6 +24,7 @@ class Saver:
         pause(SAVE)
 
 
+print("loop nano", os.getpid())
 model, optimizer = parts()
 batch = get_batch()
 for step in range(12):

@@ -1,0 +1,70 @@
+//go:build linux && cgo
+
+package cases
+
+import (
+	"bytes"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/report/diff"
+	"github.com/gpuprof/gpuprof/report/pprof"
+)
+
+func replayAsRoot(t *testing.T, name string) *Run {
+	return Replay(t, Unpack(t, fixturePath("cpu", name, Root)))
+}
+
+func TestADiffNamesTheFunctionsThatChanged(t *testing.T) {
+	t.Parallel()
+	before, after := replayAsRoot(t, "waits-for-a-lock"), replayAsRoot(t, "slow-logger")
+	var text bytes.Buffer
+	must(t, diff.Write(&text, diff.Options{Base: before.Dir, Run: after.Dir, Format: "text"}))
+	wantPhrases(t, text.String(), "wait_for_lock, cpu.py", "send_metrics, cpu.py")
+}
+
+func TestAProfileHasEachFunctionUnderItsPhase(t *testing.T) {
+	t.Parallel()
+	var data bytes.Buffer
+	must(t, pprof.Write(&data, pprof.Options{Dirs: []string{replayAsRoot(t, "slow-logger").Dir}}))
+	parsed, err := profile.Parse(&data)
+	must(t, err)
+	wall, err := parsed.SampleIndexByName("")
+	if err != nil || parsed.SampleType[wall].Type != "wall" {
+		t.Fatalf("its types are %v, and the default is %q", parsed.SampleType, parsed.DefaultSampleType)
+	}
+	var total int64
+	forward := map[string]int64{}
+	for _, sample := range parsed.Sample {
+		if !slices.Contains(sample.Label["phase"], "forward") {
+			continue
+		}
+		total += sample.Value[wall]
+		for _, location := range sample.Location {
+			function := location.Line[0].Function
+			forward[fmt.Sprint(function.Name, " ", path.Base(function.Filename))] += sample.Value[wall]
+		}
+	}
+	if forward["send_metrics cpu.py"] < total/2 || forward["<module> cpu.py"] < total*9/10 ||
+		forward["backward cpu.py"] >= total/50 {
+		t.Errorf("of %d ns in forward, the functions have %v", total, forward)
+	}
+}
+
+func TestAFlameGraphHasEachFunctionUnderItsPhase(t *testing.T) {
+	t.Parallel()
+	summary, err := report.Load(replayAsRoot(t, "slow-logger").Dir)
+	must(t, err)
+	var page bytes.Buffer
+	must(t, summary.WriteHTML(&page))
+	_, forward, _ := strings.Cut(page.String(), `<details id="flame-forward" open>`)
+	forward, _, _ = strings.Cut(forward, "</details>")
+	wantPhrases(t, forward, ">send_metrics, cpu.py:", "&lt;module&gt;")
+	wantPhrases(t, page.String(), `id="flame-backward"`, `id="flame-startup"`)
+}
