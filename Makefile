@@ -25,7 +25,7 @@ export RAPID_SEED ?= 1
 # The rest build the product and run jobs, browsers, guests or packagers around it.
 UNIT_PACKAGES = $$(go list ./... | grep -Ev '/cmd/(gpuprof|internal/dev/(gpucheck|guest|dist))$$')
 
-.PHONY: build install dist example unit unit-packages test test-systems race lint portable generate check-generated docs bench traces gpu-check
+.PHONY: build install dist example unit unit-packages test test-systems race lint portable generate check-generated docs bench traces fixtures gpu-check
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gpuprof ./cmd/gpuprof
@@ -82,6 +82,14 @@ traces:
 # A machine with a GPU may have no Go, and then uses the bin/gpuprof that it was given.
 gpu-check: $(if $(shell command -v go),build)
 	$(or $(PYTHON),python3) cmd/internal/dev/gpucheck/gpucheck.py $(CHECKFLAGS)
+
+# Records jobs for the tests to replay, and keeps those that give their right answers. CASES narrows it.
+fixtures: build
+	$(INSTALL) test
+	cd $(GPUPROF_CACHE) && GPUPROF_TEST_TORCH=$$PWD/torch-new GPUPROF_TEST_OLDEST_TORCH=$$PWD/torch-oldest \
+		GPUPROF_TEST_FRAMEWORKS=$$PWD/frameworks GPUPROF_TEST_JAX=$$PWD/jax GPUPROF_TEST_CARD=$$PWD/simcard \
+		$(SUDO) $(TORCH_PYTHON) -B $(CURDIR)/cmd/internal/dev/cases/record.py $(CASES)
+	go test -count=1 ./cmd/internal/dev/cases
 
 generate:
 	$(INSTALL) generate
