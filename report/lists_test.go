@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gpuprof/gpuprof/report"
-	"github.com/gpuprof/gpuprof/tracer/trace"
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 )
 
 // wantLists follows a report that was read back from JSON, where only null leaves a slice nil.
@@ -29,18 +29,11 @@ func wantLists(t *testing.T, path string, v reflect.Value) {
 }
 
 func TestNoListIsNull(t *testing.T) {
+	t.Parallel()
 	for name, summary := range map[string]*report.Summary{
-		"nothing": report.New(), "no rows": summarise(), "healthy ranks": summarise(lockStep(50, healthy)),
-		"training": training(1, 1), "eight GPUs": eightGPUs(), "troubled": troubled(), "attempts": load(t, requeued(t)),
+		"nothing": report.New(), "no rows": Summarise(), "healthy ranks": Summarise(LockStep(50, Unchanged)),
+		"training": training(1, 1), "eight GPUs": eightGPUs(), "troubled": troubled(), "attempts": Load(t, requeued(t)),
 	} {
-		wantLists(t, name, reflect.ValueOf(figuresOf(t, summary)))
+		wantLists(t, name, reflect.ValueOf(FiguresOf(t, summary)))
 	}
-}
-
-func TestXidsThatNobodyCouldWatchForAreNotAnEmptyList(t *testing.T) {
-	unwatched, watched := sample("node1", "GPU-a", s, 50), sample("node1", "GPU-b", s, 50)
-	watched.Xids = new("")
-	cards := figuresOf(t, summarise(trace.Rows{GPU: []trace.GPU{unwatched, watched}})).GPUs
-	want(t, "the first is null", cards[0].Xids == nil, true)
-	want(t, "the second is empty", cards[1].Xids != nil && len(cards[1].Xids) == 0, true)
 }

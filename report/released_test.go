@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/report/check"
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -32,16 +33,17 @@ func tally(into map[string][2]float64, table string, row reflect.Value) {
 // The runs in testdata/vN were written by a release, and must never be changed. Beside each is what
 // DuckDB counted and added up in its columns, and the JSON report of that release.
 func TestReleasedRunsAreReadWhole(t *testing.T) {
+	t.Parallel()
 	tallies, _ := filepath.Glob("testdata/v*/*.columns.json")
-	want(t, "there are runs", len(tallies) >= 2, true)
+	Want(t, "there are runs", len(tallies) >= 2, true)
 	for _, path := range tallies {
 		dir := strings.TrimSuffix(path, ".columns.json")
 		var wanted map[string][2]float64
 		data, err := os.ReadFile(path)
-		must(t, err)
-		must(t, json.Unmarshal(data, &wanted))
+		Must(t, err)
+		Must(t, json.Unmarshal(data, &wanted))
 		run, err := trace.Open(dir)
-		must(t, err)
+		Must(t, err)
 		got := map[string][2]float64{}
 		damaged := run.Scan(func(rows trace.Rows) {
 			for table, batch := range reflect.ValueOf(rows).Fields() {
@@ -50,7 +52,7 @@ func TestReleasedRunsAreReadWhole(t *testing.T) {
 				}
 			}
 		})
-		want(t, dir+" damage", fmt.Sprint(damaged), "[]")
+		Want(t, dir+" damage", fmt.Sprint(damaged), "[]")
 		for column, sums := range wanted {
 			if got[column][0] != sums[0] || math.Abs(got[column][1]-sums[1]) > 1e-9*math.Abs(sums[1]) {
 				t.Errorf("%s: the count and sum of %s are %v, want %v", dir, column, got[column], sums)
@@ -59,18 +61,18 @@ func TestReleasedRunsAreReadWhole(t *testing.T) {
 
 		// A snapshot that an earlier build left must be right or be passed over.
 		summary, err := report.Gather(dir)
-		must(t, err)
-		r := figuresOf(t, summary)
-		want(t, dir+" is complete", r.Complete, true)
-		want(t, dir+" rows", float64(r.Steps.Total+r.Steps.Eval.Total), wanted["steps.step"][0])
+		Must(t, err)
+		r := FiguresOf(t, summary)
+		Want(t, dir+" is complete", r.Complete, true)
+		Want(t, dir+" rows", float64(r.Steps.Total+r.Steps.Eval.Total), wanted["steps.step"][0])
 		var compared strings.Builder
 		_, err = check.Run(&compared, check.Options{Runs: []string{dir}, Baselines: []string{dir + ".report.json"}, Format: "json"})
-		must(t, err)
+		Must(t, err)
 		var outcome struct {
 			Checks []struct{ Value, Baseline float64 }
 		}
-		must(t, json.Unmarshal([]byte(compared.String()), &outcome))
-		want(t, dir+" has a baseline", outcome.Checks[0].Baseline > 0, true)
-		wantNear(t, dir+" p50", outcome.Checks[0].Value, outcome.Checks[0].Baseline)
+		Must(t, json.Unmarshal([]byte(compared.String()), &outcome))
+		Want(t, dir+" has a baseline", outcome.Checks[0].Baseline > 0, true)
+		WantNear(t, dir+" p50", outcome.Checks[0].Value, outcome.Checks[0].Baseline)
 	}
 }

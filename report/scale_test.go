@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gpuprof/gpuprof/report"
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -14,22 +15,22 @@ import (
 func eightRanks() func() trace.Rows {
 	var rows trace.Rows
 	for rank := range int32(8) {
-		row := newLoop("node1", rank).add(trace.Train, s)
+		row := NewLoop("node1", rank).Add(trace.Train, Sec)
 		row.DataNS, row.BackwardNS, row.OptimizerNS, row.OtherNS = row.ForwardNS, row.ForwardNS, row.ForwardNS, row.ForwardNS
 		rows.Steps = append(rows.Steps, *row)
-		rows.Calls = append(rows.Calls, call("cuLaunchKernel", 30, 0.01, 5*us))
-		rows.Windows = append(rows.Windows, window("cuLaunchKernel", 30))
+		rows.Calls = append(rows.Calls, Call("cuLaunchKernel", 30, 0.01, 5*Us))
+		rows.Windows = append(rows.Windows, Window("cuLaunchKernel", 30))
 	}
-	rows.GPU = []trace.GPU{sample("node1", "GPU-a", 0, 90)}
+	rows.GPU = []trace.GPU{Sample("node1", "GPU-a", 0, 90)}
 	random, step := rand.New(rand.NewPCG(1, 2)), int64(0)
 	return func() trace.Rows {
 		for i := range rows.Steps {
 			row := &rows.Steps[i]
-			row.Step, row.Start, row.DurationNS = step, at(step*s), random.Int64N(s)
+			row.Step, row.Start, row.DurationNS = step, At(step*Sec), random.Int64N(Sec)
 			*row.ForwardNS = row.DurationNS / 5
 		}
 		step++
-		rows.GPU[0].Time = at(step * s)
+		rows.GPU[0].Time = At(step * Sec)
 		return rows
 	}
 }
@@ -42,6 +43,7 @@ func liveHeap() int64 {
 }
 
 func TestMemoryIsFlatOverAMillionSteps(t *testing.T) {
+	// Not parallel, since it measures the whole heap.
 	summary, next, before := report.New(), eightRanks(), liveHeap()
 	for range 125_000 {
 		summary.Add(next())
@@ -49,21 +51,7 @@ func TestMemoryIsFlatOverAMillionSteps(t *testing.T) {
 	if grown := liveHeap() - before; grown > 1<<20 {
 		t.Errorf("the summary takes %d bytes", grown)
 	}
-	want(t, "total", figuresOf(t, summary).Steps.Total, 1_000_000)
-}
-
-func TestMoreProcessesThanAreFollowed(t *testing.T) {
-	const processes = 17_000
-	summary := summarise()
-	for rank := range int32(processes) {
-		summary.Add(trace.Rows{Steps: newLoop("node1", rank).train(s, ms, ms).rows})
-	}
-	r := figuresOf(t, summary)
-	want(t, "ranks", len(r.Ranks), 16_384)
-	want(t, "unranked", r.Steps.Unranked, 3*(processes-16_384))
-	want(t, "count", r.Steps.Count, 3)
-	want(t, "total", r.Steps.Total, 3*processes)
-	want(t, "max", r.Steps.Duration.MaxNS, ms)
+	Want(t, "total", FiguresOf(t, summary).Steps.Total, 1_000_000)
 }
 
 func BenchmarkAddAStepOfEightRanks(b *testing.B) {
@@ -71,4 +59,16 @@ func BenchmarkAddAStepOfEightRanks(b *testing.B) {
 	for b.Loop() {
 		summary.Add(next())
 	}
+}
+
+func TestMemoryIsFlatOverADayOfHostRows(t *testing.T) {
+	// Not parallel, since it measures the whole heap.
+	summary, before := report.New(), liveHeap()
+	for second := range int64(86_400) {
+		summary.Add(Watched("node1", "a", second*Sec, 1))
+	}
+	if grown := liveHeap() - before; grown > 1<<20 {
+		t.Errorf("the summary takes %d bytes", grown)
+	}
+	Want(t, "CPU time", *FiguresOf(t, summary).Hosts[0].CPUNS, 3*86_400*Sec)
 }

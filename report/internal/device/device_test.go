@@ -1,21 +1,15 @@
-package report_test
+package device_test
 
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report"
-	"github.com/gpuprof/gpuprof/report/check"
-	"github.com/gpuprof/gpuprof/report/diff"
-	"github.com/gpuprof/gpuprof/report/timeline"
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/tracer/capture"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -60,16 +54,8 @@ func imported(t *testing.T, ranks ...gpuJob) (dir string) {
 	return dir
 }
 
-func loaded(t *testing.T, dir string) *report.Summary {
-	t.Helper()
-	summary, err := report.Load(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return summary
-}
-
 func TestVerdictsFromATrace(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		edit     func(*gpuJob)
 		id, says string
@@ -87,25 +73,26 @@ func TestVerdictsFromATrace(t *testing.T) {
 		for _, isOld := range []bool{false, true} {
 			job := boundJob(test.edit)
 			job.Of2021 = isOld
-			summary := loaded(t, imported(t, job))
-			if r := figuresOf(t, summary); r.Bottleneck.ID != test.id || r.Steps.Total != 4 {
+			summary := Load(t, imported(t, job))
+			if r := FiguresOf(t, summary); r.Bottleneck.ID != test.id || r.Steps.Total != 4 {
 				t.Errorf("%s, old %v: %d steps and %+v, want %s", name, isOld, r.Steps.Total, r.Bottleneck, test.id)
 			}
-			wantText(t, summary, test.says)
+			WantText(t, summary, test.says)
 		}
 	}
 }
 
 func TestTheGPUsTimeIsExact(t *testing.T) {
-	r := figuresOf(t, loaded(t, imported(t, boundJob(func(j *gpuJob) {
+	t.Parallel()
+	r := FiguresOf(t, Load(t, imported(t, boundJob(func(j *gpuJob) {
 		reducing(25*time.Millisecond, 1)(j)
 		j.PageableCopy = 3 * time.Millisecond
 	}))))
 	d := r.Device
-	if d.ComputeNS != 400*ms || d.ExposedCommNS != 100*ms || d.ExposedCopyNS != 12*ms || d.IdleNS != d.SpanNS-512*ms || d.IdleNS > ms {
+	if d.ComputeNS != 400*Ms || d.ExposedCommNS != 100*Ms || d.ExposedCopyNS != 12*Ms || d.IdleNS != d.SpanNS-512*Ms || d.IdleNS > Ms {
 		t.Errorf("got %+v", d.DeviceTime)
 	}
-	if d.PhasesNS["forward"] != 212*ms || d.PhasesNS["backward"] != 300*ms {
+	if d.PhasesNS["forward"] != 212*Ms || d.PhasesNS["backward"] != 300*Ms {
 		t.Errorf("by phase: %v", d.PhasesNS)
 	}
 	if k := d.Kernels[0]; k.Name != tracertest.GEMM || k.Count != 400 || *k.Operator != "aten::mm" || k.Class != "matrix" || *d.NoTensorCoresPct != 0 {
@@ -118,77 +105,23 @@ func TestTheGPUsTimeIsExact(t *testing.T) {
 }
 
 func TestAHostThatBlocksInLaunchesIsWaitingForTheGPU(t *testing.T) {
-	r := figuresOf(t, loaded(t, imported(t, boundJob(func(j *gpuJob) { j.Kernels, j.Synchronizes = 2000, false }))))
+	t.Parallel()
+	r := FiguresOf(t, Load(t, imported(t, boundJob(func(j *gpuJob) { j.Kernels, j.Synchronizes = 2000, false }))))
 	if wait := r.Steps.Phases["gpu_wait"]; wait == nil || wait.SharePct < 90 {
 		t.Errorf("gpu_wait is %+v", wait)
 	}
 }
 
 func TestTheRankThatOthersWaitForIsNamedWithItsKernel(t *testing.T) {
+	t.Parallel()
 	slow := boundJob(reducing(5*time.Millisecond, 1))
 	slow.Kernel = 1400 * time.Microsecond
-	r := figuresOf(t, loaded(t, imported(t, boundJob(reducing(45*time.Millisecond, 1)), slow)))
+	r := FiguresOf(t, Load(t, imported(t, boundJob(reducing(45*time.Millisecond, 1)), slow)))
 	last := r.Device.LastRank
-	if last == nil || last.Rank != 1 || last.WaitNS != 40*ms || *last.Kernel != tracertest.GEMM {
+	if last == nil || last.Rank != 1 || last.WaitNS != 40*Ms || *last.Kernel != tracertest.GEMM {
 		t.Fatalf("the last rank is %+v", last)
 	}
 	if len(r.Findings) != 1 || r.Findings[0].ID != "straggler" || *r.Findings[0].Rank != 1 {
 		t.Errorf("the findings are %+v", r.Findings)
-	}
-}
-
-func TestDiffNamesTheKernelThatGotSlower(t *testing.T) {
-	var text bytes.Buffer
-	slower := imported(t, boundJob(func(j *gpuJob) { j.Kernel *= 2 }))
-	if err := diff.Write(&text, diff.Options{Base: imported(t, boundJob(nil)), Run: slower, Format: "json"}); err != nil {
-		t.Fatal(err)
-	}
-	var got struct {
-		Explanation struct{ Device, Kernel string }
-		Kernels     []struct{ Base, Run int64 }
-	}
-	if err := json.Unmarshal(text.Bytes(), &got); err != nil || got.Explanation.Kernel != tracertest.GEMM ||
-		got.Explanation.Device != "device.step.compute" || got.Kernels[0].Base != 100*ms || got.Kernels[0].Run != 200*ms {
-		t.Errorf("%v: %s", err, &text)
-	}
-}
-
-func TestLimitsCanNameTheGPUsTime(t *testing.T) {
-	var text strings.Builder
-	if err := check.List(&text, check.Options{Runs: []string{imported(t, boundJob(reducing(25*time.Millisecond, 1)))}}); err != nil {
-		t.Fatal(err)
-	}
-	listed := strings.Join(strings.Fields(text.String()), " ")
-	for _, want := range []string{"device.step.exposed_comm 25.0 ms", "device.exposed_comm_pct 20%", "device.step.kernel_count 101"} {
-		if !strings.Contains(listed, want) {
-			t.Errorf("the list lacks %q:\n%s", want, &text)
-		}
-	}
-}
-
-func TestTheTimelineHasAStepsKernelsHoweverLateTheyRan(t *testing.T) {
-	var text bytes.Buffer
-	dir := imported(t, boundJob(func(j *gpuJob) { j.Synchronizes = false }))
-	if err := timeline.Write(&text, timeline.Options{Dirs: []string{dir}, Steps: "2"}); err != nil {
-		t.Fatal(err)
-	}
-	var got struct {
-		TraceEvents []struct {
-			Cat  string
-			Dur  float64
-			Args map[string]any
-		}
-	}
-	if err := json.Unmarshal(text.Bytes(), &got); err != nil {
-		t.Fatal(err)
-	}
-	total := 0.0
-	for _, e := range got.TraceEvents {
-		if e.Cat == "kernels" && e.Args["kernel"] == tracertest.GEMM && e.Args["step"] == 2.0 {
-			total += e.Dur
-		}
-	}
-	if math.Abs(total-100_000) > 100 || !strings.Contains(text.String(), "GPU stream 7") {
-		t.Errorf("it has %v µs of kernels", total)
 	}
 }

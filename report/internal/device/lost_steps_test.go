@@ -1,4 +1,4 @@
-package report_test
+package device_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/tracer/capture"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -88,6 +89,7 @@ func importedWith(t *testing.T, areRanks bool, cuts ...cut) (dir string) {
 }
 
 func TestOnlyWholeStepsCountInTheGPUsTime(t *testing.T) {
+	t.Parallel()
 	const noKernels, noCUDA, noLaunches = "launches without their kernels", "break off", "kernels without their launches"
 	for name, test := range map[string]struct {
 		cuts                 []cut
@@ -106,39 +108,41 @@ func TestOnlyWholeStepsCountInTheGPUsTime(t *testing.T) {
 		"one capture of two":   {[]cut{{}, {from: 0, to: 400, kernels: true}}, 8, 4, noKernels},
 	} {
 		t.Run(name, func(t *testing.T) {
-			summary := loaded(t, importedWith(t, false, test.cuts...))
-			r := figuresOf(t, summary)
+			summary := Load(t, importedWith(t, false, test.cuts...))
+			r := FiguresOf(t, summary)
 			d := r.Device
-			if r.Steps.Total != test.hostSteps || d.Steps != test.cardSteps || d.ComputeNS != d.Steps*100*ms || d.IdleNS > ms {
+			if r.Steps.Total != test.hostSteps || d.Steps != test.cardSteps || d.ComputeNS != d.Steps*100*Ms || d.IdleNS > Ms {
 				t.Errorf("of %d steps, the GPU's time is %+v", r.Steps.Total, d.DeviceTime)
 			}
 			hasRemedy := func(u trace.Unmeasured) bool { return strings.HasPrefix(u.ID, "device") && u.Remedy != "" }
 			if r.Bottleneck.ID != "gpu_bound" || !slices.ContainsFunc(r.Unmeasured, hasRemedy) {
 				t.Errorf("it says %+v and %+v", r.Bottleneck, r.Unmeasured)
 			}
-			wantText(t, summary, test.says)
+			WantText(t, summary, test.says)
 		})
 	}
 }
 
 func TestWithNoWholeStepTheGPUsTimeIsNull(t *testing.T) {
+	t.Parallel()
 	for says, c := range map[string]cut{
 		"launches without their kernels": {from: 30, to: 400, kernels: true},
 		"break off":                      {from: 30, to: 400, kernels: true, calls: true},
 		"no record of CUDA":              {from: 0, to: 400, kernels: true, calls: true},
 	} {
-		summary := loaded(t, importedWith(t, false, c))
-		if r := figuresOf(t, summary); r.Device != nil || r.Bottleneck.ID == "none" || r.Steps.Total != 4 {
+		summary := Load(t, importedWith(t, false, c))
+		if r := FiguresOf(t, summary); r.Device != nil || r.Bottleneck.ID == "none" || r.Steps.Total != 4 {
 			t.Errorf("%s: of %d steps, it says %+v and %+v", says, r.Steps.Total, r.Bottleneck, r.Device)
 		}
-		wantText(t, summary, says)
+		WantText(t, summary, says)
 	}
 }
 
 func TestARankThatLostStepsDoesNotLowerTheMean(t *testing.T) {
+	t.Parallel()
 	cuts := []cut{{}, {from: 150, to: 400, kernels: true}, {from: 0, to: 400, kernels: true}}
-	d := figuresOf(t, loaded(t, importedWith(t, true, cuts...))).Device
-	if d.Steps != 4 || d.ComputeNS != 400*ms || len(d.Ranks) != 2 {
+	d := FiguresOf(t, Load(t, importedWith(t, true, cuts...))).Device
+	if d.Steps != 4 || d.ComputeNS != 400*Ms || len(d.Ranks) != 2 {
 		t.Errorf("the GPU's time is %+v", d)
 	}
 }

@@ -1,16 +1,17 @@
-package report_test
+package findings_test
 
 import (
 	"strconv"
 	"strings"
 	"testing"
 
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // rankEnds takes a signal's name or an exit status.
 func rankEnds(rank int32, how string, second int64) trace.Death {
-	d := trace.Death{PID: 100 + rank, ParentPID: 1, Role: trace.MainProcess, Rank: &rank, WorldSize: new(int32(2)), Time: at(second * s)}
+	d := trace.Death{PID: 100 + rank, ParentPID: 1, Role: trace.MainProcess, Rank: &rank, WorldSize: new(int32(2)), Time: At(second * Sec)}
 	if code, err := strconv.Atoi(how); err == nil {
 		d.Code = &code
 	} else {
@@ -27,6 +28,7 @@ func childEnds(role, how string, second int64) trace.Death {
 }
 
 func TestTheFirstToDieIsNamed(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		deaths []trace.Death
 		want   string
@@ -40,19 +42,19 @@ func TestTheFirstToDieIsNamed(t *testing.T) {
 		"the same error":      {[]trace.Death{rankEnds(0, "1", 5), rankEnds(1, "1", 5)}, ""},
 		"a pool that is shut": {[]trace.Death{childEnds(trace.ChildProcess, "SIGKILL", 5), childEnds(trace.LoaderWorker, "SIGTERM", 6)}, ""},
 	} {
-		summary := ofLoops(newLoop("node1", 0).train(times(20, 100*ms)...), newLoop("node1", 1).train(times(20, 100*ms)...))
-		m := manifest("node1")
+		summary := OfLoops(NewLoop("node1", 0).Train(Times(20, 100*Ms)...), NewLoop("node1", 1).Train(Times(20, 100*Ms)...))
+		m := Manifest("node1")
 		m.Exit.Code, m.Deaths = new(1), c.deaths
 		summary.AddManifest(m)
 		var said []string
-		for _, f := range figuresOf(t, summary).Findings {
+		for _, f := range FiguresOf(t, summary).Findings {
 			if f.ID == "process_died" {
 				said = append(said, f.Summary)
 			}
 		}
-		want(t, name, strings.Join(said, " "), c.want)
+		Want(t, name, strings.Join(said, " "), c.want)
 		if name == "a worker" {
-			wantText(t, summary, "grew from 100 MiB to 900 MiB", "dataset")
+			WantText(t, summary, "grew from 100 MiB to 900 MiB", "dataset")
 		}
 	}
 }

@@ -1,0 +1,94 @@
+package reporttest
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Summarise gives a finished run the rows.
+func Summarise(batches ...trace.Rows) *report.Summary {
+	summary := report.New()
+	summary.AddManifest(Manifest("node1"))
+	for _, rows := range batches {
+		summary.Add(rows)
+	}
+	return summary
+}
+
+func OfLoops(loops ...*Loop) *report.Summary {
+	summary := Summarise()
+	for _, l := range loops {
+		summary.Add(trace.Rows{Steps: l.Rows})
+	}
+	return summary
+}
+
+func OfManifests(manifests ...trace.Manifest) *report.Summary {
+	summary := report.New()
+	for _, m := range manifests {
+		summary.AddManifest(m)
+	}
+	return summary
+}
+
+func WriteTable[T any](t Failer, dir, table, recorder string, rows []T) {
+	Must(t, os.MkdirAll(filepath.Join(dir, table), 0o755))
+	Must(t, parquet.WriteFile(filepath.Join(dir, table, recorder+"-000000.parquet"), rows))
+}
+
+// Record writes what a recorder would leave in dir.
+func Record(t Failer, dir string, m trace.Manifest, rows trace.Rows) string {
+	WriteTable(t, dir, "steps", m.Recorder, rows.Steps)
+	WriteTable(t, dir, "calls", m.Recorder, rows.Calls)
+	WriteTable(t, dir, "windows", m.Recorder, rows.Windows)
+	WriteTable(t, dir, "gpu", m.Recorder, rows.GPU)
+	if rows.Stacks != nil {
+		WriteTable(t, dir, "stacks", m.Recorder, rows.Stacks)
+	}
+	data, err := json.Marshal(m)
+	Must(t, err)
+	Must(t, os.WriteFile(filepath.Join(dir, "manifest-"+m.Recorder+".json"), data, 0o644))
+	return dir
+}
+
+func Load(t Failer, dirs ...string) *report.Summary {
+	t.Helper()
+	summary, err := report.Load(dirs...)
+	Must(t, err)
+	return summary
+}
+
+func JSONOf(t Failer, summary *report.Summary) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	if err := summary.WriteJSON(&out); err != nil {
+		t.Fatalf("WriteJSON: %v", err)
+	}
+	return out.Bytes()
+}
+
+func FiguresOf(t Failer, summary *report.Summary) (r model.Report) {
+	t.Helper()
+	if err := json.Unmarshal(JSONOf(t, summary), &r); err != nil {
+		t.Fatalf("the report is not JSON: %v", err)
+	}
+	return r
+}
+
+func TextOf(t Failer, summary *report.Summary) string {
+	t.Helper()
+	var out strings.Builder
+	if err := summary.WriteText(&out); err != nil {
+		t.Fatalf("WriteText: %v", err)
+	}
+	return out.String()
+}

@@ -1,0 +1,40 @@
+package spans_test
+
+import (
+	"fmt"
+	"testing"
+
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+func TestRangesLeaveAFirstStepOutOfTheirPercentiles(t *testing.T) {
+	t.Parallel()
+	summary := Summarise(NamedRows())
+	spans := FiguresOf(t, summary).Spans
+	Want(t, "names", len(spans), 3)
+	Want(t, "the family's count", spans[0].Count, 101*32)
+	Want(t, "total", spans[1].TotalNS, 9*Sec+5050*Ms)
+	WantNear(t, "p50", spans[1].P50NS, 50*Ms)
+	WantNear(t, "p99", spans[1].P99NS, 99*Ms)
+	WantText(t, summary, "Checkpoints held training up 1 time, for 4.00 s", "total loss 101", "FSDP::all_gather, a step's sum 3,232 200 ms")
+}
+
+func TestRangeNamesAreBounded(t *testing.T) {
+	t.Parallel()
+	var rows trace.Rows
+	for n := range 1000 {
+		rows.Spans = append(rows.Spans, trace.Span{Kind: trace.RangeSpan, Name: fmt.Sprint("step ", n), DurationNS: Ms})
+	}
+	spans := FiguresOf(t, Summarise(rows)).Spans
+	Want(t, "names", len(spans), 257)
+	Want(t, "the rest", fmt.Sprint(spans[0].Name, spans[0].Count), "(other names)744")
+}
+
+func TestValuesThatAreNotFiniteAreNull(t *testing.T) {
+	t.Parallel()
+	summary := Summarise(NamedRows())
+	m := FiguresOf(t, summary).Metrics[0]
+	Want(t, "the figures", fmt.Sprint(m.Count, m.NotFinite, *m.First, m.Last, *m.Min, *m.Max), "4 1 2 <nil> 1 5")
+	WantText(t, summary, "The job reported: loss 2, last not finite (1 of 4 NaN or infinite).")
+}
