@@ -10,6 +10,7 @@ import (
 
 // A field whose key the model lacked would be zero for ever.
 func TestEveryTypedFigureIsAKeyOfTheReport(t *testing.T) {
+	t.Parallel()
 	keys := func(root reflect.Type) map[string]bool {
 		found := map[string]bool{}
 		var add func(string, reflect.Type)

@@ -21,3 +21,14 @@ func TestAFunctionsNameStaysText(t *testing.T) {
 		t.Errorf("%q", text)
 	}
 }
+
+func TestACommandAndARangesNameStayText(t *testing.T) {
+	t.Parallel()
+	var page strings.Builder
+	Must(t, Hostile().WriteMarkdown(&page))
+	WantPhrases(t, page.String(), "| Named ranges | count |")
+	for _, markup := range []string{"\x1b", "<", "```"} {
+		Want(t, "Markdown has "+markup, strings.Contains(page.String(), markup), false)
+	}
+	Want(t, "the text has an escape", strings.Contains(TextOf(t, Hostile()), "\x1b"), false)
+}

@@ -17,7 +17,28 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
+
+// viewEvery spaces out looks that cost a process each. No view changes more often.
+const viewEvery = 200 * time.Millisecond
+
+func onPath(t *testing.T, program string) string {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		tracertest.Skip(t, "there is no %s; run `make test`", program)
+	}
+	return path
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // background starts a command, which the test's end kills unless it has been waited for.
 func background(t *testing.T, command *exec.Cmd) {
@@ -65,6 +86,9 @@ func (term terminal) await(pattern string) (match []string) {
 	eventually(term.t, pattern, func() bool {
 		screen = term.tmux("capture-pane", "-p")
 		match = regexp.MustCompile(pattern).FindStringSubmatch(screen)
+		if match == nil {
+			time.Sleep(viewEvery)
+		}
 		return match != nil
 	})
 	return match

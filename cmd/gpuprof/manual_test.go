@@ -23,8 +23,15 @@ var (
 
 // trainingScript takes steps with no framework, whatever it is called and given.
 const trainingScript = `#!/bin/sh
-for _ in $(seq 40); do echo "$(date +%s%N) $$ step" >"$GPUPROF_MARKS"; sleep 0.01; done
+start=$(date +%s%N)
+for n in $(seq 40); do echo "$((start + n * 1000000)) $$ step"; done >"$GPUPROF_MARKS"
+sleep 0.05
 `
+
+// attachToAJob starts one that lasts until it is being recorded.
+const attachToAJob = `touch began
+timeout 120 sh -c 'until find . -name "manifest-*" -newer began | grep -q .; do sleep 0.1; done' &
+gpuprof attach --pid $!`
 
 func pages(t *testing.T, patterns ...string) map[string]string {
 	texts := map[string]string{}
@@ -54,7 +61,9 @@ func commandsIn(page string) (commands []string) {
 }
 
 func TestTheCommandsThatTheManualShowsRun(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
+	example, traceFile := simulate(t, "--duration", "20s").runDir(), traceOf(t, copyingJob, 1)
 	known, ran := names{}, 0
 	known.addCommands("", newApp().Commands)
 	for path, page := range pages(t, "docs/examples/ci/*.yml") {
@@ -72,7 +81,7 @@ func TestTheCommandsThatTheManualShowsRun(t *testing.T) {
 			ran += len(commands)
 			t.Run(filepath.Base(path), func(t *testing.T) {
 				t.Parallel()
-				runAsAReaderWould(t, commands)
+				runAsAReaderWould(t, commands, example, traceFile)
 			})
 		}
 	}
@@ -81,21 +90,21 @@ func TestTheCommandsThatTheManualShowsRun(t *testing.T) {
 	}
 }
 
-func runAsAReaderWould(t *testing.T, commands []string) {
+// runAsAReaderWould has a copy of the example run under each name that the commands read but do not write.
+func runAsAReaderWould(t *testing.T, commands []string, example, traceFile string) {
 	dir, all := t.TempDir(), strings.Join(commands, "\n")
 	setUp := exec.Command("sh", "-ec", `for name in python torchrun train; do echo "$1" >$name; chmod +x $name; done; cp "$2" .`, "sh", trainingScript, script(t, "../../../docs/examples/ci/limits.txt"))
 	setUp.Dir = dir
 	output(t, setUp)
 	for _, name := range []string{"base", "run", "another"} {
 		if !regexp.MustCompile(`-o \S*\b` + name + `\b`).MatchString(all) {
-			reads(t, 0, "demo", "-o", filepath.Join(dir, name), "--duration", "20s")
+			succeed(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(example)))
 		}
 	}
 	output(t, shell(dir, binary+" report --format json another >baseline.json"))
-	traceFile := traceOf(t, copyingJob, 1)
 	for _, command := range commands {
 		command = strings.NewReplacer("trace.json.gz", traceFile, "traces/", filepath.Dir(traceFile)).Replace(command)
-		command = strings.NewReplacer("/scratch/profiles", ".", "/data/imagenet", ".", "gpuprof attach --pid 4242", "sleep 1 & gpuprof attach --pid $!").Replace(command)
+		command = strings.NewReplacer("/scratch/profiles", ".", "/data/imagenet", ".", "gpuprof attach --pid 4242", attachToAJob).Replace(command)
 		run := shell(dir, command)
 		run.Env = append(os.Environ(), "RUNNER_TEMP=.", "GITHUB_STEP_SUMMARY=summary",
 			fmt.Sprintf("PATH=%s:%s:%s:%s", dir, filepath.Dir(binary), installed(t, "GPUPROF_TEST_TOOLS", "bin"), os.Getenv("PATH")))
@@ -107,6 +116,7 @@ func runAsAReaderWould(t *testing.T, commands []string) {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
 	all, punctuation := pages(t), regexp.MustCompile(`[^\w -]`)
 	for path, page := range all {
 		for _, link := range links.FindAllStringSubmatch(page, -1) {

@@ -61,6 +61,7 @@ func wantOutcome(t *testing.T, opts Options, code int, says string) {
 }
 
 func TestLimitsAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
 	run := []string{reportOf(t, 150, nil)}
 	for _, same := range []string{
 		"step.p99=250ms", "step.p99=0.25s", "STEP.P99 = 250 MS", "step.p99=250\u00a0ms", "step.p99<=.25 seconds", "step.p99=250000µs", "step.p99=250,000us",
@@ -118,6 +119,7 @@ func TestLimitsAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestLimitsFile(t *testing.T) {
+	t.Parallel()
 	run := []string{reportOf(t, 150, nil)}
 	for text, c := range map[string]struct {
 		code int
@@ -141,6 +143,7 @@ func asPowerShellSaves(text string) string {
 }
 
 func TestBaselineFiles(t *testing.T) {
+	t.Parallel()
 	run := reportOf(t, 150, nil)
 	text, _ := os.ReadFile(run)
 	for baseline, c := range map[string]struct {
@@ -157,6 +160,7 @@ func TestBaselineFiles(t *testing.T) {
 }
 
 func TestWhatCannotBeToldNeverPasses(t *testing.T) {
+	t.Parallel()
 	base := []string{reportOf(t, 150, nil)}
 	for says, run := range map[string]string{
 		"no training steps":  reportOf(t, 0, nil),
@@ -184,6 +188,7 @@ func TestWhatCannotBeToldNeverPasses(t *testing.T) {
 }
 
 func TestStepsOfDifferentSizes(t *testing.T) {
+	t.Parallel()
 	// A batch of 16 takes 6 times as long as a batch of 1.
 	batch := func(size float64, stepNS int64, isCounted bool) []string {
 		return []string{reportOf(t, 150, func(r *model.Report) {
@@ -200,6 +205,7 @@ func TestStepsOfDifferentSizes(t *testing.T) {
 }
 
 func TestANewFindingIsMentioned(t *testing.T) {
+	t.Parallel()
 	with := []string{reportOf(t, 150, func(r *model.Report) { r.Findings = []model.Finding{{ID: "stall", Summary: "One stall."}} })}
 	wantOutcome(t, Options{Baselines: []string{reportOf(t, 150, nil)}, Runs: with}, 0, "New finding: One stall.")
 	var out bytes.Buffer
@@ -209,6 +215,7 @@ func TestANewFindingIsMentioned(t *testing.T) {
 }
 
 func TestEachFormatKeepsTheJobsTextAsText(t *testing.T) {
+	t.Parallel()
 	const hostile = "</testcase><b>|*x*\x1b[31m[a](b)"
 	opts := Options{
 		Runs: []string{reportOf(t, 150, func(r *model.Report) { r.Job.Command = []string{hostile} })}, Baselines: []string{reportOf(t, 150, nil)},

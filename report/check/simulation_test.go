@@ -71,6 +71,7 @@ func (c scenario) shares(trials int) map[compare.Verdict]float64 {
 }
 
 func TestErrorRatesInSimulation(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("its thousands of trials are for `make test`")
 	}

@@ -59,6 +59,7 @@ func hooked(m *node) {
 func unedited(*node) {}
 
 func TestAJobThatDidNotEndWellNeverPasses(t *testing.T) {
+	t.Parallel()
 	type edit = func(*node)
 	dies := func(death trace.Death) edit {
 		return func(m *node) { m.Deaths = []trace.Death{death} }
@@ -114,6 +115,7 @@ func TestAJobThatDidNotEndWellNeverPasses(t *testing.T) {
 }
 
 func TestARequeuedJobIsJudgedByItsLastAttempt(t *testing.T) {
+	t.Parallel()
 	requeued := func(lastSteps int64) []string {
 		return []string{reportOf(t, 150, func(r *model.Report) {
 			r.Attempts = []model.Attempt{
@@ -129,6 +131,7 @@ func TestARequeuedJobIsJudgedByItsLastAttempt(t *testing.T) {
 }
 
 func TestWhatChecksNothingIsRefused(t *testing.T) {
+	t.Parallel()
 	run := []string{reportOf(t, 150, nil)}
 	empty := []string{
 		"", " \r\n\t\n", "\ufeff", "# step.p99 <= 1s\n", "\ufeff\r\n# Ours\r\n", asPowerShellSaves("\r\n"), "\u200b\u00a0",

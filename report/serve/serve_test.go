@@ -28,6 +28,7 @@ func knock(g *gate, user int, request *http.Request) *httptest.ResponseRecorder 
 }
 
 func TestACookieIsNoUseToTheServerOnAnotherPort(t *testing.T) {
+	t.Parallel()
 	g := newGate("", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 9}, "a-secret")
 	withToken := httptest.NewRequest("GET", "http://localhost:9/?token=a-secret", nil)
 	if cookies := knock(g, noUser, withToken).Result().Cookies(); len(cookies) > 0 {
@@ -47,6 +48,7 @@ func TestACookieIsNoUseToTheServerOnAnotherPort(t *testing.T) {
 }
 
 func TestTheOwnersLinksHaveNoToken(t *testing.T) {
+	t.Parallel()
 	g := &gate{bound: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}, token: "s", owner: me}
 	for query, want := range map[string]string{"": "", "token=stale": "", "token=s": "s"} {
 		if got := knock(g, me, httptest.NewRequest("GET", "http://localhost/?"+query, nil)).Body.String(); got != want {
@@ -56,6 +58,7 @@ func TestTheOwnersLinksHaveNoToken(t *testing.T) {
 }
 
 func TestWhoGetsIn(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		bound, token, host, query, header, cookie string
 		user, status                              int
@@ -112,6 +115,7 @@ func (s *stuck) Write([]byte) (int, error) {
 func (s *stuck) WriteString(string) (int, error) { return s.Write(nil) }
 
 func TestASlowClientHoldsUpNobody(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	describe := func(command string) {
 		manifest := fmt.Sprintf(`{"format_version": 1, "closed": true, "command": [%q], "updated_at": %q}`, command, time.Now().Format(time.RFC3339Nano))

@@ -12,6 +12,7 @@ import (
 )
 
 func TestOnlyAnOpenSocketHasAUser(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		ip     net.IP
 		family int

@@ -33,6 +33,7 @@ func viewOf(ranks, steps int, words string) *follow.View {
 }
 
 func TestAnyRunFitsAnyTerminal(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		words := rapid.SampledFrom([]string{"node1", "訓練 🔥 long words here", "\x1b[2J\x1b]0;title\a\n"}).Draw(t, "words")
 		s := screen{
@@ -49,6 +50,7 @@ func TestAnyRunFitsAnyTerminal(t *testing.T) {
 }
 
 func TestTheChosenRankAndItsCardStayInSight(t *testing.T) {
+	t.Parallel()
 	v := viewOf(64, 9, "n")
 	for _, chosen := range []int{0, 31, 63} {
 		drawn := screen{View: v, width: 80, height: 24, chosen: chosen}.draw()

@@ -289,7 +289,7 @@ func TestOnlyTheDemoCommandImportsTheSimulator(t *testing.T) {
 		}
 		return nil
 	}))
-	if want := []string{"cmd/gpuprof/demo.go"}; !slices.Equal(importers, want) {
+	if want := []string{"cmd/gpuprof/demo.go", "report/internal/reporttest/runs.go"}; !slices.Equal(importers, want) {
 		t.Errorf("the simulator is imported by %q, want only %q", importers, want)
 	}
 }

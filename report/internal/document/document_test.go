@@ -16,6 +16,7 @@ func written(t *testing.T, format string, d ...*Section) string {
 }
 
 func TestOneSectionInBothFormats(t *testing.T) {
+	t.Parallel()
 	s := &Section{Title: "Kernels"}
 	s.Sayf("Two %s.", "<kinds>")
 	table := s.Table("lr", "name", "count")
@@ -33,6 +34,7 @@ func TestOneSectionInBothFormats(t *testing.T) {
 }
 
 func TestRowsGiveWayOnAScreenOnly(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ paragraphs, rows, shown int }{{0, 47, 47}, {0, 48, 46}, {30, 60, 16}, {60, 60, 5}, {60, 6, 6}} {
 		s := new(Section)
 		for range c.paragraphs {

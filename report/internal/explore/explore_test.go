@@ -33,6 +33,7 @@ func stepOf(pid int32, number, ns int64) trace.Step {
 }
 
 func TestPointsKeepEveryStepAndTheSlowest(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		steps := rapid.SliceOf(rapid.Custom(func(t *rapid.T) trace.Step {
 			return stepOf(rapid.Int32Range(0, 3).Draw(t, "pid"), rapid.Int64Range(0, 500).Draw(t, "step"), rapid.Int64Range(1, 1e12).Draw(t, "ns"))
@@ -59,6 +60,7 @@ func TestPointsKeepEveryStepAndTheSlowest(t *testing.T) {
 }
 
 func TestAPackFitsAndKeepsTheSlowestSteps(t *testing.T) {
+	t.Parallel()
 	const ranks, steps, room = 16, 20_000, 400_000
 	random, rows := rand.New(rand.NewPCG(1, 2)), trace.Rows{}
 	for n := range int64(ranks * steps) {
@@ -91,6 +93,7 @@ func TestAPackFitsAndKeepsTheSlowestSteps(t *testing.T) {
 }
 
 func TestAStepHasItsOwnKernelsAndTheStacksAroundIt(t *testing.T) {
+	t.Parallel()
 	sampled := func(first, last int64, function string) trace.Stack {
 		return trace.Stack{
 			StepKind: new(trace.Train), Step: &first, LastStep: &last, Count: 1, SampledNS: 1e7,
@@ -120,6 +123,7 @@ func TestAStepHasItsOwnKernelsAndTheStacksAroundIt(t *testing.T) {
 }
 
 func TestEachLaunchHasItsOwnStepsThoughAPidIsUsedAgain(t *testing.T) {
+	t.Parallel()
 	var rows trace.Rows
 	var ranks []model.Rank
 	for launch, ns := range []int64{10e6, 50e6} {

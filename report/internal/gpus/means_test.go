@@ -10,6 +10,7 @@ import (
 )
 
 func TestEveryMeasuredColumnReachesTheReport(t *testing.T) {
+	t.Parallel()
 	describe := func(row trace.GPU) model.GPU {
 		var s Summary
 		var r model.Report

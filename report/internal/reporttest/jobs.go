@@ -152,3 +152,15 @@ func NamedRows() (rows trace.Rows) {
 	}
 	return rows
 }
+
+// Markup would break out of HTML, Markdown or a terminal's line, if it were not escaped.
+const Markup = "</title><script>f()</script><img src=x>|[a](b)```\x1b[31m"
+
+// Hostile is a job that has Markup in its command, and as the name of a range.
+func Hostile() *report.Summary {
+	m, l := Manifest("node1"), NewLoop("node1", 0).Train(Ms, Ms, Ms)
+	m.Command = []string{"train", Markup}
+	summary := OfManifests(m)
+	summary.Add(trace.Rows{Steps: l.Rows, Spans: []trace.Span{{Process: l.ID, Kind: trace.RangeSpan, Name: Markup, DurationNS: Ms}}})
+	return summary
+}

@@ -2,15 +2,18 @@ package reporttest
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/tracer/demo"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -42,7 +45,7 @@ func OfManifests(manifests ...trace.Manifest) *report.Summary {
 
 func WriteTable[T any](t Failer, dir, table, recorder string, rows []T) {
 	Must(t, os.MkdirAll(filepath.Join(dir, table), 0o755))
-	Must(t, parquet.WriteFile(filepath.Join(dir, table, recorder+"-000000.parquet"), rows))
+	Must(t, parquet.WriteFile(filepath.Join(dir, table, recorder+"-000000.parquet"), rows, parquet.MaxRowsPerRowGroup(2048)))
 }
 
 // Record writes what a recorder would leave in dir.
@@ -54,9 +57,7 @@ func Record(t Failer, dir string, m trace.Manifest, rows trace.Rows) string {
 	if rows.Stacks != nil {
 		WriteTable(t, dir, "stacks", m.Recorder, rows.Stacks)
 	}
-	data, err := json.Marshal(m)
-	Must(t, err)
-	Must(t, os.WriteFile(filepath.Join(dir, "manifest-"+m.Recorder+".json"), data, 0o644))
+	writeManifest(t, dir, m)
 	return dir
 }
 
@@ -91,4 +92,28 @@ func TextOf(t Failer, summary *report.Summary) string {
 		t.Fatalf("WriteText: %v", err)
 	}
 	return out.String()
+}
+
+// Demo writes a simulated run in dir, and gives dir.
+func Demo(t Failer, dir, scenario string, duration time.Duration) string {
+	t.Helper()
+	Must(t, demo.Run(context.Background(), demo.Options{Dir: dir, Scenario: scenario, Duration: duration, Seed: 1}))
+	return dir
+}
+
+// EditManifests rewrites each manifest of the run in dir.
+func EditManifests(t Failer, dir string, edit func(*trace.Manifest)) {
+	t.Helper()
+	run, err := trace.Open(dir)
+	Must(t, err)
+	for _, m := range run.Manifests {
+		edit(&m)
+		writeManifest(t, dir, m)
+	}
+}
+
+func writeManifest(t Failer, dir string, m trace.Manifest) {
+	data, err := json.Marshal(m)
+	Must(t, err)
+	Must(t, os.WriteFile(filepath.Join(dir, "manifest-"+m.Recorder+".json"), data, 0o644))
 }

@@ -3,6 +3,7 @@ package reporttest
 import (
 	"math"
 	"strings"
+	"time"
 
 	"github.com/gpuprof/gpuprof/report"
 )
@@ -37,10 +38,28 @@ func WantNear[T int64 | float64](t Failer, what string, got, wanted T) {
 
 func WantText(t Failer, summary *report.Summary, phrases ...string) {
 	t.Helper()
-	text := TextOf(t, summary)
+	WantPhrases(t, TextOf(t, summary), phrases...)
+}
+
+// WantPhrases ignores how the text is spaced and wrapped.
+func WantPhrases(t Failer, text string, phrases ...string) {
+	t.Helper()
 	for _, phrase := range phrases {
 		if !strings.Contains(strings.Join(strings.Fields(text), " "), phrase) {
 			t.Fatalf("no %q in:\n%s", phrase, text)
+		}
+	}
+}
+
+// Patience is how long a test waits for anything. It is long enough for a machine that is very busy.
+const Patience = 2 * time.Minute
+
+// Eventually waits until something has happened.
+func Eventually(t Failer, what string, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !happened(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 )
 
 func TestAShortenedCommandKeepsItsScript(t *testing.T) {
+	t.Parallel()
 	const flags = " --nnodes 2 --nproc-per-node 8 --rdzv-endpoint node1:29500 "
 	for command, want := range map[string]string{
 		"python train.py --lr 3":                                    "python train.py --lr 3",

@@ -8,6 +8,7 @@ import (
 )
 
 func TestUnits(t *testing.T) {
+	t.Parallel()
 	for _, c := range [][2]string{
 		{duration(999), "999 ns"},
 		{duration(9_996), "10.0 µs"},
@@ -28,6 +29,7 @@ func TestUnits(t *testing.T) {
 }
 
 func TestRoundedSharesAddToAHundred(t *testing.T) {
+	t.Parallel()
 	third := &model.Phase{SharePct: 100.0 / 3}
 	tenths := tenthsOfPercent(map[string]*model.Phase{"data": third, "forward": third, "other": third})
 	if sum := tenths["data"] + tenths["forward"] + tenths["other"]; sum != 1000 {

@@ -32,6 +32,7 @@ func newSample() *sample {
 func signed(packed []byte) []byte { return binary.LittleEndian.AppendUint32(packed, checksum(packed)) }
 
 func TestValuesComeBackAsTheyWere(t *testing.T) {
+	t.Parallel()
 	var got sample
 	if err := Decode(Append(nil, newSample()), &got); err != nil || !reflect.DeepEqual(&got, newSample()) {
 		t.Errorf("%v: %+v", err, got)
@@ -39,6 +40,7 @@ func TestValuesComeBackAsTheyWere(t *testing.T) {
 }
 
 func TestLengthsAreNotTrusted(t *testing.T) {
+	t.Parallel()
 	const arrayOf50000 = "\x99\xc3\x50"
 	for name, packed := range map[string][]byte{
 		"nested arrays": s2.Encode(nil, bytes.Repeat([]byte(arrayOf50000), 50_000)),
@@ -55,6 +57,7 @@ func TestLengthsAreNotTrusted(t *testing.T) {
 }
 
 func TestAnotherBuildsSnapshotIsRefused(t *testing.T) {
+	t.Parallel()
 	data, own := Append(nil, newSample()), build
 	defer func() { build = own }()
 	build = func() uint32 { return own() + 1 }

@@ -41,6 +41,7 @@ func (w workload) sample(random *rand.Rand, n int) (windows *Windows, truth floa
 }
 
 func TestIntervalCoversTheTruth(t *testing.T) {
+	t.Parallel()
 	const trials = 2000
 	// The median interval's width, as a share of the truth, for steady calls.
 	tightness := map[int]float64{20: 0.45, 50: 0.2, 200: 0.05}
@@ -76,6 +77,7 @@ func TestIntervalCoversTheTruth(t *testing.T) {
 }
 
 func TestRanksInLockstepDoNotNarrowTheInterval(t *testing.T) {
+	t.Parallel()
 	windows, _ := workload{stepNS: 100e6, duty: 0.2, callsPerMS: 200}.sample(rand.New(rand.NewPCG(1, 2)), 50)
 	below, above := Margins([]*Windows{windows}, launchNS)
 	below8, above8 := Margins(slices.Repeat([]*Windows{windows}, 8), launchNS)
@@ -87,6 +89,7 @@ func TestRanksInLockstepDoNotNarrowTheInterval(t *testing.T) {
 const launchNS = 5000
 
 func TestWindowsThatMissEveryBurstDoNotRuleThemOut(t *testing.T) {
+	t.Parallel()
 	var windows Windows
 	for range 5 {
 		windows.Add(0, 0, 3e6, 300e6)
@@ -98,6 +101,7 @@ func TestWindowsThatMissEveryBurstDoNotRuleThemOut(t *testing.T) {
 }
 
 func TestTimeThatNoWindowSawWidensTheUpperBound(t *testing.T) {
+	t.Parallel()
 	var windows Windows
 	windows.Add(0, 0, 0, 1e9)
 	if below, above := Margins([]*Windows{&windows}, launchNS); below != 0 || math.Round(above) != 1e9/launchNS {
@@ -106,6 +110,7 @@ func TestTimeThatNoWindowSawWidensTheUpperBound(t *testing.T) {
 }
 
 func TestTimeAfterTheLastWindowIsEstimatedAtTheMeanRate(t *testing.T) {
+	t.Parallel()
 	var windows Windows
 	windows.Add(30, 10_000, 3e6, 1e9)
 	windows.Add(90, 30_000, 3e6, 1e9)

@@ -9,6 +9,7 @@ import (
 )
 
 func TestEveryTableHasAnAccumulator(t *testing.T) {
+	t.Parallel()
 	kinds := map[string]string{"Steps": trace.Train, "Spans": trace.RangeSpan}
 	for table := range reflect.TypeFor[trace.Rows]().Fields() {
 		var rows trace.Rows
@@ -25,6 +26,7 @@ func TestEveryTableHasAnAccumulator(t *testing.T) {
 }
 
 func TestASnapshotLeavesNoFieldOut(t *testing.T) {
+	t.Parallel()
 	seen := map[reflect.Type]bool{}
 	var check func(reflect.Type)
 	check = func(kind reflect.Type) {

@@ -95,6 +95,7 @@ func near(a, b any) bool {
 }
 
 func TestMergedSnapshotsGiveWhatTheRowsDo(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		fromRows, merged := New(), New()
 		for n := range rapid.Int32Range(1, 4).Draw(t, "recorders") {
@@ -117,6 +118,7 @@ func TestMergedSnapshotsGiveWhatTheRowsDo(t *testing.T) {
 }
 
 func TestADamagedOrForeignSnapshotIsRefused(t *testing.T) {
+	t.Parallel()
 	summary := New()
 	summary.Add(trace.Rows{Steps: []trace.Step{{Kind: trace.Train, DurationNS: 5}}})
 	whole := summary.AppendSnapshot(nil)

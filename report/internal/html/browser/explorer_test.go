@@ -1,6 +1,4 @@
-//go:build linux && cgo
-
-package main
+package browser_test
 
 import (
 	"encoding/json"
@@ -8,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +14,10 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
-	"github.com/parquet-go/parquet-go"
 
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
+	"github.com/gpuprof/gpuprof/report/serve"
+	"github.com/gpuprof/gpuprof/report/watch"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -26,18 +27,6 @@ const (
 	// hostileFunction would run, if it were taken for markup.
 	hostileFunction = "<img src=x onerror=f()>"
 )
-
-func succeed(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func writeRows[T any](t *testing.T, dir, table, host string, rows []T) {
-	succeed(t, os.MkdirAll(filepath.Join(dir, table), 0o755))
-	succeed(t, parquet.WriteFile(filepath.Join(dir, table, host+"-000000.parquet"), rows, parquet.MaxRowsPerRowGroup(2048)))
-}
 
 // recordAnHour writes two ranks of four. In one step rank 2 waits 900 ms for data, and the others wait for it.
 func recordAnHour(t *testing.T, dir, host string, firstRank int32) {
@@ -70,12 +59,12 @@ func recordAnHour(t *testing.T, dir, host string, firstRank int32) {
 			steps = append(steps, row)
 		}
 	}
-	writeRows(t, dir, "steps", host, steps)
-	writeRows(t, dir, "stacks", host, stacks)
+	WriteTable(t, dir, "steps", host, steps)
+	WriteTable(t, dir, "stacks", host, stacks)
 	manifest, _ := json.Marshal(trace.Manifest{
 		FormatVersion: 1, RunID: "hour", Host: host, Recorder: host, Closed: true, StartedAt: start, UpdatedAt: start.Add(time.Hour),
 	})
-	succeed(t, os.WriteFile(filepath.Join(dir, "manifest-"+host+".json"), manifest, 0o644))
+	Must(t, os.WriteFile(filepath.Join(dir, "manifest-"+host+".json"), manifest, 0o644))
 }
 
 // wantTheStallToBeFound goes from the whole run to its one slow step, by pointer and then by keys.
@@ -127,14 +116,9 @@ func TestExploringAnHoursRunInTwoDirectories(t *testing.T) {
 	parts := []string{filepath.Join(root, "a"), filepath.Join(root, "b")}
 	recordAnHour(t, parts[0], "a", 0)
 	recordAnHour(t, parts[1], "b", 2)
-	saved := filepath.Join(t.TempDir(), "report.html")
-	page := reads(t, 0, "report", "--format", "html", parts[0], parts[1])
-	succeed(t, os.WriteFile(saved, []byte(page), 0o644))
-	if len(page) >= 5e6 {
-		t.Errorf("the page has %d bytes", len(page))
-	}
+	file := saved(t, Load(t, parts...))
 
-	b := openBrowser(t, "file://"+saved)
+	b := openBrowser(t, file)
 	b.wantTheStallToBeFound()
 	b.value(`location.hash = "from=100&to=103&step=101"`)
 	b.awaitText("#shown", "This file keeps a point for every 2 steps")
@@ -144,9 +128,9 @@ func TestExploringAnHoursRunInTwoDirectories(t *testing.T) {
 	b.swipe(plotArea, 0.5, 0.75)
 	b.awaitText("#shown", "Showing steps 1")
 	b.do(chromedp.EmulateViewport(1240, 900))
-	b.wantOnlyRequestsTo("file://" + saved)
+	b.wantOnlyRequestsTo(file)
 
-	_, address := serving(t, root, "--listen", "127.0.0.1:0")
+	address, _ := serving(t, serve.Options{Dir: root, Newest: true})
 	b.do(chromedp.Navigate(address.String()))
 	b.wantTheStallToBeFound()
 	b.value(`location.hash = "from=100&to=103&step=101"`)
@@ -155,29 +139,33 @@ func TestExploringAnHoursRunInTwoDirectories(t *testing.T) {
 	b.awaitText("#tip", "step 101: mean")
 	b.want(`document.querySelectorAll(".finding").length`, "0")
 
-	_, byParts := serving(t, "/", "--listen", "127.0.0.1:0", parts[1], parts[0])
-	_, listed := serving(t, "/", "--listen", "127.0.0.1:0", root)
-	for _, text := range []string{fetch(byParts.String()), fetch(listed.String() + "?run=b")} {
-		wantPhrases(t, text, "36,000 steps in each of 4 processes")
+	byParts, _ := serving(t, serve.Options{Dir: parts[1], MoreDirs: parts[:1]})
+	listed, _ := serving(t, serve.Options{Dir: root})
+	for _, text := range []string{fetch(t, byParts.String()), fetch(t, listed.String()+"?run=b")} {
+		WantPhrases(t, text, "36,000 steps in each of 4 processes")
 	}
-	if watched := reads(t, 0, "watch", root); strings.Contains(watched, "missing_ranks") || !strings.Contains(watched, "FINISHED") {
+	var lines strings.Builder
+	Must(t, watch.Run(t.Context(), root, &lines))
+	if watched := lines.String(); strings.Contains(watched, "missing_ranks") || !strings.Contains(watched, "FINISHED") {
 		t.Errorf("watch printed %s", watched)
 	}
 
 	b.turnScriptsOff()
-	b.do(chromedp.Navigate("file://" + saved))
-	wantPhrases(t, b.value(visibleCharts), "Step time over the run")
-	wantPhrases(t, b.text("#steps"), "36,000 steps in each of 4 processes")
-	wantPhrases(t, b.value(`document.querySelector("#course").textContent`), "slowest: step 20,011, rank 2 on b")
+	b.do(chromedp.Navigate(file))
+	WantPhrases(t, b.value(visibleCharts), "Step time over the run")
+	WantPhrases(t, b.text("#steps"), "36,000 steps in each of 4 processes")
+	WantPhrases(t, b.value(`document.querySelector("#course").textContent`), "slowest: step 20,011, rank 2 on b")
 }
 
 func TestEachLaunchHasAChartOfItsOwn(t *testing.T) {
 	t.Parallel()
-	const steps = `t=$(date +%s%N); for n in $(seq 0 12); do echo "$((t + n * $0 * 1000000)) $$ step"; done >"$GPUPROF_MARKS"; sleep 0.7`
-	job := gpuprof(t, nil, "run", "-o", "run", "--", "sh", "-c", `sh -c "$0" 10; sh -c "$0" 50`, steps).finish(0)
-	_, address := serving(t, job.Dir, "--listen", "127.0.0.1:0")
+	first, second := NewLoop("node1", 0), NewLoop("node1", 1)
+	first.ID.Rank, second.ID.Rank, second.Now = nil, nil, Sec
+	steps := slices.Concat(first.Train(Times(12, 10*Ms)...).Rows, second.Train(Times(12, 50*Ms)...).Rows)
+	dir := Record(t, t.TempDir(), Manifest("node1"), trace.Rows{Steps: steps})
+	address, _ := serving(t, serve.Options{Dir: dir})
 	b := openBrowser(t, "about:blank")
-	for _, page := range []string{pageOf(t, job), address.String()} {
+	for _, page := range []string{saved(t, Load(t, dir)), address.String()} {
 		b.do(chromedp.Navigate(page))
 		b.awaitText("#choices", "0: 50.0 ms")
 		b.focus("#launch")

@@ -1,6 +1,4 @@
-//go:build linux && cgo
-
-package main
+package browser_test
 
 import (
 	"context"
@@ -11,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
@@ -20,6 +17,8 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -32,19 +31,17 @@ type browser struct {
 	requests, troubles []string
 }
 
-func onPath(t *testing.T, program string) string {
-	path, err := exec.LookPath(program)
-	if err != nil {
-		tracertest.Skip(t, "there is no %s; run `make test`", program)
-	}
-	return path
-}
-
 // openBrowser relies on chromedp to turn the sandbox off for root alone.
 func openBrowser(t *testing.T, url string) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(onPath(t, "chromium")), chromedp.WindowSize(1240, 900), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	path, err := exec.LookPath("chromium")
+	if err != nil || testing.Short() {
+		tracertest.Skip(t, "this test needs chromium; run `make test`")
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.WSURLReadTimeout(Patience), chromedp.WindowSize(1240, 900), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	ctx, cancel := context.WithTimeout(context.Background(), 5*Patience)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
@@ -94,7 +91,7 @@ func (b *browser) want(script, wanted string) {
 // await waits for a script to give true.
 func (b *browser) await(script string) {
 	b.t.Helper()
-	eventually(b.t, script, func() bool { return b.value(script) == "true" })
+	Eventually(b.t, script, func() bool { return b.value(script) == "true" })
 }
 
 func (b *browser) text(selector string) string {
@@ -111,20 +108,20 @@ func (b *browser) awaitText(selector, phrase string, more ...string) {
 			b.t.Logf("%s has: %s", selector, shown)
 		}
 	}()
-	eventually(b.t, phrase, func() bool {
+	Eventually(b.t, phrase, func() bool {
 		// A page that is being left cannot be asked.
 		shown, _ = chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector)))
 		shown = strings.Join(strings.Fields(shown), " ")
 		return strings.Contains(shown, phrase)
 	})
-	wantPhrases(b.t, shown, more...)
+	WantPhrases(b.t, shown, more...)
 }
 
 // click waits for the element, which may be on a page that is still loading.
 func (b *browser) click(selector string) {
 	b.t.Helper()
 	isThere := fmt.Sprintf(`document.readyState == "complete" && document.querySelector(%q) != null`, selector)
-	eventually(b.t, selector, func() bool {
+	Eventually(b.t, selector, func() bool {
 		found, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](isThere))
 		return found
 	})
@@ -206,7 +203,7 @@ func (b *browser) prefer(scheme string) {
 func (b *browser) keepPicture(name string) {
 	var picture []byte
 	// A page that has just been loaded has text before it has a size.
-	eventually(b.t, "a picture of the page", func() bool {
+	Eventually(b.t, "a picture of the page", func() bool {
 		var err error
 		picture, err = chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 		if err != nil && !strings.Contains(err.Error(), "with 0 ") {

@@ -1,25 +1,15 @@
-//go:build linux && cgo
-
-package main
+package browser_test
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
-)
 
-func pageOf(t *testing.T, run *invocation) string {
-	path := filepath.Join(t.TempDir(), "report.html")
-	if err := os.WriteFile(path, []byte(reads(t, 0, "report", "--format", "html", run.runDir())), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	return "file://" + path
-}
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
+)
 
 const (
 	visibleCharts = `[...document.querySelectorAll("svg[role=img]")].filter(s => s.checkVisibility() && s.querySelector(".fill, .line").getBBox().width > 0).map(s => s.ariaLabel).join("; ")`
@@ -34,7 +24,7 @@ func (b *browser) wantTheThrottledCardToStandOut() {
 		b.want(`[...document.querySelectorAll(".card b")].filter(e => e.checkVisibility())
 			.map(e => getComputedStyle(e).backgroundColor == getComputedStyle(document.querySelector(".alarm")).color)`, "false,false,true,false")
 	}
-	wantPhrases(b.t, b.text("#gpus .key"), "0% 50% 100% not measured throttled or straggler")
+	WantPhrases(b.t, b.text("#gpus .key"), "0% 50% 100% not measured throttled or straggler")
 	b.want(`[...document.querySelectorAll("#ranks svg.plot")].map(map => map.querySelector("text.strong").textContent)`, "rank 2: throttled,rank 2: throttled")
 }
 
@@ -58,18 +48,18 @@ func (b *browser) wantEveryChartToTakeKeys() {
 	b.t.Errorf("Tab never reaches %d of the charts", charts)
 }
 
-func TestHTMLReportInChromium(t *testing.T) {
+func TestASavedReport(t *testing.T) {
 	t.Parallel()
-	b := openBrowser(t, pageOf(t, simulate(t, "--scenario", "throttled")))
+	b := openBrowser(t, saved(t, Load(t, Demo(t, t.TempDir(), "throttled", time.Minute))))
 	b.want(`[...document.querySelectorAll(".finding")].map(f => f.dataset.id)`, "throttled,straggler")
-	wantPhrases(t, b.value(visibleCharts), "Distribution of step time; Own time", "Work beside busy; Power; GPU memory; Temperature")
-	wantPhrases(t, b.value("document.body.innerText"), "SIMULATED", "cuLaunchKernel", "GPU-hours")
+	WantPhrases(t, b.value(visibleCharts), "Distribution of step time; Own time", "Work beside busy; Power; GPU memory; Temperature")
+	WantPhrases(t, b.value("document.body.innerText"), "SIMULATED", "cuLaunchKernel", "GPU-hours")
 	b.do(chromedp.Click(chromedp.CSS("#ranks-step")))
-	wantPhrases(t, b.value(visibleCharts), "Distribution of step time; Step time; Work")
+	WantPhrases(t, b.value(visibleCharts), "Distribution of step time; Step time; Work")
 	b.wantTheThrottledCardToStandOut()
 	b.wantEveryChartToTakeKeys()
 	wall := regexp.MustCompile(`Exited 0 after ([^;]+);`).FindStringSubmatch(b.text("header"))[1]
-	wantPhrases(t, b.text(".tiles"), "Wall time "+wall)
+	WantPhrases(t, b.text(".tiles"), "Wall time "+wall)
 	b.want(`document.body.innerText.match(/RSS/g).length`, "1")
 	b.click("#captured-21")
 	b.awaitText("#step", "simulated_wgrad_implicit_gemm_bf16f32 backward 144", "on the GPU", "rank 3")
@@ -81,19 +71,11 @@ func TestHTMLReportInChromium(t *testing.T) {
 	b.wantFitForAPhone()
 	b.keepPicture("phone")
 
-	const hostile = "</title><script>f()</script><img src=x>|[a](b)```"
-	job := gpuprof(t, []string{"NAME=" + hostile}, "run", "-o", "run", "--", "sh", "-c",
-		`for mark in step "begin $NAME" "end $NAME" step step; do echo "$(date +%s%N) $$ $mark"; done >"$GPUPROF_MARKS"; sleep 0.5`, hostile, "\x1b[31m").finish(0)
-	b.do(chromedp.Navigate(pageOf(t, job)))
+	b.do(chromedp.Navigate(saved(t, Hostile())))
 	b.want(`document.querySelectorAll("main script, img").length + " " + document.scripts.length`, "0 1")
 	b.want(overflows, "false")
 	for _, element := range []string{"h1", "#ranges"} {
-		wantPhrases(t, b.value(`document.querySelector("`+element+`").innerText`), "<img src=x")
+		WantPhrases(t, b.value(`document.querySelector("`+element+`").innerText`), "<img src=x")
 	}
 	b.wantOnlyRequestsTo("file://")
-	for _, format := range []string{"text", "markdown"} {
-		if said := reads(t, 0, "report", "--format", format, job.runDir()); strings.Contains(said, "\x1b") || format == "markdown" && (strings.Contains(said, "<") || strings.Contains(said, "```") || !strings.Contains(said, "| Named ranges | count |")) {
-			t.Errorf("as %s:\n%s", format, said)
-		}
-	}
 }
