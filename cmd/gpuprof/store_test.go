@@ -9,6 +9,10 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/gpuprof/gpuprof/report/store"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // wantDashboardToWork runs its queries on a Prometheus that scrapes node_exporter.
@@ -38,4 +42,17 @@ func wantDashboardToWork(t *testing.T, textfiles, job string) {
 func TestTheAlertsFireOnTheirCausesAlone(t *testing.T) {
 	t.Parallel()
 	wantPhrases(t, string(output(t, exec.Command(onPath(t, "promtool"), "test", "rules", script(t, "alerts-test.yml")))), "SUCCESS")
+}
+
+func TestAServedStoreIsClosedToOtherUsers(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	dir, end := t.TempDir(), time.Now()
+	succeed(t, store.Put(dir, store.Job{
+		Job:  trace.Job{Scheduler: "slurm", ID: "7", User: new("trainer")},
+		Node: "n1", UID: 4242, State: new("COMPLETED"), Start: end.Add(-time.Minute), End: end,
+	}))
+	_, address := serving(t, "/", "--listen", "127.0.0.1:0", dir)
+	wantPhrases(t, fetch(address.String()), "trainer")
+	wantPhrases(t, fetchAs(t, nobody, "http://"+address.Host), "needs the server's token")
 }
