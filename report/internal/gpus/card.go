@@ -126,14 +126,14 @@ func (c *card) merge(other *card) {
 	c.note(&worst)
 }
 
-func steadyOrWhole(samples *series.Series, steady []series.Span) (series.Sums, model.Window) {
+func steadyOrWhole(samples *series.Series, steady []model.Interval) (series.Sums, model.Window) {
 	if sums := samples.Within(steady...); sums != nil {
 		return sums, model.Steady
 	}
 	return samples.Whole(), model.WholeRun
 }
 
-func (c *card) describe(steady []series.Span, step *model.Distribution) model.GPU {
+func (c *card) describe(steady []model.Interval, step *model.Distribution) model.GPU {
 	g := c.Seen
 	g.Xids = slices.Clone(g.Xids)
 	means, window := steadyOrWhole(&c.Samples, steady)

@@ -49,7 +49,7 @@ func (s *Summary) Merge(other *Summary) {
 
 // Describe lists the job's cards. Their means are over the whole run if no sample lies within the steady steps.
 func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
-	steady := series.Steady(r)
+	steady := r.SteadyTimes
 	s.describePhases(r.Steps.Phases, steady)
 	gpus, hosts := []model.GPU{}, claimsByHost(manifests)
 	for id, c := range s.Cards {
@@ -88,7 +88,7 @@ func (s *Summary) addSpan(row *trace.Span) {
 }
 
 // describePhases adds to each phase what the cards did in it.
-func (s *Summary) describePhases(phases map[string]*model.Phase, steady []series.Span) {
+func (s *Summary) describePhases(phases map[string]*model.Phase, steady []model.Interval) {
 	for name, spans := range s.Phases {
 		if phase := phases[name]; phase != nil {
 			sums := spans.Within(steady...)

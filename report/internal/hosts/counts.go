@@ -7,6 +7,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 )
 
@@ -17,7 +18,7 @@ type sample struct {
 	intervalNS int64
 }
 
-func (s sample) span() series.Span { return series.Before(s.end, s.intervalNS) }
+func (s sample) span() model.Interval { return series.Before(s.end, s.intervalNS) }
 
 // period is an interval of Unix microseconds. Its zero value is empty.
 type period struct{ From, To int64 }
@@ -31,7 +32,7 @@ func (p *period) include(s sample) {
 }
 
 // window is the time that means are taken over. Its zero value is the whole run.
-type window []series.Span
+type window []model.Interval
 
 func (w window) of(s *series.Series) series.Sums {
 	if w == nil {
@@ -45,7 +46,7 @@ func (w window) clip(p period) (within []period) {
 		return []period{p}
 	}
 	for _, span := range w {
-		if both := (period{max(p.From, span.From), min(p.To, span.To)}); both.From <= both.To {
+		if both := (period{max(p.From, span.FromUS), min(p.To, span.ToUS)}); both.From <= both.To {
 			within = append(within, both)
 		}
 	}

@@ -114,11 +114,11 @@ func choose(s *series.Series, steady window) (window, model.Window) {
 
 // Describe lists the nodes and ports, with means over the steady steps if a sample lies within them.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
-	r.Ports = s.describePorts(series.Steady(r))
+	r.Ports = s.describePorts(r.SteadyTimes)
 	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
 		n, h := s.Nodes[name], model.Host{Host: name}
 		var w window
-		w, h.Window = choose(&n.Own, series.Steady(r))
+		w, h.Window = choose(&n.Own, r.SteadyTimes)
 		n.fillJob(&h, w)
 		n.fillShared(&h, w)
 		h.History = n.history()

@@ -68,9 +68,6 @@ type Report struct {
 	Pipeline bool `json:"-"`
 }
 
-// Interval is from one Unix microsecond to another.
-type Interval struct{ FromUS, ToUS int64 }
-
 // Scan reads again those of some tables' rows that may be of the steps from first to last. It names the damaged files.
 type Scan func(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error
 

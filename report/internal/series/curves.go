@@ -17,13 +17,13 @@ func (s *Series) Times() model.Curve {
 }
 
 func (s *Series) curve(value func(*bucket) weighted) (curve model.Curve) {
-	for i := s.Covered.From >> s.Shift; s.Buckets != nil && i <= s.Covered.To>>s.Shift; i++ {
+	for i := s.Covered.FromUS >> s.Shift; s.Buckets != nil && i <= s.Covered.ToUS>>s.Shift; i++ {
 		if b, span := s.Buckets[i], s.span(i); b != nil && value(b).Weight > 0 {
 			if curve == nil {
 				curve = make(model.Curve, 0, len(s.Buckets))
 			}
 			curve = append(curve,
-				model.Point{FromUS: max(span.From, b.Reach.From), ToUS: min(span.To, b.Reach.To), Value: value(b).Sum / value(b).Weight})
+				model.Point{FromUS: max(span.FromUS, b.Reach.FromUS), ToUS: min(span.ToUS, b.Reach.ToUS), Value: value(b).Sum / value(b).Weight})
 		}
 	}
 	return curve

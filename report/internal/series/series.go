@@ -14,41 +14,23 @@ import (
 
 const maxBuckets = 256
 
-// Span is a half-open interval of Unix microseconds.
-type Span struct{ From, To int64 }
-
-// Steady gives the spans in which a report's steady steps ran.
-func Steady(r *model.Report) (spans []Span) {
-	for _, at := range r.SteadyTimes {
-		spans = append(spans, Span{at.FromUS, at.ToUS})
-	}
-	return spans
+// Before is the interval that a sample covers. It is never empty.
+func Before(end time.Time, ns int64) model.Interval {
+	return model.Interval{FromUS: end.UnixMicro() - max(ns/1000, 1), ToUS: end.UnixMicro()}
 }
 
-// Before is the span that a sample covers. It is never empty.
-func Before(end time.Time, ns int64) Span {
-	return Span{end.UnixMicro() - max(ns/1000, 1), end.UnixMicro()}
+// After is the interval of a row that has a start. It is never empty.
+func After(start time.Time, ns int64) model.Interval {
+	return model.Interval{FromUS: start.UnixMicro(), ToUS: start.UnixMicro() + max(ns/1000, 1)}
 }
 
-// After is the span of a row that has a start. It is never empty.
-func After(start time.Time, ns int64) Span {
-	return Span{start.UnixMicro(), start.UnixMicro() + max(ns/1000, 1)}
-}
-
-// Seconds is the span's length.
-func (s Span) Seconds() float64 { return float64(s.To-s.From) / 1e6 }
-
-// Rate turns a count over the span into a value whose total is that count.
-func Rate[T int64 | float64](count *T, over Span) *float64 {
+// Rate turns a count over the interval into a value whose total is that count.
+func Rate[T int64 | float64](count *T, over model.Interval) *float64 {
 	if count == nil {
 		return nil
 	}
 	return new(float64(*count) / over.Seconds())
 }
-
-func (s Span) union(o Span) Span    { return Span{min(s.From, o.From), max(s.To, o.To)} }
-func (s Span) overlap(o Span) int64 { return min(s.To, o.To) - max(s.From, o.From) }
-func (s Span) contains(o Span) bool { return s.From <= o.From && o.To <= s.To }
 
 // Series keeps samples in time buckets, because which of them are steady is
 // known only at the end. Buckets double in width as the run grows and are
@@ -58,12 +40,12 @@ type Series struct {
 	// Bucket i starts at i<<shift.
 	Shift   uint
 	Buckets map[int64]*bucket
-	Covered Span
+	Covered model.Interval
 }
 
 type bucket struct {
 	// reach spans every sample that the bucket has a part of.
-	Reach  Span
+	Reach  model.Interval
 	Values []weighted
 }
 
@@ -71,10 +53,10 @@ type weighted struct{ Sum, Weight float64 }
 
 // Add takes a sample. Every sample has the same values in the same order, with
 // nil for one that was not measured.
-func (s *Series) Add(sample Span, values ...*float64) {
+func (s *Series) Add(sample model.Interval, values ...*float64) {
 	s.extend(sample)
-	for i := sample.From >> s.Shift; i <= (sample.To-1)>>s.Shift; i++ {
-		b, weight := s.bucket(i, sample, len(values)), float64(s.span(i).overlap(sample))
+	for i := sample.FromUS >> s.Shift; i <= (sample.ToUS-1)>>s.Shift; i++ {
+		b, weight := s.bucket(i, sample, len(values)), float64(s.span(i).OverlapUS(sample))
 		for v, value := range values {
 			if x := stats.Finite(value); x != nil {
 				b.Values[v].Sum += *x * weight
@@ -84,25 +66,27 @@ func (s *Series) Add(sample Span, values ...*float64) {
 	}
 }
 
-func (s *Series) extend(to Span) {
+func (s *Series) extend(to model.Interval) {
 	if s.Buckets == nil {
 		s.Buckets, s.Covered = map[int64]*bucket{}, to
 	}
-	s.Covered = s.Covered.union(to)
-	for uint64(s.Covered.To>>s.Shift-s.Covered.From>>s.Shift) >= maxBuckets {
+	s.Covered = s.Covered.Union(to)
+	for uint64(s.Covered.ToUS>>s.Shift-s.Covered.FromUS>>s.Shift) >= maxBuckets {
 		s.coarsen()
 	}
 }
 
-func (s *Series) span(i int64) Span { return Span{i << s.Shift, (i + 1) << s.Shift} }
+func (s *Series) span(i int64) model.Interval {
+	return model.Interval{FromUS: i << s.Shift, ToUS: (i + 1) << s.Shift}
+}
 
-func (s *Series) bucket(i int64, reach Span, values int) *bucket {
+func (s *Series) bucket(i int64, reach model.Interval, values int) *bucket {
 	b := s.Buckets[i]
 	if b == nil {
 		b = &bucket{Reach: reach, Values: make([]weighted, values)}
 		s.Buckets[i] = b
 	}
-	b.Reach = b.Reach.union(reach)
+	b.Reach = b.Reach.Union(reach)
 	return b
 }
 
@@ -149,16 +133,16 @@ func (s *Series) Whole() Sums { return s.Within(s.Covered) }
 
 // Within sums the buckets whose samples lie wholly in one of the windows, so that none of
 // start-up leaks in.
-func (s *Series) Within(windows ...Span) (sums Sums) {
+func (s *Series) Within(windows ...model.Interval) (sums Sums) {
 	for _, i := range slices.Sorted(maps.Keys(s.Buckets)) {
 		b := s.Buckets[i]
-		if !slices.ContainsFunc(windows, func(window Span) bool { return window.contains(b.Reach) }) {
+		if !slices.ContainsFunc(windows, func(window model.Interval) bool { return window.Contains(b.Reach) }) {
 			continue
 		}
 		if sums == nil {
 			sums = make(Sums, len(b.Values))
 		}
-		covered := float64(s.span(i).overlap(b.Reach))
+		covered := float64(s.span(i).OverlapUS(b.Reach))
 		for v, w := range b.Values {
 			if w.Weight > 0 {
 				weight := min(w.Weight, covered)

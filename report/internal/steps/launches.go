@@ -18,7 +18,7 @@ func (p *process) widen(more model.Interval) {
 	if p.Steady == nil {
 		p.Steady = new(more)
 	}
-	p.Steady.FromUS, p.Steady.ToUS = min(p.Steady.FromUS, more.FromUS), max(p.Steady.ToUS, more.ToUS)
+	*p.Steady = p.Steady.Union(more)
 }
 
 // launches has the earliest first.

@@ -39,17 +39,9 @@ type processID struct {
 	PID  int32
 }
 
-type interval struct{ FromUS, ToUS int64 }
-
-func (i interval) with(o interval) interval {
-	return interval{min(i.FromUS, o.FromUS), max(i.ToUS, o.ToUS)}
-}
-
-func (i interval) ns() float64 { return 1e3 * float64(i.ToUS-i.FromUS) }
-
 type process struct {
-	interval
-	NS uses
+	Life model.Interval
+	NS   uses
 	// finalNS is the evaluation since its last training step.
 	FinalNS float64
 	// Saves has those that training followed, by the step that did, up to openingSteps. PendingSaves came in evaluation since.
@@ -58,10 +50,11 @@ type process struct {
 }
 
 func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, savingNS int64) *process {
-	id, at := processID{who.Host, who.PID}, interval{start.UnixMicro(), start.UnixMicro() + max(ns, 0)/1000}
+	id := processID{who.Host, who.PID}
+	at := model.Interval{FromUS: start.UnixMicro(), ToUS: start.UnixMicro() + max(ns, 0)/1000}
 	p := s.Processes[id]
 	if p == nil {
-		p = (&process{interval: at})
+		p = &process{Life: at}
 		if s.Processes == nil {
 			s.Processes = map[processID]*process{}
 		}
@@ -69,7 +62,7 @@ func (s *Summary) add(who *trace.Process, start time.Time, ns int64, use int, sa
 			s.Processes[id] = p
 		}
 	}
-	p.interval = p.with(at)
+	p.Life = p.Life.Union(at)
 	p.NS[use] += float64(max(ns-savingNS, 0))
 	p.NS[checkpoint] += float64(savingNS)
 	switch use {
@@ -113,7 +106,7 @@ func (s *Summary) addSpan(row *trace.Span) {
 // Merge takes over the processes of another recorder.
 func (s *Summary) Merge(other *Summary) {
 	stats.MergeMaps(&s.Processes, other.Processes, func(p, o *process) {
-		p.interval, p.FinalNS = p.with(o.interval), p.FinalNS+o.FinalNS
+		p.Life, p.FinalNS = p.Life.Union(o.Life), p.FinalNS+o.FinalNS
 		for use := range p.NS {
 			p.NS[use] += o.NS[use]
 		}
@@ -125,7 +118,7 @@ func (s *Summary) Merge(other *Summary) {
 
 // node is worked out by its own clock.
 type node struct {
-	recorded  interval
+	recorded  model.Interval
 	processes []*process
 	warmupNS  float64
 	cards     float64
@@ -133,20 +126,20 @@ type node struct {
 
 func (s *Summary) nodes(manifests []trace.Manifest, r *model.Report) map[string]*node {
 	nodes := map[string]*node{}
-	at := func(host string, within interval) *node {
+	at := func(host string, within model.Interval) *node {
 		if nodes[host] == nil {
 			nodes[host] = &node{recorded: within}
 		}
-		nodes[host].recorded = nodes[host].recorded.with(within)
+		nodes[host].recorded = nodes[host].recorded.Union(within)
 		return nodes[host]
 	}
 	for _, m := range manifests {
 		if !m.StartedAt.IsZero() && !m.UpdatedAt.Before(m.StartedAt) {
-			at(m.Host, interval{m.StartedAt.UnixMicro(), m.UpdatedAt.UnixMicro()})
+			at(m.Host, model.Interval{FromUS: m.StartedAt.UnixMicro(), ToUS: m.UpdatedAt.UnixMicro()})
 		}
 	}
 	for id, p := range s.Processes {
-		n := at(id.Host, p.interval)
+		n := at(id.Host, p.Life)
 		n.processes = append(n.processes, p)
 	}
 	for _, rank := range r.Ranks {
@@ -164,16 +157,16 @@ func (s *Summary) nodes(manifests []trace.Manifest, r *model.Report) map[string]
 
 // account averages over the processes that ran side by side. Time before and between launches is start-up.
 func (n *node) account(sawStart bool) (ns uses) {
-	slices.SortFunc(n.processes, func(a, b *process) int { return cmp.Compare(a.FromUS, b.FromUS) })
+	slices.SortFunc(n.processes, func(a, b *process) int { return cmp.Compare(a.Life.FromUS, b.Life.FromUS) })
 	var lived, covered, accounted float64
 	reached := n.recorded.FromUS
 	for _, p := range n.processes {
 		if sawStart {
-			ns[startup] += max(interval{reached, p.FromUS}.ns(), 0)
+			ns[startup] += max(model.Interval{FromUS: reached, ToUS: p.Life.FromUS}.NS(), 0)
 		}
-		covered += max(interval{max(reached, p.FromUS), p.ToUS}.ns(), 0)
-		lived += max(p.NS[training]+p.NS[evaluation]+p.NS[checkpoint], p.ns())
-		reached = max(reached, p.ToUS)
+		covered += max(model.Interval{FromUS: max(reached, p.Life.FromUS), ToUS: p.Life.ToUS}.NS(), 0)
+		lived += max(p.NS[training]+p.NS[evaluation]+p.NS[checkpoint], p.Life.NS())
+		reached = max(reached, p.Life.ToUS)
 		for use := training; use <= checkpoint; use++ {
 			ns[use] += p.NS[use]
 		}
@@ -184,7 +177,7 @@ func (n *node) account(sawStart bool) (ns uses) {
 		ns[use] *= covered / max(lived, 1)
 		accounted += ns[use]
 	}
-	ns[other] = max(n.recorded.ns()-ns[startup]-accounted, 0)
+	ns[other] = max(n.recorded.NS()-ns[startup]-accounted, 0)
 	return ns
 }
 

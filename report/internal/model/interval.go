@@ -1,0 +1,23 @@
+package model
+
+// Interval is from one Unix microsecond up to, but not including, another.
+type Interval struct{ FromUS, ToUS int64 }
+
+// Seconds is its length.
+func (i Interval) Seconds() float64 { return float64(i.ToUS-i.FromUS) / 1e6 }
+
+// NS is its length in nanoseconds, which is negative if it ends before it starts.
+func (i Interval) NS() float64 { return 1e3 * float64(i.ToUS-i.FromUS) }
+
+// Union spans both, and any gap between them.
+func (i Interval) Union(o Interval) Interval {
+	return Interval{min(i.FromUS, o.FromUS), max(i.ToUS, o.ToUS)}
+}
+
+// OverlapUS is the time that is in both.
+func (i Interval) OverlapUS(o Interval) int64 {
+	return max(min(i.ToUS, o.ToUS)-max(i.FromUS, o.FromUS), 0)
+}
+
+// Contains is true if none of o is outside.
+func (i Interval) Contains(o Interval) bool { return i.FromUS <= o.FromUS && o.ToUS <= i.ToUS }
