@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -124,8 +125,13 @@ func (e emitter) run(v *follow.View) {
 		e.with("host", r.Host, "recorder", r.Name).gauge("recorder_age_seconds",
 			"Time since a recorder that has not closed last wrote.", r.Age.Seconds())
 	}
+	// A rank may die once for each restart, and Prometheus refuses a series that comes twice.
+	findings := map[[2]string]bool{}
 	for _, f := range v.Findings {
-		e.with("id", f.ID, "rank", rankLabel(f.Rank)).gauge("finding", "Something that limits the job.", 1)
+		findings[[2]string{f.ID, rankLabel(f.Rank)}] = true
+	}
+	for f := range findings {
+		e.with("id", f[0], "rank", f[1]).gauge("finding", "Something that limits the job.", 1)
 	}
 	for _, c := range v.Calls {
 		if c.P50NS != nil {
@@ -137,8 +143,16 @@ func (e emitter) run(v *follow.View) {
 }
 
 func (e emitter) steps(v *follow.View) {
-	for _, r := range v.Ranks {
-		own := e.with("rank", rankLabel(r.Rank), "host", r.Host, "pid", fmt.Sprint(r.PID))
+	// A container that is started again has the same pids. The later process takes over the series.
+	latest := map[[3]string]*model.Rank{}
+	for i, r := range v.Ranks {
+		id := [3]string{rankLabel(r.Rank), r.Host, fmt.Sprint(r.PID)}
+		if latest[id] == nil || r.StartedAt.After(latest[id].StartedAt) {
+			latest[id] = &v.Ranks[i]
+		}
+	}
+	for id, r := range latest {
+		own := e.with("rank", id[0], "host", id[1], "pid", id[2])
 		own.value("step_completed_total", "Training steps, warm-up included.", prometheus.CounterValue, stats.Float(&r.Steps), 1)
 		// A lone step is all warm-up, and will be taken back.
 		if r.Steps < 2 {
