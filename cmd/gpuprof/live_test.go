@@ -206,7 +206,7 @@ func TestLiveViewsOfTheDemo(t *testing.T) {
 	reads(t, 0, "demo", "-o", simulated, "--duration", "8s")
 	_, list := serving(t, "/", "--listen", "127.0.0.1:0", r.Dir)
 	wantPhrases(t, fetch(list.String()), `href="./?run=run">run</a>`, `<b class="badge live">live`, `older/&lt;b&gt;one</a>`, `<b class="badge">finished`)
-	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape("older/<b>one")), "40 steps", "All runs")
+	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape("older/<b>one")), "39 steps in each of 4 processes", "All runs")
 	wantPhrases(t, fetch(list.String()+"?run="+url.QueryEscape(simulated)), "no such run")
 	wantPhrases(t, fetch(list.String()+"metrics"), `state="live"`)
 

@@ -183,8 +183,8 @@ func Advice(rows []jobs.Row) (lines []string) {
 		}
 	}
 	if u.memory != nil && u.memoryUsed != nil && float64(*u.memoryUsed) < spareShare*float64(*u.memory) && !has("memory_growth") {
-		if enough := int64(math.Ceil(headroom * float64(*u.memoryUsed) / (1 << 30))); enough<<30 < *u.memory {
-			lines = append(lines, fmt.Sprintf("ask for %d GiB a node (--mem=%[1]dG), or more if it reads its data from the page cache.", max(enough, 1)))
+		if enough := max(int64(math.Ceil(headroom*float64(*u.memoryUsed)/(1<<30))), 1); enough<<30 < *u.memory {
+			lines = append(lines, fmt.Sprintf("ask for %d GiB a node (--mem=%[1]dG), or more if it reads its data from the page cache.", enough))
 		}
 	}
 	if u.limit != nil && float64(*u.elapsed) < spareShare*float64(*u.limit) {

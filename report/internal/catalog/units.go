@@ -71,7 +71,7 @@ func (u Unit) Format(x float64) string {
 		return units.Size(stats.Round(x))
 	case u == bytesPerS:
 		return units.Size(stats.Round(x)) + "/s"
-	case x >= 1e4:
+	case x >= 9999.5:
 		return units.SI(x) + kinds[u].symbol
 	}
 	return strconv.FormatFloat(x, 'g', 4, 64) + kinds[u].symbol

@@ -41,6 +41,9 @@ func (a Axis) step(most int) float64 {
 }
 
 func (a Axis) ticks(most int) (ticks []float64) {
+	if a.Format == nil {
+		return nil
+	}
 	step := a.step(most)
 	for n := math.Ceil(a.Min / step); n*step <= a.Max*(1+1e-9) && len(ticks) <= most; n++ {
 		ticks = append(ticks, n*step+0)
@@ -85,10 +88,8 @@ type Plot struct {
 func New(label string, height float64, x, y Axis) *Plot {
 	p := &Plot{label: label, height: height, x: x, y: y}
 	for _, tick := range y.ticks(yTicks) {
-		if y.Format != nil {
-			p.addf(`<path class="grid" d="M0 %.1fH%d"/>`, p.atY(tick), width)
-			p.Label(tick, y.Format(tick))
-		}
+		p.addf(`<path class="grid" d="M0 %.1fH%d"/>`, p.atY(tick), width)
+		p.Label(tick, y.Format(tick))
 	}
 	for _, set := range xTicks {
 		for _, tick := range x.ticks(set.most) {

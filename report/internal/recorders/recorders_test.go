@@ -1,11 +1,16 @@
 package recorders_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/report/internal/recorders"
 	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -49,4 +54,41 @@ func TestGapsAndCostsCombine(t *testing.T) {
 	Want(t, "peak_probe_pct", r.Overhead.PeakProbePct, nil)
 	Want(t, "recorder_cpu_ns", *r.Overhead.RecorderCPUNS, Sec)
 	WantText(t, summary, "3 events lost", "alone overran the budget", "install one")
+}
+
+func TestSuccessNeedsEveryRecordersWordAndFailureOnlyOne(t *testing.T) {
+	t.Parallel()
+	exited := func(code int) *trace.Exit { return &trace.Exit{Code: &code} }
+	for name, c := range map[string]struct {
+		exits []*trace.Exit
+		want  string
+	}{
+		"all succeed":            {[]*trace.Exit{exited(0), exited(0)}, "0"},
+		"one missed the end":     {[]*trace.Exit{exited(0), nil}, "-"},
+		"and the other failed":   {[]*trace.Exit{nil, exited(3)}, "3"},
+		"a success comes second": {[]*trace.Exit{exited(3), exited(0)}, "3"},
+	} {
+		var s recorders.Summary
+		for i, exit := range c.exits {
+			m := Manifest(fmt.Sprint("node", i))
+			m.Exit = exit
+			s.Add(m)
+		}
+		Want(t, name, units.Or(s.Figures().Job.Exit, func(e trace.Exit) string { return fmt.Sprint(*e.Code) }), c.want)
+	}
+}
+
+func TestTheOrderOfManifestsMakesNoDifference(t *testing.T) {
+	t.Parallel()
+	var manifests []trace.Manifest
+	for n := range 4 {
+		m := Manifest(fmt.Sprint("node", n))
+		m.Command, m.Exit.Code = []string{fmt.Sprint("train", n)}, new(n)
+		m.Sources, m.Context = map[string]string{"gpu": fmt.Sprint(n % 2)}, map[string]string{"git.commit": fmt.Sprint(n)}
+		manifests = append(manifests, m)
+	}
+	want := string(JSONOf(t, OfManifests(manifests...)))
+	rapid.Check(t, func(t *rapid.T) {
+		Want(t, "the report", string(JSONOf(t, OfManifests(rapid.Permutation(manifests).Draw(t, "order")...))), want)
+	})
 }

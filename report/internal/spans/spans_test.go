@@ -2,9 +2,14 @@ package spans_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
+	"pgregory.net/rapid"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
+	"github.com/gpuprof/gpuprof/report/internal/spans"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -37,4 +42,23 @@ func TestValuesThatAreNotFiniteAreNull(t *testing.T) {
 	m := FiguresOf(t, summary).Metrics[0]
 	Want(t, "the figures", fmt.Sprint(m.Count, m.NotFinite, *m.First, m.Last, *m.Min, *m.Max), "4 1 2 <nil> 1 5")
 	WantText(t, summary, "The job reported: loss 2, last not finite (1 of 4 NaN or infinite).")
+}
+
+func TestMergedMetricsAreThoseOfAllValuesInTimeOrder(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		values := rapid.SliceOfN(rapid.Float64Range(-9, 9), 1, 20).Draw(t, "values")
+		var parts [2]spans.Metrics
+		for second, value := range values {
+			row := trace.Metric{Name: "loss", Time: At(int64(second) * Sec), Value: value}
+			parts[rapid.IntRange(0, 1).Draw(t, "recorder")].Add(trace.Rows{Metrics: []trace.Metric{row}})
+		}
+		parts[0].Merge(&parts[1])
+		var r model.Report
+		parts[0].Describe(&r, nil)
+		m := r.Metrics[0]
+		Want(t, "count", int(m.Count), len(values))
+		Want(t, "first, last, least and most", [4]float64{*m.First, *m.Last, *m.Min, *m.Max},
+			[4]float64{values[0], values[len(values)-1], slices.Min(values), slices.Max(values)})
+	})
 }

@@ -4,7 +4,11 @@ import (
 	"fmt"
 	"testing"
 
+	"pgregory.net/rapid"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
+	"github.com/gpuprof/gpuprof/report/internal/walltime"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -29,4 +33,73 @@ func TestTimeAndGPUHoursAddUp(t *testing.T) {
 	if idle := FiguresOf(t, Summarise()).Time; len(idle.Uses) != 1 || idle.GPUHours != nil {
 		t.Errorf("with no rows and no card, time is %+v", idle)
 	}
+}
+
+// secondsOf gives the seconds of each use, in the order of model.Uses.
+func secondsOf(spent *model.Time) string {
+	var seconds []float64
+	for _, use := range model.Uses {
+		seconds = append(seconds, float64(spent.Uses[use].WallNS)/1e9)
+	}
+	return fmt.Sprint(seconds)
+}
+
+// trainingFrom has steps of a second, of which the first is warm-up.
+func trainingFrom(host string, rank int32, second int64, steps int) trace.Rows {
+	l := NewLoop(host, rank)
+	l.Now = second * Sec
+	return trace.Rows{Steps: l.Train(Times(steps, Sec)...).Rows}
+}
+
+func TestWhereAMinuteGoes(t *testing.T) {
+	t.Parallel()
+	attached := Manifest("node1")
+	attached.Attached = true
+	for name, c := range map[string]struct {
+		manifest trace.Manifest
+		rows     []trace.Rows
+		want     string
+	}{
+		"one process":             {Manifest("node1"), []trace.Rows{trainingFrom("node1", 0, 10, 20)}, "[10 1 19 0 0 30]"},
+		"a start nobody saw":      {attached, []trace.Rows{trainingFrom("node1", 0, 10, 20)}, "[0 1 19 0 0 40]"},
+		"steps past the manifest": {Manifest("node1"), []trace.Rows{trainingFrom("node1", 0, 10, 70)}, "[10 1 69 0 0 0]"},
+		"two in turn": {
+			Manifest("node1"), []trace.Rows{trainingFrom("node1", 0, 10, 20), trainingFrom("node1", 1, 35, 20)}, "[15 2 38 0 0 5]",
+		},
+		"the mean of two nodes": {
+			Manifest("node2"), []trace.Rows{trainingFrom("node1", 0, 10, 20), trainingFrom("node2", 1, 20, 40)}, "[15 1 29 0 0 15]",
+		},
+	} {
+		summary := Summarise(c.rows...)
+		summary.AddManifest(c.manifest)
+		Want(t, name, secondsOf(FiguresOf(t, summary).Time), c.want)
+	}
+}
+
+func TestTheUsesFillTheRunHoweverProcessesOverlap(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		var whole, merged walltime.Summary
+		for rank := range rapid.Int32Range(1, 4).Draw(t, "processes") {
+			l := NewLoop("node1", rank)
+			l.Now = rapid.Int64Range(0, 30).Draw(t, "start") * Sec
+			for _, ms := range rapid.SliceOfN(rapid.Int64Range(0, 3000), 1, 10).Draw(t, "steps") {
+				row := l.Add(rapid.SampledFrom([]string{trace.Train, trace.Eval}).Draw(t, "kind"), ms*Ms)
+				row.CheckpointNS = new(rapid.Int64Range(0, ms).Draw(t, "saving") * Ms)
+			}
+			var own walltime.Summary
+			own.Add(trace.Rows{Steps: l.Rows})
+			whole.Add(trace.Rows{Steps: l.Rows})
+			merged.Merge(&own)
+		}
+		var a, b model.Report
+		whole.Describe(&a, []trace.Manifest{Manifest("node1")})
+		merged.Describe(&b, []trace.Manifest{Manifest("node1")})
+		WantNear(t, "the whole", a.Time.WallNS, 60*Sec)
+		for name, use := range a.Time.Uses {
+			if apart := b.Time.Uses[name].WallNS - use.WallNS; use.WallNS < 0 || max(apart, -apart) > 1 {
+				t.Fatalf("the rows give %s, and the merged parts %s", secondsOf(a.Time), secondsOf(b.Time))
+			}
+		}
+	})
 }

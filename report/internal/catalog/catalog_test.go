@@ -1,0 +1,114 @@
+package catalog_test
+
+import (
+	"testing"
+
+	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+func described(f *catalog.Figure) string {
+	if f == nil {
+		return "no such figure"
+	}
+	text := f.Name
+	for _, v := range f.Values {
+		text += " " + units.Or(v.Number, f.Unit.Format)
+	}
+	return text
+}
+
+func example() *model.Report {
+	return &model.Report{
+		Steps: model.Steps{Duration: &model.Distribution{P99NS: 250e6}, Phases: map[string]*model.Phase{"gpu_wait": {SharePct: 40}}},
+		GPUs: []model.GPU{
+			{UUID: "GPU-a", PowerW: new(512.0), MemoryPeakBytes: new(int64(60 << 30))},
+			{UUID: "GPU-b", MemoryPeakBytes: new(int64(0))},
+		},
+		Calls: []model.Call{
+			{API: "cuMemcpy", Count: 500, P50NS: new(int64(1)), Estimated: true, CountLow: new(int64(400)), CountHigh: new(int64(1000))},
+		},
+		Spans:   []model.Span{{Name: "Block.inner", Count: 3}},
+		Metrics: []model.Metric{{Name: "loss", NotFinite: 1, Max: new(2.0)}},
+	}
+}
+
+func TestAFigureIsFoundByAnyOfItsNames(t *testing.T) {
+	t.Parallel()
+	all := catalog.Of(example())
+	for name, want := range map[string]string{
+		"step.p99":                        "step.p99 250 ms",
+		"STEPS.duration.p99_ns":           "step.p99 250 ms",
+		"steps.phases.gpu-wait.share_pct": "gpu_wait.share 40%",
+		"data.p50":                        "data.p50 -",
+		"gpus.power_w":                    "gpu.power 512 W -",
+		"gpu.memory_peak":                 "gpu.memory_peak 60.0 GiB 0 B",
+		"host.cpus_used":                  "host.cpus_used",
+		"span.block.inner.count":          "span.Block.inner.count 3",
+		"span.never entered.p99":          "span.never entered.p99",
+		"metric.loss.max":                 "metric.loss.max -",
+		"device.step.compute":             "device.step.compute -",
+		"findings":                        "findings",
+		"step.p98":                        "no such figure",
+		"span.count":                      "no such figure",
+		"":                                "no such figure",
+	} {
+		if got := described(all.Find(name)); got != want {
+			t.Errorf("%q gives %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestEachListedNameFindsItsOwnFigure(t *testing.T) {
+	t.Parallel()
+	all := catalog.Of(example())
+	for _, f := range all {
+		if found := all.Find(f.Name); found != f {
+			t.Errorf("%s, in %q, finds %s", f.Name, f.Unit, described(found))
+		}
+	}
+}
+
+func TestOnlyWhatIsScaledUpIsAnEstimate(t *testing.T) {
+	t.Parallel()
+	all := catalog.Of(example())
+	if count := all.Find("call.cuMemcpy.count"); !count.Estimated || count.Low != 0.8 || count.High != 2 {
+		t.Errorf("the count is %+v", count)
+	}
+	if p50 := all.Find("call.cuMemcpy.p50"); p50.Estimated {
+		t.Errorf("the latency is %+v", p50)
+	}
+}
+
+func TestQuantitiesAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
+	const refused = -1
+	for unit, cases := range map[catalog.Unit]map[string]float64{
+		catalog.Nanoseconds: {"0": 0, "1.5 MS": 1.5e6, "2 minutes": 120e9, "1m30s": 90e9, "250": refused, "0,25s": refused, "1e400s": refused},
+		catalog.Percent:     {"40": 40, "0.4%": 0.4, "0.4": refused, "-4%": refused},
+		"bytes":             {"1,500kB": 1.5e6, "2 GiB": 2 << 30, "2": refused},
+		"bytes_per_s":       {"8GB/s": 8e9, "8gb/s": 8e9, "8Gb/s": 1e9, "8 gbps": 1e9},
+		"j":                 {"2kWh": 7.2e6},
+		"":                  {"40k": 40e3, "-2.5": -2.5, "NaN": refused, "": refused},
+	} {
+		for text, want := range cases {
+			got, err := unit.Parse(text, false)
+			if err != nil {
+				got = refused
+			}
+			if got != want {
+				t.Errorf("%q in %q is %v, want %v", text, unit, got, want)
+			}
+		}
+	}
+}
+
+func TestAPlainNumberHasNoExponent(t *testing.T) {
+	t.Parallel()
+	for x, want := range map[float64]string{0: "0", 2.25: "2.25", 9999: "9999", 9999.6: "10.0k", 41_234: "41.2k"} {
+		if got := catalog.Unit("").Format(x); got != want {
+			t.Errorf("%v is written %q, want %q", x, got, want)
+		}
+	}
+}

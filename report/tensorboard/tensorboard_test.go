@@ -1,0 +1,87 @@
+package tensorboard_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"math/bits"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
+	"github.com/gpuprof/gpuprof/report/tensorboard"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// records undoes TFRecord's framing: a length and then the data, each followed by its masked CRC-32C.
+func records(t *testing.T, file []byte) (all [][]byte) {
+	take := func(n int) []byte {
+		piece, masked := file[:n], binary.LittleEndian.Uint32(file[n:])
+		Want(t, "a checksum", bits.RotateLeft32(masked-0xa282ead8, 15), crc32.Checksum(piece, crc32.MakeTable(crc32.Castagnoli)))
+		file = file[n+4:]
+		return piece
+	}
+	for len(file) > 0 {
+		all = append(all, take(int(binary.LittleEndian.Uint64(take(8)))))
+	}
+	return all
+}
+
+// fields gives a protobuf message's values by their numbers, with no lengths before them.
+func fields(message []byte) map[protowire.Number][][]byte {
+	all := map[protowire.Number][][]byte{}
+	for len(message) > 0 {
+		number, kind, n := protowire.ConsumeField(message)
+		value := message[protowire.SizeTag(number):n]
+		if kind == protowire.BytesType {
+			value, _ = protowire.ConsumeBytes(value)
+		}
+		all[number], message = append(all[number], value), message[n:]
+	}
+	return all
+}
+
+// scalars has a line for each event: its step, its time in the run, and its values.
+func scalars(t *testing.T, opts tensorboard.Options) string {
+	var file bytes.Buffer
+	if err := tensorboard.Write(&file, opts); err != nil {
+		Want(t, "bytes before an error", file.Len(), 0)
+		return err.Error()
+	}
+	events, text := records(t, file.Bytes()), ""
+	Want(t, "the version", string(fields(events[0])[3][0]), "brain.Event:2")
+	for _, data := range events[1:] {
+		event := fields(data)
+		step, _ := protowire.ConsumeVarint(event[2][0])
+		seconds := math.Float64frombits(binary.LittleEndian.Uint64(event[1][0])) - float64(Epoch.Unix())
+		text += fmt.Sprintf("step %d at %.3f:", step, seconds)
+		for _, value := range fields(event[5][0])[1] {
+			tag, number := fields(value)[1][0], fields(value)[2][0]
+			text += fmt.Sprintf(" %s=%v", tag, math.Float32frombits(binary.LittleEndian.Uint32(number)))
+		}
+		text += "\n"
+	}
+	return text
+}
+
+func TestEachTrainingStepHasItsMeansOverTheRanksThatMeasuredThem(t *testing.T) {
+	t.Parallel()
+	quick, slow := NewLoop("node1", 0).Train(10*Ms, 10*Ms), NewLoop("node1", 1).Train(30*Ms)
+	quick.Rows[0].DataNS, quick.Rows[1].GPUBusyPct = new(4*Ms), new(0.0)
+	quick.Add(trace.Eval, Sec)
+	dirs := []string{Record(t, t.TempDir(), Manifest("node1"), trace.Rows{Steps: slices.Concat(quick.Rows, slow.Rows)})}
+	const (
+		first  = "step 0 at 0.030: gpuprof/step_ms=20 gpuprof/data_ms=4 gpuprof/forward_ms=20\n"
+		second = "step 1 at 0.020: gpuprof/step_ms=10 gpuprof/forward_ms=10 gpuprof/gpu_busy_pct=0\n"
+	)
+	for steps, want := range map[string]string{"": first + second, ":1": first, "1": second} {
+		Want(t, "steps "+steps, scalars(t, tensorboard.Options{Dirs: dirs, Steps: steps}), want)
+	}
+	for steps, want := range map[string]string{"2:": "no such training steps", "1:1": "cannot use --steps"} {
+		WantPhrases(t, scalars(t, tensorboard.Options{Dirs: dirs, Steps: steps}), want)
+	}
+}
