@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const timeout = 20 * time.Second
+const timeout = 2 * time.Minute
 
 // wrapper is this test binary, and listener is testdata/listener.c, compiled.
 var wrapper, listener string

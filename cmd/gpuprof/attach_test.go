@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -38,39 +37,39 @@ func startJob(t *testing.T, command *exec.Cmd) (pid int) {
 const plantedPhases = "data=20 forward=10 backward=30 optimizer=15 other=6"
 
 // training starts the planted loop, through prefix, and returns once it has taken a step.
-// awaitStep waits for one that ends after it was called, and gives the usual step so far by the job's clock.
-func training(t *testing.T, prefix ...string) (pid int, awaitStep func() (stepMS float64)) {
+// awaitStep waits for one that ends after it was called.
+func training(t *testing.T, prefix ...string) (pid int, awaitStep func()) {
 	needRoot(t)
 	words := append(prefix, python(t), script(t, "planted.py"), "--steps", "100000", "--progress")
 	job := exec.Command(words[0], words[1:]...)
 	job.Stderr = os.Stderr
 	stdout, _ := job.StdoutPipe()
 	pid, lines := startJob(t, job), bufio.NewReader(stdout)
-	var previous float64
-	var steps []float64
-	awaitStep = func() float64 {
+	awaitStep = func() {
 		for now, ended := float64(time.Now().UnixMicro())/1e6, 0.0; ended < now; {
 			if _, err := fmt.Fscanln(lines, &ended); err != nil {
 				t.Fatalf("the job has stopped: %v", err)
 			}
-			steps, previous = append(steps, 1000*(ended-previous)), ended
 		}
-		return medianOf(steps)
 	}
 	awaitStep()
 	return pid, awaitStep
 }
 
-// wantWholeSteps also checks that no part of a step passed for one.
-func (i *invocation) wantWholeSteps(stepMS float64) {
+// awaitSteps returns once so many are on disk.
+func (i *invocation) awaitSteps(n int) {
 	i.t.Helper()
-	i.t.Log(&i.stdout)
-	count := i.query("SELECT count(*) FROM steps")
-	const plantedMS = 81
-	steps, _ := strconv.ParseFloat(count, 64)
-	fmt.Fprintf(&i.stdout, "unplanted 0 %f\n", steps*(stepMS-plantedMS)) // As the job would at its end.
-	i.wantLoop("the attached job", "true", "train "+count+" "+plantedPhases)
-	i.wantRows("SELECT count(*) >= 8, min(duration_ns) > 80e6 FROM steps", "true,true")
+	eventually(i.t, fmt.Sprint(n, " steps"), func() bool { return len(stepsOnDisk(i.runDir())) >= n })
+}
+
+// detachAfterWholeSteps also checks that no part of a step passed for one.
+func (i *invocation) detachAfterWholeSteps() {
+	i.t.Helper()
+	i.awaitSteps(8)
+	_ = i.Process.Signal(os.Interrupt)
+	i.wait(0)
+	i.wantPlanted("train", len(stepsOnDisk(i.runDir())), plantedPhases)
+	i.wantRows("SELECT min(duration_ns) > 80e6 FROM steps", "true")
 }
 
 // codeOf gives the part of a process's memory in which probes would be.
@@ -90,20 +89,16 @@ func codeOf(t *testing.T, pid int) []byte {
 }
 
 func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
+	t.Parallel()
 	pid, awaitStep := training(t)
 	before := codeOf(t, pid)
 	run := gpuprof(t, nil, "attach", "--pid", fmt.Sprint(pid), "-o", "run")
 	run.start()
 	eventually(t, "probes", func() bool { return !bytes.Equal(codeOf(t, pid), before) })
-	for range 15 {
-		awaitStep()
-	}
-	_ = run.Process.Signal(os.Interrupt)
-	run.wait(0)
+	run.detachAfterWholeSteps()
 	if awaitStep(); !bytes.Equal(codeOf(t, pid), before) {
 		t.Error("probes were left in the job")
 	}
-	run.wantWholeSteps(awaitStep())
 	// Importing PyTorch took seconds of CPU time, before the recording.
 	run.wantRows("SELECT sum(cpu_ns) < 0.5 * sum(interval_ns) FROM host", "true")
 	wantPhrases(t, run.stdout.String(), "Attached to the running job for")
@@ -113,17 +108,27 @@ func TestAttachLeavesTheJobRunningAndUntouched(t *testing.T) {
 }
 
 func TestAttachFollowsNewProcessesAndEndsWithTheJob(t *testing.T) {
-	job := exec.Command("sh", "-c", `read go; sh -c 'sleep 1; exec "$@"' sh "$@"; sleep 0.5`, "sh", python(t), script(t, "planted.py"), "--steps", "12")
+	t.Parallel()
+	job := exec.Command("sh", "-c", `read go; sh -c 'sleep 1; exec "$@"' sh "$@"; sleep 0.5`, "sh",
+		python(t), script(t, "planted.py"), "--steps", "12", "--await-probes")
 	gate, _ := job.StdinPipe()
-	printed, _ := job.StdoutPipe()
 	needRoot(t)
 	run := gpuprof(t, nil, "attach", "--pid", fmt.Sprint(startJob(t, job)), "-o", "run")
 	run.start()
 	eventually(t, "the recorder", func() bool { _, err := os.Stat(filepath.Join(run.runDir(), "steps")); return err == nil })
 	_ = gate.Close()
 	run.wait(0)
-	_, _ = run.stdout.ReadFrom(printed) // It says how late the job ran.
-	run.wantLoop("a later child", "true", "train 12 "+plantedPhases)
+	run.wantPlanted("train", 12, plantedPhases)
+}
+
+func TestAttachEndsAfterItsDuration(t *testing.T) {
+	t.Parallel()
+	needRoot(t)
+	pid := startJob(t, exec.Command("sleep", "infinity"))
+	run := gpuprof(t, nil, "attach", "--pid", fmt.Sprint(pid), "-o", "run", "--duration", "1s").finish(0)
+	if !run.report().Complete || !running(pid) {
+		t.Error("the run is incomplete, or the job has ended")
+	}
 }
 
 // ownCgroup makes one below the test's own, and gives a prefix that runs a command below that.
@@ -148,14 +153,16 @@ func ownCgroup(t *testing.T) (dir string, prefix []string) {
 }
 
 func TestSystemsAttachToTheCgroupOfAContainer(t *testing.T) {
+	t.Parallel()
 	dir, enter := ownCgroup(t)
 	gpuprof(t, nil, "attach", "--cgroup", dir).finish(exitUsage).wantSaid("holds no process")
-	_, awaitStep := training(t, append(enter, bubblewrap(t)...)...)
+	training(t, append(enter, bubblewrap(t)...)...)
 	training(t) // A neighbour, with the same libraries.
 
-	run := gpuprof(t, nil, "attach", "--cgroup", dir, "-o", "run", "--duration", "2s")
+	run := gpuprof(t, nil, "attach", "--cgroup", dir, "-o", "run")
 	// gpuprof is in the cgroup too, as it is in a shell that a scheduler has opened in a job.
 	run.Path, run.Args = "/bin/sh", append(enter[:len(enter):len(enter)], run.Args...)
-	run.finish(0).wantWholeSteps(awaitStep())
+	run.start()
+	run.detachAfterWholeSteps()
 	run.wantRows("SELECT count(DISTINCT pid), (SELECT max(processes) FROM host) FROM steps", "1,3")
 }

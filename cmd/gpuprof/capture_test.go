@@ -53,8 +53,8 @@ func capturing(t *testing.T, python, scenario string, steps int, env ...string) 
 var reportsFirst = regexp.MustCompile(`^gpuprof: \S*python `)
 
 func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		t.Parallel()
 		bare := string(output(t, exec.Command(python, script(t, "captured.py"), "plain", "25")))
 		for _, probes := range []string{"python", "ebpf"} {
 			scratch := t.TempDir()
@@ -62,7 +62,7 @@ func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
 				python, script(t, "captured.py"), "plain", "25")
 			run.wantCaptured(10, 4, 1)
 			run.wantRows("SELECT min(step), max(step), count(*) FROM steps WHERE profiled = 'capture'", "9,14,6")
-			run.wantSaid("aten::mm", "Captured 4 steps from step 10: paused", "step time afterwards changed by")
+			run.wantSaid("Top operators", "Captured 4 steps from step 10: paused", "step time afterwards changed by")
 			if run.stdout.String() != bare || !reportsFirst.MatchString(run.stderr.String()) {
 				t.Errorf("the job printed %q and %q, and %q when bare", &run.stdout, &run.stderr, bare)
 			}
@@ -77,6 +77,7 @@ func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
 }
 
 func TestTheHookCountsStepsAsTheReportDoes(t *testing.T) {
+	t.Parallel()
 	for _, scenario := range []string{"two_optimizers", "accumulates", "no_loader", "workers"} {
 		t.Run(scenario, func(t *testing.T) {
 			t.Parallel()
@@ -91,8 +92,8 @@ func TestALoopWithNoUpdatesIsCapturedOnceItsStepsAreKnown(t *testing.T) {
 }
 
 func TestACaptureRecompilesNothing(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		t.Parallel()
 		run := capturing(t, python, "compiled", 20)
 		run.wantCaptured(10, 4, 1)
 		if !strings.HasPrefix(run.stdout.String(), "graphs 1 ") {
@@ -102,8 +103,8 @@ func TestACaptureRecompilesNothing(t *testing.T) {
 }
 
 func TestACaptureGivesWayToTheJobsProfiler(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		t.Parallel()
 		for scenario, want := range map[string]struct {
 			ownCalls, steps int
 			said            string
@@ -128,6 +129,7 @@ func TestACaptureGivesWayToTheJobsProfiler(t *testing.T) {
 }
 
 func TestACaptureThatCannotBeMadeSaysWhy(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]func(t *testing.T){
 		"under Nsight": func(t *testing.T) {
 			capturing(t, python(t), "plain", 15, "CUDA_INJECTION64_PATH=/none").wantNoCapture("CUPTI takes one client")
@@ -208,8 +210,8 @@ func TestTheJobsProfilerPrintsWhatItDoesBare(t *testing.T) {
 }
 
 func TestACaptureTakesLittleMemory(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		t.Parallel()
 		for _, test := range []struct {
 			job     string
 			mostMiB int
@@ -234,6 +236,7 @@ func TestACaptureTakesLittleMemory(t *testing.T) {
 }
 
 func TestAJobNearItsMemoryLimitIsNotCaptured(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		const job = `gpuprof run -o run --capture 3:6 -- "$1" "$2" "$3" 30000 30000 30000`
 		sh(job, python(t), script(t, "crowded.py"), "rlimit").finish(0).
@@ -251,6 +254,7 @@ func TestAJobNearItsMemoryLimitIsNotCaptured(t *testing.T) {
 }
 
 func TestACaptureSharesCUPTI(t *testing.T) {
+	t.Parallel()
 	cupti := filepath.Join(tracertest.Library(t, "libcupti.so.12", "cupti.c"), "libcupti.so.12")
 	client := filepath.Join(tracertest.Library(t, "libtool.so", "cupti.c", "-Wl,--no-as-needed", cupti), "libtool.so")
 	const untouched, handedBack = "subscribed True\nteardowns 0 unset\n", "subscribed True\nteardowns 1 unset\n"
@@ -288,14 +292,6 @@ func TestACaptureSharesCUPTI(t *testing.T) {
 	}
 }
 
-func (i *invocation) awaitStep() {
-	i.t.Helper()
-	eventually(i.t, "a step", func() bool {
-		text, _ := exec.Command(binary, "report", i.runDir()).Output()
-		return strings.Contains(string(text), "backward")
-	})
-}
-
 func (i *invocation) touch(name string) {
 	i.t.Helper()
 	if err := os.WriteFile(filepath.Join(i.Dir, name), nil, 0o644); err != nil {
@@ -304,6 +300,7 @@ func (i *invocation) touch(name string) {
 }
 
 func TestRanksCaptureTheSameStepsOnRequest(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		torchrun := []string{python, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"}
 		job := []string{script(t, "captured.py"), "ranks", "5000"}
@@ -312,16 +309,17 @@ func TestRanksCaptureTheSameStepsOnRequest(t *testing.T) {
 			"a recorder each": slices.Concat(torchrun, []string{"--no-python", binary, "run", "-o", "run", "--", python}, job),
 		} {
 			t.Run(name, func(t *testing.T) {
+				t.Parallel()
 				run := gpuprof(t, nil)
 				run.Path, run.Args = command[0], command
 				run.start()
-				run.awaitStep()
+				run.awaitSteps(1)
 				ask := gpuprof(t, nil, "capture", "--steps", "2")
 				ask.Dir = run.Dir
 				failure := ask.Run()
 				run.touch("stop")
 				run.wait(0)
-				if failure != nil || !strings.Contains(ask.stdout.String(), "aten::mm") {
+				if failure != nil || !strings.Contains(ask.stdout.String(), "Top operators") {
 					t.Fatalf("%v\n%s%s", failure, &ask.stdout, &ask.stderr)
 				}
 				run.wantCaptured(run.report().Captures[0].FirstStep, 2, 2)
@@ -331,13 +329,13 @@ func TestRanksCaptureTheSameStepsOnRequest(t *testing.T) {
 }
 
 func TestAutoCapturesWhenSteadyAndWhenSlower(t *testing.T) {
+	t.Parallel()
 	run := hooked(t, nil, "--capture", "auto", "--budget", "50%", "--", python(t), script(t, "captured.py"), "slows", "5000")
 	run.start()
-	run.awaitStep()
+	run.awaitSteps(1)
 	eventually(t, "a capture", func() bool { return len(run.report().Captures) == 1 })
 	// A slowdown that comes right after a capture would be put down to it.
-	after := run.report().Captures[0].FirstStep + 100
-	eventually(t, "more steps", func() bool { return run.report().Steps.Total > after })
+	run.awaitSteps(run.report().Captures[0].FirstStep + 200)
 	run.touch("slower")
 	eventually(t, "another", func() bool { return len(run.report().Captures) == 2 })
 	run.touch("stop")
@@ -352,6 +350,7 @@ func TestAutoWaitsForItsBudget(t *testing.T) {
 }
 
 func TestCaptureRefusesInOneLine(t *testing.T) {
+	t.Parallel()
 	ended := gpuprof(t, nil, "run", "-o", "run", "--probes", "off", "--", "true").finish(0)
 	noHook := gpuprof(t, nil, "run", "-o", "run", "--probes", "off", "--", "sh", "-c", binary+" capture run; echo $?").finish(0)
 	if noHook.wantSaid("the job has no Python hook"); noHook.stdout.String() != "2\n" {

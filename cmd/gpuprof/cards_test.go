@@ -205,6 +205,7 @@ func TestGPUsFlag(t *testing.T) {
 
 // The card idles through start-up and each wait for data, and works in each forward pass.
 func TestSamplesGoToSteadyStepsAndLongPhases(t *testing.T) {
+	t.Parallel()
 	idle := tracertest.Card{UUID: ourCard.UUID, BusyPct: 2, SMActivePct: 1}
 	env := append(withCards(t, idle), "CUDA_VISIBLE_DEVICES=0")
 	run := profile(t, env, "--", python(t), script(t, "long_phases.py"), tracertest.CardsFile(t, idle), tracertest.CardsFile(t, ourCard))

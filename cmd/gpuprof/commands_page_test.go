@@ -23,6 +23,7 @@ const (
 
 // With -update, this writes the page.
 func TestTheListOfCommandsIsCurrent(t *testing.T) {
+	t.Parallel()
 	page, err := os.ReadFile(commandsPage)
 	if err != nil {
 		t.Fatal(err)

@@ -19,7 +19,7 @@ func TestReadersOnOddPathsDamagedFilesAndNewerFormats(t *testing.T) {
 		}
 	}
 	good := filepath.Join(t.TempDir(), "mes données", "実行 1")
-	gpuprof(t, nil, "run", "-o", good, "--", "sh", "-c", shellMarks+"for _ in $(seq 0 40); do mark step; done").toEnd(0)
+	gpuprof(t, nil, "run", "-o", good, "--", "sh", "-c", shellMarks+"for _ in $(seq 0 40); do mark step; done").finish(0)
 	only := func(pattern string) (name string, content []byte) {
 		paths, _ := filepath.Glob(filepath.Join(good, pattern))
 		if len(paths) != 1 {
@@ -40,7 +40,7 @@ func TestReadersOnOddPathsDamagedFilesAndNewerFormats(t *testing.T) {
 		said := map[string]string{}
 		for _, args := range [][]string{{"report"}, {"check", "--max", "step.p50=1h"}, {"diff", good}, {"export"}, {"watch"}} {
 			reader := gpuprof(t, nil, append(args, dir)...)
-			reader.toEnd(map[bool]int{true: checkStatus, false: status}[args[0] == "check"])
+			reader.finish(map[bool]int{true: checkStatus, false: status}[args[0] == "check"])
 			said[args[0]] = reader.stdout.String() + reader.stderr.String()
 		}
 		return said

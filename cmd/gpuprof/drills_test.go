@@ -13,6 +13,7 @@ import (
 
 // TestDrills backs "When something fails" in docs/troubleshooting.md.
 func TestDrills(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
 	kit := drillKit{puppet: filepath.Join(t.TempDir(), "puppet"), cudaDir: tracertest.CUDA(t, false)}
 	output(t, exec.Command("gcc", "-O2", "-Wall", "-Werror", "-o", kit.puppet, script(t, "puppet.c"), "-ldl"))

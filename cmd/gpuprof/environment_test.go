@@ -30,6 +30,7 @@ func (i *invocation) wantHookedPythons(want int) {
 }
 
 func TestScriptsBehaveAsBareAndEveryPythonUnderThemIsHooked(t *testing.T) {
+	t.Parallel()
 	const child = `$0 -c "import os, subprocess, sys; child = [sys.executable, 'lib/job.py']; `
 	jobs := []string{
 		`$0 lib/job.py`,
@@ -61,6 +62,7 @@ func TestScriptsBehaveAsBareAndEveryPythonUnderThemIsHooked(t *testing.T) {
 }
 
 func TestEveryPythonIsHookedUnseenWhateverItsFlags(t *testing.T) {
+	t.Parallel()
 	const job = `import sys
 print(sys.builtin_module_names, sys.flags, sorted(m for m in sys.modules if not m.startswith(("_gpuprof", "__future__"))))
 print(getattr(sys.modules.get("sitecustomize"), "__file__", None), getattr(sys, "_is_gil_enabled", bool)())
@@ -81,6 +83,7 @@ print(getattr(sys.modules.get("sitecustomize"), "__file__", None), getattr(sys, 
 }
 
 func TestAWrapperHidesNoFrameworkFromRoot(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		run := sh(`echo "PYTHONPATH=. $1 $2 plain 0" >train.sh; gpuprof run -o run -- bash train.sh`,
 			jaxPython(t), script(t, "jax_trainers.py")).finish(0)
@@ -89,6 +92,7 @@ func TestAWrapperHidesNoFrameworkFromRoot(t *testing.T) {
 }
 
 func TestSystemsContainersWithTheirOwnTmpMakeNoNoise(t *testing.T) {
+	t.Parallel()
 	const job = `echo "${LD_PRELOAD:-none} ${PYTHONPATH-none}"; "$0" -c 'import sys
 if "_gpuprof" in sys.modules: print("hooked")'`
 	bwrap := []string{installed(t, "GPUPROF_TEST_CONTAINERS", "bin/bwrap"), "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc"}
@@ -121,6 +125,7 @@ if "_gpuprof" in sys.modules: print("hooked")'`
 }
 
 func TestTheHookWorksWhereNoTemporaryDirectoryAllowsLibraries(t *testing.T) {
+	t.Parallel()
 	const noexec = `for d in /tmp /var/tmp /dev/shm; do mount --rbind $d $d; mount -o remount,bind,noexec $d; done
 		mount --bind "$0" "$0"; mount -o remount,bind,exec "$0"; exec "$@"`
 	run := gpuprof(t, nil, "run", "-o", "run", "--phase", "step=__main__:step", "--", "env", python(t), "-c", seesItsSurroundings)
@@ -130,6 +135,7 @@ func TestTheHookWorksWhereNoTemporaryDirectoryAllowsLibraries(t *testing.T) {
 }
 
 func TestACleanerCostsNeitherTheJobNorItsSteps(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		run := sh(`mkdir tmp; export TMPDIR=$PWD/tmp
 			gpuprof run -o run -- sh -c 'rm -rf $TMPDIR/*; exec "$@" 2>said' sh "$@" &
@@ -142,6 +148,7 @@ func TestACleanerCostsNeitherTheJobNorItsSteps(t *testing.T) {
 }
 
 func TestAJobThatRemovesItsOwnTmpdirIsNotRaced(t *testing.T) {
+	t.Parallel()
 	const slowly = `import os, shutil, time
 top = os.environ["TMPDIR"]
 held = os.open(top, os.O_RDONLY)
@@ -154,6 +161,7 @@ os.rmdir(top)`
 }
 
 func TestARunLeavesAGitTreeCleanAndHidesNoFileOfTheJobs(t *testing.T) {
+	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		run := sh(`git() { command git -c user.name=a -c user.email=a@example.com "$@"; }
 			git init -q tree; cd tree; mkdir out; echo '*.pt' | tee .gitignore >out/.gitignore
@@ -169,6 +177,7 @@ func TestARunLeavesAGitTreeCleanAndHidesNoFileOfTheJobs(t *testing.T) {
 }
 
 func TestUnderASchedulerABadSettingGivesWayToTheDefault(t *testing.T) {
+	t.Parallel()
 	bad := []string{
 		"BUDGET=5", "HANG_AFTER=soon", "STACKS=yes", "PROBES=bpf", "PHASE=data", "RANGE=a.py:b", "CAPTURE=9:3", "GPUS=x,y",
 		"DCGM_EXPORTER=://", "STEP_SYMBOL=solve", "RECORDER=/nowhere", "PEAK_FLOPS=989", "RUN_ID= x",
@@ -192,6 +201,7 @@ func TestUnderASchedulerABadSettingGivesWayToTheDefault(t *testing.T) {
 }
 
 func TestNoMarkGoesIntoAFileThatTookTheHooksDescriptor(t *testing.T) {
+	t.Parallel()
 	const job = `import os
 def step(): pass
 step()

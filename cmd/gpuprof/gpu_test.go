@@ -19,6 +19,7 @@ var (
 )
 
 func TestReportShowsWorkBesideBusyForTheJobsCardOnly(t *testing.T) {
+	t.Parallel()
 	for name, job := range map[string]string{
 		"named further down the tree": "CUDA_VISIBLE_DEVICES=GPU-aaaa sleep 1.5; true",
 		"held by a process":           "echo $$ >$PIDS; sleep 1.5",
@@ -40,6 +41,7 @@ func TestReportShowsWorkBesideBusyForTheJobsCardOnly(t *testing.T) {
 }
 
 func TestCrashInNVMLCostsOnlyGPUSamples(t *testing.T) {
+	t.Parallel()
 	card := ourCard
 	card.Fault = tracertest.Crash
 	env, nvml := tracertest.NVML(t, card)

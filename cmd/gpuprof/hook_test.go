@@ -29,6 +29,7 @@ int main(int argc, char **argv, char **env) { return syscall(SYS_execve, argv[1]
 }
 
 func TestHookLeavesAPythonWithoutTorchAsItWas(t *testing.T) {
+	t.Parallel()
 	const look = `import os, sys
 print(sys.path, getattr(sys.modules.get("sitecustomize"), "__file__", None), os.listdir("/proc/self/fd"))
 print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings")))`
@@ -50,6 +51,7 @@ print(sorted(m for m in sys.modules if m not in ("_gpuprof", "_gpuprof.settings"
 }
 
 func TestOnlyARecordedJobHasAPipe(t *testing.T) {
+	t.Parallel()
 	for probes, want := range map[string]string{"ebpf": "pipe\n", "off": "\n"} {
 		run := profile(t, nil, "--probes", probes, "--", "sh", "-c", `echo $([ -p "$GPUPROF_MARKS" ] && echo pipe)`)
 		if got := run.stdout.String(); got != want {
@@ -59,11 +61,13 @@ func TestOnlyARecordedJobHasAPipe(t *testing.T) {
 }
 
 func TestMarkedFunctionsBehaveAsWrittenThroughForkAndSpawn(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		const phases = "GPUPROF_PHASE=step=__main__:Trainer.step, data=__main__:Trainer.batches,checkpoint=__main__:Trainer.save,eval=__main__:eval"
 		run := hooked(t, []string{phases}, "--", python, script(t, "own_plumbing.py")).finish(0)
 		run.wantRows("SELECT DISTINCT count(*), count(*) FILTER (kind = 'eval'), count(*) OVER () FROM steps GROUP BY pid", "13,1,3")
-		run.wantLoop("own_plumbing.py", "true", "train 36 data=12; eval 3 data=0 forward=8 checkpoint=20")
+		run.wantPlanted("train", 36, "data=12")
+		run.wantPlanted("eval", 3, "forward=8 checkpoint=20")
 		if strings.Contains(run.stderr.String(), "no call to that function") {
 			t.Error("a function was not found")
 		}
@@ -102,6 +106,7 @@ func TestHookSaysWhenItWasKeptOut(t *testing.T) {
 
 // The job sends several times what the pipe holds, after closing and reopening its descriptors.
 func TestHookNeitherBlocksNorRaisesWhenTheRecorderIsStoppedOrGone(t *testing.T) {
+	t.Parallel()
 	const job = `import os, signal, sys
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 def step(): pass

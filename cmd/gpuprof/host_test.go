@@ -57,17 +57,11 @@ func (i *invocation) after(prelude string) *invocation {
 	return i
 }
 
-func (i *invocation) toEnd(code int) *invocation {
-	i.t.Helper()
-	i.start()
-	i.wait(code)
-	return i
-}
-
 func TestCPUTimeAndWritesAreCountedOnceWhateverAProcessLivesFor(t *testing.T) {
+	t.Parallel()
 	// The first write is seen in a live process, the second only in its parent, the third only in gpuprof.
 	const write = "dd if=/dev/zero of=data bs=1M count=8 conv=fsync 2>/dev/null"
-	run := shellJob(t, fmt.Sprintf("(%s; %s); %[1]s; for i in 1 2 3 4 5; do %[3]s; done; %[1]s", write, spin(1.5), spin(0.2))).toEnd(0)
+	run := shellJob(t, fmt.Sprintf("(%s; %s); %[1]s; for i in 1 2 3 4 5; do %[3]s; done; %[1]s", write, spin(1.5), spin(0.2))).finish(0)
 	h := run.host()
 	waitedFor := h.Job.Exit["cpu_ns"].(float64)
 	h.wantBetween("cpu_ns", waitedFor-50e6, waitedFor+50e6)
@@ -82,6 +76,7 @@ func TestCPUTimeAndWritesAreCountedOnceWhateverAProcessLivesFor(t *testing.T) {
 }
 
 func TestThreeProcessesOnOneCPUWaitForIt(t *testing.T) {
+	t.Parallel()
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		t.Fatal(err)
@@ -91,7 +86,7 @@ func TestThreeProcessesOnOneCPUWaitForIt(t *testing.T) {
 		cpu++
 	}
 	run := gpuprof(t, nil, "run", "-o", "run", "--probes", "off", "--", "taskset", "-c", fmt.Sprint(cpu), "sh", "-c", strings.Repeat(spin(2.5)+" & ", 3)+"wait")
-	h := run.toEnd(0).host()
+	h := run.finish(0).host()
 	h.wantBetween("run_queue_wait_pct", 55, 100)
 	h.wantBetween("cpus_used", 0.01, 1.05)
 	run.wantRows("SELECT arg_max(cpus_allowed, time), max(processes) FROM 'run/host/*.parquet'", fmt.Sprintf("%d,7", cpu))
@@ -127,8 +122,9 @@ func childCgroup(t *testing.T, controller string, v1, v2 []string) (join string)
 }
 
 func TestAThrottledCgroupIsReported(t *testing.T) {
+	t.Parallel()
 	join := childCgroup(t, "cpu", []string{"cpu.cfs_quota_us=10000"}, []string{"cpu.max=10000"})
-	run := shellJob(t, spin(1.5)).after(join).toEnd(124)
+	run := shellJob(t, spin(1.5)).after(join).finish(124)
 	h := run.host()
 	h.wantBetween("cpu_throttled_ns", 50e6, math.Inf(1))
 	h.wantBetween("cpus_allowed", 0.1, 0.1)
@@ -136,8 +132,9 @@ func TestAThrottledCgroupIsReported(t *testing.T) {
 }
 
 func TestAnOOMKillThatEndsTheJobIsReported(t *testing.T) {
+	t.Parallel()
 	join := childCgroup(t, "memory", []string{"memory.limit_in_bytes=256M", "memory.memsw.limit_in_bytes=256M"}, []string{"memory.max=256M", "memory.swap.max=0"})
-	run := shellJob(t, "exec dd if=/dev/zero of=/dev/null bs=400M count=1").after(join).toEnd(-1)
+	run := shellJob(t, "exec dd if=/dev/zero of=/dev/null bs=400M count=1").after(join).finish(-1)
 	run.host().wantBetween("oom_kills", 1, 1)
 	run.wantSaid("Killed by SIGKILL", "Out of memory: the kernel killed 1 process in the job's cgroup, whose limit is 256 MiB.")
 }
@@ -166,10 +163,11 @@ func (i *invocation) withSysClass(then string) *invocation {
 }
 
 func TestSensorsAndPortsReachTheReport(t *testing.T) {
+	t.Parallel()
 	run := shellJob(t, "sleep 1.3; echo 350 >$PORT/counters/port_rcv_data; echo 5 >$PORT/counters/symbol_error").withSysClass(`
 		put $CLASS/hwmon/hwmon2/name amd_hsmp_hwmon
 		put $CLASS/hwmon/hwmon2/power1_input 190000000
-		rm -r $CLASS/powercap`).toEnd(0)
+		rm -r $CLASS/powercap`).finish(0)
 	if ports := run.host().Ports; len(ports) != 1 || ports[0]["rx_bytes"] != 1000.0 || ports[0]["tx_bytes"] != nil || ports[0]["link_layer"] != "InfiniBand" {
 		t.Errorf("ports are %v", ports)
 	}
@@ -177,9 +175,10 @@ func TestSensorsAndPortsReachTheReport(t *testing.T) {
 }
 
 func TestAnOrdinaryUserGetsAllButTheEnergyCounter(t *testing.T) {
+	t.Parallel()
 	run := shellJob(t, "sleep 1.3; head -c 3000000 /dev/zero >/dev/null").withSysClass(`
 		chmod 777 . ..
-		set -- setpriv --reuid 65534 --regid 65534 --clear-groups "$@"`).toEnd(0)
+		set -- setpriv --reuid 65534 --regid 65534 --clear-groups "$@"`).finish(0)
 	h := run.host()
 	h.wantBetween("read_call_bytes", 3e6, 4e6)
 	h.wantBetween("run_queue_wait_ns", 0, math.Inf(1))
@@ -188,10 +187,11 @@ func TestAnOrdinaryUserGetsAllButTheEnergyCounter(t *testing.T) {
 }
 
 func TestTrafficIsThatOfTheJobsNetworkNamespace(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
 	run := shellJob(t, "true")
 	run.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNET}
-	run.toEnd(0)
+	run.finish(0)
 	own, err := os.Stat("/proc/self/ns/net")
 	if err != nil {
 		t.Fatal(err)

@@ -19,10 +19,11 @@ func helperPath(t *testing.T) []string {
 }
 
 func TestJAXSendsItsOwnMarks(t *testing.T) {
+	t.Parallel()
 	jax := installed(t, "GPUPROF_TEST_JAX", "bin/python")
 	for _, probes := range []string{"ebpf", "python"} {
 		run := profile(t, helperPath(t), "--probes", probes, "--", jax, script(t, "jax_loop.py"), "marks")
-		run.wantLoop(probes, "true", "train 12 data=12 gpu_wait=20")
+		run.wantPlanted("train", 12, "data=12 gpu_wait=20")
 		run.wantRows("SELECT name, count(*), min(step), max(step), max(value), arg_max(value, time) < 0.01, max(probe_cost_ns) IS NULL FROM metrics JOIN steps USING (step) GROUP BY ALL",
 			fmt.Sprint("loss,12,0,11,31.5,true,", probes == "ebpf")) // Only the hook's marks have a known cost.
 		run.wantSaid("12 steps of 20", "The job reported: loss 31.5, last", "compute 12", "marks = the job")
@@ -34,6 +35,7 @@ func TestJAXSendsItsOwnMarks(t *testing.T) {
 }
 
 func TestTheManualShowsTheHelperThatIsTested(t *testing.T) {
+	t.Parallel()
 	helper, _ := os.ReadFile("../../docs/examples/marks.py")
 	manual, _ := os.ReadFile("../../docs/marks.md")
 	if _, body, found := strings.Cut(string(helper), "def mark"); !found || !strings.Contains(string(manual), body) {
@@ -42,14 +44,16 @@ func TestTheManualShowsTheHelperThatIsTested(t *testing.T) {
 }
 
 func TestPhaseFlagMarksUnmodifiedJAX(t *testing.T) {
+	t.Parallel()
 	run := profile(t, nil, "--phase", "data=__main__:get_batch,step=__main__:train_step", "--", installed(t, "GPUPROF_TEST_JAX", "bin/python"), script(t, "jax_loop.py"), "unmodified")
-	run.wantLoop("jax_loop.py", "true", "train 12 data=12 other=20")
+	run.wantPlanted("train", 12, "data=12 other=20")
 }
 
 // shellMarks starts a script that can send marks.
 const shellMarks = `mark() { echo "$(date +%s%N) $$ $*" 1<>"$GPUPROF_MARKS"; }; `
 
 func TestBadMarksAreCountedAndDropped(t *testing.T) {
+	t.Parallel()
 	run := profile(t, nil, "--", "sh", "-c", shellMarks+`mark step; mark dance; mark value loss; mark value loss high; mark begin; mark total -3
 		printf 'junk\n\n5 %s step\n%s 1 step\n%0600d\n' $$ $(date +%s%N) 0 >"$GPUPROF_MARKS"
 		mark 'value the loss nan'; mark "$(printf 'step\r')"`)
@@ -61,35 +65,39 @@ func TestBadMarksAreCountedAndDropped(t *testing.T) {
 }
 
 func TestAFloodOfMarksCostsTheJobNothingAndIsCounted(t *testing.T) {
-	const flood = `import os, time
+	t.Parallel()
+	const flood = `import fcntl, os, termios, time
 from marks import mark
 pipe = os.open(os.environ["GPUPROF_MARKS"], os.O_RDWR | os.O_NONBLOCK)
 for _ in range(4000):
     try: os.write(pipe, f"{time.monotonic_ns()} {os.getpid()} value x 1\n".encode() * 100)
     except BlockingIOError: pass
+while any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4))): time.sleep(0.05)
 time.sleep(1)
 for _ in range(4): mark("step")`
 	run := profile(t, helperPath(t), "--", python(t), "-c", flood)
 	if report := run.report(); report.Steps.Count != 3 || report.Losses["marks_flooding"] < 10_000 || report.Losses["marks_overflows"] == 0 {
 		t.Errorf("%d steps and losses %v", report.Steps.Count, report.Losses)
 	}
-	run.wantRows("SELECT count(*) BETWEEN 4096 AND 10000 FROM metrics", "true")
+	// A burst is kept, and then a thousand a second.
+	run.wantRows("SELECT count(*) BETWEEN 4096 AND 5096 + 1000 * (epoch(max(time)) - epoch(min(time))) FROM metrics", "true")
 }
 
 func TestStepSymbol(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	output(t, exec.Command("gcc", "-O2", "-o", filepath.Join(dir, "solver"), script(t, "native.c")))
 	solve := func(symbol string, arguments ...string) *invocation {
 		return profile(t, nil, append([]string{"--step-symbol", symbol, "--", filepath.Join(dir, "solver")}, arguments...)...)
 	}
-	solve("solver:advance", "13", "20000").wantLoop("a local function", "true", "train 12 other=20")
-	solve("libc.so:usleep", "13", "20000").wantRows("SELECT count(*) IN (12, 13) FROM steps", "true")
+	solve("solver:advance", "13", "20000", "advance").wantPlanted("train", 12, "other=20")
+	solve("libc.so:usleep", "13", "20000", "usleep").wantPlanted("train", 12, "other=20")
 	graph := profile(t, libraryPath(tracertest.CUDA(t, false)), "--step-symbol", "libcuda.so:cuGraphLaunch", "--", python(t), script(t, "device_loop.py"), "graph", "12")
 	graph.wantRows("SELECT count(*), (SELECT sum(count) FROM calls WHERE api = 'cuGraphLaunch') FROM steps", "12,12")
 	solve("solver:retreat", "1", "1").wantSaid("cannot probe solver: it has no function retreat")
 	solve("libabsent:advance", "1", "1").wantSaid("no process of the job mapped libabsent")
 	// At a microsecond or more a call, this would take minutes if the probe stayed.
-	hot := solve("solver:advance", "200000000", "0")
+	hot := solve("solver:advance", "200000000", "0", "advance")
 	if hot.wantSaid("advance ran over 5000 times a second"); hot.report().Steps.Count > 5000 || strings.Contains(hot.stderr.String(), "finished no step") {
 		t.Error("the probe stayed on")
 	}

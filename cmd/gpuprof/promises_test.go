@@ -59,6 +59,7 @@ func (n names) addCommands(parent string, commands []*cli.Command) {
 }
 
 func TestCommandsAndFlagsOnlyGrow(t *testing.T) {
+	t.Parallel()
 	n := names{}
 	n.addCommands("", newApp().Commands)
 	n.wantKept(t, "commands")
@@ -80,6 +81,7 @@ func (n names) addTags(path, tag string, kind reflect.Type) {
 }
 
 func TestColumnsAndManifestKeysOnlyGrow(t *testing.T) {
+	t.Parallel()
 	n := names{}
 	for table := range reflect.TypeFor[trace.Rows]().Fields() {
 		n.addTags(strings.ToLower(table.Name), "parquet", table.Type)

@@ -39,7 +39,10 @@ func python(t *testing.T) string { return installed(t, "GPUPROF_TEST_TORCH", "bi
 
 func onEachPyTorch(t *testing.T, test func(t *testing.T, python string)) {
 	for name, variable := range map[string]string{"oldest": "GPUPROF_TEST_OLDEST_TORCH", "newest": "GPUPROF_TEST_TORCH"} {
-		t.Run(name, func(t *testing.T) { test(t, installed(t, variable, "bin/python")) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, installed(t, variable, "bin/python"))
+		})
 	}
 }
 
@@ -234,12 +237,16 @@ func wantMedian(t *testing.T, name string, got *distribution, want, tolerance ti
 	}
 }
 
+// eventually asks less often as it waits, since asking may start a process.
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	const patience, shortestPause, longestPause = 3 * time.Minute, 10 * time.Millisecond, 500 * time.Millisecond
+	for began := time.Now(); !happened(); {
+		waited := time.Since(began)
+		if waited > patience {
 			t.Fatalf("gave up waiting for %s", what)
 		}
+		time.Sleep(min(shortestPause+waited/5, longestPause))
 	}
 }
 

@@ -32,6 +32,7 @@ func TestEachProcessIsMarkedOnceByTheHookOrElseByTheProbes(t *testing.T) {
 }
 
 func TestCallsLandInTheirStepAndPhaseBesideTheHook(t *testing.T) {
+	t.Parallel()
 	cuda := libraryPath(tracertest.CUDA(t, false))
 	run := withBoth(t, cuda, "--", python(t), script(t, "device_loop.py"), "threads", "30").finish(0)
 	run.wantRows("SELECT api, phase, count(DISTINCT step), min(count), max(count) FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL",

@@ -9,6 +9,7 @@ import (
 )
 
 func TestJAXsFunctionsAndMarkedOnesCopyInspectAndSaveAsBare(t *testing.T) {
+	t.Parallel()
 	const load = `import dill, glob, sys
 for path in sorted(glob.glob(sys.argv[1] + "/*")):
     try: print(path.partition("/")[2], dill.load(open(path, "rb"))(4.0))
@@ -25,6 +26,7 @@ for path in sorted(glob.glob(sys.argv[1] + "/*")):
 }
 
 func TestAnExceptionAnywhereInTheHookNeverReachesTheJob(t *testing.T) {
+	t.Parallel()
 	for framework, python := range map[string]string{"torch": python(t), "jax": jaxPython(t)} {
 		t.Run(framework, func(t *testing.T) {
 			t.Parallel()
@@ -51,6 +53,7 @@ Full.apply(torch.ones(1, requires_grad=True)).backward()`
 }
 
 func TestOddThingsThatAJobLogsAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	for logger, python := range map[string]string{"wandb": jaxPython(t), "trainer": installed(t, "GPUPROF_TEST_FRAMEWORKS", "bin/python")} {
 		t.Run(logger, func(t *testing.T) {
 			t.Parallel()

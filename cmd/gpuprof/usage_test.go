@@ -141,6 +141,7 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 }
 
 func TestCommandWithNoStepsGetsAUsefulReport(t *testing.T) {
+	t.Parallel()
 	run := profiling(t, nil, "--", "sh", "-c", "cat; sleep 0.3; exit 3")
 	run.Stdin = strings.NewReader("passed through")
 	run.start()
@@ -152,6 +153,7 @@ func TestCommandWithNoStepsGetsAUsefulReport(t *testing.T) {
 }
 
 func TestWithoutPrivilegeTheJobRunsAndTheReportSaysWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	run := gpuprof(t, []string{"GPUPROF_OUTPUT=run"}, "run", "true").asNobody()
 	run.start()
 	run.wait(0)
@@ -162,6 +164,7 @@ func TestWithoutPrivilegeTheJobRunsAndTheReportSaysWhatIsMissing(t *testing.T) {
 }
 
 func TestCommandsWithOneRunIDShareADirectory(t *testing.T) {
+	t.Parallel()
 	first := gpuprof(t, nil, "run", "--run-id", "job7", "--probes", "off", "--", "true")
 	second := gpuprof(t, nil, first.Args[1:]...)
 	second.Dir = first.Dir

@@ -16,7 +16,7 @@ scenario, steps = sys.argv[1], int(sys.argv[2])
 warnings.simplefilter({"plain": "error", "own_after": "default"}.get(scenario, "ignore"))
 torch.set_num_threads(1)
 torch.manual_seed(0)
-model = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU(), torch.nn.Linear(256, 256))
+model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU(), torch.nn.Linear(32, 32))
 optimizers = [
     torch.optim.SGD(model.parameters(), lr=0.01) for _ in range(2 if scenario == "two_optimizers" else 1)
 ]
@@ -26,7 +26,7 @@ if scenario == "ranks":
     model = torch.nn.parallel.DistributedDataParallel(model)
 if scenario == "compiled":
     model = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph.forward)
-loader = DataLoader(torch.rand(7, 128, 256), batch_size=None, num_workers=1 if scenario == "workers" else 0)
+loader = DataLoader(torch.rand(7, 8, 32), batch_size=None, num_workers=1 if scenario == "workers" else 0)
 
 
 def endless():
@@ -34,7 +34,22 @@ def endless():
         yield from loader
 
 
-batches = iter(lambda: torch.ones(128, 256), None) if scenario == "no_loader" else endless()
+batches = iter(lambda: torch.ones(8, 32), None) if scenario == "no_loader" else endless()
+
+
+has_been_captured = False
+
+
+def pause():
+    """Steps that get quicker after a capture are not blamed on it, however the machine's load changes."""
+    global has_been_captured
+    has_been_captured |= torch.autograd._profiler_enabled()
+    if scenario != "slows":
+        time.sleep(0.02)
+    elif os.path.exists("slower"):
+        time.sleep(0.25)
+    else:
+        time.sleep(0.015 if has_been_captured else 0.1)
 
 
 def train(step):
@@ -45,7 +60,7 @@ def train(step):
         loss.backward()
     for _ in range(step % 100):
         torch.erfinv(loss.detach())
-    time.sleep(0.06 if scenario == "slows" and os.path.exists("slower") else 0.02)
+    pause()
     for optimizer in optimizers:
         if scenario != "hand_written":
             optimizer.step()
@@ -74,6 +89,12 @@ if scenario == "signal":
 if scenario == "signal_in_stop":
     signal.signal(signal.SIGUSR1, stop)
     profile.stop_trace = lambda _: signal.raise_signal(signal.SIGUSR1)
+if scenario == "hand_written":
+    # As on a busy machine, the capture starts well before the mark that ends the step before it.
+    from _gpuprof.profiler import Profiler
+
+    real_mark_step = Profiler.mark_step
+    Profiler.mark_step = lambda self: (real_mark_step(self), time.sleep(0.02))
 if scenario == "broken":
     profile.export_chrome_trace = lambda *_: 1 / 0
 if scenario == "chatty":

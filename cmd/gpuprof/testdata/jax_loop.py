@@ -5,7 +5,6 @@ import time
 
 import jax
 import jax.numpy as jnp
-from clock import timed
 
 
 def get_batch():
@@ -27,16 +26,14 @@ if sys.argv[1] == "marks":
     mark("total 20")
     for _ in range(12):
         with phase("step"):
-            with timed("data"), phase("data"):
+            with phase("data"):
                 x = get_batch()
-            with timed("gpu_wait"), phase("gpu_wait"), phase("compute"):
+            with phase("gpu_wait"), phase("compute"):
                 w, loss = jax.block_until_ready(train_step(w, x))
             mark(f"value loss {loss}")
 else:
     for _ in range(12):
-        with timed("data"):
-            x = get_batch()
-        with timed("other"):
-            w, loss = jax.block_until_ready(train_step(w, x))
+        x = get_batch()
+        w, loss = jax.block_until_ready(train_step(w, x))
     train_step.lower(w, jnp.arange(4.0))
 print(round(float(w), 2))

@@ -1,8 +1,10 @@
-// Takes as many steps as its first argument says, each as many microseconds long as its second.
-#include <stdio.h>
+// native STEPS MICROSECONDS [FUNCTION] takes steps of that length, once the function has a probe on it.
+#include <poll.h>
 #include <stdlib.h>
-#include <time.h>
+#include <string.h>
 #include <unistd.h>
+
+enum { BREAKPOINT = 0xcc };
 
 __attribute__((noipa)) static void advance(int microseconds)
 {
@@ -10,20 +12,16 @@ __attribute__((noipa)) static void advance(int microseconds)
 		usleep(microseconds);
 }
 
-static double now_ms(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
-}
-
 int main(int argc, char **argv)
 {
-	usleep(300000);
-	int steps = atoi(argv[1]), microseconds = atoi(argv[2]);
-	double began = now_ms();
-	for (int left = steps; left > 0; left--)
+	if (argc > 3) {
+		void *code = strcmp(argv[3], "usleep") ? (void *)advance : (void *)usleep;
+		// The probe may be a few instructions in.
+		while (!memchr(code, BREAKPOINT, 16))
+			poll(NULL, 0, 10);
+	}
+	poll(NULL, 0, 300);
+	int microseconds = atoi(argv[2]);
+	for (int left = atoi(argv[1]); left > 0; left--)
 		advance(microseconds);
-	// As clock.py tells it.
-	printf("unplanted %d %.2f\n", getpid(), now_ms() - began - steps * (microseconds / 1e3));
 }

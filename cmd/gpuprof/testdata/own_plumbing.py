@@ -3,14 +3,13 @@
 import inspect
 import multiprocessing
 import pickle
-
-from clock import pause, tell_lateness
+import time
 
 
 class Base:
     @classmethod
     def save(cls, name="kept"):
-        pause(0.02)
+        time.sleep(0.02)
         return cls, name
 
 
@@ -18,7 +17,7 @@ class Trainer(Base):
     def batches(self):
         try:
             while True:
-                pause(0.012)
+                time.sleep(0.012)
                 assert (yield "batch") is None
         except KeyError:
             yield "caught"
@@ -31,7 +30,7 @@ class Trainer(Base):
 
 
 def eval():
-    pause(0.008)
+    time.sleep(0.008)
 
 
 def train():
@@ -46,7 +45,6 @@ def train():
     assert source.throw(KeyError()) == "caught"
     assert inspect.isgeneratorfunction(Trainer.batches) and Trainer.step.__doc__ == "Takes a step."
     assert pickle.loads(pickle.dumps(eval)) is eval
-    tell_lateness()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import time
 
 import torch
 from clock import pause, tell_lateness
+from probed import await_probes
 from torch.utils.data import DataLoader, Dataset
 
 parser = argparse.ArgumentParser()
@@ -15,7 +16,10 @@ parser.add_argument("--workers", type=int, default=0)
 parser.add_argument("--raise-every", type=int, default=0)
 parser.add_argument("--late-rank", type=int)
 parser.add_argument("--progress", action="store_true")
+parser.add_argument("--await-probes", action="store_true")
 args = parser.parse_args()
+if args.await_probes:
+    await_probes("libtorch_cpu")
 torch.set_num_threads(1)
 
 

@@ -1,4 +1,4 @@
-"""Computes and sleeps in known shares, with no PyTorch. Its one argument is for how many seconds."""
+"""Computes and sleeps in known shares, with no PyTorch, for so many steps. Then it prints the shares."""
 
 import json
 import sys
@@ -22,16 +22,21 @@ def rest(seconds, password="hunter2"):
     time.sleep(seconds)
 
 
+spent = {"compute": 0.0, "encode": 0.0, "rest": 0.0}
+
+
 def step():
-    compute(0.013)
-    encode(0.007)
-    rest(0.021)
+    """Each part is long beside the time that a sampler may wait for a busy core."""
+    for part, seconds in (compute, 0.093), (encode, 0.047), (rest, 0.151):
+        began = time.monotonic()
+        part(seconds)
+        spent[part.__name__] += time.monotonic() - began
 
 
 def loop():
-    until = time.monotonic() + float(sys.argv[1])
-    while time.monotonic() < until:
+    for _ in range(int(sys.argv[1])):
         step()
+    print(json.dumps({name: 100 * seconds / sum(spent.values()) for name, seconds in spent.items()}))
 
 
 if sys.argv[2:] == ["thread"]:

@@ -106,14 +106,11 @@ func (p *part) touch(step stepEnd) {
 
 func (p *part) fail(why string) { p.problem, p.state = why, done }
 
-// firstStep is the one in which the capture began, once its row has come.
-func (p *part) firstStep(began time.Time) (step int64, isKnown bool) {
-	// A loop with no updates ends its steps at the mark that the hook lets through just after it starts.
-	halfAStep := (p.until.Sub(began) - time.Duration(p.ended.PauseNS)) / time.Duration(2*p.ended.Steps)
-	began = began.Add(min(max(halfAStep, 0), 5*time.Millisecond))
+// firstStep is the one that a time is in, once its row has come.
+func (p *part) firstStep(inside time.Time) (step int64, isKnown bool) {
 	step = math.MaxInt64
 	for _, s := range p.touched {
-		if s.at.After(began) {
+		if s.at.After(inside) {
 			step = min(step, s.step)
 		}
 	}

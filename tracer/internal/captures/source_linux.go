@@ -172,7 +172,8 @@ func (s *captures) settleParts(now int64) {
 		case p.state == stopped && p.ended.Steps == 0:
 			p.state = done
 		case p.state == stopped:
-			if first, isKnown := p.firstStep(s.wallTime(p.ended.Began)); isKnown || hasGone(0, p.trainer) {
+			inside := s.wallTime(max(p.ended.Began, p.ended.FirstMark))
+			if first, isKnown := p.firstStep(inside); isKnown || hasGone(0, p.trainer) {
 				s.read(p, first)
 			}
 		}

@@ -68,6 +68,14 @@ func park(t *testing.T, python, how string) (p parked) {
 	return p
 }
 
+func (p parked) awaitThreads(n int) {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		if tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid)); len(tasks) <= n {
+			return
+		}
+	}
+}
+
 func (p parked) threads(t *testing.T) []Thread {
 	threads, err := p.AllThreads(int32(p.pid))
 	if err != nil || len(threads) == 0 || threads[0].ID != int32(p.pid) {
@@ -79,7 +87,7 @@ func (p parked) threads(t *testing.T) []Thread {
 func TestStacksAreThoseThatPythonAndPySpySee(t *testing.T) {
 	onEachPython(t, func(t *testing.T, version, python string) {
 		p := park(t, python, "park")
-		time.Sleep(50 * time.Millisecond) // For the thread that reported to end.
+		p.awaitThreads(len(p.own)) // The one that reported must end.
 		got := map[int32]trace.Frames{}
 		for _, thread := range p.threads(t) {
 			stack, err := p.Read(thread, nil, 0)

@@ -29,8 +29,8 @@ type line struct {
 	number int64
 	// isInferred says that the hook has made the mark from a JAX loop's calls. The job's own steps overrule those.
 	isInferred bool
-	// capture has the plan of a notice about one and, once that has ended, its steps, start and pause.
-	capture *[4]int64
+	// capture has the plan of a notice about one and, once that has ended, its steps, start, first mark and pause.
+	capture *[5]int64
 }
 
 var phases = map[string]event.Activity{
@@ -161,7 +161,7 @@ func (l *line) setMark(verb, argument string) bool {
 }
 
 func (l *line) setCapture(arguments string) bool {
-	l.capture = &[4]int64{}
+	l.capture = &[5]int64{}
 	for i := range l.capture {
 		var text string
 		text, arguments = word(arguments)

@@ -288,7 +288,7 @@ func (s *receiver) noteCapture(l line, pid int32) {
 	if len(s.captures) < maxStrangers {
 		s.captures = append(s.captures, source.CaptureNotice{
 			PID: pid, OwnPID: l.from.pid, Time: l.Time, HasEnded: l.notice == "captured", Problem: l.Name,
-			Plan: int32(l.capture[0]), Steps: l.capture[1], Began: l.capture[2], PauseNS: l.capture[3],
+			Plan: int32(l.capture[0]), Steps: l.capture[1], Began: l.capture[2], FirstMark: l.capture[3], PauseNS: l.capture[4],
 		})
 	}
 }

@@ -108,6 +108,8 @@ type CaptureNotice struct {
 	// Once it has ended, these say how many steps its trace has, when the first began, and why there are not more.
 	Steps, Began, PauseNS int64
 	Problem               string
+	// FirstMark is a time that is surely inside its first step, or 0.
+	FirstMark int64
 }
 
 // NewJob makes one with no process. The caller fills in its first fields.

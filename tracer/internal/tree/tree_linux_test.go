@@ -1,7 +1,9 @@
 package tree
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"os/exec"
 	"slices"
 	"strings"
@@ -12,46 +14,66 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// follow runs a shell script to its end, and returns each process's history.
-// arrange may change the follower first, and stall keeps it from reading for a while.
-func follow(t *testing.T, script string, stall time.Duration, arrange func(*Follower)) (*Follower, map[int32][]Change) {
+// following is a shell script, and each of its processes' history so far.
+type following struct {
+	*Follower
+	t         *testing.T
+	input     io.Closer
+	output    *bufio.Reader
+	histories map[int32][]Change
+}
+
+// follow starts a script. Its input stays open until finish, so `cat` lasts as long as a test needs.
+func follow(t *testing.T, script string) *following {
 	t.Helper()
+	t.Parallel()
 	shell := exec.Command("sh", "-c", "read go; "+script)
-	gate, err := shell.StdinPipe()
-	if err = errors.Join(err, shell.Start()); err != nil {
+	input, noInput := shell.StdinPipe()
+	output, noOutput := shell.StdoutPipe()
+	if err := errors.Join(noInput, noOutput, shell.Start()); err != nil {
 		t.Fatal(err)
 	}
 	f := Follow(shell.Process.Pid, nil)
 	t.Cleanup(func() {
 		f.Close()
-		_ = shell.Wait()
+		_, _ = input.Close(), shell.Wait()
 	})
-	_ = gate.Close()
 	if f.Refusal != nil {
 		tracertest.Skip(t, "%v", f.Refusal)
 	}
-	arrange(f)
-	time.Sleep(stall)
-	histories := map[int32][]Change{}
-	for deadline := time.Now().Add(time.Minute); len(histories) == 0 || len(f.members) > 0; time.Sleep(5 * time.Millisecond) {
-		var now unix.Timespec
-		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-		f.Changes(now.Nano(), func(c Change) { histories[c.PID] = append(histories[c.PID], c) })
-		if time.Now().After(deadline) {
-			t.Fatalf("still following %v", f.members)
-		}
-	}
-	for pid, history := range histories {
-		if history[0].Kind != Forked || slices.IndexFunc(history, func(c Change) bool { return c.Kind == Exited }) != len(history)-1 {
-			t.Errorf("process %d does not run from a fork to one exit: %+v", pid, history)
-		}
-	}
-	return f, histories
+	_, _ = io.WriteString(input, "go\n")
+	return &following{f, t, input, bufio.NewReader(output), map[int32][]Change{}}
 }
 
-func running(histories map[int32][]Change, program string) (n int) {
-	for _, history := range histories {
-		if slices.ContainsFunc(history, func(c Change) bool { return c.Kind == Mapped && strings.HasSuffix(c.Path, "/"+program) }) {
+func (f *following) until(holds func() bool) {
+	f.t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		var now unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
+		f.Changes(now.Nano(), func(c Change) { f.histories[c.PID] = append(f.histories[c.PID], c) })
+		if time.Now().After(deadline) {
+			f.t.Fatalf("still following %v", f.members)
+		}
+	}
+}
+
+func (f *following) finish() {
+	f.t.Helper()
+	_ = f.input.Close()
+	f.until(func() bool { return len(f.histories) > 0 && len(f.members) == 0 })
+	for pid, history := range f.histories {
+		firstExit := slices.IndexFunc(history, func(c Change) bool { return c.Kind == Exited })
+		if history[0].Kind != Forked || firstExit != len(history)-1 {
+			f.t.Errorf("process %d does not run from a fork to one exit: %+v", pid, history)
+		}
+	}
+}
+
+// ran counts the processes that have been seen to run a program.
+func (f *following) ran(program string) (n int) {
+	isProgram := func(c Change) bool { return c.Kind == Mapped && strings.HasSuffix(c.Path, "/"+program) }
+	for _, history := range f.histories {
+		if slices.ContainsFunc(history, isProgram) {
 			n++
 		}
 	}
@@ -59,16 +81,19 @@ func running(histories map[int32][]Change, program string) (n int) {
 }
 
 func TestSeesEveryShortProcessAtAnyDepth(t *testing.T) {
-	f, histories := follow(t, `for i in $(seq 50); do sh -c 'sh -c "/bin/true; :"; :'; done`, 0, func(*Follower) {})
-	if n := running(histories, "true"); n != 50 || len(histories) != 1+1+3*50 || f.Lost != 0 {
-		t.Errorf("%d of %d processes ran true, and %d reports were lost", n, len(histories), f.Lost)
+	f := follow(t, `for i in $(seq 50); do sh -c 'sh -c "/bin/true; :"; :'; done`)
+	f.finish()
+	if n := f.ran("true"); n != 50 || len(f.histories) != 1+1+3*50 || f.Lost != 0 {
+		t.Errorf("%d of %d processes ran true, and %d reports were lost", n, len(f.histories), f.Lost)
 	}
 }
 
 func TestOverflowIsCountedAndMadeUpFor(t *testing.T) {
-	f, histories := follow(t, `for i in $(seq 1500); do /bin/true; done; sleep 8 & for i in $(seq 70); do sleep 0.1; done; wait`, 4*time.Second, func(*Follower) {})
-	if f.Lost == 0 || running(histories, "sleep") == 0 {
-		t.Errorf("%d reports were lost, and %d sleeps seen", f.Lost, running(histories, "sleep"))
+	f := follow(t, `for i in $(seq 1500); do /bin/true; done; (echo flooded; cat); :`)
+	_, _ = f.output.ReadString('\n')
+	f.until(func() bool { return f.ran("cat") == 1 })
+	if f.finish(); f.Lost == 0 {
+		t.Error("no report was counted as lost")
 	}
 }
 
@@ -86,11 +111,11 @@ func TestLateReportsDoNotReviveAProcessThatAScanFoundGone(t *testing.T) {
 }
 
 func TestPollsWhereTheKernelRefuses(t *testing.T) {
-	_, histories := follow(t, `sh -c 'sleep 2.5; :'; :`, 0, func(f *Follower) {
-		f.Close()
-		f.pollEvery = pollEvery
-	})
-	if len(histories) != 3 || running(histories, "sleep") != 1 {
-		t.Errorf("saw %d processes, want two shells and a sleep", len(histories))
+	f := follow(t, `sh -c 'cat; :'; :`)
+	f.Close()
+	f.pollEvery = pollEvery
+	f.until(func() bool { return f.ran("cat") == 1 })
+	if f.finish(); len(f.histories) != 3 {
+		t.Errorf("saw %d processes, want two shells and a cat", len(f.histories))
 	}
 }

@@ -37,13 +37,20 @@ def 𠀀(depth):
     return 𠀀(depth - 1) if depth else 模型()
 
 
+def is_parked(thread):
+    """In that function, only the sleep lets another thread run."""
+    return sys._current_frames()[thread.ident].f_code.co_name == "größe"
+
+
 def report(main, other):
-    time.sleep(0.3)
+    while not (is_parked(main) and is_parked(other)):
+        time.sleep(0.05)
     frames = sys._current_frames()
     print(json.dumps({str(t.native_id): frames_of(frames[t.ident]) for t in (main, other)}), flush=True)
 
 
 def park():
+    sys.setswitchinterval(1000)
     other = threading.Thread(target=größe, args=[SECRET], daemon=True)
     other.start()
     threading.Thread(target=report, args=[threading.main_thread(), other], daemon=True).start()

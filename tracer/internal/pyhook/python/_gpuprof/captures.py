@@ -38,6 +38,8 @@ class _Capture:
         self.prepared_at = monotonic_ns()
         # This is 0 during the warm-up step.
         self.began_at = 0
+        # The first mark after that. A step may end at the mark that starts a capture, so this one says which is first.
+        self.first_mark_at = 0
         # Why it must end at the next mark. Another thread may set this.
         self.must_end: str | None = None
 
@@ -93,9 +95,11 @@ def idle_until() -> int:
 
 
 def check_time() -> None:
-    """Ends a capture that cannot wait for the end of its step."""
+    """Runs as a phase begins, and ends a capture that cannot wait for the end of its step."""
     if _is_working or (capture := current) is None or capture.profiler is None:
         return
+    if capture.began_at and not capture.first_mark_at:
+        capture.first_mark_at = monotonic_ns()
     why = capture.must_end or capture.profiler.overflow()
     if capture.age_s() > _HARD_LIMIT_S:
         why = f"it reached its limit of {_HARD_LIMIT_S} s"
@@ -206,9 +210,8 @@ def _work(action: Callable[[_Capture], str | None]) -> None:
             if why is not None:
                 current = None
                 words = why.encode("ascii", "replace").decode()[:300].split()
-                send(
-                    f"captured {capture.plan} {capture.steps} {capture.began_at} {capture.pause_ns} {' '.join(words)}"
-                )
+                times = f"{capture.began_at} {capture.first_mark_at} {capture.pause_ns}"
+                send(f"captured {capture.plan} {capture.steps} {times} {' '.join(words)}")
 
 
 def _attempt(action: Callable[[], str | None]) -> str | None:
