@@ -1,0 +1,156 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
+)
+
+func TestACaptureRecompilesNothingAndGivesWayToTheJobsProfiler(t *testing.T) {
+	t.Parallel()
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		jobs := map[string]struct {
+			printed string
+			steps   int
+			why     string
+		}{
+			"compiled 20":   {"graphs 1 ", 4, ""},
+			"own_before 20": {fmt.Sprintln("own", 3+4), 4, ""},
+			"own_during 20": {fmt.Sprintln("own", 12+13), 2, "the job started its own profiler"},
+			"own_after 20":  {fmt.Sprintln("own", 16+17), 4, ""},
+			"own_around 20": {fmt.Sprintln("own", (7+15)*9/2), 0, "the job's own profiler was running"},
+		}
+		each := capturingEach(t, python, "captured.py", "10:14", slices.Sorted(maps.Keys(jobs))...)
+		for job, want := range jobs {
+			each[job].wantCaptured(10, want.steps, want.why)
+			each[job].wantPrinted(want.printed)
+		}
+	})
+}
+
+func TestACaptureLeavesSignalsAndStandardErrorAlone(t *testing.T) {
+	t.Parallel()
+	each := capturingEach(t, python(t), "captured.py", "10:14",
+		"signal 20", "signal_in_stop 20", "chatty 20", "children 15", "warns_in_c 15")
+	for _, job := range []string{"signal 20", "signal_in_stop 20"} {
+		each[job].wantPrinted("stopped by its handler, profiling False")
+	}
+	for job, want := range map[string]string{
+		"chatty 20":     "the job's own line\n",
+		"children 15":   strings.Repeat("a child\n", 4),
+		"warns_in_c 15": "",
+	} {
+		each[job].wantCaptured(10, 4, "")
+		each[job].wantStderr(want)
+	}
+
+	killed := hooked(t, nil, "--capture", "10:14", "--", python(t), script(t, "captured.py"), "killed", "15").finish(-1)
+	if killed.jobsStderr() != "last words\n" {
+		t.Errorf("a job that was killed printed %q", killed.jobsStderr())
+	}
+}
+
+func TestTheJobsProfilerPrintsWhatItDoesBare(t *testing.T) {
+	t.Parallel()
+	numbers := regexp.MustCompile(`\d+`)
+	for _, level := range []string{"", "3", "6"} {
+		env := []string{"KINETO_LOG_LEVEL=" + level}
+		var stderr strings.Builder
+		bare := exec.Command(python(t), script(t, "captured.py"), "own_after", "20")
+		bare.Env, bare.Stderr = append(os.Environ(), env...), &stderr
+		if err := bare.Run(); err != nil {
+			t.Fatal(err)
+		}
+		run := capturing(t, python(t), "own_after", 20, env...)
+		run.wantCaptured(10, 4, 1)
+		got, want := run.jobsStderr(), stderr.String()
+		if numbers.ReplaceAllString(got, "") != numbers.ReplaceAllString(want, "") {
+			t.Errorf("at level %q the job printed %q, and %q when bare", level, got, want)
+		}
+	}
+}
+
+func TestACaptureTakesLittleMemory(t *testing.T) {
+	t.Parallel()
+	onEachPyTorch(t, func(t *testing.T, python string) {
+		for _, test := range []struct {
+			job     string
+			mostMiB int
+			// counted is the operators in the steps that are kept.
+			counted string
+		}{
+			{"plain 200000 0 0", 110, ""},
+			{"in_one_call 200000 0 0", 110, ""},
+			{"plain 55000 55000 55000", 192, "55000"},
+			{"plain 10 10 200000", 256, "20"},
+		} {
+			flags := []string{"--capture", "3:6", "--", python, script(t, "crowded.py")}
+			run := hooked(t, nil, append(flags, strings.Fields(test.job)...)...)
+			run.finish(0).wantSaid("its events would take over 192 MiB of the job's memory. Remedy: run torch.profiler on")
+			run.wantRows("SELECT count FROM operators WHERE name = 'aten::neg'", test.counted)
+			var peak, after int
+			if _, err := fmt.Sscan(run.stdout.String(), &peak, &after); err != nil || peak > test.mostMiB || after > 40 {
+				t.Errorf("%s: the job grew by %d MiB, and kept %d: %v", test.job, peak, after, err)
+			}
+		}
+	})
+}
+
+func TestAJobNearItsMemoryLimitIsNotCaptured(t *testing.T) {
+	t.Parallel()
+	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
+		const job = `gpuprof run -o run --capture 3:6 -- "$1" "$2" "$3" 30000 30000 30000`
+		sh(job, python(t), script(t, "crowded.py"), "rlimit").finish(0).
+			wantNoCapture("the job is too near its memory limit. Remedy: give it more memory")
+
+		join := childCgroup(t, "memory", []string{"memory.limit_in_bytes=800M"}, []string{"memory.max=800M"})
+		// Anyone can read a scheduler's cgroups.
+		open := "chmod 755 " + filepath.Dir(strings.TrimPrefix(join, "echo $$ >"))
+		run := sh(job, python(t), script(t, "crowded.py"), "cgroup")
+		afterMounting(t, run.Cmd, join+"; "+open)
+		// What the recorder leaves free decides whether it is skipped, or ends in its first step.
+		run.finish(0).wantNoCapture("memory")
+		run.wantSaid("the capture at step 3")
+	})
+}
+
+func TestACaptureSharesCUPTI(t *testing.T) {
+	t.Parallel()
+	cupti := filepath.Join(tracertest.Library(t, "libcupti.so.12", "cupti.c"), "libcupti.so.12")
+	client := filepath.Join(tracertest.Library(t, "libtool.so", "cupti.c", "-Wl,--no-as-needed", cupti), "libtool.so")
+	const untouched, handedBack = "subscribed True\nteardowns 0 unset\n", "subscribed True\nteardowns 1 unset\n"
+	const noCUDA = "the trace has no record of CUDA"
+	jobs := map[string]struct {
+		printed string
+		steps   int
+		why     string
+	}{
+		"subscribed_after " + cupti:                  {handedBack, 3, noCUDA},
+		"TEARDOWN_CUPTI=1 subscribed_after " + cupti: {"subscribed True\nteardowns 1 1\n", 3, noCUDA},
+		"TEARDOWN_CUPTI=0 alone " + cupti:            {"teardowns 0 0\n", 3, noCUDA},
+		"subscribed_first " + cupti:                  {untouched, 0, "another tool is tracing the job"},
+		"imported_first " + cupti:                    {untouched, 0, "has loaded nvidia-resiliency-ext"},
+		"imported_during " + cupti:                   {handedBack, 2, "turned to nvidia-resiliency-ext"},
+		"jax_during " + cupti:                        {handedBack, 2, "turned to JAX's profiler"},
+		"old_cuda " + cupti:                          {untouched, 0, "could not be handed back to JAX's"},
+		"alone " + cupti + " " + client:              {"teardowns 0 unset\n", 0, "has loaded libtool.so"},
+		"CUPTI_STATUS=35 alone " + cupti:             {"teardowns 0 unset\n", 0, "failed with error 35"},
+	}
+	each := capturingEach(t, python(t), "cupti_clients.py", "5:8", slices.Sorted(maps.Keys(jobs))...)
+	for job, want := range jobs {
+		each[job].wantSteps(want.steps, want.why)
+		each[job].wantPrinted(want.printed)
+		each[job].wantStderr("")
+	}
+	each["CUPTI_STATUS=35 alone "+cupti].run.wantSaid("failed with error 35. Remedy: check")
+}
