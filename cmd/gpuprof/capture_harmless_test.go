@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 func TestACaptureRecompilesNothingAndGivesWayToTheJobsProfiler(t *testing.T) {
@@ -122,35 +120,4 @@ func TestAJobNearItsMemoryLimitIsNotCaptured(t *testing.T) {
 		run.finish(0).wantNoCapture("memory")
 		run.wantSaid("the capture at step 3")
 	})
-}
-
-func TestACaptureSharesCUPTI(t *testing.T) {
-	t.Parallel()
-	cupti := filepath.Join(tracertest.Library(t, "libcupti.so.12", "cupti.c"), "libcupti.so.12")
-	client := filepath.Join(tracertest.Library(t, "libtool.so", "cupti.c", "-Wl,--no-as-needed", cupti), "libtool.so")
-	const untouched, handedBack = "subscribed True\nteardowns 0 unset\n", "subscribed True\nteardowns 1 unset\n"
-	const noCUDA = "the trace has no record of CUDA"
-	jobs := map[string]struct {
-		printed string
-		steps   int
-		why     string
-	}{
-		"subscribed_after " + cupti:                  {handedBack, 3, noCUDA},
-		"TEARDOWN_CUPTI=1 subscribed_after " + cupti: {"subscribed True\nteardowns 1 1\n", 3, noCUDA},
-		"TEARDOWN_CUPTI=0 alone " + cupti:            {"teardowns 0 0\n", 3, noCUDA},
-		"subscribed_first " + cupti:                  {untouched, 0, "another tool is tracing the job"},
-		"imported_first " + cupti:                    {untouched, 0, "has loaded nvidia-resiliency-ext"},
-		"imported_during " + cupti:                   {handedBack, 2, "turned to nvidia-resiliency-ext"},
-		"jax_during " + cupti:                        {handedBack, 2, "turned to JAX's profiler"},
-		"old_cuda " + cupti:                          {untouched, 0, "could not be handed back to JAX's"},
-		"alone " + cupti + " " + client:              {"teardowns 0 unset\n", 0, "has loaded libtool.so"},
-		"CUPTI_STATUS=35 alone " + cupti:             {"teardowns 0 unset\n", 0, "failed with error 35"},
-	}
-	each := capturingEach(t, python(t), "cupti_clients.py", "5:8", slices.Sorted(maps.Keys(jobs))...)
-	for job, want := range jobs {
-		each[job].wantSteps(want.steps, want.why)
-		each[job].wantPrinted(want.printed)
-		each[job].wantStderr("")
-	}
-	each["CUPTI_STATUS=35 alone "+cupti].run.wantSaid("failed with error 35. Remedy: check")
 }

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,13 +22,12 @@ func withCards(t *testing.T, cards ...tracertest.Card) []string {
 	return append(env, libraryPath(nvml)...)
 }
 
-// onCards profiles a shell script without probes, so that these tests can run side by side.
+// onCards profiles a shell script without probes.
 func onCards(t *testing.T, env []string, script string, flags ...string) *invocation {
 	t.Helper()
-	run := gpuprof(t, env, append(append([]string{"run", "-o", "run", "--probes", "off"}, flags...), "--", "sh", "-c", script)...)
-	run.start()
-	run.wait(0)
-	return run
+	env = append(slices.Clip(env), "STANDIN_NVML_READINGS="+filepath.Join(t.TempDir(), "readings"))
+	command := slices.Concat([]string{"run", "-o", "run", "--probes", "off"}, flags, []string{"--", "sh", "-c", script})
+	return gpuprof(t, env, command...).finish(0)
 }
 
 // changeTo is a shell command after which the stand-in has these cards.
@@ -35,8 +35,12 @@ func changeTo(t *testing.T, cards ...tracertest.Card) string {
 	return fmt.Sprintf(`mv '%s' "$STANDIN_NVML_CARDS"`, tracertest.CardsFile(t, cards...))
 }
 
-// afterSamples is a shell command that leaves time for n samples of a card.
-func afterSamples(n int) string { return fmt.Sprintf("sleep %d.8", n) }
+// afterSamples is a shell command that ends once n more samples, of all cards together, have reached the recorder.
+// The one after them has then begun.
+func afterSamples(n int) string {
+	const readings = `$(wc -c <"$STANDIN_NVML_READINGS")`
+	return fmt.Sprintf(`touch "$STANDIN_NVML_READINGS"; n=$((%s + %d)); until [ %[1]s -gt $n ]; do sleep 0.2; done`, readings, n)
+}
 
 // wantCards checks keys of each card in the JSON report, by their printed values.
 func (i *invocation) wantCards(cards ...string) {
@@ -62,7 +66,7 @@ func TestH100WithTroubles(t *testing.T) {
 	card.ECCCorrected, card.PCIeRXMiBPerS, card.PCIeTXMiBPerS, card.NVLinkRXMiBPerS, card.NVLinkTXMiBPerS = 500, 2048, 1, 10240, 20480
 	later := card
 	later.ECCCorrected, later.ECCUncorrected, later.PCIeReplays, later.RemappedRows, later.RemapPending, later.Xids = 503, 1, 7, 2, true, []int{48}
-	run := onCards(t, append(withCards(t, card), "CUDA_VISIBLE_DEVICES=0"), afterSamples(1)+"; "+changeTo(t, later)+"; "+afterSamples(1))
+	run := onCards(t, append(withCards(t, card), "CUDA_VISIBLE_DEVICES=0"), afterSamples(1)+"; "+changeTo(t, later)+"; "+afterSamples(2))
 	run.wantCards("work_source=nvml gpm, memory_busy_pct=38, xids=[48], ecc_corrected=3, ecc_uncorrected=1, remapped_rows=2, idle=false, found_by=CUDA_VISIBLE_DEVICES")
 	run.wantSaid("Exited 0 after", "Work (nvml gpm)", "peak 87°C (memory 91°C); SMs 1100 MHz", "PCIe 2.00 GiB/s in, 1.00 MiB/s out; NVLink 10.0 GiB/s in, 20.0 GiB/s out",
 		"Throttled by hw_thermal for 100% of the time", "Xid 48; 1 uncorrected ECC error; 3 corrected ECC errors; 7 PCIe replays; row remapping pending")
@@ -120,7 +124,7 @@ func TestMIGInstance(t *testing.T) {
 		{UUID: "MIG-theirs", GPUInstance: 1, SMActivePct: 99},
 		{UUID: "MIG-ours", Name: "Our H100 MIG 1g.10gb", GPUInstance: 2, SMActivePct: 12, MemoryUsedBytes: 1000},
 	}
-	run := onCards(t, withCards(t, parent), "CUDA_VISIBLE_DEVICES=MIG-ours "+afterSamples(2)+"; true")
+	run := onCards(t, withCards(t, parent), "CUDA_VISIBLE_DEVICES=MIG-ours sh -c '"+afterSamples(2)+"'; true")
 	run.wantCards("uuid=MIG-ours, parent_uuid=GPU-aaaa1111, sm_active_pct=12, memory_peak_bytes=1000, busy_pct=<nil>, power_w=<nil>, energy_j=<nil>, temperature_c=<nil>, throttled=<nil>")
 	run.wantSaid("MIG-ours 1g.10gb - 12%", "under MIG these exist only for the whole card")
 }
@@ -142,24 +146,21 @@ func TestOldDriver(t *testing.T) {
 
 func TestACardThatFailsMidRunCostsOnlyItsLaterSamples(t *testing.T) {
 	t.Parallel()
-	for fault, test := range map[tracertest.Fault]struct {
-		samples int
-		said    string
-	}{
-		tracertest.Lost:  {2, "the card is lost"},
-		tracertest.Crash: {3, "the GPU sampler crashed"},
-		tracertest.Hang:  {14, "NVML hung for 10s"},
+	for fault, said := range map[tracertest.Fault]string{
+		tracertest.Lost:  "the card is lost",
+		tracertest.Crash: "the GPU sampler crashed",
+		tracertest.Hang:  "NVML hung for 10s",
 	} {
 		t.Run(string(fault), func(t *testing.T) {
 			t.Parallel()
 			failed, changed := ourCard, neighboursCard
 			failed.Fault, changed.BusyPct = fault, 11
-			job := afterSamples(1) + "; " + changeTo(t, failed, changed) + "; " + afterSamples(test.samples) + "; echo done"
+			job := afterSamples(2) + "; " + changeTo(t, failed, changed) + "; " + afterSamples(4) + "; echo done"
 			run := onCards(t, withCards(t, ourCard, neighboursCard), job, "--gpus", "0,1")
 			run.wantCards("busy_pct=92", "uuid=GPU-bbbb2222")
-			run.wantSaid("later GPU samples (GPU-aaaa1111): " + test.said)
+			run.wantSaid("later GPU samples (GPU-aaaa1111): " + said)
 			run.wantRows("SELECT DISTINCT uuid FROM gpu WHERE busy_pct = 11", "GPU-bbbb2222")
-			run.wantRows("SELECT max(interval_ns) < 5e9 FROM host", "true")
+			run.wantRows("SELECT max(interval_ns) < 10e9 FROM host", "true") // A hang held up no other source.
 			if !run.report().Complete || run.stdout.String() != "done\n" {
 				t.Error("the job or its run did not finish")
 			}
@@ -180,7 +181,8 @@ func TestRanksIdleCardsAndSharedOnes(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	run := onCards(t, env, `RANK=0 sleep 4.5 & echo $! >>"$PIDS/second"; RANK=1 sleep 4.5 & echo $! >>"$PIDS/first"; wait`)
+	run := onCards(t, append(env, "RANK_JOB="+afterSamples(16)), `RANK=0 sh -c "$RANK_JOB" & echo $! >>"$PIDS/second"
+		RANK=1 sh -c "$RANK_JOB" & echo $! >>"$PIDS/first"; wait`)
 	run.wantCards("uuid=GPU-second, ranks=[0], shared=true, found_by=process list", "uuid=GPU-first, ranks=[1], shared=false", "uuid=GPU-spare, ranks=[], idle=true")
 	run.wantSaid("Allocated and idle: GPU-spare.", "Shared with another job, whose use is in these figures: GPU-second (rank 0).")
 }

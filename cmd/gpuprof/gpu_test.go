@@ -21,14 +21,14 @@ var (
 func TestReportShowsWorkBesideBusyForTheJobsCardOnly(t *testing.T) {
 	t.Parallel()
 	for name, job := range map[string]string{
-		"named further down the tree": "CUDA_VISIBLE_DEVICES=GPU-aaaa sleep 1.5; true",
-		"held by a process":           "echo $$ >$PIDS; sleep 1.5",
+		"named further down the tree": "CUDA_VISIBLE_DEVICES=GPU-aaaa sh -c '" + afterSamples(1) + "'; true",
+		"held by a process":           "echo $$ >$PIDS; " + afterSamples(1),
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			ours := ourCard
 			ours.PIDFile = filepath.Join(t.TempDir(), "pids")
-			env, nvml := tracertest.NVML(t, neighboursCard, ours)
-			run := profile(t, append(append(env, "PIDS="+ours.PIDFile), libraryPath(nvml)...), "--", "sh", "-c", job)
+			run := onCards(t, append(withCards(t, neighboursCard, ours), "PIDS="+ours.PIDFile), job)
 			if gpus := run.report().GPUs; len(gpus) != 1 || gpus[0]["uuid"] != ours.UUID || gpus[0]["busy_pct"] != 92.0 || gpus[0]["sm_active_pct"] != 69.0 {
 				t.Errorf("gpus are %v", gpus)
 			}

@@ -268,6 +268,17 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 	return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
+// count_reading adds a byte to the file that $STANDIN_NVML_READINGS names, so that a job can wait for its samples.
+static void count_reading(void)
+{
+	const char *path = getenv("STANDIN_NVML_READINGS");
+	FILE *file = path ? fopen(path, "a") : NULL;
+	if (file) {
+		fputc('.', file);
+		fclose(file);
+	}
+}
+
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
 {
 	CARD(c, device);
@@ -281,6 +292,7 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *milliwatts)
 {
 	CARD(c, device);
+	count_reading();
 	GIVE(milliwatts, number(whole(c), "PowerW") * 1000);
 }
 
@@ -466,6 +478,7 @@ nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample)
 nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned instance, nvmlGpmSample_t sample)
 {
 	CARD(c, device);
+	count_reading();
 	for (struct card *part = c + 1; part < devices + device_count && part->parent == c; part++)
 		if (number(part, "GPUInstance") == instance)
 			GIVE((struct snapshot *)sample, ((struct snapshot){ part, seconds() }));
