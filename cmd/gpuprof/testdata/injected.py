@@ -11,6 +11,7 @@ import sys
 import tempfile
 import traceback
 import warnings
+import weakref
 from contextlib import redirect_stderr, redirect_stdout
 
 # These lines of a wrapper only pass the job's call on, or choose whether to. They have nothing that could fail.
@@ -43,6 +44,9 @@ def with_torch():
     with torch.profiler.profile():
         pass
     __import__("_gpuprof.profiler")
+    # Taking PyTorch's operators apart at exit would be half of each child's time.
+    for finalizer in weakref.finalize._registry:
+        finalizer.atexit = False
 
     def job():
         import awaited
