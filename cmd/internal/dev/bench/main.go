@@ -44,6 +44,7 @@ var sections = []section{
 	{"disk", (*bench).disk},
 	{"writes", (*bench).writes},
 	{"ending", (*bench).ending},
+	{"killed", (*bench).killed},
 	{"start", (*bench).startAndExit},
 	{"slurm", (*bench).slurmHooks},
 	{"reading", (*bench).reading},
