@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -54,38 +53,6 @@ func (i *invocation) timed(name string) time.Duration {
 func medianOf(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
-}
-
-// wantTimed holds the median of a query's one column, in nanoseconds, to that of the times under a name.
-func (i *invocation) wantTimed(name, sql string, tolerance time.Duration) {
-	i.t.Helper()
-	got, err := strconv.ParseFloat(i.query("SELECT median(COLUMNS(*)) FROM ("+sql+")"), 64)
-	if want := i.timed(name); err != nil || math.Abs(got-float64(want)) > float64(tolerance) {
-		i.t.Errorf("%s\nhas median %v, and the job timed %s at %v ± %v", sql, time.Duration(got), name, want, tolerance)
-	}
-}
-
-// wantPhaseAsTimed compares step by step, so that a busy machine delays both sides alike.
-// The job cannot see its waits for other ranks, which gpuprof may have moved to comm.
-func (i *invocation) wantPhaseAsTimed(name, filter, phase string, own []float64) {
-	i.t.Helper()
-	rows := strings.Fields(i.query(fmt.Sprintf(`SELECT %s_ns / 1e6, coalesce(comm_ns, 0) / 1e6 FROM steps
-		WHERE kind = 'train' AND %s ORDER BY step`, phase, filter)))
-	if len(rows) != len(own) {
-		i.t.Errorf("%s has %d steps, and the job timed %s in %d", name, len(rows), phase, len(own))
-		return
-	}
-	var over, short []float64
-	for step, row := range rows {
-		var got, comm float64
-		_, _ = fmt.Sscanf(row, "%g,%g", &got, &comm)
-		over, short = append(over, got-own[step]), append(short, own[step]-got-comm)
-	}
-	// The job reads its clock a few calls away from each mark.
-	const leastMS = 1.5
-	if max(medianOf(over), medianOf(short)) > max(leastMS, 0.05*medianOf(own)) {
-		i.t.Errorf("%s has %s and comm of %v, and the job timed %.2f", name, phase, rows, own)
-	}
 }
 
 // wantPlanted checks the number of steps of a kind, and that each phase took at least the milliseconds planted in it.

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -15,21 +14,14 @@ import (
 	"time"
 )
 
-func TestSIGKILLToEverythingLosesAtMostTenSeconds(t *testing.T) {
+// How much it may lose is for make bench to measure.
+func TestSIGKILLToEverythingLeavesEveryStepOnDiskReadable(t *testing.T) {
 	t.Parallel()
-	run := profiling(t, nil, "--", python(t), script(t, "planted.py"), "--steps", "2000", "--progress")
-	run.Stdout = nil
-	progress, err := run.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	run.start()
-	if !bufio.NewScanner(progress).Scan() {
-		t.Fatal("the job made no step")
-	}
-	delay := 11*time.Second + rand.N(4*time.Second)
-	t.Log("killing after", delay)
-	time.Sleep(delay)
+	run := profiling(t, nil, "--", python(t), script(t, "planted.py"), "--steps", "100000")
+	startJob(t, run.Cmd)
+	// So many take several publications. The kill then comes at any point between two.
+	eventually(t, "steps on disk", func() bool { return len(stepsOnDisk(run.runDir())) >= 60 })
+	time.Sleep(rand.N(3 * time.Second))
 	victims := descendants(t, run.Process.Pid)
 	victims[run.Process.Pid] = "launcher"
 	// Stopped first, so that none sees another die and tidies up.
@@ -38,20 +30,16 @@ func TestSIGKILLToEverythingLosesAtMostTenSeconds(t *testing.T) {
 			_ = syscall.Kill(pid, signal)
 		}
 	}
-	killed := time.Now()
 	run.wait(-1)
 
-	last, err := strconv.ParseInt(run.query("SELECT max(epoch_ns(start) + duration_ns) FROM steps"), 10, 64)
-	if lost := killed.Sub(time.Unix(0, last)); err != nil || lost < 0 || lost > 10*time.Second {
-		t.Errorf("lost the last %v (%v)", lost, err)
-	} else {
-		t.Log("lost the last", lost)
-	}
-	run.wantRows("SELECT count(*) = count(DISTINCT step) AND count(*) = max(step) + 1 FROM steps", "true")
-	if report := run.report(); report.Complete || strconv.Itoa(report.Steps.Count) != run.query("SELECT count(*) FROM steps") {
+	run.wantRows("SELECT count(*) >= 60, count(DISTINCT step) = count(*), max(step) + 1 = count(*) FROM steps",
+		"true,true,true")
+	report := run.report()
+	if report.Complete || strconv.Itoa(report.Steps.Count) != run.query("SELECT count(*) FROM steps") {
 		t.Errorf("%+v, want an incomplete report of every step on disk", report)
 	}
-	if text := output(t, exec.Command(binary, "report", run.runDir())); !strings.Contains(strings.ToLower(string(text)), "incomplete") {
+	text := output(t, exec.Command(binary, "report", run.runDir()))
+	if !strings.Contains(strings.ToLower(string(text)), "incomplete") {
 		t.Errorf("the text does not say so:\n%s", text)
 	}
 }
@@ -87,6 +75,7 @@ func exists(path ...string) bool {
 }
 
 func TestJobOutlivesItsLauncher(t *testing.T) {
+	t.Parallel()
 	run, finish, helpers := waitingJob(t)
 	_ = run.Process.Kill()
 	eventually(t, "the recorder to end", func() bool { return !running(helpers["gpuprof recorder"]) })
@@ -101,6 +90,7 @@ func TestJobOutlivesItsLauncher(t *testing.T) {
 }
 
 func TestJobOutlivesItsRecorder(t *testing.T) {
+	t.Parallel()
 	run, finish, helpers := waitingJob(t)
 	_ = syscall.Kill(helpers["gpuprof recorder"], syscall.SIGKILL)
 	finish()
@@ -109,6 +99,7 @@ func TestJobOutlivesItsRecorder(t *testing.T) {
 }
 
 func TestSchedulersSignalToEveryProcessStillLeavesAReport(t *testing.T) {
+	t.Parallel()
 	run, finish, helpers := waitingJob(t)
 	defer finish()
 	for command, pid := range helpers {
@@ -120,7 +111,8 @@ func TestSchedulersSignalToEveryProcessStillLeavesAReport(t *testing.T) {
 	_ = syscall.Kill(helpers["cat"], syscall.SIGTERM)
 	_ = run.Process.Signal(syscall.SIGTERM)
 	run.wait(-1)
-	if status := run.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGTERM || !run.report().Complete {
+	status := run.ProcessState.Sys().(syscall.WaitStatus)
+	if status.Signal() != syscall.SIGTERM || !run.report().Complete {
 		t.Errorf("ended with %v, want SIGTERM and a complete run", run.ProcessState)
 	}
 	run.wantSaid("SIGTERM")
@@ -130,6 +122,7 @@ func TestSchedulersSignalToEveryProcessStillLeavesAReport(t *testing.T) {
 }
 
 func TestFullDiskOnlyWarns(t *testing.T) {
+	t.Parallel()
 	run := profiling(t, nil, "--", "echo", "done")
 	if err := syscall.Mount("tmpfs", run.Dir, "tmpfs", 0, "size=4k"); err != nil {
 		t.Fatal(err)

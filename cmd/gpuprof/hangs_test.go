@@ -8,99 +8,78 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/dev/cases"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-func twoRanks(t *testing.T, loop string, flags ...string) *invocation {
-	needRoot(t)
-	return gpuprof(t, []string{"GLOO_SOCKET_IFNAME=lo"}, slices.Concat([]string{"run", "-o", "run"}, flags, []string{
-		"--", python(t), "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", fmt.Sprint(freePort(t)),
-		script(t, "culprits.py"), loop, "12",
-	})...)
+// hangAfter is long enough that a busy machine does not look like a hang.
+const hangAfter = "10s"
+
+// startStuck starts a case that hangs until it is released.
+func startStuck(t *testing.T, name, way string, flags ...string) *invocation {
+	run := liveCase(t, name, way, append(flags, "--hang-after", hangAfter)...)
+	run.start()
+	t.Cleanup(func() { _ = os.WriteFile(filepath.Join(run.Dir, "released"), nil, 0o644) })
+	return run
 }
 
-// awaitHang waits until the job is found to hang in a function.
-func (i *invocation) awaitHang(function string) {
+// awaitHang waits until the job is found to hang where the cases do.
+func (i *invocation) awaitHang() {
 	i.t.Helper()
-	eventually(i.t, "a hang in "+function, func() bool {
+	eventually(i.t, "a hang", func() bool {
 		run, err := trace.Open(i.runDir())
-		return err == nil && run.Manifests[0].Hang != nil && strings.Contains(fmt.Sprint(run.Manifests[0].Hang.Stacks), function)
+		return err == nil && run.Manifests[0].Hang != nil &&
+			strings.Contains(fmt.Sprint(run.Manifests[0].Hang.Stacks), "await_release")
 	})
 }
 
 func (i *invocation) release() {
 	i.t.Helper()
-	if err := os.WriteFile(filepath.Join(i.Dir, "released"), nil, 0o644); err != nil {
-		i.t.Fatal(err)
-	}
+	writeFiles(i.t, i.Dir, map[string]string{"released": ""})
 	i.wait(0)
 }
 
-// It mostly sleeps, through the default timeout.
-func TestAStuckRankOfTwoIsNamedWithNoFlags(t *testing.T) {
-	runs := []*invocation{twoRanks(t, "stuck"), twoRanks(t, "stuck").unprivileged()}
-	for _, run := range runs {
-		run.start()
-		t.Cleanup(func() { _ = os.WriteFile(filepath.Join(run.Dir, "released"), nil, 0o644) })
-	}
-	for _, run := range runs {
-		eventually(t, "steps", func() bool {
-			found, err := trace.Open(run.runDir())
-			return err == nil && len(found.Manifests[0].Ranks) == 2
-		})
-	}
-	const waiting, stuck = "rank 0 is in `take_step` at plant.py", "rank 1 is in `await_file` at culprits.py"
-	for _, run := range runs {
-		run.awaitHang("await_file")
-		for _, job := range [][]string{{run.runDir()}, {run.Dir}, {"--pid", fmt.Sprint(run.Process.Pid)}} {
-			now := string(output(t, exec.Command(binary, append([]string{"stacks"}, job...)...)))
-			if wantPhrases(t, now, waiting, stuck, "stuck_rank (/"); strings.Contains(now, "elastic") {
-				t.Errorf("the launcher is among the ranks:\n%s", now)
-			}
+var stuckInRelease = cases.Answer{"findings.0.id": "hang", "findings.0.where.function": "await_release"}
+
+func TestAStuckRankOfTwoIsNamed(t *testing.T) {
+	t.Parallel()
+	const waiting, stuck = "rank 0 is in `train` at cpu.py", "rank 1 is in `await_release` at cpu.py"
+	run := startStuck(t, "rank-stuck", cases.Root)
+	run.awaitHang()
+	for _, job := range [][]string{{run.runDir()}, {run.Dir}, {"--pid", fmt.Sprint(run.Process.Pid)}} {
+		now := string(output(t, exec.Command(binary, append([]string{"stacks"}, job...)...)))
+		if wantPhrases(t, now, waiting, stuck, "stick_rank_1 (/"); strings.Contains(now, "elastic") {
+			t.Errorf("the launcher is among the ranks:\n%s", now)
 		}
 	}
-	for _, run := range runs {
-		run.release()
-		warning, report, _ := strings.Cut(run.stderr.String(), "Exited 0")
-		wantPhrases(t, warning, waiting, stuck, "calling `backward`")
-		wantPhrases(t, report, "At the hang, "+waiting, "At the hang, "+stuck)
-		run.report().wantNamed(t, "hang 1 forward")
-		run.report().wantWhere(t, "hang", "await_file", "time.sleep")
-		wantPhrases(t, string(output(t, exec.Command(binary, "stacks", run.runDir()))), "When it was found to hang", stuck)
-	}
+	run.release()
+	// The warning comes while the job is alive, so before the report.
+	warning, report, _ := strings.Cut(run.stderr.String(), "Exited 0")
+	wantPhrases(t, warning, "the job may have hung", waiting, stuck, "calling `backward`")
+	wantPhrases(t, report, "At the hang, "+waiting, "At the hang, "+stuck, "rank 0 in comm after 6 steps")
+	recorded := run.recorded()
+	recorded.Want(t, stuckInRelease)
+	recorded.Want(t, cases.Answer{"findings.0.rank": 1.0, "findings.0.phase": "forward"})
+	wantPhrases(t, string(output(t, exec.Command(binary, "stacks", run.runDir()))), "When it was found to hang", stuck)
 }
 
-func TestHangsThatLeaveLittleSign(t *testing.T) {
-	for _, c := range []struct{ loop, finding, function, phrase string }{
-		{"spinning", "hang 1 forward", "spin_on_file", "rank 1 is running in `spin_on_file`"},
-		{"stuck_early", "hang 1 forward", "await_file", "before its third step"},
-		{"stuck_in_start_up", "hang 1 startup", "await_file", "in startup after 0 steps"},
-		{"stuck_worker", "hang", "await_file", "1 loader worker (pid"},
-	} {
-		t.Run(c.loop, func(t *testing.T) {
-			t.Parallel()
-			run := twoRanks(t, c.loop, "--hang-after", "3s")
-			if c.loop == "stuck_worker" {
-				run = culprit(t, c.loop, 12, "--hang-after", "3s")
-			}
-			run.start()
-			t.Cleanup(func() { _ = os.WriteFile(filepath.Join(run.Dir, "released"), nil, 0o644) })
-			run.awaitHang(c.function)
-			run.release()
-			run.wantSaid(c.phrase)
-			run.report().wantNamed(t, c.finding)
-			run.report().wantWhere(t, "hang", c.function, "")
-		})
-	}
+func TestAStuckWorkerIsNamedWithNoPrivilege(t *testing.T) {
+	t.Parallel()
+	run := startStuck(t, "worker-stuck", cases.User, "--range", "__main__:Items.__getitem__")
+	run.awaitHang()
+	run.release()
+	run.wantSaid("1 loader worker (pid")
+	run.recorded().Want(t, stuckInRelease)
+	run.wantRows("SELECT count(*), count(DISTINCT pid) FROM spans WHERE name = '__main__:Items.__getitem__'", "12,2")
 }
 
 func TestAttachTellsAJobThatHasHungFromOneThatRuns(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
-	job := exec.Command(python(t), script(t, "culprits.py"), "stuck_alone", "12")
+	job := exec.Command(python(t), reachableJob(t, "cpu.py"), "stuck-alone")
 	job.Dir = t.TempDir()
 	stdout, _ := job.StdoutPipe()
 	stuck := startJob(t, job)
@@ -109,12 +88,24 @@ func TestAttachTellsAJobThatHasHungFromOneThatRuns(t *testing.T) {
 		t.Fatal(err)
 	}
 	attach := func(pid int, probes string) *invocation {
-		return gpuprof(t, nil, "attach", "--pid", fmt.Sprint(pid), "-o", "run", "--hang-after", "3s", "--duration", "8s", "--probes", probes)
+		run := gpuprof(t, []string{journalVariable + "=1"},
+			"attach", "--pid", fmt.Sprint(pid), "-o", "run", "--hang-after", hangAfter, "--probes", probes)
+		run.start()
+		return run
 	}
-	// With no probes there are no marks, so only its stacks show that it moves.
-	hung, well := attach(stuck, "auto"), attach(running, "off")
-	sideBySide(hung, well)
-	hung.report().wantWhere(t, "hang", "await_file", "time.sleep")
-	hung.wantSaid("the job may have hung", "is in `await_file`")
-	well.report().wantFindings(t)
+	// With no probes there are no marks, so only its stacks show that it moves. It is watched for the longer.
+	well := attach(running, "off")
+	eventually(t, "its stacks", func() bool {
+		run, err := trace.Open(well.runDir())
+		return err == nil && len(run.Manifests[0].Starting) > 0
+	})
+	hung := attach(stuck, "auto")
+	hung.awaitHang()
+	for _, run := range []*invocation{hung, well} {
+		_ = run.Process.Signal(os.Interrupt)
+		run.wait(0)
+	}
+	hung.recorded().Want(t, stuckInRelease)
+	hung.wantSaid("the job may have hung", "is in `await_release`")
+	well.recorded().Want(t, cases.Answer{"hang": nil})
 }

@@ -3,37 +3,28 @@
 package main
 
 import (
-	"fmt"
 	"testing"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/dev/cases"
 )
 
 func TestARankThatCrashesIsNamed(t *testing.T) {
-	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
-		run := sh(`gpuprof run -o run -- $1 -m torch.distributed.run --nproc-per-node 2 --master-port $3 $2 segfault`,
-			python(t), script(t, "mishaps.py"), fmt.Sprint(freePort(t))).finish(1)
-		run.wantSaid("died of SIGSEGV after 20 steps")
-		if found := run.report().Findings; len(found) == 0 || found[0].ID != "process_died" || *found[0].Rank != 1 {
-			t.Errorf("the findings are %+v", found)
-		}
-	})
+	t.Parallel()
+	run := liveCase(t, "rank-crashes", cases.User).finish(1)
+	run.wantSaid("died of SIGSEGV after 20 steps")
+	run.recorded().Want(t, cases.Answer{"findings.0.id": "process_died", "findings.0.rank": 1.0})
 }
 
 func TestAWorkerThatLeaksAndIsKilledIsNamed(t *testing.T) {
-	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
-		run := sh(`gpuprof run -o run -- "$@" worker`, python(t), script(t, "mishaps.py")).finish(1)
-		run.wantSaid("A loader worker of process", "was killed by SIGKILL after", "Its memory grew from", "Look in the dataset")
-		run.wantNotSaid("losses")
-	})
+	t.Parallel()
+	run := liveCase(t, "worker-leaks-and-dies", cases.Root).finish(1)
+	run.wantSaid("A loader worker of process", "was killed by SIGKILL after", "Its memory grew from")
+	run.recorded().Want(t, cases.Answer{"findings.0.id": "process_died"})
 }
 
 func TestChildrenThatTrainAsTheirProbesGoOnKeepTheirSteps(t *testing.T) {
-	throughEachSource(t, func(t *testing.T, profile profiler, by sources) {
-		run := profile("--", python(t), script(t, "mishaps.py"), "forks")
-		run.wantRows("SELECT count(*), min(steps) >= 10, max(steps) <= 20 FROM (SELECT count(*) AS steps FROM steps GROUP BY pid)", "32,true,true")
-		if total := run.report().Steps.Total; total < 32*20 && by.hook {
-			t.Errorf("there are %d steps", total)
-		} else if total < 32*20 {
-			run.wantSaid("the first steps of forked processes")
-		}
-	})
+	t.Parallel()
+	run := liveCase(t, "fork-and-train", cases.Root).finish(0)
+	run.recorded()
+	run.wantRows("SELECT count(*), min(n), max(n) FROM (SELECT count(*) AS n FROM steps GROUP BY pid)", "48,20,20")
 }

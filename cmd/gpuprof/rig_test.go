@@ -285,3 +285,13 @@ func shell(dir, script string) *exec.Cmd {
 	command.Dir = dir
 	return command
 }
+
+// sideBySide runs jobs that mostly sleep.
+func sideBySide(runs ...*invocation) {
+	for _, run := range runs {
+		run.start()
+	}
+	for _, run := range runs {
+		run.wait(0)
+	}
+}

@@ -7,6 +7,7 @@ import traceback
 
 import torch
 from clock import pause, tell_lateness
+from recorder import await_recorder
 from torch.utils.data import DataLoader, Dataset
 
 DATA, FORWARD, BACKWARD, UPDATE, SAVE = 0.012, 0.008, 0.020, 0.010, 0.040
@@ -82,19 +83,30 @@ def take_step(model, optimizer, batch):
 
 
 def run_each(loops):
-    """Runs each loop that the arguments name in a forked child, which prints its name and pid."""
+    """Runs in turn each loop that the arguments name, in a forked child, which prints its name and pid."""
     torch.set_num_threads(1)
-    for name in sys.argv[1:]:
-        if pid := os.fork():
-            assert os.waitpid(pid, 0)[1] == 0, name
-            continue
-        os.write(1, f"loop {name} {os.getpid()}\n".encode())
-        time.sleep(0.05)  # Probes take a moment to reach a new process.
-        try:
-            loops[name]()
+    children = [fork_loop(name, loops[name]) for name in sys.argv[1:]]
+    await_recorder()  # Probes take a moment to reach a new process.
+    statuses = []
+    for pid, go in children:
+        os.write(go, b".")
+        statuses.append(os.waitpid(pid, 0)[1])
+    sys.exit(any(statuses))
+
+
+def fork_loop(name, loop):
+    """Gives the child's pid, and the pipe on which it waits for its turn."""
+    turn, go = os.pipe()
+    if pid := os.fork():
+        return pid, go
+    try:
+        os.close(go)
+        if os.read(turn, 1):
+            os.write(1, f"loop {name} {os.getpid()}\n".encode())
+            loop()
             tell_lateness()
             time.sleep(2 * SAVE)
-            os._exit(0)
-        except BaseException:  # noqa: BLE001
-            traceback.print_exc()
-            os._exit(1)
+        os._exit(0)
+    except BaseException:  # noqa: BLE001
+        traceback.print_exc()
+        os._exit(1)

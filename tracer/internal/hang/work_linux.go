@@ -30,7 +30,8 @@ func ReadUsage(pids iter.Seq[int32]) map[int32]Usage {
 		if process, err := procfs.NewProc(int(pid)); err == nil {
 			stat, _ := process.Stat()
 			io, _ := process.IO()
-			all[pid] = Usage{float64(stat.MinFlt + stat.CMinFlt + stat.MajFlt), float64(io.RChar + io.WChar), stat.CPUTime()}
+			faults := stat.MinFlt + stat.CMinFlt + stat.MajFlt
+			all[pid] = Usage{float64(faults), float64(io.RChar + io.WChar), stat.CPUTime()}
 		}
 	}
 	return all

@@ -126,7 +126,8 @@ func (r *Run) WantPhasesToAddUp(t testing.TB) {
 			}
 		}
 		if sum != step.DurationNS {
-			t.Errorf("%s step %d of pid %d took %d ns, and its phases %d", step.Kind, step.Step, step.PID, step.DurationNS, sum)
+			t.Errorf("%s step %d of pid %d took %d ns, and its phases %d",
+				step.Kind, step.Step, step.PID, step.DurationNS, sum)
 		}
 	}
 }
