@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,7 +20,7 @@ const (
 	multi      = "ebpf (uprobe-multi)"
 
 	// Emulation makes probes dear and attaching slow, so exact counts need the
-	// whole budget, and jobs that sleep first.
+	// whole budget, and jobs that sleep first. They sleep in counted time, so the host's load does not matter.
 	runExactly = "gpuprof run -o run --probes ebpf --budget 100% -- "
 
 	awaitRecorder = "while pidof gpuprof >/dev/null; do sleep 0.2; done"
@@ -44,30 +43,32 @@ func TestSystemsKernels(t *testing.T) {
 	}
 	built := programs(t)
 	initramfs := buildInitramfs(t, built)
-	// The guests mostly sleep, so all run at once, which t.Parallel would not allow on two cores.
-	var guests sync.WaitGroup
-	for _, g := range []guest{{series: "6.1", mechanism: perfEvents}, {series: "5.10", mechanism: perfEvents}, {series: "6.12", mechanism: multi}} {
-		guests.Go(func() {
-			t.Run(g.series, func(t *testing.T) { g.test(t, filepath.Join(dir, g.series, "vmlinuz"), initramfs) })
+	kernel := func(series string) string { return filepath.Join(dir, series, "vmlinuz") }
+	// The longest comes first.
+	for _, s := range []struct{ release, slurm string }{{"trixie", "24.11"}, {"forky", "26.05"}} {
+		t.Run("systemd and Slurm "+s.slurm, func(t *testing.T) {
+			t.Parallel()
+			bootSystem(t, kernel("6.12"), s.release, built).test(t, s.slurm)
 		})
 	}
-	for release, slurm := range map[string]string{"forky": "26.05", "trixie": "24.11"} {
-		guests.Go(func() {
-			t.Run("systemd and Slurm "+slurm, func(t *testing.T) {
-				bootSystem(t, filepath.Join(dir, "6.12", "vmlinuz"), release, built).test(t, slurm)
-			})
+	for series, mechanism := range map[string]string{"5.10": perfEvents, "6.1": perfEvents, "6.12": multi} {
+		t.Run(series, func(t *testing.T) {
+			t.Parallel()
+			guest{boot(t, kernel(series), initramfs, 768, countedTime), series, mechanism}.test(t)
+			if mechanism == perfEvents {
+				t.Run("exit does not wait for the detach", func(t *testing.T) {
+					slowDetach(t, boot(t, kernel(series), initramfs, 768, twoCPUs))
+				})
+			}
 		})
 	}
-	guests.Wait()
 }
 
-func (g guest) test(t *testing.T, kernel, initramfs string) {
-	g.machine = boot(t, kernel, initramfs, 768)
+func (g guest) test(t *testing.T) {
+	defer g.stop()
 	if release := g.run(t, "uname -r").read(t, "log"); !strings.HasPrefix(release, g.series+".") {
 		t.Fatalf("booted Linux %s", release)
 	}
-	// QEMU translates code on first use, and a job waits only so long for its recorder.
-	g.run(t, "gpuprof run -- true 2>/dev/null; rm -rf gpuprof-*\n"+awaitRecorder)
 	t.Run("threads and children are counted exactly", g.threadsAndChildren)
 	t.Run("in a pid namespace", g.pidNamespace)
 	t.Run("a seccomp filter does not kill the job", g.seccomp)
@@ -80,10 +81,6 @@ func (g guest) test(t *testing.T, kernel, initramfs string) {
 	if g.series == "6.12" {
 		t.Run("stacks are read under Yama with no privilege", g.yama)
 		t.Run("the wall clock jumps", g.clockJumps)
-	}
-	if g.mechanism == perfEvents {
-		// Last, so that nothing has to wait for its recorder.
-		t.Run("exit does not wait for the detach", g.slowDetach)
 	}
 }
 
@@ -99,7 +96,7 @@ func (g guest) record(t *testing.T, script string) (results, report) {
 }
 
 func (g guest) threadsAndChildren(t *testing.T) {
-	_, got := g.record(t, runExactly+"launcher sleep=2500 paced=5 thread=10 fork=20")
+	_, got := g.record(t, "LD_LIBRARY_PATH=/lib/whole "+runExactly+"launcher sleep=2500 paced=5 thread=10 fork=20")
 	got.wantRounds(t, 35)
 }
 
@@ -169,12 +166,22 @@ func (g guest) hot(t *testing.T) {
 	}
 }
 
-func (g guest) slowDetach(t *testing.T) {
-	files := g.run(t, "LD_LIBRARY_PATH=/lib/whole "+runExactly+`launcher sleep=5000 paced=10
-		for pid in $(pidof gpuprof); do ls -l /proc/$pid/fd; done 2>/dev/null | grep -c perf_event >attached || true
+// A detach is slow only where it must wait for another CPU. The whole stand-in needs about a hundred.
+func slowDetach(t *testing.T, m *machine) {
+	files := m.run(t, `
+		attached() { for pid in $(pidof gpuprof); do ls -l /proc/$pid/fd; done 2>/dev/null | grep -c perf_event; }
+		# QEMU translates code on first use, and a job waits only so long for its recorder.
+		gpuprof run -o first -- true 2>/dev/null
+		`+awaitRecorder+`
+		LD_LIBRARY_PATH=/lib/whole `+runExactly+`launcher paced=1000000 &
+		until [ "$(attached)" -ge 80 ]; do kill -0 $!; sleep 0.5; done
+		kill $(pidof launcher)
+		wait $! || true
+		attached >attached || true
 		gpuprof report --format json run >report.json`)
-	files.report(t).wantRounds(t, 10)
-	// Of about a hundred.
+	if launches := files.report(t).tallies()["cuLaunchKernel"]; launches.Count == 0 {
+		t.Error("no launch was counted")
+	}
 	if attached, _ := strconv.Atoi(files.read(t, "attached")); attached < 20 {
 		t.Errorf("the recorder had %d perf events left when `gpuprof run` returned, so that waited for it", attached)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,7 +16,7 @@ import (
 )
 
 // timeout is for a boot or a script, which take seconds on an idle host.
-const timeout = 5 * time.Minute
+const timeout = 15 * time.Minute
 
 // machine is a guest that runs testdata/init.sh.
 type machine struct {
@@ -25,13 +26,27 @@ type machine struct {
 	console string
 }
 
-func boot(t *testing.T, kernel, initramfs string, memoryMiB int) *machine {
+// processor is QEMU's flags for one.
+type processor []string
+
+var (
+	// With countedTime, each instruction takes 2 ns of the guest's time, and its idle time is skipped. So its sleeps and
+	// timeouts mean the same however busy the host is. QEMU 7 would starve a second CPU.
+	countedTime = processor{"-smp", "1", "-icount", "shift=1,sleep=off", "-rtc", "clock=vm"}
+	// With twoCPUs, the guest keeps the host's time.
+	twoCPUs = processor{"-smp", "2"}
+)
+
+func boot(t *testing.T, kernel, initramfs string, memoryMiB int, cpu processor) *machine {
 	m := &machine{console: filepath.Join(t.TempDir(), "console")}
-	// Emulation works everywhere, and KVM hangs in some virtual machines. With a thread for each CPU,
-	// QEMU can run a stale int3 after the kernel has patched its own code, and the guest panics.
-	m.qemu = exec.Command("qemu-system-x86_64", "-accel", "tcg,thread=single", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
-		"-m", fmt.Sprint(memoryMiB), "-smp", "2", "-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet oops=panic panic=-1 no_timer_check",
-		"-serial", "file:"+m.console, "-serial", "stdio")
+	m.qemu = exec.Command("qemu-system-x86_64", slices.Concat(cpu, []string{
+		// Emulation works everywhere, and KVM hangs in some virtual machines. With a thread for each CPU,
+		// QEMU can run a stale int3 after the kernel has patched its own code, and the guest panics.
+		"-accel", "tcg,thread=single",
+		"-nic", "none", "-nodefaults", "-display", "none", "-no-reboot", "-m", fmt.Sprint(memoryMiB),
+		"-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet oops=panic panic=-1 no_timer_check",
+		"-serial", "file:" + m.console, "-serial", "stdio",
+	})...)
 	m.qemu.Stderr = os.Stderr
 	// A test that times out runs no clean-up.
 	m.qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -47,17 +62,21 @@ func boot(t *testing.T, kernel, initramfs string, memoryMiB int) *machine {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_ = m.qemu.Process.Kill()
+		m.stop()
 		_ = m.qemu.Wait()
+		t.Log("QEMU's CPU time:", m.qemu.ProcessState.UserTime().Round(time.Second))
 	})
 	m.scripts, m.answers = scripts, bufio.NewReader(answers)
 	m.answer(t)
 	return m
 }
 
+// stop is for a guest that is done with. In counted time, an idle one keeps a core busy.
+func (m *machine) stop() { _ = m.qemu.Process.Kill() }
+
 func (m *machine) answer(t *testing.T) string {
 	t.Helper()
-	watchdog := time.AfterFunc(timeout, func() { _ = m.qemu.Process.Kill() })
+	watchdog := time.AfterFunc(timeout, m.stop)
 	defer watchdog.Stop()
 	line, err := m.answers.ReadString('\n')
 	if err != nil {

@@ -44,7 +44,7 @@ func bootSystem(t *testing.T, kernel, release string, programs map[string]string
 		files["usr/bin/nomad"], files["nomad.sh"] = filepath.Join(os.Getenv("GPUPROF_TEST_NOMAD"), "bin/nomad"), "testdata/system-nomad.sh"
 		files["sidecar.hcl"], memoryMiB = "../../../../docs/examples/nomad/sidecar.hcl", 3072
 	}
-	return system{boot(t, kernel, pack(t, files, tree), memoryMiB)}
+	return system{boot(t, kernel, pack(t, files, tree), memoryMiB, countedTime)}
 }
 
 func (s system) test(t *testing.T, slurm string) {
