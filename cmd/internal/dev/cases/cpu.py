@@ -542,7 +542,7 @@ def saver_holds_the_gil() -> None:
 
 
 def spawned_rank(rank: int) -> None:
-    dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
+    dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
     train(loader(40), DistributedDataParallel(Model(70 if rank == 1 else 10)))
     dist.destroy_process_group()
 
@@ -592,7 +592,12 @@ def large_exchange() -> None:
 def reduces_after_backward() -> None:
     dist.init_process_group("gloo")
     model, late_ms = Model(), 100 * dist.get_rank()
-    train(loader(40), model, lambda _: pause(late_ms), lambda _: dist.all_reduce(model.weight.grad))
+
+    def reduce(_: int) -> None:
+        assert model.weight.grad is not None
+        dist.all_reduce(model.weight.grad)
+
+    train(loader(40), model, before=lambda _: pause(late_ms), after=reduce)
     dist.destroy_process_group()
 
 
@@ -686,7 +691,8 @@ def rank_runs_out() -> None:
         os._exit(0)
 
     dist.init_process_group("gloo")
-    model, others = DistributedDataParallel(Model()), dist.new_group()
+    model = DistributedDataParallel(Model())
+    others: Any = dist.new_group()
     threading.Thread(target=give_up, daemon=True).start()
     train(loader(20 - dist.get_rank()), model)
     dist.all_reduce(torch.ones(1), group=others)

@@ -60,7 +60,7 @@ def scrub_manifest(manifest: dict[str, Any], is_simulated: bool) -> None:
 
 def source_lines(entries: list[dict[str, Any]], jobs: list[Path]) -> dict[str, str]:
     """Gives the text of each line of the jobs that is in a stack, since a job may be edited later."""
-    places = set()
+    places: set[tuple[str, int]] = set()
     for entry in entries:
         for row in entry.get("Tick", {}).get("Samples", {}).get("Stacks") or []:
             places.update(zip(row["Files"], row["Lines"]))
