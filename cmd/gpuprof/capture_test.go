@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 func TestACaptureHasItsStepsAndChangesNothing(t *testing.T) {
@@ -58,44 +56,6 @@ func TestACaptureThatCannotBeMadeSaysWhy(t *testing.T) {
 	capturing(t, python(t), "plain", 5).wantNoCapture("the job made only 5 steps")
 	profile(t, nil, "--capture", "10:14", "--", withoutHook(t), python(t), script(t, "captured.py"), "plain", "20").
 		wantNoCapture("no Python hook saw those steps")
-}
-
-func TestACaptureSharesCUPTI(t *testing.T) {
-	cupti := filepath.Join(tracertest.Library(t, "libcupti.so.12", "cupti.c"), "libcupti.so.12")
-	client := filepath.Join(tracertest.Library(t, "libtool.so", "cupti.c", "-Wl,--no-as-needed", cupti), "libtool.so")
-	const untouched, handedBack = "subscribed True\nteardowns 0 unset\n", "subscribed True\nteardowns 1 unset\n"
-	for name, test := range map[string]struct {
-		args, env     []string
-		printed, said string
-	}{
-		"a client after it": {[]string{"subscribed_after", cupti}, nil, handedBack, "the trace has no record of CUDA"},
-		"the job asks for teardown": {
-			[]string{"subscribed_after", cupti}, []string{"TEARDOWN_CUPTI=1"},
-			"subscribed True\nteardowns 1 1\n", "Captured 3 steps",
-		},
-		"the job forbids teardown": {
-			[]string{"alone", cupti}, []string{"TEARDOWN_CUPTI=0"}, "teardowns 0 0\n", "Captured 3 steps",
-		},
-		"a subscriber before it":  {[]string{"subscribed_first", cupti}, nil, untouched, "another tool is tracing the job"},
-		"a module before it":      {[]string{"imported_first", cupti}, nil, untouched, "has loaded nvidia-resiliency-ext"},
-		"a module during it":      {[]string{"imported_during", cupti}, nil, handedBack, "turned to nvidia-resiliency-ext"},
-		"JAX during it":           {[]string{"jax_during", cupti}, nil, handedBack, "turned to JAX's profiler"},
-		"JAX on an old CUDA":      {[]string{"old_cuda", cupti}, nil, untouched, "could not be handed back to JAX's"},
-		"a library that links it": {[]string{"alone", cupti, client}, nil, "teardowns 0 unset\n", "has loaded libtool.so"},
-		"it fails": {
-			[]string{"alone", cupti}, []string{"CUPTI_STATUS=35"}, "teardowns 0 unset\n", "failed with error 35. Remedy: check",
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			flags := []string{"--capture", "5:8", "--", python(t), script(t, "cupti_clients.py")}
-			run := hooked(t, test.env, append(flags, test.args...)...)
-			run.finish(0).wantSaid(test.said)
-			if run.stdout.String() != test.printed || run.jobsStderr() != "" {
-				t.Errorf("the job printed %q and %q, want %q", &run.stdout, run.jobsStderr(), test.printed)
-			}
-		})
-	}
 }
 
 func TestRanksCaptureTheSameStepsOnRequest(t *testing.T) {

@@ -1,0 +1,179 @@
+//go:build linux && cgo
+
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const firstCaptured, stepsCaptured = 6, 4
+
+// covered is the time for which any of the work ran whose name has none of the prefixes.
+func covered(timeline []cardWork, except ...string) (total int64) {
+	var until int64
+	for _, work := range timeline {
+		if !slices.ContainsFunc(except, func(prefix string) bool { return strings.HasPrefix(work.name, prefix) }) {
+			total += max(work.end-max(work.start, until), 0)
+			until = max(until, work.end)
+		}
+	}
+	return total
+}
+
+// sortOfWork has the same value for a name in the timeline as for that in a trace, which is demangled.
+func sortOfWork(name string) string {
+	for _, part := range []string{"spin_kernel", "implicit_gemm", "gemm", "nccl", "HtoD (Pinned", "HtoD (Pageable", "DtoH", "DtoD", "Memset"} {
+		if strings.Contains(name, part) {
+			return part
+		}
+	}
+	return "other kernels"
+}
+
+// wantCaptureAsOnTheTimeline checks one process. The captured steps are between two readings of its clock.
+func wantCaptureAsOnTheTimeline(t *testing.T, run *invocation, pid int, from, to int64, reported map[string]any) {
+	within1Pct := func(what string, got, want int64) {
+		t.Helper()
+		t.Logf("%s: %d ns, and %d on the timeline", what, got, want)
+		if math.Abs(float64(got-want)) > 0.01*float64(want) {
+			t.Errorf("%s is %d ns, and %d on the timeline", what, got, want)
+		}
+	}
+	timeline := slices.DeleteFunc(run.timeline(pid), func(w cardWork) bool { return w.launched < from || w.launched > to })
+	slices.SortFunc(timeline, func(a, b cardWork) int { return cmp.Compare(a.start, b.start) })
+
+	type tally struct{ count, ns int64 }
+	truth, captured := map[string]tally{}, map[string]tally{}
+	add := func(to map[string]tally, name string, ns int64) {
+		to[sortOfWork(name)] = tally{to[sortOfWork(name)].count + 1, to[sortOfWork(name)].ns + ns}
+	}
+	var end int64
+	for _, work := range timeline {
+		add(truth, work.name, work.end-work.start)
+		end = max(end, work.end)
+	}
+	for row := range strings.Lines(run.query(fmt.Sprint("SELECT duration_ns, name FROM kernels WHERE pid = ", pid))) {
+		var ns int64
+		_, _ = fmt.Sscan(row, &ns)
+		add(captured, row, ns)
+	}
+	if len(truth) < 9 || len(captured) != len(truth) {
+		t.Errorf("captured %v, and the timeline has %v", captured, truth)
+	}
+	for sort, want := range truth {
+		within1Pct(sort, captured[sort].ns, want.ns)
+		if captured[sort].count != want.count {
+			t.Errorf("captured %d of %s, and the timeline has %d", captured[sort].count, sort, want.count)
+		}
+	}
+
+	span, compute, busy := end-timeline[0].start, covered(timeline, "nccl", "Mem"), covered(timeline, "Mem")
+	for figure, want := range map[string]int64{
+		"span_ns":         span,
+		"compute_ns":      compute,
+		"comm_ns":         truth["nccl"].ns,
+		"exposed_comm_ns": busy - compute,
+		"exposed_copy_ns": covered(timeline) - busy,
+		"idle_ns":         span - covered(timeline),
+	} {
+		within1Pct(figure, int64(reported[figure].(float64)), want)
+	}
+}
+
+func TestACaptureAgreesWithTheCardsTimeline(t *testing.T) {
+	t.Parallel()
+	flags := []string{"--capture", fmt.Sprintf("%d:%d", firstCaptured, firstCaptured+stepsCaptured)}
+	for name, cards := range map[string]int{"one card": 1, "DDP": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			onCardsAsEachUser(t, cards, flags, []string{"card_loop.py"}, func(t *testing.T, run *invocation) {
+				var report struct {
+					Device struct{ Ranks []map[string]any }
+				}
+				decode(t, exec.Command(binary, "report", "--format", "json", run.runDir()), &report)
+				if len(report.Device.Ranks) != cards || run.jobsStderr() != "" {
+					t.Fatalf("captured %v, and the job printed %q", report.Device.Ranks, run.jobsStderr())
+				}
+				run.wantRows("SELECT count(*) FROM steps WHERE kind = 'train' GROUP BY pid", slices.Repeat([]string{"12"}, cards)...)
+				run.wantRows("SELECT DISTINCT phase, (duration_ns / 1e6)::INT FROM kernels WHERE name = 'spin_kernel' ORDER BY ALL",
+					"backward,20", "forward,10")
+				for _, rank := range report.Device.Ranks {
+					pid := int(rank["pid"].(float64))
+					var starts []int64
+					_, printed, _ := strings.Cut(run.stdout.String(), fmt.Sprintf("pid %d ", pid))
+					if err := json.NewDecoder(strings.NewReader(printed)).Decode(&starts); err != nil {
+						t.Fatal(err)
+					}
+					wantCaptureAsOnTheTimeline(t, run, pid, starts[firstCaptured], starts[firstCaptured+stepsCaptured], rank)
+				}
+			})
+		})
+	}
+}
+
+func TestFrameworksTrainOnTheCard(t *testing.T) {
+	t.Parallel()
+	for framework, cards := range map[string]int{"fsdp2": 2, "lightning": 1, "trainer": 1} {
+		t.Run(framework, func(t *testing.T) {
+			t.Parallel()
+			onCardsAsEachUser(t, cards, nil, []string{"card_frameworks.py", framework}, func(t *testing.T, run *invocation) {
+				run.wantRows("SELECT count(*), count(backward_ns) FROM steps WHERE kind = 'train' GROUP BY pid",
+					slices.Repeat([]string{"10,10"}, cards)...)
+				run.wantPhasesToAddUp()
+				var pid int
+				_, _ = fmt.Sscan(run.query("SELECT min(pid) FROM steps"), &pid)
+				ran := fmt.Sprint(run.timeline(pid))
+				if !strings.Contains(ran, "gemm") || strings.Contains(ran, "ReduceScatter") != (framework == "fsdp2") {
+					t.Errorf("the card ran %s", ran)
+				}
+			})
+		})
+	}
+}
+
+func TestACaptureSharesCUPTI(t *testing.T) {
+	t.Parallel()
+	client := filepath.Join(t.TempDir(), "libtool.so")
+	cupti := installed(t, "GPUPROF_TEST_CARD", "libcupti.so.12")
+	output(t, exec.Command("gcc", "-shared", "-o", client, "-Wl,--no-as-needed", cupti))
+	const untouched, handedBack = "subscribed True\nteardowns 0 unset\n", "subscribed True\nteardowns 1 unset\n"
+	const alone, kernels = "teardowns 0 unset\n", "from 3 captured steps"
+	for name, test := range map[string]struct {
+		args, env     []string
+		printed, said string
+	}{
+		"a client after it": {[]string{"subscribed_after"}, nil, handedBack, kernels},
+		"the job asks for teardown": {
+			[]string{"subscribed_after"}, []string{"TEARDOWN_CUPTI=1"}, "subscribed True\nteardowns 1 1\n", kernels,
+		},
+		"the job forbids teardown": {[]string{"alone"}, []string{"TEARDOWN_CUPTI=0"}, "teardowns 0 0\n", kernels},
+		"the job profiles later":   {[]string{"profiles_after"}, nil, "kernels 1\nkernels 1\nteardowns 1 unset\n", kernels},
+		"a subscriber before it":   {[]string{"subscribed_first"}, nil, untouched, "another tool is tracing the job"},
+		"a module before it":       {[]string{"imported_first"}, nil, untouched, "has loaded nvidia-resiliency-ext"},
+		"a module during it":       {[]string{"imported_during"}, nil, handedBack, "turned to nvidia-resiliency-ext"},
+		"JAX during it":            {[]string{"jax_during"}, nil, handedBack, "turned to JAX's profiler"},
+		"JAX on an old CUDA":       {[]string{"old_cuda"}, nil, untouched, "could not be handed back to JAX's"},
+		"a library that links it":  {[]string{"alone", client}, nil, alone, "has loaded libtool.so"},
+		"it fails": {
+			[]string{"alone"}, []string{"SIMCARD_CUPTI_ERROR=35"}, alone, "failed with error 35. Remedy: check",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			flags := []string{"--capture", "5:8", "--", cardPython(t), script(t, "cupti_clients.py")}
+			run := hooked(t, test.env, append(flags, test.args...)...).onCard(1)
+			run.finish(0).wantSaid(test.said)
+			if run.stdout.String() != test.printed || run.jobsStderr() != "" {
+				t.Errorf("the job printed %q and %q, want %q", &run.stdout, run.jobsStderr(), test.printed)
+			}
+		})
+	}
+}
