@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,6 +34,7 @@ func importing(t *testing.T, traces ...string) *invocation {
 }
 
 func TestAnImportedRunWorksWithSQL(t *testing.T) {
+	t.Parallel()
 	run := importing(t, traceOf(t, copyingJob, 1)).finish(0)
 	run.wantPhasesToAddUp()
 	run.wantRows("SELECT kind, phase, count(*), sum(duration_ns) // 1000000 FROM kernels GROUP BY ALL ORDER BY ALL",
@@ -45,6 +45,7 @@ func TestAnImportedRunWorksWithSQL(t *testing.T) {
 }
 
 func TestATruncatedTraceGivesWhatItHasAndSaysSo(t *testing.T) {
+	t.Parallel()
 	run := importing(t, traceOf(t, copyingJob, 0.55)).finish(0)
 	run.wantSaid("is truncated")
 	if r := run.report(); r.Complete || r.Steps.Total != 6 {
@@ -53,6 +54,7 @@ func TestATruncatedTraceGivesWhatItHasAndSaysSo(t *testing.T) {
 }
 
 func TestImportRefusesInOneLineAndLeavesNothing(t *testing.T) {
+	t.Parallel()
 	whole := traceOf(t, copyingJob, 1)
 	for said, traces := range map[string][]string{
 		"not a trace from torch.profiler": {whole, script(t, "loops.py")},
@@ -68,6 +70,7 @@ func TestImportRefusesInOneLineAndLeavesNothing(t *testing.T) {
 }
 
 func TestPyTorchsOwnTracesAreImported(t *testing.T) {
+	t.Parallel()
 	const job = `import torch
 model = torch.nn.Linear(8, 8)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -77,7 +80,6 @@ with torch.profiler.profile() as profiler:
         optimizer.step()
 profiler.export_chrome_trace("trace.json.gz")`
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		t.Parallel()
 		dir := t.TempDir()
 		output(t, shell(dir, python+" -c '"+job+"'"))
 		run := importing(t, dir).finish(0)
@@ -92,17 +94,16 @@ func replay(t *testing.T, path, stretch string) *invocation {
 }
 
 func TestWithNoCaptureABlockingCopyIsAWait(t *testing.T) {
+	t.Parallel()
 	run := replay(t, traceOf(t, copyingJob, 1), "2")
-	r := run.report()
-	// A step takes 40 ms, of which the host fetches for 10 and launches for 4.
-	if wait := r.Steps.Phases["gpu_wait"]; r.Steps.Total != 12 || wait == nil || math.Abs(wait.P50NS/r.Steps.Duration.P50NS-26.0/40) > 0.1 {
-		t.Errorf("in %d steps, gpu_wait is %+v", r.Steps.Total, wait)
-	}
+	// A step takes 40 ms, of which the host fetches for 10 and launches for 4. The replay takes twice as long.
+	run.wantPlanted("train", 12, "data=19 forward=3 backward=3 gpu_wait=51")
 	run.wantSaid("--capture auto")
 }
 
 // TestRealTraces is for `make traces`. It shows what is said of each with a capture's knowledge, and without.
 func TestRealTraces(t *testing.T) {
+	t.Parallel()
 	paths := []string{traceOf(t, copyingJob, 1)}
 	if dir := os.Getenv("GPUPROF_TEST_TRACES"); dir != "" {
 		paths, _ = filepath.Glob(filepath.Join(dir, "*.json*"))

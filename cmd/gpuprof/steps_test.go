@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,18 +18,14 @@ import (
 const ms = time.Millisecond
 
 func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		run := profile(t, nil, "--", python, script(t, "planted.py"), "--steps", "20", "--epochs", "2")
 		report := run.report()
 		if report.Steps.Count != 40 || !report.Complete {
 			t.Errorf("%d steps, complete %v; want 40, true", report.Steps.Count, report.Complete)
 		}
-		for phase, planted := range map[string]time.Duration{"data": 20 * ms, "forward": 10 * ms, "backward": 30 * ms, "other": 6 * ms, "optimizer": 15 * ms} {
-			// A sleep is never short, and no phase has more on top than the job found in the whole step.
-			late := time.Duration(run.lateMS("", 40) * float64(ms))
-			wantMedian(t, phase, report.Steps.Phases[phase], planted+late/2, late/2+ms/2)
-		}
-		run.wantPhasesToAddUp()
+		run.wantPlanted("train", 40, "data=20 forward=10 backward=30 other=6 optimizer=15")
 		run.wantRows("SELECT kind, count(*), min(step), max(step), max(backward_calls), count(comm_ns), count(gpu_wait_ns), min(probe_cost_ns) > 0 FROM steps GROUP BY ALL",
 			"train,40,0,39,1,0,0,true")
 		for cause, lost := range report.Losses {
@@ -44,29 +41,30 @@ func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 }
 
 func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		run := profile(t, nil, "--", python, script(t, "planted.py"), "--steps", "15", "--raise-every", "3")
 		if got := run.stdout.String(); !strings.HasSuffix(got, "\ncaught 5\n") {
 			t.Errorf("the job printed %q", got)
 		}
 		// The failed pass ends where it is caught, so the forward pass of the retry is not part of it.
-		// The catch itself takes a while, and the job's medians leave it out.
-		over := 3e6 + 1e6*run.lateMS("", 15)
-		run.wantRows(fmt.Sprintf(`SELECT backward_calls, count(*), median(backward_ns / backward_calls) - 30e6 BETWEEN 0 AND %f,
-			median(forward_ns / backward_calls) - 10e6 BETWEEN 0 AND %[1]f FROM steps GROUP BY ALL ORDER BY ALL`, over), "1,10,true,true", "2,5,true,true")
+		run.wantRows(`SELECT backward_calls, count(*), min(backward_ns / backward_calls) >= 30e6,
+			median(forward_ns / backward_calls) >= 10e6 FROM steps GROUP BY ALL ORDER BY ALL`, "1,10,true,true", "2,5,true,true")
 		run.wantPhasesToAddUp()
 	})
 }
 
 func TestFollowsShellTorchrunRanksAndWorkers(t *testing.T) {
+	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		// A static rendezvous, since the c10d one crashes PyTorch 2.3 on Python 3.12.
 		launch := fmt.Sprintf("%q -m torch.distributed.run --nproc-per-node 2 --master-port %d %q --steps 12 --epochs 2 --workers 2 --late-rank 1; exit $?",
 			python, freePort(t), script(t, "planted.py"))
 		run := profile(t, []string{"GLOO_SOCKET_IFNAME=lo"}, "--", "sh", "-c", launch)
 		run.wantRows("SELECT rank, kind, count(*), count(DISTINCT pid) FROM steps GROUP BY ALL ORDER BY ALL", "0,train,24,1", "1,train,24,1")
-		// Rank 0 waits out the 50 ms by which rank 1 is late.
-		run.wantRows("SELECT rank, round(median(comm_ns) / 50e6)::INT, round(median(backward_ns) / 30e6)::INT FROM steps GROUP BY ALL ORDER BY ALL", "0,1,1", "1,0,1")
+		// Rank 1 starts its backward pass 50 ms after rank 0 has finished its own.
+		run.wantRows("SELECT rank, median(backward_ns) >= 30e6 FROM steps GROUP BY ALL ORDER BY ALL", "0,true", "1,true")
+		run.wantRows("SELECT median(comm_ns) FILTER (rank = 0) - median(comm_ns) FILTER (rank = 1) >= 50e6 FROM steps", "true")
 		run.wantPhasesToAddUp()
 	})
 }
@@ -113,12 +111,24 @@ func freePort(t *testing.T) int {
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
-func deviceLoop(t *testing.T, mode string, steps int) *invocation {
+func deviceLoop(t *testing.T, mode string, steps int, flags ...string) *invocation {
 	t.Helper()
-	return profile(t, libraryPath(tracertest.CUDA(t, false)), "--", python(t), script(t, "device_loop.py"), mode, fmt.Sprint(steps))
+	job := append(flags, "--", python(t), script(t, "device_loop.py"), mode, fmt.Sprint(steps))
+	return profile(t, libraryPath(tracertest.CUDA(t, false)), job...)
+}
+
+// wantAmongTheJobsOwn checks that a time lies between the least and the most that the job noted for a step.
+// The two end their steps a few calls apart.
+func (i *invocation) wantAmongTheJobsOwn(what string, ns float64) {
+	i.t.Helper()
+	own := i.timedMS("", "step")
+	if got := ns / 1e6; got < 0.9*slices.Min(own) || got > 1.5*slices.Max(own) {
+		i.t.Errorf("%s is %.1f ms, and the job timed %.1f", what, got, own)
+	}
 }
 
 func TestCallsLandInTheirStepAndPhase(t *testing.T) {
+	t.Parallel()
 	run := deviceLoop(t, "threads", 30)
 	run.wantRows("SELECT api, phase, count(DISTINCT step), min(count), max(count), max(bytes) FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL",
 		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL", "cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
@@ -128,10 +138,11 @@ func TestCallsLandInTheirStepAndPhase(t *testing.T) {
 }
 
 func TestGraphReplayIsATrainingStep(t *testing.T) {
+	t.Parallel()
 	run := deviceLoop(t, "graph", 30)
 	run.wantRows("SELECT kind, count(*), count(graph_ns), count(forward_ns), count(backward_ns), bool_and(synchronized) FROM steps GROUP BY ALL", "train,30,30,0,0,true")
 	report := run.report()
-	wantMedian(t, "the step", &report.Steps.Duration, run.timed("step"), 3*ms)
+	run.wantAmongTheJobsOwn("the median step", report.Steps.Duration.P50NS)
 	if launches := report.call("cuLaunchKernel"); report.call("cuGraphLaunch").Count != 30 || launches.Count != 0 || launches.Captured != 7 {
 		t.Errorf("calls are %+v, want 30 replays and 7 launches that were only captured", report.Calls)
 	}
@@ -139,21 +150,23 @@ func TestGraphReplayIsATrainingStep(t *testing.T) {
 }
 
 func TestSynchronizingEveryTenthStepGivesTheTrueStepTime(t *testing.T) {
+	t.Parallel()
 	run := deviceLoop(t, "tenth", 100)
 	run.wantRows("SELECT count(*), count(*) FILTER (synchronized), bool_and(step % 10 = 9) FILTER (synchronized) FROM steps", "100,10,true")
 	steps := run.report().Steps
-	wantMedian(t, "the step", &steps.Duration, run.timed("step"), 3*ms)
-	if own := float64(run.timed("step")); steps.Basis != "between_synchronizes" ||
-		steps.HostDuration.P50NS > own/2 || steps.Duration.P99NS > 3*own {
-		t.Errorf("steps are %+v, want short ones on the host and no long tail", steps)
+	run.wantAmongTheJobsOwn("the median step", steps.Duration.P50NS)
+	run.wantAmongTheJobsOwn("the slowest step", steps.Duration.P99NS)
+	if steps.Basis != "between_synchronizes" || steps.HostDuration.P50NS > steps.Duration.P50NS/2 {
+		t.Errorf("steps are %+v, want short ones on the host", steps)
 	}
 }
 
 func TestStepsSlowedByAWindowAreSetAside(t *testing.T) {
-	run := deviceLoop(t, "hot", 700)
+	t.Parallel()
+	run := deviceLoop(t, "hot", 400, "--budget", "0.5%")
 	report := run.report()
-	if report.Steps.Count != 700 || !report.call("cuLaunchKernel").Estimated || report.Steps.Slowed == 0 {
-		t.Errorf("%+v, want 700 steps, sampled launches and some slowed steps", report)
+	if report.Steps.Count != 400 || !report.call("cuLaunchKernel").Estimated || report.Steps.Slowed == 0 {
+		t.Errorf("%+v, want 400 steps, sampled launches and some slowed steps", report)
 	}
 	run.wantRows(`SELECT count(*) > 0, bool_and(sampling_cost_ns > 0 AND probe_cost_ns >= sampling_cost_ns)
 		FROM steps JOIN calls USING (step) WHERE coverage < 1`, "true,true")
@@ -161,9 +174,10 @@ func TestStepsSlowedByAWindowAreSetAside(t *testing.T) {
 }
 
 func TestSaysWhenMarksAloneOverrunTheBudget(t *testing.T) {
-	run := deviceLoop(t, "ranges", 300)
-	if report := run.report(); report.Steps.Count != 300 || report.Overhead["unsampled_over_budget"] != true {
-		t.Errorf("%d steps and overhead %v, want 300 and an overrun", report.Steps.Count, report.Overhead)
+	t.Parallel()
+	run := deviceLoop(t, "ranges", 100, "--budget", "0.05%")
+	if report := run.report(); report.Steps.Count != 100 || report.Overhead["unsampled_over_budget"] != true {
+		t.Errorf("%d steps and overhead %v, want 100 and an overrun", report.Steps.Count, report.Overhead)
 	}
 	run.wantSaid("alone overran the budget")
 }

@@ -3,13 +3,15 @@
 import ctypes
 import time
 
+from announced import load_probed
+
 
 class UniqueId(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_char * 128)]
 
 
-cuda, nccl = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libnccl.so.2")
-time.sleep(1)
+cuda, nccl = load_probed("libcuda.so.1"), load_probed("libnccl.so.2")
+time.sleep(1)  # Otherwise gpuprof doubts that it saw the first allocation.
 DEVICE, HOST_NUMA = 1, 3
 
 

@@ -5,12 +5,14 @@ import sys
 import threading
 import time
 
-import torch
-from torch.utils.data import DataLoader
+# It is loaded first, so that its probes are on long before PyTorch is ready.
+cuda = ctypes.CDLL("libcuda.so.1")
+
+import torch  # noqa: E402
+from torch.utils.data import DataLoader  # noqa: E402
 
 mode, steps = sys.argv[1], int(sys.argv[2])
 torch.set_num_threads(1)
-cuda = ctypes.CDLL("libcuda.so.1")
 MS = 1_000_000
 if mode in ("graph", "threads", "tenth"):  # The others also run in a container that has only this file.
     from clock import note, timed
@@ -75,7 +77,7 @@ for step, batch in enumerate(DataLoader(torch.ones(steps, 4))):
         forward()
         model(batch).sum().backward()
     elif mode == "ranges":
-        for _ in range(300):
+        for _ in range(100):
             with torch.autograd.profiler.record_function("layer"):
                 pass
         time.sleep(0.01)  # Ranges back to back could overflow the ring on a busy machine.

@@ -8,17 +8,16 @@ import collections
 import ctypes
 import json
 import sys
-import time
+
+from announced import load_probed
 
 ROUNDS = 5
 PER_THREAD_STREAM = 2
 Word = ctypes.c_uint64
 Function = ctypes.CFUNCTYPE(ctypes.c_int, *[Word] * 11)
 
-time.sleep(0.2)
-cuda = ctypes.CDLL(sys.argv[1])
-nccl = ctypes.CDLL(sys.argv[2]) if len(sys.argv) > 2 else None
-time.sleep(1)
+cuda = load_probed(sys.argv[1])
+nccl = load_probed(sys.argv[2]) if len(sys.argv) > 2 else None
 made = collections.defaultdict(lambda: {"count": 0, "bytes": 0, "failures": 0})
 out = Word()
 OUT = ctypes.addressof(out)
@@ -48,7 +47,6 @@ def call(api, address, arguments, size):
         made[api]["count"] += 1
         made[api]["bytes"] += size
         made[api]["failures"] += result != 0
-        time.sleep(0.003)
 
 
 def cuda_call(stem, per_thread, arguments=None, size_at=None):

@@ -9,11 +9,13 @@ import json
 import sys
 import time
 
-import torch
-from torch.autograd.profiler import record_function
+# It is loaded first, so that its probes are on long before PyTorch is ready.
+cuda = ctypes.CDLL("libcuda.so.1")
+
+import torch  # noqa: E402
+from torch.autograd.profiler import record_function  # noqa: E402
 
 path, stretch = sys.argv[1], float(sys.argv[2])
-cuda = ctypes.CDLL("libcuda.so.1")
 torch.set_num_threads(1)
 with (gzip.open if path.endswith(".gz") else open)(path, "rt") as file:
     events = [event for event in json.load(file, strict=False)["traceEvents"] if event.get("ph") == "X"]
@@ -81,8 +83,12 @@ def clock(microseconds):
 
 
 def wait_until(microseconds):
-    while time.monotonic_ns() < clock(microseconds):
+    """Once the replay is late, all that follows is put off, so that nothing is shorter than in the trace."""
+    global began
+    time.sleep(max(clock(microseconds) - time.monotonic_ns() - 200_000, 0) / 1e9)
+    while (late := time.monotonic_ns() - clock(microseconds)) < 0:
         pass
+    began += late
 
 
 def play_until(end):

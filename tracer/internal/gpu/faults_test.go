@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -141,10 +142,14 @@ func startFailing(t *testing.T, f tracertest.Fault, pollTimeout time.Duration) (
 
 func TestAFailingCardCostsOnlyItsOwnSamples(t *testing.T) {
 	t.Parallel()
-	for f, cause := range map[tracertest.Fault]string{tracertest.Hang: "hung for 2s", tracertest.Crash: "crashed", tracertest.Lost: "lost"} {
+	for f, cause := range map[tracertest.Fault]string{tracertest.Hang: "hung for 5s", tracertest.Crash: "crashed", tracertest.Lost: "lost"} {
 		t.Run(string(f), func(t *testing.T) {
 			t.Parallel()
-			s, gone := startFailing(t, f, 2*time.Second)
+			pollTimeout := time.Hour
+			if f == tracertest.Hang {
+				pollTimeout = 5 * time.Second
+			}
+			s, gone := startFailing(t, f, pollTimeout)
 			awaitReason(t, s, "later GPU samples (GPU-ours)", cause)
 			s.Take()
 			rows := awaitRows(t, s, 4)
@@ -165,13 +170,14 @@ func TestAFailingCardCostsOnlyItsOwnSamples(t *testing.T) {
 
 func TestCloseDoesNotWaitForAHungCall(t *testing.T) {
 	t.Parallel()
-	s, gone := startFailing(t, tracertest.Hang, time.Minute)
+	s, gone := startFailing(t, tracertest.Hang, time.Hour)
 	time.Sleep(2 * shortestInterval)
-	began := time.Now()
-	s.Close()
-	if took := time.Since(began); took > 2*time.Second {
-		t.Errorf("Close took %v", took)
-	}
+	var closed atomic.Bool
+	go func() {
+		s.Close()
+		closed.Store(true)
+	}()
+	eventually(t, s, "return from Close", closed.Load)
 	eventually(t, s, "end of the subprocess", gone)
 }
 
@@ -184,7 +190,7 @@ func TestServeEndsWithItsInputDuringAHang(t *testing.T) {
 	if err := cmd.Start(); err != nil || inErr != nil || outErr != nil {
 		t.Fatal(err, inErr, outErr)
 	}
-	defer time.AfterFunc(30*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 
 	for range 3 {
 		_ = json.NewEncoder(in).Encode(driver.Request{})

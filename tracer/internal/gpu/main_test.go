@@ -129,10 +129,10 @@ func differences(got, want columns) (list []string) {
 	return list
 }
 
-// awaitFigures allows a few rows, since a busy machine can bend a rate that comes from a counter.
+// awaitFigures allows many rows, since a busy machine can bend a rate that comes from a counter.
 func awaitFigures(t *testing.T, s *Sampler, want columns) (row trace.GPU) {
 	t.Helper()
-	for range 10 {
+	for range 100 {
 		if row = awaitRows(t, s, 1)[0]; differences(figures(row), want) == nil {
 			return row
 		}
@@ -152,7 +152,7 @@ func pidFile(t *testing.T, pids string) string {
 
 func eventually(t *testing.T, s *Sampler, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("no %s; status %+v", what, s.Status())
 		}

@@ -20,14 +20,13 @@ const (
 	eagerPolls = 10
 	// pollsPerSearch spaces out the later searches of the job's open files.
 	pollsPerSearch = 5
-	closeGrace     = 100 * time.Millisecond
 )
 
 func (s *Sampler) run() {
 	defer close(s.done)
 	abandoned, abandon := context.WithCancel(context.Background())
 	defer abandon()
-	context.AfterFunc(s.closing, func() { time.AfterFunc(closeGrace, abandon) })
+	context.AfterFunc(s.closing, func() { time.AfterFunc(s.limits.closeGrace, abandon) })
 	server := &supervisor{
 		dropsCapabilities: s.opts.DropsCapabilities, command: s.opts.Command, env: s.opts.Env, startTimeout: s.limits.startTimeout, timeout: s.limits.pollTimeout,
 	}

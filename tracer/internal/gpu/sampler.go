@@ -65,13 +65,15 @@ type limits struct {
 	scrapeEvery, scrapeTimeout time.Duration
 	// checkTimeout is how long a job waits to hear whether the cards named for it exist.
 	checkTimeout time.Duration
-	queuedRows   int
-	inContainer  func() bool
+	// closeGrace is how long Close waits for a last sample.
+	closeGrace  time.Duration
+	queuedRows  int
+	inContainer func() bool
 }
 
 var defaultLimits = limits{
 	startTimeout: time.Minute, pollTimeout: 10 * time.Second, scrapeEvery: 2 * time.Second, scrapeTimeout: 5 * time.Second,
-	checkTimeout: 5 * time.Second, queuedRows: 4096, inContainer: inContainer,
+	checkTimeout: 5 * time.Second, closeGrace: 100 * time.Millisecond, queuedRows: 4096, inContainer: inContainer,
 }
 
 // Sampler samples a job's cards. Its methods are safe for concurrent use, and

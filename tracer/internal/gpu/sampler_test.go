@@ -80,17 +80,15 @@ func TestFirstAndLastSamplesDoNotWaitForTheInterval(t *testing.T) {
 	t.Parallel()
 	opts := options(serveWith(tracertest.NVML(t, ourCard())))
 	opts.Interval = time.Hour
-	// The last sample has only 100 ms, which a busy machine may not give it.
-	for range 5 {
-		s := startWith(t, opts, testLimits(), firstCard)
-		awaitRows(t, s, 1)
-		time.Sleep(shortestInterval)
-		s.Close()
-		if last := s.Take(); len(last) == 1 && *last[0].SMActivePct == 69 {
-			return
-		}
+	patient := testLimits()
+	patient.closeGrace = time.Minute
+	s := startWith(t, opts, patient, firstCard)
+	awaitRows(t, s, 1)
+	time.Sleep(shortestInterval)
+	s.Close()
+	if last := s.Take(); len(last) != 1 || *last[0].SMActivePct != 69 {
+		t.Errorf("Close took %+v, want one last sample", last)
 	}
-	t.Error("Close took no last sample")
 }
 
 func TestJobTooShortToSampleHasAReason(t *testing.T) {
@@ -113,9 +111,9 @@ func TestFullQueueCountsWhatItDrops(t *testing.T) {
 }
 
 func TestWorksUnderBindNow(t *testing.T) {
-	command := serveWith(tracertest.NVML(t, ourCard()))
-	t.Setenv("LD_BIND_NOW", "1")
-	awaitFigures(t, startJob(t, command, firstCard), ourFigures())
+	t.Parallel()
+	env, dir := tracertest.NVML(t, ourCard())
+	awaitFigures(t, startJob(t, serveWith(append(env, "LD_BIND_NOW=1"), dir), firstCard), ourFigures())
 }
 
 func TestErrorsAreThoseOfTheRun(t *testing.T) {

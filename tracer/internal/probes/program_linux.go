@@ -31,7 +31,8 @@ type program struct {
 	// forked is when it was, or 0 for a program that was executed.
 	forked int64
 
-	// These are nil until there is something to probe.
+	// These are unset until there is something to probe.
+	pid     int32
 	probed  probedProcess
 	account *budget.Account
 	// attached is closed when the attaching asked for so far is done.
@@ -112,6 +113,7 @@ func (s *Source) attach(p *process, now int64) {
 			continue
 		}
 		if l.hasCalls() && !s.canTimeCalls(p.pid) {
+			slog.Debug("not probed", "pid", p.pid, "library", l.name, "why", "a return probe would kill it")
 			continue
 		}
 		slog.Debug("attaching probes", "pid", p.pid, "library", l.name, "sites", len(sites))
@@ -155,6 +157,7 @@ func (s *Source) follow(p *process, now int64) (err error) {
 	if g.probed, err = s.kernel.Follow(int(p.pid)); err != nil {
 		return err
 	}
+	g.pid = p.pid
 	g.account = budget.New(s.job.BudgetOfProcess(), samplable, now)
 	g.probed.AnchorAt(s.job.Hooks[p.pid].Anchor)
 	g.probed.Alarm(g.account.Headroom())
@@ -180,7 +183,9 @@ func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
 		<-before
 		_, err := l.always.Set(sites)
 		s.attachFailed(l, err)
-		l.live.CompareAndSwap(0, bpf.Now())
+		if l.live.CompareAndSwap(0, bpf.Now()) && err == nil {
+			slog.Debug("probes are on", "pid", g.pid, "library", l.name)
+		}
 	})
 }
 

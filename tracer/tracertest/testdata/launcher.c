@@ -2,12 +2,16 @@
 // arguments in order, and then prints how many launches it made.
 //
 //   sleep=MS            waits
+//   probed              waits for a file named probed-PID-libcuda.so.1
 //   steady=MS           launches back to back
 //   bursty=MS           the same, in a fifth of every 47 ms
-//   stalling=MS         the same, but every 50th waits 10 ms for room in the queue
+//   launches=N          the same, N times
+//   pulsing             launches in bursts, 2 ms apart, until there is a file named pulsing.stop
+//   stalling            launches until stalling.stop, and every 50th waits 10 ms for room in the queue
+//   slow                makes rounds like paced, 50 ms apart, until slow.stop
 //   paced=N             N rounds of a launch, a 1,000-byte copy and a synchronize, 10 ms apart
 //   thread=N            the same on another thread
-//   fork=N              the same in a forked child, after it has repeated the last sleep
+//   fork=N              the same in a forked child, after it has repeated the last sleep or probed
 //   heir=N              the same on a thread that outlives the main one
 //   seccomp             filters out the return probes' system call, as old Docker profiles do
 //   load                loads the library, which otherwise happens first
@@ -27,6 +31,7 @@
 
 static int (*launch)(int64_t device_ns), (*synchronize)(void), (*copy)(void *, void *, size_t);
 static long launches, pause_us;
+static int awaits_probes;
 
 static void require(int ok, const char *what)
 {
@@ -58,15 +63,29 @@ static void burst(int n)
 		launch(1000);
 }
 
+static void round_and_pause(int ms)
+{
+	burst(1);
+	copy(NULL, NULL, 1000);
+	synchronize();
+	usleep(ms * 1000);
+}
+
 static void *paced(void *rounds)
 {
-	for (intptr_t i = 0; i < (intptr_t)rounds; i++) {
-		burst(1);
-		copy(NULL, NULL, 1000);
-		synchronize();
-		usleep(10000);
-	}
+	for (intptr_t i = 0; i < (intptr_t)rounds; i++)
+		round_and_pause(10);
 	return NULL;
+}
+
+static int exists(const char *path) { return access(path, F_OK) == 0; }
+
+static void await_probes(void)
+{
+	char path[64];
+	snprintf(path, sizeof path, "probed-%d-libcuda.so.1", getpid());
+	while (awaits_probes && !exists(path))
+		usleep(10000);
 }
 
 static void filter(void)
@@ -93,9 +112,22 @@ static void run(const char *argument)
 	} else if (sscanf(argument, "bursty=%ld", &n) == 1) {
 		for (; now_us() - start < n * 1000; usleep(37600))
 			burst(1880);
-	} else if (sscanf(argument, "stalling=%ld", &n) == 1) {
-		for (; now_us() - start < n * 1000; launches++)
-			launch(launches % 50 ? 0 : 10000000);
+	} else if (sscanf(argument, "launches=%ld", &n) == 1) {
+		burst(n);
+	} else if (strcmp(argument, "probed") == 0) {
+		awaits_probes = 1;
+		await_probes();
+	} else if (strcmp(argument, "pulsing") == 0) {
+		for (; !exists("pulsing.stop"); usleep(2000))
+			burst(50);
+	} else if (strcmp(argument, "stalling") == 0) {
+		for (; !exists("stalling.stop"); launches++) {
+			launch(10000000);
+			burst(49);
+		}
+	} else if (strcmp(argument, "slow") == 0) {
+		while (!exists("slow.stop"))
+			round_and_pause(50);
 	} else if (sscanf(argument, "heir=%ld", &n) == 1) {
 		pthread_t thread;
 		require(!pthread_create(&thread, NULL, paced, (void *)n), "thread");
@@ -109,6 +141,7 @@ static void run(const char *argument)
 		int status;
 		if (fork() == 0) {
 			usleep(pause_us);
+			await_probes();
 			paced((void *)n);
 			_exit(0);
 		}
