@@ -32,6 +32,17 @@ func passes(t *testing.T, script string, settings ...string) {
 	}
 }
 
+func TestTheDriverFollowsNVIDIAsManuals(t *testing.T) {
+	t.Parallel()
+	passes(t, "driver.py", "SIMCARD_COUNT=3", "SIMCARD_GIB=8")
+}
+
+func TestTorchCompile(t *testing.T) {
+	t.Parallel()
+	cache := t.TempDir()
+	passes(t, "compiled.py", "TORCHINDUCTOR_COMPILE_THREADS=1", "TORCHINDUCTOR_CACHE_DIR="+cache, "TRITON_CACHE_DIR="+cache)
+}
+
 func TestPyTorchOnOneCard(t *testing.T) {
 	t.Parallel()
 	passes(t, "one_card.py", "SIMCARD_GIB=8")
