@@ -72,7 +72,7 @@ func startAnnouncingProbes(t *testing.T, env []string, flagsAndCommand ...string
 	run := profiling(t, env, append([]string{"--verbose"}, flagsAndCommand...)...)
 	run.Stderr = io.MultiWriter(run.Stderr, &probeAnnouncer{dir: run.Dir})
 	run.start()
-	t.Cleanup(func() { _ = run.Process.Signal(syscall.SIGTERM) })
+	t.Cleanup(func() { _, _ = run.Process.Signal(syscall.SIGTERM), run.Wait() })
 	return run
 }
 
@@ -171,7 +171,7 @@ func TestFullBudgetTracesEverything(t *testing.T) {
 // How close the estimate comes is for `make bench` to say, since that needs a core to itself.
 func TestHotFunctionIsSampledAndRareOnesStayExact(t *testing.T) {
 	t.Parallel()
-	run := startLauncher(t, "1%", "probed", "paced=20", "pulsing", "paced=20")
+	run := startLauncher(t, "0.5%", "probed", "paced=20", "pulsing", "paced=20")
 	run.stopWhen("pulsing", launchesWereSampled)
 	launches, report := run.launches(), run.report()
 	if got := report.call("cuLaunchKernel"); !got.Estimated || got.CountLow >= got.Count || got.CountHigh <= got.Count {
@@ -182,7 +182,7 @@ func TestHotFunctionIsSampledAndRareOnesStayExact(t *testing.T) {
 			t.Errorf("%s is %+v, want exactly 40", api, got)
 		}
 	}
-	if peak := report.Overhead["peak_probe_pct"].(float64); peak <= 0 || peak > 1 {
+	if peak := report.Overhead["peak_probe_pct"].(float64); peak <= 0 || peak > 0.5 {
 		t.Errorf("probes took %v%% of the worst ten seconds", peak)
 	}
 	run.wantRows(fmt.Sprintf("SELECT sum(count) < %d FROM calls WHERE api = 'cuLaunchKernel'", launches), "true")
@@ -221,7 +221,7 @@ func TestSaysWhenCallsCameBeforeTheProbes(t *testing.T) {
 func TestCooledFunctionGoesBackToExactCounts(t *testing.T) {
 	t.Parallel()
 	const sinceTheLastWindow = " FROM calls WHERE start > (SELECT max(start) + INTERVAL 1 SECOND FROM windows)"
-	run := startLauncher(t, "1%", "probed", "pulsing", "slow")
+	run := startLauncher(t, "0.5%", "probed", "pulsing", "slow")
 	run.stopWhen("pulsing", launchesWereSampled)
 	run.stopWhen("slow", "SELECT sum(count) FILTER (api = 'cuLaunchKernel' AND coverage = 1) > 20"+sinceTheLastWindow)
 	run.wait(0)

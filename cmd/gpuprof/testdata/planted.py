@@ -45,7 +45,16 @@ class Slow(torch.autograd.Function):
         pause(0.030)
         if ctx.fail:
             raise RuntimeError("out of memory")
+        if args.late_rank is not None and not late:
+            open("peer-is-done", "w").close()
         return gradient.expand(1, 1), None
+
+
+def await_peer():
+    """The late rank is late however slow the other is, since it lets that finish its backward pass first."""
+    while not os.path.exists("peer-is-done"):
+        time.sleep(0.002)
+    os.remove("peer-is-done")
 
 
 class SlowSGD(torch.optim.Optimizer):
@@ -73,6 +82,7 @@ for _ in range(args.epochs):
                 caught += 1
         loss = Slow.apply(model(batch), False)
         if late:
+            await_peer()
             time.sleep(0.050)
         loss.backward()
         pause(0.006)

@@ -6,7 +6,7 @@
 //   steady=MS           launches back to back
 //   bursty=MS           the same, in a fifth of every 47 ms
 //   launches=N          the same, N times
-//   pulsing             launches in bursts, 2 ms apart, until there is a file named pulsing.stop
+//   pulsing             launches 10,000 a second, in bursts 2 ms apart, until there is a file named pulsing.stop
 //   stalling            launches until stalling.stop, and every 50th waits 10 ms for room in the queue
 //   slow                makes rounds like paced, 50 ms apart, until slow.stop
 //   paced=N             N rounds of a launch, a 1,000-byte copy and a synchronize, 10 ms apart
@@ -24,6 +24,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -118,8 +119,8 @@ static void run(const char *argument)
 		awaits_probes = 1;
 		await_probes();
 	} else if (strcmp(argument, "pulsing") == 0) {
-		for (; !exists("pulsing.stop"); usleep(2000))
-			burst(50);
+		for (long before = launches; !exists("pulsing.stop"); usleep(2000))
+			burst(MIN((now_us() - start) / 100 - (launches - before), 1000));
 	} else if (strcmp(argument, "stalling") == 0) {
 		for (; !exists("stalling.stop"); launches++) {
 			launch(10000000);
