@@ -143,14 +143,14 @@ func (i *invocation) launches() int64 {
 func (i *invocation) stopWhen(stage, sql string) {
 	i.t.Helper()
 	eventually(i.t, sql, func() bool {
-		time.Sleep(time.Second) // Rows are written no more often.
+		time.Sleep(2 * time.Second) // Rows are written less often than this.
 		written, _ := filepath.Glob(filepath.Join(i.runDir(), "calls", "*.parquet"))
 		return len(written) > 0 && i.query(sql) == "true"
 	})
 	i.touch(stage + ".stop")
 }
 
-const launchesWereSampled = "SELECT count(*) > 3 FROM calls WHERE api = 'cuLaunchKernel' AND coverage < 1"
+const launchesWereSampled = "SELECT count(*) > 1 FROM windows WHERE api = 'cuLaunchKernel' AND count > 0"
 
 func TestThreadsAndForkedChildrenAreCounted(t *testing.T) {
 	t.Parallel()

@@ -68,17 +68,3 @@ func (i *invocation) wantPlanted(kind string, steps int, phases string) {
 	}
 	i.wantRows(fmt.Sprintf("SELECT %s FROM steps WHERE kind = '%s'", strings.Join(columns, ", "), kind), strings.Join(want, ","))
 }
-
-// wantPlanted checks the number of steps of a kind, and that each phase took at least the milliseconds planted in it.
-// A sleep is never short and the phases add up to the step, so time that went to the wrong phase leaves another short.
-func (i *invocation) wantPlanted(kind string, steps int, phases string) {
-	i.t.Helper()
-	i.wantPhasesToAddUp()
-	columns, want := []string{"count(*)"}, []string{strconv.Itoa(steps)}
-	for pair := range strings.FieldsSeq(phases) {
-		phase, ms, _ := strings.Cut(pair, "=")
-		columns = append(columns, fmt.Sprintf("least(median(coalesce(%s_ns, 0)) / 1e6, %s)::INT", phase, ms))
-		want = append(want, ms)
-	}
-	i.wantRows(fmt.Sprintf("SELECT %s FROM steps WHERE kind = '%s'", strings.Join(columns, ", "), kind), strings.Join(want, ","))
-}

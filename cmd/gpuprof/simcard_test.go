@@ -162,6 +162,9 @@ func TestACaptureSharesCUPTI(t *testing.T) {
 		"JAX during it":            {[]string{"jax_during"}, nil, handedBack, "turned to JAX's profiler"},
 		"JAX on an old CUDA":       {[]string{"old_cuda"}, nil, untouched, "could not be handed back to JAX's"},
 		"a library that links it":  {[]string{"alone", client}, nil, alone, "has loaded libtool.so"},
+		"it records nothing": {
+			[]string{"unrecorded"}, nil, "teardowns 1 unset\n", "the trace has no record of CUDA",
+		},
 		"it fails": {
 			[]string{"alone"}, []string{"SIMCARD_CUPTI_ERROR=35"}, alone, "failed with error 35. Remedy: check",
 		},

@@ -46,6 +46,9 @@ for step in range(12):
         subscribe()
     if scenario == "profiles_after" and step in (8, 9):
         profile()
+    if scenario == "unrecorded":
+        for kind in range(64):
+            cupti.cuptiActivityDisable(kind)
     weight.sum().backward()
     torch.cuda._sleep(20 * 1_980_000)
     torch.cuda.synchronize()
