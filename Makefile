@@ -23,7 +23,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)")
 TORCH_PYTHON := $(GPUPROF_CACHE)/torch-new/bin/python
 export RAPID_SEED ?= 1
 # The rest build the product and run jobs, browsers, guests or packagers around it.
-UNIT_PACKAGES = $$(go list ./... | grep -Ev '/(html/browser|cmd/(gpuprof|internal/dev/(gpucheck|guest|dist)))$$')
+UNIT_PACKAGES = $$(go list ./... | grep -Ev '/(html/browser|cmd/(gpuprof|internal/dev/(gpucheck|guest|dist|simcard)))$$')
 
 .PHONY: build install dist example unit unit-packages test test-systems race lint portable generate check-generated docs bench traces fixtures gpu-check
 

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 const trainer, otherUser = 4242, 4243
@@ -69,21 +68,10 @@ func (c *cluster) train(name string) string {
 	return c.python() + " " + c.path("shared/testdata", name)
 }
 
-// await asks seldom, since each question to a scheduler starts several programs.
-func (c *cluster) await(what string, happened func() bool) {
-	c.t.Helper()
-	var pause time.Duration
-	eventually(c.t, what, func() bool {
-		time.Sleep(pause)
-		pause = min(pause+100*time.Millisecond, time.Second)
-		return happened()
-	})
-}
-
 // awaitFiles waits until a pattern matches so many files in the user's home.
 func (c *cluster) awaitFiles(pattern string, count int) {
 	c.t.Helper()
-	c.await(pattern, func() bool {
+	eventually(c.t, pattern, func() bool {
 		found, _ := filepath.Glob(c.path("home", pattern))
 		return len(found) >= count
 	})

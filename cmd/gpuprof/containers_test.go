@@ -56,7 +56,8 @@ func TestSystemsGpuprofInAContainer(t *testing.T) {
 		run := profiling(t, nil, "--probes", probes, "--phase", "data=__main__:get_batch", "--", python(t), script(t, "nano.py"))
 		run.Args = append(bubblewrap(t), run.Args...)
 		run.Path, run.Env = run.Args[0], append(run.Env, "PYTHONDONTWRITEBYTECODE=1")
-		run.finish(0).wantRows("SELECT count(*), max(pid) < 200, median(data_ns) >= 12e6 FROM steps WHERE kind = 'train'",
+		run.finish(0)
+		run.wantRows("SELECT count(*), max(pid) < 200, median(data_ns) >= 12e6 FROM steps WHERE kind = 'train'",
 			"12,true,true")
 	}
 }

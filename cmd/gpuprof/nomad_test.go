@@ -28,7 +28,7 @@ func (a nomadAllocation) said(task, text string) bool {
 }
 
 func (c *cluster) awaitAllocation(job string, createdAfter int) (ended nomadAllocation) {
-	c.await(job, func() bool {
+	eventually(c.t, job, func() bool {
 		var allocations []nomadAllocation
 		decode(c.t, c.command("cli", "operator", "api", "/v1/job/"+job+"/allocations"), &allocations)
 		for _, a := range allocations {
@@ -49,7 +49,8 @@ func (c *cluster) shellTask(name, text string) string {
 }
 
 func (c *cluster) runJob(file, command string) {
-	c.do("cli", "job", "run", "-detach", "-var", "gpuprof="+binary, "-var", "user=trainer", "-var", "command="+command, file)
+	c.do("cli", "job", "run", "-detach",
+		"-var", "gpuprof="+binary, "-var", "user=trainer", "-var", "command="+command, file)
 }
 
 func TestNomad(t *testing.T) {
@@ -84,7 +85,7 @@ func TestNomad(t *testing.T) {
 		run.wantPlantedSteps(12)
 		run.wantSaid("Nomad job "+mode.job, "allocation "+allocation.ID, "probes = "+mode.source)
 		// Another of Nomad's processes copies a task's output to its log.
-		c.await("the report in the task's log", func() bool {
+		eventually(t, "the report in the task's log", func() bool {
 			printed := c.read("data/alloc", allocation.ID, "alloc/logs", mode.task+"."+mode.log+".0")
 			return strings.Contains(printed, run.stderr.String())
 		})

@@ -58,8 +58,8 @@ func TestRanksThatEachRunGpuprofShareARunThroughARestart(t *testing.T) {
 		*) mark step ;;
 	esac`
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
-		run := sh(`torchrun="$1 -m torch.distributed.run --nproc-per-node 2 --max-restarts 1 --master-port $2 --no-python"
-			for job in "$3" "$4"; do echo "$job" >job.sh; $torchrun gpuprof run -o run -- sh job.sh; done`,
+		run := sh(`torchrun="$1 -m torch.distributed.run --nproc-per-node 2 --max-restarts 1 --master-port $2"
+			for job in "$3" "$4"; do echo "$job" >job.sh; $torchrun --no-python gpuprof run -o run -- sh job.sh; done`,
 			python(t), fmt.Sprint(freePort(t)), tenSteps+diesOnce, tenSteps).finish(0)
 		run.wantAttempts("10 steps by 2", "11 steps by 2")
 		run.wantOneRunAt("run-ranks-*").wantAttempts("10 steps by 2")

@@ -67,7 +67,7 @@ func TestSlurmEpilogCopesWithARecorderThatIsKilledOrStopped(t *testing.T) {
 		c.awaitFiles("gpuprof-"+job+"/manifest-*.json", 2)
 		recorder := c.noted("n2", job)
 		succeed(t, syscall.Kill(recorder, signal))
-		c.await("the signal", func() bool { return signal != syscall.SIGKILL || !running(recorder) })
+		eventually(t, "the signal", func() bool { return signal != syscall.SIGKILL || !running(recorder) })
 		c.release()
 		return job
 	}
@@ -109,7 +109,7 @@ func TestSlurmPrologDoesNotAwaitASlowNode(t *testing.T) {
 
 	job := c.submit("-w n1", "touch unrecorded; "+untilReleased)
 	c.awaitFiles("unrecorded", 1)
-	c.await("something to read the settings", func() bool {
+	eventually(t, "something to read the settings", func() bool {
 		answer, err := os.OpenFile(settings, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		return err == nil && answer.Close() == nil
 	})

@@ -101,7 +101,7 @@ func (c slurmCluster) submit(flags, script string) string {
 // requeue is for a cluster's only job.
 func (c slurmCluster) requeue(job string) {
 	c.root("ctl", "scontrol requeue "+job)
-	c.await("the requeue", func() bool { return c.user("squeue -h -o %T -j "+job) == "PENDING" })
+	eventually(c.t, "the requeue", func() bool { return c.user("squeue -h -o %T -j "+job) == "PENDING" })
 	c.awaitNoGpuprof()
 	// A node refuses the new attempt for the second in which it ended the old.
 	c.root("ctl", "sleep 2; scontrol update job "+job+" StartTime=now")
@@ -124,7 +124,7 @@ func (c slurmCluster) settle() {
 
 func (c slurmCluster) awaitIdleNodes() {
 	c.t.Helper()
-	c.await("the jobs to end", func() bool { return c.user("squeue -h") == "" })
+	eventually(c.t, "the jobs to end", func() bool { return c.user("squeue -h") == "" })
 	if states := c.user("sinfo -h -p p -o '%D %t'"); states != "2 idle" {
 		c.t.Fatalf("the nodes are %s", states)
 	}
@@ -132,7 +132,7 @@ func (c slurmCluster) awaitIdleNodes() {
 
 func (c slurmCluster) awaitNoGpuprof() {
 	c.t.Helper()
-	c.await("gpuprof to be gone", func() bool { return len(c.gpuprofs()) == 0 })
+	eventually(c.t, "gpuprof to be gone", func() bool { return len(c.gpuprofs()) == 0 })
 }
 
 // gpuprofs lists the pids of gpuprof's processes in this cluster's cgroups.
@@ -156,7 +156,7 @@ func (c slurmCluster) noted(node, name string) (pid int) {
 // awaitProcess waits until a job's recorder has found one. It can miss a job of under a second.
 func (c slurmCluster) awaitProcess(job string) {
 	c.t.Helper()
-	c.await("a process of job "+job, func() bool {
+	eventually(c.t, "a process of job "+job, func() bool {
 		run, err := trace.Open(c.path("home", "gpuprof-"+job))
 		return err == nil && run.Manifests[0].Processes > 0
 	})
@@ -165,7 +165,7 @@ func (c slurmCluster) awaitProcess(job string) {
 // awaitCards waits until so many cards have a sample on disk. The table's first file is no sign, since it is empty.
 func (c slurmCluster) awaitCards(job string, count int) {
 	c.t.Helper()
-	c.await("the cards' samples", func() bool {
+	eventually(c.t, "the cards' samples", func() bool {
 		cards := map[string]bool{}
 		if run, err := trace.Open(c.path("home", "gpuprof-"+job)); err == nil {
 			run.Scan(func(rows trace.Rows) {
@@ -182,7 +182,7 @@ func (c slurmCluster) awaitCards(job string, count int) {
 func (c slurmCluster) awaitReport(job string, phrases ...string) {
 	c.t.Helper()
 	for _, phrase := range phrases {
-		c.await(fmt.Sprintf("%q in the report", phrase), func() bool {
+		eventually(c.t, fmt.Sprintf("%q in the report", phrase), func() bool {
 			text, _ := exec.Command(binary, "report", c.path("home", "gpuprof-"+job)).Output()
 			return strings.Contains(strings.Join(strings.Fields(string(text)), " "), phrase)
 		})

@@ -27,7 +27,7 @@ func TestSlurmKeepsEveryJobInTheStoreAndTheMetrics(t *testing.T) {
 		srun `+c.train("cluster_job.py")+" --slow 1; touch trained; "+untilReleased)
 	c.awaitFiles("trained", 1)
 	wantDashboardToWork(t, textfiles, job)
-	c.await("the running job's report", func() bool {
+	eventually(t, "the running job's report", func() bool {
 		said := c.user(report + "--job " + job)
 		return strings.Contains(said, "RUNNING") && strings.Contains(said, "Rank 1 on n2 is a straggler")
 	})

@@ -78,7 +78,8 @@ func TestSlurmTaskPrologWaitsForARecorderButNotForEver(t *testing.T) {
 	t.Parallel()
 	taskProlog := exec.Command("sh", "../../slurm/task-prolog.sh")
 	taskProlog.Env = []string{"PATH=/usr/bin:/bin", "SLURMD_NODENAME=n1", "SLURM_JOB_ID=1"}
-	afterMounting(t, taskProlog, "mount -t tmpfs none /run; mkdir /run/gpuprof-tasks; touch /run/gpuprof-tasks/n1-1.soon")
+	afterMounting(t, taskProlog,
+		"mount -t tmpfs none /run; mkdir /run/gpuprof-tasks; touch /run/gpuprof-tasks/n1-1.soon")
 	began := time.Now()
 	// A busy machine can only make the wait longer.
 	if said := output(t, taskProlog); len(said) > 0 || time.Since(began) < 2*time.Second {

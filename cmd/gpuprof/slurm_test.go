@@ -84,7 +84,7 @@ func TestSlurmHooksNameAStuckRank(t *testing.T) {
 	diagnosis := []string{"rank 1 on n2 never arrived", "rank 0 in comm after 5 steps"}
 	c.awaitFiles("stuck", 1)
 	c.awaitReport(job, diagnosis...)
-	c.await("a warning", func() bool { return strings.Contains(c.logged(job), "the job may have hung") })
+	eventually(t, "a warning", func() bool { return strings.Contains(c.logged(job), "the job may have hung") })
 	if state := c.user("squeue -h -o %T"); state != "RUNNING" {
 		t.Errorf("the job is %s", state)
 	}
@@ -126,7 +126,7 @@ func TestSlurmHooksRecordEachKindOfJob(t *testing.T) {
 	background(t, c.as(trainer, "ctl", "exec srun -w n2 sh -c 'echo $SLURM_JOB_ID >plain; "+untilReleased+"'"))
 	// Only a job's processes tell its command and its place in an array.
 	for _, name := range []string{"task-3", "task-4", "plain"} {
-		c.await(name, func() bool { return c.read("home", name) != "" })
+		eventually(t, name, func() bool { return c.read("home", name) != "" })
 		c.awaitProcess(c.read("home", name))
 	}
 	c.release()

@@ -69,8 +69,8 @@ func (b *bench) slurmHooks() (err error) {
 			return err
 		}
 		ms := func(value float64) string { return fmt.Sprintf("%.0f ms", value) }
-		most := slices.Max(times)
-		b.page.row(hook, len(times), ms(stats.Median(times)), ms(most), ms(targetMS[hook]), metIf(most <= targetMS[hook]))
+		most, limit := slices.Max(times), targetMS[hook]
+		b.page.row(hook, len(times), ms(stats.Median(times)), ms(most), ms(limit), metIf(most <= limit))
 	}
 	return nil
 }
