@@ -44,6 +44,9 @@ func liveHeap() int64 {
 
 func TestMemoryIsFlatOverAMillionSteps(t *testing.T) {
 	// Not parallel, since it measures the whole heap.
+	if testing.Short() {
+		t.Skip("a million steps are for `make test`")
+	}
 	summary, next, before := report.New(), eightRanks(), liveHeap()
 	for range 125_000 {
 		summary.Add(next())

@@ -54,10 +54,6 @@ func simulate(ctx context.Context, t *testing.T, opts Options) run {
 	return r
 }
 
-func minuteOf(t *testing.T, scenario string) run {
-	return simulate(t.Context(), t, Options{Scenario: scenario, Duration: time.Minute})
-}
-
 func wantNear(t *testing.T, what string, got, want, tolerance float64) {
 	t.Helper()
 	if !(math.Abs(got-want) <= tolerance*want) {
@@ -65,13 +61,15 @@ func wantNear(t *testing.T, what string, got, want, tolerance float64) {
 	}
 }
 
-func TestEveryScenarioKeepsItsBooks(t *testing.T) {
+func TestEveryScenarioKeepsItsBooksAndShowsItsCause(t *testing.T) {
 	for _, scenario := range Scenarios() {
 		t.Run(scenario, func(t *testing.T) {
-			r := minuteOf(t, scenario)
+			t.Parallel()
+			r := simulate(t.Context(), t, Options{Scenario: scenario, Duration: time.Minute})
 			checkSteps(t, r)
 			checkCalls(t, r)
 			checkSamples(t, r)
+			checkCauses(t, r, scenario)
 		})
 	}
 }
@@ -157,18 +155,15 @@ func checkSamples(t *testing.T, r run) {
 	}
 }
 
-func TestCausesShowInTheSamples(t *testing.T) {
-	for _, scenario := range Scenarios() {
-		r := minuteOf(t, scenario)
-		host := r.Rows.Host[len(r.Rows.Host)-1]
-		if starved := *host.RunQueueWaitNS > *host.CPUNS/10; starved != (scenario == "input-bound") {
-			t.Errorf("%s: the host has %s", scenario, asJSON(t, host))
-		}
-		for _, s := range r.GPU[len(r.GPU)-4:] {
-			want := scenario == "throttled" && s.UUID == r.GPUs[2].UUID
-			if (*s.ThrottleReasons == "sw_thermal") != want || (*s.TemperatureC > 80) != want || (*s.SMClockMHz < 1500) != want {
-				t.Errorf("%s: a card has %s", scenario, asJSON(t, s))
-			}
+func checkCauses(t *testing.T, r run, scenario string) {
+	host := r.Rows.Host[len(r.Rows.Host)-1]
+	if starved := *host.RunQueueWaitNS > *host.CPUNS/10; starved != (scenario == "input-bound") {
+		t.Errorf("%s: the host has %s", scenario, asJSON(t, host))
+	}
+	for _, s := range r.GPU[len(r.GPU)-4:] {
+		want := scenario == "throttled" && s.UUID == r.GPUs[2].UUID
+		if (*s.ThrottleReasons == "sw_thermal") != want || (*s.TemperatureC > 80) != want || (*s.SMClockMHz < 1500) != want {
+			t.Errorf("%s: a card has %s", scenario, asJSON(t, s))
 		}
 	}
 }
@@ -260,6 +255,9 @@ func TestAStoppedRunIsCompleteAndSaysWhatItLacks(t *testing.T) {
 
 func TestALongRunAtOnceLosesNoRows(t *testing.T) {
 	made := 0
+	if testing.Short() {
+		t.Skip("a long run is for `make test`")
+	}
 	r := simulate(t.Context(), t, Options{Scenario: "input-bound", Duration: 15 * time.Minute, OnRows: func(rows trace.Rows) { made += len(rows.Spans) }})
 	if made == 0 || len(r.Spans) != made {
 		t.Errorf("%d of %d spans are on disk", len(r.Spans), made)

@@ -167,14 +167,14 @@ func (c *Catalog) add(prefix, of string, pointer any) {
 
 var (
 	// People also write the JSON's own paths.
-	plural   = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric|capture)s\.`)
-	longPath = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(model.PhaseNames, "|") + `|eval)\.))`)
+	plural    = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric|capture)s\.`)
+	longPath  = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(model.PhaseNames, "|") + `|eval)\.))`)
+	shortcuts = strings.NewReplacer("step.duration.", "step.", "eval.duration.", "eval.", "time.uses.", "time.", "-", "_")
 )
 
 func normal(name string) string {
 	name = plural.ReplaceAllString(strings.ToLower(name), "$1.")
-	return strings.NewReplacer("step.duration.", "step.", "eval.duration.", "eval.", "time.uses.", "time.", "-", "_").Replace(
-		longPath.ReplaceAllString(name, "$1"))
+	return shortcuts.Replace(longPath.ReplaceAllString(name, "$1"))
 }
 
 // Find gives the figure of that name in any letter case, or else nil. A call, span or

@@ -61,6 +61,9 @@ func TestPointsKeepEveryStepAndTheSlowest(t *testing.T) {
 
 func TestAPackFitsAndKeepsTheSlowestSteps(t *testing.T) {
 	t.Parallel()
+	if testing.Short() {
+		t.Skip("its 320,000 rows are for `make test`")
+	}
 	const ranks, steps, room = 16, 20_000, 400_000
 	random, rows := rand.New(rand.NewPCG(1, 2)), trace.Rows{}
 	for n := range int64(ranks * steps) {

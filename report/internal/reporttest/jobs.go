@@ -25,6 +25,7 @@ type Planted struct {
 	Context     map[string]string
 }
 
+// Summary gives the job as a finished run.
 func (p Planted) Summary() *report.Summary {
 	var rows trace.Rows
 	l, random := NewLoop("node1", 0), rand.New(rand.NewPCG(1, 2))
@@ -73,14 +74,18 @@ func (p Planted) Summary() *report.Summary {
 	return summary
 }
 
+// Busy sets a card to be so busy, and at work for three quarters of that.
 func Busy(pct float64) func(int64, *trace.GPU) {
 	return func(_ int64, g *trace.GPU) { g.BusyPct, g.SMActivePct = &pct, new(0.75*pct) }
 }
 
+// Starved has a step wait 100 ms for data.
 func Starved(row *trace.Step) { row.DataNS = new(100 * Ms) }
 
+// NeverWaits has a step hardly wait for its card.
 func NeverWaits(row *trace.Step) { row.GPUWaitNS = new(100 * Us) }
 
+// Saving adds a checkpoint to every so many steps.
 func Saving(every, ns int64) func(*trace.Step) {
 	return func(row *trace.Step) {
 		if row.Step%every == every-1 {
@@ -89,6 +94,7 @@ func Saving(every, ns int64) func(*trace.Step) {
 	}
 }
 
+// WithStacks adds the rows, and those of a plain forward and backward pass.
 func WithStacks(summary *report.Summary, rows ...trace.Stack) *report.Summary {
 	summary.Add(trace.Rows{Stacks: append(rows,
 		Stack("backward", "running", "main train:12 backward@torch/_tensor.py"),
@@ -112,6 +118,7 @@ func LockStep(steps int, edit func(rank int32, row *trace.Step)) (rows trace.Row
 	return rows
 }
 
+// Unchanged is the edit for a healthy LockStep.
 func Unchanged(int32, *trace.Step) {}
 
 // OnGPU plays a script in which a step takes the host 1 ms and the GPU 10 ms.
@@ -133,6 +140,7 @@ func OnGPU(rank int32, script string) *Loop {
 	return l
 }
 
+// NamedRows has spans of every kind for 101 steps, and a loss that ends as NaN.
 func NamedRows() (rows trace.Rows) {
 	id := Process("node1", 0)
 	for step := range int64(101) {

@@ -9,16 +9,20 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
+// These are in nanoseconds.
 const (
 	Us  = int64(time.Microsecond)
 	Ms  = int64(time.Millisecond)
 	Sec = int64(time.Second)
 )
 
+// Epoch is when every run starts.
 var Epoch = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
+// At is so many nanoseconds into a run.
 func At(ns int64) time.Time { return Epoch.Add(time.Duration(ns)).Truncate(time.Microsecond) }
 
+// Process has the pid 100 above its rank.
 func Process(host string, rank int32) trace.Process {
 	return trace.Process{Origin: trace.Origin{RunID: "run-1", Host: host}, PID: 100 + rank, Rank: &rank}
 }
@@ -31,6 +35,7 @@ type Loop struct {
 	Rows    []trace.Step
 }
 
+// NewLoop starts at Epoch.
 func NewLoop(host string, rank int32) *Loop {
 	return &Loop{ID: Process(host, rank), numbers: map[string]int64{}}
 }
@@ -43,6 +48,7 @@ func (l *Loop) Add(kind string, ns int64) *trace.Step {
 	return &l.Rows[len(l.Rows)-1]
 }
 
+// Train adds a training step for each duration.
 func (l *Loop) Train(durations ...int64) *Loop {
 	for _, ns := range durations {
 		l.Add(trace.Train, ns)
@@ -50,8 +56,10 @@ func (l *Loop) Train(durations ...int64) *Loop {
 	return l
 }
 
+// Times repeats a duration.
 func Times(n int, ns int64) []int64 { return slices.Repeat([]int64{ns}, n) }
 
+// Manifest is of a job that ran for a minute, and exited 0.
 func Manifest(host string) trace.Manifest {
 	return trace.Manifest{
 		FormatVersion: trace.FormatVersion, RunID: "run-1", Host: host, Recorder: host + "-1",
@@ -66,6 +74,7 @@ func Sample(host, uuid string, end int64, busy float64) trace.GPU {
 	return trace.GPU{Origin: Process(host, 0).Origin, Time: At(end), IntervalNS: Sec, UUID: uuid, BusyPct: &busy}
 }
 
+// HealthySample has every figure of an H100 on node1, which is 92% busy and 69% at work.
 func HealthySample(uuid string, end int64) trace.GPU {
 	g, none := Sample("node1", uuid, end, 92), new(int64(0))
 	g.Name, g.SMActivePct, g.SMOccupancyPct, g.TensorActivePct, g.DRAMActivePct = new("NVIDIA H100 80GB HBM3"), new(69.0), new(31.5), new(44.0), new(27.0)
@@ -77,6 +86,7 @@ func HealthySample(uuid string, end int64) trace.GPU {
 	return g
 }
 
+// Call is some launches by rank 0 on node1, which all take as long.
 func Call(api string, count int64, coverage float64, latencyNS int64) trace.Call {
 	return trace.Call{
 		Process: Process("node1", 0), Start: Epoch, API: api, Kind: "launch", Count: count, Coverage: coverage,
@@ -84,6 +94,7 @@ func Call(api string, count int64, coverage float64, latencyNS int64) trace.Call
 	}
 }
 
+// Window stands for a hundred times its length.
 func Window(api string, count int64) trace.Window {
 	return trace.Window{
 		Process: Process("node1", 0), Start: Epoch, DurationNS: 3 * Ms, PeriodNS: 300 * Ms,
@@ -91,6 +102,7 @@ func Window(api string, count int64) trace.Window {
 	}
 }
 
+// MiB is in bytes.
 const MiB = int64(1 << 20)
 
 // HostSecond is the second of a healthy job that ends at end.
@@ -106,6 +118,7 @@ func HostSecond(host, recorder string, end int64) trace.Host {
 	}
 }
 
+// PortSecond is the second of a healthy port that ends at end.
 func PortSecond(host, recorder, device string, end int64) trace.Port {
 	return trace.Port{
 		Origin: Process(host, 0).Origin, Time: At(end), IntervalNS: Sec, Recorder: recorder, Device: device, Port: 1,

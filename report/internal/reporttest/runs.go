@@ -27,6 +27,7 @@ func Summarise(batches ...trace.Rows) *report.Summary {
 	return summary
 }
 
+// OfLoops gives a finished run the steps of each.
 func OfLoops(loops ...*Loop) *report.Summary {
 	summary := Summarise()
 	for _, l := range loops {
@@ -35,6 +36,7 @@ func OfLoops(loops ...*Loop) *report.Summary {
 	return summary
 }
 
+// OfManifests is a run with no rows.
 func OfManifests(manifests ...trace.Manifest) *report.Summary {
 	summary := report.New()
 	for _, m := range manifests {
@@ -43,6 +45,7 @@ func OfManifests(manifests ...trace.Manifest) *report.Summary {
 	return summary
 }
 
+// WriteTable writes a recorder's one file of a table.
 func WriteTable[T any](t Failer, dir, table, recorder string, rows []T) {
 	Must(t, os.MkdirAll(filepath.Join(dir, table), 0o755))
 	Must(t, parquet.WriteFile(filepath.Join(dir, table, recorder+"-000000.parquet"), rows, parquet.MaxRowsPerRowGroup(2048)))
@@ -61,6 +64,7 @@ func Record(t Failer, dir string, m trace.Manifest, rows trace.Rows) string {
 	return dir
 }
 
+// Load reads a run back.
 func Load(t Failer, dirs ...string) *report.Summary {
 	t.Helper()
 	summary, err := report.Load(dirs...)
@@ -68,6 +72,7 @@ func Load(t Failer, dirs ...string) *report.Summary {
 	return summary
 }
 
+// JSONOf gives the JSON report.
 func JSONOf(t Failer, summary *report.Summary) []byte {
 	t.Helper()
 	var out bytes.Buffer
@@ -77,6 +82,7 @@ func JSONOf(t Failer, summary *report.Summary) []byte {
 	return out.Bytes()
 }
 
+// FiguresOf reads the JSON report back, so it has only what users get.
 func FiguresOf(t Failer, summary *report.Summary) (r model.Report) {
 	t.Helper()
 	if err := json.Unmarshal(JSONOf(t, summary), &r); err != nil {
@@ -85,6 +91,7 @@ func FiguresOf(t Failer, summary *report.Summary) (r model.Report) {
 	return r
 }
 
+// TextOf gives the text report.
 func TextOf(t Failer, summary *report.Summary) string {
 	t.Helper()
 	var out strings.Builder

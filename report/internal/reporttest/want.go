@@ -14,6 +14,7 @@ type Failer interface {
 	Fatalf(format string, args ...any)
 }
 
+// Must ends the test at an error.
 func Must(t Failer, err error) {
 	t.Helper()
 	if err != nil {
@@ -21,6 +22,7 @@ func Must(t Failer, err error) {
 	}
 }
 
+// Want ends the test at a difference.
 func Want[T comparable](t Failer, what string, got, wanted T) {
 	t.Helper()
 	if got != wanted {
@@ -36,6 +38,7 @@ func WantNear[T int64 | float64](t Failer, what string, got, wanted T) {
 	}
 }
 
+// WantText looks for phrases in the text report.
 func WantText(t Failer, summary *report.Summary, phrases ...string) {
 	t.Helper()
 	WantPhrases(t, TextOf(t, summary), phrases...)
