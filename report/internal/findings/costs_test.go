@@ -29,6 +29,14 @@ func findingOf(t *testing.T, summary *report.Summary, id string) *model.Finding 
 	return nil
 }
 
+// wantCost allows for a planted step's 4% of noise.
+func wantCost(t *testing.T, of string, ns *int64, want int64) {
+	t.Helper()
+	if got := ptr.Deref(ns, 0); want != 0 && math.Abs(float64(got-want)) > 0.04*float64(want) {
+		t.Errorf("it costs %s %v, want %v", of, time.Duration(got), time.Duration(want))
+	}
+}
+
 func wantRules(t *testing.T, rules map[string]rule) {
 	for id, r := range rules {
 		t.Run(id, func(t *testing.T) {
@@ -39,12 +47,8 @@ func wantRules(t *testing.T, rules map[string]rule) {
 			if f == nil {
 				t.Fatalf("it is not in\n%s", TextOf(t, r.fires))
 			}
-			for got, want := range map[*int64]int64{f.StepCostNS: r.stepCostNS, f.CostNS: r.costNS} {
-				// A planted step has 4% of noise.
-				if want != 0 && math.Abs(float64(ptr.Deref(got, 0)-want)) > 0.04*float64(want) {
-					t.Errorf("it costs %v, want %v: %s", time.Duration(ptr.Deref(got, 0)), time.Duration(want), f.Summary)
-				}
-			}
+			wantCost(t, "a step", f.StepCostNS, r.stepCostNS)
+			wantCost(t, "the run", f.CostNS, r.costNS)
 		})
 	}
 }
