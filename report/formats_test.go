@@ -14,7 +14,8 @@ func TestAFunctionsNameStaysText(t *testing.T) {
 	var page, markdown bytes.Buffer
 	Must(t, summary.WriteHTML(&page))
 	Must(t, summary.WriteMarkdown(&markdown))
-	if all := page.String() + markdown.String(); strings.Contains(all, "<script>") || !strings.Contains(page.String(), "&lt;script&gt;") {
+	if all := page.String() + markdown.String(); strings.Contains(all, "<script>") ||
+		!strings.Contains(page.String(), "&lt;script&gt;") {
 		t.Error("it became markup")
 	}
 	if text := TextOf(t, summary); strings.Contains(text, "\x1b") || !strings.Contains(text, "<script>") {

@@ -36,7 +36,8 @@ func TestTheMostWastefulComesFirst(t *testing.T) {
 		Skipped []string
 	}
 	var data, text bytes.Buffer
-	Must(t, fleet.Write(&data, fleet.Options{Dirs: []string{root, filepath.Join(root, "four")}, By: "user", Format: "json"}))
+	Must(t, fleet.Write(&data,
+		fleet.Options{Dirs: []string{root, filepath.Join(root, "four")}, By: "user", Format: "json"}))
 	Must(t, json.Unmarshal(data.Bytes(), &got))
 	var rows []string
 	for _, g := range got.Groups {

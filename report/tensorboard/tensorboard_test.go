@@ -21,7 +21,8 @@ import (
 func records(t *testing.T, file []byte) (all [][]byte) {
 	take := func(n int) []byte {
 		piece, masked := file[:n], binary.LittleEndian.Uint32(file[n:])
-		Want(t, "a checksum", bits.RotateLeft32(masked-0xa282ead8, 15), crc32.Checksum(piece, crc32.MakeTable(crc32.Castagnoli)))
+		Want(t, "a checksum", bits.RotateLeft32(masked-0xa282ead8, 15),
+			crc32.Checksum(piece, crc32.MakeTable(crc32.Castagnoli)))
 		file = file[n+4:]
 		return piece
 	}

@@ -50,7 +50,8 @@ func TestAdviceOnOneNode(t *testing.T) {
 		"out of time":         {func(r *jobs.Row) { idleCPUs(r); *r.State = "TIMEOUT" }, "ask for more time"},
 		"hung until then":     {func(r *jobs.Row) { *r.State, r.Findings = "TIMEOUT", []string{"hang"} }, "would not help"},
 		"out of memory":       {func(r *jobs.Row) { *r.State = "OUT_OF_MEMORY" }, "ask for more memory"},
-		"by a leak":           {func(r *jobs.Row) { *r.State, r.Findings = "OUT_OF_MEMORY", []string{"memory_growth"} }, "find the leak"},
+		"by a leak": {func(r *jobs.Row) { *r.State, r.Findings = "OUT_OF_MEMORY", []string{"memory_growth"} },
+			"find the leak"},
 	} {
 		got := allocation.Advice([]jobs.Row{node(c.edit)})
 		if len(got) != min(len(c.want), 1) || !strings.Contains(strings.Join(got, ""), c.want) {
@@ -90,7 +91,8 @@ func TestTheSectionAddsUpNodesAndShowsWhatIsNotKnown(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		"Job 7: COMPLETED", "were 0:9", "2 of its 3 nodes", "time 1h00m 1h30m", "memory - 100 GiB", "8.00 GPU-hours, busy 80%, 2.00 kWh.",
+		"Job 7: COMPLETED", "were 0:9", "2 of its 3 nodes", "time 1h00m 1h30m", "memory - 100 GiB",
+		"8.00 GPU-hours, busy 80%, 2.00 kWh.",
 	} {
 		if !strings.Contains(strings.Join(strings.Fields(text.String()), " "), want) {
 			t.Errorf("no %q in:\n%s", want, &text)

@@ -21,13 +21,15 @@ func described(f *catalog.Figure) string {
 
 func example() *model.Report {
 	return &model.Report{
-		Steps: model.Steps{Duration: &model.Distribution{P99NS: 250e6}, Phases: map[string]*model.Phase{"gpu_wait": {SharePct: 40}}},
+		Steps: model.Steps{Duration: &model.Distribution{P99NS: 250e6},
+			Phases: map[string]*model.Phase{"gpu_wait": {SharePct: 40}}},
 		GPUs: []model.GPU{
 			{UUID: "GPU-a", PowerW: new(512.0), MemoryPeakBytes: new(int64(60 << 30))},
 			{UUID: "GPU-b", MemoryPeakBytes: new(int64(0))},
 		},
 		Calls: []model.Call{
-			{API: "cuMemcpy", Count: 500, P50NS: new(int64(1)), Estimated: true, CountLow: new(int64(400)), CountHigh: new(int64(1000))},
+			{API: "cuMemcpy", Count: 500, P50NS: new(int64(1)), Estimated: true, CountLow: new(int64(400)),
+				CountHigh: new(int64(1000))},
 		},
 		Spans:   []model.Span{{Name: "Block.inner", Count: 3}},
 		Metrics: []model.Metric{{Name: "loss", NotFinite: 1, Max: new(2.0)}},
@@ -85,12 +87,13 @@ func TestQuantitiesAsPeopleTypeThem(t *testing.T) {
 	t.Parallel()
 	const refused = -1
 	for unit, cases := range map[catalog.Unit]map[string]float64{
-		catalog.Nanoseconds: {"0": 0, "1.5 MS": 1.5e6, "2 minutes": 120e9, "1m30s": 90e9, "250": refused, "0,25s": refused, "1e400s": refused},
-		catalog.Percent:     {"40": 40, "0.4%": 0.4, "0.4": refused, "-4%": refused},
-		"bytes":             {"1,500kB": 1.5e6, "2 GiB": 2 << 30, "2": refused},
-		"bytes_per_s":       {"8GB/s": 8e9, "8gb/s": 8e9, "8Gb/s": 1e9, "8 gbps": 1e9},
-		"j":                 {"2kWh": 7.2e6},
-		"":                  {"40k": 40e3, "-2.5": -2.5, "NaN": refused, "": refused},
+		catalog.Nanoseconds: {"0": 0, "1.5 MS": 1.5e6, "2 minutes": 120e9, "1m30s": 90e9, "250": refused,
+			"0,25s": refused, "1e400s": refused},
+		catalog.Percent: {"40": 40, "0.4%": 0.4, "0.4": refused, "-4%": refused},
+		"bytes":         {"1,500kB": 1.5e6, "2 GiB": 2 << 30, "2": refused},
+		"bytes_per_s":   {"8GB/s": 8e9, "8gb/s": 8e9, "8Gb/s": 1e9, "8 gbps": 1e9},
+		"j":             {"2kWh": 7.2e6},
+		"":              {"40k": 40e3, "-2.5": -2.5, "NaN": refused, "": refused},
 	} {
 		for text, want := range cases {
 			got, err := unit.Parse(text, false)

@@ -76,7 +76,8 @@ func TestBarsStayInsideThePlotAndEmptyOnesAreLeftOut(t *testing.T) {
 
 func TestARareDurationShowsInAStrip(t *testing.T) {
 	t.Parallel()
-	if got := chart.Strip("a", []float64{1, 0, 0.001}); !strings.Contains(string(got), `d="M0 20h1v-20.0h-1ZM2 20h1v-2.0h-1Z"`) {
+	if got := chart.Strip("a", []float64{1, 0, 0.001}); !strings.Contains(string(got),
+		`d="M0 20h1v-20.0h-1ZM2 20h1v-2.0h-1Z"`) {
 		t.Errorf("got %s", got)
 	}
 }

@@ -18,7 +18,8 @@ func runOf(t *testing.T, durations ...[]int64) *model.Report {
 
 func medians(errorPct float64, ms ...int64) (runs []*model.Report) {
 	for _, p50 := range ms {
-		runs = append(runs, &model.Report{Steps: model.Steps{Duration: &model.Distribution{P50NS: p50 * Ms}, P50ErrorPct: &errorPct}})
+		runs = append(runs,
+			&model.Report{Steps: model.Steps{Duration: &model.Distribution{P50NS: p50 * Ms}, P50ErrorPct: &errorPct}})
 	}
 	return runs
 }
@@ -61,7 +62,8 @@ func TestATailIsWorseOnlyIfItIsSoAgainstEveryBaseline(t *testing.T) {
 	Want(t, "a new tail", verdict(spiky, level), compare.Fail)
 	Want(t, "a tail that one baseline has", verdict(spiky, level, spiky), compare.Pass)
 	Want(t, "a tail that has gone", verdict(level, spiky), compare.Pass)
-	Want(t, "one stall", verdict(runOf(t, Times(100, 100*Ms), Times(1, 9*Sec), Times(99, 100*Ms)), level), compare.CannotTell)
+	Want(t, "one stall", verdict(runOf(t, Times(100, 100*Ms), Times(1, 9*Sec), Times(99, 100*Ms)), level),
+		compare.CannotTell)
 }
 
 func TestStepsAreScaledToTheFirstRunsWork(t *testing.T) {

@@ -79,7 +79,8 @@ func TestFindingsFromStepsAndSamples(t *testing.T) {
 		return withCalls(Planted{Card: Busy(60)}.Summary(), "copy", Call("cuMemcpyHtoDAsync", 1, 1, ns))
 	}
 	queued := func(ns int64) *report.Summary {
-		return Planted{NoCard: true, Node: func(_ int64, h *trace.Host) { h.CPUNS, h.RunQueueWaitNS = new(8*Sec), &ns }}.Summary()
+		return Planted{NoCard: true,
+			Node: func(_ int64, h *trace.Host) { h.CPUNS, h.RunQueueWaitNS = new(8*Sec), &ns }}.Summary()
 	}
 	leaking := func(bytesPerS int64) *report.Summary {
 		return Planted{Node: func(second int64, h *trace.Host) { *h.RSSBytes += second * bytesPerS }}.Summary()
@@ -88,9 +89,10 @@ func TestFindingsFromStepsAndSamples(t *testing.T) {
 		"input_bound": {data(25 * Ms), data(12 * Ms), 25 * Ms, 199 * 25 * Ms},
 		"comm_bound":  {comm(50 * Ms), comm(25 * Ms), 50 * Ms, 199 * 50 * Ms},
 		// These two have a card that is idle for half of 53 ms, and data explains 1 ms of that.
-		"host_bound":      {unwaited(5, 50), unwaited(5, 80), 25_500 * Us, 0},
-		"launch_bound":    {unwaited(500, 50), unwaited(500, 80), 25_500 * Us, 0},
-		"too_many_syncs":  {Planted{Syncs: 60, Card: Busy(70)}.Summary(), Planted{Syncs: 5, Card: Busy(70)}.Summary(), 29 * Ms, 0},
+		"host_bound":   {unwaited(5, 50), unwaited(5, 80), 25_500 * Us, 0},
+		"launch_bound": {unwaited(500, 50), unwaited(500, 80), 25_500 * Us, 0},
+		"too_many_syncs": {Planted{Syncs: 60, Card: Busy(70)}.Summary(), Planted{Syncs: 5, Card: Busy(70)}.Summary(),
+			29 * Ms, 0},
 		"pageable_copies": {copying(30 * Ms), copying(5 * Ms), 30 * Ms, 0},
 		"low_work":        {working(30), working(50), 62 * Ms, 0},
 		// It loses a quarter of its clock, for the 92 ms in which it is busy.
@@ -98,8 +100,9 @@ func TestFindingsFromStepsAndSamples(t *testing.T) {
 		"idle_gpu":          {Planted{Card: Busy(0)}.Summary(), Planted{Card: Busy(3)}.Summary(), 0, 60 * Sec},
 		"checkpoint_stalls": {onCPU(Saving(20, Sec)), onCPU(Saving(20, 150*Ms)), 0, 10 * Sec},
 		// No training waits for the last of the four evaluations.
-		"eval_stalls":  {Planted{EvalBatches: 80}.Summary(), Planted{EvalBatches: 25}.Summary(), 0, 3 * 80 * 50 * Ms},
-		"stall":        {onCPU(stalling(70)), adding(func(step int64) int64 { return map[int64]int64{70: Sec}[step] }), 0, 9 * Sec},
+		"eval_stalls": {Planted{EvalBatches: 80}.Summary(), Planted{EvalBatches: 25}.Summary(), 0, 3 * 80 * 50 * Ms},
+		"stall": {onCPU(stalling(70)), adding(func(step int64) int64 { return map[int64]int64{70: Sec}[step] }),
+			0, 9 * Sec},
 		"epoch_stalls": {onCPU(slowAtEpochs(Sec)), onCPU(slowAtEpochs(100 * Ms)), 0, 9 * Sec},
 		// It queues for four fifths of the 52 ms in which it does not wait.
 		"cpu_starved":   {queued(32 * Sec), queued(6 * Sec), 41_600 * Us, 0},
@@ -110,11 +113,13 @@ func TestFindingsFromStepsAndSamples(t *testing.T) {
 			32 * Ms, 0,
 		},
 		"slowdown": {
-			adding(func(step int64) int64 { return step / 100 * 40 * Ms }), adding(func(step int64) int64 { return step / 100 * 15 * Ms }),
+			adding(func(step int64) int64 { return step / 100 * 40 * Ms }),
+			adding(func(step int64) int64 { return step / 100 * 15 * Ms }),
 			40 * Ms, 4 * Sec,
 		},
 		"sawtooth": {
-			adding(func(step int64) int64 { return step % 40 * 2 * Ms }), adding(func(step int64) int64 { return step % 40 * 300 * Us }),
+			adding(func(step int64) int64 { return step % 40 * 2 * Ms }),
+			adding(func(step int64) int64 { return step % 40 * 300 * Us }),
 			35 * Ms, 0,
 		},
 	})
@@ -132,7 +137,8 @@ func TestFindingsFromStacks(t *testing.T) {
 		row.Step, row.LastStep, row.Steps = &step, &step, 1
 		return row
 	}
-	logging, collecting := Stack("other", "running gil", "main train:15 log:30"), Stack("other", "running gil gc", "main train:15")
+	logging := Stack("other", "running gil", "main train:15 log:30")
+	collecting := Stack("other", "running gil gc", "main train:15")
 	wantRules(t, map[string]rule{
 		"slow_code":  {sampled(45, logging), sampled(92, logging), 47 * Ms, 199 * 47 * Ms},
 		"gc_pauses":  {sampled(45, collecting), sampled(97, collecting), 47 * Ms, 199 * 47 * Ms},
@@ -210,7 +216,8 @@ func TestAHangNamesTheRankThatNeverArrivedAndItsLine(t *testing.T) {
 	hung := func(absent *trace.Progress) *model.Finding {
 		summary, m := Planted{Step: Starved, NoCard: true}.Summary(), Manifest("node1")
 		m.Hang = &trace.Hang{
-			StalledNS: 5 * Sec, Absent: absent, Ranks: []trace.Progress{waiter, reader}, Stacks: []trace.StackGroup{waiting, reading},
+			StalledNS: 5 * Sec, Absent: absent, Ranks: []trace.Progress{waiter, reader},
+			Stacks: []trace.StackGroup{waiting, reading},
 		}
 		summary.AddManifest(m)
 		first := FiguresOf(t, summary).Findings[0]

@@ -50,7 +50,8 @@ func TestTextFromAJobIsEscapedInEveryPage(t *testing.T) {
 		g := HealthySample(Markup, (step+1)*Sec)
 		g.Host, g.Name = Markup, new(Markup)
 		rows.GPU = append(rows.GPU, g)
-		rows.Metrics = append(rows.Metrics, trace.Metric{Process: l.ID, Name: Markup + "loss", Step: &step, Value: float64(step)})
+		rows.Metrics = append(rows.Metrics,
+			trace.Metric{Process: l.ID, Name: Markup + "loss", Step: &step, Value: float64(step)})
 	}
 	s := summary.New()
 	s.AddManifest(m)
@@ -68,7 +69,8 @@ func TestTextFromAJobIsEscapedInEveryPage(t *testing.T) {
 	}
 
 	entries := []*listing.Entry{listing.OfRun(Markup, s.Figures(), follow.Live)}
-	page, err := html.FleetPage(html.Fleet{Where: Markup, Entries: entries}, url.Values{"q": {Markup}, "sort": {Markup}}, links)
+	page, err := html.FleetPage(html.Fleet{Where: Markup, Entries: entries},
+		url.Values{"q": {Markup}, "sort": {Markup}}, links)
 	wantNoMarkup(t, "the list", bodyOf(t, page, err))
 
 	kept := jobs.Row{ReportText: new(Markup)}
@@ -86,8 +88,9 @@ func TestARunWithLittleInItDrawsNoBrokenNumber(t *testing.T) {
 		"one step":         OfLoops(NewLoop("node1", 0).Train(Ms)),
 		"equal steps":      OfLoops(NewLoop("node1", 0).Train(Times(50, Ms)...), NewLoop("node1", 1).Train(Times(50, Ms)...)),
 		"steps of no time": OfLoops(NewLoop("node1", 0).Train(Times(50, 0)...), NewLoop("node1", 1).Train(Times(50, 0)...)),
-		"a silent card":    Summarise(trace.Rows{GPU: []trace.GPU{{Origin: origin, UUID: "GPU-a", Time: At(Sec), IntervalNS: Sec}}}),
-		"a NaN":            Summarise(NamedRows()),
+		"a silent card": Summarise(trace.Rows{GPU: []trace.GPU{{Origin: origin, UUID: "GPU-a", Time: At(Sec),
+			IntervalNS: Sec}}}),
+		"a NaN": Summarise(NamedRows()),
 	} {
 		_, main, _ := strings.Cut(pageOf(t, summary), "<main")
 		main, _, isWhole := strings.Cut(main, "</main>")

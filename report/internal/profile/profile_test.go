@@ -54,11 +54,12 @@ func TestBlameGoesDownAsFarAsOneCalleeHoldsTheTime(t *testing.T) {
 		leastMS float64
 		want    string
 	}{
-		"nothing":                  {nil, 0, "none"},
-		"no frames":                {map[string]float64{"": 9}, 0, "none"},
-		"one callee":               {map[string]float64{"train:3 log:7 plot:9": 8, "train:3 log:8": 2}, 0, "plot:9 8 ms"},
-		"one too small to matter":  {map[string]float64{"train:3 log:7 plot:9": 8, "train:3 log:8": 2}, 9, "log:7 10 ms"},
-		"three callees":            {map[string]float64{"train:3 log:7 a": 3, "train:3 log:7 b": 3, "train:3 log:8 c": 3}, 0, "log:7 9 ms"},
+		"nothing":                 {nil, 0, "none"},
+		"no frames":               {map[string]float64{"": 9}, 0, "none"},
+		"one callee":              {map[string]float64{"train:3 log:7 plot:9": 8, "train:3 log:8": 2}, 0, "plot:9 8 ms"},
+		"one too small to matter": {map[string]float64{"train:3 log:7 plot:9": 8, "train:3 log:8": 2}, 9, "log:7 10 ms"},
+		"three callees": {map[string]float64{"train:3 log:7 a": 3, "train:3 log:7 b": 3,
+			"train:3 log:8 c": 3}, 0, "log:7 9 ms"},
 		"the loop's heaviest line": {map[string]float64{"train:3": 5, "train:4": 4, "train:5 log:7": 2}, 0, "train:3 5 ms"},
 		"a library's work":         {map[string]float64{"train:3 log:7 dump@yaml/a.py": 6}, 0, "log:7 6 ms"},
 	} {
@@ -72,7 +73,8 @@ func TestBlameGoesDownAsFarAsOneCalleeHoldsTheTime(t *testing.T) {
 
 func TestAFunctionThatTheModelSharesIsChargedToItsCaller(t *testing.T) {
 	t.Parallel()
-	all := []model.Sampled{sampled("forward", 5, "train:1 forward:20 norm:30"), sampled("other", 9, "train:2 log:7 norm:30")}
+	all := []model.Sampled{sampled("forward", 5, "train:1 forward:20 norm:30"),
+		sampled("other", 9, "train:2 log:7 norm:30")}
 	Want(t, "the culprit", named(profile.RolesIn(all).Culprit(profile.InPhase(all, "other"), 0)), "log:7 9 ms")
 }
 
@@ -102,9 +104,12 @@ func TestSlowStepsAreBlamedOnWhatOnlyTheyDo(t *testing.T) {
 
 func TestAPlaceHasOnlyWhatHoldsOverHalfOfItsTime(t *testing.T) {
 	t.Parallel()
-	sending, reading, own := sampled("other", 6, "a log:7 post@web/a.py send@web/b.py"), sampled("other", 2, "b log:7 post@web/a.py recv@web/b.py"), sampled("other", 4, "c log:8")
+	sending := sampled("other", 6, "a log:7 post@web/a.py send@web/b.py")
+	reading := sampled("other", 2, "b log:7 post@web/a.py recv@web/b.py")
+	own := sampled("other", 4, "c log:8")
 	sending.Running, reading.Running = new(false), new(true)
-	place := profile.Describe([]profile.Visit{{Sampled: &sending, Depth: 1}, {Sampled: &reading, Depth: 1}, {Sampled: &own, Depth: 1}})
+	place := profile.Describe([]profile.Visit{{Sampled: &sending, Depth: 1}, {Sampled: &reading, Depth: 1},
+		{Sampled: &own, Depth: 1}})
 	Want(t, "the line", place.Line, 7)
 	Want(t, "the caller, of which one has just half", place.Caller, nil)
 	Want(t, "the innermost call", place.Innermost.Function, "post")

@@ -30,7 +30,8 @@ func (p Planted) Summary() *report.Summary {
 	var rows trace.Rows
 	l, random := NewLoop("node1", 0), rand.New(rand.NewPCG(1, 2))
 	for step := range int64(200) {
-		phases := trace.Step{Step: step, DataNS: new(Ms), ForwardNS: new(20*Ms + random.Int64N(4*Ms)), BackwardNS: new(30 * Ms), GPUWaitNS: new(47 * Ms), Synchronized: new(true)}
+		phases := trace.Step{Step: step, DataNS: new(Ms), ForwardNS: new(20*Ms + random.Int64N(4*Ms)),
+			BackwardNS: new(30 * Ms), GPUWaitNS: new(47 * Ms), Synchronized: new(true)}
 		if p.Step != nil {
 			p.Step(&phases)
 		}
@@ -40,7 +41,8 @@ func (p Planted) Summary() *report.Summary {
 		row := l.Add(trace.Train, phases.DurationNS)
 		phases.Process, phases.Kind, phases.Start = row.Process, row.Kind, row.Start
 		if *row = phases; row.CheckpointNS != nil {
-			rows.Spans = append(rows.Spans, trace.Span{Process: l.ID, Start: row.Start, DurationNS: *row.CheckpointNS, Kind: trace.CheckpointSpan, Step: new(step)})
+			rows.Spans = append(rows.Spans, trace.Span{Process: l.ID, Start: row.Start, DurationNS: *row.CheckpointNS,
+				Kind: trace.CheckpointSpan, Step: new(step)})
 		}
 		for api, n := range map[string]int64{"launch": cmp.Or(p.Launches, 500), "sync": cmp.Or(p.Syncs, 1)} {
 			c := Call(api, n, 1, 5*Us)
@@ -53,7 +55,8 @@ func (p Planted) Summary() *report.Summary {
 	}
 	for second := int64(1); second*Sec < l.Now; second++ {
 		g := HealthySample("GPU-a", second*Sec)
-		h := trace.Host{Origin: g.Origin, Time: g.Time, IntervalNS: Sec, CPUNS: new(2 * Sec), RunQueueWaitNS: new(Ms), CPUsAllowed: new("0-7"), RSSBytes: new(int64(4 << 30))}
+		h := trace.Host{Origin: g.Origin, Time: g.Time, IntervalNS: Sec, CPUNS: new(2 * Sec), RunQueueWaitNS: new(Ms),
+			CPUsAllowed: new("0-7"), RSSBytes: new(int64(4 << 30))}
 		if p.Card != nil {
 			p.Card(second, &g)
 		}
@@ -102,7 +105,8 @@ func WithStacks(summary *report.Summary, rows ...trace.Stack) *report.Summary {
 	return summary
 }
 
-// LockStep is four ranks on two nodes whose clocks are an hour apart. Each 100 ms step has 60 of waiting, unless edit says otherwise.
+// LockStep is four ranks on two nodes whose clocks are an hour apart. Each 100 ms step has 60 of waiting, unless
+// edit says otherwise.
 func LockStep(steps int, edit func(rank int32, row *trace.Step)) (rows trace.Rows) {
 	for rank := range int32(4) {
 		l := NewLoop(fmt.Sprint("node", rank/2+1), rank)
@@ -150,11 +154,13 @@ func NamedRows() (rows trace.Rows) {
 		}
 		rows.Spans = append(rows.Spans,
 			trace.Span{Process: id, Kind: trace.RangeSpan, Name: "loss", DurationNS: loss, Step: &step},
-			trace.Span{Process: id, Kind: trace.FrameworkSpan, Name: "FSDP::all_gather", DurationNS: 200 * Ms, Step: &step, Count: new(int64(32))},
+			trace.Span{Process: id, Kind: trace.FrameworkSpan, Name: "FSDP::all_gather", DurationNS: 200 * Ms, Step: &step,
+				Count: new(int64(32))},
 			trace.Span{Process: id, Kind: trace.FrameworkSampleSpan, Name: "FSDP::all_gather (0)", DurationNS: Ms, Step: &step},
 			trace.Span{Process: id, Kind: trace.PhaseSpan, Name: "forward", DurationNS: Ms, Step: &step})
 	}
-	rows.Spans = append(rows.Spans, trace.Span{Process: id, Kind: trace.CheckpointSpan, Name: "checkpoint", DurationNS: 4 * Sec})
+	rows.Spans = append(rows.Spans,
+		trace.Span{Process: id, Kind: trace.CheckpointSpan, Name: "checkpoint", DurationNS: 4 * Sec})
 	for n, value := range []float64{2, 5, 1, math.NaN()} {
 		rows.Metrics = append(rows.Metrics, trace.Metric{Process: id, Name: "loss", Time: At(int64(n) * Sec), Value: value})
 	}
@@ -169,6 +175,7 @@ func Hostile() *report.Summary {
 	m, l := Manifest("node1"), NewLoop("node1", 0).Train(Ms, Ms, Ms)
 	m.Command = []string{"train", Markup}
 	summary := OfManifests(m)
-	summary.Add(trace.Rows{Steps: l.Rows, Spans: []trace.Span{{Process: l.ID, Kind: trace.RangeSpan, Name: Markup, DurationNS: Ms}}})
+	summary.Add(trace.Rows{Steps: l.Rows,
+		Spans: []trace.Span{{Process: l.ID, Kind: trace.RangeSpan, Name: Markup, DurationNS: Ms}}})
 	return summary
 }

@@ -42,7 +42,8 @@ func NewLoop(host string, rank int32) *Loop {
 
 // Add appends a row that is all forward, and returns it to be edited.
 func (l *Loop) Add(kind string, ns int64) *trace.Step {
-	l.Rows = append(l.Rows, trace.Step{Process: l.ID, Kind: kind, Step: l.numbers[kind], Start: At(l.Now), DurationNS: ns, ForwardNS: &ns})
+	l.Rows = append(l.Rows, trace.Step{Process: l.ID, Kind: kind, Step: l.numbers[kind], Start: At(l.Now),
+		DurationNS: ns, ForwardNS: &ns})
 	l.numbers[kind]++
 	l.Now += ns
 	return &l.Rows[len(l.Rows)-1]
@@ -77,12 +78,16 @@ func Sample(host, uuid string, end int64, busy float64) trace.GPU {
 // HealthySample has every figure of an H100 on node1, which is 92% busy and 69% at work.
 func HealthySample(uuid string, end int64) trace.GPU {
 	g, none := Sample("node1", uuid, end, 92), new(int64(0))
-	g.Name, g.SMActivePct, g.SMOccupancyPct, g.TensorActivePct, g.DRAMActivePct = new("NVIDIA H100 80GB HBM3"), new(69.0), new(31.5), new(44.0), new(27.0)
+	g.Name, g.SMActivePct, g.SMOccupancyPct = new("NVIDIA H100 80GB HBM3"), new(69.0), new(31.5)
+	g.TensorActivePct, g.DRAMActivePct = new(44.0), new(27.0)
 	g.WorkSource, g.WorkIntervalNS, g.MemoryBusyPct = new("nvml gpm"), new(Sec), new(38.0)
-	g.PowerW, g.PowerLimitW, g.EnergyJ, g.MemoryUsedBytes, g.MemoryTotalBytes = new(512.0), new(700.0), new(512.0), new(int64(61<<30)), new(int64(80<<30))
-	g.TemperatureC, g.MemoryTemperatureC, g.SMClockMHz, g.ThrottleReasons, g.Xids = new(61.0), new(72.0), new(1980.0), new(""), new("")
+	g.PowerW, g.PowerLimitW, g.EnergyJ = new(512.0), new(700.0), new(512.0)
+	g.MemoryUsedBytes, g.MemoryTotalBytes = new(int64(61<<30)), new(int64(80<<30))
+	g.TemperatureC, g.MemoryTemperatureC, g.SMClockMHz = new(61.0), new(72.0), new(1980.0)
+	g.ThrottleReasons, g.Xids = new(""), new("")
 	g.ECCCorrected, g.ECCUncorrected, g.PCIeReplays, g.RemappedRows, g.RemapState = none, none, none, none, new("none")
-	g.PCIeRXBytesPerS, g.PCIeTXBytesPerS, g.NVLinkRXBytesPerS, g.NVLinkTXBytesPerS = new(160e6), new(2e6), new(31e9), new(31e9)
+	g.PCIeRXBytesPerS, g.PCIeTXBytesPerS = new(160e6), new(2e6)
+	g.NVLinkRXBytesPerS, g.NVLinkTXBytesPerS = new(31e9), new(31e9)
 	return g
 }
 
@@ -140,8 +145,9 @@ func Watched(host, recorder string, from, seconds int64) (rows trace.Rows) {
 // The state has any of the words running, gil, gc, slow and worker.
 func Stack(phase, state, frames string) trace.Stack {
 	row := trace.Stack{
-		Process: Process("node1", 0), Role: trace.MainThread, StepKind: new(trace.Train), Step: new(int64(64)), LastStep: new(int64(199)),
-		Steps: 50, Phase: phase, Count: 100, SampledNS: Sec, Running: new(strings.Contains(state, "running")),
+		Process: Process("node1", 0), Role: trace.MainThread, StepKind: new(trace.Train), Step: new(int64(64)),
+		LastStep: new(int64(199)),
+		Steps:    50, Phase: phase, Count: 100, SampledNS: Sec, Running: new(strings.Contains(state, "running")),
 		HoldsGIL: strings.Contains(state, "gil"), InGC: strings.Contains(state, "gc"), Slow: strings.Contains(state, "slow"),
 	}
 	row.TrainerPID = row.PID

@@ -48,7 +48,8 @@ func OfManifests(manifests ...trace.Manifest) *report.Summary {
 // WriteTable writes a recorder's one file of a table.
 func WriteTable[T any](t Failer, dir, table, recorder string, rows []T) {
 	Must(t, os.MkdirAll(filepath.Join(dir, table), 0o755))
-	Must(t, parquet.WriteFile(filepath.Join(dir, table, recorder+"-000000.parquet"), rows, parquet.MaxRowsPerRowGroup(2048)))
+	Must(t, parquet.WriteFile(filepath.Join(dir, table, recorder+"-000000.parquet"), rows,
+		parquet.MaxRowsPerRowGroup(2048)))
 }
 
 // Record writes what a recorder would leave in dir.

@@ -22,7 +22,8 @@ func TestRangesLeaveAFirstStepOutOfTheirPercentiles(t *testing.T) {
 	Want(t, "total", spans[1].TotalNS, 9*Sec+5050*Ms)
 	WantNear(t, "p50", spans[1].P50NS, 50*Ms)
 	WantNear(t, "p99", spans[1].P99NS, 99*Ms)
-	WantText(t, summary, "Checkpoints held training up 1 time, for 4.00 s", "total loss 101", "FSDP::all_gather, a step's sum 3,232 200 ms")
+	WantText(t, summary, "Checkpoints held training up 1 time, for 4.00 s", "total loss 101",
+		"FSDP::all_gather, a step's sum 3,232 200 ms")
 }
 
 func TestRangeNamesAreBounded(t *testing.T) {

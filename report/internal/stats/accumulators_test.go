@@ -66,10 +66,11 @@ func TestDurationsAtTheirLimits(t *testing.T) {
 		durations []int64
 		want      *model.Distribution
 	}{
-		"none":                 {nil, nil},
-		"a negative one":       {[]int64{-1}, nil},
-		"mostly zero":          {[]int64{0, 0, 0, 8}, &model.Distribution{MeanNS: 2, P95NS: 8, P99NS: 8, MaxNS: 8}},
-		"a sum that overflows": {[]int64{most, most}, &model.Distribution{MeanNS: most, P50NS: most, P95NS: most, P99NS: most, MaxNS: most}},
+		"none":           {nil, nil},
+		"a negative one": {[]int64{-1}, nil},
+		"mostly zero":    {[]int64{0, 0, 0, 8}, &model.Distribution{MeanNS: 2, P95NS: 8, P99NS: 8, MaxNS: 8}},
+		"a sum that overflows": {[]int64{most, most},
+			&model.Distribution{MeanNS: most, P50NS: most, P95NS: most, P99NS: most, MaxNS: most}},
 	} {
 		var d stats.Durations
 		for _, ns := range c.durations {

@@ -21,11 +21,14 @@ func TestTimeAndGPUHoursAddUp(t *testing.T) {
 		l.Train(5 * Sec).Train(Times(30, Sec)...)
 		l.Add(trace.Eval, 6*Sec)
 		l.Add(trace.Train, 3*Sec).CheckpointNS = new(2 * Sec)
-		rows.Steps, rows.GPU = append(rows.Steps, l.Rows...), append(rows.GPU, Sample("node1", fmt.Sprint("GPU-", rank), Sec, 90))
-		rows.Spans = append(rows.Spans, trace.Span{Process: l.ID, Start: At(l.Now), DurationNS: Sec, Kind: trace.CheckpointSpan})
+		rows.Steps = append(rows.Steps, l.Rows...)
+		rows.GPU = append(rows.GPU, Sample("node1", fmt.Sprint("GPU-", rank), Sec, 90))
+		rows.Spans = append(rows.Spans,
+			trace.Span{Process: l.ID, Start: At(l.Now), DurationNS: Sec, Kind: trace.CheckpointSpan})
 	}
 	spent := FiguresOf(t, Summarise(rows)).Time
-	for use, seconds := range map[string]int64{"startup": 10, "warmup": 5, "training": 31, "evaluation": 6, "checkpoint": 3, "other": 5} {
+	for use, seconds := range map[string]int64{"startup": 10, "warmup": 5, "training": 31, "evaluation": 6,
+		"checkpoint": 3, "other": 5} {
 		Want(t, use, spent.Uses[use].WallNS, seconds*Sec)
 		WantNear(t, use+" GPU-hours", *spent.Uses[use].GPUHours, 2*float64(seconds)/3600)
 	}

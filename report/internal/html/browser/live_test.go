@@ -67,13 +67,15 @@ func TestAPageFollowsARunThroughARestartOfTheServerToItsEnd(t *testing.T) {
 	b.awaitMoreSteps()
 	b.await(`document.querySelector("#connection").hidden`)
 	b.want(`window.loadedOnce`, "true")
-	b.want(`[document.querySelector("#map-busy").checked, document.querySelector(".map .first").checkVisibility()]`, "true,false")
+	b.want(`[document.querySelector("#map-busy").checked, document.querySelector(".map .first").checkVisibility()]`,
+		"true,false")
 	b.keepPicture("run")
 
 	b.do(chromedp.Navigate(b.value(`document.querySelector(".map a").href`)))
 	b.await(`document.querySelectorAll("#history svg.plot").length == 7`)
 	WantPhrases(t, b.value("document.body.innerText"),
-		"SIMULATED", "Job's RAM", "GPU-sim2-sim", "by switch", "sim_ib0/1 InfiniBand ACTIVE 400 Gb/s", "the job has 37 processes")
+		"SIMULATED", "Job's RAM", "GPU-sim2-sim", "by switch", "sim_ib0/1 InfiniBand ACTIVE 400 Gb/s",
+		"the job has 37 processes")
 	b.keepPicture("node")
 	b.wantFitForAPhone()
 
