@@ -37,7 +37,7 @@ func wantCallsAsMade(t *testing.T, run *invocation, functions int) (lookedUp int
 	}
 	for api, want := range made.Calls {
 		got := report.call(api)
-		sameBytes := got.Bytes == nil && want.Bytes == 0 || got.Bytes != nil && want.Bytes != 0 && *got.Bytes == want.Bytes
+		sameBytes := (got.Bytes == nil) == (want.Bytes == 0) && (got.Bytes == nil || *got.Bytes == want.Bytes)
 		if got.Count != want.Count || got.Failures != want.Failures || got.Estimated || !sameBytes {
 			t.Errorf("%s: got %+v, want exactly %+v", api, got, want)
 		}
@@ -58,7 +58,8 @@ func (a *probeAnnouncer) Write(text []byte) (int, error) {
 	a.pending = append(a.pending, text...)
 	whole := bytes.LastIndexByte(a.pending, '\n') + 1
 	for _, match := range probesSettled.FindAllSubmatch(a.pending[:whole], -1) {
-		if err := os.WriteFile(filepath.Join(a.dir, fmt.Sprintf("probed-%s-%s", match[1], match[2])), nil, 0o644); err != nil {
+		name := fmt.Sprintf("probed-%s-%s", match[1], match[2])
+		if err := os.WriteFile(filepath.Join(a.dir, name), nil, 0o644); err != nil {
 			return 0, err
 		}
 	}
@@ -111,14 +112,17 @@ func TestDeviceMemoryAndCommunicators(t *testing.T) {
 	run := startAnnouncingProbes(t, env, "--", python(t), script(t, "books.py"))
 	run.wait(0)
 	report := run.report()
-	if m := report.DeviceMemory; len(m) != 1 || m[0]["live_bytes"] != float64(3<<30) || m[0]["peak_bytes"] != float64(7<<30) {
+	m := report.DeviceMemory
+	if len(m) != 1 || m[0]["live_bytes"] != float64(3<<30) || m[0]["peak_bytes"] != float64(7<<30) {
 		t.Errorf("device memory is %v, want 3 GiB live and 7 GiB at the peak", m)
 	}
 	if alloc := report.call("cuMemAlloc"); alloc.Count != 2 || alloc.Failures != 1 {
 		t.Errorf("cuMemAlloc is %+v, want two calls and a failure", alloc)
 	}
-	run.wantRows("SELECT api, bytes, communicator, comm_rank, comm_size FROM calls WHERE kind = 'collective' ORDER BY bytes",
-		"ncclAllReduce,40,0,5,6", "ncclReduce,80,0,5,6", "ncclAllReduce,120,1,NULL,NULL", "ncclAllReduce,160,2,NULL,NULL")
+	run.wantRows(`SELECT api, bytes, communicator, comm_rank, comm_size
+		FROM calls WHERE kind = 'collective' ORDER BY bytes`,
+		"ncclAllReduce,40,0,5,6", "ncclReduce,80,0,5,6",
+		"ncclAllReduce,120,1,NULL,NULL", "ncclAllReduce,160,2,NULL,NULL")
 }
 
 // startLauncher runs a program of tracertest's launcher.c.
@@ -156,7 +160,8 @@ func TestThreadsAndForkedChildrenAreCounted(t *testing.T) {
 	t.Parallel()
 	run := startLauncher(t, "1%", "probed", "paced=20", "thread=30", "fork=40")
 	run.wait(0)
-	run.wantRows("SELECT sum(count) FROM calls WHERE api = 'cuLaunchKernel' AND coverage = 1 GROUP BY pid ORDER BY ALL", "40", "50")
+	run.wantRows(`SELECT sum(count)
+		FROM calls WHERE api = 'cuLaunchKernel' AND coverage = 1 GROUP BY pid ORDER BY ALL`, "40", "50")
 }
 
 func TestFullBudgetTracesEverything(t *testing.T) {
@@ -186,7 +191,8 @@ func TestHotFunctionIsSampledAndRareOnesStayExact(t *testing.T) {
 		t.Errorf("probes took %v%% of the worst ten seconds", peak)
 	}
 	run.wantRows(fmt.Sprintf("SELECT sum(count) < %d FROM calls WHERE api = 'cuLaunchKernel'", launches), "true")
-	run.wantRows("SELECT abs((SELECT sum(count / coverage) FROM calls WHERE coverage < 1) - sum(estimated_count)) < 1 FROM windows", "true")
+	run.wantRows(`SELECT abs((SELECT sum(count / coverage) FROM calls WHERE coverage < 1) - sum(estimated_count)) < 1
+		FROM windows`, "true")
 }
 
 func TestSampledCallsThatOutlastTheirWindowAreKept(t *testing.T) {
@@ -226,7 +232,8 @@ func TestCooledFunctionGoesBackToExactCounts(t *testing.T) {
 	run.stopWhen("slow", "SELECT sum(count) FILTER (api = 'cuLaunchKernel' AND coverage = 1) > 20"+sinceTheLastWindow)
 	run.wait(0)
 	// The first round may be cut in two.
-	run.wantRows(`SELECT sum(count) FILTER (api = 'cuStreamSynchronize') - sum(count) FILTER (api = 'cuLaunchKernel') IN (0, 1)
+	run.wantRows(`SELECT sum(count) FILTER (api = 'cuStreamSynchronize')
+		- sum(count) FILTER (api = 'cuLaunchKernel') IN (0, 1)
 		FROM calls WHERE start > (SELECT min(start) FILTER (api = 'cuLaunchKernel')`+sinceTheLastWindow+")", "true")
 	run.wantRows("SELECT count(*) > 10 FROM windows", "true")
 }

@@ -116,7 +116,8 @@ func TestRealTraces(t *testing.T) {
 			run := importing(t, path).finish(0)
 			t.Log(run.stdout.String())
 			run.wantPhasesToAddUp()
-			run.wantRows(`SELECT abs((SELECT sum(exposed_ns) FROM kernels) + (SELECT coalesce(sum(duration_ns), 0) FROM idle)
+			run.wantRows(`SELECT abs((SELECT sum(exposed_ns) FROM kernels)
+				+ (SELECT coalesce(sum(duration_ns), 0) FROM idle)
 				- (max(epoch_ns(start) + duration_ns) - min(epoch_ns(start)))) <= 1000 FROM kernels`, "true")
 			// The probes know nothing of a profiler's schedule, so they find steps only where there are updates.
 			if run.query("SELECT count(*) FROM steps WHERE optimizer_ns > 0") != "0" {

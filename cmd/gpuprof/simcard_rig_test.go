@@ -16,7 +16,8 @@ func cardPython(t *testing.T) string { return installed(t, "GPUPROF_TEST_CARD", 
 func (i *invocation) onCard(cards int) *invocation {
 	i.Path = installed(i.t, "GPUPROF_TEST_CARD", "with-card")
 	i.Args = append([]string{i.Path}, i.Args...)
-	i.Env = append(i.Env, fmt.Sprint("SIMCARD_COUNT=", cards), "SIMCARD_WAIT=sleep", "SIMCARD_DIR=.", "HF_HUB_OFFLINE=1")
+	i.Env = append(i.Env, fmt.Sprint("SIMCARD_COUNT=", cards), "SIMCARD_WAIT=sleep", "SIMCARD_DIR=.",
+		"HF_HUB_OFFLINE=1")
 	return i
 }
 

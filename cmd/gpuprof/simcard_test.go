@@ -30,7 +30,8 @@ func covered(timeline []cardWork, except ...string) (total int64) {
 
 // sortOfWork has the same value for a name in the timeline as for that in a trace, which is demangled.
 func sortOfWork(name string) string {
-	for _, part := range []string{"spin_kernel", "implicit_gemm", "gemm", "nccl", "HtoD (Pinned", "HtoD (Pageable", "DtoH", "DtoD", "Memset"} {
+	kernels := []string{"spin_kernel", "implicit_gemm", "gemm", "nccl"}
+	for _, part := range append(kernels, "HtoD (Pinned", "HtoD (Pageable", "DtoH", "DtoD", "Memset") {
 		if strings.Contains(name, part) {
 			return part
 		}
@@ -47,7 +48,8 @@ func wantCaptureAsOnTheTimeline(t *testing.T, run *invocation, pid int, from, to
 			t.Errorf("%s is %d ns, and %d on the timeline", what, got, want)
 		}
 	}
-	timeline := slices.DeleteFunc(run.timeline(pid), func(w cardWork) bool { return w.launched < from || w.launched > to })
+	isOutside := func(work cardWork) bool { return work.launched < from || work.launched > to }
+	timeline := slices.DeleteFunc(run.timeline(pid), isOutside)
 	slices.SortFunc(timeline, func(a, b cardWork) int { return cmp.Compare(a.start, b.start) })
 
 	type tally struct{ count, ns int64 }
@@ -102,9 +104,10 @@ func TestACaptureAgreesWithTheCardsTimeline(t *testing.T) {
 				if len(report.Device.Ranks) != cards || run.jobsStderr() != "" {
 					t.Fatalf("captured %v, and the job printed %q", report.Device.Ranks, run.jobsStderr())
 				}
-				run.wantRows("SELECT count(*) FROM steps WHERE kind = 'train' GROUP BY pid", slices.Repeat([]string{"12"}, cards)...)
-				run.wantRows("SELECT DISTINCT phase, (duration_ns / 1e6)::INT FROM kernels WHERE name = 'spin_kernel' ORDER BY ALL",
-					"backward,20", "forward,10")
+				run.wantRows("SELECT count(*) FROM steps WHERE kind = 'train' GROUP BY pid",
+					slices.Repeat([]string{"12"}, cards)...)
+				run.wantRows(`SELECT DISTINCT phase, (duration_ns / 1e6)::INT FROM kernels
+					WHERE name = 'spin_kernel' ORDER BY ALL`, "backward,20", "forward,10")
 				for _, rank := range report.Device.Ranks {
 					pid := int(rank["pid"].(float64))
 					var starts []int64
@@ -112,7 +115,8 @@ func TestACaptureAgreesWithTheCardsTimeline(t *testing.T) {
 					if err := json.NewDecoder(strings.NewReader(printed)).Decode(&starts); err != nil {
 						t.Fatal(err)
 					}
-					wantCaptureAsOnTheTimeline(t, run, pid, starts[firstCaptured], starts[firstCaptured+stepsCaptured], rank)
+					from, to := starts[firstCaptured], starts[firstCaptured+stepsCaptured]
+					wantCaptureAsOnTheTimeline(t, run, pid, from, to, rank)
 				}
 			})
 		})
@@ -124,7 +128,8 @@ func TestFrameworksTrainOnTheCard(t *testing.T) {
 	for framework, cards := range map[string]int{"fsdp2": 2, "lightning": 1, "trainer": 1} {
 		t.Run(framework, func(t *testing.T) {
 			t.Parallel()
-			onCardsAsEachUser(t, cards, nil, []string{"card_frameworks.py", framework}, func(t *testing.T, run *invocation) {
+			job := []string{"card_frameworks.py", framework}
+			onCardsAsEachUser(t, cards, nil, job, func(t *testing.T, run *invocation) {
 				run.wantRows("SELECT count(*), count(backward_ns) FROM steps WHERE kind = 'train' GROUP BY pid",
 					slices.Repeat([]string{"10,10"}, cards)...)
 				run.wantPhasesToAddUp()
@@ -155,13 +160,15 @@ func TestACaptureSharesCUPTI(t *testing.T) {
 			[]string{"subscribed_after"}, []string{"TEARDOWN_CUPTI=1"}, "subscribed True\nteardowns 1 1\n", kernels,
 		},
 		"the job forbids teardown": {[]string{"alone"}, []string{"TEARDOWN_CUPTI=0"}, "teardowns 0 0\n", kernels},
-		"the job profiles later":   {[]string{"profiles_after"}, nil, "kernels 1\nkernels 1\nteardowns 1 unset\n", kernels},
-		"a subscriber before it":   {[]string{"subscribed_first"}, nil, untouched, "another tool is tracing the job"},
-		"a module before it":       {[]string{"imported_first"}, nil, untouched, "has loaded nvidia-resiliency-ext"},
-		"a module during it":       {[]string{"imported_during"}, nil, handedBack, "turned to nvidia-resiliency-ext"},
-		"JAX during it":            {[]string{"jax_during"}, nil, handedBack, "turned to JAX's profiler"},
-		"JAX on an old CUDA":       {[]string{"old_cuda"}, nil, untouched, "could not be handed back to JAX's"},
-		"a library that links it":  {[]string{"alone", client}, nil, alone, "has loaded libtool.so"},
+		"the job profiles later": {
+			[]string{"profiles_after"}, nil, "kernels 1\nkernels 1\nteardowns 1 unset\n", kernels,
+		},
+		"a subscriber before it":  {[]string{"subscribed_first"}, nil, untouched, "another tool is tracing the job"},
+		"a module before it":      {[]string{"imported_first"}, nil, untouched, "has loaded nvidia-resiliency-ext"},
+		"a module during it":      {[]string{"imported_during"}, nil, handedBack, "turned to nvidia-resiliency-ext"},
+		"JAX during it":           {[]string{"jax_during"}, nil, handedBack, "turned to JAX's profiler"},
+		"JAX on an old CUDA":      {[]string{"old_cuda"}, nil, untouched, "could not be handed back to JAX's"},
+		"a library that links it": {[]string{"alone", client}, nil, alone, "has loaded libtool.so"},
 		"it records nothing": {
 			[]string{"unrecorded"}, nil, "teardowns 1 unset\n", "the trace has no record of CUDA",
 		},

@@ -26,7 +26,8 @@ func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 			t.Errorf("%d steps, complete %v; want 40, true", report.Steps.Count, report.Complete)
 		}
 		run.wantPlanted("train", 40, "data=20 forward=10 backward=30 other=6 optimizer=15")
-		run.wantRows("SELECT kind, count(*), min(step), max(step), max(backward_calls), count(comm_ns), count(gpu_wait_ns), min(probe_cost_ns) > 0 FROM steps GROUP BY ALL",
+		run.wantRows(`SELECT kind, count(*), min(step), max(step), max(backward_calls), count(comm_ns), count(gpu_wait_ns), min(probe_cost_ns) > 0
+			FROM steps GROUP BY ALL`,
 			"train,40,0,39,1,0,0,true")
 		for cause, lost := range report.Losses {
 			if lost != 0 {
@@ -34,7 +35,8 @@ func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 			}
 		}
 		saved, err := os.ReadFile(filepath.Join(run.runDir(), "report.txt"))
-		if err != nil || !strings.Contains(string(saved), "40 steps") || !strings.HasPrefix(run.stderr.String(), string(saved)) {
+		if err != nil || !strings.Contains(string(saved), "40 steps") ||
+			!strings.HasPrefix(run.stderr.String(), string(saved)) {
 			t.Errorf("report.txt is not the report on standard error: %v\n%s", err, saved)
 		}
 	})
@@ -49,7 +51,8 @@ func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
 		}
 		// The failed pass ends where it is caught, so the forward pass of the retry is not part of it.
 		run.wantRows(`SELECT backward_calls, count(*), min(backward_ns / backward_calls) >= 30e6,
-			median(forward_ns / backward_calls) >= 10e6 FROM steps GROUP BY ALL ORDER BY ALL`, "1,10,true,true", "2,5,true,true")
+			median(forward_ns / backward_calls) >= 10e6 FROM steps GROUP BY ALL ORDER BY ALL`,
+			"1,10,true,true", "2,5,true,true")
 		run.wantPhasesToAddUp()
 	})
 }
@@ -58,13 +61,17 @@ func TestFollowsShellTorchrunRanksAndWorkers(t *testing.T) {
 	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		// A static rendezvous, since the c10d one crashes PyTorch 2.3 on Python 3.12.
-		launch := fmt.Sprintf("%q -m torch.distributed.run --nproc-per-node 2 --master-port %d %q --steps 12 --epochs 2 --workers 2 --late-rank 1; exit $?",
+		launch := fmt.Sprintf("%q -m torch.distributed.run --nproc-per-node 2 --master-port %d"+
+			" %q --steps 12 --epochs 2 --workers 2 --late-rank 1; exit $?",
 			python, freePort(t), script(t, "planted.py"))
 		run := profile(t, []string{"GLOO_SOCKET_IFNAME=lo"}, "--", "sh", "-c", launch)
-		run.wantRows("SELECT rank, kind, count(*), count(DISTINCT pid) FROM steps GROUP BY ALL ORDER BY ALL", "0,train,24,1", "1,train,24,1")
+		run.wantRows(`SELECT rank, kind, count(*), count(DISTINCT pid)
+			FROM steps GROUP BY ALL ORDER BY ALL`, "0,train,24,1", "1,train,24,1")
 		// Rank 1 starts its backward pass 50 ms after rank 0 has finished its own.
-		run.wantRows("SELECT rank, median(backward_ns) >= 30e6 FROM steps GROUP BY ALL ORDER BY ALL", "0,true", "1,true")
-		run.wantRows("SELECT median(comm_ns) FILTER (rank = 0) - median(comm_ns) FILTER (rank = 1) >= 50e6 FROM steps", "true")
+		run.wantRows(`SELECT rank, median(backward_ns) >= 30e6
+			FROM steps GROUP BY ALL ORDER BY ALL`, "0,true", "1,true")
+		run.wantRows(`SELECT median(comm_ns) FILTER (rank = 0) - median(comm_ns) FILTER (rank = 1) >= 50e6
+			FROM steps`, "true")
 		run.wantPhasesToAddUp()
 	})
 }
@@ -99,7 +106,8 @@ for _ in range(10):
     nest(w, 7).backward()
     optimizer.step()`
 	// The hook runs last, after seven passes inside the outer one have ended.
-	profile(t, nil, "--", python(t), "-c", loop).wantRows("SELECT count(*), max(backward_calls), min(backward_ns) > 20e6 FROM steps", "10,1,true")
+	profile(t, nil, "--", python(t), "-c", loop).
+		wantRows("SELECT count(*), max(backward_calls), min(backward_ns) > 20e6 FROM steps", "10,1,true")
 }
 
 func freePort(t *testing.T) int {
@@ -130,8 +138,10 @@ func (i *invocation) wantAmongTheJobsOwn(what string, ns float64) {
 func TestCallsLandInTheirStepAndPhase(t *testing.T) {
 	t.Parallel()
 	run := deviceLoop(t, "threads", 30)
-	run.wantRows("SELECT api, phase, count(DISTINCT step), min(count), max(count), max(bytes) FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL",
-		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL", "cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
+	run.wantRows(`SELECT api, phase, count(DISTINCT step), min(count), max(count), max(bytes)
+		FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL`,
+		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL",
+		"cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
 	wantMedian(t, "gpu_wait", run.report().Steps.Phases["gpu_wait"], run.timed("wait"), 3*ms)
 	run.wantPhasesToAddUp()
 	run.wantSaid("cuLaunchKernel", "host latencies")
@@ -140,10 +150,12 @@ func TestCallsLandInTheirStepAndPhase(t *testing.T) {
 func TestGraphReplayIsATrainingStep(t *testing.T) {
 	t.Parallel()
 	run := deviceLoop(t, "graph", 30)
-	run.wantRows("SELECT kind, count(*), count(graph_ns), count(forward_ns), count(backward_ns), bool_and(synchronized) FROM steps GROUP BY ALL", "train,30,30,0,0,true")
+	run.wantRows(`SELECT kind, count(*), count(graph_ns), count(forward_ns), count(backward_ns), bool_and(synchronized)
+		FROM steps GROUP BY ALL`, "train,30,30,0,0,true")
 	report := run.report()
 	run.wantAmongTheJobsOwn("the median step", report.Steps.Duration.P50NS)
-	if launches := report.call("cuLaunchKernel"); report.call("cuGraphLaunch").Count != 30 || launches.Count != 0 || launches.Captured != 7 {
+	launches := report.call("cuLaunchKernel")
+	if report.call("cuGraphLaunch").Count != 30 || launches.Count != 0 || launches.Captured != 7 {
 		t.Errorf("calls are %+v, want 30 replays and 7 launches that were only captured", report.Calls)
 	}
 	run.wantPhasesToAddUp()
@@ -152,7 +164,8 @@ func TestGraphReplayIsATrainingStep(t *testing.T) {
 func TestSynchronizingEveryTenthStepGivesTheTrueStepTime(t *testing.T) {
 	t.Parallel()
 	run := deviceLoop(t, "tenth", 100)
-	run.wantRows("SELECT count(*), count(*) FILTER (synchronized), bool_and(step % 10 = 9) FILTER (synchronized) FROM steps", "100,10,true")
+	run.wantRows(`SELECT count(*), count(*) FILTER (synchronized), bool_and(step % 10 = 9) FILTER (synchronized)
+		FROM steps`, "100,10,true")
 	steps := run.report().Steps
 	run.wantAmongTheJobsOwn("the median step", steps.Duration.P50NS)
 	run.wantAmongTheJobsOwn("the slowest step", steps.Duration.P99NS)

@@ -31,7 +31,7 @@ class Model(nn.Module):
         return self.linear(Spend.apply(self.convolution(x))).sum()
 
 
-rank = int(os.environ.get("RANK", 0))
+rank = int(os.environ.get("RANK", "0"))
 torch.cuda.set_device(rank)
 model = Model().cuda()
 if "RANK" in os.environ:

@@ -8,8 +8,8 @@ import time
 # It is loaded first, so that its probes are on long before PyTorch is ready.
 cuda = ctypes.CDLL("libcuda.so.1")
 
-import torch  # noqa: E402
-from torch.utils.data import DataLoader  # noqa: E402
+import torch
+from torch.utils.data import DataLoader
 
 mode, steps = sys.argv[1], int(sys.argv[2])
 torch.set_num_threads(1)

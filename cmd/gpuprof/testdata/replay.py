@@ -12,8 +12,8 @@ import time
 # It is loaded first, so that its probes are on long before PyTorch is ready.
 cuda = ctypes.CDLL("libcuda.so.1")
 
-import torch  # noqa: E402
-from torch.autograd.profiler import record_function  # noqa: E402
+import torch
+from torch.autograd.profiler import record_function
 
 path, stretch = sys.argv[1], float(sys.argv[2])
 torch.set_num_threads(1)

@@ -17,7 +17,7 @@ declare -A sonames=(
 )
 flags=(-O1 -Wall -Werror -fPIC -pthread -I "$here/include")
 
-# once FILE COMMAND... makes a file in the cache unless it is there. The command gets the path to write as its last word.
+# once FILE COMMAND... makes a file in the cache unless it is there. The command gets the path as its last word.
 once() {
 	local file=$1
 	shift
@@ -96,11 +96,15 @@ above_the_driver() {
 	stubs $status "$real" >"$dir/stubs.s"
 	echo "$soname { global: cu*; __cu*; simcard*; local: *; };" >"$dir/versions"
 	compile "$name" -isystem "$env/targets/x86_64-linux/include" -o "$dir/code.o"
-	link "$name" "$dir/$soname" "$dir/code.o" "$dir/stubs.s" "$dir/libcuda.so.1" -Wl,--version-script,"$dir/versions"
+	link "$name" "$dir/$soname" "$dir/code.o" "$dir/stubs.s" "$dir/libcuda.so.1" \
+		-Wl,--version-script,"$dir/versions"
 	rm "$dir"/{stubs.s,versions,code.o}
 }
 
-# Links are relative, so that a test can mount the cache elsewhere. Files are replaced whole, under any running job.
+# point LINK FILE makes a relative link, so that a test can mount the cache elsewhere.
+point() { [ "$1" -ef "$2" ] || ln -sfT "$(realpath --relative-to "$(dirname "$1")" "$2")" "$1"; }
+
+# Files are replaced whole, so that a job that is running keeps the old ones.
 card() {
 	local env out name replaced=(libcudart libcublas libcublasLt libcudnn libcupti)
 	env=$(realpath "$1") out=$(realpath -m "$2")
@@ -117,11 +121,8 @@ card() {
 		echo "$version" >"$out/.made-from"
 	fi
 	# PyTorch looks beside itself before it looks on LD_LIBRARY_PATH.
-	for name in libnccl "${replaced[@]}"; do
-		[ "$env/lib/${sonames[$name]}" -ef "$out/${sonames[$name]}" ] ||
-			ln -sfT "$(realpath --relative-to "$env/lib" "$out")/${sonames[$name]}" "$env/lib/${sonames[$name]}"
-	done
-	[ -e "$out/python" ] || ln -sfT "$(realpath --relative-to "$out" "$env")/bin/python" "$out/python"
+	for name in libnccl "${replaced[@]}"; do point "$env/lib/${sonames[$name]}" "$out/${sonames[$name]}"; done
+	point "$out/python" "$env/bin/python"
 }
 
 case ${1:-} in

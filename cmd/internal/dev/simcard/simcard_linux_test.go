@@ -40,7 +40,8 @@ func TestTheDriverFollowsNVIDIAsManuals(t *testing.T) {
 func TestTorchCompile(t *testing.T) {
 	t.Parallel()
 	cache := t.TempDir()
-	passes(t, "compiled.py", "TORCHINDUCTOR_COMPILE_THREADS=1", "TORCHINDUCTOR_CACHE_DIR="+cache, "TRITON_CACHE_DIR="+cache)
+	passes(t, "compiled.py", "TORCHINDUCTOR_COMPILE_THREADS=1",
+		"TORCHINDUCTOR_CACHE_DIR="+cache, "TRITON_CACHE_DIR="+cache)
 }
 
 func TestPyTorchOnOneCard(t *testing.T) {

@@ -28,10 +28,11 @@ static int run_copy(Work work, void *to, const void *from, void *stream, bool bl
 	Call call(LAUNCH_NS);
 	size_t bytes = work.bytes;
 	if (to && from && bytes <= MOST_REALLY_WRITTEN) {
-		if (work.kind == Kind::CopyToCard && work.is_pageable) // Its caller may reuse the source at once.
-			work.effect = [to, staged = std::string((char *)from, bytes)] { staged.copy((char *)to, staged.size()); };
-		else
-			work.effect = [=] { memmove(to, from, bytes); };
+		work.effect = [=] { memmove(to, from, bytes); };
+		if (work.kind == Kind::CopyToCard && work.is_pageable) { // Its caller may reuse the source at once.
+			std::string staged((char *)from, bytes);
+			work.effect = [=] { staged.copy((char *)to, bytes); };
+		}
 	}
 	OpRef op;
 	return launch(work, stream, call, &op) ?: blocks ? wait_for(op) : SUCCESS;
@@ -63,14 +64,17 @@ static int download(void *to, const void *from, size_t bytes, void *stream, bool
 // A copy between cards' memory never blocks.
 BODY copy_on_card_async(void *to, const void *from, size_t bytes, void *stream)
 {
-	return run_copy(transfer(Kind::CopyOnCard, "Memcpy DtoD", bytes, ON_CARD_BYTES_PER_NS), to, from, stream, false);
+	Work work = transfer(Kind::CopyOnCard, "Memcpy DtoD", bytes, ON_CARD_BYTES_PER_NS);
+	return run_copy(work, to, from, stream, false);
 }
 
 static int copy_by_address(void *to, const void *from, size_t bytes, void *stream, bool is_async)
 {
 	if (!is_on_card(from))
 		return upload(to, from, bytes, stream, is_async);
-	return is_on_card(to) ? copy_on_card_async(to, from, bytes, stream) : download(to, from, bytes, stream, is_async);
+	if (!is_on_card(to))
+		return download(to, from, bytes, stream, is_async);
+	return copy_on_card_async(to, from, bytes, stream);
 }
 
 BODY copy_any(void *to, const void *from, size_t bytes) { return copy_by_address(to, from, bytes, nullptr, false); }

@@ -73,6 +73,6 @@ BODY launch_graph(void *graph, void *stream)
 {
 	Call call(LAUNCH_NS);
 	if (!((uintptr_t)graph & DESCRIBED))
-		return launch({.kind = Kind::Kernel, .name = "graph", .ns = (int64_t)graph, .sm_share = 1}, stream, call);
+		return launch(lasting("graph", graph), stream, call);
 	return launch_together(nodes_of(graph).data(), nodes_of(graph).size(), stream, call);
 }

@@ -44,7 +44,7 @@ static int launch_function(void *function, Size grid, Size block, void *stream)
 	Call call(LAUNCH_NS);
 	const Work *work = described(function);
 	if (!work)
-		return launch({.kind = Kind::Kernel, .name = "kernel", .ns = (int64_t)function, .sm_share = 1}, stream, call);
+		return launch(lasting("kernel", function), stream, call);
 	if (work->kind == Kind::Marker) // It is from a module, and has only a name.
 		return launch(ordinary_kernel(work->name, grid, block), stream, call);
 	return launch(*work, stream, call);

@@ -3,7 +3,8 @@
 
 static char *reserve(size_t bytes)
 {
-	void *address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+	void *address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
 	return address == MAP_FAILED ? nullptr : (char *)address;
 }
 
@@ -158,7 +159,12 @@ API int cuMemGetAllocationGranularity(size_t *bytes, const AllocationProperties 
 	return SUCCESS;
 }
 
-API int cuMemAddressReserve(void **address, size_t bytes) { return (*address = reserve(bytes)) ? SUCCESS : OUT_OF_MEMORY; }
+API int cuMemAddressReserve(void **address, size_t bytes)
+{
+	*address = reserve(bytes);
+	return *address ? SUCCESS : OUT_OF_MEMORY;
+}
+
 API int cuMemAddressFree(void *address, size_t bytes) { return munmap(address, bytes) ? INVALID_VALUE : SUCCESS; }
 API int cuMemSetAccess(void *, size_t) { return SUCCESS; }
 

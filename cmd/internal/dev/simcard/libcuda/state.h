@@ -106,15 +106,23 @@ inline State &state = *new State();
 inline thread_local int current_card;
 using Lock = std::unique_lock<std::mutex>;
 
-// calls.cc. A Call lasts for at least its cost, whatever the simulation does in that time.
+// The work of a handle that is a duration.
+inline Work lasting(const char *name, void *handle)
+{
+	return {.kind = Kind::Kernel, .name = name, .ns = (int64_t)handle, .sm_share = 1};
+}
+
+// A Call lasts for at least its cost, whatever the simulation does in that time.
 struct Call {
 	explicit Call(int64_t cost) : ends_at(now() + cost) {}
 	~Call();
 	const int64_t ends_at;
 };
+
 uint32_t current_correlation();
 int sticky_error();
 bool is_done(const OpRef &op);
+
 // These take the lock themselves.
 int wait_for(const OpRef &op, bool must_sleep = false);
 int launch(const Work &work, void *stream, const Call &call, OpRef *launched = nullptr);

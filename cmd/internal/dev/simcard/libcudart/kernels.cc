@@ -108,7 +108,8 @@ API int cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **arg
 
 API int cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *function, void **args)
 {
-	return AS(cudaLaunchKernelExC_v11060, launch(function, config->gridDim, config->blockDim, args, config->stream));
+	return AS(cudaLaunchKernelExC_v11060,
+		  launch(function, config->gridDim, config->blockDim, args, config->stream));
 }
 
 API int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks) { return give(blocks, 4); }

@@ -91,7 +91,8 @@ static Work pass(const char *name, const Shape *filter, const Convolution *convo
 static int run(Handle *handle, const Work &work) { return launch_kernel(work, handle->stream) ? EXECUTION_FAILED : 0; }
 
 API int cudnnConvolutionForward(Handle *handle, Unused alpha, Shape *, Unused x, Shape *filter, Unused w,
-				Convolution *convolution, int algorithm, Unused workspace, size_t, Unused beta, Shape *output)
+				Convolution *convolution, int algorithm, Unused workspace, size_t, Unused beta,
+				Shape *output)
 {
 	return run(handle, pass(FORWARD, filter, convolution, output));
 }
@@ -117,7 +118,8 @@ static int choose(const Convolution *convolution, int *found, Performance *best)
 
 // Without cudnn.benchmark, PyTorch asks for a guess, which costs nothing.
 #define GUESS(name) \
-	API int name(Handle *, Shape *, Shape *, Convolution *convolution, Shape *, int, int *found, Performance *best) \
+	API int name(Handle *, Shape *, Shape *, Convolution *convolution, Shape *, int, int *found, \
+		     Performance *best) \
 	{ \
 		return choose(convolution, found, best); \
 	}
@@ -142,21 +144,24 @@ API int cudnnFindConvolutionForwardAlgorithmEx(Handle *handle, Shape *, Unused x
 					       Convolution *convolution, Shape *output, Unused y,
 					       int algorithms, int *found, Performance *best)
 {
-	return try_all(handle, pass(FORWARD, filter, convolution, output), convolution, algorithms, found, best);
+	Work work = pass(FORWARD, filter, convolution, output);
+	return try_all(handle, work, convolution, algorithms, found, best);
 }
 
 API int cudnnFindConvolutionBackwardDataAlgorithmEx(Handle *handle, Shape *filter, Unused w, Shape *output, Unused dy,
 						    Convolution *convolution, Shape *, Unused dx,
 						    int algorithms, int *found, Performance *best)
 {
-	return try_all(handle, pass(DATA_GRADIENT, filter, convolution, output), convolution, algorithms, found, best);
+	Work work = pass(DATA_GRADIENT, filter, convolution, output);
+	return try_all(handle, work, convolution, algorithms, found, best);
 }
 
 API int cudnnFindConvolutionBackwardFilterAlgorithmEx(Handle *handle, Shape *, Unused x, Shape *output, Unused dy,
 						      Convolution *convolution, Shape *filter, Unused dw,
 						      int algorithms, int *found, Performance *best)
 {
-	return try_all(handle, pass(FILTER_GRADIENT, filter, convolution, output), convolution, algorithms, found, best);
+	Work work = pass(FILTER_GRADIENT, filter, convolution, output);
+	return try_all(handle, work, convolution, algorithms, found, best);
 }
 
 #define NO_WORKSPACE(name) \
@@ -190,7 +195,8 @@ API int cudnnBatchNormalizationBackwardEx(Handle *handle, int mode, int ops, Unu
 }
 
 API int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(Handle *, int mode, int ops, Shape *x, Shape *z,
-								 Shape *y, Shape *scale, Unused activation, size_t *bytes)
+								 Shape *y, Shape *scale, Unused activation,
+								 size_t *bytes)
 {
 	return give(bytes, 0);
 }

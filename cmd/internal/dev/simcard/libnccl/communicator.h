@@ -31,7 +31,8 @@ struct Series {
 	Arrival &operator[](int64_t number) { return arrivals[number % KEPT]; }
 };
 
-// The memory that a communicator's ranks share. Collectives match by their order, and so do a pair's sends and receives.
+// The memory that a communicator's ranks share.
+// Collectives match by their order, and so do a pair's sends and receives.
 struct Board {
 	Series collectives[MAX_CARDS], splits[MAX_CARDS];
 	Series sends[MAX_CARDS][MAX_CARDS], receives[MAX_CARDS][MAX_CARDS]; // By this rank, and then its peer

@@ -112,7 +112,9 @@ API const char *ncclGetLastError(Communicator *) { return ""; }
 
 API const char *ncclGetErrorString(int error)
 {
-	return error == NCCL_CUDA_ERROR ? "unhandled cuda error" : error ? "not valid on the simulated card" : "no error";
+	if (error == NCCL_CUDA_ERROR)
+		return "unhandled cuda error";
+	return error ? "not valid on the simulated card" : "no error";
 }
 
 // PyTorch links to these too.

@@ -1,4 +1,5 @@
-// Collectives, sends and receives. Each is a kernel that ends when its peers have reached theirs and its bytes have moved.
+// Collectives, sends and receives.
+// Each is a kernel that ends when its peers have reached theirs and its bytes have moved.
 //
 // Small broadcasts, sends and all-to-alls carry their data. In the others a rank gets its own input back, as if all
 // had sent the same: kernels compute nothing, so a job could not have acted on the difference.
@@ -116,10 +117,11 @@ static int end_group()
 		return NCCL_SUCCESS;
 	int status = NCCL_SUCCESS;
 	while (!grouped.empty()) {
-		const Part &first = grouped[0];
-		auto joins_first = [comm = first.comm](const Part &part) { return part.comm == comm && is_point_to_point(part); };
-		auto end = is_point_to_point(first) ? std::stable_partition(grouped.begin(), grouped.end(), joins_first)
-						    : grouped.begin() + 1;
+		Communicator *comm = grouped[0].comm;
+		auto joins_first = [=](const Part &part) { return part.comm == comm && is_point_to_point(part); };
+		auto end = grouped.begin() + 1;
+		if (is_point_to_point(grouped[0]))
+			end = std::stable_partition(grouped.begin(), grouped.end(), joins_first);
 		status = launch({grouped.begin(), end}) ?: status;
 		grouped.erase(grouped.begin(), end);
 	}
@@ -205,7 +207,8 @@ API int ncclAllGather(const void *from, void *to, size_t count, int type, Commun
 {
 	if (!is_communicator(comm))
 		return NCCL_INVALID_ARGUMENT;
-	return echo("ncclDevKernel_AllGather", from, to, bytes_of(count, type), comm->size, comm->size - 1, comm, stream);
+	size_t bytes = bytes_of(count, type);
+	return echo("ncclDevKernel_AllGather", from, to, bytes, comm->size, comm->size - 1, comm, stream);
 }
 
 static bool has_rank(Communicator *comm, int rank) { return is_communicator(comm) && rank >= 0 && rank < comm->size; }

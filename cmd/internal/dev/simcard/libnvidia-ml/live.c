@@ -13,8 +13,9 @@ void live_describe(int card, char *line, size_t size)
 	for (char *digit = uuid; (digit = strchr(digit, 'x'));)
 		*digit = '0' + uuid_byte(card) % 16;
 	snprintf(line, size,
-		 "card\tUUID=%s\tName=" CARD_NAME "\tPCIAddress=0000:%02x:00.0\tComputeCapability=9.0\tMemoryTotalBytes=%ld"
-		 "\tMemoryBusyPct=%d\tPowerLimitW=700\tTemperatureC=50\tMemoryTemperatureC=55\tSMClockMHz=1980\t",
+		 "card\tUUID=%s\tName=" CARD_NAME "\tPCIAddress=0000:%02x:00.0\tComputeCapability=9.0"
+		 "\tMemoryTotalBytes=%ld\tMemoryBusyPct=%d\tPowerLimitW=700"
+		 "\tTemperatureC=50\tMemoryTemperatureC=55\tSMClockMHz=1980\t",
 		 uuid, pci_bus(card), card_bytes(), MEMORY_BUSY_PCT);
 }
 

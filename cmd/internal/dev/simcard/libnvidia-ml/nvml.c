@@ -357,8 +357,15 @@ static nvmlReturn_t clock_reasons(nvmlDevice_t device, unsigned long long *mask)
 	GIVE(mask, number(whole(c), "ClockReasons"));
 }
 
-nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t d, unsigned long long *mask) { return clock_reasons(d, mask); }
-nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t d, unsigned long long *mask) { return clock_reasons(d, mask); }
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *mask)
+{
+	return clock_reasons(device, mask);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *mask)
+{
+	return clock_reasons(device, mask);
+}
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t since,
 					 unsigned long long *count)
@@ -368,8 +375,8 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorTyp
 	GIVE(count, number(whole(c), type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? "ECCCorrected" : "ECCUncorrected"));
 }
 
-nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected, unsigned *pending,
-				       unsigned *failed)
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected,
+				       unsigned *pending, unsigned *failed)
 {
 	DISCRETE(c, device);
 	*corrected = *failed = 0;
@@ -436,7 +443,9 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, uns
 		if (!xid || !whole(c)->watched)
 			continue;
 		c->xids_sent++;
-		*event = (nvmlEventData_t){ (nvmlDevice_t)whole(c), nvmlEventTypeXidCriticalError, atoi(xid), UINT_MAX, UINT_MAX };
+		*event = (nvmlEventData_t){
+			(nvmlDevice_t)whole(c), nvmlEventTypeXidCriticalError, atoi(xid), UINT_MAX, UINT_MAX
+		};
 		if (c->parent)
 			event->gpuInstanceId = number(c, "GPUInstance");
 		return NVML_SUCCESS;
@@ -516,9 +525,10 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *query)
 	REQUIRE(query->version == 1 && older->card && older->card == newer->card, INVALID_ARGUMENT);
 	REQUIRE(newer->seconds - older->seconds > 0.1, INVALID_ARGUMENT);
 	REQUIRE(!has(newer->card, "gpm-error"), UNKNOWN);
+	int64_t from = older->seconds * SECOND, to = newer->seconds * SECOND;
 	for (nvmlGpmMetric_t *m = query->metrics; m < query->metrics + query->numMetrics; m++)
 		if (is_live)
-			m->nvmlReturn = live_metric(newer->card - devices, m, older->seconds * SECOND, newer->seconds * SECOND);
+			m->nvmlReturn = live_metric(newer->card - devices, m, from, to);
 		else
 			m->nvmlReturn = gpm_metric(newer->card, m->metricId, &m->value);
 	return NVML_SUCCESS;

@@ -22,7 +22,8 @@ enum {
 	NVML_GPM_METRIC_SM_UTIL = 2, NVML_GPM_METRIC_SM_OCCUPANCY = 3, NVML_GPM_METRIC_ANY_TENSOR_UTIL = 5,
 	NVML_GPM_METRIC_DRAM_BW_UTIL = 10, NVML_GPM_METRIC_PCIE_TX_PER_SEC = 20, NVML_GPM_METRIC_PCIE_RX_PER_SEC = 21,
 	NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC = 60, NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC = 61,
-	NVML_FI_DEV_MEMORY_TEMP = 82, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX = 138, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX = 139,
+	NVML_FI_DEV_MEMORY_TEMP = 82,
+	NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX = 138, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX = 139,
 	NVML_VALUE_TYPE_UNSIGNED_INT = 1, NVML_VALUE_TYPE_UNSIGNED_LONG_LONG = 3,
 	NVML_CLOCK_SM = 1, NVML_TEMPERATURE_GPU = 0, NVML_PCIE_UTIL_TX_BYTES = 0,
 	NVML_MEMORY_ERROR_TYPE_CORRECTED = 0, NVML_VOLATILE_ECC = 0, nvmlEventTypeXidCriticalError = 8,
@@ -63,5 +64,6 @@ typedef struct {
 } nvmlGpmMetricsGet_t;
 #endif
 
-_Static_assert(sizeof(nvmlProcessInfo_t) == 24 && sizeof(nvmlMemory_v2_t) == 40 && sizeof(nvmlFieldValue_t) == 40, "sizes");
+_Static_assert(sizeof(nvmlProcessInfo_t) == 24 && sizeof(nvmlMemory_v2_t) == 40, "sizes");
+_Static_assert(sizeof(nvmlFieldValue_t) == 40, "sizes");
 _Static_assert(sizeof(nvmlGpmMetric_t) == 40 && offsetof(nvmlGpmMetricsGet_t, metrics) == 24, "GPM layout");

@@ -257,8 +257,12 @@ class Captures(Case):
             for name, call in calls.items():
                 action = partial(in_mode, thread_mode, call)
                 with self.subTest(name, capture=capture_mode, own=is_own_thread, thread=thread_mode):
-                    got = self.capturing(capture_mode, action if is_own_thread else partial(on_another_thread, action))
-                    self.assertEqual(got, (0, 0) if is_allowed else (CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED))
+                    got = self.capturing(
+                        capture_mode, action if is_own_thread else partial(on_another_thread, action)
+                    )
+                    self.assertEqual(
+                        got, (0, 0) if is_allowed else (CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED)
+                    )
 
     def test_nobody_may_ask_after_captured_work(self):
         for action, error in [
