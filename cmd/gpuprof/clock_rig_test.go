@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,16 +15,6 @@ import (
 
 // No test guesses how long work takes. A planted sleep is the least that a time can be, and the job's own clock,
 // in testdata/clock.py, says what it was.
-
-// lateMS is by how much the usual one of so many steps was late, as the job printed it. A pid of "" is any.
-func (i *invocation) lateMS(pid string, steps float64) (total float64) {
-	told := regexp.MustCompile(`unplanted ` + cmp.Or(pid, `\d+`) + ` (\S+)`)
-	for _, match := range told.FindAllStringSubmatch(i.stdout.String(), -1) {
-		ms, _ := strconv.ParseFloat(match[1], 64)
-		total += ms
-	}
-	return total / steps
-}
 
 // timedMS gives in order the times that the job noted under a name. A pid of "" is any.
 func (i *invocation) timedMS(pid, name string) (times []float64) {

@@ -46,7 +46,7 @@ func TestJobSurvivesAnErrorCaughtInBackward(t *testing.T) {
 	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
 		run := profile(t, nil, "--", python, script(t, "planted.py"), "--steps", "15", "--raise-every", "3")
-		if got := run.stdout.String(); !strings.HasSuffix(got, "\ncaught 5\n") {
+		if got := run.stdout.String(); got != "caught 5\n" {
 			t.Errorf("the job printed %q", got)
 		}
 		// The failed pass ends where it is caught, so the forward pass of the retry is not part of it.
@@ -178,9 +178,12 @@ func TestStepsSlowedByAWindowAreSetAside(t *testing.T) {
 	t.Parallel()
 	run := deviceLoop(t, "hot", 400, "--budget", "0.5%")
 	report := run.report()
-	if report.Steps.Count != 400 || !report.call("cuLaunchKernel").Estimated || report.Steps.Slowed == 0 {
-		t.Errorf("%+v, want 400 steps, sampled launches and some slowed steps", report)
+	if report.Steps.Count != 400 || !report.call("cuLaunchKernel").Estimated {
+		t.Errorf("%+v, want 400 steps and sampled launches", report)
 	}
+	// They are the steps, after any warm-up, of which a window took over 2%.
+	run.wantRows(fmt.Sprintf(`SELECT %d BETWEEN count(*) FILTER (step >= %d) AND count(*)
+		FROM steps WHERE sampling_cost_ns > duration_ns // 50`, report.Steps.Slowed, 400-report.Steps.Steady), "true")
 	run.wantRows(`SELECT count(*) > 0, bool_and(sampling_cost_ns > 0 AND probe_cost_ns >= sampling_cost_ns)
 		FROM steps JOIN calls USING (step) WHERE coverage < 1`, "true,true")
 	run.wantRows("SELECT median(sampling_cost_ns) FROM steps", "0.0")

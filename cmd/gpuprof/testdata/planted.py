@@ -5,7 +5,7 @@ import os
 import time
 
 import torch
-from clock import pause, tell_lateness
+from clock import pause
 from probed import await_probes
 from torch.utils.data import DataLoader, Dataset
 
@@ -89,8 +89,6 @@ for _ in range(args.epochs):
         optimizer.step()
         if args.progress:
             print(time.time(), flush=True)
-if not args.progress:
-    tell_lateness()
 if args.raise_every:
     print("caught", caught)
 if args.late_rank is not None:
