@@ -45,6 +45,7 @@ var sections = []section{
 	{"writes", (*bench).writes},
 	{"ending", (*bench).ending},
 	{"killed", (*bench).killed},
+	{"views", (*bench).views},
 	{"start", (*bench).startAndExit},
 	{"slurm", (*bench).slurmHooks},
 	{"reading", (*bench).reading},
