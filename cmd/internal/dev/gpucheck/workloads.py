@@ -72,7 +72,7 @@ def nccl() -> Step:
 
 def matmul() -> Step:
     x = torch.randn(8 * WIDTH, 8 * WIDTH, device=DEVICE, dtype=torch.bfloat16)
-    return synchronized(lambda: x @ x, times=20)
+    return synchronized(lambda: x @ x, times=100)
 
 
 def training(model: nn.Module, *batch: int, wait: Callable[[torch.Tensor], object]) -> Step:
@@ -130,7 +130,7 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
     **{build.__name__: build for build in (graph_training, launch_training)},
     "copies": lambda: synchronized(*map(copy, COPY_BYTES, ("cpu", DEVICE, DEVICE), (DEVICE, "cpu", DEVICE))),
     "upload": lambda: synchronized(copy(UPLOAD_BYTES, "cpu", DEVICE)),
-    "spin": lambda: synchronized(partial(torch.cuda._sleep, SPIN_CYCLES)),
+    "spin": lambda: synchronized(partial(torch.cuda._sleep, SPIN_CYCLES), times=10),
     "launches": lambda: synchronized(partial(torch.zeros(8, device=DEVICE).add_, 1), times=2000),
     "waits": lambda: training(nn.Linear(64, 64), 8, 64, wait=timed_waits),
     "spins": lambda: training(nn.Linear(64, 64), 8, 64, wait=timed_waits),
