@@ -27,7 +27,11 @@ def check_case(case: record.Case, way: str, rig: Rig) -> Iterator[Result]:
         rig.need_ebpf()
     card = record.SIMULATED if rig.simulated else record.REAL
     tools = record.Tools(Path(rig.gpuprof), Path(sys.executable), card, job_args=["--products"])
-    recording = record.record(case, way, tools, rig.folder(way) / "job")
+    directory = rig.folder(way) / "job"
+    recording = record.record(case, way, tools, directory)
+    # Some cases are meant to run out of memory. Any other death means that the case did not happen.
+    if recording.report["job"]["exit"]["code"] != 0 and "OutOfMemoryError" not in recording.stderr:
+        raise ChildProcessError(f"the job crashed; see {directory / 'stderr'}")
     saved = f"saved as {os.path.relpath(recording.save(rig.out / 'fixtures'), rig.out)}"
     found = [finding["id"] for finding in recording.report["findings"]]
     if case.answer is None:

@@ -80,6 +80,8 @@ def meet_machine(rig: Rig) -> Iterator[Result]:
     card = rig.worker("describe")
     rig.card = card.answer()
     card.finish()
+    if rig.simulated and "SIMCARD_DIR" in os.environ:  # Some checks use the card as another user.
+        os.chmod(os.environ["SIMCARD_DIR"], 0o777)
     if not rig.card["uuid"]:
         uuids = output("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").split()
         if len(uuids) != 1:

@@ -67,9 +67,6 @@ func withoutCard(t *testing.T, args ...string) *exec.Cmd {
 func onCard(t *testing.T, wait string, args ...string) *exec.Cmd {
 	t.Helper()
 	card, state := tool(t, "GPUPROF_TEST_CARD"), openToAll(t.TempDir())
-	if err := os.Chmod(state, 0o777); err != nil {
-		t.Fatal(err)
-	}
 	// The card may lie in a home that is closed to other users.
 	wantExit(t, exec.Command("cp", filepath.Join(card, "libnvidia-ml.so.1"), state), 0)
 	python := command(filepath.Join(card, "with-card"), append([]string{filepath.Join(card, "python")}, args...)...)

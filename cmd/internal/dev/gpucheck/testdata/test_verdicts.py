@@ -209,22 +209,33 @@ class Rules(MachineTest):
 
 
 class Cases(MachineTest):
-    def judge(self, answer, phrase, **wanted):
+    def judge(self, answer, phrase, code=0, stderr="", **wanted):
+        """Gives the fixture that was kept, if any."""
         case = dataclasses.replace(
             check_cases.one_card_cases()[0], name="a", answer=answer, later="It is slow"
         )
-        found = {"findings": [{"id": "input_bound"}]}
+        found = {"findings": [{"id": "input_bound"}], "job": {"exit": {"code": code}}}
 
         def run(case, way, tools, _):
             self.assertEqual(tools.job_args, ["--products"])
-            return record.Recording(case, way, tools.card, found, "", phrase.encode())
+            return record.Recording(case, way, tools.card, found, stderr, b"fixture")
 
         check = {"a": partial(check_cases.check_case, case, "user")}
+        fixture = self.rig.out / "fixtures/real-card/a.user.jsonl.bz2"
+        fixture.unlink(missing_ok=True)
         with patch("record.record", run), patch.dict(gpucheck.CHECKS, check):
             self.expect("a", [], phrase, **wanted)
-        self.assertEqual((self.rig.out / "fixtures/real-card/a.user.jsonl.bz2").read_text(), phrase)
+        return fixture.exists() and fixture.read_text()
 
     def test_every_recording_is_kept_and_only_a_right_answer_passes(self):
-        self.judge({"findings.0.id": "input_bound"}, "found ['input_bound']", PASS=["answer"])
-        self.judge({"findings.0.id": "idle_gpu"}, 'want "idle_gpu"', FAIL=["answer"])
-        self.judge(None, "no answer yet for: It is slow", NOT_JUDGED=["answer"])
+        kept = [
+            self.judge({"findings.0.id": "input_bound"}, "found ['input_bound']", PASS=["answer"]),
+            self.judge({"findings.0.id": "idle_gpu"}, 'want "idle_gpu"', FAIL=["answer"]),
+            self.judge(None, "no answer yet for: It is slow", NOT_JUDGED=["answer"]),
+            self.judge(None, "no answer yet", 1, "torch.OutOfMemoryError: ", NOT_JUDGED=["answer"]),
+        ]
+        self.assertEqual(kept, ["fixture"] * 4)
+
+    def test_a_job_that_crashed_fails_even_with_no_answer(self):
+        for code in (1, None):
+            self.assertFalse(self.judge(None, "the job crashed", code, "ImportError: ", FAIL=[""]))
