@@ -28,6 +28,8 @@ type ranges struct {
 type timedRange struct {
 	name, kind string
 	start, end int64
+	// isNested says that it lies inside another of its family, whose time already includes it.
+	isNested bool
 }
 
 // frameworkPrefixes begin the names of PyTorch's own ranges, which come by the hundred.
@@ -75,6 +77,10 @@ func (p *process) markRange(e event.Event) {
 	}
 	for i, open := range slices.Backward(stack) {
 		if e.Name == "" || e.Name == open.name {
+			if family := familyOf(open.name); family != "" {
+				isKin := func(outer timedRange) bool { return familyOf(outer.name) == family }
+				open.isNested = slices.ContainsFunc(stack[:i], isKin)
+			}
 			open.end, r.open[e.Thread] = p.now, slices.Delete(stack, i, i+1)
 			p.keepRange(open)
 			// Threads come and go. Room is kept for a few, which saves making it for each range.
@@ -149,10 +155,13 @@ func (p *process) emitRanges(ranges []timedRange, template trace.Span, sampled b
 	}
 	for _, r := range ranges {
 		family := familyOf(r.name)
-		if at, known := sums[family]; known {
+		at, known := sums[family]
+		switch {
+		case r.isNested:
+		case known:
 			(*spans)[at].DurationNS += r.end - r.start
 			*(*spans)[at].Count++
-		} else if family != "" && len(sums) < maxSpans {
+		case family != "" && len(sums) < maxSpans:
 			sums[family] = len(*spans)
 			emit(r, family, trace.FrameworkSpan)
 			(*spans)[sums[family]].Count = new(int64(1))

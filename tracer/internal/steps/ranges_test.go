@@ -41,6 +41,11 @@ func TestAFrameworksRangesAreSummedAndSampled(t *testing.T) {
 	}
 }
 
+func TestAFrameworksNestedRangesAreSummedOnce(t *testing.T) {
+	got, _ := namedSpans("fetch:3 [a~(dynamo_timed) 1 [b~(dynamo_timed) 5 ] 1 ] [c~(dynamo_timed) 2 ] backward:20 step:4")
+	equal(t, got, "framework torch.compile 0 9 2")
+}
+
 func TestRangesAreBounded(t *testing.T) {
 	if got, stats := namedSpans("fetch:3" + times(maxSpans+7, "[a 1 ]") + "backward:20 step:4"); len(got) != maxSpans || stats.DroppedSpans != 7 {
 		t.Errorf("%d kept and %d dropped", len(got), stats.DroppedSpans)
