@@ -23,7 +23,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)")
 TORCH_PYTHON := $(GPUPROF_CACHE)/torch-new/bin/python
 export RAPID_SEED ?= 1
 # The rest build the product and run jobs, browsers, guests or packagers around it.
-UNIT_PACKAGES = $$(go list ./... | grep -Ev '/(html/browser|cmd/(gpuprof|internal/dev/(gpucheck|guest|dist|simcard)))$$')
+UNIT_PACKAGES = $$(go list ./wrap ./... | grep -Ev '/(html/browser|cmd/(gpuprof|internal/dev/(gpucheck|guest|dist|simcard)))$$')
 
 .PHONY: build install dist example unit unit-packages test test-systems race lint portable generate check-generated docs bench traces fixtures gpu-check
 
@@ -39,9 +39,10 @@ dist: build
 example: build
 	python=$$($(SETUP)/python.sh) && $(SUDO) bin/gpuprof run -- "$$python" docs/examples/train.py
 
-# Many tests mostly sleep, so more packages run at once than there are cores.
+# Many tests mostly sleep, so more packages run at once than there are cores, and wrap's go first.
+# Half of the time is linking, which collecting less garbage shortens.
 unit:
-	go test -short -count=1 -vet=off -ldflags=-s -p 4 -parallel 8 -skip ^TestSystems $(TESTFLAGS) $(or $(PACKAGES),$(UNIT_PACKAGES))
+	GOGC=400 go test -short -count=1 -vet=off -ldflags=-s -p 4 -parallel 8 -skip ^TestSystems $(TESTFLAGS) $(or $(PACKAGES),$(UNIT_PACKAGES))
 
 unit-packages:
 	@printf '%s\n' $(UNIT_PACKAGES)

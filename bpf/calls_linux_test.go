@@ -4,7 +4,6 @@ import (
 	"math"
 	"os"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 
@@ -51,8 +50,11 @@ func TestPerfEventsCountEveryCall(t *testing.T) {
 }
 
 func TestCostsAreMeasured(t *testing.T) {
+	began := Now()
 	s := loaded(t, false).settings
-	if s.Entry[0] < 50 || s.Entry[0] >= s.Entry[1] || s.Inside[0] >= s.Pair[0] || s.Inside[1] >= s.Pair[1] || s.Pair[1] > uint64(time.Millisecond) {
+	fitsInTheTimeTaken := s.Pair[1]*callsPerRound < uint64(Now()-began)
+	isOrdered := s.Entry[0] < s.Entry[1] && s.Inside[0] < s.Pair[0] && s.Inside[1] < s.Pair[1]
+	if s.Entry[0] < 50 || !isOrdered || !fitsInTheTimeTaken {
 		t.Errorf("%+v", *s)
 	}
 }

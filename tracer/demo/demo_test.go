@@ -13,13 +13,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 func must(t *testing.T, err error) {
@@ -217,7 +217,7 @@ func TestASeedFixesEveryRowLiveOrNot(t *testing.T) {
 	const duration = 20 * time.Second
 	rows := func(seed uint64, live bool) (text string) {
 		// Each bubble's clock starts at the same time, and sleeping in it is free.
-		synctest.Test(t, func(t *testing.T) {
+		tracertest.OnFakeClock(t, func(t *testing.T) {
 			time.Sleep(time.Until(time.UnixMicro(time.Now().UnixMicro() | (1<<29 - 1) + 1))) // To a start that a run made at once can have.
 			if !live {
 				time.Sleep(duration)
@@ -242,7 +242,7 @@ func TestASeedFixesEveryRowLiveOrNot(t *testing.T) {
 
 func TestAStoppedRunIsCompleteAndSaysWhatItLacks(t *testing.T) {
 	for after, trains := range map[time.Duration]bool{100 * time.Millisecond: false, 7600 * time.Millisecond: true} {
-		synctest.Test(t, func(t *testing.T) {
+		tracertest.OnFakeClock(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), after)
 			defer cancel()
 			r := simulate(ctx, t, Options{Scenario: "healthy", Duration: time.Hour, Live: true})

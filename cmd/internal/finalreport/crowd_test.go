@@ -76,6 +76,9 @@ func (c *crowd) end(n, tasks int) string {
 }
 
 func TestACrowdEndsWithOneReportThatOnlyAFewGather(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its crowd is for `make test`")
+	}
 	for _, c := range []struct {
 		name                      string
 		recorders, killed, atOnce int

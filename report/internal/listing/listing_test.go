@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -14,6 +13,7 @@ import (
 	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
 func namesOf(entries []*listing.Entry) string {
@@ -82,8 +82,7 @@ func TestWhatIsNotKnownSortsLastEitherWay(t *testing.T) {
 }
 
 func TestARunIsReadAgainWhenItsManifestChanges(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	tracertest.OnFakeClock(t, func(t *testing.T) {
 		var all listing.Runs
 		dir, m := t.TempDir(), Manifest("node1")
 		for _, steps := range []int{3, 5} {

@@ -76,6 +76,9 @@ func TestASettledRecorderKeepsWhatASIGKILLMayNotLose(t *testing.T) {
 }
 
 func TestASettledRecorderPublishesAThirdAsOften(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its many rewrites are for `make test`")
+	}
 	young, old := newSettled(t, 1, 0), newSettled(t, 1, time.Hour)
 	for range 600 {
 		young.second()
@@ -87,6 +90,9 @@ func TestASettledRecorderPublishesAThirdAsOften(t *testing.T) {
 }
 
 func TestAFileThatIsOftenRewrittenIsSealedSmallAndLosesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its many rewrites are for `make test`")
+	}
 	s := newSettled(t, 8, time.Hour)
 	var written trace.Rows
 	for range 1000 {

@@ -8,5 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 git archive "$1" | tar -x -C "$scratch"
 (cd "$scratch" && apidiff -w api "$module")
-apidiff -incompatible "$scratch/api" "$module" 2>&1 | sed '/^Ignoring internal/d' | tee "$scratch/changes"
+# tracertest is only for this module's own tests.
+apidiff -incompatible "$scratch/api" "$module" 2>&1 |
+	sed '/^Ignoring internal/d; \|^- ./tracer/tracertest\.|d' | tee "$scratch/changes"
 [ ! -s "$scratch/changes" ]

@@ -78,6 +78,9 @@ API int cuModuleUnload(void *) { return SUCCESS; }
 API int cuFuncSetAttribute(void *, int, int) { return SUCCESS; }
 API int cuFuncSetCacheConfig(void *, int) { return SUCCESS; }
 
+// NVRTC asks for the driver's private tables, to reach its cache, and compiles without them.
+API int cuGetExportTable(const void **, const void *) { return NOT_SUPPORTED; }
+
 API int cuModuleGetFunction(void **function, void *, const char *name)
 {
 	*function = function_of(*new Work{.name = strdup(name)});

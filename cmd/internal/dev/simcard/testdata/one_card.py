@@ -36,6 +36,12 @@ class Kernels(unittest.TestCase):
             took[product.name] = product.end - product.start
         self.assertGreater(took["sgemm"], 5 * took["sm90_xmma_gemm"])
 
+    def test_kernels_that_are_compiled_on_first_use_run(self):
+        zeros = torch.zeros(1024, device="cuda")
+        with watched() as runs:
+            zeros.erfinv_()
+        self.assertEqual(len(named("erfinv", runs)), 1)
+
     def test_graph_runs_its_kernels_at_each_replay(self):
         graph = torch.cuda.CUDAGraph()
         with watched() as captured, torch.cuda.graph(graph):
