@@ -46,7 +46,9 @@ func TestCrashInNVMLCostsOnlyGPUSamples(t *testing.T) {
 	card.Fault = tracertest.Crash
 	env, nvml := tracertest.NVML(t, card)
 	env = append(append(env, "CUDA_VISIBLE_DEVICES=0"), libraryPath(nvml, tracertest.CUDA(t, false))...)
-	report := profile(t, env, "--", tracertest.Launcher(t), "sleep=500", "paced=50").report()
+	run := startAnnouncingProbes(t, env, "--", tracertest.Launcher(t), "probed", "paced=50")
+	run.wait(0)
+	report := run.report()
 	if !report.Complete || report.call("cuLaunchKernel").Count != 50 || len(report.GPUs) != 0 {
 		t.Errorf("%+v, want a complete run with 50 launches and no GPU figures", report)
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,9 +14,12 @@ func TestVerboseSaysWhatWasFoundAttachedChosenAndWritten(t *testing.T) {
 	t.Parallel()
 	env, nvml := tracertest.NVML(t, ourCard)
 	env = append(append(env, libraryPath(nvml, tracertest.CUDA(t, false))...), "CUDA_VISIBLE_DEVICES=0")
-	job := []string{"--", tracertest.Launcher(t), "sleep=1500", "paced=5"}
-	profile(t, env, append([]string{"--verbose"}, job...)...).wantSaid("library found", "libcuda.so.1", "attaching probes", ourCard.UUID, "file written")
-	if said := profile(t, env, job...).stderr.String(); strings.Contains(said, "DEBUG") {
+	env = append(env, "STANDIN_NVML_READINGS="+filepath.Join(t.TempDir(), "readings"))
+	launcher := tracertest.Launcher(t)
+	run := startAnnouncingProbes(t, env, "--", "sh", "-c", launcher+" probed paced=5; "+afterSamples(1))
+	run.wait(0)
+	run.wantSaid("library found", "libcuda.so.1", "attaching probes", ourCard.UUID, "file written")
+	if said := profile(t, env, "--", launcher, "paced=5").stderr.String(); strings.Contains(said, "DEBUG") {
 		t.Errorf("without the flag:\n%s", said)
 	}
 }
