@@ -181,6 +181,8 @@ func TestHotFunctionIsSampledAndRareOnesStayExact(t *testing.T) {
 	launches, report := run.launches(), run.report()
 	if got := report.call("cuLaunchKernel"); !got.Estimated || got.CountLow >= got.Count || got.CountHigh <= got.Count {
 		t.Errorf("got %+v, want an estimate inside an interval", got)
+	} else if got.Count < launches/10 || got.Count > launches*10 {
+		t.Errorf("%d launches were estimated at %d", launches, got.Count)
 	}
 	for _, api := range []string{"cuMemcpyHtoDAsync", "cuStreamSynchronize"} {
 		if got := report.call(api); got.Count != 40 || got.Estimated {

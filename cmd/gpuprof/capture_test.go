@@ -43,6 +43,9 @@ func TestTheHookCountsStepsAsTheReportDoes(t *testing.T) {
 	for _, loop := range loops {
 		each[loop].wantCaptured(40, 3, "")
 	}
+	// One with no other mark takes over a thousand.
+	const bare = "only_backward 1040"
+	capturingEach(t, python(t), "captured.py", "1030:1033", bare)[bare].wantCaptured(1030, 3, "")
 }
 
 func TestACaptureThatCannotBeMadeSaysWhy(t *testing.T) {

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // No test guesses how long work takes. A planted sleep is the least that a time can be, and the job's own clock,
@@ -27,21 +25,6 @@ func (i *invocation) timedMS(pid, name string) (times []float64) {
 		}
 	}
 	return times
-}
-
-// timed is the median of the times that the job noted under a name.
-func (i *invocation) timed(name string) time.Duration {
-	i.t.Helper()
-	times := i.timedMS("", name)
-	if len(times) == 0 {
-		i.t.Fatalf("the job did not time %s", name)
-	}
-	return time.Duration(medianOf(times) * float64(ms))
-}
-
-func medianOf(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
 // wantPlanted checks the number of steps of a kind, and that each phase took at least the milliseconds planted in it.

@@ -44,6 +44,9 @@ func (i *invocation) release() {
 
 var stuckInRelease = cases.Answer{"findings.0.id": "hang", "findings.0.where.function": "await_release"}
 
+// anyState is for a process that polls as it waits, and so may be caught running.
+func anyState(text string) string { return strings.ReplaceAll(text, " is running in ", " is in ") }
+
 func TestAStuckRankOfTwoIsNamed(t *testing.T) {
 	t.Parallel()
 	const waiting, stuck = "rank 0 is in `train` at cpu.py", "rank 1 is in `await_release` at cpu.py"
@@ -51,19 +54,20 @@ func TestAStuckRankOfTwoIsNamed(t *testing.T) {
 	run.awaitHang()
 	for _, job := range [][]string{{run.runDir()}, {run.Dir}, {"--pid", fmt.Sprint(run.Process.Pid)}} {
 		now := string(output(t, exec.Command(binary, append([]string{"stacks"}, job...)...)))
-		if wantPhrases(t, now, waiting, stuck, "stick_rank_1 (/"); strings.Contains(now, "elastic") {
+		if wantPhrases(t, anyState(now), waiting, stuck, "stick_rank_1 (/"); strings.Contains(now, "elastic") {
 			t.Errorf("the launcher is among the ranks:\n%s", now)
 		}
 	}
 	run.release()
 	// The warning comes while the job is alive, so before the report.
-	warning, report, _ := strings.Cut(run.stderr.String(), "Exited 0")
+	warning, report, _ := strings.Cut(anyState(run.stderr.String()), "Exited 0")
 	wantPhrases(t, warning, "the job may have hung", waiting, stuck, "calling `backward`")
 	wantPhrases(t, report, "At the hang, "+waiting, "At the hang, "+stuck, "rank 0 in comm after 6 steps")
 	recorded := run.recorded()
 	recorded.Want(t, stuckInRelease)
 	recorded.Want(t, cases.Answer{"findings.0.rank": 1.0, "findings.0.phase": "forward"})
-	wantPhrases(t, string(output(t, exec.Command(binary, "stacks", run.runDir()))), "When it was found to hang", stuck)
+	afterwards := string(output(t, exec.Command(binary, "stacks", run.runDir())))
+	wantPhrases(t, anyState(afterwards), "When it was found to hang", stuck)
 }
 
 func TestAStuckWorkerIsNamedWithNoPrivilege(t *testing.T) {
@@ -106,6 +110,6 @@ func TestAttachTellsAJobThatHasHungFromOneThatRuns(t *testing.T) {
 		run.wait(0)
 	}
 	hung.recorded().Want(t, stuckInRelease)
-	hung.wantSaid("the job may have hung", "is in `await_release`")
+	wantPhrases(t, anyState(hung.stderr.String()), "the job may have hung", "is in `await_release`")
 	well.recorded().Want(t, cases.Answer{"hang": nil})
 }

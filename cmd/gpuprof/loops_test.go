@@ -27,6 +27,9 @@ func runLoops(t *testing.T, name, way string) *invocation {
 	run := liveCase(t, name, way).finish(0)
 	run.wantSaid(map[bool]string{true: "probes = python hook", false: "probes = ebpf"}[way == cases.User])
 	run.recorded().WantLoops(t, way, cases.All()[name].Args)
+	if lost := run.report().Losses; len(lost) > 0 {
+		t.Errorf("losses: %v", lost)
+	}
 	return run
 }
 
@@ -61,7 +64,10 @@ func TestTwoRanksUnderTorchrun(t *testing.T) {
 
 func TestLightningAndTheTransformersTrainer(t *testing.T) {
 	t.Parallel()
-	inEachWay(t, eachSourceAlone, func(t *testing.T, way string) { runLoops(t, "trainers", way) })
+	inEachWay(t, eachSourceAlone, func(t *testing.T, way string) {
+		// Whichever row each trainer's save went to, it is no shorter than the sleep planted in it.
+		runLoops(t, "trainers", way).wantRows("SELECT count(DISTINCT pid) FROM steps WHERE checkpoint_ns >= 38e6", "2")
+	})
 }
 
 func TestRanksThatAScriptStartsAreToldApart(t *testing.T) {

@@ -27,4 +27,11 @@ func TestChildrenThatTrainAsTheirProbesGoOnKeepTheirSteps(t *testing.T) {
 	run := liveCase(t, "fork-and-train", cases.Root).finish(0)
 	run.recorded()
 	run.wantRows("SELECT count(*), min(n), max(n) FROM (SELECT count(*) AS n FROM steps GROUP BY pid)", "48,20,20")
+
+	// With no hook the probes may come too late, and must then say so.
+	probed := liveCase(t, "fork-and-train", cases.EBPF).finish(0)
+	if probed.query("SELECT count(*) FROM steps") != "960" {
+		probed.wantSaid("first steps of forked processes")
+	}
+	probed.wantRows("SELECT max(n) <= 20 FROM (SELECT count(*) AS n FROM steps GROUP BY pid)", "true")
 }

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -225,15 +224,6 @@ func decode(t *testing.T, command *exec.Cmd, into any) {
 	t.Helper()
 	if err := json.Unmarshal(output(t, command), into); err != nil {
 		t.Fatal(err)
-	}
-}
-
-func wantMedian(t *testing.T, name string, got *distribution, want, tolerance time.Duration) {
-	t.Helper()
-	if got == nil {
-		t.Errorf("%s is null, want %v", name, want)
-	} else if math.Abs(got.P50NS-float64(want)) > float64(tolerance) {
-		t.Errorf("%s has median %v, want %v ± %v", name, time.Duration(got.P50NS), want, tolerance)
 	}
 }
 

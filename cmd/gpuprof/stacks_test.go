@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gpuprof/gpuprof/cmd/internal/dev/cases"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 )
 
@@ -47,6 +48,14 @@ func TestSharesAgreeWithTheJobsOwnClock(t *testing.T) {
 			t.Errorf("%s has %.1f%%, and the job timed it at %.1f%%", function, sampled[function], share)
 		}
 	}
+}
+
+func TestSamplesKnowOfTheCollectorAndOfSlowSteps(t *testing.T) {
+	t.Parallel()
+	liveCase(t, "garbage", cases.User).finish(0).
+		wantRows("SELECT bool_or(in_gc) FROM stacks WHERE functions[-1] = 'tidy'", "true")
+	liveCase(t, "occasional-summary", cases.User).finish(0).
+		wantRows("SELECT bool_or(slow) FROM stacks WHERE list_contains(functions, 'write_summary')", "true")
 }
 
 func TestEveryPythonIsSampledAsNobodyOnTheThreadThatSteps(t *testing.T) {

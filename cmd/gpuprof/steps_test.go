@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -10,12 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
-
-const ms = time.Millisecond
 
 func TestPlantedDelaysComeBackAsPhases(t *testing.T) {
 	t.Parallel()
@@ -142,7 +140,9 @@ func TestCallsLandInTheirStepAndPhase(t *testing.T) {
 		FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL`,
 		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL",
 		"cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
-	wantMedian(t, "gpu_wait", run.report().Steps.Phases["gpu_wait"], run.timed("wait"), 3*ms)
+	// The job's clock also counts its waits for a core, so it is an upper bound, which some step comes near.
+	timed, _ := json.Marshal(run.timedMS("", "wait"))
+	run.wantRows(fmt.Sprintf("SELECT min(%s[step + 1] - gpu_wait_ns / 1e6) BETWEEN -0.1 AND 1 FROM steps", timed), "true")
 	run.wantPhasesToAddUp()
 	run.wantSaid("cuLaunchKernel", "host latencies")
 }

@@ -34,7 +34,10 @@ def endless():
         yield from loader
 
 
-batches = iter(lambda: torch.ones(8, 32), None) if scenario == "no_loader" else endless()
+has_loader = scenario not in ("no_loader", "only_backward")
+batches = endless() if has_loader else iter(lambda: torch.ones(8, 32), None)
+if scenario == "only_backward":
+    optimizers.clear()
 
 
 has_been_captured = False
@@ -45,7 +48,7 @@ def pause():
     global has_been_captured
     has_been_captured |= torch.autograd._profiler_enabled()
     if scenario != "slows":
-        time.sleep(0.02)
+        time.sleep(0 if scenario == "only_backward" else 0.02)
     elif os.path.exists("slower"):
         time.sleep(0.25)
     else:

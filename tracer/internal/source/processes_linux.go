@@ -81,7 +81,7 @@ func (j *Job) ReadEnvironments(visit func(tree.Change)) {
 func (j *Job) identify(pid int32, environ []string, visit func(tree.Change)) {
 	delete(j.unread, pid)
 	if len(j.Command) == 0 {
-		j.adopt(pid)
+		j.adopt(j.eldestAbove(pid))
 	}
 	if len(j.Places) >= maxPlaces {
 		maps.DeleteFunc(j.Places, func(pid int32, _ job.Place) bool { return !j.Members[pid] })
@@ -94,6 +94,18 @@ func (j *Job) identify(pid int32, environ []string, visit func(tree.Change)) {
 		delete(j.Places, pid)
 	}
 	visit(tree.Change{Kind: tree.Identified, PID: pid, Environ: environ})
+}
+
+// eldestAbove gives the job's process from which one descends. A scan can find a script and its children at once.
+func (j *Job) eldestAbove(pid int32) int32 {
+	for {
+		parent, _ := tree.ParentOf(pid)
+		// In a job of root's, Slurm's own process can be among the members.
+		if !j.Members[parent] || strings.Contains(strings.Join(CommandOf(parent), " "), "slurmstepd") {
+			return pid
+		}
+		pid = parent
+	}
 }
 
 // adopt fills in what a hook was not told of an awaited job, from its first process and then from the first to train.

@@ -122,7 +122,7 @@ var ErrNoProcess = errors.New("there is no process")
 
 // CheckTarget says why a process may not be recorded.
 func CheckTarget(pid int32) error {
-	if _, running := parentOf(pid); !running {
+	if _, running := ParentOf(pid); !running {
 		return fmt.Errorf("%w %d; give the pid that ps shows on this node", ErrNoProcess, pid)
 	}
 	if status := statusOf(pid); status.TGID != int(pid) {

@@ -59,7 +59,7 @@ func (f *Follower) candidates() map[int32]int32 {
 	for _, pid := range f.listed() {
 		if f.strangers[pid] && f.members[pid] == nil {
 			strangers[pid] = true
-		} else if parent, running := parentOf(pid); running && f.allows(pid, parent) {
+		} else if parent, running := ParentOf(pid); running && f.allows(pid, parent) {
 			parents[pid] = parent
 		} else if f.cgroups == nil && f.members[pid] == nil {
 			strangers[pid] = true
@@ -107,7 +107,8 @@ func statOf(pid int32) (procfs.ProcStat, error) {
 	return process.Stat()
 }
 
-func parentOf(pid int32) (parent int32, running bool) {
+// ParentOf also says whether the process itself is still running.
+func ParentOf(pid int32) (parent int32, running bool) {
 	stat, err := statOf(pid)
 	return int32(stat.PPID), err == nil && (stat.State != "Z" || stat.NumThreads > 1)
 }

@@ -94,12 +94,16 @@ def idle_until() -> int:
     return monotonic_ns() + _LOOK_EVERY_NS if _inherited or "torch" not in sys.modules else _next_look
 
 
+def note_mark() -> None:
+    if current is not None and current.began_at and not current.first_mark_at:
+        current.first_mark_at = monotonic_ns()
+
+
 def check_time() -> None:
     """Runs as a phase begins, and ends a capture that cannot wait for the end of its step."""
     if _is_working or (capture := current) is None or capture.profiler is None:
         return
-    if capture.began_at and not capture.first_mark_at:
-        capture.first_mark_at = monotonic_ns()
+    note_mark()
     why = capture.must_end or capture.profiler.overflow()
     if capture.age_s() > _HARD_LIMIT_S:
         why = f"it reached its limit of {_HARD_LIMIT_S} s"

@@ -103,6 +103,8 @@ class Counter:
                 self._cycles.add_mark(phase)
             if (step := self._closed + self._cycles.steps) > self._announced:
                 self._announce(step)
+                if phase == "backward":
+                    captures.note_mark()  # No step ends here, and one may end with this pass.
         self._computed = self._computed or phase == "backward"
         self._depth += phase in self._nesting
 
