@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-// binary is the product, built as a user builds it, but with the race detector if the tests have it.
+// binary is the product, built as a user builds it, less DWARF, and with the race detector if the tests have it.
 var binary string
 
 func TestMain(m *testing.M) {
@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	if err := errors.Join(os.Chmod(dir, 0o755), os.Mkdir(races, 0o777), os.Chmod(races, 0o777)); err != nil {
 		panic(err)
 	}
-	build := []string{"build", "-o", binary}
+	build := []string{"build", "-ldflags=-w", "-o", binary}
 	if underRaceDetector() {
 		_ = os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(races, "log"))
 		build = append(build, "-race")

@@ -179,7 +179,9 @@ func (i *invocation) query(sql string) string {
 	i.t.Helper()
 	views := ""
 	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports", "metrics", "kernels", "idle", "operators", "stacks"} {
-		views += fmt.Sprintf("CREATE VIEW %s AS FROM 'run/%s/*.parquet';", table, table)
+		if strings.Contains(sql, table) {
+			views += fmt.Sprintf("CREATE VIEW %s AS FROM 'run/%s/*.parquet';", table, table)
+		}
 	}
 	duckdb := exec.Command(installed(i.t, "GPUPROF_TEST_TOOLS", "bin/duckdb"), "-csv", "-noheader", "-c", views+sql)
 	duckdb.Dir = i.Dir

@@ -160,4 +160,6 @@ for child in children:
     child.communicate()
 print("graphs", len(graphs), "loss", loss.item())
 if scenario == "ranks":
-    torch.distributed.destroy_process_group()
+    # One of Gloo's threads may still hold the last tensor, and PyTorch aborts if it frees that as Python ends.
+    sys.stdout.flush()
+    os._exit(0)
