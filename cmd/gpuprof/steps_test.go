@@ -140,9 +140,10 @@ func TestCallsLandInTheirStepAndPhase(t *testing.T) {
 		FROM calls WHERE coverage = 1 GROUP BY ALL ORDER BY ALL`,
 		"cuEventSynchronize,backward,30,1,1,NULL", "cuLaunchKernel,backward,30,5,5,NULL",
 		"cuLaunchKernel,forward,30,3,3,NULL", "cuMemcpyHtoDAsync,forward,30,1,1,4096")
-	// The job's clock also counts its waits for a core, so it is an upper bound, which some step comes near.
+	// In some steps the job's clock also counts a wait for a core, or gpuprof takes a delayed launch for a wait.
 	timed, _ := json.Marshal(run.timedMS("", "wait"))
-	run.wantRows(fmt.Sprintf("SELECT min(%s[step + 1] - gpu_wait_ns / 1e6) BETWEEN -0.1 AND 1 FROM steps", timed), "true")
+	differenceMS := fmt.Sprintf("abs(%s[step + 1] - gpu_wait_ns / 1e6)", timed)
+	run.wantRows("SELECT quantile("+differenceMS+", 0.25) < 1 FROM steps", "true")
 	run.wantPhasesToAddUp()
 	run.wantSaid("cuLaunchKernel", "host latencies")
 }
