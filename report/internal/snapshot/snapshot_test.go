@@ -39,8 +39,8 @@ func TestValuesComeBackAsTheyWere(t *testing.T) {
 	}
 }
 
+// It counts the whole process's allocations, so it runs alone.
 func TestLengthsAreNotTrusted(t *testing.T) {
-	t.Parallel()
 	const arrayOf50000 = "\x99\xc3\x50"
 	for name, packed := range map[string][]byte{
 		"nested arrays": s2.Encode(nil, bytes.Repeat([]byte(arrayOf50000), 50_000)),
@@ -56,8 +56,8 @@ func TestLengthsAreNotTrusted(t *testing.T) {
 	}
 }
 
+// It replaces a package variable, so it runs alone.
 func TestAnotherBuildsSnapshotIsRefused(t *testing.T) {
-	t.Parallel()
 	data, own := Append(nil, newSample()), build
 	defer func() { build = own }()
 	build = func() uint32 { return own() + 1 }
