@@ -111,7 +111,7 @@ func DescribeCards(cards ...Card) string {
 	return lines.String()
 }
 
-// write gives a line that the card's nvml.c searches for "\tField=".
+// write gives a line that the card's devices.c searches for "\tField=".
 func (c Card) write(lines *strings.Builder, kind string) {
 	c.Name, c.ComputeCapability = cmp.Or(c.Name, "Stand-in H100"), cmp.Or(c.ComputeCapability, "9.0")
 	c.PowerW = cmp.Or(c.PowerW, 350)

@@ -2,7 +2,7 @@
 #pragma once
 #include <stddef.h>
 
-// With NVIDIA's header, the compiler checks every function below against it.
+// With NVIDIA's header, the compiler checks every function against it.
 #ifdef WITH_NVIDIA_HEADER
 #include <nvml.h>
 #else
