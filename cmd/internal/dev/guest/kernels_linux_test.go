@@ -170,11 +170,18 @@ func (g guest) hot(t *testing.T) {
 func slowDetach(t *testing.T, m *machine) {
 	files := m.run(t, `
 		attached() { for pid in $(pidof gpuprof); do ls -l /proc/$pid/fd; done 2>/dev/null | grep -c perf_event; }
-		# QEMU translates code on first use, and a job waits only so long for its recorder.
-		gpuprof run -o first -- true 2>/dev/null
-		`+awaitRecorder+`
-		LD_LIBRARY_PATH=/lib/whole `+runExactly+`launcher paced=1000000 &
-		until [ "$(attached)" -ge 80 ]; do kill -0 $!; sleep 0.5; done
+		# This guest keeps the host's time, and a job waits only so long for its recorder. On a busy host, or while QEMU
+		# translates code on first use, the job may be left to run alone. That says nothing about a detach.
+		start() {
+			rm -rf run
+			LD_LIBRARY_PATH=/lib/whole `+runExactly+`launcher paced=1000000 2>said &
+			until [ "$(attached)" -ge 80 ]; do
+				kill -0 $! || { cat said; exit 1; }
+				if grep 'did not answer' said && kill $(pidof launcher); then wait $! || return; fi
+				sleep 0.5
+			done
+		}
+		start || start || start
 		kill $(pidof launcher)
 		wait $! || true
 		attached >attached || true
