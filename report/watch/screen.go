@@ -119,7 +119,8 @@ func (s screen) steps() []string {
 	parts[0] = s.styled(bold, parts[0])
 	first := strings.Join(parts, "   ")
 	if total := s.Job.TotalSteps; total != nil && *total > 0 && s.width-ansi.StringWidth(first) > 10 {
-		first = s.apart(first, s.bar(blue, new(100*float64(s.Done())/float64(*total)), min(s.width-ansi.StringWidth(first)-2, 30)))
+		donePct := 100 * float64(s.Done()) / float64(*total)
+		first = s.apart(first, s.bar(blue, &donePct, min(s.width-ansi.StringWidth(first)-2, 30)))
 	}
 	if len(s.Ranks) == 0 {
 		none := "No training steps yet."

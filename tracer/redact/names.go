@@ -97,7 +97,9 @@ func kindOf(name string) kind {
 		return secret
 	case strings.HasSuffix(strings.Join(words, "_"), "access_key_id"):
 		return secret
-	case ambiguous[last], last == "api", last == "wandb", slices.ContainsFunc(words, func(word string) bool { return hints[word] }):
+	case ambiguous[last], last == "api", last == "wandb":
+		return doubtful
+	case slices.ContainsFunc(words, func(word string) bool { return hints[word] }):
 		return doubtful
 	}
 	return ordinary

@@ -22,8 +22,11 @@ func (s *Series) curve(value func(*bucket) weighted) (curve model.Curve) {
 			if curve == nil {
 				curve = make(model.Curve, 0, len(s.Buckets))
 			}
-			curve = append(curve,
-				model.Point{FromUS: max(span.FromUS, b.Reach.FromUS), ToUS: min(span.ToUS, b.Reach.ToUS), Value: value(b).Sum / value(b).Weight})
+			curve = append(curve, model.Point{
+				FromUS: max(span.FromUS, b.Reach.FromUS),
+				ToUS:   min(span.ToUS, b.Reach.ToUS),
+				Value:  value(b).Sum / value(b).Weight,
+			})
 		}
 	}
 	return curve

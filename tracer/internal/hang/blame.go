@@ -18,12 +18,15 @@ func absent(ranks []trace.Progress) *trace.Progress {
 	// One that has run out of batches may have begun as many collectives as the others, and the wrong one last.
 	byPasses := behind(ranks, func(a, b trace.Progress) int { return cmp.Compare(a.BackwardPasses, b.BackwardPasses) })
 	isCounted := !slices.ContainsFunc(ranks, func(p trace.Progress) bool { return p.Collectives == nil })
-	if !isCounted || !slices.ContainsFunc(ranks, func(p trace.Progress) bool { return *p.Collectives != *ranks[0].Collectives }) {
+	differs := func(p trace.Progress) bool { return *p.Collectives != *ranks[0].Collectives }
+	if !isCounted || !slices.ContainsFunc(ranks, differs) {
 		return byPasses
 	}
 	byCollectives := behind(ranks, func(a, b trace.Progress) int { return cmp.Compare(*a.Collectives, *b.Collectives) })
-	// Probes can miss a rank's first collectives. One that waits in a later backward pass has arrived, whatever its count.
-	if byCollectives != nil && byPasses != nil && byCollectives.Phase == "comm" && byCollectives.BackwardPasses > byPasses.BackwardPasses {
+	// Probes can miss a rank's first collectives.
+	// One that waits in a later backward pass has arrived, whatever its count.
+	isWaiting := byCollectives != nil && byCollectives.Phase == "comm"
+	if isWaiting && byPasses != nil && byCollectives.BackwardPasses > byPasses.BackwardPasses {
 		return byPasses
 	}
 	return byCollectives

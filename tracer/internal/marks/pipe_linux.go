@@ -68,7 +68,8 @@ func (p *pipe) isFull(waiting int) bool {
 
 // retire gives up this process's own writing end, so that isAbandoned can tell when the job's have gone too.
 func (p *pipe) retire() {
-	if fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", p.fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+	const flags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC
+	if fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", p.fd), flags, 0); err == nil {
 		p.close()
 		p.fd, p.isRetired = fd, true
 	}
