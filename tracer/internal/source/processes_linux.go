@@ -80,7 +80,7 @@ func (j *Job) ReadEnvironments(visit func(tree.Change)) {
 
 func (j *Job) identify(pid int32, environ []string, visit func(tree.Change)) {
 	delete(j.unread, pid)
-	if len(j.Command) == 0 {
+	if j.Awaited && len(j.Command) == 0 {
 		j.adopt(j.eldestAbove(pid))
 	}
 	if len(j.Places) >= maxPlaces {
