@@ -99,6 +99,23 @@ func TestSlurmEpilogNeitherAwaitsNorKillsASlowRecorder(t *testing.T) {
 	}
 }
 
+func TestSlurmKeeperKillsARecorderThatNeverFinishes(t *testing.T) {
+	t.Parallel()
+	c := startSlurm(t)
+	job := c.submit("-w n1", "touch started; sleep 3600")
+	c.awaitFiles("started", 1)
+	c.awaitFiles("gpuprof-"+job+"/manifest-*.json", 1)
+	keeper, recorder := c.noted("n1", job+".keeper"), c.noted("n1", job)
+	// The epilog wakes a stopped recorder, so the keeper is held until that is over.
+	succeed(t, syscall.Kill(keeper, syscall.SIGSTOP))
+	c.user("scancel " + job)
+	c.awaitIdleNodes()
+
+	succeed(t, errors.Join(syscall.Kill(recorder, syscall.SIGSTOP), syscall.Kill(keeper, syscall.SIGCONT)))
+	eventually(t, "both to end", func() bool { return !running(recorder) && !running(keeper) })
+	wantPhrases(t, c.logged(job), "the recorder was killed after 30s")
+}
+
 // The settings are a pipe, which stands for a file system or a user database that is slow to answer.
 func TestSlurmPrologDoesNotAwaitASlowNode(t *testing.T) {
 	t.Parallel()
