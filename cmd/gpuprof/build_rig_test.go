@@ -39,6 +39,7 @@ func TestMain(m *testing.M) {
 	if output, err := exec.Command("go", append(build, ".")...).CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, output))
 	}
+	_ = os.Unsetenv("GOGC") // The product is to use memory as it does for a user.
 	code := m.Run()
 	logs, _ := filepath.Glob(filepath.Join(races, "*"))
 	for _, log := range logs {

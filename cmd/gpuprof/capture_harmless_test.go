@@ -81,24 +81,24 @@ func TestTheJobsProfilerPrintsWhatItDoesBare(t *testing.T) {
 func TestACaptureTakesLittleMemory(t *testing.T) {
 	t.Parallel()
 	onEachPyTorch(t, func(t *testing.T, python string) {
-		for _, test := range []struct {
-			job     string
-			mostMiB int
+		tests := map[string]struct {
+			mostMiB, steps int
 			// counted is the operators in the steps that are kept.
 			counted string
 		}{
-			{"plain 200000 0 0", 110, ""},
-			{"in_one_call 200000 0 0", 110, ""},
-			{"plain 55000 55000 55000", 192, "55000"},
-			{"plain 10 10 200000", 256, "20"},
-		} {
-			flags := []string{"--capture", "3:6", "--", python, script(t, "crowded.py")}
-			run := hooked(t, nil, append(flags, strings.Fields(test.job)...)...)
-			run.finish(0).wantSaid("its events would take over 192 MiB of the job's memory. Remedy: run torch.profiler on")
-			run.wantRows("SELECT count FROM operators WHERE name = 'aten::neg'", test.counted)
+			"plain 200000 0 0":        {110, 0, ""},
+			"in_one_call 200000 0 0":  {110, 0, ""},
+			"plain 55000 55000 55000": {192, 1, "55000"},
+			"plain 10 10 200000":      {256, 2, "20"},
+		}
+		for job, got := range capturingEach(t, python, "crowded.py", "3:6", slices.Sorted(maps.Keys(tests))...) {
+			want := tests[job]
+			got.wantSteps(want.steps, "its events would take over 192 MiB of the job's memory")
+			got.run.wantSaid("of the job's memory. Remedy: run torch.profiler on")
+			got.run.wantRows("SELECT count FROM operators WHERE name = 'aten::neg' AND pid = "+got.pid, want.counted)
 			var peak, after int
-			if _, err := fmt.Sscan(run.stdout.String(), &peak, &after); err != nil || peak > test.mostMiB || after > 40 {
-				t.Errorf("%s: the job grew by %d MiB, and kept %d: %v", test.job, peak, after, err)
+			if _, err := fmt.Sscan(got.stdout, &peak, &after); err != nil || peak > want.mostMiB || after > 40 {
+				t.Errorf("%s: the job grew by %d MiB, and kept %d: %v", job, peak, after, err)
 			}
 		}
 	})

@@ -80,17 +80,28 @@ type forked struct {
 
 // capturingEach runs a script once for each job, in one run that captures the same steps of all.
 func capturingEach(t *testing.T, python, name, steps string, jobs ...string) map[string]forked {
-	command := append([]string{"--capture", steps, "--", python, script(t, "each.py"), script(t, name)}, jobs...)
-	run := hooked(t, nil, command...).finish(0)
-	files, err := trace.Open(run.runDir())
+	return forking(t, python, name, steps, jobs).finish(0).forks(jobs)
+}
+
+func forking(t *testing.T, python, name, steps string, jobs []string) *invocation {
+	command := []string{"--capture", steps, "--", python, script(t, "each.py"), script(t, name)}
+	return hooked(t, nil, append(command, jobs...)...)
+}
+
+func (i *invocation) forks(jobs []string) map[string]forked {
+	files, err := trace.Open(i.runDir())
 	if err != nil {
-		t.Fatal(err)
+		i.t.Fatal(err)
+	}
+	pids := strings.Fields(i.stdout.String())
+	if len(pids) != len(jobs) {
+		i.t.Fatalf("%d jobs ran, of %d", len(pids), len(jobs))
 	}
 	each := map[string]forked{}
-	for n, pid := range strings.Fields(run.stdout.String()) {
-		stdout, _ := os.ReadFile(filepath.Join(run.Dir, pid+".stdout"))
-		stderr, _ := os.ReadFile(filepath.Join(run.Dir, pid+".stderr"))
-		one := forked{run: run, job: jobs[n], pid: pid, stdout: string(stdout), stderr: string(stderr)}
+	for n, pid := range pids {
+		stdout, _ := os.ReadFile(filepath.Join(i.Dir, pid+".stdout"))
+		stderr, _ := os.ReadFile(filepath.Join(i.Dir, pid+".stderr"))
+		one := forked{run: i, job: jobs[n], pid: pid, stdout: string(stdout), stderr: string(stderr)}
 		for _, capture := range files.Manifests[0].Captures {
 			if fmt.Sprint(capture.PID) == pid {
 				one.capture = capture
@@ -108,7 +119,10 @@ func (f forked) wantSteps(steps int, why string) {
 	if f.capture.Steps != int64(steps) || !strings.Contains(problem, why) || (why == "") != (problem == "") {
 		f.run.t.Errorf("%s: %d steps were captured (%s), want %d (%s)", f.job, f.capture.Steps, problem, steps, why)
 	}
-	f.run.wantSaid(why)
+	// The text has room for only the first few.
+	if reasons := fmt.Sprint(f.run.report().Unmeasured); !strings.Contains(reasons, why) {
+		f.run.t.Errorf("%s: the report's reasons lack %q: %s", f.job, why, reasons)
+	}
 }
 
 // wantCaptured is wantSteps for testdata/captured.py, whose own doing shows which steps they were.

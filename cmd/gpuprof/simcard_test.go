@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"os/exec"
 	"path/filepath"
@@ -150,40 +151,40 @@ func TestACaptureSharesCUPTI(t *testing.T) {
 	cupti := installed(t, "GPUPROF_TEST_CARD", "libcupti.so.12")
 	output(t, exec.Command("gcc", "-shared", "-o", client, "-Wl,--no-as-needed", cupti))
 	const untouched, handedBack = "subscribed True\nteardowns 0 unset\n", "subscribed True\nteardowns 1 unset\n"
-	const alone, kernels = "teardowns 0 unset\n", "from 3 captured steps"
-	for name, test := range map[string]struct {
-		args, env     []string
-		printed, said string
+	const alone = "teardowns 0 unset\n"
+	tests := map[string]struct {
+		printed string
+		steps   int
+		why     string
 	}{
-		"a client after it": {[]string{"subscribed_after"}, nil, handedBack, kernels},
-		"the job asks for teardown": {
-			[]string{"subscribed_after"}, []string{"TEARDOWN_CUPTI=1"}, "subscribed True\nteardowns 1 1\n", kernels,
-		},
-		"the job forbids teardown": {[]string{"alone"}, []string{"TEARDOWN_CUPTI=0"}, "teardowns 0 0\n", kernels},
-		"the job profiles later": {
-			[]string{"profiles_after"}, nil, "kernels 1\nkernels 1\nteardowns 1 unset\n", kernels,
-		},
-		"a subscriber before it":  {[]string{"subscribed_first"}, nil, untouched, "another tool is tracing the job"},
-		"a module before it":      {[]string{"imported_first"}, nil, untouched, "has loaded nvidia-resiliency-ext"},
-		"a module during it":      {[]string{"imported_during"}, nil, handedBack, "turned to nvidia-resiliency-ext"},
-		"JAX during it":           {[]string{"jax_during"}, nil, handedBack, "turned to JAX's profiler"},
-		"JAX on an old CUDA":      {[]string{"old_cuda"}, nil, untouched, "could not be handed back to JAX's"},
-		"a library that links it": {[]string{"alone", client}, nil, alone, "has loaded libtool.so"},
-		"it records nothing": {
-			[]string{"unrecorded"}, nil, "teardowns 1 unset\n", "the trace has no record of CUDA",
-		},
-		"it fails": {
-			[]string{"alone"}, []string{"SIMCARD_CUPTI_ERROR=35"}, alone, "failed with error 35. Remedy: check",
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			flags := []string{"--capture", "5:8", "--", cardPython(t), script(t, "cupti_clients.py")}
-			run := hooked(t, test.env, append(flags, test.args...)...).onCard(1)
-			run.finish(0).wantSaid(test.said)
-			if run.stdout.String() != test.printed || run.jobsStderr() != "" {
-				t.Errorf("the job printed %q and %q, want %q", &run.stdout, run.jobsStderr(), test.printed)
-			}
-		})
+		"subscribed_after":                  {handedBack, 3, ""},
+		"TEARDOWN_CUPTI=1 subscribed_after": {"subscribed True\nteardowns 1 1\n", 3, ""},
+		"TEARDOWN_CUPTI=0 alone":            {"teardowns 0 0\n", 3, ""},
+		"profiles_after":                    {"kernels 1\nkernels 1\nteardowns 1 unset\n", 3, ""},
+		"subscribed_first":                  {untouched, 0, "another tool is tracing the job"},
+		"imported_first":                    {untouched, 0, "has loaded nvidia-resiliency-ext"},
+		"imported_during":                   {handedBack, 2, "turned to nvidia-resiliency-ext"},
+		"jax_during":                        {handedBack, 2, "turned to JAX's profiler"},
+		"old_cuda":                          {untouched, 0, "could not be handed back to JAX's"},
+		"alone " + client:                   {alone, 0, "has loaded libtool.so"},
+		"unrecorded":                        {"teardowns 1 unset\n", 3, ""},
+		"SIMCARD_CUPTI_ERROR=35 alone":      {alone, 0, "failed with error 35"},
 	}
+	jobs := slices.Sorted(maps.Keys(tests))
+	run := forking(t, cardPython(t), "cupti_clients.py", "5:8", jobs).onCard(1).finish(0)
+	each := run.forks(jobs)
+	for job, want := range tests {
+		got := each[job]
+		got.wantSteps(want.steps, want.why)
+		got.wantStderr("")
+		if got.stdout != want.printed {
+			t.Errorf("%s printed %q, want %q", job, got.stdout, want.printed)
+		}
+		kernels := want.steps
+		if job == "unrecorded" {
+			kernels = 0
+		}
+		run.wantRows("SELECT count(*) FROM kernels WHERE name LIKE '%spin%' AND pid = "+got.pid, fmt.Sprint(kernels))
+	}
+	run.wantSaid("failed with error 35. Remedy: check", "the trace has no record of CUDA")
 }

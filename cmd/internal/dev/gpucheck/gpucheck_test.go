@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 		panic(fmt.Sprintf("%v\n%s", err, output))
 	}
 	openToAll(binary)
+	_ = os.Unsetenv("GOGC") // The product is to use memory as it does for a user.
 	code := m.Run()
 	_ = os.RemoveAll(dir)
 	os.Exit(code)

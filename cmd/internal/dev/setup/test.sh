@@ -50,6 +50,8 @@ touch "$GPUPROF_TEST_SKIPS"
 
 # Idle threads of the maths libraries would spin on cores that other tests need.
 export OPENBLAS_NUM_THREADS=1 KMP_BLOCKTIME=0
+# Linking and the unit tests are quicker for collecting less garbage. Tests of real jobs unset it.
+export GOGC=400
 
 # Many tests mostly wait, so more run at once than there are cores.
 cores=$(nproc)
