@@ -17,7 +17,11 @@ enum {
 	NOT_SUPPORTED = 801,
 	CAPTURE_UNSUPPORTED = 900,
 	CAPTURE_INVALIDATED = 901,
+	CAPTURE_MERGE = 902,
+	CAPTURE_UNMATCHED = 903,
+	CAPTURE_ISOLATION = 905,
 	CAPTURED_EVENT = 907,
+	CAPTURE_WRONG_THREAD = 908,
 };
 
 enum class Memory { Pageable = 0, Pinned = 1, Device = 2 }; // As CUmemorytype and cudaMemoryType

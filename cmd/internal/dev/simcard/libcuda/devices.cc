@@ -107,6 +107,10 @@ int cuGetErrorString(int error, const char **text)
 		{NOT_SUPPORTED, "operation not supported"},
 		{CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"},
 		{CAPTURE_INVALIDATED, "operation failed due to a previous error during capture"},
+		{CAPTURE_MERGE, "operation would result in a merge of separate capture sequences"},
+		{CAPTURE_UNMATCHED, "capture was not ended in the same stream as it began"},
+		{CAPTURE_ISOLATION, "dependency created on uncaptured work in another stream"},
+		{CAPTURE_WRONG_THREAD, "attempt to terminate a thread-local capture sequence from another thread"},
 		{CAPTURED_EVENT, "operation not permitted on an event last recorded in a capturing stream"},
 	};
 	for (auto [known, its_text] : TEXTS)

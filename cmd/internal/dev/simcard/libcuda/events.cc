@@ -37,17 +37,27 @@ int cuEventRecord(void *handle, void *stream_handle)
 	return sticky_error();
 }
 
-// A stream that waits for a captured event joins its capture.
-int cuStreamWaitEvent(void *stream_handle, void *handle, unsigned)
+// A stream that waits for a captured event joins its capture. A capturing one may wait for nothing outside its own,
+// unless the wait is flagged as external (the Programming Guide, "Prohibited and Unhandled Operations").
+int cuStreamWaitEvent(void *stream_handle, void *handle, unsigned flags)
 {
+	enum { EXTERNAL = 1 };
 	Lock lock(state.lock);
 	Event *event = event_of(handle);
 	Stream &stream = stream_of(stream_handle);
 	if (!event)
 		return INVALID_HANDLE;
-	if (state.open_captures.count(event->capture))
+	bool is_captured = state.open_captures.count(event->capture);
+	bool is_outside = is_captured ? event->capture != stream.capture : event->record != nullptr;
+	if (stream.capture && is_outside) {
+		if (flags & EXTERNAL)
+			return sticky_error();
+		stream.capture->is_invalidated = true;
+		return is_captured ? CAPTURE_MERGE : CAPTURE_ISOLATION;
+	}
+	if (is_captured)
 		stream.capture = event->capture;
-	else if (event->record && !stream.capture)
+	else if (event->record)
 		enqueue(stream, {}, now(), event->record);
 	advance();
 	return sticky_error();

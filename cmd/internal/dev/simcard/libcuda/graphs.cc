@@ -30,7 +30,7 @@ BODY begin_capture(void *handle, int mode)
 	Stream &stream = stream_of(handle);
 	if (stream.capture)
 		return ILLEGAL_STATE;
-	stream.capture = new Graph{is_created_stream(handle) ? mode : RELAXED, pthread_self()};
+	stream.capture = new Graph{is_created_stream(handle) ? mode : RELAXED, pthread_self(), &stream};
 	state.open_captures.insert(stream.capture);
 	return SUCCESS;
 }
@@ -39,8 +39,13 @@ BODY end_capture(void *handle, void **captured)
 {
 	Lock lock(state.lock);
 	Graph *graph = stream_of(handle).capture;
-	if (!state.open_captures.erase(graph))
+	if (!graph)
 		return ILLEGAL_STATE;
+	if (graph->origin != &stream_of(handle))
+		return CAPTURE_UNMATCHED;
+	if (graph->mode != RELAXED && !pthread_equal(graph->thread, pthread_self()))
+		return CAPTURE_WRONG_THREAD;
+	state.open_captures.erase(graph);
 	for (Stream *stream : state.streams)
 		if (stream->capture == graph)
 			stream->capture = nullptr;

@@ -4,6 +4,20 @@
 // CUPTI's callback ids
 enum { TRACED_LAUNCH_KERNEL = 307, TRACED_LAUNCH_KERNEL_EX = 652 };
 
+// Streams finish in any order, so the launch to wait for is the next to end, which need not be the oldest.
+static void await_room(Lock &lock)
+{
+	auto end_of = [](const OpRef &op) { return op->end.load() ?: INT64_MAX; };
+	if (state.queue.size() >= QUEUE_DEPTH)
+		std::erase_if(state.queue, [&, time = now()](const OpRef &op) { return end_of(op) <= time; });
+	if (state.queue.size() < QUEUE_DEPTH)
+		return;
+	OpRef next = std::ranges::min(state.queue, {}, end_of);
+	lock.unlock();
+	wait_for(next);
+	lock.lock();
+}
+
 // The nodes take one place in the queue. A stream that is being captured only notes them.
 int launch_together(const Work *nodes, size_t count, void *handle, const Call &call, OpRef *last)
 {
@@ -15,14 +29,12 @@ int launch_together(const Work *nodes, size_t count, void *handle, const Call &c
 		graph->nodes.insert(graph->nodes.end(), nodes, nodes + count);
 		return graph->is_invalidated ? CAPTURE_INVALIDATED : SUCCESS;
 	}
-	OpRef &place = state.queue[state.launches++ % QUEUE_DEPTH];
-	if (OpRef oldest = place; !is_done(oldest)) {
-		lock.unlock();
-		wait_for(oldest);
-		lock.lock();
-	}
+	await_room(lock);
+	OpRef place;
 	for (size_t i = 0; i < count; i++)
 		place = enqueue(stream, nodes[i], call.ends_at);
+	if (place)
+		state.queue.push_back(place);
 	advance();
 	if (last)
 		*last = place;

@@ -106,7 +106,11 @@ BODY allocate_on_card(void **address, size_t bytes)
 	return is_unsafe_now() ? CAPTURE_UNSUPPORTED : allocate(address, bytes, current_card);
 }
 
-BODY allocate_pinned(void **address, size_t bytes) { return allocate(address, bytes, HOST); }
+BODY allocate_pinned(void **address, size_t bytes)
+{
+	return is_unsafe_now() ? CAPTURE_UNSUPPORTED : allocate(address, bytes, HOST);
+}
+
 BODY allocate_async(void **address, size_t bytes) { return allocate(address, bytes, current_card); }
 
 // Freeing waits for the card, which is why empty_cache() and the allocator's retries are slow.
@@ -116,13 +120,16 @@ BODY free_on_card(void *address)
 		return SUCCESS;
 	if (is_unsafe_now())
 		return CAPTURE_UNSUPPORTED;
-	if (int error = synchronize_card())
+	if (int error = synchronize_card(std::max(block_at(address).card, 0)))
 		return error;
 	Call call(MAPPING_NS);
 	return release(address);
 }
 
-int cuMemFreeHost(void *address) { return synchronize_card() ?: release(address); }
+int cuMemFreeHost(void *address)
+{
+	return is_unsafe_now() ? CAPTURE_UNSUPPORTED : synchronize_card() ?: release(address);
+}
 
 // The card has the room again at once. The addresses stay, since work that is still queued may write to them.
 BODY free_async(void *address)
@@ -136,6 +143,8 @@ BODY free_async(void *address)
 int cuMemHostRegister_v2(void *address, size_t bytes, unsigned)
 {
 	Lock lock(state.lock);
+	if (is_forbidden_by_capture())
+		return CAPTURE_UNSUPPORTED;
 	state.blocks[(char *)address] = {bytes, HOST};
 	return SUCCESS;
 }

@@ -40,6 +40,7 @@ enum CaptureMode { GLOBAL, THREAD_LOCAL, RELAXED };
 struct Graph {
 	int mode;
 	pthread_t thread;
+	struct Stream *origin;
 	bool is_invalidated = false;
 	std::vector<Work> nodes;
 };
@@ -84,8 +85,7 @@ struct State {
 	Stream *default_streams[MAX_CARDS] = {};
 	std::set<Event *> events;
 	std::set<Graph *> open_captures;
-	OpRef queue[QUEUE_DEPTH];
-	uint64_t launches = 0;
+	std::vector<OpRef> queue; // Launches that may be unfinished
 
 	std::map<char *, Block> blocks;
 	std::set<Allocation *> handles;
@@ -127,7 +127,7 @@ bool is_done(const OpRef &op);
 int wait_for(const OpRef &op, bool must_sleep = false);
 int launch(const Work &work, void *stream, const Call &call, OpRef *launched = nullptr);
 int launch_together(const Work *nodes, size_t count, void *stream, const Call &call, OpRef *last = nullptr);
-int synchronize_card();
+int synchronize_card(int card = current_card);
 int synchronize_default_stream();
 Block block_at(const void *address); // Its size is 0 for pageable memory.
 

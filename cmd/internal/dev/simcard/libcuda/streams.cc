@@ -61,13 +61,13 @@ BODY synchronize_stream(void *handle)
 
 int synchronize_default_stream() { return synchronize_stream(nullptr); }
 
-int synchronize_card()
+int synchronize_card(int card)
 {
 	std::vector<OpRef> lasts;
 	Lock lock(state.lock);
-	context(current_card);
+	context(card);
 	for (Stream *stream : state.streams)
-		if (stream->card == current_card)
+		if (stream->card == card)
 			lasts.push_back(stream->last);
 	lock.unlock();
 	for (const OpRef &last : lasts)

@@ -27,6 +27,7 @@ void book_usage(int card, Op &op, int64_t from, int64_t to)
 {
 	constexpr double TENSOR_SHARE = 0.7; // Of the time for which a matrix product's SMs are active
 	from = std::max(from, op.booked_until);
+	to = std::min(to, now() + 60 * SECOND); // The history is a ring, in which later work would replace the present.
 	if (op.work.kind != Kind::Kernel || from >= to || is_alone())
 		return;
 	op.booked_until = to;

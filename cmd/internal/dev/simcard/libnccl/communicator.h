@@ -26,7 +26,9 @@ struct Arrival {
 
 // One rank's arrivals at one series of operations. A rank cannot get far ahead, since each one waits for its peers.
 struct Series {
-	static constexpr int KEPT = 64; // Also the most that one group can send to one peer
+	static constexpr int KEPT = 64;
+	// A rank can post its next group before its peer has read the last, so two must fit.
+	static constexpr int MOST_IN_GROUP = KEPT / 2;
 	Arrival arrivals[KEPT];
 	Arrival &operator[](int64_t number) { return arrivals[number % KEPT]; }
 };

@@ -132,6 +132,8 @@ static int issue(const Part &part)
 {
 	if (!group_depth)
 		return launch({part});
+	if (is_point_to_point(part) && std::ranges::count(grouped, part.issued, &Part::issued) == Series::MOST_IN_GROUP)
+		return NCCL_INVALID_USAGE;
 	grouped.push_back(part);
 	return NCCL_SUCCESS;
 }

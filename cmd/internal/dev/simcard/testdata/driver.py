@@ -19,6 +19,7 @@ from timeline import MS, timeline, watched
 cuda, nccl, nvml = map(ctypes.CDLL, ("libcuda.so.1", "libnccl.so.2", "libnvidia-ml.so.1"))
 OUT_OF_MEMORY, INVALID_HANDLE, NOT_READY = 2, 400, 600
 CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED, CAPTURED_EVENT = 900, 901, 907
+CAPTURE_MERGE, CAPTURE_UNMATCHED, CAPTURE_ISOLATION, CAPTURE_WRONG_THREAD = 902, 903, 905, 908
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)
 DISABLE_TIMING = 2
 MIB, GIB = 1 << 20, 1 << 30
@@ -125,6 +126,10 @@ class Streams(Case):
         self.assert_returns(launches, 1023)  # The gate is one more.
         cuda.cuCtxSynchronize()
         self.assert_blocks(launches, 1024)
+
+    def test_a_launch_that_has_finished_frees_its_place_in_the_queue(self):
+        other = made(cuda.cuStreamCreate, 1)
+        self.assert_returns(lambda: sum(launch(0, other) for _ in range(3000)))
 
     def test_a_killed_process_leaves_its_timeline(self):
         with another_process(lambda: launch(1)) as pid:
@@ -235,6 +240,7 @@ class Captures(Case):
         calls = {
             "query": lambda: cuda.cuEventQuery(earlier),
             "allocate": lambda: cuda.cuMemAlloc_v2(byref(c_void_p()), c_size_t(1)),
+            "pin": lambda: cuda.cuMemHostAlloc(byref(c_void_p()), c_size_t(1), 0),
         }
 
         def in_mode(mode, call):
@@ -272,6 +278,32 @@ class Captures(Case):
         ]:
             self.assertEqual(self.capturing(RELAXED, action), (error, CAPTURE_INVALIDATED))
 
+    def test_one_waits_for_nothing_outside_it(self):
+        earlier, other = recorded(), made(cuda.cuStreamCreate, 1)
+
+        def wait_for(event, flags=0):
+            return self.capturing(RELAXED, lambda: cuda.cuStreamWaitEvent(self.stream, event, flags))
+
+        self.assertEqual(wait_for(earlier), (CAPTURE_ISOLATION, CAPTURE_INVALIDATED))
+        self.assertEqual(wait_for(earlier, flags=1), (0, 0))
+        cuda.cuStreamBeginCapture_v2(other, RELAXED)
+        self.assertEqual(wait_for(recorded(other)), (CAPTURE_MERGE, CAPTURE_INVALIDATED))
+        cuda.cuStreamEndCapture(other, byref(c_void_p()))
+
+    def test_one_ends_on_the_stream_and_thread_that_began_it(self):
+        other, graph = made(cuda.cuStreamCreate, 1), byref(c_void_p())
+
+        def end_on_a_joined_stream():
+            cuda.cuStreamWaitEvent(other, recorded(self.stream), 0)
+            return cuda.cuStreamEndCapture(other, graph)
+
+        def end_on_another_thread():
+            return on_another_thread(cuda.cuStreamEndCapture, self.stream, graph)
+
+        self.assertEqual(self.capturing(GLOBAL, end_on_a_joined_stream)[0], CAPTURE_UNMATCHED)
+        self.assertEqual(self.capturing(GLOBAL, end_on_another_thread)[0], CAPTURE_WRONG_THREAD)
+        self.assertEqual(self.capturing(RELAXED, end_on_another_thread)[0], 0)
+
 
 class Memory(Case):
     def free(self):
@@ -285,6 +317,15 @@ class Memory(Case):
         self.assertEqual(cuda.cuMemAlloc_v2(byref(address), c_size_t(4 * GIB)), 0)
         self.assert_blocks(cuda.cuMemFree_v2, address)
         self.assertEqual(self.free(), free)
+
+    def test_a_free_waits_for_the_card_that_has_the_memory(self):
+        address = made(cuda.cuMemAlloc_v2, c_size_t(MIB))
+
+        def free_from_card_1():
+            cuda.cuCtxSetCurrent(made(cuda.cuDevicePrimaryCtxRetain, 1))
+            return cuda.cuMemFree_v2(address)
+
+        self.assert_blocks(free_from_card_1)
 
     def test_a_handle_lasts_until_it_is_released_and_unmapped(self):
         free, size = self.free(), c_size_t(GIB)
@@ -321,6 +362,14 @@ class Collectives(Case):
         self.assertEqual(cuda.cuStreamQuery(None), NOT_READY)
         all_reduce(second, made(cuda.cuStreamCreate, 1))
 
+    def test_a_group_that_the_card_cannot_hold_is_refused(self):
+        def send_33():
+            first, _ = two_ranks()
+            nccl.ncclGroupStart()
+            return [nccl.ncclSend(None, c_size_t(1), 0, 1, first, None) for _ in range(33)]
+
+        self.assertEqual(on_another_thread(send_33), [0] * 32 + [5])
+
 
 class Management(Case):
     """From nvml.h."""
@@ -339,7 +388,7 @@ class Management(Case):
 
     def test_kernels_make_a_card_busy_and_copies_do_not(self):
         def work():
-            launch(60_000)
+            launch(600_000)
             cuda.cuCtxSetCurrent(made(cuda.cuDevicePrimaryCtxRetain, 2))
             cuda.cuMemcpyHtoDAsync_v2(None, None, c_size_t(3000 * GIB), None)
 
