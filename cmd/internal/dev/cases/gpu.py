@@ -264,6 +264,7 @@ def full_precision() -> None:
 @case
 def left_on_the_cpu() -> None:
     """The card is idle."""
+    torch.set_num_threads(1)  # On many cores it could end before the card has been sampled.
     torch.zeros(1, device="cuda")
     model = nn.Sequential(nn.Linear(1024, 1024), nn.Linear(1024, 1024))
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)

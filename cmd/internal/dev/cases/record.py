@@ -11,6 +11,7 @@ import json
 import os
 import shlex
 import signal
+import site
 import socket
 import subprocess
 import sys
@@ -97,6 +98,10 @@ class RecordingError(Exception):
     """The case left nothing to judge."""
 
 
+class CannotBecomeUser(RecordingError):
+    """As in a container whose root may not mount."""
+
+
 def free_port() -> int:
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
@@ -113,8 +118,8 @@ def command_of(case: Case, way: str, tools: Tools) -> list[str]:
     return [*tools.prefix, str(tools.gpuprof), "run", "-o", "run", *flags, "--", *job]
 
 
-def as_nobody(command: list[str], needed: list[Path], scratch: Path) -> list[str]:
-    """Has root run a command as an ordinary user.
+def as_nobody(needed: list[Path], scratch: Path) -> list[str]:
+    """Gives the words with which root runs a command as an ordinary user.
 
     What it needs may lie in a closed home directory. For this command alone, an open one then takes the
     home's place, holding only the entries that lead to what is needed.
@@ -124,7 +129,7 @@ def as_nobody(command: list[str], needed: list[Path], scratch: Path) -> list[str
         closed = next((each for each in reversed(path.parents) if not each.stat().st_mode & 0o001), None)
         if closed:
             entries.setdefault(closed, set()).add(path.relative_to(closed).parts[0])
-    command = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", *command]
+    command = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
     mounts = []
     for number, (closed, names) in enumerate(entries.items()):
         opened = scratch / f"home-{number}"
@@ -191,12 +196,18 @@ def record(case: Case, way: str, tools: Tools, directory: Path, timeout: float =
         **dict.fromkeys(["HOME", "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"], str(directory)),
         **dict.fromkeys(["GPUPROF_DEV_JOURNAL", "HF_HUB_OFFLINE", "PYTHONDONTWRITEBYTECODE"], "1"),
         "GLOO_SOCKET_IFNAME": "lo",
+        "PYTHONUSERBASE": site.getuserbase(),  # What `pip --user` installed would go with HOME.
         **case.env,
     }
     with tempfile.TemporaryDirectory() as scratch:
         if way == "user" and os.geteuid() == 0:
             needed = [HERE, directory, tools.gpuprof, tools.python, *prefixes]
-            command = as_nobody(command, needed, Path(scratch))
+            needed += filter(Path.exists, [Path(site.getusersitepackages())])
+            become = as_nobody(needed, Path(scratch))
+            trial = subprocess.run([*become, "true"], capture_output=True, text=True, check=False)
+            if trial.returncode:
+                raise CannotBecomeUser(f"root cannot run it as nobody here ({trial.stderr.strip()})")
+            command = [*become, *command]
         with open(directory / "stdout", "wb") as stdout, open(directory / "stderr", "wb") as stderr:
             process = subprocess.Popen(
                 command, cwd=directory, env=env, stdout=stdout, stderr=stderr, start_new_session=True

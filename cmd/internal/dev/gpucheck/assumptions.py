@@ -42,7 +42,7 @@ def behaviours(file: str, function: str, assumed: Mapping[str, object]) -> dict[
 
 def forbidden(mode: str, is_capturing: bool, own_mode: str) -> str:
     strict = "relaxed" not in (mode, own_mode) if is_capturing else mode == own_mode == "global"
-    return "event-query event-sync stream-query stream-sync allocate free " * strict + "card-sync"
+    return "event-query event-sync stream-query stream-sync allocate pin free " * strict + "card-sync"
 
 
 def waiting() -> dict[str, Rule]:
@@ -149,7 +149,7 @@ def rules() -> dict[str, Rule]:
 
 
 def tensor_share() -> Rule:
-    return number("libcuda/timeline.cc", "TENSOR_SHARE", 1.5)
+    return number("libcuda/timeline.cc", "TENSOR_SHARE", 1.2)
 
 
 def copies_are_busy() -> Rule:

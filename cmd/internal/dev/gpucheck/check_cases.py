@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rig import Rig
-from verdicts import Result
+from verdicts import Result, Skip
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cases"))
 
@@ -28,7 +28,10 @@ def check_case(case: record.Case, way: str, rig: Rig) -> Iterator[Result]:
     card = record.SIMULATED if rig.simulated else record.REAL
     tools = record.Tools(Path(rig.gpuprof), Path(sys.executable), card, job_args=["--products"])
     directory = rig.folder(way) / "job"
-    recording = record.record(case, way, tools, directory)
+    try:
+        recording = record.record(case, way, tools, directory)
+    except record.CannotBecomeUser as reason:
+        raise Skip(f"{reason}; run this part as an ordinary user") from None
     # Some cases are meant to run out of memory. Any other death means that the case did not happen.
     if recording.report["job"]["exit"]["code"] != 0 and "OutOfMemoryError" not in recording.stderr:
         raise ChildProcessError(f"the job crashed; see {directory / 'stderr'}")

@@ -34,6 +34,7 @@ def calls() -> Measurements:
         ("an event's query", partial(driver.cuEventQuery, end)),
         ("an elapsed time", partial(driver.cuEventElapsedTime, byref(c_float()), start, end)),
     ):
+        torch.cuda.synchronize()  # The last batch of records may be unfinished.
         must(call())
         yield f"{what}, ns", host_ns(call) - ctypes_ns
     yield "a launch, ns", host_ns(partial(torch.cuda._sleep, 0))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from ctypes import byref, c_int, c_void_p
+from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import partial
 
 import torch
@@ -79,6 +79,7 @@ def calls_beside_a_capture() -> dict[str, Call]:
         "stream-query": partial(driver.cuStreamQuery, stream),
         "stream-sync": partial(driver.cuStreamSynchronize, stream),
         "allocate": allocate,
+        "pin": partial(driver.cuMemHostAlloc, byref(c_void_p()), c_size_t(4096), 0),
         "free": partial(driver.cuMemFree_v2, new_memory()),
         "card-sync": driver.cuCtxSynchronize,
         "elapsed-time": partial(elapsed_time, event, event),

@@ -137,7 +137,7 @@ class Costs(MachineTest):
 
 
 class Cards(MachineTest):
-    def watched(self, sm=97, tensor=88, **others):
+    def watched(self, sm=97, tensor=70, **others):
         self.pids = "4321"
         figures = {"busy_pct": 99, "sm_active_pct": sm, "tensor_active_pct": tensor, "shared": True}
         figures.update(power_w=690, power_limit_w=700, energy_j=3450, sampled_ns=5e9)
@@ -154,6 +154,7 @@ class Cards(MachineTest):
         self.sensors, whats = WORKING_SMI, WORK + SENSORS + REST
         self.expect("spin", self.watched(sm=0.8, tensor=0), PASS=whats)
         self.expect("matmul", self.watched(), PASS=[*whats, "tensor share"])
+        self.expect("matmul", self.watched(tensor=92), PASS=whats, FAIL=["tensor share"])
 
     def test_busy_given_as_work_and_other_sensors(self):
         self.sensors, wrong = "90, 600.00, 650.00, 1400, 55, 1700", WORK + SENSORS
@@ -235,6 +236,10 @@ class Cases(MachineTest):
             self.judge(None, "no answer yet", 1, "torch.OutOfMemoryError: ", NOT_JUDGED=["answer"]),
         ]
         self.assertEqual(kept, ["fixture"] * 4)
+
+    def test_a_machine_on_which_root_cannot_become_a_user_is_skipped(self):
+        with patch("record.as_nobody", return_value=["/bin/false"]), patch("os.geteuid", return_value=0):
+            self.expect("fragments.user", [], "run this part as an ordinary user", SKIP=[""])
 
     def test_a_job_that_crashed_fails_even_with_no_answer(self):
         for code in (1, None):
