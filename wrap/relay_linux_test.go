@@ -96,6 +96,15 @@ func TestTermArrivesOnceFromEachKindOfSender(t *testing.T) {
 	matching := func(matches func(int) bool) []int {
 		return slices.DeleteFunc([]int{s.pid(), job, witness}, func(pid int) bool { return !matches(pid) })
 	}
+	// A sender that load holds up for longer than the relay's grace is rightly taken for two.
+	send := func(targets []int) (printed string, wasPrompt bool) {
+		began := time.Now()
+		for _, pid := range targets {
+			must(t, syscall.Kill(pid, syscall.SIGTERM))
+		}
+		wasPrompt = time.Since(began) < 40*time.Millisecond
+		return s.expect("got TERM\n") + s.drainAfterGroupSignal(job), wasPrompt
+	}
 	for sender, targets := range map[string][]int{
 		"timeout":                      {s.pid(), -s.pid()},
 		"a walk down the tree":         {s.pid(), job, witness},
@@ -103,10 +112,11 @@ func TestTermArrivesOnceFromEachKindOfSender(t *testing.T) {
 		"pidof, killall or pkill":      matching(byName),
 		"pkill -f with the job's name": matching(byJobsCommand),
 	} {
-		for _, pid := range targets {
-			must(t, syscall.Kill(pid, syscall.SIGTERM))
+		got, wasPrompt := send(targets)
+		for ; !wasPrompt; got, wasPrompt = send(targets) {
+			time.Sleep(300 * time.Millisecond) // The witness forgets the last one.
 		}
-		if got := s.expect("got TERM\n") + s.drainAfterGroupSignal(job); got != "got TERM\ngot ALRM\n" {
+		if got != "got TERM\ngot ALRM\n" {
 			t.Errorf("from %s, the job printed %q", sender, got)
 		}
 	}

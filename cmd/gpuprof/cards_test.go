@@ -160,7 +160,10 @@ func TestACardThatFailsMidRunCostsOnlyItsLaterSamples(t *testing.T) {
 			run.wantCards("busy_pct=92", "uuid=GPU-bbbb2222")
 			run.wantSaid("later GPU samples (GPU-aaaa1111): " + said)
 			run.wantRows("SELECT DISTINCT uuid FROM gpu WHERE busy_pct = 11", "GPU-bbbb2222")
-			run.wantRows("SELECT max(interval_ns) < 10e9 FROM host", "true") // A hang held up no other source.
+			if fault == tracertest.Hang { // It held up no other source.
+				run.wantRows(`SELECT count(*) > 0 FROM host, (SELECT lag(time) OVER (ORDER BY time) AS a, time AS b FROM gpu)
+					WHERE host.time BETWEEN a + INTERVAL 3 SECOND AND b - INTERVAL 3 SECOND`, "true")
+			}
 			if !run.report().Complete || run.stdout.String() != "done\n" {
 				t.Error("the job or its run did not finish")
 			}

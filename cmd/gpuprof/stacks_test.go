@@ -88,7 +88,13 @@ func TestSystemsStacksInAContainerAndWithNoSteps(t *testing.T) {
 
 func TestStacksThatAreOffOrClosedSaySo(t *testing.T) {
 	t.Parallel()
-	const closed = "import ctypes, os, time; ctypes.CDLL(None).prctl(4, 0); os.fork() and os.wait(); time.sleep(2.5)"
+	const closed = `import ctypes, glob, json, os, time
+ctypes.CDLL(None).prctl(4, 0)
+os.fork() and os.wait()
+for _ in range(300):
+    reasons = [json.load(open(path))["unmeasured"] for path in glob.glob("run/manifest-*.json")]
+    if "closed its memory" in str(reasons): break
+    time.sleep(0.3)`
 	needRoot(t)
 	off := gpuprof(t, nil, "run", "-o", "run", "--stacks", "off", "--", python(t), script(t, "shares.py"), "3")
 	refused := gpuprof(t, nil, "run", "-o", "run", "--", python(t), "-c", closed).unprivileged()

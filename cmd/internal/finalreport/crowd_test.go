@@ -92,7 +92,11 @@ func TestACrowdEndsWithOneReportThatOnlyAFewGather(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			run := &crowd{t: t, dir: t.TempDir(), started: time.Now()}
 			for n := range c.recorders {
-				run.manifest(n, false)
+				// Real recorders keep their manifests fresh, however long the crowd takes.
+				name := "manifest-" + run.manifest(n, false).Recorder + ".json"
+				if err := os.Chtimes(filepath.Join(run.dir, name), time.Time{}, time.Now().Add(time.Hour)); err != nil {
+					t.Fatal(err)
+				}
 			}
 			tasks, printed := 0, make([]string, c.recorders-c.killed)
 			if c.areTasks {

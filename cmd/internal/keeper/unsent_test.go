@@ -28,8 +28,10 @@ func finish(k *Keeper) {
 
 // exit lets go of the keeper's file, as the end of its process would.
 func exit(k *Keeper) {
-	// Close alone leaves it locked for as long as a Sync is under way.
-	_ = unix.Flock(int(k.held.Fd()), unix.LOCK_UN)
+	// Close alone leaves it locked for as long as a Sync is under way, and Fd would race with that Sync.
+	if file, err := k.held.SyscallConn(); err == nil {
+		_ = file.Control(func(fd uintptr) { _ = unix.Flock(int(fd), unix.LOCK_UN) })
+	}
 	_ = k.held.Close()
 }
 

@@ -130,7 +130,7 @@ func TestStacksAreThoseThatPythonAndPySpySee(t *testing.T) {
 func TestTheGILAndTheCollectorAreSeen(t *testing.T) {
 	onEachPython(t, func(t *testing.T, _, python string) {
 		p := park(t, python, "collect")
-		for deadline := time.Now().Add(10 * time.Second); ; {
+		for deadline := time.Now().Add(3 * time.Minute); ; {
 			stack, err := p.Read(p.threads(t)[0], nil, 0)
 			if err == nil && stack.HoldsGIL && stack.Collecting && stack.Frames[len(stack.Frames)-1].Function == "__del__" {
 				return

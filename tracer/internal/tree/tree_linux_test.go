@@ -89,7 +89,9 @@ func TestSeesEveryShortProcessAtAnyDepth(t *testing.T) {
 }
 
 func TestOverflowIsCountedAndMadeUpFor(t *testing.T) {
-	f := follow(t, `for i in $(seq 1500); do /bin/true; done; (echo flooded; cat); :`)
+	// Each CPU has a ring of its own, so the flood stays on the one that it starts on.
+	const pin = `taskset -cp $(cut -d ' ' -f 39 /proc/$$/stat) $$ >/dev/null; `
+	f := follow(t, pin+`for i in $(seq 1500); do /bin/true; done; (echo flooded; cat); :`)
 	_, _ = f.output.ReadString('\n')
 	f.until(func() bool { return f.ran("cat") == 1 })
 	if f.finish(); f.Lost == 0 {

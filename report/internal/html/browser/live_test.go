@@ -52,7 +52,11 @@ func TestAPageFollowsARunThroughARestartOfTheServerToItsEnd(t *testing.T) {
 	b.value("window.loadedOnce = true")
 	b.awaitMoreSteps()
 	b.want(`new URLSearchParams(location.search).get("token")`, token)
-	b.click("#map-busy")
+	// A refresh can move the button between aiming and clicking.
+	Eventually(t, "the click", func() bool {
+		b.click("#map-busy")
+		return b.value(`document.querySelector("#map-busy").checked`) == "true"
+	})
 	for _, focused := range []string{"#chart", "#gpus svg.plot", "#from", ".map a"} {
 		b.await(`document.querySelector("` + focused + `") != null`)
 		b.focus(focused)
