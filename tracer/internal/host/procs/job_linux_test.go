@@ -3,11 +3,13 @@ package procs
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/host/hosttest"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"golang.org/x/sys/unix"
+	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 )
 
@@ -228,4 +230,33 @@ func TestCPUsAreListedAsTheKernelDoes(t *testing.T) {
 		cpus.Set(cpu)
 	}
 	hosttest.Want(t, "- 0-2,5,63-64,1023", none, list(&cpus))
+}
+
+func TestANewAffinityShowsInTheNextSample(t *testing.T) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		t.Fatal(err)
+	}
+	sleeper := exec.Command("sleep", "600")
+	if err := sleeper.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = sleeper.Process.Kill(), sleeper.Wait() }()
+	job := New("/proc", int32(sleeper.Process.Pid), 0)
+	job.Sample(&trace.Host{}, false)
+	for cpu := range 1024 {
+		if !allowed.IsSet(cpu) {
+			continue
+		}
+		var one unix.CPUSet
+		one.Set(cpu)
+		if err := unix.SchedSetaffinity(sleeper.Process.Pid, &one); err != nil {
+			t.Fatal(err)
+		}
+		var row trace.Host
+		job.Sample(&row, false)
+		if got := ptr.Deref(row.CPUsAllowed, ""); got != fmt.Sprint(cpu) {
+			t.Errorf("pinned to CPU %d, it may run on %q", cpu, got)
+		}
+	}
 }

@@ -97,7 +97,7 @@ type process struct {
 func newProcess(pid int32, dir string) *process {
 	return &process{
 		pid: pid, statFile: kfile.File{Path: dir + "/stat"}, ioFile: kfile.File{Path: dir + "/io"},
-		threads: threads{dir: dir + "/task", turn: int(pid)},
+		threads: threads{dir: dir + "/task", pid: int(pid)},
 	}
 }
 

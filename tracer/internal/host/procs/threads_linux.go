@@ -19,14 +19,14 @@ const (
 // threads follows run-queue wait, which the kernel keeps only for each thread
 // and forgets when that ends. Most threads of a training process sleep.
 type threads struct {
-	dir  string
-	byID map[int]*thread
-	// turn starts at the pid, so that processes do not all take theirs in one sample.
-	turn, samples int
-	stale         bool
+	dir          string
+	byID         map[int]*thread
+	pid, samples int
+	stale        bool
 	// measured is whether the kernel has given a figure for any thread.
 	measured bool
-	cpus     unix.CPUSet
+	// cpus are those that any thread may run on, and mainCPUs those of the main thread.
+	cpus, mainCPUs unix.CPUSet
 }
 
 type thread struct {
@@ -40,8 +40,9 @@ type thread struct {
 // wait gives the time that the threads were found to have waited since the last call.
 func (t *threads) wait(f *files, count int, all bool) *int64 {
 	t.samples++
-	all = all || (t.turn+t.samples)%restingEvery == 0
-	if all || t.stale || count != len(t.byID) {
+	// The pid keeps processes from all taking their turns in one sample.
+	all = all || (t.pid+t.samples)%restingEvery == 0
+	if t.wasRepinned(f) || all || t.stale || count != len(t.byID) {
 		t.list(f)
 	}
 	var waited int64
@@ -66,6 +67,13 @@ func (t *threads) wait(f *files, count int, all bool) *int64 {
 		return nil
 	}
 	return &waited
+}
+
+// wasRepinned is true of a process that was first seen before taskset, or the job itself, had chosen its CPUs.
+func (t *threads) wasRepinned(f *files) bool {
+	before := t.mainCPUs
+	f.calls++
+	return unix.SchedGetaffinity(t.pid, &t.mainCPUs) == nil && t.mainCPUs != before
 }
 
 func (th *thread) advance(ranNS, waitedNS int64, sample int) (waited int64) {
