@@ -25,19 +25,24 @@ for path in sorted(glob.glob(sys.argv[1] + "/*")):
 	})
 }
 
-func TestAnExceptionAnywhereInTheHookNeverReachesTheJob(t *testing.T) {
+// This is the longest test. As a subtest it would start only after every other test had.
+func TestAnExceptionAnywhereInTheHookNeverReachesAPyTorchJob(t *testing.T) {
 	t.Parallel()
-	for framework, python := range map[string]string{"torch": python(t), "jax": jaxPython(t)} {
-		t.Run(framework, func(t *testing.T) {
-			t.Parallel()
-			run := hooked(t, nil, "--stacks", "off", "--capture", "2:3", "--phase", "eval=__main__:batches", "--range", "awaited:double",
-				"--", python, script(t, "injected.py"), framework).finish(0)
-			if tried, _ := strconv.Atoi(strings.TrimSpace(run.stdout.String())); tried < 50 {
-				t.Errorf("%d lines were made to fail without harm", tried)
-			}
-			run.wantSaid("the hook failed with Injected at ")
-		})
+	injectExceptions(t, python(t), "torch")
+}
+
+func TestAnExceptionAnywhereInTheHookNeverReachesAJAXJob(t *testing.T) {
+	t.Parallel()
+	injectExceptions(t, jaxPython(t), "jax")
+}
+
+func injectExceptions(t *testing.T, python, framework string) {
+	run := hooked(t, nil, "--stacks", "off", "--capture", "2:3", "--phase", "eval=__main__:batches",
+		"--range", "awaited:double", "--", python, script(t, "injected.py"), framework).finish(0)
+	if tried, _ := strconv.Atoi(strings.TrimSpace(run.stdout.String())); tried < 50 {
+		t.Errorf("%d lines were made to fail without harm", tried)
 	}
+	run.wantSaid("the hook failed with Injected at ")
 }
 
 func TestAJobsOwnExceptionsPassThroughTheHook(t *testing.T) {

@@ -55,7 +55,7 @@ export GOGC=400
 
 # Many tests mostly wait, so more run at once than there are cores.
 cores=$(nproc)
-go_test=(go test -count=1 -vet=off -timeout 30m -p $((cores + 1)) -parallel $((cores * 3)) "$choice" ^TestSystems "$@")
+go_test=(go test -count=1 -vet=off -timeout 1h -p $((cores + 1)) -parallel $((cores * 3)) "$choice" ^TestSystems "$@")
 if [ "$(id -u)" != 0 ] && can_be_root; then
 	# Some tests build programs, so root needs Go on its PATH and a cache of its own.
 	go_test+=(-exec "sudo -E env 'PATH=$PATH' 'GOCACHE=$cache/root-go-build' 'GOFLAGS=${GOFLAGS:-} -buildvcs=false'")
