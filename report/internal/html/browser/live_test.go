@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/gpuprof/gpuprof/report"
@@ -40,6 +41,26 @@ func (b *browser) awaitMoreSteps() {
 	b.t.Helper()
 	first := number(b.value(stepsInPage))
 	Eventually(b.t, "more steps in the page", func() bool { return number(b.value(stepsInPage)) > max(first, 5) })
+}
+
+func TestARefreshDoesNotSwallowAClick(t *testing.T) {
+	t.Parallel()
+	const button = "#explorer .choices button"
+	b, dir := openBrowser(t, "about:blank"), t.TempDir()
+	liveDemo(t, dir)
+	address, _ := serving(t, serve.Options{Dir: dir})
+	b.do(chromedp.Navigate(address.String()))
+	b.awaitMoreSteps()
+	b.await(`document.querySelector("` + button + `") != null`)
+	// A refresh can move the button between aiming and pressing.
+	Eventually(t, "the press", func() bool {
+		b.mouse(input.DispatchMouseEventTypeMousePressed, button, 0.5)
+		return b.value(`document.querySelector("`+button+`:active") != null`) == "true"
+	})
+	time.Sleep(2 * time.Second) // Time for refreshes.
+	b.mouse(input.DispatchMouseEventTypeMouseReleased, button, 0.5)
+	b.awaitText("#step", "Step ")
+	b.awaitMoreSteps()
 }
 
 func TestAPageFollowsARunThroughARestartOfTheServerToItsEnd(t *testing.T) {

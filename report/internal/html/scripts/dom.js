@@ -40,6 +40,13 @@ export function refill(box, ...children) {
   }
 }
 
+// A click is lost if its control is replaced or moved between the press and the release.
+export async function whenNothingIsPressed() {
+  while (document.querySelector(":is(a, button, input, label, summary):active")) {
+    await new Promise((resume) => setTimeout(resume, 50));
+  }
+}
+
 export function count(n) {
   return n.toLocaleString("en-US", { maximumFractionDigits: 1 });
 }

@@ -152,6 +152,7 @@ class Explorer {
     this.requests[kind] = request;
     try {
       const data = await this.source[kind]({ ...query, launch: this.launch }, request.signal);
+      await whenNothingIsPressed();
       return request.signal.aborted ? null : data;
     } catch (error) {
       if (!request.signal.aborted) {

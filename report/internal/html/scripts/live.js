@@ -50,6 +50,7 @@ async function refresh() {
     return `The server ${why}, so this page is out of date. Trying again.`;
   }
   const next = new DOMParser().parseFromString(text, "text/html").querySelector("main");
+  await whenNothingIsPressed();
   Idiomorph.morph(main, [...next.childNodes], { morphStyle: "innerHTML", callbacks });
   refreshTip();
   explore();
