@@ -63,7 +63,9 @@ func TestSlurmEpilogCopesWithARecorderThatIsKilledOrStopped(t *testing.T) {
 	t.Parallel()
 	c := startSlurm(t)
 	signalled := func(signal syscall.Signal) (job string) {
-		job = c.submit("-N2", untilReleased)
+		// The job is not to end while Slurm is still setting it up on the second node.
+		job = c.submit("-N2", "srun true; touch started-$SLURM_JOB_ID; "+untilReleased)
+		c.awaitFiles("started-"+job, 1)
 		c.awaitFiles("gpuprof-"+job+"/manifest-*.json", 2)
 		recorder := c.noted("n2", job)
 		succeed(t, syscall.Kill(recorder, signal))

@@ -124,7 +124,17 @@ func (c slurmCluster) settle() {
 
 func (c slurmCluster) awaitIdleNodes() {
 	c.t.Helper()
-	eventually(c.t, "the jobs to end", func() bool { return c.user("squeue -h") == "" })
+	var queue string
+	defer func() {
+		if queue != "" {
+			logs, _ := shell(c.dir, "tail -n 30 log *.out").CombinedOutput()
+			c.t.Logf("%s\n%s", queue, logs)
+		}
+	}()
+	eventually(c.t, "the jobs to end", func() bool {
+		queue = c.user("squeue -h")
+		return queue == ""
+	})
 	if states := c.user("sinfo -h -p p -o '%D %t'"); states != "2 idle" {
 		c.t.Fatalf("the nodes are %s", states)
 	}
