@@ -10,13 +10,14 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
 const viewsTarget = 4 * time.Second
 
-var completedSteps = regexp.MustCompile(`(?m)^gpuprof_step_completed_total.*$`)
+var completedSteps = regexp.MustCompile(`(?m)^gpuprof_step_completed_total\{.*\} (\d+)$`)
 
 func (b *bench) views() error {
 	j, err := b.startProfiled(workloads[0])
@@ -41,37 +42,44 @@ func (b *bench) views() error {
 		if err := j.work(time.Second + rand.N(time.Second)); err != nil {
 			return err
 		}
-		if lags[n], err = timeToSettle(address.JoinPath("metrics").String()); err != nil {
+		if lags[n], err = j.timeToShow(address.JoinPath("metrics").String()); err != nil {
 			return err
 		}
 	}
 	slices.Sort(lags)
 	median := lags[len(lags)/2]
 	b.page.heading("Live views")
-	b.page.text("The time from a job's last step to the last change in the count of steps that `serve` gives.")
+	b.page.text("The time from a step's end until `serve` counts it, while the job goes on.")
 	b.page.table("Median of five", fmt.Sprint("At most ", viewsTarget))
 	b.page.row(fmt.Sprintf("%.1f s", median.Seconds()), metIf(median <= viewsTarget))
 	return nil
 }
 
-// timeToSettle watches for longer than the target, so that a miss shows.
-func timeToSettle(metrics string) (lag time.Duration, _ error) {
-	var previous string
-	for began := time.Now(); time.Since(began) < 2*viewsTarget; time.Sleep(50 * time.Millisecond) {
-		response, err := http.Get(metrics)
-		if err != nil {
+// timeToShow keeps the job at work, since a step that no other follows is held back in case there is more of it.
+func (j *job) timeToShow(metrics string) (time.Duration, error) {
+	began, done := time.Now(), j.done
+	for time.Since(began) < timeout {
+		if shown, err := shownSteps(metrics); err != nil || shown >= done {
+			return time.Since(began), err
+		}
+		if _, err := j.take(j.turn); err != nil {
 			return 0, err
 		}
-		text, err := io.ReadAll(response.Body)
-		if err := errors.Join(err, response.Body.Close()); err != nil {
-			return 0, err
-		}
-		if count := string(completedSteps.Find(text)); count != previous {
-			previous, lag = count, time.Since(began)
-		}
 	}
-	if previous == "" {
-		return 0, errors.New("`serve` never gave a count of steps")
+	return 0, fmt.Errorf("`serve` never counted %d steps", done)
+}
+
+func shownSteps(metrics string) (int, error) {
+	response, err := http.Get(metrics)
+	if err != nil {
+		return 0, err
 	}
-	return lag, nil
+	text, err := io.ReadAll(response.Body)
+	if err := errors.Join(err, response.Body.Close()); err != nil {
+		return 0, err
+	}
+	if found := completedSteps.FindSubmatch(text); found != nil {
+		return strconv.Atoi(string(found[1]))
+	}
+	return 0, nil
 }
