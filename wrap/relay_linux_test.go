@@ -113,8 +113,12 @@ func TestTermArrivesOnceFromEachKindOfSender(t *testing.T) {
 		"pkill -f with the job's name": matching(byJobsCommand),
 	} {
 		got, wasPrompt := send(targets)
-		for ; !wasPrompt; got, wasPrompt = send(targets) {
+		for tries := 1; !wasPrompt; tries++ {
+			if tries == 100 {
+				t.Fatalf("the machine is too busy to signal as promptly as %s does", sender)
+			}
 			time.Sleep(300 * time.Millisecond) // The witness forgets the last one.
+			got, wasPrompt = send(targets)
 		}
 		if got != "got TERM\ngot ALRM\n" {
 			t.Errorf("from %s, the job printed %q", sender, got)

@@ -115,11 +115,17 @@ func (i *invocation) forks(jobs []string) map[string]forked {
 // wantSteps checks how many steps were captured, and why no more were, which the report must say too.
 func (f forked) wantSteps(steps int, why string) {
 	f.run.t.Helper()
+	f.wantStepsInJSON(steps, why)
+	f.run.wantSaid(why)
+}
+
+// wantStepsInJSON is wantSteps for a run with more reasons than the text report has room for.
+func (f forked) wantStepsInJSON(steps int, why string) {
+	f.run.t.Helper()
 	problem := ptr.Deref(f.capture.Problem, "")
 	if f.capture.Steps != int64(steps) || !strings.Contains(problem, why) || (why == "") != (problem == "") {
 		f.run.t.Errorf("%s: %d steps were captured (%s), want %d (%s)", f.job, f.capture.Steps, problem, steps, why)
 	}
-	// The text has room for only the first few.
 	if reasons := fmt.Sprint(f.run.report().Unmeasured); !strings.Contains(reasons, why) {
 		f.run.t.Errorf("%s: the report's reasons lack %q: %s", f.job, why, reasons)
 	}

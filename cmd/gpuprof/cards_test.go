@@ -160,7 +160,10 @@ func TestACardThatFailsMidRunCostsOnlyItsLaterSamples(t *testing.T) {
 			run.wantCards("busy_pct=92", "uuid=GPU-bbbb2222")
 			run.wantSaid("later GPU samples (GPU-aaaa1111): " + said)
 			run.wantRows("SELECT DISTINCT uuid FROM gpu WHERE busy_pct = 11", "GPU-bbbb2222")
-			if fault == tracertest.Hang { // It held up no other source.
+			// It held up no other source: the host was sampled after the failure, and during a hang.
+			run.wantRows(`SELECT count(*) > 0 FROM host WHERE time
+				BETWEEN (SELECT max(time) FROM gpu WHERE busy_pct = 92) AND (SELECT max(time) FROM gpu)`, "true")
+			if fault == tracertest.Hang {
 				run.wantRows(`SELECT count(*) > 0 FROM host, (SELECT lag(time) OVER (ORDER BY time) AS a, time AS b FROM gpu)
 					WHERE host.time BETWEEN a + INTERVAL 3 SECOND AND b - INTERVAL 3 SECOND`, "true")
 			}

@@ -145,6 +145,7 @@ func (i *invocation) withSysClass(then string) *invocation {
 	i.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
 	return i.after(`
 		export CLASS=$PWD/class PORT=$PWD/class/infiniband/mlx5_0/ports/1
+		mkdir $CLASS; mount -t tmpfs -o strictatime none $CLASS
 		put() { mkdir -p "${1%/*}"; echo "$2" >"$1"; }
 		put $CLASS/hwmon/hwmon0/name k10temp
 		put $CLASS/hwmon/hwmon0/temp1_input 58000
@@ -158,13 +159,22 @@ func (i *invocation) withSysClass(then string) *invocation {
 		put $PORT/rate '400 Gb/sec (4X NDR)'
 		put $PORT/counters/port_rcv_data 100
 		put $PORT/counters/symbol_error 2
+		find $CLASS -type f -exec touch -a -d @0 {} +
 		mount --bind $CLASS /sys/class
 		` + then)
 }
 
+// afterReadings begins a script that goes on once gpuprof has read a file of withSysClass's so many times.
+func afterReadings(file string, count int) string {
+	once := fmt.Sprintf("while [ $(stat -c %%X %s) = 0 ]; do sleep 0.1; done; ", file)
+	return strings.Repeat(once+"touch -a -d @0 "+file+"; ", count-1) + once
+}
+
 func TestSensorsAndPortsReachTheReport(t *testing.T) {
 	t.Parallel()
-	run := shellJob(t, "sleep 1.3; echo 350 >$PORT/counters/port_rcv_data; echo 5 >$PORT/counters/symbol_error").withSysClass(`
+	job := afterReadings("$PORT/counters/symbol_error", 1) +
+		"echo 350 >$PORT/counters/port_rcv_data; echo 5 >$PORT/counters/symbol_error"
+	run := shellJob(t, job).withSysClass(`
 		put $CLASS/hwmon/hwmon2/name amd_hsmp_hwmon
 		put $CLASS/hwmon/hwmon2/power1_input 190000000
 		rm -r $CLASS/powercap`).finish(0)
@@ -176,8 +186,10 @@ func TestSensorsAndPortsReachTheReport(t *testing.T) {
 
 func TestAnOrdinaryUserGetsAllButTheEnergyCounter(t *testing.T) {
 	t.Parallel()
-	run := shellJob(t, "sleep 1.3; head -c 3000000 /dev/zero >/dev/null").withSysClass(`
-		chmod 777 . ..
+	// The fifth reading of a sensor comes after the first sample of the job.
+	job := afterReadings("$CLASS/hwmon/hwmon0/temp1_input", 5) + "head -c 3000000 /dev/zero >/dev/null"
+	run := shellJob(t, job).withSysClass(`
+		chmod 777 . ..; chown 65534 $CLASS/hwmon/hwmon0/temp1_input
 		set -- setpriv --reuid 65534 --regid 65534 --clear-groups "$@"`).finish(0)
 	h := run.host()
 	h.wantBetween("read_call_bytes", 3e6, 4e6)

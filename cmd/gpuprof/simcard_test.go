@@ -175,7 +175,7 @@ func TestACaptureSharesCUPTI(t *testing.T) {
 	each := run.forks(jobs)
 	for job, want := range tests {
 		got := each[job]
-		got.wantSteps(want.steps, want.why)
+		got.wantStepsInJSON(want.steps, want.why)
 		got.wantStderr("")
 		if got.stdout != want.printed {
 			t.Errorf("%s printed %q, want %q", job, got.stdout, want.printed)

@@ -63,7 +63,7 @@ func TestSlurmEpilogCopesWithARecorderThatIsKilledOrStopped(t *testing.T) {
 	t.Parallel()
 	c := startSlurm(t)
 	signalled := func(signal syscall.Signal) (job string) {
-		// The job is not to end while Slurm is still setting it up on the second node.
+		// holdJob would wait for ever on a recorder that was stopped before it was ready. srun outlasts both prologs.
 		job = c.submit("-N2", "srun true; touch started-$SLURM_JOB_ID; "+untilReleased)
 		c.awaitFiles("started-"+job, 1)
 		c.awaitFiles("gpuprof-"+job+"/manifest-*.json", 2)
@@ -83,17 +83,23 @@ func TestSlurmEpilogCopesWithARecorderThatIsKilledOrStopped(t *testing.T) {
 	}
 }
 
-// A recorder hears of the job's end from its keeper, so with that stopped it is as slow as on the busiest node.
+// endJobWithKeeperStopped returns once the epilog is over. A recorder hears of the job's end from its keeper, so
+// this one is as slow as on the busiest node.
+func (c slurmCluster) endJobWithKeeperStopped() (job string, keeper, recorder int) {
+	job = c.submit("-w n1", "touch started; sleep 3600")
+	c.awaitFiles("started", 1)
+	c.awaitFiles("gpuprof-"+job+"/manifest-*.json", 1)
+	keeper, recorder = c.noted("n1", job+".keeper"), c.noted("n1", job)
+	succeed(c.t, syscall.Kill(keeper, syscall.SIGSTOP))
+	c.user("scancel " + job)
+	c.awaitIdleNodes()
+	return job, keeper, recorder
+}
+
 func TestSlurmEpilogNeitherAwaitsNorKillsASlowRecorder(t *testing.T) {
 	t.Parallel()
 	c := startSlurm(t)
-	job := c.submit("-w n1", "touch started; sleep 3600")
-	c.awaitFiles("started", 1)
-	keeper := c.noted("n1", job+".keeper")
-	succeed(t, syscall.Kill(keeper, syscall.SIGSTOP))
-	c.user("scancel " + job)
-	c.awaitIdleNodes()
-
+	job, keeper, _ := c.endJobWithKeeperStopped()
 	succeed(t, syscall.Kill(keeper, syscall.SIGCONT))
 	c.settle()
 	if report := c.runOf(job).report(); !report.Complete || c.logged(job) != "" {
@@ -104,15 +110,8 @@ func TestSlurmEpilogNeitherAwaitsNorKillsASlowRecorder(t *testing.T) {
 func TestSlurmKeeperKillsARecorderThatNeverFinishes(t *testing.T) {
 	t.Parallel()
 	c := startSlurm(t)
-	job := c.submit("-w n1", "touch started; sleep 3600")
-	c.awaitFiles("started", 1)
-	c.awaitFiles("gpuprof-"+job+"/manifest-*.json", 1)
-	keeper, recorder := c.noted("n1", job+".keeper"), c.noted("n1", job)
-	// The epilog wakes a stopped recorder, so the keeper is held until that is over.
-	succeed(t, syscall.Kill(keeper, syscall.SIGSTOP))
-	c.user("scancel " + job)
-	c.awaitIdleNodes()
-
+	// The epilog wakes a stopped recorder, so this one is stopped only once that is over.
+	job, keeper, recorder := c.endJobWithKeeperStopped()
 	succeed(t, errors.Join(syscall.Kill(recorder, syscall.SIGSTOP), syscall.Kill(keeper, syscall.SIGCONT)))
 	eventually(t, "both to end", func() bool { return !running(recorder) && !running(keeper) })
 	wantPhrases(t, c.logged(job), "the recorder was killed after 30s")

@@ -43,6 +43,18 @@ func (b *browser) awaitMoreSteps() {
 	Eventually(b.t, "more steps in the page", func() bool { return number(b.value(stepsInPage)) > max(first, 5) })
 }
 
+// clickLive holds a control down for a time. A refresh can move it between aiming and pressing, but not after.
+func (b *browser) clickLive(selector string, held time.Duration) {
+	b.t.Helper()
+	b.await(`document.querySelector("` + selector + `") != null`)
+	Eventually(b.t, "a press on "+selector, func() bool {
+		b.mouse(input.DispatchMouseEventTypeMousePressed, selector, 0.5)
+		return b.value(`document.querySelector("`+selector+`:active") != null`) == "true"
+	})
+	time.Sleep(held)
+	b.mouse(input.DispatchMouseEventTypeMouseReleased, selector, 0.5)
+}
+
 func TestARefreshDoesNotSwallowAClick(t *testing.T) {
 	t.Parallel()
 	const button = "#explorer .choices button"
@@ -51,14 +63,7 @@ func TestARefreshDoesNotSwallowAClick(t *testing.T) {
 	address, _ := serving(t, serve.Options{Dir: dir})
 	b.do(chromedp.Navigate(address.String()))
 	b.awaitMoreSteps()
-	b.await(`document.querySelector("` + button + `") != null`)
-	// A refresh can move the button between aiming and pressing.
-	Eventually(t, "the press", func() bool {
-		b.mouse(input.DispatchMouseEventTypeMousePressed, button, 0.5)
-		return b.value(`document.querySelector("`+button+`:active") != null`) == "true"
-	})
-	time.Sleep(2 * time.Second) // Time for refreshes.
-	b.mouse(input.DispatchMouseEventTypeMouseReleased, button, 0.5)
+	b.clickLive(button, 2*time.Second) // Time for refreshes.
 	b.awaitText("#step", "Step ")
 	b.awaitMoreSteps()
 }
@@ -73,11 +78,7 @@ func TestAPageFollowsARunThroughARestartOfTheServerToItsEnd(t *testing.T) {
 	b.value("window.loadedOnce = true")
 	b.awaitMoreSteps()
 	b.want(`new URLSearchParams(location.search).get("token")`, token)
-	// A refresh can move the button between aiming and clicking.
-	Eventually(t, "the click", func() bool {
-		b.click("#map-busy")
-		return b.value(`document.querySelector("#map-busy").checked`) == "true"
-	})
+	b.clickLive("#map-busy", 0)
 	for _, focused := range []string{"#chart", "#gpus svg.plot", "#from", ".map a"} {
 		b.await(`document.querySelector("` + focused + `") != null`)
 		b.focus(focused)
