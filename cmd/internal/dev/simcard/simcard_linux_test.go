@@ -37,6 +37,11 @@ func TestTheDriverFollowsNVIDIAsManuals(t *testing.T) {
 	passes(t, "driver.py", "SIMCARD_COUNT=3", "SIMCARD_GIB=8")
 }
 
+func TestCUPTIFollowsItsHeaders(t *testing.T) {
+	t.Parallel()
+	passes(t, "tracing.py", "SIMCARD_COUNT=2")
+}
+
 func TestTorchCompile(t *testing.T) {
 	t.Parallel()
 	cache := t.TempDir()

@@ -12,7 +12,7 @@
 
 #define API extern "C" __attribute__((visibility("default")))
 
-enum { NCCL_SUCCESS = 0, NCCL_CUDA_ERROR = 1, NCCL_INVALID_ARGUMENT = 4, NCCL_INVALID_USAGE = 5 };
+enum { NCCL_SUCCESS = 0, NCCL_CUDA_ERROR = 1, NCCL_INVALID_ARGUMENT = 4, NCCL_INVALID_USAGE, NCCL_REMOTE_ERROR };
 
 // Larger messages only take time.
 constexpr size_t MOST_REALLY_SENT = 16 << 10;
@@ -47,6 +47,9 @@ struct Communicator {
 	// How many of each this rank has issued.
 	int64_t collectives = 0, splits = 0, sends[MAX_CARDS] = {}, receives[MAX_CARDS] = {};
 	std::atomic<bool> is_aborted = false;
+	// The collective at which SIMCARD_NCCL_FAILS_AT cuts this rank off, or 0, and whether it has come to that.
+	int64_t fails_at = setting("SIMCARD_NCCL_FAILS_AT", 0);
+	std::atomic<bool> has_failed = false;
 };
 
 bool is_communicator(Communicator *comm);

@@ -106,12 +106,20 @@ static int give(int *out, int value)
 
 API int ncclCommCount(Communicator *comm, int *size) { return give(size, comm->size); }
 API int ncclCommUserRank(Communicator *comm, int *rank) { return give(rank, comm->rank); }
-API int ncclCommGetAsyncError(Communicator *, int *error) { return give(error, NCCL_SUCCESS); }
 API int ncclGetVersion(int *version) { return give(version, 22809); }
 API const char *ncclGetLastError(Communicator *) { return ""; }
 
+// A network's failure shows only here. Its operation never ends, and the job must abort the communicator (NCCL's
+// "Error handling and communicator abort").
+API int ncclCommGetAsyncError(Communicator *comm, int *error)
+{
+	return give(error, is_communicator(comm) && comm->has_failed ? NCCL_REMOTE_ERROR : NCCL_SUCCESS);
+}
+
 API const char *ncclGetErrorString(int error)
 {
+	if (error == NCCL_REMOTE_ERROR)
+		return "remote process exited or there was a network error";
 	if (error == NCCL_CUDA_ERROR)
 		return "unhandled cuda error";
 	return error ? "not valid on the simulated card" : "no error";

@@ -33,6 +33,8 @@ static thread_local std::vector<Part> grouped;
 
 static bool carries_data(const Part &part) { return part.message_bytes <= MOST_REALLY_SENT && !is_alone(); }
 
+static bool is_point_to_point(const Part &part) { return part.issued != &part.comm->collectives; }
+
 static void arrive(const Part &part, int64_t number, int64_t time)
 {
 	Arrival &own = (*part.own)[number];
@@ -71,6 +73,11 @@ static Rendezvous rendezvous_of(const std::vector<Part> &parts)
 	for (const Part &part : parts)
 		numbers.push_back(++*part.issued);
 	return [parts, numbers](int64_t arrived) -> int64_t {
+		Communicator *comm = parts[0].comm;
+		if (!is_point_to_point(parts[0]) && numbers[0] == comm->fails_at)
+			comm->has_failed = true;
+		if (comm->has_failed)
+			return comm->is_aborted ? std::max(arrived, now()) : 0;
 		for (size_t i = 0; i < parts.size(); i++)
 			arrive(parts[i], numbers[i], arrived);
 		int64_t last = 0;
@@ -104,8 +111,6 @@ static int launch(const std::vector<Part> &parts)
 	LaunchConfig config{.grid = work.grid, .block = work.block, .stream = parts[0].stream};
 	return cuLaunchKernelEx(&config, function_of(work), nullptr, nullptr) ? NCCL_CUDA_ERROR : NCCL_SUCCESS;
 }
-
-static bool is_point_to_point(const Part &part) { return part.issued != &part.comm->collectives; }
 
 // Only the outermost group launches. A communicator's sends and receives in it progress together, in one kernel, so
 // that two ranks can each send first (NCCL's "Group Calls" and "Point-to-point communication").

@@ -13,6 +13,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from functools import partial
+from unittest import mock
 
 from timeline import MS, timeline, watched
 
@@ -22,6 +23,7 @@ CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED, CAPTURED_EVENT = 900, 901, 907
 CAPTURE_MERGE, CAPTURE_UNMATCHED, CAPTURE_ISOLATION, CAPTURE_WRONG_THREAD = 902, 903, 905, 908
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)
 DISABLE_TIMING = 2
+REMOTE_ERROR = 6
 MIB, GIB = 1 << 20, 1 << 30
 
 
@@ -351,6 +353,23 @@ class Collectives(Case):
         self.assertLess(early.start, delay.start)
         self.assertGreater(early.end, delay.end)
         self.assertEqual(early.end, late.end)
+
+    def test_a_networks_failure_shows_later_and_lasts_until_an_abort(self):
+        def async_error():
+            error = c_int()
+            self.assertEqual(nccl.ncclCommGetAsyncError(first, byref(error)), 0)
+            return error.value
+
+        with mock.patch.dict(os.environ, SIMCARD_NCCL_FAILS_AT="2"):
+            (first, second), other = two_ranks(), made(cuda.cuStreamCreate, 1)
+        all_reduce(first), all_reduce(second, other)
+        self.assertEqual([cuda.cuCtxSynchronize(), async_error()], [0, 0])
+        with gate():
+            self.assertEqual([all_reduce(first), all_reduce(second, other), async_error()], [0, 0, 0])
+        while async_error() != REMOTE_ERROR:
+            self.assertEqual(cuda.cuStreamQuery(None), NOT_READY)
+        self.assertEqual([cuda.cuStreamQuery(None), cuda.cuStreamQuery(other)], [NOT_READY] * 2)
+        nccl.ncclCommAbort(first), nccl.ncclCommAbort(second)
 
     def test_only_the_outermost_group_launches(self):
         first, second = two_ranks()
