@@ -19,6 +19,9 @@ type Case struct {
 	Details                     map[string]Answer
 }
 
+// HasAnswer says whether anything is known to be right of a way.
+func (c Case) HasAnswer(way string) bool { return len(c.Answer)+len(c.Details[way]) > 0 }
+
 // The ways in which a case is recorded.
 const (
 	User = "user"

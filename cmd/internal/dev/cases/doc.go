@@ -15,8 +15,8 @@
 //	ways      How it is recorded: as a "user", as "root", or by "ebpf" with no hook. The default is the first two.
 //	on_hang   What ends a job once it is found to hang: "release" makes a file that it waits for, or "terminate".
 //	answer    What the report must say, whichever way. answers.py describes the form.
-//	details   What more it must say, by way.
-//	later     The right answer in words, in place of answer, for a case that gpuprof does not get right yet.
+//	details   What more it must say, by way. With no answer, only these ways have fixtures.
+//	later     The right answer in words, for a case that gpuprof does not yet get right in full.
 //
 // An answer is held to the JSON report, with two additions. "text" is all that gpuprof printed, on one line,
 // and a finding's "where" has the "source" of its line.

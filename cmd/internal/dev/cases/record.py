@@ -54,6 +54,9 @@ class Case:
     def needs_card(self) -> bool:
         return self.python == "CARD"
 
+    def has_answer(self, way: str) -> bool:
+        return bool(self.answer or self.details.get(way))
+
 
 def load_cases() -> dict[str, Case]:
     listed = json.loads((HERE / "cases.json").read_text())
@@ -267,7 +270,7 @@ def refresh(case: Case, way: str, options: argparse.Namespace) -> bool:
         except RecordingError as error:
             print(f"FAIL {label}: {error}", flush=True)
             return False
-    if case.answer is None:
+    if not case.has_answer(way):
         print(f"{recording.stderr}\nFAIL {label}: cases.json has no answer yet for: {case.later}", flush=True)
         return False
     if wrong := recording.differences():
@@ -286,7 +289,8 @@ def main() -> int:
     parser.add_argument("--keep", metavar="DIR", help="keep the runs in this directory")
     options = parser.parse_args()
     chosen = []
-    for label in options.names or [name for name, case in cases.items() if case.answer is not None]:
+    answered = [f"{name}.{way}" for name, case in cases.items() for way in case.ways if case.has_answer(way)]
+    for label in options.names or answered:
         name, _, only = label.partition(".")
         if name not in cases or only and only not in cases[name].ways:
             parser.error(f"cases.json has no {label}")

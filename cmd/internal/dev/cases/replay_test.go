@@ -53,15 +53,15 @@ func TestEveryFixtureGivesItsAnswer(t *testing.T) {
 func TestEveryAnswerHasItsFixtures(t *testing.T) {
 	t.Parallel()
 	for name, c := range All() {
-		if (len(c.Answer) == 0) == (c.Later == "") {
-			t.Errorf("%s needs either an answer or a later one", name)
+		if len(c.Answer) == 0 && c.Later == "" {
+			t.Errorf("%s needs an answer or a later one", name)
 		}
 		card := "cpu"
 		if c.Python == "CARD" {
 			card = "simulated-card"
 		}
 		for _, way := range c.Ways {
-			if found, _ := filepath.Glob(fixturePath(card, name, way)); c.Answer != nil && found == nil {
+			if found, _ := filepath.Glob(fixturePath(card, name, way)); c.HasAnswer(way) && found == nil {
 				t.Errorf("a fixture is missing; run `make fixtures CASES=%s.%s`", name, way)
 			}
 		}

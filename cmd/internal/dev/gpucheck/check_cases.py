@@ -37,10 +37,11 @@ def check_case(case: record.Case, way: str, rig: Rig) -> Iterator[Result]:
         raise ChildProcessError(f"the job crashed; see {directory / 'stderr'}")
     saved = f"saved as {os.path.relpath(recording.save(rig.out / 'fixtures'), rig.out)}"
     found = [finding["id"] for finding in recording.report["findings"]]
-    if case.answer is None:
+    if not case.has_answer(way):
         detail = f"cases.json has no answer yet for: {case.later}. gpuprof found {found}; {saved}"
         yield Result("NOT JUDGED", "answer", detail, found)
     elif wrong := recording.differences():
         yield Result("FAIL", "answer", "; ".join([*wrong, saved]), found, case.answer)
     else:
-        yield Result("PASS", "answer", f"gpuprof found {found}; {saved}", found, case.answer)
+        unchecked = f"not checked: {case.later}; " if case.later else ""
+        yield Result("PASS", "answer", f"gpuprof found {found}; {unchecked}{saved}", found, case.answer)
