@@ -15,6 +15,7 @@ from plan import CALLERS, DEVICE_ASSERT, MODES, REFUSED
 
 CARD = Path(__file__).resolve().parents[1] / "simcard"
 INVALID_VALUE, INVALID_HANDLE, NOT_READY, INVALIDATED, CAPTURED_EVENT = 1, 400, 600, 901, 907
+MERGE, UNMATCHED, ISOLATION, WRONG_THREAD = 902, 903, 905, 908
 
 
 class Rule(NamedTuple):
@@ -57,12 +58,16 @@ def waiting() -> dict[str, Rule]:
         "a large copy from pageable to card blocks": True,
         "a small copy from pinned to card blocks": False,
         "a large copy from pinned to card blocks": False,
+        "a synchronous copy from pageable to card blocks": True,
+        "a synchronous copy from pinned to card blocks": True,
     }
     downloads = {
         "a small copy from card to pageable blocks": True,
         "a large copy from card to pageable blocks": True,
         "a small copy from card to pinned blocks": False,
         "a large copy from card to pinned blocks": False,
+        "a synchronous copy from card to pageable blocks": True,
+        "a synchronous copy from card to pinned blocks": True,
     }
     spins = {
         "a synchronize spins": True,
@@ -77,6 +82,7 @@ def waiting() -> dict[str, Rule]:
         **behaviours(copies, "upload", uploads),
         **behaviours(copies, "download", downloads),
         **behaviours(copies, "copy_on_card_async", {"a copy within the card blocks": False}),
+        **behaviours(copies, "copy_on_card", {"a synchronous copy from card to card blocks": False}),
         "largest pageable upload that does not block, bytes": number(copies, "MOST_STAGED", 1),
         **behaviours(copies, "set_words", {"a memset blocks": False}),
         **behaviours(memory, "allocate_on_card", {"an allocation blocks": False}),
@@ -132,12 +138,24 @@ def errors() -> dict[str, Rule]:
         streams[f"{call} of a capturing stream, statuses"] = REFUSED
         captured[f"{call} of a captured event, statuses"] = [CAPTURED_EVENT, INVALIDATED]
         captured[f"{call} of a captured event afterwards, status"] = CAPTURED_EVENT
+    waits = {
+        "a capture's wait for an earlier event, statuses": [ISOLATION, INVALIDATED],
+        "a capture's external wait, statuses": [0, 0],
+        "a capture's wait for another capture, statuses": [MERGE, INVALIDATED],
+    }
+    endings = {
+        "ending a capture on a joined stream, status": UNMATCHED,
+        "ending a global capture on another thread, status": WRONG_THREAD,
+        "ending a relaxed capture on another thread, status": 0,
+    }
     sticky = {"calls after a failed kernel, statuses": [DEVICE_ASSERT] * 5}
     return {
         **behaviours(events, "cuEventQuery", {"query of an event never recorded, status": 0}),
         **behaviours(events, "cuEventElapsedTime", elapsed),
         **behaviours(events, "why_not_ask_after", captured),
         **behaviours("libcuda/graphs.cc", "is_forbidden_by_capture", captures),
+        **behaviours(events, "cuStreamWaitEvent", waits),
+        **behaviours("libcuda/graphs.cc", "end_capture", endings),
         **behaviours("libcuda/streams.cc", "may_ask_after", streams),
         **behaviours("libcuda/calls.cc", "sticky_error", sticky),
     }

@@ -22,6 +22,7 @@ GROUPS = (
     errors.events,
     errors.captures,
     errors.captured,
+    errors.crossings,
     errors.fault,
 )
 

@@ -25,6 +25,8 @@ from plan import CALLERS, DEVICE_ASSERT, MODES, REFUSED, Measurements
 
 Call = Callable[[], int]
 
+WAIT_EXTERNAL = 1
+
 
 def events() -> Measurements:
     unrecorded, done, untimed = (
@@ -120,6 +122,33 @@ def captured() -> Measurements:
         yield f"{what} of a captured event, statuses", statuses
         must(max(during_capture("relaxed", record)))
         yield f"{what} of a captured event afterwards, status", ask()
+
+
+def crossings() -> Measurements:
+    """A capture may not depend on work outside it, and ends where it began."""
+    earlier, other, graph = recorded_event(), new_stream(), byref(c_void_p())
+
+    def wait_for(event: c_void_p, flags: int = 0) -> list[int]:
+        return during_capture("relaxed", lambda stream: driver.cuStreamWaitEvent(stream, event, flags))
+
+    def end_on_a_joined_stream(stream: c_void_p) -> int:
+        must(driver.cuStreamWaitEvent(other, recorded_event(stream), 0))
+        return int(driver.cuStreamEndCapture(other, graph))
+
+    def end_on_another_thread(stream: c_void_p) -> int:
+        return on_another_thread(partial(driver.cuStreamEndCapture, stream, graph))
+
+    yield "a capture's wait for an earlier event, statuses", wait_for(earlier)
+    yield "a capture's external wait, statuses", wait_for(earlier, WAIT_EXTERNAL)
+    must(driver.cuStreamBeginCapture_v2(other, MODES.index("relaxed")))
+    yield "a capture's wait for another capture, statuses", wait_for(recorded_event(other))
+    driver.cuStreamEndCapture(other, graph)
+    yield "ending a capture on a joined stream, status", during_capture("global", end_on_a_joined_stream)[0]
+    for mode in ("global", "relaxed"):
+        yield (
+            f"ending a {mode} capture on another thread, status",
+            during_capture(mode, end_on_another_thread)[0],
+        )
 
 
 def fault() -> Measurements:

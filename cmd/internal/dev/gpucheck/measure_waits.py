@@ -20,6 +20,13 @@ from plan import GRAPH_KERNELS, MIB, Measurements
 Action = Callable[[], object]
 
 MOST_LAUNCHES = 20_000
+SYNCHRONOUS_COPIES = {
+    ("pageable", "card"): "cuMemcpyHtoD_v2",
+    ("pinned", "card"): "cuMemcpyHtoD_v2",
+    ("card", "pageable"): "cuMemcpyDtoH_v2",
+    ("card", "pinned"): "cuMemcpyDtoH_v2",
+    ("card", "card"): "cuMemcpyDtoD_v2",
+}
 
 
 def stall(ms: float) -> torch.cuda.Event:
@@ -47,6 +54,13 @@ def copy_blocks(size: int, source: str, target: str) -> bool:
     return blocks(lambda: partial(other.copy_, one, non_blocking=True))
 
 
+def synchronous_copy_blocks(function: str, source: str, target: str) -> bool:
+    """PyTorch never makes one: it copies asynchronously, and then waits."""
+    buffers = [buffer(4, kind) for kind in (target, source)]
+    addresses = [c_void_p(each.data_ptr()) for each in buffers]
+    return blocks(lambda: lambda: must(getattr(driver, function)(*addresses, c_size_t(4))))
+
+
 def buffer(size: int, kind: str) -> torch.Tensor:
     device = "cuda" if kind == "card" else "cpu"
     return torch.empty(size, dtype=torch.uint8, device=device, pin_memory=kind == "pinned")
@@ -58,6 +72,9 @@ def copies() -> Measurements:
             for word, size in (("small", 4), ("large", 64 * MIB)):
                 yield f"a {word} copy from {source} to {target} blocks", copy_blocks(size, source, target)
     yield "a copy within the card blocks", copy_blocks(64 * MIB, "card", "card")
+    for (source, target), function in SYNCHRONOUS_COPIES.items():
+        what = f"a synchronous copy from {source} to {target} blocks"
+        yield what, synchronous_copy_blocks(function, source, target)
     size = 1024
     while size < 64 * MIB and not copy_blocks(2 * size, "pageable", "card"):
         size *= 2
