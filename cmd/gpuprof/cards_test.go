@@ -22,10 +22,15 @@ func withCards(t *testing.T, cards ...tracertest.Card) []string {
 	return append(env, libraryPath(nvml)...)
 }
 
+// countingReadings is a setting with which a job can wait for its cards to be sampled.
+func countingReadings(t *testing.T) string {
+	return "STANDIN_NVML_READINGS=" + filepath.Join(t.TempDir(), "readings")
+}
+
 // onCards profiles a shell script without probes.
 func onCards(t *testing.T, env []string, script string, flags ...string) *invocation {
 	t.Helper()
-	env = append(slices.Clip(env), "STANDIN_NVML_READINGS="+filepath.Join(t.TempDir(), "readings"))
+	env = append(slices.Clip(env), countingReadings(t))
 	command := slices.Concat([]string{"run", "-o", "run", "--probes", "off"}, flags, []string{"--", "sh", "-c", script})
 	return gpuprof(t, env, command...).finish(0)
 }
@@ -215,7 +220,7 @@ func TestGPUsFlag(t *testing.T) {
 func TestSamplesGoToSteadyStepsAndLongPhases(t *testing.T) {
 	t.Parallel()
 	idle := tracertest.Card{UUID: ourCard.UUID, BusyPct: 2, SMActivePct: 1}
-	env := append(withCards(t, idle), "CUDA_VISIBLE_DEVICES=0")
+	env := append(withCards(t, idle), "CUDA_VISIBLE_DEVICES=0", countingReadings(t))
 	run := profile(t, env, "--", python(t), script(t, "long_phases.py"), tracertest.CardsFile(t, idle), tracertest.CardsFile(t, ourCard))
 	run.wantRows("SELECT DISTINCT name, gpu_busy_pct, gpu_sm_active_pct FROM spans WHERE step > 0 AND name IN ('data', 'forward', 'optimizer') AND (duration_ns > 1e9 OR name = 'optimizer') ORDER BY 1",
 		"data,2.0,1.0", "forward,92.0,69.0", "optimizer,NULL,NULL")

@@ -115,6 +115,7 @@ func TestDoctorTriesEachKindOfCard(t *testing.T) {
 		"lost":           {[]card{{}, {Fault: tracertest.Lost}}, map[string][]string{"gpu_busy": {"false", "lost"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			n := doctorJSON(t, withCards(t, c.cards...)).survey(0).Nodes[0]
 			for id, want := range c.want {
 				n.wantCapability(t, id, want[0], want[1:]...)

@@ -31,7 +31,7 @@ func (k drillKit) diskFullFromTheStart(t *testing.T) {
 	d.fillDisk()
 	d.launch().step(20)
 	d.end()
-	d.wantSaid("files of the run: no space left on device", "rows not written")
+	d.wantSaid("files of the run: no space left on device", "rows not written", "largest process")
 	d.wantAllStepsPrinted()
 	d.wantNotSaid("Saved in")
 }

@@ -29,7 +29,8 @@ func (k drillKit) jobOutOfMemory(t *testing.T) {
 	d.launch().step(20)
 	d.tell("hog")
 	d.wantDeathBy(syscall.SIGKILL)
-	d.wantSaid("Killed by SIGKILL", "Out of memory: the kernel killed 1 process")
+	d.wantSaid("Killed by SIGKILL", "Out of memory: the kernel killed 1 process in the job's cgroup, whose limit is 256 MiB.")
+	d.host().wantBetween("oom_kills", 1, 1)
 	d.wantNothingLost()
 }
 

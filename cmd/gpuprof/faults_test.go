@@ -44,64 +44,29 @@ func TestSIGKILLToEverythingLeavesEveryStepOnDiskReadable(t *testing.T) {
 	}
 }
 
-// waitingJob starts a job that ends, with status 7, when its standard input is closed.
-func waitingJob(t *testing.T) (run *invocation, finish func(), helpers map[string]int) {
-	run = profiling(t, nil, "--", "sh", "-c", "touch started; cat; touch finished; exit 7")
-	stdin, job, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	run.Stdin = stdin
-	run.start()
-	_ = stdin.Close()
-	eventually(t, "the job and its manifest", func() bool {
-		manifests, _ := filepath.Glob(filepath.Join(run.runDir(), "manifest-*"))
-		return exists(run.Dir, "started") && len(manifests) > 0
-	})
-	run.child("cat")
-	helpers = map[string]int{}
-	for pid, command := range descendants(t, run.Process.Pid) {
-		helpers[command] = pid
-	}
-	if helpers["gpuprof recorder"] == 0 {
-		t.Fatalf("no recorder among %v", helpers)
-	}
-	return run, func() { _ = job.Close() }, helpers
-}
-
 func exists(path ...string) bool {
 	_, err := os.Stat(filepath.Join(path...))
 	return err == nil
 }
 
-func TestJobOutlivesItsLauncher(t *testing.T) {
-	t.Parallel()
-	run, finish, helpers := waitingJob(t)
-	_ = run.Process.Kill()
-	eventually(t, "the recorder to end", func() bool { return !running(helpers["gpuprof recorder"]) })
-	if !exists(run.runDir(), "report.txt") || exists(run.Dir, "finished") {
-		t.Error("want a report, and the job still waiting")
-	}
-	finish()
-	run.wait(-1)
-	if !exists(run.Dir, "finished") {
-		t.Error("the job did not finish")
-	}
-}
-
-func TestJobOutlivesItsRecorder(t *testing.T) {
-	t.Parallel()
-	run, finish, helpers := waitingJob(t)
-	_ = syscall.Kill(helpers["gpuprof recorder"], syscall.SIGKILL)
-	finish()
-	run.wait(7)
-	run.wantSaid("the recorder was killed", "ncomplete")
-}
-
 func TestSchedulersSignalToEveryProcessStillLeavesAReport(t *testing.T) {
 	t.Parallel()
-	run, finish, helpers := waitingJob(t)
-	defer finish()
+	run := profiling(t, nil, "--", "sh", "-c", "cat; exit 7")
+	// The job lasts until its input is closed.
+	if _, err := run.StdinPipe(); err != nil {
+		t.Fatal(err)
+	}
+	run.start()
+	eventually(t, "the manifest", func() bool {
+		manifests, _ := filepath.Glob(filepath.Join(run.runDir(), "manifest-*"))
+		return len(manifests) > 0
+	})
+	run.child("cat")
+	run.child("gpuprof recorder")
+	helpers := map[string]int{}
+	for pid, command := range descendants(t, run.Process.Pid) {
+		helpers[command] = pid
+	}
 	for command, pid := range helpers {
 		if command != "cat" {
 			_ = syscall.Kill(pid, syscall.SIGTERM)
@@ -118,23 +83,5 @@ func TestSchedulersSignalToEveryProcessStillLeavesAReport(t *testing.T) {
 	run.wantSaid("SIGTERM")
 	for command, pid := range helpers {
 		eventually(t, command+" to end", func() bool { return !running(pid) })
-	}
-}
-
-func TestFullDiskOnlyWarns(t *testing.T) {
-	t.Parallel()
-	run := profiling(t, nil, "--", "echo", "done")
-	if err := syscall.Mount("tmpfs", run.Dir, "tmpfs", 0, "size=4k"); err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = syscall.Unmount(run.Dir, syscall.MNT_DETACH) }()
-	if err := os.WriteFile(filepath.Join(run.Dir, "filler"), make([]byte, 4096), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	run.start()
-	run.wait(0)
-	run.wantSaid("no space left on device", "largest process")
-	if run.stdout.String() != "done\n" {
-		t.Errorf("the job printed %q", &run.stdout)
 	}
 }

@@ -84,20 +84,6 @@ func TestMarkingChangesNothingThatAJobCanRelyOn(t *testing.T) {
 	}
 }
 
-func TestHookFollowsSpawnedRanks(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	writeFiles(t, dir, map[string]string{"spawner.py": `import torch.multiprocessing, plant
-def rank(_):
-    parts = plant.parts()
-    for batch in plant.batches(12):
-        plant.take_step(*parts, batch)
-if __name__ == "__main__":
-    torch.multiprocessing.spawn(rank, nprocs=2)`})
-	run := hooked(t, []string{"PYTHONPATH=" + script(t, "")}, "--", python(t), filepath.Join(dir, "spawner.py")).finish(0)
-	run.wantRows("SELECT count(*), min(probe_cost_ns) >= 0 FROM steps GROUP BY pid", "12,true", "12,true")
-}
-
 func TestHookSaysWhenItWasKeptOut(t *testing.T) {
 	t.Parallel()
 	hooked(t, nil, "--", withoutHook(t), python(t), script(t, "planted.py"), "--steps", "1").finish(0).

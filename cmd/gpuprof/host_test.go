@@ -131,14 +131,6 @@ func TestAThrottledCgroupIsReported(t *testing.T) {
 	run.wantSaid("CPU throttling: the job's cgroup, with a quota of 0.1 CPUs")
 }
 
-func TestAnOOMKillThatEndsTheJobIsReported(t *testing.T) {
-	t.Parallel()
-	join := childCgroup(t, "memory", []string{"memory.limit_in_bytes=256M", "memory.memsw.limit_in_bytes=256M"}, []string{"memory.max=256M", "memory.swap.max=0"})
-	run := shellJob(t, "exec dd if=/dev/zero of=/dev/null bs=400M count=1").after(join).finish(-1)
-	run.host().wantBetween("oom_kills", 1, 1)
-	run.wantSaid("Killed by SIGKILL", "Out of memory: the kernel killed 1 process in the job's cgroup, whose limit is 256 MiB.")
-}
-
 // withSysClass gives gpuprof a /sys/class of its own, with sensors and a port, and its path as $CLASS.
 func (i *invocation) withSysClass(then string) *invocation {
 	needRoot(i.t)

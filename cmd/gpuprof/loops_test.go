@@ -75,6 +75,7 @@ func TestRanksThatAScriptStartsAreToldApart(t *testing.T) {
 	run := liveCase(t, "spawn", cases.User).finish(0)
 	run.recorded()
 	run.wantRows("SELECT rank, world_size, count(*) FROM steps GROUP BY ALL ORDER BY ALL", "0,2,40", "1,2,40")
+	run.wantRows("SELECT min(probe_cost_ns) >= 0 FROM steps", "true")
 	part := output(t, exec.Command(binary, "report", "--rank", "1", "--steps", "9:16", run.runDir()))
 	wantPhrases(t, string(part), "only on rank 1, steps 9 to 15", "7 steps")
 }

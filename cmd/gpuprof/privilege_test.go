@@ -93,7 +93,7 @@ func TestTheCopyServesOnlyAsARecorderOfItsCallersProcesses(t *testing.T) {
 	for _, args := range []string{"run -- touch ran", "gpu-sampler", "doctor", "recorder extra"} {
 		gpuprof(t, nil, strings.Fields(args)...).from(recorder).asNobody().finish(exitUsage).wantSaid("serves only as the recorder")
 	}
-	roots, own := startJob(t, exec.Command("sleep", "60")), exec.Command("sleep", "60")
+	roots, own := startJob(t, exec.Command("sleep", "3600")), exec.Command("sleep", "3600")
 	own.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	attach := func(args ...string) *invocation {
 		return gpuprof(t, nil, append([]string{"attach", "-o", "run", "--probes", "ebpf", "--duration", "0.5s"}, args...)...).from(launcher).asNobody()

@@ -41,7 +41,8 @@ func TestCallsLandInTheirStepAndPhaseBesideTheHook(t *testing.T) {
 	run.wantSaid("ranges = python hook")
 
 	// The first launch comes before the child's first mark, and so before its first step.
-	forked := withBoth(t, cuda, "--", python(t), script(t, "ringed.py"), "launching").finish(0)
+	forked := startAnnouncingProbes(t, cuda, "--probes", "auto", "--", python(t), script(t, "ringed.py"), "launching")
+	forked.wait(0)
 	forked.wantRows("SELECT phase, count(DISTINCT step), max(count) FROM calls WHERE api = 'cuLaunchKernel' AND step > 0 GROUP BY ALL", "forward,19,1")
 }
 
@@ -98,7 +99,13 @@ func TestCompileWorkersAreNotProbed(t *testing.T) {
 
 func TestATrainersChildThatTrainsIsFoundAndItsLostStartIsSaid(t *testing.T) {
 	t.Parallel()
-	run := profile(t, nil, "--probes", "ebpf", "--", python(t), script(t, "ringed.py"), "forking")
-	run.wantRows("SELECT count(*) >= 15 FROM steps GROUP BY pid ORDER BY 1", "false", "true")
+	run := profiling(t, nil, "--", python(t), script(t, "ringed.py"), "forking")
+	startJob(t, run.Cmd)
+	eventually(t, "the parent's steps", func() bool { return len(stepsOnDisk(run.runDir())) >= 4 })
+	writeFiles(t, run.Dir, map[string]string{"fork": ""})
+	eventually(t, "the child's steps", func() bool { return len(stepsOnDisk(run.runDir())) >= 20 })
+	writeFiles(t, run.Dir, map[string]string{"stop": ""})
+	run.wait(0)
+	run.wantRows("SELECT least(count(*), 15) FROM steps GROUP BY pid ORDER BY 1", "5", "15")
 	run.wantSaid("taken for its workers")
 }

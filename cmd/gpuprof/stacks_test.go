@@ -106,6 +106,6 @@ for _ in range(300):
 	refused.wantSaid("Python stacks: it is another user's, or has closed its memory to its own")
 	gpuprof(t, nil, "run", "--stacks", "no", "--", "true").finish(exitNotStarted).wantSaid("give on or off")
 	gpuprof(t, nil, "run", "--range", "a.py:f", "--", "true").finish(exitNotStarted).wantSaid("give MODULE:FUNCTION")
-	sleeper := startJob(t, exec.Command("sleep", "60"))
+	sleeper := startJob(t, exec.Command("sleep", "3600"))
 	gpuprof(t, nil, "stacks", "--pid", fmt.Sprint(sleeper)).finish(exitUsage).wantSaid("nor any below it runs Python")
 }

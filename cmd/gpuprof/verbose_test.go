@@ -3,7 +3,6 @@
 package main
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,7 +13,7 @@ func TestVerboseSaysWhatWasFoundAttachedChosenAndWritten(t *testing.T) {
 	t.Parallel()
 	env, nvml := tracertest.NVML(t, ourCard)
 	env = append(append(env, libraryPath(nvml, tracertest.CUDA(t, false))...), "CUDA_VISIBLE_DEVICES=0")
-	env = append(env, "STANDIN_NVML_READINGS="+filepath.Join(t.TempDir(), "readings"))
+	env = append(env, countingReadings(t))
 	launcher := tracertest.Launcher(t)
 	run := startAnnouncingProbes(t, env, "--", "sh", "-c", launcher+" probed paced=5; "+afterSamples(1))
 	run.wait(0)

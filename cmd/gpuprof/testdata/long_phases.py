@@ -4,10 +4,13 @@ import os
 import shutil
 import sys
 import time
+from pathlib import Path
 
 import torch
 
 resting, working = sys.argv[1:]
+readings = Path(os.environ["STANDIN_NVML_READINGS"])
+readings.touch()
 slow = False
 
 
@@ -15,7 +18,10 @@ def spend(cards):
     if slow:
         shutil.copy(cards, cards + ".next")
         os.replace(cards + ".next", os.environ["STANDIN_NVML_CARDS"])
-        time.sleep(3)  # A whole number of samples, so that each phase gets as many.
+        # Each phase gets as many samples.
+        wanted = readings.stat().st_size + 3
+        while readings.stat().st_size < wanted:
+            time.sleep(0.05)
 
 
 class Batches(torch.utils.data.Dataset):

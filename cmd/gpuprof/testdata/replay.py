@@ -13,6 +13,7 @@ import time
 cuda = ctypes.CDLL("libcuda.so.1")
 
 import torch
+from probed import await_probes
 from torch.autograd.profiler import record_function
 
 path, stretch = sys.argv[1], float(sys.argv[2])
@@ -108,6 +109,6 @@ def play_until(end):
 
 
 weight = torch.ones((), requires_grad=True)
-time.sleep(1)  # For the probes to attach.
+await_probes("libtorch_cpu")
 origin, began = plan[-1][0], time.monotonic_ns()
 play_until(max(stop for _, stop, _ in plan))

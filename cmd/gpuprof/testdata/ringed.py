@@ -8,6 +8,7 @@ import threading
 import time
 
 import torch
+from announced import load_probed
 from torch.profiler import record_function
 
 torch.set_num_threads(1)
@@ -28,13 +29,17 @@ def writes():
 
 
 def await_ring():
-    for _ in range(600):
+    while True:
         before = writes()
         with record_function("waiting"):
             time.sleep(0.05)
         if writes() == before:
             return
-    sys.exit("marks still go through the pipe")
+
+
+def await_file(name):
+    while not os.path.exists(name):
+        time.sleep(0.05)
 
 
 def ranges(name, count):
@@ -99,11 +104,10 @@ def flood():
 
 
 def launching():
-    cuda = ctypes.CDLL("libcuda.so.1")
-    time.sleep(1)
+    cuda = load_probed("libcuda.so.1")
     if os.fork() == 0:
         cuda.cuInit()
-        time.sleep(1)
+        load_probed("libcuda.so.1")
         train(20, lambda: cuda.cuLaunchKernel(ctypes.c_int64(0)))
         os._exit(0)
     os.wait()
@@ -120,10 +124,10 @@ def compiling():
 
 def forking():
     train(5)
-    time.sleep(2)
+    await_file("fork")
     if os.fork() == 0:
-        time.sleep(0.5)
-        train(20, lambda: time.sleep(0.05))
+        while not os.path.exists("stop"):
+            train(1, lambda: time.sleep(0.05))
         os._exit(0)
     os.wait()
 
