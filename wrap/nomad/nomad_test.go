@@ -1,0 +1,51 @@
+package nomad
+
+import (
+	"path"
+	"slices"
+	"testing"
+)
+
+func siblingsWith(name, value string) (Allocation, error) {
+	env := map[string]string{"NOMAD_ALLOC_ID": "a1", "NOMAD_TASK_NAME": "profiler", "NOMAD_ALLOC_DIR": "/alloc"}
+	env[name] = value
+	return Siblings(func(name string) string { return env[name] })
+}
+
+func TestOnlyTheAllocationsOwnCgroupsMatch(t *testing.T) {
+	allocation, err := siblingsWith("NOMAD_ALLOC_ID", "a1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for cgroup, want := range map[string]bool{
+		"freezer/nomad/a1.train":                  true,
+		"nomad.slice/share.slice/a1.train.scope":  true,
+		"renamed.slice/a1.train.scope":            true,
+		"freezer/nomad/a12.train":                 false,
+		"nomad.slice/share.slice/b2.train.scope":  false,
+		"nomad.slice/share.slice/ba1.train.scope": false,
+	} {
+		got := slices.ContainsFunc(allocation.Cgroups, func(pattern string) bool {
+			matches, _ := path.Match(pattern, "/sys/fs/cgroup/"+cgroup)
+			return matches
+		})
+		if got != want {
+			t.Errorf("%s matches: %v", cgroup, got)
+		}
+	}
+}
+
+func TestAnIDThatCouldMatchOtherAllocationsIsRefused(t *testing.T) {
+	for _, id := range []string{"", "*", "a?", "[a-z]1", "../a1", `a\1`} {
+		if allocation, err := siblingsWith("NOMAD_ALLOC_ID", id); err == nil {
+			t.Errorf("%q gave %v", id, allocation.Cgroups)
+		}
+	}
+}
+
+func TestIdentityLeavesOutTheSidecarsOwnVariables(t *testing.T) {
+	environ := []string{"HOME=/root", "NOMAD_TASK_NAME=profiler", "NOMAD_JOB_NAME=train"}
+	if got := Identity(environ); !slices.Equal(got, []string{"NOMAD_JOB_NAME=train"}) || environ[0] != "HOME=/root" {
+		t.Errorf("it gave %q, and left %q", got, environ)
+	}
+}
