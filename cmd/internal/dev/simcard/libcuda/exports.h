@@ -5,7 +5,8 @@
 #pragma once
 
 #ifdef STEPPED
-#define FIRST_INSTRUCTIONS "subq $8, %rsp\n addq $8, %rsp\n"
+// The jump stands for a compiled function's first call or branch, where gpuprof times the single step.
+#define FIRST_INSTRUCTIONS "subq $8, %rsp\n jmp 1f\n 1: addq $8, %rsp\n"
 #else
 #define FIRST_INSTRUCTIONS "pushq %rbp\n popq %rbp\n"
 #endif
