@@ -96,6 +96,9 @@ func TestACaptureTakesLittleMemory(t *testing.T) {
 			got.wantSteps(want.steps, "its events would take over 192 MiB of the job's memory")
 			got.run.wantSaid("of the job's memory. Remedy: run torch.profiler on")
 			got.run.wantRows("SELECT count FROM operators WHERE name = 'aten::neg' AND pid = "+got.pid, want.counted)
+			// A sum calls another, and PyTorch's own tables would merge the two.
+			sums := "SELECT coalesce(sum(count), 0) FROM operators WHERE name = 'aten::sum' AND pid = " + got.pid
+			got.run.wantRows(sums, fmt.Sprint(2*want.steps))
 			var peak, after int
 			if _, err := fmt.Sscan(got.stdout, &peak, &after); err != nil || peak > want.mostMiB || after > 40 {
 				t.Errorf("%s: the job grew by %d MiB, and kept %d: %v", job, peak, after, err)

@@ -161,9 +161,8 @@ class Profiler:
                 # A stop would process the events. Starting again frees them, and leaves nothing to process.
                 _leave_session()
                 self._profile.profiler._start_trace()
-            if torch.autograd.kineto_available() or not keeps_events:
-                # This would make a Python object of every event, which takes ten times as long as the rest.
-                self._profile.profiler._parse_kineto_results = lambda *_, **__: []
+            # This would make a Python object of every event, which takes ten times as long as the rest.
+            self._profile.profiler._parse_kineto_results = lambda *_, **__: []
             with self._on_card():
                 if self._card is None:
                     self._profile.stop_trace()
@@ -183,7 +182,13 @@ class Profiler:
             memory.give_back()
 
     def save(self, path: str) -> None:
-        self._profile.export_chrome_trace(path)
+        if torch.autograd.kineto_available():
+            self._profile.export_chrome_trace(path)
+            return
+        # PyTorch would merge operators of one name that nest, or seem to because they start in one microsecond.
+        inner = self._profile.profiler
+        events = type(inner)._parse_kineto_results(inner, inner.kineto_results)
+        torch.autograd.profiler_util.EventList(events).export_chrome_trace(path)
 
     def silence_in_child(self) -> None:
         """A loader's worker would otherwise record events for as long as it lives."""
