@@ -64,6 +64,16 @@ def time_out_once(number, frame):
     raise TimeoutError("once")
 
 
+def time_out_in_send(frame, event, _):
+    if frame.f_code.co_name == "send":
+        signal.raise_signal(signal.SIGALRM)
+
+
+def as_the_first_call_is_reported():
+    signal.signal(signal.SIGALRM, time_out)
+    sys.setprofile(time_out_in_send)
+
+
 def by_signal(handler):
     return lambda: (signal.signal(signal.SIGALRM, handler), signal.setitimer(signal.ITIMER_REAL, 0.0005))
 
@@ -89,7 +99,8 @@ assert torch.compile(lambda x: x * cached(), backend="eager")(torch.ones(1)) == 
 assert inspect.iscoroutinefunction(handle) and len(model) == 1
 
 sys.setswitchinterval(0.0005)
-for interrupt in [by_signal(time_out), by_signal(time_out_once), by_thread] * 30:
+at_any_time = [by_signal(time_out), by_signal(time_out_once), by_thread] * 30
+for interrupt in [as_the_first_call_is_reported, *at_any_time]:
     try:
         interrupt()
         for _ in range(2_000_000):

@@ -49,15 +49,19 @@ class _Phase:
         begin, end = phase_marks(self.name) if self.name else range_marks(self.range)
         replacement: Any = function
         is_first = is_wanted = True
+        is_told = False
 
         def before(args: Any, kwargs: Any) -> Any:
-            nonlocal is_first, is_wanted
+            nonlocal is_first, is_told, is_wanted
+            if not is_told:
+                # A full pipe, or an exception from a signal handler, leaves this to the next call.
+                is_told = send(f"{'worker' if self._is_in_worker() else 'called'} {self.number}")
             if not is_wanted:
                 return None
             if is_first:
                 is_first = False
                 current = replacement if classes else vars(module).get(name, replacement)
-                is_wanted = self._note_first_call(module, None if current is replacement else current)
+                is_wanted = self._is_wanted(module, None if current is replacement else current)
             return begin(args, kwargs)
 
         if type(function).__module__.startswith("jaxlib") and watch_calls(function, before, end):
@@ -72,23 +76,20 @@ class _Phase:
         if not classes and namespace.get(name) is function:
             namespace[name] = replacement
 
-    def _note_first_call(self, module: ModuleType, successor: Any) -> bool:
-        """Says whether to mark those that follow. successor has taken the function's name, if anything has."""
-        from .pipe import send
-
-        if self.name and _is_loader_worker():
-            send(f"worker {self.number}")
+    def _is_wanted(self, module: ModuleType, successor: Any) -> bool:
+        """Says whether to mark the calls after the first. successor has taken the function's name, if any has."""
+        if self._is_in_worker():
             return False
-        send(f"called {self.number}")
         if not callable(successor) or _refusal(successor):
             return True
         # After step = jax.jit(step), this call is the tracing, and the rest will pass this wrapper by.
         self.mark_in(module)
         return False
 
-
-def _is_loader_worker() -> bool:
-    return getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None) is not None
+    def _is_in_worker(self) -> bool:
+        """A loader's worker has ranges, but no phases."""
+        worker = getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None)
+        return bool(self.name) and worker is not None
 
 
 def _refusal(function: Any) -> str:
