@@ -17,6 +17,8 @@ const (
 	maxTextRunes = 400
 	// maxTrust is the longest that a code object is taken to be the same without a look.
 	maxTrust = int64(2 * time.Second)
+	// yieldingFlags are CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR.
+	yieldingFlags = 0x20 | 0x80 | 0x200
 )
 
 // code is what is known of a code object.
@@ -34,6 +36,7 @@ type code struct {
 type identity struct {
 	nameAt, fileAt, lineTableAt, copiesAt uint64
 	firstLine                             int32
+	yields                                bool
 }
 
 // codeAt is nil if there is no code object there.
@@ -52,6 +55,9 @@ func (p *Process) codeAt(at uint64, now int64) *code {
 	}
 	if p.Copies != 0 {
 		id.copiesAt = object.word(p.Copies)
+	}
+	if p.Flags != 0 {
+		id.yields = object.int(p.Flags)&yieldingFlags != 0
 	}
 	if known != nil && known.identity == id {
 		// A module's code is freed as soon as it has run, however long that took.

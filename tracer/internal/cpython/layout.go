@@ -28,8 +28,8 @@ type layout struct {
 	NextThread, Frame, InnerFrame, Pthread, NativeID, Status uint64 `json:",omitempty"`
 	// A frame. Without the GIL, 3.14 gives each thread a copy of the bytecode, at CopyIndex in its code's Copies.
 	Caller, Code, Instruction, Owner, CopyIndex uint64 `json:",omitempty"`
-	// A code object.
-	Type, File, Name, FirstLine, LineTable, Bytecode, Copies uint64 `json:",omitempty"`
+	// A code object. Its Flags are needed only before 3.12.
+	Type, File, Name, FirstLine, LineTable, Bytecode, Copies, Flags uint64 `json:",omitempty"`
 	// bytes and str. Text that is not ASCII starts WideExtra bytes later.
 	BytesSize, BytesData, TextLength, TextState, ASCIIData, WideExtra uint64 `json:",omitempty"`
 	// FreeThreaded is 1 in a build without the GIL.
@@ -80,5 +80,5 @@ func (l *layout) frameBytes() uint64 {
 }
 
 func (l *layout) codeBytes() uint64 {
-	return extent(l.Type, l.File, l.Name, l.FirstLine, l.LineTable, l.Copies)
+	return extent(l.Type, l.File, l.Name, l.FirstLine, l.LineTable, l.Copies, l.Flags)
 }

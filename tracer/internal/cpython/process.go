@@ -137,6 +137,9 @@ func (p *Process) Read(thread Thread, frames trace.Frames, now int64) (stack Sta
 	// The frames change fastest, so all are copied before any is looked into.
 	var room [64]rawFrame
 	raw := p.walk(at, room[:0])
+	if len(raw) > 0 && p.isCutOff(raw[len(raw)-1], now) {
+		return stack, ErrTorn
+	}
 	stack.Frames = frames[:0]
 	for _, frame := range slices.Backward(raw) {
 		if !p.appendFrame(&stack.Frames, frame, now) {
@@ -149,6 +152,18 @@ func (p *Process) Read(thread Thread, frames trace.Frames, now int64) (stack Sta
 type rawFrame struct {
 	code, instruction uint64
 	copyIndex         int32
+	hasCaller         bool
+}
+
+// isCutOff is true if a chain's outermost frame is not the thread's. A generator loses its caller whenever it yields.
+func (p *Process) isCutOff(outermost rawFrame, now int64) bool {
+	// From 3.12 every stack starts with a frame of the interpreter's own.
+	if p.minor >= 12 {
+		return !outermost.hasCaller
+	}
+	// Before that, a generator which C code runs with no Python beneath it looks the same, and goes unread.
+	c := p.codeAt(outermost.code, now)
+	return c == nil || c.yields
 }
 
 // walk gives the frames from the innermost.
@@ -167,7 +182,7 @@ func (p *Process) walk(at uint64, frames []rawFrame) []rawFrame {
 			continue
 		}
 		const tagBits = 3
-		next := rawFrame{code: frame.word(p.Code) &^ tagBits, instruction: frame.word(p.Instruction)}
+		next := rawFrame{code: frame.word(p.Code) &^ tagBits, instruction: frame.word(p.Instruction), hasCaller: at != 0}
 		if p.Copies != 0 {
 			next.copyIndex = frame.int(p.CopyIndex)
 		}

@@ -175,6 +175,25 @@ func TestAStackThatChangesIsSeldomMisread(t *testing.T) {
 	})
 }
 
+func TestAGeneratorThatHasJustYieldedIsNotTakenForAWholeStack(t *testing.T) {
+	onEachPython(t, func(t *testing.T, _, python string) {
+		p := park(t, python, "generate")
+		main := p.threads(t)[0]
+		for i, whole := 0, 0; whole < 2000; i++ {
+			stack, err := p.Read(main, nil, int64(i)*1e7)
+			switch {
+			case i == 1e6:
+				t.Fatalf("only %d of %d reads were in the generator", whole, i)
+			case err != nil || len(stack.Frames) == 0:
+			case stack.Frames[0].Function == "relay":
+				t.Fatalf("a stack starts in the generator: %v", stack.Frames)
+			case stack.Frames[len(stack.Frames)-1].Function == "relay":
+				whole++
+			}
+		}
+	})
+}
+
 func TestLinesAreThoseThatPythonGives(t *testing.T) {
 	onEachPython(t, func(t *testing.T, version, python string) {
 		minor, _ := strconv.Atoi(strings.Trim(version[2:], "t"))

@@ -71,6 +71,7 @@ int main(void)
 #if PY_MINOR_VERSION == 12
 	AT("Status", PyThreadState, _status);
 #else
+	AT("Flags", PyCodeObject, co_flags);
 	AT("GILHolder", _PyRuntimeState, ceval.gil.last_holder);
 	AT("GILLocked", _PyRuntimeState, ceval.gil.locked);
 #endif

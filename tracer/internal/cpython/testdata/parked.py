@@ -90,6 +90,17 @@ def churn():
         right()
 
 
+def relay(depth):
+    for item in relay(depth - 1) if depth else range(100):  # noqa: UP028 (each level is to yield for itself)
+        yield item
+
+
+def generate():
+    print("{}", flush=True)
+    while True:
+        list(relay(3))
+
+
 def tell_lines():
     """Prints each code object of a large module, with the line of each instruction that starts one."""
     import argparse

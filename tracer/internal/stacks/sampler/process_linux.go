@@ -179,7 +179,7 @@ func (p *process) sample(wanted uint32, frames trace.Frames, now int64) (stack c
 			p.forgetThread()
 			return stack, Unknown, errIdle
 		}
-		// A frame that has just returned or yielded ends the chain early, so a new root must be seen several times in a row.
+		// A frame that has just returned may end the chain early, so a new root must be seen several times in a row.
 		root := trace.Frame{Function: stack.Frames[0].Function, File: stack.Frames[0].File}
 		if root != newRoot {
 			newRoot, seen = root, 0
