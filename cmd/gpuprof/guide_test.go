@@ -142,7 +142,8 @@ func TestTheGuideLeadsFromASlowJobToItsFix(t *testing.T) {
 	if was, is := before.Steps.Phases["data"].SharePct, after.Steps.Phases["data"].SharePct; is >= was {
 		t.Errorf("the fix took data's share of a step from %v%% to %v%%", was, is)
 	}
-	wantPhrases(t, said["gpuprof diff before after"], "`brighten` at slow.py:9")
+	// Load can make the fixed job's whole step as long as it was, so the verdict on that is left to a replay.
+	wantPhrases(t, said["gpuprof diff before after"], "brighten, slow.py")
 	reportOf("two").wantFinding(t, "straggler of rank 1 in read_shard")
 	wantPhrases(t, said["gpuprof stacks hung"], "rank 1 is in `read_shard` at ranks.py:12")
 	if reportOf("resnet").Device == nil {

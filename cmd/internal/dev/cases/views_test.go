@@ -21,12 +21,23 @@ func replayAsRoot(t *testing.T, name string) *Run {
 	return Replay(t, Unpack(t, fixturePath("cpu", name, Root)))
 }
 
+func diffOf(t *testing.T, before, after string) string {
+	var text bytes.Buffer
+	options := diff.Options{Base: replayAsRoot(t, before).Dir, Run: replayAsRoot(t, after).Dir, Format: "text"}
+	must(t, diff.Write(&text, options))
+	return text.String()
+}
+
 func TestADiffNamesTheFunctionsThatChanged(t *testing.T) {
 	t.Parallel()
-	before, after := replayAsRoot(t, "waits-for-a-lock"), replayAsRoot(t, "slow-logger")
-	var text bytes.Buffer
-	must(t, diff.Write(&text, diff.Options{Base: before.Dir, Run: after.Dir, Format: "text"}))
-	wantPhrases(t, text.String(), "wait_for_lock, cpu.py", "send_metrics, cpu.py")
+	wantPhrases(t, diffOf(t, "waits-for-a-lock", "slow-logger"), "wait_for_lock, cpu.py", "send_metrics, cpu.py")
+}
+
+func TestADiffExplainsAFixByItsLine(t *testing.T) {
+	t.Parallel()
+	wantPhrases(t, diffOf(t, "slow-logger", "healthy"), "Time in `send_metrics` at cpu.py:")
+	// The training thread only waits for this one, which runs in the workers.
+	wantPhrases(t, diffOf(t, "slow-transform", "healthy"), "and data by -", "Time in `blur` at cpu.py:")
 }
 
 func TestAProfileHasEachFunctionUnderItsPhase(t *testing.T) {
