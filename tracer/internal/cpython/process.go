@@ -137,12 +137,13 @@ func (p *Process) Read(thread Thread, frames trace.Frames, now int64) (stack Sta
 	// The frames change fastest, so all are copied before any is looked into.
 	var room [64]rawFrame
 	raw := p.walk(at, room[:0])
-	if len(raw) > 0 && p.isCutOff(raw[len(raw)-1], now) {
-		return stack, ErrTorn
-	}
 	stack.Frames = frames[:0]
-	for _, frame := range slices.Backward(raw) {
-		if !p.appendFrame(&stack.Frames, frame, now) {
+	for i, frame := range slices.Backward(raw) {
+		c := p.codeAt(frame.code, now)
+		if c == nil || (i == len(raw)-1 && p.isCutOff(frame, c)) {
+			return stack, ErrTorn
+		}
+		if !p.appendFrame(&stack.Frames, frame, c) {
 			return stack, ErrTorn
 		}
 	}
@@ -156,14 +157,13 @@ type rawFrame struct {
 }
 
 // isCutOff is true if a chain's outermost frame is not the thread's. A generator loses its caller whenever it yields.
-func (p *Process) isCutOff(outermost rawFrame, now int64) bool {
+func (p *Process) isCutOff(outermost rawFrame, c *code) bool {
 	// From 3.12 every stack starts with a frame of the interpreter's own.
 	if p.minor >= 12 {
 		return !outermost.hasCaller
 	}
 	// Before that, a generator which C code runs with no Python beneath it looks the same, and goes unread.
-	c := p.codeAt(outermost.code, now)
-	return c == nil || c.yields
+	return c.yields
 }
 
 // walk gives the frames from the innermost.
@@ -191,11 +191,7 @@ func (p *Process) walk(at uint64, frames []rawFrame) []rawFrame {
 	return frames
 }
 
-func (p *Process) appendFrame(frames *trace.Frames, raw rawFrame, now int64) (ok bool) {
-	c := p.codeAt(raw.code, now)
-	if c == nil {
-		return false
-	}
+func (p *Process) appendFrame(frames *trace.Frames, raw rawFrame, c *code) (ok bool) {
 	// From 3.13 a frame of this name, with no source, checks what __init__ returns.
 	if c.file == "__init__" {
 		return true
