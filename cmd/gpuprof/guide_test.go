@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 var consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
@@ -144,6 +146,9 @@ func TestTheGuideLeadsFromASlowJobToItsFix(t *testing.T) {
 	}
 	// Load can make the fixed job's whole step as long as it was, so the verdict on that is left to a replay.
 	wantPhrases(t, said["gpuprof diff before after"], "brighten, slow.py")
+	var changed struct{ Functions []struct{ Where trace.Frame } }
+	readsJSON(t, &changed, "diff", "--format", "json", filepath.Join(dir, "before"), filepath.Join(dir, "after"))
+	wantPhrases(t, fmt.Sprint(changed.Functions), "`brighten` at slow.py:9}")
 	reportOf("two").wantFinding(t, "straggler of rank 1 in read_shard")
 	wantPhrases(t, said["gpuprof stacks hung"], "rank 1 is in `read_shard` at ranks.py:12")
 	if reportOf("resnet").Device == nil {
