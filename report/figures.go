@@ -42,10 +42,13 @@ type Device struct {
 
 // Steps describes the steady training steps of all processes together.
 type Steps struct {
-	Count    int64             `json:"count"`
-	Warmup   int64             `json:"warmup"`
-	Duration *Times            `json:"duration"`
-	Phases   map[string]*Times `json:"phases"`
+	Count  int64 `json:"count"`
+	Warmup int64 `json:"warmup"`
+	// Duration is on the GPU's clock if Basis is "device". Phases are on the host's, and DevicePhases on the GPU's.
+	Basis        string            `json:"basis"`
+	Duration     *Times            `json:"duration"`
+	Phases       map[string]*Times `json:"phases"`
+	DevicePhases map[string]*Times `json:"device_phases"`
 }
 
 // Times describes a set of durations.

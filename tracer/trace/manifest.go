@@ -62,7 +62,7 @@ type Manifest struct {
 
 	// Hardware is the node.
 	Hardware Hardware `json:"hardware"`
-	// Sources is how "processes", "probes", "marks", "ranges", "stacks", "gpu" and "host" were measured.
+	// Sources is how "processes", "probes", "marks", "ranges", "device_timing", "stacks", "gpu" and "host" were measured.
 	Sources map[string]string `json:"sources"`
 	// Processes is how many processes the job had.
 	Processes int64 `json:"processes"`

@@ -22,10 +22,15 @@ const (
 	PhaseSpan      = "phase"
 	CheckpointSpan = "checkpoint"
 	RangeSpan      = "range"
+	// A DevicePhaseSpan is a phase on the GPU's clock. Its name is DevicePrefix and the phase's.
+	DevicePhaseSpan = "device_phase"
 	// A FrameworkSpan sums a step's ranges of one family, and a FrameworkSampleSpan is one of them.
 	FrameworkSpan       = "framework"
 	FrameworkSampleSpan = "framework_sample"
 )
+
+// DevicePrefix starts the names of what is on the GPU's clock.
+const DevicePrefix = "device_"
 
 // Origin names the run and the node that a row comes from.
 type Origin struct {
@@ -81,6 +86,20 @@ type Step struct {
 	// Stretch is how often new optimizers have taken over. It needs the Python hook.
 	Stretch *int32 `parquet:"stretch,dict"`
 	GPUUse
+	// DeviceDurationNS is its length on the GPU's clock.
+	DeviceDurationNS *int64 `parquet:"device_duration_ns"`
+	// These are its phases on the GPU's clock, which add up to "device_duration_ns" exactly. They are all nil in a step
+	// that was not sampled.
+	DeviceDataNS       *int64 `parquet:"device_data_ns"`
+	DeviceForwardNS    *int64 `parquet:"device_forward_ns"`
+	DeviceBackwardNS   *int64 `parquet:"device_backward_ns"`
+	DeviceOptimizerNS  *int64 `parquet:"device_optimizer_ns"`
+	DeviceCommNS       *int64 `parquet:"device_comm_ns"`
+	DeviceGPUWaitNS    *int64 `parquet:"device_gpu_wait_ns"`
+	DeviceGraphNS      *int64 `parquet:"device_graph_ns"`
+	DeviceCheckpointNS *int64 `parquet:"device_checkpoint_ns"`
+	DeviceOtherNS      *int64 `parquet:"device_other_ns"`
+	Readings
 }
 
 // Phase is one of a step's phases.
@@ -98,6 +117,31 @@ func (s *Step) Phases() []Phase {
 	}
 }
 
+// DevicePhases is Phases, on the GPU's clock.
+func (s *Step) DevicePhases() []Phase {
+	return []Phase{
+		{"data", s.DeviceDataNS}, {"forward", s.DeviceForwardNS}, {"backward", s.DeviceBackwardNS},
+		{"optimizer", s.DeviceOptimizerNS}, {"comm", s.DeviceCommNS}, {"gpu_wait", s.DeviceGPUWaitNS},
+		{"graph", s.DeviceGraphNS}, {"checkpoint", s.DeviceCheckpointNS}, {"other", s.DeviceOtherNS},
+	}
+}
+
+// TimeNS is the step's length on the GPU's clock or, if it has none, on the host.
+func (s *Step) TimeNS() int64 {
+	if s.DeviceDurationNS != nil {
+		return *s.DeviceDurationNS
+	}
+	return s.DurationNS
+}
+
+// DeviceStart is when the GPU began the step. It is false of a step that is not on the GPU's clock.
+func (s *Step) DeviceStart() (time.Time, bool) {
+	if s.DeviceDurationNS == nil || s.GPULagNS == nil {
+		return s.Start, false
+	}
+	return s.Start.Add(time.Duration(s.DurationNS + *s.GPULagNS - *s.DeviceDurationNS)), true
+}
+
 // Span is a row of the spans table: an unbroken interval of a phase, a checkpoint or a named range.
 type Span struct {
 	Process
@@ -113,6 +157,10 @@ type Span struct {
 	// Count is how many ranges a "framework" row sums. That row has the first one's start.
 	Count *int64 `parquet:"count"`
 	GPUUse
+	// DeviceDurationNS and GPULagNS are a named range's length on the GPU's clock, and how long after "start" the GPU
+	// began it. Only sampled steps have them.
+	DeviceDurationNS *int64 `parquet:"device_duration_ns"`
+	GPULagNS         *int64 `parquet:"gpu_lag_ns"`
 }
 
 // Metric is a row of the metrics table: a value that the job reported.

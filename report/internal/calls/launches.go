@@ -11,7 +11,7 @@ import (
 )
 
 // Launches are too many to probe each, so a step's row does not know how long they blocked in a full queue.
-// Their latencies tell, over the whole run, and the report moves that time to gpu_wait.
+// Their latencies hint at it, over the whole run. With no GPU's clock to say more, the report moves that time to gpu_wait.
 const (
 	usualLaunchNS, blockedLaunchNS = 10e3, 40e3
 	// A queue is full only on a busy card. With no word from the cards, it takes more of a step to be sure.
@@ -39,7 +39,7 @@ func (s *Summary) addLaunchWaits(r *model.Report) {
 		steps += afterWarmup(rank)
 	}
 	// An import's rows have these waits already.
-	if r.Job.Imported || r.Steps.HostDuration == nil || steps <= 0 {
+	if r.Job.Imported || r.Steps.IsOnDevice() || r.Steps.HostDuration == nil || steps <= 0 {
 		return
 	}
 	blocked, totalNS := map[string]float64{}, 0.0

@@ -23,9 +23,9 @@ func Conclude(r *model.Report) {
 	case r.Device != nil || r.Job.Imported || r.Steps.Count == 0:
 	case missedTheGPU(r):
 		// The capture's own line has the cause and the remedy.
-	case usesNCCL(r):
+	case hidesComm(r):
 		r.Unmeasured = append(r.Unmeasured, noComm)
-	case usesGPU(r):
+	case r.UsesGPU():
 		r.Unmeasured = append(r.Unmeasured, noKernels)
 	}
 }
@@ -33,25 +33,25 @@ func Conclude(r *model.Report) {
 // missedTheGPU is true if there was a capture or a trace of a job on a GPU, and it measured none of the GPU's time.
 func missedTheGPU(r *model.Report) bool {
 	return r.Device == nil && slices.ContainsFunc(r.Unmeasured, func(u trace.Unmeasured) bool {
-		return u.ID == "device" || u.ID == "capture" && usesGPU(r)
+		return u.ID == "device" || u.ID == "capture" && r.UsesGPU()
 	})
 }
 
 var (
 	noComm    = trace.Unmeasured{ID: "exposed_comm", What: "exposed communication, and kernels", Why: noCapture, Remedy: addCapture}
-	noKernels = trace.Unmeasured{ID: "device", What: "kernels, and the GPU's time", Why: noCapture, Remedy: addCapture}
+	noKernels = trace.Unmeasured{ID: "device", What: "kernels, and the gaps between them", Why: noCapture, Remedy: addCapture}
 )
 
 const noCapture, addCapture = "no step was captured", "run with --capture auto"
 
-func usesGPU(r *model.Report) bool {
-	return len(r.Calls) > 0 || slices.ContainsFunc(r.GPUs, func(g model.GPU) bool { return !isIdle(g) })
-}
-
-// usesNCCL takes ranks on cards to do so where no probe could see their calls.
-func usesNCCL(r *model.Report) bool {
+// hidesComm is true if the job uses NCCL, and its waits were not timed. Ranks on cards are taken to use it where no
+// probe could see their calls.
+func hidesComm(r *model.Report) bool {
+	if r.Steps.DevicePhases["comm"] != nil {
+		return false
+	}
 	return slices.ContainsFunc(r.Calls, func(c model.Call) bool { return strings.HasPrefix(c.API, "nccl") }) ||
-		len(r.Calls) == 0 && usesGPU(r) && r.WorldSize() > 1
+		len(r.Calls) == 0 && r.UsesGPU() && r.WorldSize() > 1
 }
 
 func bottleneck(e *evidence) model.Bottleneck {
@@ -59,7 +59,7 @@ func bottleneck(e *evidence) model.Bottleneck {
 		return model.Bottleneck{ID: id, Summary: fmt.Sprintf(format, args...)}
 	}
 	hint := "--capture auto names the kernels."
-	if usesNCCL(e.Report) {
+	if hidesComm(e.Report) {
 		hint = "That includes NCCL: add --capture auto."
 	}
 	switch c := e.captured; {
@@ -81,22 +81,26 @@ func bottleneck(e *evidence) model.Bottleneck {
 	case e.steadyCards && *e.busy >= boundBusy:
 		return answer(model.GPUBound, "GPU-bound: the cards are %s busy. %s", percent(*e.busy), hint)
 	// JAX's device may be the CPU.
-	case e.Sources["marks"] == trace.JAXMarks && !usesGPU(e.Report):
+	case e.Sources["marks"] == trace.JAXMarks && !e.UsesGPU():
 		// A loop that never reads a result shows no wait, however far behind the device is.
-		isBehind := e.Context["jax.device_waits"] == "false" && (*e.Steps.Basis == model.HostSide || e.Steps.PhaseNS("gpu_wait") >= e.stepNS/10)
+		isBehind := e.lagNS() >= boundWait*e.stepNS ||
+			e.Context["jax.device_waits"] == "false" && (*e.Steps.Basis == model.HostSide || e.Steps.PhaseNS("gpu_wait") >= e.stepNS/10)
 		if isBehind || e.Steps.PhaseNS("gpu_wait")+e.Steps.PhaseNS("graph") >= boundWait*e.stepNS {
 			return answer(model.NothingFound, "Nothing found: the jitted computation itself sets the pace.")
 		}
+	case !e.steadyCards && e.lagNS() >= boundWait*e.stepNS:
+		return answer(model.GPUBound, "GPU-bound: the GPU runs %s behind the host. %s", duration(e.lagNS()), hint)
 	case !e.steadyCards && e.Steps.PhaseNS("gpu_wait") >= boundWait*e.stepNS:
 		return answer(model.GPUBound, "GPU-bound: %s of a step waits for the GPU. %s", units.Percent(e.Steps.Phases["gpu_wait"].SharePct), hint)
 	}
 	if missedTheGPU(e.Report) {
 		return answer(model.Unknown, "Unknown: the capture did not measure the GPU's time.")
 	}
-	longest := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(e.Steps.PhaseNS(a), e.Steps.PhaseNS(b)) })
-	if e.Steps.Phases[longest] == nil {
+	longest := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(e.Steps.LeadingPhaseNS(a), e.Steps.LeadingPhaseNS(b)) })
+	phases := e.Steps.LeadingPhases()
+	if phases[longest] == nil {
 		return answer(model.NothingFound, "Nothing found in what was measured.")
 	}
 	return answer(model.NothingFound, "Nothing found in what was measured. The longest phase is %s, at %s.",
-		longest, units.Percent(e.Steps.Phases[longest].SharePct))
+		longest, units.Percent(phases[longest].SharePct))
 }

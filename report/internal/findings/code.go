@@ -122,7 +122,7 @@ func (e *evidence) notModel() []*model.Sampled {
 
 // mayBeTensors allows for the operations that have no Python frame. They let go of the GIL, and so does a wait for the card.
 func (e *evidence) mayBeTensors(s *model.Sampled) bool {
-	hasUnseenWaits := usesGPU(e.Report) && e.Steps.Phases["gpu_wait"] == nil
+	hasUnseenWaits := e.UsesGPU() && e.Steps.Phases["gpu_wait"] == nil
 	switch {
 	case s.InTorch:
 		return true
@@ -135,7 +135,7 @@ func (e *evidence) mayBeTensors(s *model.Sampled) bool {
 		return hasUnseenWaits
 	}
 	// On the CPU, the model has had its turn by then.
-	return s.Phase != "other" || usesGPU(e.Report) || e.Steps.Phases["optimizer"] == nil
+	return s.Phase != "other" || e.UsesGPU() || e.Steps.Phases["optimizer"] == nil
 }
 
 // inPythonNS is the part of a step that the findings about code account for.
@@ -168,7 +168,10 @@ func doing(p model.Place) string {
 	verb := "spends its time"
 	switch {
 	case p.Activity != nil:
-		return map[string]string{model.Collecting: "collects garbage", model.Compiling: "compiles", model.Importing: "imports"}[*p.Activity]
+		return map[string]string{
+			model.Collecting: "collects garbage", model.Compiling: "compiles", model.Importing: "imports",
+			model.AwaitingGPU: "waits for the GPU",
+		}[*p.Activity]
 	case computes(p):
 		verb = "computes"
 	case waits(p):

@@ -10,6 +10,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // evidence is a report, with what several rules need of it.
@@ -84,6 +85,19 @@ func isIdle(g model.GPU) bool { return g.Idle != nil && *g.Idle }
 
 // idleNS is the part of a step in which the cards had nothing to run: all of it, as far as anybody knows, if none was measured.
 func (e *evidence) idleNS() float64 { return e.stepNS * (1 - ptr.Deref(e.busy, 0)) }
+
+// lagNS is how far the GPU is behind the host at the end of a mean step, or 0 if that was not measured.
+func (e *evidence) lagNS() float64 {
+	return ptr.Deref(e.Steps.Readings[trace.GPULag], model.Reading{}).Mean
+}
+
+// exposedNS caps a phase's time on the host by what the GPU's clock shows of it. The card hid the rest.
+func (e *evidence) exposedNS(phase string, hostNS float64) float64 {
+	if e.Steps.DevicePhases[phase] == nil {
+		return hostNS
+	}
+	return min(hostNS, e.Steps.LeadingPhaseNS(phase))
+}
 
 // matters asks for a share of the step, and a larger one where the time is within a scheduler's noise.
 func (e *evidence) matters(ns, share float64) bool {

@@ -65,6 +65,7 @@ func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unme
 
 // leadOver is how much longer the rank that a finding names takes in its phase than the others do, in the usual step.
 func leadOver(found *model.Finding, ranks []model.Rank) float64 {
+	ranks = onOneClock(ranks)
 	at := slices.IndexFunc(ranks, func(r model.Rank) bool { return r.Host == *found.Host && ptr.Equal(r.Rank, found.Rank) })
 	return timeIn(*found.Phase)(ranks[at]) - othersMedian(ranks, at, timeIn(*found.Phase))
 }
@@ -124,9 +125,22 @@ func timeIn(phases ...string) func(model.Rank) float64 {
 	}
 }
 
+// onOneClock gives the ranks the GPU's clock if all have their wait for each other on it.
+func onOneClock(ranks []model.Rank) []model.Rank {
+	if slices.ContainsFunc(ranks, func(r model.Rank) bool { return r.DevicePhasesNS["comm"] == nil }) {
+		return ranks
+	}
+	ranks = slices.Clone(ranks)
+	for i := range ranks {
+		ranks[i].PhasesNS = ranks[i].DevicePhasesNS
+	}
+	return ranks
+}
+
 // slowHost looks for a rank that waits least because it spends the time in a phase of its own.
 func slowHost(r *model.Report, ranks []model.Rank, stepNS float64) *model.Finding {
 	gpus := r.GPUs
+	ranks = onOneClock(ranks)
 	waits, own := []string{"comm", "gpu_wait"}, []string{"data", "forward", "backward", "optimizer", "other"}
 	if ranks[0].PhasesNS["comm"] == nil && ranks[0].PhasesNS["gpu_wait"] == nil {
 		// The Python hook sees no wait, and gradients are waited for in the backward pass.

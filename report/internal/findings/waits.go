@@ -31,7 +31,7 @@ func inputBound(e *evidence) *model.Finding {
 		return found
 	}
 	waited := e.usualPhaseNS("data")
-	cost := min(waited, e.idleNS())
+	cost := min(e.exposedNS("data", waited), e.idleNS())
 	if !e.matters(cost, inputShare) || e.straggler != nil && *e.straggler.Phase == "data" {
 		return nil
 	}
@@ -171,16 +171,20 @@ func hostBound(e *evidence) *model.Finding {
 }
 
 func commBound(e *evidence) *model.Finding {
-	comm := e.Steps.Phases["comm"]
+	comm := cmp.Or(e.Steps.DevicePhases["comm"], e.Steps.Phases["comm"])
 	if comm == nil || e.straggler != nil || e.captured != nil {
 		return nil
 	}
 	// The median too, since ranks wait whenever one of them saves or evaluates.
-	cost := min(e.Steps.PhaseNS("comm"), float64(comm.P50NS), e.idleNS())
+	id, cost := "comm_bound", min(e.Steps.PhaseNS("comm"), float64(comm.P50NS), e.idleNS())
+	// A card counts as busy while it waits for a collective.
+	if e.Steps.DevicePhases["comm"] != nil {
+		id, cost = "exposed_comm", min(e.Steps.LeadingPhaseNS("comm"), float64(comm.P50NS))
+	}
 	if !e.matters(cost, commShare) {
 		return nil
 	}
-	found := e.costing("comm_bound", cost, "Waiting on communication costs")
+	found := e.costing(id, cost, "Waiting on communication costs")
 	found.Phase = new("comm")
 	found.Evidence = fmt.Sprintf("The ranks block on collectives for %s a step at p50", duration(float64(comm.P50NS)))
 	if !allWereCompared(e.Report) {

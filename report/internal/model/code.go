@@ -13,6 +13,8 @@ const (
 	Collecting = "gc"
 	Compiling  = "compile"
 	Importing  = "import"
+	// AwaitingGPU keeps a CPU running, since CUDA spins, and computes nothing.
+	AwaitingGPU = "gpu_wait"
 )
 
 // Place is a line of code, with what was seen of it.
@@ -23,7 +25,7 @@ type Place struct {
 	Caller    *trace.Frame `json:"caller"`
 	Call      *trace.Frame `json:"call"`
 	Innermost *trace.Frame `json:"innermost"`
-	// Activity is "gc", "compile" or "import", if that takes most of its time.
+	// Activity is "gc", "compile", "import" or "gpu_wait", if that takes most of its time.
 	Activity *string `json:"activity"`
 	// RunningPct and Samples are the share of its samples that were running, and their number.
 	RunningPct *float64 `json:"running_pct"`

@@ -4,6 +4,7 @@ package model
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -40,7 +41,8 @@ type Report struct {
 	// Findings lists what is wrong, in the report's order.
 	Findings []Finding `json:"findings"`
 
-	// Hotspots lists the lines that hold most time, up to 20 a phase. Steady steps come first, by share.
+	// Hotspots lists the lines that hold most time, up to 20 a phase. Steady steps come first, by share,
+	// with their waits for the GPU last.
 	Hotspots []Hotspot `json:"hotspots"`
 	// Python is the interpreter's own work, as means over ranks. It is nil with no "samples".
 	Python *Python `json:"python"`
@@ -83,6 +85,12 @@ func (r *Report) WorldSize() int {
 		}
 	}
 	return max(size, len(ranks))
+}
+
+// UsesGPU is true if the job made CUDA calls, or has a card that was not seen to be idle.
+func (r *Report) UsesGPU() bool {
+	return len(r.Calls) > 0 || slices.ContainsFunc(r.GPUs, func(g GPU) bool { return g.Idle == nil || !*g.Idle }) ||
+		len(r.GPUs) == 0 && r.Steps.DevicePhases != nil
 }
 
 // Run is what the manifests say.
@@ -181,153 +189,6 @@ type Total struct {
 	SumNS float64
 }
 
-// Basis says what a step's duration is taken to be.
-type Basis string
-
-const (
-	// EachStep is the step's own time: no work outlives it.
-	EachStep Basis = "step"
-	// BetweenSynchronizes is the time per step from one synchronize to the next.
-	BetweenSynchronizes Basis = "between_synchronizes"
-	// HostSide is the step's own time, though the GPU may have lagged behind.
-	HostSide Basis = "host"
-)
-
-// Steps describes the training steps of all processes together.
-type Steps struct {
-	// Count and Total are the most training steps of any process, and the sum over all. Both include warm-up. With
-	// several attempts, "count", "warmup", "captured" and "steady" are the sums of each attempt's.
-	Count int64 `json:"count"`
-	Total int64 `json:"total"`
-	// Warmup is the most warm-up steps of any process.
-	Warmup int64 `json:"warmup"`
-	// FirstStepsOnly is true if no process had a second step, so that the figures include warm-up.
-	FirstStepsOnly bool `json:"first_steps_only"`
-	// Slowed and SlowedKept are the steps that sampling slowed, and whether they are in the figures.
-	Slowed     int64 `json:"slowed"`
-	SlowedKept bool  `json:"slowed_kept"`
-	// Captured counts the steps that a capture touched.
-	Captured int64 `json:"captured"`
-	// Unranked counts the steps of processes beyond a recorder's limit. Those are pooled, with one warm-up step each,
-	// and are not in "ranks".
-	Unranked int64 `json:"unranked"`
-	// Basis is what step time means: "step", "between_synchronizes" or "host"; see docs/report.md.
-	Basis *Basis `json:"basis"`
-	// Duration is step time on that basis. Processes with a "host" basis are left out if others synchronize.
-	Duration *Distribution `json:"duration"`
-	// HostDuration is the rows' own durations.
-	HostDuration *Distribution `json:"host_duration"`
-	// Phases is keyed by "data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "checkpoint" and
-	// "other". An unmeasured phase is nil.
-	Phases map[string]*Phase `json:"phases"`
-	// Eval is the "total" of evaluation batches, with their "duration" and "phases".
-	Eval Eval `json:"eval"`
-
-	// Steady is the most steps that any process has in "duration".
-	Steady int64 `json:"steady"`
-	// InTurn is what a time for each step is multiplied by, or a total divided by.
-	InTurn InTurn `json:"-"`
-	// Firsts counts the steps with which a process began. A report on later steps has none.
-	Firsts int64 `json:"-"`
-	// Tail explains the slowest steps.
-	Tail *Tail `json:"tail"`
-	// LaunchWaitNS is the part of a mean step's "gpu_wait" that was estimated from blocked launches.
-	LaunchWaitNS *int64 `json:"launch_wait_ns"`
-	// P50ErrorPct and Autocorrelation are the median's standard error and the lag-1 correlation of log step time, so
-	// that a saved report can be a baseline.
-	P50ErrorPct     *float64 `json:"p50_error_pct"`
-	Autocorrelation *float64 `json:"autocorrelation"`
-	// Histogram is the "count" of steps that took about each "ns".
-	Histogram *Histogram `json:"histogram"`
-	// Stretches lists the first step of each stretch with new optimizers, if there are several.
-	Stretches []int64  `json:"stretches"`
-	History   []Period `json:"-"`
-	Stalls    []Stall  `json:"-"`
-	Epochs    Epochs   `json:"-"`
-	// Late has the steps in which one rank came latest to where the ranks meet.
-	Late []Late `json:"-"`
-}
-
-// InTurn counts the steps that ran one after another: over restarts and launches, but not over ranks.
-type InTurn struct {
-	// AfterWarmup has them all but warm-up, and Timed only those in the step time.
-	AfterWarmup, Timed int64
-}
-
-// PhaseNames lists the keys of Steps.Phases in the order of a step.
-var PhaseNames = func() (names []string) {
-	for _, phase := range new(trace.Step).Phases() {
-		names = append(names, phase.Name)
-	}
-	return names
-}()
-
-// PhaseInWords is for a sentence, in which "other" alone would read as an adjective.
-func PhaseInWords(name string) string {
-	if name == "other" {
-		return "the rest of the step (other)"
-	}
-	return name
-}
-
-// Phase describes one phase over the steps that measured it.
-type Phase struct {
-	Distribution
-	// SharePct is its share of a step.
-	SharePct  float64    `json:"share_pct"`
-	Histogram *Histogram `json:"-"`
-	GPUUse
-}
-
-// Eval describes the batches that trained nothing.
-type Eval struct {
-	Total    int64             `json:"total"`
-	Duration *Distribution     `json:"duration"`
-	Phases   map[string]*Phase `json:"phases"`
-}
-
-// Rank is one process that trained.
-type Rank struct {
-	// These are a process that trained.
-	Rank *int32 `json:"rank"`
-	Host string `json:"host"`
-	PID  int32  `json:"pid"`
-	// These are its steps, its warm-up steps, and the warm-up's length.
-	Steps    int64 `json:"steps"`
-	Warmup   int64 `json:"warmup"`
-	WarmupNS int64 `json:"warmup_ns"`
-	// These are its number of ranks, torchrun's restarts, its attempt, and its first step's start.
-	WorldSize *int32    `json:"world_size"`
-	Restart   *int32    `json:"restart"`
-	Attempt   *int      `json:"attempt"`
-	StartedAt time.Time `json:"started_at"`
-	// PhasesNS is each phase's median or, where only some steps synchronize, its mean. An unmeasured phase is nil.
-	PhasesNS map[string]*int64 `json:"phases_ns"`
-	// Basis and Duration are as in "steps".
-	Basis    Basis         `json:"basis"`
-	Duration *Distribution `json:"duration"`
-	// GCStepNS is its garbage collector's time in a mean step.
-	GCStepNS *int64 `json:"gc_step_ns"`
-	// Lines has their time in its mean step.
-	Lines map[Line]float64 `json:"-"`
-	// Timed counts the steps in Duration, and Captured those that a capture keeps out of every figure.
-	Timed, Captured int64 `json:"-"`
-	// HostSteps has the rows' own durations of the steady steps, and Phases divides exactly those.
-	HostSteps Total            `json:"-"`
-	Phases    map[string]Total `json:"-"`
-	History   []Cell           `json:"-"`
-	// FirstStep is above 0 in a report on later steps.
-	FirstStep int64 `json:"-"`
-}
-
-// MeanNS is a phase's part of the process's mean steady step, or 0 if it was not measured.
-func (r Rank) MeanNS(phase string) float64 {
-	return r.Phases[phase].SumNS / float64(max(r.HostSteps.Count, 1))
-}
-
-// LaterSteps counts those after the step with which the process began.
-func (r Rank) LaterSteps() int64 { return r.Steps - max(1-r.FirstStep, 0) }
-
 // Call is one CUDA or NCCL function, over all processes.
 type Call struct {
 	// API and Kind are as in the "calls" table.
@@ -370,11 +231,3 @@ const (
 	// WholeRun is every sample.
 	WholeRun Window = "run"
 )
-
-// PhaseNS is a phase's part of the mean step, or 0 if it was not measured.
-func (s *Steps) PhaseNS(name string) float64 {
-	if s.Phases[name] == nil || s.HostDuration == nil {
-		return 0
-	}
-	return s.Phases[name].SharePct / 100 * float64(s.HostDuration.MeanNS)
-}

@@ -15,6 +15,16 @@ type Span struct {
 	Count   int64 `json:"count"`
 	TotalNS int64 `json:"total_ns"`
 	Distribution
+	// DeviceDuration is a range's time on the GPU's clock, in the steps that were sampled.
+	DeviceDuration *Distribution `json:"device_duration"`
+}
+
+// LeadingTotalNS is about its total on the GPU's clock or, with no time on that, on the host.
+func (s Span) LeadingTotalNS() int64 {
+	if s.DeviceDuration != nil {
+		return s.DeviceDuration.MeanNS * s.Count
+	}
+	return s.TotalNS
 }
 
 // Metric is a value that the job reported. A NaN or an infinity is nil.

@@ -94,10 +94,15 @@ func Describe(visits []Visit) model.Place {
 }
 
 func activityOf(s *model.Sampled) string {
-	if s.InGC && s.Activity == "" {
+	switch {
+	case s.Activity != "":
+		return s.Activity
+	case s.InGC:
 		return model.Collecting
+	case s.Phase == "gpu_wait":
+		return model.AwaitingGPU
 	}
-	return s.Activity
+	return ""
 }
 
 // addOnce counts a function that calls itself only once.

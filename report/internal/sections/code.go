@@ -17,7 +17,10 @@ const (
 	leastMention  = int64(time.Second)
 )
 
-var activities = map[string]string{model.Collecting: "collecting garbage", model.Compiling: "compiling", model.Importing: "importing"}
+var activities = map[string]string{
+	model.Collecting: "collecting garbage", model.Compiling: "compiling", model.Importing: "importing",
+	model.AwaitingGPU: "waiting for the GPU",
+}
 
 // codeSection shows steady steps or, in a run that has none, whatever there is.
 func codeSection(l *section, r *model.Report) {
@@ -27,9 +30,14 @@ func codeSection(l *section, r *model.Report) {
 	first := r.Hotspots[0]
 	shown := slices.DeleteFunc(slices.Clone(r.Hotspots), func(h model.Hotspot) bool {
 		isAlike := h.StepNS != nil || first.StepNS == nil && h.Phase == first.Phase
-		return h.SharePct < float64(l.limit(leastSharePct, 1)) || !isAlike && (l.medium == Screen || h.SharePct < leastSharePct)
+		return h.Phase == "gpu_wait" || h.SharePct < float64(l.limit(leastSharePct, 1)) || !isAlike && (l.medium == Screen || h.SharePct < leastSharePct)
 	})
-	if shown = shown[:min(len(shown), l.limit(4, 30))]; len(shown) > 0 {
+	most := l.limit(4, 30)
+	// The card hides all that the host does, so no line is worth a screen's room.
+	if r.Steps.IsOnDevice() && r.Bottleneck.ID == model.GPUBound {
+		most = l.limit(0, most)
+	}
+	if shown = shown[:min(len(shown), most)]; len(shown) > 0 {
 		table := l.Table("lllrrr", "Python, by line", "in", "beneath it", "running", "a step", "share")
 		table.MinRows, table.Obvious = 2, dash
 		for _, h := range shown {
@@ -44,7 +52,16 @@ func codeSection(l *section, r *model.Report) {
 				units.Or(h.RunningPct, wholePercent), units.Or(h.StepNS, duration), wholePercent(h.SharePct))
 		}
 	}
+	l.say(waitingLine(r.Hotspots))
 	l.say(interpreter(r))
+}
+
+func waitingLine(hotspots []model.Hotspot) string {
+	at := slices.IndexFunc(hotspots, func(h model.Hotspot) bool { return h.Phase == "gpu_wait" })
+	if at < 0 || hotspots[at].SharePct < leastSharePct {
+		return ""
+	}
+	return fmt.Sprintf("The host waits for the GPU in %v, for %s a step.", hotspots[at].Frame, units.Or(hotspots[at].StepNS, duration))
 }
 
 // LineName is for a table or a label.

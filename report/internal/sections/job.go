@@ -28,6 +28,7 @@ func jobSection(l *section, r *model.Report) {
 	if r.Bottleneck.Summary != "" {
 		l.Sayf("Bottleneck: %s", r.Bottleneck.Summary).OneLine = true
 	}
+	l.say(hostClock(r))
 	if s := r.Job.Scheduled; s != nil {
 		l.Sayf("%s", scheduled(s)).OneLine = true
 	}
@@ -47,6 +48,18 @@ func jobSection(l *section, r *model.Report) {
 	ended.Unfinished = r.Job.Exit == nil && (r.Job.RecordedNS == nil || !r.Job.Attached)
 	l.attempts(r)
 	l.say(timeSpent(r.Time))
+}
+
+// hostClock warns that a GPU job's times are not the GPU's.
+func hostClock(r *model.Report) string {
+	isTimed := r.Steps.Duration != nil || r.Steps.Eval.Duration != nil
+	if !isTimed || r.Steps.IsOnDevice() || r.Steps.Duration == nil && r.Steps.Eval.DeviceDuration != nil || r.Job.Imported || !r.UsesGPU() {
+		return ""
+	}
+	return "Times are on the host's clock, not the GPU's" + map[string]string{
+		trace.DeviceTimingOff:    ", since --device-timing is off",
+		trace.DeviceTimingNoHook: ", which needs the Python hook that `gpuprof run` adds",
+	}[r.Sources[trace.DeviceTiming]] + "."
 }
 
 func (l *section) imported(r *model.Report) {

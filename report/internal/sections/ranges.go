@@ -1,6 +1,7 @@
 package sections
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,18 +51,31 @@ func rangesSection(l *section, r *model.Report) {
 	ofKind := func(kind string) []model.Span {
 		return slices.DeleteFunc(slices.Clone(r.Spans), func(s model.Span) bool { return s.Kind != kind })
 	}
-	spans := append(ofKind(trace.RangeSpan), ofKind(trace.FrameworkSpan)...)
+	spans := ofKind(trace.RangeSpan)
+	slices.SortStableFunc(spans, func(a, b model.Span) int { return cmp.Compare(b.LeadingTotalNS(), a.LeadingTotalNS()) })
+	spans = append(spans, ofKind(trace.FrameworkSpan)...)
 	if len(spans) == 0 {
 		return
 	}
-	table := l.Table("lrrrr", "Named ranges", "count", "p50", "p99", "total")
 	shown := min(len(spans), l.limit(6, 24))
+	onDevice := slices.ContainsFunc(spans[:shown], func(s model.Span) bool { return s.DeviceDuration != nil })
+	head := []string{"Named ranges", "count", "p50", "p99", "total"}
+	if onDevice {
+		head = []string{"Named ranges", "count", "GPU p50", "GPU p99", "host p50", "host p99", "host total"}
+	}
+	table := l.Table("l"+strings.Repeat("r", len(head)-1), head...)
 	for _, s := range spans[:shown] {
-		name := l.fit(s.Name, maxRangeWidth)
+		name := l.fit(s.Name, maxRangeWidth-8*(len(head)-5))
 		if s.Kind == trace.FrameworkSpan {
 			name += ", a step's sum"
 		}
-		table.Add(indent+name, count(s.Count), duration(s.P50NS), duration(s.P99NS), duration(s.TotalNS))
+		cells := []string{indent + name, count(s.Count)}
+		if d := s.DeviceDuration; d != nil {
+			cells = append(cells, duration(d.P50NS), duration(d.P99NS))
+		} else if onDevice {
+			cells = append(cells, dash, dash)
+		}
+		table.Add(append(cells, duration(s.P50NS), duration(s.P99NS), duration(s.TotalNS))...)
 	}
 	l.More(len(spans) - shown)
 	if _, isSampled := r.Sources["ranges"]; isSampled && spans[shown-1].Kind == trace.FrameworkSpan {

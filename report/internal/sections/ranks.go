@@ -22,14 +22,18 @@ func ranksSection(l *section, r *model.Report) {
 		return
 	}
 	mean := func(rank model.Rank, phase string) *int64 {
-		if _, isMeasured := rank.Phases[phase]; isMeasured {
-			return new(int64(rank.MeanNS(phase)))
+		if ns, isMeasured := rank.LeadingMeanNS(phase); isMeasured {
+			return new(int64(ns))
 		}
 		return nil
 	}
 	own := func(rank model.Rank) (ns int64) {
 		for _, phase := range []string{"data", "forward", "optimizer", "other"} {
 			ns += ptr.Deref(mean(rank, phase), 0)
+		}
+		// On the host, backward may hold the wait for the other ranks.
+		if rank.DevicePhases != nil {
+			ns += ptr.Deref(mean(rank, "backward"), 0)
 		}
 		return ns
 	}
@@ -45,7 +49,11 @@ func ranksSection(l *section, r *model.Report) {
 	table := l.Table("lrrrrrrrr", append([]string{head, "step"}, rankPhases...)...)
 	table.Obvious = dash
 	for _, rank := range ranks {
-		cells := []string{indent + l.fit(rankName(rank), 22), duration(rank.HostSteps.MeanNS)}
+		stepNS := rank.HostSteps.MeanNS
+		if rank.Basis == model.OnDevice {
+			stepNS = rank.Duration.MeanNS
+		}
+		cells := []string{indent + l.fit(rankName(rank), 22), duration(stepNS)}
 		for _, phase := range rankPhases {
 			cells = append(cells, units.Or(mean(rank, phase), duration))
 		}

@@ -4,18 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// occasionalPhases share one row of dashes when they were not measured.
-var occasionalPhases = []string{"comm", "gpu_wait", "graph", "checkpoint"}
+// From this share of steps, it is not worth saying that the rest have no phases.
+const mostlySampledPct = 90
 
 func stepsSection(l *section, r *model.Report) {
 	switch s := &r.Steps; {
@@ -37,17 +35,15 @@ func stepsSection(l *section, r *model.Report) {
 		if len(r.Attempts) < 2 {
 			l.restarts(r.Ranks)
 		}
-		if d := s.Eval.Duration; d != nil {
+		if d := cmp.Or(s.Eval.DeviceDuration, s.Eval.Duration); d != nil {
 			l.Sayf("Evaluation, kept apart from steps: %s in all, p50 %s, p99 %s.",
 				units.Counted(s.Eval.Total, "batch"), duration(d.P50NS), duration(d.P99NS))
 		}
 	case s.Captured > 0:
 		l.Sayf("%s, all of them warm-up or captured, so there is no usual step to time.", units.Counted(s.Count, "step"))
 	case s.Eval.Duration != nil:
-		l.Sayf("No training steps were seen, and %s of inference. Phases are time on the host.", units.Counted(s.Eval.Total, "batch"))
-		table := l.timeTable()
-		addTimes(table, "batch", s.Eval.Duration, "")
-		addPhases(table, s.Eval.Phases)
+		l.Sayf("No training steps were seen, and %s of inference. %s", units.Counted(s.Eval.Total, "batch"), clockOf(s.Eval.DevicePhases))
+		l.batchTable(&s.Eval)
 	default:
 		l.Sayf("No training steps were seen.")
 	}
@@ -77,77 +73,26 @@ func stepsTitle(r *model.Report) string {
 	case r.Job.Imported:
 		return title + ". Phases are time on the host."
 	case s.Captured > 0:
-		return fmt.Sprintf("%s, %s left out as warm-up and %s as captured. Phases are time on the host.", title, count(s.Warmup), count(s.Captured))
+		return fmt.Sprintf("%s, %s left out as warm-up and %s as captured. %s", title, count(s.Warmup), count(s.Captured), clockOf(s.DevicePhases))
 	}
-	return fmt.Sprintf("%s, %s left out as warm-up. Phases are time on the host.", title, count(s.Warmup))
+	return fmt.Sprintf("%s, %s left out as warm-up. %s", title, count(s.Warmup), clockOf(s.DevicePhases))
 }
 
-func (l *section) timeTable() *document.Table {
-	return l.Table("lrrrrr", "", "p50", "p99", "mean", "max", "share")
-}
-
-func (l *section) stepTable(s *model.Steps) {
-	table := l.timeTable()
-	if *s.Basis == model.BetweenSynchronizes {
-		addTimes(table, "step", s.Duration, "")
+func clockOf(devicePhases map[string]*model.Phase) string {
+	if devicePhases != nil {
+		return "Times are on the GPU's clock."
 	}
-	label := "step, host-side"
-	if *s.Basis == model.EachStep {
-		label = "step"
-	}
-	addTimes(table, label, s.HostDuration, "")
-	table.Rows[0].Histogram = s.Histogram
-	addPhases(table, s.Phases)
-}
-
-func addPhases(table *document.Table, phases map[string]*model.Phase) {
-	shares := tenthsOfPercent(phases)
-	var absent []string
-	for _, name := range model.PhaseNames {
-		switch phase := phases[name]; {
-		case phase != nil:
-			row := addTimes(table, indent+name, &phase.Distribution, fmt.Sprintf("%.1f%%", shares[name]/10))
-			row.Class, row.Histogram = name, phase.Histogram
-		case slices.Contains(occasionalPhases, name):
-			absent = append(absent, name)
-		default:
-			addTimes(table, indent+name, nil, dash)
-		}
-	}
-	if len(absent) > 0 {
-		addTimes(table, indent+strings.Join(absent, ", "), nil, dash)
-	}
-}
-
-func addTimes(table *document.Table, label string, d *model.Distribution, share string) *document.Row {
-	if d == nil {
-		return table.Add(label, dash, dash, dash, dash, share)
-	}
-	return table.Add(label, duration(d.P50NS), duration(d.P99NS), duration(d.MeanNS), duration(d.MaxNS), share)
-}
-
-// tenthsOfPercent rounds the shares by largest remainder, so that they still add to 100.
-func tenthsOfPercent(phases map[string]*model.Phase) map[string]float64 {
-	tenths := map[string]float64{}
-	var names []string
-	var short float64
-	remainder := func(name string) float64 { return 10*phases[name].SharePct - tenths[name] }
-	for _, name := range model.PhaseNames {
-		if phase := phases[name]; phase != nil {
-			names = append(names, name)
-			tenths[name] = math.Floor(10 * phase.SharePct)
-			short += remainder(name)
-		}
-	}
-	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(remainder(b), remainder(a)) })
-	for _, name := range names[:int(math.Round(short))] {
-		tenths[name]++
-	}
-	return tenths
+	return "Phases are time on the host."
 }
 
 func (l *section) stepNotes(s *model.Steps) {
 	switch *s.Basis {
+	case model.OnDevice:
+		if pct := s.DeviceSampledPct; pct == nil {
+			l.Sayf("The host runs ahead, so \"step\" is the time from when the device finished one step until it finished the next.")
+		} else if *pct < mostlySampledPct {
+			l.Sayf("To stay within --budget, phases on the GPU's clock are from %s of the steps.", units.Percent(*pct))
+		}
 	case model.BetweenSynchronizes:
 		l.Sayf("Only some steps wait for the GPU, so \"step\" is the time per step between synchronizes.")
 	case model.HostSide:

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -26,6 +28,8 @@ type span struct {
 	Count int64
 	// A first step is all start-up, so it stays out of the percentiles unless there is nothing else.
 	First, Later stats.Durations
+	// OnDevice is of the later ones.
+	OnDevice stats.Durations
 }
 
 // Add takes a batch.
@@ -59,6 +63,7 @@ func (s *Spans) add(row *trace.Span) {
 		sums.First.Add(row.DurationNS)
 	} else {
 		sums.Later.Add(row.DurationNS)
+		sums.OnDevice.Add(ptr.Deref(row.DeviceDurationNS, -1))
 	}
 }
 
@@ -68,6 +73,7 @@ func (s *Spans) Merge(other *Spans) {
 		into.Count += from.Count
 		into.First.Merge(&from.First)
 		into.Later.Merge(&from.Later)
+		into.OnDevice.Merge(&from.OnDevice)
 	})
 }
 
@@ -76,11 +82,12 @@ func (s *Spans) Describe(r *model.Report, _ []trace.Manifest) {
 	for id, sums := range s.ByName {
 		if d := cmp.Or(sums.Later.Distribution(), sums.First.Distribution()); d != nil {
 			r.Spans = append(r.Spans, model.Span{
-				Name:         id.Name,
-				Kind:         id.Kind,
-				Count:        sums.Count,
-				TotalNS:      stats.Round(sums.First.Sum() + sums.Later.Sum()),
-				Distribution: *d,
+				Name:           id.Name,
+				Kind:           id.Kind,
+				Count:          sums.Count,
+				TotalNS:        stats.Round(sums.First.Sum() + sums.Later.Sum()),
+				Distribution:   *d,
+				DeviceDuration: sums.OnDevice.Distribution(),
 			})
 		}
 	}

@@ -166,6 +166,10 @@ func hotspots(r *model.Report, roles profile.Roles) []model.Hotspot {
 		}
 	}
 	stageOf := func(h model.Hotspot) int {
+		// A line that waits for the GPU is no hot spot, so it follows the steady steps' others.
+		if h.StepNS != nil && h.Phase != "gpu_wait" {
+			return -2
+		}
 		return slices.IndexFunc(stages, func(stage struct{ name, use string }) bool { return stage.name == h.Phase })
 	}
 	slices.SortStableFunc(found, func(a, b model.Hotspot) int {

@@ -17,8 +17,9 @@ func TestSharesFollowTheMarksHoweverTheSamplesFell(t *testing.T) {
 	warmup := Stack("gpu_wait", "running", "main first:1")
 	warmup.Step, warmup.LastStep = new(int64(0)), new(int64(0))
 	r := FiguresOf(t, WithStacks(Planted{}.Summary(), few, warmup))
-	first, last := r.Hotspots[0], r.Hotspots[len(r.Hotspots)-1]
-	if first.Line != 13 || first.SharePct < 46 || first.SharePct > 48 || last.Function != "first" || last.Phase != "warmup" {
+	// The wait is the largest, and no hot spot, so it is the last of the steady steps' lines.
+	wait, last := r.Hotspots[len(r.Hotspots)-2], r.Hotspots[len(r.Hotspots)-1]
+	if wait.Line != 13 || wait.SharePct < 46 || wait.SharePct > 48 || last.Function != "first" || last.Phase != "warmup" {
 		t.Errorf("%+v", r.Hotspots)
 	}
 }

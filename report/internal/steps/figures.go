@@ -13,7 +13,11 @@ import (
 
 // Describe fills in the steps, the ranks and when the steady steps were.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
-	r.Steps.Eval = model.Eval{Total: s.Eval.Count(), Duration: s.Eval.Distribution(), Phases: s.EvalPool.figures(true)}
+	r.Steps.Eval = model.Eval{
+		Total: s.Eval.Durations.Count(), Duration: s.Eval.Durations.Distribution(), Phases: s.Eval.Phases.figures(true),
+		DeviceDuration: s.DeviceEval.Durations.Distribution(), DevicePhases: s.DeviceEval.Phases.deviceFigures(true),
+	}
+	r.Steps.Readings = s.Readings.figures()
 	r.Steps.Total, r.Steps.Unranked, r.Steps.Firsts = s.Unranked.Steps, s.Unranked.Steps, s.Firsts
 	if s.Unranked.Steps > 0 {
 		r.Steps.Count = s.Unranked.LastNumber + 1
@@ -32,7 +36,9 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		r.Steps.Total += p.Steps
 		r.Steps.Captured = max(r.Steps.Captured, p.Captured)
 		r.Steps.Count, r.Steps.Warmup = max(r.Steps.Count, p.Steps), max(r.Steps.Warmup, p.Warmup)
+		typicalOnDevice, totalsOnDevice := p.devicePhases()
 		r.Ranks = append(r.Ranks, model.Rank{
+			DevicePhasesNS: typicalOnDevice, DevicePhases: totalsOnDevice,
 			Rank: p.Rank, Host: p.ID.Host, PID: p.ID.PID, Steps: p.Steps, Warmup: p.Warmup, WarmupNS: p.WarmupNS,
 			History: p.history(), Phases: p.totals(), Timed: p.headline().kept().Count(),
 			WorldSize: p.WorldSize, Restart: p.Restart, StartedAt: time.UnixMicro(p.StartUS).UTC(), PhasesNS: p.typicalPhases(),
@@ -79,31 +85,31 @@ func (g *group) join(p *process) *process {
 	return p
 }
 
+// bases are in order of preference. Any process that runs ahead of its card rules out EachStep.
+var bases = []model.Basis{model.OnDevice, model.BetweenSynchronizes, model.HostSide, model.EachStep}
+
 func (g *group) basis() model.Basis {
-	basis := model.EachStep
+	best := len(bases) - 1
 	for _, p := range g.members {
-		switch p.basis() {
-		case model.BetweenSynchronizes:
-			return model.BetweenSynchronizes
-		case model.HostSide:
-			basis = model.HostSide
-		}
+		best = min(best, slices.Index(bases, p.basis()))
 	}
-	return basis
+	return bases[best]
 }
 
 func (g *group) describe(steps *model.Steps) {
 	basis := g.basis()
 	// Times that omit the GPU's work would dilute those that include it.
-	counts := func(p *process) bool { return basis == model.HostSide || p.basis() != model.HostSide }
+	counts := func(p *process) bool {
+		return p.basis() == basis || basis != model.OnDevice && p.basis() != model.HostSide
+	}
 	var own, headline split
-	var fromMean, betweenNeighbours float64
+	var ownSerial, serial neighbours
 	for _, p := range g.members {
 		own.merge(&p.Own)
+		ownSerial.add(&p.OwnSerial)
 		if counts(p) {
 			headline.merge(p.headline())
-			spread, jumps := p.serial().Spread()
-			fromMean, betweenNeighbours = fromMean+spread, betweenNeighbours+jumps
+			serial.add(p.serial())
 		}
 	}
 	timed := func(p *process) int64 {
@@ -112,28 +118,63 @@ func (g *group) describe(steps *model.Steps) {
 		}
 		return p.headline().durations(headline.mostlySlowed()).Count()
 	}
-	for _, p := range g.members {
-		steps.Steady = max(steps.Steady, timed(p))
-	}
-	steps.InTurn.Timed = g.inTurn(timed)
+	steps.Steady, steps.InTurn.Timed = g.most(timed), g.inTurn(timed)
 	steps.InTurn.AfterWarmup = g.inTurn(func(p *process) int64 { return p.Steps - p.Warmup })
 	if own.count() > 0 {
 		steps.Basis = &basis
 	}
 	steps.Slowed, steps.SlowedKept = own.Slowed.Count(), own.mostlySlowed()
 	steps.Duration, steps.HostDuration = headline.distribution(), own.distribution()
-	steps.Phases = g.pool.figures(steps.SlowedKept)
+	steps.Phases = g.pool.Phases.figures(steps.SlowedKept)
 	if steps.Duration == nil {
 		return
 	}
 	course := &g.pool.Each
-	if basis == model.BetweenSynchronizes {
+	switch basis {
+	case model.BetweenSynchronizes:
 		course = &g.pool.Stretches
+	case model.OnDevice:
+		course = &g.pool.Device
+		g.describeDevicePhases(steps, &headline)
+		steps.HostTiming = &model.Timing{
+			Steady:    g.most(func(p *process) int64 { return p.Own.durations(steps.SlowedKept).Count() }),
+			Histogram: own.kept().Histogram(),
+		}
+		steps.HostTiming.P50ErrorPct, steps.HostTiming.Autocorrelation = ownSerial.noise(g.pool.Each.history())
 	}
 	steps.Histogram, steps.History, steps.Tail = headline.kept().Histogram(), course.history(), course.tail(steps)
 	steps.Stretches, steps.Epochs, steps.Late = g.stretches(steps), g.epochs(), g.late()
 	steps.Stalls = course.stalls(steps)
-	if steps.P50ErrorPct = medianErrorPct(steps.History); steps.P50ErrorPct != nil {
-		steps.Autocorrelation = new(math.Round(1e3*stats.Correlation(fromMean, betweenNeighbours)) / 1e3)
+	steps.P50ErrorPct, steps.Autocorrelation = serial.noise(steps.History)
+}
+
+func (g *group) describeDevicePhases(steps *model.Steps, durations *split) {
+	keepSlowed := durations.mostlySlowed()
+	if steps.DevicePhases = g.pool.DevicePhases.deviceFigures(keepSlowed); steps.DevicePhases != nil {
+		sampled := g.pool.DevicePhases[otherPhase].durations(keepSlowed).Count()
+		steps.DeviceSampledPct = new(min(100*float64(sampled)/float64(durations.kept().Count()), 100))
 	}
+}
+
+func (g *group) most(count func(*process) int64) (most int64) {
+	for _, p := range g.members {
+		most = max(most, count(p))
+	}
+	return most
+}
+
+// neighbours pools how much processes' steps differ from their means, and from the steps before them.
+type neighbours struct{ fromMean, fromLast float64 }
+
+func (n *neighbours) add(serial *stats.Serial) {
+	fromMean, fromLast := serial.Spread()
+	n.fromMean, n.fromLast = n.fromMean+fromMean, n.fromLast+fromLast
+}
+
+// noise gives nil for too short a history.
+func (n *neighbours) noise(history []model.Period) (p50ErrorPct, autocorrelation *float64) {
+	if p50ErrorPct = medianErrorPct(history); p50ErrorPct != nil {
+		autocorrelation = new(math.Round(1e3*stats.Correlation(n.fromMean, n.fromLast)) / 1e3)
+	}
+	return p50ErrorPct, autocorrelation
 }

@@ -1,6 +1,8 @@
 package steps
 
 import (
+	"slices"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
@@ -46,39 +48,21 @@ func (s *split) distribution() *model.Distribution { return s.kept().Distributio
 
 // pool has what is kept of steady steps for all processes together.
 type pool struct {
-	// phases is nil until the first step.
-	Phases []split
-	// each follows the steps one by one, and stretches from synchronize to synchronize.
-	Each, Stretches course
+	Phases, DevicePhases phaseSplits
+	// Each follows the steps one by one, Stretches from synchronize to synchronize, and Device on the GPU's clock.
+	Each, Stretches, Device course
 	// These have the steps with the most time before the ranks meet, and with the most in which they may.
 	Leads, Waits slowest
 }
 
-func (p *pool) add(s *step, slowed bool) {
-	if p.Phases == nil {
-		p.Phases = make([]split, len(s.Phases))
-	}
-	for i, ns := range s.Phases {
-		if ns >= 0 {
-			p.Phases[i].side(slowed).Add(ns)
-		}
-	}
-}
-
 func (p *pool) merge(other *pool) {
-	if other.Phases == nil {
-		return
-	}
-	if p.Phases == nil {
-		p.Phases = make([]split, len(other.Phases))
-	}
+	p.Phases.merge(other.Phases)
+	p.DevicePhases.merge(other.DevicePhases)
 	p.Each.merge(&other.Each)
 	p.Stretches.merge(&other.Stretches)
+	p.Device.merge(&other.Device)
 	p.Leads.merge(other.Leads)
 	p.Waits.merge(other.Waits)
-	for i := range other.Phases {
-		p.Phases[i].merge(&other.Phases[i])
-	}
 }
 
 func (p *pool) clone() *pool {
@@ -87,15 +71,55 @@ func (p *pool) clone() *pool {
 	return c
 }
 
-func (p *pool) figures(keepSlowed bool) map[string]*model.Phase {
+// batches is evaluation on one clock.
+type batches struct {
+	Durations stats.Durations
+	Phases    phaseSplits
+}
+
+func (b *batches) add(t *times) {
+	b.Durations.Add(t.DurationNS)
+	if slices.Max(t.Phases[:]) >= 0 {
+		b.Phases.add(t, false)
+	}
+}
+
+func (b *batches) merge(other *batches) {
+	b.Durations.Merge(&other.Durations)
+	b.Phases.merge(other.Phases)
+}
+
+// phaseSplits has one for each phase, or is nil until the first step.
+type phaseSplits []split
+
+func (p *phaseSplits) add(t *times, slowed bool) {
+	if *p == nil {
+		*p = make([]split, phaseCount)
+	}
+	for i, ns := range &t.Phases {
+		(*p)[i].side(slowed).Add(ns)
+	}
+}
+
+func (p *phaseSplits) merge(other phaseSplits) {
+	if *p == nil && other != nil {
+		*p = make([]split, len(other))
+	}
+	for i := range other {
+		(*p)[i].merge(&other[i])
+	}
+}
+
+// figures has a key for every phase.
+func (p phaseSplits) figures(keepSlowed bool) map[string]*model.Phase {
 	phases := map[string]*model.Phase{}
 	for _, name := range model.PhaseNames {
 		phases[name] = nil
 	}
 	var kept []*stats.Durations
 	var total float64
-	for i := range p.Phases {
-		kept = append(kept, p.Phases[i].durations(keepSlowed))
+	for i := range p {
+		kept = append(kept, p[i].durations(keepSlowed))
 		total += kept[i].Sum()
 	}
 	for i, durations := range kept {
@@ -108,4 +132,12 @@ func (p *pool) figures(keepSlowed bool) map[string]*model.Phase {
 		}
 	}
 	return phases
+}
+
+// deviceFigures is figures, or nil if no step was sampled.
+func (p phaseSplits) deviceFigures(keepSlowed bool) map[string]*model.Phase {
+	if phases := p.figures(keepSlowed); phases["other"] != nil {
+		return phases
+	}
+	return nil
 }

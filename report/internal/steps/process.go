@@ -18,7 +18,7 @@ const (
 	phaseCount   = 9
 	maxStretches = 256
 	// These are places in model.PhaseNames.
-	dataPhase, backwardPhase, commPhase, gpuWaitPhase, checkpointPhase = 0, 2, 4, 5, 7
+	dataPhase, backwardPhase, commPhase, gpuWaitPhase, checkpointPhase, otherPhase = 0, 2, 4, 5, 7, 8
 )
 
 // process accumulates one process's training steps.
@@ -41,6 +41,7 @@ type process struct {
 	// between synchronizes.
 	Own, Stretches split
 	Phases         [phaseCount]split
+	Device         onDevice
 	Queue          queue
 	Cells          stats.Buckets[cell, *cell]
 	// These follow the logarithms of own and stretches.
@@ -77,7 +78,7 @@ func (p *process) closeOpening(pool *pool) {
 	p.Warmup = int64(warmupLength(p.Opening))
 	for _, s := range p.Opening[:p.Warmup] {
 		p.Queue = queue{Anchored: s.Sync == synchronized}
-		p.WarmupNS += s.DurationNS - max(s.Phases[checkpointPhase], 0)
+		p.WarmupNS += max(s.timeNS()-max(s.Phases[checkpointPhase], 0), 0)
 	}
 	for _, s := range p.Opening[p.Warmup:] {
 		p.addSteady(&s, pool)
@@ -93,8 +94,9 @@ func (p *process) addSteady(s *step, pool *pool) {
 	}
 	slowed := slowedBySampling(s.DurationNS, s.SamplingCostNS)
 	p.Own.side(slowed).Add(s.DurationNS)
-	p.widen(model.Interval{FromUS: s.StartUS, ToUS: s.StartUS + s.DurationNS/1000})
-	pool.add(s, slowed)
+	p.widen(model.Interval{FromUS: s.StartUS, ToUS: s.StartUS + (s.DurationNS+s.GPULagNS)/1000})
+	pool.Phases.add(&s.times, slowed)
+	p.addOnDevice(s, pool)
 	for i, ns := range s.Phases {
 		p.Phases[i].side(slowed).Add(ns)
 	}
@@ -137,7 +139,10 @@ func (p *process) timed(last int64, s *stretch) timed {
 }
 
 func (p *process) basis() model.Basis {
-	switch {
+	switch timed := p.Device.Own.count(); {
+	// A job that ends far ahead of its card leaves its last steps untimed.
+	case timed > 0 && 4*timed >= p.Own.count():
+		return model.OnDevice
 	case !p.RunsAhead:
 		return model.EachStep
 	// Two regular synchronizes enclose at least a third of the steps. Fewer than
@@ -173,6 +178,22 @@ func (p *process) totals() map[string]model.Total {
 	return totals
 }
 
+// devicePhases gives each phase's median and its total, or nil if the process has none on the GPU's clock.
+func (p *process) devicePhases() (typical map[string]*int64, totals map[string]model.Total) {
+	phase := func(i int) *stats.Durations { return p.Device.Phases[i].durations(p.Device.Own.mostlySlowed()) }
+	if p.basis() != model.OnDevice || phase(otherPhase).Count() == 0 {
+		return nil, nil
+	}
+	typical, totals = map[string]*int64{}, map[string]model.Total{}
+	for i, name := range model.PhaseNames {
+		typical[name] = nil
+		if total := totalOf(phase(i)); total.Count > 0 {
+			typical[name], totals[name] = &total.P50NS, total
+		}
+	}
+	return typical, totals
+}
+
 // phase has the same steps as the process's own durations keep.
 func (p *process) phase(i int) *stats.Durations { return p.Phases[i].durations(p.Own.mostlySlowed()) }
 
@@ -186,14 +207,20 @@ func totalOf(durations *stats.Durations) model.Total {
 
 // headline is the durations that go with the process's basis.
 func (p *process) headline() *split {
-	if p.basis() == model.BetweenSynchronizes {
+	switch p.basis() {
+	case model.OnDevice:
+		return &p.Device.Own
+	case model.BetweenSynchronizes:
 		return &p.Stretches
 	}
 	return &p.Own
 }
 
 func (p *process) serial() *stats.Serial {
-	if p.basis() == model.BetweenSynchronizes {
+	switch p.basis() {
+	case model.OnDevice:
+		return &p.Device.Serial
+	case model.BetweenSynchronizes:
 		return &p.StretchSerial
 	}
 	return &p.OwnSerial
@@ -208,20 +235,20 @@ func warmupLength(opening []step) int {
 	later := slices.DeleteFunc(slices.Clone(opening), func(s step) bool { return s.Captured })
 	later = later[len(later)/2:]
 	n := 1
-	for n < len(opening)-1 && !opening[n].Captured && opening[n].DurationNS/warmupFactor > usualDuration(later, opening[n].Sync) {
+	for n < len(opening)-1 && !opening[n].Captured && opening[n].timeNS()/warmupFactor > usualDuration(later, &opening[n]) {
 		n++
 	}
 	return n
 }
 
-// usualDuration is the median of the steps that synchronized likewise, or of
-// all if none did: a step that waits for its predecessors' work is not slow.
-func usualDuration(steps []step, sync syncState) int64 {
+// usualDuration is the median of the steps that are like one, or of all if none is. On the host's
+// clock, those are the ones that synchronized likewise: a step that waits for its predecessors' work is not slow.
+func usualDuration(steps []step, like *step) int64 {
 	var alike, all []int64
 	for _, s := range steps {
-		all = append(all, s.DurationNS)
-		if s.Sync == sync {
-			alike = append(alike, s.DurationNS)
+		all = append(all, s.timeNS())
+		if onDevice := s.Device.DurationNS >= 0; onDevice == (like.Device.DurationNS >= 0) && (onDevice || s.Sync == like.Sync) {
+			alike = append(alike, s.timeNS())
 		}
 	}
 	if len(alike) == 0 {

@@ -19,10 +19,11 @@ type Summary struct {
 	// unranked pools the processes beyond maxProcesses.
 	Unranked process
 	// Firsts counts the steps with which a process began.
-	Firsts   int64
-	Pool     pool
-	Eval     stats.Durations
-	EvalPool pool
+	Firsts int64
+	Pool   pool
+	// Eval and DeviceEval have the evaluation batches, on each clock.
+	Eval, DeviceEval batches
+	Readings         readings
 }
 
 type processID struct {
@@ -43,8 +44,9 @@ func (s *Summary) addStep(row *trace.Step) {
 	p := s.current[id]
 	switch row.Kind {
 	case trace.Eval:
-		s.Eval.Add(row.DurationNS)
-		s.EvalPool.add(new(newStep(row)), false)
+		batch := newStep(row)
+		s.Eval.add(&batch.times)
+		s.DeviceEval.add(&batch.Device)
 		if p != nil {
 			p.evaluated(syncOf(row))
 		}
@@ -56,6 +58,7 @@ func (s *Summary) addStep(row *trace.Step) {
 		if row.Step == 0 {
 			s.Firsts++
 		}
+		s.Readings.add(&row.Readings)
 		next := newStep(row)
 		if p == nil {
 			s.addUnranked(row.Step, next)
@@ -86,11 +89,13 @@ func (s *Summary) Merge(other *Summary) {
 		s.Unranked.widen(*other.Unranked.Steady)
 	}
 	s.Unranked.Own.merge(&other.Unranked.Own)
+	s.Unranked.Device.Own.merge(&other.Unranked.Device.Own)
 	s.Unranked.RunsAhead = s.Unranked.RunsAhead || other.Unranked.RunsAhead
 	s.Firsts += other.Firsts
 	s.Pool.merge(&other.Pool)
-	s.Eval.Merge(&other.Eval)
-	s.EvalPool.merge(&other.EvalPool)
+	s.Eval.merge(&other.Eval)
+	s.DeviceEval.merge(&other.DeviceEval)
+	s.Readings.merge(other.Readings)
 }
 
 // follow starts a process, or gives nil if there are too many.
@@ -124,9 +129,10 @@ func (s *Summary) addUnranked(number int64, next step) {
 
 // step is what is needed of a training row, with no pointer into it.
 type step struct {
-	Number, StartUS, DurationNS, SamplingCostNS int64
-	// phases are in the order of model.PhaseNames, and negative for null.
-	Phases [phaseCount]int64
+	Number, StartUS, SamplingCostNS, GPULagNS int64
+	// These are on the host's clock, and on the GPU's.
+	times
+	Device times
 	Sync   syncState
 	// A Captured step was slowed by the profiler. An Imported one is all that there is, so it is never warm-up.
 	Captured, Imported bool
@@ -137,7 +143,9 @@ type step struct {
 }
 
 func newStep(row *trace.Step) step {
-	s := step{Number: row.Step, StartUS: row.Start.UnixMicro(), DurationNS: max(row.DurationNS, 0), Sync: syncOf(row)}
+	s := step{Number: row.Step, StartUS: row.Start.UnixMicro(), GPULagNS: max(ptr.Deref(row.GPULagNS, 0), 0), Sync: syncOf(row)}
+	s.times = timesOf(max(row.DurationNS, 0), row.Phases())
+	s.Device = timesOf(ptr.Deref(row.DeviceDurationNS, -1), row.DevicePhases())
 	if row.Profiled != nil {
 		s.Captured, s.Imported = *row.Profiled == trace.Captured, *row.Profiled == trace.Imported
 	}
@@ -145,11 +153,21 @@ func newStep(row *trace.Step) step {
 	if row.SamplingCostNS != nil {
 		s.SamplingCostNS = *row.SamplingCostNS
 	}
-	for i, phase := range row.Phases() {
-		s.Phases[i] = -1
-		if phase.NS != nil {
-			s.Phases[i] = *phase.NS
-		}
-	}
 	return s
+}
+
+func timesOf(durationNS int64, phases []trace.Phase) times {
+	t := times{DurationNS: durationNS}
+	for i, phase := range phases {
+		t.Phases[i] = ptr.Deref(phase.NS, -1)
+	}
+	return t
+}
+
+// timeNS is as trace.Step's.
+func (s *step) timeNS() int64 {
+	if s.Device.DurationNS >= 0 {
+		return s.Device.DurationNS
+	}
+	return s.DurationNS
 }

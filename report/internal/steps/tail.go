@@ -58,8 +58,8 @@ func (s *slowest) merge(other slowest) {
 // usualPhases allows for a phase that few steps have, whose median is over those few.
 func usualPhases(steps *model.Steps) (usual [phaseCount]int64) {
 	for i, name := range model.PhaseNames {
-		if phase := steps.Phases[name]; phase != nil {
-			usual[i] = int64(phase.SharePct / 100 * float64(steps.HostDuration.MeanNS))
+		if phase := steps.LeadingPhases()[name]; phase != nil {
+			usual[i] = int64(steps.LeadingPhaseNS(name))
 			if phase.P50NS > 2*usual[i] {
 				usual[i] = 0
 			} else if *steps.Basis != model.BetweenSynchronizes {

@@ -94,6 +94,7 @@ func addCounts(whole *model.Steps, attempts []*model.Report) {
 		switch {
 		case own.FirstStepsOnly && !whole.FirstStepsOnly:
 			sum.Warmup += own.Count
+		case whole.IsOnDevice() && !own.IsOnDevice():
 		case ptr.Deref(own.Basis, "") != model.HostSide || ptr.Deref(whole.Basis, "") == model.HostSide:
 			sum.Steady += own.Steady
 			sum.InTurn.Timed += own.InTurn.Timed

@@ -93,7 +93,13 @@ func (s *Summary) addStep(row *trace.Step) {
 	if row.CheckpointNS != nil {
 		savingNS = max(*row.CheckpointNS, 0)
 	}
-	s.add(&row.Process, row.Start, row.DurationNS, use, savingNS).noteSave(row, savingNS)
+	// A save's time on the host includes its wait for the steps before it.
+	if row.DeviceCheckpointNS != nil {
+		savingNS = max(*row.DeviceCheckpointNS, 0)
+	}
+	start, _ := row.DeviceStart()
+	savingNS = min(savingNS, max(row.TimeNS(), 0))
+	s.add(&row.Process, start, row.TimeNS(), use, savingNS).noteSave(row, savingNS)
 }
 
 // addSpan takes any span, for the checkpoints that are in no step.

@@ -1,0 +1,44 @@
+package trace
+
+import (
+	"iter"
+	"reflect"
+)
+
+// Readings are the figures that the Python hook measures in each step. A step has the last one sent in it.
+//
+// To add one, give it a row here and send it from the hook with ring.put_reading. Its column is its name in
+// the hook, the report and the exports, and ends in its unit: _ns, _bytes, or nothing for a count.
+type Readings struct {
+	// GPULagNS is how long after the step's end on the host its GPU finished it.
+	GPULagNS *int64 `parquet:"gpu_lag_ns"`
+}
+
+// GPULag is the reading from which the GPU's clock is made. The hook sends it for marks within a step too.
+const GPULag = "gpu_lag_ns"
+
+var readingNames = func() (names []string) {
+	for field := range reflect.TypeFor[Readings]().Fields() {
+		names = append(names, field.Tag.Get("parquet"))
+	}
+	return names
+}()
+
+// All gives each reading's name and its field, measured or not, in the order of the columns.
+func (r *Readings) All() iter.Seq2[string, **int64] {
+	return func(yield func(string, **int64) bool) {
+		fields := reflect.ValueOf(r).Elem()
+		for i, name := range readingNames {
+			if !yield(name, fields.Field(i).Addr().Interface().(**int64)) {
+				return
+			}
+		}
+	}
+}
+
+// DeviceTiming is a key of Manifest.Sources, and the rest are its values.
+const (
+	DeviceTiming = "device_timing"
+
+	DeviceTimingOn, DeviceTimingOff, DeviceTimingNoHook = "on", "off", "no hook"
+)
