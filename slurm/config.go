@@ -43,6 +43,7 @@ type Config struct {
 	Budget         string   `toml:"budget"`
 	HangAfter      string   `toml:"hang_after"`
 	Stacks         string   `toml:"stacks"`
+	DeviceTiming   string   `toml:"device_timing"`
 	DCGMExporter   string   `toml:"dcgm_exporter"`
 	MaxSize        Size     `toml:"max_size"`
 	MemoryLimit    Size     `toml:"memory_limit"`
@@ -74,7 +75,8 @@ func (s *Size) UnmarshalText(text []byte) error {
 func ReadConfig(path string, required bool) (Config, error) {
 	c := Config{
 		Output: "{workdir}/gpuprof-{job}", Budget: "1%", Stacks: "on", Squeue: "squeue", HookDir: "/var/tmp", Capture: "off",
-		MaxSize: Size{2 << 30}, MemoryLimit: Size{512 << 20}, path: path,
+		DeviceTiming: "on",
+		MaxSize:      Size{2 << 30}, MemoryLimit: Size{512 << 20}, path: path,
 	}
 	// A link to a file system that is not mounted must not pass for no settings.
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) && !required {
@@ -125,7 +127,7 @@ func (c *Config) tidyText() {
 	for _, text := range []*string{&c.Output, &c.DCGMExporter, &c.Store, &c.TextfileDir, &c.Squeue, &c.HookDir} {
 		*text = strings.TrimSpace(*text)
 	}
-	for _, word := range []*string{&c.Budget, &c.HangAfter, &c.Stacks, &c.StoreRetention, &c.Capture} {
+	for _, word := range []*string{&c.Budget, &c.HangAfter, &c.Stacks, &c.DeviceTiming, &c.StoreRetention, &c.Capture} {
 		*word = strings.ToLower(strings.Join(strings.Fields(*word), " "))
 	}
 }

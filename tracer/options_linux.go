@@ -48,8 +48,8 @@ type Options struct {
 	// Phases, Ranges and StepSymbol are as --phase, --range and --step-symbol take them.
 	Phases, Ranges []string
 	StepSymbol     string
-	// Stacks is "on" or "off". Empty is "on".
-	Stacks string
+	// Stacks and DeviceTiming are "on" or "off". Empty is "on".
+	Stacks, DeviceTiming string
 	// OpenMemory, if set, has an ancestor of the job open /proc/PID/mem, which Yama allows no other process to.
 	OpenMemory func(pid int) (*os.File, error) `json:"-"`
 	// Capture is as --capture takes it. Empty is "off".

@@ -170,8 +170,8 @@ func (r *Recorder) startSources() error {
 		return err
 	}
 	job.Settings = source.Settings{
-		Capture: capture,
-		Probes:  opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Ranges: opts.Ranges, Budget: opts.Budget,
+		Capture: capture, DeviceTiming: opts.DeviceTiming,
+		Probes: opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Ranges: opts.Ranges, Budget: opts.Budget,
 		GPUs: opts.GPUs, GPUNumbering: opts.GPUNumbering, DCGMExporter: opts.DCGMExporter,
 		GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
 		GPUSamplerDropsCapabilities: opts.GPUSamplerDropsCapabilities, HookDir: opts.HookDir, HookSpare: opts.HookSpare,

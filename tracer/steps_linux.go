@@ -23,7 +23,9 @@ type stepSource struct {
 }
 
 func newStepSource(job *source.Job) *stepSource {
-	return &stepSource{job: job, builder: steps.NewBuilder(job.Origin, job.Epoch)}
+	builder := steps.NewBuilder(job.Origin, job.Epoch)
+	job.MarksOf = builder.MarksOf
+	return &stepSource{job: job, builder: builder}
 }
 
 func (r *Recorder) startSteps(job *source.Job) (source.Source, error) {

@@ -112,7 +112,7 @@ func parseRequest(c *cli.Context, mustRun bool) (protocol.Request, error) {
 	var errs [6]error
 	request.Budget, errs[0] = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))
 	request.HangAfter, errs[1] = setting.HangAfter("--hang-after", c.String("hang-after"))
-	request.Stacks, errs[2] = setting.Stacks("--stacks", c.String("stacks"))
+	request.Stacks, errs[2] = setting.OnOrOff("--stacks", c.String("stacks"))
 	request.Workload, errs[3] = workloadOf(c)
 	request.Probes, errs[4] = checkProbes(cmp.Or(c.String("probes"), defaultProbes))
 	request.RunID, errs[5] = checkRunID(c.String("run-id"))

@@ -12,6 +12,7 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
+	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap"
 	"github.com/gpuprof/gpuprof/wrap/job"
@@ -45,6 +46,12 @@ func recordingCommands() []*cli.Command {
 					Value:   "off",
 					Usage:   "`STEPS` to run PyTorch's profiler for: A:B for A to B-1, auto, or off",
 					EnvVars: []string{"GPUPROF_CAPTURE"},
+				},
+				&cli.StringFlag{
+					Name:    "device-timing",
+					Value:   "on",
+					Usage:   "turn the timing of steps on the GPU's clock `on|off`",
+					EnvVars: []string{"GPUPROF_DEVICE_TIMING"},
 				},
 				&cli.StringFlag{
 					Name:    "user",
@@ -92,6 +99,10 @@ func run(c *cli.Context) error {
 	}
 	request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase")
 	request.Ranges, request.Capture = c.StringSlice("range"), c.String("capture")
+	request.DeviceTiming, err = setting.OnOrOff("--device-timing", c.String("device-timing"))
+	if err := request.Refuse(err); err != nil {
+		return err
+	}
 	if len(request.Command) == 0 {
 		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
 	}

@@ -95,15 +95,16 @@ func readConfig(c *cli.Context) (config slurm.Config, request protocol.Request, 
 		Attach: true, Probes: "auto", DCGMExporter: config.DCGMExporter, MaxBytes: config.MaxSize.Bytes,
 		HookDir: config.HookDir, Capture: config.Capture,
 	}
-	var badBudget, badHangAfter, badStacks error
-	request.Stacks, badStacks = setting.Stacks("stacks", config.Stacks)
+	var badBudget, badHangAfter, badStacks, badTiming error
+	request.Stacks, badStacks = setting.OnOrOff("stacks", config.Stacks)
+	request.DeviceTiming, badTiming = setting.OnOrOff("device_timing", config.DeviceTiming)
 	request.Budget, badBudget = setting.Budget("budget", config.Budget)
 	request.HangAfter, badHangAfter = setting.HangAfter("hang_after", config.HangAfter)
 	_, badRetention := setting.Period("store_retention", config.StoreRetention)
 	if !tracer.IsExporterAddress(config.DCGMExporter) {
 		err = errors.New("dcgm_exporter is not an HTTP address; give one such as http://localhost:9400/metrics")
 	}
-	if err = cmp.Or(err, badBudget, badHangAfter, badStacks, badRetention); err != nil {
+	if err = cmp.Or(err, badBudget, badHangAfter, badStacks, badTiming, badRetention); err != nil {
 		err = fmt.Errorf("%s: %w", c.String("config"), err)
 	}
 	return config, request, err

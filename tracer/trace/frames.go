@@ -135,3 +135,8 @@ func (fs Frames) Compiler() int {
 			"torch/_inductor/runtime/triton_heuristics.py", "triton/compiler/", "jax/_src/compiler.py")
 	})
 }
+
+// MayCallTensors is false if the innermost frame is in a library that has none. An operation on one has no frame.
+func (fs Frames) MayCallTensors() bool {
+	return len(fs) > 0 && !fs[len(fs)-1].In("python/", "numpy/", "scipy/", "sklearn/", "pandas/", "PIL/")
+}

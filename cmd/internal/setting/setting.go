@@ -51,8 +51,8 @@ func Amount(name, text string) (*float64, error) {
 	return nil, fmt.Errorf("cannot use %s %q; give a number from 1 up, such as 524288, 4M or 1.2e15", name, text)
 }
 
-// Stacks gives a value for tracer.Options.
-func Stacks(name, text string) (string, error) {
+// OnOrOff gives a value for tracer.Options.
+func OnOrOff(name, text string) (string, error) {
 	if text != "" && text != "on" && text != "off" {
 		return "", fmt.Errorf("cannot use %s %q; give on or off", name, text)
 	}

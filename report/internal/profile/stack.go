@@ -14,8 +14,7 @@ var (
 		"torch/nn/", "torch/autograd/", "torch/_dynamo/", "torch/_inductor/", "torch/_functorch/", "torch/jit/",
 		"torch/generated/", "torch/distributed/pipelining/", "torch/cuda/graphs.py", "triton/",
 	}
-	tensorlessFiles = []string{"python/", "numpy/", "scipy/", "sklearn/", "pandas/", "PIL/"}
-	choreFiles      = []string{
+	choreFiles = []string{
 		"python/logging/", "python/json/", "python/pickle.py", "python/socket.py", "python/ssl.py", "python/http/",
 		"python/subprocess.py", "python/shutil.py", "python/sqlite3/", "requests/", "urllib3/", "httpx/", "botocore/",
 		"wandb/", "mlflow/", "comet_ml/", "neptune/", "clearml/", "tensorboard/", "tensorboardX/", "torch/utils/tensorboard/",
@@ -43,7 +42,7 @@ func NewStack(frames trace.Frames) *model.Stack {
 			s.IsIdle = f.Function == "_worker_loop"
 		}
 	}
-	s.MayCallTensors = len(frames) > 0 && !frames[len(frames)-1].In(tensorlessFiles...)
+	s.MayCallTensors = frames.MayCallTensors()
 	if frames.Compiler() >= 0 {
 		s.Activity = model.Compiling
 	}

@@ -13,13 +13,13 @@ const fewestToCompare, mostToCompare = 5, 50
 type pace struct {
 	durations []int64
 	totalNS   int64
-	// runsAhead means that some step did not wait for its card, so that single steps say little.
+	// runsAhead means that some step was not timed on its card and did not wait for it, so that single steps say little.
 	runsAhead bool
 }
 
 func (p *pace) add(step *trace.Step) {
-	p.durations, p.totalNS = append(p.durations, step.DurationNS), p.totalNS+step.DurationNS
-	p.runsAhead = p.runsAhead || step.Synchronized != nil && !*step.Synchronized
+	p.durations, p.totalNS = append(p.durations, step.TimeNS()), p.totalNS+step.TimeNS()
+	p.runsAhead = p.runsAhead || step.DeviceDurationNS == nil && step.Synchronized != nil && !*step.Synchronized
 }
 
 // keep drops all but the latest n.

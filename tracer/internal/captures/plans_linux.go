@@ -80,7 +80,7 @@ func (s *captures) propose(plan captureplan.Plan) {
 		lead = sharedLeadNS
 	}
 	plan.Number = s.nextNumber
-	plan.First = s.lead.lastStep + leadSteps + lead/max(s.lead.recent.usual(), int64(10*time.Microsecond))
+	plan.First = max(s.lead.lastStep, s.job.MarksOf(s.lead.PID).Steps-1) + leadSteps + lead/max(s.lead.recent.usual(), int64(10*time.Microsecond))
 	if plan.IsValid() {
 		offer(s.board.proposals, plan)
 	}

@@ -4,6 +4,7 @@ package event
 import (
 	"strings"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -26,6 +27,12 @@ const (
 	Cost
 	// Reported carries a Value under a Name.
 	Reported
+	// Reading carries the Value, At an earlier time, of one of trace.Readings.
+	Reading
+	// Sampled carries a Sample of the training thread's stack.
+	Sampled
+	// Busy carries, as its Value, the share of the last second in which the process's cards ran kernels.
+	Busy
 	// UsesOptimizer says that Thread's updates are by Optimizer from now on. 0 says only that one has been made.
 	UsesOptimizer
 	// Ranked gives the Rank that a process has taken for itself, which no later Start changes.
@@ -57,11 +64,15 @@ const (
 	Checkpoint
 	// Compiled is a call that runs a whole compiled step, as JAX has.
 	Compiled
+	// Replay is a call that replays a CUDA graph.
+	Replay
 
-	// ZeroGrad, Forward and GraphLaunch are instants: they Begin and have no End.
+	// These are instants: they Begin and have no End.
 	ZeroGrad
 	Forward
 	GraphLaunch
+	// Reducing says that the backward pass has launched its own work, and has only DDP's wait left.
+	Reducing
 
 	// Step and Eval come from a job that says where its rows end. A Step may End with no Begin.
 	Step
@@ -86,7 +97,10 @@ type Event struct {
 	// Declared says that the job or its user made the mark, and not a framework.
 	Declared bool `json:",omitzero"`
 	// Fallback says that a probe made a mark that the hook makes too, in a process that it has reached.
-	Fallback bool   `json:",omitzero"`
+	Fallback bool `json:",omitzero"`
+	// Timed says that a Reading of trace.GPULag will say when the GPU reached the mark.
+	Timed    bool   `json:",omitzero"`
+	At       int64  `json:",omitzero"`
 	Duration int64  `json:",omitzero"`
 	Name     string `json:",omitzero"`
 	Value    float64
@@ -97,7 +111,8 @@ type Event struct {
 	Rank      *int32 `json:",omitzero"`
 	Optimizer int64  `json:",omitzero"`
 	// Calls has no process, start or step yet: the builder fills those in.
-	Calls *trace.Call `json:",omitzero"`
+	Calls  *trace.Call   `json:",omitzero"`
+	Sample *waits.Sample `json:",omitzero"`
 }
 
 // CleanName makes a job's bytes fit to store.

@@ -13,11 +13,13 @@ var (
 		Start: "start", Begin: "begin", End: "end", Waiting: "waiting", Blocked: "blocked", Called: "called",
 		Cost: "cost", Reported: "reported", UsesOptimizer: "uses_optimizer", Ranked: "ranked", Gap: "gap",
 		Joined: "joined", Hooked: "hooked", Exec: "exec", Exit: "exit", Tick: "tick",
+		Reading: "reading", Sampled: "sampled", Busy: "busy",
 	}
 	activityNames = []string{
 		Fetch: "fetch", ForwardPass: "forward_pass", Backward: "backward", Optimizer: "optimizer",
 		GPUWait: "gpu_wait", Comm: "comm", Checkpoint: "checkpoint", Compiled: "compiled", ZeroGrad: "zero_grad",
 		Forward: "forward", GraphLaunch: "graph_launch", Step: "step", Eval: "eval", Named: "named",
+		Replay: "replay", Reducing: "reducing",
 	}
 )
 

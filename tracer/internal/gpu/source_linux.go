@@ -1,6 +1,9 @@
 package gpu
 
 import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -38,14 +41,36 @@ func (s *cards) Change(c tree.Change) {
 	}
 }
 
-func (s *cards) Collect(_ int64, rows *trace.Rows) {
+func (s *cards) Collect(now int64, rows *trace.Rows) {
 	rows.GPU = s.Take()
 	s.use.Attach(*rows, s.CardsOf)
+	s.tellBusy(now, rows.GPU)
 	if s.job.Shared {
 		rows.GPU = s.locks.keepOwn(s.job.Origin.RunID, rows.GPU)
 	}
 	if s.job.Has(source.RecordingOver) {
 		s.locks.release(nil)
+	}
+}
+
+// tellBusy gives the step builder the busiest card of each process whose waits it has to find.
+func (s *cards) tellBusy(now int64, samples []trace.GPU) {
+	if len(samples) == 0 {
+		return
+	}
+	for pid := range s.job.Members {
+		if !s.job.MarksOf(pid).FindsWaits {
+			continue
+		}
+		own, busiest := s.CardsOf(pid), -1.0
+		for _, sample := range samples {
+			if sample.BusyPct != nil && slices.Contains(own, sample.UUID) {
+				busiest = max(busiest, *sample.BusyPct)
+			}
+		}
+		if busiest >= 0 {
+			s.job.Events.Add(event.Event{Kind: event.Busy, PID: pid, Time: now, Value: busiest / 100})
+		}
 	}
 }
 

@@ -20,8 +20,8 @@ const (
 	markPerStore, rangePerMark = 2.5, 0.33
 	// usualMarkNS stands in until a store has been timed, and no timing counts as more than dearestMarkNS.
 	usualMarkNS, dearestMarkNS = 2000, 60_000
-	// rangesShare of the budget is for named ranges.
-	rangesShare = 0.7
+	// rangesShare of the budget is for named ranges, and clockShare for the GPU's clock.
+	rangesShare, clockShare = 0.7, 0.3
 )
 
 // noteHook takes what a process says of its hook.
@@ -89,12 +89,13 @@ func (s *receiver) takeRings(now int64) {
 		r.buffer = r.take(r.buffer[:0], now-inTransit)
 		r.pending, r.costOfEach = r.buffer, r.markNS()
 		r.rangesPerSecond.Store(s.rangesPerSecond(r.costOfEach))
+		r.clockNSPerSecond.Store(s.clockNSPerSecond())
 		skipped, passed := growth(&r.skippedSeen, r.rangesSkipped.Load()), growth(&r.passedSeen, r.rangesPassed.Load())
 		s.status.RangesSkipped += skipped
-		// What the unmarked ranges cost is spread over the marks that came with them.
+		// What the unmarked ranges and the GPU's clock cost is spread over the marks that came with them.
 		if len(r.pending) > 0 {
-			unmarked := rangePerMark * float64(r.costOfEach) * float64(skipped+passed)
-			r.costOfEach += int64(min(unmarked/float64(len(r.pending)), float64(time.Second)))
+			more := rangePerMark*float64(r.costOfEach)*float64(skipped+passed) + float64(growth(&r.clockCostSeen, r.clockCostNS.Load()))
+			r.costOfEach += int64(min(more/float64(len(r.pending)), float64(time.Second)))
 		}
 	}
 }
@@ -113,10 +114,15 @@ func (s *receiver) deliverRing(p *process, until int64) {
 		if int32(mark.thread) == p.self.pid {
 			l.Thread = event.MainThread
 		}
+		if l.Kind == event.Reading {
+			ok = ok && l.setValue(mark.time, mark.value)
+			// It was sent after the mark before it.
+			l.Time = cmp.Or(r.last, s.now)
+		}
 		switch {
 		case !ok:
 			s.reject(fmt.Sprintf("mark %d of pid %d", mark.text, p.pid), errVerb)
-		case !s.isNow(l.Time):
+		case l.Kind != event.Reading && !s.isNow(l.Time):
 			s.reject(fmt.Sprintf("mark %d of pid %d", mark.text, p.pid), errClock)
 		default:
 			r.last = l.Time
@@ -130,6 +136,13 @@ func (s *receiver) rangesPerSecond(markNS int64) int64 {
 		return marksPerSecond
 	}
 	return max(int64(rangesShare*s.budget*1e9)/(2*markNS), 1)
+}
+
+func (s *receiver) clockNSPerSecond() int64 {
+	if s.budget >= 1 {
+		return int64(time.Second)
+	}
+	return max(int64(clockShare*s.budget*1e9), 1)
 }
 
 func (r *ring) markNS() int64 {

@@ -91,7 +91,7 @@ func (l *line) setSender(text string) bool {
 func (l *line) setMark(verb, argument string) bool {
 	var err error
 	l.Kind = event.End
-	if verb == "begin" || verb == "open" || verb == "dispatch" {
+	if verb == "begin" || verb == "open" || verb == "dispatch" || verb == "begin_replay" || verb == "reducing" {
 		l.Kind = event.Begin
 	}
 	switch verb {
@@ -132,6 +132,16 @@ func (l *line) setMark(verb, argument string) bool {
 		verb, argument = word(argument)
 		l.isInferred = true
 		return verb != "jax" && l.setMark(verb, argument) && l.notice == ""
+	case "timed":
+		verb, argument = word(argument)
+		l.Timed = true
+		return verb != "timed" && l.setMark(verb, argument) && l.notice == "" && (l.Kind == event.Begin || l.Kind == event.End)
+	case "begin_replay", "end_replay":
+		l.Activity = event.Replay
+	case "reducing":
+		l.Activity = event.Reducing
+	case "reading":
+		return l.setReading(argument)
 	case "dispatch", "dispatched":
 		l.Activity, l.Declared = event.Compiled, true
 	case "rank":
@@ -158,6 +168,25 @@ func (l *line) setMark(verb, argument string) bool {
 		return false
 	}
 	return true
+}
+
+// setReading reads NAME AT VALUE. A ring has only the name as text.
+func (l *line) setReading(arguments string) bool {
+	name, numbers := word(arguments)
+	l.Kind, l.Name = event.Reading, event.CleanName([]byte(name))
+	if numbers == "" {
+		return name != ""
+	}
+	at, value := word(numbers)
+	time, badTime := strconv.ParseInt(at, 10, 64)
+	number, badValue := strconv.ParseInt(value, 10, 64)
+	return badTime == nil && badValue == nil && l.setValue(time, number)
+}
+
+// setValue refuses what a float64 would round. No figure is negative.
+func (l *line) setValue(at, value int64) bool {
+	l.At, l.Value = at, float64(value)
+	return value >= 0 && value < 1<<53
 }
 
 func (l *line) setCapture(arguments string) bool {

@@ -229,7 +229,7 @@ func (s *receiver) take(p *process, l line) {
 	if l.isInferred && p.marksSteps {
 		return
 	}
-	if l.Kind != event.UsesOptimizer && l.Kind != event.Reported {
+	if l.Kind != event.UsesOptimizer && l.Kind != event.Reported && l.Kind != event.Reading {
 		s.noteMark(p, l.Activity)
 	}
 	s.status.Dispatched = s.status.Dispatched || l.Activity == event.Compiled

@@ -23,13 +23,15 @@ const (
 // only numbers and text, and each is checked as a line from the pipe is.
 type sharedMemory struct {
 	// The recorder writes these.
-	accepted, rangesPerSecond atomic.Int64
-	_                         [6]int64
+	accepted, rangesPerSecond, clockNSPerSecond atomic.Int64
+	_                                           [5]int64
 	// The hook times some of its stores.
 	costNS, costSamples atomic.Int64
 	// It leaves out the user's ranges that are over the budget, and passes over most of a framework's.
 	rangesSkipped, rangesPassed atomic.Int64
-	_                           [4]int64
+	// It adds up what the GPU's clock costs.
+	clockCostNS atomic.Int64
+	_           [3]int64
 	// texts are marks as the pipe has them, by number.
 	texts [4096][80]byte
 	slots [slots]slot
@@ -39,14 +41,19 @@ type sharedMemory struct {
 // The sequence is written last.
 type slot struct {
 	time atomic.Int64
-	// The main thread may be given as 0.
+	// The main thread may be given as 0. text may have timedFlag.
 	text, thread atomic.Uint32
 	sequence     atomic.Uint64
+	// value is a reading's, whose time is that of what it is about.
+	value atomic.Int64
 }
+
+// timedFlag stands for the pipe's "timed".
+const timedFlag = 1 << 31
 
 // stored is a mark that has been taken out of a slot.
 type stored struct {
-	time         int64
+	time, value  int64
 	thread, text uint32
 	// lost is how many marks before it were overwritten, or never finished.
 	lost uint64
@@ -61,9 +68,9 @@ type ring struct {
 	known map[uint32]line
 
 	// pending are the marks of buffer that have yet to be delivered, and last is the time of the one before.
-	buffer, pending         []stored
-	last, costOfEach        int64
-	skippedSeen, passedSeen int64
+	buffer, pending                        []stored
+	last, costOfEach                       int64
+	skippedSeen, passedSeen, clockCostSeen int64
 }
 
 var errNoRing = errors.New("it is not a ring of marks")
@@ -106,7 +113,7 @@ func (r *ring) take(marks []stored, giveUp int64) []stored {
 	for range 2 * slots {
 		s := &r.slots[r.next%slots]
 		sequence := s.sequence.Load()
-		mark := stored{s.time.Load(), s.thread.Load(), s.text.Load(), lost}
+		mark := stored{s.time.Load(), s.value.Load(), s.thread.Load(), s.text.Load(), lost}
 		switch {
 		case sequence != s.sequence.Load(): // It is being overwritten.
 		case sequence == r.next:
@@ -137,6 +144,12 @@ func (r *ring) hasLaterMark(before int64) bool {
 
 // lineOf gives what a mark's text means.
 func (r *ring) lineOf(mark stored) (l line, ok bool) {
+	if mark.text&timedFlag != 0 {
+		mark.text &^= timedFlag
+		l, ok = r.lineOf(mark)
+		l.Timed = true
+		return l, ok
+	}
 	if l, ok = r.known[mark.text]; ok || int(mark.text) >= len(r.texts) {
 		return l, ok
 	}

@@ -78,7 +78,10 @@ func (s *marks) usesHook() bool {
 }
 
 func (s *marks) marking() pyhook.Marking {
-	return pyhook.Marking{Torch: s.usesHook() && s.job.Probes != "ebpf", Archives: !s.job.Has(source.Probed), Phases: s.phases}
+	return pyhook.Marking{
+		Torch: s.usesHook() && s.job.Probes != "ebpf", Archives: !s.job.Has(source.Probed), Phases: s.phases,
+		TimesDevice: s.job.DeviceTiming != "off",
+	}
 }
 
 func (s *marks) noteHook() {
@@ -159,7 +162,21 @@ func (s *marks) Close(now int64) {
 	s.isClosed = true
 }
 
+// describeClock says why a job that uses CUDA is on the GPU's clock or not.
+func (s *marks) describeClock(m *trace.Manifest) {
+	switch {
+	case !s.job.Has(source.LoadedCUDA):
+	case s.job.DeviceTiming == "off":
+		m.Sources[trace.DeviceTiming] = trace.DeviceTimingOff
+	case s.receiver == nil || !s.receiver.status.Hooked && !s.receiver.status.Dispatched:
+		m.Sources[trace.DeviceTiming] = trace.DeviceTimingNoHook
+	default:
+		m.Sources[trace.DeviceTiming] = trace.DeviceTimingOn
+	}
+}
+
 func (s *marks) Describe(m *trace.Manifest) {
+	s.describeClock(m)
 	if s.failure != nil {
 		source.Lack(m, "marks", "the job's own marks", s.failure.Error(), "set TMPDIR to a writable directory")
 	}

@@ -18,8 +18,8 @@ var source embed.FS
 
 // Marking says what the hook is to mark.
 type Marking struct {
-	Torch, Archives bool
-	Phases          []Phase
+	Torch, Archives, TimesDevice bool
+	Phases                       []Phase
 }
 
 // LibraryPath is the file to preload, of the hook in dir.
@@ -71,6 +71,7 @@ func settings(dir string, marking Marking) string {
 DIRECTORY = bytes.fromhex("%x").decode(sys.getfilesystemencoding(), "surrogateescape")
 MARKS_TORCH = %s
 MARKS_ARCHIVES = %s
+TIMES_DEVICE = %s
 PHASES = %s
-`, dir, python[marking.Torch], python[marking.Archives], list)
+`, dir, python[marking.Torch], python[marking.Archives], python[marking.TimesDevice], list)
 }

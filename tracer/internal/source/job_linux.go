@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/helper"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap/job"
@@ -57,6 +58,8 @@ type Job struct {
 	Tree   *tree.Follower
 	Events event.Queue
 	Helper *helper.Client
+	// MarksOf is the step builder's. It is ahead of the rows, which may be waiting for their GPU's figures.
+	MarksOf func(pid int32) steps.Marks
 	// Hooks come from the marks' source, for the probes to read.
 	Hooks map[int32]Hook
 	// CaptureNotices come from the marks' source, for the captures' to take.
@@ -115,6 +118,7 @@ type CaptureNotice struct {
 // NewJob makes one with no process. The caller fills in its first fields.
 func NewJob() *Job {
 	return &Job{
+		MarksOf:  func(int32) steps.Marks { return steps.Marks{} },
 		Wake:     make(chan struct{}, 1),
 		Members:  map[int32]bool{},
 		Trainers: map[int32]bool{},

@@ -41,6 +41,7 @@ type Settings struct {
 	HookDir, HookSpare          string
 	GPUSamplerDropsCapabilities bool
 	Probes, StepSymbol          string
+	DeviceTiming                string
 	Phases, Ranges              []string
 	Budget                      float64
 	Capture                     captureplan.Setting

@@ -27,7 +27,7 @@ type Stats struct {
 
 // Builder builds the rows of every process of one recorder.
 type Builder struct {
-	// OnRow, if set, hears of each step as it is made.
+	// OnRow, if set, hears of each step as its row is emitted.
 	OnRow func(Timeline)
 
 	origin    trace.Origin
@@ -50,12 +50,17 @@ func (b *Builder) Add(e event.Event) {
 	if e.Kind == event.Tick {
 		for _, p := range b.processes {
 			p.eachLane(func(lane *process) { lane.tick(e.Time) })
+			p.releaseRows(false)
 		}
 		return
 	}
 	p := b.processes[e.PID]
+	// These come from outside the process, and may outlast it.
+	if p == nil && (e.Kind == event.Sampled || e.Kind == event.Busy) {
+		return
+	}
 	if p == nil {
-		p = &process{out: b, id: trace.Process{Origin: b.origin, PID: e.PID}}
+		p = &process{out: b, id: trace.Process{Origin: b.origin, PID: e.PID}, held: &holding{}}
 		b.processes[e.PID] = p
 	}
 	if (e.Kind == event.Exit || e.Kind == event.Exec) && p.trains && len(b.ended) < maxThreads {

@@ -25,7 +25,7 @@ func (p *process) saved(thread uint32, start int64) {
 	case p.lastSave != nil && start-p.lastSave.end < saveGap:
 		start = min(start, p.lastSave.start)
 	}
-	save := interval{activity: event.Checkpoint, start: max(start, p.cursor), end: p.now}
+	save := interval{activity: event.Checkpoint, start: max(start, p.cursor), end: p.now, isQuiet: true}
 	p.closed, p.lastSave, p.saves = append(p.closed, save), &save, true
 	p.ranges.closed = slices.DeleteFunc(p.ranges.closed,
 		func(r timedRange) bool { return r.kind == trace.CheckpointSpan && r.start >= save.start })

@@ -44,7 +44,7 @@ func (p *process) laneFor(e event.Event) *process {
 		if p.lanes == nil {
 			p.lanes = map[uint32]*process{}
 		}
-		p.lanes[e.Thread] = &process{out: p.out, now: p.now, isLane: true, optimizers: p.optimizers.forLane()}
+		p.lanes[e.Thread] = &process{out: p.out, now: p.now, isLane: true, held: p.held, optimizers: p.optimizers.forLane()}
 	}
 	return p.lanes[e.Thread]
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 type phase uint8
@@ -26,8 +27,14 @@ var (
 	phaseNames = [phaseCount]string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "checkpoint", "other"}
 	phaseOf    = [...]phase{
 		event.Fetch: data, event.Backward: backward, event.Optimizer: optimizer, event.GPUWait: gpuWait, event.Comm: comm,
-		event.ForwardPass: forward, event.Checkpoint: checkpoint, event.Compiled: graph,
+		event.ForwardPass: forward, event.Checkpoint: checkpoint, event.Compiled: graph, event.Replay: graph,
 	}
+	devicePhaseNames = func() (names [phaseCount]string) {
+		for i, name := range phaseNames {
+			names[i] = trace.DevicePrefix + name
+		}
+		return names
+	}()
 )
 
 func isInstant(activity event.Activity) bool { return activity >= event.ZeroGrad }

@@ -23,6 +23,8 @@ type interval struct {
 	// nested means that it lies inside another of the same activity.
 	nested   bool
 	declared bool
+	// isQuiet means that it is known only once it is over, and launches nothing that it does not wait for.
+	isQuiet bool
 }
 
 // process follows the training thread of one process.
@@ -40,6 +42,7 @@ type process struct {
 	trainRows, evalRows int64
 	previous            shape
 	optimizers          optimizers
+	held                *holding
 	// lanes follow the threads that train beside its own.
 	lanes            map[uint32]*process
 	isLane, isRanked bool
@@ -87,7 +90,16 @@ func (p *process) add(e event.Event) {
 	p.now = max(p.now, e.Time)
 	p.charge(e)
 	p.track(e)
+	if e.Timed {
+		p.held.add(e.Time, e.Thread)
+	}
 	switch e.Kind {
+	case event.Reading:
+		p.held.takeReading(e, p.now)
+	case event.Sampled:
+		p.held.waits.AddSample(*e.Sample)
+	case event.Busy:
+		p.held.waits.SetBusy(e.Value)
 	case event.Start:
 		if !p.isRanked {
 			p.id.Rank = e.Rank
@@ -113,7 +125,7 @@ func (p *process) add(e event.Event) {
 		p.abandon()
 	case event.Exec:
 		p.finish()
-		*p = process{out: p.out, id: p.id, now: p.now, trainRows: p.trainRows, evalRows: p.evalRows}
+		*p = process{out: p.out, id: p.id, now: p.now, trainRows: p.trainRows, evalRows: p.evalRows, held: &holding{}}
 	case event.Exit:
 		p.finish()
 	}
@@ -164,7 +176,7 @@ func (p *process) begin(thread uint32, activity event.Activity, declared bool) {
 	case event.Fetch:
 		p.fetches = true
 		p.fed = p.fed || next.outermost
-	case event.Backward, event.GraphLaunch:
+	case event.Backward, event.GraphLaunch, event.Replay:
 		p.computed, p.backpropagates = true, p.backpropagates || activity == event.Backward
 	case event.ForwardPass:
 		p.marksForward = true
@@ -259,7 +271,7 @@ func (p *process) blocked(e event.Event) {
 		}
 	}
 	p.communicates = p.communicates || e.Activity == event.Comm
-	p.closed = append(p.closed, interval{activity: e.Activity, start: max(start, p.cursor), end: p.now})
+	p.closed = append(p.closed, interval{activity: e.Activity, start: max(start, p.cursor), end: p.now, isQuiet: e.Activity == event.Fetch})
 }
 
 func (p *process) addBystander(thread uint32) {
@@ -306,6 +318,9 @@ func (p *process) finish() {
 	p.closeUpdates()
 	p.closeCycles(true)
 	p.closeTrailingEval()
+	if !p.isLane {
+		p.releaseRows(true)
+	}
 	p.releaseCalls(p.now + 1)
 	p.releaseRanges(p.now + 1)
 }

@@ -30,6 +30,8 @@ type timedRange struct {
 	start, end int64
 	// isNested says that it lies inside another of its family, whose time already includes it.
 	isNested bool
+	// device is when the GPU began and ended it, or nil.
+	device *segment
 }
 
 // frameworkPrefixes begin the names of PyTorch's own ranges, which come by the hundred.
@@ -108,10 +110,9 @@ func (p *process) takeRanges(before int64) []timedRange {
 	return closed[:n]
 }
 
-func (p *process) emitStepRanges(row *stepRow, whole segment) {
-	p.releaseRanges(whole.start)
+func (p *process) emitStepRanges(row *stepRow, ranges []timedRange) {
 	sampled := row.kind == trace.Train && row.number >= firstSampledStep && bits.OnesCount64(uint64(row.number)) == 1
-	p.emitRanges(p.takeRanges(whole.end), trace.Span{StepKind: &row.kind, Step: &row.number}, sampled)
+	p.emitRanges(ranges, trace.Span{StepKind: &row.kind, Step: &row.number}, sampled)
 }
 
 // releaseRanges emits the ranges that began before a time as belonging to no step, a second at a time.
@@ -151,6 +152,9 @@ func (p *process) emitRanges(ranges []timedRange, template trace.Span, sampled b
 		span.DurationNS = r.end - r.start
 		span.Name = name
 		span.Kind = kind
+		if r.device != nil && kind == trace.RangeSpan {
+			span.DeviceDurationNS, span.GPULagNS = new(r.device.end-r.device.start), new(r.device.start-r.start)
+		}
 		*spans = append(*spans, span)
 	}
 	for _, r := range ranges {

@@ -61,7 +61,7 @@ func (p *process) closeTrain(end int64, updates int) {
 	p.closeRow(trace.Train, p.trainRows, end, between, func(ph phase) bool {
 		switch ph {
 		case forward:
-			return backwards > 0 && !p.blindStart
+			return backwards > 0 && !p.blindStart && !replayed
 		case backward:
 			return !replayed
 		case graph:
@@ -78,19 +78,21 @@ func (p *process) closeTrain(end int64, updates int) {
 func (p *process) unmarked(forwardStart, end int64) (between []segment, replayed bool) {
 	intervals := p.until(end)
 	forwardEnd, firstUpdate, lastUpdate := forwardStart, end, forwardStart
+	isEager := false
 	for _, i := range intervals {
 		switch {
 		case i.activity == event.Backward:
-			forwardEnd, firstUpdate = i.end, end
+			// A pass that a graph holds is marked after the replay, and takes no time.
+			forwardEnd, firstUpdate, isEager = i.end, end, isEager || i.end > i.start
 		case i.activity == event.Optimizer && i.outermost:
 			firstUpdate, lastUpdate = min(firstUpdate, max(i.start, forwardEnd)), i.end
-		case i.activity == event.GraphLaunch:
+		case i.activity == event.GraphLaunch || i.activity == event.Replay:
 			replayed = true
 		}
 	}
 	updating := segment{optimizer, firstUpdate, lastUpdate}
 	switch {
-	case replayed && backwardCalls(intervals) == 0:
+	case replayed && !isEager:
 		return []segment{{graph, forwardStart, firstUpdate}, updating}, true
 	case p.marksForward:
 		return []segment{updating}, false
@@ -125,7 +127,7 @@ type stepRow struct {
 	stretch                   int32
 }
 
-// closeRow emits the row from the cursor to end, with its spans and calls.
+// closeRow makes the row from the cursor to end, with its spans and calls.
 // between names the time that no mark covers, which is otherwise other. A phase
 // that took no time is zero if it applies and the process has such a thing at
 // all, and otherwise null.
@@ -179,10 +181,11 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 	if kind == trace.Train && p.optimizers.newest > 0 {
 		step.Stretch = &row.stretch
 	}
-	p.out.rows.Steps = append(p.out.rows.Steps, step)
-	p.tellOf(row, whole, phases)
-	p.emitSpans(row, phases)
-	p.emitStepRanges(row, whole)
+	p.releaseRanges(whole.start)
+	p.hold(&heldRow{
+		stepRow: row, step: step, thread: p.thread, whole: whole, doing: doing, phases: phases, ranges: p.takeRanges(end),
+		findsWaits: !p.usesCUDA, isFollowed: !p.isLane,
+	}, intervals)
 	p.emitStepCalls(row, whole, doing)
 	p.advance(end)
 }
@@ -196,7 +199,7 @@ func (p *process) advance(end int64) {
 
 func isBatch(i interval) bool { return i.activity == event.Fetch && i.outermost }
 
-func (p *process) emitSpans(row *stepRow, segments []segment) {
+func (p *process) emitSpans(row *stepRow, segments []segment, kind string, names *[phaseCount]string) {
 	if len(segments) > maxSpans {
 		p.out.stats.DroppedSpans += int64(len(segments))
 		return
@@ -204,7 +207,7 @@ func (p *process) emitSpans(row *stepRow, segments []segment) {
 	for _, s := range segments {
 		p.out.rows.Spans = append(p.out.rows.Spans, trace.Span{
 			Process: p.id, Start: p.out.wallTime(s.start), DurationNS: s.end - s.start,
-			Name: phaseNames[s.phase], Kind: trace.PhaseSpan, StepKind: &row.kind, Step: &row.number,
+			Name: names[s.phase], Kind: kind, StepKind: &row.kind, Step: &row.number,
 		})
 	}
 }

@@ -1,6 +1,10 @@
 package steps
 
-import "sort"
+import (
+	"sort"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/waits"
+)
 
 // Timeline is a step's phases on the events' clock. Unlike its spans, it has them all however many they are.
 type Timeline struct {
@@ -9,7 +13,11 @@ type Timeline struct {
 	Kind       string
 	Step       int64
 	Start, End int64
-	Phases     []PhaseEnd
+	// NS is its length, on the GPU's clock if it has that.
+	NS     int64
+	Phases []PhaseEnd
+	// Waits, unless it is nil, knows the lines that wait for the GPU. Phases then has no such waits.
+	Waits *waits.Model
 }
 
 // PhaseEnd ends a stretch in one phase, which began where the one before it ended.
@@ -23,13 +31,14 @@ func (t *Timeline) PhaseAt(at int64) string {
 	return t.Phases[sort.Search(len(t.Phases)-1, func(i int) bool { return at < t.Phases[i].End })].Name
 }
 
-func (p *process) tellOf(row *stepRow, whole segment, phases []segment) {
-	if p.out.OnRow == nil || p.isLane || len(phases) == 0 {
+func (p *process) tellOf(row *heldRow, t Timeline, phases []segment) {
+	if p.out.OnRow == nil || !row.isFollowed || len(phases) == 0 {
 		return
 	}
-	ends := make([]PhaseEnd, len(phases))
+	t.PID, t.Thread, t.Kind, t.Step = p.id.PID, row.thread, row.kind, row.number
+	t.Start, t.End, t.Phases = row.whole.start, row.whole.end, make([]PhaseEnd, len(phases))
 	for i, s := range phases {
-		ends[i] = PhaseEnd{phaseNames[s.phase], s.end}
+		t.Phases[i] = PhaseEnd{phaseNames[s.phase], s.end}
 	}
-	p.out.OnRow(Timeline{p.id.PID, p.thread, row.kind, row.number, whole.start, whole.end, ends})
+	p.out.OnRow(t)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
+	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -82,7 +83,7 @@ func (t *Tally) Add(trainer int32, s Sample) {
 func (t *Tally) AddStep(timeline steps.Timeline) {
 	owner, next := t.trainer(timeline.PID), step{Timeline: timeline}
 	owner.firstStart, owner.hasBegun = cmp.Or(owner.firstStart, timeline.Start), true
-	if ns := timeline.End - timeline.Start; timeline.Kind == trace.Train {
+	if ns := cmp.Or(timeline.NS, timeline.End-timeline.Start); timeline.Kind == trace.Train {
 		next.isSlow = owner.isSlow(ns)
 		owner.recent = append(owner.recent[max(len(owner.recent)+1-recentSteps, 0):], ns)
 	}
@@ -170,6 +171,13 @@ func (t *Tally) count(pid int32, owner *trainer, s *Sample) {
 		t.stretch.add(pid, s, &owner.steps[at], "data")
 	// Otherwise it is from before the training thread was known.
 	case s.Thread == owner.steps[at].Thread:
-		t.stretch.add(pid, s, &owner.steps[at], owner.steps[at].PhaseAt(s.Time))
+		t.stretch.add(pid, s, &owner.steps[at], owner.steps[at].phaseOf(s))
 	}
+}
+
+func (in *step) phaseOf(s *Sample) string {
+	if in.Waits != nil && in.Waits.Waits(waits.NewSample(s.Time, *s.Frames, s.HoldsGIL, s.Running)) {
+		return "gpu_wait"
+	}
+	return in.PhaseAt(s.Time)
 }

@@ -65,14 +65,14 @@ class Counter:
         self._cycles = _Cycles()
 
     def begin(self, phase: str) -> None:
-        if get_ident() == self._main_thread:
+        if get_ident() == self._main_thread and not ring.holds_phases():
             self._catch_up()
             if captures.current:
                 captures.check_time()
             self._begin(phase)
 
     def end(self, phase: str) -> None:
-        if get_ident() == self._main_thread:
+        if get_ident() == self._main_thread and not ring.holds_phases():
             self._catch_up()
             self._end(phase)
 

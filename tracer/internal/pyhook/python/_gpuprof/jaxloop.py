@@ -12,11 +12,11 @@ import threading
 import weakref
 from _thread import get_ident
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, monotonic_ns
 
-from . import ROOT, context, pipe, settings
+from . import ROOT, context, jaxclock, pipe, settings
 from .guard import RAISED, after_fork, around, at_exit, on_return, watch_calls, wrap
-from .ring import Mark, put
+from .ring import Mark, put, put_at, thread_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,7 +102,9 @@ class _Loop:
         if result is RAISED:
             return
         if role.trains:
-            put(_STEP)
+            now = monotonic_ns()
+            timed = jaxclock.clock.note_step(result, now) if settings.TIMES_DEVICE else 0
+            put_at(_STEP, now, thread_id(), timed)
             self.steps += 1
             context.tell_once()
             self.overlap.note_step(self.steps, result)
@@ -210,6 +212,7 @@ def mark(jax: Any) -> None:
         return
     after_fork(_loop.reset)
     at_exit(_loop.end_between)
+    jaxclock.start()
     api, array = sys.modules["jax._src.api"], sys.modules["jax._src.array"].ArrayImpl
     # JAX names the innermost frame that is not its own as the source of an operation, or of an error.
     for module in ("source_info_util", "traceback_util"):

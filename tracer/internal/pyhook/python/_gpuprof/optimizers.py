@@ -12,6 +12,7 @@ from .guard import after_fork, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
@@ -20,6 +21,8 @@ _numbers = count(1)
 _known: dict[int, tuple[int, ring.Mark]] = {}
 _last = (0, 0)
 _is_announced = False
+# The GPU's clock finds a job's cards from its optimizers.
+on_first_update: Callable[[Any], object] | None = None
 
 
 def mark(module: Any) -> None:
@@ -50,6 +53,8 @@ def _switch_to(optimizer: Any) -> None:
         weakref.finalize(optimizer, attempt, _forget, key)
         context.tell_once()
         loaders.tell_once()
+        if on_first_update is not None:
+            attempt(on_first_update, optimizer)
     number, mark = _known[key]
     # The probes cannot tell optimizers apart, and the counter must count as the recorder does.
     if settings.MARKS_TORCH:

@@ -70,8 +70,8 @@ def _forget_parent() -> None:
 after_fork(_forget_parent)
 
 
-def send(mark: str, at: int = 0) -> bool:
-    """Says whether it could. The mark's time is now, unless it is given."""
+def send(mark: str, at: int = 0, thread: int = 0) -> bool:
+    """Says whether it could. The mark's time is now, and its thread the caller's, unless they are given."""
     global _cost_ns
     try:
         now = monotonic_ns()
@@ -79,7 +79,7 @@ def send(mark: str, at: int = 0) -> bool:
             _connect()
         if not _pid:
             _identify()
-        sender = f"{at or now} {_pid}.{get_native_id()}{_namespace} "
+        sender = f"{at or now} {_pid}.{thread or get_native_id()}{_namespace} "
         lines = f"{sender}{mark}\n"
         if at and _cost_ns > _COST_WORTH_TELLING_NS:
             lines, _cost_ns = f"{lines}{sender}cost {_cost_ns}\n", 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import after_import, context, loaders, optimizers, ring, rivals, settings
+from . import after_import, attempt, context, loaders, optimizers, ring, rivals, settings
 from .guard import RAISED, around, wrap
 from .pipe import send
 from .ranges import as_range_end, as_range_start
@@ -12,6 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
+
+    from .guard import After, Before
 
 
 def mark(torch: ModuleType) -> None:
@@ -24,7 +26,10 @@ def mark(torch: ModuleType) -> None:
         if settings.MARKS_TORCH:
             send(f"unhooked PyTorch {getattr(torch, '__version__', '')} lacks its marks: {str(error)[:200]}")
         return
-    setattr(autograd, engine, around(backward, *phase_marks("backward", settings.MARKS_TORCH)))
+    marks = phase_marks("backward", settings.MARKS_TORCH)
+    if settings.MARKS_TORCH and torch.version.cuda:
+        marks = _mark_cuda(torch, marks)
+    setattr(autograd, engine, around(backward, *marks))
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
     after_import("torch.autograd.profiler", rivals.watch)
     after_import("torch.autograd.profiler_legacy", rivals.watch)
@@ -36,6 +41,18 @@ def mark(torch: ModuleType) -> None:
     if settings.MARKS_TORCH:
         after_import("torch.distributed.checkpoint.state_dict_saver", _mark_distributed_checkpoints)
         ring.say_torch_is_marked()
+
+
+def _mark_cuda(torch: Any, backward_marks: tuple[Before, After]) -> tuple[Before, After]:
+    from . import clock, graphs, nvtx
+
+    after_import("torch.cuda.graphs", graphs.mark)
+    attempt(nvtx.mark, torch._C._nvtx)
+    if not settings.TIMES_DEVICE:
+        return backward_marks
+    clock.start()
+    optimizers.on_first_update = clock.clock.note_optimizer
+    return clock.clock.around_backward(*backward_marks)
 
 
 def _mark_archives(serialization: Any) -> None:

@@ -20,13 +20,17 @@ from .guard import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-# The words of the header. The recorder writes the first two.
-ACCEPTED, RANGES_PER_SECOND, _COST_NS, _COST_SAMPLES, RANGES_SKIPPED, RANGES_PASSED = 0, 1, 8, 9, 10, 11
+# The words of the header that the recorder writes, and those that the hook does.
+ACCEPTED, RANGES_PER_SECOND, CLOCK_NS_PER_SECOND = 0, 1, 2
+_COST_NS, _COST_SAMPLES, RANGES_SKIPPED, RANGES_PASSED, CLOCK_COST_NS = 8, 9, 10, 11, 12
+# This is added to a mark's number if a reading will say when the GPU reached it.
+TIMED = 1 << 31
 _HEADER_BYTES = 128
 _TEXTS, _TEXT_BYTES = 4096, 80
-_SLOTS, _SLOT_BYTES = 32768, 24
+_SLOTS, _SLOT_BYTES = 32768, 32
 _LAST_SLOT = _SLOTS - 1
 _SLOTS_AT = _HEADER_BYTES + _TEXTS * _TEXT_BYTES
 _BYTES = _SLOTS_AT + _SLOTS * _SLOT_BYTES
@@ -42,10 +46,11 @@ _store_text = Struct(f"{_TEXT_BYTES}s").pack_into
 class Mark:
     """One that begins or ends a phase also anchors the CUDA calls that follow it."""
 
-    __slots__ = ("begins", "number", "phase", "text")
+    __slots__ = ("begins", "is_bracket", "number", "phase", "text")
 
     def __init__(self, text: str, phase: str = "") -> None:
         self.text, self.phase, self.begins = text, phase, text.startswith(("begin", "open"))
+        self.is_bracket = text.startswith(("begin", "open", "end", "close"))
         self.number = next(_numbers)
         if self.number >= _TEXTS:
             self.number = 0  # It will go by the pipe.
@@ -72,6 +77,10 @@ _anchor = memoryview(_anchor_memory)
 marks_torch = False
 # The marks that put_quickly has stored and the step counter has yet to see.
 uncounted: list[Mark] = []
+# The GPU's clock sees each mark and its time here, and gives TIMED or 0.
+observe: Callable[[Mark, int], int] | None = None
+# By thread, the phases that it has marked while it captures a CUDA graph.
+_held: dict[int, set[str]] = {}
 
 header: Any
 _memory: memoryview | None
@@ -79,6 +88,7 @@ _memory: memoryview | None
 _times: Any
 _texts: Any
 _sequences: Any
+_values: Any
 _is_read: bool
 _unsent: list[str] | None
 _quick_until = _quick_thread = 0
@@ -90,6 +100,7 @@ def _start_afresh() -> None:
     header, _memory, _is_read, _unsent = [0] * (_HEADER_BYTES // 8), None, False, None
     _sequence, _thread, _quick_until = count(1), _Thread(), 0
     uncounted.clear()
+    _held.clear()
 
 
 _start_afresh()
@@ -99,7 +110,27 @@ after_fork(_start_afresh)
 def be_quick_until(time: int) -> None:
     """Lets the calling thread's phases go by put_quickly."""
     global _quick_until, _quick_thread
-    _quick_until, _quick_thread = time if _is_read else 0, get_ident()
+    _quick_until, _quick_thread = time if _is_read and not _held else 0, get_ident()
+
+
+def hold_phases() -> None:
+    """Keeps the calling thread's phases from the recorder, until release_phases."""
+    _held[get_ident()] = set()
+    be_quick_until(0)
+
+
+def release_phases() -> set[str]:
+    # A relaxed capture may end on another thread.
+    return _held.pop(get_ident() if get_ident() in _held else next(iter(_held), 0), set())
+
+
+def holds_phases() -> bool:
+    return bool(_held) and get_ident() in _held
+
+
+def thread_id() -> int:
+    """Gives the calling thread, as put_at takes it."""
+    return _thread.id
 
 
 def put_quickly(mark: Mark) -> bool:
@@ -110,33 +141,52 @@ def put_quickly(mark: Mark) -> bool:
     now = monotonic_ns()
     if now > _quick_until or get_ident() != _quick_thread or not mark.number:
         return False
+    timed = observe(mark, now) if observe else 0
     sequence = next(_sequence)
     slot = sequence & _LAST_SLOT
     _times[slot] = _anchor[0] = now
-    _texts[slot] = mark.number
+    _texts[slot] = mark.number | timed
     _sequences[slot] = sequence
     uncounted.append(mark)
-    if not slot & 63:
+    if not slot & 63 and not timed:
         _time_since(now)
     return True
 
 
 def put(mark: Mark) -> None:
-    """A full ring loses its oldest marks, which the recorder counts by the gap in their sequence."""
     now = monotonic_ns()
+    if mark.phase and holds_phases():
+        _held[get_ident()].add(mark.phase)
+    else:
+        put_at(mark, now, _thread.id, observe(mark, now) if observe and mark.is_bracket else 0)
+
+
+def put_at(mark: Mark, now: int, thread: int, timed: int = 0) -> None:
+    """A full ring loses its oldest marks, which the recorder counts by the gap in their sequence."""
     if mark.phase:
         _anchor[0] = now
     if not _is_read or not mark.number:
-        _put_in_pipe(mark, now)
+        _put_in_pipe(f"timed {mark.text}" if timed else mark.text, now, thread)
         return
     # next is atomic, so no two threads get one slot.
     sequence = next(_sequence)
     slot = sequence & _LAST_SLOT
     _times[slot] = now
-    _texts[slot] = mark.number | _thread.id
+    _texts[slot] = mark.number | timed | thread
     _sequences[slot] = sequence
-    if not slot & 63:
+    if not slot & 63 and not timed:
         _time_since(now)
+
+
+def put_reading(reading: Mark, at: int, value: int) -> None:
+    """Sends a figure of the step that has a time in it. reading is "reading" and a column of trace.Readings."""
+    if not _is_read or not reading.number:
+        _put_in_pipe(f"{reading.text} {at} {value}", monotonic_ns(), _thread.id)
+        return
+    sequence = next(_sequence)
+    slot = sequence & _LAST_SLOT
+    _times[slot], _texts[slot], _values[slot] = at, reading.number, value
+    _sequences[slot] = sequence
 
 
 def _time_since(start: int) -> None:
@@ -145,11 +195,11 @@ def _time_since(start: int) -> None:
     header[_COST_SAMPLES] += 1
 
 
-def _put_in_pipe(mark: Mark, now: int) -> None:
+def _put_in_pipe(text: str, now: int, thread: int) -> None:
     global _is_read
     try:
         introduce(now)
-        pipe.send(mark.text, now)
+        pipe.send(text, now, thread >> 32)
     except RecursionError:
         return
     _is_read = bool(header[ACCEPTED]) and not _unsent
@@ -181,7 +231,7 @@ def say_torch_is_marked() -> None:
 
 def _make_ring() -> list[str]:
     """Python's own mmap would keep a low descriptor, and close at exit whatever then had its number."""
-    global header, _memory, _times, _texts, _sequences
+    global header, _memory, _times, _texts, _sequences, _values
     try:
         import ctypes
 
@@ -208,7 +258,7 @@ def _make_ring() -> list[str]:
     _memory = memory = memoryview((ctypes.c_char * _BYTES).from_address(address)).cast("B")
     header = memory[:_HEADER_BYTES].cast("q")
     words = memory[_SLOTS_AT:].cast("q")
-    _times, _texts, _sequences = words[0::3], words[1::3], words[2::3]
+    _times, _texts, _sequences, _values = (words[word::4] for word in range(4))
     for mark in _marks:
         mark.write_text(memory)
     return [f"ring {descriptor}"]

@@ -41,7 +41,8 @@ def phase_marks(phase: str, sends: bool = True) -> tuple[Before, After]:
     return before, after
 
 
-@functools.cache
+# A job's own names may have a step's number in them.
+@functools.lru_cache(8192)
 def range_marks(name: str) -> tuple[Before, After]:
     """These mark a call only if the budget has room for it."""
     begin, end = Mark(f"open {name}"), Mark(f"close {name}")

@@ -1,0 +1,196 @@
+package steps
+
+import (
+	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/waits"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// The GPU's figures come late, so a row that has stamps is held until they are answered, for a bounded time.
+
+const (
+	maxHeldRows = 1 << 13
+	// A process's first rows also wait learningHold, for the samples that show where it waits for its GPU.
+	learningRows, learningHold = 3, 3 * second
+	maxReadings                = 1 << 12
+)
+
+// heldRow is a row with its host's figures.
+type heldRow struct {
+	*stepRow
+	step   trace.Step
+	thread uint32
+	whole  segment
+	// doing and phases are as paintRow gives them.
+	doing, phases []segment
+	ranges        []timedRange
+	// findsWaits says that nothing marks the thread's waits for the GPU. isFollowed says that its stacks are sampled.
+	findsWaits, isFollowed bool
+
+	// waits are the marked ones, and quiet has the ends of the intervals that need no stamp.
+	waits []segment
+	quiet []int64
+	// lastLaunch is the end of the last interval that gave the GPU work. isDispatched says that it is a step of JAX's.
+	lastLaunch   int64
+	isDispatched bool
+
+	device    *deviceRow
+	stretches []waits.Stretch
+}
+
+// lastMark allows for a range that ends just after its step.
+func (row *heldRow) lastMark() int64 {
+	last := row.whole.end
+	for _, r := range row.ranges {
+		last = max(last, r.end)
+	}
+	return last
+}
+
+// holding is shared by a process and its lanes, whose rows are numbered together and must stay in order.
+type holding struct {
+	clock
+	// rows are in order. The first timed of them have been put on the GPU's clock.
+	rows  []*heldRow
+	timed int
+	// ends has the end of each thread's last row.
+	ends     map[uint32]reach
+	readings []event.Event
+	waits    waits.Model
+	// learntAt is when the first rows stop waiting for samples, and learning counts those.
+	learntAt, learning int64
+}
+
+func (h *holding) takeReading(e event.Event, now int64) {
+	isLag := e.Name == trace.GPULag && h.answer(e.At, int64(e.Value), now)
+	if !isLag && len(h.readings) < maxReadings {
+		h.readings = append(h.readings, e)
+	}
+}
+
+func (p *process) hold(row *heldRow, intervals []interval) {
+	h := p.held
+	if len(h.rows) == 0 && len(h.stamps) == 0 {
+		p.emitRow(row)
+		return
+	}
+	// The canvas and the list of ranges reuse their arrays.
+	row.doing, row.phases, row.ranges = slices.Clone(row.doing), slices.Clone(row.phases), slices.Clone(row.ranges)
+	row.noteForDevice(intervals)
+	h.rows = append(h.rows, row)
+}
+
+// releaseRows emits the rows that have what they waited for, or else all.
+func (p *process) releaseRows(all bool) {
+	h := p.held
+	for ; h.timed < len(h.rows); h.timed++ {
+		row := h.rows[h.timed]
+		// A step's last event is read at the next mark, so a long step is given as long again.
+		isLate := p.now-max(row.whole.end, h.answeredAt) > max(callHold, row.step.DurationNS)
+		if !all && !isLate && len(h.rows)-h.timed < maxHeldRows && h.awaits(row.whole.start, row.lastMark()) {
+			break
+		}
+		h.timeRow(row)
+	}
+	n := 0
+	for ; n < h.timed && (all || !h.isLearning(h.rows[n], p.now)); n++ {
+		p.emitRow(h.rows[n])
+	}
+	h.rows, h.timed = dropFirst(h.rows, n), h.timed-n
+	if n > 0 {
+		h.forget(p.oldestUntimed())
+	}
+}
+
+// oldestUntimed is the start of the earliest row that has yet to be put on the GPU's clock.
+func (p *process) oldestUntimed() int64 {
+	oldest := p.cursor
+	for _, lane := range p.lanes {
+		// A lane whose thread has ended would keep them for good.
+		if lane.cursor > p.now-callHold || len(lane.open) > 0 {
+			oldest = min(oldest, lane.cursor)
+		}
+	}
+	for _, row := range p.held.rows[p.held.timed:] {
+		oldest = min(oldest, row.whole.start)
+	}
+	return oldest
+}
+
+func (h *holding) timeRow(row *heldRow) {
+	if h.ends == nil || len(h.ends) >= maxThreads {
+		h.ends = map[uint32]reach{}
+	}
+	row.device = h.time(row, h.ends[row.thread])
+	h.ends[row.thread] = reach{host: row.whole.end}
+	h.timeRanges(row)
+	if row.device == nil {
+		return
+	}
+	h.ends[row.thread] = reach{row.whole.end, row.device.end}
+	if !row.findsWaits || !row.isFollowed {
+		return
+	}
+	row.stretches = h.stretches(row)
+	for _, s := range row.stretches {
+		h.waits.AddStretch(s)
+	}
+	if h.learning < learningRows {
+		h.learning, h.learntAt = h.learning+1, row.whole.end+learningHold
+	}
+}
+
+func (h *holding) isLearning(row *heldRow, now int64) bool {
+	return row.stretches != nil && now < min(h.learntAt, row.whole.end+learningHold)
+}
+
+func (p *process) emitRow(row *heldRow) {
+	h := p.held
+	h.fillReadings(row)
+	timeline := Timeline{NS: row.step.DurationNS}
+	stacksPhases := row.phases
+	if row.device != nil {
+		p.fillDevice(row)
+		timeline.NS = *row.step.DeviceDurationNS
+	}
+	if row.stretches != nil {
+		h.addWaits(row)
+		timeline.Waits = &h.waits
+	}
+	p.out.rows.Steps = append(p.out.rows.Steps, row.step)
+	p.tellOf(row, timeline, stacksPhases)
+	p.emitSpans(row.stepRow, row.phases, trace.PhaseSpan, &phaseNames)
+	p.emitStepRanges(row.stepRow, row.ranges)
+}
+
+func (h *holding) fillReadings(row *heldRow) {
+	n := 0
+	for ; n < len(h.readings) && h.readings[n].At <= row.whole.end; n++ {
+		for name, column := range row.step.All() {
+			if e := &h.readings[n]; e.Name == name && e.At > row.whole.start {
+				*column = new(int64(e.Value))
+			}
+		}
+	}
+	h.readings = dropFirst(h.readings, n)
+}
+
+// addWaits moves to gpu_wait the time in which the host is found to have waited.
+func (h *holding) addWaits(row *heldRow) {
+	var found []segment
+	for _, s := range row.stretches {
+		if start, end := h.waits.WaitIn(s); end > start {
+			found = append(found, segment{gpuWait, start, end})
+		}
+	}
+	if len(found) > 0 {
+		row.phases, row.totals = overlay(row.phases, found), [phaseCount]int64{}
+		for _, s := range row.phases {
+			row.totals[s.phase] += s.end - s.start
+		}
+	}
+	row.synchronized = len(found) > 0
+	row.step.GPUWaitNS, row.step.Synchronized = &row.totals[gpuWait], &row.synchronized
+}
