@@ -47,6 +47,9 @@ func (s *stepSource) Collect(now int64, rows *trace.Rows) {
 	s.take(rows)
 	for i := range rows.Steps {
 		s.job.NoteStep(rows.Steps[i].PID)
+		if rows.Steps[i].DeviceOtherNS != nil {
+			s.job.Note(source.TimedOnDevice)
+		}
 	}
 }
 

@@ -36,9 +36,9 @@ func (r *Readings) All() iter.Seq2[string, **int64] {
 	}
 }
 
-// DeviceTiming is a key of Manifest.Sources, and the rest are its values.
+// DeviceTiming is a key of Manifest.Sources, for a CUDA job that cannot have the GPU's clock. The rest are its values.
 const (
 	DeviceTiming = "device_timing"
 
-	DeviceTimingOn, DeviceTimingOff, DeviceTimingNoHook = "on", "off", "no hook"
+	DeviceTimingOff, DeviceTimingNoHook = "off", "no hook"
 )

@@ -1,4 +1,4 @@
-"""card_frameworks.py FRAMEWORK trains for ten steps on the simulated card."""
+"""card_frameworks.py FRAMEWORK [STEPS] trains on a card, which takes 30 ms forward and 60 ms backward."""
 
 import os
 import sys
@@ -7,7 +7,25 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-STEPS = 10
+STEPS = int(sys.argv[2]) if sys.argv[2:] else 10
+CYCLES_PER_MS = 1_980_000
+
+
+class Spend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        torch.cuda._sleep(30 * CYCLES_PER_MS)
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        torch.cuda._sleep(60 * CYCLES_PER_MS)
+        return gradient
+
+
+def slowed(layer):
+    layer.register_forward_hook(lambda layer, inputs, output: Spend.apply(output))
+    return layer
 
 
 def fsdp2():
@@ -17,7 +35,7 @@ def fsdp2():
     rank = int(os.environ["RANK"])
     torch.cuda.set_device(rank)
     dist.init_process_group("nccl", f"file://{os.getcwd()}/store", rank=rank, world_size=2, device_id=rank)
-    model = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64)).cuda()
+    model = nn.Sequential(slowed(nn.Linear(64, 64)), nn.Linear(64, 64)).cuda()
     for module in (*model, model):
         fully_shard(module)
     optimizer = torch.optim.AdamW(model.parameters())
@@ -34,7 +52,7 @@ def lightning():
     class Model(LightningModule):
         def __init__(self):
             super().__init__()
-            self.layer = nn.Linear(64, 64)
+            self.layer = slowed(nn.Linear(64, 64))
 
         def training_step(self, batch):
             return self.layer(batch).sum()
@@ -55,7 +73,9 @@ def trainer():
     tokens = torch.ones(16, dtype=torch.long)
     arguments = TrainingArguments("out", max_steps=STEPS, bf16=True, save_strategy="no", report_to=[])
     samples = [{"input_ids": tokens, "labels": tokens}] * 8 * STEPS
-    Trainer(LlamaForCausalLM(config), arguments, train_dataset=samples).train()
+    model = LlamaForCausalLM(config)
+    slowed(model.lm_head)
+    Trainer(model, arguments, train_dataset=samples).train()
 
 
 globals()[sys.argv[1]]()

@@ -45,7 +45,7 @@ func (t *trial) steps() Result {
 	for _, place := range pyhook.Places(os.TempDir()) {
 		err := tryHookIn(place)
 		if err == nil {
-			return works("the Python hook, without gpu_wait and comm")
+			return works("the Python hook")
 		}
 		failure = cmp.Or(failure, layout.Cause(err))
 	}

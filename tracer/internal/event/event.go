@@ -35,6 +35,8 @@ const (
 	Busy
 	// UsesOptimizer says that Thread's updates are by Optimizer from now on. 0 says only that one has been made.
 	UsesOptimizer
+	// Graphed says that Thread has just captured a CUDA graph of a backward pass or an update.
+	Graphed
 	// Ranked gives the Rank that a process has taken for itself, which no later Start changes.
 	Ranked
 	// Gap says that events are missing.

@@ -138,6 +138,8 @@ func (l *line) setMark(verb, argument string) bool {
 		return verb != "timed" && l.setMark(verb, argument) && l.notice == "" && (l.Kind == event.Begin || l.Kind == event.End)
 	case "begin_replay", "end_replay":
 		l.Activity = event.Replay
+	case "graphed":
+		l.Kind = event.Graphed
 	case "reducing":
 		l.Activity = event.Reducing
 	case "reading":

@@ -11,6 +11,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -242,8 +243,11 @@ func (s *receiver) take(p *process, l line) {
 	}
 	s.status.Taken++
 	s.status.Unpaired, p.unpaired = s.status.Unpaired+p.unpaired, 0
-	if p.costNS >= s.dearestNS && l.CostNS > 0 && p.last > p.first {
-		s.dearestNS, s.status.CostShare = p.costNS, float64(p.costNS)/float64(p.last-p.first)
+	if l.Kind == event.Reading && l.Name == trace.GPULag {
+		p.finished = max(p.finished, min(l.At+int64(l.Value), s.now))
+	}
+	if until := max(p.last, p.finished); p.costNS >= s.dearestNS && l.CostNS > 0 && until > p.first {
+		s.dearestNS, s.status.CostShare = p.costNS, float64(p.costNS)/float64(until-p.first)
 	}
 }
 

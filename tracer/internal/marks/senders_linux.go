@@ -40,6 +40,8 @@ type sender struct {
 	// flooding means that the mark before was dropped.
 	flooding            bool
 	first, last, costNS int64
+	// finished is when its GPU last reached a mark, which may be long after the last.
+	finished int64
 	// unpaired counts the marks of waits whose other half never came.
 	unpaired int64
 }

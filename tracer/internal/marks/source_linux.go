@@ -162,7 +162,7 @@ func (s *marks) Close(now int64) {
 	s.isClosed = true
 }
 
-// describeClock says why a job that uses CUDA is on the GPU's clock or not.
+// describeClock says why a job that uses CUDA is not on the GPU's clock, if it cannot be.
 func (s *marks) describeClock(m *trace.Manifest) {
 	switch {
 	case !s.job.Has(source.LoadedCUDA):
@@ -170,8 +170,6 @@ func (s *marks) describeClock(m *trace.Manifest) {
 		m.Sources[trace.DeviceTiming] = trace.DeviceTimingOff
 	case s.receiver == nil || !s.receiver.status.Hooked && !s.receiver.status.Dispatched:
 		m.Sources[trace.DeviceTiming] = trace.DeviceTimingNoHook
-	default:
-		m.Sources[trace.DeviceTiming] = trace.DeviceTimingOn
 	}
 }
 

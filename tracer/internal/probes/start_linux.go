@@ -74,5 +74,10 @@ func (a absent) Describe(m *trace.Manifest) {
 	if a.why != "" {
 		why += ", and " + a.why
 	}
-	source.Lack(m, "calls", "call latencies, gpu_wait and comm", why, a.remedy)
+	what := "call latencies, gpu_wait and comm"
+	// The GPU's clock then gives the waits.
+	if a.job.Has(source.TimedOnDevice) {
+		what = "call latencies"
+	}
+	source.Lack(m, "calls", what, why, a.remedy)
 }

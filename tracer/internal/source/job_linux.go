@@ -35,7 +35,9 @@ const (
 	HookAnswered     Fact = "hook_answered"
 	DataMarked       Fact = "data_marked"
 	CheckpointMarked Fact = "checkpoint_marked"
-	RecordingOver    Fact = "recording_over"
+	// TimedOnDevice says that some row is on the GPU's clock.
+	TimedOnDevice Fact = "timed_on_device"
+	RecordingOver Fact = "recording_over"
 )
 
 // Job is what the sources of one recorder share. It is for the recorder's goroutine.

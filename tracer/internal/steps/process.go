@@ -114,6 +114,8 @@ func (p *process) add(e event.Event) {
 		} else {
 			p.take(e)
 		}
+	case event.Graphed:
+		p.skipCapture(e.Thread)
 	case event.Reported:
 		p.report(e)
 	case event.Joined:

@@ -109,3 +109,11 @@ func (p *process) closeIdleUpdates() {
 		p.closeUpdates()
 	}
 }
+
+// skipCapture leaves the making of a graph out of the step that first replays it, unless that step has begun.
+func (p *process) skipCapture(thread uint32) {
+	if p.started && thread == p.thread && len(p.open) == 0 && !p.computed && !p.declared.steps && (len(p.updates) > 0 || !p.fed) {
+		p.closeUpdates()
+		p.advance(p.now)
+	}
+}

@@ -26,6 +26,7 @@ from check_calls import check_bytes, check_graph, check_launches, check_steps
 from check_captures import check_capture, check_capture_cost, check_captured_graph
 from check_cards import check_card, check_matmul, check_pcie, check_privilege, check_spin
 from check_cases import check_case, one_card_cases
+from check_clock import JOBS, check_clock
 from check_costs import check_probe_cost, check_sampler_cost
 from check_rules import check_rules
 from plan import COPY_BYTES, REDUCE_BYTES, Json
@@ -70,6 +71,7 @@ PARTS: dict[str, dict[str, Check]] = {
         "capture-cost": check_capture_cost,
     },
     "the cases, as root": cases_as("root"),
+    "steps on the GPU's clock": {f"clock-{name}": partial(check_clock, name) for name in JOBS},
 }
 CHECKS = {name: check for part in PARTS.values() for name, check in part.items()}
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _REPLAY, _REPLAYED = Mark("begin_replay", "graph"), Mark("end_replay", "graph")
-_REPLAYED_STEP = Mark("end_replay", "graphed_step")
+_REPLAYED_STEP, _CAPTURED = Mark("end_replay", "graphed_step"), Mark("graphed", "graphed_step")
 # The phases that place the end of a step, in their order.
 _HELD = {
     phase: (Mark(f"begin {phase}", phase), Mark(f"end {phase}", phase)) for phase in ("backward", "optimizer")
@@ -48,11 +48,19 @@ def _after_capture(graph: Any, result: Any) -> None:
     clock.captures.discard(id(graph))
     held = ring.release_phases()
     _phases[graph] = [phase for phase in _HELD if phase in held]
+    if _phases[graph]:
+        _put(_CAPTURED, ring.thread_id())
+
+
+def _put(mark: Mark, thread: int) -> int:
+    now = monotonic_ns()
+    ring.put_at(mark, now, thread, ring.observe(mark, now) if ring.observe else 0)
+    return now
 
 
 def _before_replay(args: Any, kwargs: Any) -> tuple[Any, int]:
-    thread, now = clock.before_replay(), monotonic_ns()
-    ring.put_at(_REPLAY, now, thread, ring.observe(_REPLAY, now) if ring.observe else 0)
+    thread = clock.before_replay()
+    _put(_REPLAY, thread)
     return args[0], thread
 
 
@@ -60,8 +68,7 @@ def _after_replay(call: tuple[Any, int], result: Any) -> None:
     graph, thread = call
     # A graph that autograd replays is only a part of its pass.
     held = _phases.get(graph, ()) if result is not RAISED and thread == ring.thread_id() else ()
-    end, now = _REPLAYED_STEP if held else _REPLAYED, monotonic_ns()
-    ring.put_at(end, now, thread, ring.observe(end, now) if ring.observe else 0)
+    now = _put(_REPLAYED_STEP if held else _REPLAYED, thread)
     # These take no time, and count steps as they did when they were captured.
     for phase in held:
         for each in _HELD[phase]:
