@@ -81,6 +81,27 @@ func eightGPUs() *report.Summary {
 	return summary
 }
 
+// onTheGPUsClock is two ranks that log every tenth step, as an ordinary user records them.
+func onTheGPUsClock() *report.Summary {
+	m, random := Manifest("node1"), rand.New(rand.NewPCG(1, 2))
+	m.Processes = 2
+	m.Sources = map[string]string{"probes": "python hook", "gpu": "nvml", trace.DeviceTiming: trace.DeviceTimingOn}
+	summary := report.New()
+	for rank := range int32(2) {
+		summary.Add(CardJob{Rank: rank, Steps: 600, WaitsEvery: 10, SampledEvery: 3, EvalEvery: 200, Edit: func(_ int64, w *Work) {
+			w.Forward.CardNS += random.Int64N(Ms)
+			w.Comm.CardNS = 2*Ms + random.Int64N(Ms)
+		}}.Rows())
+		uuid := fmt.Sprintf("GPU-%08d", rank)
+		m.GPUs = append(m.GPUs, trace.JobGPU{UUID: uuid, FoundBy: "process list", Ranks: []int32{rank}, Shared: new(false)})
+		for end := Sec; end <= 60*Sec; end += Sec {
+			summary.Add(trace.Rows{GPU: []trace.GPU{HealthySample(uuid, end)}})
+		}
+	}
+	summary.AddManifest(m)
+	return summary
+}
+
 func sleeping() *report.Summary {
 	m := Manifest("node1")
 	m.Command, m.Exit = []string{"sleep", "3"}, &trace.Exit{Code: new(0), WallNS: 3002 * Ms, CPUNS: 1400 * Us, MaxRSSBytes: 1800 << 10}
@@ -121,6 +142,8 @@ func TestGolden(t *testing.T) {
 		"training.txt":   TextOf(t, training(1, 1)),
 		"training.json":  string(JSONOf(t, training(1, 1))),
 		"eight-gpus.txt": TextOf(t, eightGPUs()),
+		"gpu-clock.txt":  TextOf(t, onTheGPUsClock()),
+		"gpu-clock.json": string(JSONOf(t, onTheGPUsClock())),
 		"sleep.txt":      TextOf(t, sleeping()),
 		"sleep.json":     string(JSONOf(t, sleeping())),
 		"troubled.txt":   TextOf(t, troubled()),

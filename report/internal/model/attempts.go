@@ -22,6 +22,8 @@ type Attempt struct {
 	// recorder.
 	Steps    *int64        `json:"steps"`
 	Duration *Distribution `json:"duration"`
+	// Basis is as in "steps".
+	Basis *Basis `json:"basis"`
 }
 
 // Death is a process that ended badly.

@@ -74,8 +74,11 @@ type Period struct {
 	// TypicalNS is the geometric mean, which a rare stall moves little.
 	MeanNS, TypicalNS float64
 	Extremes
-	// PhasesNS has the means, in the order of PhaseNames.
+	// PhasesNS has the means, in the order of PhaseNames. It takes in estimates for the steps that were not sampled.
 	PhasesNS []float64
+	// Sampled counts those of its Steps whose phases were measured on the same clock. SampledNS has their means.
+	Steps, Sampled int64
+	SampledNS      []float64
 }
 
 // Extremes is the quickest and the slowest of the steps From one To another.
@@ -99,6 +102,8 @@ type Cell struct {
 	StepNS, OwnNS float32
 	// LeadNS also leaves out backward, where the hook cannot tell work from waiting, and saves.
 	LeadNS float32
+	// IsUnsampled says that none of its steps has phases on the GPU's clock, so that it has only StepNS.
+	IsUnsampled bool
 }
 
 // Curve is a figure over time.

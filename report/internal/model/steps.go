@@ -89,7 +89,8 @@ type Steps struct {
 
 // Timing is what a comparison needs of some steps, beside their durations.
 type Timing struct {
-	// These are as in "steps".
+	// These are what "steps" would have with no other clock.
+	Basis           Basis      `json:"basis"`
 	Steady          int64      `json:"steady"`
 	P50ErrorPct     *float64   `json:"p50_error_pct"`
 	Autocorrelation *float64   `json:"autocorrelation"`
@@ -100,6 +101,12 @@ type Timing struct {
 type Reading struct {
 	Mean float64 `json:"mean"`
 	Max  int64   `json:"max"`
+}
+
+// Sum is that of Count values.
+type Sum struct {
+	Count int64
+	Total float64
 }
 
 // IsOnDevice says that Duration is on the GPU's clock.
@@ -199,7 +206,10 @@ type Rank struct {
 	Phases    map[string]Total `json:"-"`
 	// DevicePhases has the phases of its sampled steps on the GPU's clock, or is nil.
 	DevicePhases map[string]Total `json:"-"`
-	History      []Cell           `json:"-"`
+	// History is on the host's clock. DeviceHistory is on the GPU's, and nil unless that is its basis.
+	History, DeviceHistory []Cell `json:"-"`
+	// Readings sums each of trace.Readings that its training steps have.
+	Readings map[string]Sum `json:"-"`
 	// FirstStep is above 0 in a report on later steps.
 	FirstStep int64 `json:"-"`
 }

@@ -58,6 +58,9 @@ func Record(t Failer, dir string, m trace.Manifest, rows trace.Rows) string {
 	WriteTable(t, dir, "calls", m.Recorder, rows.Calls)
 	WriteTable(t, dir, "windows", m.Recorder, rows.Windows)
 	WriteTable(t, dir, "gpu", m.Recorder, rows.GPU)
+	if rows.Spans != nil {
+		WriteTable(t, dir, "spans", m.Recorder, rows.Spans)
+	}
 	if rows.Stacks != nil {
 		WriteTable(t, dir, "stacks", m.Recorder, rows.Stacks)
 	}

@@ -2,6 +2,7 @@ package reporttest
 
 import (
 	"math"
+	"reflect"
 	"strings"
 	"time"
 
@@ -27,6 +28,14 @@ func Want[T comparable](t Failer, what string, got, wanted T) {
 	t.Helper()
 	if got != wanted {
 		t.Fatalf("%s = %v, want %v", what, got, wanted)
+	}
+}
+
+// WantDeep follows pointers, maps and slices.
+func WantDeep[T any](t Failer, what string, got, wanted T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, wanted) {
+		t.Fatalf("%s = %+v, want %+v", what, got, wanted)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -26,6 +28,9 @@ func (l *section) attempts(r *model.Report) {
 		}
 		if a.Duration != nil {
 			line += fmt.Sprintf(", p50 %s, p99 %s", duration(a.Duration.P50NS), duration(a.Duration.P99NS))
+			if r.Steps.IsOnDevice() && ptr.Deref(a.Basis, "") != model.OnDevice {
+				line += " on the host"
+			}
 		}
 		if len(a.Command) > 0 && !slices.Equal(a.Command, r.Job.Command) {
 			line += "; " + asTyped(a.Command)

@@ -21,6 +21,11 @@ func ranksSection(l *section, r *model.Report) {
 	if len(ranks) < 2 || len(r.Attempts) > 1 || r.Job.Imported {
 		return
 	}
+	// The table keeps to one clock.
+	isOnHost := slices.ContainsFunc(ranks, func(rank model.Rank) bool { return rank.DevicePhases == nil })
+	for i := 0; isOnHost && i < len(ranks); i++ {
+		ranks[i].DevicePhases = nil
+	}
 	mean := func(rank model.Rank, phase string) *int64 {
 		if ns, isMeasured := rank.LeadingMeanNS(phase); isMeasured {
 			return new(int64(ns))
@@ -43,6 +48,9 @@ func ranksSection(l *section, r *model.Report) {
 	if most := l.limit(8, 32); all > most {
 		head, ranks = "Slowest and quickest", slices.Concat(sorted[:most/4], sorted[all-most/4:])
 	}
+	if isOnHost && r.Steps.IsOnDevice() {
+		head += ", host"
+	}
 	if areAlike && all > l.limit(4, all) {
 		return
 	}
@@ -50,7 +58,7 @@ func ranksSection(l *section, r *model.Report) {
 	table.Obvious = dash
 	for _, rank := range ranks {
 		stepNS := rank.HostSteps.MeanNS
-		if rank.Basis == model.OnDevice {
+		if !isOnHost {
 			stepNS = rank.Duration.MeanNS
 		}
 		cells := []string{indent + l.fit(rankName(rank), 22), duration(stepNS)}

@@ -63,3 +63,13 @@ func TestMergedMetricsAreThoseOfAllValuesInTimeOrder(t *testing.T) {
 			[4]float64{values[0], values[len(values)-1], slices.Min(values), slices.Max(values)})
 	})
 }
+
+func TestARangeHasTheCardsTimeFromItsSampledSteps(t *testing.T) {
+	t.Parallel()
+	spans := FiguresOf(t, Summarise(CardJob{SampledEvery: 10}.Rows())).Spans
+	Want(t, "spans, of which phases are none", len(spans), 1)
+	Want(t, "its count", spans[0].Count, 101)
+	Want(t, "on the host", spans[0].MeanNS, Ms/2)
+	Want(t, "on the GPU's clock", spans[0].DeviceDuration.MeanNS, 30*Ms)
+	Want(t, "with no such clock", FiguresOf(t, Summarise(CardJob{Clocks: HostWithHook}.Rows())).Spans[0].DeviceDuration, nil)
+}

@@ -17,6 +17,8 @@ type timed struct {
 	AfterEval, StartsEpoch  bool
 	Process                 processID
 	Rank                    *int32
+	// IsUnsampled says that Phases were not measured on the clock of DurationNS.
+	IsUnsampled bool
 }
 
 func (t *timed) ownNS() int64 { return t.DurationNS - t.Phases[commPhase] - t.Phases[gpuWaitPhase] }
@@ -39,13 +41,18 @@ type period struct {
 	Steps, Sum, Logs float64
 	Extremes         stats.Extremes
 	Phases           [phaseCount]float64
+	// These leave out the steps that were not sampled.
+	Sampled       float64
+	SampledPhases [phaseCount]float64
 }
 
 func (p *period) Merge(o *period) {
 	p.Steps, p.Sum, p.Logs = p.Steps+o.Steps, p.Sum+o.Sum, p.Logs+o.Logs
 	p.Extremes.Merge(&o.Extremes)
+	p.Sampled += o.Sampled
 	for i := range p.Phases {
 		p.Phases[i] += o.Phases[i]
+		p.SampledPhases[i] += o.SampledPhases[i]
 	}
 }
 
@@ -56,8 +63,14 @@ func (c *course) add(t *timed, logNS float64, slowed bool) {
 	p.Logs = p.Logs + n*logNS
 	at := model.StepOf{Step: t.Step, Host: t.Process.Host, PID: t.Process.PID}
 	p.Extremes.Add(stats.Extreme{StepOf: at, NS: t.DurationNS, LeadNS: t.DurationNS - t.waitNS()})
+	sampled := n
+	if t.IsUnsampled {
+		sampled = 0
+	}
+	p.Sampled += sampled
 	for i, ns := range &t.Phases {
 		p.Phases[i] += n * float64(ns)
+		p.SampledPhases[i] += sampled * float64(ns)
 	}
 	c.Causes.add(t, t.ownNS())
 	if slowed {
@@ -79,9 +92,9 @@ func (c *course) history() (periods []model.Period) {
 		if p.Steps == 0 {
 			return
 		}
-		phases := make([]float64, phaseCount)
+		phases, sampled := make([]float64, phaseCount), make([]float64, phaseCount)
 		for i := range phases {
-			phases[i] = p.Phases[i] / p.Steps
+			phases[i], sampled[i] = p.Phases[i]/p.Steps, p.SampledPhases[i]/max(p.Sampled, 1)
 		}
 		periods = append(periods, model.Period{
 			FirstStep: first,
@@ -90,6 +103,9 @@ func (c *course) history() (periods []model.Period) {
 			TypicalNS: math.Exp(p.Logs / p.Steps),
 			Extremes:  p.Extremes.Describe(),
 			PhasesNS:  phases,
+			Steps:     int64(p.Steps),
+			Sampled:   int64(p.Sampled),
+			SampledNS: sampled,
 		})
 	})
 	return periods
@@ -107,21 +123,33 @@ func medianErrorPct(history []model.Period) *float64 {
 	return nil
 }
 
-type cell struct{ Steps, StepNS, OwnNS, LeadNS float64 }
+// cell sums one process's steps. OwnNS and LeadNS are of the Sampled ones.
+type cell struct{ Steps, StepNS, Sampled, OwnNS, LeadNS float64 }
 
 func (c *cell) Merge(o *cell) {
-	c.Steps, c.StepNS, c.OwnNS = c.Steps+o.Steps, c.StepNS+o.StepNS, c.OwnNS+o.OwnNS
-	c.LeadNS += o.LeadNS
+	c.Steps, c.StepNS = c.Steps+o.Steps, c.StepNS+o.StepNS
+	c.Sampled, c.OwnNS, c.LeadNS = c.Sampled+o.Sampled, c.OwnNS+o.OwnNS, c.LeadNS+o.LeadNS
 }
 
-func (p *process) history() (cells []model.Cell) {
-	p.Cells.Each(func(first, last int64, c *cell) {
+// cells is how one process's steps went from the first to the last, on one clock.
+type cells struct{ Buckets stats.Buckets[cell, *cell] }
+
+func (all *cells) add(t *timed) {
+	next := cell{Steps: 1, StepNS: float64(t.DurationNS)}
+	if !t.IsUnsampled {
+		next.Sampled, next.OwnNS, next.LeadNS = 1, float64(t.ownNS()), float64(t.leadNS())
+	}
+	all.Buckets.At(t.Step, maxCells).Merge(&next)
+}
+
+func (all *cells) history() (history []model.Cell) {
+	all.Buckets.Each(func(first, last int64, c *cell) {
 		if c.Steps > 0 {
-			cells = append(cells, model.Cell{
-				FirstStep: first, LastStep: last,
-				StepNS: float32(c.StepNS / c.Steps), OwnNS: float32(c.OwnNS / c.Steps), LeadNS: float32(c.LeadNS / c.Steps),
+			history = append(history, model.Cell{
+				FirstStep: first, LastStep: last, StepNS: float32(c.StepNS / c.Steps), IsUnsampled: c.Sampled == 0,
+				OwnNS: float32(c.OwnNS / max(c.Sampled, 1)), LeadNS: float32(c.LeadNS / max(c.Sampled, 1)),
 			})
 		}
 	})
-	return cells
+	return history
 }

@@ -3,6 +3,7 @@ package steps
 import (
 	"math"
 
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -19,6 +20,7 @@ func (t *times) hasPhases() bool { return t.Phases[otherPhase] >= 0 }
 type onDevice struct {
 	Own    split
 	Phases [phaseCount]split
+	Cells  cells
 	// Serial follows the logarithms of Own.
 	Serial stats.Serial
 	// Sampled has the last two steps that had phases on that clock, the later last.
@@ -41,13 +43,21 @@ func (p *process) addOnDevice(s *step, pool *pool) {
 		}
 	}
 	t := p.timed(s.Number, &stretch{Steps: 1, DurationNS: s.Device.DurationNS, Phases: d.phasesOf(s), AfterEval: s.EvalBefore != nil})
-	t.StartsEpoch = s.StartsEpoch
+	t.StartsEpoch, t.IsUnsampled = s.StartsEpoch, !s.Device.hasPhases()
+	d.Cells.add(&t)
 	logNS := math.Log(float64(max(t.DurationNS, 1)))
 	d.Serial.Add(logNS)
 	pool.Device.add(&t, logNS, slowed)
 }
 
-// phasesOf gives the phases by which a step is charted and, if it is slow, explained. They are in no figure.
+func (p *process) deviceHistory() []model.Cell {
+	if p.basis() != model.OnDevice {
+		return nil
+	}
+	return p.Device.Cells.history()
+}
+
+// phasesOf gives the phases by which a slow step is explained. They are in no figure or chart.
 //
 // An unsampled step is taken to be like a recent sampled one, but for the phase that grew on the host.
 func (d *onDevice) phasesOf(s *step) (phases [phaseCount]int64) {

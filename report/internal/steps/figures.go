@@ -17,7 +17,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		Total: s.Eval.Durations.Count(), Duration: s.Eval.Durations.Distribution(), Phases: s.Eval.Phases.figures(true),
 		DeviceDuration: s.DeviceEval.Durations.Distribution(), DevicePhases: s.DeviceEval.Phases.deviceFigures(true),
 	}
-	r.Steps.Readings = s.Readings.figures()
+	r.Steps.Readings = s.readings().figures()
 	r.Steps.Total, r.Steps.Unranked, r.Steps.Firsts = s.Unranked.Steps, s.Unranked.Steps, s.Firsts
 	if s.Unranked.Steps > 0 {
 		r.Steps.Count = s.Unranked.LastNumber + 1
@@ -40,7 +40,8 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		r.Ranks = append(r.Ranks, model.Rank{
 			DevicePhasesNS: typicalOnDevice, DevicePhases: totalsOnDevice,
 			Rank: p.Rank, Host: p.ID.Host, PID: p.ID.PID, Steps: p.Steps, Warmup: p.Warmup, WarmupNS: p.WarmupNS,
-			History: p.history(), Phases: p.totals(), Timed: p.headline().kept().Count(),
+			History: p.Cells.history(), DeviceHistory: p.deviceHistory(), Readings: p.Readings.sums(),
+			Phases: p.totals(), Timed: p.headline().kept().Count(),
 			WorldSize: p.WorldSize, Restart: p.Restart, StartedAt: time.UnixMicro(p.StartUS).UTC(), PhasesNS: p.typicalPhases(),
 			Basis: p.basis(), Duration: p.headline().distribution(),
 			HostSteps: totalOf(p.Own.kept()), FirstStep: p.FirstNumber, Captured: p.Captured,
@@ -88,16 +89,16 @@ func (g *group) join(p *process) *process {
 // bases are in order of preference. Any process that runs ahead of its card rules out EachStep.
 var bases = []model.Basis{model.OnDevice, model.BetweenSynchronizes, model.HostSide, model.EachStep}
 
-func (g *group) basis() model.Basis {
+func (g *group) basis(of func(*process) model.Basis) model.Basis {
 	best := len(bases) - 1
 	for _, p := range g.members {
-		best = min(best, slices.Index(bases, p.basis()))
+		best = min(best, slices.Index(bases, of(p)))
 	}
 	return bases[best]
 }
 
 func (g *group) describe(steps *model.Steps) {
-	basis := g.basis()
+	basis := g.basis((*process).basis)
 	// Times that omit the GPU's work would dilute those that include it.
 	counts := func(p *process) bool {
 		return p.basis() == basis || basis != model.OnDevice && p.basis() != model.HostSide
@@ -137,6 +138,7 @@ func (g *group) describe(steps *model.Steps) {
 		course = &g.pool.Device
 		g.describeDevicePhases(steps, &headline)
 		steps.HostTiming = &model.Timing{
+			Basis:     g.basis((*process).hostBasis),
 			Steady:    g.most(func(p *process) int64 { return p.Own.durations(steps.SlowedKept).Count() }),
 			Histogram: own.kept().Histogram(),
 		}

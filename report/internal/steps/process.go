@@ -43,7 +43,8 @@ type process struct {
 	Phases         [phaseCount]split
 	Device         onDevice
 	Queue          queue
-	Cells          stats.Buckets[cell, *cell]
+	Cells          cells
+	Readings       readings
 	// These follow the logarithms of own and stretches.
 	OwnSerial, StretchSerial stats.Serial
 	// Stretch is the latest, and StretchStarts has the first step of each but the first, up to maxStretches.
@@ -107,7 +108,7 @@ func (p *process) addSteady(s *step, pool *pool) {
 		p.LongestEpochNS = max(p.LongestEpochNS, t.Phases[dataPhase])
 		p.Epochs, p.EpochDataNS = p.Epochs+1, p.EpochDataNS+t.Phases[dataPhase]
 	}
-	p.Cells.At(s.Number, maxCells).Merge(&cell{1, float64(t.DurationNS), float64(t.ownNS()), float64(t.leadNS())})
+	p.Cells.add(&t)
 	pool.Leads.add(&t, t.leadNS())
 	pool.Waits.add(&t, t.waitNS())
 	logNS := math.Log(float64(max(t.DurationNS, 1)))
@@ -139,10 +140,15 @@ func (p *process) timed(last int64, s *stretch) timed {
 }
 
 func (p *process) basis() model.Basis {
-	switch timed := p.Device.Own.count(); {
 	// A job that ends far ahead of its card leaves its last steps untimed.
-	case timed > 0 && 4*timed >= p.Own.count():
+	if timed := p.Device.Own.count(); timed > 0 && 4*timed >= p.Own.count() {
 		return model.OnDevice
+	}
+	return p.hostBasis()
+}
+
+func (p *process) hostBasis() model.Basis {
+	switch {
 	case !p.RunsAhead:
 		return model.EachStep
 	// Two regular synchronizes enclose at least a third of the steps. Fewer than

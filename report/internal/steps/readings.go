@@ -2,11 +2,10 @@ package steps
 
 import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// readings sums each of trace.Readings, by name, over the training steps of all processes.
+// readings sums each of trace.Readings, by name, over training steps.
 type readings map[string]*reading
 
 type reading struct {
@@ -23,21 +22,43 @@ func (r *reading) merge(other *reading) {
 
 func (all *readings) add(row *trace.Readings) {
 	for name, value := range row.All() {
-		if *value == nil {
-			continue
+		if *value != nil {
+			all.of(name).merge(&reading{Count: 1, Max: **value, Sum: float64(**value)})
 		}
-		if *all == nil {
-			*all = readings{}
-		}
-		if (*all)[name] == nil {
-			(*all)[name] = &reading{}
-		}
-		(*all)[name].merge(&reading{Count: 1, Max: **value, Sum: float64(**value)})
 	}
 }
 
 func (all *readings) merge(other readings) {
-	stats.MergeMaps((*map[string]*reading)(all), other, (*reading).merge)
+	for name, r := range other {
+		all.of(name).merge(r)
+	}
+}
+
+func (all *readings) of(name string) *reading {
+	if *all == nil {
+		*all = readings{}
+	}
+	if (*all)[name] == nil {
+		(*all)[name] = &reading{}
+	}
+	return (*all)[name]
+}
+
+// readings has those of all processes.
+func (s *Summary) readings() (all readings) {
+	all.merge(s.Unranked.Readings)
+	for _, p := range s.Processes {
+		all.merge(p.Readings)
+	}
+	return all
+}
+
+func (all readings) sums() map[string]model.Sum {
+	sums := map[string]model.Sum{}
+	for name, r := range all {
+		sums[name] = model.Sum{Count: r.Count, Total: r.Sum}
+	}
+	return sums
 }
 
 func (all readings) figures() map[string]*model.Reading {

@@ -2,6 +2,8 @@
 package steps
 
 import (
+	"cmp"
+
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -23,7 +25,6 @@ type Summary struct {
 	Pool   pool
 	// Eval and DeviceEval have the evaluation batches, on each clock.
 	Eval, DeviceEval batches
-	Readings         readings
 }
 
 type processID struct {
@@ -58,7 +59,7 @@ func (s *Summary) addStep(row *trace.Step) {
 		if row.Step == 0 {
 			s.Firsts++
 		}
-		s.Readings.add(&row.Readings)
+		cmp.Or(p, &s.Unranked).Readings.add(&row.Readings)
 		next := newStep(row)
 		if p == nil {
 			s.addUnranked(row.Step, next)
@@ -91,11 +92,11 @@ func (s *Summary) Merge(other *Summary) {
 	s.Unranked.Own.merge(&other.Unranked.Own)
 	s.Unranked.Device.Own.merge(&other.Unranked.Device.Own)
 	s.Unranked.RunsAhead = s.Unranked.RunsAhead || other.Unranked.RunsAhead
+	s.Unranked.Readings.merge(other.Unranked.Readings)
 	s.Firsts += other.Firsts
 	s.Pool.merge(&other.Pool)
 	s.Eval.merge(&other.Eval)
 	s.DeviceEval.merge(&other.DeviceEval)
-	s.Readings.merge(other.Readings)
 }
 
 // follow starts a process, or gives nil if there are too many.

@@ -60,6 +60,7 @@ func (a *apart) combine(whole *model.Report) {
 	for i, r := range reports {
 		if i < len(whole.Attempts) {
 			whole.Attempts[i].Steps, whole.Attempts[i].Duration = &r.Steps.Count, r.Steps.Duration
+			whole.Attempts[i].Basis = r.Steps.Basis
 		}
 		for _, rank := range r.Ranks {
 			attemptOf[processID{rank.Host, rank.PID, rank.StartedAt.UnixMicro()}] = i + 1
@@ -113,7 +114,7 @@ func addCounts(whole *model.Steps, attempts []*model.Report) {
 
 func markOnlyAttempt(r *model.Report) {
 	only := &r.Attempts[0]
-	only.Steps, only.Duration = &r.Steps.Count, r.Steps.Duration
+	only.Steps, only.Duration, only.Basis = &r.Steps.Count, r.Steps.Duration, r.Steps.Basis
 	for i := range r.Ranks {
 		r.Ranks[i].Attempt = &only.Number
 	}

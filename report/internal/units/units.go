@@ -132,3 +132,12 @@ func Rate(x float64) string {
 	}
 	return strconv.FormatFloat(x, 'g', 2, 64)
 }
+
+// TimeIn renames a column that ends in _ns for another unit, and gives the factor for its values.
+// Any other column stays as it is.
+func TimeIn(column, suffix string, unit time.Duration) (name string, factor float64) {
+	if stem, isTime := strings.CutSuffix(column, "_ns"); isTime {
+		return stem + "_" + suffix, 1 / float64(unit)
+	}
+	return column, 1
+}

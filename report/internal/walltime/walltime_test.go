@@ -106,3 +106,18 @@ func TestTheUsesFillTheRunHoweverProcessesOverlap(t *testing.T) {
 		}
 	})
 }
+
+func TestTimeGoesToWhatTheCardDidAndNotToWhereTheHostWaited(t *testing.T) {
+	t.Parallel()
+	job := CardJob{Steps: 102, EvalEvery: 10, Edit: func(step int64, w *Work) {
+		if step == 55 {
+			// On the host, the save first waits about 5 s for the steps before it.
+			w.Checkpoint = Cost{HostNS: 6 * Sec, CardNS: Ms}
+		}
+	}}
+	uses := FiguresOf(t, Summarise(job.Rows())).Time.Uses
+	WantNear(t, "warm-up", uses["warmup"].WallNS, 91*Ms)
+	WantNear(t, "training", uses["training"].WallNS, 100*91*Ms)
+	WantNear(t, "evaluation", uses["evaluation"].WallNS, 10*31*Ms)
+	WantNear(t, "the save", uses["checkpoint"].WallNS, 869*Ms)
+}
