@@ -20,9 +20,14 @@ func reportsOf(runs []compare.Run) (reports []*model.Report) {
 func (o *outcome) compare(baselines, runs []compare.Run, tolerance float64) {
 	within := fmt.Sprintf(" within %.4g%% of the baseline", 100*tolerance)
 	o.noteNewFindings(baselines, runs)
-	if why := o.obstacle(slices.Concat(runs, baselines)); why != "" {
+	timed := compare.OnOneClock(slices.Concat(runs, baselines))
+	runs, baselines, o.Clock = timed.Runs[:len(runs)], timed.Runs[len(runs):], timed.Clock
+	if why := o.obstacle(timed); why != "" {
 		o.Checks = append(o.Checks, result{Name: "steps" + within, Figure: "step.p50", Verdict: cannotTell, Detail: why + "."})
 		return
+	}
+	if timed.Note != "" {
+		o.Notes = append(o.Notes, timed.Note)
 	}
 	all, unit := compare.ForLikeWork(reportsOf(slices.Concat(baselines, runs)))
 	base, run := all[:len(baselines)], all[len(baselines):]
@@ -76,7 +81,11 @@ func tail(name string, base, run []*model.Report, allowance float64) result {
 }
 
 // obstacle says why the runs cannot be compared, and notes the lesser differences between them.
-func (o *outcome) obstacle(all []compare.Run) string {
+func (o *outcome) obstacle(timed compare.Timed) string {
+	if timed.Obstacle != "" {
+		return timed.Obstacle
+	}
+	all := timed.Runs
 	for _, run := range all {
 		if why := compare.Unfit(run.Report); why != "" {
 			return run.Path + " " + why

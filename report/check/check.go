@@ -35,6 +35,8 @@ type outcome struct {
 	Verdict compare.Verdict `json:"verdict"`
 	// Simulated is true if any run was simulated.
 	Simulated bool `json:"simulated"`
+	// Clock is that of the comparison with a baseline: "device" or "host". It is nil if there was none.
+	Clock *compare.Clock `json:"clock"`
 	// Checks lists each check's "name", "verdict" and "detail", and the "figure" that it tests.
 	Checks []result `json:"checks"`
 	// Notes lists remarks that do not change the verdict.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const maxLimitsBytes = 1 << 20
@@ -177,6 +178,11 @@ func forWhom(value *catalog.Value, among int) string {
 	return " for " + value.Of
 }
 
+func isDevicePhase(name string) bool {
+	phase, isOnDevice := strings.CutPrefix(name, trace.DevicePrefix)
+	return isOnDevice && slices.Contains(model.PhaseNames, phase)
+}
+
 func whyUnmeasured(r *model.Report, all catalog.Catalog, figure *catalog.Figure, missing *catalog.Value) string {
 	why := "It was not measured" + forWhom(missing, len(figure.Values))
 	switch group, _, _ := strings.Cut(figure.Name, "."); {
@@ -187,6 +193,8 @@ func whyUnmeasured(r *model.Report, all catalog.Catalog, figure *catalog.Figure,
 	case figure.Name == "mfu" && r.Throughput.FLOPsPerS != nil:
 		gap := r.Unmeasured[len(r.Unmeasured)-1]
 		return fmt.Sprintf("%s, since %s: %s.", why, gap.Why, gap.Remedy)
+	case isDevicePhase(group) && !r.Steps.IsOnDevice():
+		return why + ", since the run is not on the GPU's clock: record it with `gpuprof run`, and --device-timing on."
 	case figure.Name == "findings":
 		return why + ", since the run has too few steps to judge."
 	case group == "metric" && slices.Contains(all, figure):

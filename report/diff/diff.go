@@ -22,7 +22,6 @@ import (
 const maxCalls = 6
 
 var (
-	stepFigures = strings.Fields("time.startup.wall step.count tokens_per_s mfu step.p50 step.p99 step.mean")
 	cardFigures = strings.Fields("gpu.busy gpu.sm_active gpu.tensor_active gpu.sm_clock gpu.throttled gpu.power gpu.memory_peak")
 	hostFigures = strings.Fields("host.cpus_used host.run_queue_wait host.rss_peak")
 )
@@ -46,11 +45,19 @@ type comparison struct {
 	Damaged   []string `json:"damaged"`
 	// Summary is the change in words.
 	Summary string `json:"summary"`
+	// Clock is that of the step times: "device" or "host". It is nil if they cannot be compared.
+	Clock *compare.Clock `json:"clock"`
 	// Explanation is what moved most with the step, by name: a "phase", "call", "gpu", "device" and "kernel".
 	Explanation explanation `json:"explanation"`
-	// Steps and Phases are the main figures, and each phase's time in a mean step.
+	// Steps and Phases are the main figures, and each phase's time in a mean step on the host.
 	Steps  []row `json:"steps"`
 	Phases []row `json:"phases"`
+	// DevicePhases and HostSteps are the phases on the GPU's clock and step time on the host's, where "steps" is on the
+	// GPU's.
+	DevicePhases []row `json:"device_phases"`
+	HostSteps    []row `json:"host_steps"`
+	// Readings has the mean and the greatest of each figure that the hook measures in a step.
+	Readings []row `json:"readings"`
 	// Functions lists the Python functions whose time changed most, with "where" and "role" as in a hotspot.
 	Functions []functionRow `json:"functions"`
 	// These are the rows of the other tables.
@@ -101,27 +108,35 @@ func (r row) grew() float64 { return ptr.Deref(r.Run, 0) - ptr.Deref(r.Base, 0) 
 
 // Write writes the comparison.
 func Write(w io.Writer, opts Options) error {
-	var runs [2]*model.Report
-	for i, path := range []string{opts.Base, opts.Run} {
+	var runs []compare.Run
+	for _, path := range []string{opts.Base, opts.Run} {
 		read, err := compare.Read([]string{path}, opts.Workload)
 		if err != nil {
 			return err
 		}
-		runs[i] = read[0].Report
+		runs = append(runs, read[0])
 	}
-	base, run := runs[0], runs[1]
+	timed := compare.OnOneClock(runs)
+	base, run := timed.Runs[0].Report, timed.Runs[1].Report
 	before, after := catalog.Of(base), catalog.Of(run)
 	c := comparison{
 		Base: opts.Base, Run: opts.Run, Simulated: base.Simulated || run.Simulated, Complete: base.Complete && run.Complete,
 		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
-		Steps:   rowsOf(before, after, stepFigures), GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
-		Phases: phaseRows(&base.Steps, &run.Steps), Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
+		Clock:   timed.Clock, Readings: rowsOf(before, after, catalog.ReadingNames()),
+		GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
+		Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
 		Device: rowsOf(before, after, deviceFigures), Kernels: kernelRows(base.Device, run.Device), Functions: functionRows(base, run),
 		NewFindings: slices.DeleteFunc(append([]model.Finding{}, run.Findings...), func(f model.Finding) bool {
 			return slices.ContainsFunc(base.Findings, func(old model.Finding) bool { return old.ID == f.ID })
 		}),
 	}
-	c.explain(base, run)
+	c.addSteps(base, run, before, after)
+	if timed.Obstacle != "" {
+		c.Summary = "Cannot tell which run is faster: " + timed.Obstacle + "."
+	} else {
+		c.explain(base, run)
+		c.Summary = strings.TrimSpace(c.Summary + " " + timed.Note)
+	}
 	return c.document().Write(w, opts.Format, c)
 }
 
@@ -132,20 +147,6 @@ func rowsOf(before, after catalog.Catalog, names []string) []row {
 	rows := []row{}
 	for _, name := range names {
 		rows = append(rows, newRow(name, before.Find(name).Unit, mean(before.Find(name)), mean(after.Find(name)))...)
-	}
-	return rows
-}
-
-func phaseRows(base, run *model.Steps) []row {
-	rows := []row{}
-	for _, name := range model.PhaseNames {
-		mean := func(s *model.Steps) *float64 {
-			if s.Phases[name] == nil {
-				return nil
-			}
-			return new(math.Round(s.PhaseNS(name)))
-		}
-		rows = append(rows, newRow(name, catalog.Nanoseconds, mean(base), mean(run))...)
 	}
 	return rows
 }

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // A change in the mean step of less than leastChange has no explanation worth giving.
@@ -28,7 +30,11 @@ func (c *comparison) explain(base, run *model.Report) {
 		c.Summary = "Step times cannot be compared, since a run has no training steps."
 		return
 	}
-	c.Summary = fmt.Sprintf("The median step went from %s to %s (%s)",
+	c.Summary = "The median step"
+	if base.Steps.IsOnDevice() {
+		c.Summary = "On the GPU's clock, the median step"
+	}
+	c.Summary += fmt.Sprintf(" went from %s to %s (%s)",
 		units.Duration(was.P50NS), units.Duration(is.P50NS), units.Change(float64(is.P50NS)/float64(was.P50NS)))
 	change, known := noise(base, run)
 	withinNoise := known && change.Low <= 1 && 1 <= change.High
@@ -52,10 +58,7 @@ func (c *comparison) explain(base, run *model.Report) {
 		return
 	}
 	c.Summary += fmt.Sprintf(" The mean changed by %s", signed(grew))
-	if phase := largest(c.Phases, grew); phase != nil {
-		c.Explanation.Phase = &phase.Name
-		c.Summary = c.Summary + fmt.Sprintf(", and %s by %s", phase.Name, signed(phase.grew()))
-	}
+	isOnHost := c.explainPhase(&base.Steps, &run.Steps, grew)
 	c.Summary += "."
 	// Most ranks only wait for a straggler, and so hide its phase in the means.
 	if at := slices.IndexFunc(c.NewFindings,
@@ -65,7 +68,9 @@ func (c *comparison) explain(base, run *model.Report) {
 		c.Explanation.Phase = f.Phase
 		c.Summary = c.Summary + fmt.Sprintf(" The others wait for rank %d's %s.", *f.Rank, *f.Phase)
 	}
-	c.explainCode(grew)
+	if isOnHost {
+		c.explainCode(grew)
+	}
 	// A call that only one run could see explains nothing.
 	if call := largest(c.Calls, grew); call != nil && len(base.Calls) > 0 && len(run.Calls) > 0 {
 		c.Explanation.Call = &call.Name
@@ -85,6 +90,30 @@ func (c *comparison) explain(base, run *model.Report) {
 			return
 		}
 	}
+}
+
+// explainPhase goes by the GPU's clock if both runs have phases on it. It reports whether the host's code may be the
+// cause: where only the card's work grew, the line that grew with it is just the one that waits.
+func (c *comparison) explainPhase(base, run *model.Steps, grew float64) (mayBeCode bool) {
+	onHost := largest(c.Phases, grew)
+	if base.DevicePhases == nil || run.DevicePhases == nil {
+		if onHost != nil {
+			c.Explanation.Phase = &onHost.Name
+			c.Summary += fmt.Sprintf(", and %s by %s", onHost.Name, signed(onHost.grew()))
+			if base.IsOnDevice() {
+				c.Summary += " on the host"
+			}
+		}
+		return true
+	}
+	phase := largest(c.DevicePhases, grew)
+	if phase == nil {
+		return false
+	}
+	name := strings.TrimPrefix(phase.Name, trace.DevicePrefix)
+	c.Explanation.Phase = &name
+	c.Summary += fmt.Sprintf(", and %s by %s", name, signed(phase.grew()))
+	return slices.ContainsFunc(c.Phases, func(r row) bool { return r.Name == name && r.grew()/grew >= explainingShare })
 }
 
 // explainWork reports whether the steps differ in size, so that what else changed in them explains nothing.
@@ -150,7 +179,10 @@ func (c *comparison) figuresSection() *document.Section {
 		}
 	}
 	add("%s", c.Steps)
+	add("  %s", c.DevicePhases)
+	add("%s", c.HostSteps)
 	add("  %s", c.Phases)
+	add("%s", c.Readings)
 	for _, f := range c.Functions {
 		table.Add(f.cells(f.Name)...)
 	}
@@ -160,7 +192,11 @@ func (c *comparison) figuresSection() *document.Section {
 		table.Add(kernel.cells("  " + units.ShortKernel(kernel.Name, kernelWidth))...)
 	}
 	add("%s", slices.Concat(c.GPUs, c.Hosts))
-	d.Sayf("Phases are means on the host. GPU and host figures are means over cards and nodes.")
+	clocks := "Phases are means on the host."
+	if len(c.HostSteps) > 0 {
+		clocks = "Phases are means. step and device_ rows are on the GPU's clock, and the other phases on the host's."
+	}
+	d.Sayf("%s GPU and host figures are means over cards and nodes.", clocks)
 	return d
 }
 

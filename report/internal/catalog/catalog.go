@@ -38,17 +38,14 @@ type Value struct {
 type Catalog []*Figure
 
 // named are the groups whose middle part comes from the job.
-var named = map[string]any{"call": (*model.Call)(nil), "span": (*model.Span)(nil), "metric": (*model.Metric)(nil)}
+var named = map[string]any{
+	"call": (*model.Call)(nil), "metric": (*model.Metric)(nil),
+	"span": (*model.Span)(nil), "device_span": (*model.Distribution)(nil),
+}
 
 // Of lists the figures of a report, measured or not.
 func Of(r *model.Report) (c Catalog) {
-	c.add("step.", "", r.Steps.Duration)
-	c.add("step.", "", &r.Steps)
-	for _, name := range model.PhaseNames {
-		c.add(name+".", "", r.Steps.Phases[name])
-	}
-	c.add("eval.", "", r.Steps.Eval.Duration)
-	c.add("eval.", "", &r.Steps.Eval)
+	c.addSteps(&r.Steps)
 	c.add("", "", &r.Throughput)
 	addEach(&c, "gpu.", r.GPUs, func(g model.GPU) string { return g.UUID + " on " + g.Host })
 	addEach(&c, "gpu.", throttling(r.GPUs), func(t throttled) string { return t.of })
@@ -93,6 +90,9 @@ func Of(r *model.Report) (c Catalog) {
 	}
 	for i, span := range r.Spans {
 		c.add("span."+span.Name+".", "", &r.Spans[i])
+		if span.DeviceDuration != nil {
+			c.add("device_span."+span.Name+".", "", span.DeviceDuration)
+		}
 	}
 	for _, metric := range r.Metrics {
 		// A NaN lies within no limit.
@@ -169,7 +169,16 @@ var (
 	// People also write the JSON's own paths.
 	plural    = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric|capture)s\.`)
 	longPath  = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(model.PhaseNames, "|") + `|eval)\.))`)
-	shortcuts = strings.NewReplacer("step.duration.", "step.", "eval.duration.", "eval.", "time.uses.", "time.", "-", "_")
+	shortcuts = strings.NewReplacer(
+		"step.duration.", "step.",
+		"step.host_duration.", "host_step.",
+		"step.device_phases.", "device_",
+		"step.readings.", "step.",
+		"eval.duration.", "eval.",
+		"eval.device_duration.", "device_eval.",
+		"time.uses.", "time.",
+		"-", "_",
+	)
 )
 
 func normal(name string) string {

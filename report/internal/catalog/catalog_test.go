@@ -22,7 +22,12 @@ func described(f *catalog.Figure) string {
 func example() *model.Report {
 	return &model.Report{
 		Steps: model.Steps{Duration: &model.Distribution{P99NS: 250e6},
-			Phases: map[string]*model.Phase{"gpu_wait": {SharePct: 40}}},
+			HostDuration: &model.Distribution{P99NS: 900e6},
+			Phases:       map[string]*model.Phase{"gpu_wait": {SharePct: 40}},
+			DevicePhases: map[string]*model.Phase{"forward": {SharePct: 33}},
+			Readings:     map[string]*model.Reading{"gpu_lag_ns": {Mean: 4e6, Max: 8e6}},
+			Eval:         model.Eval{DeviceDuration: &model.Distribution{P50NS: 31e6}},
+		},
 		GPUs: []model.GPU{
 			{UUID: "GPU-a", PowerW: new(512.0), MemoryPeakBytes: new(int64(60 << 30))},
 			{UUID: "GPU-b", MemoryPeakBytes: new(int64(0))},
@@ -31,7 +36,7 @@ func example() *model.Report {
 			{API: "cuMemcpy", Count: 500, P50NS: new(int64(1)), Estimated: true, CountLow: new(int64(400)),
 				CountHigh: new(int64(1000))},
 		},
-		Spans:   []model.Span{{Name: "Block.inner", Count: 3}},
+		Spans:   []model.Span{{Name: "Block.inner", Count: 3, DeviceDuration: &model.Distribution{P50NS: 30e6}}},
 		Metrics: []model.Metric{{Name: "loss", NotFinite: 1, Max: new(2.0)}},
 	}
 }
@@ -40,21 +45,32 @@ func TestAFigureIsFoundByAnyOfItsNames(t *testing.T) {
 	t.Parallel()
 	all := catalog.Of(example())
 	for name, want := range map[string]string{
-		"step.p99":                        "step.p99 250 ms",
-		"STEPS.duration.p99_ns":           "step.p99 250 ms",
-		"steps.phases.gpu-wait.share_pct": "gpu_wait.share 40%",
-		"data.p50":                        "data.p50 -",
-		"gpus.power_w":                    "gpu.power 512 W -",
-		"gpu.memory_peak":                 "gpu.memory_peak 60.0 GiB 0 B",
-		"host.cpus_used":                  "host.cpus_used",
-		"span.block.inner.count":          "span.Block.inner.count 3",
-		"span.never entered.p99":          "span.never entered.p99",
-		"metric.loss.max":                 "metric.loss.max -",
-		"device.step.compute":             "device.step.compute -",
-		"findings":                        "findings",
-		"step.p98":                        "no such figure",
-		"span.count":                      "no such figure",
-		"":                                "no such figure",
+		"step.p99":                              "step.p99 250 ms",
+		"STEPS.duration.p99_ns":                 "step.p99 250 ms",
+		"steps.phases.gpu-wait.share_pct":       "gpu_wait.share 40%",
+		"host_step.p99":                         "host_step.p99 900 ms",
+		"steps.host_duration.p99_ns":            "host_step.p99 900 ms",
+		"device_forward.share":                  "device_forward.share 33%",
+		"steps.device_phases.forward.share_pct": "device_forward.share 33%",
+		"forward.share":                         "forward.share -",
+		"device_comm.p50":                       "device_comm.p50 -",
+		"steps.eval.device_duration.p50_ns":     "device_eval.p50 31.0 ms",
+		"step.gpu_lag.mean":                     "step.gpu_lag.mean 4.00 ms",
+		"steps.readings.gpu_lag_ns.max":         "step.gpu_lag.max 8.00 ms",
+		"device_span.block.inner.p50":           "device_span.Block.inner.p50 30.0 ms",
+		"device_span.never entered.p50":         "device_span.never entered.p50",
+		"data.p50":                              "data.p50 -",
+		"gpus.power_w":                          "gpu.power 512 W -",
+		"gpu.memory_peak":                       "gpu.memory_peak 60.0 GiB 0 B",
+		"host.cpus_used":                        "host.cpus_used",
+		"span.block.inner.count":                "span.Block.inner.count 3",
+		"span.never entered.p99":                "span.never entered.p99",
+		"metric.loss.max":                       "metric.loss.max -",
+		"device.step.compute":                   "device.step.compute -",
+		"findings":                              "findings",
+		"step.p98":                              "no such figure",
+		"span.count":                            "no such figure",
+		"":                                      "no such figure",
 	} {
 		if got := described(all.Find(name)); got != want {
 			t.Errorf("%q gives %q, want %q", name, got, want)

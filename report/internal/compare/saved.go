@@ -94,7 +94,9 @@ func Decode(text io.Reader) (*model.Report, error) {
 		return nil, fmt.Errorf("it is not a JSON report (%w)", err)
 	case r.FormatVersion < 1 || s.Phases == nil:
 		return nil, fmt.Errorf("it is JSON, but no report")
-	case s.Duration != nil && (s.Basis == nil || s.HostDuration == nil || s.Histogram == nil || len(s.Histogram.NS) != len(s.Histogram.Count)):
+	case s.Duration != nil && (s.Basis == nil || s.HostDuration == nil || !isWhole(s.Histogram)),
+		s.IsOnDevice() && (s.HostTiming == nil || !isWhole(s.HostTiming.Histogram)),
+		s.DevicePhases != nil && s.Duration == nil:
 		return nil, fmt.Errorf("its steps lack keys that a report has")
 	}
 	redactReport(&r)
@@ -106,6 +108,8 @@ func Decode(text io.Reader) (*model.Report, error) {
 	}
 	return &r, nil
 }
+
+func isWhole(h *model.Histogram) bool { return h != nil && len(h.NS) == len(h.Count) }
 
 // redactReport is for those of older releases, which kept secrets.
 func redactReport(r *model.Report) {

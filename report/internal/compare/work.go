@@ -7,8 +7,8 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
-// units are what a step's work may be counted in, the better first.
-var units = []struct {
+// workUnits are what a step's work may be counted in, the better first.
+var workUnits = []struct {
 	name    string
 	perStep func(*model.Report) *float64
 }{
@@ -17,7 +17,7 @@ var units = []struct {
 }
 
 func unitOf(runs []*model.Report) (name string, perStep func(*model.Report) *float64) {
-	for _, unit := range units {
+	for _, unit := range workUnits {
 		if !slices.ContainsFunc(runs, func(r *model.Report) bool { return unit.perStep(r) == nil || !(*unit.perStep(r) > 0) }) {
 			return unit.name, unit.perStep
 		}
