@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -43,24 +44,39 @@ type point struct {
 	sums, ranks []float32
 }
 
-var tags = func() []string {
-	tags := []string{"gpuprof/step_ms"}
-	for _, phase := range new(trace.Step).Phases() {
-		tags = append(tags, "gpuprof/"+phase.Name+"_ms")
-	}
-	return append(tags, "gpuprof/gpu_busy_pct", "gpuprof/gpu_sm_active_pct")
+var tags = func() (tags []string) {
+	eachFigure(new(trace.Step), false, func(name string, _ *float64) { tags = append(tags, "gpuprof/"+name) })
+	return tags
 }()
 
-func figuresOf(row *trace.Step) []*float64 {
-	figures := []*float64{new(float64(row.DurationNS) / 1e6)}
-	for _, phase := range row.Phases() {
-		var ms *float64
-		if phase.NS != nil {
-			ms = new(float64(*phase.NS) / 1e6)
+// eachFigure gives the same names for every row, with nil for what it did not measure.
+func eachFigure(row *trace.Step, isOnDevice bool, take func(name string, value *float64)) {
+	column := func(column string, value *int64) {
+		name, factor := units.TimeIn(column, "ms", time.Millisecond)
+		if value == nil {
+			take(name, nil)
+		} else {
+			take(name, new(float64(*value)*factor))
 		}
-		figures = append(figures, ms)
 	}
-	return append(figures, row.GPUBusyPct, row.GPUSMActivePct)
+	// A curve keeps to one clock, so a step that the GPU did not time leaves a gap.
+	if isOnDevice {
+		column("step_ns", row.DeviceDurationNS)
+	} else {
+		column("step_ns", &row.DurationNS)
+	}
+	for _, phase := range row.DevicePhases() {
+		column(trace.DevicePrefix+phase.Name+"_ns", phase.NS)
+	}
+	column("host_step_ns", &row.DurationNS)
+	for _, phase := range row.Phases() {
+		column(phase.Name+"_ns", phase.NS)
+	}
+	for name, reading := range row.Readings.All() {
+		column(name, *reading)
+	}
+	take("gpu_busy_pct", row.GPUBusyPct)
+	take("gpu_sm_active_pct", row.GPUSMActivePct)
 }
 
 // Write writes an event file with each training step's means over ranks. It writes nothing if it fails to read the run.
@@ -71,6 +87,11 @@ func Write(w io.Writer, opts Options) (err error) {
 			return err
 		}
 	}
+	run, err := summary.Load(opts.Dirs...)
+	if err != nil {
+		return err
+	}
+	isOnDevice := run.Figures().Steps.IsOnDevice()
 	points, isOver := map[int64]*point{}, false
 	_, damaged, err := summary.Scan(opts.Dirs, func(rows trace.Rows) {
 		for i := range rows.Steps {
@@ -80,7 +101,7 @@ func Write(w io.Writer, opts Options) (err error) {
 			}
 			isOver = isOver || points[row.Step] == nil && len(points) == maxSteps
 			if !isOver {
-				points[row.Step] = add(points[row.Step], row)
+				points[row.Step] = add(points[row.Step], row, isOnDevice)
 			}
 		}
 	})
@@ -105,16 +126,18 @@ func Write(w io.Writer, opts Options) (err error) {
 	return out.Flush()
 }
 
-func add(p *point, row *trace.Step) *point {
+func add(p *point, row *trace.Step, isOnDevice bool) *point {
 	if p == nil {
 		p = &point{sums: make([]float32, len(tags)), ranks: make([]float32, len(tags))}
 	}
 	p.endUS = max(p.endUS, row.Start.Add(time.Duration(row.DurationNS)).UnixMicro())
-	for i, figure := range figuresOf(row) {
+	i := 0
+	eachFigure(row, isOnDevice, func(_ string, figure *float64) {
 		if figure != nil {
 			p.sums[i], p.ranks[i] = p.sums[i]+float32(*figure), p.ranks[i]+1
 		}
-	}
+		i++
+	})
 	return p
 }
 

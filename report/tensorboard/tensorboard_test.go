@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -76,13 +77,41 @@ func TestEachTrainingStepHasItsMeansOverTheRanksThatMeasuredThem(t *testing.T) {
 	quick.Add(trace.Eval, Sec)
 	dirs := []string{Record(t, t.TempDir(), Manifest("node1"), trace.Rows{Steps: slices.Concat(quick.Rows, slow.Rows)})}
 	const (
-		first  = "step 0 at 0.030: gpuprof/step_ms=20 gpuprof/data_ms=4 gpuprof/forward_ms=20\n"
-		second = "step 1 at 0.020: gpuprof/step_ms=10 gpuprof/forward_ms=10 gpuprof/gpu_busy_pct=0\n"
+		first  = "step 0 at 0.030: gpuprof/step_ms=20 gpuprof/host_step_ms=20 gpuprof/data_ms=4 gpuprof/forward_ms=20\n"
+		second = "step 1 at 0.020: gpuprof/step_ms=10 gpuprof/host_step_ms=10 gpuprof/forward_ms=10 gpuprof/gpu_busy_pct=0\n"
 	)
 	for steps, want := range map[string]string{"": first + second, ":1": first, "1": second} {
 		Want(t, "steps "+steps, scalars(t, tensorboard.Options{Dirs: dirs, Steps: steps}), want)
 	}
 	for steps, want := range map[string]string{"2:": "no such training steps", "1:1": "cannot use --steps"} {
 		WantPhrases(t, scalars(t, tensorboard.Options{Dirs: dirs, Steps: steps}), want)
+	}
+}
+
+func TestStepTimeIsTheCardsWithGapsWhereItWasNotMeasured(t *testing.T) {
+	t.Parallel()
+	dirs := []string{CardJob{Steps: 4, SampledEvery: 2}.Record(t, t.TempDir())}
+	const host = "host_step_ms=2 data_ms=1 forward_ms=0.5 backward_ms=0.5 gpu_wait_ms=0 other_ms=0"
+	for steps, want := range map[string]string{
+		"1": "step 1 at 0.004: step_ms=91 " + host + " gpu_lag_ms=178\n",
+		"2": "step 2 at 0.006: step_ms=91 device_data_ms=1 device_forward_ms=30 device_backward_ms=60 device_other_ms=0 " +
+			host + " gpu_lag_ms=267\n",
+		"3": "step 3 at 0.008: " + host + "\n",
+	} {
+		got := scalars(t, tensorboard.Options{Dirs: dirs, Steps: steps})
+		Want(t, "step "+steps, strings.ReplaceAll(got, "gpuprof/", ""), want)
+	}
+}
+
+func TestEveryReadingIsAScalar(t *testing.T) {
+	t.Parallel()
+	dir := Record(t, t.TempDir(), Manifest("node1"), WithEveryReading(CardJob{Steps: 2}.Rows(), 3*Ms))
+	got := scalars(t, tensorboard.Options{Dirs: []string{dir}})
+	for column := range new(trace.Readings).All() {
+		if stem, isTime := strings.CutSuffix(column, "_ns"); isTime {
+			WantPhrases(t, got, "gpuprof/"+stem+"_ms=3 ")
+		} else {
+			WantPhrases(t, got, "gpuprof/"+column+"=3e+06 ")
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -16,11 +17,15 @@ const (
 	stepTrack track = iota
 	phaseTrack
 	rangeTrack
+	// These are on the GPU's clock.
+	deviceStepTrack
+	devicePhaseTrack
+	deviceRangeTrack
 	kernelTrack
 )
 
 var (
-	trackNames = []string{"steps", "phases", "ranges", "kernels"}
+	trackNames = []string{"steps", "phases", "ranges", "GPU steps", "GPU phases", "GPU ranges", "kernels"}
 	// A framework's sums over a step have no place in time.
 	spanTracks = map[string]track{
 		trace.PhaseSpan:           phaseTrack,
@@ -29,6 +34,13 @@ var (
 		trace.FrameworkSampleSpan: rangeTrack,
 	}
 )
+
+// reading is one of trace.Readings, at the end of a step.
+type reading struct {
+	column string
+	at     time.Time
+	value  int64
+}
 
 type slice struct {
 	track track
@@ -103,6 +115,14 @@ func (l *lane) take(from int64, to *int64) bool {
 	return true
 }
 
+// closeUp starts a slice no earlier than the lane's last has ended.
+func (l *lane) closeUp(from, to int64) (_, _ int64) {
+	if len(l.open) > 0 {
+		from = max(from, l.open[len(l.open)-1])
+	}
+	return from, max(from, to)
+}
+
 // process puts a range that overlaps another without nesting, as other threads' do, on a further lane.
 func (d *drawing) process(p *process) {
 	name := fmt.Sprintf("pid %d on %s", p.pid, p.host)
@@ -116,8 +136,12 @@ func (d *drawing) process(p *process) {
 	lanes := map[place][]*lane{}
 	for _, s := range p.slices {
 		where := place{s.track, s.stream}
-		from := s.start.Sub(d.origin).Microseconds()
+		from := max(s.start.Sub(d.origin).Microseconds(), 0)
 		to := from + s.ns/1000
+		// These follow one another, but their starts come from matching two clocks, and may be a little early.
+		if (s.track == deviceStepTrack || s.track == devicePhaseTrack) && lanes[where] != nil {
+			from, to = lanes[where][0].closeUp(from, to)
+		}
 		at := slices.IndexFunc(lanes[where], func(l *lane) bool { return l.take(from, &to) })
 		if at < 0 {
 			d.tid++
@@ -137,6 +161,15 @@ func (d *drawing) process(p *process) {
 			},
 		)
 	}
+	for _, r := range p.readings {
+		name, factor := units.TimeIn(r.column, "ms", time.Millisecond)
+		d.counter(name, r.at, float64(r.value)*factor)
+	}
+}
+
+func (d *drawing) counter(name string, at time.Time, value float64) {
+	us := max(at.Sub(d.origin).Microseconds(), 0)
+	d.emit(event{Type: "C", Name: name, PID: d.pid, US: us, Args: map[string]any{"value": value}})
 }
 
 // cards draws each sample from the start of the time that it covers.
@@ -150,15 +183,7 @@ func (d *drawing) cards(samples []trace.GPU) {
 		}
 		counter := func(name string, value *float64) {
 			if stats.Finite(value) != nil {
-				d.emit(
-					event{
-						Type: "C",
-						Name: name,
-						PID:  d.pid,
-						US:   max(s.Time.Sub(d.origin).Microseconds()-s.IntervalNS/1000, 0),
-						Args: map[string]any{"value": *value},
-					},
-				)
+				d.counter(name, s.Time.Add(-time.Duration(s.IntervalNS)), *value)
 			}
 		}
 		counter("busy %", s.BusyPct)

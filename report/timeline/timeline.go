@@ -46,18 +46,33 @@ type processID struct {
 // process is a rank, with what it did from its first chosen step to the end of its last.
 type process struct {
 	processID
-	rank     *int32
-	from, to time.Time
-	slices   []slice
+	rank             *int32
+	onHost, onDevice interval
+	slices           []slice
+	readings         []reading
 }
+
+// interval's zero value is empty.
+type interval struct{ from, to time.Time }
+
+func (i *interval) widen(start time.Time, ns int64) {
+	if i.from.IsZero() || start.Before(i.from) {
+		i.from = start
+	}
+	if end := start.Add(time.Duration(ns)); end.After(i.to) {
+		i.to = end
+	}
+}
+
+func (i *interval) holds(t time.Time) bool { return !t.Before(i.from) && t.Before(i.to) }
 
 type collector struct {
 	first, end int64
 	// kind is that of the rows which are numbered: eval in a run that never trains.
 	kind string
 	last int64
-	// from and to span all processes.
-	from, to  time.Time
+	// all spans every process, on both clocks.
+	all       interval
 	processes map[processID]*process
 	samples   []trace.GPU
 	slices    int
@@ -115,61 +130,111 @@ func parseSteps(text string) (first, end int64, err error) {
 }
 
 func (c *collector) choose(rows trace.Rows) {
-	for _, row := range rows.Steps {
+	for i := range rows.Steps {
+		row := &rows.Steps[i]
 		if row.Kind != c.kind {
 			continue
 		}
 		c.last = max(c.last, row.Step)
-		if row.Step >= c.first && row.Step < c.end {
-			id := processID{row.Host, row.PID}
-			c.processes[id] = cmp.Or(c.processes[id], &process{processID: id, from: row.Start})
-			c.processes[id].rank, c.processes[id].to = row.Rank, row.Start.Add(time.Duration(row.DurationNS))
-			if c.from.IsZero() || row.Start.Before(c.from) {
-				c.from = row.Start
-			}
-			if c.processes[id].to.After(c.to) {
-				c.to = c.processes[id].to
-			}
+		if row.Step < c.first || row.Step >= c.end {
+			continue
+		}
+		id := processID{row.Host, row.PID}
+		p := cmp.Or(c.processes[id], &process{processID: id})
+		c.processes[id], p.rank = p, row.Rank
+		p.onHost.widen(row.Start, row.DurationNS)
+		c.all.widen(row.Start, row.DurationNS)
+		if start, isTimed := row.DeviceStart(); isTimed {
+			p.onDevice.widen(start, row.TimeNS())
+			c.all.widen(start, row.TimeNS())
 		}
 	}
 }
 
-func (c *collector) collect(rows trace.Rows) {
-	add := func(who trace.Process, s slice) {
-		// Starts are cut to microseconds, so the next step's may lie just before this one's end.
-		if p := c.processes[processID{who.Host, who.PID}]; p != nil && !s.start.Before(p.from) &&
-			s.start.Add(time.Microsecond).Before(p.to) {
-			c.keep(p, s)
-		}
+// chosen gives the process, if what it began then on the host is in the timeline.
+func (c *collector) chosen(who trace.Process, start time.Time) *process {
+	p := c.processes[processID{who.Host, who.PID}]
+	// Starts are cut to microseconds, so the next step's may lie just before this one's end.
+	if p == nil || start.Before(p.onHost.from) || !start.Add(time.Microsecond).Before(p.onHost.to) {
+		return nil
 	}
-	for _, row := range rows.Steps {
+	return p
+}
+
+func (c *collector) collectStep(row *trace.Step) {
+	p := c.chosen(row.Process, row.Start)
+	if p == nil {
+		return
+	}
+	argsOf := func(prefix string, phases []trace.Phase) map[string]any {
 		args := map[string]any{"step": row.Step}
-		for _, phase := range row.Phases() {
+		for _, phase := range phases {
 			if phase.NS != nil {
-				args[phase.Name+"_ms"] = float64(*phase.NS) / 1e6
+				args[prefix+phase.Name+"_ms"] = float64(*phase.NS) / 1e6
 			}
 		}
-		name := map[string]string{trace.Train: "step", trace.Eval: "eval"}[row.Kind]
-		add(row.Process, slice{track: stepTrack, name: fmt.Sprint(name, " ", row.Step), start: row.Start, ns: row.DurationNS, args: args})
+		return args
 	}
-	for _, row := range rows.Spans {
-		if track, drawn := spanTracks[row.Kind]; drawn {
-			add(row.Process, slice{track: track, name: row.Name, start: row.Start, ns: row.DurationNS})
+	name := fmt.Sprint(map[string]string{trace.Train: "step", trace.Eval: "eval"}[row.Kind], " ", row.Step)
+	c.keep(p, slice{track: stepTrack, name: name, start: row.Start, ns: row.DurationNS, args: argsOf("", row.Phases())})
+	if start, isTimed := row.DeviceStart(); isTimed {
+		args := argsOf(trace.DevicePrefix, row.DevicePhases())
+		c.keep(p, slice{track: deviceStepTrack, name: "GPU " + name, start: start, ns: row.TimeNS(), args: args})
+	}
+	for column, value := range row.Readings.All() {
+		if *value != nil && c.hasRoom() {
+			p.readings = append(p.readings, reading{column, row.Start.Add(time.Duration(row.DurationNS)), **value})
 		}
+	}
+}
+
+func (c *collector) collectSpan(row *trace.Span) {
+	s := slice{name: row.Name, start: row.Start, ns: row.DurationNS}
+	if row.Kind == trace.DevicePhaseSpan {
+		// Its ends may lie just outside its step's, so its middle decides.
+		middle := row.Start.Add(time.Duration(row.DurationNS / 2))
+		if p := c.processes[processID{row.Host, row.PID}]; p != nil && p.onDevice.holds(middle) {
+			s.track = devicePhaseTrack
+			c.keep(p, s)
+		}
+		return
+	}
+	p, isDrawn := c.chosen(row.Process, row.Start), false
+	if s.track, isDrawn = spanTracks[row.Kind]; p == nil || !isDrawn {
+		return
+	}
+	c.keep(p, s)
+	if row.DeviceDurationNS != nil && row.GPULagNS != nil {
+		s.track, s.start, s.ns = deviceRangeTrack, row.Start.Add(time.Duration(*row.GPULagNS)), *row.DeviceDurationNS
+		c.keep(p, s)
+	}
+}
+
+func (c *collector) collect(rows trace.Rows) {
+	for i := range rows.Steps {
+		c.collectStep(&rows.Steps[i])
+	}
+	for i := range rows.Spans {
+		c.collectSpan(&rows.Spans[i])
 	}
 	for i := range rows.Kernels {
 		c.collectKernel(&rows.Kernels[i])
 	}
 	for _, row := range rows.GPU {
-		if row.Time.After(c.from) && row.Time.Add(-time.Duration(row.IntervalNS)).Before(c.to) {
+		if row.Time.After(c.all.from) && row.Time.Add(-time.Duration(row.IntervalNS)).Before(c.all.to) {
 			c.samples = append(c.samples, row)
 		}
 	}
 }
 
-func (c *collector) keep(p *process, s slice) {
+// hasRoom counts one more thing to draw.
+func (c *collector) hasRoom() bool {
 	c.slices++
-	if c.slices <= maxSlices {
+	return c.slices <= maxSlices
+}
+
+func (c *collector) keep(p *process, s slice) {
+	if c.hasRoom() {
 		p.slices = append(p.slices, s)
 	}
 }
@@ -199,10 +264,10 @@ func (c *collector) write(w io.Writer) error {
 		out,
 		`{"displayTimeUnit":"ms","otherData":{"simulated":%t,"origin":%q},"traceEvents":[`,
 		c.simulated,
-		c.from.UTC().Format(time.RFC3339Nano),
+		c.all.from.UTC().Format(time.RFC3339Nano),
 	)
 	separator := "\n"
-	d := drawing{origin: c.from, simulated: c.simulated, emit: func(e event) {
+	d := drawing{origin: c.all.from, simulated: c.simulated, emit: func(e event) {
 		data, _ := json.Marshal(e) // Its numbers are finite.
 		_, _ = out.WriteString(separator + string(data))
 		separator = ",\n"
@@ -217,6 +282,6 @@ func (c *collector) write(w io.Writer) error {
 
 func byRank(a, b *process) int {
 	const last = math.MaxInt32
-	return cmp.Or(cmp.Compare(ptr.Deref(a.rank, last), ptr.Deref(b.rank, last)), a.from.Compare(b.from),
+	return cmp.Or(cmp.Compare(ptr.Deref(a.rank, last), ptr.Deref(b.rank, last)), a.onHost.from.Compare(b.onHost.from),
 		cmp.Compare(a.host, b.host), cmp.Compare(a.pid, b.pid))
 }
