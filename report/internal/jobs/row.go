@@ -94,7 +94,7 @@ type Row struct {
 	GPUsUsed *int32   `parquet:"gpus_used"         json:"gpus_used"`
 	EnergyJ  *float64 `parquet:"energy_j"          json:"energy_j"`
 
-	// StepP50NS and StepP99NS are the step times of this node's ranks.
+	// StepP50NS and StepP99NS are the step times of this node's ranks. Compare only those with the same "step_basis".
 	StepP50NS *int64 `parquet:"step_p50_ns"   json:"step_p50_ns"`
 	StepP99NS *int64 `parquet:"step_p99_ns"   json:"step_p99_ns"`
 	// Findings and Bottleneck are all the findings' ids, and the one-line answer.
@@ -105,6 +105,13 @@ type Row struct {
 	RunDir     *string `parquet:"run_dir"     json:"run_dir"`
 	ReportText *string `parquet:"report_text" json:"-"`
 	ReportJSON *string `parquet:"report_json" json:"-"`
+
+	// StepBasis is the report's "steps.basis", where "device" is the GPU's clock. Older rows lack it, and are on the
+	// host's.
+	StepBasis *string `parquet:"step_basis" json:"step_basis"`
+	// HostStepP50NS and HostStepP99NS are the steps' durations on the host, whatever the basis.
+	HostStepP50NS *int64 `parquet:"host_step_p50_ns" json:"host_step_p50_ns"`
+	HostStepP99NS *int64 `parquet:"host_step_p99_ns" json:"host_step_p99_ns"`
 }
 
 func add(sum *float64, x float64) *float64 { return new(ptr.Deref(sum, 0) + x) }
@@ -188,11 +195,18 @@ func (r *Row) Measure(own *model.Report) {
 			r.CPUsUsed = new(max(float64(*host.CPUNS)/float64(recorded), ptr.Deref(host.CPUsUsed, 0)))
 		}
 	}
-	if own.Steps.Count > 0 {
-		r.Steps = &own.Steps.Count
+	r.measureSteps(&own.Steps)
+}
+
+func (r *Row) measureSteps(s *model.Steps) {
+	if s.Count > 0 {
+		r.Steps = &s.Count
 	}
-	if d := own.Steps.Duration; d != nil {
-		r.StepP50NS, r.StepP99NS = &d.P50NS, &d.P99NS
+	if d := s.Duration; d != nil {
+		r.StepP50NS, r.StepP99NS, r.StepBasis = &d.P50NS, &d.P99NS, (*string)(s.Basis)
+	}
+	if d := s.HostDuration; d != nil {
+		r.HostStepP50NS, r.HostStepP99NS = &d.P50NS, &d.P99NS
 	}
 }
 
