@@ -60,6 +60,12 @@ func plainLine(v *follow.View) string {
 	if d := v.Steps.Duration; d != nil && !v.Steps.FirstStepsOnly {
 		parts = append(parts, "p50 "+units.Duration(d.P50NS), "p99 "+units.Duration(d.P99NS))
 	}
+	if data := v.Steps.DevicePhases["data"]; data != nil {
+		parts = append(parts, "device_data "+units.Percent(data.SharePct))
+	}
+	if v.Steps.IsOnDevice() && !v.Steps.FirstStepsOnly {
+		parts = append(parts, "host_p50 "+units.Duration(v.Steps.HostDuration.P50NS))
+	}
 	if data := v.Steps.Phases["data"]; data != nil {
 		parts = append(parts, "data "+units.Percent(data.SharePct))
 	}

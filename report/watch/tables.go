@@ -78,8 +78,15 @@ func (s screen) rankTable() table {
 		chosen: s.chosen,
 		head:   fmt.Sprintf(layout, "", "host", "steps", "now", "p50", "p99", "data", "waits")[12:],
 	}
+	if s.Steps.IsOnDevice() {
+		t.title = "GPU's clock"
+	}
 	t.row = func(i int) string {
 		r, p50, p99 := s.rank(i), units.Dash, units.Dash
+		// A column keeps to one clock. Choosing the rank shows its own.
+		if s.Steps.IsOnDevice() && r.Basis != model.OnDevice {
+			r.Duration, r.Phases = nil, nil
+		}
 		if r.Duration != nil {
 			p50, p99 = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
 		}
@@ -92,7 +99,7 @@ func (s screen) rankTable() table {
 func meanIn(r model.Rank, phases ...string) string {
 	var ns *int64
 	for _, name := range phases {
-		if phase, measured := r.Phases[name]; measured && ns == nil {
+		if phase, measured := phasesOfStep(r)[name]; measured && ns == nil {
 			ns = &phase.MeanNS
 		} else if measured {
 			*ns += phase.MeanNS

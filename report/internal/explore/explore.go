@@ -4,16 +4,12 @@ package explore
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math"
 	"slices"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // Data is some of a run's training steps.
@@ -21,6 +17,8 @@ type Data struct {
 	// Processes has the names that the indices below stand for.
 	Processes []string `json:"processes"`
 	Points    []Point  `json:"points"`
+	// IsOnDevice says that the points are on the GPU's clock.
+	IsOnDevice bool `json:"isOnDevice,omitempty"`
 	// Each point stands for Width steps, counted from Origin.
 	Origin int64 `json:"origin"`
 	Width  int64 `json:"width"`
@@ -36,6 +34,8 @@ type Data struct {
 
 	names     map[processID]string
 	processAt map[processID]int
+	// seen has the first and the last step that was read, which may be in no point, or is nil.
+	seen *[2]int64
 }
 
 // Point is the steps of all processes whose numbers lie in a range.
@@ -43,10 +43,12 @@ type Point struct {
 	First int64 `json:"first"`
 	Last  int64 `json:"last"`
 	Count int64 `json:"count"`
-	// Phases has the means, in the order of model.PhaseNames.
-	Phases []int64 `json:"phases"`
-	Min    int64   `json:"min"`
-	Max    int64   `json:"max"`
+	Mean  int64 `json:"mean"`
+	// Phases has the means of the Sampled steps, in the order of model.PhaseNames.
+	Sampled int64   `json:"sampled"`
+	Phases  []int64 `json:"phases"`
+	Min     int64   `json:"min"`
+	Max     int64   `json:"max"`
 	// Step and Process are those that took Max.
 	Step    int64 `json:"step"`
 	Process int   `json:"process"`
@@ -61,6 +63,8 @@ func newData(r *model.Report) *Data {
 	d := &Data{Points: []Point{}, names: map[processID]string{}, processAt: map[processID]int{}}
 	for _, rank := range r.Ranks {
 		d.names[processID{rank.Host, rank.PID}] = Name(r, rank)
+		// A launch has its own ranks, and may lack the clock that the whole run is on.
+		d.IsOnDevice = d.IsOnDevice || rank.Basis == model.OnDevice && r.Steps.IsOnDevice()
 	}
 	return d
 }
@@ -94,12 +98,13 @@ func (d *Data) note(damaged []error) {
 	}
 }
 
-func (d *Data) addPoint(e model.Extremes, count int64, meansNS []float64) {
+func (d *Data) addPoint(of model.Period) {
 	p := Point{
-		First: e.From, Last: e.To, Count: count, Min: rounded(e.MinNS), Max: e.MaxNS,
-		Step: e.Slowest.Step, Process: d.process(e.Slowest.Host, e.Slowest.PID),
+		First: of.From, Last: of.To, Count: of.Steps, Sampled: of.Sampled,
+		Min: rounded(of.MinNS), Mean: rounded(stats.Round(of.MeanNS)), Max: of.MaxNS,
+		Step: of.Slowest.Step, Process: d.process(of.Slowest.Host, of.Slowest.PID),
 	}
-	for _, ns := range meansNS {
+	for _, ns := range of.SampledNS {
 		p.Phases = append(p.Phases, rounded(stats.Round(ns)))
 	}
 	d.Points = append(d.Points, p)
@@ -120,12 +125,13 @@ func rounded(ns int64) int64 {
 // Overview has the steady steps as the report has them, and reads nothing.
 func Overview(r *model.Report) *Data {
 	d := newData(r)
+	d.IsOnDevice = r.Steps.IsOnDevice()
 	for i, period := range r.Steps.History {
 		// A stretch between synchronizes is known by its last step.
 		if i > 0 && *r.Steps.Basis == model.BetweenSynchronizes {
 			period.From = r.Steps.History[i-1].To + 1
 		}
-		d.addPoint(period.Extremes, 1, period.PhasesNS)
+		d.addPoint(period)
 	}
 	return d
 }
@@ -140,61 +146,4 @@ func Wide(r *model.Report, first, last int64) *Data {
 	}
 	d.IsCoarse = true
 	return d
-}
-
-type bucket struct {
-	count    int64
-	phasesNS []float64
-	extremes stats.Extremes
-}
-
-func (b *bucket) Merge(other *bucket) {
-	b.count += other.count
-	b.extremes.Merge(&other.extremes)
-	for i, ns := range other.phasesNS {
-		b.add(i, ns)
-	}
-}
-
-func (b *bucket) add(phase int, ns float64) {
-	if b.phasesNS == nil {
-		b.phasesNS = make([]float64, len(model.PhaseNames))
-	}
-	b.phasesNS[phase] += ns
-}
-
-// Range has every step from first to last, in at most so many points.
-func Range(ctx context.Context, r *model.Report, first, last int64, maxPoints int) *Data {
-	d := newData(r)
-	var buckets stats.Buckets[bucket, *bucket]
-	d.note(r.Scan(ctx, first, last, func(rows trace.Rows) {
-		for i := range rows.Steps {
-			row := &rows.Steps[i]
-			if row.Kind != trace.Train || row.Step < first || row.Step > last {
-				continue
-			}
-			b := buckets.At(row.Step-first, maxPoints)
-			b.count++
-			for phase, measured := range row.Phases() {
-				b.add(phase, float64(ptr.Deref(measured.NS, 0)))
-			}
-			at := model.StepOf{Step: row.Step, Host: row.Host, PID: row.PID}
-			b.extremes.Add(stats.Extreme{StepOf: at, NS: row.DurationNS, LeadNS: leadNS(row)})
-		}
-	}, "steps"))
-	d.Origin, d.Width = first, 1<<buckets.Shift
-	buckets.Each(func(_, _ int64, b *bucket) {
-		for i := range b.phasesNS {
-			b.phasesNS[i] /= float64(b.count)
-		}
-		if b.count > 0 {
-			d.addPoint(b.extremes.Describe(), b.count, b.phasesNS)
-		}
-	})
-	return d
-}
-
-// leadNS leaves out the phases in which a rank may be waiting for the others.
-func leadNS(row *trace.Step) int64 {
-	return row.DurationNS - ptr.Deref(row.BackwardNS, 0) - ptr.Deref(row.CommNS, 0) - ptr.Deref(row.GPUWaitNS, 0)
 }

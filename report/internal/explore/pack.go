@@ -65,7 +65,7 @@ func (d *Data) choose(r *model.Report, room int) (steps []int64) {
 	if len(d.Points) == 0 {
 		return nil
 	}
-	if first, last := d.Points[0].First, d.Points[len(d.Points)-1].Last; last-first < int64(room) {
+	if first, last := d.seen[0], d.seen[1]; last-first < int64(room) {
 		for i := range last - first + 1 {
 			steps = append(steps, first+i)
 		}

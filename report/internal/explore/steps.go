@@ -26,12 +26,30 @@ type Step struct {
 
 // Timed is one process's part in a step.
 type Timed struct {
-	Process int      `json:"process"`
-	NS      int64    `json:"ns"`
-	Phases  []*int64 `json:"phases"`
+	Process int `json:"process"`
+	// Times is on the host's clock. Device is on the GPU's, or nil.
+	Times
+	Device *Times `json:"device,omitempty"`
 	// GPU is the time for which its card ran what the step launched.
 	GPU      *int64 `json:"gpu,omitempty"`
 	Captured bool   `json:"captured,omitempty"`
+}
+
+// Times is a step on one clock. Phases are in the order of model.PhaseNames.
+type Times struct {
+	NS     int64    `json:"ns"`
+	Phases []*int64 `json:"phases"`
+}
+
+func timesOf(ns int64, phases []trace.Phase) Times {
+	t := Times{NS: rounded(ns)}
+	for _, phase := range phases {
+		if phase.NS != nil {
+			phase.NS = new(rounded(*phase.NS))
+		}
+		t.Phases = append(t.Phases, phase.NS)
+	}
+	return t
 }
 
 // Kernel is the launches of one name from one phase, as means over the processes that were captured.
@@ -90,12 +108,9 @@ func (d *Data) addTimed(row *trace.Step) {
 	if s == nil || row.Kind != trace.Train {
 		return
 	}
-	t := &Timed{Process: d.process(row.Host, row.PID), NS: rounded(row.DurationNS), Captured: row.Profiled != nil}
-	for _, phase := range row.Phases() {
-		if phase.NS != nil {
-			phase.NS = new(rounded(*phase.NS))
-		}
-		t.Phases = append(t.Phases, phase.NS)
+	t := &Timed{Process: d.process(row.Host, row.PID), Times: timesOf(row.DurationNS, row.Phases()), Captured: row.Profiled != nil}
+	if row.DeviceDurationNS != nil {
+		t.Device = new(timesOf(*row.DeviceDurationNS, row.DevicePhases()))
 	}
 	s.Processes = append(s.Processes, t)
 }

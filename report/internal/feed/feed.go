@@ -51,7 +51,8 @@ func (w *Writer) Add(rows trace.Rows) {
 	}
 	// Most spans are phases, which a step's row has already.
 	rows.Spans = slices.DeleteFunc(slices.Clone(rows.Spans), func(s trace.Span) bool {
-		return s.Kind == trace.FrameworkSampleSpan || s.Kind == trace.PhaseSpan && s.GPUUse == (trace.GPUUse{})
+		isPhase := s.Kind == trace.PhaseSpan || s.Kind == trace.DevicePhaseSpan
+		return s.Kind == trace.FrameworkSampleSpan || isPhase && s.GPUUse == (trace.GPUUse{})
 	})
 	w.add(Entry{Rows: rows})
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -21,6 +23,12 @@ type Process struct {
 	PID  int32
 }
 
+// Step is a training step's length on each clock. DeviceNS is negative if the GPU did not time it.
+type Step struct{ HostNS, DeviceNS int64 }
+
+// StepOf gives a row's.
+func StepOf(row *trace.Step) Step { return Step{row.DurationNS, ptr.Deref(row.DeviceDurationNS, -1)} }
+
 // Card names one.
 type Card struct{ Host, UUID string }
 
@@ -32,7 +40,7 @@ type Port struct {
 
 // now has the latest rows, which a summary does not keep.
 type now struct {
-	steps map[Process][]int64
+	steps map[Process][]Step
 	cards map[Card]trace.GPU
 	// workAt is when each card's work figures were read.
 	workAt map[Card]time.Time
@@ -42,14 +50,14 @@ type now struct {
 }
 
 func newNow() now {
-	return now{map[Process][]int64{}, map[Card]trace.GPU{}, map[Card]time.Time{}, map[string]trace.Host{}, map[Port]trace.Port{}}
+	return now{map[Process][]Step{}, map[Card]trace.GPU{}, map[Card]time.Time{}, map[string]trace.Host{}, map[Port]trace.Port{}}
 }
 
 func (n *now) add(rows trace.Rows) {
 	for _, row := range rows.Steps {
 		// Appending never changes what a view has of the slice.
 		if id := (Process{row.Host, row.PID}); row.Kind == trace.Train && (len(n.steps) < maxProcesses || n.steps[id] != nil) {
-			n.steps[id] = append(n.steps[id][max(len(n.steps[id])+1-recentSteps, 0):], row.DurationNS)
+			n.steps[id] = append(n.steps[id][max(len(n.steps[id])+1-recentSteps, 0):], StepOf(&row))
 		}
 	}
 	for _, row := range rows.GPU {
@@ -75,7 +83,7 @@ func (n *now) describe(v *View, clocks map[string]time.Time) {
 	old := func(host string, at time.Time) bool {
 		return clocks[host].IsZero() || clocks[host].Sub(at) > staleAfter
 	}
-	v.RecentNS, v.Cards, v.Ports, v.Nodes = maps.Clone(n.steps), maps.Clone(n.cards), maps.Clone(n.ports), map[string][]trace.Host{}
+	v.Recent, v.Cards, v.Ports, v.Nodes = maps.Clone(n.steps), maps.Clone(n.cards), maps.Clone(n.ports), map[string][]trace.Host{}
 	maps.DeleteFunc(v.Cards, func(_ Card, row trace.GPU) bool { return old(row.Host, row.Time) })
 	maps.DeleteFunc(v.Ports, func(_ Port, row trace.Port) bool { return old(row.Host, row.Time) })
 	for _, recorder := range slices.Sorted(maps.Keys(n.nodes)) {

@@ -46,7 +46,7 @@ type View struct {
 
 	// These are the latest of what is being recorded.
 	Progress map[Process]trace.Progress
-	RecentNS map[Process][]int64
+	Recent   map[Process][]Step
 	Cards    map[Card]trace.GPU
 	Nodes    map[string][]trace.Host
 	Ports    map[Port]trace.Port

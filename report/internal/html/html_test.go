@@ -145,3 +145,20 @@ func TestSimulatedRunsAddNothingToARealFleetsHours(t *testing.T) {
 		WantPhrases(t, bodyOf(t, page, err), want)
 	}
 }
+
+func TestTheChartsAreOnTheGPUsClock(t *testing.T) {
+	t.Parallel()
+	ranks := func(job CardJob) string {
+		first := job.Rows()
+		job.Rank = 1
+		return strings.ReplaceAll(pageOf(t, Summarise(first, job.Rows())), "&#39;", "'")
+	}
+	WantPhrases(t, ranks(CardJob{WaitsEvery: 10, SampledEvery: 2}),
+		"p50 on the GPU's clock; p99 is 91.0 ms",
+		"step 8: mean 91.0 ms slowest: step 8, rank 0, 91.0 ms data 1.00 ms forward 30.0 ms backward 60.0 ms<",
+		"step 9: mean 91.0 ms slowest: step 9, rank 0, 91.0 ms<", "mean step, where not all have phases",
+		"By rank and step number, on the GPU's clock.", "rank 1: 91.0 ms in steps 8 to 9")
+	// The host's phases are not stacked under the card's steps. Own time needs phases, so it is the host's.
+	WantPhrases(t, ranks(CardJob{SampledEvery: Never}),
+		"slowest: step 8, rank 0, 91.0 ms<", "By rank and step number, on the host's clock.")
+}

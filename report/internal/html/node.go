@@ -217,6 +217,9 @@ func processTable(l *Served, host string) *document.Table {
 		}
 		if r.Duration != nil {
 			cells[4], cells[5] = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
+			if l.Steps.IsOnDevice() && r.Basis != model.OnDevice {
+				cells[4], cells[5] = cells[4]+" on the host", cells[5]+" on the host"
+			}
 		}
 		if at := slices.IndexFunc(l.DeviceMemory, func(m model.DeviceMemory) bool { return m.Host == host && m.PID == r.PID }); at >= 0 {
 			cells[6] = size(l.DeviceMemory[at].LiveBytes)

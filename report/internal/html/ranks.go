@@ -32,8 +32,35 @@ type rankMap struct {
 	rowHeight float64
 }
 
-func heatMap(r *model.Report, title string, value func(model.Cell) float32) *figure {
-	ranks := slices.DeleteFunc(slices.Clone(r.Ranks), func(r model.Rank) bool { return len(r.History) == 0 })
+func stepsMap(r *model.Report) *figure {
+	return heatMap(r, "Step time", func(c model.Cell) float32 { return c.StepNS },
+		func(rank model.Rank) []model.Cell { return rank.DeviceHistory })
+}
+
+func ownMap(r *model.Report) *figure {
+	return heatMap(r, "Own time: a step less its comm and gpu_wait", func(c model.Cell) float32 { return c.OwnNS },
+		func(rank model.Rank) []model.Cell {
+			return slices.DeleteFunc(slices.Clone(rank.DeviceHistory), func(c model.Cell) bool { return c.IsUnsampled })
+		})
+}
+
+// onOneClock gives the ranks that have a history. It is the GPU's if all have one on that.
+func onOneClock(r *model.Report, onDevice func(model.Rank) []model.Cell) (ranks []model.Rank, clock string) {
+	ranks = slices.DeleteFunc(slices.Clone(r.Ranks), func(r model.Rank) bool { return len(r.History) == 0 })
+	if !r.Steps.IsOnDevice() {
+		return ranks, ""
+	}
+	if slices.ContainsFunc(ranks, func(r model.Rank) bool { return len(onDevice(r)) == 0 }) {
+		return ranks, ", on the host's clock"
+	}
+	for i := range ranks {
+		ranks[i].History = onDevice(ranks[i])
+	}
+	return ranks, ", on the GPU's clock"
+}
+
+func heatMap(r *model.Report, title string, value func(model.Cell) float32, onDevice func(model.Rank) []model.Cell) *figure {
+	ranks, clock := onOneClock(r, onDevice)
 	if len(ranks) < 2 || len(r.Steps.History) == 0 {
 		return nil
 	}
@@ -55,7 +82,7 @@ func heatMap(r *model.Report, title string, value func(model.Cell) float32) *fig
 	high := min(max(slices.Max(values), 1.5*usual), max(tallest*usual, slices.Max(rankMedians(ranks, value)))) + 1
 	m.shade(low, high)
 	m.addTips()
-	f := &figure{Title: title, Note: "By rank and step number.", Legend: []key{
+	f := &figure{Title: title, Note: "By rank and step number" + clock + ".", Legend: []key{
 		{"shade0", duration(low)}, {"shade4", duration(low + 0.45*(high-low))}, {"shade9", duration(high) + " or more"},
 	}}
 	if each > 1 {

@@ -57,18 +57,17 @@ func newReport(r *model.Report) *report {
 	place := func(s *document.Section) uint { return uint(slices.Index(charted, s.ID)) }
 	slices.SortStableFunc(all, func(a, b *document.Section) int { return cmp.Compare(place(a), place(b)) })
 	return &report{
-		Report:   r,
-		Title:    sections.Title(r),
-		Sections: all,
-		Tiles:    tiles(r),
-		Uses:     uses(r.Time),
-		Nodes:    nodes(r.GPUs, r.Findings),
-		Flames:   flames(r),
-		Course:   course(r),
-		Spread:   spread(&r.Steps),
-		OwnMap: heatMap(r, "Own time: a step less its comm and gpu_wait",
-			func(c model.Cell) float32 { return c.OwnNS }),
-		StepsMap:     heatMap(r, "Step time", func(c model.Cell) float32 { return c.StepNS }),
+		Report:       r,
+		Title:        sections.Title(r),
+		Sections:     all,
+		Tiles:        tiles(r),
+		Uses:         uses(r.Time),
+		Nodes:        nodes(r.GPUs, r.Findings),
+		Flames:       flames(r),
+		Course:       course(r),
+		Spread:       spread(&r.Steps),
+		OwnMap:       ownMap(r),
+		StepsMap:     stepsMap(r),
 		CardCharts:   cardCharts(r, r.GPUs),
 		MetricCharts: metricCharts(r.Metrics),
 	}
@@ -76,7 +75,10 @@ func newReport(r *model.Report) *report {
 
 func tiles(r *model.Report) (all []tile) {
 	if d := r.Steps.Duration; d != nil {
-		steps, tail := "", ""
+		steps, tail, median := "", "", "p50"
+		if r.Steps.IsOnDevice() {
+			median = "p50 on the GPU's clock"
+		}
 		if r.Job.TotalSteps != nil {
 			steps = "of " + units.Count(*r.Job.TotalSteps) + "; "
 		}
@@ -90,7 +92,7 @@ func tiles(r *model.Report) (all []tile) {
 				units.Count(r.Steps.Count),
 				fmt.Sprintf("%s%s a second", steps, units.ThreeDigits(1e9/float64(max(d.MeanNS, 1)))),
 			},
-			tile{"Step time", units.Duration(d.P50NS), "p50; p99 is " + units.Duration(d.P99NS) + tail},
+			tile{"Step time", units.Duration(d.P50NS), median + "; p99 is " + units.Duration(d.P99NS) + tail},
 		)
 	}
 	if len(r.GPUs) > 0 {

@@ -50,6 +50,9 @@ func course(r *model.Report) *figure {
 		return nil
 	}
 	f := &figure{Title: "Step time over the run", Note: "Steady steps by number. Phases are means over ranks."}
+	if overview.IsOnDevice {
+		f.Note += " Times are on the GPU's clock."
+	}
 	if n := len(explore.Launches(r)); n > 1 {
 		f.Note += fmt.Sprintf(" Step numbers start again in each of the job's %d launches, and this chart mixes them.", n)
 	}
@@ -67,14 +70,20 @@ func course(r *model.Report) *figure {
 	}
 	plot := chart.New(f.Title, tall, stepAxis(points[0].First, points[len(points)-1].Last), y)
 	plot.Bars("slowest", slowest...)
+	if bars := unsampled(points); bars != nil {
+		plot.Bars("unsampled", bars...)
+		f.Legend = append(f.Legend, key{"unsampled", "mean step, where not all have phases"})
+	}
 	tips := make([]string, len(stack))
 	for phase, name := range model.PhaseNames {
-		if r.Steps.Phases[name] == nil {
+		if !slices.ContainsFunc(points, func(p explore.Point) bool { return p.Phases[phase] > 0 }) {
 			continue
 		}
 		for i, p := range points {
 			stack[i].Low, stack[i].High = stack[i].High, stack[i].High+float64(p.Phases[phase])
-			tips[i] += "\n" + name + " " + units.Duration(p.Phases[phase])
+			if p.Sampled > 0 {
+				tips[i] += "\n" + name + " " + units.Duration(p.Phases[phase])
+			}
 		}
 		plot.Bars(name, stack...)
 		f.Legend = append(f.Legend, key{name, name})
@@ -86,6 +95,16 @@ func course(r *model.Report) *figure {
 	}
 	f.SVG = plot.SVG()
 	return f
+}
+
+// unsampled has the mean step of each point whose phases are from only some of its steps, or from none.
+func unsampled(points []explore.Point) (bars []chart.Level) {
+	for _, p := range points {
+		if p.Sampled < p.Count {
+			bars = append(bars, chart.Level{From: float64(p.First), To: float64(p.Last) + 1, High: float64(p.Mean)})
+		}
+	}
+	return bars
 }
 
 // binned counts a histogram into n bins, by where from 0 to 1 each duration lies.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // gauges are a card's latest figures, with the factors that give Prometheus's base units.
@@ -158,14 +160,36 @@ func (e emitter) steps(v *follow.View) {
 		if r.Steps < 2 {
 			continue
 		}
-		if d := r.Duration; d != nil {
-			own.summary("step_duration_seconds",
-				"Time of the steady steps so far.", r.Timed, float64(d.MeanNS)*float64(r.Timed), d.P50NS, d.P99NS)
-		}
-		for name, p := range r.Phases {
-			own.with("phase", name).summary("step_phase_duration_seconds",
-				"Host time in a phase of the steady steps so far.", p.Count, p.SumNS, p.P50NS, p.P99NS)
-		}
+		own.stepTimes(r)
+		own.readings(r)
+	}
+}
+
+func (e emitter) stepTimes(r *model.Rank) {
+	total := func(e emitter, name, help string, t model.Total) {
+		e.summary(name, help, t.Count, t.SumNS, t.P50NS, t.P99NS)
+	}
+	if d := r.Duration; d != nil {
+		e.with("basis", string(r.Basis)).gauge("step_info", "What step time means. The basis device is the GPU's clock.", 1)
+		e.summary("step_duration_seconds", "Time of the steady steps so far, on the GPU's clock where there is one.",
+			r.Timed, float64(d.MeanNS)*float64(r.Timed), d.P50NS, d.P99NS)
+		total(e, "step_host_duration_seconds", "Host time of the steady steps so far.", r.HostSteps)
+	}
+	for name, p := range r.Phases {
+		total(e.with("phase", name), "step_phase_duration_seconds", "Host time in a phase of the steady steps so far.", p)
+	}
+	for name, p := range r.DevicePhases {
+		total(e.with("phase", name), "step_device_phase_duration_seconds",
+			"Time on the GPU's clock in a phase of the sampled steps so far.", p)
+	}
+}
+
+// readings are summaries with no quantiles, which suit a level and a count alike.
+func (e emitter) readings(r *model.Rank) {
+	for column, sum := range r.Readings {
+		name, factor := units.TimeIn(column, "seconds", time.Second)
+		described := e.describe("step_"+name, "The column "+column+" of the training steps so far.")
+		e.out <- prometheus.MustNewConstSummary(described, uint64(max(sum.Count, 0)), sum.Total*factor, nil)
 	}
 }
 

@@ -111,3 +111,32 @@ func TestAPIDThatIsUsedAgainHasTheLaterFigures(t *testing.T) {
 	steps := slices.Concat(NewLoop("node1", 0).Train(Times(5, Sec)...).Rows, later.Train(Sec, Sec).Rows)
 	Want(t, "steps", scrape(t, viewOf(follow.Live, Manifest("node1"), trace.Rows{Steps: steps}))["step_completed_total"], 2)
 }
+
+func TestStepTimeIsTheCardsAndEachClockHasItsOwnPhases(t *testing.T) {
+	t.Parallel()
+	got := scrape(t, viewOf(follow.Live, Manifest("node1"), CardJob{SampledEvery: 10}.Rows()), "phase", "basis")
+	for key, want := range map[string]float64{
+		"step_info device":                           1,
+		"step_duration_seconds":                      99 * 0.091,
+		"step_device_phase_duration_seconds forward": 9 * 0.030,
+		"step_host_duration_seconds":                 100 * 0.002,
+		"step_phase_duration_seconds forward":        100 * 0.0005,
+	} {
+		WantNear(t, key, got[key], want)
+	}
+	got = scrape(t, viewOf(follow.Live, Manifest("node1"), CardJob{Clocks: HostWithEBPF}.Rows()), "phase", "basis")
+	Want(t, "the basis with no GPU's clock", got["step_info host"], 1)
+	wantAbsent(t, got, "step_device_phase_duration_seconds forward", "step_gpu_lag_seconds")
+}
+
+func TestEveryReadingIsAMetric(t *testing.T) {
+	t.Parallel()
+	got := scrape(t, viewOf(follow.Live, Manifest("node1"), WithEveryReading(CardJob{Steps: 10}.Rows(), 3*Sec)))
+	for column := range new(trace.Readings).All() {
+		if stem, isTime := strings.CutSuffix(column, "_ns"); isTime {
+			WantNear(t, column, got["step_"+stem+"_seconds"], 30)
+		} else {
+			WantNear(t, column, got["step_"+column], 30e9)
+		}
+	}
+}

@@ -72,7 +72,7 @@ func TestARanksMeansAreOfItsSteadyStepsAlone(t *testing.T) {
 				counts++
 			}
 		}
-		Want(t, "counts of steps, data and forward", counts, 6)
+		Want(t, "counts of steps, steps on the host, data and forward", counts, 8)
 	})
 }
 

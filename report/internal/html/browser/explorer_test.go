@@ -178,3 +178,26 @@ func TestEachLaunchHasAChartOfItsOwn(t *testing.T) {
 		b.awaitText("#step", "There is no such step")
 	}
 }
+
+func TestTheChartIsOnTheGPUsClockAndAStepOpensOnBoth(t *testing.T) {
+	t.Parallel()
+	dir := CardJob{Steps: 1001, WaitsEvery: 10, SampledEvery: 2}.Record(t, t.TempDir())
+	address, _ := serving(t, serve.Options{Dir: dir})
+	b := openBrowser(t, "about:blank")
+	for _, page := range []string{saved(t, Load(t, dir)), address.String()} {
+		b.do(chromedp.Navigate(page))
+		b.awaitText("#shown", "whole run", "Times are on the GPU's clock.")
+		b.value(`location.hash = "from=0&to=999&step=8"`)
+		b.awaitText("#shown", "Showing steps 0 to 999", "Times are on the GPU's clock.")
+		b.awaitText("#step", "rank 0 91.0 ms 1.00 ms 30.0 ms 60.0 ms", "Host's clock", "rank 0 2.00 ms 1.00 ms 500 µs 500 µs")
+		b.focus("#chart")
+		b.press(kb.Home)
+		b.awaitText("#tip", "steps 0 to 3: mean 91.0 ms", "forward 30.0 ms, backward 60.0 ms", "2 of 4 steps had phases")
+		b.click("#later")
+		b.awaitText("#step", "Step 9", "rank 0 91.0 ms", "rank 0 892 ms", "phases were not timed on the GPU's clock")
+		b.wantFitForAPhone()
+		b.do(chromedp.EmulateViewport(1240, 900))
+		b.value(`location.hash = "step=1000"`)
+		b.awaitText("#step", "Step 1,000", "rank 0 2.00 ms", "Phases are time on the host.")
+	}
+}

@@ -1,4 +1,5 @@
 // The chart of step time: each phase's mean, stacked in front of the slowest step.
+// Where only some steps have phases on the GPU's clock, the mean of all lies between the two.
 
 const chartHeight = 260;
 // A stall is cut off at this many usual steps, so that it does not flatten the rest. A triangle marks it.
@@ -14,7 +15,7 @@ function colourOf(name) {
 }
 
 function topOf(points) {
-  const means = points.map((point) => sum(point.phases)).sort((a, b) => a - b);
+  const means = points.map((point) => point.mean).sort((a, b) => a - b);
   const room = Math.max(tallest * means[means.length >> 1], 1.2 * means[Math.floor(0.75 * means.length)]);
   return 1.05 * Math.min(Math.max(...points.map((point) => point.max)), room) || 1;
 }
@@ -23,11 +24,12 @@ function topOf(points) {
 // The tallest series comes first, since each is drawn over those before it.
 function columnsOf(points, phases) {
   const rows = points.flatMap((point) => {
-    const heights = [point.max, ...phases.map((_, i) => sum(point.phases.slice(0, phases.length - i)))];
+    const unsampled = point.sampled < point.count ? point.mean : 0;
+    const heights = [point.max, unsampled, ...phases.map((_, i) => sum(point.phases.slice(0, phases.length - i)))];
     const floor = heights.map(() => 0);
     return [[point.first, ...floor], [point.first, ...heights], [point.last + 1, ...heights], [point.last + 1, ...floor]];
   });
-  return Array.from({ length: phases.length + 2 }, (_, column) => rows.map((row) => row[column]));
+  return Array.from({ length: phases.length + 3 }, (_, column) => rows.map((row) => row[column]));
 }
 
 export class StepChart {
@@ -57,7 +59,7 @@ export class StepChart {
           { ...axis, size: 28, space: 80, grid: { show: false }, incrs: wholeNumbers, values: (_, ticks) => ticks.map(count) },
           { ...axis, size: 64, space: 40, grid: { stroke: theme("--rule"), width: 1 }, values: (_, ticks) => ticks.map(duration) },
         ],
-        series: [{}, ...["slowest", ...phases.toReversed()].map(filled)],
+        series: [{}, ...["slowest", "unsampled", ...phases.toReversed()].map(filled)],
         hooks: { draw: [() => this.drawMarks()] },
       },
       columnsOf([], phases),
@@ -129,11 +131,12 @@ export class StepChart {
     const [left, right] = [point.first, point.last + 1].map((step) => this.plot.valToPos(step, "x"));
     this.highlight(left, Math.max(right, left + 1));
     const lines = [
-      `${stepsNamed(point.first, point.last)}: mean ${duration(sum(point.phases))}, quickest ${duration(point.min)}`,
+      `${stepsNamed(point.first, point.last)}: mean ${duration(point.mean)}, quickest ${duration(point.min)}`,
       `slowest: step ${count(point.step)}, ${this.data.processes[point.process]}, ${duration(point.max)}`,
       this.phases.flatMap((name, i) => (point.phases[i] > 0 ? `${name} ${duration(point.phases[i])}` : [])).join(", "),
+      point.sampled < point.count && `${count(point.sampled)} of ${counted(point.count, "step")} had phases on the GPU's clock`,
     ];
-    showTip(lines.join("\n"), { left: this.plot.over.getBoundingClientRect().left + left, bottom: this.box.getBoundingClientRect().bottom });
+    showTip(lines.filter(Boolean).join("\n"), { left: this.plot.over.getBoundingClientRect().left + left, bottom: this.box.getBoundingClientRect().bottom });
   }
 
   // uPlot's own dragging knows only the mouse.

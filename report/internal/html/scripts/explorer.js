@@ -201,8 +201,9 @@ class Explorer {
     const sentences = [
       isOverview ? "The steady steps of the whole run." : `Showing ${stepsNamed(from, to)}.`,
       data.points.length > 0 ? "Phases are means over ranks." : "None of them was found.",
+      data.isOnDevice && "Times are on the GPU's clock.",
       data.points.some((point) => point.max > this.chart.top) && "A triangle marks a step too slow to fit.",
-      !isOverview && this.overview.runsAhead && "These are times on the host, so a step that synchronizes also waits for earlier ones' kernels.",
+      !isOverview && !data.isOnDevice && this.overview.runsAhead && "These are times on the host, so a step that synchronizes also waits for earlier ones' kernels.",
       data.isCoarse && "Zoom in further for finer points.",
       data.isThinned && `This file keeps a point for every ${data.width} steps. \`gpuprof serve\` has each step.`,
       data.problem && `A file could not be read: ${data.problem}`,
@@ -213,7 +214,8 @@ class Explorer {
   showLegend(data) {
     const phases = this.overview.phases.filter((_, i) => data.points.some((point) => point.phases[i] > 0));
     const key = (colour, label) => element("span", {}, swatch(colour), label);
-    refill(this.legend, phases.map((name) => key(name, name)), key("slowest", "slowest step"));
+    const unsampled = data.points.some((point) => point.sampled < point.count) && key("unsampled", "mean step, where not all have phases");
+    refill(this.legend, phases.map((name) => key(name, name)), unsampled, key("slowest", "slowest step"));
   }
 
   showChoices(data) {

@@ -7,13 +7,16 @@ const mostPoints = 256;
 function mergePoints(a, b) {
   const slower = b.max > a.max ? b : a;
   const both = a.count + b.count;
+  const sampled = a.sampled + b.sampled;
   return {
     ...slower,
     first: a.first,
     last: b.last,
     count: both,
     min: Math.min(a.min, b.min),
-    phases: a.phases.map((ns, i) => (ns * a.count + b.phases[i] * b.count) / both),
+    mean: (a.mean * a.count + b.mean * b.count) / both,
+    sampled,
+    phases: a.phases.map((ns, i) => (ns * a.sampled + b.phases[i] * b.sampled) / (sampled || 1)),
   };
 }
 

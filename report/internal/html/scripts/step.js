@@ -5,37 +5,62 @@ const mostLinesShown = 8;
 // In these a rank may be waiting for the others.
 const waitingPhases = ["backward", "comm", "gpu_wait"];
 
+const onHost = (timed) => timed;
+const onDevice = (timed) => timed.device;
+const isSampled = (timed) => timed.device?.phases.some((ns) => ns !== null);
+
 // byLateness puts first the rank that is likeliest to have held the step up.
 function byLateness(processes, phases) {
-  const longest = Math.max(...processes.map((timed) => timed.ns));
-  const lead = (timed) => sum(timed.phases.filter((_, i) => !waitingPhases.includes(phases[i])));
-  const isSlow = (timed) => timed.ns >= 0.9 * longest;
+  const times = processes.every(isSampled) ? onDevice : onHost;
+  const longest = Math.max(...processes.map((timed) => times(timed).ns));
+  const lead = (timed) => sum(times(timed).phases.filter((_, i) => !waitingPhases.includes(phases[i])));
+  const isSlow = (timed) => times(timed).ns >= 0.9 * longest;
   return processes.toSorted((a, b) => isSlow(b) - isSlow(a) || lead(b) - lead(a));
+}
+
+// phaseTable has a row for each process, on one clock. first gives a row's first cell.
+function phaseTable(shown, phases, { title, times, first, hasKernels }) {
+  const nsIn = (timed, i) => times(timed)?.phases[i] ?? null;
+  const measured = [...phases.keys()].filter((i) => shown.some((timed) => nsIn(timed, i) !== null));
+  const longest = Math.max(...shown.map((timed) => times(timed)?.ns ?? 0), 1);
+  const row = (timed) => {
+    const part = (i) => element("i", { class: phases[i], style: `width: ${(100 * nsIn(timed, i)) / longest}%` });
+    return [
+      first(timed),
+      duration(times(timed)?.ns),
+      ...measured.map((i) => duration(nsIn(timed, i))),
+      ...(hasKernels ? [duration(timed.gpu)] : []),
+      element("div", { class: "bar", "aria-hidden": true }, measured.map(part)),
+    ];
+  };
+  const head = [title, "step", ...measured.map((i) => phases[i]), ...(hasKernels ? ["on the GPU"] : []), null];
+  return table(head, shown.map(row), "phases");
 }
 
 function phasesOfRanks(data, step, phases, chosen, choose) {
   const kept = new Set(byLateness(step.processes, phases).slice(0, mostRanksShown));
   const shown = step.processes.filter((timed) => kept.has(timed));
-  const measured = [...phases.keys()].filter((i) => shown.some((timed) => timed.phases[i] !== null));
-  const hasGPU = shown.some((timed) => timed.gpu !== undefined);
-  const longest = Math.max(...shown.map((timed) => timed.ns), 1);
-  const row = (timed) => {
-    const name = data.processes[timed.process];
-    const button = { id: `process-${timed.process}`, "aria-pressed": timed === chosen, click: () => choose(name) };
-    const part = (i) => element("i", { class: phases[i], style: `width: ${(100 * timed.phases[i]) / longest}%` });
-    return [
-      element("button", button, name),
-      duration(timed.ns),
-      ...measured.map((i) => duration(timed.phases[i])),
-      ...(hasGPU ? [duration(timed.gpu)] : []),
-      element("div", { class: "bar", "aria-hidden": true }, measured.map(part)),
-    ];
-  };
-  const head = ["", "step", ...measured.map((i) => phases[i]), ...(hasGPU ? ["on the GPU"] : []), null];
+  const hasKernels = shown.some((timed) => timed.gpu !== undefined);
+  const nameOf = (timed) => data.processes[timed.process];
+  const button = (timed) =>
+    element("button", { id: `process-${timed.process}`, "aria-pressed": timed === chosen, click: () => choose(nameOf(timed)) }, nameOf(timed));
+  const hasDevice = shown.some(onDevice);
+  const tables = hasDevice
+    ? [
+        { title: "GPU's clock", times: onDevice, first: button, hasKernels },
+        { title: "Host's clock", times: onHost, first: nameOf },
+      ]
+    : [{ title: "", times: onHost, first: button, hasKernels }];
+  const sentences = [
+    !hasDevice && "Phases are time on the host.",
+    hasDevice && !shown.some(isSampled) && "This step's phases were not timed on the GPU's clock.",
+    hasDevice && "The host queues work and runs ahead, so its step may be far shorter, or also wait for earlier ones.",
+    hasKernels && "On the GPU is the time for which it ran what this step launched.",
+  ];
   return [
-    table(head, shown.map(row), "phases"),
+    ...tables.map((options) => phaseTable(shown, phases, options)),
     shown.length < step.processes.length && note(`Of ${count(step.processes.length)} processes, these ${shown.length} are the likeliest to have held the step up.`),
-    note(hasGPU ? "Phases are time on the host. On the GPU is the time for which it ran what this step launched." : "Phases are time on the host."),
+    note(sentences.filter(Boolean).join(" ")),
   ];
 }
 

@@ -1,0 +1,164 @@
+package watch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
+)
+
+// rank is the chosen one, as the window has it.
+func (s screen) rank(at int) model.Rank {
+	r := s.Ranks[at]
+	if s.Window != nil {
+		r.Duration, r.Phases, r.DevicePhases = nil, nil, nil
+		for _, recent := range s.Window.Ranks {
+			// A new window may have no step on the GPU's clock yet.
+			if recent.Host == r.Host && recent.PID == r.PID && (recent.Basis == model.OnDevice) == (r.Basis == model.OnDevice) {
+				r.Duration, r.HostSteps = recent.Duration, recent.HostSteps
+				r.Phases, r.DevicePhases = recent.Phases, recent.DevicePhases
+			}
+		}
+	}
+	return r
+}
+
+func (s screen) steps() []string {
+	parts := progress(s.View)
+	parts[0] = s.styled(bold, parts[0])
+	first := strings.Join(parts, "   ")
+	if total := s.Job.TotalSteps; total != nil && *total > 0 && s.width-ansi.StringWidth(first) > 10 {
+		donePct := 100 * float64(s.Done()) / float64(*total)
+		first = s.apart(first, s.bar(blue, &donePct, min(s.width-ansi.StringWidth(first)-2, 30)))
+	}
+	if len(s.Ranks) == 0 {
+		none := "No training steps yet."
+		if s.State == follow.Finished {
+			none = "No training steps were seen."
+		}
+		return []string{first, s.styled(faint, none), s.latencies()}
+	}
+	r := s.rank(s.chosen)
+	second := s.styled(bold, rankName(r))
+	if phase := s.Phase(r); phase != units.Dash {
+		second += " now: " + s.styled(phaseStyles[phase], fmt.Sprintf("%-10s", document.Clip(phase, 10)))
+	}
+	second += "  " + s.stepLabel(r) + " " + percentiles(r.Duration)
+	if data, measured := phasesOfStep(r)["data"]; measured {
+		second += "  data wait " + units.Duration(data.MeanNS)
+	}
+	return slices.Concat([]string{first, second, s.sparkline(s.stepTimes(r))}, s.phases(r), []string{s.latencies()})
+}
+
+// stepLabel names the clock in a run that has two.
+func (s screen) stepLabel(r model.Rank) string {
+	switch {
+	case r.Basis == model.OnDevice:
+		return "GPU step"
+	case s.Steps.IsOnDevice():
+		return "host step"
+	}
+	return "step"
+}
+
+// phasesOfStep are those on the same clock as the rank's step time, if there are any.
+func phasesOfStep(r model.Rank) map[string]model.Total {
+	if r.Basis == model.OnDevice {
+		return r.DevicePhases
+	}
+	return r.Phases
+}
+
+func rankName(r model.Rank) string {
+	if r.Rank == nil {
+		return fmt.Sprint("pid ", r.PID)
+	}
+	return fmt.Sprint("rank ", *r.Rank)
+}
+
+func percentiles(d *model.Distribution) string {
+	if d == nil {
+		return units.Dash
+	}
+	return "p50 " + units.Duration(d.P50NS) + " p99 " + units.Duration(d.P99NS)
+}
+
+// stepTimes has the latest steady steps or, in a finished run, all of them. They are on the rank's own clock.
+func (s screen) stepTimes(r model.Rank) (values []float64) {
+	recent, isOnDevice := s.Recent[follow.Process{Host: r.Host, PID: r.PID}], r.Basis == model.OnDevice
+	if s.State == follow.Finished || recent == nil {
+		history := r.History
+		if isOnDevice {
+			history = r.DeviceHistory
+		}
+		for _, cell := range history {
+			values = append(values, float64(cell.StepNS))
+		}
+		return values
+	}
+	for _, step := range recent[max(min(int(r.Warmup)-int(r.Steps)+len(recent), len(recent)), 0):] {
+		if !isOnDevice {
+			values = append(values, float64(step.HostNS))
+		} else if step.DeviceNS >= 0 {
+			values = append(values, float64(step.DeviceNS))
+		}
+	}
+	return values
+}
+
+// sparkline starts from zero, so that noise looks like noise.
+func (s screen) sparkline(values []float64) string {
+	const label = len("steps   max 99.9 ms")
+	values = values[max(len(values)-max(s.width-label, 1), 0):]
+	if len(values) == 0 {
+		return ""
+	}
+	top := min(max(slices.Max(values), 2*stats.Median(values)), 4*stats.Median(values)) + 1
+	levels := []rune("▁▂▃▄▅▆▇█")
+	line := ""
+	for _, ns := range values {
+		line += string(levels[min(int(max(ns, 0)/top*float64(len(levels))), len(levels)-1)])
+	}
+	return s.apart(s.styled(faint, "steps ")+line, s.styled(faint, "max "+units.Duration(stats.Round(slices.Max(values)))))
+}
+
+// phases has a bar of those on the GPU's clock, with the host's in words below it, or else a bar of the host's.
+func (s screen) phases(r model.Rank) []string {
+	hostBar, onHost := s.phaseBar(r.Phases)
+	if r.Basis != model.OnDevice || r.Duration == nil {
+		return []string{hostBar, onHost}
+	}
+	onHost = s.styled(faint, "host, mean "+units.Duration(r.HostSteps.MeanNS)+": ") + onHost
+	if r.DevicePhases == nil {
+		return []string{hostBar, onHost}
+	}
+	bar, onDevice := s.phaseBar(r.DevicePhases)
+	return []string{bar, s.styled(faint, "GPU, mean "+units.Duration(r.Duration.MeanNS)+": ") + onDevice, onHost}
+}
+
+// phaseBar tells neighbours apart by stroke too, for a terminal with no colour.
+func (s screen) phaseBar(phases map[string]model.Total) (bar, words string) {
+	var total, reached float64
+	for _, phase := range phases {
+		total += phase.SumNS
+	}
+	var legend []string
+	for _, name := range model.PhaseNames {
+		share := phases[name].SumNS / max(total, 1)
+		from := int(reached*float64(s.width) + 0.5)
+		reached += share
+		if int(reached*float64(s.width)+0.5) > from {
+			stroke := string([]rune("━═")[len(legend)%2])
+			bar += s.styled(phaseStyles[name], strings.Repeat(stroke, int(reached*float64(s.width)+0.5)-from))
+			legend = append(legend, s.styled(phaseStyles[name], name)+" "+units.Percent(100*share))
+		}
+	}
+	return bar, strings.Join(legend, "  ")
+}
