@@ -73,7 +73,8 @@ lint:
 bench: build
 	$(INSTALL) bench
 	go build -o bin/bench ./cmd/internal/dev/bench
-	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(TORCH_PYTHON) -py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy -duckdb $(GPUPROF_CACHE)/tools/bin/duckdb $(BENCHFLAGS)
+	$(SUDO) bin/bench -gpuprof bin/gpuprof -python $(TORCH_PYTHON) -card $(GPUPROF_CACHE)/simcard \
+		-py-spy $(GPUPROF_CACHE)/rivals/bin/py-spy -duckdb $(GPUPROF_CACHE)/tools/bin/duckdb $(BENCHFLAGS)
 
 # Imports each of a directory's traces, and replays it through the probes.
 traces:

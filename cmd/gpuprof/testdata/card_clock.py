@@ -263,13 +263,13 @@ def compiled():
         loss = layer(x).cos().sum()
         torch.cuda.nvtx.range_pop()
         loss.backward()
-        optimizer.step()
 
     layer = nn.Linear(8, 8, device="cuda")
     optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
     for batch in batches(6):
         whole(batch).backward()
         step(batch)
+        optimizer.step()
     print(dict(torch._dynamo.utils.counters["frames"]), dict(torch._dynamo.utils.counters["stats"]))
 
 

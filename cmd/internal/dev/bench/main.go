@@ -17,7 +17,7 @@ import (
 )
 
 type options struct {
-	gpuprof, python, pySpy, bpftrace, duckDB string
+	gpuprof, python, pySpy, bpftrace, duckDB, card string
 
 	sections   []section
 	workloads  []workload
@@ -35,6 +35,7 @@ type section struct {
 var sections = []section{
 	{"slowdown", (*bench).slowdown},
 	{"hook", (*bench).hook},
+	{"clock", (*bench).clock},
 	{"gaps", (*bench).gaps},
 	{"accuracy", (*bench).accuracy},
 	{"neighbour", (*bench).neighbour},
@@ -69,6 +70,7 @@ func parseFlags() options {
 	o := options{sections: sections, workloads: workloads, contenders: contenders}
 	flag.StringVar(&o.gpuprof, "gpuprof", "bin/gpuprof", "the gpuprof to measure")
 	flag.StringVar(&o.python, "python", "python3", "a Python that has PyTorch")
+	flag.StringVar(&o.card, "card", "", "the directory of the simulated card")
 	flag.StringVar(&o.pySpy, "py-spy", "py-spy", "the py-spy to compare with")
 	flag.StringVar(&o.bpftrace, "bpftrace", "bpftrace", "the bpftrace to compare with")
 	flag.StringVar(&o.duckDB, "duckdb", "duckdb", "the DuckDB to compare with")

@@ -19,23 +19,23 @@ where the job launches, and on the median elsewhere unless the totals show a mis
 or missed only if the whole interval says so, once widened by any distance between bare again's interval and 1.
 An interval from one pair of processes leaves out how much two processes differ. Stated is the slowdown that
 the run's own costs add up to. It is judged only where the interval is narrow enough to tell a factor of 1.5.`, slowdownTarget)
-	b.page.table("Workload", "Contender", "Pairs", "Turns", "Median of turns", "Totals", "Target", "Stated", "Within 1.5")
+	b.slowdownTable()
 	for _, w := range b.workloads {
-		results, failure := b.compete(w)
+		results, failure := b.compete(w, b.contenders)
 		if failure == nil {
-			b.slowdownRows(w, results)
+			b.slowdownRows(w, b.contenders, results)
 		}
 		err = errors.Join(err, failure)
 	}
 	return err
 }
 
-func (b *bench) compete(w workload) (map[string][]stats.Pair, error) {
+func (b *bench) compete(w workload, contenders []contender) (map[string][]stats.Pair, error) {
 	results := map[string][]stats.Pair{}
 	clear(b.stated)
 	rounds := cmp.Or(b.pairs, w.pairs)
 	for round := range rounds {
-		entrants := slices.DeleteFunc(slices.Clone(b.contenders), func(c contender) bool {
+		entrants := slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool {
 			return c.needsPython && !w.trains() || c.rival && round > 0
 		})
 		if len(entrants) == 0 {
@@ -49,9 +49,13 @@ func (b *bench) compete(w workload) (map[string][]stats.Pair, error) {
 	return results, nil
 }
 
-func (b *bench) slowdownRows(w workload, results map[string][]stats.Pair) {
+func (b *bench) slowdownTable() {
+	b.page.table("Workload", "Contender", "Pairs", "Turns", "Median of turns", "Totals", "Target", "Stated", "Within 1.5")
+}
+
+func (b *bench) slowdownRows(w workload, contenders []contender, results map[string][]stats.Pair) {
 	label := fmt.Sprintf("%s (%s)", w.title, barePace(w, results))
-	for _, c := range b.contenders {
+	for _, c := range contenders {
 		pairs := results[c.name]
 		if pairs == nil {
 			continue

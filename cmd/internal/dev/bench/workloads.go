@@ -1,6 +1,7 @@
 package main
 
 import (
+	"path/filepath"
 	"strconv"
 	"time"
 )
@@ -21,6 +22,8 @@ type workload struct {
 	ranks int
 	// cuda is set if the job launches, and then always too often for exact counts.
 	cuda standIn
+	// isOnCard has PyTorch's CUDA build run the loop, on the simulated card.
+	isOnCard bool
 	// turn is how many steps or launches make a turn: few, so that both sides see the same noise.
 	turn int
 	// Each of so many pairs of processes takes turns for a bout.
@@ -80,7 +83,11 @@ func (b *bench) commandLine(w workload) []string {
 	if !w.trains() {
 		return append(argv, b.path("launch_turns"))
 	}
-	argv = append(argv, b.python)
+	if w.isOnCard {
+		argv = append(argv, filepath.Join(b.card, "with-card"), filepath.Join(b.card, "python"))
+	} else {
+		argv = append(argv, b.python)
+	}
 	if w.ranks > 1 {
 		argv = append(argv, "-m", "torch.distributed.run", "--nproc-per-node", strconv.Itoa(w.ranks), "--monitor-interval", "1",
 			"--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1")

@@ -72,6 +72,7 @@ into_cache() {
 		newest_torch
 		table_readers
 		conda_forge rivals py-spy
+		simulated_card
 		;;
 	esac
 }

@@ -1,4 +1,4 @@
-"""Training loops on the CPU. Each builder returns a function that takes one step."""
+"""Training loops on the CPU, or on a card if their name says so. Each builder returns a function that takes one step."""
 
 import ctypes
 import os
@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 Step = Callable[[], None]
 CLASSES = 10
+CYCLES_PER_MS = 1.98e6
 
 
 class Device:
@@ -88,6 +89,34 @@ def long_steps() -> Step:
     return training(model, adam(model), batches(8, 48, 256))
 
 
+def on_card(depth: int, planted_ms: float = 0) -> Step:
+    model = perceptron(128, depth).cuda()
+    optimizer, data = adam(model), batches(32, 128)
+
+    def step() -> None:
+        inputs, labels = (each.cuda() for each in next(data))
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(inputs), labels)
+        torch.cuda._sleep(int(planted_ms * CYCLES_PER_MS))
+        torch.autograd.backward(loss)
+        optimizer.step()
+        loss.item()
+
+    return step
+
+
+def card_short() -> Step:
+    return on_card(9)
+
+
+def card_deep() -> Step:
+    return on_card(90)
+
+
+def card_bound() -> Step:
+    return on_card(9, planted_ms=90)
+
+
 def sharded(batch_size: int) -> Step:
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
@@ -158,6 +187,9 @@ _ALL: list[Callable[[], Step]] = [
     tiny_steps,
     short_steps,
     long_steps,
+    card_short,
+    card_deep,
+    card_bound,
     fsdp,
     fsdp_long,
     ranks,

@@ -32,8 +32,8 @@ _USUAL_NS_PER_SECOND = 3_000_000
 _FEWEST_SAMPLED_ENDS, _SAMPLE_AT_LEAST_EVERY_NS = 4, 2_000_000_000
 # Fetches that come closer than this are one batch.
 _BATCH_GAP_NS = 1_000_000
-# A record that takes longer was waiting for room in the launch queue, as the job's next launch would have.
-_LONGEST_RECORD_NS = 100_000
+# A call that takes longer lost its CPU. With more lag than the other, the launch queue may be full.
+_LONGEST_CALL_NS, _BACKLOG_NS = 100_000, 2_000_000
 _MOST_UNREAD_TO_SAMPLE = 512
 # Root has its checkpoints from the probes, with no events, and must get the same times.
 _UNTIMED = ("checkpoint", "ddp_forward", "zero_grad")
@@ -89,7 +89,7 @@ class Clock:
         self.captures: set[int] = set()
         self._credit: float = _MOST_CREDIT_NS
         self._refilled = self._read_at = monotonic_ns()
-        self._record_ns = 0
+        self._record_ns, self._lag = _LONGEST_CALL_NS, 0
         self._has_tried = False
 
     def observe(self, mark: Mark, now: int) -> int:
@@ -151,7 +151,8 @@ class Clock:
             return 0
         began = monotonic_ns()
         is_timed = self._cards.record(indices, now)
-        if (took := monotonic_ns() - began) < _LONGEST_RECORD_NS:
+        # A wait for room in the queue is no cost, since the job's next launch would have had it.
+        if (took := monotonic_ns() - began) < (self._record_ns if self._lag > _BACKLOG_NS else _LONGEST_CALL_NS):
             self._record_ns = took
         self._charge(self._record_ns)
         return ring.TIMED if is_timed else 0
@@ -161,9 +162,10 @@ class Clock:
         if self._cards is not None and self._cards.unread and not self.captures:
             unread = len(self._cards.unread)
             self._cards.read(now, self._tell)
-            self._charge(min(monotonic_ns() - now, (unread + 1) * _LONGEST_RECORD_NS))
+            self._charge(min(monotonic_ns() - now, (unread + 1) * _LONGEST_CALL_NS))
 
     def _tell(self, marked_at: int, lag: int) -> None:
+        self._lag = lag
         ring.put_reading(_LAG, marked_at, lag)
 
     def _charge(self, ns: int) -> None:
