@@ -28,8 +28,8 @@ const (
 // clock has a process's stamps, in order, from just before its oldest unfinished row.
 type clock struct {
 	stamps []stamp
-	// answeredAt is when the last answer came.
-	answeredAt int64
+	// answeredAt is when the last answer came, and answeredUntil the latest mark that has had one.
+	answeredAt, answeredUntil int64
 }
 
 func (c *clock) from(time int64) int {
@@ -45,18 +45,19 @@ func (c *clock) add(time int64, thread uint32) {
 
 // answer reports whether the mark had a stamp. A thread's are answered in order, so those passed over are lost.
 func (c *clock) answer(time, lag, now int64) bool {
-	at := c.from(time)
-	if at == len(c.stamps) || c.stamps[at].time != time {
-		return false
-	}
-	own := &c.stamps[at]
-	own.state, own.reached, c.answeredAt = answered, time+lag, now
-	for i := at - 1; i >= 0 && (c.stamps[i].thread != own.thread || c.stamps[i].state == awaited); i-- {
-		if c.stamps[i].thread == own.thread {
-			c.stamps[i].state = lost
+	// An answer names only a time, which a coarse clock may give to several marks.
+	first, end := c.from(time), c.from(time+1)
+	for at := first; at < end; at++ {
+		own := &c.stamps[at]
+		own.state, own.reached = answered, time+lag
+		c.answeredAt, c.answeredUntil = now, max(c.answeredUntil, time)
+		for i := at - 1; i >= 0 && (c.stamps[i].thread != own.thread || c.stamps[i].state == awaited); i-- {
+			if c.stamps[i].thread == own.thread {
+				c.stamps[i].state = lost
+			}
 		}
 	}
-	return true
+	return first < end
 }
 
 // between has the stamps from one time to another, both included.

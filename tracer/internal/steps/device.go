@@ -46,7 +46,7 @@ func (c *clock) time(row *heldRow, before reach) *deviceRow {
 	switch {
 	case before.host == whole.start && before.device != 0:
 		start = before.device
-	case !isKnown && row.step.Step == 0 && before.host == 0:
+	case !isKnown && row.step.Step == 0 && before.host == 0 && !c.hasUnanswered(whole.start):
 		start = whole.start // Nothing was queued, or CUDA would have been in use.
 	case !isKnown:
 		return nil
@@ -56,7 +56,10 @@ func (c *clock) time(row *heldRow, before reach) *deviceRow {
 		return nil
 	}
 	w, timed := walker{c, row, reach{whole.start, start}}, &deviceRow{start: start}
-	isSampled := true
+	// A wait that has lost an answer would pass for the phase around it.
+	isSampled := !slices.ContainsFunc(row.waits, func(s segment) bool {
+		return c.hasUnanswered(s.start) || c.hasUnanswered(s.end)
+	})
 	for _, s := range c.layOut(row) {
 		from := w.last.device
 		to, isExact := w.to(s.end)

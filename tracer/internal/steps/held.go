@@ -2,6 +2,7 @@ package steps
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/waits"
@@ -56,7 +57,8 @@ type holding struct {
 	rows  []*heldRow
 	timed int
 	// ends has the end of each thread's last row.
-	ends     map[uint32]reach
+	ends map[uint32]reach
+	// readings are in the order of the times that they are about.
 	readings []event.Event
 	waits    waits.Model
 	// learntAt is when the first rows stop waiting for samples, and learning counts those.
@@ -66,7 +68,8 @@ type holding struct {
 func (h *holding) takeReading(e event.Event, now int64) {
 	isLag := e.Name == trace.GPULag && h.answer(e.At, int64(e.Value), now)
 	if !isLag && len(h.readings) < maxReadings {
-		h.readings = append(h.readings, e)
+		at := sort.Search(len(h.readings), func(i int) bool { return h.readings[i].At > e.At })
+		h.readings = slices.Insert(h.readings, at, e)
 	}
 }
 
@@ -87,9 +90,8 @@ func (p *process) releaseRows(all bool) {
 	h := p.held
 	for ; h.timed < len(h.rows); h.timed++ {
 		row := h.rows[h.timed]
-		// A step's last event is read at the next mark, so a long step is given as long again.
-		isLate := p.now-max(row.whole.end, h.answeredAt) > max(callHold, row.step.DurationNS)
-		if !all && !isLate && len(h.rows)-h.timed < maxHeldRows && h.awaits(row.whole.start, row.lastMark()) {
+		isOverdue := h.isLate(row, p.now) || len(h.rows)-h.timed >= maxHeldRows
+		if !all && !isOverdue && h.awaits(row.whole.start, row.lastMark()) {
 			break
 		}
 		h.timeRow(row)
@@ -102,6 +104,16 @@ func (p *process) releaseRows(all bool) {
 	if n > 0 {
 		h.forget(p.oldestUntimed())
 	}
+}
+
+// isLate is false while the GPU is still working its way up to the row.
+func (h *holding) isLate(row *heldRow, now int64) bool {
+	since := row.whole.end
+	if h.answeredUntil <= row.lastMark() {
+		since = max(since, h.answeredAt)
+	}
+	// A step's last event is read at the next mark, so a long step is given as long again.
+	return now-since > max(callHold, row.step.DurationNS)
 }
 
 // oldestUntimed is the start of the earliest row that has yet to be put on the GPU's clock.
@@ -168,8 +180,13 @@ func (p *process) emitRow(row *heldRow) {
 func (h *holding) fillReadings(row *heldRow) {
 	n := 0
 	for ; n < len(h.readings) && h.readings[n].At <= row.whole.end; n++ {
+		e := &h.readings[n]
+		// A lag within the step is the answer for a mark that was lost.
+		if e.At <= row.whole.start || e.Name == trace.GPULag && e.At < row.whole.end {
+			continue
+		}
 		for name, column := range row.step.All() {
-			if e := &h.readings[n]; e.Name == name && e.At > row.whole.start {
+			if e.Name == name {
 				*column = new(int64(e.Value))
 			}
 		}

@@ -3,6 +3,7 @@ package steps
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"runtime"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"pgregory.net/rapid"
 )
@@ -31,8 +33,9 @@ func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 	ends, counts, durations := map[int32]time.Time{}, map[stepKey]int64{}, map[stepKey]int64{}
 	// Only threads that each train have rows that overlap.
 	trainers := map[int32]map[uint32]bool{}
+	training := []event.Activity{event.Backward, event.ZeroGrad, event.Optimizer, event.GraphLaunch, event.Replay}
 	for _, e := range events {
-		if e.Kind == event.Begin && slices.Contains([]event.Activity{event.Backward, event.ZeroGrad}, e.Activity) {
+		if e.Kind == event.Begin && slices.Contains(training, e.Activity) {
 			if trainers[e.PID] == nil {
 				trainers[e.PID] = map[uint32]bool{}
 			}
@@ -51,6 +54,7 @@ func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 		if sum != s.DurationNS {
 			t.Fatalf("the phases add up to %d in %+v", sum, s)
 		}
+		checkDeviceColumns(t, &s)
 		if len(trainers[s.PID]) < 2 && s.Start.Before(ends[s.PID]) {
 			t.Fatalf("%+v starts before the last row's end, %v", s, ends[s.PID])
 		}
@@ -78,6 +82,8 @@ func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 		}
 	}
 
+	checkDeviceSpans(t, rows)
+
 	made, emitted := map[string]int64{}, map[string]int64{}
 	for _, e := range events {
 		if e.Kind == event.Called {
@@ -95,10 +101,63 @@ func checkInvariants(t failer, events []event.Event, rows trace.Rows) {
 	}
 }
 
+func checkDeviceColumns(t failer, s *trace.Step) {
+	t.Helper()
+	sum, isSampled := int64(0), false
+	for _, phase := range s.DevicePhases() {
+		if phase.NS != nil && *phase.NS < 0 {
+			t.Fatalf("%s is negative on the GPU's clock in %+v", phase.Name, s)
+		} else if phase.NS != nil {
+			sum, isSampled = sum+*phase.NS, true
+		}
+	}
+	if s.DeviceDurationNS != nil && (*s.DeviceDurationNS < 0 || *s.GPULagNS < 0) {
+		t.Fatalf("it took %d with a lag of %d in %+v", *s.DeviceDurationNS, *s.GPULagNS, s)
+	}
+	// The report tells a sampled step by its other.
+	if isSampled && (s.DeviceOtherNS == nil || s.DeviceDurationNS == nil || sum != *s.DeviceDurationNS) {
+		t.Fatalf("the phases on the GPU's clock add up to %d in %q", sum, describeDevice([]trace.Step{*s}))
+	}
+}
+
+// checkDeviceSpans holds each phase's spans to its column, in the steps that have any.
+func checkDeviceSpans(t failer, rows trace.Rows) {
+	t.Helper()
+	spanned := map[stepKey]map[string]int64{}
+	for _, s := range rows.Spans {
+		if s.DeviceDurationNS != nil && (*s.DeviceDurationNS < 0 || *s.GPULagNS < 0) {
+			t.Fatalf("%+v is negative on the GPU's clock", s)
+		}
+		if s.Kind == trace.DevicePhaseSpan {
+			key := stepKey{s.PID, *s.StepKind, *s.Step}
+			if spanned[key] == nil {
+				spanned[key] = map[string]int64{}
+			}
+			spanned[key][s.Name] += s.DurationNS
+		}
+	}
+	for _, s := range rows.Steps {
+		want := map[string]int64{}
+		for _, phase := range s.DevicePhases() {
+			if phase.NS != nil && *phase.NS > 0 {
+				want[trace.DevicePrefix+phase.Name] = *phase.NS
+			}
+		}
+		if got := spanned[stepKey{s.PID, s.Kind, s.Step}]; got != nil && !maps.Equal(got, want) {
+			t.Fatalf("the spans of %+v add up to %v, not %v", s, got, want)
+		}
+	}
+}
+
 var pauses = rapid.SampledFrom([]int64{0, 0, 1, 1500, ms, 3 * ms, 3 * ms, 40 * ms, 6000 * ms, 50000 * ms})
 
 var bracketed = rapid.SampledFrom(append(slices.Repeat([]event.Activity{event.Fetch, event.Backward, event.Optimizer}, 4),
-	event.Named, event.ForwardPass, event.Eval, event.Step))
+	event.Named, event.ForwardPass, event.Eval, event.Step, event.Replay, event.Compiled))
+
+var kinds = rapid.SampledFrom([]event.Kind{
+	event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Exec, event.Tick, event.Reported,
+	event.Joined, event.UsesOptimizer, event.Graphed,
+})
 
 // anyEvents makes short phrases of events. Most are well formed, or hardly any
 // stream would reach a second step, and some repeat, as loops do.
@@ -108,7 +167,7 @@ func anyEvents(t *rapid.T) (events []event.Event) {
 			Time: pauses.Draw(t, "pause"), Duration: pauses.Draw(t, "duration"), CostNS: rapid.Int64Range(0, 9).Draw(t, "cost"),
 			PID:      rapid.SampledFrom([]int32{1, 1, 1, 1, 1, 2}).Draw(t, "pid"),
 			Thread:   rapid.SampledFrom([]uint32{1, 1, 1, 1, 1, 2}).Draw(t, "thread"),
-			Kind:     rapid.SampledFrom([]event.Kind{event.Begin, event.End, event.Blocked, event.Called, event.Cost, event.Gap, event.Exec, event.Tick, event.Reported, event.Joined, event.UsesOptimizer}).Draw(t, "kind"),
+			Kind:     kinds.Draw(t, "kind"),
 			Activity: event.Activity(rapid.IntRange(0, int(event.Named)).Draw(t, "activity")),
 			Declared: rapid.Bool().Draw(t, "declared"), Name: rapid.SampledFrom([]string{"", "a", "FSDP::a"}).Draw(t, "name"),
 			Optimizer: rapid.Int64Range(0, 3).Draw(t, "optimizer"),
@@ -123,6 +182,11 @@ func anyEvents(t *rapid.T) (events []event.Event) {
 		e.Kind, e.Activity = event.Begin, bracketed.Draw(t, "bracketed")
 		end := e
 		end.Kind, end.Time = event.End, e.Duration
+		if e.Activity == event.Backward && e.Declared {
+			reducing := e
+			reducing.Activity = event.Reducing
+			return []event.Event{e, reducing, end}
+		}
 		return []event.Event{e, end}
 	})
 	for _, loop := range rapid.SliceOfN(rapid.SliceOfN(phrase, 1, 8), 1, 12).Draw(t, "loops") {
@@ -139,6 +203,59 @@ func TestAnyStreamKeepsTheInvariants(t *testing.T) {
 		events := anyEvents(t)
 		rows, _ := build(events)
 		checkInvariants(t, events, rows)
+	})
+}
+
+// withAnyClock stamps marks, and adds answers, samples and busy shares that need make no sense. It moves no mark.
+func withAnyClock(t *rapid.T, bare []event.Event) (events []event.Event) {
+	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+	rarely := rapid.SampledFrom([]float64{0, 0, 0.02, 0.5})
+	unstamped, unanswered := rarely.Draw(t, "unstamped"), rarely.Draw(t, "unanswered")
+	reordered, longestLag := rarely.Draw(t, "reordered"), pauses.Draw(t, "lag")
+	var unread []event.Event
+	for _, e := range bare {
+		if e.Kind == event.Tick {
+			events = append(events, e)
+			continue
+		}
+		e.Timed = e.Kind != event.Exec && random.Float64() >= unstamped
+		sample := waits.Sample{Time: e.Time - random.Int64N(3*ms), InNative: random.IntN(50) > 0, Spins: true}
+		more := []event.Event{{Kind: event.Sampled, Sample: &sample}, {Kind: event.Busy, Value: random.Float64()}}
+		if e.Timed && random.Float64() >= unanswered {
+			unread = append(unread, lagOf(e.Time, random.Int64N(longestLag+1)))
+			unread[len(unread)-1].PID = e.PID
+		}
+		if random.Float64() < reordered {
+			slices.Reverse(unread)
+		}
+		for ; len(unread) > 0 && unread[0].PID == e.PID && random.IntN(4) > 0; unread = unread[1:] {
+			more = append(more, unread[0])
+		}
+		events = append(events, e)
+		for _, next := range more {
+			next.PID, next.Time = e.PID, e.Time
+			events = append(events, next)
+		}
+	}
+	return events
+}
+
+func TestAnyClockKeepsTheInvariantsAndEveryRow(t *testing.T) {
+	outline := func(rows trace.Rows) map[stepKey]string {
+		all := map[stepKey]string{}
+		for _, s := range rows.Steps {
+			all[stepKey{s.PID, s.Kind, s.Step}] = fmt.Sprint(s.Start, s.DurationNS)
+		}
+		return all
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		bare := anyEvents(t)
+		events := withAnyClock(t, bare)
+		rows, _ := build(events)
+		checkInvariants(t, events, rows)
+		if want, _ := build(bare); !maps.Equal(outline(rows), outline(want)) {
+			t.Fatalf("got %q\nwant %q", describe(rows.Steps), describe(want.Steps))
+		}
 	})
 }
 
@@ -229,7 +346,7 @@ func newRepeater(script string) *repeater {
 func (r *repeater) repeat(n int) {
 	for range n {
 		for _, e := range r.events {
-			e.Time += r.now
+			e.Time, e.At = e.Time+r.now, e.At+r.now
 			r.Add(e)
 		}
 		if r.now += r.period; r.now >= r.nextTick {
@@ -256,6 +373,8 @@ func TestMemoryIsFlat(t *testing.T) {
 		"no marks":           "10",
 		"ranges alone":       "[a 10 ]",
 		"declared steps":     "[a make:3 ] save:2 [never-closed }row",
+		"stamps answered":    "stamp:all [a" + onCard + "] drain 1",
+		"stamps unanswered":  "stamp:all mute" + onCard + "drain 1",
 	} {
 		r := newRepeater(script + " call:launch cost:0.01")
 		r.repeat(5_000)

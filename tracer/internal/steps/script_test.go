@@ -2,6 +2,7 @@ package steps
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ var (
 	activities = map[string]event.Activity{
 		"fetch": event.Fetch, "backward": event.Backward, "step": event.Optimizer, "sync": event.GPUWait,
 		"comm": event.Comm, "zero": event.ZeroGrad, "forward": event.Forward, "replay": event.GraphLaunch,
-		"iter": event.Fetch, "jit": event.Compiled,
+		"iter": event.Fetch, "jit": event.Compiled, "graph": event.Replay, "reducing": event.Reducing,
 		"save": event.Checkpoint, "make": event.Fetch, "pass": event.ForwardPass, "row": event.Step, "eval": event.Eval,
 	}
 )
@@ -43,9 +44,20 @@ var (
 //	join                       the process was running already
 //	gap                        lost events
 //
+// These need a card:
+//
+//	run:5                      work is launched, which takes the host 1 ms and the card 5
+//	drain                      the host waits for the card, which only the probes see, after the word root
+//	stamp:all stamp:ends       from now on, the marks that get a stamp; or stamp:none
+//	lose mute                  the answer to the last stamp is lost, or every answer from now on
+//	graph{ }graph graphed      a graph's replay, and the end of its capture
+//	reducing                   DDP starts to wait for its gradients
+//	lag:5                      a reading about this moment
+//
 // A word that ends in @N happens on thread N.
 func play(script string) (events []event.Event) {
 	var now int64
+	var gpu card
 	for word := range strings.FieldsSeq(script) {
 		word, other, _ := strings.Cut(word, "@")
 		thread := uint32(mainThread)
@@ -59,9 +71,31 @@ func play(script string) (events []event.Event) {
 			if e.Declared = name == "make" || name == "jit" || name == "}row"; strings.ContainsAny(name, "[]") {
 				e.Activity = event.Named
 			}
+			events = append(events, gpu.answers(now)...)
+			// A phase of no length is one that a graph holds.
+			e.Timed = value != "0" && gpu.stamp(e)
 			events = append(events, e)
 		}
 		switch {
+		case name == "run":
+			gpu.idleAt, now = max(gpu.idleAt, now)+nanos(value), now+ms
+		case name == "drain":
+			wait := max(gpu.idleAt-now, 0)
+			if now, activity = now+wait, event.GPUWait; gpu.isProbed {
+				emit(event.Event{Kind: event.Blocked, Duration: wait})
+			}
+		case name == "root":
+			gpu.isProbed = true
+		case name == "stamp":
+			gpu.stamps = value
+		case name == "lose":
+			gpu.unread = gpu.unread[:len(gpu.unread)-1]
+		case name == "mute":
+			gpu.isMute = true
+		case name == "graphed":
+			emit(event.Event{Kind: event.Graphed})
+		case name == "lag":
+			emit(lagOf(now, nanos(value)))
 		case name == "gap":
 			emit(event.Event{Kind: event.Gap})
 		case name == "join":
@@ -93,7 +127,46 @@ func play(script string) (events []event.Event) {
 			emit(event.Event{Kind: event.Begin})
 		}
 	}
-	return append(events, event.Event{Kind: event.Exit, PID: 100, Time: now})
+	return append(append(events, gpu.answers(now)...), event.Event{Kind: event.Exit, PID: 100, Time: now})
+}
+
+// card is a GPU with one queue, and the hook that stamps marks on it.
+type card struct {
+	idleAt           int64
+	stamps           string
+	unread           []event.Event
+	awaitsUpdate     bool
+	isProbed, isMute bool
+}
+
+func lagOf(mark, lag int64) event.Event {
+	return event.Event{Kind: event.Reading, PID: 100, Name: trace.GPULag, At: mark, Value: float64(lag)}
+}
+
+// stamp reports whether a mark gets one.
+func (c *card) stamp(e event.Event) bool {
+	mayEndStep := e.Kind == event.Graphed
+	switch {
+	case e.Kind == event.Begin && e.Activity == event.Fetch:
+		mayEndStep, c.awaitsUpdate = c.awaitsUpdate, true
+	case e.Kind == event.End && slices.Contains([]event.Activity{event.Optimizer, event.Step, event.Replay}, e.Activity):
+		mayEndStep, c.awaitsUpdate = true, false
+	}
+	isBracket := (e.Kind == event.Begin || e.Kind == event.End) && e.Activity != event.ZeroGrad
+	isTimed := c.stamps == "all" && (isBracket || mayEndStep) || c.stamps == "ends" && mayEndStep
+	if isTimed {
+		c.unread = append(c.unread, lagOf(e.Time, max(c.idleAt-e.Time, 0)))
+	}
+	return isTimed
+}
+
+// answers tells of the stamps that the card has passed. The hook looks only at a mark, and at exit.
+func (c *card) answers(now int64) (readings []event.Event) {
+	for ; !c.isMute && len(c.unread) > 0 && c.unread[0].At+int64(c.unread[0].Value) <= now; c.unread = c.unread[1:] {
+		c.unread[0].Time = now
+		readings = append(readings, c.unread[0])
+	}
+	return readings
 }
 
 func number(text string) float64 {
@@ -132,16 +205,31 @@ func build(events []event.Event) (trace.Rows, Stats) {
 func millis(ns int64) string { return strconv.FormatFloat(float64(ns)/1e6, 'f', -1, 64) }
 
 // describe gives a line for each run of like steps, with the phases that are not null.
-func describe(steps []trace.Step) (lines []string) {
+func describe(steps []trace.Step) []string {
+	return runsOf(steps, func(s *trace.Step) string { return s.Kind + figures(s.Phases()) })
+}
+
+// describeDevice is describe on the GPU's clock, with each step's duration first.
+func describeDevice(steps []trace.Step) []string {
+	return runsOf(steps, func(s *trace.Step) string {
+		return s.Kind + figures([]trace.Phase{{Name: "all", NS: s.DeviceDurationNS}}) + figures(s.DevicePhases())
+	})
+}
+
+func figures(phases []trace.Phase) (text string) {
+	for _, phase := range phases {
+		if phase.NS != nil {
+			text += " " + phase.Name + "=" + millis(*phase.NS)
+		}
+	}
+	return text
+}
+
+func runsOf(steps []trace.Step, lineOf func(*trace.Step) string) (lines []string) {
 	previous, repeats := "", 0
 	for _, s := range steps {
-		line := s.Kind
-		for _, phase := range s.Phases() {
-			if phase.NS != nil {
-				line += " " + phase.Name + "=" + millis(*phase.NS)
-			}
-		}
-		if line == previous {
+		line := lineOf(&s)
+		if line == previous && repeats > 0 {
 			repeats++
 			lines[len(lines)-1] = fmt.Sprintf("%d× %s", repeats, line)
 			continue
