@@ -116,8 +116,7 @@ func (s *receiver) deliverRing(p *process, until int64) {
 		}
 		if l.Kind == event.Reading {
 			ok = ok && l.setValue(mark.time, mark.value)
-			// It was sent after the mark before it.
-			l.Time = cmp.Or(r.last, s.now)
+			l.Time = s.whenSent(r, mark.time)
 		}
 		switch {
 		case !ok:
@@ -129,6 +128,15 @@ func (s *receiver) deliverRing(p *process, until int64) {
 			s.take(p, l)
 		}
 	}
+}
+
+// whenSent places a reading after the slot before it, and after the mark that it is about, which may have gone by
+// the pipe. It is no later than that, or it would fall behind the readings that follow it.
+func (s *receiver) whenSent(r *ring, about int64) int64 {
+	if s.isNow(about) {
+		return max(r.last, about+1)
+	}
+	return cmp.Or(r.last, s.now)
 }
 
 func (s *receiver) rangesPerSecond(markNS int64) int64 {

@@ -53,7 +53,8 @@ func parse(text string) (l line, err error) {
 	if l.Time, err = strconv.ParseInt(time, 10, 64); err != nil || !l.setSender(sender) {
 		return l, errSender
 	}
-	if verb, argument := word(rest); !l.setMark(verb, argument) {
+	// Only in a ring does a reading's text lack its numbers.
+	if !l.setMark(word(rest)) || l.Kind == event.Reading && l.At == 0 {
 		return l, errVerb
 	}
 	return l, nil
@@ -135,7 +136,7 @@ func (l *line) setMark(verb, argument string) bool {
 	case "timed":
 		verb, argument = word(argument)
 		l.Timed = true
-		return verb != "timed" && l.setMark(verb, argument) && l.notice == "" && (l.Kind == event.Begin || l.Kind == event.End)
+		return verb != "timed" && l.setMark(verb, argument) && l.canBeTimed()
 	case "begin_replay", "end_replay":
 		l.Activity = event.Replay
 	case "graphed":
@@ -170,6 +171,10 @@ func (l *line) setMark(verb, argument string) bool {
 		return false
 	}
 	return true
+}
+
+func (l *line) canBeTimed() bool {
+	return l.notice == "" && (l.Kind == event.Begin || l.Kind == event.End || l.Kind == event.Graphed)
 }
 
 // setReading reads NAME AT VALUE. A ring has only the name as text.

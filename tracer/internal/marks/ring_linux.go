@@ -148,7 +148,7 @@ func (r *ring) lineOf(mark stored) (l line, ok bool) {
 		mark.text &^= timedFlag
 		l, ok = r.lineOf(mark)
 		l.Timed = true
-		return l, ok
+		return l, ok && l.canBeTimed()
 	}
 	if l, ok = r.known[mark.text]; ok || int(mark.text) >= len(r.texts) {
 		return l, ok

@@ -106,9 +106,13 @@ func FuzzRing(f *testing.F) {
 	f.Add([]byte("open mine"), uint64(1), int64(900), uint32(1), int64(5))
 	f.Add([]byte("ring 3"), uint64(slots+1), int64(-1), uint32(1<<31), int64(-1<<63))
 	f.Add([]byte("cost 5"), uint64(1<<64-slots+1), int64(1<<63-1), uint32(1), int64(1<<63-1))
+	f.Add([]byte("reading gpu_lag_ns"), uint64(1), int64(1<<63-1), uint32(1), int64(1<<53-1))
+	f.Add([]byte("reading gpu_lag_ns"), uint64(1), int64(-1<<63), uint32(1), int64(7))
+	f.Add([]byte("end_replay"), uint64(1), int64(900), uint32(1|timedFlag), int64(-1))
 	f.Fuzz(func(t *testing.T, text []byte, sequence uint64, at int64, number uint32, figure int64) {
 		r, shared := ringRig(t)
 		copy(shared.texts[1][:], text)
+		shared.slots[sequence%slots].value.Store(figure)
 		shared.store(sequence, at, number)
 		shared.costNS.Store(figure)
 		shared.costSamples.Store(at)
@@ -116,6 +120,9 @@ func FuzzRing(f *testing.F) {
 		r.send("")
 		r.Close()
 		for _, e := range r.events {
+			if e.Kind == event.Reading && (e.Value < 0 || e.Time < 0) {
+				t.Errorf("%+v", e)
+			}
 			if e.Time > r.now+inTransit || e.CostNS < 0 || e.CostNS > 2e9 || len(e.Name) > event.MaxNameBytes {
 				t.Errorf("%+v", e)
 			}
