@@ -199,6 +199,9 @@ func (i *invocation) wantPhasesToAddUp() {
 	i.t.Helper()
 	i.wantRows(`SELECT count(*) > 0, count(*) FILTER (duration_ns != list_sum(
 		[data_ns, forward_ns, backward_ns, optimizer_ns, comm_ns, gpu_wait_ns, graph_ns, checkpoint_ns, other_ns])) FROM steps`, "true,0")
+	i.wantRows(`SELECT count(*) FROM steps WHERE device_duration_ns != list_sum([device_data_ns, device_forward_ns,
+		device_backward_ns, device_optimizer_ns, device_comm_ns, device_gpu_wait_ns, device_graph_ns,
+		device_checkpoint_ns, device_other_ns])`, "0")
 }
 
 func (i *invocation) wantSaid(phrases ...string) {

@@ -21,10 +21,10 @@ func (i *invocation) onCard(cards int) *invocation {
 	return i
 }
 
-// onCardsAsEachUser runs a script of testdata as one rank on each card, side by side as root and as nobody.
+// onCardsAsEachUser runs a script as one rank on each card, side by side as root and as nobody.
 func onCardsAsEachUser(t *testing.T, cards int, flags, scriptAndArgs []string, check func(*testing.T, *invocation)) {
 	const ranks = `for rank in $(seq 0 $((SIMCARD_COUNT - 1))); do
-		RANK=$rank "$@" & pids="$pids $!"
+		RANK=$rank LOCAL_RANK=$rank WORLD_SIZE=$SIMCARD_COUNT "$@" & pids="$pids $!"
 	done
 	for pid in $pids; do wait $pid || { kill $pids; exit 1; }; done`
 	for user, prefix := range map[string][]string{"root": nil, "nobody": becomeNobody} {
@@ -36,8 +36,9 @@ func onCardsAsEachUser(t *testing.T, cards int, flags, scriptAndArgs []string, c
 			if cards > 1 {
 				args = append(args, "sh", "-c", ranks, "sh")
 			}
-			args = append(append(args, cardPython(t), script(t, scriptAndArgs[0])), scriptAndArgs[1:]...)
-			check(t, gpuprof(t, nil, args...).onCard(cards).withinReach(prefix...).finish(0))
+			args = append(append(args, cardPython(t)), scriptAndArgs...)
+			env := []string{"MASTER_ADDR=127.0.0.1", fmt.Sprint("MASTER_PORT=", freePort(t))}
+			check(t, gpuprof(t, env, args...).onCard(cards).withinReach(prefix...).finish(0))
 		})
 	}
 }

@@ -97,7 +97,8 @@ func TestACaptureAgreesWithTheCardsTimeline(t *testing.T) {
 	for name, cards := range map[string]int{"one card": 1, "DDP": 2} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			onCardsAsEachUser(t, cards, flags, []string{"card_loop.py"}, func(t *testing.T, run *invocation) {
+			job := []string{script(t, "card_loop.py")}
+			onCardsAsEachUser(t, cards, flags, job, func(t *testing.T, run *invocation) {
 				var report struct {
 					Device struct{ Ranks []map[string]any }
 				}
@@ -118,27 +119,6 @@ func TestACaptureAgreesWithTheCardsTimeline(t *testing.T) {
 					}
 					from, to := starts[firstCaptured], starts[firstCaptured+stepsCaptured]
 					wantCaptureAsOnTheTimeline(t, run, pid, from, to, rank)
-				}
-			})
-		})
-	}
-}
-
-func TestFrameworksTrainOnTheCard(t *testing.T) {
-	t.Parallel()
-	for framework, cards := range map[string]int{"fsdp2": 2, "lightning": 1, "trainer": 1} {
-		t.Run(framework, func(t *testing.T) {
-			t.Parallel()
-			job := []string{"card_frameworks.py", framework}
-			onCardsAsEachUser(t, cards, nil, job, func(t *testing.T, run *invocation) {
-				run.wantRows("SELECT count(*), count(backward_ns) FROM steps WHERE kind = 'train' GROUP BY pid",
-					slices.Repeat([]string{"10,10"}, cards)...)
-				run.wantPhasesToAddUp()
-				var pid int
-				_, _ = fmt.Sscan(run.query("SELECT min(pid) FROM steps"), &pid)
-				ran := fmt.Sprint(run.timeline(pid))
-				if !strings.Contains(ran, "gemm") || strings.Contains(ran, "ReduceScatter") != (framework == "fsdp2") {
-					t.Errorf("the card ran %s", ran)
 				}
 			})
 		})

@@ -119,15 +119,22 @@ func (r *Run) Want(t testing.TB, answer Answer) {
 func (r *Run) WantPhasesToAddUp(t testing.TB) {
 	t.Helper()
 	for _, step := range r.Rows.Steps {
-		var sum int64
-		for _, phase := range step.Phases() {
-			if phase.NS != nil {
-				sum += *phase.NS
-			}
-		}
-		if sum != step.DurationNS {
+		if sum, _ := total(step.Phases()); sum != step.DurationNS {
 			t.Errorf("%s step %d of pid %d took %d ns, and its phases %d",
 				step.Kind, step.Step, step.PID, step.DurationNS, sum)
 		}
+		if sum, isSampled := total(step.DevicePhases()); isSampled && sum != *step.DeviceDurationNS {
+			t.Errorf("%s step %d of pid %d took the GPU %d ns, and its phases %d",
+				step.Kind, step.Step, step.PID, *step.DeviceDurationNS, sum)
+		}
 	}
+}
+
+func total(phases []trace.Phase) (ns int64, isKnown bool) {
+	for _, phase := range phases {
+		if phase.NS != nil {
+			ns, isKnown = ns+*phase.NS, true
+		}
+	}
+	return ns, isKnown
 }
