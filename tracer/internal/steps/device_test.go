@@ -62,6 +62,9 @@ var deviceRules = []struct {
 	{"DDP", onCard + times(2, reduces), []string{firstRow, "2× " + reducedRow}},
 	{"DDP with accumulation", onCard + "fetch:2" + passes + reduces, []string{
 		firstRow, "train all=209 data=0 forward=60 backward=120 optimizer=4 comm=25 other=0"}},
+	{"a pass after the one that reduced",
+		onCard + "fetch:2 run:30 backward{ run:60 reducing run:25 }backward" + passes + updates, []string{
+			firstRow, "train all=209 data=0 forward=60 backward=120 optimizer=4 comm=25 other=0"}},
 	{"a collective that only the probes see", onCard + "fetch:2 1 comm:5" + passes + updates, []string{
 		firstRow, queuedRow}},
 
@@ -95,6 +98,10 @@ var deviceRules = []struct {
 		firstRow, "train all=94", queuedRow}},
 	{"a lost answer at the end of a step", times(2, onCard) + "lose 1" + times(2, onCard), []string{
 		firstRow, "2× train", queuedRow}},
+	{"a lost answer at the end of a batch", onCard + "fetch:2 run:30 2 fetch{ lose 2 }fetch run:30 2" + onCard, []string{
+		firstRow, "2× eval", queuedRow}},
+	{"a long step waits longer for its answer", "fetch:2 backward:100000" + updates + "60000", []string{
+		"train all=100006 data=2 forward=0 backward=100000 optimizer=4 other=0"}},
 	{"a lost answer at the very start", "run:50 fetch{ lose 2 }fetch" + passes + updates + onCard, []string{
 		"train", queuedRow}},
 	{"a lost answer does not make comm backward",
@@ -219,5 +226,14 @@ func TestSpansOnTheGPUsClock(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
+	}
+}
+
+func TestARowWaitsForARangeThatEndsJustAfterIt(t *testing.T) {
+	// The step's own stamps are answered, and a tick comes, while the card is still in the range.
+	rows, _ := build(ticking(play("stamp:all [a" + onCard + "run:900 ] fetch:200 400 drain")))
+	at := slices.IndexFunc(rows.Spans, func(s trace.Span) bool { return s.Kind == trace.RangeSpan })
+	if took := rows.Spans[at].DeviceDurationNS; took == nil || *took != 996*ms {
+		t.Errorf("got %+v", rows.Spans[at])
 	}
 }

@@ -107,6 +107,23 @@ func TestALineThatOftenReturnsBeforeTheCardIsNoWait(t *testing.T) {
 	}
 }
 
+func TestACardThatIdlesForDataMayStillBeWaitedFor(t *testing.T) {
+	var m Model
+	m.SetBusy(0.4)
+	var last Stretch
+	for range 20 {
+		loading := Stretch{Site: 1, Start: last.End, End: last.End + 60*ms, IsExact: true, IsIdle: true}
+		for at := loading.Start + ms/2; at < loading.End; at += ms {
+			m.AddSample(Sample{Time: at})
+		}
+		m.AddStretch(loading)
+		last = loop{0, 0, []part{{40, spinning}}}.run(&m, loading.End)
+	}
+	if got := waited(&m, last); got != [2]int64{0, 40} {
+		t.Errorf("it waited in %v", got)
+	}
+}
+
 func TestAStallIsNoWait(t *testing.T) {
 	var m Model
 	m.SetBusy(1)
