@@ -32,6 +32,9 @@ func newCluster(t *testing.T, scheduler string) *cluster {
 	}
 	c := &cluster{t: t, dir: dir, script: script(t, "../../internal/dev/cluster/"+scheduler+".sh")}
 	shared := installed(t, "GPUPROF_TEST_TORCH", "") + ":" + script(t, "")
+	if card := os.Getenv("GPUPROF_TEST_CARD"); card != "" {
+		shared += ":" + card + ":" + filepath.Join(card, "../torch-cuda")
+	}
 	c.env = append(os.Environ(), "DIR="+dir, "SHARED="+shared)
 	t.Cleanup(func() {
 		c.do("down")

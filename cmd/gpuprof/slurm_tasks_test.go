@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +51,20 @@ func TestSlurmScriptsBehaveAsBareAndAreHooked(t *testing.T) {
 		if printed != bare {
 			t.Errorf("with %q, the job printed\n%s\nand bare\n%s", variables, printed, bare)
 		}
+	}
+}
+
+func TestSlurmTasksGetTheGPUsClockUnlessItIsTurnedOff(t *testing.T) {
+	t.Parallel()
+	c := startSlurm(t)
+	c.giveTasksTheHook(true)
+	card := c.path("shared", filepath.Base(installed(t, "GPUPROF_TEST_CARD", "")))
+	for settings, timed := range map[string]string{"": "24", "device_timing = 'off'": "0"} {
+		c.configure(settings)
+		job := c.submit("--gres=gpu:1", fmt.Sprintf("SIMCARD_WAIT=sleep srun %s/with-card %[1]s/python %s plain",
+			card, c.path("shared/testdata/card_clock.py")))
+		c.settle()
+		c.runOf(job).wantRows("SELECT count(*), count(device_duration_ns) FROM steps", "24,"+timed)
 	}
 }
 

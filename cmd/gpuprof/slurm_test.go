@@ -193,6 +193,7 @@ func TestSlurmCheckSaysWhatWouldNotWork(t *testing.T) {
 	}{
 		"dcgm_exporter = 'tcp://n1:9400'": {2, "dcgm_exporter is not an HTTP address"},
 		"skip_partitions = ['gpus']":      {2, `no partition "gpus"`},
+		"device_timing = 'yes'":           {2, `device_timing "yes"; give on or off`},
 		"capture = 'auto'":                {0, "has no TaskProlog"},
 		"hook_dir = '/etc/passwd'":        {0, "not a directory"},
 		"store = '/proc/absent'":          {0, "cannot use store"},

@@ -215,6 +215,14 @@ func TestStepsCapturesCardsAndACase(t *testing.T) {
 	}
 }
 
+func TestTheGPUsClockIsHeldToTheProfiler(t *testing.T) {
+	t.Parallel()
+	got, _ := check(t, "sleep", "clock-never-waits")
+	for _, what := range []string{"basis", "duration p50_ns", "forward p50_ns", "backward p50_ns", "data p50_ns"} {
+		got.wantPassed(t, "clock-never-waits "+what)
+	}
+}
+
 // These are the workloads of the checks that no test above runs.
 func TestOtherWorkloadsGiveTheCardWork(t *testing.T) {
 	t.Parallel()

@@ -1,0 +1,26 @@
+"""Trains a small language model on a GPU."""
+
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+WORDS, WIDTH, LENGTH, BATCH = 8192, 2048, 1024, 16
+
+
+def tokenize(texts: list[str]) -> torch.Tensor:
+    return torch.tensor([[sum(map(ord, word)) % WORDS for word in text.split()] for text in texts])
+
+
+blocks = [nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)) for _ in range(8)]
+model = nn.Sequential(nn.Embedding(WORDS, WIDTH), *blocks, nn.Linear(WIDTH, WORDS)).cuda().bfloat16()
+optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+corpus = ["pneumonoultramicroscopicsilicovolcanoconiosis" * 2 + " "] * (120 * BATCH)
+
+losses = []
+for batch in DataLoader([text * (LENGTH + 1) for text in corpus], BATCH, collate_fn=tokenize):
+    tokens = batch.cuda()
+    loss = nn.functional.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    losses.append(loss.item())
