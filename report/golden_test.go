@@ -85,7 +85,7 @@ func eightGPUs() *report.Summary {
 func onTheGPUsClock() *report.Summary {
 	m, random := Manifest("node1"), rand.New(rand.NewPCG(1, 2))
 	m.Processes = 2
-	m.Sources = map[string]string{"probes": "python hook", "gpu": "nvml", trace.DeviceTiming: trace.DeviceTimingOn}
+	m.Sources = map[string]string{"probes": "python hook", "gpu": "nvml"}
 	summary := report.New()
 	for rank := range int32(2) {
 		summary.Add(CardJob{Rank: rank, Steps: 600, WaitsEvery: 10, SampledEvery: 3, EvalEvery: 200, Edit: func(_ int64, w *Work) {

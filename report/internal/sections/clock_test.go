@@ -17,11 +17,11 @@ func TestAGPUJobOnTheHostsClockSaysSoInItsFirstLines(t *testing.T) {
 		hasCard bool
 		want    string
 	}{
-		"timed":   {BothClocks, trace.DeviceTimingOn, true, ""},
+		"timed":   {BothClocks, "", true, ""},
 		"off":     {HostWithHook, trace.DeviceTimingOff, true, warning + ", since --device-timing is off."},
 		"no hook": {HostWithEBPF, trace.DeviceTimingNoHook, true, warning + ", which needs the Python hook"},
 		"older":   {HostWithEBPF, "", true, warning + "."},
-		"no GPU":  {HostWithHook, trace.DeviceTimingOn, false, ""},
+		"no GPU":  {HostWithHook, "", false, ""},
 	} {
 		m, rows := Manifest("node1"), CardJob{WaitsEvery: 1, Clocks: c.clocks}.Rows()
 		m.Sources = map[string]string{trace.DeviceTiming: c.source}
