@@ -77,6 +77,7 @@ func TestDemoScenariosShowTheirSymptomsAndFindingsAndNoOthers(t *testing.T) {
 				r := FiguresOf(t, Load(t, dir))
 				Want(t, "symptoms", strings.Join(symptoms(r), ", "), want.symptoms)
 				Want(t, "findings", strings.Join(findingsOf(r), ", "), want.findings)
+				Want(t, "on the GPU's clock", r.Steps.IsOnDevice(), true)
 				if !r.Complete || !r.Simulated || r.Steps.Warmup != 2 || len(r.Unmeasured) > 0 {
 					t.Errorf("the report is %+v", r)
 				}

@@ -25,6 +25,14 @@ func TestDemoStragglerIsTheRankThatDoesNotWait(t *testing.T) {
 	run := simulate(t, "--scenario", "straggler", "--duration", "20s")
 	run.wantPhasesToAddUp()
 	run.wantRows(`SELECT rank, round(median(gpu_wait_ns / duration_ns)) FROM steps WHERE kind = 'train' GROUP BY rank ORDER BY rank`, "0,1.0", "1,1.0", "2,0.0", "3,1.0")
+	// The others' cards wait for half of each step, and rank 2's never does.
+	run.wantRows(`SELECT rank, round(median(device_comm_ns / device_duration_ns), 1) FROM steps
+		WHERE kind = 'train' GROUP BY rank ORDER BY rank`, "0,0.5", "1,0.5", "2,0.0", "3,0.5")
+	printed := run.stdout.String()
+	wantPhrases(t, printed, "Times are on the GPU's clock.", "host mean")
+	if strings.Contains(printed, "host's clock") {
+		t.Errorf("it printed\n%s", printed)
+	}
 }
 
 func TestDemoRunsWithoutPrivilege(t *testing.T) {

@@ -43,11 +43,14 @@ func TestEachRankHasATrackWhoseSlicesNest(t *testing.T) {
 			ends[e.TID], totals[e.Cat] = e.TS+e.Dur, totals[e.Cat]+e.Dur
 		}
 	}
-	if counts["rank"] != 4 || counts["X step"] != 40 || counts["X eval"] != 32 || counts["X backward"] != 40 || counts["C busy"] < 8 || len(ends) != 8 {
+	if counts["rank"] != 4 || counts["X step"] != 40 || counts["X eval"] != 32 || counts["X backward"] != 40 ||
+		counts["X GPU"] != 40+32 || counts["X device_comm"] != 40 || counts["C busy"] < 8 || len(ends) != 16 {
 		t.Errorf("got %v on %d threads", counts, len(ends))
 	}
-	if totals["phases"] < totals["steps"]*999/1000 || totals["phases"] > totals["steps"] {
-		t.Errorf("the phases do not fill the steps: %v", totals)
+	for _, clock := range []string{"", "GPU "} {
+		if phases, steps := totals[clock+"phases"], totals[clock+"steps"]; phases < steps*999/1000 || phases > steps {
+			t.Errorf("the %sphases do not fill the steps: %v", clock, totals)
+		}
 	}
 }
 

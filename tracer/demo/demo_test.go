@@ -47,6 +47,7 @@ func simulate(ctx context.Context, t *testing.T, opts Options) run {
 		r.Steps, r.Spans, r.Calls = append(r.Steps, rows.Steps...), append(r.Spans, rows.Spans...), append(r.Calls, rows.Calls...)
 		r.Windows, r.GPU = append(r.Windows, rows.Windows...), append(r.GPU, rows.GPU...)
 		r.Rows.Host, r.Ports = append(r.Rows.Host, rows.Host...), append(r.Ports, rows.Ports...)
+		r.Kernels = append(r.Kernels, rows.Kernels...)
 	})
 	if len(damaged) > 0 || !r.Closed || r.Losses["rows_not_written"] != 0 {
 		t.Fatalf("the run is not whole: %v, %+v", damaged, r.Manifest)
@@ -70,6 +71,9 @@ func TestEveryScenarioKeepsItsBooksAndShowsItsCause(t *testing.T) {
 			checkCalls(t, r)
 			checkSamples(t, r)
 			checkCauses(t, r, scenario)
+			checkDeviceSteps(t, r)
+			checkClockAgainstCapture(t, r)
+			checkClockAgainstSamples(t, r, scenario)
 		})
 	}
 }
@@ -99,6 +103,80 @@ func checkSteps(t *testing.T, r run) {
 		if n.train < 100 || n.eval < 6 || math.Abs(float64(n.train-kinds[0].train)) > 1 {
 			t.Errorf("rank %d has %+v rows and rank 0 has %+v", rank, n, kinds[0])
 		}
+	}
+}
+
+// checkDeviceSteps includes the last steps, whose readings come only at exit.
+func checkDeviceSteps(t *testing.T, r run) {
+	for _, step := range r.Steps {
+		var sum int64
+		for _, phase := range step.DevicePhases() {
+			if phase.NS != nil {
+				sum += *phase.NS
+			}
+		}
+		if step.DeviceDurationNS == nil || sum != *step.DeviceDurationNS || step.GPULagNS == nil ||
+			(step.DeviceCommNS != nil) != (step.Kind == trace.Train) {
+			t.Fatalf("the phases on the GPU's clock add up to %d in %s", sum, asJSON(t, step))
+		}
+	}
+}
+
+// checkClockAgainstCapture wants each phase to end on the GPU's clock when its last kernel does.
+func checkClockAgainstCapture(t *testing.T, r run) {
+	type place struct {
+		pid  int32
+		step int64
+		name string
+	}
+	ends := map[place]time.Time{}
+	for _, k := range r.Kernels {
+		at := place{k.PID, *k.Step, trace.DevicePrefix + k.Phase}
+		if k.Collective != nil {
+			at.name = trace.DevicePrefix + "comm"
+		}
+		if end := k.Start.Add(time.Duration(k.DurationNS)); k.Kind == "kernel" && end.After(ends[at]) {
+			ends[at] = end
+		}
+	}
+	compared := 0
+	for _, s := range r.Spans {
+		want, isCaptured := ends[place{s.PID, *s.Step, s.Name}]
+		if !isCaptured || s.StepKind == nil || *s.StepKind != trace.Train {
+			continue
+		}
+		compared++
+		// An idle card also waits for the host's last call before the mark.
+		if off := s.Start.Add(time.Duration(s.DurationNS)).Sub(want); off.Abs() > 100*time.Microsecond {
+			t.Errorf("rank %d's %s ends %v after its last kernel in step %d", *s.Rank, s.Name, off, *s.Step)
+		}
+	}
+	if ranks, steps, phases := 4, 3, 4; compared != ranks*steps*phases {
+		t.Errorf("compared %d phases", compared)
+	}
+}
+
+// checkClockAgainstSamples wants a card to be busy for the phases that launch kernels, less their copies and gaps.
+func checkClockAgainstSamples(t *testing.T, r run, scenario string) {
+	from, to := r.StartedAt.Add(10*time.Second), r.StartedAt.Add(58*time.Second)
+	for rank, card := range r.GPUs {
+		var busy, launching float64
+		for _, s := range r.GPU {
+			if s.UUID == card.UUID && s.Time.After(from) && !s.Time.After(to) {
+				busy += *s.BusyPct / 100
+			}
+		}
+		for _, s := range r.Spans {
+			if s.Kind == trace.DevicePhaseSpan && int(*s.Rank) == rank && s.Start.After(from) && s.Start.Before(to) &&
+				s.Name != "device_data" && s.Name != "device_other" {
+				launching += time.Duration(s.DurationNS).Seconds()
+			}
+		}
+		want := 0.97
+		if scenario == "straggler" && rank == 2 {
+			want = 0.49 // Its host launches kernels half as fast as the card runs them.
+		}
+		wantNear(t, "the busy share of "+card.UUID+"'s phases", busy/launching, want, 0.03)
 	}
 }
 

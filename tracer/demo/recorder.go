@@ -67,6 +67,11 @@ func sleepUntil(ctx context.Context, t time.Time) (reached bool) {
 func (r *recorder) deliver(rows trace.Rows) {
 	built := r.builder.Take()
 	rows.Steps, rows.Spans, rows.Calls = built.Steps, built.Spans, built.Calls
+	// The builder releases the ranks' rows in any order, and a seed must fix it.
+	slices.SortStableFunc(rows.Steps, func(a, b trace.Step) int {
+		return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.PID, b.PID))
+	})
+	slices.SortStableFunc(rows.Spans, func(a, b trace.Span) int { return cmp.Compare(a.PID, b.PID) })
 	for i := range rows.Steps {
 		rows.Steps[i].WorldSize = new(int32(sim.WorldSize))
 		r.noteStep(&rows.Steps[i])

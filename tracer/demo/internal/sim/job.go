@@ -82,7 +82,7 @@ func (j *Job) Advance(emit func(event.Event)) (rows trace.Rows) {
 // End stops the job where it is.
 func (j *Job) End(emit func(event.Event)) *trace.Exit {
 	for _, r := range j.ranks {
-		emit(event.Event{Kind: event.Exit, PID: r.pid, Time: int64(j.now)})
+		r.exit(j.now, emit)
 	}
 	return &trace.Exit{Code: new(0), WallNS: int64(j.now), CPUNS: j.cpuTime(), MaxRSSBytes: int64(j.node.rss.total) / WorldSize}
 }

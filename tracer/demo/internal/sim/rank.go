@@ -27,6 +27,9 @@ type rank struct {
 	slow, cold float64
 	events     []event.Event
 	windows    map[time.Duration]*window
+	// unread has the stamps that the hook has yet to read, and readAt is when it last looked.
+	unread []stamp
+	readAt time.Duration
 	// profiler is nil outside the capture. phaseStart is when the open phase began.
 	profiler   *profiler
 	phaseStart time.Duration
@@ -61,7 +64,7 @@ func (r *rank) mark(kind event.Kind, activity event.Activity) {
 		r.profiler.event(tracedAs[activity].category, tracedAs[activity].name, r.phaseStart, r.now, "")
 	}
 	r.phaseStart = r.now
-	r.emit(event.Event{Kind: kind, Activity: activity})
+	r.markTimed(kind, activity)
 }
 
 func (r *rank) release(before time.Duration, emit func(event.Event)) {

@@ -17,6 +17,8 @@ const (
 	modelBytes  = buckets * bucketBytes
 	// activationBytes is what a full batch needs, for each bucket's layers.
 	activationBytes = 7 << 30
+	// finalizeTime is the host's, in DDP's callback at the end of the backward pass.
+	finalizeTime = 20 * time.Microsecond
 
 	evalEvery   = 100
 	evalBatches = 8
@@ -85,7 +87,12 @@ func (j *Job) train() {
 		if j.steps < len(warmUp) {
 			r.cold = warmUp[j.steps]
 		}
-		r.mark(event.Begin, event.ZeroGrad)
+		// The hook stamps this mark only where no update has come before it.
+		if j.steps == 0 {
+			r.markTimed(event.Begin, event.ZeroGrad)
+		} else {
+			r.emit(event.Event{Kind: event.Begin, Activity: event.ZeroGrad})
+		}
 		r.work(150 * time.Microsecond)
 	}
 	j.fetch()
@@ -95,8 +102,11 @@ func (j *Job) train() {
 	}
 	reduced := j.backward()
 	for _, r := range j.ranks {
-		r.mark(event.End, event.Backward)
+		// DDP makes the card wait for the last all-reduce, and the host goes on.
+		r.markTimed(event.Begin, event.Reducing)
 		r.card.spinUntil(reduced)
+		r.spend(finalizeTime)
+		r.mark(event.End, event.Backward)
 		r.readLoss()
 		r.mark(event.Begin, event.Optimizer)
 		r.launch(update)
