@@ -96,7 +96,7 @@ func TestALimitNamesItsClock(t *testing.T) {
 func TestEveryReadingCanBeLimited(t *testing.T) {
 	t.Parallel()
 	run := Record(t, t.TempDir(), Manifest("node1"), WithEveryReading(CardJob{}.Rows(), 7))
-	for column := range new(trace.Readings).All() {
+	for column := range new(trace.Readings).EachReading() {
 		name, unit := column, ""
 		for suffix, written := range map[string]string{"_ns": "ns", "_bytes": "B"} {
 			if stem, has := strings.CutSuffix(column, suffix); has {

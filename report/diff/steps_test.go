@@ -84,7 +84,7 @@ func TestEveryReadingIsCompared(t *testing.T) {
 	text, got := compared(t, record(10), record(30))
 	WantPhrases(t, text, "step.gpu_lag.mean 10 ns 30 ns")
 	rows := got.Readings
-	for column := range new(trace.Readings).All() {
+	for column := range new(trace.Readings).EachReading() {
 		Want(t, "the mean and the greatest of "+column, rows[0].Base+rows[0].Run+rows[1].Base+rows[1].Run, 80)
 		rows = rows[2:]
 	}

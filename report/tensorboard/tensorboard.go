@@ -72,7 +72,7 @@ func eachFigure(row *trace.Step, isOnDevice bool, take func(name string, value *
 	for _, phase := range row.Phases() {
 		column(phase.Name+"_ns", phase.NS)
 	}
-	for name, reading := range row.Readings.All() {
+	for name, reading := range row.EachReading() {
 		column(name, *reading)
 	}
 	take("gpu_busy_pct", row.GPUBusyPct)

@@ -107,7 +107,7 @@ func TestEveryReadingIsAScalar(t *testing.T) {
 	t.Parallel()
 	dir := Record(t, t.TempDir(), Manifest("node1"), WithEveryReading(CardJob{Steps: 2}.Rows(), 3*Ms))
 	got := scalars(t, tensorboard.Options{Dirs: []string{dir}})
-	for column := range new(trace.Readings).All() {
+	for column := range new(trace.Readings).EachReading() {
 		if stem, isTime := strings.CutSuffix(column, "_ns"); isTime {
 			WantPhrases(t, got, "gpuprof/"+stem+"_ms=3 ")
 		} else {

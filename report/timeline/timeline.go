@@ -181,7 +181,7 @@ func (c *collector) collectStep(row *trace.Step) {
 		args := argsOf(trace.DevicePrefix, row.DevicePhases())
 		c.keep(p, slice{track: deviceStepTrack, name: "GPU " + name, start: start, ns: row.TimeNS(), args: args})
 	}
-	for column, value := range row.Readings.All() {
+	for column, value := range row.EachReading() {
 		if *value != nil && c.hasRoom() {
 			p.readings = append(p.readings, reading{column, row.Start.Add(time.Duration(row.DurationNS)), **value})
 		}

@@ -96,7 +96,7 @@ func TestEveryReadingIsACounter(t *testing.T) {
 			got[e.Name] = e.Args["value"]
 		}
 	}
-	for column := range new(trace.Readings).All() {
+	for column := range new(trace.Readings).EachReading() {
 		if stem, isTime := strings.CutSuffix(column, "_ns"); isTime {
 			Want(t, column, got[stem+"_ms"], 3.0)
 		} else {

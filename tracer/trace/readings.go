@@ -24,8 +24,8 @@ var readingNames = func() (names []string) {
 	return names
 }()
 
-// All gives each reading's name and its field, measured or not, in the order of the columns.
-func (r *Readings) All() iter.Seq2[string, **int64] {
+// EachReading gives each reading's name and its field, measured or not, in the order of the columns.
+func (r *Readings) EachReading() iter.Seq2[string, **int64] {
 	return func(yield func(string, **int64) bool) {
 		fields := reflect.ValueOf(r).Elem()
 		for i, name := range readingNames {

@@ -9,7 +9,7 @@ import (
 
 func TestAllGivesEachReadingsOwnField(t *testing.T) {
 	var r Readings
-	for name, field := range r.All() {
+	for name, field := range r.EachReading() {
 		*field = new(int64(len(name)))
 	}
 	for field, value := range reflect.ValueOf(r).Fields() {

@@ -4,14 +4,14 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-WORDS, WIDTH, LENGTH, BATCH = 8192, 2048, 1024, 16
+WORDS, WIDTH, INNER, LENGTH, BATCH = 8192, 2048, 8192, 1024, 16
 
 
 def tokenize(texts: list[str]) -> torch.Tensor:
     return torch.tensor([[sum(map(ord, word)) % WORDS for word in text.split()] for text in texts])
 
 
-blocks = [nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)) for _ in range(8)]
+blocks = [nn.Sequential(nn.Linear(WIDTH, INNER), nn.GELU(), nn.Linear(INNER, WIDTH)) for _ in range(8)]
 model = nn.Sequential(nn.Embedding(WORDS, WIDTH), *blocks, nn.Linear(WIDTH, WORDS)).cuda().bfloat16()
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 corpus = ["pneumonoultramicroscopicsilicovolcanoconiosis" * 2 + " "] * (120 * BATCH)

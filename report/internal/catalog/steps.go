@@ -33,7 +33,7 @@ func (c *Catalog) addSteps(s *model.Steps) {
 
 // addReadings has the unit in the middle of each key, as in step.gpu_lag_ns.mean.
 func (c *Catalog) addReadings(readings map[string]*model.Reading) {
-	for column := range new(trace.Readings).All() {
+	for column := range new(trace.Readings).EachReading() {
 		short, unit := unitOf(column)
 		first := len(*c)
 		c.add("step."+column+".", "", readings[column])

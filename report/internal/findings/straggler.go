@@ -46,8 +46,8 @@ func straggler(r *model.Report, ranks []model.Rank) (*model.Finding, *trace.Unme
 		uneven = nil
 	}
 	found, doubt := cmp.Or(uneven, steady, sometimesSlow(r, ranks, late)), ""
-	if found == nil {
-		found, doubt = slowCard(r.GPUs, ranks, stepNS)
+	if card, why := slowCard(r.GPUs, ranks, stepNS); found == nil || found == steady && explains(card, steady) {
+		found, doubt = card, why
 	}
 	if (found != nil || doubt != "") && isPipeline(r) {
 		found, doubt = nil, "the ranks wait for different times, as the stages of a pipeline do by design"
@@ -123,6 +123,12 @@ func timeIn(phases ...string) func(model.Rank) float64 {
 		}
 		return ns
 	}
+}
+
+// explains allows that on the GPU's clock a slow card lengthens its rank's passes, just as longer inputs would.
+func explains(card, slow *model.Finding) bool {
+	phase := ptr.Deref(slow.Phase, "")
+	return card != nil && ptr.Equal(card.Rank, slow.Rank) && (phase == "forward" || phase == "backward")
 }
 
 // onOneClock gives the ranks the GPU's clock if all have their wait for each other on it.

@@ -132,7 +132,7 @@ func TestStepTimeIsTheCardsAndEachClockHasItsOwnPhases(t *testing.T) {
 func TestEveryReadingIsAMetric(t *testing.T) {
 	t.Parallel()
 	got := scrape(t, viewOf(follow.Live, Manifest("node1"), WithEveryReading(CardJob{Steps: 10}.Rows(), 3*Sec)))
-	for column := range new(trace.Readings).All() {
+	for column := range new(trace.Readings).EachReading() {
 		if stem, isTime := strings.CutSuffix(column, "_ns"); isTime {
 			WantNear(t, column, got["step_"+stem+"_seconds"], 30)
 		} else {

@@ -90,11 +90,12 @@ type Steps struct {
 // Timing is what a comparison needs of some steps, beside their durations.
 type Timing struct {
 	// These are what "steps" would have with no other clock.
-	Basis           Basis      `json:"basis"`
-	Steady          int64      `json:"steady"`
-	P50ErrorPct     *float64   `json:"p50_error_pct"`
-	Autocorrelation *float64   `json:"autocorrelation"`
-	Histogram       *Histogram `json:"histogram"`
+	Basis           Basis    `json:"basis"`
+	Steady          int64    `json:"steady"`
+	P50ErrorPct     *float64 `json:"p50_error_pct"`
+	Autocorrelation *float64 `json:"autocorrelation"`
+	// Histogram is likewise the "count" of steps that took about each "ns".
+	Histogram *Histogram `json:"histogram"`
 }
 
 // Reading is one of trace.Readings, over some steps.

@@ -150,7 +150,7 @@ func SlowerBackward(ns int64) func(int64, *Work) {
 // WithEveryReading sets each of trace.Readings in every step, so that a test covers those that are added later.
 func WithEveryReading(rows trace.Rows, value int64) trace.Rows {
 	for i := range rows.Steps {
-		for _, reading := range rows.Steps[i].Readings.All() {
+		for _, reading := range rows.Steps[i].EachReading() {
 			*reading = &value
 		}
 	}

@@ -144,7 +144,7 @@ func TestEveryReadingHasItsMeanAndItsGreatest(t *testing.T) {
 	low, high := WithEveryReading(CardJob{}.Rows(), 10), WithEveryReading(CardJob{Rank: 1}.Rows(), 30)
 	r := modelOf(trace.Rows{Steps: slices.Concat(low.Steps, high.Steps)})
 	unmeasured := modelOf(CardJob{Clocks: HostWithHook}.Rows())
-	for name := range new(trace.Readings).All() {
+	for name := range new(trace.Readings).EachReading() {
 		Want(t, name, *r.Steps.Readings[name], model.Reading{Mean: 20, Max: 30})
 		Want(t, name+" of rank 1", r.Ranks[1].Readings[name], model.Sum{Count: 101, Total: 3030})
 		Want(t, name+" with no hook", unmeasured.Steps.Readings[name], nil)

@@ -21,7 +21,7 @@ func (r *reading) merge(other *reading) {
 }
 
 func (all *readings) add(row *trace.Readings) {
-	for name, value := range row.All() {
+	for name, value := range row.EachReading() {
 		if *value != nil {
 			all.of(name).merge(&reading{Count: 1, Max: **value, Sum: float64(**value)})
 		}
@@ -63,7 +63,7 @@ func (all readings) sums() map[string]model.Sum {
 
 func (all readings) figures() map[string]*model.Reading {
 	figures := map[string]*model.Reading{}
-	for name := range new(trace.Readings).All() {
+	for name := range new(trace.Readings).EachReading() {
 		figures[name] = nil
 		if r := all[name]; r != nil {
 			figures[name] = &model.Reading{Mean: r.Sum / float64(r.Count), Max: r.Max}

@@ -185,7 +185,7 @@ func (h *holding) fillReadings(row *heldRow) {
 		if e.At <= row.whole.start || e.Name == trace.GPULag && e.At < row.whole.end {
 			continue
 		}
-		for name, column := range row.step.All() {
+		for name, column := range row.step.EachReading() {
 			if e.Name == name {
 				*column = new(int64(e.Value))
 			}

@@ -152,7 +152,8 @@ class Clock:
         began = monotonic_ns()
         is_timed = self._cards.record(indices, now)
         # A wait for room in the queue is no cost, since the job's next launch would have had it.
-        if (took := monotonic_ns() - began) < (self._record_ns if self._lag > _BACKLOG_NS else _LONGEST_CALL_NS):
+        longest = self._record_ns if self._lag > _BACKLOG_NS else _LONGEST_CALL_NS
+        if (took := monotonic_ns() - began) < longest:
             self._record_ns = took
         self._charge(self._record_ns)
         return ring.TIMED if is_timed else 0
