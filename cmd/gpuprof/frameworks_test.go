@@ -28,11 +28,10 @@ func TestJAXFlaxAndKerasNeedNoFlags(t *testing.T) {
 	}
 }
 
-func TestJAXThatRunsAheadIsTimedBetweenSynchronizes(t *testing.T) {
+func TestJAXThatRunsAheadIsTimedByItsResults(t *testing.T) {
 	t.Parallel()
 	run := liveCase(t, "jax-overlapped", cases.Root).finish(0)
-	run.recorded().Want(t, cases.Answer{"steps.total": 40.0})
-	run.wantSaid("between synchronizes")
+	run.recorded().Want(t, cases.Answer{"steps.total": 40.0, "steps.basis": "device"})
 }
 
 func TestWhatAJobLogsIsRecordedAndExported(t *testing.T) {

@@ -22,7 +22,7 @@ var consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 // The read that hangs lasts until the test has seen it reported.
 var guideEdits = map[string][]string{
 	"slow.py":  {"120 * 32", "60 * 32"},
-	"train.py": {"120 * BATCH", "30 * BATCH"},
+	"model.py": {"120 * BATCH", "30 * BATCH"},
 	"ranks.py": {
 		`time.sleep(8 if "--hang" in sys.argv and step == 20 else 0.03)`,
 		`open("resume").read() if "--hang" in sys.argv and step == 20 else time.sleep(0.03 if "--hang" in sys.argv else 0.3)`,
@@ -61,7 +61,7 @@ func typeIn(t *testing.T, dir, command string) string {
 	run.Stdout, run.Stderr = screen, screen
 	run.Env = append(os.Environ(), "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo", fmt.Sprint("PET_MASTER_PORT=", freePort(t)),
 		fmt.Sprintf("PATH=%s:%s:%s", filepath.Dir(binary), filepath.Dir(python(t)), os.Getenv("PATH")))
-	if strings.HasSuffix(command, " train.py") {
+	if strings.HasSuffix(command, " model.py") {
 		run.Path = installed(t, "GPUPROF_TEST_CARD", "with-card")
 		run.Args = append([]string{run.Path}, run.Args...)
 		run.Env = append(run.Env, "SIMCARD_WAIT=sleep", "SIMCARD_DIR="+t.TempDir(),
@@ -157,7 +157,7 @@ func TestTheGuideLeadsFromASlowJobToItsFix(t *testing.T) {
 	readsJSON(t, &changed, "diff", "--format", "json", filepath.Join(dir, "before"), filepath.Join(dir, "after"))
 	wantPhrases(t, fmt.Sprint(changed.Functions), "`brighten` at slow.py:9}")
 	reportOf("gpu").wantFinding(t, "input_bound in tokenize")
-	wantPhrases(t, said["gpuprof run -o gpu -- python train.py"], "Times are on the GPU's clock")
+	wantPhrases(t, said["gpuprof run -o gpu -- python model.py"], "Times are on the GPU's clock")
 	reportOf("two").wantFinding(t, "straggler of rank 1 in read_shard")
 	wantPhrases(t, said["gpuprof stacks hung"], "rank 1 is in `read_shard` at ranks.py:12")
 	if reportOf("resnet").Device == nil {

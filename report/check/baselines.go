@@ -82,9 +82,6 @@ func tail(name string, base, run []*model.Report, allowance float64) result {
 
 // obstacle says why the runs cannot be compared, and notes the lesser differences between them.
 func (o *outcome) obstacle(timed compare.Timed) string {
-	if timed.Obstacle != "" {
-		return timed.Obstacle
-	}
 	all := timed.Runs
 	for _, run := range all {
 		if why := compare.Unfit(run.Report); why != "" {
@@ -97,7 +94,9 @@ func (o *outcome) obstacle(timed compare.Timed) string {
 		}
 		for _, d := range compare.Differences(other.Report, all[0].Report) {
 			said := fmt.Sprintf("The runs differ in %s: %s has %s, and %s has %s", d.What, other.Path, d.Base, all[0].Path, d.Run)
-			if d.Decisive && d.What == compare.BatchSize {
+			if d.What == compare.Basis && timed.Obstacle != "" {
+				continue
+			} else if d.Decisive && d.What == compare.BatchSize {
 				return said + ". Record each with --tokens-per-step or --samples-per-step, to compare the time for like work"
 			} else if d.Decisive {
 				return said
@@ -105,7 +104,8 @@ func (o *outcome) obstacle(timed compare.Timed) string {
 			o.Notes = append(o.Notes, said+".")
 		}
 	}
-	return ""
+	// Recording a run again would mend only this one.
+	return timed.Obstacle
 }
 
 func duration(ns float64) string { return units.Duration(int64(ns)) }

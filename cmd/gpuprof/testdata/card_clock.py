@@ -276,6 +276,9 @@ def compiled():
 def fails():
     def after(loss):
         steps.append(loss)
+        if len(steps) == 5:  # The hook reads these steps' events before the fault.
+            torch.cuda.synchronize()
+            time.sleep(0.06)
         if len(steps) == 10 and torch.cuda.get_device_name().startswith("Simulated"):
             torch.cuda._sleep(-710)
         elif len(steps) == 10:

@@ -27,8 +27,8 @@ type Difference struct {
 
 const unknown, batchSize = "unknown", "loader.batch_size"
 
-// BatchSize is the What of that difference.
-const BatchSize = "batch size"
+// These are the What of those differences.
+const BatchSize, Basis = "batch size", "basis of step time"
 
 var contextNames = map[string]string{batchSize: BatchSize, "git.commit": "git commit"}
 
@@ -47,7 +47,7 @@ var circumstances = []struct {
 	{"CPU", true, ofNodes(func(h trace.Hardware) string { return ptr.Deref(h.CPUModel, h.Arch) })},
 	{"nodes", true, func(r *model.Report) string { return fmt.Sprint(len(r.Job.Hosts)) }},
 	{"ranks", true, func(r *model.Report) string { return fmt.Sprint(r.WorldSize()) }},
-	{"basis of step time", true, basis},
+	{Basis, true, basis},
 	{"power limit", false, func(r *model.Report) string {
 		return whole(stats.MeanOf(r.GPUs, func(g model.GPU) *float64 { return g.PowerLimitW }), " W")
 	}},

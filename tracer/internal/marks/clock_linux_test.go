@@ -72,17 +72,18 @@ func TestBadLinesOfTheClockAreRefused(t *testing.T) {
 }
 
 // storeLag takes the text numbered 2.
-func (m *sharedMemory) storeLag(sequence uint64, at, lag int64, flags uint32) {
+func (m *sharedMemory) storeLag(sequence uint64, sent, about, lag int64, flags uint32) {
 	copy(m.texts[2][:], "reading "+trace.GPULag)
 	m.slots[sequence%slots].value.Store(lag)
-	m.store(sequence, at, 2|flags)
+	m.slots[sequence%slots].about.Store(about)
+	m.store(sequence, sent, 2|flags)
 }
 
 func TestBadSlotsOfTheClockAreRefused(t *testing.T) {
 	r, shared := ringRig(t)
-	shared.storeLag(1, 10, -1, 0)
-	shared.storeLag(2, 10, 1<<53, 0)
-	shared.storeLag(3, 10, 7, timedFlag)
+	shared.storeLag(1, 20, 10, -1, 0)
+	shared.storeLag(2, 20, 10, 1<<53, 0)
+	shared.storeLag(3, 20, 10, 7, timedFlag)
 	r.send("")
 	if got := r.marks(); len(got) > 0 || r.status.Malformed != 3 {
 		t.Errorf("got %+v with %+v", got, r.status)
@@ -102,17 +103,14 @@ func TestAReadingComesByThePipe(t *testing.T) {
 func TestReadingsInARingFollowTheirMarksInOrder(t *testing.T) {
 	r, shared := ringRig(t)
 	copy(shared.texts[1][:], "step")
-	// The hook moves from the pipe to the ring, whose first slot is a reading.
-	r.send(fmt.Sprintf("10 %d timed step\n", os.Getpid()))
-	shared.storeLag(1, 10, 1, 0)
-	shared.store(2, 20, 1|timedFlag)
-	shared.storeLag(3, 20, 2, 0)
-	// JAX's watcher may get its slot before the mark does.
-	shared.storeLag(4, 30, 3, 0)
-	shared.store(5, 30, 1|timedFlag)
+	// The hook moves from the pipe to the ring between two readings.
+	shared.storeLag(1, 22, 15, 2, 0)
+	shared.store(2, 30, 1|timedFlag)
+	shared.storeLag(3, 35, 30, 3, 0)
 	// A mark with no number goes by the pipe, and its reading by the ring.
-	shared.storeLag(6, 40, 4, 0)
-	r.send(fmt.Sprintf("40 %d timed step\n", os.Getpid()))
+	shared.storeLag(4, 45, 40, 4, 0)
+	r.send(fmt.Sprintf("10 %d timed step\n15 %[1]d timed step\n21 %[1]d reading gpu_lag_ns 10 1\n40 %[1]d timed step\n",
+		os.Getpid()))
 	var got []string
 	for _, e := range r.marks() {
 		if e.Kind == event.Reading {
@@ -121,7 +119,7 @@ func TestReadingsInARingFollowTheirMarksInOrder(t *testing.T) {
 			got = append(got, fmt.Sprint(e.Time))
 		}
 	}
-	if want := strings.Fields("10 10+1 20 20+2 30 30+3 40 40+4"); !slices.Equal(got, want) {
+	if want := strings.Fields("10 15 10+1 15+2 30 30+3 40 40+4"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

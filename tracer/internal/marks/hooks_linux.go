@@ -114,29 +114,16 @@ func (s *receiver) deliverRing(p *process, until int64) {
 		if int32(mark.thread) == p.self.pid {
 			l.Thread = event.MainThread
 		}
-		if l.Kind == event.Reading {
-			ok = ok && l.setValue(mark.time, mark.value)
-			l.Time = s.whenSent(r, mark.time)
-		}
 		switch {
-		case !ok:
+		case !ok || l.Kind == event.Reading && !l.setValue(mark.about, mark.value):
 			s.reject(fmt.Sprintf("mark %d of pid %d", mark.text, p.pid), errVerb)
-		case l.Kind != event.Reading && !s.isNow(l.Time):
+		case !s.isNow(l.Time):
 			s.reject(fmt.Sprintf("mark %d of pid %d", mark.text, p.pid), errClock)
 		default:
 			r.last = l.Time
 			s.take(p, l)
 		}
 	}
-}
-
-// whenSent places a reading after the slot before it, and after the mark that it is about, which may have gone by
-// the pipe. It is no later than that, or it would fall behind the readings that follow it.
-func (s *receiver) whenSent(r *ring, about int64) int64 {
-	if s.isNow(about) {
-		return max(r.last, about+1)
-	}
-	return cmp.Or(r.last, s.now)
 }
 
 func (s *receiver) rangesPerSecond(markNS int64) int64 {

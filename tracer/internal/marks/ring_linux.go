@@ -44,8 +44,8 @@ type slot struct {
 	// The main thread may be given as 0. text may have timedFlag.
 	text, thread atomic.Uint32
 	sequence     atomic.Uint64
-	// value is a reading's, whose time is that of what it is about.
-	value atomic.Int64
+	// These are a reading's: the time that it is about, and its figure.
+	about, value atomic.Int64
 }
 
 // timedFlag stands for the pipe's "timed".
@@ -53,8 +53,8 @@ const timedFlag = 1 << 31
 
 // stored is a mark that has been taken out of a slot.
 type stored struct {
-	time, value  int64
-	thread, text uint32
+	time, about, value int64
+	thread, text       uint32
 	// lost is how many marks before it were overwritten, or never finished.
 	lost uint64
 }
@@ -113,7 +113,7 @@ func (r *ring) take(marks []stored, giveUp int64) []stored {
 	for range 2 * slots {
 		s := &r.slots[r.next%slots]
 		sequence := s.sequence.Load()
-		mark := stored{s.time.Load(), s.value.Load(), s.thread.Load(), s.text.Load(), lost}
+		mark := stored{s.time.Load(), s.about.Load(), s.value.Load(), s.thread.Load(), s.text.Load(), lost}
 		switch {
 		case sequence != s.sequence.Load(): // It is being overwritten.
 		case sequence == r.next:

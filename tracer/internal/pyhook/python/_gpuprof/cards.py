@@ -60,7 +60,7 @@ class Cards:
         """Records an event on each card's current stream, and says whether it could. Each must have a context."""
         if self._has_failed:
             return False
-        events = []
+        events: list[tuple[int, ctypes.c_void_p]] = []
         for index in indices:
             if (event := self._record_on(index)) is None:
                 for other, recorded in events:

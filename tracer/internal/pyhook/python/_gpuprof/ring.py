@@ -30,7 +30,7 @@ _COST_NS, _COST_SAMPLES, RANGES_SKIPPED, RANGES_PASSED, CLOCK_COST_NS = 8, 9, 10
 TIMED = 1 << 31
 _HEADER_BYTES = 128
 _TEXTS, _TEXT_BYTES = 4096, 80
-_SLOTS, _SLOT_BYTES = 32768, 32
+_SLOTS, _SLOT_BYTES = 32768, 40
 _LAST_SLOT = _SLOTS - 1
 _SLOTS_AT = _HEADER_BYTES + _TEXTS * _TEXT_BYTES
 _BYTES = _SLOTS_AT + _SLOTS * _SLOT_BYTES
@@ -88,6 +88,7 @@ _memory: memoryview | None
 _times: Any
 _texts: Any
 _sequences: Any
+_abouts: Any
 _values: Any
 _is_read: bool
 _unsent: list[str] | None
@@ -180,12 +181,13 @@ def put_at(mark: Mark, now: int, thread: int, timed: int = 0) -> None:
 
 def put_reading(reading: Mark, at: int, value: int) -> None:
     """Sends a figure of the step that has a time in it. reading is "reading" and a column of trace.Readings."""
+    now = monotonic_ns()
     if not _is_read or not reading.number:
-        _put_in_pipe(f"{reading.text} {at} {value}", monotonic_ns(), _thread.id)
+        _put_in_pipe(f"{reading.text} {at} {value}", now, _thread.id)
         return
     sequence = next(_sequence)
     slot = sequence & _LAST_SLOT
-    _times[slot], _texts[slot], _values[slot] = at, reading.number, value
+    _times[slot], _texts[slot], _abouts[slot], _values[slot] = now, reading.number, at, value
     _sequences[slot] = sequence
 
 
@@ -231,7 +233,7 @@ def say_torch_is_marked() -> None:
 
 def _make_ring() -> list[str]:
     """Python's own mmap would keep a low descriptor, and close at exit whatever then had its number."""
-    global header, _memory, _times, _texts, _sequences, _values
+    global header, _memory, _times, _texts, _sequences, _abouts, _values
     try:
         import ctypes
 
@@ -258,7 +260,7 @@ def _make_ring() -> list[str]:
     _memory = memory = memoryview((ctypes.c_char * _BYTES).from_address(address)).cast("B")
     header = memory[:_HEADER_BYTES].cast("q")
     words = memory[_SLOTS_AT:].cast("q")
-    _times, _texts, _sequences, _values = (words[word::4] for word in range(4))
+    _times, _texts, _sequences, _abouts, _values = (words[word::5] for word in range(5))
     for mark in _marks:
         mark.write_text(memory)
     return [f"ring {descriptor}"]
