@@ -83,8 +83,8 @@ func bottleneck(e *evidence) model.Bottleneck {
 	// JAX's device may be the CPU.
 	case e.Sources["marks"] == trace.JAXMarks && !e.UsesGPU():
 		// A loop that never reads a result shows no wait, however far behind the device is.
-		isBehind := e.lagNS() >= boundWait*e.stepNS ||
-			e.Context["jax.device_waits"] == "false" && (*e.Steps.Basis == model.HostSide || e.Steps.PhaseNS("gpu_wait") >= e.stepNS/10)
+		runsAhead := *e.Steps.Basis == model.HostSide || e.Steps.PhaseNS("gpu_wait") >= e.stepNS/10
+		isBehind := e.lagNS() >= boundWait*e.stepNS || e.Context["jax.device_waits"] == "false" && runsAhead
 		if isBehind || e.Steps.PhaseNS("gpu_wait")+e.Steps.PhaseNS("graph") >= boundWait*e.stepNS {
 			return answer(model.NothingFound, "Nothing found: the jitted computation itself sets the pace.")
 		}
@@ -96,7 +96,9 @@ func bottleneck(e *evidence) model.Bottleneck {
 	if missedTheGPU(e.Report) {
 		return answer(model.Unknown, "Unknown: the capture did not measure the GPU's time.")
 	}
-	longest := slices.MaxFunc(model.PhaseNames, func(a, b string) int { return cmp.Compare(e.Steps.LeadingPhaseNS(a), e.Steps.LeadingPhaseNS(b)) })
+	longest := slices.MaxFunc(model.PhaseNames, func(a, b string) int {
+		return cmp.Compare(e.Steps.LeadingPhaseNS(a), e.Steps.LeadingPhaseNS(b))
+	})
 	phases := e.Steps.LeadingPhases()
 	if phases[longest] == nil {
 		return answer(model.NothingFound, "Nothing found in what was measured.")

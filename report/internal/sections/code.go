@@ -30,7 +30,8 @@ func codeSection(l *section, r *model.Report) {
 	first := r.Hotspots[0]
 	shown := slices.DeleteFunc(slices.Clone(r.Hotspots), func(h model.Hotspot) bool {
 		isAlike := h.StepNS != nil || first.StepNS == nil && h.Phase == first.Phase
-		return h.Phase == "gpu_wait" || h.SharePct < float64(l.limit(leastSharePct, 1)) || !isAlike && (l.medium == Screen || h.SharePct < leastSharePct)
+		isSmall := h.SharePct < float64(l.limit(leastSharePct, 1))
+		return h.Phase == "gpu_wait" || isSmall || !isAlike && (l.medium == Screen || h.SharePct < leastSharePct)
 	})
 	most := l.limit(4, 30)
 	// The card hides all that the host does, so no line is worth a screen's room.
@@ -61,7 +62,8 @@ func waitingLine(hotspots []model.Hotspot) string {
 	if at < 0 || hotspots[at].SharePct < leastSharePct {
 		return ""
 	}
-	return fmt.Sprintf("The host waits for the GPU in %v, for %s a step.", hotspots[at].Frame, units.Or(hotspots[at].StepNS, duration))
+	waits := hotspots[at]
+	return fmt.Sprintf("The host waits for the GPU in %v, for %s a step.", waits.Frame, units.Or(waits.StepNS, duration))
 }
 
 // LineName is for a table or a label.

@@ -53,7 +53,8 @@ func jobSection(l *section, r *model.Report) {
 // hostClock warns that a GPU job's times are not the GPU's.
 func hostClock(r *model.Report) string {
 	isTimed := r.Steps.Duration != nil || r.Steps.Eval.Duration != nil
-	if !isTimed || r.Steps.IsOnDevice() || r.Steps.Duration == nil && r.Steps.Eval.DeviceDuration != nil || r.Job.Imported || !r.UsesGPU() {
+	isOnDevice := r.Steps.IsOnDevice() || r.Steps.Duration == nil && r.Steps.Eval.DeviceDuration != nil
+	if !isTimed || isOnDevice || r.Job.Imported || !r.UsesGPU() {
 		return ""
 	}
 	return "Times are on the host's clock, not the GPU's" + map[string]string{

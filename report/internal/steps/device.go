@@ -42,7 +42,9 @@ func (p *process) addOnDevice(s *step, pool *pool) {
 			d.Phases[i].side(slowed).Add(ns)
 		}
 	}
-	t := p.timed(s.Number, &stretch{Steps: 1, DurationNS: s.Device.DurationNS, Phases: d.phasesOf(s), AfterEval: s.EvalBefore != nil})
+	t := p.timed(s.Number, &stretch{
+		Steps: 1, DurationNS: s.Device.DurationNS, Phases: d.phasesOf(s), AfterEval: s.EvalBefore != nil,
+	})
 	t.StartsEpoch, t.IsUnsampled = s.StartsEpoch, !s.Device.hasPhases()
 	d.Cells.add(&t)
 	logNS := math.Log(float64(max(t.DurationNS, 1)))

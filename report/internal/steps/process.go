@@ -253,7 +253,8 @@ func usualDuration(steps []step, like *step) int64 {
 	var alike, all []int64
 	for _, s := range steps {
 		all = append(all, s.timeNS())
-		if onDevice := s.Device.DurationNS >= 0; onDevice == (like.Device.DurationNS >= 0) && (onDevice || s.Sync == like.Sync) {
+		onDevice := s.Device.DurationNS >= 0
+		if onDevice == (like.Device.DurationNS >= 0) && (onDevice || s.Sync == like.Sync) {
 			alike = append(alike, s.timeNS())
 		}
 	}

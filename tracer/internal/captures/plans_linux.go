@@ -80,7 +80,9 @@ func (s *captures) propose(plan captureplan.Plan) {
 		lead = sharedLeadNS
 	}
 	plan.Number = s.nextNumber
-	plan.First = max(s.lead.lastStep, s.job.MarksOf(s.lead.PID).Steps-1) + leadSteps + lead/max(s.lead.recent.usual(), int64(10*time.Microsecond))
+	// Rows wait for the GPU, so the marks may be further on.
+	latest := max(s.lead.lastStep, s.job.MarksOf(s.lead.PID).Steps-1)
+	plan.First = latest + leadSteps + lead/max(s.lead.recent.usual(), int64(10*time.Microsecond))
 	if plan.IsValid() {
 		offer(s.board.proposals, plan)
 	}

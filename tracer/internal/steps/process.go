@@ -273,7 +273,9 @@ func (p *process) blocked(e event.Event) {
 		}
 	}
 	p.communicates = p.communicates || e.Activity == event.Comm
-	p.closed = append(p.closed, interval{activity: e.Activity, start: max(start, p.cursor), end: p.now, isQuiet: e.Activity == event.Fetch})
+	p.closed = append(p.closed, interval{
+		activity: e.Activity, start: max(start, p.cursor), end: p.now, isQuiet: e.Activity == event.Fetch,
+	})
 }
 
 func (p *process) addBystander(thread uint32) {

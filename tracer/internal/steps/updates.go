@@ -112,7 +112,8 @@ func (p *process) closeIdleUpdates() {
 
 // skipCapture leaves the making of a graph out of the step that first replays it, unless that step has begun.
 func (p *process) skipCapture(thread uint32) {
-	if p.started && thread == p.thread && len(p.open) == 0 && !p.computed && !p.declared.steps && (len(p.updates) > 0 || !p.fed) {
+	isBetweenSteps := len(p.open) == 0 && !p.computed && (len(p.updates) > 0 || !p.fed)
+	if p.started && thread == p.thread && isBetweenSteps && !p.declared.steps {
 		p.closeUpdates()
 		p.advance(p.now)
 	}

@@ -33,7 +33,7 @@ function phaseTable(shown, phases, { title, times, first, hasKernels }) {
       element("div", { class: "bar", "aria-hidden": true }, measured.map(part)),
     ];
   };
-  const head = [title, "step", ...measured.map((i) => phases[i]), ...(hasKernels ? ["on the GPU"] : []), null];
+  const head = [title, "step", ...measured.map((i) => phases[i]), ...(hasKernels ? ["in kernels"] : []), null];
   return table(head, shown.map(row), "phases");
 }
 
