@@ -93,6 +93,11 @@ func (s *stepSource) Describe(m *trace.Manifest) {
 			"they were fetched on another thread, so a wait for one counts as forward",
 			"name the function that waits, with --phase data=MODULE:FUNCTION")
 	}
+	// A process that is killed, or skips its exit handlers, always leaves one or two.
+	if n := built.QueuedRows; n > 2 {
+		source.Lack(m, "queued_steps", fmt.Sprintf("the last %d steps on the GPU's clock", n),
+			"the job ended before its GPU had finished them", "end the script with torch.cuda.synchronize()")
+	}
 	if built.ForeignMarks > 0 {
 		source.Lack(m, "foreign_marks", fmt.Sprintf("%d marked steps or evaluations", built.ForeignMarks),
 			"they ran on another thread than the one followed", "mark them as named ranges, which any thread may have")

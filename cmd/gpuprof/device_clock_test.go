@@ -132,9 +132,9 @@ func TestRealLoopsOnTheGPUsClock(t *testing.T) {
 		"accumulation": "forward=30 backward=60", "scaler": usual, "with_no_optimizer": usual,
 		"on_a_side_stream": usual, "prefetches_on_a_side_stream": usual, "on_a_thread": usual,
 		"forked_workers": usual, "on_the_second_card": usual, "on_two_cards": usual, "evaluates_and_saves": usual,
-		"graph_of_the_passes": "graph=30", "graphed_callable": "graph=30",
+		"graph_of_the_passes": "graph=30", "graphed_callable": "graph=30", "fetches_between_the_passes": usual,
 	}
-	jobs := append(slices.Sorted(maps.Keys(loops)), "in_a_forked_child", "short_steps")
+	jobs := append(slices.Sorted(maps.Keys(loops)), "in_a_forked_child", "short_steps", "behind_a_backlog")
 	command := []string{"run", "-o", "run", "--", cardPython(t), script(t, "each.py"), script(t, "card_clock.py")}
 	inEachWay(t, []string{cases.User, cases.Root}, func(t *testing.T, way string) {
 		needRoot(t)
@@ -147,6 +147,8 @@ func TestRealLoopsOnTheGPUsClock(t *testing.T) {
 			run.wantWithin2Pct(loop, each[loop].pid, planted(phases))
 		}
 		run.wantPhasesToAddUp()
+		run.wantRows(`SELECT count(device_duration_ns), max(device_duration_ns) < 2e9 FROM steps
+			WHERE step > 0 AND pid = `+each["behind_a_backlog"].pid, "23,true")
 		// The child ends without running its exit handlers, so its last step is never read.
 		run.wantRows(fmt.Sprintf(`SELECT count(*), count(device_duration_ns) >= 22 FROM steps
 			WHERE pid NOT IN (%s)`, strings.Join(strings.Fields(run.stdout.String()), ",")), "24,true")

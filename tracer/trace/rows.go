@@ -157,8 +157,8 @@ type Span struct {
 	// Count is how many ranges a "framework" row sums. That row has the first one's start.
 	Count *int64 `parquet:"count"`
 	GPUUse
-	// DeviceDurationNS and GPULagNS are a named range's length on the GPU's clock, and how long after "start" the GPU
-	// began it. Only sampled steps have them.
+	// DeviceDurationNS and GPULagNS are a named range's or a checkpoint's length on the GPU's clock, and how long after
+	// "start" the GPU began it. A range has them only in a sampled step.
 	DeviceDurationNS *int64 `parquet:"device_duration_ns"`
 	GPULagNS         *int64 `parquet:"gpu_lag_ns"`
 }

@@ -197,12 +197,26 @@ def short_steps():
     plain(model, batches(2000), lambda loss: spend(1))
 
 
-def waits_before_backward():
-    model = Model()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for batch in batches(8 * STEPS):
+def behind_a_backlog():
+    """The card has 3 s of work before the first mark, and the host does not wait for it until the tenth step."""
+    model, losses = Model(), []
+
+    def after(loss):
+        losses.append(loss)
+        if len(losses) == 10:
+            loss.item()
+
+    data = [torch.ones(1, 8, device="cuda")] * STEPS
+    spend(3000)
+    plain(model, data, after)
+
+
+def fetches_between_the_passes():
+    model, data = Model(), batches(STEPS + 1)
+    optimizer, batch = torch.optim.SGD(model.parameters(), lr=0.1), next(data)
+    for _ in range(STEPS):
         loss = model(batch).sum()
-        loss.item()
+        batch = next(data)
         loss.backward()
         optimizer.step()
 

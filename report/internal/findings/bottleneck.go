@@ -84,12 +84,12 @@ func bottleneck(e *evidence) model.Bottleneck {
 	case e.Sources["marks"] == trace.JAXMarks && !e.UsesGPU():
 		// A loop that never reads a result shows no wait, however far behind the device is.
 		runsAhead := *e.Steps.Basis == model.HostSide || e.Steps.PhaseNS("gpu_wait") >= e.stepNS/10
-		isBehind := e.lagNS() >= boundWait*e.stepNS || e.Context["jax.device_waits"] == "false" && runsAhead
+		isBehind := e.Steps.LagNS() >= boundWait*e.stepNS || e.Context["jax.device_waits"] == "false" && runsAhead
 		if isBehind || e.Steps.PhaseNS("gpu_wait")+e.Steps.PhaseNS("graph") >= boundWait*e.stepNS {
 			return answer(model.NothingFound, "Nothing found: the jitted computation itself sets the pace.")
 		}
-	case !e.steadyCards && e.lagNS() >= boundWait*e.stepNS:
-		return answer(model.GPUBound, "GPU-bound: the GPU runs %s behind the host. %s", duration(e.lagNS()), hint)
+	case !e.steadyCards && e.Steps.LagNS() >= boundWait*e.stepNS:
+		return answer(model.GPUBound, "GPU-bound: the GPU runs %s behind the host. %s", duration(e.Steps.LagNS()), hint)
 	case !e.steadyCards && e.Steps.PhaseNS("gpu_wait") >= boundWait*e.stepNS:
 		return answer(model.GPUBound, "GPU-bound: %s of a step waits for the GPU. %s", units.Percent(e.Steps.Phases["gpu_wait"].SharePct), hint)
 	}

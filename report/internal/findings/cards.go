@@ -43,6 +43,10 @@ func lowWork(e *evidence) *model.Finding {
 	if exposedComm(e) != nil {
 		return nil
 	}
+	// So has the GPU's clock, if the card is busy and full outside comm.
+	if comm := e.Steps.DevicePhases["comm"]; comm != nil && *work/100 >= (*e.busy-comm.SharePct/100)/2 {
+		return nil
+	}
 	found := e.costing("low_work", e.stepNS*(*e.busy-*work/100), "Busy with little work: empty SMs cost up to")
 	found.Evidence = fmt.Sprintf("The cards are %s busy, but their SMs have work %s of the time.", percent(*e.busy), units.Percent(*work))
 	found.Advice = "Try a larger batch for each card, so that a kernel fills it."

@@ -10,7 +10,6 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // evidence is a report, with what several rules need of it.
@@ -85,11 +84,6 @@ func isIdle(g model.GPU) bool { return g.Idle != nil && *g.Idle }
 
 // idleNS is the part of a step in which the cards had nothing to run: all of it, as far as anybody knows, if none was measured.
 func (e *evidence) idleNS() float64 { return e.stepNS * (1 - ptr.Deref(e.busy, 0)) }
-
-// lagNS is how far the GPU is behind the host at the end of a mean step, or 0 if that was not measured.
-func (e *evidence) lagNS() float64 {
-	return ptr.Deref(e.Steps.Readings[trace.GPULag], model.Reading{}).Mean
-}
 
 // exposedNS caps a phase's time on the host by what the GPU's clock shows of it. The card hid the rest.
 func (e *evidence) exposedNS(phase string, hostNS float64) float64 {

@@ -67,11 +67,11 @@ type Python struct {
 type Sampled struct {
 	*Stack
 	// Phase is one of PhaseNames if it IsSteady, and else a stage.
-	Phase                    string
-	IsSteady, IsWorker, Slow bool
-	Running                  *bool
-	HoldsGIL, InGC           bool
-	Count                    int64
+	Phase                     string
+	IsSteady, IsWorker, Slow  bool
+	Running                   *bool
+	HoldsGIL, InGC, AwaitsGPU bool
+	Count                     int64
 	// NS is its time in a mean step if it IsSteady, and else in its stage.
 	NS float64
 	// It was seen in at least so many Steps, from FirstStep to LastStep.

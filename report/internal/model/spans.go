@@ -15,7 +15,7 @@ type Span struct {
 	Count   int64 `json:"count"`
 	TotalNS int64 `json:"total_ns"`
 	Distribution
-	// DeviceDuration is a range's time on the GPU's clock, in the steps that were sampled.
+	// DeviceDuration is its time on the GPU's clock, where that was measured.
 	DeviceDuration *Distribution `json:"device_duration"`
 }
 

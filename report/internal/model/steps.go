@@ -241,3 +241,11 @@ func (s *Steps) PhaseNS(name string) float64 {
 	}
 	return s.Phases[name].SharePct / 100 * float64(s.HostDuration.MeanNS)
 }
+
+// LagNS is how far the GPU is behind the host at the end of a mean step, or 0 if that was not measured.
+func (s *Steps) LagNS() float64 {
+	if lag := s.Readings[trace.GPULag]; lag != nil {
+		return lag.Mean
+	}
+	return 0
+}

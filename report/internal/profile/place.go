@@ -99,7 +99,7 @@ func activityOf(s *model.Sampled) string {
 		return s.Activity
 	case s.InGC:
 		return model.Collecting
-	case s.Phase == "gpu_wait":
+	case s.AwaitsGPU:
 		return model.AwaitingGPU
 	}
 	return ""

@@ -46,6 +46,27 @@ func TestTheStepTableHasTheHostsMeansBesideTheCards(t *testing.T) {
 		"Phases are time on the host.", "step 91.0 ms 91.0 ms 91.0 ms 91.0 ms step, host-side 2.00 ms", "forward 500 µs")
 }
 
+func TestACheckpointIsNotChargedForTheStepsBeforeIt(t *testing.T) {
+	t.Parallel()
+	rows := CardJob{}.Rows()
+	rows.Spans = append(rows.Spans, trace.Span{
+		Process: rows.Steps[0].Process, Kind: trace.CheckpointSpan, Name: "checkpoint", Step: new(int64(9)),
+		DurationNS: Sec, DeviceDurationNS: new(200 * Ms),
+	})
+	WantText(t, Summarise(rows), "Checkpoints held training up 1 time, for 200 ms in all: p50 200 ms")
+}
+
+func TestAWaitInInferenceIsNoHotSpot(t *testing.T) {
+	t.Parallel()
+	rows := CardJob{WaitsEvery: 1}.Rows()
+	for i := range rows.Steps {
+		rows.Steps[i].Kind = trace.Eval
+	}
+	rows.Stacks = []trace.Stack{Stack("gpu_wait", "running", "infer:9")}
+	rows.Stacks[0].StepKind = new(trace.Eval)
+	WantText(t, Summarise(rows), "The host waits for the GPU in `infer` at train.py:9, for 100% of the time.")
+}
+
 func TestTheTableOfRanksKeepsToOneClock(t *testing.T) {
 	t.Parallel()
 	const onHost = "Ranks, mean step, host step data forward backward"

@@ -31,11 +31,11 @@ func codeSection(l *section, r *model.Report) {
 	shown := slices.DeleteFunc(slices.Clone(r.Hotspots), func(h model.Hotspot) bool {
 		isAlike := h.StepNS != nil || first.StepNS == nil && h.Phase == first.Phase
 		isSmall := h.SharePct < float64(l.limit(leastSharePct, 1))
-		return h.Phase == "gpu_wait" || isSmall || !isAlike && (l.medium == Screen || h.SharePct < leastSharePct)
+		return awaitsGPU(h) || isSmall || !isAlike && (l.medium == Screen || h.SharePct < leastSharePct)
 	})
 	most := l.limit(4, 30)
 	// The card hides all that the host does, so no line is worth a screen's room.
-	if r.Steps.IsOnDevice() && r.Bottleneck.ID == model.GPUBound {
+	if r.Steps.IsOnDevice() && (r.Bottleneck.ID == model.GPUBound || r.Steps.LagNS() > 2*float64(r.Steps.Duration.MeanNS)) {
 		most = l.limit(0, most)
 	}
 	if shown = shown[:min(len(shown), most)]; len(shown) > 0 {
@@ -57,13 +57,23 @@ func codeSection(l *section, r *model.Report) {
 	l.say(interpreter(r))
 }
 
+func awaitsGPU(h model.Hotspot) bool {
+	return h.Phase == "gpu_wait" || h.Activity != nil && *h.Activity == model.AwaitingGPU
+}
+
+// waitingLine keeps to the stage of the run that the table shows.
 func waitingLine(hotspots []model.Hotspot) string {
-	at := slices.IndexFunc(hotspots, func(h model.Hotspot) bool { return h.Phase == "gpu_wait" })
+	at := slices.IndexFunc(hotspots, awaitsGPU)
 	if at < 0 || hotspots[at].SharePct < leastSharePct {
 		return ""
 	}
-	waits := hotspots[at]
-	return fmt.Sprintf("The host waits for the GPU in %v, for %s a step.", waits.Frame, units.Or(waits.StepNS, duration))
+	switch waits := hotspots[at]; {
+	case waits.StepNS != nil:
+		return fmt.Sprintf("The host waits for the GPU in %v, for %s a step.", waits.Frame, duration(*waits.StepNS))
+	case waits.Phase == hotspots[0].Phase:
+		return fmt.Sprintf("The host waits for the GPU in %v, for %s of the time.", waits.Frame, wholePercent(waits.SharePct))
+	}
+	return ""
 }
 
 // LineName is for a table or a label.

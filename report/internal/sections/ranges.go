@@ -19,8 +19,10 @@ const (
 func (l *section) checkpoints(spans []model.Span) {
 	for _, s := range spans {
 		if s.Kind == trace.CheckpointSpan {
+			// On the host, a save also waits for the steps before it.
+			held := cmp.Or(s.DeviceDuration, &s.Distribution)
 			l.Sayf("Checkpoints held training up %s, for %s in all: p50 %s, max %s.",
-				units.Counted(s.Count, "time"), duration(s.TotalNS), duration(s.P50NS), duration(s.MaxNS))
+				units.Counted(s.Count, "time"), duration(s.LeadingTotalNS()), duration(held.P50NS), duration(held.MaxNS))
 		}
 	}
 }

@@ -67,6 +67,7 @@ func (s *Summary) profile(r *model.Report) []model.Sampled {
 			next.Running = &k.IsRunning
 		}
 		next.Phase, next.IsSteady = phaseOf(k, &r.Steps)
+		next.AwaitsGPU = k.Phase == "gpu_wait"
 		if !k.IsWorker {
 			sampledNS[next.Phase] += next.NS
 		}

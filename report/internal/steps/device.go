@@ -23,6 +23,8 @@ type onDevice struct {
 	Cells  cells
 	// Serial follows the logarithms of Own.
 	Serial stats.Serial
+	// Finished is how many steady steps the GPU is known to have finished, timed or not.
+	Finished int64
 	// Sampled has the last two steps that had phases on that clock, the later last.
 	Sampled [2]bothClocks
 }
@@ -30,6 +32,9 @@ type onDevice struct {
 type bothClocks struct{ Host, Device times }
 
 func (p *process) addOnDevice(s *step, pool *pool) {
+	if s.Device.DurationNS >= 0 || s.Sync == synchronized {
+		p.Device.Finished = p.Own.count()
+	}
 	if s.Device.DurationNS < 0 {
 		return
 	}

@@ -45,6 +45,19 @@ func TestStepTimeIsTheCardsHoweverTheHostWaits(t *testing.T) {
 	}
 }
 
+func TestStepsThatAreStillQueuedAtTheEndChangeNothing(t *testing.T) {
+	t.Parallel()
+	rows := CardJob{}.Rows()
+	for i := range rows.Steps[12:] {
+		row := &rows.Steps[12+i]
+		*row = trace.Step{Process: row.Process, Kind: row.Kind, Step: row.Step, Start: row.Start, DurationNS: Ms}
+	}
+	s := FiguresOf(t, Summarise(rows)).Steps
+	Want(t, "basis", *s.Basis, model.OnDevice)
+	Want(t, "warm-up", s.Warmup, 1)
+	Want(t, "p50", s.Duration.P50NS, 91*Ms)
+}
+
 func TestAnUnsampledStepIsNotZero(t *testing.T) {
 	t.Parallel()
 	r := modelOf(CardJob{Steps: 1002, WaitsEvery: 10, SampledEvery: 10}.Rows())

@@ -17,6 +17,8 @@ const (
 	warmupFactor = 2
 	phaseCount   = 9
 	maxStretches = 256
+	// mostQueued is the most steps by which a host can be ahead of its GPU, given the launch queue's depth.
+	mostQueued = 1024
 	// These are places in model.PhaseNames.
 	dataPhase, backwardPhase, commPhase, gpuWaitPhase, checkpointPhase, otherPhase = 0, 2, 4, 5, 7, 8
 )
@@ -141,7 +143,7 @@ func (p *process) timed(last int64, s *stretch) timed {
 
 func (p *process) basis() model.Basis {
 	// A job that ends far ahead of its card leaves its last steps untimed.
-	if timed := p.Device.Own.count(); timed > 0 && 4*timed >= p.Own.count() {
+	if timed := p.Device.Own.count(); timed > 0 && 4*timed >= max(p.Device.Finished, p.Own.count()-mostQueued) {
 		return model.OnDevice
 	}
 	return p.hostBasis()
@@ -238,7 +240,10 @@ func warmupLength(opening []step) int {
 	if len(opening) < 2 || opening[0].Imported || opening[0].Number > 0 {
 		return 0
 	}
-	later := slices.DeleteFunc(slices.Clone(opening), func(s step) bool { return s.Captured })
+	// The steps that were still queued when the job ended say nothing of those that the GPU timed.
+	isTimed := func(s step) bool { return s.Device.DurationNS >= 0 }
+	isOnDevice := isTimed(opening[1])
+	later := slices.DeleteFunc(slices.Clone(opening), func(s step) bool { return s.Captured || isOnDevice && !isTimed(s) })
 	later = later[len(later)/2:]
 	n := 1
 	for n < len(opening)-1 && !opening[n].Captured && opening[n].timeNS()/warmupFactor > usualDuration(later, &opening[n]) {

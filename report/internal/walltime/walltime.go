@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -94,11 +96,9 @@ func (s *Summary) addStep(row *trace.Step) {
 		savingNS = max(*row.CheckpointNS, 0)
 	}
 	// A save's time on the host includes its wait for the steps before it.
-	if row.DeviceCheckpointNS != nil {
-		savingNS = max(*row.DeviceCheckpointNS, 0)
-	}
 	start, _ := row.DeviceStart()
-	savingNS = min(savingNS, max(row.TimeNS(), 0))
+	savingNS = ptr.Deref(row.DeviceCheckpointNS, savingNS-max(int64(start.Sub(row.Start)), 0))
+	savingNS = max(min(savingNS, row.TimeNS()), 0)
 	s.add(&row.Process, start, row.TimeNS(), use, savingNS).noteSave(row, savingNS)
 }
 

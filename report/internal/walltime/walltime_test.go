@@ -120,4 +120,8 @@ func TestTimeGoesToWhatTheCardDidAndNotToWhereTheHostWaited(t *testing.T) {
 	WantNear(t, "training", uses["training"].WallNS, 100*91*Ms)
 	WantNear(t, "evaluation", uses["evaluation"].WallNS, 10*31*Ms)
 	WantNear(t, "the save", uses["checkpoint"].WallNS, 869*Ms)
+
+	// With no phases, it is taken to open its step, and so has that step's 90 ms too.
+	job.SampledEvery = Never
+	WantNear(t, "the unsampled save", FiguresOf(t, Summarise(job.Rows())).Time.Uses["checkpoint"].WallNS, 958*Ms)
 }

@@ -94,7 +94,7 @@ func (s *receiver) takeRings(now int64) {
 		s.status.RangesSkipped += skipped
 		// What the unmarked ranges and the GPU's clock cost is spread over the marks that came with them.
 		if len(r.pending) > 0 {
-			more := rangePerMark*float64(r.costOfEach)*float64(skipped+passed)
+			more := rangePerMark * float64(r.costOfEach) * float64(skipped+passed)
 			more += float64(growth(&r.clockCostSeen, r.clockCostNS.Load()))
 			r.costOfEach += int64(min(more/float64(len(r.pending)), float64(time.Second)))
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Stats counts what did not become rows.
+// Stats counts what the rows lack.
 type Stats struct {
 	// BrokenSteps were open when events were lost or when they outgrew maxPending.
 	BrokenSteps int64
@@ -21,6 +21,8 @@ type Stats struct {
 	ForeignFetches int64
 	// So were BackgroundSaves, and the declared steps and evaluations in ForeignMarks.
 	BackgroundSaves, ForeignMarks int64
+	// QueuedRows is the most that were still waiting for the GPU when their process ended.
+	QueuedRows int64
 	// UnfinishedBatches is the most micro-batches that a process had begun when it ended with no update.
 	UnfinishedBatches int64
 }

@@ -69,7 +69,26 @@ func (c *clock) time(row *heldRow, before reach) *deviceRow {
 	if timed.end = w.last.device; !isSampled || row.isDispatched {
 		timed.phases = nil
 	}
+	findEarlyForward(timed.phases)
 	return timed
+}
+
+// findEarlyForward is for a loop that fetches its next batch between the passes, to keep the GPU fed. Its forward
+// pass comes before the step's first fetch, and the GPU has next to nothing from there to the backward pass.
+func findEarlyForward(phases []segment) {
+	var before [phaseCount]int64
+	for _, s := range phases {
+		if s.phase != backward {
+			before[s.phase] += s.end - s.start
+			continue
+		}
+		pass := s.end - s.start
+		isEarly := phases[0].phase == other && 20*before[forward] < pass && 10*before[other] > pass
+		if isEarly && len(phases) > 1 && phases[1].phase == data {
+			phases[0].phase = forward
+		}
+		return
+	}
 }
 
 func (c *clock) hasUnanswered(time int64) bool {
@@ -117,7 +136,7 @@ func (c *clock) stretches(row *heldRow) []waits.Stretch {
 		next := waits.Stretch{
 			Start: s.start, End: s.end, CardStart: w.last.device, IsExact: row.device.phases != nil,
 			MayWait: s.phase == forward || s.phase == optimizer || s.phase == other || s.phase == graph,
-			IsIdle:  s.phase == data,
+			IsIdle:  s.phase == data, SeldomLaunches: s.phase == other,
 		}
 		next.CardEnd, _ = w.to(s.end)
 		next.Site = int(before)<<8 | int(s.phase)<<2
@@ -177,6 +196,16 @@ func (p *process) fillDevice(row *heldRow) {
 	}
 	spans := slices.DeleteFunc(timed.phases, func(s segment) bool { return s.end == s.start })
 	p.emitSpans(row.stepRow, spans, trace.DevicePhaseSpan, &devicePhaseNames)
+}
+
+// timeCheckpoints gives each the time for which it kept the GPU waiting. It has no stamps, and launches no work.
+func (c *clock) timeCheckpoints(row *heldRow) {
+	for i, r := range row.ranges {
+		if r.kind == trace.CheckpointSpan {
+			start := max(r.start, row.device.start, c.latest(row.thread, row.whole.start, r.start).reached)
+			row.ranges[i].device = &segment{start: start, end: max(start, r.end)}
+		}
+	}
 }
 
 // timeRanges gives the row's named ranges their time on the GPU's clock.

@@ -56,6 +56,12 @@ var deviceRules = []struct {
 		"train all=364 data=0 forward=120 backward=240 optimizer=4 other=0"}},
 	{"clipping is other", onCard + "fetch:2" + passes + "run:7" + updates, []string{
 		firstRow, "train all=101 data=0 forward=30 backward=60 optimizer=4 other=7"}},
+	{"work that was queued before the first mark", "run:2001 unseen:2000" + times(2, times(3, onCard)+logs), []string{
+		"3× " + queuedRow, loggedRow, "2× " + queuedRow}},
+	{"the next batch is fetched between the passes",
+		onCard + times(2, "run:30 fetch:2 backward{ run:60 }backward"+updates), []string{firstRow, "2× " + queuedRow}},
+	{"work between steps is not forward", onCard + "run:30" + onCard, []string{
+		firstRow, "train all=124 data=0 forward=30 backward=60 optimizer=4 other=30"}},
 	{"CUDA starts in the first step", "stamp:none fetch:2 stamp:all" + passes + updates + onCard, []string{
 		"train all=96", queuedRow}},
 
@@ -164,7 +170,9 @@ func TestLoopsOnACardGiveWhatWasPlanted(t *testing.T) {
 			if rapid.IntRange(0, 9).Draw(t, "waits") == 9 {
 				l.drain()
 			}
-			l.spend(rapid.Int64Range(2, 100).Draw(t, "host"), rapid.Int64Range(0, 200).Draw(t, "work"))
+			// A forward pass that gives the card next to nothing is taken to have come before the fetch.
+			least := map[phase]int64{forward: 16}[ph]
+			l.spend(rapid.Int64Range(2, 100).Draw(t, "host"), rapid.Int64Range(least, 200).Draw(t, "work"))
 			l.mark(ph, end)
 		}
 		batches, isDDP := rapid.IntRange(1, 3).Draw(t, "batches"), rapid.Bool().Draw(t, "ddp")
@@ -226,6 +234,29 @@ func TestSpansOnTheGPUsClock(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
+	}
+}
+
+func TestACheckpointCostsTheGPUOnlyWhatItsQueueDoesNotHide(t *testing.T) {
+	for _, stamps := range []string{"stamp:all", "stamp:ends"} {
+		rows, _ := build(play(stamps + onCard + "1 save:200 1" + times(9, onCard) + "save:20" + onCard + "drain"))
+		var got []string
+		for _, s := range rows.Spans {
+			if s.Kind == trace.CheckpointSpan {
+				got = append(got, millis(*s.DeviceDurationNS))
+			}
+		}
+		if want := []string{"110", "0"}; !slices.Equal(got, want) {
+			t.Errorf("with %s, got %q, want %q", stamps, got, want)
+		}
+	}
+}
+
+func TestStepsThatAreQueuedAtTheEndAreCounted(t *testing.T) {
+	for ending, want := range map[string]int64{"drain": 0, "100": 4} {
+		if _, stats := build(play("stamp:all" + times(5, onCard) + ending)); stats.QueuedRows != want {
+			t.Errorf("after %s, %d rows were queued, want %d", ending, stats.QueuedRows, want)
+		}
 	}
 }
 

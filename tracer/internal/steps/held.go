@@ -65,7 +65,28 @@ type holding struct {
 	learntAt, learning int64
 }
 
+// clockShift is a reading that says how much later the GPU reached the marks answered so far than the hook had thought.
+const clockShift = "clock_shift_ns"
+
+// shift keeps a correction of the clocks' offset out of the step in which it comes.
+func (h *holding) shift(ns int64) {
+	for i := range h.stamps {
+		if h.stamps[i].state == answered {
+			h.stamps[i].reached += ns
+		}
+	}
+	for thread, end := range h.ends {
+		if end.device != 0 {
+			h.ends[thread] = reach{end.host, end.device + ns}
+		}
+	}
+}
+
 func (h *holding) takeReading(e event.Event, now int64) {
+	if e.Name == clockShift {
+		h.shift(int64(e.Value))
+		return
+	}
 	isLag := e.Name == trace.GPULag && h.answer(e.At, int64(e.Value), now)
 	if !isLag && len(h.readings) < maxReadings {
 		at := sort.Search(len(h.readings), func(i int) bool { return h.readings[i].At > e.At })
@@ -87,15 +108,19 @@ func (p *process) hold(row *heldRow, intervals []interval) {
 
 // releaseRows emits the rows that have what they waited for, or else all.
 func (p *process) releaseRows(all bool) {
-	h := p.held
+	h, queued := p.held, int64(0)
 	for ; h.timed < len(h.rows); h.timed++ {
 		row := h.rows[h.timed]
 		isOverdue := h.isLate(row, p.now) || len(h.rows)-h.timed >= maxHeldRows
 		if !all && !isOverdue && h.awaits(row.whole.start, row.lastMark()) {
 			break
 		}
+		if all && h.awaits(row.whole.start, row.whole.end) {
+			queued++
+		}
 		h.timeRow(row)
 	}
+	p.out.stats.QueuedRows = max(p.out.stats.QueuedRows, queued)
 	n := 0
 	for ; n < h.timed && (all || !h.isLearning(h.rows[n], p.now)); n++ {
 		p.emitRow(h.rows[n])
@@ -142,6 +167,7 @@ func (h *holding) timeRow(row *heldRow) {
 		return
 	}
 	h.ends[row.thread] = reach{row.whole.end, row.device.end}
+	h.timeCheckpoints(row)
 	if !row.findsWaits || !row.isFollowed {
 		return
 	}

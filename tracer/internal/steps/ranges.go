@@ -152,7 +152,7 @@ func (p *process) emitRanges(ranges []timedRange, template trace.Span, sampled b
 		span.DurationNS = r.end - r.start
 		span.Name = name
 		span.Kind = kind
-		if r.device != nil && kind == trace.RangeSpan {
+		if r.device != nil && kind == r.kind {
 			span.DeviceDurationNS, span.GPULagNS = new(r.device.end-r.device.start), new(r.device.start-r.start)
 		}
 		*spans = append(*spans, span)

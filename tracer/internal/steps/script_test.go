@@ -52,6 +52,7 @@ var (
 //	lose mute                  the answer to the last stamp is lost, or every answer from now on
 //	graph{ }graph graphed      a graph's replay, and the end of its capture
 //	reducing                   DDP starts to wait for its gradients
+//	unseen:5                   the hook takes the card to be so much less behind, until its queue runs empty
 //	lag:5                      a reading about this moment
 //
 // A word that ends in @N happens on thread N.
@@ -88,6 +89,8 @@ func play(script string) (events []event.Event) {
 			gpu.isProbed = true
 		case name == "stamp":
 			gpu.stamps = value
+		case name == "unseen":
+			gpu.unseen = nanos(value)
 		case name == "lose":
 			gpu.unread = gpu.unread[:len(gpu.unread)-1]
 		case name == "mute":
@@ -132,7 +135,7 @@ func play(script string) (events []event.Event) {
 
 // card is a GPU with one queue, and the hook that stamps marks on it.
 type card struct {
-	idleAt           int64
+	idleAt, unseen   int64
 	stamps           string
 	unread           []event.Event
 	awaitsUpdate     bool
@@ -155,7 +158,12 @@ func (c *card) stamp(e event.Event) bool {
 	isBracket := (e.Kind == event.Begin || e.Kind == event.End) && e.Activity != event.ZeroGrad
 	isTimed := c.stamps == "all" && (isBracket || mayEndStep) || c.stamps == "ends" && mayEndStep
 	if isTimed {
-		c.unread = append(c.unread, lagOf(e.Time, max(c.idleAt-e.Time, 0)))
+		lag := max(c.idleAt-e.Time, 0)
+		if shift := c.unseen - lag; shift > 0 {
+			c.unread = append(c.unread, event.Event{Kind: event.Reading, PID: 100, Name: clockShift, Value: float64(shift)})
+			c.unseen = lag
+		}
+		c.unread = append(c.unread, lagOf(e.Time, lag-c.unseen))
 	}
 	return isTimed
 }

@@ -36,6 +36,8 @@ type Stretch struct {
 	IsExact bool
 	// MayWait is false in a phase whose thread blocks for other reasons. IsIdle says that the phase launches nothing.
 	MayWait, IsIdle bool
+	// SeldomLaunches is true of a phase outside the model, such as logging.
+	SeldomLaunches bool
 }
 
 // drains is true if the GPU finished the earlier work within the stretch, as it must for a synchronize to return.
@@ -154,7 +156,8 @@ func (m *Model) count(sample Sample, in *Stretch) {
 	isAfter := sample.Time > in.CardStart+slack
 	if in.IsExact {
 		m.exact++
-		if isAfter && in.IsIdle {
+		isHostsOwn := in.SeldomLaunches && in.endsEmpty() && (!sample.InNative || !sample.Spins)
+		if isAfter && (in.IsIdle || isHostsOwn) {
 			m.idle++
 		}
 	}
@@ -287,5 +290,6 @@ func (m *Model) sharesOf(at *site) *parts {
 			waited = waited.plus(seen)
 		}
 	}
-	return &parts{min(waited.behind/max(at.all.behind, 1), 1), min(waited.after/max(at.all.after, 1), 1)}
+	// Launching the work that was waited for took some time, even if no sample saw it.
+	return &parts{min(waited.behind/max(at.all.behind, 1), 1), min(waited.after/(at.all.after+1), 1)}
 }

@@ -124,6 +124,29 @@ func TestACardThatIdlesForDataMayStillBeWaitedFor(t *testing.T) {
 	}
 }
 
+func TestSoMayOneThatIdlesWhileTheJobLogs(t *testing.T) {
+	for doing, want := range map[Sample][2]int64{python: {0, 30}, {Line: 3, InNative: true, Spins: true}: {}} {
+		var m Model
+		m.SetBusy(0.5)
+		var last Stretch
+		for range 20 {
+			logging := Stretch{Site: 1, Start: last.End, End: last.End + 30*ms, IsExact: true, SeldomLaunches: true}
+			for doing.Time = logging.Start + ms/2; doing.Time < logging.End; doing.Time += ms {
+				m.AddSample(doing)
+			}
+			m.AddStretch(logging)
+			last = loop{0, 0, []part{{30, spinning}}}.run(&m, logging.End)
+		}
+		// Of two lines in native code, either could be the one that waits.
+		if got := waited(&m, last); got != want {
+			t.Errorf("beside %+v, it waited in %v, want %v", doing, got, want)
+		}
+		if _, end := m.WaitIn(last); end == last.End {
+			t.Error("the wait left no time for launching its work")
+		}
+	}
+}
+
 func TestAStallIsNoWait(t *testing.T) {
 	var m Model
 	m.SetBusy(1)

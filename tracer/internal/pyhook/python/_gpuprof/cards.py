@@ -46,8 +46,9 @@ class Cards:
         # Each is a mark's time, and an event on each of its cards.
         self.unread: deque[tuple[int, list[tuple[int, ctypes.c_void_p]]]] = deque()
         self._reading = allocate_lock()
-        # Of the oldest unread mark: when its cards so far reached it, and when the next was seen not to have.
-        self._reached = self._unfinished_at = 0
+        # Of the oldest unread mark: when its cards so far reached it, that by their events alone, and when the
+        # next card was seen not to have.
+        self._reached = self._counted = self._unfinished_at = 0
         self._ms, self._mode, self._flags, self._active = ctypes.c_float(), *map(ctypes.c_int, (0, 0, 0))
         self._to_ms, self._to_mode = ctypes.byref(self._ms), ctypes.byref(self._mode)
 
@@ -109,8 +110,11 @@ class Cards:
         """After an error CUDA is left alone. The job will meet that in its own calls, as it would have."""
         self._has_failed = True
 
-    def read(self, now: int, tell: Callable[[int, int], object]) -> None:
-        """Tells of each mark that the GPU has passed: its time, and how much later the GPU got there."""
+    def read(self, now: int, tell: Callable[[int, int, int], object]) -> None:
+        """Tells of each mark that the GPU has passed: its time, its lag, and by how much earlier lags fell short.
+
+        They do if work was queued before the first event, since only an empty queue shows the clocks' offset.
+        """
         if not self.unread or not self._reading.acquire(False):
             return
         # Another thread may be capturing unseen, which in any other mode forbids a look at an event.
@@ -130,7 +134,7 @@ class Cards:
         finally:
             self._reading.release()
 
-    def _read_finished(self, now: int, tell: Callable[[int, int], object]) -> None:
+    def _read_finished(self, now: int, tell: Callable[[int, int, int], object]) -> None:
         while self.unread:
             marked_at, events = self.unread[0]
             while events:
@@ -144,12 +148,14 @@ class Cards:
                     self._give_up()
                     return
                 events.pop()
+                counted = card.last_time + int(self._ms.value * _NS_PER_MS)
                 # No event ends before it is recorded, or before it was seen to be unfinished.
-                time = max(card.last_time + int(self._ms.value * _NS_PER_MS), marked_at, self._unfinished_at)
+                time = max(counted, marked_at, self._unfinished_at)
+                self._counted = max(self._counted, time if card.last is None else counted)
                 spare, card.last, card.last_time = card.last, event, time
                 if spare is not None:
                     card.unused.append(spare)
                 self._reached, self._unfinished_at = max(self._reached, time), 0
             self.unread.popleft()
-            lag, self._reached = self._reached - marked_at, 0
-            tell(marked_at, max(lag, 0))
+            reached, counted, self._reached, self._counted = self._reached, self._counted, 0, 0
+            tell(marked_at, max(reached - marked_at, 0), reached - counted)

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 torch: Any = sys.modules["torch"]
 
-_LAG, _REDUCING = Mark("reading gpu_lag_ns"), Mark("reducing")
+_LAG, _SHIFT, _REDUCING = Mark("reading gpu_lag_ns"), Mark("reading clock_shift_ns"), Mark("reducing")
+# A smaller correction of the clocks' offset is left in the phase that finds it.
+_LEAST_SHIFT_NS = 50_000
 _READ_EVERY_NS = 50_000_000
 # Time for events builds up to _MOST_CREDIT_NS. Sampling starts at _ENOUGH_CREDIT_NS, and stops at none.
 _MOST_CREDIT_NS, _ENOUGH_CREDIT_NS, _MOST_DEBT_NS = 10_000_000, 2_000_000, 10_000_000
@@ -165,7 +167,9 @@ class Clock:
             self._cards.read(now, self._tell)
             self._charge(min(monotonic_ns() - now, (unread + 1) * _LONGEST_CALL_NS))
 
-    def _tell(self, marked_at: int, lag: int) -> None:
+    def _tell(self, marked_at: int, lag: int, shift: int) -> None:
+        if shift > _LEAST_SHIFT_NS:
+            ring.put_reading(_SHIFT, marked_at, shift)
         self._lag = lag
         ring.put_reading(_LAG, marked_at, lag)
 
