@@ -17,6 +17,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/steps"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -45,12 +47,12 @@ type point struct {
 }
 
 var tags = func() (tags []string) {
-	eachFigure(new(trace.Step), false, func(name string, _ *float64) { tags = append(tags, "gpuprof/"+name) })
+	eachFigure(new(trace.Step), func(name string, _ *float64) { tags = append(tags, "gpuprof/"+name) })
 	return tags
 }()
 
 // eachFigure gives the same names for every row, with nil for what it did not measure.
-func eachFigure(row *trace.Step, isOnDevice bool, take func(name string, value *float64)) {
+func eachFigure(row *trace.Step, take func(name string, value *float64)) {
 	column := func(column string, value *int64) {
 		name, factor := units.TimeIn(column, "ms", time.Millisecond)
 		if value == nil {
@@ -60,11 +62,7 @@ func eachFigure(row *trace.Step, isOnDevice bool, take func(name string, value *
 		}
 	}
 	// A curve keeps to one clock, so a step that the GPU did not time leaves a gap.
-	if isOnDevice {
-		column("step_ns", row.DeviceDurationNS)
-	} else {
-		column("step_ns", &row.DurationNS)
-	}
+	column("step_ns", row.DeviceDurationNS)
 	for _, phase := range row.DevicePhases() {
 		column(trace.DevicePrefix+phase.Name+"_ns", phase.NS)
 	}
@@ -87,13 +85,10 @@ func Write(w io.Writer, opts Options) (err error) {
 			return err
 		}
 	}
-	run, err := summary.Load(opts.Dirs...)
-	if err != nil {
-		return err
-	}
-	isOnDevice := run.Figures().Steps.IsOnDevice()
+	var all steps.Summary
 	points, isOver := map[int64]*point{}, false
 	_, damaged, err := summary.Scan(opts.Dirs, func(rows trace.Rows) {
+		all.Add(rows)
 		for i := range rows.Steps {
 			row := &rows.Steps[i]
 			if row.Kind != trace.Train || row.Step < first || row.Step >= end {
@@ -101,7 +96,7 @@ func Write(w io.Writer, opts Options) (err error) {
 			}
 			isOver = isOver || points[row.Step] == nil && len(points) == maxSteps
 			if !isOver {
-				points[row.Step] = add(points[row.Step], row, isOnDevice)
+				points[row.Step] = add(points[row.Step], row)
 			}
 		}
 	})
@@ -118,27 +113,39 @@ func Write(w io.Writer, opts Options) (err error) {
 			opts.Warn(problem.Error())
 		}
 	}
-	out, steps := bufio.NewWriter(w), slices.Sorted(maps.Keys(points))
-	writeRecord(out, appendField(newEvent(points[steps[0]].endUS, 0), eventFileVersion, []byte("brain.Event:2")))
-	for _, step := range steps {
+	var run model.Report
+	if all.Describe(&run, nil); !run.Steps.IsOnDevice() {
+		useHostClock(points)
+	}
+	out, numbers := bufio.NewWriter(w), slices.Sorted(maps.Keys(points))
+	writeRecord(out, appendField(newEvent(points[numbers[0]].endUS, 0), eventFileVersion, []byte("brain.Event:2")))
+	for _, step := range numbers {
 		writeRecord(out, appendField(newEvent(points[step].endUS, step), eventSummary, points[step].summary()))
 	}
 	return out.Flush()
 }
 
-func add(p *point, row *trace.Step, isOnDevice bool) *point {
+func add(p *point, row *trace.Step) *point {
 	if p == nil {
 		p = &point{sums: make([]float32, len(tags)), ranks: make([]float32, len(tags))}
 	}
 	p.endUS = max(p.endUS, row.Start.Add(time.Duration(row.DurationNS)).UnixMicro())
 	i := 0
-	eachFigure(row, isOnDevice, func(_ string, figure *float64) {
+	eachFigure(row, func(_ string, figure *float64) {
 		if figure != nil {
 			p.sums[i], p.ranks[i] = p.sums[i]+float32(*figure), p.ranks[i]+1
 		}
 		i++
 	})
 	return p
+}
+
+// useHostClock makes step_ms the same curve as host_step_ms.
+func useHostClock(points map[int64]*point) {
+	step, onHost := slices.Index(tags, "gpuprof/step_ms"), slices.Index(tags, "gpuprof/host_step_ms")
+	for _, p := range points {
+		p.sums[step], p.ranks[step] = p.sums[onHost], p.ranks[onHost]
+	}
 }
 
 // The numbers of the fields of TensorBoard's event.proto and summary.proto.
