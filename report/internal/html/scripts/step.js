@@ -55,7 +55,7 @@ function phasesOfRanks(data, step, phases, chosen, choose) {
     !hasDevice && "Phases are time on the host.",
     hasDevice && !shown.some(isSampled) && "This step's phases were not timed on the GPU's clock.",
     hasDevice && "The host queues work and runs ahead, so its step may be far shorter, or also wait for earlier ones.",
-    hasKernels && "On the GPU is the time for which it ran what this step launched.",
+    hasKernels && "In kernels is the time for which the GPU ran what this step launched.",
   ];
   return [
     ...tables.map((options) => phaseTable(shown, phases, options)),
