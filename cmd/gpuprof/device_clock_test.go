@@ -79,6 +79,16 @@ func (i *invocation) wantAsOnTheTimeline() int {
 	return len(paths)
 }
 
+func (i *invocation) wantFrameworkToHaveTrained(processes int, isSharded bool) {
+	i.t.Helper()
+	i.wantRows("SELECT count(*), count(backward_ns) FROM steps WHERE kind = 'train' GROUP BY pid",
+		slices.Repeat([]string{"15,15"}, processes)...)
+	ran := fmt.Sprint(namesOfWork(i, i.query("SELECT min(pid) FROM steps")))
+	if !strings.Contains(ran, "gemm") || strings.Contains(ran, "ReduceScatter") != isSharded {
+		i.t.Errorf("the card ran %s", ran)
+	}
+}
+
 func TestStepsAgreeWithTheCardsTimeline(t *testing.T) {
 	t.Parallel()
 	truth, gpu := reachableJob(t, "../gpucheck/truth.py"), reachableJob(t, "gpu.py")
@@ -109,6 +119,9 @@ func TestStepsAgreeWithTheCardsTimeline(t *testing.T) {
 					t.Errorf("%d processes left their truth, want %d", checked, test.processes)
 				}
 				run.wantSaid("Times are on the GPU's clock")
+				if slices.Contains(test.job, script(t, "card_frameworks.py")) {
+					run.wantFrameworkToHaveTrained(test.processes, name == "FSDP2")
+				}
 			})
 		})
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func TestAllGivesEachReadingsOwnField(t *testing.T) {
+func TestEachReadingComesWithItsOwnField(t *testing.T) {
 	var r Readings
 	for name, field := range r.EachReading() {
 		*field = new(int64(len(name)))

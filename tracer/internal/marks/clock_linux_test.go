@@ -109,6 +109,9 @@ func TestReadingsInARingFollowTheirMarksInOrder(t *testing.T) {
 	shared.storeLag(3, 35, 30, 3, 0)
 	// A mark with no number goes by the pipe, and its reading by the ring.
 	shared.storeLag(4, 45, 40, 4, 0)
+	// JAX's watcher may get its slot before the mark does.
+	shared.storeLag(5, 55, 50, 5, 0)
+	shared.store(6, 50, 1|timedFlag)
 	r.send(fmt.Sprintf("10 %d timed step\n15 %[1]d timed step\n21 %[1]d reading gpu_lag_ns 10 1\n40 %[1]d timed step\n",
 		os.Getpid()))
 	var got []string
@@ -119,7 +122,7 @@ func TestReadingsInARingFollowTheirMarksInOrder(t *testing.T) {
 			got = append(got, fmt.Sprint(e.Time))
 		}
 	}
-	if want := strings.Fields("10 15 10+1 15+2 30 30+3 40 40+4"); !slices.Equal(got, want) {
+	if want := strings.Fields("10 15 10+1 15+2 30 30+3 40 40+4 50 50+5"); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -112,6 +112,7 @@ func FuzzRing(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte, sequence uint64, at int64, number uint32, figure int64) {
 		r, shared := ringRig(t)
 		copy(shared.texts[1][:], text)
+		shared.slots[sequence%slots].about.Store(at)
 		shared.slots[sequence%slots].value.Store(figure)
 		shared.store(sequence, at, number)
 		shared.costNS.Store(figure)
