@@ -94,14 +94,15 @@ func (o *outcome) obstacle(timed compare.Timed) string {
 		}
 		for _, d := range compare.Differences(other.Report, all[0].Report) {
 			said := fmt.Sprintf("The runs differ in %s: %s has %s, and %s has %s", d.What, other.Path, d.Base, all[0].Path, d.Run)
-			if d.What == compare.Basis && timed.Obstacle != "" {
-				continue
-			} else if d.Decisive && d.What == compare.BatchSize {
+			switch {
+			case d.What == compare.Basis && timed.Obstacle != "": // The obstacle says it better.
+			case d.Decisive && d.What == compare.BatchSize:
 				return said + ". Record each with --tokens-per-step or --samples-per-step, to compare the time for like work"
-			} else if d.Decisive {
+			case d.Decisive:
 				return said
+			default:
+				o.Notes = append(o.Notes, said+".")
 			}
-			o.Notes = append(o.Notes, said+".")
 		}
 	}
 	// Recording a run again would mend only this one.

@@ -32,10 +32,10 @@ type onDevice struct {
 type bothClocks struct{ Host, Device times }
 
 func (p *process) addOnDevice(s *step, pool *pool) {
-	if s.Device.DurationNS >= 0 || s.Sync == synchronized {
+	if s.isOnDevice() || s.Sync == synchronized {
 		p.Device.Finished = p.Own.count()
 	}
-	if s.Device.DurationNS < 0 {
+	if !s.isOnDevice() {
 		return
 	}
 	d, slowed := &p.Device, slowedBySampling(s.Device.DurationNS, s.SamplingCostNS)

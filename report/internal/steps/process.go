@@ -241,9 +241,9 @@ func warmupLength(opening []step) int {
 		return 0
 	}
 	// The steps that were still queued when the job ended say nothing of those that the GPU timed.
-	isTimed := func(s step) bool { return s.Device.DurationNS >= 0 }
-	isOnDevice := isTimed(opening[1])
-	later := slices.DeleteFunc(slices.Clone(opening), func(s step) bool { return s.Captured || isOnDevice && !isTimed(s) })
+	later := slices.DeleteFunc(slices.Clone(opening), func(s step) bool {
+		return s.Captured || opening[1].isOnDevice() && !s.isOnDevice()
+	})
 	later = later[len(later)/2:]
 	n := 1
 	for n < len(opening)-1 && !opening[n].Captured && opening[n].timeNS()/warmupFactor > usualDuration(later, &opening[n]) {
@@ -258,8 +258,7 @@ func usualDuration(steps []step, like *step) int64 {
 	var alike, all []int64
 	for _, s := range steps {
 		all = append(all, s.timeNS())
-		onDevice := s.Device.DurationNS >= 0
-		if onDevice == (like.Device.DurationNS >= 0) && (onDevice || s.Sync == like.Sync) {
+		if s.isOnDevice() == like.isOnDevice() && (s.isOnDevice() || s.Sync == like.Sync) {
 			alike = append(alike, s.timeNS())
 		}
 	}

@@ -165,9 +165,11 @@ func timesOf(durationNS int64, phases []trace.Phase) times {
 	return t
 }
 
+func (s *step) isOnDevice() bool { return s.Device.DurationNS >= 0 }
+
 // timeNS is as trace.Step's.
 func (s *step) timeNS() int64 {
-	if s.Device.DurationNS >= 0 {
+	if s.isOnDevice() {
 		return s.Device.DurationNS
 	}
 	return s.DurationNS

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -14,8 +13,8 @@ const hookTargetUS = 10
 // A mark costs several times as much once real work has emptied the caches, so both ends are measured.
 // A step has seven marks, and nearly all of their cost is cache misses.
 var hookWorkloads = []workload{
-	{title: "Steps with next to no work", loop: "tiny_steps", ranks: 1, turn: 50, pairs: 6, bout: 3 * time.Second},
-	{title: "PyTorch, short steps", loop: "short_steps", ranks: 1, turn: 10, pairs: 6, bout: 4 * time.Second},
+	{name: "tiny", title: "Steps with next to no work", loop: "tiny_steps", ranks: 1, turn: 50, pairs: 6, bout: 3 * time.Second},
+	{name: "short", title: "PyTorch, short steps", loop: "short_steps", ranks: 1, turn: 10, pairs: 6, bout: 4 * time.Second},
 }
 
 func (b *bench) hook() error {
@@ -23,11 +22,9 @@ func (b *bench) hook() error {
 	b.page.table("Workload", "Pairs", "Bare again", "Hooked", "Added to a step", fmt.Sprintf("At most %d µs", hookTargetUS))
 	hooked := contender{name: subject, isGpuprof: true, arrange: profiledWith("--probes", "python")}
 	for _, w := range hookWorkloads {
-		results := map[string][]stats.Pair{}
-		for range cmp.Or(b.pairs, w.pairs) {
-			if err := b.round(w, []contender{{name: noiseFloor}, hooked}, results); err != nil {
-				return err
-			}
+		results, err := b.compete(w, []contender{{name: noiseFloor}, hooked})
+		if err != nil {
+			return err
 		}
 		var bare []float64
 		for _, turn := range slices.Concat(results[subject]...) {
