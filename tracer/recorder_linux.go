@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/captures"
 	"github.com/gpuprof/gpuprof/tracer/internal/exits"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
@@ -23,11 +22,11 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/journal"
 	"github.com/gpuprof/gpuprof/tracer/internal/marks"
 	"github.com/gpuprof/gpuprof/tracer/internal/probes"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks"
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
-	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -165,7 +164,7 @@ func (r *Recorder) startSources() error {
 	job.PID, job.Attached, job.Awaited = int32(opts.PID), opts.Attach, opts.Await != nil
 	job.Command, job.Scheduled = opts.Command, opts.Job
 	job.Dir = opts.Dir
-	capture, err := captureplan.Parse(opts.Capture)
+	capture, err := pyhook.ParseCapture(opts.Capture)
 	if err := opts.Refuse(err); err != nil {
 		return err
 	}
@@ -264,7 +263,7 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 
 // WriteReport saves the run's report, after Stop. That of an earlier attempt is kept under another name.
 func (r *Recorder) WriteReport(text []byte) {
-	stall.Await(diskTimeout, func() {
+	host.AwaitAtMost(diskTimeout, func() {
 		if earlier := r.peers().EarlierAttempts; earlier > 0 {
 			r.writer.KeepReport(earlier)
 		}

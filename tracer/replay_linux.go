@@ -6,10 +6,10 @@ import (
 	"io"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/journal"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 )
 
 // Replay is for tests. It writes into dir the run of a journal, which must be uncompressed, and gives the
@@ -47,7 +47,7 @@ const replayTimeout = time.Minute
 // replay is a recorder whose sources are a journal. It looks at no process, since the job's are long gone.
 type replay struct {
 	Recorder
-	gpuUse gpuuse.Samples
+	gpuUse steps.GPUSamples
 	// suspects says that a recorder would be reading the others' manifests.
 	suspects bool
 }

@@ -1,7 +1,7 @@
 package tracer
 
 import (
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 )
 
@@ -10,7 +10,7 @@ var resets = []func(*source.Settings){
 	func(s *source.Settings) { s.StepSymbol = "" },
 	func(s *source.Settings) { s.Phases = nil },
 	func(s *source.Settings) { s.Ranges = nil },
-	func(s *source.Settings) { s.Capture = captureplan.Setting{} },
+	func(s *source.Settings) { s.Capture = pyhook.CaptureSetting{} },
 	func(s *source.Settings) { s.GPUs = "" },
 	func(s *source.Settings) { s.DCGMExporter = "" },
 	func(s *source.Settings) { s.Probes = "auto" },

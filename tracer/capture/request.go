@@ -12,9 +12,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
-	"github.com/gpuprof/gpuprof/tracer/internal/running"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -37,10 +37,10 @@ type Result struct {
 // Request asks a running job to capture some steps, and waits for them. dir is the job's run,
 // or the directory that holds it. An error is one line with a cause and a remedy.
 func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
-	if steps < 1 || steps > captureplan.MaxSteps {
-		return nil, fmt.Errorf("cannot capture %d steps; give 1 to %d", steps, captureplan.MaxSteps)
+	if steps < 1 || steps > pyhook.MaxSteps {
+		return nil, fmt.Errorf("cannot capture %d steps; give 1 to %d", steps, pyhook.MaxSteps)
 	}
-	dir, err := running.Find(dir)
+	dir, err := rundir.FindRunning(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -48,12 +48,12 @@ func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !slices.ContainsFunc(run.Manifests, running.IsRecording):
+	case !slices.ContainsFunc(run.Manifests, rundir.IsRecording):
 		return nil, fmt.Errorf("nothing is being recorded in %s; run the job again with `gpuprof run --capture 20:23`", dir)
 	case !slices.ContainsFunc(run.Manifests, canAnswer):
 		return nil, errors.New("the job has no Python hook, which a capture needs; start it with `gpuprof run --capture auto`")
 	}
-	request, path := captureplan.Request{ID: rand.Text(), Steps: steps}, filepath.Join(dir, layout.CaptureRequest)
+	request, path := pyhook.CaptureRequest{ID: rand.Text(), Steps: steps}, filepath.Join(dir, layout.CaptureRequest)
 	if err := leave(request, path); err != nil {
 		return nil, err
 	}
@@ -65,9 +65,9 @@ func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
 	return await(ctx, dir, request)
 }
 
-func canAnswer(m trace.Manifest) bool { return running.IsRecording(m) && m.CanCapture }
+func canAnswer(m trace.Manifest) bool { return rundir.IsRecording(m) && m.CanCapture }
 
-func leave(request captureplan.Request, path string) error {
+func leave(request pyhook.CaptureRequest, path string) error {
 	// Its asker was killed, or it would have been withdrawn.
 	if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > takeUpTimeout {
 		_ = os.Remove(path)
@@ -85,13 +85,13 @@ func leave(request captureplan.Request, path string) error {
 	return nil
 }
 
-func isWaiting(request captureplan.Request, path string) bool {
-	var found captureplan.Request
+func isWaiting(request pyhook.CaptureRequest, path string) bool {
+	var found pyhook.CaptureRequest
 	text, err := layout.Read(path, 1)
 	return err == nil && json.Unmarshal(text, &found) == nil && found == request
 }
 
-func await(ctx context.Context, dir string, request captureplan.Request) (*Result, error) {
+func await(ctx context.Context, dir string, request pyhook.CaptureRequest) (*Result, error) {
 	asked := time.Now()
 	var firstAnswer time.Time
 	firstSeen := map[string]time.Time{}

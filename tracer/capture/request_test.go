@@ -6,13 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 func TestARequestWaitsForAnotherUnlessThatWasAbandoned(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "request")
-	first, second := captureplan.Request{ID: "first", Steps: 3}, captureplan.Request{ID: "second", Steps: 3}
+	first, second := pyhook.CaptureRequest{ID: "first", Steps: 3}, pyhook.CaptureRequest{ID: "second", Steps: 3}
 	if err := leave(first, path); err != nil {
 		t.Fatal(err)
 	}

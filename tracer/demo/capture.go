@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/demo/internal/sim"
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -45,7 +45,7 @@ func (r *recorder) readTraces(rows *trace.Rows) {
 func (r *recorder) describeCaptures(m *trace.Manifest) {
 	m.Losses, m.Captures = map[string]int64{}, []trace.Capture{}
 	for _, part := range r.captures {
-		c := trace.Capture{Trigger: captureplan.ByFlag, PauseNS: new(int64(part.pause))}
+		c := trace.Capture{Trigger: pyhook.ByFlag, PauseNS: new(int64(part.pause))}
 		c.StepBeforeNS, c.StepAfterNS = median(r.before), median(r.after)
 		part.Describe(&c, m)
 		m.Captures = append(m.Captures, c)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/demo/internal/sim"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -24,7 +23,7 @@ type recorder struct {
 	job     *sim.Job
 	builder *steps.Builder
 	writer  *rundir.Writer
-	gpuUse  gpuuse.Samples
+	gpuUse  steps.GPUSamples
 	trained bool
 	start   time.Time
 

@@ -14,9 +14,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/capability"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
+	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
-	"github.com/gpuprof/gpuprof/tracer/internal/speed"
-	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 )
 
 const (
@@ -46,7 +45,7 @@ func Examine(ctx context.Context, opts Options) (Report, error) {
 func directory(name string) (string, error) {
 	dir, err := filepath.Abs(name)
 	if err == nil {
-		err, _ = stall.Go(fileTimeout, func() error {
+		err, _ = host.Begin(fileTimeout, func() error {
 			_, err := os.Stat(dir + "/")
 			return err
 		})()
@@ -60,7 +59,7 @@ func directory(name string) (string, error) {
 func userName() string {
 	id := strconv.Itoa(os.Geteuid())
 	// The name may come from a directory server.
-	if found, _ := stall.Go(fileTimeout, func() *user.User {
+	if found, _ := host.Begin(fileTimeout, func() *user.User {
 		found, _ := user.LookupId(id)
 		return found
 	})(); found != nil {
@@ -70,8 +69,8 @@ func userName() string {
 }
 
 func bench(dir string) *Bench {
-	figures, inTime := stall.Go(benchTimeout, func() (figures Bench) {
-		figures.ReadBytesPerSecond, figures.ReadDetail = speed.Read(dir, benchSpan)
+	figures, inTime := host.Begin(benchTimeout, func() (figures Bench) {
+		figures.ReadBytesPerSecond, figures.ReadDetail = timeReads(dir, benchSpan)
 		return figures
 	})()
 	if !inTime {
@@ -79,6 +78,6 @@ func bench(dir string) *Bench {
 			"its file system had not finished after %v; check it, or name another directory with --dir",
 			benchTimeout)
 	}
-	figures.MatrixGFLOPS, figures.MatrixThreads = speed.Matrix(benchSpan)
+	figures.MatrixGFLOPS, figures.MatrixThreads = timeMatrices(benchSpan)
 	return &figures
 }

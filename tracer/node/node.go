@@ -5,7 +5,6 @@ package node
 
 import (
 	"github.com/gpuprof/gpuprof/tracer/internal/capability"
-	"github.com/gpuprof/gpuprof/tracer/internal/speed"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -35,6 +34,3 @@ type Report struct {
 
 // Capability says whether gpuprof can do one thing here and, if not, what to do about it.
 type Capability = capability.Result
-
-// Bench is how fast the CPUs multiply matrices, and how fast a directory reads.
-type Bench = speed.Figures

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
-	"github.com/gpuprof/gpuprof/tracer/internal/running"
+	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -39,7 +39,7 @@ type Result struct {
 // Request asks a job's recorders, on any node, and waits for them. dir is the job's run, or the
 // directory that holds it. An error is one line with a cause and a remedy.
 func Request(ctx context.Context, dir string) (*Result, error) {
-	dir, err := running.Find(dir)
+	dir, err := rundir.FindRunning(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func Request(ctx context.Context, dir string) (*Result, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !slices.ContainsFunc(run.Manifests, running.IsRecording):
+	case !slices.ContainsFunc(run.Manifests, rundir.IsRecording):
 		return atHang(dir, run.Manifests)
 	case !slices.ContainsFunc(run.Manifests, canAnswer):
 		return nil, errors.New("the job is recorded with stacks off; on its node, use `gpuprof stacks --pid N`")
@@ -60,7 +60,7 @@ func Request(ctx context.Context, dir string) (*Result, error) {
 	return await(ctx, run, id)
 }
 
-func canAnswer(m trace.Manifest) bool { return running.IsRecording(m) && m.Sources["stacks"] != "off" }
+func canAnswer(m trace.Manifest) bool { return rundir.IsRecording(m) && m.Sources["stacks"] != "off" }
 
 func atHang(dir string, manifests []trace.Manifest) (*Result, error) {
 	result := &Result{Silent: []string{}, AtHang: true}

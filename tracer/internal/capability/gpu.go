@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -89,10 +89,10 @@ func (t *trial) measured(uuids []string, column string, has func(trace.GPU) bool
 		scope = fmt.Sprintf("on %d of %d: ", len(lacking), len(uuids))
 	}
 	if err := t.gpus.cause(lacking[0], column); err != nil {
-		reason := missing.Of(err)
+		reason := driver.ReasonOf(err)
 		return fails(scope+reason.Why, cmp.Or(reason.Remedy, "none on this card"))
 	}
-	return unknown(scope+"NVML gave neither a value nor a reason", missing.CheckCard)
+	return unknown(scope+"NVML gave neither a value nor a reason", driver.CheckCard)
 }
 
 // gpuFigure also fails for a card that could not even be listed.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
-	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 )
 
@@ -39,7 +39,7 @@ func (t *trial) processes() Result {
 }
 
 func (t *trial) runDirectory() Result {
-	err, inTime := stall.Go(diskTimeout, func() error {
+	err, inTime := host.Begin(diskTimeout, func() error {
 		claimed, err := rundir.Claimant{RunID: "doctor"}.Claim(filepath.Join(t.Dir, ".gpuprof-doctor-"+rand.Text()))
 		if err == nil {
 			claimed.Release()

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 )
 
 const (
@@ -24,9 +24,9 @@ type board struct {
 	dir    string
 	helper *helper.Client
 	// plans has every plan in turn, those that are not valid too. A request comes again until it is answered.
-	plans     chan captureplan.Plan
-	requests  chan captureplan.Request
-	proposals chan captureplan.Plan
+	plans     chan pyhook.Plan
+	requests  chan pyhook.CaptureRequest
+	proposals chan pyhook.Plan
 
 	next    int32
 	rereads int
@@ -35,7 +35,7 @@ type board struct {
 func startBoard(ctx context.Context, dir string, client *helper.Client) *board {
 	b := &board{
 		dir: dir, helper: client, next: 1,
-		plans: make(chan captureplan.Plan, 1), requests: make(chan captureplan.Request, 1), proposals: make(chan captureplan.Plan, 1),
+		plans: make(chan pyhook.Plan, 1), requests: make(chan pyhook.CaptureRequest, 1), proposals: make(chan pyhook.Plan, 1),
 	}
 	go b.run(ctx)
 	return b
@@ -46,7 +46,7 @@ func (b *board) run(ctx context.Context) {
 	for b.has(layout.CapturePlan(b.next)) {
 		b.next++
 	}
-	b.tell(ctx, captureplan.Plan{Number: b.next - 1})
+	b.tell(ctx, pyhook.Plan{Number: b.next - 1})
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
 	for {
@@ -84,7 +84,7 @@ func (b *board) readPlan(ctx context.Context) {
 	}
 }
 
-func (b *board) tell(ctx context.Context, plan captureplan.Plan) {
+func (b *board) tell(ctx context.Context, plan pyhook.Plan) {
 	select {
 	case b.plans <- plan:
 	case <-ctx.Done():
@@ -92,7 +92,7 @@ func (b *board) tell(ctx context.Context, plan captureplan.Plan) {
 }
 
 // post does nothing if another recorder was first.
-func (b *board) post(plan captureplan.Plan) {
+func (b *board) post(plan pyhook.Plan) {
 	file, err := os.OpenFile(filepath.Join(b.dir, layout.CapturePlan(plan.Number)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return

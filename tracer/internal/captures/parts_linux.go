@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -28,7 +28,7 @@ type trainer struct {
 
 // part is one process's part in a capture.
 type part struct {
-	plan    captureplan.Plan
+	plan    pyhook.Plan
 	trainer *trainer
 	// The profiler touched the process from and until these times.
 	from, until time.Time
@@ -60,7 +60,7 @@ type stepEnd struct {
 }
 
 // patience is how many steps may go by before a hook that was to capture some is given up on.
-func patience(plan captureplan.Plan) int64 { return 2*plan.Steps + 8 }
+func patience(plan pyhook.Plan) int64 { return 2*plan.Steps + 8 }
 
 // add flags a row if a capture touched it.
 func (t *trainer) add(row *trace.Step) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 )
@@ -21,7 +20,7 @@ const (
 
 // openPlan is one that the hooks can see.
 type openPlan struct {
-	captureplan.Plan
+	pyhook.Plan
 	// isAnswered means that some hook has taken it up, and isMade that one has captured steps.
 	isAnswered, isMade bool
 	// passedAt is when its steps were seen to have gone by, or 0.
@@ -30,7 +29,7 @@ type openPlan struct {
 	isOver bool
 }
 
-func (s *captures) adopt(plan captureplan.Plan) {
+func (s *captures) adopt(plan pyhook.Plan) {
 	slog.Debug("capture planned", "plan", plan)
 	s.open = append(s.open, &openPlan{Plan: plan})
 	s.showPlans()
@@ -38,7 +37,7 @@ func (s *captures) adopt(plan captureplan.Plan) {
 
 func (s *captures) showPlans() {
 	s.shownIn = s.job.ScratchRemade
-	var plans []captureplan.Plan
+	var plans []pyhook.Plan
 	for _, p := range s.open {
 		plans = append(plans, p.Plan)
 	}
@@ -64,17 +63,17 @@ func (s *captures) followBoard(now int64) {
 	select {
 	case request := <-s.board.requests:
 		if request.ID != "" && request.ID != s.answered {
-			s.propose(captureplan.Plan{Trigger: captureplan.ByRequest, Request: request.ID, Steps: request.Steps})
+			s.propose(pyhook.Plan{Trigger: pyhook.ByRequest, Request: request.ID, Steps: request.Steps})
 		}
 	default:
 		isAffordable := time.Duration(now-s.startedAt) >= s.policy.affordableAfter(s.job.Has(source.LoadedCUDA))
 		if trigger := s.policy.trigger(); s.isAuto && trigger != "" && isAffordable {
-			s.propose(captureplan.Plan{Trigger: trigger, Steps: captureplan.DefaultSteps})
+			s.propose(pyhook.Plan{Trigger: trigger, Steps: pyhook.DefaultSteps})
 		}
 	}
 }
 
-func (s *captures) propose(plan captureplan.Plan) {
+func (s *captures) propose(plan pyhook.Plan) {
 	lead := leadNS
 	if s.job.Shared {
 		lead = sharedLeadNS
@@ -111,7 +110,7 @@ func (s *captures) closePlans(now int64) {
 // giveUp says why, if no hook took the plan up.
 func (s *captures) giveUp(p *openPlan) {
 	p.isOver = true
-	if !p.isMade && p.Trigger != captureplan.ByFlag && p.Trigger != captureplan.ByRequest {
+	if !p.isMade && p.Trigger != pyhook.ByFlag && p.Trigger != pyhook.ByRequest {
 		s.policy.noteRefusal()
 	}
 	// Another recorder's plan is nothing to one that has no steps.

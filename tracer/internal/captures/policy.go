@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -59,7 +59,7 @@ func exceeds(ns, base int64, ratio float64) bool { return float64(ns) > ratio*fl
 // noteCapture is for any capture that was made, whoever asked for it.
 func (p *policy) noteCapture(trigger string, pauseNS int64) {
 	p.pausedNS, p.longestPauseNS = p.pausedNS+pauseNS, max(p.longestPauseNS, pauseNS)
-	p.hasSteady = p.hasSteady || trigger == captureplan.Steady
+	p.hasSteady = p.hasSteady || trigger == pyhook.Steady
 	if n := len(p.recent); n > 0 {
 		p.atCapture = p.recent[n-1]
 	}
@@ -81,9 +81,9 @@ func (p *policy) trigger() string {
 	isSteady := math.Abs(float64(last-before)) <= steadyWithin*float64(before) || p.windows >= maxUnsteadyWindows
 	switch {
 	case !p.hasSteady && isSteady:
-		return captureplan.Steady
+		return pyhook.Steady
 	case p.hasSteady && p.atCapture > 0 && exceeds(min(before, last), p.atCapture, slowerRatio):
-		return captureplan.Slower
+		return pyhook.Slower
 	}
 	return ""
 }

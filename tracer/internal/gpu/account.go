@@ -10,7 +10,6 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -41,7 +40,7 @@ func (a *account) note(sample *driver.Sample) {
 // unmeasured has an entry for each cause. exporter may be nil.
 func (a *account) unmeasured(exporter *dcgm.Exporter) (list []trace.Unmeasured) {
 	type group struct {
-		reason missing.Reason
+		reason driver.Reason
 		partly bool
 	}
 	var groups []group
@@ -52,7 +51,7 @@ func (a *account) unmeasured(exporter *dcgm.Exporter) (list []trace.Unmeasured) 
 			if err == nil {
 				continue
 			}
-			gap.Reason = missing.Of(err)
+			gap.Reason = driver.ReasonOf(err)
 		}
 		g := group{gap.Reason, a.sources[gap.Column] != ""}
 		if names[g] == nil {
@@ -63,14 +62,14 @@ func (a *account) unmeasured(exporter *dcgm.Exporter) (list []trace.Unmeasured) 
 		}
 	}
 	if a.ended != nil {
-		list = append(list, missing.Explain(lostPart(len(a.sources) > 0), a.ended))
+		list = append(list, driver.Explain(lostPart(len(a.sources) > 0), a.ended))
 	}
 	for _, g := range groups {
 		what := strings.Join(names[g], ", ")
 		if g.partly {
 			what = "some samples of " + what
 		}
-		list = append(list, missing.Explain(what, g.reason))
+		list = append(list, driver.Explain(what, g.reason))
 	}
 	return list
 }
@@ -79,7 +78,7 @@ func lostPart(sampled bool) string {
 	if sampled {
 		return "later GPU samples"
 	}
-	return missing.Everything
+	return driver.Everything
 }
 
 // explainAll says each thing once, and names the cards unless it holds for all.

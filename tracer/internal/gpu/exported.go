@@ -7,7 +7,6 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 const (
@@ -16,7 +15,7 @@ const (
 	workingPct = 50
 )
 
-var errSilentZeros = missing.New("the exporter gave only zeros while the card was busy", "restart it")
+var errSilentZeros = driver.NewReason("the exporter gave only zeros while the card was busy", "restart it")
 
 // workColumns are in the order of dcgm.Work.
 var workColumns = [len(dcgm.Work{})]string{"sm_active_pct", "sm_occupancy_pct", "tensor_active_pct", "dram_active_pct"}

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -64,10 +63,10 @@ func TestMissingSymbolCostsOnlyItsFigures(t *testing.T) {
 		want columns // nil for no rows
 		what string
 	}{
-		"nvmlInit*":                               {nil, missing.Everything},
-		"nvmlDeviceGetCount_v2":                   {nil, missing.Everything},
-		"nvmlDeviceGetHandleByIndex_v2":           {nil, missing.Everything},
-		"nvmlDeviceGetUUID":                       {nil, missing.Everything},
+		"nvmlInit*":                               {nil, driver.Everything},
+		"nvmlDeviceGetCount_v2":                   {nil, driver.Everything},
+		"nvmlDeviceGetHandleByIndex_v2":           {nil, driver.Everything},
+		"nvmlDeviceGetUUID":                       {nil, driver.Everything},
 		"nvmlSystem*; *GetName; *Mig*; *Minor*":   {ourFigures(), ""},
 		"*Fabric*; *NvLink*; *PciInfo*; *Cuda*":   {ourFigures(), ""},
 		"nvmlDeviceGetComputeRunningProcesses_v3": {ourFigures(), ""},
@@ -114,7 +113,7 @@ func TestNoSourceGivesAReason(t *testing.T) {
 		"exited early":     {"true"},
 	} {
 		s := startJob(t, command, firstCard)
-		awaitReason(t, s, missing.Everything, cause)
+		awaitReason(t, s, driver.Everything, cause)
 		if status := s.Status(); status.Source != "" || status.Inventory.Driver != nil || len(s.Take()) > 0 {
 			t.Errorf("%s: status %+v", cause, status)
 		}

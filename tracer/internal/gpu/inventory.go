@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -31,10 +30,10 @@ func List(ctx context.Context, command []string) Inventory {
 	defer server.close()
 	reply, err := server.ask(ctx, driver.Request{Inventory: true})
 	if err != nil && ctx.Err() != nil {
-		err = missing.New("NVML did not answer in time", missing.CheckCard)
+		err = driver.NewReason("NVML did not answer in time", driver.CheckCard)
 	}
 	if err != nil {
-		return Inventory{Failure: new(missing.Explain(missing.Everything, err))}
+		return Inventory{Failure: new(driver.Explain(driver.Everything, err))}
 	}
 	return inventoryOf(reply, server.avoided)
 }
@@ -47,7 +46,7 @@ func inventoryOf(reply *driver.Reply, avoided map[int]error) Inventory {
 			if err == nil {
 				err = *device.Problem
 			}
-			inventory.Failure = new(missing.Explain(fmt.Sprintf("GPU %d", device.Index), err))
+			inventory.Failure = new(driver.Explain(fmt.Sprintf("GPU %d", device.Index), err))
 		}
 	}
 	return inventory

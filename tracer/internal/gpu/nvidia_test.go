@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -33,7 +33,7 @@ func TestNVIDIAsStubLibrary(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := startJob(t, serveWith(nil, dir), firstCard)
-	awaitReason(t, s, missing.Everything, "driver is not loaded")
+	awaitReason(t, s, driver.Everything, "driver is not loaded")
 	if rows := s.Take(); len(rows) > 0 {
 		t.Errorf("rows = %+v", rows)
 	}

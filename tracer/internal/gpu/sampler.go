@@ -16,14 +16,14 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 var (
-	errTooShort  = missing.New("the job ended before the first sample", "profile a longer run")
-	errTurnedOff = missing.New("GPU sampling was turned off", "leave out --gpus none")
+	errTooShort  = driver.NewReason("the job ended before the first sample", "profile a longer run")
+	errTurnedOff = driver.NewReason("GPU sampling was turned off", "leave out --gpus none")
 )
 
 // Options configures a Sampler.
@@ -149,7 +149,7 @@ func (s *Sampler) checkNamed() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, err := range []error{s.doubt, s.failure} {
-		if r, ok := errors.AsType[missing.Reason](err); ok && r.Remedy != missing.CheckCard {
+		if r, ok := errors.AsType[driver.Reason](err); ok && r.Remedy != driver.CheckCard {
 			return fmt.Errorf("cannot use --gpus: %s; %s", r.Why, r.Remedy)
 		}
 	}
@@ -207,18 +207,18 @@ func (s *Sampler) Status() Status {
 		status.GPUs[i].Sources = maps.Clone(s.accounts[status.GPUs[i].UUID].sources)
 	}
 	if s.failure != nil {
-		status.Unmeasured = append(status.Unmeasured, missing.Explain(lostPart(s.sampled), s.failure))
+		status.Unmeasured = append(status.Unmeasured, driver.Explain(lostPart(s.sampled), s.failure))
 	}
 	if s.doubt != nil {
-		what := missing.Everything
+		what := driver.Everything
 		if len(s.chosen) > 0 {
 			what = "some of the job's GPUs"
 		}
-		status.Unmeasured = append(status.Unmeasured, missing.Explain(what, s.doubt))
+		status.Unmeasured = append(status.Unmeasured, driver.Explain(what, s.doubt))
 	}
 	status.Unmeasured = append(status.Unmeasured, explainAll(s.chosen, s.exporter)...)
 	if len(status.Unmeasured) == 0 && !s.sampled && s.closing.Err() != nil {
-		status.Unmeasured = append(status.Unmeasured, missing.Explain(missing.Everything, errTooShort))
+		status.Unmeasured = append(status.Unmeasured, driver.Explain(driver.Everything, errTooShort))
 	}
 	return status
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -59,7 +59,7 @@ func TestCardFoundLateStaysAndWithdrawsTheReason(t *testing.T) {
 	ours.PIDFile = pidFile(t, "")
 	s := startJob(t, serveWith(tracertest.NVML(t, tracertest.Card{}, ours)))
 	s.UsesCUDA(jobPID)
-	awaitReason(t, s, missing.Everything, "cannot tell which cards")
+	awaitReason(t, s, driver.Everything, "cannot tell which cards")
 
 	if err := os.WriteFile(ours.PIDFile, []byte("4242"), 0o644); err != nil {
 		t.Fatal(err)
@@ -96,7 +96,7 @@ func TestJobTooShortToSampleHasAReason(t *testing.T) {
 	silent := []string{"sleep", "60"}
 	s := startJob(t, silent)
 	s.Close()
-	awaitReason(t, s, missing.Everything, "ended before the first sample")
+	awaitReason(t, s, driver.Everything, "ended before the first sample")
 }
 
 func TestFullQueueCountsWhatItDrops(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpuuse"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -14,7 +14,7 @@ import (
 type cards struct {
 	*Sampler
 	job   *source.Job
-	use   gpuuse.Samples
+	use   steps.GPUSamples
 	locks cardLocks
 }
 

@@ -19,10 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
-var errUnanswered = missing.New("NVML had not answered when the job ended", missing.CheckCard)
+var errUnanswered = driver.NewReason("NVML had not answered when the job ended", driver.CheckCard)
 
 // subprocess is a running driver.Serve.
 type subprocess struct {
@@ -130,14 +129,14 @@ func (p *subprocess) ask(ctx context.Context, request driver.Request, timeout ti
 		case <-ticker.C:
 		}
 	}
-	return nil, missing.New(fmt.Sprintf("NVML hung for %v", timeout), missing.CheckCard)
+	return nil, driver.NewReason(fmt.Sprintf("NVML hung for %v", timeout), driver.CheckCard)
 }
 
 func died(exit error) error {
 	if exit == nil {
-		return missing.New("the GPU sampler exited early", missing.CheckCard)
+		return driver.NewReason("the GPU sampler exited early", driver.CheckCard)
 	}
-	return missing.New(fmt.Sprintf("the GPU sampler crashed (%v)", exit), missing.CheckCard)
+	return driver.NewReason(fmt.Sprintf("the GPU sampler crashed (%v)", exit), driver.CheckCard)
 }
 
 // kill waits only briefly: a process stuck in the driver may never exit.

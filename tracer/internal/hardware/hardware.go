@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
-	"github.com/gpuprof/gpuprof/tracer/internal/stall"
+	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -24,13 +24,13 @@ type Node struct{ known trace.Hardware }
 // and the free space in dir. What takes longer than the timeout is left null.
 func Read(root, dir string, timeout time.Duration) Node {
 	files := tree(root)
-	system := stall.Go(timeout, files.osName)
-	processors := stall.Go(timeout, files.processors)
-	memory := stall.Go(timeout, files.memoryBytes)
-	disk := stall.Go(timeout, func() *int64 { return freeBytes(dir) })
-	ports := stall.Go(timeout, files.ports)
-	imex := stall.Go(timeout, files.imex)
-	cards := stall.Go(timeout, files.accelerators)
+	system := host.Begin(timeout, files.osName)
+	processors := host.Begin(timeout, files.processors)
+	memory := host.Begin(timeout, files.memoryBytes)
+	disk := host.Begin(timeout, func() *int64 { return freeBytes(dir) })
+	ports := host.Begin(timeout, files.ports)
+	imex := host.Begin(timeout, files.imex)
+	cards := host.Begin(timeout, files.accelerators)
 
 	h, _ := processors()
 	var uname unix.Utsname

@@ -8,36 +8,36 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const maxTraceMiB = 1024
 
 // Plan gives a run's nth, or one that is not valid.
-func (c *Client) Plan(ctx context.Context, dir string, n int32) captureplan.Plan {
-	plan, _ := call[captureplan.Plan](ctx, c, "Plan", []byte(filepath.Join(dir, layout.CapturePlan(n))))
+func (c *Client) Plan(ctx context.Context, dir string, n int32) pyhook.Plan {
+	plan, _ := call[pyhook.Plan](ctx, c, "Plan", []byte(filepath.Join(dir, layout.CapturePlan(n))))
 	plan.Number = n
 	return plan
 }
 
 // Plan is Client.Plan.
-func (*Tasks) Plan(path []byte, plan *captureplan.Plan) error {
+func (*Tasks) Plan(path []byte, plan *pyhook.Plan) error {
 	readJSON(string(path), plan)
 	return nil
 }
 
 // Request gives the one that waits in a run directory, or an empty one.
-func (c *Client) Request(ctx context.Context, dir string) captureplan.Request {
-	request, _ := call[captureplan.Request](ctx, c, "Request", []byte(filepath.Join(dir, layout.CaptureRequest)))
+func (c *Client) Request(ctx context.Context, dir string) pyhook.CaptureRequest {
+	request, _ := call[pyhook.CaptureRequest](ctx, c, "Request", []byte(filepath.Join(dir, layout.CaptureRequest)))
 	return request
 }
 
 // Request is Client.Request.
-func (*Tasks) Request(path []byte, request *captureplan.Request) error {
+func (*Tasks) Request(path []byte, request *pyhook.CaptureRequest) error {
 	readJSON(string(path), request)
 	return nil
 }

@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/host/node"
-	"github.com/gpuprof/gpuprof/tracer/internal/host/sensors"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -21,7 +19,7 @@ const (
 type gauge struct {
 	figure
 	// find gives nil on a node that has no such sensor, which is no problem.
-	find    func(sys string) sensors.Sensor
+	find    func(sys string) sensor
 	column  func(*trace.Host) **float64
 	reading atomic.Pointer[reading]
 }
@@ -39,8 +37,8 @@ func (g *gauge) latest() *float64 {
 }
 
 func (s *Sampler) startGauges() {
-	nodeCPU := func(string) sensors.Sensor {
-		cpu := node.WatchCPU(s.opts.Proc)
+	nodeCPU := func(string) sensor {
+		cpu := watchCPU(s.opts.Proc)
 		return func(time.Time) (*float64, error) { return cpu.Percent(), nil }
 	}
 	s.gauges = []*gauge{
@@ -49,15 +47,15 @@ func (s *Sampler) startGauges() {
 			column: func(h *trace.Host) **float64 { return &h.NodeCPUPct },
 		},
 		{
-			figure: figure{"cpu_temperature", "CPU temperature"}, find: sensors.CPUTemperature,
+			figure: figure{"cpu_temperature", "CPU temperature"}, find: cpuTemperature,
 			column: func(h *trace.Host) **float64 { return &h.CPUTemperatureC },
 		},
 		{
-			figure: figure{"cpu_power", "CPU power"}, find: sensors.CPUPower,
+			figure: figure{"cpu_power", "CPU power"}, find: cpuPower,
 			column: func(h *trace.Host) **float64 { return &h.CPUPowerW },
 		},
 		{
-			figure: figure{"inlet_temperature", "inlet temperature"}, find: sensors.InletTemperature,
+			figure: figure{"inlet_temperature", "inlet temperature"}, find: inletTemperature,
 			column: func(h *trace.Host) **float64 { return &h.InletTemperatureC },
 		},
 	}
@@ -67,9 +65,9 @@ func (s *Sampler) startGauges() {
 }
 
 func (s *Sampler) followGauge(g *gauge) {
-	var sensor sensors.Sensor
-	s.watched(g.figure, func() { sensor = g.find(s.opts.Sys) })
-	if sensor == nil {
+	var read sensor
+	s.watched(g.figure, func() { read = g.find(s.opts.Sys) })
+	if read == nil {
 		return
 	}
 	worked := false
@@ -77,7 +75,7 @@ func (s *Sampler) followGauge(g *gauge) {
 	for delay := s.opts.Interval / 8; ; delay = min(2*delay, gaugeIntervals*s.opts.Interval) {
 		var value *float64
 		var err error
-		s.watched(g.figure, func() { value, err = sensor(time.Now()) })
+		s.watched(g.figure, func() { value, err = read(time.Now()) })
 		g.reading.Store(&reading{value, time.Now().Add(staleIntervals * s.opts.Interval)})
 		switch {
 		case value != nil && !worked:

@@ -9,9 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/host/cgroup"
-	"github.com/gpuprof/gpuprof/tracer/internal/host/node"
-	"github.com/gpuprof/gpuprof/tracer/internal/host/procs"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -29,10 +26,10 @@ var jobFigures = figure{"job_usage", "the job's CPU, memory and I/O"}
 // job makes the rows of the host table.
 type job struct {
 	clock     clock
-	processes *procs.Job
-	cgroups   *cgroup.Watcher
-	network   *node.Network
-	node      *node.Watcher
+	processes *processSet
+	cgroups   *cgroupWatcher
+	network   *networkWatcher
+	node      *nodeWatcher
 	// hasPast means that the next sample would hold all that the job used before.
 	hasPast bool
 }
@@ -60,8 +57,8 @@ func watchJob(opts Options) *job {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	j := &job{
-		clock: clock{epoch: opts.Epoch}, processes: procs.New(opts.Proc, opts.PID, int(min(limit.Cur/4, mostDescriptors))),
-		cgroups: cgroup.Watch(opts.Proc, opts.PID), network: node.WatchNetwork(opts.Proc, opts.Sys, opts.PID), node: node.Watch(opts.Proc),
+		clock: clock{epoch: opts.Epoch}, processes: newProcessSet(opts.Proc, opts.PID, int(min(limit.Cur/4, mostDescriptors))),
+		cgroups: watchCgroups(opts.Proc, opts.PID), network: watchNetwork(opts.Proc, opts.Sys, opts.PID), node: watchNode(opts.Proc),
 	}
 	j.hasPast = opts.Running
 	if opts.Running {
@@ -97,7 +94,7 @@ func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 	if j.processes.Overflowed {
 		s.note(trace.Unmeasured{
 			ID: "some_processes", What: "memory and run-queue wait of some processes",
-			Why:    fmt.Sprintf("the job had over %d at once", procs.MaxProcesses),
+			Why:    fmt.Sprintf("the job had over %d at once", maxProcesses),
 			Remedy: "spread the job over more nodes, or start fewer workers",
 		})
 	}

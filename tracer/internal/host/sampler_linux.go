@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/stall"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -85,7 +84,7 @@ func Start(opts Options) *Sampler {
 	s.startGauges()
 	s.startPorts()
 	s.startJob()
-	stall.Await(startGrace, s.begun.Wait)
+	AwaitAtMost(startGrace, s.begun.Wait)
 	return s
 }
 
@@ -139,7 +138,7 @@ func (s *Sampler) Status() Status {
 // Status still work afterwards.
 func (s *Sampler) Close() {
 	close(s.closing)
-	stall.Await(closeGrace, s.ended.Wait)
+	AwaitAtMost(closeGrace, s.ended.Wait)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true

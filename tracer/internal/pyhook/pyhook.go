@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 )
 
 // PipeName is the pipe that the hook writes to, in the directory that it is installed in.
@@ -93,7 +91,7 @@ func (p Phase) isSameFunction(other Phase) bool {
 }
 
 // ShowPlans replaces the captures that the hook in dir is to make.
-func ShowPlans(dir string, plans []captureplan.Plan) error {
+func ShowPlans(dir string, plans []Plan) error {
 	var text []byte
 	for _, p := range plans {
 		text = fmt.Appendln(text, p.Number, p.First, p.Steps)

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/captureplan"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -44,7 +44,7 @@ type Settings struct {
 	DeviceTiming                string
 	Phases, Ranges              []string
 	Budget                      float64
-	Capture                     captureplan.Setting
+	Capture                     pyhook.CaptureSetting
 	GPUs, DCGMExporter          string
 	GPUNumbering                *owner.Numbering
 	GPUSampler, GPUSamplerEnv   []string

@@ -11,15 +11,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 )
 
 var (
-	errNotYet = missing.New("the exporter gave no reading from wholly within the job, as it refreshes every 30 s by default",
+	errNotYet = driver.NewReason("the exporter gave no reading from wholly within the job, as it refreshes every 30 s by default",
 		"run for over a minute, or start it with --collect-interval 1000")
-	errFrozen    = missing.New("the exporter's values have stopped changing", "restart it")
-	errOtherNode = missing.New("the exporter does not list the card", "name the exporter of the node that the job runs on")
-	errNoValue   = missing.New("the exporter had no value, or one outside 0 to 1", "check its log")
+	errFrozen    = driver.NewReason("the exporter's values have stopped changing", "restart it")
+	errOtherNode = driver.NewReason("the exporter does not list the card", "name the exporter of the node that the job runs on")
+	errNoValue   = driver.NewReason("the exporter had no value, or one outside 0 to 1", "check its log")
 )
 
 // Card is how the exporter names a card. A MIG instance has its parent's UUID.
@@ -122,7 +122,7 @@ func (e *Exporter) scrape(ctx context.Context) {
 		switch s := e.cards[card]; {
 		case len(page.Cards) != len(request.Cards):
 			failure := fmt.Sprintf("the exporter at %s failed (%s)", e.opts.URL.Host, page.Failure)
-			s.failure = missing.New(failure, "check the address with curl")
+			s.failure = driver.NewReason(failure, "check the address with curl")
 		case page.Cards[i] == nil:
 			s.failure = errOtherNode
 		default:
@@ -146,7 +146,7 @@ func (s *state) update(values ratios, began, ended time.Duration) {
 	for f, field := range values {
 		switch {
 		case !field.Present:
-			s.lacks[f] = missing.New("the exporter does not collect this", "add "+missingFields(values)+" to its counters file")
+			s.lacks[f] = driver.NewReason("the exporter does not collect this", "add "+missingFields(values)+" to its counters file")
 		case !isRatio(field.Value):
 			s.lacks[f] = errNoValue
 		default:

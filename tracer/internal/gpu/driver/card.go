@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 const (
@@ -79,7 +77,7 @@ func (c *card) measure(m metric, s *Sample) {
 	switch {
 	case err == errNotNow:
 	case err != nil:
-		if gap := (Gap{m.Figure, missing.Of(err)}); c.isNews(gap) {
+		if gap := (Gap{m.Figure, ReasonOf(err)}); c.isNews(gap) {
 			s.Missing = append(s.Missing, gap)
 		}
 	case c.isNews(m.Column):

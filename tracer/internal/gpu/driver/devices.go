@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 // openCard returns a card and its MIG instances. Like CUDA, it skips a card
@@ -37,7 +35,7 @@ func openCard(index int) []*card {
 }
 
 func unanswering(index int, err error) *card {
-	return &card{Device: Device{Index: index, Minor: -1, Problem: new(missing.Of(err))}}
+	return &card{Device: Device{Index: index, Minor: -1, Problem: new(ReasonOf(err))}}
 }
 
 func identify(handle nvml.Device, device Device) (c *card, err error) {

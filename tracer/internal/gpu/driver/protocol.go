@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -33,7 +32,7 @@ type Message struct {
 // Reply answers a Request.
 type Reply struct {
 	// Failure is why NVML did not start. Asking again is then pointless.
-	Failure   *missing.Reason
+	Failure   *Reason
 	Driver    *string
 	Devices   []Device
 	Samples   []Sample
@@ -47,7 +46,7 @@ type Device struct {
 	Index, Minor int
 	// UUID is empty if the card does not answer, for the reason in Problem.
 	UUID, Name string
-	Problem    *missing.Reason `json:",omitempty"`
+	Problem    *Reason `json:",omitempty"`
 	// Split is true of a card under MIG, which is never sampled itself.
 	Split    bool
 	Instance *Instance `json:",omitempty"`
@@ -78,7 +77,7 @@ type Sample struct {
 // Gap is a figure that a sample lacks.
 type Gap struct {
 	Figure
-	Reason missing.Reason
+	Reason Reason
 }
 
 // Figure names a column for people. Several columns may share a Name.

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 // Serve is the main function of the sampler process: it answers each Request on
@@ -47,7 +45,7 @@ func answerRequests(requests <-chan Request, out io.Writer) error {
 		if failure == nil {
 			answer = monitor.answer(request)
 		} else {
-			answer.Failure = new(missing.Of(failure))
+			answer.Failure = new(ReasonOf(failure))
 		}
 		if err := send(out, Message{Reply: &answer}); err != nil {
 			return fmt.Errorf("write reply: %w", err)

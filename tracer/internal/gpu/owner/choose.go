@@ -7,18 +7,17 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 const nameByUUID = "name the cards with --gpus, as nvidia-smi -L lists them"
 
 var (
-	errNoCards       = missing.New("NVML sees no card", "check that nvidia-smi -L lists one")
-	errNoneUsed      = missing.New("the job was not seen to use a card", "if it does, "+nameByUUID)
-	errNoneNamed     = missing.New("CUDA_VISIBLE_DEVICES names no card of this node", nameByUUID)
-	errWhichCard     = missing.New("cannot tell which cards are the job's", nameByUUID)
-	errWhichInstance = missing.New("cannot tell which MIG instance of a card is the job's", nameByUUID)
-	errCardOrder     = missing.New("CUDA and NVML may number this node's cards differently", nameByUUID)
+	errNoCards       = driver.NewReason("NVML sees no card", "check that nvidia-smi -L lists one")
+	errNoneUsed      = driver.NewReason("the job was not seen to use a card", "if it does, "+nameByUUID)
+	errNoneNamed     = driver.NewReason("CUDA_VISIBLE_DEVICES names no card of this node", nameByUUID)
+	errWhichCard     = driver.NewReason("cannot tell which cards are the job's", nameByUUID)
+	errWhichInstance = driver.NewReason("cannot tell which MIG instance of a card is the job's", nameByUUID)
+	errCardOrder     = driver.NewReason("CUDA and NVML may number this node's cards differently", nameByUUID)
 )
 
 // Choose returns the job's devices, and a reason if there are none or some may be missing.
@@ -73,7 +72,7 @@ func (j *Job) takeNamed(entries []string) (doubt error) {
 		case len(j.cards) == 0:
 			doubt = errNoCards
 		case len(cards) == 0:
-			doubt = missing.New(entry+" matches no card or MIG instance here, or several",
+			doubt = driver.NewReason(entry+" matches no card or MIG instance here, or several",
 				"give indices or UUIDs that nvidia-smi -L prints")
 		}
 		take("--gpus", cards...)

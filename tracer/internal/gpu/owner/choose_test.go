@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
 )
 
 const (
@@ -20,7 +19,7 @@ const (
 	granted = "NVIDIA_VISIBLE_DEVICES="
 )
 
-var errDead = missing.New("dead", "")
+var errDead = driver.NewReason("dead", "")
 
 // devicesOf makes cards from words such as "a1", "a1:small", or "a1=0,99" for
 // GPU-a1 with pids 0 and 99 on it. A job's pids count from 0.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/missing"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 )
 
-var errNumbering = missing.New(
+var errNumbering = driver.NewReason(
 	"cannot tell which cards Slurm's numbers mean, beyond those that the job was seen to use",
 	"have an administrator give each card's File in gres.conf, and set ConstrainDevices=yes in cgroup.conf")
 

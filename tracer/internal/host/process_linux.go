@@ -1,0 +1,193 @@
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// tickNS is the unit of the times in /proc, on every architecture that Go supports.
+const tickNS = 10_000_000
+
+const (
+	ownCPU = iota
+	childrenCPU
+	diskRead
+	diskWrite
+	readCalls
+	counters
+)
+
+// usage has a figure for each counter that could be read.
+type usage [counters]*int64
+
+func (u *usage) add(other usage) {
+	for i := range u {
+		u[i] = plus(u[i], other[i])
+	}
+}
+
+func (u *usage) setIO(text string) {
+	u[diskRead] = numberAfter(text, "read_bytes:")
+	u[diskWrite] = numberAfter(text, "write_bytes:")
+	u[readCalls] = numberAfter(text, "rchar:")
+}
+
+func orZero(n *int64) int64 {
+	if n == nil {
+		return 0
+	}
+	return *n
+}
+
+type stat struct {
+	state                       string
+	parent                      int32
+	threads                     int
+	born                        int64
+	cpuNS, childrenNS, rssBytes int64
+}
+
+var errMalformed = errors.New("not a stat file")
+
+func parseStat(text string) (stat, error) {
+	// The name may hold anything, brackets included. The state is proc(5)'s field 3.
+	var words [22]string
+	if !splitWords(text[strings.LastIndexByte(text, ')')+1:], words[:]) {
+		return stat{}, errMalformed
+	}
+	field := func(number int) int64 {
+		n, _ := strconv.ParseInt(words[number-3], 10, 64)
+		return n
+	}
+	return stat{
+		state:      words[0],
+		parent:     int32(field(4)),
+		threads:    int(field(20)),
+		born:       field(22),
+		cpuNS:      (field(14) + field(15)) * tickNS,
+		childrenNS: (field(16) + field(17)) * tickNS,
+		rssBytes:   field(24) * int64(os.Getpagesize()),
+	}, nil
+}
+
+type process struct {
+	pid              int32
+	statFile, ioFile kernelFile
+	threads          threads
+
+	stat stat
+	// parent is as of the last reading, since by now its pid may be another's.
+	parent *process
+	gone   bool
+	// now is this sample's reading, and seen the highest that was settled.
+	now  usage
+	seen [counters]int64
+	// owed was counted for descendants that this sample found gone, and overdue for
+	// those of the sample before, which may have been waited for just after this
+	// process was read. What has not arrived by then never will.
+	owed, overdue usage
+}
+
+func newProcess(pid int32, dir string) *process {
+	return &process{
+		pid: pid, statFile: kernelFile{Path: dir + "/stat"}, ioFile: kernelFile{Path: dir + "/io"},
+		threads: threads{dir: dir + "/task", pid: int(pid)},
+	}
+}
+
+func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
+
+func (p *process) readStat(f *fileBudget) (stat, error) {
+	text, err := f.read(&p.statFile, true)
+	if err != nil {
+		return stat{}, err
+	}
+	now, err := parseStat(text)
+	// In state X its usage is already its parent's. Another birth time is another process.
+	if err == nil && (now.state == "X" || p.stat.state != "" && now.born != p.stat.born) {
+		err = unix.ESRCH
+	}
+	return now, err
+}
+
+func (p *process) read(f *fileBudget) {
+	p.now = usage{}
+	now, err := p.readStat(f)
+	p.gone = isGone(err)
+	if err != nil {
+		return
+	}
+	p.stat = now
+	p.now[ownCPU], p.now[childrenCPU] = &p.stat.cpuNS, &p.stat.childrenNS
+	io, _ := f.read(&p.ioFile, true) // Refused for a process that changed its user.
+	p.now.setIO(io)
+}
+
+// running is false for a zombie, unless only its first thread has ended.
+func (p *process) running() bool {
+	return p.now[ownCPU] != nil && (p.stat.state != "Z" || p.stat.threads > 1)
+}
+
+// settle gives what the process and its dead descendants used since it was last settled.
+func (p *process) settle() (used usage) {
+	for i, total := range p.now {
+		if total == nil {
+			continue
+		}
+		gain := max(*total-p.seen[i], 0)
+		p.seen[i] += gain
+		gain = max(gain-orZero(p.overdue[i]), 0)
+		paid := min(gain, orZero(p.owed[i]))
+		used[i], p.overdue[i] = new(gain-paid), nil
+		if unpaid := orZero(p.owed[i]) - paid; unpaid > 0 {
+			p.overdue[i] = new(unpaid)
+		}
+		p.owed[i] = nil
+	}
+	return used
+}
+
+// counted is how much of the process's final usage is in the rows already, as it
+// will show in the counters of whoever waits for it.
+func (p *process) counted() (u usage) {
+	for i := range u {
+		u[i] = new(p.seen[i] + orZero(p.owed[i]) + orZero(p.overdue[i]))
+	}
+	u[childrenCPU], u[ownCPU] = plus(u[childrenCPU], u[ownCPU]), nil
+	return u
+}
+
+func (p *process) close(f *fileBudget) {
+	f.close(&p.statFile)
+	f.close(&p.ioFile)
+	p.threads.close(f)
+}
+
+// fileBudget rations descriptors, and counts system calls.
+type fileBudget struct{ spare, calls int }
+
+func (f *fileBudget) read(file *kernelFile, keep bool) (string, error) {
+	f.calls++
+	if !file.Kept() {
+		f.calls += 2
+		if keep && f.spare > 0 {
+			if err := file.Keep(); err != nil {
+				return "", err
+			}
+			f.spare--
+		}
+	}
+	return file.Read()
+}
+
+func (f *fileBudget) close(file *kernelFile) {
+	if file.Kept() {
+		file.Close()
+		f.spare++
+	}
+}

@@ -1,0 +1,164 @@
+package node
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	blockBytes = 4 << 20
+	// enoughBytes is the least that is worth timing, if more can be written.
+	enoughBytes    = 32 << 20
+	temporaryBytes = 128 << 20
+)
+
+var errNoDirect = errors.New("its file system cannot bypass the page cache")
+
+// timeReads times one thread reading dir with O_DIRECT, which neither uses nor evicts
+// cached pages. Finding, writing and reading each stop after about span.
+func timeReads(dir string, span time.Duration) (bytesPerSecond *float64, detail string) {
+	m := meter{span: span}
+	source, err := m.measure(dir)
+	if err != nil {
+		return nil, fmt.Sprintf("%v; name another directory with --dir", err)
+	}
+	detail = fmt.Sprintf("%.1f MiB of %s, by one thread with O_DIRECT", float64(m.bytes)/(1<<20), source)
+	if m.fetched < m.bytes/2 {
+		detail += "; the kernel did not count these as reads from storage, so a cache may have served them"
+	}
+	return new(float64(m.bytes) / m.spent.Seconds()), detail
+}
+
+type meter struct {
+	span, spent time.Duration
+	block       []byte
+	// fetched is how many of the bytes came from storage, by the kernel's count.
+	bytes, fetched int64
+}
+
+func (m *meter) measure(dir string) (source string, err error) {
+	var system unix.Statfs_t
+	if err := unix.Statfs(dir, &system); err != nil {
+		return "", err
+	}
+	if kind := uint32(system.Type); kind == unix.TMPFS_MAGIC || kind == unix.RAMFS_MAGIC {
+		return "", errors.New("its files are in memory, so no read of them is uncached")
+	}
+	// O_DIRECT needs an aligned buffer.
+	if m.block, err = unix.Mmap(-1, 0, blockBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON); err != nil {
+		return "", err
+	}
+	defer func() { _ = unix.Munmap(m.block) }()
+	_, _ = rand.Read(m.block) // Storage may compress anything else.
+
+	paths, size := findFiles(dir, m.span)
+	if size < enoughBytes {
+		file, err := m.writeTemporary(dir)
+		if err == nil {
+			defer func() { _ = file.Close() }()
+			return "a temporary file", m.time(func() error { return m.read(file) })
+		}
+		if len(paths) == 0 {
+			return "", fmt.Errorf("it has no files to read, and writing one failed: %w", layout.Cause(err))
+		}
+	}
+	return m.readFiles(paths)
+}
+
+// readFiles counts the opening of each too, which is most of the time for small ones.
+func (m *meter) readFiles(paths []string) (source string, err error) {
+	files := 0
+	for _, path := range paths {
+		if m.spent >= m.span {
+			break
+		}
+		err = m.time(func() error {
+			file, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = file.Close() }()
+			if err := bypassCache(file); err != nil {
+				return err
+			}
+			return m.read(file)
+		})
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return "", err
+		}
+		if err == nil {
+			files++
+		}
+	}
+	if m.bytes == 0 {
+		return "", errors.New("its files went away while they were being read")
+	}
+	return fmt.Sprintf("%d of its files", files), nil
+}
+
+func (m *meter) time(work func() error) error {
+	// The kernel counts reads from storage by thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var before, after unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_THREAD, &before)
+	start := time.Now()
+	err := work()
+	m.spent += time.Since(start)
+	_ = unix.Getrusage(unix.RUSAGE_THREAD, &after)
+	m.fetched += 512 * int64(after.Inblock-before.Inblock)
+	return err
+}
+
+// read stops at a short read, since O_DIRECT may refuse the unaligned one that would follow.
+func (m *meter) read(file *os.File) error {
+	for start := time.Now(); ; {
+		n, err := file.Read(m.block)
+		m.bytes += int64(n)
+		if err != nil && err != io.EOF {
+			return err
+		}
+		if n < len(m.block) || m.spent+time.Since(start) >= m.span {
+			return nil
+		}
+	}
+}
+
+// writeTemporary unlinks the file at once, so that not even a kill leaves it behind.
+func (m *meter) writeTemporary(dir string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, ".gpuprof-bench-*")
+	if err != nil {
+		return nil, err
+	}
+	if err = os.Remove(file.Name()); err == nil {
+		err = bypassCache(file)
+	}
+	for offset, start := int64(0), time.Now(); err == nil && offset < temporaryBytes; offset += blockBytes {
+		if _, err = file.WriteAt(m.block, offset); time.Since(start) >= m.span {
+			break
+		}
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func bypassCache(file *os.File) error {
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETFL, unix.O_DIRECT); err != nil {
+		return errNoDirect
+	}
+	return nil
+}
