@@ -12,7 +12,7 @@ DIST ?= dist
 # A release's tag, or else the commit's date and name.
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' 2>/dev/null)),$(shell git log -1 --format=0.0.0-%cd.g%h --date=format:%Y%m%d%H%M 2>/dev/null),0.0.0)
 
-# The latest release, whose exported Go names must stay.
+# The latest release, whose Go API must keep working.
 RELEASE := e1a3526a97c9410c17ee0148a97b758b554a1e48
 
 SETUP := cmd/internal/dev/setup
