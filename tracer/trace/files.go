@@ -105,7 +105,7 @@ func (r *Run) Parts() (parts []Part, damaged []error) {
 }
 
 func tableNames() (names []string) {
-	for _, t := range tables {
+	for _, t := range Tables {
 		names = append(names, t.Name)
 	}
 	return names

@@ -34,7 +34,7 @@ func (r *Run) Scan(visit func(Rows)) []error {
 
 // Scan is Run.Scan for one recorder.
 func (p Part) Scan(visit func(Rows)) (damaged []error) {
-	for _, t := range tables {
+	for _, t := range Tables {
 		damaged = append(damaged, p.scanTable(t, nil, visit)...)
 	}
 	return damaged
@@ -50,7 +50,7 @@ func (p Part) ScanSteps(ctx context.Context, first, last int64, visit func(Rows)
 		}
 		return least <= last && greatest >= first && ctx.Err() == nil
 	}
-	for _, t := range tables {
+	for _, t := range Tables {
 		if slices.Contains(names, t.Name) && ctx.Err() == nil {
 			damaged = append(damaged, p.scanTable(t, mayHaveSteps, visit)...)
 		}
@@ -60,7 +60,7 @@ func (p Part) ScanSteps(ctx context.Context, first, last int64, visit func(Rows)
 
 // Check names the files that are cut short or are of another kind. It reads only their footers.
 func (p Part) Check() (damaged []error) {
-	for _, t := range tables {
+	for _, t := range Tables {
 		damaged = append(damaged, p.scanTable(t, func(parquet.RowGroup) bool { return false }, nil)...)
 	}
 	return damaged

@@ -93,20 +93,17 @@ func (l *Launch) Of(r *model.Report) *model.Report {
 			lives[id] = life{own.from, other.StartedAt}
 		}
 	}
-	isOthers := func(host string, pid int32, at time.Time) bool {
-		own, isOurs := lives[processID{host, pid}]
-		return !isOurs || at.Before(own.from) || !own.until.IsZero() && !at.Before(own.until)
+	isOurs := func(k trace.Key) bool {
+		if k.OfNode {
+			return true
+		}
+		own, isKnown := lives[processID{k.Host, k.PID}]
+		return isKnown && (k.Start.IsZero() || !k.Start.Before(own.from)) && (own.until.IsZero() || k.Start.Before(own.until))
 	}
 	narrowed := *r
 	narrowed.Ranks = l.ranks
 	narrowed.Scan = func(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
-		return r.Scan(ctx, first, last, func(rows trace.Rows) {
-			visit(trace.Rows{
-				Steps:   slices.DeleteFunc(rows.Steps, func(s trace.Step) bool { return isOthers(s.Host, s.PID, s.Start) }),
-				Kernels: slices.DeleteFunc(rows.Kernels, func(k trace.Kernel) bool { return isOthers(k.Host, k.PID, k.Start) }),
-				Stacks:  slices.DeleteFunc(rows.Stacks, func(s trace.Stack) bool { return isOthers(s.Host, s.TrainerPID, s.Start) }),
-			})
-		}, tables...)
+		return r.Scan(ctx, first, last, func(rows trace.Rows) { visit(rows.Filter(isOurs)) }, tables...)
 	}
 	return &narrowed
 }

@@ -22,20 +22,18 @@ type accumulator interface {
 	Describe(r *model.Report, manifests []trace.Manifest)
 }
 
-// newAccumulators lists them all. Each may use what those before it have described.
-func newAccumulators() []part {
-	return []part{
-		partOf[steps.Summary](),
-		partOf[spans.Spans](),
-		partOf[spans.Metrics](),
-		partOf[gpus.Summary](),
-		partOf[calls.Summary](),
-		partOf[device.Summary](),
-		partOf[device.Operators](),
-		partOf[hosts.Summary](),
-		partOf[walltime.Summary](),
-		partOf[stacks.Summary](),
-	}
+// accumulators lists them all. Each may use what those before it have described.
+var accumulators = []func() part{
+	partOf[steps.Summary],
+	partOf[spans.Spans],
+	partOf[spans.Metrics],
+	partOf[gpus.Summary],
+	partOf[calls.Summary],
+	partOf[device.Summary],
+	partOf[device.Operators],
+	partOf[hosts.Summary],
+	partOf[walltime.Summary],
+	partOf[stacks.Summary],
 }
 
 type part struct {
@@ -55,7 +53,9 @@ func partOf[T any, P interface {
 
 func (s *Summary) accumulators() []part {
 	if s.parts == nil {
-		s.parts = newAccumulators()
+		for _, newPart := range accumulators {
+			s.parts = append(s.parts, newPart())
+		}
 	}
 	return s.parts
 }

@@ -20,7 +20,7 @@ func TestEveryTableHasAnAccumulator(t *testing.T) {
 		reflect.ValueOf(&rows).Elem().FieldByIndex(table.Index).Set(one)
 		summary := New()
 		if summary.Add(rows); reflect.DeepEqual(summary.snapshotted(), New().snapshotted()) {
-			t.Errorf("nothing in newAccumulators takes Rows.%s", table.Name)
+			t.Errorf("nothing in accumulators takes Rows.%s", table.Name)
 		}
 	}
 }

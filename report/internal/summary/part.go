@@ -31,8 +31,8 @@ func ParseSteps(text string) (first, end int64, err error) {
 	return first, end, nil
 }
 
-// sieve keeps the rows of the chosen steps, and of the time that those took.
-type sieve struct {
+// selection keeps the rows of the chosen steps, and of the time that those took.
+type selection struct {
 	rank       *int32
 	first, end int64
 	allSteps   bool
@@ -43,7 +43,7 @@ type sieve struct {
 
 // LoadPart is Load for one rank, unless that is nil, and for some steps, unless those are empty.
 func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error) {
-	v := &sieve{rank: rank, end: math.MaxInt64, allSteps: steps == "", from: map[string]time.Time{}, to: map[string]time.Time{}, lastStep: -1}
+	v := &selection{rank: rank, end: math.MaxInt64, allSteps: steps == "", from: map[string]time.Time{}, to: map[string]time.Time{}, lastStep: -1}
 	var names []string
 	if rank != nil {
 		names = append(names, fmt.Sprint("rank ", *rank))
@@ -72,14 +72,11 @@ func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error)
 		return nil, err
 	}
 	s.scan = func(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
-		return run.scanSteps(ctx, first, last, func(all trace.Rows) {
-			// One step's kernels do divide by rank.
-			rows := v.sift(all)
-			rows.Kernels = only(all.Kernels, func(r *trace.Kernel) bool { return v.keeps(r.Process, r.Start, nil, r.Step) })
-			visit(rows)
-		}, tables...)
+		return run.scanSteps(ctx, first, last, func(rows trace.Rows) { visit(rows.Filter(v.keeps)) }, tables...)
 	}
-	manifests, damaged, err := Scan(dirs, func(rows trace.Rows) { s.Add(v.sift(rows)) })
+	// A capture's figures do not divide by step, so only a single step's view shows its rows.
+	isSummed := func(k trace.Key) bool { return !k.OfCapture && v.keeps(k) }
+	manifests, damaged, err := Scan(dirs, func(rows trace.Rows) { s.Add(rows.Filter(isSummed)) })
 	s.addDamage(damaged)
 	for _, m := range manifests {
 		if _, isChosen := v.from[m.Host]; isChosen {
@@ -89,11 +86,11 @@ func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error)
 	return s, err
 }
 
-func (v *sieve) isRanks(p trace.Process) bool { return v.rank == nil || ptr.Equal(p.Rank, v.rank) }
+func (v *selection) hasRank(rank *int32) bool { return v.rank == nil || ptr.Equal(rank, v.rank) }
 
-func (v *sieve) choose(rows trace.Rows) {
+func (v *selection) choose(rows trace.Rows) {
 	for _, row := range rows.Steps {
-		if row.Kind != trace.Train || !v.isRanks(row.Process) {
+		if row.Kind != trace.Train || !v.hasRank(row.Rank) {
 			continue
 		}
 		v.lastStep = max(v.lastStep, row.Step)
@@ -109,45 +106,20 @@ func (v *sieve) choose(rows trace.Rows) {
 	}
 }
 
-func (v *sieve) isWithin(host string, at time.Time) bool {
-	from, isChosen := v.from[host]
-	return isChosen && (v.allSteps || !at.Before(from) && at.Before(v.to[host]))
-}
-
-// keeps goes by a row's training step if it has one, and else by its time.
-func (v *sieve) keeps(p trace.Process, at time.Time, kind *string, step *int64) bool {
-	if step != nil && ptr.Deref(kind, trace.Train) == trace.Train {
-		return v.isRanks(p) && *step >= v.first && *step < v.end
+// keeps goes by a row's training steps if it has any, and else by its time.
+func (v *selection) keeps(k trace.Key) bool {
+	if !k.OfNode && !v.hasRank(k.Rank) {
+		return false
 	}
-	return v.isRanks(p) && v.isWithin(p.Host, at)
-}
-
-func only[T any](rows []T, keep func(*T) bool) []T {
-	return slices.DeleteFunc(rows, func(row T) bool { return !keep(&row) })
-}
-
-func (v *sieve) sift(all trace.Rows) trace.Rows {
-	return trace.Rows{
-		Steps:   only(all.Steps, func(r *trace.Step) bool { return v.keeps(r.Process, r.Start, &r.Kind, &r.Step) }),
-		Spans:   only(all.Spans, func(r *trace.Span) bool { return v.keeps(r.Process, r.Start, r.StepKind, r.Step) }),
-		Calls:   only(all.Calls, func(r *trace.Call) bool { return v.keeps(r.Process, r.Start, r.StepKind, r.Step) }),
-		Windows: only(all.Windows, func(r *trace.Window) bool { return v.keeps(r.Process, r.Start, nil, nil) }),
-		Metrics: only(all.Metrics, func(r *trace.Metric) bool { return v.keeps(r.Process, r.Time, nil, r.Step) }),
-		GPU:     only(all.GPU, func(r *trace.GPU) bool { return v.isWithin(r.Host, r.Time) }),
-		Host:    only(all.Host, func(r *trace.Host) bool { return v.isWithin(r.Host, r.Time) }),
-		Ports:   only(all.Ports, func(r *trace.Port) bool { return v.isWithin(r.Host, r.Time) }),
-		// A row of stacks may be of many steps, and is kept if it reaches into the chosen ones.
-		Stacks: only(all.Stacks, func(r *trace.Stack) bool {
-			if r.Step != nil && r.LastStep != nil && ptr.Deref(r.StepKind, "") == trace.Train {
-				return v.isRanks(r.Process) && *r.LastStep >= v.first && *r.Step < v.end
-			}
-			return v.keeps(r.Process, r.Start, nil, nil)
-		}),
+	if k.FirstStep != nil {
+		return *k.LastStep >= v.first && *k.FirstStep < v.end
 	}
+	from, isChosen := v.from[k.Host]
+	return isChosen && (v.allSteps || !k.Start.Before(from) && k.Start.Before(v.to[k.Host]))
 }
 
-// narrow leaves out what a manifest says of the whole run. That includes captures, whose figures do not divide by step.
-func (v *sieve) narrow(m trace.Manifest) trace.Manifest {
+// narrow leaves out what a manifest says of the whole run.
+func (v *selection) narrow(m trace.Manifest) trace.Manifest {
 	m.Captures = nil
 	if v.rank != nil {
 		m.GPUs = slices.DeleteFunc(slices.Clone(m.GPUs), func(g trace.JobGPU) bool { return len(g.Ranks) > 0 && !slices.Contains(g.Ranks, *v.rank) })

@@ -97,7 +97,7 @@ func TestLargeRowGroupsComeBackAsWritten(t *testing.T) {
 	w.store(written)
 	w.flush(time.Now(), atOnce)
 	if read, _ := readRun(t, dir); !reflect.DeepEqual(read, written) {
-		t.Errorf("the %d rows read differ from the %d written", count(read), count(written))
+		t.Errorf("the %d rows read differ from the %d written", read.Len(), written.Len())
 	}
 }
 
@@ -165,7 +165,7 @@ func BenchmarkWriter(b *testing.B) {
 			var rowCount int
 			for b.Loop() {
 				rows := job.next(int(time.Second / period))
-				rowCount += count(rows)
+				rowCount += rows.Len()
 				before := cpuTime()
 				w.store(rows)
 				for _, table := range w.tables {

@@ -100,7 +100,7 @@ func TestAFileThatIsOftenRewrittenIsSealedSmallAndLosesNothing(t *testing.T) {
 	}
 	s.flush(s.job.now(), atOnce)
 	if read, _ := readRun(t, s.dir); canonical(t, read) != canonical(t, written) {
-		t.Errorf("the %d rows read differ from the %d written", count(read), count(written))
+		t.Errorf("the %d rows read differ from the %d written", read.Len(), written.Len())
 	}
 	if bytes, files := sizeOf(t, s.dir, "steps"); files < 2 || files > 10 || bytes/int64(files) > 2*int64(tables[0].OftenSealBytes) {
 		t.Errorf("steps has %d bytes in %d files", bytes, files)

@@ -13,12 +13,11 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
-	"github.com/gpuprof/gpuprof/tracer/internal/table"
 	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-var tables = table.All[trace.Rows]()
+var tables = trace.Tables
 
 const (
 	manifestEvery                 = 10 * time.Second
@@ -118,7 +117,7 @@ func (w *Writer) isHeld() bool {
 
 // Add queues rows, which the caller must not change afterwards.
 func (w *Writer) Add(rows trace.Rows) {
-	n := int64(count(rows))
+	n := int64(rows.Len())
 	if n == 0 {
 		return
 	}
@@ -135,18 +134,11 @@ func (w *Writer) Add(rows trace.Rows) {
 // rather than drop rows.
 func (w *Writer) AddOrWait(rows trace.Rows) {
 	// The queue is long, for a stalled disk, and would hold gigabytes of an import's batches.
-	for count(rows) >= largeBatch && len(w.queue) >= largeBatchesAhead {
+	for rows.Len() >= largeBatch && len(w.queue) >= largeBatchesAhead {
 		time.Sleep(time.Millisecond)
 	}
-	w.added.Add(int64(count(rows)))
+	w.added.Add(int64(rows.Len()))
 	w.queue <- rows
-}
-
-func count(rows trace.Rows) (n int) {
-	for _, t := range tables {
-		n += t.Count(&rows)
-	}
-	return n
 }
 
 // Close writes what is left and returns the manifest as it ended, with the

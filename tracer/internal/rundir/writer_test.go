@@ -130,8 +130,8 @@ func TestFullDiskWarnsOnceAndCountsTheLoss(t *testing.T) {
 		t.Error("want one warning that quotes the system's error")
 	}
 	read, _ := readRun(t, dir)
-	if lost := manifest.Losses["rows_not_written"]; lost == 0 || count(read) == 0 || int(lost)+count(read) != count(written) {
-		t.Errorf("%d rows read and %d counted as lost, of %d", count(read), lost, count(written))
+	if lost := manifest.Losses["rows_not_written"]; lost == 0 || read.Len() == 0 || int(lost)+read.Len() != written.Len() {
+		t.Errorf("%d rows read and %d counted as lost, of %d", read.Len(), lost, written.Len())
 	}
 	if len(manifest.Unmeasured) != 1 || manifest.Unmeasured[0].Why != "no space left on device" {
 		t.Errorf("unmeasured: %+v", manifest.Unmeasured)
@@ -151,8 +151,8 @@ func TestNothingIsLostIfSpaceComesBack(t *testing.T) {
 	free()
 	w.Close(time.Minute)
 	read, manifests := readRun(t, dir)
-	if m := manifests[0]; count(read) != count(written) || !m.Closed || m.Losses["rows_not_written"] != 0 || len(m.Unmeasured) != 0 {
-		t.Errorf("%d of %d rows, manifest %+v", count(read), count(written), m)
+	if m := manifests[0]; read.Len() != written.Len() || !m.Closed || m.Losses["rows_not_written"] != 0 || len(m.Unmeasured) != 0 {
+		t.Errorf("%d of %d rows, manifest %+v", read.Len(), written.Len(), m)
 	}
 }
 

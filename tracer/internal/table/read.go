@@ -13,9 +13,9 @@ import (
 
 const batchRows = 1024
 
-// read goes a column at a time, which is several times as fast as parquet-go's own reader. A field
+// Read goes a column at a time, which is several times as fast as parquet-go's own reader. A field
 // whose column the file lacks stays nil; if it cannot be nil, the file is refused.
-func read[T any](file *parquet.File, groups []parquet.RowGroup, visit func([]T)) error {
+func Read[T any](file *parquet.File, groups []parquet.RowGroup, visit func([]T)) error {
 	readers, err := match(file, parquet.SchemaOf(new(T)), reflect.TypeFor[T]())
 	if err != nil {
 		return err

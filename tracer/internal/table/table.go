@@ -23,19 +23,39 @@ type Policy struct {
 	GivesWay bool
 }
 
+// Key is whose a row is and when, which is all that a selection goes by.
+type Key struct {
+	Host string
+	// PID and Rank are those of the process that trains. OfNode says that the row has none, as a card's sample does.
+	PID    int32
+	Rank   *int32
+	OfNode bool
+	// The row was not complete before Start and DurationNS. Start is zero if it has no time.
+	Start      time.Time
+	DurationNS int64
+	// FirstStep and LastStep are its training steps, or both nil.
+	FirstStep, LastStep *int64
+	// OfCapture says that it comes from PyTorch's profiler.
+	OfCapture bool
+}
+
 // Table describes one.
 type Table[B any] struct {
 	Name string
 	Policy
 	Rows[B]
-	// Oldest gives the earliest time at which any of a batch's rows of the table was complete.
-	Oldest func(*B) time.Time
 }
 
 // Rows does what depends on a table's row type.
 type Rows[B any] interface {
 	// Count gives how many of the table's rows a batch has.
 	Count(*B) int
+	// Oldest gives the earliest time at which any of them was complete.
+	Oldest(*B) time.Time
+	// Filter removes those that keep refuses, in place.
+	Filter(batch *B, keep func(Key) bool)
+	// Append adds those of another batch.
+	Append(batch, more *B)
 	// Read hands the rows in some of a file's groups to visit in batches, which it may keep.
 	Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error
 	// NewBuffer makes one whose files have this metadata.
@@ -52,56 +72,66 @@ type Buffer[B any] interface {
 	Encode(out io.Writer, earlier []parquet.RowGroup) error
 }
 
-// Of describes the table whose rows are in a field of the batch. timeOf is at or before the end of what a row tells of.
-func Of[B, T any](name string, policy Policy, field func(*B) *[]T, timeOf func(*T) time.Time) Table[B] {
-	oldest := func(batch *B) (oldest time.Time) {
-		for i := range *field(batch) {
-			if at := timeOf(&(*field(batch))[i]); i == 0 || at.Before(oldest) {
-				oldest = at
-			}
+// Of describes the table whose rows are in a field of the batch.
+func Of[B, T any](name string, policy Policy, field func(*B) *[]T, key func(*T) Key) Table[B] {
+	return Table[B]{name, policy, rowsOf[B, T]{field, key}}
+}
+
+type rowsOf[B, T any] struct {
+	field func(*B) *[]T
+	key   func(*T) Key
+}
+
+func (t rowsOf[B, T]) Count(batch *B) int { return len(*t.field(batch)) }
+
+func (t rowsOf[B, T]) Oldest(batch *B) (oldest time.Time) {
+	rows := *t.field(batch)
+	for i := range rows {
+		key := t.key(&rows[i])
+		if end := key.Start.Add(time.Duration(key.DurationNS)); i == 0 || end.Before(oldest) {
+			oldest = end
 		}
-		return oldest
 	}
-	return Table[B]{name, policy, rowsOf[B, T](field), oldest}
+	return oldest
 }
 
-var registered any
-
-// Register is for package trace, which would otherwise have to export its list.
-func Register[B any](tables ...Table[B]) []Table[B] {
-	registered = tables
-	return tables
+func (t rowsOf[B, T]) Filter(batch *B, keep func(Key) bool) {
+	rows := *t.field(batch)
+	kept := rows[:0]
+	for i := range rows {
+		if keep(t.key(&rows[i])) {
+			kept = append(kept, rows[i])
+		}
+	}
+	*t.field(batch) = kept
 }
 
-// All gives what was registered.
-func All[B any]() []Table[B] { return registered.([]Table[B]) }
+func (t rowsOf[B, T]) Append(batch, more *B) {
+	*t.field(batch) = append(*t.field(batch), *t.field(more)...)
+}
 
-type rowsOf[B, T any] func(*B) *[]T
-
-func (field rowsOf[B, T]) Count(batch *B) int { return len(*field(batch)) }
-
-func (field rowsOf[B, T]) Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error {
-	return read(file, groups, func(rows []T) {
+func (t rowsOf[B, T]) Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error {
+	return Read(file, groups, func(rows []T) {
 		var batch B
-		*field(&batch) = rows
+		*t.field(&batch) = rows
 		visit(batch)
 	})
 }
 
 var codec = &zstd.Codec{Level: zstd.SpeedFastest}
 
-func (field rowsOf[B, T]) NewBuffer(metadata map[string]string) Buffer[B] {
+func (t rowsOf[B, T]) NewBuffer(metadata map[string]string) Buffer[B] {
 	options := []parquet.WriterOption{
 		parquet.Compression(codec), parquet.PageBufferSize(64 << 10), parquet.WriteBufferSize(128 << 10),
 	}
 	for key, value := range metadata {
 		options = append(options, parquet.KeyValueMetadata(key, value))
 	}
-	return &buffer[B, T]{field: field, options: options}
+	return &buffer[B, T]{field: t.field, options: options}
 }
 
 type buffer[B, T any] struct {
-	field   rowsOf[B, T]
+	field   func(*B) *[]T
 	options []parquet.WriterOption
 	rows    []T
 	writer  *parquet.GenericWriter[T]
