@@ -23,10 +23,12 @@ type Section struct {
 	Blocks    []*Block
 }
 
-// Block is a table, a finding, or else some text.
+// Block is a table, a finding, a chart, or else some text.
 type Block struct {
 	Table   *Table
 	Finding *model.Finding
+	// Chart is only in a document for HTML.
+	Chart any
 
 	Text          string
 	Heading, Item bool
@@ -62,8 +64,8 @@ type Row struct {
 }
 
 // NewSection adds an empty section.
-func (d *Document) NewSection() *Section {
-	*d = append(*d, &Section{})
+func (d *Document) NewSection(id, title string) *Section {
+	*d = append(*d, &Section{ID: id, Title: title})
 	return (*d)[len(*d)-1]
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuprof/gpuprof/report/internal/sections"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -79,7 +79,7 @@ func (all *stacks) add(row *trace.Stack) {
 		frames = append(frames, "(garbage collector)")
 	}
 	for _, frame := range (trace.StackGroup{Frames: row.Frames()}).Outline() {
-		frames = append(frames, sections.LineName(frame))
+		frames = append(frames, units.LineName(frame))
 	}
 	next := Line{Phase: row.Phase, frames: strings.Join(frames, "\x00")}
 	at := slices.IndexFunc(s.Lines, func(l Line) bool { return l.Phase == next.Phase && l.frames == next.frames })

@@ -83,8 +83,7 @@ func FleetPage(fleet Fleet, query url.Values, links *Links) (*Page, error) {
 	if number < pages {
 		p.Next = p.link(p.Sort, fmt.Sprint(number+1))
 	}
-	body, err := render("fleet", p)
-	return &Page{Title: fleet.Where, Body: body, Links: links}, err
+	return newPage(fleet.Where, links, "fleet", p)
 }
 
 func (p *fleetPage) link(sort, page string) string {

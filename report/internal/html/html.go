@@ -7,14 +7,15 @@ import (
 	"html/template"
 	"io"
 	"net/url"
+	"reflect"
 	"strings"
 	"sync"
 
+	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
-	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // maxSavedBytes is small enough to attach to a mail or an issue.
@@ -22,15 +23,20 @@ const maxSavedBytes = 4_900_000
 
 // templates are parsed on first use, since the launcher of every job has this package too.
 var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
-		"duration": units.Duration,
-		"depth":    depth,
-		"isText":   func(t *document.Table, column int) bool { return column < len(t.Align) && t.Align[column] == 'l' },
-		"inc":      func(n int) int { return n + 1 },
-		"policy":   policy,
-		"script":   savedScript,
-		"strips":   newStrips,
-		"style":    style,
+	all := template.New("")
+	// draw lays a chart out by the template that is named after its type.
+	draw := func(chart any) (template.HTML, error) {
+		return render(all, reflect.Indirect(reflect.ValueOf(chart)).Type().Name(), chart)
+	}
+	return template.Must(all.Funcs(template.FuncMap{
+		"depth":  depth,
+		"draw":   draw,
+		"isText": func(t *document.Table, column int) bool { return column < len(t.Align) && t.Align[column] == 'l' },
+		"inc":    func(n int) int { return n + 1 },
+		"policy": policy,
+		"script": savedScript,
+		"strips": chart.StripsOf,
+		"style":  style,
 	}).ParseFS(files, "*.html"))
 })
 
@@ -55,11 +61,10 @@ func (p *Page) Write(w io.Writer) error { return templates().ExecuteTemplate(w, 
 
 // WriteReport writes a saved page.
 func WriteReport(w io.Writer, r *model.Report) error {
-	body, err := render("report", newReport(r))
+	page, err := newPage(sections.Title(r), nil, "report", reportBody(r))
 	if err != nil {
 		return err
 	}
-	page := &Page{Title: sections.Title(r), Body: body}
 	if r.Scan != nil && len(r.Steps.History) > 0 {
 		var rest strings.Builder
 		if err := page.Write(&rest); err != nil {
@@ -70,9 +75,14 @@ func WriteReport(w io.Writer, r *model.Report) error {
 	return page.Write(w)
 }
 
-func render(name string, data any) (template.HTML, error) {
+func newPage(title string, links *Links, name string, data any) (*Page, error) {
+	body, err := render(templates(), name, data)
+	return &Page{Title: title, Body: body, Links: links}, err
+}
+
+func render(all *template.Template, name string, data any) (template.HTML, error) {
 	var out strings.Builder
-	err := templates().ExecuteTemplate(&out, name, data)
+	err := all.ExecuteTemplate(&out, name, data)
 	return template.HTML(out.String()), err
 }
 

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/allocation"
+	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
+	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
 	"github.com/gpuprof/gpuprof/report/internal/listing"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -29,48 +31,78 @@ func (l *Served) Badge() listing.State { return listing.StateOf(l.Report, l.Stat
 
 // LivePage is the report's page with what is going on now or, if node is set, that node's page.
 func LivePage(l *Served, node string) (*Page, error) {
-	page := &Page{Title: sections.Title(l.Report), Links: l.Links}
-	var err error
-	switch {
+	switch title := sections.Title(l.Report); {
 	case node == "":
-		page.Body, err = render("report", liveReport(l))
+		return newPage(title, l.Links, "report", liveBody(l))
 	case slices.Contains(l.Job.Hosts, node):
-		page.Body, err = render("node", newNodePage(l, node))
-	default:
-		err = errors.New("the run has no such node; see the run's page for those that it has")
+		return newPage(title, l.Links, "report", nodeBody(l, node))
 	}
-	return page, err
+	return nil, errors.New("the run has no such node; see the run's page for those that it has")
 }
 
 // KeptPage is for a stored job whose run directory cannot be read.
 func KeptPage(rows []jobs.Row, links *Links) (*Page, error) {
 	section, fullest := allocation.Section(rows, true), jobs.Fullest(rows)
 	title := section.Blocks[0].Text
-	body, err := render("kept", map[string]any{
+	return newPage(title, links, "kept", map[string]any{
 		"Title": title, "Links": links, "Allocation": section, "Text": fullest.ReportText, "IsPart": int(fullest.ReportNodes) < len(rows),
 	})
-	return &Page{Title: title, Body: body, Links: links}, err
 }
 
-func liveReport(l *Served) *report {
-	r := newReport(l.Report)
+// nodeLinks has the address of each node's page, by its name.
+type nodeLinks map[string]string
+
+// enliven gives a saved page's chart its links, and the latest figures.
+func (l *Served) enliven(block *document.Block) {
+	switch c := block.Chart.(type) {
+	case *chart.Explorer:
+		c.Source = l.To("steps")
+	case chart.CardMap:
+		if l.State != follow.Finished {
+			c = chart.Cards(l.withCards(l.Gauges()))
+			c.IsCurrent = true
+		}
+		for i, node := range c.Nodes {
+			c.Nodes[i].Link = l.To("./", "node", node.Host)
+		}
+		block.Chart = c
+	}
+}
+
+// withCards gives a copy of the report that has only these.
+func (l *Served) withCards(gauges []gpus.Gauge) *model.Report {
+	r := *l.Report
+	r.GPUs = nil
+	for _, g := range gauges {
+		r.GPUs = append(r.GPUs, g.GPU)
+	}
+	return &r
+}
+
+func liveBody(l *Served) *body {
+	r, links := reportBody(l.Report), nodeLinks{}
 	r.Live = l
+	for _, host := range l.Job.Hosts {
+		links[host] = l.To("./", "node", host)
+	}
+	for _, s := range r.Sections {
+		s.Blocks = slices.DeleteFunc(s.Blocks, func(b *document.Block) bool { return b.Unfinished && l.State != follow.Finished })
+		for _, block := range s.Blocks {
+			l.enliven(block)
+		}
+		if s.ID == "hosts" {
+			s.Blocks = slices.Insert(s.Blocks, 0, &document.Block{Chart: links})
+		}
+	}
 	if l.Stored != nil {
 		section := allocation.Section(l.Stored, false)
 		section.ID, section.Title = "allocation", section.Blocks[0].Text
-		r.Sections = slices.Insert(r.Sections, 2, section)
+		findings := slices.IndexFunc(r.Sections, func(s *document.Section) bool { return s.ID == "findings" })
+		r.Sections = slices.Insert(r.Sections, findings+1, section)
 	}
 	if l.State == follow.Finished {
 		return r
 	}
-	for _, s := range r.Sections {
-		s.Blocks = slices.DeleteFunc(s.Blocks, func(b *document.Block) bool { return b.Unfinished })
-	}
-	var current []model.GPU
-	for _, g := range l.Gauges() {
-		current = append(current, g.GPU)
-	}
-	r.Nodes = nodes(current, l.Findings)
 	if left := l.Left(); left != nil {
 		r.Tiles = append(r.Tiles, tile{"Time left", follow.Age(time.Duration(*left)), "at the pace so far"})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
@@ -20,52 +21,52 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// nodePage is what node.html shows.
-type nodePage struct {
-	Live                           *Served
-	Host, Title, Hardware, When    string
-	Tiles                          []tile
-	Charts                         []*figure
-	Cards, Links, Ports, Processes *document.Table
-	Others                         string
-}
-
-func newNodePage(l *Served, host string) *nodePage {
-	p := &nodePage{Live: l, Host: host, Title: sections.Title(l.Report), When: "Figures are the latest; errors and peaks cover the run."}
+func nodeBody(l *Served, host string) *body {
 	hardware := l.Recorders[slices.IndexFunc(l.Recorders, func(r model.Recorder) bool { return r.Host == host })].Hardware
-	p.Hardware = strings.Join(slices.DeleteFunc([]string{
-		ptr.Deref(hardware.CPUModel, ""),
-		ptr.Deref(hardware.OS, ""),
-		"Linux " + hardware.Kernel,
-		"driver " + ptr.Deref(hardware.Driver, "none"),
-	}, func(part string) bool { return part == "" }), ", ")
-
 	var whole model.Host
 	if at := slices.IndexFunc(l.Hosts, func(h model.Host) bool { return h.Host == host }); at >= 0 {
 		whole = l.Hosts[at]
 	}
-	use, rss := whole, whole.RSSPeakBytes
-	if l.State == follow.Finished {
-		p.When = "Figures are means, and memory its peak; errors cover the run."
-	} else {
+	use, rss, when := whole, whole.RSSPeakBytes, "Figures are means, and memory its peak; errors cover the run."
+	if l.State != follow.Finished {
 		use, rss = latestUse(l.Nodes[host])
-		use.CPUsAllowed = whole.CPUsAllowed
+		use.CPUsAllowed, when = whole.CPUsAllowed, "Figures are the latest; errors and peaks cover the run."
 	}
-	p.Tiles = nodeTiles(use, rss, hardware)
 
-	gauges := slices.DeleteFunc(l.Gauges(), func(g gpus.Gauge) bool { return g.Host != host })
-	p.Cards = cardTable(gauges)
-	p.Links = linkTable(hardware.Accelerators)
-	p.Ports = portTable(l, host)
-	p.Processes = processTable(l, host)
-	if samples := l.Nodes[host]; len(samples) == 1 && samples[0].Processes != nil {
-		p.Others = "These train. With launchers and loader workers, the job has " + units.Counted(*samples[0].Processes,
-			"process") + " here."
+	var d document.Document
+	header := d.NewSection("node", "")
+	if l.Simulated {
+		header.Sayf("SIMULATED run: no figure below was measured.").Alarm = true
 	}
-	p.Charts = append(
-		hostCharts(l.Report, whole),
-		cardCharts(l.Report, slices.DeleteFunc(slices.Clone(l.GPUs), func(g model.GPU) bool { return g.Host != host }))...)
-	return p
+	header.Sayf("%s. %s", describeHardware(hardware), when)
+	// addTable says what is missing in the place of an empty table, or else leaves the section out.
+	addTable := func(id, title string, table *document.Table, missing string) *document.Section {
+		s := d.NewSection(id, title)
+		if len(table.Rows) > 0 {
+			s.Add(document.Block{Table: table})
+		} else if missing != "" {
+			s.Sayf("%s", missing)
+		}
+		return s
+	}
+	gauges := slices.DeleteFunc(l.Gauges(), func(g gpus.Gauge) bool { return g.Host != host })
+	addTable("gpus", "The job's GPUs", cardTable(gauges), "")
+	trainers := processTable(l, host)
+	processes := addTable("processes", "The job's processes", trainers, "None here has taken a step.")
+	if samples := l.Nodes[host]; len(trainers.Rows) > 0 && len(samples) == 1 && samples[0].Processes != nil {
+		processes.Sayf("These train. With launchers and loader workers, the job has %s here.",
+			units.Counted(*samples[0].Processes, "process"))
+	}
+	history := append(chart.HostHistory(l.Report, whole), chart.CardHistory(l.withCards(gauges))...)
+	d.NewSection("history", "History").Add(document.Block{Chart: history})
+	addTable("nvlink", "NVLinks between cards", linkTable(hardware.Accelerators), "None were seen.")
+	addTable("ports", "InfiniBand and RoCE ports", portTable(l, host), "None were seen.")
+	return &body{Live: l, Node: host, Title: sections.Title(l.Report), Tiles: nodeTiles(use, rss, hardware), Sections: d}
+}
+
+func describeHardware(h trace.Hardware) string {
+	parts := []string{ptr.Deref(h.CPUModel, ""), ptr.Deref(h.OS, ""), "Linux " + h.Kernel, "driver " + ptr.Deref(h.Driver, "none")}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }
 
 func perSecond(count *int64, intervalNS int64) *float64 {
@@ -116,25 +117,6 @@ func nodeTiles(use model.Host, rss *int64, hardware trace.Hardware) []tile {
 		{"Disk read", rate(stats.Float(use.DiskReadBytesPerS)), rate(stats.Float(use.DiskWriteBytesPerS)) + " written"},
 		{"Disk free", size(hardware.FreeDiskBytes), "at the start"},
 	}
-}
-
-func hostCharts(r *model.Report, h model.Host) []*figure {
-	one := func(class, label string, curve model.Curve) line {
-		return line{key{class, label}, []model.Curve{curve}}
-	}
-	return drawn(
-		r,
-		timeChart{
-			title:    "CPUs in use",
-			format:   units.ThreeDigits,
-			leastTop: ptr.Deref(h.CPUsAllowed, 1),
-			lines:    []line{one("accent", "the job", h.History.CPUsUsed)},
-		},
-		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{one("accent", "the job's RSS", h.History.RSSBytes)}},
-		timeChart{title: "Disk, a second", format: bytes, binary: true, leastTop: 1 << 20, lines: []line{
-			one("card0", "read", h.History.DiskReadBytesPerS), one("card1", "written", h.History.DiskWriteBytesPerS),
-		}},
-	)
 }
 
 func cardTable(gauges []gpus.Gauge) *document.Table {

@@ -1,76 +1,28 @@
 package html
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"html/template"
-	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
-	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-// charted are the sections that come first, in this order. report.html adds the charts.
-var charted = []string{"job", "findings", "hang", "steps", "each-rank", "code", "device", "operators", "gpus", "calls"}
-
-// report is what report.html shows.
-type report struct {
-	*model.Report
+// body is a run's page, or a node's. Its first section is the header.
+type body struct {
 	// Live is nil in a saved page.
-	Live     *Served
-	Title    string
-	Sections document.Document
-	Tiles    []tile
-	Uses     []use
-	Nodes    []node
-	Flames   []flame
-
-	Course, Spread, OwnMap, StepsMap *figure
-	CardCharts, MetricCharts         []*figure
+	Live        *Served
+	Node, Title string
+	Tiles       []tile
+	Sections    document.Document
 }
 
 type tile struct{ Label, Value, Detail string }
 
-type use struct {
-	Name, Class string
-	model.Use
-	Hours string
-}
-
-// figure is a chart with what explains it.
-type figure struct {
-	Title, Note string
-	SVG         template.HTML
-	Legend      []key
-}
-
-type key struct{ Class, Label string }
-
-func newReport(r *model.Report) *report {
-	all := sections.Of(r, sections.Page)
-	// An index of -1 becomes the greatest.
-	place := func(s *document.Section) uint { return uint(slices.Index(charted, s.ID)) }
-	slices.SortStableFunc(all, func(a, b *document.Section) int { return cmp.Compare(place(a), place(b)) })
-	return &report{
-		Report:       r,
-		Title:        sections.Title(r),
-		Sections:     all,
-		Tiles:        tiles(r),
-		Uses:         uses(r.Time),
-		Nodes:        nodes(r.GPUs, r.Findings),
-		Flames:       flames(r),
-		Course:       course(r),
-		Spread:       spread(&r.Steps),
-		OwnMap:       ownMap(r),
-		StepsMap:     stepsMap(r),
-		CardCharts:   cardCharts(r, r.GPUs),
-		MetricCharts: metricCharts(r.Metrics),
-	}
+func reportBody(r *model.Report) *body {
+	return &body{Title: sections.Title(r), Tiles: tiles(r), Sections: sections.WithCharts(r)}
 }
 
 func tiles(r *model.Report) (all []tile) {
@@ -85,15 +37,9 @@ func tiles(r *model.Report) (all []tile) {
 		if !r.Steps.Tail.EnoughSteps {
 			tail = ", from too few"
 		}
-		all = append(
-			all,
-			tile{
-				"Steps",
-				units.Count(r.Steps.Count),
-				fmt.Sprintf("%s%s a second", steps, units.ThreeDigits(1e9/float64(max(d.MeanNS, 1)))),
-			},
-			tile{"Step time", units.Duration(d.P50NS), median + "; p99 is " + units.Duration(d.P99NS) + tail},
-		)
+		all = append(all,
+			tile{"Steps", units.Count(r.Steps.Count), steps + units.ThreeDigits(1e9/float64(max(d.MeanNS, 1))) + " a second"},
+			tile{"Step time", units.Duration(d.P50NS), median + "; p99 is " + units.Duration(d.P99NS) + tail})
 	}
 	if len(r.GPUs) > 0 {
 		mean := func(figure func(model.GPU) *float64) string {
@@ -129,23 +75,4 @@ func wallTile(r *model.Report) *tile {
 		t.Detail = units.Hours(*r.Time.GPUHours) + " GPU-hours"
 	}
 	return t
-}
-
-// Overview is what the script draws before the reader zooms in.
-func (r *report) Overview() (string, error) {
-	text, err := json.Marshal(map[string]any{
-		"steps": explore.Overview(r.Report), "phases": model.PhaseNames, "captured": explore.Captured(r.Report),
-		"runsAhead": *r.Steps.Basis != model.EachStep, "isRunning": !r.Complete && len(r.Damaged) == 0,
-		"launches": append([]*explore.Launch{}, explore.Launches(r.Report)...), "run": r.RunID,
-	})
-	return string(text), err
-}
-
-func uses(t *model.Time) (all []use) {
-	for _, name := range model.Uses {
-		if t != nil && len(t.Uses) > 1 && t.Uses[name].SharePct >= 0.05 {
-			all = append(all, use{sections.UseNames[name], name, t.Uses[name], units.Or(t.Uses[name].GPUHours, units.Hours)})
-		}
-	}
-	return all
 }

@@ -118,6 +118,16 @@ type Point struct {
 // Uses lists what time is spent on, in order.
 var Uses = []string{"startup", "warmup", "training", "evaluation", "checkpoint", "other"}
 
+// UseNames has the words for Uses.
+var UseNames = map[string]string{
+	"startup":    "start-up",
+	"warmup":     "warm-up",
+	"training":   "training",
+	"evaluation": "evaluation",
+	"checkpoint": "checkpoints",
+	"other":      "outside steps",
+}
+
 // Time says where a run's time went. Its uses add up to the whole.
 type Time struct {
 	Use

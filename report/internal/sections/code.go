@@ -49,7 +49,7 @@ func codeSection(l *section, r *model.Report) {
 			if h.Helper && h.Caller != nil {
 				h.Frame, h.Call = *h.Caller, new(h.Frame)
 			}
-			table.Add(indent+l.fit(LineName(h.Frame), 38), phase, l.fit(beneath(h.Place), 22),
+			table.Add(indent+l.fit(units.LineName(h.Frame), 38), phase, l.fit(beneath(h.Place), 22),
 				units.Or(h.RunningPct, wholePercent), units.Or(h.StepNS, duration), wholePercent(h.SharePct))
 		}
 	}
@@ -74,11 +74,6 @@ func waitingLine(hotspots []model.Hotspot) string {
 		return fmt.Sprintf("The host waits for the GPU in %v, for %s of the time.", waits.Frame, wholePercent(waits.SharePct))
 	}
 	return ""
-}
-
-// LineName is for a table or a label.
-func LineName(f trace.Frame) string {
-	return fmt.Sprintf("%s, %s:%d", f.Function, f.ShortFile(), f.Line)
 }
 
 func beneath(p model.Place) string {

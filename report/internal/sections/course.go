@@ -12,16 +12,6 @@ import (
 
 const maxStepsNamed = 5
 
-// UseNames has the words for model.Uses.
-var UseNames = map[string]string{
-	"startup":    "start-up",
-	"warmup":     "warm-up",
-	"training":   "training",
-	"evaluation": "evaluation",
-	"checkpoint": "checkpoints",
-	"other":      "outside steps",
-}
-
 var recurrences = map[string]string{
 	"checkpoint": "at each checkpoint",
 	"evaluation": "after each evaluation",
@@ -48,9 +38,9 @@ func tail(s *model.Steps) string {
 		numbers = append(numbers, slow.Step)
 	}
 	slices.Sort(numbers)
-	named := "step " + joined(numbers, ", ")
+	named := "step " + units.Joined(numbers, ", ")
 	if len(numbers) > 1 {
-		named = "steps " + joined(numbers, ", ")
+		named = "steps " + units.Joined(numbers, ", ")
 	}
 	if len(alike) > len(numbers) {
 		named += " and more"
@@ -120,7 +110,7 @@ func timeSpent(t *model.Time) string {
 	var parts []string
 	for _, name := range model.Uses {
 		if use := t.Uses[name]; use.SharePct >= 0.5 && len(t.Uses) > 1 {
-			parts = append(parts, UseNames[name]+" "+wholePercent(use.SharePct))
+			parts = append(parts, model.UseNames[name]+" "+wholePercent(use.SharePct))
 		}
 	}
 	switch {

@@ -14,7 +14,7 @@ var gpuColumns = map[string]struct {
 	// work figures may cover a longer time than the rest.
 	work bool
 }{
-	"rank":         {cell: func(g gpus.Gauge) string { return RankList(g.Ranks) }},
+	"rank":         {cell: func(g gpus.Gauge) string { return units.RankList(g.Ranks) }},
 	"busy":         {cell: func(g gpus.Gauge) string { return units.Or(g.BusyPct, wholePercent) }},
 	"work":         {func(g gpus.Gauge) string { return units.Or(g.SMActivePct, wholePercent) }, true},
 	"SM active":    {func(g gpus.Gauge) string { return units.Or(g.SMActivePct, wholePercent) }, true},
@@ -38,15 +38,6 @@ func GPUCells(g gpus.Gauge, headings ...string) (cells []string) {
 		cells = append(cells, gpuColumns[heading].cell(g))
 	}
 	return cells
-}
-
-// RankList fits a narrow column.
-func RankList(ranks []int32) string {
-	list := joined(ranks, ",")
-	if len(ranks) > 1 && len(list) > len("rank") {
-		return "many"
-	}
-	return cmp.Or(list, dash)
 }
 
 func gibibytes(bytes *int64) string {

@@ -3,30 +3,52 @@ package sections
 
 import (
 	"math"
+	"reflect"
 
+	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
-// parts lists the report's sections in order. The id names a section in the HTML page.
-var parts = []struct {
+// parts lists the report's sections and charts, in the order that every format follows.
+var parts = []part{
+	newPart("job", "", jobSection),
+	newPart("findings", "Findings", findingsSection),
+	newPart("hang", "Stacks at the hang", hangSection),
+	newPart("steps", "Steps", draw(chart.Steps), stepsSection, draw(chart.Times), draw(chart.Metrics)),
+	newPart("ranks", "Ranks", draw(chart.Ranks)),
+	newPart("each-rank", "Each rank", ranksSection),
+	newPart("code", "Python, by line", codeSection, draw(chart.Flames)),
+	newPart("device", "The GPU's time", deviceSection),
+	newPart("operators", "Operators", operatorsSection),
+	newPart("ranges", "Named ranges", rangesSection),
+	newPart("calls", "CUDA and NCCL calls", callsSection),
+	newPart("gpus", "GPUs", draw(chart.Cards), draw(chart.CardHistory), gpusSection),
+	newPart("hosts", "Nodes", hostsSection),
+	newPart("gaps", "Not measured", gapsSection),
+	newPart("cost", "Profiling", costSection),
+}
+
+// part is one section. Its id names it in the HTML page.
+type part struct {
 	id, title string
-	write     func(*section, *model.Report)
-}{
-	{"job", "", jobSection},
-	{"findings", "Findings", findingsSection},
-	{"hang", "Stacks at the hang", hangSection},
-	{"steps", "Steps", stepsSection},
-	{"each-rank", "Each rank", ranksSection},
-	{"code", "Python, by line", codeSection},
-	{"device", "The GPU's time", deviceSection},
-	{"operators", "Operators", operatorsSection},
-	{"ranges", "Named ranges", rangesSection},
-	{"calls", "CUDA and NCCL calls", callsSection},
-	{"gpus", "GPUs", gpusSection},
-	{"hosts", "Nodes", hostsSection},
-	{"gaps", "Not measured", gapsSection},
-	{"cost", "Profiling", costSection},
+	writers   []writer
+}
+
+type writer func(*section, *model.Report)
+
+func newPart(id, title string, writers ...writer) part { return part{id, title, writers} }
+
+// draw puts a chart in the HTML, unless it is its type's zero value.
+func draw[T any](chart func(*model.Report) T) writer {
+	return func(l *section, r *model.Report) {
+		if !l.hasCharts {
+			return
+		}
+		if data := chart(r); !reflect.ValueOf(data).IsZero() {
+			l.Add(document.Block{Chart: data})
+		}
+	}
 }
 
 // Medium says how much room there is.
@@ -39,19 +61,26 @@ const (
 	Page
 )
 
-// Of gives the whole report.
-func Of(r *model.Report, medium Medium) (d document.Document) {
+// Of gives the whole report, for text or Markdown.
+func Of(r *model.Report, medium Medium) document.Document { return write(r, medium, false) }
+
+// WithCharts gives the whole report, for HTML.
+func WithCharts(r *model.Report) document.Document { return write(r, Page, true) }
+
+func write(r *model.Report, medium Medium, hasCharts bool) (d document.Document) {
 	for _, part := range parts {
-		s := &section{&document.Section{ID: part.id, Title: part.title}, medium}
-		part.write(s, r)
-		d = append(d, s.Section)
+		s := &section{d.NewSection(part.id, part.title), medium, hasCharts}
+		for _, write := range part.writers {
+			write(s, r)
+		}
 	}
 	return d
 }
 
 type section struct {
 	*document.Section
-	medium Medium
+	medium    Medium
+	hasCharts bool
 }
 
 const unlimited = math.MaxInt32

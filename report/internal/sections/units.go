@@ -2,7 +2,6 @@ package sections
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -21,8 +20,4 @@ func finePercent(pct float64) string {
 		return "<0.01%"
 	}
 	return fmt.Sprintf("%.2f%%", pct)
-}
-
-func joined[N int32 | int64](numbers []N, separator string) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", separator)
 }

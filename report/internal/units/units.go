@@ -2,11 +2,14 @@
 package units
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // ThreeDigits writes x, which is under about 1000, to three significant digits.
@@ -140,4 +143,23 @@ func TimeIn(column, suffix string, unit time.Duration) (name string, factor floa
 		return stem + "_" + suffix, 1 / float64(unit)
 	}
 	return column, 1
+}
+
+// LineName is for a table or a label.
+func LineName(f trace.Frame) string {
+	return fmt.Sprintf("%s, %s:%d", f.Function, f.ShortFile(), f.Line)
+}
+
+// RankList fits a narrow column.
+func RankList(ranks []int32) string {
+	list := Joined(ranks, ",")
+	if len(ranks) > 1 && len(list) > len("rank") {
+		return "many"
+	}
+	return cmp.Or(list, Dash)
+}
+
+// Joined lists numbers.
+func Joined[N int32 | int64](numbers []N, separator string) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", separator)
 }

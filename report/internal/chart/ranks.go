@@ -1,4 +1,4 @@
-package html
+package chart
 
 import (
 	"cmp"
@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -23,7 +22,7 @@ const (
 // rankMap is a heat map with a row for each rank. Where they are too many, a row shows the slowest of several.
 type rankMap struct {
 	*model.Report
-	plot     *chart.Plot
+	plot     *Plot
 	rows     [][]model.Rank
 	value    func(model.Cell) float32
 	troubles map[int32]string
@@ -32,16 +31,19 @@ type rankMap struct {
 	rowHeight float64
 }
 
-func stepsMap(r *model.Report) *figure {
-	return heatMap(r, "Step time", func(c model.Cell) float32 { return c.StepNS },
-		func(rank model.Rank) []model.Cell { return rank.DeviceHistory })
-}
+// RankMaps are two heat maps of ranks and steps, of which the reader sees one at a time.
+type RankMaps struct{ Own, Step *Figure }
 
-func ownMap(r *model.Report) *figure {
-	return heatMap(r, "Own time: a step less its comm and gpu_wait", func(c model.Cell) float32 { return c.OwnNS },
-		func(rank model.Rank) []model.Cell {
-			return slices.DeleteFunc(slices.Clone(rank.DeviceHistory), func(c model.Cell) bool { return c.IsUnsampled })
-		})
+// Ranks is empty for a run with one.
+func Ranks(r *model.Report) RankMaps {
+	sampled := func(rank model.Rank) []model.Cell {
+		return slices.DeleteFunc(slices.Clone(rank.DeviceHistory), func(c model.Cell) bool { return c.IsUnsampled })
+	}
+	all := func(rank model.Rank) []model.Cell { return rank.DeviceHistory }
+	return RankMaps{
+		heatMap(r, "Own time: a step less its comm and gpu_wait", func(c model.Cell) float32 { return c.OwnNS }, sampled),
+		heatMap(r, "Step time", func(c model.Cell) float32 { return c.StepNS }, all),
+	}
 }
 
 // onOneClock gives the ranks that have a history. It is the GPU's if all have one on that.
@@ -59,7 +61,7 @@ func onOneClock(r *model.Report, onDevice func(model.Rank) []model.Cell) (ranks 
 	return ranks, ", on the GPU's clock"
 }
 
-func heatMap(r *model.Report, title string, value func(model.Cell) float32, onDevice func(model.Rank) []model.Cell) *figure {
+func heatMap(r *model.Report, title string, value func(model.Cell) float32, onDevice func(model.Rank) []model.Cell) *Figure {
 	ranks, clock := onOneClock(r, onDevice)
 	if len(ranks) < 2 || len(r.Steps.History) == 0 {
 		return nil
@@ -74,35 +76,35 @@ func heatMap(r *model.Report, title string, value func(model.Cell) float32, onDe
 	}
 	m.lastStep = r.Steps.History[len(r.Steps.History)-1].To
 	m.rowHeight = float64(min(max(400/len(m.rows), leastMapRow), mostMapRow))
-	m.plot = chart.New(title, m.rowHeight*float64(len(m.rows))+chart.Margins,
-		stepAxis(r.Steps.History[0].From, m.lastStep), chart.Axis{Max: float64(len(m.rows))})
+	m.plot = New(title, m.rowHeight*float64(len(m.rows))+Margins,
+		stepAxis(r.Steps.History[0].From, m.lastStep), Axis{Max: float64(len(m.rows))})
 
 	// The scale never magnifies noise, nor lets one stall pale the rest.
 	usual, low := stats.Median(values), slices.Min(values)
 	high := min(max(slices.Max(values), 1.5*usual), max(tallest*usual, slices.Max(rankMedians(ranks, value)))) + 1
 	m.shade(low, high)
 	m.addTips()
-	f := &figure{Title: title, Note: "By rank and step number" + clock + ".", Legend: []key{
+	f := &Figure{Title: title, Note: "By rank and step number" + clock + ".", Legend: []Key{
 		{"shade0", duration(low)}, {"shade4", duration(low + 0.45*(high-low))}, {"shade9", duration(high) + " or more"},
 	}}
 	if each > 1 {
 		f.Note += fmt.Sprintf(" Each row shows the slowest of %d ranks.", each)
 	}
 	if m.label() {
-		f.Legend = append(f.Legend, key{"troubled", "throttled or straggler"})
+		f.Legend = append(f.Legend, Key{"troubled", "throttled or straggler"})
 	}
 	f.SVG = m.plot.SVG()
 	return f
 }
 
 // level is where some steps of a row are.
-func (m *rankMap) level(row int, first, last int64) chart.Level {
+func (m *rankMap) level(row int, first, last int64) Level {
 	top, gap := float64(len(m.rows)-row), min(m.rowHeight-leastMapRow, 1)/m.rowHeight
-	return chart.Level{From: float64(first), To: float64(last) + 1, Low: top - 1 + gap, High: top}
+	return Level{From: float64(first), To: float64(last) + 1, Low: top - 1 + gap, High: top}
 }
 
 func (m *rankMap) shade(low, high float64) {
-	shades := make([][]chart.Level, mapShades)
+	shades := make([][]Level, mapShades)
 	for row, group := range m.rows {
 		for _, cell := range slowestCells(group, m.value) {
 			shade := int(min((float64(m.value(cell))-low)/(high-low)*mapShades, mapShades-1))

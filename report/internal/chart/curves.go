@@ -1,11 +1,12 @@
-package html
+package chart
 
 import (
 	"fmt"
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/chart"
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -16,7 +17,7 @@ const maxLines, mostPoints, pointsPerTip = 8, 240, 4
 
 // line is one or several curves. Several are drawn as their mean, over the range between them.
 type line struct {
-	key
+	Key
 	curves []model.Curve
 }
 
@@ -32,9 +33,11 @@ type timeChart struct {
 
 func bytes(x float64) string { return units.Size(stats.Round(x)) }
 
-func cardCharts(r *model.Report, cards []model.GPU) []*figure {
+// CardHistory has work, power, memory and temperature over the run.
+func CardHistory(r *model.Report) Figures {
+	cards := r.GPUs
 	together := func(class, label string, of func(model.GPUHistory) model.Curve) line {
-		l := line{key: key{class, label}}
+		l := line{Key: Key{class, label}}
 		for _, g := range cards {
 			l.curves = append(l.curves, of(g.History))
 		}
@@ -45,7 +48,7 @@ func cardCharts(r *model.Report, cards []model.GPU) []*figure {
 			return []line{together("accent", "mean and range of "+units.Counted(len(cards), "card"), of)}
 		}
 		for i, g := range cards {
-			lines = append(lines, line{key{fmt.Sprint("card", i), cardLabel(g)}, []model.Curve{of(g.History)}})
+			lines = append(lines, line{Key{fmt.Sprint("card", i), cardLabel(g)}, []model.Curve{of(g.History)}})
 		}
 		return lines
 	}
@@ -84,8 +87,28 @@ func cardCharts(r *model.Report, cards []model.GPU) []*figure {
 	)
 }
 
+// HostHistory has the job's use of one node over the run.
+func HostHistory(r *model.Report, h model.Host) Figures {
+	one := func(class, label string, curve model.Curve) line {
+		return line{Key{class, label}, []model.Curve{curve}}
+	}
+	return drawn(
+		r,
+		timeChart{
+			title:    "CPUs in use",
+			format:   units.ThreeDigits,
+			leastTop: ptr.Deref(h.CPUsAllowed, 1),
+			lines:    []line{one("accent", "the job", h.History.CPUsUsed)},
+		},
+		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{one("accent", "the job's RSS", h.History.RSSBytes)}},
+		timeChart{title: "Disk, a second", format: bytes, binary: true, leastTop: 1 << 20, lines: []line{
+			one("card0", "read", h.History.DiskReadBytesPerS), one("card1", "written", h.History.DiskWriteBytesPerS),
+		}},
+	)
+}
+
 // drawn leaves out the charts that have nothing measured.
-func drawn(r *model.Report, charts ...timeChart) (all []*figure) {
+func drawn(r *model.Report, charts ...timeChart) (all Figures) {
 	for _, c := range charts {
 		if f := c.draw(r); f != nil {
 			all = append(all, f)
@@ -94,7 +117,7 @@ func drawn(r *model.Report, charts ...timeChart) (all []*figure) {
 	return all
 }
 
-func (c timeChart) draw(r *model.Report) *figure {
+func (c timeChart) draw(r *model.Report) *Figure {
 	from, to := int64(math.MaxInt64), int64(math.MinInt64)
 	for _, l := range c.lines {
 		for _, curve := range l.curves {
@@ -109,9 +132,9 @@ func (c timeChart) draw(r *model.Report) *figure {
 	if start := r.Job.StartedAt; start != nil {
 		from = min(from, start.UnixMicro())
 	}
-	f := &figure{Title: c.title}
-	levels := make([][]chart.Level, len(c.lines))
-	y := chart.Axis{Max: c.leastTop, Format: c.format}
+	f := &Figure{Title: c.title}
+	levels := make([][]Level, len(c.lines))
+	y := Axis{Max: c.leastTop, Format: c.format}
 	for i, l := range c.lines {
 		for _, level := range l.levels(from, to, true) {
 			y.Max = max(y.Max, level.High)
@@ -121,30 +144,30 @@ func (c timeChart) draw(r *model.Report) *figure {
 	for power := 10.0; c.binary && power < 50; power++ {
 		y.Steps = append(y.Steps, math.Exp2(power))
 	}
-	x := chart.Axis{
+	x := Axis{
 		Max:    float64(to-from) / 1e6,
 		Format: clock,
 		Steps:  []float64{1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400},
 	}
 	y = y.Rounded()
-	plot, tips := chart.New(c.title, short, x, y), map[float64]string{}
+	plot, tips := New(c.title, short, x, y), map[float64]string{}
 	for i, l := range c.lines {
 		if len(levels[i]) == 0 {
-			f.Legend = append(f.Legend, key{"", l.Label + ": not measured"})
+			f.Legend = append(f.Legend, Key{"", l.Label + ": not measured"})
 			continue
 		}
 		if len(l.curves) > 1 {
 			plot.Bars("band "+l.Class, l.levels(from, to, true)...)
 		}
 		plot.Line(l.Class, levels[i])
-		f.Legend = append(f.Legend, l.key)
+		f.Legend = append(f.Legend, l.Key)
 		for _, level := range levels[i] {
 			tips[level.From] += "\n" + l.Label + " " + c.format(level.High)
 		}
 	}
 	for n := 0; n < mostPoints; n += pointsPerTip {
 		if at := seconds(from, to, n); tips[at] != "" {
-			plot.Tip(chart.Level{From: at, To: seconds(from, to, n+pointsPerTip), High: y.Max}, "at "+clock(at)+tips[at])
+			plot.Tip(Level{From: at, To: seconds(from, to, n+pointsPerTip), High: y.Max}, "at "+clock(at)+tips[at])
 		}
 	}
 	f.SVG = plot.SVG()
@@ -156,10 +179,10 @@ func seconds(fromUS, toUS int64, point int) float64 {
 }
 
 // levels has the curves' mean, or their range, at even times.
-func (l line) levels(fromUS, toUS int64, asRange bool) (levels []chart.Level) {
+func (l line) levels(fromUS, toUS int64, asRange bool) (levels []Level) {
 	var values []float64
 	for n := range mostPoints {
-		level, sum := chart.Level{From: seconds(fromUS, toUS, n), To: seconds(fromUS, toUS, n+1)}, 0.0
+		level, sum := Level{From: seconds(fromUS, toUS, n), To: seconds(fromUS, toUS, n+1)}, 0.0
 		values = values[:0]
 		for _, curve := range l.curves {
 			if value, ok := series.At(curve, fromUS+int64((level.From+level.To)/2*1e6)); ok {

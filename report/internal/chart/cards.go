@@ -1,4 +1,4 @@
-package html
+package chart
 
 import (
 	"fmt"
@@ -6,14 +6,20 @@ import (
 	"strconv"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-// node is a row of the map of cards.
+// CardMap has a square for each card.
+type CardMap struct {
+	Nodes []node
+	// IsCurrent says that the figures are the latest, and not means.
+	IsDense, IsCurrent bool
+}
+
+// node is a row of that map. Only a served page has a Link.
 type node struct {
-	Host  string
-	Cards []card
+	Host, Link string
+	Cards      []card
 }
 
 // card is a square of that map.
@@ -33,22 +39,24 @@ func levelOf(pct *float64) level {
 	return level{"level" + strconv.Itoa(min(max(int(*pct/10), 0), 9)), units.Percent(*pct)}
 }
 
-func nodes(cards []model.GPU, findings []model.Finding) (all []node) {
-	for _, g := range cards {
+// Cards is empty for a run with none.
+func Cards(r *model.Report) CardMap {
+	var all []node
+	for _, g := range r.GPUs {
 		if len(all) == 0 || all[len(all)-1].Host != g.Host {
 			all = append(all, node{Host: g.Host})
 		}
 		c := card{
-			Label: "no rank", Name: cardLabel(g) + " on " + g.Host, Trouble: cardTrouble(g, findings),
+			Label: "no rank", Name: cardLabel(g) + " on " + g.Host, Trouble: cardTrouble(g, r.Findings),
 			Work: levelOf(g.SMActivePct), Busy: levelOf(g.BusyPct),
 		}
 		if len(g.Ranks) > 0 {
-			c.Label = "rank " + sections.RankList(g.Ranks)
+			c.Label = "rank " + units.RankList(g.Ranks)
 			c.Name += " (" + g.UUID + ")"
 		}
 		all[len(all)-1].Cards = append(all[len(all)-1].Cards, c)
 	}
-	return all
+	return CardMap{Nodes: all, IsDense: len(r.GPUs) > 64}
 }
 
 func cardTrouble(g model.GPU, findings []model.Finding) (trouble string) {

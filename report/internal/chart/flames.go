@@ -1,4 +1,4 @@
-package html
+package chart
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
-	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -55,7 +54,11 @@ func (c *call) add(frames trace.Frames, ns float64) {
 	}
 }
 
-func flames(r *model.Report) (all []flame) {
+// FlameGraphs has one for each phase and stage.
+type FlameGraphs []flame
+
+// Flames opens the graph of the longest phase.
+func Flames(r *model.Report) (all FlameGraphs) {
 	longest, longestNS := 0, 0.0
 	add := func(title, phase string, isWorker bool) {
 		samples := profile.Where(r.Profile, func(s *model.Sampled) bool { return s.Phase == phase && s.IsWorker == isWorker })
@@ -90,10 +93,10 @@ func flames(r *model.Report) (all []flame) {
 	for _, phase := range model.PhaseNames {
 		add(phase, phase, false)
 	}
-	add(sections.UseNames["evaluation"], model.EvalStage, false)
-	add(sections.UseNames["warmup"], model.WarmupStage, false)
-	add(sections.UseNames["startup"], trace.StartupPhase, false)
-	add(sections.UseNames["other"], trace.OutsidePhase, false)
+	add(model.UseNames["evaluation"], model.EvalStage, false)
+	add(model.UseNames["warmup"], model.WarmupStage, false)
+	add(model.UseNames["startup"], trace.StartupPhase, false)
+	add(model.UseNames["other"], trace.OutsidePhase, false)
 	if all != nil {
 		all[longest].IsOpen = true
 	}
@@ -129,8 +132,8 @@ func draw(root *call, unit string) (graph flame) {
 		}
 		rows = max(rows, p.depth+1)
 		graph.Boxes = append(graph.Boxes, box{
-			Label: sections.LineName(p.frame), Class: class,
-			Tip:   fmt.Sprintf("%s: %s%s (%s)", sections.LineName(p.frame), units.Duration(int64(p.ns)), unit, units.Percent(100*p.ns/root.ns)),
+			Label: units.LineName(p.frame), Class: class,
+			Tip:   fmt.Sprintf("%s: %s%s (%s)", units.LineName(p.frame), units.Duration(int64(p.ns)), unit, units.Percent(100*p.ns/root.ns)),
 			Style: template.CSS(fmt.Sprintf("left:%.2f%%;width:%.2f%%;top:%dpx", 100*p.left/root.ns, 100*p.ns/root.ns, rowPixels*p.depth)),
 		})
 	}

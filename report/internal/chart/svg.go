@@ -1,4 +1,3 @@
-// Package chart draws SVG that a page's style sheet colours, so that it needs no script and follows the theme.
 package chart
 
 import (
@@ -183,9 +182,7 @@ func Strip(class string, heights []float64) template.HTML {
 			fmt.Fprintf(&path, "M%d 20h1v-%.1fh-1Z", i, max(20*h, 2))
 		}
 	}
-	return template.HTML(
-		fmt.Sprintf(
-			`<svg class="strip" viewBox="0 0 %d 20" preserveAspectRatio="none" aria-hidden="true"><path class="fill %s" d="%s"/></svg>`,
-			len(heights), class, &path),
-	)
+	const svg = `<svg class="strip" viewBox="0 0 %d 20" preserveAspectRatio="none" aria-hidden="true">` +
+		`<path class="fill %s" d="%s"/></svg>`
+	return template.HTML(fmt.Sprintf(svg, len(heights), class, &path))
 }

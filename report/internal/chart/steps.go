@@ -1,13 +1,13 @@
-package html
+package chart
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"html/template"
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -26,8 +26,8 @@ const tall, short = 260, 200
 
 func duration(ns float64) string { return units.Duration(stats.Round(ns)) }
 
-func stepAxis(first, last int64) chart.Axis {
-	return chart.Axis{
+func stepAxis(first, last int64) Axis {
+	return Axis{
 		Min:    float64(first),
 		Max:    float64(last) + 1,
 		Steps:  []float64{1},
@@ -42,37 +42,54 @@ func stepsNamed(first, last int64) string {
 	return "steps " + units.Count(first) + " to " + units.Count(last)
 }
 
-// course stacks the phases of each period, in front of its slowest step. The script puts a chart that zooms in its place.
-func course(r *model.Report) *figure {
-	overview := explore.Overview(r)
-	points := overview.Points
-	if len(points) == 0 {
+// Explorer is step time over the run. The page's script puts a chart that zooms in the place of its Figure.
+type Explorer struct {
+	Figure *Figure
+	// Overview is what the script draws first, as JSON. Source is where a served page has the rest.
+	Overview, Source string
+}
+
+// Steps is nil for a run with no steady steps.
+func Steps(r *model.Report) *Explorer {
+	overview, launches := explore.Overview(r), explore.Launches(r)
+	if len(overview.Points) == 0 {
 		return nil
 	}
-	f := &figure{Title: "Step time over the run", Note: "Steady steps by number. Phases are means over ranks."}
+	text, _ := json.Marshal(map[string]any{ // It has only integers and strings.
+		"steps": overview, "phases": model.PhaseNames, "captured": explore.Captured(r),
+		"runsAhead": *r.Steps.Basis != model.EachStep, "isRunning": !r.Complete && len(r.Damaged) == 0,
+		"launches": append([]*explore.Launch{}, launches...), "run": r.RunID,
+	})
+	return &Explorer{Figure: course(r, overview, len(launches)), Overview: string(text)}
+}
+
+// course stacks the phases of each period, in front of its slowest step.
+func course(r *model.Report, overview *explore.Data, launches int) *Figure {
+	points := overview.Points
+	f := &Figure{Title: "Step time over the run", Note: "Steady steps by number. Phases are means over ranks."}
 	if overview.IsOnDevice {
 		f.Note += " Times are on the GPU's clock."
 	}
-	if n := len(explore.Launches(r)); n > 1 {
-		f.Note += fmt.Sprintf(" Step numbers start again in each of the job's %d launches, and this chart mixes them.", n)
+	if launches > 1 {
+		f.Note += fmt.Sprintf(" Step numbers start again in each of the job's %d launches, and this chart mixes them.", launches)
 	}
-	stack, slowest := make([]chart.Level, len(points)), make([]chart.Level, len(points))
+	stack, slowest := make([]Level, len(points)), make([]Level, len(points))
 	var means []float64
 	var top float64
 	for i, p := range points {
-		stack[i] = chart.Level{From: float64(p.First), To: float64(p.Last) + 1}
-		slowest[i] = chart.Level{From: stack[i].From, To: stack[i].To, High: float64(p.Max)}
+		stack[i] = Level{From: float64(p.First), To: float64(p.Last) + 1}
+		slowest[i] = Level{From: stack[i].From, To: stack[i].To, High: float64(p.Max)}
 		means, top = append(means, r.Steps.History[i].MeanNS), max(top, float64(p.Max))
 	}
-	y := chart.Axis{Max: min(top, tallest*stats.Median(means)), Format: duration}.Rounded()
+	y := Axis{Max: min(top, tallest*stats.Median(means)), Format: duration}.Rounded()
 	if top > y.Max {
 		f.Note += " The tallest bars are cut off; point at one for its figures."
 	}
-	plot := chart.New(f.Title, tall, stepAxis(points[0].First, points[len(points)-1].Last), y)
+	plot := New(f.Title, tall, stepAxis(points[0].First, points[len(points)-1].Last), y)
 	plot.Bars("slowest", slowest...)
 	if bars := unsampled(points); bars != nil {
 		plot.Bars("unsampled", bars...)
-		f.Legend = append(f.Legend, key{"unsampled", "mean step, where not all have phases"})
+		f.Legend = append(f.Legend, Key{"unsampled", "mean step, where not all have phases"})
 	}
 	tips := make([]string, len(stack))
 	for phase, name := range model.PhaseNames {
@@ -86,11 +103,11 @@ func course(r *model.Report) *figure {
 			}
 		}
 		plot.Bars(name, stack...)
-		f.Legend = append(f.Legend, key{name, name})
+		f.Legend = append(f.Legend, Key{name, name})
 	}
-	f.Legend = append(f.Legend, key{"slowest", "slowest step"})
+	f.Legend = append(f.Legend, Key{"slowest", "slowest step"})
 	for i, p := range points {
-		plot.Tip(chart.Level{From: stack[i].From, To: stack[i].To, High: y.Max}, fmt.Sprintf("%s: mean %s\nslowest: step %s, %s, %s%s",
+		plot.Tip(Level{From: stack[i].From, To: stack[i].To, High: y.Max}, fmt.Sprintf("%s: mean %s\nslowest: step %s, %s, %s%s",
 			stepsNamed(p.First, p.Last), duration(means[i]), units.Count(p.Step), overview.Processes[p.Process], units.Duration(p.Max), tips[i]))
 	}
 	f.SVG = plot.SVG()
@@ -98,10 +115,10 @@ func course(r *model.Report) *figure {
 }
 
 // unsampled has the mean step of each point whose phases are from only some of its steps, or from none.
-func unsampled(points []explore.Point) (bars []chart.Level) {
+func unsampled(points []explore.Point) (bars []Level) {
 	for _, p := range points {
 		if p.Sampled < p.Count {
-			bars = append(bars, chart.Level{From: float64(p.First), To: float64(p.Last) + 1, High: float64(p.Mean)})
+			bars = append(bars, Level{From: float64(p.First), To: float64(p.Last) + 1, High: float64(p.Mean)})
 		}
 	}
 	return bars
@@ -116,7 +133,7 @@ func binned(h *model.Histogram, n int, place func(ns float64) float64) []float64
 	return bins
 }
 
-func spread(s *model.Steps) *figure {
+func spread(s *model.Steps) *Figure {
 	if s.Histogram == nil || len(s.Histogram.NS) == 0 {
 		return nil
 	}
@@ -125,19 +142,19 @@ func spread(s *model.Steps) *figure {
 	// A bin narrower than the histogram's own would show gaps that are not there.
 	n := int(min(max((high-low)/(0.021*float64(d.P50NS)+1), 3), spreadBins))
 	bins := binned(s.Histogram, n, func(ns float64) float64 { return (ns - low) / (high - low) })
-	f := &figure{Title: "Distribution of step time", Note: "Steady steps of all ranks. The last bar has any that are slower still."}
-	y := chart.Axis{
+	f := &Figure{Title: "Distribution of step time", Note: "Steady steps of all ranks. The last bar has any that are slower still."}
+	y := Axis{
 		Max:    slices.Max(bins),
 		Steps:  []float64{1},
 		Format: func(n float64) string { return units.Rough(stats.Round(n)) },
 	}.Rounded()
-	plot := chart.New(f.Title, short, chart.Axis{Min: low, Max: high, Format: duration}, y)
+	plot := New(f.Title, short, Axis{Min: low, Max: high, Format: duration}, y)
 	for i, count := range bins {
 		width := (high - low) / float64(n)
-		bar := chart.Level{From: low + (float64(i)+0.04)*width, To: low + (float64(i)+0.96)*width, High: max(count, y.Max/100)}
+		bar := Level{From: low + (float64(i)+0.04)*width, To: low + (float64(i)+0.96)*width, High: max(count, y.Max/100)}
 		if count > 0 {
 			plot.Bars("accent", bar)
-			plot.Tip(chart.Level{From: bar.From, To: bar.To, High: y.Max},
+			plot.Tip(Level{From: bar.From, To: bar.To, High: y.Max},
 				units.Counted(int64(count), "step")+" near "+duration((bar.From+bar.To)/2))
 		}
 	}
@@ -147,14 +164,14 @@ func spread(s *model.Steps) *figure {
 	return f
 }
 
-// strips has a drawing of each row's histogram, on one logarithmic axis that Scale describes.
-type strips struct {
+// Strips has a drawing of each row's histogram, on one logarithmic axis that Scale describes.
+type Strips struct {
 	Scale string
 	Rows  []template.HTML
 }
 
-// newStrips is nil for a table with no histogram.
-func newStrips(t *document.Table) *strips {
+// StripsOf is nil for a table with no histogram.
+func StripsOf(t *document.Table) *Strips {
 	const leastNS = 1000
 	low, high := math.Inf(1), 0.0
 	for _, row := range t.Rows {
@@ -166,7 +183,7 @@ func newStrips(t *document.Table) *strips {
 	if math.IsInf(high, 1) {
 		return nil
 	}
-	s := &strips{duration(low) + " to " + duration(high) + ", logarithmic", make([]template.HTML, len(t.Rows))}
+	s := &Strips{duration(low) + " to " + duration(high) + ", logarithmic", make([]template.HTML, len(t.Rows))}
 	for i, row := range t.Rows {
 		if row.Histogram == nil {
 			continue
@@ -176,7 +193,7 @@ func newStrips(t *document.Table) *strips {
 		for n := range bins {
 			bins[n] /= most
 		}
-		s.Rows[i] = chart.Strip(cmp.Or(row.Class, "accent"), bins)
+		s.Rows[i] = Strip(cmp.Or(row.Class, "accent"), bins)
 	}
 	return s
 }
