@@ -19,20 +19,10 @@ const (
 
 // Analysis is a trace with its steps found, and its card's time accounted for.
 type Analysis struct {
-	// PID is the traced process, and Card its card's name, if it used one that the trace names.
-	PID  int32
-	Card string
-	// Steps counts the training steps, which lie Within that time. Unmarked says that
-	// the trace showed none, so that all of it is taken for one.
-	Steps    int64
-	Within   kineto.Interval
-	Unmarked bool
-	// Unlaunched counts the activities with no launch in the trace, and OtherCards those on another card than the busiest.
-	Unlaunched, OtherCards int64
-	// LostSteps counts the steps whose GPU time is left out, and Loss says why.
-	// StrayLaunches counts the launches with no kernel in the others.
-	LostSteps, StrayLaunches int64
-	Loss                     Loss
+	Coverage
+	// PID is the traced process. Its training steps lie Within that time.
+	PID    int32
+	Within kineto.Interval
 
 	trace   *kineto.Trace
 	host    *host
@@ -45,17 +35,18 @@ type Analysis struct {
 // Analyse takes the trace over.
 func Analyse(t *kineto.Trace) *Analysis {
 	a := &Analysis{trace: t, host: readHost(t)}
-	a.PID = a.host.main.PID
+	a.PID, a.Truncated, a.Malformed = a.host.main.PID, t.Truncated, t.Malformed
 	a.phases = a.host.timeline()
 	if a.phases.steps() == 0 {
 		a.Unmarked = true
-		a.host.declareOneStep()
+		a.host.declared = []kineto.Interval{a.host.extent()}
 		a.phases = a.host.timeline()
 	}
 	a.Steps, a.Within = a.phases.steps(), a.phases.whole()
 	a.host.sumOperators(a.Within)
 	a.keepWholeSteps()
 	a.keepOwnActivities()
+	a.NoLaunches = a.Unlaunched > 0 && t.Activities.Len() == 0 && a.Loss == NoLoss
 	a.idle = explainIdle(partition(t), t, a.phases, a.host.waits)
 	return a
 }

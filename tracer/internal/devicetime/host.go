@@ -297,5 +297,3 @@ func (h *host) extent() (whole kineto.Interval) {
 	}
 	return whole
 }
-
-func (h *host) declareOneStep() { h.declared = []kineto.Interval{h.extent()} }

@@ -22,7 +22,7 @@ type debt struct {
 	ns    int64
 }
 
-type idleLedger struct {
+type idleCauses struct {
 	phases timeline
 	// waits have yet to become debts, of which the latest is last.
 	waits []wait
@@ -39,7 +39,7 @@ type idleKey struct {
 
 // explainIdle divides the gaps by what the host was doing until it made the next launch.
 func explainIdle(gaps iter.Seq[gap], t *kineto.Trace, phases timeline, waits []wait) []trace.Idle {
-	l := idleLedger{phases: phases, waits: waits, rowOf: map[idleKey]int{}}
+	l := idleCauses{phases: phases, waits: waits, rowOf: map[idleKey]int{}}
 	for g := range gaps {
 		launch, isLong := t.Activities.At(g.next).Launch, g.Duration() >= longGap
 		hostUntil := g.End
@@ -59,7 +59,7 @@ func explainIdle(gaps iter.Seq[gap], t *kineto.Trace, phases timeline, waits []w
 	return l.rows
 }
 
-func (l *idleLedger) blameHost(during stretch, idle kineto.Interval, isLong bool) {
+func (l *idleCauses) blameHost(during stretch, idle kineto.Interval, isLong bool) {
 	for ; len(l.waits) > 0 && l.waits[0].Start < idle.End; l.waits = l.waits[1:] {
 		if w := l.waits[0]; w.cause != fullQueue {
 			l.debts = append(l.debts[max(len(l.debts)-maxDebts, 0):], debt{w.cause, w.Duration()})
@@ -86,7 +86,7 @@ func (l *idleLedger) blameHost(during stretch, idle kineto.Interval, isLong bool
 	}
 }
 
-func (l *idleLedger) add(during stretch, cause string, ns int64, isLong bool) {
+func (l *idleCauses) add(during stretch, cause string, ns int64, isLong bool) {
 	if ns == 0 {
 		return
 	}

@@ -26,7 +26,8 @@ type meaning struct {
 var backwardNode = regexp.MustCompile(`^(autograd::engine::evaluate_function|torch::autograd::|torch\.distributed\.ddp\.reducer::|\w+Backward\d*$)`)
 
 func meaningOf(name string) meaning {
-	m := meaning{activity: event.OfRange(name), isBackward: backwardNode.MatchString(name), callKind: kindOfCall(name)}
+	m := meaning{activity: event.OfRange(name), isBackward: backwardNode.MatchString(name)}
+	m.callKind = firstIn(name, callKinds)
 	if name == StepMark || strings.HasPrefix(name, "ProfilerStep#") {
 		m.activity = event.Step
 	}
@@ -35,15 +36,19 @@ func meaningOf(name string) meaning {
 	return m
 }
 
-var callKinds = []struct{ part, kind string }{
+var callKinds = []spelling{
 	{"GraphLaunch", "graph_launch"}, {"Launch", "launch"}, {"Synchronize", "sync"},
 	{"Memcpy", "copy"}, {"Memset", "memset"}, {"Malloc", "alloc"}, {"Alloc", "alloc"}, {"Free", "free"},
 }
 
-func kindOfCall(function string) string {
-	for _, c := range callKinds {
-		if strings.Contains(function, c.part) {
-			return c.kind
+// spelling is a part of a name, and what it stands for.
+type spelling struct{ part, meaning string }
+
+// firstIn gives the meaning of the first spelling that a name has, or "".
+func firstIn(name string, spellings []spelling) string {
+	for _, s := range spellings {
+		if strings.Contains(name, s.part) {
+			return s.meaning
 		}
 	}
 	return ""
@@ -60,52 +65,48 @@ type class struct {
 	tensorCores *bool
 }
 
-var (
-	attentionKernel = regexp.MustCompile(`(?i)flash|fmha|attention|attn|sdpa`)
-	// Libraries run these beside the kernel that multiplies.
-	helperKernel = regexp.MustCompile(`(?i)nchwToNhwc|nhwcToNchw|splitKreduce|computeOffsets|reduce_wgrad|winograd\w*(Data|Filter|Output|Delta)`)
-	matrixKernel = regexp.MustCompile(`(?i)gemm|gemv|nvjet|xmma|convol|conv[123]d|[sh]\d*cudnn_|dgrad|wgrad|fprop|matmul|^Cijk_|^triton_tem_`)
+// kernelClasses has the names of each class. The first that matches counts.
+var kernelClasses = []struct {
+	class string
+	names *regexp.Regexp
+}{
 	// A fused kernel of Triton's is named for all its operators, so these come first.
-	tritonPointwise   = regexp.MustCompile(`^triton_poi_`)
-	tritonReduction   = regexp.MustCompile(`^triton_(red|per)_`)
-	elementwiseKernel = regexp.MustCompile(`(?i)elementwise|multi_tensor_apply|pointwise|CatArrayBatchedCopy|fused_dropout`)
-	reductionKernel   = regexp.MustCompile(`(?i)reduce|norm|softmax|bn_[fb]w|pool`)
+	{"elementwise", regexp.MustCompile(`^triton_poi_`)},
+	{"reduction", regexp.MustCompile(`^triton_(red|per)_`)},
+	// Libraries run these beside the kernel that multiplies.
+	{"other", regexp.MustCompile(
+		`(?i)nchwToNhwc|nhwcToNchw|splitKreduce|computeOffsets|reduce_wgrad|winograd\w*(Data|Filter|Output|Delta)`)},
+	{"attention", regexp.MustCompile(`(?i)flash|fmha|attention|attn|sdpa`)},
+	{trace.MatrixClass, regexp.MustCompile(
+		`(?i)gemm|gemv|nvjet|xmma|convol|conv[123]d|[sh]\d*cudnn_|dgrad|wgrad|fprop|matmul|^Cijk_|^triton_tem_`)},
+	{"elementwise", regexp.MustCompile(`(?i)elementwise|multi_tensor_apply|pointwise|CatArrayBatchedCopy|fused_dropout`)},
+	{"reduction", regexp.MustCompile(`(?i)reduce|norm|softmax|bn_[fb]w|pool`)},
+}
 
+var (
 	// These are the shapes of tensor-core instructions, and the libraries that use no others.
 	tensorCoreKernel = regexp.MustCompile(`(?i)[shiz](884|1688|16816|16832|8816)|tensorop|tensor\d+x|[hwig]mma|nvjet|warpgroup|_MI\d+x|tf32|bf16f32|f16f32`)
 	plainCoreKernel  = regexp.MustCompile(`(?i)simt|ffma|sgemm|dgemm|gemv|scudnn|dgrad_engine|wgrad_alg\d_engine`)
 )
 
 func classify(kernel string) *class {
-	switch {
-	case isCommunication(kernel):
+	if isCommunication(kernel) {
 		return &class{name: trace.CommunicationClass}
-	case tritonPointwise.MatchString(kernel):
-		return &class{name: "elementwise"}
-	case tritonReduction.MatchString(kernel):
-		return &class{name: "reduction"}
-	case helperKernel.MatchString(kernel):
-		return &class{name: "other"}
-	case attentionKernel.MatchString(kernel):
-		return &class{name: "attention"}
-	case matrixKernel.MatchString(kernel):
-		return &class{name: trace.MatrixClass, tensorCores: usesTensorCores(kernel)}
-	case elementwiseKernel.MatchString(kernel):
-		return &class{name: "elementwise"}
-	case reductionKernel.MatchString(kernel):
-		return &class{name: "reduction"}
 	}
-	return &class{name: "other"}
-}
-
-func usesTensorCores(kernel string) *bool {
-	switch {
-	case tensorCoreKernel.MatchString(kernel):
-		return new(true)
-	case plainCoreKernel.MatchString(kernel):
-		return new(false)
+	found := &class{name: "other"}
+	for _, c := range kernelClasses {
+		if c.names.MatchString(kernel) {
+			found.name = c.class
+			break
+		}
 	}
-	return nil
+	if found.name != trace.MatrixClass {
+		return found
+	}
+	if uses := tensorCoreKernel.MatchString(kernel); uses || plainCoreKernel.MatchString(kernel) {
+		found.tensorCores = &uses
+	}
+	return found
 }
 
 func (h *host) classOf(kernel *kineto.Activity) *class {
@@ -116,20 +117,14 @@ func (h *host) classOf(kernel *kineto.Activity) *class {
 }
 
 // collectiveNames are by what PyTorch's and NCCL's spellings have in common. The first that matches counts.
-var collectiveNames = []struct{ part, name string }{
+var collectiveNames = []spelling{
 	{"allreduce", "all_reduce"}, {"allgather", "all_gather"}, {"reducescatter", "reduce_scatter"}, {"alltoall", "all_to_all"},
 	{"broadcast", "broadcast"}, {"sendrecv", "send_recv"}, {"send", "send"}, {"recv", "recv"}, {"barrier", "barrier"},
 	{"gather", "gather"}, {"scatter", "scatter"}, {"reduce", "reduce"},
 }
 
 func collectiveIn(text string) string {
-	text = strings.ToLower(strings.ReplaceAll(text, "_", ""))
-	for _, c := range collectiveNames {
-		if strings.Contains(text, c.part) {
-			return c.name
-		}
-	}
-	return ""
+	return firstIn(strings.ToLower(strings.ReplaceAll(text, "_", "")), collectiveNames)
 }
 
 func describeCollective(row *trace.Kernel, c *kineto.Collective) {

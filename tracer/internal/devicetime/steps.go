@@ -112,7 +112,7 @@ func (h *host) waitMarks(phases []mark) (marks []mark) {
 func (h *host) build(id trace.Process, epoch time.Time, details bool) trace.Rows {
 	marks := h.phaseMarks()
 	slices.SortStableFunc(marks, inOrder)
-	calls := h.newCallCounter(id.PID)
+	calls := callCounter{h, id.PID, make([]int, len(h.threads))}
 	if details {
 		marks = slices.Concat(marks, h.rangeMarks(), h.waitMarks(marks))
 		slices.SortStableFunc(marks, inOrder)
@@ -149,10 +149,6 @@ type callCounter struct {
 	pid int32
 	// next has each thread's first call that is still to be counted.
 	next []int
-}
-
-func (h *host) newCallCounter(pid int32) callCounter {
-	return callCounter{h, pid, make([]int, len(h.threads))}
 }
 
 func (c callCounter) emitUntil(end, start int64, emit func(event.Event)) {

@@ -7,36 +7,34 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
+// Coverage is how much of a trace could be used.
+type Coverage struct {
+	// Card is the name of the process's card, if it used one that the trace names.
+	Card string
+	// Steps counts the training steps. Unmarked says that the trace showed none, so that all of it is taken for one.
+	Steps    int64
+	Unmarked bool
+	// These are as in the trace.
+	Truncated bool
+	Malformed int64
+	// Unlaunched counts the activities with no launch in the trace, and OtherCards those not on the busiest card.
+	Unlaunched, OtherCards int64
+	// NoLaunches says that the card ran something, and that none of it has its launch in the trace.
+	NoLaunches bool
+	// LostSteps counts the steps whose GPU time is left out, and Loss says why.
+	// StrayLaunches counts the launches with no kernel in the others.
+	LostSteps, StrayLaunches int64
+	Loss                     Loss
+}
+
 // Summary is what a manifest says of an analysis.
 type Summary struct {
 	Place
-	Steps                 int64
-	Card                  string
-	Truncated, Unmarked   bool
-	Malformed, OtherCards int64
-	// These are as in the Analysis.
-	LostSteps, StrayLaunches int64
-	Loss                     Loss
-	// NoLaunches says that the card ran something, and that none of it has its launch in the trace.
-	NoLaunches bool
+	Coverage
 }
 
 // Summarise keeps no reference to the analysis.
-func (a *Analysis) Summarise(place Place) Summary {
-	return Summary{
-		Place:         place,
-		Steps:         a.Steps,
-		Card:          a.Card,
-		Truncated:     a.trace.Truncated,
-		Unmarked:      a.Unmarked,
-		Malformed:     a.trace.Malformed,
-		OtherCards:    a.OtherCards,
-		LostSteps:     a.LostSteps,
-		StrayLaunches: a.StrayLaunches,
-		Loss:          a.Loss,
-		NoLaunches:    a.Unlaunched > 0 && a.trace.Activities.Len() == 0 && a.Loss == NoLoss,
-	}
-}
+func (a *Analysis) Summarise(place Place) Summary { return Summary{place, a.Coverage} }
 
 const traceLess = "trace fewer steps, or raise ACTIVITIES_MAX_GPU_BUFFER_SIZE_MB in a file that KINETO_CONFIG names"
 

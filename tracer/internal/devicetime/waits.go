@@ -35,7 +35,7 @@ func (h *host) drivesCard(t *thread) bool {
 }
 
 func (h *host) findWaits() (waits []wait) {
-	queue := h.newQueue()
+	queue := &queue{activities: &h.trace.Activities}
 	for _, t := range h.threads {
 		if !h.drivesCard(t) {
 			continue
@@ -85,8 +85,6 @@ type queue struct {
 	activities        *kineto.List[kineto.Activity]
 	launched, started []int64
 }
-
-func (h *host) newQueue() *queue { return &queue{activities: &h.trace.Activities} }
 
 func (q *queue) isDeepAt(time int64) bool {
 	if q.launched == nil {

@@ -133,12 +133,7 @@ func median(values []int64) int64 {
 
 // startsEpoch goes by the fetch that finds a loader exhausted, and by the making of an iterator, which other steps lack.
 func (p *process) startsEpoch(intervals []interval) bool {
-	n := 0
-	for _, i := range intervals {
-		if i.activity == event.Fetch {
-			n++
-		}
-	}
+	n := count(intervals, event.Fetch)
 	// A loop may fetch in only some of its steps.
 	usual := max(min(p.fetchCounts[0], p.fetchCounts[1]), 1)
 	isKnown := p.trainRows >= int64(len(p.fetchCounts))

@@ -18,7 +18,7 @@ func (p *process) saved(thread uint32, start int64) {
 	switch {
 	case thread != p.thread:
 		p.out.stats.BackgroundSaves++
-		p.addBystander(thread)
+		p.bystanders.set(thread, true)
 		return
 	case p.inside(event.Fetch): // A dataset is filling its cache.
 		return

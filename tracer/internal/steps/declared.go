@@ -65,13 +65,7 @@ func (p *process) closeDeclaredStep() {
 		open.end = p.now
 		p.closed, p.open[i].start = append(p.closed, open), p.now
 	}
-	updates := 0
-	for _, i := range p.until(p.now) {
-		if i.activity == event.Optimizer {
-			updates++
-		}
-	}
-	p.closeTrain(p.now, updates)
+	p.closeTrain(p.now, count(p.until(p.now), event.Optimizer))
 	p.computed = false
 }
 
@@ -119,10 +113,10 @@ func (p *process) endEval() {
 		fetched = fetched[:to]
 	}
 	for _, b := range fetched[min(len(fetched), 1):] {
-		p.closeEvalFrom(start, b.start())
+		p.closeEval(start, b.start())
 		start = b.start()
 	}
-	p.closeEvalFrom(start, p.now)
+	p.closeEval(start, p.now)
 	p.declared.evalDepth, p.cycles.list = 0, nil
 }
 

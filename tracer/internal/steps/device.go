@@ -76,18 +76,13 @@ func (c *clock) time(row *heldRow, before reach) *deviceRow {
 // findEarlyForward is for a loop that fetches its next batch between the passes, to keep the GPU fed. Its forward
 // pass comes before the step's first fetch, and the GPU has next to nothing from there to the backward pass.
 func findEarlyForward(phases []segment) {
-	var before [phaseCount]int64
-	for _, s := range phases {
-		if s.phase != backward {
-			before[s.phase] += s.end - s.start
-			continue
-		}
-		pass := s.end - s.start
-		isEarly := phases[0].phase == other && 20*before[forward] < pass && 10*before[other] > pass
-		if isEarly && len(phases) > 1 && phases[1].phase == data {
-			phases[0].phase = forward
-		}
+	at := slices.IndexFunc(phases, func(s segment) bool { return s.phase == backward })
+	if at < 2 || phases[0].phase != other || phases[1].phase != data {
 		return
+	}
+	before, pass := totalsOf(phases[:at]), phases[at].end-phases[at].start
+	if 20*before[forward] < pass && 10*before[other] > pass {
+		phases[0].phase = forward
 	}
 }
 
@@ -179,18 +174,16 @@ func (p *process) fillDevice(row *heldRow) {
 	if timed.phases == nil {
 		return
 	}
-	var totals [phaseCount]int64
-	var occurs [phaseCount]bool
-	for _, s := range timed.phases {
-		totals[s.phase], occurs[s.phase] = totals[s.phase]+s.end-s.start, true
-	}
+	totals := totalsOf(timed.phases)
 	columns := [phaseCount]**int64{
 		&step.DeviceDataNS, &step.DeviceForwardNS, &step.DeviceBackwardNS, &step.DeviceOptimizerNS, &step.DeviceCommNS,
 		&step.DeviceGPUWaitNS, &step.DeviceGraphNS, &step.DeviceCheckpointNS, &step.DeviceOtherNS,
 	}
 	for i, onHost := range step.Phases() {
+		ph := phase(i)
+		occurs := slices.ContainsFunc(timed.phases, func(s segment) bool { return s.phase == ph })
 		// Only root sees the host's waits, and has to get the same columns.
-		if ph := phase(i); occurs[ph] || onHost.NS != nil && ph != comm && ph != gpuWait {
+		if occurs || onHost.NS != nil && ph != comm && ph != gpuWait {
 			*columns[ph] = &totals[ph]
 		}
 	}

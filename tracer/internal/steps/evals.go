@@ -22,11 +22,11 @@ func (p *process) closeEvals(eval []batch, next int64) {
 	}
 	from, to := withoutEndsOfPasses(eval, next)
 	for i := from; i < to; i++ {
+		end := next
 		if i+1 < len(eval) {
-			p.closeEval(eval[i], eval[i+1].start())
-		} else {
-			p.closeEval(eval[i], next)
+			end = eval[i+1].start()
 		}
+		p.closeEval(eval[i].start(), end)
 	}
 }
 
@@ -53,7 +53,7 @@ func (p *process) closeInterruption(intervals []interval) (found bool) {
 		}
 		if run, _ := batches(untilBackward(intervals[at+1:])); len(run) >= minInterruption {
 			from, _ := withoutEndsOfPasses(run[:len(run)-1], run[len(run)-1].start())
-			p.closeEval(run[from], run[from+1].start())
+			p.closeEval(run[from].start(), run[from+1].start())
 			return true
 		}
 	}
@@ -98,7 +98,7 @@ func (p *process) closeOldEval() {
 			p.advance(waiting[i+1].start())
 			continue
 		}
-		p.closeEval(waiting[i], waiting[i+1].start())
+		p.closeEval(waiting[i].start(), waiting[i+1].start())
 		p.cycles.list = p.cycles.list[:0]
 	}
 }

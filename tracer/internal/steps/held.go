@@ -57,7 +57,7 @@ type holding struct {
 	rows  []*heldRow
 	timed int
 	// ends has the end of each thread's last row.
-	ends map[uint32]reach
+	ends byThread[reach]
 	// readings are in the order of the times that they are about.
 	readings []event.Event
 	waits    waits.Model
@@ -157,11 +157,8 @@ func (p *process) oldestUntimed() int64 {
 }
 
 func (h *holding) timeRow(row *heldRow) {
-	if h.ends == nil || len(h.ends) >= maxThreads {
-		h.ends = map[uint32]reach{}
-	}
 	row.device = h.time(row, h.ends[row.thread])
-	h.ends[row.thread] = reach{host: row.whole.end}
+	h.ends.set(row.thread, reach{host: row.whole.end})
 	h.timeRanges(row)
 	if row.device == nil {
 		return
@@ -229,10 +226,8 @@ func (h *holding) addWaits(row *heldRow) {
 		}
 	}
 	if len(found) > 0 {
-		row.phases, row.totals = overlay(row.phases, found), [phaseCount]int64{}
-		for _, s := range row.phases {
-			row.totals[s.phase] += s.end - s.start
-		}
+		row.phases = overlay(row.phases, found)
+		row.totals = totalsOf(row.phases)
 	}
 	row.synchronized = len(found) > 0
 	row.step.GPUWaitNS, row.step.Synchronized = &row.totals[gpuWait], &row.synchronized

@@ -31,7 +31,7 @@ func (p *process) route(e event.Event) {
 // laneFor is nil for the process's own timeline.
 func (p *process) laneFor(e event.Event) *process {
 	if e.Kind == event.Begin && e.Activity == event.Fetch && e.Thread != event.MainThread {
-		p.addFetcher(e.Thread)
+		p.fetchers.set(e.Thread, true)
 	}
 	if e.Thread == p.thread || e.Activity == event.Named {
 		return nil
@@ -66,11 +66,4 @@ func (p *process) inLane(lane *process, do func(*process)) {
 	p.optimizers.newest, p.optimizers.stretch = lane.optimizers.newest, lane.optimizers.stretch
 	p.trainRows, p.evalRows = lane.trainRows, lane.evalRows
 	p.progress.lastActive = max(p.progress.lastActive, lane.progress.lastActive)
-}
-
-func (p *process) addFetcher(thread uint32) {
-	if p.fetchers == nil || len(p.fetchers) >= maxThreads {
-		p.fetchers = map[uint32]bool{}
-	}
-	p.fetchers[thread] = true
 }

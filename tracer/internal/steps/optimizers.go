@@ -5,8 +5,8 @@ import "maps"
 // optimizers tells them apart, where the Python hook has numbered them. Its zero value knows of none.
 type optimizers struct {
 	exists bool
-	// byThread has the one that each thread used last.
-	byThread map[uint32]int64
+	// lastUsed has the one that each thread used last.
+	lastUsed byThread[int64]
 	// newest has the highest number that has made a step. They are numbered in the order of their first updates.
 	newest  int64
 	stretch int32
@@ -14,17 +14,13 @@ type optimizers struct {
 
 func (o *optimizers) use(thread uint32, optimizer int64) {
 	o.exists = true
-	if optimizer == 0 {
-		return
+	if optimizer != 0 {
+		o.lastUsed.set(thread, optimizer)
 	}
-	if o.byThread == nil || len(o.byThread) >= maxThreads {
-		o.byThread = map[uint32]int64{}
-	}
-	o.byThread[thread] = optimizer
 }
 
 func (o *optimizers) forLane() optimizers {
-	return optimizers{exists: o.exists, byThread: maps.Clone(o.byThread)}
+	return optimizers{exists: o.exists, lastUsed: maps.Clone(o.lastUsed)}
 }
 
 // noteStep starts a stretch if a step is made only by optimizers that are new, as each model of a sweep has.

@@ -45,6 +45,13 @@ type segment struct {
 	start, end int64
 }
 
+func totalsOf(segments []segment) (totals [phaseCount]int64) {
+	for _, s := range segments {
+		totals[s.phase] += s.end - s.start
+	}
+	return totals
+}
+
 // paint tiles base with no gap or overlap. Each instant goes to the layer that
 // started last among those that cover it, which is the innermost; between
 // equals, to the shorter and then to the later in the list. It sorts layers and

@@ -14,6 +14,16 @@ const (
 	maxThreads = 1024
 )
 
+// byThread starts again when it is full, since threads come and go.
+type byThread[T any] map[uint32]T
+
+func (m *byThread[T]) set(thread uint32, value T) {
+	if *m == nil || len(*m) >= maxThreads {
+		*m = byThread[T]{}
+	}
+	(*m)[thread] = value
+}
+
 // interval is a stretch of the training thread's time. Instants have no length.
 type interval struct {
 	activity   event.Activity
@@ -27,6 +37,15 @@ type interval struct {
 	isQuiet bool
 }
 
+func count(intervals []interval, activity event.Activity) (n int) {
+	for _, i := range intervals {
+		if i.activity == activity {
+			n++
+		}
+	}
+	return n
+}
+
 // process follows the training thread of one process.
 type process struct {
 	out *Builder
@@ -34,7 +53,7 @@ type process struct {
 	now int64
 
 	timeline
-	ledger
+	pendingCalls
 	progress            progress
 	pairing             pairing
 	ranges              ranges
@@ -47,7 +66,7 @@ type process struct {
 	lanes            map[uint32]*process
 	isLane, isRanked bool
 	// fetchers are the other threads that have fetched a batch.
-	fetchers map[uint32]bool
+	fetchers byThread[bool]
 	// fetchCounts are those of its last two training steps.
 	fetchCounts [2]int
 
@@ -55,7 +74,7 @@ type process struct {
 	trains, fetches, optimizes, usesCUDA, communicates bool
 	backpropagates, marksForward, saves, isCharged     bool
 	// bystanders have blocked outside backward, so they are not autograd's threads.
-	bystanders map[uint32]bool
+	bystanders byThread[bool]
 }
 
 // timeline is what has happened since the last row.
@@ -207,11 +226,7 @@ func (p *process) follow(thread uint32, activity event.Activity) bool {
 		return false
 	case !p.trains:
 		// What was followed so far was a prefetch thread.
-		for _, i := range slices.Concat(p.closed, p.open) {
-			if i.activity == event.Fetch {
-				p.out.stats.ForeignFetches++
-			}
-		}
+		p.out.stats.ForeignFetches += int64(count(p.closed, event.Fetch) + count(p.open, event.Fetch))
 		p.timeline, p.fetches = timeline{resumed: p.joined, joined: p.joined}, false
 	default:
 		p.open = nil
@@ -266,7 +281,7 @@ func (p *process) blocked(e event.Event) {
 	}
 	if e.Thread != p.thread {
 		if !p.inBackwardSince(start) {
-			p.addBystander(e.Thread)
+			p.bystanders.set(e.Thread, true)
 		}
 		if p.bystanders[e.Thread] {
 			return
@@ -276,13 +291,6 @@ func (p *process) blocked(e event.Event) {
 	p.closed = append(p.closed, interval{
 		activity: e.Activity, start: max(start, p.cursor), end: p.now, isQuiet: e.Activity == event.Fetch,
 	})
-}
-
-func (p *process) addBystander(thread uint32) {
-	if p.bystanders == nil || len(p.bystanders) >= maxThreads {
-		p.bystanders = map[uint32]bool{}
-	}
-	p.bystanders[thread] = true
 }
 
 // inBackwardSince allows for a pass that has ended this very instant.

@@ -128,10 +128,7 @@ func (p *process) releaseRanges(before int64) {
 }
 
 func (p *process) releaseOldRanges() {
-	before := p.now
-	if p.started {
-		before = max(p.cursor, p.now-callHold)
-	}
+	before := p.holdsFrom()
 	if p.lastSave != nil && p.now-p.lastSave.end < callHold {
 		before = min(before, p.lastSave.start)
 	}

@@ -100,9 +100,7 @@ func (p *process) unmarked(forwardStart, end int64) (between []segment, replayed
 	return []segment{{forward, forwardStart, forwardEnd}, updating}, false
 }
 
-func (p *process) closeEval(b batch, end int64) { p.closeEvalFrom(b.start(), end) }
-
-func (p *process) closeEvalFrom(start, end int64) {
+func (p *process) closeEval(start, end int64) {
 	p.closeRow(trace.Eval, p.evalRows, end, []segment{{forward, start, end}}, func(ph phase) bool { return ph != graph })
 	p.evalRows++
 }
@@ -136,11 +134,8 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 	whole := segment{other, p.cursor, end}
 	doing, phases := p.out.canvas.paintRow(whole, between, intervals)
 
-	row := &stepRow{kind: kind, number: number, start: p.out.wallTime(whole.start)}
-	row.probeCost, row.samplingCost = p.settle(whole.start, end)
-	for _, s := range phases {
-		row.totals[s.phase] += s.end - s.start
-	}
+	row := &stepRow{kind: kind, number: number, start: p.out.wallTime(whole.start), totals: totalsOf(phases)}
+	row.probeCost, row.samplingCost = p.takeCharges(whole.start, end)
 	column := func(ph phase, exists bool) *int64 {
 		if row.totals[ph] == 0 && (!exists || !applies(ph)) {
 			return nil

@@ -38,7 +38,7 @@ func (p *process) crossBoundary(activity event.Activity) {
 }
 
 func (p *process) updated() {
-	next := update{end: p.now, fresh: p.computed, optimizer: p.optimizers.byThread[p.thread]}
+	next := update{end: p.now, fresh: p.computed, optimizer: p.optimizers.lastUsed[p.thread]}
 	p.computed, p.zeroed, p.optimizes, p.cycles = false, false, true, cycles{}
 	if len(p.updates) > 0 && p.startsStep(next) {
 		p.closeUpdates()
@@ -82,10 +82,7 @@ func (p *process) closeUpdates() {
 func (p *process) splitUpdates() {
 	updates := p.updates
 	p.updates = nil
-	keepsComputing := false
-	for _, u := range updates[1:] {
-		keepsComputing = keepsComputing || u.fresh
-	}
+	keepsComputing := slices.ContainsFunc(updates[1:], func(u update) bool { return u.fresh })
 	for _, u := range updates {
 		if u.fresh || !keepsComputing {
 			p.closeUpdates()

@@ -5,6 +5,8 @@ import (
 	"sort"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -16,8 +18,8 @@ const (
 	callHold = 45 * second
 )
 
-// ledger holds calls and probe costs until the step that they fall in is known.
-type ledger struct {
+// pendingCalls holds calls and probe costs until the step that they fall in is known.
+type pendingCalls struct {
 	calls   []timedCall
 	charges []charge
 }
@@ -44,23 +46,23 @@ func (p *process) charge(e event.Event) {
 	p.charges = append(p.charges, charge{p.now, e.CostNS, e.Sampled})
 }
 
-// settle sums the charges from start to end, and forgets all before end.
-func (l *ledger) settle(start, end int64) (all, sampled int64) {
+// takeCharges sums the charges from start to end, and forgets all before end.
+func (c *pendingCalls) takeCharges(start, end int64) (all, sampled int64) {
 	n := 0
-	for ; n < len(l.charges) && l.charges[n].time < end; n++ {
-		if c := l.charges[n]; c.time >= start {
-			all += c.ns
-			if c.sampled {
-				sampled += c.ns
+	for ; n < len(c.charges) && c.charges[n].time < end; n++ {
+		if cost := c.charges[n]; cost.time >= start {
+			all += cost.ns
+			if cost.sampled {
+				sampled += cost.ns
 			}
 		}
 	}
-	l.charges = dropFirst(l.charges, n)
+	c.charges = dropFirst(c.charges, n)
 	return all, sampled
 }
 
-func (l *ledger) callsBefore(end int64) []timedCall {
-	return l.calls[:sort.Search(len(l.calls), func(i int) bool { return l.calls[i].time >= end })]
+func (c *pendingCalls) callsBefore(end int64) []timedCall {
+	return c.calls[:sort.Search(len(c.calls), func(i int) bool { return c.calls[i].time >= end })]
 }
 
 // dropFirst removes the head of a queue. It reuses the array where that takes
@@ -103,13 +105,19 @@ func (p *process) releaseCalls(before int64) {
 	p.calls = dropFirst(p.calls, len(calls))
 }
 
-func (p *process) releaseOldCalls() {
-	before := p.now
-	if p.started {
-		before = max(p.cursor, p.now-callHold)
-	} else {
-		p.settle(p.now, p.now)
+// holdsFrom is the earliest time that may still turn out to be in a step.
+func (p *process) holdsFrom() int64 {
+	if !p.started {
+		return p.now
 	}
+	return max(p.cursor, p.now-callHold)
+}
+
+func (p *process) releaseOldCalls() {
+	if !p.started {
+		p.takeCharges(p.now, p.now)
+	}
+	before := p.holdsFrom()
 	p.releaseCalls(before - before%second)
 }
 
@@ -118,8 +126,9 @@ func (p *process) emitCall(first int, call trace.Call) {
 	rows := &p.out.rows
 	for i := first; i < len(rows.Calls); i++ {
 		row := &rows.Calls[i]
-		if row.API == call.API && row.Captured == call.Captured && same(row.Phase, call.Phase) && same(row.Direction, call.Direction) &&
-			same(row.Communicator, call.Communicator) && (row.Coverage == 1) == (call.Coverage == 1) {
+		if row.API == call.API && row.Captured == call.Captured && (row.Coverage == 1) == (call.Coverage == 1) &&
+			ptr.Equal(row.Phase, call.Phase) && ptr.Equal(row.Direction, call.Direction) &&
+			ptr.Equal(row.Communicator, call.Communicator) {
 			mergeCall(row, &call)
 			return
 		}
@@ -128,8 +137,6 @@ func (p *process) emitCall(first int, call trace.Call) {
 	call.LatencyNS, call.LatencyCount = slices.Clone(call.LatencyNS), slices.Clone(call.LatencyCount)
 	rows.Calls = append(rows.Calls, call)
 }
-
-func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
 
 func mergeCall(into, from *trace.Call) {
 	estimate := float64(into.Count)/into.Coverage + float64(from.Count)/from.Coverage
