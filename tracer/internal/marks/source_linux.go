@@ -32,10 +32,7 @@ type marks struct {
 
 // NewSource must follow the probes', since what the hook marks depends on whether they work.
 func NewSource(job *source.Job) (source.Source, error) {
-	phases, err := pyhook.ParsePhases(job.Phases)
-	if err == nil {
-		phases, err = pyhook.AddRanges(phases, job.Ranges)
-	}
+	phases, err := pyhook.ParsePhases(job.Phases, job.Ranges)
 	s := &marks{job: job, phases: phases}
 	switch {
 	case err != nil:

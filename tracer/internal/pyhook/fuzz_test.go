@@ -9,8 +9,12 @@ import (
 
 func FuzzPhases(f *testing.F) {
 	tracertest.Fuzz(f, 3000, func(t *testing.T, text string) {
-		if phases, err := ParsePhases(strings.Split(text, ",")); err == nil && len(phases) > strings.Count(text, "=") {
+		values := strings.Split(text, ",")
+		if phases, err := ParsePhases(values, nil); err == nil && len(phases) > strings.Count(text, "=") {
 			t.Errorf("got %+v", phases)
 		}
-	}, "data=__main__:get_batch,checkpoint=a.b:Saver.write")
+		if ranges, err := ParsePhases(nil, values); err == nil && len(ranges) > strings.Count(text, ":") {
+			t.Errorf("got %+v", ranges)
+		}
+	}, "data=__main__:get_batch,checkpoint=a.b:Saver.write", "__main__:augment,a.b:Saver.write")
 }

@@ -26,59 +26,46 @@ func (p Phase) String() string {
 	return "--phase " + p.Name + "=" + p.Module + ":" + p.Function
 }
 
-const dottedName = `[\pL_][\pL\pN_]*(?:\.[\pL_][\pL\pN_]*)*`
+const dottedName = `([\pL_][\pL\pN_]*(?:\.[\pL_][\pL\pN_]*)*)`
+
+// markingFlag names a function. Its pattern's groups are a phase, a module and a function.
+type markingFlag struct {
+	pattern                      *regexp.Regexp
+	name, form, example, ifTwice string
+}
 
 var (
-	phaseNames   = []string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "checkpoint", "eval", "step"}
-	phasePattern = regexp.MustCompile(`^(\w+)=(` + dottedName + `):(` + dottedName + `)$`)
-	rangePattern = regexp.MustCompile(`^(` + dottedName + `):(` + dottedName + `)$`)
+	phaseNames = []string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "checkpoint", "eval", "step"}
+	phaseFlag  = markingFlag{regexp.MustCompile(`^(\w+)=` + dottedName + `:` + dottedName + `$`),
+		"--phase", "PHASE=MODULE:FUNCTION", "data=__main__:get_batch", "give it one phase"}
+	rangeFlag = markingFlag{regexp.MustCompile(`^()` + dottedName + `:` + dottedName + `$`),
+		"--range", "MODULE:FUNCTION", "__main__:augment", "leave one out"}
 )
 
-// ParsePhases reads the values of --phase.
-func ParsePhases(values []string) (phases []Phase, err error) {
-	for _, value := range values {
-		parts := phasePattern.FindStringSubmatch(strings.TrimSpace(value))
+// ParsePhases reads the values of --phase and of --range.
+func ParsePhases(phaseValues, rangeValues []string) (phases []Phase, _ error) {
+	for i, value := range slices.Concat(phaseValues, rangeValues) {
+		flag := phaseFlag
+		if i >= len(phaseValues) {
+			flag = rangeFlag
+		}
+		parts := flag.pattern.FindStringSubmatch(strings.TrimSpace(value))
 		switch {
 		case strings.TrimSpace(value) == "":
 			continue
 		case parts == nil || strings.HasSuffix(parts[2], ".py"):
-			return nil, fmt.Errorf(
-				"cannot use --phase %q; give PHASE=MODULE:FUNCTION, where the script itself is __main__, as in data=__main__:get_batch",
-				value)
-		case !slices.Contains(phaseNames, parts[1]):
+			return nil, fmt.Errorf("cannot use %s %q; give %s, where the script itself is __main__, as in %s",
+				flag.name, value, flag.form, flag.example)
+		case parts[1] != "" && !slices.Contains(phaseNames, parts[1]):
 			return nil, fmt.Errorf("there is no phase %q; use one of %s", parts[1], strings.Join(phaseNames, ", "))
 		}
 		next := Phase{parts[1], parts[2], parts[3]}
 		switch at := slices.IndexFunc(phases, next.isSameFunction); {
 		case at >= 0 && phases[at] != next:
-			return nil, fmt.Errorf("%v and %v name the same function; give it one phase", phases[at], next)
-		case len(phases) == maxPhases:
-			return nil, fmt.Errorf("cannot mark over %d functions; leave some --phase out", maxPhases)
-		case at < 0:
-			phases = append(phases, next)
-		}
-	}
-	return phases, nil
-}
-
-// AddRanges reads the values of --range.
-func AddRanges(phases []Phase, values []string) ([]Phase, error) {
-	for _, value := range values {
-		parts := rangePattern.FindStringSubmatch(strings.TrimSpace(value))
-		switch {
-		case strings.TrimSpace(value) == "":
-			continue
-		case parts == nil || strings.HasSuffix(parts[1], ".py"):
-			return nil, fmt.Errorf(
-				"cannot use --range %q; give MODULE:FUNCTION, where the script itself is __main__, as in __main__:augment", value)
-		}
-		next := Phase{Module: parts[1], Function: parts[2]}
-		switch at := slices.IndexFunc(phases, next.isSameFunction); {
-		case at >= 0 && phases[at] != next:
-			return nil, fmt.Errorf("%v and %v name the same function; leave one out", phases[at], next)
+			return nil, fmt.Errorf("%v and %v name the same function; %s", phases[at], next, flag.ifTwice)
 		case at >= 0:
 		case len(phases) == maxPhases:
-			return nil, fmt.Errorf("cannot mark over %d functions; leave some --range out", maxPhases)
+			return nil, fmt.Errorf("cannot mark over %d functions; leave some %s out", maxPhases, flag.name)
 		default:
 			phases = append(phases, next)
 		}

@@ -18,22 +18,28 @@ if TYPE_CHECKING:
 # No file has this name. It is how the hook's frames are known in a stack.
 ROOT = "/gpuprof-hook/_gpuprof/"
 
-_LIGHTNING = (
-    "trainer.connectors.logger_connector.logger_connector",
-    "trainer.connectors.logger_connector.result",
-)
-_LOGGERS = [
-    "torch.utils.tensorboard.writer",
-    "tensorboardX.writer",
-    "wandb.sdk.wandb_run",
-    "mlflow.tracking.client",
-    "transformers.trainer_callback",
-    *(
-        f"{top}.{rest}"
+# Each framework's adapters: a module to wait for, and the function of the hook's that is then given that module.
+# An adapter is loaded only then, so it may import whatever its framework already has, such as typing.
+_ADAPTERS = {
+    # This comes early in PyTorch's import, so the recorder is ready before the first mark.
+    "torch.version": "ring.introduce_early",
+    "torch": "pytorch.mark",
+    "jax": "jaxloop.mark",
+    "torch.utils.tensorboard.writer": "scalars.tensorboard",
+    "tensorboardX.writer": "scalars.tensorboard",
+    "wandb.sdk.wandb_run": "scalars.wandb",
+    "mlflow.tracking.client": "scalars.mlflow",
+    "transformers.trainer_callback": "scalars.transformers",
+    **{
+        f"{top}.{rest}": adapter
         for top in ("lightning.pytorch", "pytorch_lightning")
-        for rest in (*_LIGHTNING, "loops.fit_loop")
-    ),
-]
+        for rest, adapter in (
+            ("trainer.connectors.logger_connector.logger_connector", "scalars.lightning_scalars"),
+            ("trainer.connectors.logger_connector.result", "scalars.lightning_scalars"),
+            ("loops.fit_loop", "scalars.lightning_total"),
+        )
+    },
+}
 
 _waiting: "dict[str, list[Callable[[ModuleType], object]]]" = {}
 # Those of the awaited modules whose code has begun to run and not yet finished.
@@ -48,7 +54,7 @@ def contain(error: Exception) -> None:
     try:
         from . import failures
 
-        if not failures.is_the_jobs(error):
+        if not failures.is_raised_by_job(error):
             failures.tell(error)
             return
     except Exception:  # noqa: BLE001 (nothing may reach the job)
@@ -158,8 +164,9 @@ def _hide_from_dynamo(module: "CodeType") -> None:
     after_import("torch._dynamo.eval_frame", skip)
 
 
-def _later(module: str, function: str) -> "Callable[[ModuleType], object]":
+def _later(adapter: str) -> "Callable[[ModuleType], object]":
     """An action whose part of the hook is loaded only when it is needed."""
+    module, function = adapter.split(".")
     return lambda awaited: getattr(__import__(f"_gpuprof.{module}", fromlist=[function]), function)(awaited)
 
 
@@ -168,13 +175,10 @@ def start(sources: "dict[str, str]", own_code: "CodeType") -> None:
     _hide_from_dynamo(own_code)
     from . import settings
 
-    after_import("torch", _later("pytorch", "mark"))
-    if settings.MARKS_TORCH:
-        # This comes early in PyTorch's import, so the recorder is ready before the first mark.
-        after_import("torch.version", _later("ring", "introduce_early"))
-        after_import("jax", _later("jaxloop", "mark"))
-        for logger in _LOGGERS:
-            after_import(logger, _later("scalars", "follow"))
+    for module, adapter in _ADAPTERS.items():
+        # Where the probes mark PyTorch, the hook still counts its steps, for captures.
+        if settings.MARKS_TORCH or module == "torch":
+            after_import(module, _later(adapter))
     if settings.PHASES:
         from . import functions
 

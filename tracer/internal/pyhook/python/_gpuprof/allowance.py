@@ -60,7 +60,7 @@ class Allowance:
     def take(self) -> bool:
         """This stops a process that has ranges by the thousand in one step, or no steps."""
         if self.room < _BURST / 2:
-            ring.be_quick_until(0)
+            ring.allow_fast_path_until(0)
         if self.room <= -_BURST:
             self._refill()
             if self.room < 1 - _BURST:

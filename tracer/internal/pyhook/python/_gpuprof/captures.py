@@ -11,8 +11,8 @@ from _thread import get_native_id
 from time import monotonic_ns, sleep
 
 from . import settings
-from .failures import is_the_jobs
-from .guard import after_fork, at_exit
+from .failures import is_raised_by_job
+from .guard import after_fork, at_exit, wrap
 from .pipe import send
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ _LOOK_EVERY_NS = 250_000_000
 # A capture ends with the step in which it passes the first limit, or at any mark after the second.
 _SOFT_LIMIT_S, _HARD_LIMIT_S = 15, 60
 _JOB_ENDED = "the job ended"
-_RIVAL_STARTED = "the job started its own profiler"
+_JOB_PROFILER_STARTED = "the job started its own profiler"
 
 
 class _Capture:
@@ -53,19 +53,14 @@ _done: set[int] = set()
 _next_look = 0
 _is_working = False
 # The job has started a profiler of its own since the last capture was prepared.
-_had_rival = False
+_job_has_profiled = False
 # A forked child must neither use its parent's profiler nor free it.
 _inherited: list[_Capture] = []
 
 # The job's own profilers that are prepared or running, by id.
-rivals: set[int] = set()
+_job_profilers: set[int] = set()
 # The ranges that began during a capture and have not ended, by id.
 open_ranges: dict[int, Any] = {}
-
-
-def is_working() -> bool:
-    """Says that the caller was called by the hook, and not by the job."""
-    return _is_working and get_native_id() == os.getpid()
 
 
 def before_step(step: int) -> None:
@@ -111,11 +106,26 @@ def check_time() -> None:
         _stop(why)
 
 
-def give_way() -> None:
-    """Runs before the job's own PyTorch profiler is prepared."""
-    global _had_rival
-    _had_rival = True
-    _end_now(_RIVAL_STARTED)
+def watch_job_profilers(module: object) -> None:
+    """Only one can run at a time. module is torch.autograd.profiler, beneath torch.profiler, or its legacy twin."""
+    for name in ("profile", "emit_nvtx", "emit_itt"):
+        if profiler := getattr(module, name, None):
+            wrap(
+                profiler, "_prepare_trace" if hasattr(profiler, "_prepare_trace") else "__enter__", _give_way
+            )
+            wrap(
+                profiler, "__exit__", lambda args, _: id(args[0]), lambda key, _: _job_profilers.discard(key)
+            )
+
+
+def _give_way(args: Any, kwargs: Any) -> None:
+    """Runs before a PyTorch profiler is prepared, which may be the hook's own."""
+    global _job_has_profiled
+    if not getattr(args[0], "enabled", True) or (_is_working and get_native_id() == os.getpid()):
+        return
+    _job_profilers.add(id(args[0]))
+    _job_has_profiled = True
+    _end_now(_JOB_PROFILER_STARTED)
     if open_ranges:
         from .profiler import end_ranges
 
@@ -155,12 +165,12 @@ def _look_for_plans() -> None:
 
 
 def _prepare(capture: _Capture, step: int) -> str | None:
-    global _had_rival
+    global _job_has_profiled
     from . import cupti, profiler
 
-    if rivals:
-        return profiler.RIVAL_WAS_RUNNING
-    cupti.kineto_is_attached, _had_rival = cupti.kineto_is_attached or _had_rival, False
+    if _job_profilers:
+        return profiler.JOB_PROFILER_WAS_RUNNING
+    cupti.kineto_is_attached, _job_has_profiled = cupti.kineto_is_attached or _job_has_profiled, False
     capture.profiler = profiler.Profiler()
     if why := capture.profiler.obstacle(settings.DIRECTORY):
         return why
@@ -173,7 +183,7 @@ def _advance(capture: _Capture, step: int) -> str | None:
     """Gives None to go on, or else why the capture ends, which is "" if it is whole."""
     if capture.profiler is None or capture.profiler.must_wait():
         return None
-    if why := _RIVAL_STARTED if rivals else capture.must_end or capture.profiler.overflow():
+    if why := _JOB_PROFILER_STARTED if _job_profilers else capture.must_end or capture.profiler.overflow():
         return why
     if not capture.began_at:
         if step >= capture.first:
@@ -224,7 +234,7 @@ def _attempt(action: Callable[[], str | None]) -> str | None:
     try:
         return quietly(action)
     except Exception as error:
-        if is_the_jobs(error):
+        if is_raised_by_job(error):
             raise
         return f"PyTorch's profiler failed with {type(error).__name__}: {error}"
 
@@ -237,7 +247,7 @@ def _end(capture: _Capture, why: str) -> str:
     def stop_and_save() -> None:
         try:
             # Tearing CUPTI down gains nothing for the job's own profiler, or for its exit.
-            profiler.stop(keeps_events=steps > 0, is_cupti_wanted=bool(rivals) or why == _JOB_ENDED)
+            profiler.stop(keeps_events=steps > 0, is_cupti_wanted=bool(_job_profilers) or why == _JOB_ENDED)
             if steps > 0:
                 profiler.save(
                     os.path.join(settings.DIRECTORY, f"trace-{os.getpid()}-{capture.began_at}.json")

@@ -10,11 +10,8 @@ import os
 import sys
 from _thread import allocate_lock
 from collections import deque
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any
 
 torch: Any = sys.modules["torch"]
 

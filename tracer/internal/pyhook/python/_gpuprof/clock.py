@@ -8,16 +8,14 @@ from __future__ import annotations
 import sys
 from _thread import _local
 from time import monotonic_ns
+from typing import TYPE_CHECKING, Any
 
 from . import attempt, ring
 from .cards import Cards
 from .guard import after_fork, at_exit, stored
 from .ring import Mark
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from .guard import After, Before
 
 torch: Any = sys.modules["torch"]

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Any
 
 from . import pipe
 from .guard import on_return, stored
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _LIBRARIES = (
     "torch",

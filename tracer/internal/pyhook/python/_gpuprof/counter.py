@@ -85,7 +85,7 @@ class Counter:
         """Marks are several times cheaper to count together than one by one, between a step's work."""
         if not ring.uncounted:
             return
-        ring.be_quick_until(0)
+        ring.allow_fast_path_until(0)
         marks, ring.uncounted[:] = ring.uncounted[:], []
         self._is_live = False
         try:
@@ -164,7 +164,7 @@ class Counter:
         if self._is_live:
             captures.before_step(step)
             allowance.before_step(step)
-            ring.be_quick_until(0 if allowance.needs_steps() else captures.idle_until())
+            ring.allow_fast_path_until(0 if allowance.needs_steps() else captures.idle_until())
 
 
 counter = Counter()

@@ -9,15 +9,12 @@ import os
 import struct
 import sys
 import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic, sleep
+from typing import Any
 
 from . import after_import, attempt, native
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import Any
 
 torch: Any = sys.modules["torch"]
 

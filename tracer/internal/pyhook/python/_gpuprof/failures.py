@@ -46,7 +46,7 @@ def _handlers_code() -> list[Any]:
     return [getattr(f, "__code__", None) or getattr(f.__call__, "__code__", None) for f in functions]
 
 
-def is_the_jobs(error: Exception) -> bool:
+def is_raised_by_job(error: Exception) -> bool:
     """Says that one of the job's signal handlers raised it, or that another of its threads did."""
     frames = [entry.tb_frame for entry in _entries(error)]
     # PyThreadState_SetAsyncExc, on which some timeouts are built, can pass only a class. The hook raises none so.

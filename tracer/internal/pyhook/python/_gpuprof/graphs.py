@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import weakref
 from time import monotonic_ns
+from typing import Any
 
 from . import ring
 from .clock import clock
 from .counter import counter
 from .guard import RAISED, wrap
 from .ring import Mark
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _REPLAY, _REPLAYED = Mark("begin_replay", "graph"), Mark("end_replay", "graph")
 _REPLAYED_STEP, _CAPTURED = Mark("end_replay", "graphed_step"), Mark("graphed", "graphed_step")

@@ -10,13 +10,10 @@ import sys
 from _thread import allocate_lock, start_new_thread
 from collections import deque
 from time import monotonic_ns, sleep, thread_time_ns
+from typing import Any
 
 from . import attempt, ring
 from .guard import after_fork, at_exit
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _LAG = ring.Mark("reading gpu_lag_ns")
 # Keeping more than this of a step's results could change what memory the job needs.

@@ -13,14 +13,11 @@ import weakref
 from _thread import get_ident
 from contextlib import suppress
 from time import monotonic, monotonic_ns
+from typing import Any
 
 from . import ROOT, context, jaxclock, pipe, settings
 from .guard import RAISED, after_fork, around, at_exit, on_return, watch_calls, wrap
 from .ring import Mark, put, put_at, thread_id
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _STEP, _DISPATCH, _DISPATCHED = Mark("jax step"), Mark("jax dispatch"), Mark("jax dispatched")
 _DATA, _WAIT, _EVAL = (
@@ -186,7 +183,7 @@ _loop = _Loop()
 _roles: weakref.WeakKeyDictionary[Any, _Role] = weakref.WeakKeyDictionary()
 
 
-def _is_the_jobs(function: Any) -> bool:
+def _is_defined_by_job(function: Any) -> bool:
     while isinstance(function, functools.partial):
         function = function.func
     module = str(getattr(function, "__module__", ""))
@@ -196,7 +193,7 @@ def _is_the_jobs(function: Any) -> bool:
 def _watch(jitted: Any, *args: Any, **kwargs: Any) -> None:
     """The job gets JAX's own object, whose calls are seen from inside it."""
     function = jitted.__wrapped__
-    if not _is_the_jobs(function):
+    if not _is_defined_by_job(function):
         return
     try:
         role = _roles.setdefault(function, _Role())

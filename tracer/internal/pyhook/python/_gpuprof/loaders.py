@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import weakref
 from time import monotonic_ns
+from typing import Any
 
 from . import pipe, settings
 from .guard import RAISED, stored, wrap
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _SETTINGS = ("batch_size", "num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
 _MAX_RECENT = 8

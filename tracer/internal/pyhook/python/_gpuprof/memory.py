@@ -10,17 +10,14 @@ import ctypes
 import os
 import resource
 import sys
+from collections.abc import Iterator
 from itertools import chain, repeat
 from operator import length_hint
 from pathlib import Path
+from typing import Any
 
 from . import native
 from .context import read_text
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
 
 torch: Any = sys.modules["torch"]
 

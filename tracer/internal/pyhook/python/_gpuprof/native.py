@@ -5,12 +5,9 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
+from typing import Any
 
 # In the order that the dynamic linker searches. A handle also finds what its library depends on.
 _LIBRARIES = (ctypes.CDLL(None), ctypes.CDLL(sys.modules["torch"]._C.__file__))

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from _thread import _local
+from typing import TYPE_CHECKING, Any
 
 from .guard import RAISED, wrap
 from .wrappers import range_marks
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from .guard import After
 
 _MAX_OPEN = 1024

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import weakref
 from _thread import get_ident
+from collections.abc import Callable
 from itertools import count
+from types import FrameType
+from typing import Any
 
 from . import attempt, context, loaders, pipe, ring, settings
 from .counter import counter
 from .guard import after_fork, wrap
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import FrameType
-    from typing import Any
 
 _numbers = count(1)
 # These are by an optimizer's id, and go with it, since that may be used again.
@@ -68,9 +65,5 @@ def _forget(key: int) -> None:
     _last = 0, 0
 
 
-def _forget_last() -> None:
-    global _last
-    _last = 0, 0
-
-
-after_fork(_forget_last)
+# A forked child must say again which optimizer it uses. None has an id of 0.
+after_fork(lambda: _forget(0))

@@ -23,7 +23,7 @@ _pid = _namespace = ""
 _cost_ns = 0
 
 
-def out_of_the_way(descriptor: int) -> int:
+def dup_to_high_number(descriptor: int) -> int:
     """Gives a copy with a high number."""
     lowest = min(_LOWEST_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 7 // 8)
     return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, lowest)
@@ -41,7 +41,7 @@ def _connect() -> None:
     low = os.open(_PATH, os.O_RDWR | os.O_NONBLOCK)
     try:
         fcntl.fcntl(low, fcntl.F_SETSIG, _TAG)
-        _descriptor = out_of_the_way(low)
+        _descriptor = dup_to_high_number(low)
     finally:
         os.close(low)
 

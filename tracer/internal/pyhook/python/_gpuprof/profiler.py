@@ -5,14 +5,11 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+from typing import Any
 
 from . import cupti, memory, native, quiet
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 torch: Any = sys.modules["torch"]
 
@@ -23,7 +20,7 @@ _SET_BY_START = (cupti.TEARDOWN, "DISABLE_CUPTI_LAZY_REINIT")
 # With up to this share of its allowance, a capture that has run out still saves its whole steps.
 _MOST_TO_SAVE = 1.1
 _PROFILE_IT = "run torch.profiler on fewer steps or on part of one, and give its trace to `gpuprof import`"
-RIVAL_WAS_RUNNING = "the job's own profiler was running | give its trace to `gpuprof import`"
+JOB_PROFILER_WAS_RUNNING = "the job's own profiler was running | give its trace to `gpuprof import`"
 _is_kineto_stopped = getattr(torch._C._autograd, "_is_kineto_stopped", bool)
 # torch::autograd::profiler::disableProfilerInChildThread, which the oldest releases lack.
 _leave_session = native.function("_ZN5torch8autograd8profiler28disableProfilerInChildThreadEv", None)
@@ -85,7 +82,7 @@ class Profiler:
         if not quiet.can_silence_kineto() or not memory.can_meter():
             return f"this build of PyTorch {torch.__version__} hides what a capture needs | {_PROFILE_IT}"
         if torch.autograd._profiler_enabled():
-            return RIVAL_WAS_RUNNING
+            return JOB_PROFILER_WAS_RUNNING
         if shutil.disk_usage(directory).free < _MIN_FREE_MIB << 20:
             return f"TMPDIR has under {_MIN_FREE_MIB} MiB free | free space there, or set it to another directory"
         if self.must_wait():
@@ -195,8 +192,5 @@ class Profiler:
         torch.autograd._enable_record_function(False)
         self._undo.close()
 
-    def _on_card(self) -> ExitStack:
-        stack = ExitStack()
-        if self._card is not None:
-            stack.enter_context(torch.cuda.device(self._card))
-        return stack
+    def _on_card(self) -> Any:
+        return nullcontext() if self._card is None else torch.cuda.device(self._card)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from . import after_import, attempt, context, loaders, optimizers, ring, rivals, settings
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from . import after_import, attempt, captures, context, loaders, optimizers, ring, settings
 from .guard import RAISED, around, wrap
 from .pipe import send
 from .ranges import as_range_end, as_range_start
 from .wrappers import phase_marks
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
-    from typing import Any
-
     from .guard import After, Before
 
 
@@ -31,8 +30,8 @@ def mark(torch: ModuleType) -> None:
         marks = _mark_cuda(torch, marks)
     setattr(autograd, engine, around(backward, *marks))
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
-    after_import("torch.autograd.profiler", rivals.watch)
-    after_import("torch.autograd.profiler_legacy", rivals.watch)
+    after_import("torch.autograd.profiler", captures.watch_job_profilers)
+    after_import("torch.autograd.profiler_legacy", captures.watch_job_profilers)
     after_import("torch.optim.optimizer", optimizers.mark)
     after_import("torch.utils.data.dataloader", loaders.mark)
     after_import("torch.distributed.distributed_c10d", context.follow_ranks)

@@ -9,14 +9,11 @@ import re
 import sys
 import warnings
 from _thread import get_ident
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
+from typing import Any
 
 from . import native
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 torch: Any = sys.modules["torch"]
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import functools
 from sys import _getframe
+from typing import TYPE_CHECKING, Any
 
 from . import captures, contain, optimizers, ring, settings
 from .allowance import allowance
 from .counter import counter
 from .guard import hook
-from .ring import Mark, put, put_quickly
+from .ring import Mark, put, put_fast_path
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from .guard import Function
 
 # By the part of a range's name before its "#": its phase, and whether its end is a mark.
@@ -31,7 +29,7 @@ _MAX_KNOWN = 8192
 class _Range:
     """What a name means. Most come again in every step."""
 
-    __slots__ = ("close", "has_end", "is_frameworks", "is_quick", "open", "phase")
+    __slots__ = ("close", "has_end", "has_fast_path", "is_frameworks", "open", "phase")
 
     def __init__(self, name: str) -> None:
         name = name[:64].replace("\n", " ")
@@ -39,7 +37,7 @@ class _Range:
         first, _, rest = name.partition(" ")
         is_microbatch = first in ("Forward", "Backward") and rest.isdigit()
         self.is_frameworks = is_microbatch or name.startswith(_FRAMEWORKS)
-        self.is_quick = bool(self.phase) and settings.MARKS_TORCH
+        self.has_fast_path = bool(self.phase) and settings.MARKS_TORCH
         self.open, self.close = Mark("open " + name, self.phase), Mark("close " + name, self.phase)
 
 
@@ -49,7 +47,7 @@ _open: set[int] = set()
 
 
 def _learn(name: str) -> _Range:
-    # Names with a step's number in them never come again. Those that have a place in the ring stay.
+    # Names with a step's number in them never come again. Those that already have a number in the ring are kept.
     if len(_known) >= _MAX_KNOWN:
         for old, known in _known.copy().items():
             if not known.open.number:
@@ -60,7 +58,7 @@ def _learn(name: str) -> _Range:
     known = _known[name] = _known.get(name) or _Range(str(name))
     if known.is_frameworks:
         allowance.has_framework = True
-        ring.be_quick_until(0)
+        ring.allow_fast_path_until(0)
     return known
 
 
@@ -78,7 +76,7 @@ def as_range_start(enter: Function) -> Function:
             )
             if known is not None and known.phase == "optimizer":
                 optimizers.before_update(_getframe(1))
-            if known is not None and not (known.is_quick and put_quickly(known.open)):
+            if known is not None and not (known.has_fast_path and put_fast_path(known.open)):
                 is_slow = True
                 # Before the probes' mark, if they are still on: a forked child's first mark says to ignore theirs.
                 if known.phase or not known.is_frameworks or allowance.for_framework:
@@ -124,7 +122,9 @@ def as_range_end(leave: Function) -> Function:
             known = (
                 None if allowance.skips_fsdp and name[:6] == "FSDP::" else _known.get(name) or _learn(name)
             )
-            if known is not None and not (known.is_quick and known.has_end and put_quickly(known.close)):
+            if known is not None and not (
+                known.has_fast_path and known.has_end and put_fast_path(known.close)
+            ):
                 ended = known.phase if known.has_end else ""
                 if ended or (_open and id(self) in _open):
                     _open.discard(id(self))

@@ -75,7 +75,7 @@ _anchor_memory = array("q", [0])
 _anchor = memoryview(_anchor_memory)
 # This is true of a process whose PyTorch is marked, and of its forked children.
 marks_torch = False
-# The marks that put_quickly has stored and the step counter has yet to see.
+# The marks that put_fast_path has stored and the step counter has yet to see.
 uncounted: list[Mark] = []
 # The GPU's clock sees each mark and its time here, and gives TIMED or 0.
 observe: Callable[[Mark, int], int] | None = None
@@ -92,14 +92,14 @@ _abouts: Any
 _values: Any
 _is_read: bool
 _unsent: list[str] | None
-_quick_until = _quick_thread = 0
+_fast_until = _fast_thread = 0
 _sequence, _thread = count(1), _Thread()
 
 
 def _start_afresh() -> None:
-    global header, _memory, _is_read, _unsent, _sequence, _thread, _quick_until
+    global header, _memory, _is_read, _unsent, _sequence, _thread, _fast_until
     header, _memory, _is_read, _unsent = [0] * (_HEADER_BYTES // 8), None, False, None
-    _sequence, _thread, _quick_until = count(1), _Thread(), 0
+    _sequence, _thread, _fast_until = count(1), _Thread(), 0
     uncounted.clear()
     _held.clear()
 
@@ -108,16 +108,16 @@ _start_afresh()
 after_fork(_start_afresh)
 
 
-def be_quick_until(time: int) -> None:
-    """Lets the calling thread's phases go by put_quickly."""
-    global _quick_until, _quick_thread
-    _quick_until, _quick_thread = time if _is_read and not _held else 0, get_ident()
+def allow_fast_path_until(time: int) -> None:
+    """Lets the calling thread's phases go by put_fast_path."""
+    global _fast_until, _fast_thread
+    _fast_until, _fast_thread = time if _is_read and not _held else 0, get_ident()
 
 
 def hold_phases() -> None:
     """Keeps the calling thread's phases from the recorder, until release_phases."""
     _held[get_ident()] = set()
-    be_quick_until(0)
+    allow_fast_path_until(0)
 
 
 def release_phases() -> set[str]:
@@ -134,13 +134,13 @@ def thread_id() -> int:
     return _thread.id
 
 
-def put_quickly(mark: Mark) -> bool:
+def put_fast_path(mark: Mark) -> bool:
     """Stores a phase's mark on the main thread, if nothing needs to hear of it at once.
 
     A step's work leaves the caches cold, so what this costs goes by how much code and data it touches.
     """
     now = monotonic_ns()
-    if now > _quick_until or get_ident() != _quick_thread or not mark.number:
+    if now > _fast_until or get_ident() != _fast_thread or not mark.number:
         return False
     timed = observe(mark, now) if observe else 0
     sequence = next(_sequence)
@@ -223,10 +223,10 @@ def introduce_early(module: object) -> None:
 
 
 def say_torch_is_marked() -> None:
-    global marks_torch, _unsent, _is_read, _quick_until
+    global marks_torch, _unsent, _is_read, _fast_until
     introduce()
     # Only a mark that goes by the pipe tries again.
-    _is_read, _quick_until = False, 0
+    _is_read, _fast_until = False, 0
     marks_torch, _unsent = True, [*(_unsent or []), "hooked"]
     introduce()
 
@@ -246,7 +246,7 @@ def _make_ring() -> list[str]:
     try:
         os.ftruncate(low, _BYTES)
         fcntl.fcntl(low, _F_ADD_SEALS, _SEAL_SIZE)
-        descriptor = pipe.out_of_the_way(low)
+        descriptor = pipe.dup_to_high_number(low)
     except OSError as error:
         if error.errno is None:
             raise  # It is the job's own.

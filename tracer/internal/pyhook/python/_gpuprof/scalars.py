@@ -7,15 +7,11 @@ from __future__ import annotations
 
 from itertools import islice
 from time import monotonic_ns
+from types import ModuleType
+from typing import Any
 
 from . import pipe
 from .guard import on_return
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import ModuleType
-    from typing import Any
 
 _MAX_AT_ONCE = 64
 # A framework hands the same values to several loggers.
@@ -71,7 +67,7 @@ def _send_total(steps: Any) -> None:
         pipe.send(f"total {int(steps)}")
 
 
-def _tensorboard(writer: Any) -> None:
+def tensorboard(writer: Any) -> None:
     def take(_: Any, self: Any, summary: Any, *args: Any, **kwargs: Any) -> None:
         for value in summary.value:
             if value.HasField("simple_value"):
@@ -82,11 +78,11 @@ def _tensorboard(writer: Any) -> None:
     on_return(writer.FileWriter, "add_summary", take)
 
 
-def _wandb(run: Any) -> None:
+def wandb(run: Any) -> None:
     on_return(run.Run, "log", lambda _, self, data, *args, **kwargs: _send_all(data))
 
 
-def _mlflow(client: Any) -> None:
+def mlflow(client: Any) -> None:
     def take_batch(_: Any, self: Any, run_id: Any, metrics: Any = (), *args: Any, **kwargs: Any) -> None:
         _send_all({metric.key: metric.value for metric in metrics})
 
@@ -96,11 +92,11 @@ def _mlflow(client: Any) -> None:
     on_return(client.MlflowClient, "log_batch", take_batch)
 
 
-def _lightning_scalars(module: ModuleType) -> None:
+def lightning_scalars(module: ModuleType) -> None:
     on_return(module, "convert_tensors_to_scalars", lambda scalars, *args, **kwargs: _send_all(scalars))
 
 
-def _lightning_total(fit_loop: Any) -> None:
+def lightning_total(fit_loop: Any) -> None:
     def take(_: Any, loop: Any) -> None:
         trainer, totals = loop.trainer, []
         if trainer.max_steps > 0:
@@ -114,7 +110,7 @@ def _lightning_total(fit_loop: Any) -> None:
     on_return(fit_loop._FitLoop, "on_run_start", take)
 
 
-def _transformers(callbacks: Any) -> None:
+def transformers(callbacks: Any) -> None:
     handler = callbacks.CallbackHandler
     on_return(handler, "on_log", lambda _, self, args, state, control, logs, **kwargs: _send_all(logs))
     on_return(
@@ -122,17 +118,3 @@ def _transformers(callbacks: Any) -> None:
         "on_train_begin",
         lambda _, self, args, state, *a, **k: _send_total(state.max_steps - state.global_step),
     )
-
-
-def follow(module: ModuleType) -> None:
-    """Takes one of the modules that __init__ waits for."""
-    followers: dict[str, Callable[[Any], None]] = {
-        "writer": _tensorboard,
-        "wandb_run": _wandb,
-        "client": _mlflow,
-        "logger_connector": _lightning_scalars,
-        "result": _lightning_scalars,
-        "fit_loop": _lightning_total,
-        "trainer_callback": _transformers,
-    }
-    followers[module.__name__.rpartition(".")[2]](module)

@@ -8,7 +8,7 @@ from . import ring
 from .allowance import allowance
 from .counter import counter
 from .guard import Transient, around, hook, without_globals
-from .ring import Mark, put, put_quickly
+from .ring import Mark, put, put_fast_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,14 +26,14 @@ def phase_marks(phase: str, sends: bool = True) -> tuple[Before, After]:
     begin, end = Mark(f"begin {phase}", phase), Mark(f"end {phase}", phase)
 
     def before(args: Any, kwargs: Any) -> bool:
-        if not (sends and put_quickly(begin)):
+        if not (sends and put_fast_path(begin)):
             counter.begin(phase)
             if sends:
                 put(begin)
         return True
 
     def after(token: Any, result: Any) -> None:
-        if not (sends and put_quickly(end)):
+        if not (sends and put_fast_path(end)):
             if sends:
                 put(end)
             counter.end(phase)
