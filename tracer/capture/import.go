@@ -1,6 +1,6 @@
 // Package capture gets what PyTorch's profiler sees into a run: from traces that exist, or from a job that is running.
 //
-// It is for users.
+// It is gpuprof's own plumbing, and not meant for users.
 package capture
 
 import (

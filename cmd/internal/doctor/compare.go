@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -52,9 +54,9 @@ func facts(n Node) []fact {
 	add("Kernel", h.Kernel+" "+h.Arch)
 	add("CPU", text(h.CPUModel))
 	add("Cores", cores(h))
-	all = append(all, fact{"Memory", size(h.MemoryBytes), float64(orZero(h.MemoryBytes)), memoryTolerance})
+	all = append(all, fact{"Memory", size(h.MemoryBytes), float64(ptr.Deref(h.MemoryBytes, 0)), memoryTolerance})
 	add("Accelerators", orNone(tally(each(h.Accelerators, cardTitle))))
-	add("NVIDIA driver", orZero(h.Driver))
+	add("NVIDIA driver", ptr.Deref(h.Driver, ""))
 	cards := profiled(h.Accelerators)
 	for _, detail := range cardDetails {
 		add(detail.what, tally(each(cards, detail.of)))
@@ -70,7 +72,7 @@ func facts(n Node) []fact {
 	}
 	if b := n.Bench; b != nil {
 		all = append(all, fact{"Matrix product", gflops(b), b.MatrixGFLOPS, benchTolerance},
-			fact{"Uncached read", readRate(b), orZero(b.ReadBytesPerSecond), benchTolerance})
+			fact{"Uncached read", readRate(b), ptr.Deref(b.ReadBytesPerSecond, 0), benchTolerance})
 	}
 	return all
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -28,7 +30,7 @@ func links(c trace.Accelerator, peer string) (count int) {
 // linksBetween counts those that two cards can use. Switches join every card that is on them.
 func linksBetween(a, b trace.Accelerator) int {
 	count := min(links(a, switchPeer), links(b, switchPeer))
-	if address := orZero(b.PCIAddress); address != "" {
+	if address := ptr.Deref(b.PCIAddress, ""); address != "" {
 		count += links(a, address)
 	}
 	return count
@@ -55,12 +57,9 @@ func nvlinkMatrix(all []trace.Accelerator) [][]string {
 	}
 	// The matrix alone hides a card's own links to these.
 	for _, peer := range []string{switchPeer, "cpu", "other"} {
-		counts := make([]int, len(cards))
-		for i, c := range cards {
-			counts[i] = links(c, peer)
-			if peer == "other" {
-				counts[i] = linksOutside(c, cards)
-			}
+		counts := each(cards, func(c trace.Accelerator) int { return links(c, peer) })
+		if peer == "other" {
+			counts = each(cards, func(c trace.Accelerator) int { return linksOutside(c, cards) })
 		}
 		if slices.Max(counts) > 0 {
 			rows = append(rows, append([]string{peer}, each(counts, cell)...))
@@ -73,7 +72,7 @@ func nvlinkMatrix(all []trace.Accelerator) [][]string {
 func linksOutside(c trace.Accelerator, cards []trace.Accelerator) int {
 	count := links(c, anyPeer) - links(c, switchPeer) - links(c, "cpu")
 	for _, other := range cards {
-		if address := orZero(other.PCIAddress); address != "" {
+		if address := ptr.Deref(other.PCIAddress, ""); address != "" {
 			count -= links(c, address)
 		}
 	}

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/node"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -65,12 +68,12 @@ func (p *page) accelerators(h trace.Hardware) {
 	}
 	rows := [][]string{{"GPU", "name", "memory", "compute", "PCI", "NUMA", "nearest NIC"}}
 	for _, c := range h.Accelerators {
-		memory := size(c.MemoryBytes)
+		name, memory := ansi.Truncate(printable(cardName(c)), cardWidth, "..."), size(c.MemoryBytes)
 		if !c.Profiled {
 			memory = "not profiled"
 		}
 		rows = append(rows, []string{
-			number(c.Index), clip(cardName(c), cardWidth), memory, text(c.ComputeCapability),
+			number(c.Index), name, memory, text(c.ComputeCapability),
 			text(c.PCIAddress), number(c.NUMANode), text(c.NearestNIC),
 		})
 	}
@@ -79,31 +82,15 @@ func (p *page) accelerators(h trace.Hardware) {
 	p.nvlink(h)
 }
 
-func clip(s string, width int) string {
-	s = printable(s)
-	if len(s) > width {
-		return s[:width-3] + "..."
-	}
-	return s
-}
-
 func (p *page) mig(cards []trace.Accelerator) {
 	rows := [][]string{{"GPU", "instance", "profile", "memory", "UUID"}}
 	for _, c := range cards {
-		if orZero(c.MIG) && len(c.MIGInstances) == 0 {
+		if ptr.Deref(c.MIG, false) && len(c.MIGInstances) == 0 {
 			rows = append(rows, []string{number(c.Index), "none", "", "", ""})
 		}
 		for _, m := range c.MIGInstances {
-			rows = append(
-				rows,
-				[]string{
-					number(c.Index),
-					fmt.Sprintf("%d/%d", m.GPUInstance, m.ComputeInstance),
-					migProfile(m),
-					size(m.MemoryBytes),
-					m.UUID,
-				},
-			)
+			instance := fmt.Sprintf("%d/%d", m.GPUInstance, m.ComputeInstance)
+			rows = append(rows, []string{number(c.Index), instance, migProfile(m), size(m.MemoryBytes), m.UUID})
 		}
 	}
 	if len(rows) > 1 {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/node"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -14,14 +16,7 @@ import (
 // dash stands for what is not known.
 const dash = "-"
 
-func orZero[T any](known *T) (value T) {
-	if known != nil {
-		value = *known
-	}
-	return value
-}
-
-func text(s *string) string { return cmp.Or(orZero(s), dash) }
+func text(s *string) string { return cmp.Or(ptr.Deref(s, ""), dash) }
 
 func orNone(s string) string { return cmp.Or(s, "none") }
 
@@ -33,7 +28,7 @@ func number[N int | int64](n *N) string {
 }
 
 func counted(n *int, noun string) string {
-	if orZero(n) != 1 {
+	if ptr.Deref(n, 0) != 1 {
 		noun += "s"
 	}
 	return number(n) + " " + noun
@@ -61,7 +56,7 @@ func size(bytes *int64) string {
 	return fmt.Sprintf("%.*f %ciB", decimals, x, "KMGTPE"[unit])
 }
 
-func each[T any](items []T, describe func(T) string) (descriptions []string) {
+func each[T, D any](items []T, describe func(T) D) (descriptions []D) {
 	for _, item := range items {
 		descriptions = append(descriptions, describe(item))
 	}
@@ -85,11 +80,11 @@ func cores(h trace.Hardware) string {
 }
 
 func cardName(c trace.Accelerator) string {
-	if name := orZero(c.Name); c.Profiled && name != "" || strings.HasPrefix(name, c.Vendor) {
+	if name := ptr.Deref(c.Name, ""); c.Profiled && name != "" || strings.HasPrefix(name, c.Vendor) {
 		return name
 	}
 	// pci.ids gives the chip and then the product: "GH100 [H100 SXM5 80GB]".
-	chip, product, _ := strings.Cut(orZero(c.Name), "[")
+	chip, product, _ := strings.Cut(ptr.Deref(c.Name, ""), "[")
 	return strings.TrimSpace(c.Vendor + " " + cmp.Or(strings.TrimSuffix(product, "]"), chip))
 }
 
@@ -102,14 +97,14 @@ func cardTitle(c trace.Accelerator) string {
 
 // migProfile takes 3g.40gb from "NVIDIA H100 80GB HBM3 MIG 3g.40gb".
 func migProfile(instance trace.MIGInstance) string {
-	if _, profile, found := strings.Cut(orZero(instance.Name), "MIG "); found {
+	if _, profile, found := strings.Cut(ptr.Deref(instance.Name, ""), "MIG "); found {
 		return profile
 	}
 	return text(instance.Name)
 }
 
 func migLayout(c trace.Accelerator) string {
-	if !orZero(c.MIG) {
+	if !ptr.Deref(c.MIG, false) {
 		return "whole"
 	}
 	return cmp.Or(tally(each(c.MIGInstances, migProfile)), "on, with no instances")

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
@@ -19,8 +21,10 @@ const gpuTimeout = 30 * time.Second
 
 // gpuAttempt is one sample of each whole card and MIG instance.
 type gpuAttempt struct {
-	uuids []string
-	rows  map[string]trace.GPU
+	uuids, instances []string
+	// isSplit says that a card has MIG on.
+	isSplit bool
+	rows    map[string]trace.GPU
 	// cause says why a device lacks a column, or with none, all of them.
 	cause func(uuid, column string) error
 }
@@ -28,11 +32,13 @@ type gpuAttempt struct {
 func tryGPUs(node Node) gpuAttempt {
 	a := gpuAttempt{rows: map[string]trace.GPU{}}
 	for _, card := range node.NVML.Cards {
-		if card.UUID != nil && !isTrue(card.MIG) {
+		if ptr.Deref(card.MIG, false) {
+			a.isSplit = true
+		} else if card.UUID != nil {
 			a.uuids = append(a.uuids, *card.UUID)
 		}
 		for _, instance := range card.MIGInstances {
-			a.uuids = append(a.uuids, instance.UUID)
+			a.uuids, a.instances = append(a.uuids, instance.UUID), append(a.instances, instance.UUID)
 		}
 	}
 	if len(a.uuids) == 0 {
@@ -58,8 +64,6 @@ func tryGPUs(node Node) gpuAttempt {
 	return a
 }
 
-func isTrue(known *bool) bool { return known != nil && *known }
-
 // noGPUs says why there is nothing to sample.
 func (t *trial) noGPUs() Result {
 	cards := t.Hardware.Accelerators
@@ -68,7 +72,7 @@ func (t *trial) noGPUs() Result {
 		return fails("only NVIDIA's cards are profiled", "none; steps and host figures do not need one")
 	case failure != nil:
 		return fails(failure.Why, failure.Remedy)
-	case slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return isTrue(c.MIG) }):
+	case slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return ptr.Deref(c.MIG, false) }):
 		return fails("MIG is on, and no instance is visible",
 			"create one with `sudo nvidia-smi mig -cgi PROFILE -C`, or give the container one")
 	}
@@ -110,7 +114,7 @@ func (t *trial) gpuWork() Result {
 	switch {
 	case result.Remedy == nil:
 		result.Detail = "NVML's GPM"
-	case t.NVML.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.NVML.Cards, func(c trace.Accelerator) bool { return c.GPM != nil && !*c.GPM }):
+	case t.NVML.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.NVML.Cards, func(c trace.Accelerator) bool { return !ptr.Deref(c.GPM, true) }):
 		result.Remedy = new(
 			"use `gpuprof run --dcgm-exporter URL`, with DCGM_FI_PROF_SM_ACTIVE and DCGM_FI_PROF_SM_OCCUPANCY turned on in the exporter's counters file")
 	}
@@ -118,16 +122,8 @@ func (t *trial) gpuWork() Result {
 }
 
 func (t *trial) mig() Result {
-	var instances []string
-	split := false
-	for _, card := range t.NVML.Cards {
-		split = split || isTrue(card.MIG)
-		for _, instance := range card.MIGInstances {
-			instances = append(instances, instance.UUID)
-		}
-	}
-	if !split && len(t.gpus.uuids) > 0 {
+	if !t.gpus.isSplit && len(t.gpus.uuids) > 0 {
 		return unknown("no card is split, so there is none to try", "none needed for whole cards")
 	}
-	return t.measured(instances, "memory_used_bytes", func(r trace.GPU) bool { return r.MemoryUsedBytes != nil })
+	return t.measured(t.gpus.instances, "memory_used_bytes", func(r trace.GPU) bool { return r.MemoryUsedBytes != nil })
 }

@@ -9,11 +9,17 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// capabilities is in the order shown. An id is a promise to users.
-var capabilities = []struct {
+type capability struct {
 	id, what string
 	try      func(*trial) Result
-}{
+}
+
+func sensor(id, what string, has func(trace.Host) bool, remedy string) capability {
+	return capability{id, what, hostFigure(id, "sysfs", has, fails("no sensor gave a reading", remedy))}
+}
+
+// capabilities is in the order shown. An id is a promise to users.
+var capabilities = []capability{
 	{"steps", "Steps and phases", (*trial).steps},
 	{"calls", "CUDA and NCCL calls", (*trial).calls},
 	{"processes", "Following processes", (*trial).processes},
@@ -24,28 +30,16 @@ var capabilities = []struct {
 	{"mig", "MIG instances", (*trial).mig},
 	{"run_queue", "Run-queue wait", hostFigure("job_usage", "schedstat", func(r trace.Host) bool { return r.RunQueueWaitNS != nil },
 		fails("/proc has no schedstat for a thread", "boot a kernel built with CONFIG_SCHED_INFO=y"))},
-	{
-		"cgroup",
-		"Cgroup limits, OOM kills",
-		hostFigure("job_usage",
-			"cgroup files", func(r trace.Host) bool { return r.OOMKills != nil },
-			fails("this process is in no memory cgroup that can be read",
-				"mount /sys/fs/cgroup, and run under a scheduler or `systemd-run --scope`")),
-	},
-	{
-		"cpu_temperature",
-		"CPU temperature",
-		hostFigure("cpu_temperature", "sysfs", func(r trace.Host) bool { return r.CPUTemperatureC != nil },
-			fails("no sensor gave a reading", "on bare metal, `sudo modprobe coretemp` (AMD: k10temp)")),
-	},
-	{"cpu_power", "CPU power", hostFigure("cpu_power", "sysfs", func(r trace.Host) bool { return r.CPUPowerW != nil },
-		fails("no sensor gave a reading", "on bare metal, `sudo modprobe intel_rapl_msr` (Grace: acpi_power_meter)"))},
-	{
-		"inlet_temperature",
-		"Inlet temperature",
-		hostFigure("inlet_temperature", "sysfs", func(r trace.Host) bool { return r.InletTemperatureC != nil },
-			fails("no sensor gave a reading", "load the board's hwmon driver; many servers tell only their BMC")),
-	},
+	{"cgroup", "Cgroup limits, OOM kills", hostFigure("job_usage", "cgroup files",
+		func(r trace.Host) bool { return r.OOMKills != nil },
+		fails("this process is in no memory cgroup that can be read",
+			"mount /sys/fs/cgroup, and run under a scheduler or `systemd-run --scope`"))},
+	sensor("cpu_temperature", "CPU temperature", func(r trace.Host) bool { return r.CPUTemperatureC != nil },
+		"on bare metal, `sudo modprobe coretemp` (AMD: k10temp)"),
+	sensor("cpu_power", "CPU power", func(r trace.Host) bool { return r.CPUPowerW != nil },
+		"on bare metal, `sudo modprobe intel_rapl_msr` (Grace: acpi_power_meter)"),
+	sensor("inlet_temperature", "Inlet temperature", func(r trace.Host) bool { return r.InletTemperatureC != nil },
+		"load the board's hwmon driver; many servers tell only their BMC"),
 	{"infiniband", "InfiniBand counters", (*trial).infiniBand},
 	{"run_directory", "Writing a run here", (*trial).runDirectory},
 }

@@ -59,7 +59,6 @@ func (j *Job) startUp() {
 		r.copyToCard(modelBytes)
 		r.collective("ncclBroadcast", modelBytes)
 	}
-	j.loader = loader{}
 	for range prefetch {
 		j.orderBatch()
 	}
