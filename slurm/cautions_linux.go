@@ -9,20 +9,16 @@ import (
 
 // Cautions lists the settings that are sound, but that this machine or its slurm.conf keeps from working as written.
 func (c Config) Cautions(conf Conf) (cautions []string) {
-	var mount unix.Statfs_t
-	if c.HookDir != "" {
-		if err := unix.Statfs(c.HookDir+"/", &mount); err != nil {
-			cautions = append(cautions,
-				fmt.Sprintf("cannot use hook_dir %s here: %v; make it on each node", c.HookDir, err))
-		} else if mount.Flags&unix.ST_NOEXEC != 0 {
+	for _, setting := range [][2]string{{"hook_dir", c.HookDir}, {"store", c.Store}, {"textfile_dir", c.TextfileDir}} {
+		var mount unix.Statfs_t
+		switch name, dir, err := setting[0], setting[1], unix.Statfs(setting[1]+"/", &mount); {
+		case dir == "":
+		case err != nil:
+			cautions = append(cautions, fmt.Sprintf("cannot use %s %s here: %v; make it on each node", name, dir, err))
+		case name == "hook_dir" && mount.Flags&unix.ST_NOEXEC != 0:
 			cautions = append(cautions, fmt.Sprintf(
 				"hook_dir %s is mounted noexec here, so the hook goes to /tmp, /var/tmp or /dev/shm, if one is not; "+
-					"name a directory that programs may run from", c.HookDir))
-		}
-	}
-	for _, dir := range [][2]string{{"store", c.Store}, {"textfile_dir", c.TextfileDir}} {
-		if err := unix.Statfs(dir[1]+"/", &mount); dir[1] != "" && err != nil {
-			cautions = append(cautions, fmt.Sprintf("cannot use %s %s here: %v; make it on each node", dir[0], dir[1], err))
+					"name a directory that programs may run from", dir))
 		}
 	}
 	// The hooks look for the default beside slurmd.

@@ -196,13 +196,9 @@ func (c Config) String() string {
 
 // MarshalText is exact, so that what String gives reads back the same.
 func (s Size) MarshalText() ([]byte, error) {
-	if text := strings.ReplaceAll(humanize.IBytes(uint64(s.Bytes)), " ", ""); s.isExactly(text) {
+	text := strings.ReplaceAll(humanize.IBytes(uint64(s.Bytes)), " ", "")
+	if n, _ := humanize.ParseBytes(text); int64(n) == s.Bytes {
 		return []byte(text), nil
 	}
 	return fmt.Appendf(nil, "%dB", s.Bytes), nil
-}
-
-func (s Size) isExactly(text string) bool {
-	n, _ := humanize.ParseBytes(text)
-	return int64(n) == s.Bytes
 }

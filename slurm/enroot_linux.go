@@ -10,9 +10,6 @@ import (
 	"regexp"
 )
 
-// OffersDir is where task-prolog.sh and enroot-hook.sh look for a job's Python hook.
-const OffersDir = "/run/gpuprof-tasks"
-
 //go:embed enroot-hook.sh
 var enrootHook []byte
 
@@ -91,24 +88,21 @@ func ReplaceFile(path string, data []byte, mode os.FileMode) error {
 
 // noteTaskProlog tells enroot's hook where the site keeps the script. A site's own script is left to the site.
 func noteTaskProlog(path string) error {
-	link := filepath.Join(OffersDir, ".task-prolog")
-	if script, _ := readBounded(path, maxConfigBytes); !bytes.Contains(script, []byte(OffersDir)) {
+	link := filepath.Join(offersDir, ".task-prolog")
+	if script, _ := readBounded(path, maxConfigBytes); !bytes.Contains(script, []byte(offersDir)) {
 		_ = os.Remove(link)
 		return nil
 	}
 	if noted, _ := os.Readlink(link); noted == path {
 		return nil
 	}
-	MakeOffersDir()
+	makeOpenDir(offersDir, offersMode)
 	fresh := fmt.Sprint(link, ".", os.Getpid())
 	if err := os.Symlink(path, fresh); err != nil {
 		return err
 	}
 	return os.Rename(fresh, link)
 }
-
-// MakeOffersDir makes one that users can look in, and cannot list.
-func MakeOffersDir() { makeOpenDir(OffersDir, 0o711) }
 
 // makeOpenDir overrides the umask. Whatever then writes in the directory tells of a failure.
 func makeOpenDir(path string, mode os.FileMode) {

@@ -63,7 +63,7 @@ func (j Job) Prolog(starterArgs []string) error {
 
 func (j Job) launchStarter(starterArgs []string, slurmd Slurmd) error {
 	late := time.After(prologTimeout)
-	_ = j.Stop(0) // A requeued job may have had no epilog here.
+	_ = j.stop(0) // A requeued job may have had no epilog here.
 	// Through a pipe, since Slurm holds the job until the hook's own streams are closed. The starter closes it once it is ready.
 	said, saying, err := os.Pipe()
 	if err != nil {
@@ -73,7 +73,7 @@ func (j Job) launchStarter(starterArgs []string, slurmd Slurmd) error {
 		Path: "/proc/self/exe", Args: starterArgs, Env: append(os.Environ(), fmt.Sprint(slurmdVariable, "=", slurmd)),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, Stderr: saying,
 	}
-	err = j.Delegate(func() (pid int, err error) {
+	err = spawnAndNote(j.starterNote(), func() (pid int, err error) {
 		if err := starter.Start(); err != nil {
 			return 0, fmt.Errorf("cannot start the recorder: %w", err)
 		}
@@ -101,5 +101,5 @@ func (j Job) launchStarter(starterArgs []string, slurmd Slurmd) error {
 	return nil
 }
 
-// Epilog is Stop, in time for RunHook's deadline.
-func (j Job) Epilog() error { return j.Stop(hookTimeout - 200*time.Millisecond) }
+// Epilog stops the recorder, in time for RunHook's deadline.
+func (j Job) Epilog() error { return j.stop(hookTimeout - 200*time.Millisecond) }

@@ -46,7 +46,7 @@ func (n noted) signal(signal syscall.Signal) bool {
 	return n.running() && process.Signal(signal) == nil
 }
 
-// spawnAndNote leaves no process that Stop would not know of.
+// spawnAndNote leaves no process that stop would not know of.
 func spawnAndNote(path string, spawn func() (pid int, err error)) error {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return fmt.Errorf("%w; run the hook as root, with room in /run", err)
@@ -72,17 +72,12 @@ func takeNote(path string) (n noted, err error) {
 	return n, err
 }
 
-// Delegate has spawn start the process that goes on to call Start, and notes it for Stop.
-func (j Job) Delegate(spawn func() (pid int, err error)) error {
-	return spawnAndNote(j.starterNote(), spawn)
-}
-
-// Start has spawn start a recorder, and notes it for Stop. It should record nothing until then, lest it outlive the job.
+// Start has spawn start a recorder, and notes it for stop. It should record nothing until then, lest it outlive the job.
 func (j Job) Start(spawn func() (pid int, err error)) error {
 	return spawnAndNote(j.recorderNote(), spawn)
 }
 
-// Keep notes that this process, which Delegate started, stays with the job. Stop then sends it SIGTERM, after which
+// Keep notes that this process, which the prolog started, stays with the job. The epilog then sends it SIGTERM, after which
 // it should call Ended and end the recorder.
 func (j Job) Keep() error {
 	return spawnAndNote(j.keeperNote(), func() (int, error) { return os.Getpid(), nil })
@@ -100,9 +95,9 @@ func (j Job) Ended() *string {
 	return new(string(text))
 }
 
-// Stop asks the job's recorder, if it has one, to finish, and waits for it up to a timeout. After that it kills one that
+// stop asks the job's recorder, if it has one, to finish, and waits for it up to a timeout. After that it kills one that
 // has no keeper, and leaves any other to its keeper. With no timeout it kills either.
-func (j Job) Stop(timeout time.Duration) error {
+func (j Job) stop(timeout time.Duration) error {
 	// The starter goes first, so that no recorder begins behind this.
 	starter, _ := takeNote(j.starterNote())
 	keeper, _ := takeNote(j.keeperNote())

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -21,24 +20,13 @@ import (
 
 func attachCommand() *cli.Command {
 	return &cli.Command{
-		Name:            "attach",
-		Usage:           "profile a job that is already running, and leave it running",
-		UsageText:       "gpuprof attach --pid N | --cgroup PATH [-o DIR] [--duration 30s]",
-		HideHelpCommand: true,
-		OnUsageError:    usageError(exitUsage),
+		Name:      "attach",
+		Usage:     "profile a job that is already running, and leave it running",
+		UsageText: "gpuprof attach --pid N | --cgroup PATH [-o DIR] [--duration 30s]",
 		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "pid", Usage: "record process `N` and its descendants", EnvVars: []string{"GPUPROF_PID"}},
-			&cli.StringFlag{
-				Name:    "cgroup",
-				Usage:   "record the processes in and below the cgroup at `PATH`",
-				EnvVars: []string{"GPUPROF_CGROUP"},
-			},
-			&cli.StringFlag{
-				Name:        "duration",
-				Usage:       "stop after `TIME`",
-				DefaultText: "until Ctrl-C or the job's end",
-				EnvVars:     []string{"GPUPROF_DURATION"},
-			},
+			textFlag("pid", "", "record process `N` and its descendants"),
+			textFlag("cgroup", "", "record the processes in and below the cgroup at `PATH`"),
+			textFlag("duration", "until Ctrl-C or the job's end", "stop after `TIME`"),
 		}, recordingFlags("auto, ebpf or off")...),
 		Action: attach,
 	}
@@ -53,10 +41,10 @@ func attach(c *cli.Context) error {
 	return recordUntilStopped(c, request, duration, "Ctrl-C or the job's end", &keeper.Keeper{})
 }
 
-// recordUntilStopped records a job that it did not start. A duration of 0 is no limit.
 // storeTimeout is within the 5 s that Nomad gives a task to stop.
 const storeTimeout = 2 * time.Second
 
+// recordUntilStopped records a job that it did not start. A duration of 0 is no limit.
 func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.Duration, until string, k *keeper.Keeper) error {
 	recording, err := newRecording(c, request)
 	if err != nil {
@@ -104,16 +92,16 @@ func parseAttachment(c *cli.Context) (request protocol.Request, duration time.Du
 	if request, err = parseRequest(c, false); err != nil {
 		return request, 0, err
 	}
-	pid, badPID := strconv.ParseUint(c.String("pid"), 10, 31)
+	pid, badPID := parsePID(c.String("pid"))
 	duration, badDuration := time.ParseDuration(c.String("duration"))
-	request.Attach, request.PID, request.Cgroup = true, int(pid), c.String("cgroup")
+	request.Attach, request.PID, request.Cgroup = true, pid, c.String("cgroup")
 	switch {
 	case c.Args().Present():
-		err = fmt.Errorf("cannot use %q here; name the job with --pid N or --cgroup PATH", c.Args().First())
+		err = noArguments(c, "name the job with --pid N or --cgroup PATH")
 	case (c.String("pid") == "") == (request.Cgroup == ""):
 		err = errors.New("attach takes one job; name it with either --pid N or --cgroup PATH")
 	case request.Cgroup == "" && badPID != nil:
-		err = fmt.Errorf("cannot use --pid %q; give one process's number", c.String("pid"))
+		err = badPID
 	case c.String("duration") != "" && (badDuration != nil || duration <= 0):
 		err = fmt.Errorf("cannot use --duration %q; give a time with its unit, such as 30s or 5m", c.String("duration"))
 	case request.Probes == "python":

@@ -23,7 +23,7 @@ func captureCommand() *cli.Command {
 		Usage:     "run PyTorch's profiler for a few steps of a running job, and report on it",
 		UsageText: "gpuprof capture [--steps N] [DIR]",
 		Flags: []cli.Flag{
-			&cli.Int64Flag{Name: "steps", Value: 3, Usage: "capture `N` steps", EnvVars: []string{"GPUPROF_STEPS"}},
+			&cli.Int64Flag{Name: "steps", Value: 3, Usage: "capture `N` steps", EnvVars: variableOf("steps")},
 		},
 		Action: func(c *cli.Context) error {
 			return untilInterrupted(c, func(ctx context.Context, dir string) error {

@@ -20,6 +20,10 @@ func (r *repeated) Set(value string) error {
 
 func (r *repeated) String() string { return strings.Join(*r, " ") }
 
+func repeatedFlag(name string, values *repeated, usage string) cli.Flag {
+	return &cli.GenericFlag{Name: name, Value: values, Usage: usage + "; may be repeated", EnvVars: variableOf(name)}
+}
+
 // idleFlag refuses a flag that would check nothing, and so let a run pass unseen.
 func idleFlag(c *cli.Context) error {
 	typed := func(name string) (times int) {
@@ -55,35 +59,11 @@ func checkCommand() *cli.Command {
 		Flags: append(
 			workloadFlags(),
 			formatFlag(formats...),
-			&cli.GenericFlag{
-				Name:    "baseline",
-				Value:   &baselines,
-				Usage:   "a run directory or a JSON report at `PATH` to compare with; may be repeated",
-				EnvVars: []string{"GPUPROF_BASELINE"},
-			},
-			&cli.StringFlag{
-				Name:        "tolerance",
-				Usage:       "`SHARE` by which steps may be slower than the baseline's",
-				DefaultText: "5%",
-				EnvVars:     []string{"GPUPROF_TOLERANCE"},
-			},
-			&cli.GenericFlag{
-				Name:    "max",
-				Value:   &most,
-				Usage:   "an upper limit, as `FIGURE=VALUE`; may be repeated",
-				EnvVars: []string{"GPUPROF_MAX"},
-			},
-			&cli.GenericFlag{
-				Name:    "min",
-				Value:   &least,
-				Usage:   "a lower limit, as `FIGURE=VALUE`; may be repeated",
-				EnvVars: []string{"GPUPROF_MIN"},
-			},
-			&cli.StringFlag{
-				Name:    "limits",
-				Usage:   "`FILE` with a limit on each line, such as step.p99 <= 250ms",
-				EnvVars: []string{"GPUPROF_LIMITS"},
-			},
+			repeatedFlag("baseline", &baselines, "a run directory or a JSON report at `PATH` to compare with"),
+			textFlag("tolerance", "5%", "`SHARE` by which steps may be slower than the baseline's"),
+			repeatedFlag("max", &most, "an upper limit, as `FIGURE=VALUE`"),
+			repeatedFlag("min", &least, "a lower limit, as `FIGURE=VALUE`"),
+			textFlag("limits", "", "`FILE` with a limit on each line, such as step.p99 <= 250ms"),
 			&cli.BoolFlag{Name: "list", Usage: "list the figures that a limit can name, with their values in a run"},
 		),
 		Action: func(c *cli.Context) error {

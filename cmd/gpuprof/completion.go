@@ -42,11 +42,9 @@ fi
 
 func completionCommand() *cli.Command {
 	return &cli.Command{
-		Name:            "completion",
-		Usage:           "print completions for a shell",
-		UsageText:       "gpuprof completion bash|zsh|fish",
-		HideHelpCommand: true,
-		OnUsageError:    usageError(exitUsage),
+		Name:      "completion",
+		Usage:     "print completions for a shell",
+		UsageText: "gpuprof completion bash|zsh|fish",
 		Action: func(c *cli.Context) (err error) {
 			var script string
 			switch strings.Join(c.Args().Slice(), " ") {

@@ -23,25 +23,14 @@ const (
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name:            "doctor",
-		Usage:           "show what this node has, and what can be measured on it",
-		UsageText:       "gpuprof doctor [--format text|json] [--bench] [--dir DIR] [--ssh HOST]...",
-		HideHelpCommand: true,
-		OnUsageError:    usageError(exitUsage),
+		Name:      "doctor",
+		Usage:     "show what this node has, and what can be measured on it",
+		UsageText: "gpuprof doctor [--format text|json] [--bench] [--dir DIR] [--ssh HOST]...",
 		Flags: []cli.Flag{
 			formatFlag("text", "json"),
-			&cli.BoolFlag{
-				Name:    "bench",
-				Usage:   "also time a matrix product on the CPUs, and uncached reads of DIR",
-				EnvVars: []string{"GPUPROF_BENCH"},
-			},
-			&cli.StringFlag{
-				Name:        "dir",
-				Usage:       "`DIR` whose free space and speed to show",
-				DefaultText: "the current one",
-				EnvVars:     []string{"GPUPROF_DIR"},
-			},
-			&cli.StringSliceFlag{Name: "ssh", Usage: "also examine `HOST`, and show where nodes differ", EnvVars: []string{"GPUPROF_SSH"}},
+			switchFlag("bench", "also time a matrix product on the CPUs, and uncached reads of DIR"),
+			textFlag("dir", "the current one", "`DIR` whose free space and speed to show"),
+			listFlag("ssh", "also examine `HOST`, and show where nodes differ"),
 		},
 		Action: examine,
 	}
@@ -50,13 +39,9 @@ func doctorCommand() *cli.Command {
 func examine(c *cli.Context) error {
 	format, badFormat := formatOf(c, "text", "json")
 	hosts, badHost := distinctHosts(c.StringSlice("ssh"))
-	switch err := cmp.Or(badHost, badFormat); {
-	case err != nil:
+	if err := cmp.Or(badHost, badFormat, noArguments(c, anotherDir+", and each host with --ssh")); err != nil {
 		return err
-	case c.Args().Present():
-		return fmt.Errorf("cannot use %q here; name a directory with --dir, and each host with --ssh", c.Args().First())
 	}
-
 	survey, err := gather(c, hosts)
 	if err != nil {
 		return err

@@ -23,12 +23,7 @@ func exportCommand() *cli.Command {
 		Flags: []cli.Flag{
 			// GPUPROF_FORMAT is for reports, and names none of these.
 			&cli.StringFlag{Name: "format", Value: exportFormats[0], Usage: "`FORMAT`: " + strings.Join(exportFormats, ", ")},
-			&cli.StringFlag{
-				Name:        "steps",
-				Usage:       "export steps `A:B`, where B is not included",
-				DefaultText: "the first 200",
-				EnvVars:     []string{"GPUPROF_STEPS"},
-			},
+			textFlag("steps", "the first 200", "export steps `A:B`, where B is not included"),
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, which for tensorboard is a directory", DefaultText: "standard output"},
 		},
 		Action: func(c *cli.Context) error {

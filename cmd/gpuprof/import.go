@@ -20,36 +20,38 @@ func importCommand() *cli.Command {
 		Name:      "import",
 		Usage:     "make a run of torch.profiler's traces, and report on it",
 		UsageText: "gpuprof import [-o DIR] TRACE...",
-		Flags: []cli.Flag{&cli.StringFlag{
-			Name: "output", Aliases: []string{"o"}, EnvVars: []string{"GPUPROF_OUTPUT"},
-			Usage: "write the run to `DIR`", DefaultText: "gpuprof-imported-XXXX",
-		}},
-		Action: importTraces,
+		Flags:     []cli.Flag{outputFlag("gpuprof-imported-XXXX")},
+		Action:    importTraces,
 	}
 }
 
 func importTraces(c *cli.Context) error {
 	// The heap is mostly events with no pointers, so collecting it often costs little and keeps it small.
 	debug.SetGCPercent(15)
-	summary := report.New()
-	var text bytes.Buffer
-	opts := capture.ImportOptions{
-		Traces: c.Args().Slice(),
-		Dir:    cmp.Or(c.String("output"), "gpuprof-imported-"+strings.ToLower(rand.Text()[:4])),
-		Warn:   warn,
-		OnRows: summary.Add,
-		Report: func(manifest trace.Manifest) []byte {
-			summary.AddManifest(manifest)
-			_ = summary.WriteText(&text)
-			return text.Bytes()
-		},
-	}
+	dir := cmp.Or(c.String("output"), randomName("gpuprof-imported"))
 	ctx, stop := interruptible(c)
 	defer stop()
+	r := runReport{Summary: report.New()}
+	opts := capture.ImportOptions{Traces: c.Args().Slice(), Dir: dir, Warn: warn, OnRows: r.Add, Report: r.finish}
 	if err := capture.Import(ctx, opts); err != nil {
 		return err
 	}
-	_, err := text.WriteTo(c.App.Writer)
-	_, _ = fmt.Fprintf(c.App.ErrWriter, "\nSaved in %s\n", opts.Dir)
+	_, err := r.text.WriteTo(c.App.Writer)
+	_, _ = fmt.Fprintf(c.App.ErrWriter, "\nSaved in %s\n", dir)
 	return err
+}
+
+func randomName(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:4]) }
+
+// runReport is made from the rows of a run as this process writes them.
+type runReport struct {
+	*report.Summary
+	text bytes.Buffer
+}
+
+// finish gives the text of report.txt.
+func (r *runReport) finish(manifest trace.Manifest) []byte {
+	r.AddManifest(manifest)
+	_ = r.WriteText(&r.text)
+	return r.text.Bytes()
 }

@@ -2,12 +2,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"reflect"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,6 +17,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuprof/gpuprof/tracer/redact"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -30,19 +33,44 @@ func newApp() *cli.App {
 		Usage:          "profile a training job, with no change to it",
 		UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
 		Version:        describeBuild(),
-		Commands:       addVerbose(slices.Concat(recordingCommands(), readingCommands(), others)),
+		Commands:       withDefaults(slices.Concat(recordingCommands(), readingCommands(), others)),
 		OnUsageError:   usageError(exitUsage),
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action:         withoutCommand("see `gpuprof --help`"),
 	}
 }
 
+// withDefaults gives commands what they all share.
+func withDefaults(commands []*cli.Command) []*cli.Command {
+	for _, command := range commands {
+		withDefaults(command.Subcommands)
+		command.HideHelpCommand = true
+		if command.OnUsageError == nil {
+			command.OnUsageError = usageError(exitUsage)
+		}
+		if command.Flags != nil {
+			addVerbose(command)
+		}
+	}
+	return commands
+}
+
+// version is set by the Makefile. Without it, Go's own record of the build stands in.
+var version string
+
+func describeBuild() string {
+	recorded := "unknown"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		recorded = strings.TrimPrefix(info.Main.Version, "v")
+	}
+	return fmt.Sprintf("%s, a training profiler (%s/%s, %s, %s; run format %d)",
+		cmp.Or(version, recorded), runtime.GOOS, runtime.GOARCH, runtime.Version(), abilities, trace.FormatVersion)
+}
+
 func main() {
 	err := checkRole(os.Args)
 	if err == nil {
-		app := newApp()
-		ignoreEmptyVariables(app.Commands)
-		err = app.Run(flagsFirst(os.Args))
+		err = newApp().Run(flagsFirst(os.Args))
 	}
 	if err != nil {
 		if err.Error() != "" {
@@ -53,24 +81,6 @@ func main() {
 			code = coder.ExitCode()
 		}
 		os.Exit(code)
-	}
-}
-
-// ignoreEmptyVariables takes NAME= as unset, as templates and job files write it. The job still gets the variable.
-func ignoreEmptyVariables(commands []*cli.Command) {
-	// An empty token is more likely a secret that went missing.
-	isEmpty := func(name string) bool { return strings.TrimSpace(os.Getenv(name)) == "" && name != tokenVariable }
-	isSet := func(name string) bool { _, set := os.LookupEnv(name); return set }
-	for _, command := range commands {
-		for _, flag := range command.Flags {
-			// Each kind of flag is a type of its own, with no method for this.
-			if variables := reflect.ValueOf(flag).Elem().FieldByName("EnvVars"); variables.Len() == 1 {
-				if name := variables.Index(0).String(); isSet(name) && isEmpty(name) {
-					variables.SetZero()
-				}
-			}
-		}
-		ignoreEmptyVariables(command.Subcommands)
 	}
 }
 

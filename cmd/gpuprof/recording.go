@@ -15,11 +15,9 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
-	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/tracer"
+	"github.com/gpuprof/gpuprof/tracer/node"
 )
-
-const recorderVariable = "GPUPROF_RECORDER"
 
 // journalVariable is for developers. If it is 1, the run keeps what the tests need to replay it.
 const journalVariable = "GPUPROF_DEV_JOURNAL"
@@ -32,65 +30,21 @@ var checkRole = recorder.CheckRole
 // recordingFlags are those that run and attach share.
 func recordingFlags(sources string) []cli.Flag {
 	return append([]cli.Flag{
-		&cli.StringFlag{
-			Name:        "output",
-			Aliases:     []string{"o"},
-			Usage:       "write the run to `DIR`",
-			DefaultText: "gpuprof-DATE-TIME-XXXX",
-			EnvVars:     []string{"GPUPROF_OUTPUT"},
-		},
-		&cli.StringFlag{
-			Name:    "probes",
-			Value:   defaultProbes,
-			Usage:   "`SOURCE` of steps and calls: " + sources,
-			EnvVars: []string{"GPUPROF_PROBES"},
-		},
-		&cli.StringFlag{
-			Name:    "budget",
-			Value:   defaultBudget,
-			Usage:   "`SHARE` of any thread's time that probes may take; 100% traces every call",
-			EnvVars: []string{"GPUPROF_BUDGET"},
-		},
-		&cli.StringFlag{
-			Name:    "stacks",
-			Value:   "on",
-			Usage:   "turn sampling of the job's Python stacks `on|off`",
-			EnvVars: []string{"GPUPROF_STACKS"},
-		},
-		&cli.StringFlag{
-			Name:        "gpus",
-			Usage:       "`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none",
-			DefaultText: "those it uses or is given",
-			EnvVars:     []string{"GPUPROF_GPUS"},
-		},
-		&cli.StringFlag{
-			Name:    "dcgm-exporter",
-			Usage:   "`URL` of this node's dcgm-exporter, for work figures on cards before Hopper",
-			EnvVars: []string{"GPUPROF_DCGM_EXPORTER"},
-		},
-		&cli.StringFlag{
-			Name:        "run-id",
-			Usage:       "`ID` under which several commands record into one directory",
-			DefaultText: "random",
-			EnvVars:     []string{"GPUPROF_RUN_ID"},
-		},
-		&cli.StringFlag{
-			Name:        "hang-after",
-			Usage:       "call it a hang after `TIME` with no progress, or never",
-			DefaultText: "20 steps, and at least 30s",
-			EnvVars:     []string{"GPUPROF_HANG_AFTER"},
-		},
-		&cli.StringFlag{
-			Name:    "step-symbol",
-			Usage:   "end a step at each call of a native function, as `LIBRARY:FUNCTION`",
-			EnvVars: []string{"GPUPROF_STEP_SYMBOL"},
-		},
-		&cli.StringFlag{
-			Name:        "recorder",
-			Usage:       "`PATH` of a copy of gpuprof that has eBPF's capabilities",
-			DefaultText: "gpuprof-recorder, beside gpuprof or on the PATH",
-			EnvVars:     []string{recorderVariable},
-		},
+		outputFlag("gpuprof-DATE-TIME-XXXX"),
+		flagWithDefault("probes", defaultProbes, "`SOURCE` of steps and calls: "+sources),
+		flagWithDefault("budget", defaultBudget,
+			"`SHARE` of any thread's time that probes may take; 100% traces every call"),
+		flagWithDefault("stacks", "on", "turn sampling of the job's Python stacks `on|off`"),
+		textFlag("gpus", "those it uses or is given",
+			"`LIST` of the job's cards: indices or UUIDs from nvidia-smi -L, all, or none"),
+		textFlag("dcgm-exporter", "",
+			"`URL` of this node's dcgm-exporter, for work figures on cards before Hopper"),
+		textFlag("run-id", "random", "`ID` under which several commands record into one directory"),
+		textFlag("hang-after", "20 steps, and at least 30s",
+			"call it a hang after `TIME` with no progress, or never"),
+		textFlag("step-symbol", "", "end a step at each call of a native function, as `LIBRARY:FUNCTION`"),
+		textFlag("recorder", "gpuprof-recorder, beside gpuprof or on the PATH",
+			"`PATH` of a copy of gpuprof that has eBPF's capabilities"),
 	}, workloadFlags()...)
 }
 
@@ -102,6 +56,26 @@ func newRecording(c *cli.Context, request protocol.Request) (client *recorder.Cl
 	return client, request.Refuse(err)
 }
 
+// tryPrivilegedCopy corrects what doctor found with its own privilege, since a run would use the copy's.
+func tryPrivilegedCopy(found *node.Report) {
+	path, err := recorder.FindCopy(os.Getenv("GPUPROF_RECORDER"))
+	if path == "" && err == nil {
+		return
+	}
+	if err == nil {
+		err = recorder.TryCopy(path)
+	}
+	for i := range found.Capabilities {
+		switch c := &found.Capabilities[i]; {
+		case err == nil && (c.ID == "steps" || c.ID == "calls"):
+			c.Works, c.Detail, c.Remedy = new(true), "eBPF, through "+path, nil
+		case err != nil && c.ID == "calls" && c.Remedy != nil:
+			c.Detail, _, _ = strings.Cut(err.Error(), "; ")
+			c.Remedy = new("have an administrator renew the privileged copy, as docs/privilege.md says")
+		}
+	}
+}
+
 // parseRequest takes the flags that recordingFlags has. If the job must run, a bad value gives way to the default.
 func parseRequest(c *cli.Context, mustRun bool) (protocol.Request, error) {
 	request := protocol.Request{Verbose: c.Bool("verbose"), Options: tracer.Options{
@@ -110,9 +84,9 @@ func parseRequest(c *cli.Context, mustRun bool) (protocol.Request, error) {
 		KeepJournal: os.Getenv(journalVariable) == "1",
 	}}
 	var errs [6]error
-	request.Budget, errs[0] = setting.Budget("--budget", cmp.Or(c.String("budget"), defaultBudget))
-	request.HangAfter, errs[1] = setting.HangAfter("--hang-after", c.String("hang-after"))
-	request.Stacks, errs[2] = setting.OnOrOff("--stacks", c.String("stacks"))
+	request.Budget, errs[0] = parseBudget("--budget", cmp.Or(c.String("budget"), defaultBudget))
+	request.HangAfter, errs[1] = parseHangAfter("--hang-after", c.String("hang-after"))
+	request.Stacks, errs[2] = parseOnOrOff("--stacks", c.String("stacks"))
 	request.Workload, errs[3] = workloadOf(c)
 	request.Probes, errs[4] = checkProbes(cmp.Or(c.String("probes"), defaultProbes))
 	request.RunID, errs[5] = checkRunID(c.String("run-id"))

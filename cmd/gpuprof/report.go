@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/report/fleet"
 	"github.com/gpuprof/gpuprof/report/store"
@@ -32,16 +31,13 @@ func reportCommand() *cli.Command {
 				Name:        "attempt",
 				Usage:       "report only on attempt `N` of a job that was started several times",
 				DefaultText: "all together",
-				EnvVars:     []string{"GPUPROF_ATTEMPT"},
+				EnvVars:     variableOf("attempt"),
 			},
 			// GPUPROF_STEPS is export's and capture's, so these have no variables.
 			&cli.StringFlag{Name: "rank", Usage: "report only on rank `R`"},
 			&cli.StringFlag{Name: "steps", Usage: "report only on steps `A:B`, where B is not included"},
-			&cli.StringFlag{
-				Name:    "by",
-				Usage:   "add up the store's jobs, or the runs in and below the directories, by `KEY`: user, account, partition, job, finding, node or card",
-				EnvVars: []string{"GPUPROF_BY"},
-			},
+			textFlag("by", "",
+				"add up the store's jobs, or the runs in and below the directories, by `KEY`: user, account, partition, job, finding, node or card"),
 			&cli.StringFlag{
 				Name:  "since",
 				Usage: "with --by, leave out what ended before a date or over a `TIME` ago, such as 30d",
@@ -115,7 +111,7 @@ func reportJob(c *cli.Context, format string) error {
 }
 
 func reportMany(c *cli.Context, format string) error {
-	since, err := setting.Since("--since", c.String("since"), time.Now())
+	since, err := parseSince("--since", c.String("since"), time.Now())
 	opts := fleet.Options{Dirs: c.Args().Slice(), By: strings.ToLower(c.String("by")), Since: since, Format: format}
 	if err == nil && len(opts.Dirs) == 0 {
 		if opts.Store, err = storeOf(c); err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
-	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap"
 	"github.com/gpuprof/gpuprof/wrap/job"
@@ -24,40 +23,18 @@ const abilities = "records and reads runs"
 func recordingCommands() []*cli.Command {
 	return []*cli.Command{
 		{
-			Name:            "run",
-			Usage:           "profile a command, and exit as it did",
-			UsageText:       "gpuprof run [-o DIR] [--capture A:B|auto] [--phase PHASE=MODULE:FUNCTION]... [--range MODULE:FUNCTION]... -- COMMAND...",
-			HideHelpCommand: true,
-			OnUsageError:    usageError(exitNotStarted),
+			Name:         "run",
+			Usage:        "profile a command, and exit as it did",
+			UsageText:    "gpuprof run [-o DIR] [--capture A:B|auto] [--phase PHASE=MODULE:FUNCTION]... [--range MODULE:FUNCTION]... -- COMMAND...",
+			OnUsageError: usageError(exitNotStarted),
 			Flags: append(
 				recordingFlags("auto, ebpf, python or off"),
-				&cli.StringSliceFlag{
-					Name:    "phase",
-					Usage:   "mark a Python function, as `PHASE=MODULE:FUNCTION`, where PHASE is data, eval, checkpoint, step or another",
-					EnvVars: []string{"GPUPROF_PHASE"},
-				},
-				&cli.StringSliceFlag{
-					Name:    "range",
-					Usage:   "time each call of a Python function, in a loader's workers too, as `MODULE:FUNCTION`",
-					EnvVars: []string{"GPUPROF_RANGE"},
-				},
-				&cli.StringFlag{
-					Name:    "capture",
-					Value:   "off",
-					Usage:   "`STEPS` to run PyTorch's profiler for: A:B for A to B-1, auto, or off",
-					EnvVars: []string{"GPUPROF_CAPTURE"},
-				},
-				&cli.StringFlag{
-					Name:    "device-timing",
-					Value:   "on",
-					Usage:   "turn the timing of steps on the GPU's clock `on|off`",
-					EnvVars: []string{"GPUPROF_DEVICE_TIMING"},
-				},
-				&cli.StringFlag{
-					Name:    "user",
-					Usage:   "as root, run the job and write the files as `NAME`",
-					EnvVars: []string{"GPUPROF_USER"},
-				},
+				listFlag("phase",
+					"mark a Python function, as `PHASE=MODULE:FUNCTION`, where PHASE is data, eval, checkpoint, step or another"),
+				listFlag("range", "time each call of a Python function, in a loader's workers too, as `MODULE:FUNCTION`"),
+				flagWithDefault("capture", "off", "`STEPS` to run PyTorch's profiler for: A:B for A to B-1, auto, or off"),
+				flagWithDefault("device-timing", "on", "turn the timing of steps on the GPU's clock `on|off`"),
+				textFlag("user", "", "as root, run the job and write the files as `NAME`"),
 			),
 			Action: func(c *cli.Context) error {
 				err := run(c)
@@ -99,7 +76,7 @@ func run(c *cli.Context) error {
 	}
 	request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase")
 	request.Ranges, request.Capture = c.StringSlice("range"), c.String("capture")
-	request.DeviceTiming, err = setting.OnOrOff("--device-timing", c.String("device-timing"))
+	request.DeviceTiming, err = parseOnOrOff("--device-timing", c.String("device-timing"))
 	if err := request.Refuse(err); err != nil {
 		return err
 	}

@@ -11,26 +11,16 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-const tokenVariable = "GPUPROF_TOKEN"
-
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "serve",
 		Usage:     "explore a run, a directory of runs or a store in the browser, and give Prometheus /metrics",
 		UsageText: "gpuprof serve [--listen ADDR] [--token auto] [DIR...]",
 		Flags: []cli.Flag{
-			&cli.StringFlag{
-				Name:        "listen",
-				Usage:       "`HOST:PORT` to listen on; any but loopback needs --token",
-				DefaultText: "127.0.0.1:7719, or a free port",
-				EnvVars:     []string{"GPUPROF_LISTEN"},
-			},
-			&cli.StringFlag{
-				Name:        "token",
-				Usage:       "`SECRET` that every request must have, your own too, or auto to make one up",
-				DefaultText: "one that only other users need",
-				EnvVars:     []string{tokenVariable},
-			},
+			textFlag("listen", "127.0.0.1:7719, or a free port",
+				"`HOST:PORT` to listen on; any but loopback needs --token"),
+			textFlag("token", "one that only other users need",
+				"`SECRET` that every request must have, your own too, or auto to make one up"),
 		},
 		Action: func(c *cli.Context) error {
 			// Prometheus trims its credentials_file too.

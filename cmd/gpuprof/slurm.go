@@ -13,7 +13,6 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/keeper"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
-	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/slurm"
 	"github.com/gpuprof/gpuprof/tracer"
 	identity "github.com/gpuprof/gpuprof/wrap/job"
@@ -25,16 +24,11 @@ func slurmCommand() *cli.Command {
 	config := configFlag()
 	flags := []cli.Flag{
 		config,
-		&cli.StringFlag{
-			Name:    "log",
-			Value:   defaultLog,
-			Usage:   "log the hook's errors to `FILE`",
-			EnvVars: []string{"GPUPROF_LOG"},
-		},
+		flagWithDefault("log", defaultLog, "log the hook's errors to `FILE`"),
 	}
 	hook := func(name, usage string, body hookBody) *cli.Command {
 		return &cli.Command{
-			Name: name, Usage: usage, Flags: flags, HideHelpCommand: true,
+			Name: name, Usage: usage, Flags: flags,
 			Action: func(c *cli.Context) error { return runHook(c, body) },
 			OnUsageError: func(c *cli.Context, err error, _ bool) error {
 				return runHook(c, func(*cli.Context, slurm.Job) error {
@@ -44,18 +38,16 @@ func slurmCommand() *cli.Command {
 		}
 	}
 	return &cli.Command{
-		Name: "slurm", Usage: "hooks that profile every job of a cluster", HideHelpCommand: true, OnUsageError: usageError(exitUsage),
+		Name: "slurm", Usage: "hooks that profile every job of a cluster",
 		Action: withoutCommand("use `gpuprof slurm` with prolog, epilog or check"),
 		Subcommands: []*cli.Command{
 			hook("prolog", "start recording a job; always exits 0", prolog),
 			hook("epilog", "finish the recording; always exits 0", func(_ *cli.Context, job slurm.Job) error { return job.Epilog() }),
 			{
-				Name:            "check",
-				Usage:           "check the settings file, and print the settings in effect",
-				Flags:           []cli.Flag{config},
-				HideHelpCommand: true,
-				OnUsageError:    usageError(exitUsage),
-				Action:          checkConfig,
+				Name:   "check",
+				Usage:  "check the settings file, and print the settings in effect",
+				Flags:  []cli.Flag{config},
+				Action: checkConfig,
 			},
 			{Name: starterCommand, Hidden: true, Flags: flags, Action: runStarter},
 			{Name: keeper.OutcomeCommand, Hidden: true, Action: addOutcome},
@@ -96,11 +88,11 @@ func readConfig(c *cli.Context) (config slurm.Config, request protocol.Request, 
 		HookDir: config.HookDir, Capture: config.Capture,
 	}
 	var badBudget, badHangAfter, badStacks, badTiming error
-	request.Stacks, badStacks = setting.OnOrOff("stacks", config.Stacks)
-	request.DeviceTiming, badTiming = setting.OnOrOff("device_timing", config.DeviceTiming)
-	request.Budget, badBudget = setting.Budget("budget", config.Budget)
-	request.HangAfter, badHangAfter = setting.HangAfter("hang_after", config.HangAfter)
-	_, badRetention := setting.Period("store_retention", config.StoreRetention)
+	request.Stacks, badStacks = parseOnOrOff("stacks", config.Stacks)
+	request.DeviceTiming, badTiming = parseOnOrOff("device_timing", config.DeviceTiming)
+	request.Budget, badBudget = parseBudget("budget", config.Budget)
+	request.HangAfter, badHangAfter = parseHangAfter("hang_after", config.HangAfter)
+	_, badRetention := parsePeriod("store_retention", config.StoreRetention)
 	if !tracer.IsExporterAddress(config.DCGMExporter) {
 		err = errors.New("dcgm_exporter is not an HTTP address; give one such as http://localhost:9400/metrics")
 	}
@@ -161,6 +153,6 @@ func startRecorder(c *cli.Context, job slurm.Job) error {
 	request.Await, request.GPUs, request.Job = job.Cgroups(), job.GPUs(), identity.Identify(os.Environ())
 	request.GPUNumbering = keeper.Numbering(conf, os.Getenv("SLURMD_NODENAME"), job.Slurmd().GPUPlugin())
 	request.Dir, request.RunID, request.Tasks = config.Dir(job), job.RunID(), job.Nodes()
-	retention, _ := setting.Period("store_retention", config.StoreRetention) // readConfig has checked it.
+	retention, _ := parsePeriod("store_retention", config.StoreRetention) // readConfig has checked it.
 	return keeper.KeepSlurmJob(job, config, retention, request, openLog(c))
 }

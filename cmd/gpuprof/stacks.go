@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -48,14 +47,14 @@ func readStacks(ctx context.Context, c *cli.Context, dir string) (*stacks.Result
 	if !c.IsSet("pid") {
 		return stacks.Request(ctx, dir)
 	}
-	switch pid, err := strconv.ParseUint(c.String("pid"), 10, 31); {
-	case c.Args().Present():
+	if c.Args().Present() {
 		return nil, errors.New("stacks takes one job; name it with either --pid N or its run's directory")
-	case err != nil:
-		return nil, fmt.Errorf("cannot use --pid %q; give one process's number", c.String("pid"))
-	default:
-		return stacksOf(int(pid))
 	}
+	pid, err := parsePID(c.String("pid"))
+	if err != nil {
+		return nil, err
+	}
+	return stacksOf(pid)
 }
 
 func showStacks(out io.Writer, result *stacks.Result) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -8,22 +9,16 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/setting"
 	"github.com/gpuprof/gpuprof/report/store"
 	"github.com/gpuprof/gpuprof/slurm"
 )
 
 func configFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name:    "config",
-		Value:   "/etc/gpuprof/slurm.toml",
-		Usage:   "read the cluster's settings from `FILE`",
-		EnvVars: []string{"GPUPROF_CONFIG"},
-	}
+	return flagWithDefault("config", "/etc/gpuprof/slurm.toml", "read the cluster's settings from `FILE`")
 }
 
 func storeFlag(usage string) cli.Flag {
-	return &cli.StringFlag{Name: "store", Usage: usage, EnvVars: []string{"GPUPROF_STORE"}}
+	return textFlag("store", "", usage)
 }
 
 // storeOf gives the store that a flag or the settings name.
@@ -45,12 +40,8 @@ func compactCommand() *cli.Command {
 		UsageText: "gpuprof compact [--store DIR] [--retention TIME]",
 		Flags: []cli.Flag{
 			storeFlag("the store's `DIR`, if it is not the one in slurm.toml"), configFlag(),
-			&cli.StringFlag{
-				Name:        "retention",
-				Usage:       "drop the months that ended over `TIME` ago, such as 400d",
-				DefaultText: "store_retention, for the store in slurm.toml",
-				EnvVars:     []string{"GPUPROF_RETENTION"},
-			},
+			textFlag("retention", "store_retention, for the store in slurm.toml",
+				"drop the months that ended over `TIME` ago, such as 400d"),
 		},
 		Action: compact,
 	}
@@ -63,11 +54,8 @@ func isSameDir(a, b string) bool {
 }
 
 func compact(c *cli.Context) error {
-	if c.Args().Present() {
-		return fmt.Errorf("cannot use %q here; name the store with --store", c.Args().First())
-	}
 	dir, err := storeOf(c)
-	if err != nil {
+	if err := cmp.Or(noArguments(c, "name the store with --store"), err); err != nil {
 		return err
 	}
 	retention := c.String("retention")
@@ -75,7 +63,7 @@ func compact(c *cli.Context) error {
 	if retention == "" && badConfig == nil && isSameDir(config.Store, dir) {
 		retention = config.StoreRetention
 	}
-	keep, err := setting.Period("--retention", retention)
+	keep, err := parsePeriod("--retention", retention)
 	if err != nil {
 		return err
 	}

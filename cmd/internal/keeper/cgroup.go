@@ -20,10 +20,10 @@ const (
 	maxThreads = 1024
 )
 
-// LeaveSlurmd moves this process, and so the recorder that it will start, into a cgroup of their own. In slurmd's they
+// leaveSlurmd moves this process, and so the recorder that it will start, into a cgroup of their own. In slurmd's they
 // would count against its memory, and on cgroup version 2 keep systemd from starting it again.
 // The job's user cannot attach to them, and so cannot use this cgroup to run anything outside the job's limits.
-func LeaveSlurmd(name string, maxBytes int64) (problems error) {
+func leaveSlurmd(name string, maxBytes int64) (problems error) {
 	self, err := procfs.Self()
 	if err != nil {
 		return err

@@ -35,18 +35,18 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 	debug.SetGCPercent(25)
 	k := &Keeper{
 		Store: config.Store, TextfileDir: config.TextfileDir, Retention: retention,
-		Name: job.Name(), Job: SlurmJob(job.UID, job.GPUs()),
+		Name: job.Name(), Job: slurmRow(job.UID, job.GPUs()),
 		Warn: func(warning string) { recorder.Log(log, job.RunID(), warning) },
 	}
 	k.Job.RunDir, request.WantsStatus = request.Dir, k.WantsStatus()
-	ended, offer := make(chan os.Signal, 1), Offer(k.Name)
+	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, syscall.SIGTERM)
 	signal.Ignore(syscall.SIGPIPE)
 	if err := job.Keep(); err != nil {
 		return err
 	}
-	offer.Promise()
-	if err := LeaveSlurmd(k.Name, 2*request.MaxMemoryBytes+roomForHelpers); err != nil {
+	job.PromiseHook()
+	if err := leaveSlurmd(k.Name, 2*request.MaxMemoryBytes+roomForHelpers); err != nil {
 		k.Warn(fmt.Sprintf("the recorder stays in slurmd's cgroup: %v; slurmd may not restart until this job has ended", err))
 	}
 	k.Begin()
@@ -60,7 +60,7 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 		return pid, err
 	})
 	noteEnd := func() {
-		offer.Withdraw()
+		job.OfferHook(nil)
 		k.Job.End, k.Job.ExitCode = time.Now(), job.Ended()
 	}
 	if err == nil {
@@ -68,7 +68,7 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 		k.follow(recording, ended, noteEnd, func(ready protocol.Reply) {
 			outcome.Dir = ready.Dir
 			if k.Job.End.IsZero() {
-				offer.Make(ready.Variables)
+				job.OfferHook(ready.Variables)
 				releaseProlog(log)
 			}
 		})
@@ -81,17 +81,16 @@ func KeepSlurmJob(job slurm.Job, config slurm.Config, retention time.Duration, r
 	}
 	k.DropMetrics()
 	if k.Job.End.IsZero() {
-		offer.Withdraw()
+		job.OfferHook(nil)
 		releaseProlog(log)
 		k.awaitEnd(ended)
 		noteEnd()
 	}
 	// Slurm may take minutes to settle, and the node may be rebooted as soon as its epilog is over.
-	if k.noteRunning(); k.Store != "" {
-		_ = k.hold() // Finish tries again, and tells.
-	}
+	k.noteRunning()
+	_ = k.hold() // Finish tries again, and tells.
 	if config.Squeue != "" && (config.Store != "" || outcome.Dir != "") {
-		if err := AskSlurm(config.Squeue, &k.Job); err != nil {
+		if err := askSlurm(config.Squeue, &k.Job); err != nil {
 			k.Warn(err.Error())
 		}
 	}
@@ -137,9 +136,7 @@ func (k *Keeper) follow(recording *recorder.Client, ended <-chan os.Signal, note
 			noteEnd()
 			recording.End(k.Job.ExitCode)
 			// The node may be rebooted before a slow recorder has finished.
-			if k.Store != "" {
-				_ = k.hold() // Finish tries again, and tells.
-			}
+			_ = k.hold() // Finish tries again, and tells.
 			ended, late = nil, time.After(recorderTimeout)
 		case <-late:
 			recording.Kill()

@@ -86,17 +86,13 @@ func (k *Keeper) Take(status protocol.Status) {
 	if k.TextfileDir == "" || len(status.Metrics) == 0 {
 		return
 	}
-	if err := k.writeMetrics(status.Metrics); err != nil && !k.hasWarned {
+	if err := slurm.ReplaceFile(k.metricsPath(), status.Metrics, 0o644); err != nil && !k.hasWarned {
 		k.hasWarned = true
 		k.Warn(fmt.Sprintf("no metrics: %v; check textfile_dir", err))
 	}
 }
 
 func (k *Keeper) metricsPath() string { return filepath.Join(k.TextfileDir, "gpuprof-"+k.Name+".prom") }
-
-func (k *Keeper) writeMetrics(text []byte) error {
-	return slurm.ReplaceFile(k.metricsPath(), text, 0o644)
-}
 
 // DropMetrics is for when the recorder has ended.
 func (k *Keeper) DropMetrics() {

@@ -43,7 +43,7 @@ func TestASqueueThatFailsOnceIsAskedAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	j := store.Job{Job: trace.Job{ID: "7"}}
-	if err := AskSlurm(squeue, &j); err != nil || ptr.Deref(j.State, "") != "TIMEOUT" {
+	if err := askSlurm(squeue, &j); err != nil || ptr.Deref(j.State, "") != "TIMEOUT" {
 		t.Errorf("got %v and %v", j.State, err)
 	}
 }

@@ -30,8 +30,8 @@ func count(text string) *int32 {
 	return new(int32(n))
 }
 
-// SlurmJob is what a prolog's variables say. cards is their list, with commas between.
-func SlurmJob(uid, cards string) store.Job {
+// slurmRow is what a prolog's variables say. cards is their list, with commas between.
+func slurmRow(uid, cards string) store.Job {
 	number, _ := strconv.ParseUint(uid, 10, 32)
 	j := store.Job{Job: *job.Identify(os.Environ()), UID: uint32(number), Start: time.Now(), Nodes: count(os.Getenv("SLURM_JOB_NUM_NODES"))}
 	// A report names nodes as they name themselves.
@@ -55,8 +55,8 @@ const squeueFields = "JobID:|,State:|,TimeLimit:|,Account:|,ArrayJobID:|,ArrayTa
 // retryUpTo is the longest wait after which a failure of squeue is tried again.
 const retryUpTo = 10 * time.Second
 
-// AskSlurm fills in how a job ended and what it was given, which no hook is told. Slurm settles that only after every node's epilog.
-func AskSlurm(squeue string, j *store.Job) error {
+// askSlurm fills in how a job ended and what it was given, which no hook is told. Slurm settles that only after every node's epilog.
+func askSlurm(squeue string, j *store.Job) error {
 	// A large job's nodes must not all ask at once.
 	time.Sleep(rand.N(time.Duration(max(ptr.Deref(j.Nodes, 1), 1)) * 10 * time.Millisecond))
 	for wait := 100 * time.Millisecond; wait < 4*time.Minute; wait *= 2 {

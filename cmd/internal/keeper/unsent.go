@@ -31,7 +31,10 @@ type unsent struct {
 // hold saves the ended job on this node, as it is now. Its file is locked for as long as it is open.
 func (k *Keeper) hold() (problems error) {
 	job := unsent{k.Job, k.Store}
-	if k.held != nil {
+	switch {
+	case k.Store == "":
+		return nil
+	case k.held != nil:
 		return appendTo(k.held, job)
 	}
 	for _, dir := range unsentDirs {

@@ -1,19 +1,24 @@
-package nomad
+//go:build linux && cgo
+
+package keeper
 
 import (
 	"path"
 	"slices"
 	"testing"
+
+	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 )
 
-func siblingsWith(name, value string) (Allocation, error) {
+func siblingsWith(name, value string) (request protocol.Request, err error) {
 	env := map[string]string{"NOMAD_ALLOC_ID": "a1", "NOMAD_TASK_NAME": "profiler", "NOMAD_ALLOC_DIR": "/alloc"}
 	env[name] = value
-	return Siblings(func(name string) string { return env[name] })
+	_, _, err = AwaitSiblings(&request, func(name string) string { return env[name] })
+	return request, err
 }
 
 func TestOnlyTheAllocationsOwnCgroupsMatch(t *testing.T) {
-	allocation, err := siblingsWith("NOMAD_ALLOC_ID", "a1")
+	request, err := siblingsWith("NOMAD_ALLOC_ID", "a1")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +30,7 @@ func TestOnlyTheAllocationsOwnCgroupsMatch(t *testing.T) {
 		"nomad.slice/share.slice/b2.train.scope":  false,
 		"nomad.slice/share.slice/ba1.train.scope": false,
 	} {
-		got := slices.ContainsFunc(allocation.Cgroups, func(pattern string) bool {
+		got := slices.ContainsFunc(request.Await, func(pattern string) bool {
 			matches, _ := path.Match(pattern, "/sys/fs/cgroup/"+cgroup)
 			return matches
 		})
@@ -37,15 +42,15 @@ func TestOnlyTheAllocationsOwnCgroupsMatch(t *testing.T) {
 
 func TestAnIDThatCouldMatchOtherAllocationsIsRefused(t *testing.T) {
 	for _, id := range []string{"", "*", "a?", "[a-z]1", "../a1", `a\1`} {
-		if allocation, err := siblingsWith("NOMAD_ALLOC_ID", id); err == nil {
-			t.Errorf("%q gave %v", id, allocation.Cgroups)
+		if request, err := siblingsWith("NOMAD_ALLOC_ID", id); err == nil {
+			t.Errorf("%q gave %v", id, request.Await)
 		}
 	}
 }
 
 func TestIdentityLeavesOutTheSidecarsOwnVariables(t *testing.T) {
 	environ := []string{"HOME=/root", "NOMAD_TASK_NAME=profiler", "NOMAD_JOB_NAME=train"}
-	if got := Identity(environ); !slices.Equal(got, []string{"NOMAD_JOB_NAME=train"}) || environ[0] != "HOME=/root" {
+	if got := AllocationVariables(environ); !slices.Equal(got, []string{"NOMAD_JOB_NAME=train"}) || environ[0] != "HOME=/root" {
 		t.Errorf("it gave %q, and left %q", got, environ)
 	}
 }

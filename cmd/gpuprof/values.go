@@ -1,5 +1,4 @@
-// Package setting reads the values that flags and the Slurm hooks' file give. name is what the user called it.
-package setting
+package main
 
 import (
 	"fmt"
@@ -10,8 +9,10 @@ import (
 	"time"
 )
 
-// Budget gives a percentage as a fraction.
-func Budget(name, text string) (float64, error) {
+// These read the values that flags and the Slurm hooks' file give. name is what the user called it.
+
+// parseBudget gives a percentage as a fraction.
+func parseBudget(name, text string) (float64, error) {
 	number, isPercentage := strings.CutSuffix(text, "%")
 	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	if err != nil || !isPercentage || !(percent >= 0.01 && percent <= 100) {
@@ -20,8 +21,16 @@ func Budget(name, text string) (float64, error) {
 	return percent / 100, nil
 }
 
-// HangAfter gives a value for tracer.Options.
-func HangAfter(name, text string) (time.Duration, error) {
+func parsePID(text string) (int, error) {
+	pid, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("cannot use --pid %q; give one process's number", text)
+	}
+	return int(pid), nil
+}
+
+// parseHangAfter gives a value for tracer.Options.
+func parseHangAfter(name, text string) (time.Duration, error) {
 	if special, found := map[string]time.Duration{"": 0, "never": -1}[text]; found {
 		return special, nil
 	}
@@ -34,8 +43,8 @@ func HangAfter(name, text string) (time.Duration, error) {
 
 var amount = regexp.MustCompile(`^([1-9]\d{0,2}(?:,\d{3})+|[\d_]*\.?\d*(?:e\+?\d+)?) *([kmgtpe]?) *(?:flops?(?:/s)?|tokens)?$`)
 
-// Amount reads a count such as 4,194,304, 4M or 1.2e15. It is nil for no text.
-func Amount(name, text string) (*float64, error) {
+// parseAmount reads a count such as 4,194,304, 4M or 1.2e15. It is nil for no text.
+func parseAmount(name, text string) (*float64, error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -51,8 +60,8 @@ func Amount(name, text string) (*float64, error) {
 	return nil, fmt.Errorf("cannot use %s %q; give a number from 1 up, such as 524288, 4M or 1.2e15", name, text)
 }
 
-// OnOrOff gives a value for tracer.Options.
-func OnOrOff(name, text string) (string, error) {
+// parseOnOrOff gives a value for tracer.Options.
+func parseOnOrOff(name, text string) (string, error) {
 	if text != "" && text != "on" && text != "off" {
 		return "", fmt.Errorf("cannot use %s %q; give on or off", name, text)
 	}
@@ -61,8 +70,8 @@ func OnOrOff(name, text string) (string, error) {
 
 var longTime = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?) *(h|hours?|d|days?|w|weeks?|months?|y|years?)$`)
 
-// Period reads a time such as 12h, 30d or 2 years. It is 0 for no text.
-func Period(name, text string) (time.Duration, error) {
+// parsePeriod reads a time such as 12h, 30d or 2 years. It is 0 for no text.
+func parsePeriod(name, text string) (time.Duration, error) {
 	const day, most = 24 * time.Hour, 100 * 365
 	if text == "" {
 		return 0, nil
@@ -77,8 +86,8 @@ func Period(name, text string) (time.Duration, error) {
 	return 0, fmt.Errorf("cannot use %s %q; give hours, days, weeks, months or years, such as 30d or \"6 months\"", name, text)
 }
 
-// Since reads a period before now, or a date. It is zero for no text.
-func Since(name, text string, now time.Time) (time.Time, error) {
+// parseSince reads a period before now, or a date. It is zero for no text.
+func parseSince(name, text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
@@ -87,7 +96,7 @@ func Since(name, text string, now time.Time) (time.Time, error) {
 			return at, nil
 		}
 	}
-	period, err := Period(name, text)
+	period, err := parsePeriod(name, text)
 	if err != nil {
 		return now, fmt.Errorf("cannot use %s %q; give a date such as 2026-01-31, or a time back from now such as 12h or 30d", name, text)
 	}

@@ -1,4 +1,4 @@
-package setting
+package main
 
 import (
 	"testing"
@@ -8,9 +8,9 @@ import (
 
 func FuzzValues(f *testing.F) {
 	tracertest.Fuzz(f, 2000, func(t *testing.T, text string) {
-		budget, badBudget := Budget("", text)
-		after, badAfter := HangAfter("", text)
-		amount, _ := Amount("", text)
+		budget, badBudget := parseBudget("", text)
+		after, badAfter := parseHangAfter("", text)
+		amount, _ := parseAmount("", text)
 		if badBudget == nil && !(budget > 0 && budget <= 1) || badAfter == nil && after < -1 || amount != nil && !(*amount >= 1 && *amount <= 1e30) {
 			t.Errorf("got %v, %v and %v", budget, after, amount)
 		}
