@@ -4,14 +4,13 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/hang"
-	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/journal"
-	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"k8s.io/utils/ptr"
 )
 
 type hangs struct {
@@ -130,12 +129,4 @@ func (r *Recorder) hasSucceeded(exit *trace.Exit) bool {
 		return exit.Code != nil && *exit.Code == 0
 	}
 	return r.job.Awaited && len(r.job.Members) == 0 && len(r.describe().Deaths) == 0
-}
-
-// peers may be called from any goroutine. A recorder that is alone starts no helper to learn that.
-func (r *Recorder) peers() helper.Peers {
-	if layout.CountManifests(r.opts.Dir) < 2 {
-		return helper.Peers{}
-	}
-	return r.job.Helper.Peers(r.opts.Dir, r.job.Recorder)
 }

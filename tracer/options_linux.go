@@ -3,12 +3,12 @@ package tracer
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // Options says what to record, and where.
@@ -51,7 +51,7 @@ type Options struct {
 	// Stacks and DeviceTiming are "on" or "off". Empty is "on".
 	Stacks, DeviceTiming string
 	// OpenMemory, if set, has an ancestor of the job open /proc/PID/mem, which Yama allows no other process to.
-	OpenMemory func(pid int) (*os.File, error) `json:"-"`
+	OpenMemory func(pid int32) (*os.File, error) `json:"-"`
 	// Capture is as --capture takes it. Empty is "off".
 	Capture string
 	// Budget is the fraction of any thread's time that probes may take. 0 is 1%.
@@ -68,16 +68,10 @@ type Options struct {
 	GPUNumbering *GPUNumbering
 	// DCGMExporter is the address of one, or empty.
 	DCGMExporter string
-	// GPUSampler is a command that calls ServeGPU on its standard input and output.
-	GPUSampler []string `json:"-"`
-	// GPUSamplerEnv is its environment, or nil for this process's.
-	GPUSamplerEnv []string `json:"-"`
-	// GPUSamplerDropsCapabilities says that it is to start with this process's, and gives them up itself.
-	GPUSamplerDropsCapabilities bool `json:"-"`
-	// StartHelper gives a line to a process with no capabilities that calls ServeHelper and can read dir. That
-	// process parses the run's files and scrapes the exporter. With an empty dir it is to sample stacks, and
-	// the line must be a Unix socket. If it is nil, this process does all that.
-	StartHelper func(dir string) (io.ReadWriteCloser, error) `json:"-"`
+	// These start helpers. The stack sampler calls ServeStacks, and the others wire.Serve.
+	// StartHelper's process has no capabilities, and can read dir.
+	StartGPUSampler, StartStackSampler wire.Starter                         `json:"-"`
+	StartHelper                        func(dir string) (*wire.Conn, error) `json:"-"`
 	// OnRows sees every row, and must not change it. Warn gets a line for the
 	// user. Both are called from other goroutines, and may be nil.
 	OnRows func(trace.Rows) `json:"-"`

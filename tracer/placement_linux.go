@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -61,7 +62,11 @@ func (r *Recorder) claim(dir string) (rundir.Claimed, error) {
 	// An enclosing gpuprof records the same processes, whose steps would then count twice.
 	depth := r.opts.Placement.Launch.Depth
 	encloses := func(other int) bool { return other < depth }
-	if depth > 0 && trace.IsRun(dir) && slices.ContainsFunc(r.job.Helper.Peers(dir, "").OpenDepths, encloses) {
+	var others peers
+	if depth > 0 && trace.IsRun(dir) {
+		others, _ = readPeers.Call(context.Background(), r.job.Helper, recorderRef{Dir: dir})
+	}
+	if slices.ContainsFunc(others.OpenDepths, encloses) {
 		return rundir.Claimed{}, &rundir.Refusal{Cause: fmt.Errorf("%s holds the run of a gpuprof around this one", dir)}
 	}
 	return rundir.Claimant{RunID: r.opts.RunID, Job: r.opts.Placement.Job}.Claim(dir)

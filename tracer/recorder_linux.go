@@ -1,10 +1,8 @@
 package tracer
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
-	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -15,9 +13,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/captures"
 	"github.com/gpuprof/gpuprof/tracer/internal/exits"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
-	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/journal"
 	"github.com/gpuprof/gpuprof/tracer/internal/marks"
@@ -29,6 +25,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -38,24 +35,8 @@ const (
 	inventoryTimeout, firstFilesTimeout = 250 * time.Millisecond, 2 * time.Second
 )
 
-// ServeGPU is the body of the process that calls NVML, which can hang or crash it.
-func ServeGPU(in io.Reader, out io.Writer) error { return driver.Serve(in, out) }
-
-// ServeHelper is the body of the process that Options.StartHelper starts. It returns when the line closes.
-func ServeHelper(line io.ReadWriteCloser) {
-	first := make([]byte, 1)
-	if _, err := io.ReadFull(line, first); err != nil {
-		return
-	}
-	if socket, isSocket := line.(sampler.Line); isSocket && first[0] == sampler.Hello {
-		sampler.Serve(socket)
-		return
-	}
-	helper.Serve(struct {
-		io.Reader
-		io.WriteCloser
-	}{io.MultiReader(bytes.NewReader(first), line), line})
-}
+// ServeStacks is the body of the process that Options.StartStackSampler starts. It returns when the line closes.
+func ServeStacks(conn *wire.Conn) { sampler.Serve(conn) }
 
 // Recorder records one job on one node.
 type Recorder struct {
@@ -100,9 +81,7 @@ func (r *Recorder) starters() []source.Starter {
 
 func (r *Recorder) newStackSource(job *source.Job) (source.Source, error) {
 	opts := stacks.Options{IsOff: r.opts.Stacks == "off", Builder: r.steps.builder, OpenMemory: r.opts.OpenMemory}
-	if r.opts.StartHelper != nil {
-		opts.Start = func() (io.ReadWriteCloser, error) { return r.opts.StartHelper("") }
-	}
+	opts.Start = r.opts.StartStackSampler
 	r.stacks = stacks.New(job, opts)
 	return r.stacks, nil
 }
@@ -119,9 +98,9 @@ func Start(given Options) (*Recorder, error) {
 		over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 	r.job.Shared = given.RunID != "" || given.Placement.Job != ""
-	r.job.Helper = &helper.Client{}
+	r.job.Helper = &wire.Client{Name: "the helper"}
 	if opts.StartHelper != nil {
-		r.job.Helper.Start = func() (io.ReadWriteCloser, error) { return opts.StartHelper(r.opts.Dir) }
+		r.job.Helper.Start = func() (*wire.Conn, error) { return opts.StartHelper(r.opts.Dir) }
 	}
 	if err := r.findJob(); err != nil {
 		return nil, err
@@ -172,8 +151,7 @@ func (r *Recorder) startSources() error {
 		Capture: capture, DeviceTiming: opts.DeviceTiming,
 		Probes: opts.Probes, StepSymbol: opts.StepSymbol, Phases: opts.Phases, Ranges: opts.Ranges, Budget: opts.Budget,
 		GPUs: opts.GPUs, GPUNumbering: opts.GPUNumbering, DCGMExporter: opts.DCGMExporter,
-		GPUSampler: opts.GPUSampler, GPUSamplerEnv: opts.GPUSamplerEnv,
-		GPUSamplerDropsCapabilities: opts.GPUSamplerDropsCapabilities, HookDir: opts.HookDir, HookSpare: opts.HookSpare,
+		StartGPUSampler: opts.StartGPUSampler, HookDir: opts.HookDir, HookSpare: opts.HookSpare,
 	}
 	for _, start := range r.starters() {
 		started, err := r.startSource(start)

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -31,10 +32,11 @@ func Examine(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	nvml := gpu.List(ctx, opts.GPUSampler)
+	sampler := wire.Command(opts.GPUSampler...)
+	nvml := gpu.List(ctx, sampler)
 	report := Report{User: userName(), Dir: dir, Hardware: hardware.Read("/", dir, fileTimeout).With(nvml)}
 	report.Host, _ = os.Hostname()
-	report.Capabilities = capability.Try(capability.Node{Hardware: report.Hardware, NVML: nvml, GPUSampler: opts.GPUSampler, Dir: dir})
+	report.Capabilities = capability.Try(capability.Node{Hardware: report.Hardware, NVML: nvml, GPUSampler: sampler, Dir: dir})
 	if opts.Bench {
 		report.Bench = bench(dir)
 	}

@@ -12,7 +12,7 @@ import (
 type Options struct {
 	// Dir is the directory whose free space, writability and read rate are wanted.
 	Dir string
-	// GPUSampler is a command that calls tracer.ServeGPU on its standard input and output.
+	// GPUSampler is a command that calls wire.Serve on its standard input.
 	GPUSampler []string
 	// Bench spends a few seconds timing the CPUs and Dir.
 	Bench bool

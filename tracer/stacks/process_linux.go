@@ -3,17 +3,17 @@
 package stacks
 
 import (
-	"io"
 	"os"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // Of reads a process of this node and its descendants, which need not be recorded.
-// startHelper is as tracer.Options has it, and may be nil.
-func Of(pid int, startHelper func() (io.ReadWriteCloser, error)) (*Result, error) {
+// startSampler starts a process that calls tracer.ServeStacks.
+func Of(pid int, startSampler wire.Starter) (*Result, error) {
 	host, _ := os.Hostname()
-	groups, err := stacks.DumpTree(host, int32(pid), startHelper)
+	groups, err := stacks.DumpTree(host, int32(pid), startSampler)
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,6 @@ package finalreport
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // crowd is a real directory, in which simulated recorders leave what real ones do.
@@ -65,12 +64,18 @@ func (c *crowd) end(n, tasks int) string {
 	c.publish(".summary-"+name, own.Snapshot())
 	self := c.manifest(n, true)
 	own.AddManifest(self)
-	files := &Reporter{Dir: c.dir, Start: func(dir string) (io.ReadWriteCloser, error) {
+	files := &Reporter{Dir: c.dir}
+	files.Start = func() (*wire.Conn, error) {
 		c.reporters.Add(1)
-		near, far := net.Pipe()
-		go Serve(far, dir)
-		return near, nil
-	}}
+		near, theirs, err := wire.Pair()
+		if far, err := wire.Open(theirs); err == nil {
+			go func() {
+				wire.Serve(far)
+				far.Close()
+			}()
+		}
+		return near, err
+	}
 	defer files.Close()
 	return string(Ending{Recorder: c, Files: files, Dir: c.dir, Own: own, Self: self, Tasks: tasks}.Conclude())
 }

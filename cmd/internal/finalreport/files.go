@@ -2,18 +2,19 @@ package finalreport
 
 import (
 	"bytes"
-	"io"
+	"cmp"
+	"context"
 	"io/fs"
-	"net/rpc"
-	"net/rpc/jsonrpc"
+	"math"
 	"os"
 	"reflect"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // Files reads a run directory. What fails is empty.
@@ -64,92 +65,53 @@ func stepOf(m trace.Manifest) *string {
 	return m.Job.Step
 }
 
-// Serve is the body of the reporter, which parses the files so that a recorder with capabilities need not.
-// It returns when the line closes.
-func Serve(line io.ReadWriteCloser, dir string) {
-	server := rpc.NewServer()
-	_ = server.RegisterName("Files", &reporter{dir: dir}) // It fails only for a type with no such methods.
-	server.ServeCodec(jsonrpc.NewServerCodec(line))
-}
-
-type reporter struct {
-	dir string
-	// last spares it the manifests that have not changed.
-	last atomic.Pointer[trace.Run]
-}
-
-func (r *reporter) Manifests(_ bool, manifests *[]trace.Manifest) error {
-	open := func() (*trace.Run, error) { return trace.Open(r.dir) }
-	if last := r.last.Load(); last != nil {
-		open = last.Reopen
-	}
-	run, err := open()
-	if err == nil {
-		r.last.Store(run)
-		*manifests = run.Manifests
-	}
-	return err
-}
-
-func (r *reporter) Count(self trace.Manifest, count *Count) error {
-	var manifests []trace.Manifest
-	err := r.Manifests(true, &manifests)
-	*count = countOf(manifests, self)
-	return err
-}
-
 // Gathered is the report of all of a run's recorders.
 type Gathered struct{ Text, JSON []byte }
 
-func (r *reporter) Report(withJSON bool, gathered *Gathered) error {
-	whole, err := report.Gather(r.dir)
-	if err != nil {
-		return err
-	}
-	var figures bytes.Buffer
-	if withJSON {
-		err = whole.WriteJSON(&figures)
-	}
-	*gathered = Gathered{textOf(whole), figures.Bytes()}
-	return err
+// query is to the reporter, which parses the files so that a recorder with capabilities need not.
+type query struct {
+	Dir      string
+	Self     trace.Manifest
+	WithJSON bool
 }
 
-// Reporter is Files through a process that runs Serve. It starts one only when the run has other recorders.
+var (
+	readManifests = wire.NewTask("manifests", manifestsIn)
+	count         = wire.NewTask("count", func(q query) Count { return countOf(manifestsIn(q.Dir), q.Self) })
+	gather        = wire.NewTask("report", func(q query) Gathered {
+		var figures bytes.Buffer
+		whole, err := report.Gather(q.Dir)
+		if err != nil || q.WithJSON && whole.WriteJSON(&figures) != nil {
+			return Gathered{}
+		}
+		return Gathered{textOf(whole), figures.Bytes()}
+	})
+
+	// lastRuns has a *trace.Run by its directory, which spares the reporter the manifests that have not changed.
+	lastRuns sync.Map
+)
+
+func manifestsIn(dir string) []trace.Manifest {
+	open := func() (*trace.Run, error) { return trace.Open(dir) }
+	if last, isKnown := lastRuns.Load(dir); isKnown {
+		open = last.(*trace.Run).Reopen
+	}
+	run, err := open()
+	if err != nil {
+		return nil
+	}
+	lastRuns.Store(dir, run)
+	return run.Manifests
+}
+
+// Reporter is Files through a helper, which it starts only when the run has other recorders.
 type Reporter struct {
-	Dir   string
-	Start func(dir string) (io.ReadWriteCloser, error)
+	wire.Client
+	Dir string
 	// KeepsJSON has Last give that form too.
 	KeepsJSON bool
-
-	client *rpc.Client
-	last   Gathered
-}
-
-// Last is what Report last gave.
-func (r *Reporter) Last() Gathered { return r.last }
-
-// Close ends the process, if there is one.
-func (r *Reporter) Close() {
-	if r.client != nil {
-		_ = r.client.Close()
-	}
-}
-
-func ask[Reply any](r *Reporter, method string, args any, late <-chan time.Time) (none Reply) {
-	if r.client == nil {
-		line, err := r.Start(r.Dir)
-		if err != nil {
-			return none
-		}
-		r.client = jsonrpc.NewClient(line)
-	}
-	var reply Reply
-	select {
-	case <-r.client.Go("Files."+method, args, &reply, nil).Done:
-		return reply
-	case <-late:
-		return none
-	}
+	// Last is what Report last gave.
+	Last Gathered
 }
 
 func (r *Reporter) Count(self trace.Manifest) Count {
@@ -157,25 +119,24 @@ func (r *Reporter) Count(self trace.Manifest) Count {
 	if len(names) < 2 {
 		return countOf([]trace.Manifest{self}, self)
 	}
-	if count := ask[Count](r, "Count", self, nil); count.Recorders > 0 {
-		return count
+	if c, _ := count.Call(context.Background(), &r.Client, query{Dir: r.Dir, Self: self}); c.Recorders > 0 {
+		return c
 	}
 	// With no reporter, the first to claim the report gives what it has, and says so.
 	return Count{Recorders: len(names), Closed: len(names)}
 }
 
 func (r *Reporter) Report(wait time.Duration) []byte {
-	var late <-chan time.Time
-	if wait > 0 {
-		late = time.After(wait)
-	}
-	gathered := ask[Gathered](r, "Report", r.KeepsJSON, late)
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(wait, math.MaxInt64))
+	defer cancel()
+	gathered, _ := gather.Call(ctx, &r.Client, query{Dir: r.Dir, WithJSON: r.KeepsJSON})
 	if gathered.Text != nil {
-		r.last = gathered
+		r.Last = gathered
 	}
 	return gathered.Text
 }
 
 func (r *Reporter) Manifests() []trace.Manifest {
-	return ask[[]trace.Manifest](r, "Manifests", true, nil)
+	manifests, _ := readManifests.Call(context.Background(), &r.Client, r.Dir)
+	return manifests
 }

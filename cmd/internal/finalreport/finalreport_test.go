@@ -3,7 +3,6 @@ package finalreport
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // run stands for a directory that some recorders share.
@@ -129,10 +129,11 @@ func TestNobodyWaitsForARecorderThatDied(t *testing.T) {
 
 func TestOnlyARunWithOtherRecordersStartsAReporter(t *testing.T) {
 	started := 0
-	files := &Reporter{Dir: t.TempDir(), Start: func(string) (io.ReadWriteCloser, error) {
+	files := &Reporter{Dir: t.TempDir()}
+	files.Start = func() (*wire.Conn, error) {
 		started++
 		return nil, errors.New("no room for a process")
-	}}
+	}
 	for n, name := range []string{"manifest-a.json", "manifest-b.json"} {
 		if err := os.WriteFile(filepath.Join(files.Dir, name), nil, 0o644); err != nil {
 			t.Fatal(err)

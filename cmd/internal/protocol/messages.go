@@ -8,7 +8,7 @@ import (
 )
 
 // Version must rise when a privileged copy from an earlier release would misread a request.
-const Version = 5
+const Version = 6
 
 // Request asks for a recording.
 type Request struct {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -24,37 +25,26 @@ const (
 )
 
 type connection struct {
-	process  *os.Process
-	socket   *os.File
-	memory   *os.File
-	line     *protocol.Line
-	replies  chan protocol.Reply
-	over     chan struct{}
-	statuses chan protocol.Status
+	process      *os.Process
+	line, memory *wire.Conn
+	replies      chan protocol.Reply
+	over         chan struct{}
+	statuses     chan protocol.Status
 	// firstError gets the first line of the recorder's standard error, once that closes.
 	firstError chan string
 }
 
-func socketPair() (ours, theirs *os.File, _ error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	_ = unix.SetNonblock(ends[0], true) // Deadlines need it.
-	return os.NewFile(uintptr(ends[0]), "ours"), os.NewFile(uintptr(ends[1]), "theirs"), nil
-}
-
 func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
-	socket, theirs, err := socketPair()
+	line, theirs, err := wire.Pair()
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
-	defer func() { _ = theirs.Close() }()
-	memory, theirMemory, err := socketPair()
+	defer wire.CloseFiles(theirs)
+	memory, theirMemory, err := wire.Pair()
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
-	defer func() { _ = theirMemory.Close() }()
+	defer wire.CloseFiles(theirMemory)
 
 	// A session of its own keeps the terminal's signals from it.
 	attributes.Setsid = true
@@ -73,13 +63,13 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 		stderr, err = command.StderrPipe()
 	}
 	if err == nil {
-		err = startWithSlack(command, usualSlack)
+		withSlack(usualSlack, func() { err = command.Start() })
 	}
 	if err != nil {
 		return fmt.Errorf("cannot start the recorder: %w", err)
 	}
 	made := &connection{
-		process: command.Process, socket: socket, memory: memory, line: protocol.NewLine(socket),
+		process: command.Process, line: line, memory: memory,
 		replies: make(chan protocol.Reply, 2), over: make(chan struct{}, 2), firstError: make(chan string, 1),
 		statuses: make(chan protocol.Status, 1),
 	}
@@ -100,12 +90,12 @@ const usualSlack, samplerSlack = 2 * time.Millisecond, 200 * time.Millisecond
 // Go's monitor thread sleeps 20 µs at a time whenever anything runs, which would be a
 // third of the recorder's CPU time. Timer slack lengthens those sleeps, and only
 // inheritance can give it to that thread.
-func startWithSlack(command *exec.Cmd, slack time.Duration) error {
+func withSlack(slack time.Duration, start func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
 	defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
-	return command.Start()
+	start()
 }
 
 func (c *connection) listen(warn func(string)) {
@@ -136,8 +126,8 @@ func (c *connection) listen(warn func(string)) {
 }
 
 func (c *connection) ask(message any) (protocol.Reply, error) {
-	_ = c.socket.SetWriteDeadline(time.Now().Add(answerTimeout))
-	c.line.Send(message)
+	c.line.SetSendDeadline(time.Now().Add(answerTimeout))
+	_ = c.line.Send(message) // A recorder that has gone shows below.
 	select {
 	case answer, alive := <-c.replies:
 		if alive {

@@ -30,14 +30,14 @@ func SpawnDetached(uid, gid string, log *os.File) (c *Client, pid int, err error
 // Begin has a detached recorder record. Its answer comes on Replies, which closes when it has gone.
 func (c *Client) Begin(request protocol.Request) {
 	request.Version, request.Detached = protocol.Version, true
-	c.line.Send(request) // The epilog tells of a recorder that has died.
+	_ = c.line.Send(request) // The epilog tells of a recorder that has died.
 }
 
 // Replies has a detached recorder's: one when it is ready or has given up, and one when it has ended.
 func (c *Client) Replies() <-chan protocol.Reply { return c.replies }
 
 // End asks a detached recorder to finish.
-func (c *Client) End(exitCode *string) { c.line.Send(protocol.Ending{ExitCode: exitCode}) }
+func (c *Client) End(exitCode *string) { _ = c.line.Send(protocol.Ending{ExitCode: exitCode}) }
 
 // Kill is for one that does not.
 func (c *Client) Kill() { _ = c.process.Kill() }

@@ -1,9 +1,9 @@
 package recorder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -15,35 +15,54 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuprof/gpuprof/cmd/internal/finalreport"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/tracer"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // StartSampler starts the process that reads stacks, for a command that is no recorder.
-func StartSampler() (io.ReadWriteCloser, error) { return helperStarter(protocol.StacksCommand, 0)("") }
+func StartSampler() (*wire.Conn, error) { return startHelper(protocol.StacksCommand, 0, "/") }
 
-// helperStarter starts processes that run ServeHelper. maxBytes limits their memory, unless it is 0.
-func helperStarter(role string, maxBytes int64) func(dir string) (io.ReadWriteCloser, error) {
-	return func(dir string) (io.ReadWriteCloser, error) {
-		ours, theirs, err := socketPair()
-		if err != nil {
+// startHelper starts a process that runs ServeHelper and can read dir. maxBytes limits its memory, unless it is 0.
+func startHelper(role string, maxBytes int64, dir string) (conn *wire.Conn, err error) {
+	slack := usualSlack
+	if role == protocol.StacksCommand {
+		slack = samplerSlack
+	}
+	command := &exec.Cmd{Path: ownBinary, Args: []string{"gpuprof", role, fmt.Sprint(maxBytes), dir}}
+	withSlack(slack, func() { conn, err = wire.Spawn(command) })
+	slog.Debug("helper started", "role", role, "error", err)
+	return conn, err
+}
+
+// startGPUSampler starts a process that runs ServeGPU. NVML needs none of the capabilities that a recorder was lent.
+func startGPUSampler(request protocol.Request) (*wire.Conn, error) {
+	// They belong to a thread. A detached recorder's sampler gives them up itself, as shed_linux.go explains.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if !request.Detached {
+		if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil && err != unix.EINVAL {
 			return nil, err
 		}
-		defer func() { _ = theirs.Close() }()
-		role, slack := role, usualSlack
-		if dir == "" {
-			role, dir, slack = protocol.StacksCommand, "/", samplerSlack
-		}
-		command := &exec.Cmd{Path: ownBinary, Args: []string{"gpuprof", role, fmt.Sprint(maxBytes), dir}, Stdin: theirs}
-		err = startWithSlack(command, slack)
-		slog.Debug("helper started", "role", role, "error", err)
-		if err != nil {
-			return nil, errors.Join(err, ours.Close())
-		}
-		go func() { _ = command.Wait() }()
-		return ours, nil
 	}
+	command := exec.Command(cmp.Or(request.Unprivileged, ownBinary), protocol.SamplerCommand)
+	command.Env = request.Environment
+	return wire.Spawn(command)
+}
+
+// ServeGPU is the GPU sampler's process.
+func ServeGPU() error {
+	becomeHelper()
+	return serveInput(wire.Serve)
+}
+
+func serveInput(serve func(*wire.Conn)) error {
+	conn, err := wire.Open(os.Stdin)
+	if err != nil {
+		return errOwnUse
+	}
+	serve(conn)
+	return nil
 }
 
 // ServeHelper is a process that does for the recorder what takes no privilege, and ends with it.
@@ -67,25 +86,9 @@ func ServeHelper(role string, args []string) error {
 	}
 	if role == protocol.StacksCommand {
 		debug.SetGCPercent(25) // It stays for the whole job, and makes little garbage.
+		return serveInput(tracer.ServeStacks)
 	}
-	line := exitOnEOF{os.Stdin}
-	if role == protocol.ReporterCommand {
-		finalreport.Serve(line, dir)
-	} else {
-		tracer.ServeHelper(line)
-	}
-	return nil
-}
-
-// exitOnEOF ends a helper with its recorder, even in the middle of a long task.
-type exitOnEOF struct{ *os.File }
-
-func (l exitOnEOF) Read(data []byte) (int, error) {
-	n, err := l.File.Read(data)
-	if err != nil {
-		os.Exit(0)
-	}
-	return n, err
+	return serveInput(wire.Serve)
 }
 
 // shedCapabilities returns only in a process that has none. Capabilities belong to threads, so one thread

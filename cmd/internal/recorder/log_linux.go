@@ -18,14 +18,14 @@ func Log(to io.Writer, run, line string) {
 }
 
 // startDebugLog sends it to the launcher, which has the terminal, or else to standard error.
-func startDebugLog(line *protocol.Line, request protocol.Request) {
+func startDebugLog(reply func(protocol.Reply), request protocol.Request) {
 	entries := make(logQueue, 1024)
 	go func() {
 		for entry := range entries {
 			if request.Detached {
 				_, _ = os.Stderr.WriteString(entry)
 			} else {
-				line.Send(protocol.Reply{Log: entry})
+				reply(protocol.Reply{Log: entry})
 			}
 		}
 	}()

@@ -3,7 +3,6 @@
 package recorder
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -22,6 +21,7 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 var errOwnUse = errors.New("this command is for gpuprof's own use; use `gpuprof run`")
@@ -35,19 +35,19 @@ func Serve() error {
 	becomeHelper()
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
-	syscall.CloseOnExec(lineFD)
 	syscall.CloseOnExec(memoryFD)
 	closeInherited()
-	_ = syscall.SetNonblock(lineFD, true)
-	line := protocol.NewLine(os.NewFile(lineFD, "launcher"))
+	line, err := wire.Open(os.NewFile(lineFD, "launcher"))
+	if err != nil {
+		return errOwnUse
+	}
+	// A launcher that has gone shows in Receive.
+	reply := func(reply protocol.Reply) { _ = line.Send(reply) }
 
 	var request protocol.Request
 	if err := line.Receive(&request); errors.Is(err, io.EOF) {
 		return nil // The launcher went before it asked for anything.
-	} else if err != nil {
-		return errOwnUse
-	}
-	if request.Version != protocol.Version {
+	} else if err != nil || request.Version != protocol.Version {
 		return errors.New("it is from another release of gpuprof, so an administrator must renew it")
 	}
 	for _, variable := range request.Environment {
@@ -57,10 +57,10 @@ func Serve() error {
 		}
 	}
 	if request.Verbose {
-		startDebugLog(line, request)
+		startDebugLog(reply, request)
 	}
 	summary := report.New()
-	opts := optionsFor(request, summary, line)
+	opts := optionsFor(request, summary, reply)
 	var end protocol.Ending
 	var exitCode atomic.Pointer[string]
 	opts.ExitCode = exitCode.Load
@@ -69,7 +69,7 @@ func Serve() error {
 		if request.Detached {
 			opts.Warn("not recording: " + err.Error())
 		}
-		line.Send(protocol.Reply{Refusal: err.Error()})
+		reply(protocol.Reply{Refusal: err.Error()})
 		return nil
 	}
 	defer recorder.Close()
@@ -77,10 +77,10 @@ func Serve() error {
 		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
 	request.Dir = recorder.Dir()
-	line.Send(protocol.Reply{Dir: request.Dir, Variables: recorder.Environment()})
+	reply(protocol.Reply{Dir: request.Dir, Variables: recorder.Environment()})
 	go func() {
 		<-recorder.Over()
-		line.Send(protocol.Reply{Over: true})
+		reply(protocol.Reply{Over: true})
 	}()
 
 	if request.Detached {
@@ -99,42 +99,47 @@ func Serve() error {
 	manifest := recorder.Stop(end.Exit)
 	if end.NeverStarted {
 		recorder.Discard()
-		line.Send(protocol.Reply{})
+		reply(protocol.Reply{})
 		return nil
 	}
 	summary.AddManifest(manifest)
-	files := &finalreport.Reporter{Dir: request.Dir, Start: helperStarter(protocol.ReporterCommand, request.MaxMemoryBytes), KeepsJSON: request.WantsStatus}
+	files := &finalreport.Reporter{Dir: request.Dir, KeepsJSON: request.WantsStatus}
+	files.Name, files.MaxStarts = "the reporter", 1
+	files.Start = func() (*wire.Conn, error) {
+		return startHelper(protocol.ReporterCommand, request.MaxMemoryBytes, request.Dir)
+	}
 	defer files.Close()
 	ending := finalreport.Ending{
 		Recorder: recorder, Files: files, Dir: request.Dir, Own: summary, Self: manifest,
 		Tasks: request.Tasks, Detached: request.Detached,
 	}
 	if !request.WantsStatus {
-		line.Send(protocol.Reply{Report: ending.Conclude()})
+		reply(protocol.Reply{Report: ending.Conclude()})
 		return nil
 	}
 	// This may be killed before it has read the other nodes' files.
 	status := statusOf(summary, request)
-	line.Send(protocol.Reply{Status: &status})
+	reply(protocol.Reply{Status: &status})
 	text := ending.Conclude()
-	if whole := files.Last(); whole.JSON != nil {
+	if whole := files.Last; whole.JSON != nil {
 		status.Whole, status.Text = whole.JSON, whole.Text
-		line.Send(protocol.Reply{Status: &status})
+		reply(protocol.Reply{Status: &status})
 	}
-	line.Send(protocol.Reply{Report: text})
+	reply(protocol.Reply{Report: text})
 	return nil
 }
 
-func optionsFor(request protocol.Request, summary *report.Summary, line *protocol.Line) tracer.Options {
+func optionsFor(request protocol.Request, summary *report.Summary, reply func(protocol.Reply)) tracer.Options {
 	opts := request.Options
 	opts.OnRows, opts.Snapshot, opts.Feed = summary.Add, summary.Snapshot, summary.Feed
 	if request.WantsStatus {
-		opts.Feed = feedWithStatus(summary, request, line)
+		opts.Feed = feedWithStatus(summary, request, reply)
 	}
-	opts.GPUSamplerDropsCapabilities = request.Detached
-	opts.GPUSampler = []string{cmp.Or(request.Unprivileged, ownBinary), protocol.SamplerCommand}
-	opts.GPUSamplerEnv = request.Environment
-	opts.StartHelper = helperStarter(protocol.HelperCommand, request.MaxMemoryBytes)
+	opts.StartGPUSampler = func() (*wire.Conn, error) { return startGPUSampler(request) }
+	opts.StartStackSampler = func() (*wire.Conn, error) { return startHelper(protocol.StacksCommand, request.MaxMemoryBytes, "/") }
+	opts.StartHelper = func(dir string) (*wire.Conn, error) {
+		return startHelper(protocol.HelperCommand, request.MaxMemoryBytes, dir)
+	}
 	if !request.Attach {
 		opts.OpenMemory = memoryOpener(os.NewFile(memoryFD, "launcher"))
 	}
@@ -142,7 +147,7 @@ func optionsFor(request protocol.Request, summary *report.Summary, line *protoco
 		if request.Detached {
 			Log(os.Stderr, request.RunID, warning)
 		} else {
-			line.Send(protocol.Reply{Warning: warning})
+			reply(protocol.Reply{Warning: warning})
 		}
 	}
 	return opts
@@ -157,12 +162,6 @@ func closeInherited() {
 			_ = unix.Close(int(fd))
 		}
 	}
-}
-
-// ServeGPU is the GPU sampler's process.
-func ServeGPU() error {
-	becomeHelper()
-	return tracer.ServeGPU(os.Stdin, os.Stdout)
 }
 
 func becomeHelper() {

@@ -17,14 +17,14 @@ func statusOf(summary *report.Summary, request protocol.Request) (status protoco
 }
 
 // feedWithStatus sends one from the recorder's loop, which is where the summary may be read.
-func feedWithStatus(summary *report.Summary, request protocol.Request, line *protocol.Line) func(trace.Manifest, bool) ([]byte, bool) {
+func feedWithStatus(summary *report.Summary, request protocol.Request, reply func(protocol.Reply)) func(trace.Manifest, bool) ([]byte, bool) {
 	began := time.Now()
 	next := began.Add(firstStatusAfter)
 	return func(m trace.Manifest, afresh bool) ([]byte, bool) {
 		if now := time.Now(); now.After(next) {
 			next = now.Add(min(now.Sub(began), statusEvery))
 			summary.AddManifest(m)
-			line.Send(protocol.Reply{Status: new(statusOf(summary, request))})
+			reply(protocol.Reply{Status: new(statusOf(summary, request))})
 		}
 		return summary.Feed(m, afresh)
 	}

@@ -44,7 +44,7 @@ func tryGPUs(node Node) gpuAttempt {
 	if len(a.uuids) == 0 {
 		return a
 	}
-	sampler, err := gpu.Start(gpu.Options{Command: node.GPUSampler, GPUs: "all", Interval: time.Millisecond})
+	sampler, err := gpu.Start(gpu.Options{Start: node.GPUSampler, GPUs: "all", Interval: time.Millisecond})
 	if err != nil {
 		a.cause = func(string, string) error { return err }
 		return a

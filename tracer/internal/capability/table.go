@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 type capability struct {
@@ -49,7 +50,7 @@ type Node struct {
 	Hardware trace.Hardware
 	NVML     gpu.Inventory
 	// GPUSampler is as for gpu.List.
-	GPUSampler []string
+	GPUSampler wire.Starter
 	// Dir is where a run directory would be made.
 	Dir string
 }

@@ -2,37 +2,83 @@ package captures
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"runtime/debug"
+	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/helper"
+	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
+	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
-// batchesAhead bounds the rows that wait for a tick.
-const batchesAhead = 4
+const (
+	maxTraceMiB = 1024
+	// batchesAhead bounds the rows that wait for a tick.
+	batchesAhead = 4
+)
+
+// traceFile is one that a hook has left.
+type traceFile struct {
+	part *part
+	Path string
+	// Place has no Epoch. Began, when the first step started, gives it, since a trace has a clock of its own.
+	Place devicetime.Place
+	Began time.Time
+}
+
+// batch is some of a trace's rows. The last has its Summary, or else a Problem.
+type batch struct {
+	part    *part
+	Rows    trace.Rows
+	Summary *devicetime.Summary
+	Problem string
+}
+
+var readTrace = wire.NewStream("trace", func(file traceFile, send func(batch) error) {
+	defer debug.FreeOSMemory() // The helper may then be idle for days.
+	read, err := parseTrace(file.Path)
+	if err != nil {
+		_ = send(batch{Problem: "its trace could not be read: " + layout.Cause(err).Error()})
+		return
+	}
+	analysis := devicetime.Analyse(read)
+	file.Place.Epoch = file.Began.Add(-time.Duration(analysis.Within.Start))
+	for n := range analysis.Batches() {
+		if send(batch{Rows: analysis.CaptureRows(file.Place, n)}) != nil {
+			return
+		}
+	}
+	_ = send(batch{Summary: new(analysis.Summarise(file.Place))})
+})
+
+func parseTrace(path string) (*kineto.Trace, error) {
+	file, err := layout.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err != nil || info.Size() > maxTraceMiB<<20 {
+		return nil, fmt.Errorf("it is over %d MiB", maxTraceMiB)
+	}
+	return kineto.Read(file)
+}
 
 // reader has the helper read traces, one at a time, off the recorder's goroutine.
 type reader struct {
-	traces  chan toRead
+	traces  chan traceFile
 	batches chan batch
 }
 
-type toRead struct {
-	part *part
-	helper.TracePage
-}
-
-type batch struct {
-	part *part
-	helper.TraceRows
-}
-
-func startReader(ctx context.Context, client *helper.Client) reader {
-	r := reader{make(chan toRead, maxParts), make(chan batch, batchesAhead)}
+func startReader(ctx context.Context, helper *wire.Client) reader {
+	r := reader{make(chan traceFile, maxParts), make(chan batch, batchesAhead)}
 	go func() {
 		for {
 			select {
-			case next := <-r.traces:
-				r.read(ctx, client, next)
+			case file := <-r.traces:
+				r.read(ctx, helper, file)
 			case <-ctx.Done():
 				return
 			}
@@ -41,15 +87,18 @@ func startReader(ctx context.Context, client *helper.Client) reader {
 	return r
 }
 
-func (r reader) read(ctx context.Context, client *helper.Client, next toRead) {
-	defer func() { _ = os.Remove(string(next.Path)) }()
-	for isLast := false; !isLast; next.Batch++ {
-		rows := client.ReadTrace(ctx, next.TracePage)
-		isLast = rows.IsLast
+func (r reader) read(ctx context.Context, helper *wire.Client, file traceFile) {
+	defer func() { _ = os.Remove(file.Path) }()
+	deliver := func(b batch) (more bool) {
+		b.part = file.part
 		select {
-		case r.batches <- batch{next.part, rows}:
+		case r.batches <- b:
+			return b.Summary == nil && b.Problem == ""
 		case <-ctx.Done():
-			return
+			return false
 		}
+	}
+	if readTrace.Stream(ctx, helper, file, deliver) != nil {
+		deliver(batch{Problem: "the process that read its trace ended"})
 	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
-	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -185,11 +184,12 @@ func (s *captures) settleParts(now int64) {
 }
 
 func (s *captures) read(p *part, firstStep int64) {
-	next := toRead{p, helper.TracePage{
-		Path:  []byte(pyhook.TracePath(s.job.Scratch, p.ended.OwnPID, p.ended.Began)),
+	next := traceFile{
+		part:  p,
+		Path:  pyhook.TracePath(s.job.Scratch, p.ended.OwnPID, p.ended.Began),
 		Place: devicetime.Place{Process: p.trainer.Process, Capture: p.plan.Number, FirstStep: firstStep},
 		Began: s.wallTime(p.ended.Began),
-	}}
+	}
 	select {
 	case s.reader.traces <- next:
 		p.state = beingRead
@@ -204,8 +204,8 @@ func (s *captures) take(b batch, rows *trace.Rows) {
 	rows.Operators = append(rows.Operators, b.Rows.Operators...)
 	if b.Problem != "" {
 		b.part.fail(b.Problem)
-	} else if b.IsLast {
-		b.part.summary, b.part.state = &b.Summary, done
+	} else if b.Summary != nil {
+		b.part.summary, b.part.state = b.Summary, done
 	}
 }
 

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"sync/atomic"
 	"testing"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // startExported samples a card beside an exporter whose values are new at each scrape.
@@ -20,7 +22,9 @@ func startExported(t *testing.T, card tracertest.Card, variable string, line fun
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, line(scrapes.Add(1))) }))
 	t.Cleanup(server.Close)
 	opts := options(serveWith(tracertest.NVML(t, card)))
-	opts.Exporter, opts.Scrape = server.URL, dcgm.Scrape
+	helper := &wire.Client{Start: wire.Command(os.Args[0], "serve")}
+	t.Cleanup(helper.Close)
+	opts.Exporter, opts.Scrape = server.URL, dcgm.ScrapeIn(helper)
 	return startWith(t, opts, testLimits(), variable), &scrapes
 }
 

@@ -3,7 +3,8 @@
 package gpu
 
 import (
-	"encoding/json"
+	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -184,24 +186,28 @@ func TestServeEndsWithItsInputDuringAHang(t *testing.T) {
 	t.Parallel()
 	argv := serveWith(tracertest.NVML(t, withFault(tracertest.Stuck)))
 	cmd := exec.Command(argv[0], argv[1:]...)
-	in, inErr := cmd.StdinPipe()
-	out, outErr := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil || inErr != nil || outErr != nil {
-		t.Fatal(err, inErr, outErr)
+	conn, theirs, err := wire.Pair()
+	cmd.Stdin = theirs
+	if err := errors.Join(err, cmd.Start(), theirs.Close()); err != nil {
+		t.Fatal(err)
 	}
 	defer time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 
-	for range 3 {
-		_ = json.NewEncoder(in).Encode(driver.Request{})
-	}
-	messages := json.NewDecoder(out)
-	var message driver.Message
-	if err := messages.Decode(&message); err != nil || message.Touching == nil {
-		t.Errorf("first message %+v, %v", message, err)
-	}
-	_ = in.Close()
-	if messages.Decode(&message) == nil {
-		t.Errorf("a hung card answered %+v", message)
+	helper := &wire.Client{Start: func() (*wire.Conn, error) { return conn, nil }}
+	var messages []driver.Message
+	err = driver.Ask.Stream(t.Context(), helper, driver.Request{}, func(message driver.Message) bool {
+		messages = append(messages, message)
+		// Further requests must not hide the end of the line.
+		for range 2 {
+			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+			_, _ = driver.Ask.Call(ctx, helper, driver.Request{})
+			cancel()
+		}
+		conn.Close()
+		return true
+	})
+	if err == nil || len(messages) != 1 || messages[0].Touching == nil {
+		t.Errorf("a hung card gave %+v, %v", messages, err)
 	}
 	if err := cmd.Wait(); err != nil {
 		t.Error(err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // listTimeout is short of the sampler's, since someone is waiting.
@@ -24,10 +25,10 @@ type Inventory struct {
 	Failure *trace.Unmeasured
 }
 
-// List asks NVML for its cards, through a command that runs Serve.
-func List(ctx context.Context, command []string) Inventory {
-	server := supervisor{command: command, startTimeout: listTimeout, timeout: listTimeout}
-	defer server.close()
+// List asks NVML for its cards, through a helper of its own.
+func List(ctx context.Context, start wire.Starter) Inventory {
+	server := newSupervisor(start, listTimeout, listTimeout)
+	defer server.helper.Close()
 	reply, err := server.ask(ctx, driver.Request{Inventory: true})
 	if err != nil && ctx.Err() != nil {
 		err = driver.NewReason("NVML did not answer in time", driver.CheckCard)

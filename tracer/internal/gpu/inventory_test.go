@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // wantTopology checks the inventory that the stand-in in dir gives.
@@ -21,7 +22,7 @@ func wantTopology(t *testing.T, dir string) {
 	}
 	gb10 := tracertest.Card{Fault: tracertest.Unified, ComputeCapability: "12.1", FabricState: 2}
 	env, _ := tracertest.NVML(t, linked, splitCard(), gb10, tracertest.Card{Fault: tracertest.Lost})
-	inventory := List(t.Context(), serveWith(env, dir))
+	inventory := List(t.Context(), wire.Command(serveWith(env, dir)...))
 	if len(inventory.Cards) != 4 || *inventory.Driver != "595.00" || inventory.Failure.What != "GPU 3" {
 		t.Fatalf("inventory %+v", inventory)
 	}
@@ -55,7 +56,7 @@ func TestInventoryGivesUpOnAHang(t *testing.T) {
 	command := serveWith(tracertest.NVML(t, withFault(tracertest.Stuck)))
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
-	if inventory := List(ctx, command); len(inventory.Cards) > 0 || !strings.Contains(inventory.Failure.Why, "did not answer") {
+	if inventory := List(ctx, wire.Command(command...)); len(inventory.Cards) > 0 || !strings.Contains(inventory.Failure.Why, "did not answer") {
 		t.Errorf("inventory %+v", inventory)
 	}
 }

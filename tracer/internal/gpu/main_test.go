@@ -17,6 +17,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const jobPID = 4242
@@ -26,10 +27,12 @@ var origin = trace.Origin{RunID: "run", Host: "node"}
 // TestMain lets the test binary stand in for the sampler process.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == "serve" {
-		if err := driver.Serve(os.Stdin, os.Stdout); err != nil {
+		conn, err := wire.Open(os.Stdin)
+		if err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}
+		wire.Serve(conn)
 		os.Exit(0)
 	}
 	os.Exit(m.Run())
@@ -41,7 +44,11 @@ func serveWith(env []string, dir string) []string {
 }
 
 func options(command []string) Options {
-	return Options{Command: command, Origin: origin, Epoch: time.Now().Add(-driver.Now()), Interval: shortestInterval}
+	opts := Options{Origin: origin, Epoch: time.Now().Add(-driver.Now()), Interval: shortestInterval}
+	if command != nil {
+		opts.Start = wire.Command(command...)
+	}
+	return opts
 }
 
 func testLimits() limits {

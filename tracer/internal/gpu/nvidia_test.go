@@ -25,7 +25,7 @@ func nvidiaFile(t *testing.T, name string) string {
 	return found[0]
 }
 
-// The stub also prints a warning into the stream of replies.
+// The stub also prints a warning, which must not reach the replies.
 func TestNVIDIAsStubLibrary(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

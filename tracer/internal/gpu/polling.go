@@ -27,10 +27,8 @@ func (s *Sampler) run() {
 	abandoned, abandon := context.WithCancel(context.Background())
 	defer abandon()
 	context.AfterFunc(s.closing, func() { time.AfterFunc(s.limits.closeGrace, abandon) })
-	server := &supervisor{
-		dropsCapabilities: s.opts.DropsCapabilities, command: s.opts.Command, env: s.opts.Env, startTimeout: s.limits.startTimeout, timeout: s.limits.pollTimeout,
-	}
-	defer server.close()
+	server := newSupervisor(s.opts.Start, s.limits.startTimeout, s.limits.pollTimeout)
+	defer server.helper.Close()
 
 	err := s.poll(abandoned, server)
 	s.mu.Lock()

@@ -2,7 +2,7 @@
 
 // Package gpu samples the cards of one job.
 //
-// A call into NVML can hang or kill its process, so only Serve makes any, in a
+// A call into NVML can hang or kill its process, so only package driver makes any, in a
 // subprocess. A Sampler tells it which cards are the job's, and collects its rows.
 package gpu
 
@@ -19,6 +19,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 var (
@@ -30,15 +31,11 @@ var (
 type Options struct {
 	// Numbering, if set, says that GPUs came from Slurm, and not from the user.
 	Numbering *owner.Numbering
-	// DropsCapabilities says that Command gives up this process's itself.
-	DropsCapabilities bool
-	// Command is an argv that runs Serve on its stdin and stdout.
-	Command []string
+	// Start starts the process that calls NVML.
+	Start wire.Starter
 	// Unchecked leaves a wrong value of GPUs to Status, and so spares Start the wait for NVML.
 	Unchecked bool
-	// Env is its environment, or nil for this process's.
-	Env    []string
-	Origin trace.Origin
+	Origin    trace.Origin
 	// Epoch is the wall time at which CLOCK_MONOTONIC read zero.
 	Epoch time.Time
 	// Interval is one second if zero, and never less than 200 ms.

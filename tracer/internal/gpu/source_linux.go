@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -21,9 +22,8 @@ type cards struct {
 // NewSource must follow the step builder, whose rows it gives their GPU figures.
 func NewSource(job *source.Job) (source.Source, error) {
 	sampler, err := Start(Options{
-		Command: job.GPUSampler, Env: job.GPUSamplerEnv, Unchecked: job.Awaited, DropsCapabilities: job.GPUSamplerDropsCapabilities,
-		Numbering: job.GPUNumbering,
-		Origin:    job.Origin, Epoch: job.Epoch, GPUs: job.GPUs, Exporter: job.DCGMExporter, Scrape: job.Helper.Scrape,
+		Start: job.StartGPUSampler, Unchecked: job.Awaited, Numbering: job.GPUNumbering,
+		Origin: job.Origin, Epoch: job.Epoch, GPUs: job.GPUs, Exporter: job.DCGMExporter, Scrape: dcgm.ScrapeIn(job.Helper),
 	})
 	return &cards{Sampler: sampler, job: job}, err
 }

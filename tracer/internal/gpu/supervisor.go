@@ -4,55 +4,85 @@ package gpu
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // maxAvoided bounds the restarts, since each may leave a process stuck in the driver.
 const maxAvoided = 3
 
-// supervisor keeps a subprocess going. When a card hangs or crashes it, another
-// takes over that leaves that card alone.
+var errUnanswered = driver.NewReason("NVML had not answered when the job ended", driver.CheckCard)
+
+// supervisor is the watchdog of the process that calls NVML. When a card hangs or crashes that,
+// another takes over that leaves the card alone.
 type supervisor struct {
-	dropsCapabilities bool
-	command, env      []string
+	helper wire.Client
 	// Without persistence mode NVML takes seconds to wake each card.
 	startTimeout, timeout time.Duration
-
-	current *subprocess
+	hasAnswered           bool
 	// avoided has what went wrong with each such card, by index.
 	avoided map[int]error
 }
 
-func (s *supervisor) ask(ctx context.Context, request driver.Request) (*driver.Reply, error) {
-	for {
-		timeout := s.timeout
-		if s.current == nil {
-			var err error
-			if s.current, err = spawn(s.command, s.env, s.dropsCapabilities); err != nil {
-				return nil, err
-			}
-			timeout, request.Avoid = s.startTimeout, slices.Collect(maps.Keys(s.avoided))
-		}
-		reply, err := s.current.ask(ctx, request, timeout)
-		culprit := s.current.touching.Load()
-		if err == nil || culprit == nil || ctx.Err() != nil || len(s.avoided) == maxAvoided {
-			return reply, err
-		}
-		s.close()
-		if s.avoided == nil {
-			s.avoided = map[int]error{}
-		}
-		s.avoided[*culprit] = err
+func newSupervisor(start wire.Starter, startTimeout, timeout time.Duration) *supervisor {
+	return &supervisor{
+		helper:       wire.Client{Name: "the GPU sampler", Start: start},
+		startTimeout: startTimeout, timeout: timeout, avoided: map[int]error{},
 	}
 }
 
-func (s *supervisor) close() {
-	if s.current != nil {
-		s.current.kill()
-		s.current = nil
+func (s *supervisor) ask(ctx context.Context, request driver.Request) (*driver.Reply, error) {
+	timeout := s.startTimeout
+	if s.hasAnswered {
+		timeout = s.timeout
 	}
+	request.Avoid = slices.Collect(maps.Keys(s.avoided))
+	last, err := s.watch(ctx, request, timeout)
+	switch s.hasAnswered = err == nil; {
+	case err == nil && last.Reply.Failure != nil:
+		return nil, *last.Reply.Failure
+	case err == nil || last.Touching == nil || ctx.Err() != nil || len(s.avoided) == maxAvoided:
+		return last.Reply, err
+	}
+	s.helper.Close()
+	s.avoided[*last.Touching] = err
+	return s.ask(ctx, request)
+}
+
+// watch gives the last message about a request, which has a Reply unless there is an error.
+func (s *supervisor) watch(ctx context.Context, request driver.Request, timeout time.Duration) (last driver.Message, err error) {
+	const ticks = 10
+	watched, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		// In many short waits, so that being suspended is not taken for a hang.
+		for range ticks {
+			select {
+			case <-watched.Done():
+				return
+			case <-time.After(timeout / ticks):
+			}
+		}
+		cancel(driver.NewReason(fmt.Sprintf("NVML hung for %v", timeout), driver.CheckCard))
+	}()
+	began := time.Now()
+	err = driver.Ask.Stream(watched, &s.helper, request, func(m driver.Message) bool {
+		last = m
+		return m.Reply == nil
+	})
+	switch {
+	case errors.As(err, new(wire.EndedError)):
+		err = driver.NewReason(err.Error(), driver.CheckCard)
+	case err != nil && ctx.Err() != nil && time.Since(began) > timeout/ticks:
+		err = errUnanswered
+	case errors.Is(err, context.Canceled):
+		err = context.Cause(watched)
+	}
+	return last, err
 }

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 	"github.com/gpuprof/gpuprof/wrap/job"
 )
 
@@ -59,7 +59,8 @@ type Job struct {
 
 	Tree   *tree.Follower
 	Events event.Queue
-	Helper *helper.Client
+	// Helper runs what a process with capabilities must not: parsing the files that the job can write, and using the network.
+	Helper *wire.Client
 	// MarksOf is the step builder's. It is ahead of the rows, which may be waiting for their GPU's figures.
 	MarksOf func(pid int32) steps.Marks
 	// Hooks come from the marks' source, for the probes to read.

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // TickEvery is how often a recorder collects.
@@ -38,16 +39,15 @@ type Starter func(*Job) (Source, error)
 
 // Settings are the options of tracer.Options that sources follow.
 type Settings struct {
-	HookDir, HookSpare          string
-	GPUSamplerDropsCapabilities bool
-	Probes, StepSymbol          string
-	DeviceTiming                string
-	Phases, Ranges              []string
-	Budget                      float64
-	Capture                     pyhook.CaptureSetting
-	GPUs, DCGMExporter          string
-	GPUNumbering                *owner.Numbering
-	GPUSampler, GPUSamplerEnv   []string
+	HookDir, HookSpare string
+	Probes, StepSymbol string
+	DeviceTiming       string
+	Phases, Ranges     []string
+	Budget             float64
+	Capture            pyhook.CaptureSetting
+	GPUs, DCGMExporter string
+	GPUNumbering       *owner.Numbering
+	StartGPUSampler    wire.Starter
 }
 
 // Steps is the id of any reason that a job has no steps, and StepsFigure is what those are called.

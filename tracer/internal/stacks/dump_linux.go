@@ -3,13 +3,13 @@ package stacks
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // groupsOf leaves out launchers, helpers and workers with nothing to do, unless there is nothing else.
@@ -63,8 +63,8 @@ func roleOf(p *process, d sampler.Dump) string {
 	return trace.MainThread
 }
 
-// DumpTree gives the stacks of a running process and its descendants. start is as sampler.Client has it.
-func DumpTree(host string, pid int32, start func() (io.ReadWriteCloser, error)) ([]trace.StackGroup, error) {
+// DumpTree gives the stacks of a running process and its descendants. start is as sampler.NewClient takes it.
+func DumpTree(host string, pid int32, start wire.Starter) ([]trace.StackGroup, error) {
 	follower, _, err := tree.Attach(pid, "")
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func DumpTree(host string, pid int32, start func() (io.ReadWriteCloser, error)) 
 	if order.Processes == nil {
 		return nil, fmt.Errorf("neither process %d nor any below it runs Python; give the pid of the job or of its launcher", pid)
 	}
-	client := sampler.Client{Start: start}
+	client := sampler.NewClient(start, nil)
 	defer client.Close()
 	answer := client.Exchange(order)
 	if answer.Failure != nil {

@@ -4,7 +4,6 @@ package stacks
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -20,6 +19,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -50,8 +50,8 @@ type Options struct {
 	IsOff   bool
 	Builder *steps.Builder
 	// These are as sampler.Client has them.
-	Start      func() (io.ReadWriteCloser, error)
-	OpenMemory func(pid int) (*os.File, error)
+	Start      wire.Starter
+	OpenMemory func(pid int32) (*os.File, error)
 }
 
 // Source must follow the step builder.
@@ -96,7 +96,7 @@ func New(job *source.Job, opts Options) *Source {
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.requests = watchRequests(ctx, job.Dir)
 	go func() {
-		client := sampler.Client{Start: opts.Start, OpenMemory: opts.OpenMemory}
+		client := sampler.NewClient(opts.Start, opts.OpenMemory)
 		defer client.Close()
 		for order := range s.orders {
 			s.answers <- client.Exchange(order)

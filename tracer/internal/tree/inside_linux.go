@@ -32,9 +32,9 @@ __attribute__((constructor)) static void open_inside(int argc, char **argv)
 		char room[CMSG_SPACE(sizeof file)];
 	} control = {.rights = {.cmsg_len = CMSG_LEN(sizeof file), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
 	memcpy(CMSG_DATA(&control.rights), &file, sizeof file);
-	struct iovec byte = {"", 1};
-	struct msghdr message = {.msg_iov = &byte, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
-	_exit(sendmsg(3, &message, 0) != 1);
+	struct iovec null = {"\0\0\0\1\xf6", 5}; // An empty message of package wire.
+	struct msghdr message = {.msg_iov = &null, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+	_exit(sendmsg(3, &message, 0) != 5);
 }
 */
 import "C"
@@ -47,31 +47,23 @@ import (
 	"os/exec"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // openInside is for a rootless container's image. That is a FUSE mount, in which only a process of its own user namespace
 // may open a file. Anybody may then read it.
 func openInside(pid int32, path string) (*os.File, error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	conn, theirs, err := wire.Pair()
 	if err != nil {
 		return nil, err
 	}
-	theirs := os.NewFile(uintptr(ends[1]), "theirs")
-	defer func() { _, _ = unix.Close(ends[0]), theirs.Close() }()
+	defer conn.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	opener := exec.CommandContext(ctx, "/proc/self/exe", "open-inside-user-namespace", fmt.Sprintf("/proc/%d/ns/user", pid), path)
 	opener.ExtraFiles = []*os.File{theirs}
-	if err := opener.Run(); err != nil {
+	if err := errors.Join(opener.Run(), theirs.Close()); err != nil {
 		return nil, err
 	}
-	rights := make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := unix.Recvmsg(ends[0], []byte{0}, rights, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
-	if messages, _ := unix.ParseSocketControlMessage(rights[:max(n, 0)]); len(messages) == 1 {
-		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
-			return os.NewFile(uintptr(fds[0]), path), nil
-		}
-	}
-	return nil, errors.Join(os.ErrPermission, err)
+	return conn.ReceiveFile()
 }

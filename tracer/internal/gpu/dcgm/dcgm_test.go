@@ -34,7 +34,7 @@ func newRig(t failer, cards ...Card) *rig {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { r.handler(w, request) }))
 	t.Cleanup(server.Close)
 	address, _ := ParseURL(server.URL)
-	r.Exporter = &Exporter{opts: Options{URL: address, Scrape: Scrape, Timeout: time.Minute, Now: func() time.Duration { return r.now }}, cards: map[Card]*state{}}
+	r.Exporter = &Exporter{opts: Options{URL: address, Scrape: scrapeHere, Timeout: time.Minute, Now: func() time.Duration { return r.now }}, cards: map[Card]*state{}}
 	for _, card := range cards {
 		r.Take(card)
 	}
@@ -205,3 +205,5 @@ func TestParseURL(t *testing.T) {
 		}
 	}
 }
+
+func scrapeHere(_ context.Context, request Request) (Page, error) { return Scrape(request), nil }

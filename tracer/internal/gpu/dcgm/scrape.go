@@ -14,6 +14,8 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const maxPageBytes = 8 << 20
@@ -66,12 +68,19 @@ type Page struct {
 	Failure string
 }
 
-// Scraper is Scrape, perhaps in another process. Its error is that process's, and not the exporter's.
+// Scraper reads an exporter's page. Its error is a helper's, and not the exporter's.
 type Scraper func(context.Context, Request) (Page, error)
 
+var scrapeTask = wire.NewTask("scrape", Scrape)
+
+// ScrapeIn has a helper do it, since a recorder must not use the network.
+func ScrapeIn(helper *wire.Client) Scraper {
+	return func(ctx context.Context, request Request) (Page, error) { return scrapeTask.Call(ctx, helper, request) }
+}
+
 // Scrape reads an exporter's page.
-func Scrape(ctx context.Context, request Request) (Page, error) {
-	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+func Scrape(request Request) Page {
+	ctx, cancel := context.WithTimeout(context.Background(), request.Timeout)
 	defer cancel()
 	text, err := fetch(ctx, request.URL)
 	var cards map[Card]ratios
@@ -79,7 +88,7 @@ func Scrape(ctx context.Context, request Request) (Page, error) {
 		cards, err = parse(text)
 	}
 	if err != nil {
-		return Page{Failure: innermost(err)}, nil
+		return Page{Failure: innermost(err)}
 	}
 	page := Page{Cards: make([]*ratios, len(request.Cards))}
 	for i, card := range request.Cards {
@@ -87,7 +96,7 @@ func Scrape(ctx context.Context, request Request) (Page, error) {
 			page.Cards[i] = new(cards[card])
 		}
 	}
-	return page, nil
+	return page
 }
 
 func fetch(ctx context.Context, address string) ([]byte, error) {

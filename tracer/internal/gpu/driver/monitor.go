@@ -4,29 +4,51 @@ package driver
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
+
+// Ask answers a Request with Messages, of which the last has the Reply.
+var Ask = wire.NewStream("nvml", new(monitor).serve)
 
 // monitor is the state of the sampler process.
 type monitor struct {
-	driver *string
-	cards  []*card
-	xids   xids
-	touch  func(index int)
+	mu sync.Mutex
+	// failure is why NVML did not start.
+	failure error
+	driver  *string
+	cards   []*card
+	xids    xids
 	// rounds counts the requests, to take turns at what is slow to read.
 	rounds int
 }
 
-func openMonitor(avoid []int, touch func(index int)) (*monitor, error) {
+func (m *monitor) serve(request Request, send func(Message) error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	touch := func(index int) { _ = send(Message{Touching: &index}) }
+	if m.rounds++; m.rounds == 1 {
+		m.failure = m.open(request.Avoid, touch)
+	}
+	if m.failure != nil {
+		_ = send(Message{Reply: &Reply{Failure: new(ReasonOf(m.failure))}})
+	} else {
+		_ = send(Message{Reply: m.answer(request, touch)})
+	}
+}
+
+func (m *monitor) open(avoid []int, touch func(index int)) error {
 	if err := openLibrary(); err != nil {
-		return nil, err
+		return err
 	}
 	count, err := result(nvml.DeviceGetCount())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m := &monitor{driver: optional(nvml.SystemGetDriverVersion()), touch: touch}
+	m.driver = optional(nvml.SystemGetDriverVersion())
 	for index := range count {
 		if slices.Contains(avoid, index) {
 			m.cards = append(m.cards, unanswering(index, errAvoided))
@@ -35,17 +57,16 @@ func openMonitor(avoid []int, touch func(index int)) (*monitor, error) {
 		touch(index)
 		m.cards = append(m.cards, openCard(index)...)
 	}
-	return m, nil
+	return nil
 }
 
 // answer reads only the process lists of a card that it is not asked to sample.
-func (m *monitor) answer(request Request) Reply {
-	reply := Reply{Driver: m.driver}
-	m.rounds++
+func (m *monitor) answer(request Request, touch func(index int)) *Reply {
+	reply := &Reply{Driver: m.driver}
 	m.xids.collect(m.cards)
 	for _, c := range m.cards {
 		if c.handle != nil {
-			m.touch(c.Index)
+			touch(c.Index)
 			c.listProcesses()
 			if place := slices.Index(request.Sample, c.UUID); place < 0 {
 				c.since = 0

@@ -22,11 +22,11 @@ type Request struct {
 	Inventory bool
 }
 
-// Message is a line of output: a Reply, or else the index of the card that the
-// next calls are for, so that a hang or a crash can be laid at its door.
+// Message is a Reply, or else the index of the card that the
+// next calls are for, so that a hang or crash is attributed to that card.
 type Message struct {
-	Touching *int   `json:",omitempty"`
-	Reply    *Reply `json:",omitempty"`
+	Touching *int
+	Reply    *Reply
 }
 
 // Reply answers a Request.
@@ -46,10 +46,10 @@ type Device struct {
 	Index, Minor int
 	// UUID is empty if the card does not answer, for the reason in Problem.
 	UUID, Name string
-	Problem    *Reason `json:",omitempty"`
+	Problem    *Reason
 	// Split is true of a card under MIG, which is never sampled itself.
 	Split    bool
-	Instance *Instance `json:",omitempty"`
+	Instance *Instance
 	// PIDs are the compute processes on it, if NVML has Listed them.
 	PIDs   []int32
 	Listed bool
@@ -69,9 +69,9 @@ type Sample struct {
 	Monotonic time.Duration
 	Row       trace.GPU
 	// Sources has the source of each column that is measured for the first time.
-	Sources map[string]string `json:",omitempty"`
+	Sources map[string]string
 	// Missing has the figures that are missing for a reason not given before.
-	Missing []Gap `json:",omitempty"`
+	Missing []Gap
 }
 
 // Gap is a figure that a sample lacks.

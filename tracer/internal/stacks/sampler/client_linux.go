@@ -2,37 +2,31 @@ package sampler
 
 import (
 	"cmp"
-	"encoding/gob"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
 	"time"
 	"unique"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // maxStarts bounds the tries at a sampler that keeps dying.
 const maxStarts = 3
 
-// Client starts its sampler when it first needs one, and again if that dies. It is for one goroutine, and may wait long.
+// Client is the recorder's end. It is for one goroutine, and may wait long.
 type Client struct {
-	// Start gives a socket to a process that calls Serve after a Hello. If it is nil, this process does.
-	Start func() (io.ReadWriteCloser, error)
-	// OpenMemory, if set, has an ancestor of the job open /proc/PID/mem, as Yama demands.
-	OpenMemory func(pid int) (*os.File, error)
+	helper     wire.Client
+	openMemory func(pid int32) (*os.File, error)
 
-	line   Line
-	in     *gob.Decoder
-	out    *gob.Encoder
-	starts int
+	// The rest is about the sampler at the other end of conn.
+	conn *wire.Conn
 	// tried has the seats that have been opened, or could not be.
 	tried  map[int64]bool
 	stacks []*trace.Frames
@@ -74,75 +68,40 @@ type Sample struct {
 // Problem is why a process cannot be read.
 type Problem struct{ Why, Remedy string }
 
-// Close ends the sampler, if there is one.
-func (c *Client) Close() {
-	if c.line != nil {
-		_ = c.line.Close()
+// NewClient takes the means to start a process that calls Serve.
+// openMemory, if set, has an ancestor of the job open /proc/PID/mem, as Yama demands.
+func NewClient(start wire.Starter, openMemory func(pid int32) (*os.File, error)) *Client {
+	return &Client{
+		helper:     wire.Client{Name: "the process that samples them", Start: start, MaxStarts: maxStarts},
+		openMemory: openMemory,
 	}
-	c.line = nil
 }
+
+// Close ends the sampler, if there is one.
+func (c *Client) Close() { c.helper.Close() }
 
 // Exchange gives an order, and takes what the last one has brought.
 func (c *Client) Exchange(order Order) Answer {
 	answer := Answer{Problems: map[int64]Problem{}}
-	for isAll := false; !isAll && answer.Failure == nil; {
-		if answer.Failure = c.connect(); answer.Failure == nil {
-			isAll, answer.Failure = c.exchange(order, &answer)
+	answer.Failure = c.helper.Use(context.Background(), func(conn *wire.Conn) (err error) {
+		if conn != c.conn {
+			c.conn, c.tried, c.stacks = conn, nil, nil
 		}
-	}
-	if answer.Failure != nil {
-		c.Close()
-	}
+		for isAll := false; !isAll && err == nil; {
+			isAll, err = c.exchange(order, &answer)
+		}
+		return err
+	})
 	return answer
-}
-
-func (c *Client) connect() error {
-	if c.line != nil {
-		return nil
-	}
-	if c.starts == maxStarts {
-		return errors.New("the process that samples them keeps ending")
-	}
-	c.starts++
-	start := c.Start
-	if start == nil {
-		start = serveHere
-	}
-	started, err := start()
-	if err != nil {
-		return fmt.Errorf("the process that samples them could not start: %w", err)
-	}
-	line, isSocket := started.(Line)
-	if !isSocket {
-		return errors.Join(errors.New("the line to the helper is no socket"), started.Close())
-	}
-	c.line, c.in, c.out = line, gob.NewDecoder(line), gob.NewEncoder(line)
-	c.tried, c.stacks = nil, nil
-	_, err = line.Write([]byte{Hello})
-	return err
-}
-
-func serveHere() (io.ReadWriteCloser, error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		theirs := os.NewFile(uintptr(ends[1]), "recorder")
-		defer func() { _ = theirs.Close() }()
-		_, _ = theirs.Read([]byte{Hello})
-		Serve(theirs)
-	}()
-	return os.NewFile(uintptr(ends[0]), "sampler"), nil
 }
 
 // exchange opens as many new processes as one request can take.
 func (c *Client) exchange(order Order, answer *Answer) (isAll bool, _ error) {
 	asked, tried := request{Period: order.Period}, map[int64]bool{}
 	var files []*os.File
-	defer func() { closeAll(files) }()
+	defer func() { wire.CloseFiles(files...) }()
 	for _, p := range order.Processes {
-		if !c.tried[p.ID] && len(files)+len(p.Images) >= maxFiles {
+		if !c.tried[p.ID] && len(files)+len(p.Images) >= wire.MaxFiles {
 			continue
 		}
 		asked.Seats, tried[p.ID] = append(asked.Seats, p.Seat), true
@@ -159,8 +118,11 @@ func (c *Client) exchange(order Order, answer *Answer) (isAll bool, _ error) {
 	c.tried, isAll = tried, len(tried) == len(order.Processes)
 	asked.Dump = order.Dump && isAll
 	var got reply
-	if sendFiles(c.line, files) != nil || c.out.Encode(asked) != nil || c.in.Decode(&got) != nil {
-		return false, errors.New("the process that samples them ended")
+	if err := c.conn.Send(asked, files...); err != nil {
+		return false, err
+	}
+	if err := c.conn.Receive(&got); err != nil {
+		return false, err
 	}
 	c.take(got, answer)
 	return isAll, nil
@@ -193,7 +155,7 @@ func (c *Client) take(got reply, answer *Answer) {
 var errImage = errors.New("its Python's file could not be opened")
 
 func (c *Client) open(p Process) (t target, files []*os.File, _ error) {
-	memory, err := c.openMemory(p.PID)
+	memory, err := c.memoryOf(p.PID)
 	if err != nil {
 		return t, nil, err
 	}
@@ -201,7 +163,7 @@ func (c *Client) open(p Process) (t target, files []*os.File, _ error) {
 	for _, m := range p.Images {
 		file, err := m.Open(p.PID)
 		if err != nil {
-			closeAll(files)
+			wire.CloseFiles(files...)
 			return t, nil, fmt.Errorf("%w: %v", errImage, layout.Cause(err))
 		}
 		t.Images, files = append(t.Images, image{m.Start, m.Offset}), append(files, file)
@@ -209,9 +171,9 @@ func (c *Client) open(p Process) (t target, files []*os.File, _ error) {
 	return t, files, nil
 }
 
-func (c *Client) openMemory(pid int32) (*os.File, error) {
-	if c.OpenMemory != nil {
-		if memory, err := c.OpenMemory(int(pid)); err == nil {
+func (c *Client) memoryOf(pid int32) (*os.File, error) {
+	if c.openMemory != nil {
+		if memory, err := c.openMemory(pid); err == nil {
 			return memory, nil
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/cpython"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // errIdle is for a thread that runs no Python: one that has not started to, or has ended.
@@ -40,7 +41,7 @@ type binaries map[tree.FileID]*cpython.Binary
 
 // open takes over the files.
 func (all binaries) open(t target, memory *os.File, images []*os.File) (*process, error) {
-	defer closeAll(images)
+	defer wire.CloseFiles(images...)
 	err := cpython.ErrNoInterpreter
 	for i := 0; i < len(images) && errors.Is(err, cpython.ErrNoInterpreter); i++ {
 		var binary *cpython.Binary

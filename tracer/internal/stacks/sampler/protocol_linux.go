@@ -5,22 +5,10 @@
 package sampler
 
 import (
-	"errors"
-	"io"
-	"os"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
-
-// Hello is the first byte on a line to a helper that is to be a sampler.
-const Hello = 0
-
-// maxFiles is what one request may bring. The kernel allows 253.
-const maxFiles = 240
 
 // Tier says how often a process is sampled. Those of a tier take turns.
 type Tier uint8
@@ -41,7 +29,7 @@ type Seat struct {
 	Thread uint32
 }
 
-// request comes after one byte, which carries the files of Added.
+// request comes with the files of Added.
 type request struct {
 	Added []target
 	// Seats has all that are still wanted. With a Period of 0, none is sampled.
@@ -71,7 +59,9 @@ type reply struct {
 	Dumps    []Dump
 }
 
+// sample is sent without its fields' names, since there are many.
 type sample struct {
+	_ struct{} `cbor:",toarray"`
 	Reading
 	Stack int
 }
@@ -107,52 +97,4 @@ type Dump struct {
 	IsSeats bool
 	State   State
 	Frames  trace.Frames
-}
-
-// Line is a stream socket.
-type Line interface {
-	io.ReadWriteCloser
-	syscall.Conn
-}
-
-func sendFiles(line Line, files []*os.File) (err error) {
-	var rights []byte
-	if len(files) > 0 {
-		var descriptors []int
-		for _, file := range files {
-			descriptors = append(descriptors, int(file.Fd()))
-		}
-		rights = unix.UnixRights(descriptors...)
-	}
-	raw, unusable := line.SyscallConn()
-	if unusable != nil {
-		return unusable
-	}
-	closed := raw.Write(func(fd uintptr) bool {
-		err = unix.Sendmsg(int(fd), []byte{0}, rights, nil, unix.MSG_NOSIGNAL)
-		return !errors.Is(err, unix.EAGAIN)
-	})
-	return errors.Join(closed, err)
-}
-
-func receiveFiles(socket int) (files []*os.File, _ error) {
-	rights := make([]byte, unix.CmsgSpace(4*maxFiles))
-	n, rightsBytes, _, _, err := unix.Recvmsg(socket, []byte{0}, rights, unix.MSG_CMSG_CLOEXEC)
-	if n <= 0 {
-		return nil, errors.Join(io.EOF, err)
-	}
-	messages, err := unix.ParseSocketControlMessage(rights[:rightsBytes])
-	for _, message := range messages {
-		descriptors, _ := unix.ParseUnixRights(&message)
-		for _, fd := range descriptors {
-			files = append(files, os.NewFile(uintptr(fd), "the job's"))
-		}
-	}
-	return files, err
-}
-
-func closeAll(files []*os.File) {
-	for _, file := range files {
-		_ = file.Close()
-	}
 }

@@ -1,7 +1,6 @@
 package sampler
 
 import (
-	"encoding/gob"
 	"errors"
 	"maps"
 	"math/rand/v2"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -42,20 +42,12 @@ type server struct {
 	reply  reply
 }
 
-// Serve answers a Client, after its Hello, until the line closes.
-func Serve(line Line) {
-	// Its settings are not to outlive it, so the thread is never unlocked.
+// Serve answers a Client until the line closes. The process must then exit.
+func Serve(conn *wire.Conn) {
 	runtime.LockOSThread()
 	beOnTime()
-	raw, err := line.SyscallConn()
-	if err != nil {
-		return
-	}
 	s := &server{processes: map[int64]*process{}, binaries: binaries{}, spacing: 1}
-	_ = raw.Control(func(socket uintptr) { s.run(line, int(socket)) })
-	for _, p := range s.processes {
-		p.close()
-	}
+	s.run(conn)
 }
 
 // beOnTime keeps samples from being put off until the job next wakes or sleeps, which would skew them.
@@ -75,8 +67,7 @@ func clock(which int32) int64 {
 	return now.Nano()
 }
 
-func (s *server) run(line Line, socket int) {
-	in, out := gob.NewDecoder(line), gob.NewEncoder(line)
+func (s *server) run(conn *wire.Conn) {
 	for due := int64(0); ; {
 		now := clock(unix.CLOCK_MONOTONIC)
 		var timeout *unix.Timespec
@@ -88,16 +79,16 @@ func (s *server) run(line Line, socket int) {
 			}
 			timeout = new(unix.NsecToTimespec(due - now))
 		}
-		if ready, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}, timeout, nil); ready <= 0 {
+		if !conn.Await(timeout) {
 			continue
 		}
 		var next request
-		files, err := receiveFiles(socket)
-		if errors.Join(err, in.Decode(&next)) != nil {
+		files, err := conn.ReceiveFiles(&next)
+		if err != nil {
 			return
 		}
 		s.take(next, files)
-		if out.Encode(s.reply) != nil {
+		if conn.Send(s.reply) != nil {
 			return
 		}
 		s.reply = reply{Samples: s.reply.Samples[:0], Restarts: s.stacks.restartIfFull()}
@@ -121,7 +112,7 @@ func (s *server) take(r request, files []*os.File) {
 		}
 		files = files[1+len(t.Images):]
 	}
-	closeAll(files)
+	wire.CloseFiles(files...)
 	maps.DeleteFunc(s.processes, func(id int64, p *process) bool {
 		isGone := !slices.ContainsFunc(r.Seats, func(seat Seat) bool { return seat.ID == id })
 		if isGone {
@@ -201,5 +192,5 @@ func (s *server) sample(seat Seat, ns float64) {
 	reading := Reading{
 		ID: seat.ID, Time: now, NS: int64(ns), Thread: seat.Thread, State: state, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
 	}
-	s.reply.Samples = append(s.reply.Samples, sample{reading, number})
+	s.reply.Samples = append(s.reply.Samples, sample{Reading: reading, Stack: number})
 }

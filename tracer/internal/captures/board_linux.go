@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/helper"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -18,11 +18,24 @@ const (
 	maxRereads = 5
 )
 
+var (
+	readPlan    = wire.NewTask("capture plan", readJSON[pyhook.Plan])
+	readRequest = wire.NewTask("capture request", readJSON[pyhook.CaptureRequest])
+)
+
+// readJSON gives an empty value for a file that is still being written.
+func readJSON[T any](path string) (value T) {
+	if text, err := layout.Read(path, 1); err == nil {
+		_ = json.Unmarshal(text, &value)
+	}
+	return value
+}
+
 // board is the files of the run directory through which recorders agree on plans. Any of them may propose
 // the next, and the first to create its file decides. It has a goroutine, since a file system can stall.
 type board struct {
 	dir    string
-	helper *helper.Client
+	helper *wire.Client
 	// plans has every plan in turn, those that are not valid too. A request comes again until it is answered.
 	plans     chan pyhook.Plan
 	requests  chan pyhook.CaptureRequest
@@ -32,7 +45,7 @@ type board struct {
 	rereads int
 }
 
-func startBoard(ctx context.Context, dir string, client *helper.Client) *board {
+func startBoard(ctx context.Context, dir string, client *wire.Client) *board {
 	b := &board{
 		dir: dir, helper: client, next: 1,
 		plans: make(chan pyhook.Plan, 1), requests: make(chan pyhook.CaptureRequest, 1), proposals: make(chan pyhook.Plan, 1),
@@ -55,17 +68,22 @@ func (b *board) run(ctx context.Context) {
 			return
 		case plan := <-b.proposals:
 			// A request may have been withdrawn since it was read.
-			if plan.Request == "" || plan.Request == b.helper.Request(ctx, b.dir).ID {
+			if plan.Request == "" || plan.Request == b.request(ctx).ID {
 				b.post(plan)
 			}
 			b.readPlan(ctx)
 		case <-ticker.C:
 			b.readPlan(ctx)
 			if b.has(layout.CaptureRequest) {
-				offer(b.requests, b.helper.Request(ctx, b.dir))
+				offer(b.requests, b.request(ctx))
 			}
 		}
 	}
+}
+
+func (b *board) request(ctx context.Context) pyhook.CaptureRequest {
+	request, _ := readRequest.Call(ctx, b.helper, filepath.Join(b.dir, layout.CaptureRequest))
+	return request
 }
 
 func (b *board) has(name string) bool {
@@ -77,7 +95,8 @@ func (b *board) readPlan(ctx context.Context) {
 	if !b.has(layout.CapturePlan(b.next)) {
 		return
 	}
-	plan := b.helper.Plan(ctx, b.dir, b.next)
+	plan, _ := readPlan.Call(ctx, b.helper, filepath.Join(b.dir, layout.CapturePlan(b.next)))
+	plan.Number = b.next
 	if b.rereads++; plan.IsValid() || b.rereads > maxRereads {
 		b.next, b.rereads = b.next+1, 0
 		b.tell(ctx, plan)
