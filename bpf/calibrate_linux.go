@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const (
@@ -135,6 +137,5 @@ func (c *calibration) median(measure func(round) float64) float64 {
 	for _, r := range c.rounds {
 		values = append(values, measure(r))
 	}
-	slices.Sort(values)
-	return values[len(values)/2]
+	return median.High(values)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -46,7 +47,7 @@ func (r *recorder) describeCaptures(m *trace.Manifest) {
 	m.Losses, m.Captures = map[string]int64{}, []trace.Capture{}
 	for _, part := range r.captures {
 		c := trace.Capture{Trigger: pyhook.ByFlag, PauseNS: new(int64(part.pause))}
-		c.StepBeforeNS, c.StepAfterNS = median(r.before), median(r.after)
+		c.StepBeforeNS, c.StepAfterNS = usualStep(r.before), usualStep(r.after)
 		part.Describe(&c, m)
 		m.Captures = append(m.Captures, c)
 	}
@@ -65,9 +66,9 @@ func (r *recorder) noteStep(step *trace.Step) {
 	}
 }
 
-func median(durations []int64) *int64 {
+func usualStep(durations []int64) *int64 {
 	if len(durations) == 0 {
 		return nil
 	}
-	return new(slices.Sorted(slices.Values(durations))[len(durations)/2])
+	return new(median.High(durations))
 }

@@ -2,14 +2,12 @@ package stats
 
 import (
 	"math"
-	"slices"
+
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 // Median of at least one value.
-func Median(values []float64) float64 {
-	values = slices.Sorted(slices.Values(values))
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
-}
+func Median(values []float64) float64 { return median.Of(values) }
 
 // Medians splits values, in order, into n parts of like size and gives the median of each.
 func Medians(values []float64, n int) []float64 {
@@ -66,8 +64,8 @@ func MedianError(values []float64) (_ float64, ok bool) {
 		return 0, false
 	}
 	var batches Serial
-	for _, median := range Medians(values, min(max(len(values)/batchLength, leastBatches), mostBatches)) {
-		batches.Add(median)
+	for _, middle := range Medians(values, min(max(len(values)/batchLength, leastBatches), mostBatches)) {
+		batches.Add(middle)
 	}
 	fromMean, between := batches.Spread()
 	return math.Sqrt(fromMean / (batches.N - 1) / batches.N * Dependence(min(Correlation(fromMean, between), mostCorrelation))), true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const (
@@ -265,6 +266,5 @@ func usualDuration(steps []step, like *step) int64 {
 	if len(alike) == 0 {
 		alike = all
 	}
-	slices.Sort(alike)
-	return alike[(len(alike)-1)/2]
+	return median.Low(alike)
 }

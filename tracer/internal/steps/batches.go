@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const (
@@ -106,7 +107,7 @@ func withoutEndsOfPasses(batches []batch, next int64) (from, to int) {
 	for i, b := range slices.Backward(batches) {
 		fetch[i], work[i], next = b.end()-b.start(), next-b.end(), b.start()
 	}
-	usualFetch, usualWork := median(fetch), median(work)
+	usualFetch, usualWork := median.High(fetch), median.High(work)
 	hasty := func(i int) bool {
 		return len(batches[i]) == 1 && (3*fetch[i] < usualFetch || 3*work[i] < usualWork)
 	}
@@ -125,10 +126,6 @@ func withoutEndsOfPasses(batches []batch, next int64) (from, to int) {
 		from++
 	}
 	return from, to
-}
-
-func median(values []int64) int64 {
-	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
 // startsEpoch goes by the fetch that finds a loader exhausted, and by the making of an iterator, which other steps lack.
@@ -152,7 +149,7 @@ func areDropped(fetches []interval) bool {
 	for i, next := range fetches[1:] {
 		took, work = append(took, fetches[i].end-fetches[i].start), append(work, next.start-fetches[i].end)
 	}
-	return median(work) < leastWork && fetchesPerWork*median(work) < median(took)
+	return median.High(work) < leastWork && fetchesPerWork*median.High(work) < median.High(took)
 }
 
 // skipDroppedBatches leaves those before the first step to start-up.

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -97,7 +98,7 @@ func (p *process) describe(ended bool) Progress {
 		now.Collectives = &n
 	}
 	if p.trainRows >= 3 {
-		now.UsualStepNS = median(g.recent[:min(p.trainRows, recentSteps)])
+		now.UsualStepNS = median.High(g.recent[:min(p.trainRows, recentSteps)])
 	}
 	return now
 }

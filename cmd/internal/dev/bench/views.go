@@ -9,10 +9,11 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const viewsTarget = 4 * time.Second
@@ -46,12 +47,11 @@ func (b *bench) views() error {
 			return err
 		}
 	}
-	slices.Sort(lags)
-	median := lags[len(lags)/2]
+	lag := median.Of(lags)
 	b.page.heading("Live views")
 	b.page.text("The time from a step's end until `serve` counts it, while the job goes on.")
 	b.page.table("Median of five", fmt.Sprint("At most ", viewsTarget))
-	b.page.row(fmt.Sprintf("%.1f s", median.Seconds()), metIf(median <= viewsTarget))
+	b.page.row(fmt.Sprintf("%.1f s", lag.Seconds()), metIf(lag <= viewsTarget))
 	return nil
 }
 

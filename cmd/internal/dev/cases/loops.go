@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -164,6 +165,5 @@ func (l Loop) wantPlanted(t testing.TB) {
 
 // Median takes at least one value.
 func Median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+	return median.Of(values)
 }
