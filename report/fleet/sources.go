@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
@@ -21,22 +22,20 @@ func (t *table) skip(problems []error) {
 }
 
 func (t *table) addStore(dir string, since time.Time) error {
-	users, areAll, err := jobs.Users(dir, jobs.Ended)
-	if err != nil {
-		return err
-	}
-	if !areAll {
-		t.skip([]error{errors.New("other users' jobs, which you may not read")})
-	}
-	read := func(user string) ([]jobs.Health, []error) { return jobs.Since(user, since, t.isOfHardware()) }
-	t.skip(jobs.InParallel(users, read, func(rows []jobs.Health) {
-		rows = slices.DeleteFunc(rows, func(r jobs.Health) bool { return r.End.Before(since) })
-		for _, attempt := range jobs.Attempts(rows) {
-			t.add(attempt)
+	var adding sync.Mutex
+	problems, err := jobs.List(dir, jobs.Query{Since: since, WithHealth: t.isOfHardware()}, func(_ string, all []jobs.Job) {
+		adding.Lock()
+		defer adding.Unlock()
+		for _, j := range all {
+			t.add(j)
 		}
-	}))
+	})
+	if errors.Is(errors.Join(problems...), jobs.ErrClosed) {
+		problems = append(jobs.WithoutClosed(problems), jobs.ErrClosed)
+	}
+	t.skip(problems)
 	slices.Sort(t.Skipped)
-	return nil
+	return err
 }
 
 func (t *table) addRuns(dirs []string, since time.Time) error {

@@ -87,7 +87,7 @@ func (r *run) followStored() {
 	if len(r.stored) == 0 {
 		return
 	}
-	row := jobs.Fullest(r.stored)
+	row := jobs.WithMostNodes(r.stored)
 	if dirs := jobs.RunDirs(r.stored); r.follower == nil && dirs != nil {
 		r.follower, _ = follow.Open(dirs...) // The store's own report stands in for a run that is gone.
 	}

@@ -17,61 +17,40 @@ const lostAfter = 24 * time.Hour
 // Compact merges each user's files for each month, and removes the months that ended over keep ago, unless that is 0.
 // It may run at any time. It goes on past a damaged file, which it leaves and names in its error.
 func Compact(dir string, keep time.Duration) error {
-	if _, _, err := jobs.Users(dir, jobs.Ended); err != nil {
+	// As the store's owner, a missing store would be made.
+	if _, _, err := jobs.Folders(dir, jobs.Ended, ""); err != nil {
 		return err
 	}
 	return asOwner(dir, func() error {
-		running, problems := usersIn(dir, jobs.Live)
-		for _, user := range running {
-			problems = errors.Join(problems, keepLost(dir, user))
-		}
-		users, err := usersIn(dir, jobs.Ended)
-		problems = errors.Join(problems, err)
-		for _, user := range users {
-			problems = errors.Join(problems, expire(user, keep))
-			months, err := jobs.Subdirs(user, "month=")
-			for _, month := range months {
-				err = errors.Join(err, unlessBusy(jobs.Merge(month, 2)))
+		lost := eachFolder(dir, jobs.Live, "", func(f jobs.Folder) error { return keepLost(dir, f) })
+		return errors.Join(lost, eachFolder(dir, jobs.Ended, "", func(f jobs.Folder) error {
+			if isExpired(f, keep) {
+				return os.RemoveAll(f.Path)
 			}
-			problems = errors.Join(problems, err)
-		}
-		return problems
+			return jobs.Merge(f.Path, 2)
+		}))
 	})
 }
 
-// usersIn is empty for a tree that no job has made yet.
-func usersIn(store, tree string) ([]string, error) {
-	users, err := jobs.Subdirs(filepath.Join(store, tree), "uid=")
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+func eachFolder(store, tree, uid string, do func(jobs.Folder) error) error {
+	folders, problems, err := jobs.Folders(store, tree, uid)
+	for _, folder := range folders {
+		problems = append(problems, do(folder))
 	}
-	return users, err
+	return errors.Join(append(problems, err)...)
 }
 
-func unlessBusy(err error) error {
-	if errors.Is(err, jobs.ErrBusy) {
-		return nil
-	}
-	return err
-}
-
-func expire(user string, keep time.Duration) error {
-	months, err := jobs.Subdirs(user, "month=")
-	for _, month := range months {
-		if keep > 0 && filepath.Base(month) < jobs.MonthOf(time.Now().Add(-keep)) {
-			err = errors.Join(err, os.RemoveAll(month))
-		}
-	}
-	return err
+func isExpired(f jobs.Folder, keep time.Duration) bool {
+	return keep > 0 && f.Month < jobs.MonthOf(time.Now().Add(-keep))
 }
 
 // keepLost moves the last word of jobs whose node died to the ended ones, with no state.
-func keepLost(store, user string) error {
+func keepLost(store string, running jobs.Folder) error {
 	var uid uint32
-	if _, err := fmt.Sscanf(filepath.Base(user), "uid=%d", &uid); err != nil {
+	if _, err := fmt.Sscanf(running.UID, "%d", &uid); err != nil {
 		return nil
 	}
-	paths, err := jobs.Files(user)
+	paths, err := jobs.Files(running.Path)
 	for _, path := range paths {
 		if info, gone := os.Stat(path); gone != nil || time.Since(info.ModTime()) < lostAfter {
 			continue

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuprof/gpuprof/report/internal/allocation"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/html"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
@@ -39,8 +38,8 @@ func Write(w io.Writer, opts Options) error {
 	case len(rows) == 0:
 		return fmt.Errorf("the store in %s has no job %q that you may read; check the id, and that the job has started", opts.Store, opts.Job)
 	}
-	fullest := jobs.Fullest(rows)
-	head := allocation.Section(rows, opts.Format == "short")
+	widest := jobs.WithMostNodes(rows)
+	head := jobs.Allocation(rows, opts.Format == "short")
 	skipped := []string{}
 	for _, problem := range problems {
 		skipped = append(skipped, problem.Error())
@@ -50,13 +49,13 @@ func Write(w io.Writer, opts Options) error {
 			skipped[0])
 	}
 	if opts.Format == "short" {
-		head.Sayf("For the whole report: gpuprof report --job %s", fullest.JobID)
+		head.Sayf("For the whole report: gpuprof report --job %s", widest.JobID)
 		return document.Document{head}.Write(w, "text", nil)
 	}
-	report := reread(rows, fullest)
+	report := reread(rows, widest)
 	switch {
 	case opts.Format == "json":
-		return writeJSON(w, rows, fullest, report, skipped)
+		return writeJSON(w, rows, widest, report, skipped)
 	case report != nil && opts.Format == "html":
 		return html.WriteReport(w, report)
 	case report != nil:
@@ -68,7 +67,7 @@ func Write(w io.Writer, opts Options) error {
 	case opts.Format != "text":
 		return fmt.Errorf("--format %s needs the job's run directory, which cannot be read here; use text, short or json", opts.Format)
 	}
-	return writeKept(w, head, fullest, len(rows))
+	return writeKept(w, head, widest, len(rows))
 }
 
 // reread gives nil unless the run directory still has this job in it.
@@ -104,8 +103,8 @@ func writeKept(w io.Writer, head *document.Section, row jobs.Row, nodes int) err
 }
 
 // writeJSON adds the store's rows to the report's own keys.
-func writeJSON(w io.Writer, rows []jobs.Row, fullest jobs.Row, report *model.Report, skipped []string) error {
-	saved := bytes.NewBufferString(ptr.Deref(fullest.ReportJSON, "{}"))
+func writeJSON(w io.Writer, rows []jobs.Row, widest jobs.Row, report *model.Report, skipped []string) error {
+	saved := bytes.NewBufferString(ptr.Deref(widest.ReportJSON, "{}"))
 	if report != nil {
 		saved.Reset()
 		if err := document.WriteJSON(saved, report); err != nil {
@@ -121,7 +120,7 @@ func writeJSON(w io.Writer, rows []jobs.Row, fullest jobs.Row, report *model.Rep
 		return err
 	}
 	keys["stored"] = stored.Bytes()
-	keys["advice"], _ = json.Marshal(append([]string{}, allocation.Advice(rows)...))
+	keys["advice"], _ = json.Marshal(append([]string{}, jobs.Advice(rows)...))
 	keys["skipped"], _ = json.Marshal(skipped)
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")

@@ -136,8 +136,13 @@ func Tidy(dir string, j Job, keep time.Duration) error {
 		if err != nil {
 			return err
 		}
-		merging := unlessBusy(jobs.Merge(filepath.Join(user, jobs.MonthOf(j.End)), crowdedFiles))
-		return cmp.Or(closed, merging, expire(user, keep))
+		merging := jobs.Merge(filepath.Join(user, jobs.MonthOf(j.End)), crowdedFiles)
+		return cmp.Or(closed, merging, eachFolder(dir, jobs.Ended, fmt.Sprint(j.UID), func(f jobs.Folder) error {
+			if isExpired(f, keep) {
+				return os.RemoveAll(f.Path)
+			}
+			return nil
+		}))
 	})
 }
 

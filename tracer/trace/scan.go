@@ -66,6 +66,11 @@ func (p Part) Check() (damaged []error) {
 	return damaged
 }
 
+// ReadColumns lends the run's Parquet reader to the job store. It fills the fields of T that Columns has.
+func ReadColumns[Columns, T any](file *parquet.File, groups []parquet.RowGroup, visit func([]T)) error {
+	return table.Read[Columns](file, groups, visit)
+}
+
 // bounds gives the least and greatest of a column's numbers, or the widest there are if the file does not say.
 func bounds(group parquet.RowGroup, column string) (least, greatest int64) {
 	if leaf, isThere := group.Schema().Lookup(column); isThere {

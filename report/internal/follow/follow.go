@@ -127,7 +127,7 @@ func (f *Follower) inOrder() (dirs []*trace.Run) {
 	for _, dir := range slices.Sorted(maps.Keys(f.dirs)) {
 		dirs = append(dirs, f.dirs[dir])
 	}
-	return summary.FullestFirst(dirs)
+	return summary.NewestFirst(dirs)
 }
 
 func (f *Follower) list() {

@@ -5,31 +5,11 @@ import (
 	"maps"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
-
-// sample says who took a row, and what time it covers.
-type sample struct {
-	recorder   string
-	end        time.Time
-	intervalNS int64
-}
-
-func (s sample) span() model.Interval { return series.Before(s.end, s.intervalNS) }
-
-// period is an interval of Unix microseconds. Its zero value is empty.
-type period struct{ From, To int64 }
-
-func (p *period) include(s sample) {
-	o := period{s.end.UnixMicro() - max(s.intervalNS/1000, 1), s.end.UnixMicro()}
-	if *p != (period{}) {
-		o = period{min(p.From, o.From), max(p.To, o.To)}
-	}
-	*p = o
-}
 
 // window is the time that means are taken over. Its zero value is the whole run.
 type window []model.Interval
@@ -41,12 +21,12 @@ func (w window) of(s *series.Series) series.Sums {
 	return s.Within(w...)
 }
 
-func (w window) clip(p period) (within []period) {
+func (w window) clip(p model.Interval) (within []model.Interval) {
 	if w == nil {
-		return []period{p}
+		return []model.Interval{p}
 	}
 	for _, span := range w {
-		if both := (period{max(p.From, span.FromUS), min(p.To, span.ToUS)}); both.From <= both.To {
+		if both := p.Overlap(span); both.FromUS <= both.ToUS {
 			within = append(within, both)
 		}
 	}
@@ -57,43 +37,48 @@ func (w window) clip(p period) (within []period) {
 // any number of recorders may have watched.
 type counts struct {
 	Rates    series.Series
-	Period   period
+	Period   model.Interval
 	Watchers map[string]*watcher
 }
 
 type watcher struct {
-	Period period
+	Period model.Interval
 	Totals []*int64
 }
 
 // add takes the same counters in the same order each time. Only the first rated have a rate.
-func (c *counts) add(s sample, rated int, increases ...*int64) {
-	w := entry(&c.Watchers, s.recorder)
+func (c *counts) add(recorder string, span model.Interval, rated int, increases ...*int64) {
+	w := stats.Entry(&c.Watchers, recorder)
 	if w.Totals == nil {
-		w.Totals = make([]*int64, len(increases))
+		w.Totals, w.Period = make([]*int64, len(increases)), span
 	}
-	w.Period.include(s)
-	c.Period.include(s)
+	w.Period, c.Period = w.Period.Union(span), cmp.Or(c.Period, span).Union(span)
 	rates := make([]*float64, rated)
 	for i, n := range increases {
-		w.Totals[i] = plus(w.Totals[i], n)
+		w.Totals[i] = stats.Plus(w.Totals[i], n)
 		if i < rated {
-			rates[i] = series.Rate(n, s.span())
+			rates[i] = series.Rate(n, span)
 		}
 	}
 	if rated > 0 {
-		c.Rates.Add(s.span(), rates...)
+		c.Rates.Add(span, rates...)
 	}
+}
+
+func (c *counts) merge(other *counts) {
+	c.Rates.Merge(&other.Rates)
+	c.Period = c.Period.Union(other.Period)
+	maps.Copy(c.Watchers, other.Watchers)
 }
 
 // total is the most that recorders which never overlapped saw between them. So an
 // event is never counted twice, nor split into fractions as a mean would split it.
 func (c *counts) total(counter int) *int64 {
-	watchers := slices.SortedFunc(maps.Values(c.Watchers), func(a, b *watcher) int { return cmp.Compare(a.Period.To, b.Period.To) })
+	watchers := slices.SortedFunc(maps.Values(c.Watchers), func(a, b *watcher) int { return cmp.Compare(a.Period.ToUS, b.Period.ToUS) })
 	best := make([]*int64, len(watchers)+1) // Among the first so many.
 	for i, w := range watchers {
-		earlier := sort.Search(i, func(j int) bool { return watchers[j].Period.To > w.Period.From })
-		best[i+1] = highest(best[i], plus(best[earlier], w.Totals[counter]))
+		earlier := sort.Search(i, func(j int) bool { return watchers[j].Period.ToUS > w.Period.FromUS })
+		best[i+1] = stats.Larger(best[i], stats.Plus(best[earlier], w.Totals[counter]))
 	}
 	return best[len(watchers)]
 }
@@ -101,11 +86,9 @@ func (c *counts) total(counter int) *int64 {
 // parts are separate things whose counts add up, such as the job's cgroups on a node.
 type parts[K cmp.Ordered] map[K]*counts
 
-func (p *parts[K]) at(key K) *counts { return entry((*map[K]*counts)(p), key) }
-
 func (p parts[K]) total(counter int) (sum *int64) {
 	for _, c := range p {
-		sum = plus(sum, c.total(counter))
+		sum = stats.Plus(sum, c.total(counter))
 	}
 	return sum
 }
@@ -113,11 +96,11 @@ func (p parts[K]) total(counter int) (sum *int64) {
 // rate is a second's worth of all the parts, each weighing as much of the time as it lasted.
 func (p parts[K]) rate(counter int, w window) *float64 {
 	var amount float64
-	var periods []period
+	var periods []model.Interval
 	for _, key := range slices.Sorted(maps.Keys(p)) {
 		if mean := w.of(&p[key].Rates).Mean(counter); mean != nil {
 			for _, lasted := range w.clip(p[key].Period) {
-				amount, periods = amount+*mean*float64(lasted.To-lasted.From), append(periods, lasted)
+				amount, periods = amount+*mean*float64(lasted.ToUS-lasted.FromUS), append(periods, lasted)
 			}
 		}
 	}
@@ -128,27 +111,27 @@ func (p parts[K]) rate(counter int, w window) *float64 {
 }
 
 // covered is the length of the periods' union.
-func covered(periods []period) (length int64) {
-	slices.SortFunc(periods, func(a, b period) int { return cmp.Compare(a.From, b.From) })
-	reached := periods[0].From
+func covered(periods []model.Interval) (length int64) {
+	slices.SortFunc(periods, func(a, b model.Interval) int { return cmp.Compare(a.FromUS, b.FromUS) })
+	reached := periods[0].FromUS
 	for _, p := range periods {
-		length += max(p.To-max(p.From, reached), 0)
-		reached = max(reached, p.To)
+		length += max(p.ToUS-max(p.FromUS, reached), 0)
+		reached = max(reached, p.ToUS)
 	}
 	return length
 }
 
 // together is the highest sum of the values of parts that were there at one time.
-func together[T number](p parts[string], values map[string]*T) (most *T) {
+func together[T stats.Number](p parts[string], values map[string]*T) (most *T) {
 	keys := slices.Sorted(maps.Keys(p))
 	for _, newest := range p {
 		var sum *T
 		for _, key := range keys {
-			if other := p[key].Period; other.From <= newest.Period.From && newest.Period.From < other.To {
-				sum = plus(sum, values[key])
+			if other := p[key].Period; other.FromUS <= newest.Period.FromUS && newest.Period.FromUS < other.ToUS {
+				sum = stats.Plus(sum, values[key])
 			}
 		}
-		most = highest(most, sum)
+		most = stats.Larger(most, sum)
 	}
 	return most
 }

@@ -4,13 +4,17 @@ package hosts
 
 import (
 	"maps"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"k8s.io/utils/ptr"
 )
 
 // Summary accumulates samples. Its zero value is empty.
@@ -52,10 +56,10 @@ type node struct {
 	Recorders, CPUCgroups, MemoryCgroups parts[string]
 	Namespaces                           parts[int64]
 	Own                                  series.Series
-	// rss is by recorder.
+	// RSS is by recorder.
 	RSS map[string]*series.Series
 
-	// rssPeaks are by recorder, and quotas by cgroup.
+	// RSSPeaks are by recorder, and Quotas by cgroup.
 	RSSPeaks                     map[string]*int64
 	Quotas                       map[string]*float64
 	CPUs                         cpuSet
@@ -75,28 +79,53 @@ func (s *Summary) Add(rows trace.Rows) {
 
 // addHost takes a sample of a node, in any order.
 func (s *Summary) addHost(row *trace.Host) {
-	n, at := entry(&s.Nodes, row.Host), sample{row.Recorder, row.Time, row.IntervalNS}
+	n, at := stats.Entry(&s.Nodes, row.Host), series.Before(row.Time, row.IntervalNS)
 	if n.RSSPeaks == nil {
 		n.RSSPeaks, n.Quotas = map[string]*int64{}, map[string]*float64{}
 	}
-	n.Recorders.at(row.Recorder).add(at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes,
+	stats.Entry(&n.Recorders, row.Recorder).add(row.Recorder, at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes,
 		row.DiskWriteBytes, row.ReadCallBytes)
-	n.RSSPeaks[row.Recorder] = highest(n.RSSPeaks[row.Recorder], row.RSSBytes)
-	entry(&n.RSS, row.Recorder).Add(at.span(), stats.Float(row.RSSBytes))
+	n.RSSPeaks[row.Recorder] = stats.Larger(n.RSSPeaks[row.Recorder], row.RSSBytes)
+	stats.Entry(&n.RSS, row.Recorder).Add(at, stats.Float(row.RSSBytes))
 	n.CPUs.add(orZero(row.CPUsAllowed))
-	n.Namespaces.at(orZero(row.NetworkNamespace)).add(at, 2, row.NetworkRXBytes, row.NetworkTXBytes)
+	stats.Entry(&n.Namespaces, orZero(row.NetworkNamespace)).add(row.Recorder, at, 2, row.NetworkRXBytes, row.NetworkTXBytes)
 
 	if name := orZero(row.CPUCgroup); row.CPUQuota != nil || row.CPUThrottledNS != nil {
-		n.CPUCgroups.at(name).add(at, 1, row.CPUThrottledNS)
-		n.Quotas[name] = highest(n.Quotas[name], row.CPUQuota)
+		stats.Entry(&n.CPUCgroups, name).add(row.Recorder, at, 1, row.CPUThrottledNS)
+		n.Quotas[name] = stats.Larger(n.Quotas[name], row.CPUQuota)
 	}
-	n.MemoryCgroups.at(orZero(row.MemoryCgroup)).add(at, 0, row.OOMKills)
-	n.MemoryLimit = lowest(n.MemoryLimit, row.MemoryLimitBytes)
+	stats.Entry(&n.MemoryCgroups, orZero(row.MemoryCgroup)).add(row.Recorder, at, 0, row.OOMKills)
+	n.MemoryLimit = stats.Smaller(n.MemoryLimit, row.MemoryLimitBytes)
 
-	n.Own.Add(at.span(), row.Load1, row.NodeCPUPct, series.Rate(row.NodeIOStallNS, at.span()), row.CPUTemperatureC,
+	n.Own.Add(at, row.Load1, row.NodeCPUPct, series.Rate(row.NodeIOStallNS, at), row.CPUTemperatureC,
 		row.CPUPowerW, row.InletTemperatureC)
-	n.MemoryAvailable = lowest(n.MemoryAvailable, row.NodeMemoryAvailableBytes)
-	n.CPUPeakC, n.InletPeakC = highest(n.CPUPeakC, row.CPUTemperatureC), highest(n.InletPeakC, row.InletTemperatureC)
+	n.MemoryAvailable = stats.Smaller(n.MemoryAvailable, row.NodeMemoryAvailableBytes)
+	n.CPUPeakC, n.InletPeakC = stats.Larger(n.CPUPeakC, row.CPUTemperatureC), stats.Larger(n.InletPeakC, row.InletTemperatureC)
+}
+
+// Merge takes over the samples of other recorders.
+func (s *Summary) Merge(other *Summary) {
+	stats.MergeMaps(&s.Nodes, other.Nodes, (*node).merge)
+	stats.MergeMaps(&s.ByPort, other.ByPort, (*port).merge)
+}
+
+func (n *node) merge(other *node) {
+	stats.MergeMaps(&n.Recorders, other.Recorders, (*counts).merge)
+	stats.MergeMaps(&n.CPUCgroups, other.CPUCgroups, (*counts).merge)
+	stats.MergeMaps(&n.MemoryCgroups, other.MemoryCgroups, (*counts).merge)
+	stats.MergeMaps(&n.Namespaces, other.Namespaces, (*counts).merge)
+	stats.MergeMaps(&n.RSS, other.RSS, (*series.Series).Merge)
+	n.Own.Merge(&other.Own)
+	maps.Copy(n.RSSPeaks, other.RSSPeaks)
+	for name, quota := range other.Quotas {
+		n.Quotas[name] = stats.Larger(n.Quotas[name], quota)
+	}
+	if n.CPUs.Members == nil {
+		n.CPUs = other.CPUs
+	}
+	maps.Copy(n.CPUs.Members, other.CPUs.Members)
+	n.MemoryLimit, n.MemoryAvailable = stats.Smaller(n.MemoryLimit, other.MemoryLimit), stats.Smaller(n.MemoryAvailable, other.MemoryAvailable)
+	n.CPUPeakC, n.InletPeakC = stats.Larger(n.CPUPeakC, other.CPUPeakC), stats.Larger(n.InletPeakC, other.InletPeakC)
 }
 
 func orZero[T any](x *T) T {
@@ -140,16 +169,16 @@ func (n *node) fillJob(h *model.Host, w window) {
 		h.RunQueueWaitPct = scaled(waited, 100/(*ran+*waited))
 	}
 	h.CPUNS, h.RunQueueWaitNS, h.RSSPeakBytes = job.total(cpu), job.total(runQueueWait), together(job, n.RSSPeaks)
-	h.DiskReadBytes, h.DiskReadBytesPerS = job.total(diskRead), whole(job.rate(diskRead, w))
-	h.DiskWriteBytes, h.DiskWriteBytesPerS = job.total(diskWrite), whole(job.rate(diskWrite, w))
-	h.ReadCallBytes, h.ReadCallBytesPerS = job.total(readCalls), whole(job.rate(readCalls, w))
+	h.DiskReadBytes, h.DiskReadBytesPerS = job.total(diskRead), stats.Whole(job.rate(diskRead, w))
+	h.DiskWriteBytes, h.DiskWriteBytesPerS = job.total(diskWrite), stats.Whole(job.rate(diskWrite, w))
+	h.ReadCallBytes, h.ReadCallBytesPerS = job.total(readCalls), stats.Whole(job.rate(readCalls, w))
 }
 
 func (n *node) fillShared(h *model.Host, w window) {
-	h.NetworkRXBytes, h.NetworkRXBytesPerS = n.Namespaces.total(received), whole(n.Namespaces.rate(received, w))
-	h.NetworkTXBytes, h.NetworkTXBytesPerS = n.Namespaces.total(sent), whole(n.Namespaces.rate(sent, w))
+	h.NetworkRXBytes, h.NetworkRXBytesPerS = n.Namespaces.total(received), stats.Whole(n.Namespaces.rate(received, w))
+	h.NetworkTXBytes, h.NetworkTXBytesPerS = n.Namespaces.total(sent), stats.Whole(n.Namespaces.rate(sent, w))
 	h.CPUQuota = scaled(together(n.CPUCgroups, n.Quotas), 1)
-	h.CPUsAllowed = lowest(n.CPUs.count(), h.CPUQuota)
+	h.CPUsAllowed = stats.Smaller(n.CPUs.count(), h.CPUQuota)
 	h.CPUThrottledNS, h.CPUThrottledPct = n.CPUCgroups.total(0), scaled(n.CPUCgroups.rate(0, w), toPercent)
 	h.MemoryLimitBytes, h.OOMKills = n.MemoryLimit, n.MemoryCgroups.total(0)
 
@@ -163,4 +192,68 @@ func (n *node) fillShared(h *model.Host, w window) {
 	h.NodeMemoryAvailableMinBytes = n.MemoryAvailable
 	h.CPUTemperaturePeakC = n.CPUPeakC
 	h.InletTemperaturePeakC = n.InletPeakC
+}
+
+// scaled rounds to three decimals.
+func scaled(x *float64, factor float64) *float64 {
+	if x == nil {
+		return nil
+	}
+	return stats.Finite(new(math.Round(*x*factor*1e3) / 1e3))
+}
+
+// history adds up the node's recorders, on the times of the node's own series.
+func (n *node) history() model.HostHistory {
+	times := n.Own.Times()
+	total := func(factor float64, curveOf func(recorder string) model.Curve) model.Curve {
+		var curves []model.Curve
+		for _, recorder := range slices.Sorted(maps.Keys(n.Recorders)) {
+			curves = append(curves, curveOf(recorder))
+		}
+		return series.Sum(times, factor, curves...)
+	}
+	rate := func(counter int) func(string) model.Curve {
+		return func(recorder string) model.Curve { return n.Recorders[recorder].Rates.Curve(counter) }
+	}
+	return model.HostHistory{
+		CPUsUsed: total(toCPUs, rate(cpu)), DiskReadBytesPerS: total(1, rate(diskRead)), DiskWriteBytesPerS: total(1, rate(diskWrite)),
+		RSSBytes: total(1, func(recorder string) model.Curve { return n.RSS[recorder].Curve(0) }),
+	}
+}
+
+// mostCPUs is the most that Linux can have.
+const mostCPUs = 8192
+
+// cpuSet is the union of lists such as "0-3,8".
+type cpuSet struct {
+	Members map[int]bool
+	Last    string
+}
+
+func (s *cpuSet) add(list string) {
+	if list == s.Last {
+		return
+	}
+	s.Last = list
+	if s.Members == nil {
+		s.Members = map[int]bool{}
+	}
+	for item := range strings.SplitSeq(list, ",") {
+		first, last, isRange := strings.Cut(item, "-")
+		if !isRange {
+			last = first
+		}
+		from, err := strconv.Atoi(first)
+		to, _ := strconv.Atoi(last)
+		for cpu := from; err == nil && cpu <= min(to, mostCPUs-1); cpu++ {
+			s.Members[cpu] = true
+		}
+	}
+}
+
+func (s *cpuSet) count() *float64 {
+	if len(s.Members) == 0 {
+		return nil
+	}
+	return new(float64(len(s.Members)))
 }

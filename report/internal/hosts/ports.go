@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/series"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -35,12 +37,13 @@ func (l *latest) add(value *string, at time.Time) {
 
 // addPort takes a sample of a port, in any order.
 func (s *Summary) addPort(row *trace.Port) {
-	p := entry(&s.ByPort, portID{row.Host, row.Device, row.Port})
-	p.Counts.add(sample{row.Recorder, row.Time, row.IntervalNS}, 2, row.RXBytes, row.TXBytes, row.Errors, row.LinkDowns, row.Retries)
+	p := stats.Entry(&s.ByPort, portID{row.Host, row.Device, row.Port})
+	p.Counts.add(row.Recorder, series.Before(row.Time, row.IntervalNS), 2,
+		row.RXBytes, row.TXBytes, row.Errors, row.LinkDowns, row.Retries)
 	p.LinkLayer.add(row.LinkLayer, row.Time)
 	p.State.add(row.State, row.Time)
 	p.WasActive = p.WasActive || orZero(row.State) == model.PortActive
-	p.LowestRate = lowest(p.LowestRate, row.RateGbps)
+	p.LowestRate = stats.Smaller(p.LowestRate, row.RateGbps)
 }
 
 func (s *Summary) describePorts(steady window) []model.Port {
@@ -57,8 +60,8 @@ func (s *Summary) describePorts(steady window) []model.Port {
 			State:       p.State.Value,
 			WasActive:   p.WasActive,
 			RateGbps:    p.LowestRate,
-			RXBytesPerS: whole(rates.Mean(received)),
-			TXBytesPerS: whole(rates.Mean(sent)),
+			RXBytesPerS: stats.Whole(rates.Mean(received)),
+			TXBytesPerS: stats.Whole(rates.Mean(sent)),
 			RXBytes:     p.Counts.total(received),
 			TXBytes:     p.Counts.total(sent),
 			Errors:      p.Counts.total(portErrors),
@@ -70,4 +73,11 @@ func (s *Summary) describePorts(steady window) []model.Port {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Port, b.Port))
 	})
 	return ports
+}
+
+func (p *port) merge(other *port) {
+	p.Counts.merge(&other.Counts)
+	p.LinkLayer.add(other.LinkLayer.Value, other.LinkLayer.At)
+	p.State.add(other.State.Value, other.State.At)
+	p.WasActive, p.LowestRate = cmp.Or(p.WasActive, other.WasActive), stats.Smaller(p.LowestRate, other.LowestRate)
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/allocation"
 	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -42,10 +41,10 @@ func LivePage(l *Served, node string) (*Page, error) {
 
 // KeptPage is for a stored job whose run directory cannot be read.
 func KeptPage(rows []jobs.Row, links *Links) (*Page, error) {
-	section, fullest := allocation.Section(rows, true), jobs.Fullest(rows)
+	section, widest := jobs.Allocation(rows, true), jobs.WithMostNodes(rows)
 	title := section.Blocks[0].Text
 	return newPage(title, links, "kept", map[string]any{
-		"Title": title, "Links": links, "Allocation": section, "Text": fullest.ReportText, "IsPart": int(fullest.ReportNodes) < len(rows),
+		"Title": title, "Links": links, "Allocation": section, "Text": widest.ReportText, "IsPart": int(widest.ReportNodes) < len(rows),
 	})
 }
 
@@ -95,7 +94,7 @@ func liveBody(l *Served) *body {
 		}
 	}
 	if l.Stored != nil {
-		section := allocation.Section(l.Stored, false)
+		section := jobs.Allocation(l.Stored, false)
 		section.ID, section.Title = "allocation", section.Blocks[0].Text
 		findings := slices.IndexFunc(r.Sections, func(s *document.Section) bool { return s.ID == "findings" })
 		r.Sections = slices.Insert(r.Sections, findings+1, section)

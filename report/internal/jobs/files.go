@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -39,27 +41,18 @@ type storeFile interface {
 // open is a variable so that tests can fail as a file server does.
 var open = func(path string) (storeFile, error) { return os.Open(path) }
 
-// withDir tries again unless the directory is missing or closed to this user.
-func withDir(dir string, use func(storeFile) error) (err error) {
+// list is in order of name. It tries again unless the directory is missing or closed to this user.
+func list(dir string) (entries []fs.DirEntry, err error) {
 	for range tries {
 		var opened storeFile
 		if opened, err = open(dir); err == nil {
-			err = use(opened)
+			entries, err = opened.ReadDir(0)
 			_ = opened.Close()
 		}
 		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			break
 		}
 	}
-	return err
-}
-
-// list is in order of name.
-func list(dir string) (entries []fs.DirEntry, err error) {
-	err = withDir(dir, func(opened storeFile) (err error) {
-		entries, err = opened.ReadDir(0)
-		return err
-	})
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, err
 }
@@ -72,8 +65,8 @@ func UserDir(store, tree string, uid uint32) string {
 // MonthOf names the directory, in a user's, of the jobs that ended at a time.
 func MonthOf(end time.Time) string { return "month=" + end.UTC().Format("2006-01") }
 
-// Subdirs lists those of a directory that start with a prefix, in order.
-func Subdirs(dir, prefix string) (dirs []string, _ error) {
+// subdirs lists those of a directory that start with a prefix, in order.
+func subdirs(dir, prefix string) (dirs []string, _ error) {
 	entries, err := list(dir)
 	for _, entry := range entries {
 		if entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
@@ -211,30 +204,19 @@ func (t table) replaced() (paths []string) {
 	return paths
 }
 
-func checkSize(group parquet.RowGroup) error {
+// read unpacks the fields of T that Columns has, in some of a file's groups of rows.
+func read[Columns, T any](t table, groups ...parquet.RowGroup) (rows []T, _ error) {
 	const mostRows = 1 << 20
-	if n := group.NumRows(); n < 0 || n > mostRows {
-		return fmt.Errorf("it has a group of %d rows", n)
-	}
-	return nil
-}
-
-// rowsOf unpacks only the columns that T has.
-func rowsOf[T any](group parquet.RowGroup) ([]T, error) {
-	if err := checkSize(group); err != nil {
-		return nil, err
-	}
-	reader := parquet.NewGenericRowGroupReader[T](group)
-	defer func() { _ = reader.Close() }()
-	rows := make([]T, group.NumRows())
-	for done := 0; done < len(rows); {
-		n, err := reader.Read(rows[done:])
-		if done += n; done < len(rows) && (err != nil || n == 0) {
-			return nil, errors.Join(io.ErrUnexpectedEOF, err)
+	for _, group := range groups {
+		if n := group.NumRows(); n < 0 || n > mostRows {
+			return nil, fmt.Errorf("it has a group of %d rows", n)
 		}
 	}
-	return rows, nil
+	err := trace.ReadColumns[Columns](t.File, groups, func(batch []T) { rows = joined(rows, batch) })
+	return rows, err
 }
+
+func readAll[Columns, T any](t table) ([]T, error) { return read[Columns, T](t, t.RowGroups()...) }
 
 // readDir gives what take makes of each wanted file, but for those that a merged one stands for.
 // A file may be merged or replaced at any time, so it lists them again until it has read all that are listed.
@@ -274,18 +256,6 @@ func readDir[T any](dir string, wanted func(path string) bool, take func(table) 
 	return rows, problems
 }
 
-func eachGroup[T any](t table, read func(parquet.RowGroup) ([]T, error)) ([]T, error) {
-	var all []T
-	for _, group := range t.RowGroups() {
-		rows, err := read(group)
-		if err != nil {
-			return nil, err
-		}
-		all = joined(all, rows)
-	}
-	return all, nil
-}
-
 // joined spares the copy where there is only one part, as there mostly is.
 func joined[T any](all, more []T) []T {
 	if all == nil {
@@ -294,12 +264,10 @@ func joined[T any](all, more []T) []T {
 	return append(all, more...)
 }
 
-func allRows(t table) ([]Row, error) { return eachGroup(t, rowsOf[Row]) }
-
 // ReadFile gives one file's rows.
 func ReadFile(path string) (rows []Row, err error) {
 	err = withTable(path, func(t table) (err error) {
-		rows, err = allRows(t)
+		rows, err = readAll[Row, Row](t)
 		return err
 	})
 	return rows, err

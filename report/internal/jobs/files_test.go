@@ -71,7 +71,7 @@ func TestAStaleHandleLosesNoRowUnlessItIsTold(t *testing.T) {
 }
 
 func TestAMergeDuringAReadLosesNoRow(t *testing.T) {
-	_, month := storeOfTwoNodes(t)
+	store, month := storeOfTwoNodes(t)
 	usual := open
 	defer func() { open = usual }()
 	open = func(path string) (storeFile, error) {
@@ -82,7 +82,13 @@ func TestAMergeDuringAReadLosesNoRow(t *testing.T) {
 		open = usual
 		return staleFile{file}, Merge(month, 2)
 	}
-	if rows, problems := Since(filepath.Dir(month), time.Time{}, false); len(rows) != 2 || len(problems) > 0 {
-		t.Errorf("got %d rows, and %v", len(rows), problems)
+	var rows []Health
+	problems, err := List(store, Query{}, func(_ string, all []Job) {
+		for _, j := range all {
+			rows = append(rows, j.Rows...)
+		}
+	})
+	if len(rows) != 2 || len(problems) > 0 || err != nil {
+		t.Errorf("got %d rows, %v and %v", len(rows), problems, err)
 	}
 }

@@ -21,13 +21,13 @@ type Job struct {
 }
 
 // Verdict gives the row whose findings cover the most of the job.
-func (j Job) Verdict() (fullest *Health) {
+func (j Job) Verdict() (most *Health) {
 	for i := range j.Rows {
-		if fullest == nil || j.Rows[i].ReportNodes > fullest.ReportNodes {
-			fullest = &j.Rows[i]
+		if most == nil || j.Rows[i].ReportNodes > most.ReportNodes {
+			most = &j.Rows[i]
 		}
 	}
-	return fullest
+	return most
 }
 
 // Attempts gives together the rows of each time that a job ran.

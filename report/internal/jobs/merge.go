@@ -21,15 +21,13 @@ const (
 	abandonedAfter = time.Hour
 )
 
-// ErrBusy says that another process is merging a directory.
-var ErrBusy = errors.New("another process is merging its files")
-
 func isAbandoned(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && time.Since(info.ModTime()) > abandonedAfter
 }
 
-// Merge makes one file of a directory's small ones, if there are at least so many. A damaged file is left as it is.
+// Merge makes one file of a directory's small ones, if there are at least so many. A damaged file is left as it is,
+// as is a directory that another process is merging.
 func Merge(dir string, leastFiles int) (err error) {
 	if paths, err := Files(dir); len(paths) < leastFiles {
 		return err
@@ -39,7 +37,7 @@ func Merge(dir string, leastFiles int) (err error) {
 		_ = os.Remove(lock)
 	}
 	if err := os.Mkdir(lock, 0o700); errors.Is(err, fs.ErrExist) {
-		return ErrBusy
+		return nil
 	} else if err != nil {
 		return err
 	}
@@ -66,7 +64,7 @@ func tidy(dir string) (small []string, damage error) {
 	for _, path := range paths {
 		damage = errors.Join(damage, withTable(path, func(t table) (err error) {
 			if t.Size() < largeBytes {
-				if _, err = allRows(t); err != nil {
+				if _, err = readAll[Row, Row](t); err != nil {
 					return err
 				}
 				small = append(small, path)
@@ -95,7 +93,7 @@ func merge(dir string, paths []string) error {
 				if len(t.Schema().Columns()) > len(writer.Schema().Columns()) {
 					return errors.New("it is from a later release; upgrade gpuprof here")
 				}
-				rows, err := allRows(t)
+				rows, err := readAll[Row, Row](t)
 				for i := range rows {
 					ids = ids.with(rows[i].Identity)
 				}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
 // Running is the state of a job that has not ended.
@@ -114,31 +115,14 @@ type Row struct {
 	HostStepP99NS *int64 `parquet:"host_step_p99_ns" json:"host_step_p99_ns"`
 }
 
-func add(sum *float64, x float64) *float64 { return new(ptr.Deref(sum, 0) + x) }
-
-// mean leaves out what was not measured.
-func mean(cards []model.GPU, figure func(model.GPU) *float64) *float64 {
-	var sum *float64
-	var n float64
-	for _, card := range cards {
-		if x := figure(card); x != nil {
-			sum, n = add(sum, *x), n+1
-		}
-	}
-	if sum == nil {
-		return nil
-	}
-	return new(*sum / n)
-}
-
 // AddCards fills in the use of cards that were each held for so many hours.
 func (u *Usage) AddCards(cards []model.GPU, hours float64) {
-	u.BusyPct = mean(cards, func(g model.GPU) *float64 { return g.RunBusyPct })
-	u.SMActivePct = mean(cards, func(g model.GPU) *float64 { return g.RunSMActivePct })
+	u.BusyPct = stats.MeanOf(cards, func(g model.GPU) *float64 { return g.RunBusyPct })
+	u.SMActivePct = stats.MeanOf(cards, func(g model.GPU) *float64 { return g.RunSMActivePct })
 	for _, card := range cards {
-		u.GPUHours = add(u.GPUHours, hours)
+		u.GPUHours = stats.Plus(u.GPUHours, &hours)
 		if used := cmp.Or(card.RunSMActivePct, card.RunBusyPct); used != nil {
-			u.WastedGPUHours = add(u.WastedGPUHours, hours*(1-*used/100))
+			u.WastedGPUHours = stats.Plus(u.WastedGPUHours, new(hours*(1-*used/100)))
 		}
 		u.WastedAtLeast = u.WastedAtLeast || card.RunSMActivePct == nil
 	}
@@ -176,9 +160,7 @@ func (r *Row) Measure(own *model.Report) {
 		if card.Idle != nil && (!*card.Idle || ptr.Deref(card.RunBusyPct, 0) >= leastBusyPct) {
 			used++
 		}
-		if card.EnergyJ != nil {
-			r.EnergyJ = add(r.EnergyJ, *card.EnergyJ)
-		}
+		r.EnergyJ = stats.Plus(r.EnergyJ, card.EnergyJ)
 	}
 	if seen := int32(len(own.GPUs)); seen > 0 {
 		r.GPUs = new(max(ptr.Deref(r.GPUs, 0), seen))

@@ -1,12 +1,7 @@
 package listing
 
 import (
-	"cmp"
-	"errors"
-	"io/fs"
 	"maps"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -54,30 +49,21 @@ func (s *Store) Entries(days int) ([]*Entry, []error) {
 	return s.listed[days].entries, s.listed[days].problems
 }
 
-// readStore takes a user's running and ended rows together, since a job's nodes end one by one.
 func readStore(store string, since time.Time) *stored {
-	s, uids := &stored{}, map[string]bool{}
-	for _, tree := range []string{jobs.Live, jobs.Ended} {
-		users, _, err := jobs.Users(store, tree)
-		if err != nil {
-			return &stored{problems: []error{err}}
+	s := &stored{}
+	var adding sync.Mutex
+	problems, err := jobs.List(store, jobs.Query{Since: since, WithRunning: true}, func(uid string, all []jobs.Job) {
+		entries := make([]*Entry, len(all))
+		for i, j := range all {
+			entries[i] = ofJob(j, uid)
 		}
-		for _, user := range users {
-			uids[filepath.Base(user)] = true
-		}
+		adding.Lock()
+		defer adding.Unlock()
+		s.entries = append(s.entries, entries...)
+	})
+	if s.problems = jobs.WithoutClosed(problems); err != nil {
+		s.problems = []error{err}
 	}
-	s.problems = jobs.InParallel(slices.Collect(maps.Keys(uids)), func(user string) (entries []*Entry, _ []error) {
-		running, problems := jobs.Unended(filepath.Join(store, jobs.Live, user))
-		ended, more := jobs.Since(filepath.Join(store, jobs.Ended, user), since, false)
-		ended = slices.DeleteFunc(ended, func(r jobs.Health) bool { return r.End.Before(since) })
-		for _, j := range jobs.Attempts(append(ended, running...)) {
-			entries = append(entries, ofJob(j, strings.TrimPrefix(user, "uid=")))
-		}
-		// A user may have no job that has ended.
-		return entries, slices.DeleteFunc(append(problems, more...), func(err error) bool { return errors.Is(err, fs.ErrNotExist) })
-	}, func(entries []*Entry) { s.entries = append(s.entries, entries...) })
-	// In order, so that the page changes only when the store does.
-	slices.SortFunc(s.problems, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 	return s
 }
 
@@ -87,17 +73,10 @@ func ofJob(j jobs.Job, uid string) *Entry {
 		Name: strings.TrimSpace(first.JobID + " " + ptr.Deref(first.Name, "")), Started: first.Start,
 		Job: &Job{first.JobID, ptr.Deref(first.Cluster, ""), uid},
 	}
-	state, last := "", first.End
 	for _, row := range j.Rows {
-		state, e.Steps = cmp.Or(state, ptr.Deref(row.State, "")), stats.Larger(e.Steps, row.Steps)
-		if row.IsRunning() {
-			state = jobs.Running
-		}
-		if row.End.After(last) {
-			last = row.End
-		}
+		e.Steps = stats.Larger(e.Steps, row.Steps)
 	}
-	switch {
+	switch state, last := jobs.StateOf(j.Rows); {
 	case state == jobs.Running && time.Since(last) > jobs.QuietAfter:
 		e.State = State{string(follow.Stale), "its nodes have gone silent", true}
 	case state == jobs.Running:

@@ -14,9 +14,15 @@ func (i Interval) Union(o Interval) Interval {
 	return Interval{min(i.FromUS, o.FromUS), max(i.ToUS, o.ToUS)}
 }
 
-// OverlapUS is the time that is in both.
+// Overlap is the time that is in both. If there is none, it ends before it starts.
+func (i Interval) Overlap(o Interval) Interval {
+	return Interval{max(i.FromUS, o.FromUS), min(i.ToUS, o.ToUS)}
+}
+
+// OverlapUS is the length of that, or 0.
 func (i Interval) OverlapUS(o Interval) int64 {
-	return max(min(i.ToUS, o.ToUS)-max(i.FromUS, o.FromUS), 0)
+	both := i.Overlap(o)
+	return max(both.ToUS-both.FromUS, 0)
 }
 
 // Contains is true if none of o is outside.

@@ -2,48 +2,40 @@ package stats
 
 import "math"
 
-// Finite copies x, or gives nil for what is no measurement: nil, NaN or an infinity.
-func Finite(x *float64) *float64 {
-	if x == nil || math.IsNaN(*x) || math.IsInf(*x, 0) {
-		return nil
-	}
-	return new(*x)
+// The functions here take nil, a NaN or an infinity for a figure that nobody measured, and keep no pointer to next.
+
+// Number is a figure's type.
+type Number interface{ int32 | int64 | float64 }
+
+func isMeasured[N Number](x *N) bool {
+	return x != nil && !math.IsNaN(float64(*x)) && !math.IsInf(float64(*x), 0)
 }
 
-// Larger gives the larger of kept and a copy of next. Either may be nil.
-func Larger[T int32 | int64 | float64](kept, next *T) *T {
-	if next == nil || kept != nil && *kept >= *next {
+// Finite copies a measurement.
+func Finite(next *float64) *float64 { return Larger(nil, next) }
+
+// Larger gives the larger of two figures.
+func Larger[N Number](kept, next *N) *N {
+	if !isMeasured(next) || kept != nil && *kept >= *next {
 		return kept
 	}
 	return new(*next)
 }
 
-// MergeMaps takes over the values of from, merging those whose key is in both.
-func MergeMaps[K comparable, V any](into *map[K]*V, from map[K]*V, merge func(into, from *V)) {
-	for key, value := range from {
-		if *into == nil {
-			*into = map[K]*V{}
-		}
-		if own := (*into)[key]; own != nil {
-			merge(own, value)
-		} else {
-			(*into)[key] = value
-		}
+// Smaller gives the smaller of two figures.
+func Smaller[N Number](kept, next *N) *N {
+	if !isMeasured(next) || kept != nil && *kept <= *next {
+		return kept
 	}
+	return new(*next)
 }
 
-// MeanOf is over the items that have the figure, and nil if none does.
-func MeanOf[T any](items []T, figure func(T) *float64) *float64 {
-	var sum, n float64
-	for _, item := range items {
-		if value := figure(item); value != nil {
-			sum, n = sum+*value, n+1
-		}
+// Plus adds two figures.
+func Plus[N Number](kept, next *N) *N {
+	if kept == nil || !isMeasured(next) {
+		return Larger(kept, next)
 	}
-	if n == 0 {
-		return nil
-	}
-	return new(sum / n)
+	return new(*kept + *next)
 }
 
 // Float is nil for nil.
@@ -52,4 +44,71 @@ func Float(n *int64) *float64 {
 		return nil
 	}
 	return new(float64(*n))
+}
+
+// Whole rounds a figure.
+func Whole(x *float64) *int64 {
+	if !isMeasured(x) {
+		return nil
+	}
+	return new(Round(*x))
+}
+
+// Measured gives the figure of each item that has it.
+func Measured[T any, N Number](items []T, figure func(T) *N) (values []N) {
+	for _, item := range items {
+		if value := figure(item); value != nil {
+			values = append(values, *value)
+		}
+	}
+	return values
+}
+
+// SumOf is over the items that have the figure, and nil if none does.
+func SumOf[T any, N Number](items []T, figure func(T) *N) (sum *N) {
+	for _, item := range items {
+		sum = Plus(sum, figure(item))
+	}
+	return sum
+}
+
+// MeanOf is over the items that have the figure, and nil if none does.
+func MeanOf[T any](items []T, figure func(T) *float64) *float64 {
+	var sum, n float64
+	for _, value := range Measured(items, figure) {
+		sum, n = sum+value, n+1
+	}
+	return Finite(new(sum / n))
+}
+
+// Entry gives a map's value for a key, and makes both if need be.
+func Entry[M ~map[K]*V, K comparable, V any](m *M, key K) *V {
+	value := (*m)[key]
+	if value == nil {
+		if *m == nil {
+			*m = M{}
+		}
+		value = new(V)
+		(*m)[key] = value
+	}
+	return value
+}
+
+// HasRoom says whether Entry would keep a map to a size.
+func HasRoom[K comparable, V any](m map[K]*V, key K, most int) bool {
+	return len(m) < most || m[key] != nil
+}
+
+// MergeMaps takes over the values of from, merging those whose key is in both.
+func MergeMaps[M ~map[K]*V, K comparable, V any](into *M, from M, merge func(into, from *V)) {
+	for key, value := range from {
+		if *into == nil {
+			*into = M{}
+		}
+		if own := (*into)[key]; own != nil {
+			merge(own, value)
+		} else {
+			(*into)[key] = value
+		}
+	}
 }

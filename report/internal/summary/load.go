@@ -52,8 +52,8 @@ func openRun(dirs []string) (contents, error) {
 	return contentsOf(copies...), nil
 }
 
-// FullestFirst sorts a run's directories. Of two copies of a recorder, the one in the earlier directory is read.
-func FullestFirst(dirs []*trace.Run) []*trace.Run {
+// NewestFirst sorts a run's directories. Of two copies of a recorder, the one in the earlier directory is read.
+func NewestFirst(dirs []*trace.Run) []*trace.Run {
 	return slices.SortedStableFunc(slices.Values(dirs), func(a, b *trace.Run) int {
 		closedA, updatedA := progress(a)
 		closedB, updatedB := progress(b)
@@ -62,7 +62,7 @@ func FullestFirst(dirs []*trace.Run) []*trace.Run {
 }
 
 func contentsOf(dirs ...*trace.Run) contents {
-	all := contents{dirs: FullestFirst(dirs), homes: map[string]*trace.Run{}}
+	all := contents{dirs: NewestFirst(dirs), homes: map[string]*trace.Run{}}
 	isTaken := func(recorder string) bool { return all.homes[recorder] != nil }
 	for _, dir := range all.dirs {
 		manifests := slices.DeleteFunc(slices.Clone(dir.Manifests), func(m trace.Manifest) bool { return isTaken(m.Recorder) })

@@ -23,32 +23,34 @@ func cell[V any](c cells, i int) *V { return (*V)(unsafe.Add(c.first, uintptr(i)
 
 type filler func(*reader, cells) error
 
+// fillerFor takes a field that is a value, a pointer to one, or a list of them.
 func fillerFor(field reflect.Type) filler {
-	switch field {
-	case reflect.TypeFor[[]int64]():
-		return lists(func(v *parquet.Value) int64 { return v.Int64() })
-	case reflect.TypeFor[[]string]():
-		return lists(sharedStrings())
-	}
-	optional := field.Kind() == reflect.Pointer
-	if optional {
+	shape := field.Kind()
+	if shape == reflect.Pointer || shape == reflect.Slice {
 		field = field.Elem()
 	}
-	// Most strings are the same as the one before.
-	var last string
-	return map[reflect.Type]filler{
-		reflect.TypeFor[bool]():      flat(optional, func(v *parquet.Value) bool { return v.Boolean() }),
-		reflect.TypeFor[int32]():     flat(optional, func(v *parquet.Value) int32 { return v.Int32() }),
-		reflect.TypeFor[int64]():     flat(optional, func(v *parquet.Value) int64 { return v.Int64() }),
-		reflect.TypeFor[float64]():   flat(optional, func(v *parquet.Value) float64 { return v.Double() }),
-		reflect.TypeFor[time.Time](): flat(optional, func(v *parquet.Value) time.Time { return time.UnixMicro(v.Int64()).UTC() }),
-		reflect.TypeFor[string](): flat(optional, func(v *parquet.Value) string {
-			if text := v.ByteArray(); string(text) != last {
-				last = string(text)
-			}
-			return last
-		}),
-	}[field]
+	switch field {
+	case reflect.TypeFor[bool]():
+		return fillerOf(shape, func(v *parquet.Value) bool { return v.Boolean() })
+	case reflect.TypeFor[int32]():
+		return fillerOf(shape, func(v *parquet.Value) int32 { return v.Int32() })
+	case reflect.TypeFor[int64]():
+		return fillerOf(shape, func(v *parquet.Value) int64 { return v.Int64() })
+	case reflect.TypeFor[float64]():
+		return fillerOf(shape, func(v *parquet.Value) float64 { return v.Double() })
+	case reflect.TypeFor[time.Time]():
+		return fillerOf(shape, func(v *parquet.Value) time.Time { return time.UnixMicro(v.Int64()).UTC() })
+	case reflect.TypeFor[string]():
+		return fillerOf(shape, sharedStrings(shape == reflect.Slice))
+	}
+	panic("no column can be read into a " + field.String())
+}
+
+func fillerOf[V any](shape reflect.Kind, convert func(*parquet.Value) V) filler {
+	if shape == reflect.Slice {
+		return lists(convert)
+	}
+	return flat(shape == reflect.Pointer, convert)
 }
 
 func flat[V any](optional bool, convert func(*parquet.Value) V) filler {
@@ -79,16 +81,19 @@ func flat[V any](optional bool, convert func(*parquet.Value) V) filler {
 	}
 }
 
-// sharedStrings makes each distinct string of a file once.
-func sharedStrings() func(*parquet.Value) string {
-	known := map[string]string{}
+// sharedStrings makes a string once for as long as it repeats, as most do. A list's come round, so all are remembered.
+func sharedStrings(inList bool) func(*parquet.Value) string {
+	last, known := "", map[string]string{}
 	return func(v *parquet.Value) string {
-		text, isKnown := known[string(v.ByteArray())]
-		if !isKnown {
-			text = string(v.ByteArray())
-			known[text] = text
+		if text := v.ByteArray(); string(text) != last {
+			if last = known[string(text)]; last == "" {
+				last = string(text)
+				if inList {
+					known[last] = last
+				}
+			}
 		}
-		return text
+		return last
 	}
 }
 

@@ -13,10 +13,11 @@ import (
 
 const batchRows = 1024
 
-// Read goes a column at a time, which is several times as fast as parquet-go's own reader. A field
-// whose column the file lacks stays nil; if it cannot be nil, the file is refused.
-func Read[T any](file *parquet.File, groups []parquet.RowGroup, visit func([]T)) error {
-	readers, err := match(file, parquet.SchemaOf(new(T)), reflect.TypeFor[T]())
+// Read fills the fields of T that Columns has, which is T or a struct that it embeds. It goes a column at a time, which
+// is several times as fast as parquet-go's own reader. A field whose column the file lacks stays nil; if it cannot be
+// nil, the file is refused.
+func Read[Columns, T any](file *parquet.File, groups []parquet.RowGroup, visit func([]T)) error {
+	readers, err := match(file, parquet.SchemaOf(new(Columns)), reflect.TypeFor[T]())
 	if err != nil {
 		return err
 	}
@@ -28,13 +29,14 @@ func Read[T any](file *parquet.File, groups []parquet.RowGroup, visit func([]T))
 	for _, group := range groups {
 		chunks := group.ColumnChunks()
 		for _, r := range readers {
-			r.open(chunks[r.column].Pages())
+			r.close()
+			r.pages = chunks[r.column].Pages()
 		}
 		for left := group.NumRows(); left > 0; left -= batchRows {
 			batch := make([]T, min(left, batchRows))
 			for _, r := range readers {
-				if err := r.fill(r,
-					cells{unsafe.Add(unsafe.Pointer(&batch[0]), r.offset), unsafe.Sizeof(batch[0]), len(batch)}); err != nil {
+				first := unsafe.Add(unsafe.Pointer(&batch[0]), r.offset)
+				if err := r.fill(r, cells{first, unsafe.Sizeof(batch[0]), len(batch)}); err != nil {
 					return err
 				}
 			}
@@ -50,19 +52,21 @@ func match(file *parquet.File, schema *parquet.Schema, row reflect.Type) (reader
 		name, _, _ := strings.Cut(field.Tag.Get("parquet"), ",")
 		fields[name] = field
 	}
+	// A store has very many small files.
+	buffered := min(max(file.NumRows(), 16), 256)
 	for _, path := range schema.Columns() {
 		wanted, _ := schema.Lookup(path...)
 		found, has := file.Schema().Lookup(path...)
 		field := fields[path[0]]
 		switch {
-		case !has && field.Type.Kind() == reflect.Pointer:
+		case !has && (field.Type.Kind() == reflect.Pointer || field.Type.Kind() == reflect.Slice):
 			continue
 		case !has:
 			return nil, fmt.Errorf("not a file of this table: it has no %s column", path[0])
 		case !alike(wanted, found):
 			return nil, fmt.Errorf("not a file of this table: its %s column is %v", path[0], found.Node.Type())
 		}
-		r := &reader{column: found.ColumnIndex, fill: fillerFor(field.Type)}
+		r := &reader{column: found.ColumnIndex, fill: fillerFor(field.Type), buffer: make([]parquet.Value, buffered)}
 		for i := range field.Index {
 			r.offset += row.FieldByIndex(field.Index[:i+1]).Offset
 		}
@@ -91,12 +95,7 @@ type reader struct {
 	// values have been read and not taken. They, and nulls, are what is left of the page before source.
 	values []parquet.Value
 	nulls  int64
-	buffer [256]parquet.Value
-}
-
-func (r *reader) open(pages parquet.Pages) {
-	r.close()
-	r.pages = pages
+	buffer []parquet.Value
 }
 
 func (r *reader) close() {
@@ -117,7 +116,7 @@ func (r *reader) release() {
 func (r *reader) load() (err error) {
 	for len(r.values) == 0 && r.nulls == 0 {
 		if r.source != nil {
-			n, err := r.source.ReadValues(r.buffer[:])
+			n, err := r.source.ReadValues(r.buffer)
 			r.values = r.buffer[:n]
 			if n > 0 {
 				return nil

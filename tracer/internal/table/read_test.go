@@ -42,7 +42,7 @@ func roundTrip[T, As any](t interface{ Fatal(...any) }, rows []T, options ...par
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = Read(file, file.RowGroups(), func(batch []As) { got = append(got, batch...) })
+	err = Read[As](file, file.RowGroups(), func(batch []As) { got = append(got, batch...) })
 	return got, err
 }
 

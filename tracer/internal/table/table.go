@@ -111,7 +111,7 @@ func (t rowsOf[B, T]) Append(batch, more *B) {
 }
 
 func (t rowsOf[B, T]) Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error {
-	return Read(file, groups, func(rows []T) {
+	return Read[T](file, groups, func(rows []T) {
 		var batch B
 		*t.field(&batch) = rows
 		visit(batch)

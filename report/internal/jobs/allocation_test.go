@@ -1,11 +1,10 @@
-package allocation_test
+package jobs_test
 
 import (
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/allocation"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
 )
@@ -53,7 +52,7 @@ func TestAdviceOnOneNode(t *testing.T) {
 		"by a leak": {func(r *jobs.Row) { *r.State, r.Findings = "OUT_OF_MEMORY", []string{"memory_growth"} },
 			"find the leak"},
 	} {
-		got := allocation.Advice([]jobs.Row{node(c.edit)})
+		got := jobs.Advice([]jobs.Row{node(c.edit)})
 		if len(got) != min(len(c.want), 1) || !strings.Contains(strings.Join(got, ""), c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
@@ -71,7 +70,7 @@ func TestEveryNodeMustHaveRoomToSpare(t *testing.T) {
 		"one not measured": {func(r *jobs.Row) { r.CPUsUsed = nil }, ""},
 		"one that runs on": {func(r *jobs.Row) { idleCPUs(r); *r.State = jobs.Running }, ""},
 	} {
-		if got := strings.Join(allocation.Advice([]jobs.Row{node(idleCPUs), node(c.other)}), " "); got != c.want {
+		if got := strings.Join(jobs.Advice([]jobs.Row{node(idleCPUs), node(c.other)}), " "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -86,7 +85,7 @@ func TestTheSectionAddsUpNodesAndShowsWhatIsNotKnown(t *testing.T) {
 		})
 	}
 	var text strings.Builder
-	section := allocation.Section([]jobs.Row{cards(90, new(50.0)), cards(70, nil)}, true)
+	section := jobs.Allocation([]jobs.Row{cards(90, new(50.0)), cards(70, nil)}, true)
 	if err := (document.Document{section}).Write(&text, "text", nil); err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,4 @@
-// Package allocation sets what a stored job used against what it asked for.
-package allocation
+package jobs
 
 import (
 	"cmp"
@@ -12,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
-	"github.com/gpuprof/gpuprof/report/internal/jobs"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -23,10 +22,8 @@ const (
 	leastElapsed = time.Minute
 )
 
-type number interface{ int32 | int64 | float64 }
-
 // most gives a figure's highest value on any node, since every node gets the same request. It is nil unless all have it.
-func most[T number](rows []jobs.Row, figure func(jobs.Row) *T) (top *T) {
+func most[T stats.Number](rows []Row, figure func(Row) *T) (top *T) {
 	for _, row := range rows {
 		value := figure(row)
 		if value == nil {
@@ -37,15 +34,6 @@ func most[T number](rows []jobs.Row, figure func(jobs.Row) *T) (top *T) {
 	return top
 }
 
-func sum[T number](rows []jobs.Row, figure func(jobs.Row) *T) (total *T) {
-	for _, row := range rows {
-		if value := figure(row); value != nil {
-			total = new(ptr.Deref(total, 0) + *value)
-		}
-	}
-	return total
-}
-
 // use is what a job asked for on each node, and the most that it took on any.
 type use struct {
 	elapsed, limit, memory, memoryUsed *int64
@@ -53,62 +41,51 @@ type use struct {
 	gpus, gpusUsed                     *int32
 }
 
-func useOf(rows []jobs.Row) use {
+func useOf(rows []Row) use {
 	return use{
-		elapsed:    most(rows, func(r jobs.Row) *int64 { return &r.ElapsedNS }),
+		elapsed:    most(rows, func(r Row) *int64 { return &r.ElapsedNS }),
 		limit:      rows[0].TimeLimitNS,
-		memory:     most(rows, func(r jobs.Row) *int64 { return r.MemoryBytes }),
-		memoryUsed: most(rows, func(r jobs.Row) *int64 { return r.MemoryUsedBytes }),
-		cpus:       most(rows, func(r jobs.Row) *float64 { return r.CPUs }),
-		cpusUsed:   most(rows, func(r jobs.Row) *float64 { return r.CPUsUsed }),
-		gpus:       most(rows, func(r jobs.Row) *int32 { return r.GPUs }),
-		gpusUsed:   most(rows, func(r jobs.Row) *int32 { return r.GPUsUsed }),
+		memory:     most(rows, func(r Row) *int64 { return r.MemoryBytes }),
+		memoryUsed: most(rows, func(r Row) *int64 { return r.MemoryUsedBytes }),
+		cpus:       most(rows, func(r Row) *float64 { return r.CPUs }),
+		cpusUsed:   most(rows, func(r Row) *float64 { return r.CPUsUsed }),
+		gpus:       most(rows, func(r Row) *int32 { return r.GPUs }),
+		gpusUsed:   most(rows, func(r Row) *int32 { return r.GPUsUsed }),
 	}
 }
 
-func stateOf(rows []jobs.Row) string {
-	state := ""
-	for _, row := range rows {
-		if row.IsRunning() {
-			return jobs.Running
-		}
-		state = cmp.Or(state, ptr.Deref(row.State, ""))
-	}
-	return state
-}
-
-// Section describes a job's rows. isAlone says that no report follows it.
-func Section(rows []jobs.Row, isAlone bool) *document.Section {
-	d, u, state, fullest := new(document.Section), useOf(rows), stateOf(rows), jobs.Fullest(rows)
-	title := "Job " + fullest.JobID
+// Allocation sets what a stored job used against what it asked for. isAlone says that no report follows it.
+func Allocation(rows []Row, isAlone bool) *document.Section {
+	d, u, widest := new(document.Section), useOf(rows), WithMostNodes(rows)
+	state, last := StateOf(rows)
+	title := "Job " + widest.JobID
 	for _, part := range []struct {
 		label string
 		value *string
-	}{{"named", fullest.Name}, {"of", fullest.User}, {"account", fullest.Account}, {"partition", fullest.Partition}} {
+	}{{"named", widest.Name}, {"of", widest.User}, {"account", widest.Account}, {"partition", widest.Partition}} {
 		if part.value != nil {
 			title += ", " + part.label + " " + *part.value
 		}
 	}
 	d.Headf("%s: %s", title, cmp.Or(state, "ended"))
-	if code := ptr.Deref(fullest.ExitCode, "0:0"); code != "0:0" {
+	if code := ptr.Deref(widest.ExitCode, "0:0"); code != "0:0" {
 		d.Sayf("Its exit code and signal were %s.", code)
 	}
-	last := slices.MaxFunc(rows, func(a, b jobs.Row) int { return a.End.Compare(b.End) }).End
-	if state == jobs.Running && time.Since(last) > jobs.QuietAfter {
+	if state == Running && time.Since(last) > QuietAfter {
 		d.Sayf("Its nodes have been silent for %s, so it may have ended.", units.Duration(int64(time.Since(last))))
-	} else if state == jobs.Running {
+	} else if state == Running {
 		d.Sayf("Its use is as of %s ago.", units.Duration(int64(max(time.Since(last), 0).Truncate(time.Second))))
 	}
-	if nodes := ptr.Deref(fullest.Nodes, 0); int(nodes) > len(rows) {
+	if nodes := ptr.Deref(widest.Nodes, 0); int(nodes) > len(rows) {
 		d.Sayf("The store has %d of its %d nodes.", len(rows), nodes)
 	}
-	if part := partlyRecorded(rows); part != nil && part.RecordedNS != nil && state != jobs.Running {
+	if part := partlyRecorded(rows); part != nil && part.RecordedNS != nil && state != Running {
 		d.Sayf("Only %s of it was recorded on %s.", units.Duration(*part.RecordedNS), part.Node)
 	}
-	if fullest.Bottleneck != nil && isAlone {
-		d.Sayf("Bottleneck: %s", *fullest.Bottleneck)
+	if widest.Bottleneck != nil && isAlone {
+		d.Sayf("Bottleneck: %s", *widest.Bottleneck)
 	}
-	head := "On " + fullest.Node
+	head := "On " + widest.Node
 	if len(rows) > 1 {
 		head = "The most on any of " + units.Counted(len(rows), "node")
 	}
@@ -125,7 +102,7 @@ func Section(rows []jobs.Row, isAlone bool) *document.Section {
 	return d
 }
 
-func partlyRecorded(rows []jobs.Row) *jobs.Row {
+func partlyRecorded(rows []Row) *Row {
 	for i := range rows {
 		if !rows[i].IsWhollyRecorded() {
 			return &rows[i]
@@ -134,32 +111,32 @@ func partlyRecorded(rows []jobs.Row) *jobs.Row {
 	return nil
 }
 
-func describeCards(d *document.Section, rows []jobs.Row) {
-	hours := sum(rows, func(r jobs.Row) *float64 { return r.GPUHours })
+func describeCards(d *document.Section, rows []Row) {
+	hours := stats.SumOf(rows, func(r Row) *float64 { return r.GPUHours })
 	if hours == nil {
 		return
 	}
 	parts := []string{units.Hours(*hours) + " GPU-hours"}
-	mean := func(label string, figure func(jobs.Row) *float64) {
+	mean := func(label string, figure func(Row) *float64) {
 		if most(rows, figure) != nil {
-			parts = append(parts, label+" "+units.Percent(*sum(rows, figure)/float64(len(rows))))
+			parts = append(parts, label+" "+units.Percent(*stats.MeanOf(rows, figure)))
 		}
 	}
-	mean("busy", func(r jobs.Row) *float64 { return r.BusyPct })
-	mean("work (SM active)", func(r jobs.Row) *float64 { return r.SMActivePct })
-	if energy := sum(rows, func(r jobs.Row) *float64 { return r.EnergyJ }); energy != nil {
+	mean("busy", func(r Row) *float64 { return r.BusyPct })
+	mean("work (SM active)", func(r Row) *float64 { return r.SMActivePct })
+	if energy := stats.SumOf(rows, func(r Row) *float64 { return r.EnergyJ }); energy != nil {
 		parts = append(parts, units.ThreeDigits(*energy/3.6e6)+" kWh")
 	}
 	d.Sayf("%s.", strings.Join(parts, ", "))
 }
 
 // Advice says what to ask for next time. It goes only by a job that ran to its end, or that a limit stopped.
-func Advice(rows []jobs.Row) (lines []string) {
-	u, fullest := useOf(rows), jobs.Fullest(rows)
+func Advice(rows []Row) (lines []string) {
+	u, widest := useOf(rows), WithMostNodes(rows)
 	has := func(ids ...string) bool {
-		return slices.ContainsFunc(fullest.Findings, func(id string) bool { return slices.Contains(ids, id) })
+		return slices.ContainsFunc(widest.Findings, func(id string) bool { return slices.Contains(ids, id) })
 	}
-	switch state := stateOf(rows); {
+	switch state, _ := StateOf(rows); {
 	case state == "TIMEOUT" && has("hang"):
 		return []string{"it hung before its time ran out, so more time would not help."}
 	case state == "TIMEOUT":
@@ -168,7 +145,7 @@ func Advice(rows []jobs.Row) (lines []string) {
 		return []string{"its memory kept growing, so find the leak before asking for more."}
 	case state == "OUT_OF_MEMORY":
 		return []string{"ask for more memory."}
-	case state != "COMPLETED" || *u.elapsed < int64(leastElapsed) || int(ptr.Deref(fullest.Nodes, 0)) > len(rows) || partlyRecorded(rows) != nil:
+	case state != "COMPLETED" || *u.elapsed < int64(leastElapsed) || int(ptr.Deref(widest.Nodes, 0)) > len(rows) || partlyRecorded(rows) != nil:
 		return nil
 	}
 	if u.gpus != nil && u.gpusUsed != nil && *u.gpusUsed == 0 {
