@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -39,33 +38,23 @@ type bench struct {
 	stated map[string][]float64
 }
 
-func newBench(ctx context.Context, o options) (*bench, error) {
-	b := &bench{options: o, ctx: ctx, stated: map[string][]float64{}, page: page{verdicts: map[verdict]int{}}}
+func (b *bench) setUp() {
 	// Jobs run in directories of their own.
 	for _, tool := range []*string{&b.gpuprof, &b.python, &b.pySpy, &b.bpftrace} {
-		if absolute, err := filepath.Abs(*tool); err == nil && strings.Contains(*tool, "/") {
-			*tool = absolute
+		if strings.Contains(*tool, "/") {
+			*tool = must(filepath.Abs(*tool))
 		}
 	}
-	err := b.chooseCores()
-	if err != nil {
-		return nil, err
+	cores := must(must(procfs.Self()).NewStatus()).CpusAllowedList
+	if len(cores) < 2 {
+		failf("this needs two cores: one for the job and one for its profiler")
 	}
-	if b.dir, err = os.MkdirTemp("", "gpuprof-bench-"); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(b.build(), b.install()); err != nil {
-		b.close()
-		return nil, err
-	}
-	return b, nil
-}
-
-// install measures a copy. The file that the linker has just written is mapped in such large pieces that each process would count all of it.
-func (b *bench) install() error {
-	_, err := b.output("install", b.gpuprof, b.path("gpuprof"))
+	b.core, b.otherCore = fmt.Sprint(cores[len(cores)-1]), fmt.Sprint(cores[0])
+	b.dir = must(os.MkdirTemp("", "gpuprof-bench-"))
+	b.build()
+	// The file that the linker has just written is mapped in such large pieces that each process would count all of it.
+	b.output("install", b.gpuprof, b.path("gpuprof"))
 	b.gpuprof = b.path("gpuprof")
-	return err
 }
 
 func (b *bench) close() {
@@ -76,27 +65,8 @@ func (b *bench) close() {
 	_ = os.RemoveAll(b.dir)
 }
 
-func (b *bench) chooseCores() error {
-	self, err := procfs.Self()
-	if err != nil {
-		return err
-	}
-	status, err := self.NewStatus()
-	if err != nil {
-		return err
-	}
-	cores := status.CpusAllowedList
-	if len(cores) < 2 {
-		return errors.New("this needs two cores: one for the job and one for its profiler")
-	}
-	b.core, b.otherCore = strconv.FormatUint(cores[len(cores)-1], 10), strconv.FormatUint(cores[0], 10)
-	return nil
-}
-
-func (b *bench) build() error {
-	if err := os.CopyFS(b.dir, sources); err != nil {
-		return err
-	}
+func (b *bench) build() {
+	check(os.CopyFS(b.dir, sources))
 	card := tracertest.Card{
 		BusyPct:         90,
 		SMActivePct:     70,
@@ -107,13 +77,13 @@ func (b *bench) build() error {
 		MemoryUsedBytes: 60 << 30,
 	}
 	cards := tracertest.DescribeCards(slices.Repeat([]tracertest.Card{card}, standInCards)...)
-	_, err := b.output("gcc", "-O2", "-Wall", "-Werror", "-o", b.path("launch_turns"), b.path("workloads/launch_turns.c"), "-ldl")
-	return errors.Join(err,
+	b.output("gcc", "-O2", "-Wall", "-Werror", "-o", b.path("launch_turns"), b.path("workloads/launch_turns.c"), "-ldl")
+	check(errors.Join(
 		os.WriteFile(b.path("cards"), []byte(cards), 0o644),
 		tracertest.Compile(b.path("launcher"), "launcher.c", "-ldl"),
 		tracertest.BuildLibrary(b.path("libnvidia-ml.so.1"), "libnvidia-ml.so.1"),
 		tracertest.BuildLibrary(b.path(string(emulated)), "libcuda.so.1"),
-		tracertest.BuildLibrary(b.path(string(stepped)), "libcuda.so.1", "-DSTEPPED"))
+		tracertest.BuildLibrary(b.path(string(stepped)), "libcuda.so.1", "-DSTEPPED")))
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
@@ -128,7 +98,7 @@ func (b *bench) command(argv ...string) *exec.Cmd {
 	return cmd
 }
 
-func (b *bench) output(argv ...string) (string, error) { return outputOf(b.command(argv...)) }
+func (b *bench) output(argv ...string) string { return must(outputOf(b.command(argv...))) }
 
 func outputOf(cmd *exec.Cmd) (string, error) {
 	var stderr strings.Builder
@@ -154,7 +124,7 @@ func (b *bench) describeMachine() {
 		{b.pySpy, "--version"},
 		{b.bpftrace, "--version"},
 	} {
-		if version, err := b.output(argv...); err == nil {
+		if version, err := outputOf(b.command(argv...)); err == nil {
 			facts = append(facts, version)
 		}
 	}

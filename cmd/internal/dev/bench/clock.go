@@ -9,7 +9,7 @@ var clockWorkloads = []workload{
 	{name: "card-bound", title: "GPU-bound, reading each loss", loop: "card_bound", turn: 1},
 }
 
-func (b *bench) clock() error {
+func (b *bench) clock() {
 	b.page.heading("The GPU's clock")
 	b.page.text("Real PyTorch on the simulated card, whose driver's calls do not cost what NVIDIA's do.")
 	b.slowdownTable()
@@ -23,11 +23,6 @@ func (b *bench) clock() error {
 	}
 	for _, w := range clockWorkloads {
 		w.isOnCard, w.ranks, w.pairs, w.bout = true, 1, 5, 4*time.Second
-		results, err := b.compete(w, entrants)
-		if err != nil {
-			return err
-		}
-		b.slowdownRows(w, entrants, results)
+		b.slowdownRows(w, entrants, b.compete(w, entrants))
 	}
-	return nil
 }

@@ -20,9 +20,9 @@ type contender struct {
 	// One that is gpuprof has its run checked, and one that is judged is held to the target.
 	isGpuprof, isJudged bool
 	// arrange changes how the job starts.
-	arrange func(*bench, *launch) error
+	arrange func(*bench, *launch)
 	// attach starts a profiler on the running job. Its output must match proof once it has ended.
-	attach func(*bench, *job) (*process, error)
+	attach func(*bench, *job) *process
 	proof  *regexp.Regexp
 }
 
@@ -36,9 +36,8 @@ var contenders = []contender{
 	{name: subject, title: "gpuprof", isGpuprof: true, isJudged: true, arrange: profiledWith()},
 	{name: "user", title: "gpuprof, no privilege", isGpuprof: true, isJudged: true, arrange: (*bench).unprivileged},
 	{name: "ebpf", title: "gpuprof, eBPF alone", isGpuprof: true, needsPython: true, arrange: profiledWith("--probes", "ebpf")},
-	{name: "torch.profiler", title: "torch.profiler", rival: true, needsPython: true, arrange: func(_ *bench, l *launch) error {
+	{name: "torch.profiler", title: "torch.profiler", rival: true, needsPython: true, arrange: func(_ *bench, l *launch) {
 		l.env["BENCH_TORCH_PROFILER"] = "1"
-		return nil
 	}},
 	{
 		name:        "py-spy",
@@ -58,22 +57,18 @@ var contenders = []contender{
 	},
 }
 
-func profiledWith(flags ...string) func(*bench, *launch) error {
-	return func(b *bench, l *launch) error {
-		b.profile(l, flags...)
-		return nil
-	}
+func profiledWith(flags ...string) func(*bench, *launch) {
+	return func(b *bench, l *launch) { b.profile(l, flags...) }
 }
 
 // unprivileged leaves gpuprof no capability, as an ordinary user has none. It keeps the user, who can read this Python.
-func (b *bench) unprivileged(l *launch) error {
+func (b *bench) unprivileged(l *launch) {
 	b.profile(l)
 	l.argv = append([]string{"setpriv", "--securebits=+noroot", "--bounding-set=-all", "--inh-caps=-all"}, l.argv...)
 	l.isBlind = true
-	return nil
 }
 
-func (b *bench) attachPySpy(j *job) (*process, error) {
+func (b *bench) attachPySpy(j *job) *process {
 	argv := []string{b.pySpy, "record", "--pid", strconv.Itoa(j.pid()), "--format", "raw", "--output", j.path("py-spy.txt")}
 	if j.ranks > 1 {
 		argv = append(argv, "--subprocesses")
@@ -85,29 +80,22 @@ const libtorch = "libtorch_cpu.so"
 
 // privateTorch gives a job its own copy of PyTorch's library. bpftrace's probes
 // trap in every process that maps a file, and it takes at most one pid.
-func (b *bench) privateTorch(l *launch) error {
+func (b *bench) privateTorch(l *launch) {
 	if !l.trains() {
-		return nil
+		return
 	}
-	root, err := b.output(b.python, "-c", "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])")
-	if err != nil {
-		return err
-	}
-	shared, err := filepath.EvalSymlinks(filepath.Join(root, "lib", libtorch))
-	if err != nil {
-		return err
-	}
+	const findTorch = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+	shared := must(filepath.EvalSymlinks(filepath.Join(b.output(b.python, "-c", findTorch), "lib", libtorch)))
 	l.env["LD_PRELOAD"] = b.path(libtorch)
 	l.env["LD_LIBRARY_PATH"] += ":" + filepath.Dir(shared)
-	if _, err := os.Stat(b.path(libtorch)); err == nil {
-		return nil
+	if _, err := os.Stat(b.path(libtorch)); err != nil {
+		b.copyFile(b.path(libtorch), shared)
 	}
-	return copyFile(b.path(libtorch), shared)
 }
 
 // attachBpftrace times every launch, and only counts the starts of PyTorch's
 // ranges and backward passes, which is less than phases would need.
-func (b *bench) attachBpftrace(j *job) (*process, error) {
+func (b *bench) attachBpftrace(j *job) *process {
 	script := `interval:ms:100 /!@ready/ { @ready = 1; printf("attached\n"); }`
 	if j.launches() {
 		script += fmt.Sprintf(`
@@ -123,31 +111,25 @@ uprobe:%[1]s:_ZN5torch8autograd6Engine7executeE* { @backward = count(); }`, b.pa
 }
 
 // startProfiler waits until the profiler prints ready.
-func (b *bench) startProfiler(j *job, ready string, argv ...string) (*process, error) {
-	p, err := spawn(b.command(argv...), j.path("profiler.log"))
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) startProfiler(j *job, ready string, argv ...string) *process {
+	p := spawn(b.command(argv...), j.path("profiler.log"))
 	for deadline := time.After(timeout); !strings.Contains(p.output(), ready); {
 		select {
 		case <-p.exited:
-			return nil, p.explain(errors.New("ended before it had attached"))
+			check(p.explain(errors.New("ended before it had attached")))
 		case <-deadline:
 			_ = p.stop(os.Kill)
-			return nil, p.explain(errors.New("never attached"))
+			check(p.explain(errors.New("never attached")))
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
-	return p, nil
+	return p
 }
 
 // detach ends an attached profiler, and fails if it saw nothing.
-func (c contender) detach(profiler *process) error {
-	if err := profiler.stop(os.Interrupt); err != nil {
-		return err
-	}
+func (c contender) detach(profiler *process) {
+	check(profiler.stop(os.Interrupt))
 	if !c.proof.MatchString(profiler.output()) {
-		return profiler.explain(errors.New("recorded nothing"))
+		check(profiler.explain(errors.New("recorded nothing")))
 	}
-	return nil
 }

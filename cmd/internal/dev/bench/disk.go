@@ -31,17 +31,11 @@ type footprint struct {
 	bytes          map[string]float64
 }
 
-func (b *bench) disk() error {
+func (b *bench) disk() {
 	// At one step a second these calls are near the most that the budget counts exactly.
-	exact, err := b.marginalFootprint(callsInEachPhase, false)
-	if err != nil {
-		return err
-	}
+	exact := b.marginalFootprint(callsInEachPhase, false, "--budget", "100%")
 	// Flat out, that loop's waits would leave no budget for windows.
-	sampled, err := b.marginalFootprint(steppedLaunches, true)
-	if err != nil {
-		return err
-	}
+	sampled := b.marginalFootprint(steppedLaunches, true)
 	b.page.heading("Disk")
 	b.page.text(`A loop with 200 launches, two copies and a synchronize in each of four phases, run flat out and scaled to a day at
 one step a second. Sizes are a long run's less a short one's, since a day dilutes the files' fixed part. Bytes a
@@ -62,61 +56,33 @@ launches. Longer steps and a real GPU's readings have more digits that vary, so 
 		row(table, sampled.bytes[table]/sampled.seconds, "second")
 	}
 	b.page.row(fmt.Sprintf("All, at most %.0f MB", dailyBytesTarget/1e6), "", megabytes(daily), metIf(daily <= dailyBytesTarget))
-	return nil
 }
 
-func (b *bench) marginalFootprint(w workload, sampled bool) (footprint, error) {
+func (b *bench) marginalFootprint(w workload, sampled bool, flags ...string) footprint {
 	// Long enough for every table to have rows.
 	const least = 2 * time.Second
-	short, err := b.footprint(w, least, sampled)
-	if err != nil {
-		return footprint{}, err
-	}
-	long, err := b.footprint(w, 2*least+b.scaled(8*time.Second), sampled)
-	if err != nil {
-		return footprint{}, err
-	}
+	short := b.footprint(w, least, sampled, flags)
+	long := b.footprint(w, 2*least+b.scaled(8*time.Second), sampled, flags)
 	for table := range long.bytes {
 		long.bytes[table] -= short.bytes[table]
 	}
-	return footprint{long.steps - short.steps, long.seconds - short.seconds, long.bytes}, nil
+	return footprint{long.steps - short.steps, long.seconds - short.seconds, long.bytes}
 }
 
-func (b *bench) footprint(w workload, length time.Duration, sampled bool) (f footprint, err error) {
-	var flags []string
-	if !sampled {
-		flags = []string{"--budget", "100%"}
-	}
-	j, err := b.startProfiled(w, flags...)
-	if err != nil {
-		return f, err
-	}
+func (b *bench) footprint(w workload, length time.Duration, sampled bool, flags []string) footprint {
+	j := b.startProfiled(w, flags...)
 	defer j.close()
 	start := time.Now()
-	if err := j.work(length); err != nil {
-		return f, err
-	}
-	f.steps, f.seconds = float64(j.done), time.Since(start).Seconds()
-	if _, err := b.finishProfiled(j, sampled); err != nil {
-		return f, err
-	}
-	f.bytes, err = tableSizes(os.DirFS(j.path(runDir)))
-	return f, err
-}
-
-func tableSizes(run fs.FS) (map[string]float64, error) {
-	sizes := map[string]float64{}
-	files, _ := fs.Glob(run, "*/*.parquet")
-	for _, file := range files {
-		info, err := fs.Stat(run, file)
-		if err != nil {
-			return nil, err
-		}
+	j.work(length)
+	f := footprint{float64(j.done), time.Since(start).Seconds(), map[string]float64{}}
+	b.finishProfiled(j, sampled)
+	run := os.DirFS(j.path(runDir))
+	for _, file := range must(fs.Glob(run, "*/*.parquet")) {
 		table := path.Dir(file)
 		if !slices.Contains(slices.Concat(tablesByStep, tablesBySecond, tablesByCapture), table) {
-			return nil, fmt.Errorf("cannot tell how the %s table grows; list it in disk.go", table)
+			failf("cannot tell how the %s table grows; list it in disk.go", table)
 		}
-		sizes[table] += float64(info.Size())
+		f.bytes[table] += float64(must(fs.Stat(run, file)).Size())
 	}
-	return sizes, nil
+	return f
 }

@@ -5,8 +5,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
 // stretch is how many launches are timed together: about half a second's, or one sampling period's.
@@ -16,7 +14,7 @@ const stretch = 100_000
 type streak []timing
 
 // gaps checks the slowdown of the launch workloads at a duty of 100%, which turns cannot reach.
-func (b *bench) gaps() error {
+func (b *bench) gaps() {
 	b.page.heading("A thread that never stops launching")
 	b.page.text(`The thread runs alone and times every launch. Lost time is what it took beyond bare's median launch. A gap of
 over 200 µs is a stall, in which the thread was off its core; the recorder causes some, and so does anything else
@@ -26,26 +24,19 @@ the others leave out.`, slowdownTarget)
 		"Contender", "Lost in short gaps", "Lost in stalls", "Cost in its report", "Slowdown without stalls",
 		"Slowdown", "Target")
 	for _, w := range b.workloads {
-		if w.trains() {
-			continue
-		}
-		if err := b.gapsRows(w); err != nil {
-			return err
+		if !w.trains() {
+			b.gapsRows(w)
 		}
 	}
-	return nil
 }
 
-func (b *bench) gapsRows(w workload) error {
+func (b *bench) gapsRows(w workload) {
 	const bare, bareAgain, profiled = 0, 1, 2
 	var streaks [3][]streak
 	var claimed []float64
 	for range cmp.Or(b.pairs, 3) {
 		for _, side := range rand.Perm(len(streaks)) {
-			s, r, err := b.launchAlone(w, side == profiled)
-			if err != nil {
-				return err
-			}
+			s, r := b.launchAlone(w, side == profiled)
 			streaks[side] = append(streaks[side], s)
 			if pct := r.Overhead.ProbePct; pct != nil {
 				claimed = append(claimed, *pct/100)
@@ -61,29 +52,22 @@ func (b *bench) gapsRows(w workload) error {
 	running, whole := compareStreaks(streaks[bare], streaks[profiled])
 	row(w.title, "bare", bare, "", "", "", "")
 	row("", "bare again", bareAgain, "", runningFloor, floor, "")
-	row("", "gpuprof", profiled, percent(stats.Median(claimed)), running, whole, judgeSlowdown(whole.Widen(floor)))
-	return nil
+	row("", "gpuprof", profiled, percent(medianOf(claimed)), running, whole, judgeSlowdown(whole.widen(floor)))
 }
 
 // launchAlone runs a job from start to finish. A bare one's report is empty.
-func (b *bench) launchAlone(w workload, profiled bool) (s streak, r report, err error) {
-	l, err := b.prepare(w)
-	if err != nil {
-		return nil, r, err
-	}
+func (b *bench) launchAlone(w workload, profiled bool) (s streak, r report) {
+	l := b.prepare(w)
 	if profiled {
 		b.profile(l)
 	}
-	j, err := b.startReady(l)
-	if err != nil {
-		return nil, r, err
-	}
+	j := b.startReady(l)
 	defer j.close()
-	if s, err = j.streak(b.stretchesIn(2500 * time.Millisecond)); err != nil || !profiled {
-		return s, r, err
+	s = j.streak(b.stretchesIn(2500 * time.Millisecond))
+	if profiled {
+		r = b.finishProfiled(j, true)
 	}
-	r, err = b.finishProfiled(j, true)
-	return s, r, err
+	return s, r
 }
 
 func (b *bench) stretchesIn(length time.Duration) int {
@@ -92,18 +76,15 @@ func (b *bench) stretchesIn(length time.Duration) int {
 
 // streak has a job launch for one stretch of warm-up and then some more. It
 // orders them all at once, so the thread never waits in between.
-func (j *job) streak(stretches int) (streak, error) {
+func (j *job) streak(stretches int) streak {
 	s := make(streak, 1+stretches)
 	for range s {
 		j.order(stretch)
 	}
 	for i := range s {
-		var err error
-		if s[i], err = j.collect(); err != nil {
-			return nil, err
-		}
+		s[i] = j.collect()
 	}
-	return s[1:], nil
+	return s[1:]
 }
 
 func (s streak) medianLaunch() time.Duration {
@@ -111,7 +92,7 @@ func (s streak) medianLaunch() time.Duration {
 	for _, t := range s {
 		medians = append(medians, float64(t.median))
 	}
-	return time.Duration(stats.Median(medians))
+	return time.Duration(medianOf(medians))
 }
 
 // lost gives shares of the time that the launches would have taken at the usual pace.
@@ -124,15 +105,15 @@ func lost(streaks []streak, usual time.Duration) (inGaps, inStalls float64) {
 }
 
 // compareStreaks gives the ratio of totals, without stalls and with them.
-func compareStreaks(bare, other []streak) (running, whole stats.Estimate) {
-	ratio := func(of func(timing) time.Duration) stats.Estimate {
-		pairs := make([]stats.Pair, len(bare))
+func compareStreaks(bare, other []streak) (running, whole estimate) {
+	ratio := func(of func(timing) time.Duration) estimate {
+		pairs := make([]pairTimes, len(bare))
 		for i := range pairs {
 			for k := range bare[i] {
-				pairs[i] = append(pairs[i], stats.Turn{Bare: of(bare[i][k]).Seconds(), Contender: of(other[i][k]).Seconds()})
+				pairs[i] = append(pairs[i], turnTimes{Bare: of(bare[i][k]).Seconds(), Contender: of(other[i][k]).Seconds()})
 			}
 		}
-		return stats.Bootstrap(pairs, stats.TotalRatio)
+		return bootstrap(pairs, totalRatio)
 	}
 	return ratio(func(t timing) time.Duration { return t.elapsed - t.stalled }), ratio(func(t timing) time.Duration { return t.elapsed })
 }

@@ -2,10 +2,8 @@ package main
 
 import (
 	"fmt"
-	"slices"
+	"math"
 	"time"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
 const hookTargetUS = 10
@@ -17,28 +15,17 @@ var hookWorkloads = []workload{
 	{name: "short", title: "PyTorch, short steps", loop: "short_steps", ranks: 1, turn: 10, pairs: 6, bout: 4 * time.Second},
 }
 
-func (b *bench) hook() error {
+func (b *bench) hook() {
 	b.page.heading("The Python hook")
 	b.page.table("Workload", "Pairs", "Bare again", "Hooked", "Added to a step", fmt.Sprintf("At most %d µs", hookTargetUS))
 	hooked := contender{name: subject, isGpuprof: true, arrange: profiledWith("--probes", "python")}
 	for _, w := range hookWorkloads {
-		results, err := b.compete(w, []contender{{name: noiseFloor}, hooked})
-		if err != nil {
-			return err
-		}
-		var bare []float64
-		for _, turn := range slices.Concat(results[subject]...) {
-			bare = append(bare, turn.Bare*1e6/float64(w.turn))
-		}
-		added := func(ratio float64) float64 { return (ratio - 1) * stats.Median(bare) }
-		e := stats.Bootstrap(results[subject], stats.MedianRatio)
-		verdict := metIf(added(e.High) <= hookTargetUS)
-		if added(e.Low) <= hookTargetUS && verdict == verdictMissed {
-			verdict = verdictUnclear
-		}
+		results := b.compete(w, []contender{{name: noiseFloor}, hooked})
+		added := func(ratio float64) float64 { return (ratio - 1) * bareSeconds(w, results) * 1e6 }
+		e := bootstrap(results[subject], medianRatio)
+		verdict := judge(estimate{Low: added(e.Low), High: added(e.High)}, math.Inf(-1), hookTargetUS)
 		b.page.row(fmt.Sprintf("%s (%s)", w.title, barePace(w, results)), len(results[subject]),
-			stats.Bootstrap(results[noiseFloor], stats.MedianRatio), e,
+			bootstrap(results[noiseFloor], medianRatio), e,
 			fmt.Sprintf("%.0f µs (%.0f–%.0f)", added(e.Value), added(e.Low), added(e.High)), verdict)
 	}
-	return nil
 }

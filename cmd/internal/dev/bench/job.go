@@ -33,43 +33,28 @@ type worker struct {
 type timing struct{ elapsed, stalled, median time.Duration }
 
 // start starts a job without waiting for it. The caller must close it.
-func (b *bench) start(l *launch) (*job, error) {
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: l.path("turns")})
-	if err != nil {
-		return nil, err
-	}
-	p, err := spawn(b.commandFor(l), l.path("job.log"))
-	if err != nil {
-		_ = listener.Close()
-		return nil, err
-	}
+func (b *bench) start(l *launch) *job {
+	listener := must(net.ListenUnix("unix", &net.UnixAddr{Name: l.path("turns")}))
+	p := spawn(b.commandFor(l), l.path("job.log"))
 	go func() {
 		<-p.exited
 		_ = listener.Close()
 	}()
-	return &job{launch: l, process: p, listener: listener}, nil
+	return &job{launch: l, process: p, listener: listener}
 }
 
 // startReady starts a job and waits until it can take a turn.
-func (b *bench) startReady(l *launch) (*job, error) {
-	j, err := b.start(l)
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) startReady(l *launch) *job {
+	j := b.start(l)
 	if err := j.awaitReady(); err != nil {
 		j.close()
-		return nil, err
+		check(err)
 	}
-	return j, nil
+	return j
 }
 
-func (b *bench) startProfiled(w workload, flags ...string) (*job, error) {
-	l, err := b.prepare(w)
-	if err != nil {
-		return nil, err
-	}
-	b.profile(l, flags...)
-	return b.startReady(l)
+func (b *bench) startProfiled(w workload, flags ...string) *job {
+	return b.startReady(b.profile(b.prepare(w), flags...))
 }
 
 func (j *job) awaitReady() error {
@@ -95,7 +80,7 @@ func (w worker) read(values ...any) error {
 }
 
 // take has the job do some work, timed from its first rank's start to its last one's end.
-func (j *job) take(work int) (timing, error) {
+func (j *job) take(work int) timing {
 	j.order(work)
 	return j.collect()
 }
@@ -107,32 +92,32 @@ func (j *job) order(work int) {
 	}
 }
 
-func (j *job) collect() (t timing, err error) {
+func (j *job) collect() (t timing) {
 	first, last := time.Duration(math.MaxInt64), time.Duration(0)
 	for _, w := range j.workers {
 		var start, end time.Duration
 		if err := w.read(&start, &end, &t.stalled, &t.median); err != nil {
-			return t, j.explain(fmt.Errorf("did not finish its turn: %w", err))
+			check(j.explain(fmt.Errorf("did not finish its turn: %w", err)))
 		}
 		first, last = min(first, start), max(last, end)
 	}
 	t.elapsed = last - first
-	return t, nil
+	return t
 }
 
 // work gives the job one turn after another, and at least one.
-func (j *job) work(length time.Duration) error {
-	for start := time.Now(); ; {
-		if _, err := j.take(j.turn); err != nil || time.Since(start) >= length {
-			return err
-		}
+func (j *job) work(length time.Duration) {
+	start := time.Now()
+	j.take(j.turn)
+	for time.Since(start) < length {
+		j.take(j.turn)
 	}
 }
 
 // finish lets the job exit by itself.
-func (j *job) finish() error {
+func (j *job) finish() {
 	j.hangUp()
-	return j.wait()
+	check(j.wait())
 }
 
 // close ends the job if it has not finished.

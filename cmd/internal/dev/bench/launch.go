@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,7 +28,7 @@ type launch struct {
 
 // prepare makes a directory for a bare job. Its libcuda is a copy, which no
 // probe on another job can touch, and its paths are as long as any other's.
-func (b *bench) prepare(w workload) (*launch, error) {
+func (b *bench) prepare(w workload) *launch {
 	b.dirsMade++
 	dir := b.path(fmt.Sprintf("job-%04d", b.dirsMade))
 	cards := make([]string, w.ranks)
@@ -54,17 +53,19 @@ func (b *bench) prepare(w workload) (*launch, error) {
 		"MALLOC_TRIM_THRESHOLD_": strconv.Itoa(1 << 30),
 		"MALLOC_MMAP_THRESHOLD_": strconv.Itoa(32 << 20),
 	}}
-	if err := os.Mkdir(dir, 0o755); err != nil || !w.launches() {
-		return l, err
+	check(os.Mkdir(dir, 0o755))
+	if w.launches() {
+		b.copyFile(l.path(libcuda), b.path(string(w.cuda)))
 	}
-	return l, copyFile(l.path(libcuda), b.path(string(w.cuda)))
+	return l
 }
 
 func (l *launch) path(name string) string { return filepath.Join(l.dir, name) }
 
 // profile puts the job under gpuprof.
-func (b *bench) profile(l *launch, flags ...string) {
+func (b *bench) profile(l *launch, flags ...string) *launch {
 	l.argv = slices.Concat([]string{b.gpuprof, "run", "-o", runDir}, flags, []string{"--"}, l.argv)
+	return l
 }
 
 func (b *bench) commandFor(l *launch) *exec.Cmd {
@@ -77,20 +78,10 @@ func (b *bench) commandFor(l *launch) *exec.Cmd {
 	return cmd
 }
 
-func copyFile(to, from string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = source.Close() }()
-	target, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = target.Close() }()
-	if _, err := io.Copy(target, source); err != nil {
-		return err
-	}
-	// Or the kernel would write it back in the middle of a measurement.
-	return target.Sync()
+// runToEnd gives what a job that takes no turns printed.
+func (b *bench) runToEnd(l *launch) string { return must(outputOf(b.commandFor(l))) }
+
+// copyFile syncs the copy, or the kernel would write it back in the middle of a measurement.
+func (b *bench) copyFile(to, from string) {
+	b.output("dd", "bs=32K", "conv=fsync", "if="+from, "of="+to)
 }

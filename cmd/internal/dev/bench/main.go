@@ -29,7 +29,7 @@ type options struct {
 
 type section struct {
 	name string
-	run  func(*bench) error
+	run  func(*bench)
 }
 
 var sections = []section{
@@ -111,17 +111,17 @@ func subsetFlag[T any](flagName string, items *[]T, nameOf func(T) string) {
 func run(o options) (missed bool, err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	b, err := newBench(ctx, o)
-	if err != nil {
+	b := &bench{options: o, ctx: ctx, stated: map[string][]float64{}, page: page{verdicts: map[verdict]int{}}}
+	defer b.close()
+	if err := attempt(b.setUp); err != nil {
 		return false, err
 	}
-	defer b.close()
 
 	b.describeMachine()
 	for _, s := range o.sections {
 		start := time.Now()
 		// One broken section must not cost the figures of the others.
-		if failure := s.run(b); failure != nil {
+		if failure := attempt(func() { s.run(b) }); failure != nil {
 			b.page.text("The %s section could not finish.", s.name)
 			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
 		}

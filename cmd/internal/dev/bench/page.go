@@ -2,9 +2,8 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"strings"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
 // slowdownTarget is the most that gpuprof may slow its job or a neighbour.
@@ -25,13 +24,18 @@ func metIf(ok bool) verdict {
 	return verdictMissed
 }
 
-// judgeSlowdown decides only when the whole interval is on one side of the target.
-func judgeSlowdown(e stats.Estimate) verdict {
-	if e.Low <= slowdownTarget && slowdownTarget < e.High {
+// judge decides only when the whole interval is inside the bounds, or outside them.
+func judge(e estimate, least, most float64) verdict {
+	switch {
+	case e.Low >= least && e.High <= most:
+		return verdictMet
+	case e.High >= least && e.Low <= most:
 		return verdictUnclear
 	}
-	return metIf(e.High <= slowdownTarget)
+	return verdictMissed
 }
+
+func judgeSlowdown(e estimate) verdict { return judge(e, math.Inf(-1), slowdownTarget) }
 
 // page prints Markdown as results come in, and counts the verdicts in it.
 type page struct {
@@ -62,7 +66,7 @@ func (p *page) row(cells ...any) {
 		switch c := cell.(type) {
 		case verdict:
 			p.verdicts[c]++
-		case stats.Estimate:
+		case estimate:
 			cell = fmt.Sprintf("%.3f (%.3f–%.3f)", c.Value, c.Low, c.High)
 		}
 		fmt.Printf("| %v ", cell)

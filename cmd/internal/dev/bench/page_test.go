@@ -2,12 +2,10 @@ package main
 
 import (
 	"testing"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
 func TestAVerdictNeedsTheWholeInterval(t *testing.T) {
-	for e, want := range map[stats.Estimate]verdict{
+	for e, want := range map[estimate]verdict{
 		{Value: 1.005, Low: 1.001, High: 1.009}: verdictMet,
 		{Value: 1.005, Low: 0.990, High: 1.020}: verdictUnclear,
 		{Value: 1.015, Low: 1.005, High: 1.025}: verdictUnclear,

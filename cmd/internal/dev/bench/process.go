@@ -18,22 +18,17 @@ type process struct {
 	exit   error // set before exited closes
 }
 
-func spawn(cmd *exec.Cmd, log string) (*process, error) {
-	file, err := os.Create(log)
-	if err != nil {
-		return nil, err
-	}
+func spawn(cmd *exec.Cmd, log string) *process {
+	file := must(os.Create(log))
 	defer func() { _ = file.Close() }()
 	cmd.Stdout, cmd.Stderr = file, file
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
+	check(cmd.Start())
 	p := &process{cmd: cmd, log: log, exited: make(chan struct{})}
 	go func() {
 		p.exit = cmd.Wait()
 		close(p.exited)
 	}()
-	return p, nil
+	return p
 }
 
 func (p *process) pid() int { return p.cmd.Process.Pid }

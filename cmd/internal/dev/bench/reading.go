@@ -1,15 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"os"
 	"strconv"
 	"syscall"
 	"time"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
 const (
@@ -22,7 +19,7 @@ const (
 // percentilesSQL has the report's distributions: the step's and each phase's, and those of each rank.
 const percentilesSQL = `
 SELECT quantile_disc(COLUMNS('(duration|data|forward|backward|optimizer|gpu_wait|other)_ns'), [0.5, 0.95, 0.99]) FROM steady;
-SELECT rank, quantile_disc(duration_ns, [0.5, 0.95, 0.99]), median(COLUMNS('(data|forward|backward|optimizer|gpu_wait|other)_ns')) FROM steady GROUP BY rank;`
+SELECT rank, quantile_disc(duration_ns, [0.5, 0.95, 0.99]), medianOf(COLUMNS('(data|forward|backward|optimizer|gpu_wait|other)_ns')) FROM steady GROUP BY rank;`
 
 // timedRead is what a command that reads a run printed, and what it took.
 type timedRead struct {
@@ -30,46 +27,41 @@ type timedRead struct {
 	seconds, peakRSS float64
 }
 
-func (b *bench) read(argv ...string) (r timedRead, err error) {
+func (b *bench) read(argv ...string) timedRead {
 	command, start := b.command(argv...), time.Now()
-	if r.output, err = outputOf(command); err == nil {
-		r.seconds = time.Since(start).Seconds()
-		r.peakRSS = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10)
+	output := must(outputOf(command))
+	peakRSS := command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
+	return timedRead{output, time.Since(start).Seconds(), float64(peakRSS)}
+}
+
+// readInTurn gives each command's last read, with the median of its times. beforeRound may be nil.
+func (b *bench) readInTurn(beforeRound func(), commands ...[]string) []timedRead {
+	reads, seconds := make([]timedRead, len(commands)), make([][]float64, len(commands))
+	for range readingRounds {
+		if beforeRound != nil {
+			beforeRound()
+		}
+		for i, command := range commands {
+			reads[i] = b.read(command...)
+			seconds[i] = append(seconds[i], reads[i].seconds)
+			reads[i].seconds = medianOf(seconds[i])
+		}
 	}
-	return r, err
+	return reads
 }
 
 // reading uses a run with no spans or calls. Those would add time in proportion to their rows.
-func (b *bench) reading() error {
+func (b *bench) reading() {
 	dir, steps := b.path("large"), max(int(largeSteps*b.scale), 100)
-	if err := writeLargeRun(dir, largeNodes, steps); err != nil {
-		return err
-	}
+	check(writeLargeRun(dir, largeNodes, steps))
 	view := fmt.Sprintf("CREATE VIEW steady AS FROM '%s/steps/*.parquet' WHERE kind = 'train' AND step > 0;", dir)
-	var ours, theirs timedRead
-	var ourTimes, theirTimes []float64
-	var err error
-	for range readingRounds {
-		if ours, err = b.read(b.gpuprof, "report", "--format", "json", dir); err != nil {
-			return err
-		}
-		if theirs, err = b.read(b.duckDB, "-csv", "-c", view+percentilesSQL); err != nil {
-			return err
-		}
-		ourTimes, theirTimes = append(ourTimes, ours.seconds), append(theirTimes, theirs.seconds)
-	}
-	if err := b.wantSameP99(ours.output, view); err != nil {
-		return err
-	}
-	page, err := b.read(b.gpuprof, "report", "--format", "html", dir)
-	if err != nil {
-		return err
-	}
-	longer, err := b.readLonger(dir, 10*steps)
-	if err != nil {
-		return err
-	}
-	seconds, duckDB := stats.Median(ourTimes), stats.Median(theirTimes)
+	reads := b.readInTurn(nil,
+		[]string{b.gpuprof, "report", "--format", "json", dir}, []string{b.duckDB, "-csv", "-c", view + percentilesSQL})
+	ours, theirs := reads[0], reads[1]
+	b.wantSameP99(ours.output, view)
+	page := b.read(b.gpuprof, "report", "--format", "html", dir)
+	longer := b.readLonger(dir, 10*steps)
+	seconds, duckDB := ours.seconds, theirs.seconds
 	b.page.heading("Reading a large run")
 	b.page.text(`%d ranks of %d made-up steps, with a sample of each card and node a second, and no spans or calls. DuckDB
 works out the step's, the phases' and each rank's percentiles, from the steps alone. Times are medians of %d, taken in turn.`, largeNodes*ranksANode, steps, readingRounds)
@@ -93,39 +85,23 @@ works out the step's, the phases' and each rank's percentiles, from the steps al
 	b.page.row("HTML",
 		megabytes(float64(len(page.output))), "ten times the steps: "+megabytes(float64(len(longer.output))),
 		megabytes(htmlBytesTarget), metIf(max(len(page.output), len(longer.output)) < htmlBytesTarget))
-	return nil
 }
 
 // wantSameP99 keeps a fast wrong answer from counting.
-func (b *bench) wantSameP99(report, view string) error {
-	var ours struct {
-		Steps struct {
-			Duration struct {
-				P99NS float64 `json:"p99_ns"`
-			}
-		}
+func (b *bench) wantSameP99(report, view string) {
+	exact := b.output(b.duckDB, "-csv", "-noheader", "-c", view+"SELECT quantile_disc(duration_ns, 0.99) FROM steady")
+	if ours := parseReport(report).Steps.Duration.P99NS; !(math.Abs(ours/must(strconv.ParseFloat(exact, 64))-1) <= 0.01) {
+		failf("the report's p99 is %v, and DuckDB's %s", ours, exact)
 	}
-	text, err := b.output(b.duckDB, "-csv", "-noheader", "-c", view+"SELECT quantile_disc(duration_ns, 0.99) FROM steady")
-	if err != nil {
-		return err
-	}
-	exact, _ := strconv.ParseFloat(text, 64)
-	_ = json.Unmarshal([]byte(report), &ours)
-	if !(math.Abs(ours.Steps.Duration.P99NS/exact-1) <= 0.01) {
-		return fmt.Errorf("the report's p99 is %v, and DuckDB's %s", ours.Steps.Duration.P99NS, text)
-	}
-	return nil
 }
 
-func (b *bench) readLonger(dir string, steps int) (timedRead, error) {
+func (b *bench) readLonger(dir string, steps int) timedRead {
 	if b.keep {
 		dir += "r"
 	} else {
 		defer func() { _ = os.RemoveAll(dir) }()
 		_ = os.RemoveAll(dir)
 	}
-	if err := writeLargeRun(dir, largeNodes, steps); err != nil {
-		return timedRead{}, err
-	}
+	check(writeLargeRun(dir, largeNodes, steps))
 	return b.read(b.gpuprof, "report", "--format", "html", dir)
 }

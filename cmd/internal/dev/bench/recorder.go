@@ -11,36 +11,13 @@ const (
 )
 
 // recorder measures a run's first minutes, when files are written most often.
-func (b *bench) recorder() error {
-	l, err := b.prepare(eightRanks)
-	if err != nil {
-		return err
-	}
-	l.env["BENCH_CORE"] = ""
-	b.profile(l)
-	j, err := b.startReady(l)
-	if err != nil {
-		return err
-	}
+func (b *bench) recorder() {
+	j := b.startUnpinned(eightRanks)
 	defer j.close()
-	h, err := helpersOf(j)
-	if err != nil {
-		return err
-	}
-	if err := j.work(4 * warmUp); err != nil {
-		return err
-	}
-	paced, err := b.load(j, h, 100*time.Millisecond)
-	if err != nil {
-		return err
-	}
-	flatOut, err := b.load(j, h, 0)
-	if err != nil {
-		return err
-	}
-	if _, err := b.finishProfiled(j, true); err != nil {
-		return err
-	}
+	h := helpersOf(j)
+	j.work(4 * warmUp)
+	paced, flatOut := b.load(j, h, 100*time.Millisecond), b.load(j, h, 0)
+	b.finishProfiled(j, true)
 
 	b.page.heading("The recorder")
 	b.page.text(`The recorder and its GPU sampler together, for 8 ranks on 8 stand-in GPUs, with 1,000 launches a step. Pages that
@@ -52,26 +29,26 @@ the two share count twice. The targets are %.1f%% of one core and %.0f MB.`, 100
 	}
 	row("A step every 100 ms", paced)
 	row("Flat out", flatOut)
-	return nil
 }
 
 type load struct{ stepsPerSecond, cpu, peakRSS float64 }
 
 // load measures the helpers while the job takes at most one step in each period.
-func (b *bench) load(j *job, h helpers, period time.Duration) (load, error) {
-	before, err := h.usage()
-	if err != nil {
-		return load{}, err
-	}
+func (b *bench) load(j *job, h helpers, period time.Duration) load {
+	before := h.usage()
 	start, steps := time.Now(), 0
 	for time.Since(start) < b.scaled(20*time.Second) {
-		if _, err := j.take(1); err != nil {
-			return load{}, err
-		}
+		j.take(1)
 		steps++
 		time.Sleep(time.Until(start.Add(time.Duration(steps) * period)))
 	}
-	after, err := h.usage()
-	seconds := time.Since(start).Seconds()
-	return load{float64(steps) / seconds, (after.cpuSeconds - before.cpuSeconds) / seconds, after.peakRSS}, err
+	after, seconds := h.usage(), time.Since(start).Seconds()
+	return load{float64(steps) / seconds, (after.cpuSeconds - before.cpuSeconds) / seconds, after.peakRSS}
+}
+
+// startUnpinned profiles a job whose ranks may use every core.
+func (b *bench) startUnpinned(w workload, flags ...string) *job {
+	l := b.prepare(w)
+	l.env["BENCH_CORE"] = ""
+	return b.startReady(b.profile(l, flags...))
 }

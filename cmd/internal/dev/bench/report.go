@@ -13,7 +13,17 @@ import (
 
 // report is the part of gpuprof's JSON report that the benchmark reads.
 type report struct {
-	Steps      struct{ Total int }
+	Steps struct {
+		Total    int
+		Duration struct {
+			P99NS float64 `json:"p99_ns"`
+		}
+	}
+	Device struct {
+		Kernels []struct {
+			TotalNS float64 `json:"total_ns"`
+		}
+	}
 	Calls      []call
 	GPUs       []struct{}
 	Overhead   trace.Overhead
@@ -30,13 +40,13 @@ type call struct {
 	P50NS     float64 `json:"p50_ns"`
 }
 
-func (b *bench) reportOf(l *launch) (r report, err error) {
-	text, err := b.output(b.gpuprof, "report", "--format", "json", l.path(runDir))
-	if err != nil {
-		return r, err
-	}
-	err = json.Unmarshal([]byte(text), &r)
-	return r, err
+func parseReport(text string) (r report) {
+	check(json.Unmarshal([]byte(text), &r))
+	return r
+}
+
+func (b *bench) reportOf(dir string) report {
+	return parseReport(b.output(b.gpuprof, "report", "--format", "json", dir))
 }
 
 func (r report) launches() call {
@@ -50,14 +60,10 @@ func (r report) launches() call {
 
 // finishProfiled ends a job, and fails unless gpuprof did for it all that it
 // would for a real one: a profiler that records nothing is very cheap.
-func (b *bench) finishProfiled(j *job, sampled bool) (report, error) {
-	if err := j.finish(); err != nil {
-		return report{}, err
-	}
-	r, err := b.reportOf(j.launch)
-	if err != nil {
-		return r, err
-	}
+func (b *bench) finishProfiled(j *job, sampled bool) report {
+	j.finish()
+	r := b.reportOf(j.path(runDir))
+	var err error
 	switch launches := r.launches(); {
 	case j.trains() && r.Steps.Total < j.done*j.ranks:
 		err = fmt.Errorf("recorded %d of %d steps", r.Steps.Total, j.done*j.ranks)
@@ -70,22 +76,23 @@ func (b *bench) finishProfiled(j *job, sampled bool) (report, error) {
 	case len(r.GPUs) != j.ranks:
 		err = fmt.Errorf("saw %d of %d GPUs", len(r.GPUs), j.ranks)
 	default:
-		return r, nil
+		return r
 	}
-	return r, fmt.Errorf("%s: gpuprof %w; losses %v; unmeasured %v", j.title, err, r.Losses, r.Unmeasured)
+	panic(failure{fmt.Errorf("%s: gpuprof %w; losses %v; unmeasured %v", j.title, err, r.Losses, r.Unmeasured)})
 }
 
 // statedCost is what a run says that its marks and probes took from a step, of all ranks together.
-func statedCost(l *launch) (time.Duration, error) {
-	run, err := trace.Open(l.path(runDir))
-	if err != nil {
-		return 0, err
-	}
+func statedCost(l *launch) time.Duration {
 	var cost, steps int64
-	damaged := run.Scan(func(rows trace.Rows) {
+	l.scan(func(rows trace.Rows) {
 		for _, step := range rows.Steps {
 			cost, steps = cost+ptr.Deref(step.ProbeCostNS, 0)+ptr.Deref(step.SamplingCostNS, 0), steps+1
 		}
 	})
-	return time.Duration(cost * int64(l.ranks) / max(steps, 1)), errors.Join(damaged...)
+	return time.Duration(cost * int64(l.ranks) / max(steps, 1))
+}
+
+// scan reads a profiled job's run, which must have no damage.
+func (l *launch) scan(visit func(trace.Rows)) {
+	check(errors.Join(must(trace.Open(l.path(runDir))).Scan(visit)...))
 }

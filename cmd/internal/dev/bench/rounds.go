@@ -4,8 +4,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"time"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
 const (
@@ -18,83 +16,63 @@ const (
 // round starts a fresh bare job and one for each contender, and has each
 // contender take turns with bare alone. With more in the rotation a job would
 // be idle for most of the time, and gpuprof would take it for a cool one.
-func (b *bench) round(w workload, entrants []contender, results map[string][]stats.Pair) error {
+func (b *bench) round(w workload, entrants []contender, results map[string][]pairTimes) {
 	entrants = append([]contender{{}}, entrants...)
 	jobs := make([]*job, len(entrants))
 	for _, i := range rand.Perm(len(entrants)) {
-		l, err := b.prepare(w)
-		if arrange := entrants[i].arrange; err == nil && arrange != nil {
-			err = arrange(b, l)
+		l := b.prepare(w)
+		if arrange := entrants[i].arrange; arrange != nil {
+			arrange(b, l)
 		}
-		if err == nil {
-			jobs[i], err = b.start(l)
-		}
-		if err != nil {
-			return err
-		}
+		jobs[i] = b.start(l)
 		defer jobs[i].close()
 	}
 	for _, j := range jobs {
-		if err := j.awaitReady(); err != nil {
-			return err
-		}
+		check(j.awaitReady())
 	}
 	bare, jobs, entrants := jobs[0], jobs[1:], entrants[1:]
 	for _, i := range rand.Perm(len(entrants)) {
 		c := entrants[i]
-		pair, err := b.bout(bare, jobs[i], c)
-		if err != nil {
-			return err
+		results[c.name] = append(results[c.name], b.bout(bare, jobs[i], c))
+		if c.isGpuprof {
+			b.finishProfiled(jobs[i], w.launches())
+			b.stated[c.name] = append(b.stated[c.name], statedCost(jobs[i].launch).Seconds())
+		} else {
+			jobs[i].finish()
 		}
-		results[c.name] = append(results[c.name], pair)
 	}
-	return bare.finish()
+	bare.finish()
 }
 
-// bout measures a contender's job against bare, and ends it.
-func (b *bench) bout(bare, j *job, c contender) (pair stats.Pair, err error) {
-	var profiler *process
-	if c.attach != nil {
-		if profiler, err = c.attach(b, j); err != nil {
-			return nil, err
-		}
-	}
+// bout measures a contender's job against bare.
+func (b *bench) bout(bare, j *job, c contender) (pair pairTimes) {
 	length := b.scaled(j.bout)
 	if c.rival {
 		length /= 2
 	}
-	if _, err = alternate(bare, j, warmUp, 3); err == nil {
-		pair, err = alternate(bare, j, length, leastTurns)
+	measure := func() {
+		alternate(bare, j, warmUp, 3)
+		pair = alternate(bare, j, length, leastTurns)
 	}
-	if profiler != nil {
-		err = errors.Join(err, c.detach(profiler))
+	if c.attach == nil {
+		measure()
+		return pair
 	}
-	if err != nil {
-		return nil, err
-	}
-	if !c.isGpuprof {
-		return pair, j.finish()
-	}
-	if _, err = b.finishProfiled(j, j.launches()); err != nil {
-		return nil, err
-	}
-	cost, err := statedCost(j.launch)
-	b.stated[c.name] = append(b.stated[c.name], cost.Seconds())
-	return pair, err
+	profiler := c.attach(b, j)
+	check(errors.Join(attempt(measure), attempt(func() { c.detach(profiler) })))
+	return pair
 }
 
 // alternate gives two jobs the same turns. A coin says who goes first in each,
 // so that neither falls in step with anything periodic.
-func alternate(bare, other *job, length time.Duration, least int) (pair stats.Pair, err error) {
+func alternate(bare, other *job, length time.Duration, least int) (pair pairTimes) {
 	jobs := [2]*job{bare, other}
 	for start := time.Now(); time.Since(start) < length || len(pair) < least; {
 		var took [2]timing
 		for _, i := range rand.Perm(2) {
-			if took[i], err = jobs[i].take(bare.turn); err != nil {
-				return nil, err
-			}
+			took[i] = jobs[i].take(bare.turn)
 		}
-		pair = append(pair, stats.Turn{Bare: took[0].elapsed.Seconds(), Contender: took[1].elapsed.Seconds()})
+		pair = append(pair, turnTimes{Bare: took[0].elapsed.Seconds(), Contender: took[1].elapsed.Seconds()})
 	}
-	return pair, nil
+	return pair
 }

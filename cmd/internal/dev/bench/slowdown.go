@@ -7,11 +7,9 @@ import (
 	"log"
 	"slices"
 	"time"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
-func (b *bench) slowdown() (err error) {
+func (b *bench) slowdown() {
 	b.page.heading("Slowdown")
 	b.page.text(`Time over bare time for the same work in steady state, with 95%% intervals. Each contender takes short turns
 with a bare process on one core. A median over turns skips sampling windows, so gpuprof is judged on the totals
@@ -20,18 +18,15 @@ or missed only if the whole interval says so, once widened by any distance betwe
 An interval from one pair of processes leaves out how much two processes differ. Stated is the slowdown that
 the run's own costs add up to. It is judged only where the interval is narrow enough to tell a factor of 1.5.`, slowdownTarget)
 	b.slowdownTable()
+	var failures error
 	for _, w := range b.workloads {
-		results, failure := b.compete(w, b.contenders)
-		if failure == nil {
-			b.slowdownRows(w, b.contenders, results)
-		}
-		err = errors.Join(err, failure)
+		failures = errors.Join(failures, attempt(func() { b.slowdownRows(w, b.contenders, b.compete(w, b.contenders)) }))
 	}
-	return err
+	check(failures)
 }
 
-func (b *bench) compete(w workload, contenders []contender) (map[string][]stats.Pair, error) {
-	results := map[string][]stats.Pair{}
+func (b *bench) compete(w workload, contenders []contender) map[string][]pairTimes {
+	results := map[string][]pairTimes{}
 	clear(b.stated)
 	rounds := cmp.Or(b.pairs, w.pairs)
 	for round := range rounds {
@@ -42,18 +37,16 @@ func (b *bench) compete(w workload, contenders []contender) (map[string][]stats.
 			break
 		}
 		log.Printf("%s: round %d of %d", w.name, round+1, rounds)
-		if err := b.round(w, entrants, results); err != nil {
-			return nil, err
-		}
+		b.round(w, entrants, results)
 	}
-	return results, nil
+	return results
 }
 
 func (b *bench) slowdownTable() {
 	b.page.table("Workload", "Contender", "Pairs", "Turns", "Median of turns", "Totals", "Target", "Stated", "Within 1.5")
 }
 
-func (b *bench) slowdownRows(w workload, contenders []contender, results map[string][]stats.Pair) {
+func (b *bench) slowdownRows(w workload, contenders []contender, results map[string][]pairTimes) {
 	label := fmt.Sprintf("%s (%s)", w.title, barePace(w, results))
 	for _, c := range contenders {
 		pairs := results[c.name]
@@ -65,52 +58,42 @@ func (b *bench) slowdownRows(w workload, contenders []contender, results map[str
 			target = judgeWorkload(w, pairs, results[noiseFloor])
 		}
 		if c.isGpuprof && w.trains() {
-			share := stats.Median(b.stated[c.name]) / bareSeconds(w, results)
-			stated, isNear = fmt.Sprintf("%.4f", 1+share), judgeStated(share, stats.Bootstrap(pairs, stats.MedianRatio))
+			share := medianOf(b.stated[c.name]) / bareSeconds(w, results)
+			const factor = 1.5
+			stated = fmt.Sprintf("%.4f", 1+share)
+			isNear = judge(bootstrap(pairs, medianRatio), 1+share/factor, 1+share*factor)
 		}
 		b.page.row(label, c.title, len(pairs), len(slices.Concat(pairs...)),
-			stats.Bootstrap(pairs, stats.MedianRatio), stats.Bootstrap(pairs, stats.TotalRatio), target, stated, isNear)
+			bootstrap(pairs, medianRatio), bootstrap(pairs, totalRatio), target, stated, isNear)
 		label = ""
 	}
 }
 
-func judgeStated(share float64, measured stats.Estimate) verdict {
-	const factor = 1.5
-	least, most := 1+share/factor, 1+share*factor
-	switch {
-	case measured.Low >= least && measured.High <= most:
-		return verdictMet
-	case measured.High < least || measured.Low > most:
-		return verdictMissed
-	}
-	return verdictUnclear
-}
-
-func judgeWorkload(w workload, pairs, floor []stats.Pair) verdict {
-	judge := func(ratio func([]stats.Turn) float64) verdict {
-		e := stats.Bootstrap(pairs, ratio)
+func judgeWorkload(w workload, pairs, floor []pairTimes) verdict {
+	by := func(ratio func([]turnTimes) float64) verdict {
+		e := bootstrap(pairs, ratio)
 		if floor != nil {
-			e = e.Widen(stats.Bootstrap(floor, ratio))
+			e = e.widen(bootstrap(floor, ratio))
 		}
 		return judgeSlowdown(e)
 	}
-	if totals := judge(stats.TotalRatio); w.launches() || totals == verdictMissed {
+	if totals := by(totalRatio); w.launches() || totals == verdictMissed {
 		return totals
 	}
-	return judge(stats.MedianRatio)
+	return by(medianRatio)
 }
 
-func bareSeconds(w workload, results map[string][]stats.Pair) float64 {
+func bareSeconds(w workload, results map[string][]pairTimes) float64 {
 	var seconds []float64
 	for _, pairs := range results {
 		for _, turn := range slices.Concat(pairs...) {
 			seconds = append(seconds, turn.Bare/float64(w.turn))
 		}
 	}
-	return stats.Median(seconds)
+	return medianOf(seconds)
 }
 
-func barePace(w workload, results map[string][]stats.Pair) string {
+func barePace(w workload, results map[string][]pairTimes) string {
 	each := bareSeconds(w, results) * float64(time.Second)
 	if w.trains() {
 		return fmt.Sprintf("%.1f ms a step", each/float64(time.Millisecond))

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/gpuprof/gpuprof/cmd/internal/dev/bench/stats"
 )
 
 // timedHook runs a hook as it is shipped, and notes how many milliseconds that took.
@@ -21,12 +19,8 @@ echo $(((${EPOCHREALTIME/.} - start) / 1000)) >>"$0.ms"
 `
 
 // slurmHooks times what Slurm waits for before and after each job, on a private cluster of two nodes.
-func (b *bench) slurmHooks() (err error) {
-	checkout, err := os.Getwd()
-	if err != nil {
-		return err
-	}
-	dir := b.path("slurm")
+func (b *bench) slurmHooks() {
+	checkout, dir := must(os.Getwd()), b.path("slurm")
 	cluster := func(args ...string) error {
 		// The cluster must come down after an interrupt too.
 		script := filepath.Join(checkout, "cmd/internal/dev/cluster/slurm.sh")
@@ -41,45 +35,29 @@ func (b *bench) slurmHooks() (err error) {
 		files[hook] = fmt.Sprintf(timedHook, b.gpuprof, filepath.Join(checkout, "slurm", hook+".sh"))
 	}
 	// The cluster's user must reach its home.
-	err = errors.Join(os.Chmod(b.dir, 0o755), os.Mkdir(dir, 0o755))
+	check(errors.Join(os.Chmod(b.dir, 0o755), os.Mkdir(dir, 0o755)))
 	for name, text := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755))
+		check(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755))
 	}
-	if err != nil {
-		return err
-	}
-
-	defer func() { err = errors.Join(err, cluster("down")) }()
 	jobs := fmt.Sprintf(`for _ in $(seq %d); do
 		srun -N2 sleep 1
 		while [ -n "$(squeue -h)" ]; do sleep 0.5; done
 	done`, max(int(15*b.scale), 3))
-	if err := cluster("up"); err != nil {
-		return err
+	err := cluster("up")
+	if err == nil {
+		err = cluster("on", "ctl", "4242", "sh", "-ec", jobs)
 	}
-	if err := cluster("on", "ctl", "4242", "sh", "-ec", jobs); err != nil {
-		return err
-	}
+	check(errors.Join(err, cluster("down")))
 
 	b.page.heading("Slurm's hooks")
 	b.page.table("Hook", "Runs", "Median", "Most", "Limit", "Always within it")
 	for _, hook := range []string{"prolog", "epilog"} {
-		times, err := numbersIn(filepath.Join(dir, hook+".ms"))
-		if err != nil {
-			return err
+		var times []float64
+		for word := range strings.FieldsSeq(string(must(os.ReadFile(filepath.Join(dir, hook+".ms"))))) {
+			times = append(times, must(strconv.ParseFloat(word, 64)))
 		}
 		ms := func(value float64) string { return fmt.Sprintf("%.0f ms", value) }
 		most, limit := slices.Max(times), targetMS[hook]
-		b.page.row(hook, len(times), ms(stats.Median(times)), ms(most), ms(limit), metIf(most <= limit))
+		b.page.row(hook, len(times), ms(medianOf(times)), ms(most), ms(limit), metIf(most <= limit))
 	}
-	return nil
-}
-
-func numbersIn(path string) (numbers []float64, err error) {
-	text, err := os.ReadFile(path)
-	for word := range strings.FieldsSeq(string(text)) {
-		number, bad := strconv.ParseFloat(word, 64)
-		numbers, err = append(numbers, number), errors.Join(err, bad)
-	}
-	return numbers, err
 }

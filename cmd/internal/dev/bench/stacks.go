@@ -19,15 +19,8 @@ type stacksLoad struct {
 }
 
 // stacks subtracts one run from another, so its CPU figures are good to about half a point.
-func (b *bench) stacks() error {
-	off, err := b.stacksLoad("off")
-	if err != nil {
-		return err
-	}
-	on, err := b.stacksLoad("on")
-	if err != nil {
-		return err
-	}
+func (b *bench) stacks() {
+	off, on := b.stacksLoad("off"), b.stacksLoad("on")
 	b.page.heading("Stacks")
 	b.page.text(`The recorder and its samplers for 8 ranks with 8 loader workers each, with --stacks on less with --stacks off.
 The targets are %.0f%% of one core and %.0f MB.`, 100*stacksCPUTarget, stacksRSSTarget/1e6)
@@ -42,43 +35,22 @@ The targets are %.0f%% of one core and %.0f MB.`, 100*stacksCPUTarget, stacksRSS
 	cpu("CPU in the next", off.next.cpu, on.next.cpu)
 	memory("Memory, with shared pages once (PSS)", off.pss, on.pss)
 	memory("Peak RSS, with shared pages twice", off.next.peakRSS, on.next.peakRSS)
-	return nil
 }
 
-func (b *bench) stacksLoad(setting string) (measured stacksLoad, _ error) {
+func (b *bench) stacksLoad(setting string) (measured stacksLoad) {
 	const pace = 200 * time.Millisecond
-	l, err := b.prepare(eightLoaders)
-	if err != nil {
-		return measured, err
-	}
-	l.env["BENCH_CORE"] = ""
-	b.profile(l, "--stacks", setting)
-	j, err := b.startReady(l)
-	if err != nil {
-		return measured, err
-	}
+	j := b.startUnpinned(eightLoaders, "--stacks", setting)
 	defer j.close()
-	h, err := helpersOf(j)
-	if err != nil {
-		return measured, err
-	}
+	h := helpersOf(j)
 	if sampler, err := childRunning(h[0].PID, protocol.StacksCommand); (err == nil) != (setting == "on") {
-		return measured, j.explain(fmt.Errorf("with stacks %s, looking for their sampler gave %v", setting, err))
+		check(j.explain(fmt.Errorf("with stacks %s, looking for their sampler gave %v", setting, err)))
 	} else if err == nil {
 		h = append(h, sampler)
 	}
-	for _, into := range []*load{&measured.first, &measured.next} {
-		if *into, err = b.load(j, h, pace); err != nil {
-			return measured, err
-		}
-	}
+	measured.first, measured.next = b.load(j, h, pace), b.load(j, h, pace)
 	for _, p := range h {
-		rollup, err := p.ProcSMapsRollup()
-		if err != nil {
-			return measured, err
-		}
-		measured.pss += float64(rollup.Pss)
+		measured.pss += float64(must(p.ProcSMapsRollup()).Pss)
 	}
-	_, err = b.finishProfiled(j, true)
-	return measured, err
+	b.finishProfiled(j, true)
+	return measured
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -17,25 +16,18 @@ type helpers []procfs.Proc
 // usage is their sum. Pages that they share count twice.
 type usage struct{ cpuSeconds, rss, peakRSS, descriptors float64 }
 
-func helpersOf(j *job) (helpers, error) {
-	var found helpers
+func helpersOf(j *job) (found helpers) {
 	parent := j.pid()
 	for _, command := range []string{protocol.RecorderCommand, protocol.SamplerCommand} {
 		child, err := childRunning(parent, command)
-		if err != nil {
-			return nil, j.explain(err)
-		}
+		check(j.explain(err))
 		found, parent = append(found, child), child.PID
 	}
-	return found, nil
+	return found
 }
 
 func childRunning(parent int, command string) (procfs.Proc, error) {
-	all, err := procfs.AllProcs()
-	if err != nil {
-		return procfs.Proc{}, err
-	}
-	for _, p := range all {
+	for _, p := range must(procfs.AllProcs()) {
 		if stat, err := p.Stat(); err != nil || stat.PPID != parent {
 			continue
 		}
@@ -47,26 +39,20 @@ func childRunning(parent int, command string) (procfs.Proc, error) {
 }
 
 // mapEntries counts those in all of the recorder's BPF hash maps.
-func (h helpers) mapEntries() (sum float64, err error) {
-	entries, err := bpfmaps.Entries(h[0].PID)
-	for _, n := range entries {
+func (h helpers) mapEntries() (sum float64) {
+	for _, n := range must(bpfmaps.Entries(h[0].PID)) {
 		sum += float64(n)
 	}
-	return sum, err
+	return sum
 }
 
-func (h helpers) usage() (sum usage, err error) {
+func (h helpers) usage() (sum usage) {
 	for _, p := range h {
-		stat, statErr := p.Stat()
-		status, statusErr := p.NewStatus()
-		descriptors, descriptorsErr := p.FileDescriptorsLen()
-		if err := errors.Join(statErr, statusErr, descriptorsErr); err != nil {
-			return sum, err
-		}
-		sum.cpuSeconds += stat.CPUTime()
+		status := must(p.NewStatus())
+		sum.cpuSeconds += must(p.Stat()).CPUTime()
 		sum.rss += float64(status.VmRSS)
 		sum.peakRSS += float64(status.VmHWM)
-		sum.descriptors += float64(descriptors)
+		sum.descriptors += float64(must(p.FileDescriptorsLen()))
 	}
-	return sum, nil
+	return sum
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -12,74 +11,50 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const viewsTarget = 4 * time.Second
 
 var completedSteps = regexp.MustCompile(`(?m)^gpuprof_step_completed_total\{.*\} (\d+)$`)
 
-func (b *bench) views() error {
-	j, err := b.startProfiled(workloads[0])
-	if err != nil {
-		return err
-	}
+func (b *bench) views() {
+	j := b.startProfiled(workloads[0])
 	defer j.close()
 	server := b.command(b.gpuprof, "serve", "--listen", "127.0.0.1:0", j.path(runDir))
-	said, _ := server.StderrPipe()
-	if err := server.Start(); err != nil {
-		return err
-	}
+	said := must(server.StderrPipe())
+	check(server.Start())
 	defer func() { _, _ = server.Cancel(), server.Wait() }()
-	line, _ := bufio.NewReader(said).ReadString('\n')
-	address, err := url.Parse(strings.TrimSpace(strings.TrimPrefix(line, "gpuprof: serving at ")))
-	if err != nil {
-		return err
-	}
+	line := must(bufio.NewReader(said).ReadString('\n'))
+	address := must(url.Parse(strings.TrimSpace(strings.TrimPrefix(line, "gpuprof: serving at "))))
 
-	lags := make([]time.Duration, 5)
+	lags := make([]float64, 5)
 	for n := range lags {
-		if err := j.work(time.Second + rand.N(time.Second)); err != nil {
-			return err
-		}
-		if lags[n], err = j.timeToShow(address.JoinPath("metrics").String()); err != nil {
-			return err
-		}
+		j.work(time.Second + rand.N(time.Second))
+		lags[n] = j.timeToShow(address.JoinPath("metrics").String()).Seconds()
 	}
-	lag := median.Of(lags)
 	b.page.heading("Live views")
 	b.page.text("The time from a step's end until `serve` counts it, while the job goes on.")
 	b.page.table("Median of five", fmt.Sprint("At most ", viewsTarget))
-	b.page.row(fmt.Sprintf("%.1f s", lag.Seconds()), metIf(lag <= viewsTarget))
-	return nil
+	b.page.row(fmt.Sprintf("%.1f s", medianOf(lags)), metIf(medianOf(lags) <= viewsTarget.Seconds()))
 }
 
 // timeToShow keeps the job at work, since a step that no other follows is held back in case there is more of it.
-func (j *job) timeToShow(metrics string) (time.Duration, error) {
+func (j *job) timeToShow(metrics string) time.Duration {
 	began, done := time.Now(), j.done
-	for time.Since(began) < timeout {
-		if shown, err := shownSteps(metrics); err != nil || shown >= done {
-			return time.Since(began), err
+	for shownSteps(metrics) < done {
+		if time.Since(began) > timeout {
+			failf("`serve` never counted %d steps", done)
 		}
-		if _, err := j.take(j.turn); err != nil {
-			return 0, err
-		}
+		j.take(j.turn)
 	}
-	return 0, fmt.Errorf("`serve` never counted %d steps", done)
+	return time.Since(began)
 }
 
-func shownSteps(metrics string) (int, error) {
-	response, err := http.Get(metrics)
-	if err != nil {
-		return 0, err
+func shownSteps(metrics string) int {
+	response := must(http.Get(metrics))
+	defer func() { _ = response.Body.Close() }()
+	if found := completedSteps.FindSubmatch(must(io.ReadAll(response.Body))); found != nil {
+		return must(strconv.Atoi(string(found[1])))
 	}
-	text, err := io.ReadAll(response.Body)
-	if err := errors.Join(err, response.Body.Close()); err != nil {
-		return 0, err
-	}
-	if found := completedSteps.FindSubmatch(text); found != nil {
-		return strconv.Atoi(string(found[1]))
-	}
-	return 0, nil
+	return 0
 }

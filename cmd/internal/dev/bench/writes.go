@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,16 +12,11 @@ import (
 const dailyWritesTarget = 2e9
 
 // writes has the writer's own benchmark pass a day on a simulated clock, and adds the live views' file from a real job.
-func (b *bench) writes() error {
-	text, err := b.output("go", "test", "-run=^$", "-bench=Day", "-benchtime=1x", "github.com/gpuprof/gpuprof/tracer/internal/rundir")
-	if err != nil {
-		return err
-	}
+func (b *bench) writes() {
+	text := b.output("go", "test", "-run=^$", "-bench=Day", "-benchtime=1x", "github.com/gpuprof/gpuprof/tracer/internal/rundir")
 	feeds := map[string]float64{}
 	for _, w := range []workload{callsInEachPhase, eightRanks} {
-		if feeds[strconv.Itoa(w.ranks)], err = b.feedBytesASecond(w); err != nil {
-			return err
-		}
+		feeds[strconv.Itoa(w.ranks)] = b.feedBytesASecond(w)
 	}
 	b.page.heading("Writes")
 	b.page.text(`A day at one step a second, with real files and a simulated clock. A publication is one create, one fsync and one
@@ -43,31 +37,22 @@ to once a second; its bytes are from a real job.`)
 		b.page.row(count, megabytes(figure["MB-kept"]*1e6), figure["files"], megabytes(tables), megabytes(live),
 			metIf(tables > 0 && tables+live <= dailyWritesTarget), figure["publications"], fmt.Sprintf("%.2f", pace), metIf(pace > 0 && 3*pace <= 1))
 	}
-	return nil
 }
 
-func (b *bench) feedBytesASecond(w workload) (float64, error) {
-	j, err := b.startProfiled(w)
-	if err != nil {
-		return 0, err
-	}
+func (b *bench) feedBytesASecond(w workload) float64 {
+	j := b.startProfiled(w)
 	defer j.close()
 	const settling, measured = 5, 15
 	var sizes []int64
 	for range settling + measured + 1 {
-		if _, err := j.take(1); err != nil {
-			return 0, err
-		}
+		j.take(1)
 		time.Sleep(time.Second)
-		paths, _ := filepath.Glob(filepath.Join(j.path(runDir), ".live-*"))
+		paths := must(filepath.Glob(filepath.Join(j.path(runDir), ".live-*")))
 		if len(paths) != 1 {
-			return 0, errors.New("the run has no live file")
+			failf("the run has no live file")
 		}
-		info, err := os.Stat(paths[0])
-		if err != nil {
-			return 0, err
-		}
-		sizes = append(sizes, info.Size())
+		sizes = append(sizes, must(os.Stat(paths[0])).Size())
 	}
-	return float64(sizes[settling+measured]-sizes[settling]) / measured, j.finish()
+	j.finish()
+	return float64(sizes[settling+measured]-sizes[settling]) / measured
 }

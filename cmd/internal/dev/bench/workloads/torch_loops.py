@@ -181,20 +181,3 @@ def trivial() -> Step:
         optimizer.step()
 
     return step
-
-
-_ALL: list[Callable[[], Step]] = [
-    tiny_steps,
-    short_steps,
-    long_steps,
-    card_short,
-    card_deep,
-    card_bound,
-    fsdp,
-    fsdp_long,
-    ranks,
-    loaders,
-    calls_in_each_phase,
-    trivial,
-]
-LOOPS = {loop.__name__: loop for loop in _ALL}

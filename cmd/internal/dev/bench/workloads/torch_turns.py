@@ -1,4 +1,4 @@
-"""Trains one of torch_loops.LOOPS in the turns that job.go gives it."""
+"""Trains one of torch_loops.py's loops in the turns that job.go gives it."""
 
 import contextlib
 import gc
@@ -8,7 +8,7 @@ import sys
 import time
 
 import torch
-from torch_loops import LOOPS
+import torch_loops
 
 
 def pin(core: int) -> None:
@@ -19,7 +19,7 @@ def pin(core: int) -> None:
 
 def main() -> None:
     torch.manual_seed(0)
-    step = LOOPS[sys.argv[1]]()
+    step = getattr(torch_loops, sys.argv[1])()
     # Lazy imports and first allocations happen here, on any core.
     step()
     # A full collection of PyTorch's own objects would outweigh a turn.

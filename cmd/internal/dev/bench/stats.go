@@ -1,5 +1,4 @@
-// Package stats turns paired timings into ratios with intervals.
-package stats
+package main
 
 import (
 	"math"
@@ -9,14 +8,14 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
-// Turn is what the same work took with and without a contender, back to back.
-type Turn struct{ Bare, Contender float64 }
+// turnTimes is what the same work took with and without a contender, back to back.
+type turnTimes struct{ Bare, Contender float64 }
 
-// Pair is the turns of one bare process and one contender, in order.
-type Pair []Turn
+// pairTimes is the turns of one bare process and one contender, in order.
+type pairTimes []turnTimes
 
-// Estimate is a ratio and its 95% interval.
-type Estimate struct{ Value, Low, High float64 }
+// estimate is a ratio and its 95% interval.
+type estimate struct{ Value, Low, High float64 }
 
 const (
 	resamples = 2000
@@ -24,19 +23,19 @@ const (
 	blocksPerPair = 10
 )
 
-// MedianRatio is the slowdown of a typical turn. It shrugs off noise, and with
+// medianRatio is the slowdown of a typical turn. It shrugs off noise, and with
 // it any cost that falls in fewer than half of the turns.
-func MedianRatio(turns []Turn) float64 {
+func medianRatio(turns []turnTimes) float64 {
 	ratios := make([]float64, len(turns))
 	for i, t := range turns {
 		ratios[i] = t.Contender / t.Bare
 	}
-	return Median(ratios)
+	return medianOf(ratios)
 }
 
-// TotalRatio is the slowdown of all the work. It leaves nothing out.
-func TotalRatio(turns []Turn) float64 {
-	var sum Turn
+// totalRatio is the slowdown of all the work. It leaves nothing out.
+func totalRatio(turns []turnTimes) float64 {
+	var sum turnTimes
 	for _, t := range turns {
 		sum.Bare += t.Bare
 		sum.Contender += t.Contender
@@ -44,13 +43,13 @@ func TotalRatio(turns []Turn) float64 {
 	return sum.Contender / sum.Bare
 }
 
-// Bootstrap resamples pairs, and then blocks of turns within each, since two
+// bootstrap resamples pairs, and then blocks of turns within each, since two
 // processes differ for life as well as from moment to moment. With one pair it
 // cannot see the first kind of difference, and with few it understates it.
-func Bootstrap(pairs []Pair, ratio func([]Turn) float64) Estimate {
+func bootstrap(pairs []pairTimes, ratio func([]turnTimes) float64) estimate {
 	random := rand.New(rand.NewPCG(1, 1))
 	ratios := make([]float64, resamples)
-	var sample []Turn
+	var sample []turnTimes
 	for i := range ratios {
 		sample = sample[:0]
 		for range pairs {
@@ -64,18 +63,18 @@ func Bootstrap(pairs []Pair, ratio func([]Turn) float64) Estimate {
 		ratios[i] = ratio(sample)
 	}
 	slices.Sort(ratios)
-	return Estimate{ratio(slices.Concat(pairs...)), ratios[resamples/40], ratios[resamples-1-resamples/40]}
+	return estimate{ratio(slices.Concat(pairs...)), ratios[resamples/40], ratios[resamples-1-resamples/40]}
 }
 
-// Widen allows for the error that bare against bare has shown: the distance by
+// widen allows for the error that bare against bare has shown: the distance by
 // which that floor's interval misses 1.
-func (e Estimate) Widen(floor Estimate) Estimate {
+func (e estimate) widen(floor estimate) estimate {
 	bias := max(floor.Low-1, 1-floor.High, 0)
-	return Estimate{e.Value, e.Low - bias, e.High + bias}
+	return estimate{e.Value, e.Low - bias, e.High + bias}
 }
 
-// Median is NaN for no values.
-func Median(values []float64) float64 {
+// medianOf is NaN for no values.
+func medianOf(values []float64) float64 {
 	if len(values) == 0 {
 		return math.NaN()
 	}
