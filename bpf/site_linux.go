@@ -65,7 +65,7 @@ const (
 // Site is one instruction of a file, and what a probe there does.
 type Site struct {
 	Offset uint64
-	// Stepped says that the kernel cannot emulate the instruction, which makes a hit dearer.
+	// Stepped says that the kernel cannot emulate the instruction, which makes a hit cost more.
 	Stepped  bool
 	Role     Role
 	Activity Activity

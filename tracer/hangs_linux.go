@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/stacks"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/hang"
-	"github.com/gpuprof/gpuprof/tracer/internal/journal"
-	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -22,53 +22,47 @@ type hangs struct {
 	peers chan []trace.Manifest
 }
 
-func (r *Recorder) startWatcher() {
-	r.hangs.watcher.Timeout, r.hangs.watcher.IsAttached = max(r.opts.HangAfter, 0), r.job.Attached && !r.job.Awaited
-}
-
 // watchForHangs should be called about once a second.
 func (r *Recorder) watchForHangs(now int64) {
-	h := &r.hangs
-	look := &journal.Look{Now: now, UsesCUDA: r.job.Has(source.LoadedCUDA), Signs: r.stacks.Signs()}
-	defer r.journal.Add(journal.Entry{Look: look})
+	h, sampled := &r.hangs, sourceOf[*stacks.Source](r)
+	look := &hangLook{Now: now, UsesCUDA: r.job.LoadedCUDA, Signs: sampled.Signs()}
+	defer r.journal.add(entry{Look: look})
 	if r.looksForWork() {
 		look.Usage = hang.ReadUsage(maps.Keys(r.job.Members))
 	}
 	r.observe(look)
-	if h.watcher.NeedsStacks() && r.opts.HangAfter >= 0 {
-		look.Stacks = r.stacks.Refresh(now)
+	if h.watcher.NeedsStacks() && r.job.HangAfter >= 0 {
+		look.Stacks = sampled.Refresh(now)
 	}
-	stacks := look.Stacks
 	// The other recorders go by this one's manifest, and a user by the hang in it.
 	defer func() {
-		if now := [3]bool{h.watcher.IsStalled(), h.watcher.IsStalled() && stacks != nil, h.watcher.Hang() != nil}; now != h.told {
+		if now := [3]bool{h.watcher.IsStalled(), h.watcher.IsStalled() && look.Stacks != nil, h.watcher.Hang() != nil}; now != h.told {
 			h.told = now
-			r.writer.SetManifest(r.describe())
-			r.writer.PublishSoon()
+			r.flushManifest()
 		}
 	}()
 	select {
 	case others := <-h.peers:
 		h.peers = nil
-		if r.opts.HangAfter >= 0 {
+		if r.job.HangAfter >= 0 {
 			go func(lines []string) {
 				for _, line := range lines {
-					r.opts.Warn(line)
+					r.job.Warn(line)
 				}
-			}(h.watcher.Judge(stacks, others))
+			}(h.watcher.Judge(look.Stacks, others))
 		}
 	default:
 		look.AwaitsPeers = h.peers != nil
 	}
-	if h.peers == nil && r.opts.HangAfter >= 0 && h.watcher.Suspects() {
+	if h.peers == nil && r.job.HangAfter >= 0 && h.watcher.Suspects() {
 		h.peers = make(chan []trace.Manifest, 1)
 		go func(into chan<- []trace.Manifest) { into <- r.peers().Others }(h.peers)
 	}
 }
 
-func (r *Recorder) looksForWork() bool { return r.hangs.watcher.Quiet() && r.opts.HangAfter >= 0 }
+func (r *Recorder) looksForWork() bool { return r.hangs.watcher.Quiet() && r.job.HangAfter >= 0 }
 
-func (r *Recorder) observe(look *journal.Look) {
+func (r *Recorder) observe(look *hangLook) {
 	h, working := &r.hangs, false
 	if r.looksForWork() {
 		working = h.work.Seen(look.Now, look.Usage, look.Signs, look.UsesCUDA)
@@ -92,7 +86,7 @@ func (r *Recorder) describeHangs(m *trace.Manifest) {
 }
 
 func (r *Recorder) progress(signs map[int32]hang.Signs) []steps.Progress {
-	processes := r.steps.builder.Progress()
+	processes := r.job.Builder.Progress()
 	for i := range processes {
 		p := &processes[i]
 		p.WorldSize = r.job.Places[p.PID].WorldSize
@@ -104,10 +98,10 @@ func (r *Recorder) progress(signs map[int32]hang.Signs) []steps.Progress {
 // starting gives the processes that have not been seen to train, and whose stopping would be a hang.
 func (r *Recorder) starting(signs map[int32]hang.Signs) (processes []steps.Progress) {
 	for _, pid := range slices.Sorted(maps.Keys(signs)) {
-		marks, place := r.steps.builder.MarksOf(pid), r.job.Places[pid]
+		marks, place := r.job.Builder.MarksOf(pid), r.job.Places[pid]
 		// A lone process that is outside PyTorch, and has never been seen in it, may be waiting for anything.
 		isExpected := marks.HasBegun || signs[pid].InTorch || ptr.Deref(place.WorldSize, 1) > 1 ||
-			r.hangs.watcher.IsAttached || r.opts.HangAfter > 0
+			r.hangs.watcher.IsAttached || r.job.HangAfter > 0
 		if !signs[pid].MayTrain || marks.Trains || !isExpected {
 			continue
 		}

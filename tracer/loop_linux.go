@@ -29,21 +29,9 @@ func (r *Recorder) run() {
 			ticks++
 			if ticks%ticksPerSecond == 0 {
 				r.watchForHangs(bpf.Now())
-				r.updateManifest()
-				r.writer.Feed(r.opts.Feed)
+				r.writer.SetManifest(r.describe())
+				r.writer.Feed(r.job.Feed)
 			}
-		}
-	}
-}
-
-// updateManifest hurries one with a new capture to the disk, where `gpuprof capture` may be waiting for it.
-func (r *Recorder) updateManifest() {
-	m := r.describe()
-	r.writer.SetManifest(m)
-	if n := len(m.Captures); n > 0 {
-		if latest := [2]int32{int32(n), m.Captures[n-1].Number}; latest != r.lastCapture {
-			r.lastCapture = latest
-			r.writer.PublishSoon()
 		}
 	}
 }
@@ -59,9 +47,7 @@ func (r *Recorder) poll() {
 	now := bpf.Now()
 	r.job.Follow(now, r.change)
 	for _, s := range r.sources {
-		if poller, isUrgent := s.(source.Poller); isUrgent {
-			poller.Poll(now)
-		}
+		s.Poll(now)
 	}
 }
 
@@ -69,24 +55,33 @@ func (r *Recorder) tick() {
 	now := bpf.Now()
 	r.job.Follow(now, r.change)
 	r.job.ReadEnvironments(r.change)
+	r.job.RepairScratch()
+	for _, s := range r.sources {
+		s.Emit(now)
+	}
 	r.collect(now)
-	if answered := r.stacks.Answered(); answered != r.lastAnswer {
-		r.lastAnswer = answered
-		r.writer.SetManifest(r.describe())
-		r.writer.PublishSoon()
+	if r.job.FlushManifest {
+		r.flushManifest()
 	}
 	r.holdForCopiers()
-	if r.job.Attached && !r.job.Awaited && r.job.Tree.Over() {
+	if r.job.Attach && !r.job.Awaited && r.job.Tree.Over() {
 		r.ending.Do(func() { close(r.over) })
 	}
 }
 
+func (r *Recorder) flushManifest() {
+	r.job.FlushManifest = false
+	r.writer.SetManifest(r.describe())
+	r.writer.PublishSoon()
+}
+
 func (r *Recorder) collect(now int64) {
-	var rows trace.Rows
+	rows, samples := r.buildSteps(now), trace.Rows{}
 	for _, s := range r.sources {
-		s.Collect(now, &rows)
+		samples.Append(s.Collect(now, rows))
 	}
-	r.journalTick(rows)
+	r.journalTick(rows, samples)
+	rows.Append(samples)
 	r.writer.Add(rows)
-	r.opts.OnRows(rows)
+	r.job.OnRows(rows)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
-	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -34,18 +33,19 @@ func newManifest(opts Options) trace.Manifest {
 
 // describe is the manifest as of now.
 func (r *Recorder) describe() trace.Manifest {
-	m := r.describeSources(r.sources)
+	m := r.describeSources()
+	r.describeSteps(&m, r.facts())
 	r.describeHangs(&m)
 	return m
 }
 
-func (r *Recorder) describeSources(sources []source.Source) trace.Manifest {
+func (r *Recorder) describeSources() trace.Manifest {
 	m := r.manifest
 	m.UpdatedAt = m.StartedAt.Add(time.Duration(bpf.Now() - m.StartedMonotonicNS))
 	m.Sources, m.Losses = map[string]string{}, map[string]int64{}
 	m.DeviceMemory, m.Unmeasured = []trace.DeviceMemory{}, []trace.Unmeasured{}
 	r.job.Describe(&m)
-	for _, s := range sources {
+	for _, s := range r.sources {
 		s.Describe(&m)
 	}
 	// So far it has only what NVML knows.

@@ -44,8 +44,8 @@ var readPeers = wire.NewTask("peers", func(self recorderRef) (found peers) {
 
 // peers may be called from any goroutine. A recorder that is alone starts no helper to learn that.
 func (r *Recorder) peers() (found peers) {
-	if layout.CountManifests(r.opts.Dir) > 1 {
-		found, _ = readPeers.Call(context.Background(), r.job.Helper, recorderRef{r.opts.Dir, r.job.Recorder})
+	if layout.CountManifests(r.job.Dir) > 1 {
+		found, _ = readPeers.Call(context.Background(), &r.job.Helper, recorderRef{r.job.Dir, r.job.Recorder})
 	}
 	return found
 }

@@ -12,22 +12,9 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Placement is for a job that must run whatever its directory holds. With the zero
-// value, Start refuses a directory that holds another run or cannot be written.
-type Placement struct {
-	// Job, if set, has the recorder join a run whose id is that, or starts with that and a dot.
-	Job string
-	// Fallbacks are tried in turn after Dir. If none will do, the run is not saved.
-	Fallbacks []string
-	// NewRunID and Recorder are used in place of a random id and name, so that a
-	// second Start can take over from one whose process died.
-	NewRunID, Recorder string
-	Launch             trace.Launch
-}
-
 // claimDir settles the options' Dir and RunID. notice tells the user of a directory that they did not name.
 func (r *Recorder) claimDir() (notice string, _ error) {
-	opts, fallbacks := &r.opts, r.opts.Placement.Fallbacks
+	opts, fallbacks := r.job, r.job.Placement.Fallbacks
 	var first *rundir.Refusal
 	for _, dir := range append([]string{opts.Dir}, fallbacks...) {
 		claimed, err := r.claim(dir)
@@ -60,16 +47,16 @@ func (r *Recorder) claimDir() (notice string, _ error) {
 
 func (r *Recorder) claim(dir string) (rundir.Claimed, error) {
 	// An enclosing gpuprof records the same processes, whose steps would then count twice.
-	depth := r.opts.Placement.Launch.Depth
+	depth := r.job.Placement.Launch.Depth
 	encloses := func(other int) bool { return other < depth }
 	var others peers
 	if depth > 0 && trace.IsRun(dir) {
-		others, _ = readPeers.Call(context.Background(), r.job.Helper, recorderRef{Dir: dir})
+		others, _ = readPeers.Call(context.Background(), &r.job.Helper, recorderRef{Dir: dir})
 	}
 	if slices.ContainsFunc(others.OpenDepths, encloses) {
 		return rundir.Claimed{}, &rundir.Refusal{Cause: fmt.Errorf("%s holds the run of a gpuprof around this one", dir)}
 	}
-	return rundir.Claimant{RunID: r.opts.RunID, Job: r.opts.Placement.Job}.Claim(dir)
+	return rundir.Claimant{RunID: r.job.RunID, Job: r.job.Placement.Job}.Claim(dir)
 }
 
 var plainWord = regexp.MustCompile(`^[\w.-]+$`)

@@ -6,7 +6,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/journal"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
@@ -17,7 +16,7 @@ import (
 // Samples stay as they were recorded, so a stack keeps its step and phase, and no step is marked as captured.
 func Replay(from io.Reader, dir string) (warnings []string, _ error) {
 	lines := json.NewDecoder(from)
-	var first journal.Entry
+	var first entry
 	if err := lines.Decode(&first); err != nil || first.Start == nil {
 		return nil, fmt.Errorf("the journal has no start (%v)", err)
 	}
@@ -26,17 +25,17 @@ func Replay(from io.Reader, dir string) (warnings []string, _ error) {
 		return nil, err
 	}
 	for {
-		var entry journal.Entry
-		switch err := lines.Decode(&entry); {
+		var next entry
+		switch err := lines.Decode(&next); {
 		case err != nil:
 			r.writer.Close(replayTimeout)
 			return nil, fmt.Errorf("the journal has no end: %w", err)
-		case entry.Tick != nil:
-			r.replayTick(entry.Tick)
-		case entry.Look != nil:
-			warnings = append(warnings, r.replayLook(entry.Look)...)
-		case entry.End != nil:
-			return warnings, r.replayEnd(entry.End)
+		case next.Tick != nil:
+			r.replayTick(next.Tick)
+		case next.Look != nil:
+			warnings = append(warnings, r.replayLook(next.Look)...)
+		case next.End != nil:
+			return warnings, r.replayEnd(next.End)
 		}
 	}
 }
@@ -52,54 +51,44 @@ type replay struct {
 	suspects bool
 }
 
-func startReplay(start *journal.Start, dir string) (*replay, error) {
+func startReplay(start *journalStart, dir string) (*replay, error) {
 	m := start.Manifest
 	if _, err := (rundir.Claimant{RunID: m.RunID}).Claim(dir); err != nil {
 		return nil, err
 	}
 	r := &replay{}
-	r.opts = Options{HangAfter: time.Duration(start.HangAfterNS)}
-	r.job, r.manifest = source.NewJob(), m
-	r.job.Attached, r.job.Awaited = m.Attached, start.Awaited
-	r.identifyJob()
-	r.steps = newStepSource(r.job)
-	r.startWatcher()
+	r.job = source.NewJob(Options{HangAfter: time.Duration(start.HangAfterNS), Attach: m.Attached})
+	r.job.Awaited = start.Awaited
+	r.begin(m)
 	r.writer = rundir.NewWriter(dir, m, func(string) {}) // A failure is the replay's error.
 	return r, nil
 }
 
-func (r *replay) replayTick(tick *journal.Tick) {
-	r.job.Places = tick.Places
+func (r *replay) replayTick(tick *journalTick) {
+	r.job.Places, r.job.IsOver = tick.Places, tick.IsLast
 	for _, e := range tick.Events {
-		r.steps.builder.Add(e)
+		r.job.Builder.Add(e)
 	}
-	if tick.IsLast {
-		r.steps.builder.Finish()
-	}
-	rows := tick.Samples
-	r.steps.take(&rows)
-	if len(rows.Steps) > 0 {
-		r.job.Note(source.TookStep)
-	}
+	rows := r.takeSteps()
+	rows.Append(tick.Samples)
 	r.gpuUse.Attach(rows, func(pid int32) []string { return tick.Cards[pid] })
 	r.writer.AddOrWait(rows)
 }
 
-func (r *replay) replayLook(look *journal.Look) (warning []string) {
+func (r *replay) replayLook(look *hangLook) (warning []string) {
 	r.observe(look)
 	if r.suspects && !look.AwaitsPeers {
 		warning, r.suspects = r.hangs.watcher.Judge(look.Stacks, nil), false
 	}
-	r.suspects = r.suspects || r.opts.HangAfter >= 0 && r.hangs.watcher.Suspects()
+	r.suspects = r.suspects || r.job.HangAfter >= 0 && r.hangs.watcher.Suspects()
 	return warning
 }
 
-func (r *replay) replayEnd(end *journal.End) error {
+func (r *replay) replayEnd(end *journalEnd) error {
 	m := end.Manifest
-	end.Facts[source.TookStep] = r.job.Has(source.TookStep)
-	r.job.Facts, r.job.Processes = end.Facts, m.Processes
+	end.Facts.TookStep, r.job.Processes = r.job.TookStep, m.Processes
 	r.observeEnd(end.Now, end.Succeeded)
-	r.steps.Describe(&m)
+	r.describeSteps(&m, end.Facts)
 	r.describeHangs(&m)
 	r.writer.SetManifest(m)
 	r.writer.Close(replayTimeout)

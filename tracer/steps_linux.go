@@ -7,125 +7,118 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
-	"github.com/gpuprof/gpuprof/tracer/internal/steps"
-	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// stepSource makes rows of the events of the sources before it.
-type stepSource struct {
-	job     *source.Job
-	builder *steps.Builder
-	// events are those since the journal last took them, if it keepsEvents.
-	keepsEvents bool
-	events      []event.Event
-}
-
-func newStepSource(job *source.Job) *stepSource {
-	builder := steps.NewBuilder(job.Origin, job.Epoch)
-	job.MarksOf = builder.MarksOf
-	return &stepSource{job: job, builder: builder}
-}
-
-func (r *Recorder) startSteps(job *source.Job) (source.Source, error) {
-	r.steps = newStepSource(job)
-	return r.steps, nil
-}
-
-func (*stepSource) Environment() []string { return nil }
-func (*stepSource) Change(tree.Change)    {}
-func (*stepSource) Close(int64)           {}
-
-func (s *stepSource) Collect(now int64, rows *trace.Rows) {
-	if s.job.Has(source.RecordingOver) {
-		s.job.Events.Drain(s.add)
-		s.builder.Finish()
+// buildSteps makes rows of the sources' events.
+func (r *Recorder) buildSteps(now int64) trace.Rows {
+	add := func(e event.Event) {
+		r.journal.keep(e)
+		r.job.Builder.Add(e)
+	}
+	if r.job.IsOver {
+		r.job.Events.Drain(add)
 	} else {
-		s.job.Events.Release(now, s.add)
+		r.job.Events.Release(now, add)
 	}
-	s.take(rows)
+	return r.takeSteps()
+}
+
+func (r *Recorder) takeSteps() trace.Rows {
+	if r.job.IsOver {
+		r.job.Builder.Finish()
+	}
+	rows := r.job.Builder.Take()
 	for i := range rows.Steps {
-		s.job.NoteStep(rows.Steps[i].PID)
-		if rows.Steps[i].DeviceOtherNS != nil {
-			s.job.Note(source.TimedOnDevice)
-		}
+		r.job.NoteStep(&rows.Steps[i])
+	}
+	return rows
+}
+
+// facts are what explains missing steps and phases. The keys are those of a journal.
+type facts struct {
+	source.Seen
+	Probed           bool `json:"probed"`
+	HookStandsIn     bool `json:"torch_hooked"`
+	DataMarked       bool `json:"data_marked"`
+	CheckpointMarked bool `json:"checkpoint_marked"`
+}
+
+func (r *Recorder) facts() facts {
+	isMarked := func(phase string) bool {
+		return slices.ContainsFunc(r.job.Marked, func(p pyhook.Phase) bool { return p.Name == phase })
+	}
+	return facts{
+		Seen: r.job.Seen, Probed: r.job.EBPF != nil, HookStandsIn: r.job.HookStandsIn(),
+		DataMarked: isMarked("data"), CheckpointMarked: isMarked("checkpoint") || r.job.HookAnswered,
 	}
 }
 
-func (s *stepSource) add(e event.Event) {
-	if s.keepsEvents {
-		kept := e
-		if e.Calls != nil { // The builder adds to the row that it is given.
-			call := *e.Calls
-			call.LatencyNS, call.LatencyCount = slices.Clone(call.LatencyNS), slices.Clone(call.LatencyCount)
-			kept.Calls = &call
-		}
-		s.events = append(s.events, kept)
-	}
-	s.builder.Add(e)
-}
-
-func (s *stepSource) take(rows *trace.Rows) {
-	built := s.builder.Take()
-	rows.Steps, rows.Spans, rows.Calls, rows.Metrics = built.Steps, built.Spans, built.Calls, built.Metrics
-	for i := range rows.Steps {
-		step := &rows.Steps[i]
-		place := s.job.Places[step.PID]
-		step.WorldSize, step.Restart = place.WorldSize, place.Restart
-	}
-}
-
-func (s *stepSource) Describe(m *trace.Manifest) {
-	built := s.builder.Stats()
+// describeSteps follows the sources, which may have explained already why there are none.
+// Its notes go before theirs, since a report shows only the first few.
+func (r *Recorder) describeSteps(m *trace.Manifest, known facts) {
+	built := r.job.Builder.Stats()
 	m.Losses["broken_steps"] = built.BrokenSteps
 	m.Losses["spans_dropped"] = built.DroppedSpans
 	m.Losses["marks_unpaired"] += built.UnpairedMarks
-	explained := source.Lacks(m, source.Steps) || source.Lacks(m, "step_symbol")
-	if n := built.UnfinishedBatches; n > 0 && !explained && !s.job.Has(source.TookStep) {
-		source.Lack(m, source.Steps, source.StepsFigure, "the job ended in its "+humanize.Ordinal(int(n))+" micro-batch, before its first update",
-			"see its log for why; if a compiled optimizer did update it, mark the step with --phase")
-	} else if why, remedy := whyNoSteps(s.job); why != "" && !explained {
-		source.Lack(m, source.Steps, source.StepsFigure, why, remedy)
+	isExplained := m.HasUnmeasured(source.Steps) || m.HasUnmeasured("step_symbol")
+	ofSources := m.Unmeasured
+	m.Unmeasured = []trace.Unmeasured{}
+	if !known.TookStep && r.job.HadProcess() && !isExplained {
+		m.AddUnmeasured(source.NoSteps(r.whyNoSteps(known, built.UnfinishedBatches)))
 	}
-	if built.ForeignFetches > 0 && !s.job.Has(source.DataMarked) {
-		source.Lack(m, "prefetch_waits", "waits for prefetched batches",
-			"they were fetched on another thread, so a wait for one counts as forward",
-			"name the function that waits, with --phase data=MODULE:FUNCTION")
+	if built.ForeignFetches > 0 && !known.DataMarked {
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "prefetch_waits", What: "waits for prefetched batches",
+			Why:    "they were fetched on another thread, so a wait for one counts as forward",
+			Remedy: "name the function that waits, with --phase data=MODULE:FUNCTION",
+		})
 	}
 	// A process that is killed, or skips its exit handlers, always leaves one or two.
 	if n := built.QueuedRows; n > 2 {
-		source.Lack(m, "queued_steps", fmt.Sprintf("the last %d steps on the GPU's clock", n),
-			"the job ended before its GPU had finished them", "end the script with torch.cuda.synchronize()")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "queued_steps", What: fmt.Sprintf("the last %d steps on the GPU's clock", n),
+			Why:    "the job ended before its GPU had finished them",
+			Remedy: "end the script with torch.cuda.synchronize()",
+		})
 	}
 	if built.ForeignMarks > 0 {
-		source.Lack(m, "foreign_marks", fmt.Sprintf("%d marked steps or evaluations", built.ForeignMarks),
-			"they ran on another thread than the one followed", "mark them as named ranges, which any thread may have")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "foreign_marks", What: fmt.Sprintf("%d marked steps or evaluations", built.ForeignMarks),
+			Why:    "they ran on another thread than the one followed",
+			Remedy: "mark them as named ranges, which any thread may have",
+		})
 	}
-	if built.BackgroundSaves > 0 && !s.job.Has(source.TorchHooked) && !s.job.Has(source.CheckpointMarked) {
-		source.Lack(m, "async_checkpoints", "the stall for asynchronous checkpoints",
-			"they were written on another thread, and staging one leaves no mark",
-			"add --phase checkpoint=torch.distributed.checkpoint:async_save, or the job's own function")
+	if built.BackgroundSaves > 0 && !known.HookStandsIn && !known.CheckpointMarked {
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "async_checkpoints", What: "the stall for asynchronous checkpoints",
+			Why:    "they were written on another thread, and staging one leaves no mark",
+			Remedy: "add --phase checkpoint=torch.distributed.checkpoint:async_save, or the job's own function",
+		})
 	}
+	m.AddUnmeasured(ofSources...)
 }
 
-func whyNoSteps(job *source.Job) (why, remedy string) {
-	torch := job.Has(source.LoadedTorch)
+func (r *Recorder) whyNoSteps(known facts, batches int64) (why, remedy string) {
 	switch {
-	case job.Has(source.TookStep) || !job.HadProcess():
-		return "", ""
-	case job.Has(source.RanGpuprof):
+	case batches > 0:
+		return "the job ended in its " + humanize.Ordinal(int(batches)) + " micro-batch, before its first update",
+			"see its log for why; if a compiled optimizer did update it, mark the step with --phase"
+	case known.RanGpuprof:
 		return "the job ran `gpuprof run`, and was not probed twice", "read the report of that run"
-	case job.Has(source.RanSrun) && !torch && !job.Awaited:
+	case known.RanSrun && !known.LoadedTorch && !r.job.Awaited:
 		return "srun starts its tasks elsewhere, out of this gpuprof's sight",
 			"put srun first: `srun gpuprof run -- python train.py`"
-	case torch && job.Attached && !job.Awaited:
+	case known.LoadedTorch && r.job.Attach && !r.job.Awaited:
 		return "the job finished no whole step while it was recorded", "record it for longer"
-	case torch:
+	case known.LoadedTorch:
 		return "the job loaded PyTorch and finished no step",
 			"let it run through a backward pass and an update, or mark its step with --phase"
-	case job.Has(source.SentMarks):
+	case known.SentMarks:
 		return "the job's marks ended no step", "send a step mark after each, or use --phase step=MODULE:FUNCTION"
 	}
-	return "no process of the job loaded PyTorch", "for a framework other than that or JAX, use --phase, --step-symbol or marks"
+	return "no process of the job loaded PyTorch",
+		"for a framework other than that or JAX, use --phase, --step-symbol or marks"
 }

@@ -1,6 +1,9 @@
 package trace
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Manifest is one recorder's account of its part of a run.
 type Manifest struct {
@@ -122,6 +125,14 @@ type Unmeasured struct {
 	Remedy string `json:"remedy"`
 	// ID is the kind of figure, for programs. The first release left it out.
 	ID string `json:"id,omitempty"`
+}
+
+// AddUnmeasured notes that something was not measured.
+func (m *Manifest) AddUnmeasured(notes ...Unmeasured) { m.Unmeasured = append(m.Unmeasured, notes...) }
+
+// HasUnmeasured reports whether some note has an id.
+func (m *Manifest) HasUnmeasured(id string) bool {
+	return slices.ContainsFunc(m.Unmeasured, func(u Unmeasured) bool { return u.ID == id })
 }
 
 // Overhead is what recording cost. The probe figures are hits times the cost

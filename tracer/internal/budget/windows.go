@@ -7,7 +7,7 @@ const (
 	windowPerPercent = 3 * time.Millisecond
 	shortestWindow   = 500 * time.Microsecond
 	longestWindow    = 100 * time.Millisecond
-	// peakFade is how much of the dearest window is remembered after each later one.
+	// peakFade is how much of the costliest window is remembered after each later one.
 	peakFade = 0.85
 
 	// A function goes back to exact counts once that would have cost less than

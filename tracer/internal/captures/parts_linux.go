@@ -42,6 +42,8 @@ type part struct {
 	problem string
 	state   state
 	summary *devicetime.Summary
+	// isFlushed says that it has triggered a write of the manifest.
+	isFlushed bool
 }
 
 type state int

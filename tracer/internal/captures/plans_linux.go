@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
-	"github.com/gpuprof/gpuprof/tracer/internal/source"
 )
 
 const (
@@ -36,7 +35,7 @@ func (s *captures) adopt(plan pyhook.Plan) {
 }
 
 func (s *captures) showPlans() {
-	s.shownIn = s.job.ScratchRemade
+	s.shownIn = s.job.ScratchRepairs
 	var plans []pyhook.Plan
 	for _, p := range s.open {
 		plans = append(plans, p.Plan)
@@ -66,7 +65,7 @@ func (s *captures) followBoard(now int64) {
 			s.propose(pyhook.Plan{Trigger: pyhook.ByRequest, Request: request.ID, Steps: request.Steps})
 		}
 	default:
-		isAffordable := time.Duration(now-s.startedAt) >= s.policy.affordableAfter(s.job.Has(source.LoadedCUDA))
+		isAffordable := time.Duration(now-s.startedAt) >= s.policy.affordableAfter(s.job.LoadedCUDA)
 		if trigger := s.policy.trigger(); s.isAuto && trigger != "" && isAffordable {
 			s.propose(pyhook.Plan{Trigger: trigger, Steps: pyhook.DefaultSteps})
 		}
@@ -80,7 +79,7 @@ func (s *captures) propose(plan pyhook.Plan) {
 	}
 	plan.Number = s.nextNumber
 	// Rows wait for the GPU, so the marks may be further on.
-	latest := max(s.lead.lastStep, s.job.MarksOf(s.lead.PID).Steps-1)
+	latest := max(s.lead.lastStep, s.job.Builder.MarksOf(s.lead.PID).Steps-1)
 	plan.First = latest + leadSteps + lead/max(s.lead.recent.usual(), int64(10*time.Microsecond))
 	if plan.IsValid() {
 		offer(s.board.proposals, plan)
@@ -102,7 +101,7 @@ func (s *captures) closePlans(now int64) {
 	}
 	before := len(s.open)
 	s.open = slices.DeleteFunc(s.open, func(p *openPlan) bool { return p.isOver && p.Number > 0 })
-	if len(s.open) < before || s.shownIn != s.job.ScratchRemade {
+	if len(s.open) < before || s.shownIn != s.job.ScratchRepairs {
 		s.showPlans()
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
-	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -28,6 +27,7 @@ const (
 )
 
 type captures struct {
+	source.Base
 	job       *source.Job
 	startedAt int64
 	isAuto    bool
@@ -43,7 +43,7 @@ type captures struct {
 	policy   policy
 
 	open []*openPlan
-	// shownIn is what the job's ScratchRemade was when those were last written.
+	// shownIn is what the job's ScratchRepairs was when those were last written.
 	shownIn int
 	// nextNumber is 0 until the board has been read, and answered is the last request to get a plan.
 	nextNumber int32
@@ -51,25 +51,22 @@ type captures struct {
 	parts      []*part
 }
 
-// NewSource must follow the marks' source, whose hook it uses, and the step builder, whose rows it flags.
+// NewSource never fails.
 func NewSource(job *source.Job) (source.Source, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &captures{
-		job: job, startedAt: bpf.Now(), isAuto: job.Capture.Auto, cancel: cancel,
+		job: job, startedAt: bpf.Now(), isAuto: job.Captures.Auto, cancel: cancel,
 		trainers: map[int32]*trainer{}, lastStep: -1, policy: policy{budget: job.Budget},
 	}
-	if !job.Has(source.HookInstalled) {
+	if !job.HookInstalled {
 		return s, nil
 	}
-	s.board, s.reader = startBoard(ctx, job.Dir, job.Helper), startReader(ctx, job.Helper)
-	if plan := job.Capture.Plan; plan != nil {
+	s.board, s.reader = startBoard(ctx, job.Dir, &job.Helper), startReader(ctx, &job.Helper)
+	if plan := job.Captures.Plan; plan != nil {
 		s.adopt(*plan)
 	}
 	return s, nil
 }
-
-func (*captures) Environment() []string { return nil }
-func (*captures) Change(tree.Change)    {}
 
 // Close leaves its goroutines to the last Collect, which a job that never started does not get.
 func (s *captures) Close(int64) {
@@ -78,27 +75,33 @@ func (s *captures) Close(int64) {
 	}
 }
 
-func (s *captures) Collect(now int64, rows *trace.Rows) {
+func (s *captures) Collect(now int64, built trace.Rows) (rows trace.Rows) {
 	if s.board == nil {
-		return
+		return rows
 	}
 	for _, notice := range s.job.CaptureNotices {
 		s.hear(notice)
 	}
 	s.job.CaptureNotices = nil
-	for i := range rows.Steps {
-		s.see(&rows.Steps[i])
+	for i := range built.Steps {
+		s.see(&built.Steps[i])
 	}
 	s.settleParts(now)
-	if s.job.Has(source.RecordingOver) {
-		s.finish(rows)
-		return
+	if s.job.IsOver {
+		s.finish(&rows)
+		return rows
 	}
 	for range len(s.reader.batches) {
-		s.take(<-s.reader.batches, rows)
+		s.take(<-s.reader.batches, &rows)
 	}
 	s.closePlans(now)
 	s.followBoard(now)
+	for _, p := range s.parts {
+		if p.state == done && !p.isFlushed { // `gpuprof capture` may be waiting for it.
+			p.isFlushed, s.job.FlushManifest = true, true
+		}
+	}
+	return rows
 }
 
 func (s *captures) trainerOf(pid int32) *trainer {
@@ -108,15 +111,13 @@ func (s *captures) trainerOf(pid int32) *trainer {
 	return s.trainers[pid]
 }
 
-func (s *captures) wallTime(ns int64) time.Time { return s.job.Epoch.Add(time.Duration(ns)) }
-
 func (s *captures) hear(notice source.CaptureNotice) {
 	t := s.trainerOf(notice.PID)
 	at := slices.IndexFunc(t.parts, func(p *part) bool { return p.plan.Number == notice.Plan })
 	plan := slices.IndexFunc(s.open, func(p *openPlan) bool { return p.Number == notice.Plan })
 	if notice.HasEnded && at >= 0 && t.parts[at].state == running {
 		p := t.parts[at]
-		p.ended, p.until, p.state = &notice, s.wallTime(notice.Time), stopped
+		p.ended, p.until, p.state = &notice, s.job.WallTime(notice.Time), stopped
 		// Ranks pause together, so one's pause stands for all.
 		if notice.Steps > 0 && plan >= 0 && !s.open[plan].isMade {
 			s.open[plan].isMade = true
@@ -128,7 +129,7 @@ func (s *captures) hear(notice source.CaptureNotice) {
 		return
 	}
 	s.open[plan].isAnswered = true
-	p := &part{plan: s.open[plan].Plan, trainer: t, from: s.wallTime(notice.Time)}
+	p := &part{plan: s.open[plan].Plan, trainer: t, from: s.job.WallTime(notice.Time)}
 	t.parts = append(t.parts, p)
 	s.keep(p)
 }
@@ -162,7 +163,7 @@ func (s *captures) settleParts(now int64) {
 	}
 	// A process's last marks and rows come after word of its exit.
 	hasGone := func(_ int32, t *trainer) bool {
-		return s.job.Has(source.RecordingOver) || t.goneAt > 0 && now-t.goneAt > answerNS
+		return s.job.IsOver || t.goneAt > 0 && now-t.goneAt > answerNS
 	}
 	for _, p := range s.parts {
 		switch {
@@ -171,7 +172,7 @@ func (s *captures) settleParts(now int64) {
 		case p.state == stopped && p.ended.Steps == 0:
 			p.state = done
 		case p.state == stopped:
-			inside := s.wallTime(max(p.ended.Began, p.ended.FirstMark))
+			inside := s.job.WallTime(max(p.ended.Began, p.ended.FirstMark))
 			if first, isKnown := p.firstStep(inside); isKnown || hasGone(0, p.trainer) {
 				s.read(p, first)
 			}
@@ -188,7 +189,7 @@ func (s *captures) read(p *part, firstStep int64) {
 		part:  p,
 		Path:  pyhook.TracePath(s.job.Scratch, p.ended.OwnPID, p.ended.Began),
 		Place: devicetime.Place{Process: p.trainer.Process, Capture: p.plan.Number, FirstStep: firstStep},
-		Began: s.wallTime(p.ended.Began),
+		Began: s.job.WallTime(p.ended.Began),
 	}
 	select {
 	case s.reader.traces <- next:
@@ -199,9 +200,7 @@ func (s *captures) read(p *part, firstStep int64) {
 }
 
 func (s *captures) take(b batch, rows *trace.Rows) {
-	rows.Kernels = append(rows.Kernels, b.Rows.Kernels...)
-	rows.Idle = append(rows.Idle, b.Rows.Idle...)
-	rows.Operators = append(rows.Operators, b.Rows.Operators...)
+	rows.Append(b.Rows)
 	if b.Problem != "" {
 		b.part.fail(b.Problem)
 	} else if b.Summary != nil {
@@ -231,8 +230,7 @@ func (s *captures) finish(rows *trace.Rows) {
 }
 
 func (s *captures) Describe(m *trace.Manifest) {
-	// A scheduler's job may not have taken the hook that it was offered.
-	m.CanCapture, m.Captures = s.board != nil && (!s.job.Awaited || s.job.Has(source.HookAnswered)), []trace.Capture{}
+	m.CanCapture, m.Captures = s.job.HasHook(), []trace.Capture{}
 	for _, p := range s.parts {
 		if p.state == done {
 			p.describe(m)
@@ -241,12 +239,17 @@ func (s *captures) Describe(m *trace.Manifest) {
 	switch {
 	case !s.isAuto:
 	case s.policy.slowedDown:
-		source.Lack(m, "auto_capture", "further automatic captures",
-			fmt.Sprintf("steps stayed over %.0f%% slower after the last one", 100*(lastingRatio-1)), "ask for one with `gpuprof capture`")
-	case s.job.Has(source.RecordingOver) && !s.policy.hasSteady && s.policy.refusals == 0 && s.job.Has(source.TookStep):
-		wait := s.policy.affordableAfter(s.job.Has(source.LoadedCUDA)).Round(time.Second)
-		source.Lack(m, "auto_capture", "an automatic capture",
-			fmt.Sprintf("it needs steady steps, and %v of running for its pause to fit in --budget", wait),
-			"name the steps, as in --capture 20:23")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "auto_capture", What: "further automatic captures",
+			Why:    fmt.Sprintf("steps stayed over %.0f%% slower after the last one", 100*(lastingRatio-1)),
+			Remedy: "ask for one with `gpuprof capture`",
+		})
+	case s.job.IsOver && !s.policy.hasSteady && s.policy.refusals == 0 && s.job.TookStep:
+		wait := s.policy.affordableAfter(s.job.LoadedCUDA).Round(time.Second)
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "auto_capture", What: "an automatic capture",
+			Why:    fmt.Sprintf("it needs steady steps, and %v of running for its pause to fit in --budget", wait),
+			Remedy: "name the steps, as in --capture 20:23",
+		})
 	}
 }

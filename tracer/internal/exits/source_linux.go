@@ -24,6 +24,7 @@ const (
 
 // deaths is the source that follows how the processes end that have a part in training.
 type deaths struct {
+	source.Base
 	job     *source.Job
 	watcher *Watcher
 	weighed int64
@@ -40,8 +41,6 @@ type deaths struct {
 func NewSource(job *source.Job) (source.Source, error) {
 	return &deaths{job: job, watcher: New(bpf.Now), weighed: bpf.Now(), involved: map[int32]bool{}}, nil
 }
-
-func (*deaths) Environment() []string { return nil }
 
 func (d *deaths) Close(int64) { d.watcher.Close() }
 
@@ -71,10 +70,10 @@ func (d *deaths) involve(pid int32) {
 	}
 }
 
-func (d *deaths) Collect(now int64, _ *trace.Rows) {
+func (d *deaths) Collect(now int64, _ trace.Rows) (none trace.Rows) {
 	d.takeExits()
-	if d.job.Has(source.RecordingOver) {
-		return
+	if d.job.IsOver {
+		return none
 	}
 	// The steps of some come from marks alone.
 	for pid := range d.job.Trainers {
@@ -84,13 +83,14 @@ func (d *deaths) Collect(now int64, _ *trace.Rows) {
 	}
 	if now-d.weighed >= int64(weighEvery) {
 		for _, p := range d.watcher.Weigh() {
-			if d.job.Has(source.TookStep) {
+			if d.job.TookStep {
 				role := roleOf(p, d.involved[p.PID] && !d.job.Trainers[p.PID])
 				d.growth.note(trace.Growth{PID: p.PID, Rank: d.job.Places[p.PID].Rank, Role: role, LastRSSBytes: p.LastRSSBytes})
 			}
 		}
 		d.weighed = now
 	}
+	return none
 }
 
 func (d *deaths) takeExits() {
@@ -100,7 +100,7 @@ func (d *deaths) takeExits() {
 		d.growth.end(exit.PID)
 		switch {
 		case !involved:
-		case exit.Status == nil && !isChild && exit.PID != d.job.PID:
+		case exit.Status == nil && !isChild && int(exit.PID) != d.job.PID:
 			d.unseen++
 		case exit.Status == nil || exit.Status.ExitStatus() == 0:
 		case len(d.list) == maxDeaths:
@@ -124,7 +124,7 @@ func roleOf(exit Exit, isChild bool) string {
 func (d *deaths) deathOf(exit Exit, isChild bool) trace.Death {
 	place := d.job.Places[exit.PID]
 	death := trace.Death{
-		PID: exit.PID, ParentPID: exit.Parent, Role: roleOf(exit, isChild), Time: d.job.Epoch.Add(time.Duration(exit.Time)),
+		PID: exit.PID, ParentPID: exit.Parent, Role: roleOf(exit, isChild), Time: d.job.WallTime(exit.Time),
 		Rank: place.Rank, WorldSize: place.WorldSize, Restart: place.Restart,
 	}
 	if status := exit.Status; status.Signaled() {
@@ -144,9 +144,11 @@ func (d *deaths) deathOf(exit Exit, isChild bool) trace.Death {
 func (d *deaths) Describe(m *trace.Manifest) {
 	m.Deaths, m.Growth = append([]trace.Death{}, d.list...), d.growth.list()
 	if d.unseen > 0 && failed(m.Exit) {
-		source.Lack(m, "deaths", "how some of the job's processes ended",
-			"their parents waited for them before gpuprof could look",
-			"read the job's own log, or use Linux 6.15 or later")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "deaths", What: "how some of the job's processes ended",
+			Why:    "their parents waited for them before gpuprof could look",
+			Remedy: "read the job's own log, or use Linux 6.15 or later",
+		})
 	}
 }
 

@@ -24,7 +24,8 @@ func startExported(t *testing.T, card tracertest.Card, variable string, line fun
 	opts := options(serveWith(tracertest.NVML(t, card)))
 	helper := &wire.Client{Start: wire.Command(os.Args[0], "serve")}
 	t.Cleanup(helper.Close)
-	opts.Exporter, opts.Scrape = server.URL, dcgm.ScrapeIn(helper)
+	opts.Exporter, _ = dcgm.ParseURL(server.URL)
+	opts.Scrape = dcgm.ScrapeIn(helper)
 	return startWith(t, opts, testLimits(), variable), &scrapes
 }
 

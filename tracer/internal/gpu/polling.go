@@ -133,10 +133,10 @@ func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int
 func (s *Sampler) add(a *account, sample *driver.Sample) {
 	s.sampled = true
 	a.note(sample)
-	if s.exporterURL != nil && a.wantsExporter() {
+	if s.opts.Exporter != nil && a.wantsExporter() {
 		if s.exporter == nil {
 			s.exporter = dcgm.Start(dcgm.Options{
-				URL: s.exporterURL, Scrape: s.opts.Scrape, Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout, Now: driver.Now,
+				URL: s.opts.Exporter, Scrape: s.opts.Scrape, Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout, Now: driver.Now,
 			})
 		}
 		a.addExported(s.exporter, sample)

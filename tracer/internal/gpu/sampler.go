@@ -7,6 +7,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,10 +41,11 @@ type Options struct {
 	Epoch time.Time
 	// Interval is one second if zero, and never less than 200 ms.
 	Interval time.Duration
-	// GPUs and Exporter are the values of --gpus and --dcgm-exporter.
-	GPUs, Exporter string
-	// Scrape is dcgm.Scrape, in whatever process may use the network.
-	Scrape dcgm.Scraper
+	// GPUs is the value of --gpus.
+	GPUs string
+	// Scrape reads the Exporter, if there is one.
+	Exporter *url.URL
+	Scrape   dcgm.Scraper
 }
 
 // Status is what a Sampler has and has not measured so far.
@@ -76,11 +78,10 @@ var defaultLimits = limits{
 // Sampler samples a job's cards. Its methods are safe for concurrent use, and
 // none waits for NVML.
 type Sampler struct {
-	opts        Options
-	limits      limits
-	exporterURL *url.URL
-	closing     context.Context
-	close       context.CancelFunc
+	opts    Options
+	limits  limits
+	closing context.Context
+	close   context.CancelFunc
 	// listed closes when NVML first answers, and done when sampling is over.
 	listed, done chan struct{}
 
@@ -97,7 +98,7 @@ type Sampler struct {
 	status         Status
 }
 
-// Start begins sampling. It fails only for a value of GPUs or Exporter that
+// Start begins sampling. It fails only for a value of GPUs that
 // cannot work. Whatever else goes wrong becomes a reason in Status.
 func Start(opts Options) (*Sampler, error) { return start(opts, defaultLimits) }
 
@@ -106,16 +107,9 @@ func start(opts Options, limits limits) (*Sampler, error) {
 	if err != nil {
 		return nil, err
 	}
-	exporterURL, err := dcgm.ParseURL(opts.Exporter)
-	if err != nil {
-		return nil, err
-	}
-	if opts.Interval == 0 {
-		opts.Interval = time.Second
-	}
-	opts.Interval = max(opts.Interval, shortestInterval)
+	opts.Interval = max(cmp.Or(opts.Interval, time.Second), shortestInterval)
 	s := &Sampler{
-		opts: opts, limits: limits, exporterURL: exporterURL, listed: make(chan struct{}), done: make(chan struct{}),
+		opts: opts, limits: limits, listed: make(chan struct{}), done: make(chan struct{}),
 		job: owner.New(named, limits.inContainer()), accounts: map[string]*account{},
 	}
 	s.closing, s.close = context.WithCancel(context.Background())

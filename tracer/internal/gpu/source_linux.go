@@ -13,22 +13,31 @@ import (
 
 // cards is a Sampler as a recorder uses it.
 type cards struct {
+	source.Base
 	*Sampler
 	job   *source.Job
 	use   steps.GPUSamples
 	locks cardLocks
 }
 
-// NewSource must follow the step builder, whose rows it gives their GPU figures.
+// NewSource fails for a value of --gpus or --dcgm-exporter that cannot work.
 func NewSource(job *source.Job) (source.Source, error) {
-	sampler, err := Start(Options{
-		Start: job.StartGPUSampler, Unchecked: job.Awaited, Numbering: job.GPUNumbering,
-		Origin: job.Origin, Epoch: job.Epoch, GPUs: job.GPUs, Exporter: job.DCGMExporter, Scrape: dcgm.ScrapeIn(job.Helper),
-	})
+	exporter, err := dcgm.ParseURL(job.DCGMExporter)
+	if err := job.Refuse(err); err != nil {
+		return nil, err
+	}
+	opts := Options{
+		Start: job.StartGPUSampler, Origin: job.Origin, Epoch: job.Epoch,
+		GPUs: job.GPUs, Numbering: job.GPUNumbering, Unchecked: job.Awaited,
+		Exporter: exporter, Scrape: dcgm.ScrapeIn(&job.Helper),
+	}
+	sampler, err := Start(opts)
+	if err != nil && job.Refuse(err) == nil {
+		opts.GPUs = ""
+		sampler, err = Start(opts)
+	}
 	return &cards{Sampler: sampler, job: job}, err
 }
-
-func (*cards) Environment() []string { return nil }
 
 func (s *cards) Change(c tree.Change) {
 	switch {
@@ -41,16 +50,18 @@ func (s *cards) Change(c tree.Change) {
 	}
 }
 
-func (s *cards) Collect(now int64, rows *trace.Rows) {
+func (s *cards) Collect(now int64, built trace.Rows) (rows trace.Rows) {
 	rows.GPU = s.Take()
-	s.use.Attach(*rows, s.CardsOf)
+	built.GPU = rows.GPU
+	s.use.Attach(built, s.CardsOf)
 	s.tellBusy(now, rows.GPU)
 	if s.job.Shared {
 		rows.GPU = s.locks.keepOwn(s.job.Origin.RunID, rows.GPU)
 	}
-	if s.job.Has(source.RecordingOver) {
+	if s.job.IsOver {
 		s.locks.release(nil)
 	}
+	return rows
 }
 
 // tellBusy gives the step builder the busiest card of each process whose waits it has to find.
@@ -59,7 +70,7 @@ func (s *cards) tellBusy(now int64, samples []trace.GPU) {
 		return
 	}
 	for pid := range s.job.Members {
-		if !s.job.MarksOf(pid).FindsWaits {
+		if !s.job.Builder.MarksOf(pid).FindsWaits {
 			continue
 		}
 		own, busiest := s.CardsOf(pid), -1.0
@@ -82,7 +93,7 @@ func (s *cards) Describe(m *trace.Manifest) {
 	m.Hardware.Driver, m.Hardware.Accelerators = status.Inventory.Driver, status.Inventory.Cards
 	m.GPUs = status.GPUs
 	m.Losses["gpu_samples_dropped"] = status.Dropped
-	m.Unmeasured = append(m.Unmeasured, status.Unmeasured...)
+	m.AddUnmeasured(status.Unmeasured...)
 }
 
 func (s *cards) Close(int64) { s.Sampler.Close() }

@@ -8,6 +8,7 @@ import (
 
 // hostSource is a Sampler as a recorder uses it.
 type hostSource struct {
+	source.Base
 	job *source.Job
 	// sampler is nil until an awaited job has a process.
 	sampler *Sampler
@@ -17,17 +18,15 @@ type hostSource struct {
 func NewSource(job *source.Job) (source.Source, error) {
 	s := &hostSource{job: job}
 	if !job.Awaited {
-		s.start(job.PID)
+		s.start(int32(job.PID))
 	}
 	return s, nil
 }
 
 func (s *hostSource) start(first int32) {
 	job := s.job
-	s.sampler = Start(Options{PID: first, Running: job.Attached, Origin: job.Origin, Recorder: job.Recorder, Epoch: job.Epoch})
+	s.sampler = Start(Options{PID: first, Running: job.Attach, Origin: job.Origin, Recorder: job.Recorder, Epoch: job.Epoch})
 }
-
-func (*hostSource) Environment() []string { return nil }
 
 func (s *hostSource) Change(c tree.Change) {
 	switch c.Kind {
@@ -41,10 +40,11 @@ func (s *hostSource) Change(c tree.Change) {
 	}
 }
 
-func (s *hostSource) Collect(_ int64, rows *trace.Rows) {
+func (s *hostSource) Collect(int64, trace.Rows) (rows trace.Rows) {
 	if s.sampler != nil {
 		rows.Host, rows.Ports = s.sampler.Take()
 	}
+	return rows
 }
 
 func (s *hostSource) Describe(m *trace.Manifest) {
@@ -56,7 +56,7 @@ func (s *hostSource) Describe(m *trace.Manifest) {
 		m.Sources["host"] = status.Source
 	}
 	m.Losses["host_samples_dropped"] = status.Dropped
-	m.Unmeasured = append(m.Unmeasured, status.Unmeasured...)
+	m.AddUnmeasured(status.Unmeasured...)
 }
 
 func (s *hostSource) Close(int64) {

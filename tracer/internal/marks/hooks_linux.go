@@ -18,8 +18,8 @@ const (
 	// A mark costs markPerStore times the store that the hook times, with its wrapper. A range that is not
 	// marked still costs rangePerMark of a mark. Both are from the benchmark's slowdown section.
 	markPerStore, rangePerMark = 2.5, 0.33
-	// usualMarkNS stands in until a store has been timed, and no timing counts as more than dearestMarkNS.
-	usualMarkNS, dearestMarkNS = 2000, 60_000
+	// usualMarkNS stands in until a store has been timed, and no timing counts as more than maxMarkNS.
+	usualMarkNS, maxMarkNS = 2000, 60_000
 	// rangesShare of the budget is for named ranges, and clockShare for the GPU's clock.
 	rangesShare, clockShare = 0.7, 0.3
 )
@@ -148,7 +148,7 @@ func (r *ring) markNS() int64 {
 	if samples < leastSamples {
 		return usualMarkNS
 	}
-	return int64(min(max(markPerStore*float64(r.costNS.Load()/samples), 1), dearestMarkNS))
+	return int64(min(max(markPerStore*float64(r.costNS.Load()/samples), 1), maxMarkNS))
 }
 
 // growth gives how much a count of the job's has grown since it was last seen.

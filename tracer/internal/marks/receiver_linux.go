@@ -74,24 +74,24 @@ type receiver struct {
 	// budget is the share of a process's time that its marks may take.
 	budget float64
 	// captures and told, which has what hooks say of their ranks and the job's context, are for the caller to take.
-	told                []line
-	captures            []source.CaptureNotice
-	dearestNS, lastRead int64
+	told     []line
+	captures []source.CaptureNotice
+	// maxCostNS is what the process that paid the most has paid.
+	maxCostNS, lastRead int64
 	// These are the clocks as the current read began, and the means to read the second again.
 	wall  time.Time
 	now   int64
 	clock func() int64
 }
 
-func newReceiver(path string, emit func(event.Event)) (*receiver, error) {
+func newReceiver(path string, emit func(event.Event), hooks map[int32]source.Hook) (*receiver, error) {
 	pipe, err := openPipe(path)
 	if err != nil {
 		return nil, err
 	}
 	return &receiver{
-		emit: emit, pipe: pipe, status: status{Refused: map[int64]string{}},
+		emit: emit, pipe: pipe, hooks: hooks, status: status{Refused: map[int64]string{}},
 		processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
-		hooks: map[int32]source.Hook{},
 	}, nil
 }
 
@@ -246,8 +246,8 @@ func (s *receiver) take(p *process, l line) {
 	if l.Kind == event.Reading && l.Name == trace.GPULag {
 		p.finished = max(p.finished, min(l.At+int64(l.Value), s.now))
 	}
-	if until := max(p.last, p.finished); p.costNS >= s.dearestNS && l.CostNS > 0 && until > p.first {
-		s.dearestNS, s.status.CostShare = p.costNS, float64(p.costNS)/float64(until-p.first)
+	if until := max(p.last, p.finished); p.costNS >= s.maxCostNS && l.CostNS > 0 && until > p.first {
+		s.maxCostNS, s.status.CostShare = p.costNS, float64(p.costNS)/float64(until-p.first)
 	}
 }
 

@@ -1,12 +1,14 @@
 package marks
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -15,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 )
 
@@ -31,8 +34,9 @@ type rig struct {
 func newRig(t rapid.TB, dir string) *rig {
 	r := &rig{now: 1000}
 	dir, err := os.MkdirTemp(dir, "")
-	if err == nil {
-		r.receiver, err = newReceiver(filepath.Join(dir, "marks"), r.queue.Add)
+	path := filepath.Join(dir, "marks")
+	if err = errors.Join(err, syscall.Mkfifo(path, 0o600)); err == nil {
+		r.receiver, err = newReceiver(path, r.queue.Add, map[int32]source.Hook{})
 	}
 	if err != nil {
 		t.Fatal(err)

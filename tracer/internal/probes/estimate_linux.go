@@ -66,7 +66,7 @@ func (w *window) period(function uint8, now int64, followed bool) int64 {
 func (s *Source) windowRow(p *process, function uint8, start, duration, period int64) trace.Window {
 	return trace.Window{
 		Process: trace.Process{Origin: s.job.Origin, PID: p.pid, Rank: p.rank}, API: numbered(function).api,
-		Start: s.job.Epoch.Add(time.Duration(start)).Truncate(time.Microsecond).UTC(), DurationNS: duration, PeriodNS: period,
+		Start: s.job.WallTime(start).Truncate(time.Microsecond).UTC(), DurationNS: duration, PeriodNS: period,
 	}
 }
 

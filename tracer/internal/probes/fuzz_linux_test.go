@@ -9,7 +9,7 @@ import (
 
 func FuzzStepSymbol(f *testing.F) {
 	tracertest.Fuzz(f, 3000, func(t *testing.T, text string) {
-		if symbol, err := ParseStepSymbol(text); err == nil && text != "" && !strings.Contains(text, ":") {
+		if symbol, err := parseStepSymbol(text); err == nil && text != "" && !strings.Contains(text, ":") {
 			t.Errorf("got %+v", symbol)
 		}
 	}, "libsolver.so:iterate")

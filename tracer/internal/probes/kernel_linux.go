@@ -11,7 +11,6 @@ type kernel interface {
 	Multi() bool
 	Calibrate()
 	Sweep()
-	Close()
 }
 
 // probedProcess is as bpf.Process.

@@ -29,7 +29,6 @@ func (k *fakeKernel) CanTimeCalls(int) bool             { return !k.hasSeccomp }
 func (k *fakeKernel) Multi() bool                       { return true }
 func (k *fakeKernel) Calibrate()                        {}
 func (k *fakeKernel) Sweep()                            {}
-func (k *fakeKernel) Close()                            {}
 func (k *fakeKernel) Place(uint64, []bpf.Site) error    { return nil }
 func (k *fakeKernel) Lost() (records, calls int64)      { return 0, 0 }
 func (k *fakeKernel) AnchorAt(uint64)                   {}

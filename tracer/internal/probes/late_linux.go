@@ -18,8 +18,8 @@ const (
 	pythonForkNS, stepGapNS = int64(time.Millisecond), int64(250 * time.Millisecond)
 )
 
-// watchFirstCalls owns up if a library is in use as soon as its probes are on,
-// since it then most likely was before.
+// watchFirstCalls records that early calls were missed if a library is in use as soon as its
+// probes are on, since it then most likely was before.
 func (s *Source) watchFirstCalls(g *program, l *loaded, attached <-chan struct{}) {
 	<-attached
 	time.Sleep(firstCallsWithin)
@@ -39,8 +39,8 @@ func (s *Source) missedFirstCalls(g *program, l *loaded) {
 	})
 }
 
-// checkFirstMark owns up if libtorch was slow to read, as on a cold network file
-// system, and the job was training soon after.
+// checkFirstMark records that early steps were missed if libtorch was slow to read,
+// as on a cold network file system, and the job was training soon after.
 func (s *Source) checkFirstMark(p *process, at int64) {
 	g := p.program
 	if g.marked {

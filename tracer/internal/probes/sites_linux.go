@@ -14,7 +14,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-func (l *library) findSites(contents io.ReaderAt, step StepSymbol) {
+func (l *library) findSites(contents io.ReaderAt, step stepSymbol) {
 	// Neither debug/elf nor the disassembler is hardened, and the job chooses the file.
 	defer func() {
 		if problem := recover(); problem != nil {
@@ -48,21 +48,18 @@ func (l *library) findSites(contents io.ReaderAt, step StepSymbol) {
 const stockRemedy = "use a stock build of the library that gpuprof may read"
 
 func unprobed(f family, name string, err error) trace.Unmeasured {
-	lack := trace.Unmeasured{
-		ID: source.Steps, What: source.StepsFigure, Why: fmt.Sprintf("cannot probe %s: %v", name, err),
-		Remedy: stockRemedy,
-	}
+	note := source.NoSteps(fmt.Sprintf("cannot probe %s: %v", name, err), stockRemedy)
 	switch f {
 	case torch:
-		lack.Remedy = "use --probes python, or " + lack.Remedy
+		note.Remedy = "use --probes python, or " + note.Remedy
 	case cxxRuntime:
-		lack.ID, lack.What = "backward_errors", "the end of a backward pass that raises"
+		note.ID, note.What = "backward_errors", "the end of a backward pass that raises"
 	case cuda:
-		lack.ID, lack.What = "cuda_calls", "CUDA calls"
+		note.ID, note.What = "cuda_calls", "CUDA calls"
 	case nccl:
-		lack.ID, lack.What = "nccl_calls", "NCCL calls"
+		note.ID, note.What = "nccl_calls", "NCCL calls"
 	}
-	return lack
+	return note
 }
 
 func at(point symbols.Point, site bpf.Site) bpf.Site {

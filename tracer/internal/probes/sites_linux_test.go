@@ -17,7 +17,7 @@ func (treacherous) ReadAt([]byte, int64) (int, error) { panic("index out of rang
 
 func TestALibraryThatCannotBeParsedCostsOnlyItsProbes(t *testing.T) {
 	l := &library{name: "libcuda.so.1", family: cuda}
-	if l.findSites(treacherous{}, StepSymbol{}); len(l.sites) > 0 || len(l.problems) != 1 || !strings.Contains(l.problems[0].Why, "malformed") {
+	if l.findSites(treacherous{}, stepSymbol{}); len(l.sites) > 0 || len(l.problems) != 1 || !strings.Contains(l.problems[0].Why, "malformed") {
 		t.Errorf("got %v and %v", l.sites, l.problems)
 	}
 }
@@ -30,7 +30,7 @@ func TestEachSingleSteppedCallIsTimedFromASecondProbe(t *testing.T) {
 	}
 	defer func() { _ = file.Close() }()
 	l := &library{name: "libcuda.so.1", family: cuda}
-	l.findSites(file, StepSymbol{})
+	l.findSites(file, stepSymbol{})
 	stepped, restarts := 0, 0
 	for _, site := range l.sites {
 		if site.Stepped && site.Function != 0 {

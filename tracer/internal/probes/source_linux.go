@@ -28,7 +28,7 @@ const (
 type Source struct {
 	job                              *source.Job
 	kernel                           kernel
-	stepSymbol                       StepSymbol
+	stepSymbol                       stepSymbol
 	libraries                        map[tree.FileID]*library
 	processes                        map[int32]*process
 	seen                             [nccl + 1]bool
@@ -47,12 +47,9 @@ type Source struct {
 	problems []trace.Unmeasured
 }
 
-func newSource(job *source.Job, k kernel, step StepSymbol) *Source {
+func newSource(job *source.Job, k kernel, step stepSymbol) *Source {
 	return &Source{job: job, kernel: k, stepSymbol: step, libraries: map[tree.FileID]*library{}, processes: map[int32]*process{}}
 }
-
-// Environment is empty: the probes inject nothing.
-func (*Source) Environment() []string { return nil }
 
 // Change takes the next thing that happened in the job's process tree.
 func (s *Source) Change(c tree.Change) {
@@ -124,15 +121,14 @@ func (s *Source) Poll(now int64) {
 	}
 }
 
-// Collect gives the windows that have been settled, and holds back the events that one may still precede.
-func (s *Source) Collect(now int64, rows *trace.Rows) {
-	if !s.job.Has(source.RecordingOver) {
-		s.tick(now)
-	}
+// Collect gives the windows that have been settled.
+func (s *Source) Collect(int64, trace.Rows) (rows trace.Rows) {
 	rows.Windows, s.windowRows = s.windowRows, nil
+	return rows
 }
 
-func (s *Source) tick(now int64) {
+// Emit holds back the events that a window may still precede.
+func (s *Source) Emit(now int64) {
 	s.Poll(now)
 	s.kernel.Sweep()
 	through := min(s.readCalls(), now-inTransit)
@@ -161,7 +157,7 @@ func (s *Source) tick(now int64) {
 	}
 }
 
-// Close ends every process, and starts detaching, which can take many seconds.
+// Close ends every process, which starts detaching, and that can take many seconds.
 func (s *Source) Close(now int64) {
 	for _, p := range s.processes {
 		if p.exited == 0 {
@@ -176,7 +172,6 @@ func (s *Source) Close(now int64) {
 	}
 	s.job.Cleanup.Go(func() {
 		s.changing.Wait()
-		s.kernel.Close()
 		for _, lib := range s.libraries {
 			_ = lib.file.Close()
 		}
@@ -228,9 +223,9 @@ func (s *Source) Describe(m *trace.Manifest) {
 	m.DeviceMemory = append(m.DeviceMemory, total.DeviceMemory...)
 	percent := 100 * s.job.Crowding()
 	m.Overhead.BudgetPct = new(100 * s.job.Budget)
-	m.Overhead.ProbePct = new(percent * total.Cost.Mean)
-	m.Overhead.PeakProbePct = new(percent * total.Cost.Peak)
-	m.Overhead.UnsampledPct = new(percent * total.Cost.Unsampled)
+	source.AddCost(&m.Overhead.ProbePct, percent*total.Cost.Mean)
+	source.AddCost(&m.Overhead.PeakProbePct, percent*total.Cost.Peak)
+	source.AddCost(&m.Overhead.UnsampledPct, percent*total.Cost.Unsampled)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -239,17 +234,19 @@ func (s *Source) Describe(m *trace.Manifest) {
 			// The hook has given the steps.
 			problem.ID, problem.What, problem.Remedy = "collective_waits", "waits on collectives, and checkpoints", stockRemedy
 		}
-		m.Unmeasured = append(m.Unmeasured, problem)
+		m.AddUnmeasured(problem)
 	}
 	switch step := s.stepSymbol; {
-	case step.function == "" || s.sawStep || source.Lacks(m, stepSymbolID):
+	case step.function == "" || s.sawStep || m.HasUnmeasured(stepSymbolID):
 	case s.sawStepLibrary:
-		m.Unmeasured = append(m.Unmeasured, step.missed("no call to "+step.function+" was seen"))
+		m.AddUnmeasured(step.missed("no call to " + step.function + " was seen"))
 	default:
-		m.Unmeasured = append(m.Unmeasured, step.missed("no process of the job mapped "+step.library))
+		m.AddUnmeasured(step.missed("no process of the job mapped " + step.library))
 	}
 	if !s.seen[cuda] {
-		source.Lack(m, "cuda_calls", "CUDA calls", "no process of the job loaded libcuda",
-			"none needed for a job that runs on the CPU")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: "cuda_calls", What: "CUDA calls",
+			Why: "no process of the job loaded libcuda", Remedy: "none needed for a job that runs on the CPU",
+		})
 	}
 }

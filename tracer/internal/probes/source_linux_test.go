@@ -28,9 +28,8 @@ type rig struct {
 }
 
 func newRig(t *testing.T, k *fakeKernel) *rig {
-	job := source.NewJob()
-	job.Budget = 0.01
-	r := &rig{newSource(job, k, StepSymbol{}), k, int32(os.Getpid())}
+	job := source.NewJob(source.Options{Budget: 0.01})
+	r := &rig{newSource(job, k, stepSymbol{}), k, int32(os.Getpid())}
 	path := filepath.Join(tracertest.CUDA(t, false), "libcuda.so.1")
 	r.Change(tree.Change{Kind: tree.Mapped, PID: r.pid, Time: bpf.Now(), Before: true, Mapping: tree.Mapping{Path: path}})
 	<-job.Wake
@@ -44,7 +43,8 @@ func (r *rig) poll() {
 }
 
 func (r *rig) collect(now int64) (rows trace.Rows) {
-	r.Collect(now, &rows)
+	r.Emit(now)
+	rows = r.Collect(now, trace.Rows{})
 	r.changing.Wait()
 	return rows
 }

@@ -4,80 +4,48 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
-	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// NewSource loads the probes. Where they are off or cannot work, it gives a source that only says so.
+// NewSource gives a source that only says so, where the probes are off or cannot work.
 func NewSource(job *source.Job) (source.Source, error) {
-	step, err := ParseStepSymbol(job.StepSymbol)
-	wanted := job.Probes == "auto" || job.Probes == "ebpf"
-	switch {
-	case err != nil:
-		return nil, err
-	case !wanted && job.StepSymbol != "":
-		return nil, fmt.Errorf("--step-symbol needs eBPF; leave out --probes %s", job.Probes)
-	case !wanted:
-		return absent{job: job, remedy: "leave out --probes " + job.Probes}, nil
+	step, err := parseStepSymbol(job.StepSymbol)
+	switch missing := job.NoEBPF; {
+	case job.EBPF != nil:
+		return newSource(job, realKernel{job.EBPF}, step), job.Refuse(err)
+	case err != nil || job.StepSymbol == "":
+	case missing.Why == "":
+		err = errors.New("--step-symbol needs eBPF; " + missing.Remedy)
+	default:
+		err = fmt.Errorf("--step-symbol cannot work: %s; %s, or use --phase", missing.Why, missing.Remedy)
 	}
-	loaded, err := bpf.Load(job.Wake)
-	if err == nil {
-		job.Note(source.Probed)
-		slog.Debug("eBPF loaded", "uprobe_multi", loaded.Multi())
-		return newSource(job, realKernel{loaded}, step), nil
-	}
-	slog.Debug("eBPF not loaded", "why", err)
-	why, remedy := explain(err)
-	switch {
-	case job.StepSymbol != "":
-		return nil, fmt.Errorf("--step-symbol cannot work: %s; %s, or use --phase", why, remedy)
-	case job.Probes == "ebpf":
-		return nil, fmt.Errorf("--probes ebpf cannot work: %s; %s, or use --probes auto", why, remedy)
-	}
-	return absent{job, why, remedy}, nil
+	return absent{job: job}, job.Refuse(err)
 }
 
-func explain(err error) (why, remedy string) {
-	if errors.Is(err, os.ErrPermission) {
-		return "this user may not use eBPF",
-			"ask an administrator for a gpuprof-recorder with CAP_BPF and CAP_PERFMON, or run as root"
-	}
-	why, _, _ = strings.Cut(err.Error(), "\n")
-	return why, "use Linux 5.10 or later on x86-64; `gpuprof doctor` says what this node lacks"
-}
-
-// absent stands for the probes. why is empty if they were turned off.
+// absent stands for the probes.
 type absent struct {
-	job         *source.Job
-	why, remedy string
+	source.Base
+	job *source.Job
 }
-
-func (absent) Environment() []string      { return nil }
-func (absent) Change(tree.Change)         {}
-func (absent) Collect(int64, *trace.Rows) {}
-func (absent) Close(int64)                {}
 
 func (a absent) Describe(m *trace.Manifest) {
-	if !a.job.Has(source.TorchHooked) {
+	note := a.job.NoEBPF
+	if !a.job.HookStandsIn() {
 		m.Sources["probes"] = "off"
-		source.Lack(m, source.Steps, "steps, phases and call latencies", cmp.Or(a.why, "probes were turned off"), a.remedy)
+		note.ID, note.What = source.Steps, "steps, phases and call latencies"
+		note.Why = cmp.Or(note.Why, "probes were turned off")
+		m.AddUnmeasured(note)
 		return
 	}
 	m.Sources["probes"] = "python hook"
-	why := "they need eBPF"
-	if a.why != "" {
-		why += ", and " + a.why
-	}
-	what := "call latencies, gpu_wait and comm"
+	note.ID, note.What = "calls", "call latencies, gpu_wait and comm"
+	note.Why = strings.TrimSuffix("they need eBPF, and "+note.Why, ", and ")
 	// The GPU's clock then gives the waits.
-	if a.job.Has(source.TimedOnDevice) {
-		what = "call latencies"
+	if a.job.TimedOnDevice {
+		note.What = "call latencies"
 	}
-	source.Lack(m, "calls", what, why, a.remedy)
+	m.AddUnmeasured(note)
 }

@@ -18,37 +18,37 @@ import (
 // so without it a function such as malloc would bring the job to a crawl.
 const maxStepsPerSecond = 5000
 
-// StepSymbol is a native function whose every call ends a step. Its zero value is none.
+// stepSymbol is a native function whose every call ends a step. Its zero value is none.
 // The first call only starts a step, unless other marks came first, so N calls give N-1 steps.
-type StepSymbol struct{ library, function string }
+type stepSymbol struct{ library, function string }
 
-// ParseStepSymbol reads the value of --step-symbol, which may be empty.
-func ParseStepSymbol(text string) (StepSymbol, error) {
+// parseStepSymbol reads the value of --step-symbol, which may be empty.
+func parseStepSymbol(text string) (stepSymbol, error) {
 	library, function, _ := strings.Cut(text, ":")
 	if text != "" && (library == "" || function == "" || strings.ContainsAny(function, ":( ")) {
-		return StepSymbol{}, fmt.Errorf(
+		return stepSymbol{}, fmt.Errorf(
 			"cannot use --step-symbol %q; give LIBRARY:FUNCTION, with the function's name as nm prints it, not demangled",
 			text)
 	}
-	return StepSymbol{filepath.Base(library), function}, nil
+	return stepSymbol{filepath.Base(library), function}, nil
 }
 
 // isIn lets libfoo and libfoo.so stand for libfoo.so.1.2.
-func (s StepSymbol) isIn(path string) bool {
+func (s stepSymbol) isIn(path string) bool {
 	name := filepath.Base(path)
 	return s.function != "" && (name == s.library || strings.HasPrefix(name, s.library+"."))
 }
 
 const stepSymbolID = "step_symbol"
 
-func (s StepSymbol) missed(why string) trace.Unmeasured {
+func (s stepSymbol) missed(why string) trace.Unmeasured {
 	return trace.Unmeasured{
 		ID: stepSymbolID, What: "steps by --step-symbol", Why: why,
 		Remedy: "name a function that nm lists in a file that the job maps, and that runs once a step",
 	}
 }
 
-func (l *library) findStep(file *symbols.File, step StepSymbol) error {
+func (l *library) findStep(file *symbols.File, step stepSymbol) error {
 	found, err := file.Named(step.function)
 	if len(found) == 0 {
 		return cmp.Or(err, errors.New("it has no function "+step.function))

@@ -26,6 +26,9 @@ func (p Phase) String() string {
 	return "--phase " + p.Name + "=" + p.Module + ":" + p.Function
 }
 
+// Flag is "--phase" or "--range".
+func (p Phase) Flag() string { return strings.Fields(p.String())[0] }
+
 const dottedName = `([\pL_][\pL\pN_]*(?:\.[\pL_][\pL\pN_]*)*)`
 
 // markingFlag names a function. Its pattern's groups are a phase, a module and a function.

@@ -1,6 +1,9 @@
 package source
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+	"k8s.io/utils/ptr"
+)
 
 // Crowding is how many training processes have had to share a core, and at least 1. Those that
 // do also wait for each other's marks and probes, so the job slows by that many times what one pays.
@@ -26,3 +29,6 @@ func crowdingOf(pids map[int32]bool) (most float64) {
 	}
 	return most
 }
+
+// AddCost adds one source's share to a figure of the manifest's Overhead.
+func AddCost(figure **float64, percent float64) { *figure = new(ptr.Deref(*figure, 0) + percent) }

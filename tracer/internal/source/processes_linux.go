@@ -24,8 +24,8 @@ const (
 	execTicks = 40
 )
 
-// MarksVariable is the one in which a job finds its pipe.
-const MarksVariable = "GPUPROF_MARKS"
+// marksVariable is the one in which a job finds its pipe.
+const marksVariable = "GPUPROF_MARKS"
 
 // Follow hands over what has happened in the process tree, having taken note of it.
 func (j *Job) Follow(now int64, visit func(tree.Change)) {
@@ -54,11 +54,11 @@ func (j *Job) Follow(now int64, visit func(tree.Change)) {
 func (j *Job) noteMapping(c tree.Change, visit func(tree.Change)) {
 	switch name := filepath.Base(c.Path); {
 	case name == "srun":
-		j.Note(RanSrun)
+		j.RanSrun = true
 	case c.IsTorch():
-		j.Note(LoadedTorch)
+		j.LoadedTorch = true
 	case c.IsCUDA():
-		j.Note(LoadedCUDA)
+		j.LoadedCUDA = true
 	}
 	// A process that has mapped a library is past its exec.
 	if _, unread := j.unread[c.PID]; unread && (c.IsTorch() || c.IsCUDA()) {
@@ -116,23 +116,23 @@ func (j *Job) adopt(pid int32) {
 	if command := CommandOf(pid); len(command) > 0 {
 		j.Command = command
 	}
-	if own := job.Identify(environOf(pid)); own != nil && j.Scheduled != nil {
-		known := *j.Scheduled
+	if own := job.Identify(environOf(pid)); own != nil && j.Job != nil {
+		known := *j.Job
 		known.Name = cmp.Or(known.Name, own.Name)
 		known.ArrayID = cmp.Or(known.ArrayID, own.ArrayID)
 		known.Index = cmp.Or(known.Index, own.Index)
-		j.Scheduled = &known
+		j.Job = &known
 	}
 }
 
 // MayProbe leaves to the job's own gpuprof the processes that it runs, lest they pay twice.
 func (j *Job) MayProbe(pid int32) bool {
 	isPipe := func(variable string) bool {
-		pipe, isSet := strings.CutPrefix(variable, MarksVariable+"=")
+		pipe, isSet := strings.CutPrefix(variable, marksVariable+"=")
 		return isSet && filepath.Dir(pipe) != j.Scratch && isAnothersPipe(pid, pipe)
 	}
 	if j.Awaited && slices.ContainsFunc(environOf(pid), isPipe) {
-		j.Note(RanGpuprof)
+		j.RanGpuprof = true
 		return false
 	}
 	return tree.IsUsers(pid)

@@ -22,7 +22,7 @@ func TestAnAwaitedJobIsNamedForItsScriptWhicheverProcessIsReadFirst(t *testing.T
 		t.Fatal(err)
 	}
 
-	j := NewJob()
+	j := NewJob(Options{})
 	j.Awaited, j.Members = true, map[int32]bool{int32(script.Process.Pid): true, child: true}
 	j.identify(child, environOf(child), func(tree.Change) {})
 	if !slices.Equal(j.Command, script.Args) {

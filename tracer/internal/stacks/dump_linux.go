@@ -17,7 +17,7 @@ func (f *family) groupsOf(host string, answer sampler.Answer) []trace.StackGroup
 	pythons, dumps := f.pythons(), answer.Dumps
 	isIdleWorker := map[int64]bool{}
 	for _, d := range dumps {
-		if p := f.byID[d.ID]; p != nil && d.IsSeats {
+		if p := f.byID[d.ID]; p != nil && d.IsSampled {
 			t := traitsOf(d.Frames)
 			p.isWorker, isIdleWorker[d.ID] = p.isWorker || t.isWorker, t.isIdleWorker
 			if len(p.recent) == 0 {
@@ -55,7 +55,7 @@ func (f *family) groupsOf(host string, answer sampler.Answer) []trace.StackGroup
 
 func roleOf(p *process, d sampler.Dump) string {
 	switch {
-	case !d.IsSeats:
+	case !d.IsSampled:
 		return trace.OtherThread
 	case p.isWorker:
 		return trace.WorkerThread
@@ -74,7 +74,7 @@ func DumpTree(host string, pid int32, start wire.Starter) ([]trace.StackGroup, e
 	order := sampler.Order{Dump: true}
 	for _, p := range f.pythons() {
 		p.rank = source.RankOf(p.pid)
-		order.Processes = append(order.Processes, sampler.Process{Seat: sampler.Seat{ID: p.id}, PID: p.pid, Images: p.images})
+		order.Processes = append(order.Processes, sampler.Process{Target: sampler.Target{ID: p.id}, PID: p.pid, Images: p.images})
 	}
 	if order.Processes == nil {
 		return nil, fmt.Errorf("neither process %d nor any below it runs Python; give the pid of the job or of its launcher", pid)

@@ -51,14 +51,14 @@ func (d *dumps) isDumpDue() bool {
 	return d.isWanted || d.asked != ""
 }
 
-func (d *dumps) noteDump(now int64, groups []trace.StackGroup) {
-	if d.asked != "" {
-		d.answered, d.answeredAt = d.asked, now
+func (s *Source) noteDump(groups []trace.StackGroup) {
+	if s.asked != "" {
+		s.answered, s.answeredAt, s.job.FlushManifest = s.asked, s.now, true
 	}
-	if d.isWanted || d.asked != "" {
-		d.groups, d.takenAt = groups, now
+	if s.isWanted || s.asked != "" {
+		s.groups, s.takenAt = groups, s.now
 	}
-	d.asked, d.isWanted = "", false
+	s.asked, s.isWanted = "", false
 }
 
 // Refresh asks for a new dump, and gives the latest if that is recent.
@@ -69,9 +69,6 @@ func (d *dumps) Refresh(now int64) []trace.StackGroup {
 	}
 	return d.groups
 }
-
-// Answered is the latest request that has been.
-func (d *dumps) Answered() string { return d.answered }
 
 func (d *dumps) forManifest(now int64) *trace.StackDump {
 	switch {

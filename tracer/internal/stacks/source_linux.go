@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +18,6 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 const (
@@ -45,18 +43,9 @@ var rates = []struct{ until, period, stretch time.Duration }{
 	{1<<63 - 1, 100 * time.Millisecond, 30 * time.Second},
 }
 
-// Options has what the source needs beside the job.
-type Options struct {
-	IsOff   bool
-	Builder *steps.Builder
-	// These are as sampler.Client has them.
-	Start      wire.Starter
-	OpenMemory func(pid int32) (*os.File, error)
-}
-
-// Source must follow the step builder.
+// Source also gives the hang watcher its Signs and its stacks.
 type Source struct {
-	Options
+	source.Base
 	job *source.Job
 	family
 	tally  tally.Tally
@@ -64,10 +53,10 @@ type Source struct {
 
 	orders  chan sampler.Order
 	answers chan sampler.Answer
-	// askedAt is when the last order went, and isAsking that it has not been answered. seats are those that it had.
+	// askedAt is when the last order went, and isAsking that it has not been answered. targets are those that it had.
 	askedAt  int64
 	isAsking bool
-	seats    []sampler.Seat
+	targets  []sampler.Target
 	// since is when the rates count from.
 	since      int64
 	hasStepped bool
@@ -81,36 +70,35 @@ type Source struct {
 	unread map[sampler.Problem]int
 }
 
-// New never fails. A sampler starts with the first Python.
-func New(job *source.Job, opts Options) *Source {
+// NewSource never fails. A sampler starts with the first Python.
+func NewSource(job *source.Job) (source.Source, error) {
 	s := &Source{
-		Options: opts, job: job, family: newFamily(), traits: map[*trace.Frames]*traits{}, unread: map[sampler.Problem]int{},
+		job: job, family: newFamily(), traits: map[*trace.Frames]*traits{}, unread: map[sampler.Problem]int{},
 		orders: make(chan sampler.Order, 1), answers: make(chan sampler.Answer, 1), stop: func() {},
 	}
-	if opts.IsOff {
-		return s
+	if s.isOff() {
+		return s, nil
 	}
 	s.tally = tally.Tally{Origin: job.Origin, Epoch: job.Epoch, Unstepped: s.unstepped}
-	opts.Builder.OnRow = s.noteStep
+	job.Builder.OnRow = s.noteStep
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.requests = watchRequests(ctx, job.Dir)
 	go func() {
-		client := sampler.NewClient(opts.Start, opts.OpenMemory)
+		client := sampler.NewClient(job.StartStackSampler, job.OpenMemory)
 		defer client.Close()
 		for order := range s.orders {
 			s.answers <- client.Exchange(order)
 		}
 	}()
-	return s
+	return s, nil
 }
 
-// Environment is empty: nothing in the job takes part.
-func (*Source) Environment() []string { return nil }
+func (s *Source) isOff() bool { return s.job.Stacks == "off" }
 
 // Change finds the Pythons.
 func (s *Source) Change(c tree.Change) {
-	if s.IsOff {
+	if s.isOff() {
 		return
 	}
 	if old := s.byPID[c.PID]; old != nil && (c.Kind == tree.Forked || c.Kind == tree.Exited && old.images == nil) {
@@ -143,9 +131,9 @@ func (s *Source) unstepped(pid int32, hasStepped bool) string {
 }
 
 // Collect never waits for the sampler.
-func (s *Source) Collect(now int64, rows *trace.Rows) {
-	if s.IsOff {
-		return
+func (s *Source) Collect(now int64, _ trace.Rows) (rows trace.Rows) {
+	if s.isOff() {
+		return rows
 	}
 	s.now = now
 	select {
@@ -165,7 +153,7 @@ func (s *Source) Collect(now int64, rows *trace.Rows) {
 		}
 	}
 	period, stretch := s.rate()
-	if s.job.Has(source.RecordingOver) {
+	if s.job.IsOver {
 		stretch = 0
 	} else if !s.isAsking {
 		s.order(period)
@@ -175,6 +163,7 @@ func (s *Source) Collect(now int64, rows *trace.Rows) {
 		s.countIfUnread(p, s.unread)
 		s.forget(p)
 	}
+	return rows
 }
 
 func (s *Source) rate() (period, stretch time.Duration) {
@@ -188,7 +177,7 @@ func (s *Source) rate() (period, stretch time.Duration) {
 		}
 	}
 	// Start-up is seconds of anything, so it needs fewer.
-	if !s.hasStepped && !s.job.Attached {
+	if !s.hasStepped && !s.job.Attach {
 		period = max(period, 2*rates[0].period)
 	}
 	return period, stretch
@@ -198,27 +187,27 @@ func (s *Source) order(period time.Duration) {
 	pythons := s.pythons()
 	s.wereTooMany = s.wereTooMany || len(pythons) > maxSampled
 	order := sampler.Order{Period: period, Dump: s.isDumpDue()}
-	var seats []sampler.Seat
+	var targets []sampler.Target
 	othersTrain := anyTrains(pythons)
 	for _, p := range pythons[:min(len(pythons), maxSampled)] {
-		marks := s.Builder.MarksOf(p.pid)
+		marks := s.job.Builder.MarksOf(p.pid)
 		if marks.HasBegun {
 			s.tally.Begin(p.pid)
 		}
-		seat := sampler.Seat{ID: p.id, Tier: s.tierOf(p, othersTrain), Thread: marks.Thread}
-		seats = append(seats, seat)
-		order.Processes = append(order.Processes, sampler.Process{Seat: seat, PID: p.pid, Images: p.images})
+		target := sampler.Target{ID: p.id, Tier: s.tierOf(p, othersTrain), Thread: marks.Thread}
+		targets = append(targets, target)
+		order.Processes = append(order.Processes, sampler.Process{Target: target, PID: p.pid, Images: p.images})
 	}
 	switch {
-	case seats == nil && s.seats == nil:
-		s.noteDump(s.now, []trace.StackGroup{})
+	case targets == nil && s.targets == nil:
+		s.noteDump([]trace.StackGroup{})
 		return
-	case seats == nil:
+	case targets == nil:
 		order.Period = 0
-	case slices.Equal(seats, s.seats) && s.now-s.askedAt < exchangeEvery && !order.Dump:
+	case slices.Equal(targets, s.targets) && s.now-s.askedAt < exchangeEvery && !order.Dump:
 		return
 	}
-	s.isAsking, s.askedAt, s.seats, s.isDumping = true, s.now, seats, order.Dump
+	s.isAsking, s.askedAt, s.targets, s.isDumping = true, s.now, targets, order.Dump
 	s.orders <- order
 }
 
@@ -249,7 +238,7 @@ func (s *Source) take(answer sampler.Answer) {
 		}
 	}
 	if s.isDumping {
-		s.noteDump(s.now, s.groupsOf(s.job.Origin.Host, answer))
+		s.noteDump(s.groupsOf(s.job.Origin.Host, answer))
 	}
 }
 
@@ -266,7 +255,7 @@ func (s *Source) takeSample(p *process, sample sampler.Sample) {
 		PID: p.pid, Rank: p.rank, Thread: sample.Thread, Time: sample.Time, NS: sample.NS, Frames: sample.Frames,
 		Running: sample.State.IsRunning(), HoldsGIL: sample.HoldsGIL, InGC: sample.InGC,
 	}
-	if marks := s.Builder.MarksOf(p.pid); marks.FindsWaits && marks.Thread == sample.Thread {
+	if marks := s.job.Builder.MarksOf(p.pid); marks.FindsWaits && marks.Thread == sample.Thread {
 		seen := waits.NewSample(sample.Time, *sample.Frames, sample.HoldsGIL, counted.Running)
 		s.job.Events.Add(event.Event{Kind: event.Sampled, PID: p.pid, Time: sample.Time, Sample: &seen})
 	}
@@ -299,7 +288,7 @@ func (s *Source) Close(int64) {
 			return false
 		}
 	}
-	if s.isAsking && !await() || s.seats == nil {
+	if s.isAsking && !await() || s.targets == nil {
 		return
 	}
 	s.isDumping = false
@@ -320,7 +309,7 @@ func (s *Source) countIfUnread(p *process, counts map[sampler.Problem]int) {
 // Describe says why any process could not be read.
 func (s *Source) Describe(m *trace.Manifest) {
 	const id, what, maxProblems = "stacks", "Python stacks", 4
-	if s.IsOff {
+	if s.isOff() {
 		m.Sources["stacks"] = "off"
 		return
 	}
@@ -342,14 +331,22 @@ func (s *Source) Describe(m *trace.Manifest) {
 		if unread[problem] > 1 {
 			whose = "some processes' " + what
 		}
-		source.Lack(m, id, whose, problem.Why, problem.Remedy)
+		m.AddUnmeasured(trace.Unmeasured{ID: id, What: whose, Why: problem.Why, Remedy: problem.Remedy})
 	}
 	switch {
 	case s.failure != nil:
-		source.Lack(m, id, what, s.failure.Error(), "see what --verbose says, or use --stacks off")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: id, What: what, Why: s.failure.Error(), Remedy: "see what --verbose says, or use --stacks off",
+		})
 	case s.isAsking && s.now-s.askedAt > stuckAfter:
-		source.Lack(m, id, "the latest "+what, "reading the job's memory has stalled", "look for a hung driver or file system")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: id, What: "the latest " + what,
+			Why: "reading the job's memory has stalled", Remedy: "look for a hung driver or file system",
+		})
 	case s.wereTooMany:
-		source.Lack(m, id, "some processes' "+what, fmt.Sprintf("only the oldest %d are sampled", maxSampled), "start fewer workers")
+		m.AddUnmeasured(trace.Unmeasured{
+			ID: id, What: "some processes' " + what,
+			Why: fmt.Sprintf("only the oldest %d are sampled", maxSampled), Remedy: "start fewer workers",
+		})
 	}
 }

@@ -27,7 +27,7 @@ type Client struct {
 
 	// The rest is about the sampler at the other end of conn.
 	conn *wire.Conn
-	// tried has the seats that have been opened, or could not be.
+	// tried has the targets that have been opened, or could not be.
 	tried  map[int64]bool
 	stacks []*trace.Frames
 }
@@ -43,7 +43,7 @@ type Order struct {
 
 // Process is one that has Python in one of its Images.
 type Process struct {
-	Seat
+	Target
 	PID    int32
 	Images []tree.Mapping
 }
@@ -52,7 +52,7 @@ type Process struct {
 type Answer struct {
 	Samples []Sample
 	Dumps   []Dump
-	// Problems are by seat. A zero one withdraws an earlier one.
+	// Problems are by target. A zero one withdraws an earlier one.
 	Problems map[int64]Problem
 	Torn     int64
 	// Failure is set if there is no sampler.
@@ -104,16 +104,16 @@ func (c *Client) exchange(order Order, answer *Answer) (isAll bool, _ error) {
 		if !c.tried[p.ID] && len(files)+len(p.Images) >= wire.MaxFiles {
 			continue
 		}
-		asked.Seats, tried[p.ID] = append(asked.Seats, p.Seat), true
+		asked.Targets, tried[p.ID] = append(asked.Targets, p.Target), true
 		if c.tried[p.ID] {
 			continue
 		}
-		added, opened, err := c.open(p)
+		added, own, err := c.open(p)
 		if err != nil {
 			answer.Problems[p.ID] = explain(err)
 			continue
 		}
-		asked.Added, files = append(asked.Added, added), append(files, opened...)
+		asked.Added, files = append(asked.Added, added), append(files, own...)
 	}
 	c.tried, isAll = tried, len(tried) == len(order.Processes)
 	asked.Dump = order.Dump && isAll
@@ -154,12 +154,12 @@ func (c *Client) take(got reply, answer *Answer) {
 
 var errImage = errors.New("its Python's file could not be opened")
 
-func (c *Client) open(p Process) (t target, files []*os.File, _ error) {
+func (c *Client) open(p Process) (t opened, files []*os.File, _ error) {
 	memory, err := c.memoryOf(p.PID)
 	if err != nil {
 		return t, nil, err
 	}
-	t, files = target{ID: p.ID, PID: p.PID}, []*os.File{memory}
+	t, files = opened{ID: p.ID, PID: p.PID}, []*os.File{memory}
 	for _, m := range p.Images {
 		file, err := m.Open(p.PID)
 		if err != nil {

@@ -40,7 +40,7 @@ type process struct {
 type binaries map[tree.FileID]*cpython.Binary
 
 // open takes over the files.
-func (all binaries) open(t target, memory *os.File, images []*os.File) (*process, error) {
+func (all binaries) open(t opened, memory *os.File, images []*os.File) (*process, error) {
 	defer wire.CloseFiles(images...)
 	err := cpython.ErrNoInterpreter
 	for i := 0; i < len(images) && errors.Is(err, cpython.ErrNoInterpreter); i++ {
@@ -195,12 +195,12 @@ func (p *process) sample(wanted uint32, frames trace.Frames, now int64) (stack c
 	return stack, Unknown, p.explain(err)
 }
 
-// dump gives the seat's thread, and the others that are in the user's code.
-func (p *process) dump(seat Seat, now int64) (dumps []Dump) {
+// dump gives the target's thread, and the others that are in the user's code.
+func (p *process) dump(target Target, now int64) (dumps []Dump) {
 	const maxOthers = 16
-	stack, state, err := p.sample(seat.Thread, nil, now)
+	stack, state, err := p.sample(target.Thread, nil, now)
 	if err == nil || errors.Is(err, errIdle) {
-		dumps = append(dumps, Dump{ID: seat.ID, IsSeats: true, State: state, Frames: trim(stack.Frames)})
+		dumps = append(dumps, Dump{ID: target.ID, IsSampled: true, State: state, Frames: trim(stack.Frames)})
 	}
 	threads, _ := p.python.AllThreads(p.ownPID)
 	for _, thread := range threads {
@@ -208,7 +208,7 @@ func (p *process) dump(seat Seat, now int64) (dumps []Dump) {
 			continue
 		}
 		if stack, err := p.python.Read(thread, nil, now); err == nil && slices.ContainsFunc(stack.Frames, isUsers) {
-			dumps = append(dumps, Dump{ID: seat.ID, Frames: trim(stack.Frames)})
+			dumps = append(dumps, Dump{ID: target.ID, Frames: trim(stack.Frames)})
 		}
 	}
 	return dumps

@@ -21,8 +21,8 @@ const (
 	tiers
 )
 
-// Seat is a process to sample. Its ID changes when it starts another program.
-type Seat struct {
+// Target is a process to sample. Its ID changes when it starts another program.
+type Target struct {
 	ID   int64
 	Tier Tier
 	// Thread is 0 for its first.
@@ -31,15 +31,15 @@ type Seat struct {
 
 // request comes with the files of Added.
 type request struct {
-	Added []target
-	// Seats has all that are still wanted. With a Period of 0, none is sampled.
-	Seats  []Seat
-	Period time.Duration
-	Dump   bool
+	Added []opened
+	// Targets has all that are still wanted. With a Period of 0, none is sampled.
+	Targets []Target
+	Period  time.Duration
+	Dump    bool
 }
 
-// target comes with its memory, and then with a file for each of its Images.
-type target struct {
+// opened is a new target. It comes with its memory, and then with a file for each of its Images.
+type opened struct {
 	ID     int64
 	PID    int32
 	Images []image
@@ -53,7 +53,7 @@ type reply struct {
 	Restarts bool
 	Stacks   []trace.Frames
 	Samples  []sample
-	// Problems are by seat. An empty one withdraws an earlier one.
+	// Problems are by target. An empty one withdraws an earlier one.
 	Problems map[int64]string
 	Torn     int64
 	Dumps    []Dump
@@ -91,10 +91,10 @@ func (s State) IsRunning() *bool {
 	return new(s == Running)
 }
 
-// Dump is the stack of one thread. IsSeats is true of the one that is sampled.
+// Dump is the stack of one thread. IsSampled is true of the one that is sampled.
 type Dump struct {
-	ID      int64
-	IsSeats bool
-	State   State
-	Frames  trace.Frames
+	ID        int64
+	IsSampled bool
+	State     State
+	Frames    trace.Frames
 }

@@ -28,7 +28,7 @@ var turns = [tiers]struct{ processes, rounds int }{Main: {2, 1}, Worker: {1, 1},
 type server struct {
 	processes map[int64]*process
 	binaries  binaries
-	seats     [tiers][]Seat
+	targets   [tiers][]Target
 	next      [tiers]int
 	round     int
 
@@ -114,21 +114,21 @@ func (s *server) take(r request, files []*os.File) {
 	}
 	wire.CloseFiles(files...)
 	maps.DeleteFunc(s.processes, func(id int64, p *process) bool {
-		isGone := !slices.ContainsFunc(r.Seats, func(seat Seat) bool { return seat.ID == id })
+		isGone := !slices.ContainsFunc(r.Targets, func(target Target) bool { return target.ID == id })
 		if isGone {
 			p.close()
 		}
 		return isGone
 	})
-	s.seats, s.period = [tiers][]Seat{}, r.Period
-	for _, seat := range r.Seats {
-		p := s.processes[seat.ID]
+	s.targets, s.period = [tiers][]Target{}, r.Period
+	for _, target := range r.Targets {
+		p := s.processes[target.ID]
 		if p == nil {
 			continue
 		}
-		s.seats[seat.Tier] = append(s.seats[seat.Tier], seat)
+		s.targets[target.Tier] = append(s.targets[target.Tier], target)
 		if r.Dump {
-			s.reply.Dumps = append(s.reply.Dumps, p.dump(seat, now)...)
+			s.reply.Dumps = append(s.reply.Dumps, p.dump(target, now)...)
 		}
 	}
 	s.pace(now)
@@ -154,23 +154,23 @@ func (s *server) pace(now int64) {
 
 func (s *server) sampleRound() {
 	s.round++
-	for tier, seats := range s.seats {
-		n := min(turns[tier].processes, len(seats))
+	for tier, targets := range s.targets {
+		n := min(turns[tier].processes, len(targets))
 		if s.round%turns[tier].rounds != 0 || len(s.reply.Samples) >= maxSamples {
 			continue
 		}
 		for range n {
-			s.next[tier] = (s.next[tier] + 1) % len(seats)
-			s.sample(seats[s.next[tier]], s.spacedPeriod()*float64(turns[tier].rounds*len(seats))/float64(n))
+			s.next[tier] = (s.next[tier] + 1) % len(targets)
+			s.sample(targets[s.next[tier]], s.spacedPeriod()*float64(turns[tier].rounds*len(targets))/float64(n))
 		}
 	}
 }
 
-func (s *server) sample(seat Seat, ns float64) {
+func (s *server) sample(target Target, ns float64) {
 	// So many failures in a row are no chance.
 	const hopeless = 50
-	p, now := s.processes[seat.ID], clock(unix.CLOCK_MONOTONIC)
-	stack, state, err := p.sample(seat.Thread, s.frames, now)
+	p, now := s.processes[target.ID], clock(unix.CLOCK_MONOTONIC)
+	stack, state, err := p.sample(target.Thread, s.frames, now)
 	switch {
 	case errors.Is(err, errIdle):
 		return
@@ -178,11 +178,11 @@ func (s *server) sample(seat Seat, ns float64) {
 		s.reply.Torn++
 		p.failures++
 		if p.failures == hopeless {
-			s.noteProblem(seat.ID, "its memory is not laid out as a standard CPython's")
+			s.noteProblem(target.ID, "its memory is not laid out as a standard CPython's")
 		}
 		return
 	case p.failures >= hopeless:
-		s.noteProblem(seat.ID, "")
+		s.noteProblem(target.ID, "")
 	}
 	p.failures, s.frames = 0, stack.Frames
 	number, added := s.stacks.number(stack.Frames)
@@ -190,7 +190,7 @@ func (s *server) sample(seat Seat, ns float64) {
 		s.reply.Stacks = append(s.reply.Stacks, added)
 	}
 	reading := Reading{
-		ID: seat.ID, Time: now, NS: int64(ns), Thread: seat.Thread, State: state, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
+		ID: target.ID, Time: now, NS: int64(ns), Thread: target.Thread, State: state, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
 	}
 	s.reply.Samples = append(s.reply.Samples, sample{Reading: reading, Stack: number})
 }

@@ -1,4 +1,4 @@
-package marks
+package source
 
 import (
 	"cmp"
@@ -21,19 +21,21 @@ import (
 
 // This file makes the job's private directory, which holds the pipe and the hook, and makes it again after a cleaner.
 
-func (s *marks) pipePath() string { return filepath.Join(s.job.Scratch, pyhook.PipeName) }
+// PipePath is where the job sends its marks.
+func (j *Job) PipePath() string { return filepath.Join(j.Scratch, pyhook.PipeName) }
 
-// install puts the directory in the first place that will do. The error is that of the first that was tried.
-func (s *marks) install(preferred string) (failure error) {
+// makeScratch puts the directory in the first place that will do. The error is that of the first that was tried.
+func (j *Job) makeScratch(preferred string) (failure error) {
 	parents := pyhook.Places(preferred)
 	// Where no library can be loaded, only the launcher's copy works, and that does not reach into containers.
 	slices.SortStableFunc(parents, func(a, b string) int { return cmp.Compare(noexecFlag(a), noexecFlag(b)) })
 	for _, parent := range parents {
-		err := s.installIn(parent)
+		err := j.makeScratchIn(parent)
 		if err == nil {
+			slog.Debug("marks pipe made", "hook", j.usesHook(), "phases", j.Marked)
 			return nil
 		}
-		s.job.RemoveScratch()
+		j.RemoveScratch()
 		failure = cmp.Or(failure, fmt.Errorf("cannot write to %s: %w", parent, layout.Cause(err)))
 	}
 	return failure
@@ -45,7 +47,7 @@ func noexecFlag(dir string) int64 {
 	return system.Flags & unix.ST_NOEXEC
 }
 
-func (s *marks) installIn(parent string) error {
+func (j *Job) makeScratchIn(parent string) error {
 	parent, err := filepath.Abs(parent)
 	if err = cmp.Or(err, preload.CheckPath(parent)); err != nil {
 		return err
@@ -56,17 +58,21 @@ func (s *marks) installIn(parent string) error {
 	}
 	// Others can list the outer name, and could make it anew for a process that outlives
 	// the run. They cannot learn the inner one, which is where that process would send its marks.
-	s.job.Scratch = filepath.Join(outer, strings.ToLower(rand.Text()[:16]))
-	if err := s.fillScratch(); err != nil {
-		return err
-	}
-	s.receiver, err = newReceiver(s.pipePath(), s.job.Events.Add)
-	return err
+	j.Scratch = filepath.Join(outer, strings.ToLower(rand.Text()[:16]))
+	return j.fillScratch()
 }
 
-// fillScratch makes what is missing, but for the pipe.
-func (s *marks) fillScratch() error {
-	for _, dir := range []string{filepath.Dir(s.job.Scratch), s.job.Scratch} {
+// RemoveScratch removes the directory around Scratch too.
+func (j *Job) RemoveScratch() {
+	if j.Scratch != "" {
+		_ = os.RemoveAll(filepath.Dir(j.Scratch))
+	}
+	j.Scratch = ""
+}
+
+// fillScratch makes what is missing.
+func (j *Job) fillScratch() error {
+	for _, dir := range []string{filepath.Dir(j.Scratch), j.Scratch} {
 		_ = os.Mkdir(dir, 0o700)
 		var status unix.Stat_t
 		if err := unix.Lstat(dir, &status); err != nil {
@@ -76,10 +82,21 @@ func (s *marks) fillScratch() error {
 			return errors.New("another user has taken its name")
 		}
 	}
-	if !s.lacksHook() {
-		return nil
+	if j.lacksHook() {
+		marking := pyhook.Marking{
+			Torch: j.Probes != "ebpf", Archives: j.EBPF == nil, Phases: j.Marked, TimesDevice: j.DeviceTiming != "off",
+		}
+		if err := pyhook.Install(j.Scratch, j.HookSpare, marking); err != nil {
+			return err
+		}
 	}
-	return pyhook.Install(s.job.Scratch, s.job.HookSpare, s.marking())
+	if isMissing(j.PipePath()) {
+		if err := unix.Mkfifo(j.PipePath(), 0o600); err != nil {
+			return err
+		}
+		j.PipesMade++
+	}
+	return nil
 }
 
 func isMissing(path string) bool {
@@ -87,36 +104,32 @@ func isMissing(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func (s *marks) lacksHook() bool { return s.usesHook() && isMissing(pyhook.LibraryPath(s.job.Scratch)) }
+func (j *Job) lacksHook() bool { return j.usesHook() && isMissing(pyhook.LibraryPath(j.Scratch)) }
 
-// repairScratch waits for a removal to end, since rm fails if a file appears in a directory that it is emptying.
-func (s *marks) repairScratch() {
-	wasDamaged := s.wasDamaged
-	s.wasDamaged = isMissing(s.pipePath()) || s.lacksHook()
-	if !wasDamaged || !s.wasDamaged || s.mayBeRemovingParent() {
+// RepairScratch waits for a removal to end, since rm fails if a file appears in a directory that it is emptying.
+func (j *Job) RepairScratch() {
+	wasDamaged := j.wasDamaged
+	j.wasDamaged = j.Scratch != "" && (isMissing(j.PipePath()) || j.lacksHook())
+	if !wasDamaged || !j.wasDamaged || j.mayBeRemovingParent() {
 		return
 	}
-	err := s.fillScratch()
-	if err == nil && isMissing(s.pipePath()) {
-		err = s.receiver.replacePipe(s.pipePath())
-	}
-	if err == nil {
+	if j.fillScratch() == nil {
 		slog.Debug("the hook's directory was made again")
-		s.wasDamaged = false
-		s.job.ScratchRemade++
+		j.wasDamaged = false
+		j.ScratchRepairs++
 	}
 }
 
 // mayBeRemovingParent looks for a process of the job that has a directory open in a TMPDIR of its own.
-func (s *marks) mayBeRemovingParent() bool {
-	parent, err := filepath.EvalSymlinks(filepath.Dir(filepath.Dir(s.job.Scratch)))
+func (j *Job) mayBeRemovingParent() bool {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(filepath.Dir(j.Scratch)))
 	if err != nil {
 		return true
 	}
 	if info, err := os.Stat(parent); err == nil && info.Mode()&fs.ModeSticky != 0 {
 		return false
 	}
-	for pid := range s.job.Members {
+	for pid := range j.Members {
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, descriptor := range descriptors {
 			if target, _ := os.Readlink(descriptor); !strings.HasPrefix(target+"/", parent+"/") {
