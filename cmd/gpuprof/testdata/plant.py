@@ -11,6 +11,8 @@ from recorder import await_recorder
 from torch.utils.data import DataLoader, Dataset
 
 DATA, FORWARD, BACKWARD, UPDATE, SAVE = 0.012, 0.008, 0.020, 0.010, 0.040
+if "FIXED" in os.environ:  # The twin of a recorded case, whose finding is the wait for data.
+    DATA = 0
 
 
 class Batches(Dataset):

@@ -11,6 +11,8 @@ import (
 // Case is one entry of cases.json.
 type Case struct {
 	Job, Python, Later          string
+	Basis, Twin                 string
+	TwinArgs                    []string `json:"twin_args"`
 	Args, Torchrun, Flags, Ways []string
 	Ranks                       int
 	Env                         map[string]string

@@ -1,6 +1,7 @@
 """cpu.py NAME runs one small job with planted delays, on the CPU. cases.json has each one's right answer.
 
 Unless a case says otherwise, a batch takes 2 ms to load, 10 ms forward and 20 ms backward.
+With FIXED=N in its environment, a job is its own twin: the advice for its first N findings is applied.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -29,6 +32,7 @@ Case = Callable[[], None]
 Hook = Callable[[int], object]
 
 CASES: dict[str, Case] = {}
+FIXED = int(os.environ.get("FIXED", "0"))
 
 
 def case(function: Case) -> Case:
@@ -38,6 +42,12 @@ def case(function: Case) -> Case:
 
 def pause(ms: float) -> None:
     time.sleep(ms / 1e3)
+
+
+def fault(ms: float) -> None:
+    """A pause that the twin does not make."""
+    if not FIXED:
+        time.sleep(ms / 1e3)
 
 
 def nothing(_: int) -> None:
@@ -111,7 +121,6 @@ def train_together(steps: int, before: Hook = nothing, after: Hook = nothing) ->
     if not dist.is_initialized():
         dist.init_process_group("gloo")
     train(loader(steps), DistributedDataParallel(Model()), before, after)
-    dist.destroy_process_group()
 
 
 def epochs(count: int, batches: Iterable[Tensor]) -> Iterator[Tensor]:
@@ -145,7 +154,7 @@ def prefetch_then_validate() -> None:
     ready: queue.Queue[Tensor] = queue.Queue(4)
 
     def prefetch() -> None:
-        for batch in loader(15, lambda _: pause(60)):
+        for batch in loader(15, lambda _: pause(2 if FIXED else 60)):
             ready.put(batch)
 
     def batches() -> Iterator[Tensor]:
@@ -172,7 +181,7 @@ def crash_before_first_update() -> None:
 
 @case
 def resume() -> None:
-    train(batch for i, batch in enumerate(loader(240, lambda _: pause(10))) if i >= 200)
+    train(batch for i, batch in enumerate(loader(240, lambda _: fault(10))) if i >= 200)
 
 
 @case
@@ -192,7 +201,7 @@ def fork_and_train() -> None:
                 optimizer.zero_grad()
                 model(torch.ones(4)).sum().backward()
                 optimizer.step()
-                pause(100)
+                fault(100)
             os._exit(0)
     for _ in range(48):
         os.wait()
@@ -257,9 +266,10 @@ def generates_then_learns() -> None:
     config.bos_token_id = config.eos_token_id = 0
     model = transformers.GPT2LMHeadModel(config)
     optimizer = torch.optim.AdamW(model.parameters())
-    for batch in loader(30, nothing):
-        prompt = batch.long()
-        answer = model.generate(prompt, min_new_tokens=48, max_new_tokens=48, do_sample=True, pad_token_id=0)
+    sampling = {"min_new_tokens": 48, "max_new_tokens": 48, "do_sample": True, "pad_token_id": 0}
+    for step, batch in enumerate(loader(30, nothing)):
+        if step == 0 or not FIXED:
+            answer = model.generate(batch.long(), **sampling)
         model(answer, labels=answer).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -274,19 +284,14 @@ def open_shards(_: int) -> None:
 
 @case
 def workers_restart() -> None:
-    train(epochs(4, loader(20, num_workers=2, worker_init_fn=open_shards)))
-
-
-@case
-def workers_persist() -> None:
-    train(epochs(4, loader(20, num_workers=2, worker_init_fn=open_shards, persistent_workers=True)))
+    train(epochs(4, loader(20, num_workers=2, worker_init_fn=open_shards, persistent_workers=FIXED)))
 
 
 @case
 def slow_iter() -> None:
     class Shuffled:
         def __iter__(self) -> Iterator[list[int]]:
-            pause(500)
+            fault(500)
             return iter([i] for i in range(20))
 
     train(epochs(5, loader(20, batch_sampler=Shuffled())))
@@ -295,13 +300,14 @@ def slow_iter() -> None:
 @case
 def few_workers_and_a_leak() -> None:
     kept = []
-    train(loader(70, lambda _: pause(100), num_workers=1), after=lambda _: kept.append(torch.ones(3 << 19)))
+    batches = loader(70, lambda _: pause(100), num_workers=4 if FIXED else 1)
+    train(batches, after=lambda _: kept.append(torch.ones(3 << 19)))
 
 
 @case
 def workers_lack_cpu() -> None:
     cpus = len(os.sched_getaffinity(0))
-    train(loader(40, lambda _: burn_cpu(80 * cpus), num_workers=2 * cpus))
+    train(loader(40, lambda _: burn_cpu(2 if FIXED else 80 * cpus), num_workers=2 * cpus))
 
 
 @case
@@ -309,7 +315,7 @@ def workers_on_one_cpu() -> None:
     def pin(_: int) -> None:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-    train(loader(80, lambda _: burn_cpu(80), num_workers=2, worker_init_fn=pin))
+    train(loader(80, lambda _: burn_cpu(52), num_workers=2, worker_init_fn=None if FIXED else pin))
 
 
 @case
@@ -323,13 +329,13 @@ def workers_copy_a_list() -> None:
 
 @case
 def one_stall() -> None:
-    train(loader(60, lambda i: pause(3000 if i == 30 else 2)))
+    train(loader(60, lambda i: pause(3000 if i == 30 and not FIXED else 2)))
 
 
 @case
 def waits_for_a_lock() -> None:
     def wait_for_lock(step: int) -> None:
-        time.sleep(2 * (step == 20))
+        time.sleep(2 * (step == 20 and not FIXED))
 
     train(loader(60), after=wait_for_lock)
 
@@ -342,12 +348,12 @@ def sweep() -> None:
 
 @case
 def sawtooth() -> None:
-    train(epochs(5, loader(24)), after=lambda step: pause(2.5 * (step % 24)))
+    train(epochs(5, loader(24)), after=lambda step: fault(2.5 * (step % 24)))
 
 
 @case
 def jump() -> None:
-    train(loader(120), after=lambda step: pause(32 * (step >= 24)))
+    train(loader(120), after=lambda step: fault(32 * (step >= 24)))
 
 
 class SlowToSave:
@@ -364,9 +370,11 @@ def drifts_saves_and_evaluates() -> None:
     model = Model()
 
     def decay(step: int) -> None:
-        pause(0.8 * step)
-        if step % 20 == 19:
+        if FIXED < 2:
+            pause(0.8 * step)
+        if (step + 1) % (20 if FIXED < 3 else 80) == 0:
             torch.save(SlowToSave(480), "model.pt")
+        if (step + 1) % (20 if FIXED < 1 else 80) == 0:
             evaluate(model, 80)
 
     train(loader(80), model, after=decay)
@@ -379,7 +387,7 @@ def saves_safetensors() -> None:
     weights = {"weight": torch.zeros(100_000_000)}
 
     def save(step: int) -> None:
-        if step % 10 == 9:
+        if (step + 1) % (60 if FIXED else 10) == 0:
             save_file(weights, "model.safetensors")
             torch.save({"step": step}, "state.pt")
 
@@ -422,7 +430,7 @@ def slow_transform() -> None:
         pause(10)
         blur(index)
 
-    train(loader(60, crop_and_blur, num_workers=1))
+    train(loader(60, crop_and_blur, num_workers=3 if FIXED else 1))
 
 
 @case
@@ -431,7 +439,7 @@ def slow_collate() -> None:
         blur(0)
         return torch.stack(items)
 
-    train(loader(40, collate_fn=pad))
+    train(loader(40, collate_fn=pad, num_workers=3 * FIXED))
 
 
 def download(_: int) -> None:
@@ -442,7 +450,7 @@ def download(_: int) -> None:
 
 @case
 def spawned_download() -> None:
-    train(loader(50, download, num_workers=1, multiprocessing_context="spawn"))
+    train(loader(50, download, num_workers=3 if FIXED else 1, multiprocessing_context="spawn"))
 
 
 def send_metrics(_: int) -> None:
@@ -451,13 +459,13 @@ def send_metrics(_: int) -> None:
 
 @case
 def slow_logger() -> None:
-    train(loader(80), before=send_metrics)
+    train(loader(80), before=partial(ThreadPoolExecutor().submit, send_metrics) if FIXED else send_metrics)
 
 
 @case
 def occasional_summary() -> None:
     def write_summary(step: int) -> None:
-        until = time.monotonic() + 0.25 * (step % 10 == 9)
+        until = time.monotonic() + 0.25 * ((step + 1) % (60 if FIXED else 10) == 0)
         while time.monotonic() < until:
             json.dumps([{"step": step}] * 100, indent=1)
 
@@ -467,6 +475,8 @@ def occasional_summary() -> None:
 @case
 def garbage() -> None:
     def tidy(step: int) -> None:
+        if FIXED and step == 0:  # By now the optimizer has made its imports.
+            gc.freeze()
         if step % 10 == 9:
             gc.collect()
 
@@ -482,7 +492,7 @@ def recompiles() -> None:
             x = x.sin() / x.norm()
         return x
 
-    compiled = torch.compile(normalise, backend="aot_eager", dynamic=False)
+    compiled = torch.compile(normalise, backend="aot_eager", dynamic=bool(FIXED))
 
     def prepare(step: int) -> None:
         compiled(torch.ones(4 + step // 10))
@@ -505,7 +515,7 @@ def compiles_then_gives_up() -> None:
 
 @case
 def too_many_threads() -> None:
-    torch.set_num_threads(8 * len(os.sched_getaffinity(0)))
+    torch.set_num_threads((1 if FIXED else 8) * len(os.sched_getaffinity(0)))
     until = time.monotonic() + 4
     batches = (torch.ones(256, 256) for _ in iter(lambda: time.monotonic() < until, False))
     train(batches, stack_of_layers(4, 256))
@@ -538,12 +548,35 @@ def saver_holds_the_gil() -> None:
     train(loader(220), model, after=save)
 
 
+# A second limit, which takes over once the first is gone.
+
+
+@case
+def loader_and_host_slow() -> None:
+    train(loader(50, lambda _: pause(110), num_workers=3 if FIXED else 1), after=send_metrics)
+
+
+@case
+def line_hides_loader() -> None:
+    train(loader(50, lambda _: pause(60), num_workers=1), after=lambda _: fault(60))
+
+
+@case
+def loader_slow_every_tenth() -> None:
+    train(loader(60, lambda i: fault(400 * (i % 10 == 5)), num_workers=1))
+
+
+@case
+def straggler_on_a_shared_loss() -> None:
+    train_together(40, before=lambda _: fault(60 * dist.get_rank()), after=send_metrics)
+
+
 # Several ranks. Those that cases.json gives ranks run under torchrun.
 
 
 def spawned_rank(rank: int) -> None:
     dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
-    train(loader(40), DistributedDataParallel(Model(70 if rank == 1 else 10)))
+    train(loader(40), DistributedDataParallel(Model(70 if rank == 1 and not FIXED else 10)))
     dist.destroy_process_group()
 
 
@@ -560,14 +593,14 @@ def ranks_even() -> None:
 @case
 def rank_logs() -> None:
     def upload(step: int) -> None:
-        time.sleep(0.3 * (dist.get_rank() == 0 and step % 10 == 9))
+        time.sleep(0.3 * (dist.get_rank() == 0 and step % 10 == 9 and not FIXED))
 
     train_together(60, after=upload)
 
 
 @case
 def rank_turns_slow() -> None:
-    train_together(120, before=lambda step: pause(80 * (dist.get_rank() == 1 and step >= 80)))
+    train_together(120, before=lambda step: fault(80 * (dist.get_rank() == 1 and step >= 80)))
 
 
 @case
@@ -575,7 +608,8 @@ def ranks_take_turns() -> None:
     dice = random.Random(4)
 
     def take_turn(_: int) -> None:
-        pause(150 * (dice.randrange(dist.get_world_size() + 1) == dist.get_rank()))
+        turns = dist.get_world_size() + 1
+        pause(150 / turns if FIXED else 150 * (dice.randrange(turns) == dist.get_rank()))
 
     train_together(50, before=take_turn)
 
@@ -584,8 +618,7 @@ def ranks_take_turns() -> None:
 def large_exchange() -> None:
     dist.init_process_group("gloo")
     gradients = torch.ones(24 << 20)
-    train(loader(15), after=lambda _: dist.all_reduce(gradients))
-    dist.destroy_process_group()
+    train(loader(15), after=lambda step: (step == 14 or not FIXED) and dist.all_reduce(gradients))
 
 
 @case
@@ -597,8 +630,7 @@ def reduces_after_backward() -> None:
         assert model.weight.grad is not None
         dist.all_reduce(model.weight.grad)
 
-    train(loader(40), model, before=lambda _: pause(late_ms), after=reduce)
-    dist.destroy_process_group()
+    train(loader(40), model, before=lambda _: fault(late_ms), after=reduce)
 
 
 # Deaths.
@@ -706,3 +738,5 @@ def peer_never_starts() -> None:
 
 if __name__ == "__main__":
     CASES[sys.argv[1]]()
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -1,7 +1,7 @@
 // Package cases has jobs whose right answers are known, and replays their recordings.
 //
-// cpu.py and gpu.py are the jobs. `make fixtures` runs them under gpuprof and keeps each one's journal in
-// testdata/CARD/CASE.WAY.jsonl.bz2, where CARD is cpu, simulated-card or real-card. The tests put every fixture
+// cpu.py, gpu.py and plain.py are the jobs. `make fixtures` runs them under gpuprof and keeps each one's journal
+// in testdata/CARD/CASE.WAY.jsonl.bz2, where CARD is cpu, simulated-card or real-card. The tests put every fixture
 // through today's step builder, hang watcher, writer and report, and hold it to its answer.
 //
 // cases.json has an entry for each case:
@@ -17,6 +17,9 @@
 //	answer    What the report must say, whichever way. answers.py describes the form.
 //	details   What more it must say, by way. With no answer, only these ways have fixtures.
 //	later     The right answer in words, for a case that gpuprof does not yet get right in full.
+//	basis     What the first finding's cost must be: "measured", or "upper_bound" if that will do. It needs a twin.
+//	twin      Another case that is this job with that finding's advice applied. The default is the job itself, which
+//	          is recorded as CASE-fixed, with twin_args for its arguments or else with FIXED in its environment.
 //
 // An answer is held to the JSON report, with two additions. "text" is all that gpuprof printed, on one line,
 // and a finding's "where" has the "source" of its line.

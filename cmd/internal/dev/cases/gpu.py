@@ -1,7 +1,8 @@
 """Runs one GPU job whose right answer is known, on the simulated card or on a real one.
 
 Each case's docstring is its right answer. Unless it says otherwise, the card takes 30 ms forward and 60 ms
-backward. Start the cases of two ranks with torchrun.
+backward. Start the cases of two ranks with torchrun. With FIXED=1 in its environment, a job is its own twin:
+the advice for its first finding is applied.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import argparse
 import os
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -23,6 +25,7 @@ Case = Callable[[], None]
 MIB = 1 << 20
 SIMULATED_CYCLES_PER_MS = 1.98e6
 RANK = int(os.environ.get("LOCAL_RANK", "0"))
+FIXED = int(os.environ.get("FIXED", "0"))
 CASES: dict[str, Case] = {}
 OPTIONS = argparse.Namespace()
 
@@ -119,9 +122,11 @@ def train(
     shape: tuple[int, int] = (256, 256),
     pinned: bool = True,
     optimizer: torch.optim.Optimizer | None = None,
+    workers: int = 0,
 ) -> None:
     optimizer = optimizer or torch.optim.AdamW(model.cuda().parameters())
-    for step, batch in enumerate(DataLoader(Batches(read_ms, shape), batch_size=None, pin_memory=pinned)):
+    loader = DataLoader(Batches(read_ms, shape), batch_size=None, num_workers=workers, pin_memory=pinned)
+    for step, batch in enumerate(loader):
         loss = model(batch.to("cuda", non_blocking=pinned))
         loss.backward()
         optimizer.step()
@@ -134,7 +139,7 @@ def log_loss(step: int, loss: Tensor) -> str:
     return f"step {step}: {loss.item():.3f}"
 
 
-def ddp(model: nn.Module) -> nn.Module:
+def ddp(model: nn.Module) -> nn.parallel.DistributedDataParallel:
     torch.cuda.set_device(RANK)
     dist.init_process_group("nccl")
     return nn.parallel.DistributedDataParallel(model.cuda())
@@ -208,7 +213,7 @@ def whole_step_graph() -> None:
 @case
 def exposed_loading() -> None:
     """Input-bound, by 50 ms a step."""
-    train(Model(), log_loss, read_ms=50)
+    train(Model(), log_loss, read_ms=50, workers=FIXED)
 
 
 @case
@@ -233,7 +238,7 @@ def optimizer_tensor_by_tensor() -> None:
         for parameter in extra:
             parameter.grad = zeros
 
-    optimizer = torch.optim.AdamW(model.cuda().parameters(), foreach=False)
+    optimizer = torch.optim.AdamW(model.cuda().parameters(), foreach=False, fused=bool(FIXED))
     zeros = torch.zeros(64, device="cuda")
     optimizer.register_step_pre_hook(give_gradients)
     train(model, log_loss, optimizer=optimizer)
@@ -246,6 +251,8 @@ def norm_of_each_parameter() -> None:
     model.extra = nn.ParameterList(torch.zeros(64) for _ in range(1500))
 
     def log_norms(step: int, loss: Tensor) -> list[float]:
+        if FIXED:
+            return torch.stack([parameter.norm() for parameter in model.parameters()]).tolist()
         return [parameter.norm().item() for parameter in model.parameters()]
 
     train(model, log_norms)
@@ -273,6 +280,37 @@ def left_on_the_cpu() -> None:
         optimizer.step()
 
 
+# A second limit, which takes over once the first is gone.
+
+
+def upload(ms: float) -> None:
+    time.sleep(ms / 1000)
+
+
+@case
+def workers_and_host_slow() -> None:
+    """Input-bound by 80 ms a step; with more workers, 30 ms of upload still leave the card idle."""
+    train(Model(), lambda *logged: (log_loss(*logged), upload(30)), read_ms=200, workers=3 if FIXED else 1)
+
+
+@case
+def line_partly_hidden() -> None:
+    """upload takes 150 ms a step and costs 60, since the card works meanwhile."""
+    train(Model(), lambda *logged: (FIXED or upload(150), log_loss(*logged)))
+
+
+@case
+def line_hides_workers() -> None:
+    """upload leaves the card idle for 80 ms a step and costs 40, since a batch takes 130 ms to read."""
+    train(Model(), lambda *logged: (log_loss(*logged), FIXED or upload(80)), read_ms=130, workers=1)
+
+
+@case
+def line_in_every_fifth() -> None:
+    """upload takes 340 ms in every fifth step, and costs 50 ms a step."""
+    train(Model(), lambda step, loss: (FIXED or upload(340 * (step % 5 == 2)), log_loss(step, loss)))
+
+
 # Faults of memory.
 
 
@@ -282,9 +320,10 @@ def empties_the_cache() -> None:
     count = min(120, card_mebibytes() // 4 // 24)
 
     def free_memory(step: int, loss: Tensor) -> None:
-        buffers = [torch.empty(24 * MIB, dtype=torch.uint8, device="cuda") for _ in range(count)]
+        buffers = [mebibytes(24) for _ in range(count)]
         del buffers
-        torch.cuda.empty_cache()
+        if not FIXED:
+            torch.cuda.empty_cache()
 
     train(Model(15, 30), free_memory)
 
@@ -295,7 +334,7 @@ def keeps_outputs() -> None:
     kept, size = [], card_mebibytes() // 80
 
     def remember(step: int, loss: Tensor) -> None:
-        kept.append(torch.empty(size * MIB, dtype=torch.uint8, device="cuda"))
+        kept.append(mebibytes(size))
         log_loss(step, loss)
 
     train(Model(), remember)
@@ -330,19 +369,26 @@ def ranks_healthy() -> None:
 def slow_link() -> None:
     """90 ms of exposed all-reduce, of 268 MB a step."""
     os.environ["SIMCARD_LINK_GBPS"] = "2"
-    train(ddp(Model(width=4096)), log_loss, shape=(16, 4096))
+    model = ddp(Model(width=4096))
+
+    def log_and_skip_exchanges(step: int, loss: Tensor) -> None:
+        log_loss(step, loss)
+        model.require_backward_grad_sync = step % 50 == 25  # As no_sync() sets it.
+
+    train(model, log_and_skip_exchanges if FIXED else log_loss, shape=(16, 4096))
 
 
 @case
 def reduces_every_micro_batch() -> None:
     """Gradients are reduced four times a step; use no_sync."""
-    os.environ["SIMCARD_LINK_GBPS"] = "6"
+    os.environ["SIMCARD_LINK_GBPS"] = "12"
     model = ddp(Model(6, 12, width=4096))
     optimizer = torch.optim.AdamW(model.parameters())
     samples = TensorDataset(torch.zeros(4 * OPTIONS.steps, 4096))
     for i, (batch,) in enumerate(DataLoader(samples, pin_memory=True)):
-        loss = model(batch.to("cuda", non_blocking=True))
-        loss.backward()
+        with model.no_sync() if FIXED and i % 4 < 3 else nullcontext():
+            loss = model(batch.to("cuda", non_blocking=True))
+            loss.backward()
         if i % 4 == 3:
             optimizer.step()
             optimizer.zero_grad()
@@ -359,6 +405,12 @@ def rank_has_more_work() -> None:
 def rank_reads_slowly() -> None:
     """Rank 1 is 50 ms behind, in loading data."""
     train(ddp(Model()), log_loss, read_ms=50 * RANK)
+
+
+@case
+def ranks_read_slowly_and_one_more_so() -> None:
+    """Rank 1 is 60 ms behind, on top of the 30 ms for which both ranks wait for data."""
+    train(ddp(Model()), log_loss, read_ms=30 if FIXED else 30 + 60 * RANK)
 
 
 @case

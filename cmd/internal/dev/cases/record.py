@@ -18,7 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +49,25 @@ class Case:
     answer: dict[str, Any] | None = None
     details: dict[str, dict[str, Any]] = field(default_factory=dict)
     later: str = ""
-
-    @property
-    def needs_card(self) -> bool:
-        return self.python == "CARD"
+    basis: str = ""
+    twin: str = ""
+    twin_args: list[str] | None = None
 
     def has_answer(self, way: str) -> bool:
         return bool(self.answer or self.details.get(way))
+
+    def fixed(self) -> Case:
+        """The same job, with the advice for one more finding applied."""
+        switch = {} if self.twin_args else {"FIXED": str(int(self.env.get("FIXED", "0")) + 1)}
+        return replace(
+            self,
+            name=f"{self.name}-fixed",
+            args=self.twin_args or self.args,
+            env={**self.env, **switch},
+            ways=list(filter(self.has_answer, self.ways)),
+            answer={"job.exit.code": 0},
+            details={},
+        )
 
 
 def load_cases() -> dict[str, Case]:
@@ -254,7 +266,7 @@ def read_recording(case: Case, way: str, tools: Tools, directory: Path, paths: d
 def installed_tools(case: Case, gpuprof: Path) -> Tools:
     """Finds the environment that `make test` installs for a case."""
     environment = Path(os.environ[f"GPUPROF_TEST_{case.python}"])
-    if case.needs_card:
+    if case.python == "CARD":
         return Tools(gpuprof, environment / "python", SIMULATED, [str(environment / "with-card")])
     return Tools(gpuprof, environment / "bin/python")
 
@@ -282,6 +294,8 @@ def refresh(case: Case, way: str, options: argparse.Namespace) -> bool:
 
 def main() -> int:
     cases = load_cases()
+    twins = [case.fixed() for case in cases.values() if case.basis and not case.twin]
+    cases.update((twin.name, twin) for twin in twins)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="CASE[.WAY]", help="default: every case with an answer")
     parser.add_argument("--gpuprof", type=Path, default=ROOT / "bin/gpuprof")

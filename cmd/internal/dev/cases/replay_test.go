@@ -4,6 +4,7 @@ package cases
 
 import (
 	"bytes"
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,6 +15,18 @@ import (
 func fixturePath(card, name, way string) string {
 	return filepath.Join("testdata", card, name+"."+way+".jsonl.bz2")
 }
+
+func (c Case) card() string {
+	if c.Python == "CARD" {
+		return "simulated-card"
+	}
+	return "cpu"
+}
+
+// fixedSuffix ends the name of a case's own twin.
+const fixedSuffix = "-fixed"
+
+func twinOf(name string) string { return cmp.Or(All()[name].Twin, name+fixedSuffix) }
 
 // foreignPath finds a file's path that record.py has not replaced.
 var foreignPath = regexp.MustCompile(`"/(?:root|tmp|opt|var|mnt|work)/[^"]*`)
@@ -27,6 +40,9 @@ func TestEveryFixtureGivesItsAnswer(t *testing.T) {
 			t.Parallel()
 			name, way, _ := strings.Cut(label, ".")
 			c, isListed := All()[name]
+			if original := strings.TrimSuffix(name, fixedSuffix); !isListed && All()[original].Basis != "" {
+				c.Answer, isListed = Answer{"job.exit.code": 0.0}, twinOf(original) == name
+			}
 			if !isListed {
 				t.Fatal("cases.json has no such case")
 			}
@@ -56,13 +72,15 @@ func TestEveryAnswerHasItsFixtures(t *testing.T) {
 		if len(c.Answer) == 0 && c.Later == "" {
 			t.Errorf("%s needs an answer or a later one", name)
 		}
-		card := "cpu"
-		if c.Python == "CARD" {
-			card = "simulated-card"
+		recorded := []string{name}
+		if c.Basis != "" {
+			recorded = append(recorded, twinOf(name))
 		}
 		for _, way := range c.Ways {
-			if found, _ := filepath.Glob(fixturePath(card, name, way)); c.HasAnswer(way) && found == nil {
-				t.Errorf("a fixture is missing; run `make fixtures CASES=%s.%s`", name, way)
+			for _, name := range recorded {
+				if found, _ := filepath.Glob(fixturePath(c.card(), name, way)); c.HasAnswer(way) && found == nil {
+					t.Errorf("a fixture is missing; run `make fixtures CASES=%s.%s`", name, way)
+				}
 			}
 		}
 		for way := range c.Details {

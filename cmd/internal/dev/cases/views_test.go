@@ -35,7 +35,7 @@ func TestADiffNamesTheFunctionsThatChanged(t *testing.T) {
 
 func TestADiffExplainsAFixByItsLine(t *testing.T) {
 	t.Parallel()
-	wantPhrases(t, diffOf(t, "slow-logger", "healthy"), "Time in `send_metrics` at cpu.py:449 ")
+	wantPhrases(t, diffOf(t, "slow-logger", "healthy"), "Time in `send_metrics` at cpu.py:457 ")
 	// The training thread only waits for this one, which runs in the workers.
 	wantPhrases(t, diffOf(t, "slow-transform", "healthy"), "and data by -", "Time in `blur` at cpu.py:415 ")
 }

@@ -8,7 +8,13 @@ from torch.utils.data import DataLoader
 
 CYCLES_PER_MS = 1.98e6
 # For how long the card works in a step, how often the host waits for it, and how long the host takes by itself.
-CARD_MS, SYNCS, HOST_MS = {"sparse": (15, 0, 50), "syncs": (35, 20, 15), "dense": (50, 0, 50)}[sys.argv[1]]
+CARD_MS, SYNCS, HOST_MS = {
+    "sparse": (15, 0, 50),
+    "sparse-fixed": (15, 0, 0),
+    "syncs": (35, 20, 15),
+    "syncs-fixed": (35, 0, 15),
+    "dense": (50, 0, 50),
+}[sys.argv[1]]
 
 
 class Model(torch.nn.Linear):
