@@ -26,7 +26,7 @@ var wrapper, listener string
 
 // With one of these as its first argument, the test binary is a wrapper.
 var roles = map[string]func(pid int) ([]string, error){
-	"wrap":   nil,
+	"wrap":   func(int) ([]string, error) { return nil, nil },
 	"refuse": func(int) ([]string, error) { return nil, errors.New("refused") },
 	"announce": func(pid int) ([]string, error) {
 		_, err := fmt.Fprintln(os.Stderr, pid)
@@ -39,7 +39,7 @@ var roles = map[string]func(pid int) ([]string, error){
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 {
 		if beforeExec, isRole := roles[os.Args[1]]; isRole {
-			actAsWrapper(wrap.Options{Command: os.Args[2:], BeforeExec: beforeExec})
+			actAsWrapper(os.Args[2:], beforeExec)
 		}
 	}
 	if err := runTests(m); err != nil {
@@ -48,8 +48,8 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func actAsWrapper(opts wrap.Options) {
-	result, err := wrap.Run(opts)
+func actAsWrapper(command []string, beforeExec wrap.BeforeExec) {
+	result, err := wrap.Run(command, beforeExec)
 	if err == nil {
 		result.Exit()
 	}

@@ -25,16 +25,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Options says what to run.
-type Options struct {
-	// Command is looked up as a shell would.
-	Command []string
-	// BeforeExec, if set, runs once the process exists and before the command
-	// starts in it. If it fails, the command never starts. Otherwise it gives
-	// variables to set for the command, as NAME=VALUE. preload.Variable
-	// is not set, but names a library through which to start the command.
-	BeforeExec func(pid int) (variables []string, err error)
-}
+// BeforeExec runs once the process exists and before the command starts in it. If it fails, the command never
+// starts. Otherwise it gives variables to set for the command, as NAME=VALUE. preload.Variable is not set, but
+// names a library through which to start the command.
+type BeforeExec func(pid int) (variables []string, err error)
 
 // Result is how the command ended.
 type Result struct {
@@ -55,32 +49,33 @@ func (r Result) Exit() {
 	os.Exit(r.Status.ExitStatus())
 }
 
-// Run runs the command to its end, forwarding signals to it. An error means
+// Run looks the command up as a shell would, and runs it to its end, forwarding signals to it. An error means
 // that it never started; where the command is to blame, the error has a method
 // ExitCode that gives what a shell would exit with.
-func Run(opts Options) (Result, error) {
-	if err := lookUp(opts.Command); err != nil {
+func Run(command []string, beforeExec BeforeExec) (Result, error) {
+	if err := lookUp(command); err != nil {
 		return Result{}, err
 	}
 	relay, err := startRelay()
 	if err != nil {
-		return Result{}, fmt.Errorf("cannot start %s: %w", opts.Command[0], err)
+		return Result{}, fmt.Errorf("cannot start %s: %w", command[0], err)
 	}
 	defer relay.stop()
 
-	pid, gate, err := forkGated(opts.Command)
+	pid, fd, err := forkWithSocket(command, func(argv **C.char, childEnd, parentEnd C.int) (C.int, error) {
+		child, err := C.wrap_fork_gated(argv, childEnd, parentEnd)
+		return child, err
+	})
 	if err != nil {
-		return Result{}, fmt.Errorf("cannot start %s: %w", opts.Command[0], err)
+		return Result{}, fmt.Errorf("cannot start %s: %w", command[0], err)
 	}
-	relay.forwardTo(pid, opts.Command)
+	gate := os.NewFile(uintptr(fd), "gate")
+	relay.forwardTo(pid, command)
 	releaseInherited()
-	var variables []string
-	if opts.BeforeExec != nil {
-		variables, err = opts.BeforeExec(pid)
-	}
+	variables, err := beforeExec(pid)
 	started := time.Now()
 	if err == nil {
-		err = openGate(gate, opts.Command[0], variables)
+		err = openGate(gate, command[0], variables)
 	}
 	_ = gate.Close()
 
@@ -97,17 +92,6 @@ func Run(opts Options) (Result, error) {
 		return Result{}, err
 	}
 	return result, waitErr
-}
-
-func forkGated(command []string) (pid int, gate *os.File, err error) {
-	pid, fd, err := forkWithSocket(command, func(argv **C.char, childEnd, parentEnd C.int) (C.int, error) {
-		child, err := C.wrap_fork_gated(argv, childEnd, parentEnd)
-		return child, err
-	})
-	if err != nil {
-		return 0, nil, err
-	}
-	return pid, os.NewFile(uintptr(fd), "gate"), nil
 }
 
 type forkFunc func(argv **C.char, childEnd, parentEnd C.int) (pid C.int, err error)

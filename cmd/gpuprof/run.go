@@ -94,12 +94,12 @@ func run(c *cli.Context) error {
 	follow(&request, launched.Plan(request.Dir, request.RunID))
 	request.Job = job.Identify(os.Environ())
 	spare := preload.NewSpare()
-	result, err := wrap.Run(wrap.Options{Command: request.Command, BeforeExec: func(pid int) ([]string, error) {
+	result, err := wrap.Run(request.Command, func(pid int) ([]string, error) {
 		request.PID, request.HookSpare = pid, spare.Path
 		variables, err := recording.Start(request)
 		spare.Fill(variables)
 		return variables, err
-	}})
+	})
 	spare.Close()
 	if err != nil {
 		recording.Discard()

@@ -26,16 +26,19 @@ func slurmCommand() *cli.Command {
 		config,
 		flagWithDefault("log", defaultLog, "log the hook's errors to `FILE`"),
 	}
-	hook := func(name, usage string, body hookBody) *cli.Command {
-		return &cli.Command{
-			Name: name, Usage: usage, Flags: flags,
-			Action: func(c *cli.Context) error { return runHook(c, body) },
-			OnUsageError: func(c *cli.Context, err error, _ bool) error {
-				return runHook(c, func(*cli.Context, slurm.Job) error {
-					return fmt.Errorf("%w; see `gpuprof slurm %s --help`", err, name)
-				})
-			},
+	hook := func(name, usage string, work func(*cli.Context, slurm.Job) error) *cli.Command {
+		// This never fails, even on a bad flag.
+		run := func(c *cli.Context, badUsage error, _ bool) error {
+			slurm.RunHook(func(job slurm.Job) error {
+				if badUsage != nil {
+					return fmt.Errorf("%w; see `gpuprof slurm %s --help`", badUsage, name)
+				}
+				return work(c, job)
+			}, func(job slurm.Job, err error) { logFailure(c, name, job, err) })
+			return nil
 		}
+		action := func(c *cli.Context) error { return run(c, nil, false) }
+		return &cli.Command{Name: name, Usage: usage, Flags: flags, Action: action, OnUsageError: run}
 	}
 	return &cli.Command{
 		Name: "slurm", Usage: "hooks that profile every job of a cluster",
@@ -66,16 +69,6 @@ func openLog(c *cli.Context) *os.File {
 func logFailure(c *cli.Context, hook string, job slurm.Job, err error) {
 	recorder.Log(openLog(c), job.RunID(), hook+": "+err.Error())
 	warn(err.Error())
-}
-
-type hookBody func(c *cli.Context, job slurm.Job) error
-
-// runHook never fails.
-func runHook(c *cli.Context, body hookBody) error {
-	slurm.RunHook(
-		func(job slurm.Job) error { return body(c, job) },
-		func(job slurm.Job, err error) { logFailure(c, c.Command.Name, job, err) })
-	return nil
 }
 
 func readConfig(c *cli.Context) (config slurm.Config, request protocol.Request, err error) {

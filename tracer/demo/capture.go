@@ -33,10 +33,7 @@ func (r *recorder) readTraces(rows *trace.Rows) {
 		analysis := devicetime.Analyse(read)
 		place := devicetime.Place{Process: t.Process, Epoch: r.start, FirstStep: t.FirstStep}
 		for batch := range analysis.Batches() {
-			more := analysis.CaptureRows(place, batch)
-			rows.Kernels = append(rows.Kernels, more.Kernels...)
-			rows.Idle = append(rows.Idle, more.Idle...)
-			rows.Operators = append(rows.Operators, more.Operators...)
+			rows.Append(analysis.CaptureRows(place, batch))
 		}
 		r.captures = append(r.captures, captured{analysis.Summarise(place), t.Pause})
 	}

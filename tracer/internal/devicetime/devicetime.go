@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -120,14 +122,10 @@ func (a *Analysis) HostRows(place Place) trace.Rows {
 		rows.Steps[i].Profiled, rows.Steps[i].WorldSize = profiled, a.trace.WorldSize
 	}
 	for i, span := range rows.Spans {
-		if span.Step != nil {
-			rows.Spans[i].Step = place.step(*span.Step)
-		}
+		rows.Spans[i].Step = place.step(ptr.Deref(span.Step, noStep))
 	}
 	for i, call := range rows.Calls {
-		if call.Step != nil {
-			rows.Calls[i].Step = place.step(*call.Step)
-		}
+		rows.Calls[i].Step = place.step(ptr.Deref(call.Step, noStep))
 	}
 	return rows
 }
@@ -198,11 +196,11 @@ func (a *Analysis) kernelRows(place Place, from, to int) []trace.Kernel {
 		if activity.Kind == kineto.Kernel {
 			class := a.host.classOf(activity)
 			row.Class, row.TensorCores = &class.name, class.tensorCores
+			if class.name == trace.CommunicationClass {
+				describeCollective(&row, &t.Collectives[activity.Collective])
+			}
 		} else if activity.Bytes > 0 {
 			row.Bytes = &activity.Bytes
-		}
-		if row.Class != nil && *row.Class == trace.CommunicationClass {
-			describeCollective(&row, &t.Collectives[activity.Collective])
 		}
 		rows = append(rows, row)
 	}

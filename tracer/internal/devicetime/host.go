@@ -2,6 +2,8 @@ package devicetime
 
 import (
 	"cmp"
+	"iter"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -147,7 +149,7 @@ func (n *nesting) around(time int64) []*kineto.Operator {
 }
 
 // launchedBy visits one activity or, for a CUDA graph, many. It needs them sorted by correlation.
-func (h *host) launchedBy(call *kineto.Call) func(visit func(*kineto.Activity) bool) {
+func (h *host) launchedBy(call *kineto.Call) iter.Seq[*kineto.Activity] {
 	// CUPTI gives a time of zero to an activity whose own it lost.
 	const clockErrorNS = 1e9
 	return func(visit func(*kineto.Activity) bool) {
@@ -207,7 +209,7 @@ func (h *host) declaredSteps() (steps []kineto.Interval) {
 }
 
 // startingIn visits the operators or ranges that start in an interval.
-func startingIn(all *kineto.List[kineto.Operator], within kineto.Interval) func(visit func(*kineto.Operator) bool) {
+func startingIn(all *kineto.List[kineto.Operator], within kineto.Interval) iter.Seq[*kineto.Operator] {
 	return func(visit func(*kineto.Operator) bool) {
 		at := sort.Search(all.Len(), func(i int) bool { return all.At(i).Start >= within.Start })
 		for at < all.Len() && all.At(at).Start < within.End && visit(all.At(at)) {
@@ -222,10 +224,6 @@ func (h *host) worksIn(within kineto.Interval) bool {
 			return true
 		}
 	}
-	return h.launchesIn(within)
-}
-
-func (h *host) launchesIn(within kineto.Interval) bool {
 	calls := &h.main.Calls
 	at := sort.Search(calls.Len(), func(i int) bool { return calls.At(i).Start >= within.Start })
 	for ; at < calls.Len() && calls.At(at).Start < within.End; at++ {
@@ -276,14 +274,9 @@ func (h *host) backwardPasses() []kineto.Interval {
 }
 
 // extent is from the first of the host's events to the end of the last.
-func (h *host) extent() (whole kineto.Interval) {
-	seen := false
-	cover := func(i kineto.Interval) {
-		if !seen {
-			whole, seen = i, true
-		}
-		whole = kineto.Interval{Start: min(whole.Start, i.Start), End: max(whole.End, i.End)}
-	}
+func (h *host) extent() kineto.Interval {
+	whole := kineto.Interval{Start: math.MaxInt64}
+	cover := func(i kineto.Interval) { whole.Start, whole.End = min(whole.Start, i.Start), max(whole.End, i.End) }
 	for _, t := range h.threads {
 		for op := range t.Operators.All {
 			cover(op.Interval)
@@ -295,5 +288,6 @@ func (h *host) extent() (whole kineto.Interval) {
 			cover(call.Interval)
 		}
 	}
+	whole.Start = min(whole.Start, whole.End) // There may be none.
 	return whole
 }

@@ -1,6 +1,7 @@
 package devicetime
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -65,25 +66,22 @@ func (l *idleCauses) blameHost(during stretch, idle kineto.Interval, isLong bool
 			l.debts = append(l.debts[max(len(l.debts)-maxDebts, 0):], debt{w.cause, w.Duration()})
 		}
 	}
-	isOwnCause := during.phase == trace.IdleForData || during.phase == trace.IdleForCheckpoint
-	if isOwnCause {
-		l.add(during, during.phase, idle.Duration(), isLong)
+	// These phases answer for all their own idle time, which still pays the debts off.
+	own := ""
+	if during.phase == trace.IdleForData || during.phase == trace.IdleForCheckpoint {
+		own = during.phase
 	}
 	rest := idle.Duration()
 	for rest > 0 && len(l.debts) > 0 {
 		latest := &l.debts[len(l.debts)-1]
 		paid := min(rest, latest.ns)
 		rest, latest.ns = rest-paid, latest.ns-paid
-		if !isOwnCause {
-			l.add(during, latest.cause, paid, isLong)
-		}
+		l.add(during, cmp.Or(own, latest.cause), paid, isLong)
 		if latest.ns == 0 {
 			l.debts = l.debts[:len(l.debts)-1]
 		}
 	}
-	if !isOwnCause {
-		l.add(during, trace.IdleForHost, rest, isLong)
-	}
+	l.add(during, cmp.Or(own, trace.IdleForHost), rest, isLong)
 }
 
 func (l *idleCauses) add(during stretch, cause string, ns int64, isLong bool) {

@@ -37,8 +37,6 @@ var (
 	}()
 )
 
-func isInstant(activity event.Activity) bool { return activity >= event.ZeroGrad }
-
 // segment is a stretch of time in one phase.
 type segment struct {
 	phase      phase
@@ -98,7 +96,7 @@ func (c *canvas) paintRow(whole segment, between []segment, intervals []interval
 	c.layers, c.waits = append(c.layers[:0], between...), c.waits[:0]
 	lastBackward := int64(-1)
 	for _, i := range intervals {
-		if isInstant(i.activity) {
+		if !isPhase(i.activity) {
 			continue
 		}
 		switch p := phaseOf[i.activity]; {

@@ -48,6 +48,7 @@ type heldMark struct {
 	declared       bool
 }
 
+// isPhase is false of an instant.
 func isPhase(activity event.Activity) bool { return activity < event.ZeroGrad }
 
 func isPaired(activity event.Activity) bool {

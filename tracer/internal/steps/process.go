@@ -206,10 +206,10 @@ func (p *process) begin(thread uint32, activity event.Activity, declared bool) {
 	case event.ZeroGrad:
 		p.zeroed = true
 	}
-	if isInstant(activity) {
-		p.closed = append(p.closed, next)
-	} else {
+	if isPhase(activity) {
 		p.open = append(p.open, next)
+	} else {
+		p.closed = append(p.closed, next)
 	}
 }
 

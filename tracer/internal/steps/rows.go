@@ -15,7 +15,7 @@ const maxSpans = 512
 func (p *process) until(end int64) []interval {
 	n, _ := slices.BinarySearchFunc(p.closed, end, func(i interval, end int64) int {
 		// An instant at the very end belongs to the next row.
-		if i.end > end || i.start == end && (i.activity == event.Fetch || isInstant(i.activity)) {
+		if i.end > end || i.start == end && (i.activity == event.Fetch || !isPhase(i.activity)) {
 			return 1
 		}
 		return -1

@@ -31,25 +31,14 @@ type workload struct {
 	bout  time.Duration
 }
 
+func onlyLaunching(name string, cuda standIn) workload {
+	title := "Launches only, " + string(cuda)
+	return workload{name: name, title: title, ranks: 1, cuda: cuda, turn: 4000, pairs: 3, bout: 3 * time.Second}
+}
+
 var (
-	emulatedLaunches = workload{
-		name:  "emulated",
-		title: "Launches only, emulated",
-		ranks: 1,
-		cuda:  emulated,
-		turn:  4000,
-		pairs: 3,
-		bout:  3 * time.Second,
-	}
-	steppedLaunches = workload{
-		name:  "stepped",
-		title: "Launches only, single-stepped",
-		ranks: 1,
-		cuda:  stepped,
-		turn:  4000,
-		pairs: 3,
-		bout:  3 * time.Second,
-	}
+	emulatedLaunches, steppedLaunches = onlyLaunching("emulated", emulated), onlyLaunching("stepped", stepped)
+
 	eightRanks = workload{
 		name:  "ranks",
 		title: "8 ranks, DDP and launches",

@@ -123,7 +123,7 @@ def attempt(rig: Rig, check: Check, deadline: float) -> list[Result]:
     return results
 
 
-class Ledger:
+class Results:
     """Prints verdicts and saves them as they come, so that a check that is killed loses none."""
 
     def __init__(self, rig: Rig):
@@ -160,14 +160,14 @@ def run_checks(rig: Rig, wanted: list[str]) -> int:
             f"gpu-check: nothing was checked; it needs a GPU, PyTorch for CUDA and gpuprof: {obstacle.detail}"
         )
         return 3
-    ledger = Ledger(rig)
+    results = Results(rig)
     for number, part in enumerate(PARTS.values(), 1):
         if names := [name for name in part if name in wanted]:
             for rig.check in names:
-                ledger.add(rig.check, attempt(rig, part[rig.check], began + PART_LIMIT_S))
-            ledger.say(f"Part {number} took {time.monotonic() - began:.0f} s")
+                results.add(rig.check, attempt(rig, part[rig.check], began + PART_LIMIT_S))
+            results.say(f"Part {number} took {time.monotonic() - began:.0f} s")
             began = time.monotonic()
-    return ledger.close()
+    return results.close()
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -47,9 +47,6 @@ class _Cycles:
 
 class Counter:
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
         # This runs on whichever thread imports PyTorch, or after a fork on the child's only one.
         self._main_thread = get_ident() if get_native_id() == os.getpid() else threading.main_thread().ident
         is_declared = any(phase == "step" for phase, _, _ in settings.PHASES)
@@ -168,4 +165,4 @@ class Counter:
 
 
 counter = Counter()
-after_fork(counter.reset)
+after_fork(counter.__init__)  # type: ignore[misc]

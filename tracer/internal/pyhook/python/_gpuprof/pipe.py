@@ -56,11 +56,6 @@ def _is_connected() -> bool:
         return False
 
 
-def _forget() -> None:
-    global _descriptor, _cost_ns
-    _descriptor, _cost_ns = -1, 0
-
-
 def _forget_parent() -> None:
     """The child keeps the descriptor, since it may give up the right to open the pipe."""
     global _pid, _cost_ns
@@ -72,7 +67,7 @@ after_fork(_forget_parent)
 
 def send(mark: str, at: int = 0, thread: int = 0) -> bool:
     """Says whether it could. The mark's time is now, and its thread the caller's, unless they are given."""
-    global _cost_ns
+    global _cost_ns, _descriptor
     try:
         now = monotonic_ns()
         if not _is_connected():
@@ -90,7 +85,7 @@ def send(mark: str, at: int = 0, thread: int = 0) -> bool:
             raise  # It is the job's own, as a TimeoutError from its signal handler is.
         # The recorder sees for itself that the pipe was full.
         if not isinstance(error, BlockingIOError):
-            _forget()
+            _descriptor, _cost_ns = -1, 0
         return False
     except RecursionError:
         return False

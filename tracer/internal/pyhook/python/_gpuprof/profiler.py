@@ -42,14 +42,6 @@ def _card_in_use() -> int | None:
     return next((card for card in cards if torch._C._cuda_hasPrimaryContext(card)), None)
 
 
-def _is_capturing_graph(card: int | None) -> bool:
-    return (
-        card is not None
-        and card == torch.cuda.current_device()
-        and bool(torch.cuda.is_current_stream_capturing())
-    )
-
-
 def _put_back(variables: dict[str, str | None]) -> None:
     for name, value in variables.items():
         if value is not None:
@@ -92,7 +84,9 @@ class Profiler:
         return cupti.obstacle(self._card is not None)
 
     def must_wait(self) -> bool:
-        return _is_capturing_graph(self._card)
+        """It must while the job captures a CUDA graph."""
+        is_on_card = self._card is not None and self._card == torch.cuda.current_device()
+        return is_on_card and bool(torch.cuda.is_current_stream_capturing())
 
     def is_in_backward(self) -> bool:
         """Autograd puts a thread's profiler back after each node, so one that stops here would come back."""
