@@ -72,13 +72,14 @@ func takeNote(path string) (n noted, err error) {
 	return n, err
 }
 
-// Start has spawn start a recorder, and notes it for stop. It should record nothing until then, lest it outlive the job.
+// Start has spawn start a recorder, and notes it for stop.
+// It should record nothing until then, lest it outlive the job.
 func (j Job) Start(spawn func() (pid int, err error)) error {
 	return spawnAndNote(j.recorderNote(), spawn)
 }
 
-// Keep notes that this process, which the prolog started, stays with the job. The epilog then sends it SIGTERM, after which
-// it should call Ended and end the recorder.
+// Keep notes that this process, which the prolog started, stays with the job. The epilog then sends it SIGTERM,
+// after which it should call Ended and end the recorder.
 func (j Job) Keep() error {
 	return spawnAndNote(j.keeperNote(), func() (int, error) { return os.Getpid(), nil })
 }
@@ -95,8 +96,8 @@ func (j Job) Ended() *string {
 	return new(string(text))
 }
 
-// stop asks the job's recorder, if it has one, to finish, and waits for it up to a timeout. After that it kills one that
-// has no keeper, and leaves any other to its keeper. With no timeout it kills either.
+// stop asks the job's recorder, if it has one, to finish, and waits for it up to a timeout. After that it kills
+// one that has no keeper, and leaves any other to its keeper. With no timeout it kills either.
 func (j Job) stop(timeout time.Duration) error {
 	// The starter goes first, so that no recorder begins behind this.
 	starter, _ := takeNote(j.starterNote())

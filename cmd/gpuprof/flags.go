@@ -109,7 +109,8 @@ func workloadOf(c *cli.Context) (w trace.Workload, _ error) {
 	w.PeakFLOPs, errs[2] = parseAmount("--peak-flops", c.String("peak-flops"))
 	if w.PeakFLOPs != nil && *w.PeakFLOPs < 1e6 {
 		w.PeakFLOPs = nil
-		errs[2] = fmt.Errorf("--peak-flops %s is too little for any card; add its prefix, as in 989T", c.String("peak-flops"))
+		errs[2] = fmt.Errorf("--peak-flops %s is too little for any card; add its prefix, as in 989T",
+			c.String("peak-flops"))
 	}
 	return w, cmp.Or(errs[:]...)
 }

@@ -36,8 +36,8 @@ func reportCommand() *cli.Command {
 			// GPUPROF_STEPS is export's and capture's, so these have no variables.
 			&cli.StringFlag{Name: "rank", Usage: "report only on rank `R`"},
 			&cli.StringFlag{Name: "steps", Usage: "report only on steps `A:B`, where B is not included"},
-			textFlag("by", "",
-				"add up the store's jobs, or the runs in and below the directories, by `KEY`: user, account, partition, job, finding, node or card"),
+			textFlag("by", "", "add up the store's jobs, or the runs in and below the directories, by `KEY`: "+
+				"user, account, partition, job, finding, node or card"),
 			&cli.StringFlag{
 				Name:  "since",
 				Usage: "with --by, leave out what ended before a date or over a `TIME` ago, such as 30d",

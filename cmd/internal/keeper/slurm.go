@@ -55,7 +55,8 @@ const squeueFields = "JobID:|,State:|,TimeLimit:|,Account:|,ArrayJobID:|,ArrayTa
 // retryUpTo is the longest wait after which a failure of squeue is tried again.
 const retryUpTo = 10 * time.Second
 
-// askSlurm fills in how a job ended and what it was given, which no hook is told. Slurm settles that only after every node's epilog.
+// askSlurm fills in how a job ended and what it was given, which no hook is told.
+// Slurm settles that only after every node's epilog.
 func askSlurm(squeue string, j *store.Job) error {
 	// A large job's nodes must not all ask at once.
 	time.Sleep(rand.N(time.Duration(max(ptr.Deref(j.Nodes, 1), 1)) * 10 * time.Millisecond))

@@ -111,10 +111,11 @@ func gpuFigure(column string, has func(trace.GPU) bool) func(*trial) Result {
 
 func (t *trial) gpuWork() Result {
 	result := gpuFigure("sm_active_pct", func(r trace.GPU) bool { return r.SMActivePct != nil })(t)
+	lacksGPM := func(c trace.Accelerator) bool { return !ptr.Deref(c.GPM, true) }
 	switch {
 	case result.Remedy == nil:
 		result.Detail = "NVML's GPM"
-	case t.NVML.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.NVML.Cards, func(c trace.Accelerator) bool { return !ptr.Deref(c.GPM, true) }):
+	case t.NVML.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.NVML.Cards, lacksGPM):
 		result.Remedy = new(
 			"use `gpuprof run --dcgm-exporter URL`, with DCGM_FI_PROF_SM_ACTIVE and DCGM_FI_PROF_SM_OCCUPANCY turned on in the exporter's counters file")
 	}

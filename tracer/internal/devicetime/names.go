@@ -79,7 +79,8 @@ var kernelClasses = []struct {
 	{"attention", regexp.MustCompile(`(?i)flash|fmha|attention|attn|sdpa`)},
 	{trace.MatrixClass, regexp.MustCompile(
 		`(?i)gemm|gemv|nvjet|xmma|convol|conv[123]d|[sh]\d*cudnn_|dgrad|wgrad|fprop|matmul|^Cijk_|^triton_tem_`)},
-	{"elementwise", regexp.MustCompile(`(?i)elementwise|multi_tensor_apply|pointwise|CatArrayBatchedCopy|fused_dropout`)},
+	{"elementwise", regexp.MustCompile(
+		`(?i)elementwise|multi_tensor_apply|pointwise|CatArrayBatchedCopy|fused_dropout`)},
 	{"reduction", regexp.MustCompile(`(?i)reduce|norm|softmax|bn_[fb]w|pool`)},
 }
 

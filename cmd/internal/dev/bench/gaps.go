@@ -110,7 +110,7 @@ func compareStreaks(bare, other []streak) (running, whole estimate) {
 		pairs := make([]pairTimes, len(bare))
 		for i := range pairs {
 			for k := range bare[i] {
-				pairs[i] = append(pairs[i], turnTimes{Bare: of(bare[i][k]).Seconds(), Contender: of(other[i][k]).Seconds()})
+				pairs[i] = append(pairs[i], turnTimes{of(bare[i][k]).Seconds(), of(other[i][k]).Seconds()})
 			}
 		}
 		return bootstrap(pairs, totalRatio)

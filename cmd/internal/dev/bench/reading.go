@@ -19,7 +19,7 @@ const (
 // percentilesSQL has the report's distributions: the step's and each phase's, and those of each rank.
 const percentilesSQL = `
 SELECT quantile_disc(COLUMNS('(duration|data|forward|backward|optimizer|gpu_wait|other)_ns'), [0.5, 0.95, 0.99]) FROM steady;
-SELECT rank, quantile_disc(duration_ns, [0.5, 0.95, 0.99]), medianOf(COLUMNS('(data|forward|backward|optimizer|gpu_wait|other)_ns')) FROM steady GROUP BY rank;`
+SELECT rank, quantile_disc(duration_ns, [0.5, 0.95, 0.99]), median(COLUMNS('(data|forward|backward|optimizer|gpu_wait|other)_ns')) FROM steady GROUP BY rank;`
 
 // timedRead is what a command that reads a run printed, and what it took.
 type timedRead struct {
@@ -90,7 +90,8 @@ works out the step's, the phases' and each rank's percentiles, from the steps al
 // wantSameP99 keeps a fast wrong answer from counting.
 func (b *bench) wantSameP99(report, view string) {
 	exact := b.output(b.duckDB, "-csv", "-noheader", "-c", view+"SELECT quantile_disc(duration_ns, 0.99) FROM steady")
-	if ours := parseReport(report).Steps.Duration.P99NS; !(math.Abs(ours/must(strconv.ParseFloat(exact, 64))-1) <= 0.01) {
+	ours := parseReport(report).Steps.Duration.P99NS
+	if !(math.Abs(ours/must(strconv.ParseFloat(exact, 64))-1) <= 0.01) {
 		failf("the report's p99 is %v, and DuckDB's %s", ours, exact)
 	}
 }

@@ -20,7 +20,8 @@ the run's own costs add up to. It is judged only where the interval is narrow en
 	b.slowdownTable()
 	var failures error
 	for _, w := range b.workloads {
-		failures = errors.Join(failures, attempt(func() { b.slowdownRows(w, b.contenders, b.compete(w, b.contenders)) }))
+		measure := func() { b.slowdownRows(w, b.contenders, b.compete(w, b.contenders)) }
+		failures = errors.Join(failures, attempt(measure))
 	}
 	check(failures)
 }
