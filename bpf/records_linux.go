@@ -55,12 +55,16 @@ func (p *Probes) openRing(wake chan<- struct{}) (err error) {
 	if err != nil {
 		return err
 	}
-	_ = unix.SetNonblock(fd, true)
-	p.urgent = os.NewFile(uintptr(fd), "records")
-	raw, err := p.urgent.SyscallConn()
-	if err != nil {
-		return err
-	}
+	p.urgent = WakeWhenReadable(fd, wake)
+	return nil
+}
+
+// WakeWhenReadable takes over a descriptor. Until the file is closed, wake gets a value, if it has room,
+// whenever the kernel has more for it.
+func WakeWhenReadable(fd int, wake chan<- struct{}) *os.File {
+	_ = unix.SetNonblock(fd, true) // So that Go's poller takes it.
+	file := os.NewFile(uintptr(fd), "ring")
+	raw, _ := file.SyscallConn() // It fails only for a nil file.
 	go func() {
 		_ = raw.Read(func(uintptr) bool {
 			select {
@@ -70,7 +74,7 @@ func (p *Probes) openRing(wake chan<- struct{}) (err error) {
 			return false
 		})
 	}()
-	return nil
+	return file
 }
 
 // Records hands over the records made so far. Each thread's are in time order.

@@ -36,7 +36,8 @@ func (r *Recorder) watchForHangs(now int64) {
 	}
 	// The other recorders go by this one's manifest, and a user by the hang in it.
 	defer func() {
-		if now := [3]bool{h.watcher.IsStalled(), h.watcher.IsStalled() && look.Stacks != nil, h.watcher.Hang() != nil}; now != h.told {
+		isStalled := h.watcher.IsStalled()
+		if now := [3]bool{isStalled, isStalled && look.Stacks != nil, h.watcher.Hang() != nil}; now != h.told {
 			h.told = now
 			r.flushManifest()
 		}

@@ -172,7 +172,7 @@ func (r *Recorder) findJob() error {
 	if err != nil {
 		return err
 	}
-	r.job.Tree, r.job.PID, r.job.Command = follower, int(pid), source.CommandOf(pid)
+	r.job.Tree, r.job.PID, r.job.Command = follower, int(pid), tree.Command(pid)
 	return nil
 }
 

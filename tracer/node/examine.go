@@ -36,7 +36,9 @@ func Examine(ctx context.Context, opts Options) (Report, error) {
 	nvml := gpu.List(ctx, sampler)
 	report := Report{User: userName(), Dir: dir, Hardware: hardware.Read("/", dir, fileTimeout).With(nvml)}
 	report.Host, _ = os.Hostname()
-	report.Capabilities = capability.Try(capability.Node{Hardware: report.Hardware, NVML: nvml, GPUSampler: sampler, Dir: dir})
+	report.Capabilities = capability.Try(capability.Node{
+		Hardware: report.Hardware, NVML: nvml, GPUSampler: sampler, Dir: dir,
+	})
 	if opts.Bench {
 		report.Bench = bench(dir)
 	}

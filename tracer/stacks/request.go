@@ -1,6 +1,6 @@
 // Package stacks says where the Python processes of a running job are.
 //
-// It is for users, who start with [Request].
+// It is gpuprof's own plumbing, and not meant for users.
 package stacks
 
 import (

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"k8s.io/utils/ptr"
 )
 
 const maxValueBytes = 256
@@ -15,7 +16,7 @@ const maxValueBytes = 256
 func Identify(environ []string) *trace.Job {
 	text := func(names ...string) *string {
 		for _, name := range names {
-			if value := lookUp(environ, name); value != "" {
+			if value := Getenv(environ, name); value != "" {
 				value = redact.Text(value) // Once it is cut, a secret may not look like one.
 				return new(strings.ToValidUTF8(value[:min(len(value), maxValueBytes)], "?"))
 			}

@@ -36,7 +36,8 @@ func PlaceOf(environ []string) Place {
 	return Place{}
 }
 
-func lookUp(environ []string, name string) string {
+// Getenv finds a variable in a list of NAME=VALUE.
+func Getenv(environ []string, name string) string {
 	for _, entry := range environ {
 		if value, found := strings.CutPrefix(entry, name+"="); found {
 			return value
@@ -46,7 +47,7 @@ func lookUp(environ []string, name string) string {
 }
 
 func number(environ []string, name string) *int32 {
-	if n, err := strconv.ParseInt(lookUp(environ, name), 10, 32); err == nil && n >= 0 {
+	if n, err := strconv.ParseInt(Getenv(environ, name), 10, 32); err == nil && n >= 0 {
 		return new(int32(n))
 	}
 	return nil

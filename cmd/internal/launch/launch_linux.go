@@ -13,9 +13,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/wrap/job"
-	"github.com/prometheus/procfs"
 )
 
 // Launch is how gpuprof was run. Its zero value is by hand.
@@ -31,14 +32,7 @@ type Launch struct {
 // environment is a list of NAME=value.
 type environment []string
 
-func (e environment) get(name string) string {
-	for _, entry := range e {
-		if value, found := strings.CutPrefix(entry, name+"="); found {
-			return value
-		}
-	}
-	return ""
-}
+func (e environment) get(name string) string { return job.Getenv(e, name) }
 
 // ancestor is a process above this one.
 type ancestor struct {

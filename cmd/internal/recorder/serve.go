@@ -136,7 +136,9 @@ func optionsFor(request protocol.Request, summary *report.Summary, reply func(pr
 		opts.Feed = feedWithStatus(summary, request, reply)
 	}
 	opts.StartGPUSampler = func() (*wire.Conn, error) { return startGPUSampler(request) }
-	opts.StartStackSampler = func() (*wire.Conn, error) { return startHelper(protocol.StacksCommand, request.MaxMemoryBytes, "/") }
+	opts.StartStackSampler = func() (*wire.Conn, error) {
+		return startHelper(protocol.StacksCommand, request.MaxMemoryBytes, "/")
+	}
 	opts.StartHelper = func(dir string) (*wire.Conn, error) {
 		return startHelper(protocol.HelperCommand, request.MaxMemoryBytes, dir)
 	}

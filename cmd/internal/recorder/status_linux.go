@@ -17,7 +17,9 @@ func statusOf(summary *report.Summary, request protocol.Request) (status protoco
 }
 
 // feedWithStatus sends one from the recorder's loop, which is where the summary may be read.
-func feedWithStatus(summary *report.Summary, request protocol.Request, reply func(protocol.Reply)) func(trace.Manifest, bool) ([]byte, bool) {
+func feedWithStatus(
+	summary *report.Summary, request protocol.Request, reply func(protocol.Reply),
+) func(trace.Manifest, bool) ([]byte, bool) {
 	began := time.Now()
 	next := began.Add(firstStatusAfter)
 	return func(m trace.Manifest, afresh bool) ([]byte, bool) {

@@ -1,8 +1,7 @@
 package captures
 
 import (
-	"slices"
-
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -37,7 +36,7 @@ func (p *pace) usual() int64 {
 	case p.runsAhead:
 		return p.totalNS / int64(n)
 	default:
-		return slices.Sorted(slices.Values(p.durations))[n/2]
+		return median.High(p.durations)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 	"github.com/gpuprof/gpuprof/tracer/wire"
@@ -23,6 +24,8 @@ import (
 const jobPID = 4242
 
 var origin = trace.Origin{RunID: "run", Host: "node"}
+
+var mapsCUDA = tree.Change{Kind: tree.Mapped, PID: jobPID, Mapping: tree.Mapping{Path: tree.CUDALibrary}}
 
 // TestMain lets the test binary stand in for the sampler process.
 func TestMain(m *testing.M) {
@@ -69,7 +72,7 @@ func startWith(t *testing.T, opts Options, l limits, environ ...string) *Sampler
 		t.Fatal(err)
 	}
 	t.Cleanup(s.Close)
-	s.AddProcess(jobPID, environ)
+	s.Change(tree.Change{Kind: tree.Identified, PID: jobPID, Environ: environ})
 	return s
 }
 

@@ -136,7 +136,8 @@ func (s *Sampler) add(a *account, sample *driver.Sample) {
 	if s.opts.Exporter != nil && a.wantsExporter() {
 		if s.exporter == nil {
 			s.exporter = dcgm.Start(dcgm.Options{
-				URL: s.opts.Exporter, Scrape: s.opts.Scrape, Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout, Now: driver.Now,
+				URL: s.opts.Exporter, Scrape: s.opts.Scrape, Now: driver.Now,
+				Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout,
 			})
 		}
 		a.addExported(s.exporter, sample)

@@ -18,13 +18,6 @@ func inContainer() bool {
 	return err == nil && namespace != "pid:[4026531836]"
 }
 
-// hasOwnMounts reports whether a process sees other files than this one does.
-func hasOwnMounts(pid int32) bool {
-	ours, _ := os.Readlink("/proc/self/ns/mnt")
-	theirs, err := os.Readlink("/proc/" + strconv.Itoa(int(pid)) + "/ns/mnt")
-	return err == nil && theirs != ours
-}
-
 // openMinors gives the N of each /dev/nvidiaN that a process has open.
 func openMinors(pid int32) (minors []int) {
 	process, err := procfs.NewProc(int(pid))

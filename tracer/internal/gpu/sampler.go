@@ -19,6 +19,7 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/wire"
 )
@@ -147,26 +148,18 @@ func (s *Sampler) checkNamed() error {
 	return nil
 }
 
-// AddProcess notes that a process of the job appeared or called exec.
-func (s *Sampler) AddProcess(pid int32, environ []string) {
-	contained := hasOwnMounts(pid)
+// Change takes the next thing that happened in the job's process tree. A process's cards stay the job's after its exit.
+func (s *Sampler) Change(c tree.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.job.AddProcess(pid, environ, contained)
-}
-
-// UsesCUDA notes that a process added earlier has mapped libcuda.
-func (s *Sampler) UsesCUDA(pid int32) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.job.UsesCUDA(pid)
-}
-
-// RemoveProcess notes that a process has exited. Its cards stay the job's.
-func (s *Sampler) RemoveProcess(pid int32) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.job.RemoveProcess(pid)
+	switch {
+	case c.Kind == tree.Identified:
+		s.job.AddProcess(c.PID, c.Environ, tree.HasOwnNamespace(c.PID, "mnt"))
+	case c.Kind == tree.Mapped && c.IsCUDA():
+		s.job.UsesCUDA(c.PID)
+	case c.Kind == tree.Exited:
+		s.job.RemoveProcess(c.PID)
+	}
 }
 
 // CardsOf gives the UUIDs of the cards that a process is known to use.

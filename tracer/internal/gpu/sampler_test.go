@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
 
@@ -31,7 +32,7 @@ func TestSamplesOurCardAndNotTheNeighbours(t *testing.T) {
 			hidden := tracertest.Card{Fault: tracertest.Forbidden}
 			began := time.Now()
 			s := startJob(t, serveWith(tracertest.NVML(t, hidden, neighbour, ours)), test.environ...)
-			s.UsesCUDA(jobPID)
+			s.Change(mapsCUDA)
 
 			awaitFigures(t, s, ourFigures())
 			rows := awaitRows(t, s, 2)
@@ -58,14 +59,14 @@ func TestCardFoundLateStaysAndWithdrawsTheReason(t *testing.T) {
 	ours := ourCard()
 	ours.PIDFile = pidFile(t, "")
 	s := startJob(t, serveWith(tracertest.NVML(t, tracertest.Card{}, ours)))
-	s.UsesCUDA(jobPID)
+	s.Change(mapsCUDA)
 	awaitReason(t, s, driver.Everything, "cannot tell which cards")
 
 	if err := os.WriteFile(ours.PIDFile, []byte("4242"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	awaitRows(t, s, 1)
-	s.RemoveProcess(jobPID)
+	s.Change(tree.Change{Kind: tree.Exited, PID: jobPID})
 	for _, row := range awaitRows(t, s, 2) {
 		if row.UUID != ours.UUID {
 			t.Errorf("sampled %s", row.UUID)

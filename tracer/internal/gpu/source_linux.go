@@ -39,16 +39,7 @@ func NewSource(job *source.Job) (source.Source, error) {
 	return &cards{Sampler: sampler, job: job}, err
 }
 
-func (s *cards) Change(c tree.Change) {
-	switch {
-	case c.Kind == tree.Identified:
-		s.AddProcess(c.PID, c.Environ)
-	case c.Kind == tree.Mapped && c.IsCUDA():
-		s.UsesCUDA(c.PID)
-	case c.Kind == tree.Exited:
-		s.RemoveProcess(c.PID)
-	}
-}
+func (s *cards) Change(c tree.Change) { s.Sampler.Change(c) }
 
 func (s *cards) Collect(now int64, built trace.Rows) (rows trace.Rows) {
 	rows.GPU = s.Take()

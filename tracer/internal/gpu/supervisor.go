@@ -56,7 +56,7 @@ func (s *supervisor) ask(ctx context.Context, request driver.Request) (*driver.R
 }
 
 // watch gives the last message about a request, which has a Reply unless there is an error.
-func (s *supervisor) watch(ctx context.Context, request driver.Request, timeout time.Duration) (last driver.Message, err error) {
+func (s *supervisor) watch(ctx context.Context, request driver.Request, timeout time.Duration) (driver.Message, error) {
 	const ticks = 10
 	watched, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -71,8 +71,9 @@ func (s *supervisor) watch(ctx context.Context, request driver.Request, timeout 
 		}
 		cancel(driver.NewReason(fmt.Sprintf("NVML hung for %v", timeout), driver.CheckCard))
 	}()
+	var last driver.Message
 	began := time.Now()
-	err = driver.Ask.Stream(watched, &s.helper, request, func(m driver.Message) bool {
+	err := driver.Ask.Stream(watched, &s.helper, request, func(m driver.Message) bool {
 		last = m
 		return m.Reply == nil
 	})

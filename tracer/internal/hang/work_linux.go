@@ -14,6 +14,18 @@ const (
 	workingCPUs   = 0.3
 )
 
+// Signs is what a process's recent stacks show.
+type Signs struct {
+	// MayTrain says that it has loaded PyTorch, and is no launcher, worker or helper.
+	MayTrain bool
+	// InTorch says that it is inside a call to PyTorch, and AwaitsCell that it is a notebook with nothing to run.
+	InTorch, AwaitsCell bool
+	// IsVaried says that it runs through many functions, and Spins that it runs round a few.
+	IsVaried, Spins bool
+	// MovedAt is when it last went from one part of PyTorch to another.
+	MovedAt int64
+}
+
 // Work looks for signs that a job is at something which leaves no marks. Its zero value is ready.
 type Work struct {
 	last map[int32]Usage

@@ -57,8 +57,10 @@ func watchJob(opts Options) *job {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	j := &job{
-		clock: clock{epoch: opts.Epoch}, processes: newProcessSet(opts.Proc, opts.PID, int(min(limit.Cur/4, mostDescriptors))),
-		cgroups: watchCgroups(opts.Proc, opts.PID), network: watchNetwork(opts.Proc, opts.Sys, opts.PID), node: watchNode(opts.Proc),
+		clock:     clock{epoch: opts.Epoch},
+		processes: newProcessSet(opts.Proc, opts.PID, int(min(limit.Cur/4, mostDescriptors))),
+		cgroups:   watchCgroups(opts.Proc, opts.PID), node: watchNode(opts.Proc),
+		network: watchNetwork(opts.Proc, opts.Sys, opts.PID),
 	}
 	j.hasPast = opts.Running
 	if opts.Running {

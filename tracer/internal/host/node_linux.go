@@ -19,7 +19,9 @@ type nodeWatcher struct {
 
 // watchNode starts counting from now.
 func watchNode(proc string) *nodeWatcher {
-	w := &nodeWatcher{load: keptFile(proc + "/loadavg"), memory: keptFile(proc + "/meminfo"), pressure: keptFile(proc + "/pressure/io")}
+	w := &nodeWatcher{
+		load: keptFile(proc + "/loadavg"), memory: keptFile(proc + "/meminfo"), pressure: keptFile(proc + "/pressure/io"),
+	}
 	w.Sample(&trace.Host{})
 	return w
 }

@@ -1,13 +1,13 @@
 package host
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/utils/cpuset"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"golang.org/x/sys/unix"
 )
 
 // This file adds up what the processes of a job use.
@@ -147,24 +147,11 @@ func mergeCPUs(into, from *unix.CPUSet) {
 
 // formatCPUs writes a set as the kernel does: "0-3,8".
 func formatCPUs(cpus *unix.CPUSet) *string {
-	var ranges []string
-	for cpu, left := 0, cpus.Count(); left > 0; cpu++ {
-		if !cpus.IsSet(cpu) {
-			continue
-		}
-		from := cpu
-		for cpus.IsSet(cpu + 1) {
-			cpu++
-		}
-		left -= cpu - from + 1
-		if from == cpu {
-			ranges = append(ranges, strconv.Itoa(cpu))
-		} else {
-			ranges = append(ranges, fmt.Sprintf("%d-%d", from, cpu))
+	var list []int
+	for cpu, count := 0, cpus.Count(); len(list) < count; cpu++ {
+		if cpus.IsSet(cpu) {
+			list = append(list, cpu)
 		}
 	}
-	if ranges == nil {
-		return nil
-	}
-	return new(strings.Join(ranges, ","))
+	return nonEmpty(cpuset.New(list...).String())
 }

@@ -12,8 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -196,9 +195,7 @@ type clock struct {
 }
 
 func (c *clock) tick() (now time.Time, intervalNS int64) {
-	var monotonic unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic)
 	before := c.last
-	c.last = time.Duration(monotonic.Nano()).Truncate(time.Microsecond)
+	c.last = time.Duration(bpf.Now()).Truncate(time.Microsecond)
 	return c.epoch.Add(c.last).UTC().Truncate(time.Microsecond), int64(c.last - before)
 }

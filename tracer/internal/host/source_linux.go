@@ -25,7 +25,9 @@ func NewSource(job *source.Job) (source.Source, error) {
 
 func (s *hostSource) start(first int32) {
 	job := s.job
-	s.sampler = Start(Options{PID: first, Running: job.Attach, Origin: job.Origin, Recorder: job.Recorder, Epoch: job.Epoch})
+	s.sampler = Start(Options{
+		PID: first, Running: job.Attach, Origin: job.Origin, Recorder: job.Recorder, Epoch: job.Epoch,
+	})
 }
 
 func (s *hostSource) Change(c tree.Change) {

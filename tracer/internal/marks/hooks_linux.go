@@ -27,7 +27,7 @@ const (
 // noteHook takes what a process says of its hook.
 func (s *receiver) noteHook(p *process, l line) {
 	isStale := slices.ContainsFunc(p.changes, func(e event.Event) bool { return e.Time > l.Time })
-	hook := s.hooks[p.pid]
+	hook := s.job.Hooks[p.pid]
 	switch l.notice {
 	case "ring":
 		ring, err := openRing(p.pid, l.number)
@@ -38,9 +38,8 @@ func (s *receiver) noteHook(p *process, l line) {
 		}
 		return
 	case "rank":
-		l.PID = p.pid
 		s.start(p, l.Time) // So that its end is told too.
-		s.tell(l)
+		s.job.LearnPlace(p.pid, l.Time, *l.Rank, new(int32(l.number)))
 		return
 	case "anchor":
 		hook.Anchor = uint64(l.number)
@@ -49,21 +48,21 @@ func (s *receiver) noteHook(p *process, l line) {
 		s.emitHooked(p, l.Time)
 	}
 	if !isStale {
-		s.hooks[p.pid] = hook
+		s.job.Hooks[p.pid] = hook
 	}
 }
 
 func (s *receiver) emitHooked(p *process, at int64) {
 	p.isHooked = true
-	s.emit(event.Event{Kind: event.Hooked, PID: p.pid, Time: at})
+	s.job.Events.Add(event.Event{Kind: event.Hooked, PID: p.pid, Time: at})
 }
 
 // inherit is for a forked child, which has its parent's hook.
 func (s *receiver) inherit(child *process, parent int32, at int64) {
-	hook := s.hooks[parent]
-	delete(s.hooks, child.pid)
+	hook := s.job.Hooks[parent]
+	delete(s.job.Hooks, child.pid)
 	if hook.Anchor != 0 {
-		s.hooks[child.pid] = source.Hook{Anchor: hook.Anchor, MarksTorch: hook.MarksTorch}
+		s.job.Hooks[child.pid] = source.Hook{Anchor: hook.Anchor, MarksTorch: hook.MarksTorch}
 	}
 	if hook.MarksTorch {
 		s.emitHooked(child, at)
@@ -72,10 +71,10 @@ func (s *receiver) inherit(child *process, parent int32, at int64) {
 
 // noteMark says that a process's hook is in use.
 func (s *receiver) noteMark(p *process, activity event.Activity) {
-	hook, known := s.hooks[p.pid]
+	hook, known := s.job.Hooks[p.pid]
 	if isBackward := activity == event.Backward; known && (!hook.HasMarked || isBackward && !hook.MarksBackward) {
 		hook.HasMarked, hook.MarksBackward = true, isBackward
-		s.hooks[p.pid] = hook
+		s.job.Hooks[p.pid] = hook
 	}
 }
 
@@ -88,8 +87,7 @@ func (s *receiver) takeRings(now int64) {
 		}
 		r.buffer = r.take(r.buffer[:0], now-inTransit)
 		r.pending, r.costOfEach = r.buffer, r.markNS()
-		r.rangesPerSecond.Store(s.rangesPerSecond(r.costOfEach))
-		r.clockNSPerSecond.Store(s.clockNSPerSecond())
+		r.allow(s.job.BudgetOfProcess())
 		skipped, passed := growth(&r.skippedSeen, r.rangesSkipped.Load()), growth(&r.passedSeen, r.rangesPassed.Load())
 		s.status.RangesSkipped += skipped
 		// What the unmarked ranges and the GPU's clock cost is spread over the marks that came with them.
@@ -127,18 +125,14 @@ func (s *receiver) deliverRing(p *process, until int64) {
 	}
 }
 
-func (s *receiver) rangesPerSecond(markNS int64) int64 {
-	if s.budget >= 1 {
-		return marksPerSecond
+// allow tells the hook what its ranges and the GPU's clock may take of a budget, of which 1 has no limit.
+func (r *ring) allow(budget float64) {
+	ranges, clockNS := int64(marksPerSecond), int64(time.Second)
+	if budget < 1 {
+		ranges, clockNS = int64(rangesShare*budget*1e9)/(2*r.costOfEach), int64(clockShare*budget*1e9)
 	}
-	return max(int64(rangesShare*s.budget*1e9)/(2*markNS), 1)
-}
-
-func (s *receiver) clockNSPerSecond() int64 {
-	if s.budget >= 1 {
-		return int64(time.Second)
-	}
-	return max(int64(clockShare*s.budget*1e9), 1)
+	r.rangesPerSecond.Store(max(ranges, 1))
+	r.clockNSPerSecond.Store(max(clockNS, 1))
 }
 
 func (r *ring) markNS() int64 {

@@ -61,7 +61,7 @@ type status struct {
 
 // receiver makes events of the lines in one job's pipe.
 type receiver struct {
-	emit func(event.Event)
+	job  *source.Job
 	pipe *pipe
 	// retired are earlier pipes, which processes still have open.
 	retired    []*pipe
@@ -70,12 +70,6 @@ type receiver struct {
 	strangers  []line
 	valueNames map[string]bool
 	status     status
-	hooks      map[int32]source.Hook
-	// budget is the share of a process's time that its marks may take.
-	budget float64
-	// captures and told, which has what hooks say of their ranks and the job's context, are for the caller to take.
-	told     []line
-	captures []source.CaptureNotice
 	// maxCostNS is what the process that paid the most has paid.
 	maxCostNS, lastRead int64
 	// These are the clocks as the current read began, and the means to read the second again.
@@ -84,13 +78,13 @@ type receiver struct {
 	clock func() int64
 }
 
-func newReceiver(path string, emit func(event.Event), hooks map[int32]source.Hook) (*receiver, error) {
+func newReceiver(path string, job *source.Job) (*receiver, error) {
 	pipe, err := openPipe(path)
 	if err != nil {
 		return nil, err
 	}
 	return &receiver{
-		emit: emit, pipe: pipe, hooks: hooks, status: status{Refused: map[int64]string{}},
+		job: job, pipe: pipe, status: status{Refused: map[int64]string{}},
 		processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
 	}, nil
 }
@@ -99,14 +93,14 @@ func (s *receiver) change(c tree.Change) {
 	switch p := s.processes[c.PID]; {
 	case c.Kind == tree.Forked:
 		s.settleProcess(p, math.MaxInt64) // Its pid has been reused.
-		s.processes[c.PID] = &process{pid: c.PID, emit: s.emit}
+		s.processes[c.PID] = &process{pid: c.PID, emit: s.job.Events.Add}
 		s.inherit(s.processes[c.PID], c.Parent, c.Time)
 	case p == nil:
 	case c.Kind == tree.Executed:
-		delete(s.hooks, c.PID)
+		delete(s.job.Hooks, c.PID)
 		p.changes = append(p.changes, event.Event{Kind: event.Exec, PID: c.PID, Time: c.Time})
 	case c.Kind == tree.Exited:
-		delete(s.hooks, c.PID)
+		delete(s.job.Hooks, c.PID)
 		p.changes = append(p.changes, event.Event{Kind: event.Exit, PID: c.PID, Time: c.Time})
 	}
 }
@@ -175,7 +169,7 @@ func (s *receiver) replacePipe(path string) error {
 	s.retired, s.pipe = append(s.retired, s.pipe), next
 	// The hook keeps the pipe open. Other senders open it for each mark, and so have lost some.
 	for pid, p := range s.processes {
-		if p.sender != nil && s.hooks[pid].Anchor == 0 {
+		if p.sender != nil && s.job.Hooks[pid].Anchor == 0 {
 			p.lose()
 		}
 	}
@@ -220,7 +214,7 @@ func (s *receiver) deliver(l line) {
 func (s *receiver) start(p *process, at int64) {
 	if p.sender == nil {
 		p.sender = newSender(at)
-		s.emit(event.Event{Kind: event.Start, PID: p.pid, Time: at, Rank: source.RankOf(p.pid)})
+		s.job.Events.Add(event.Event{Kind: event.Start, PID: p.pid, Time: at, Rank: source.RankOf(p.pid)})
 	}
 }
 
@@ -274,7 +268,7 @@ func (s *receiver) note(l line) {
 			status.Refused[l.number] = l.Name
 		}
 	case "context":
-		s.tell(l)
+		s.job.NoteContext(word(l.Name))
 	case "called":
 		status.Called = addOnce(status.Called, l.number)
 	case "worker":
@@ -282,15 +276,9 @@ func (s *receiver) note(l line) {
 	}
 }
 
-func (s *receiver) tell(l line) {
-	if len(s.told) < maxStrangers {
-		s.told = append(s.told, l)
-	}
-}
-
 func (s *receiver) noteCapture(l line, pid int32) {
-	if len(s.captures) < maxStrangers {
-		s.captures = append(s.captures, source.CaptureNotice{
+	if len(s.job.CaptureNotices) < maxStrangers {
+		s.job.CaptureNotices = append(s.job.CaptureNotices, source.CaptureNotice{
 			PID: pid, OwnPID: l.from.pid, Time: l.Time, HasEnded: l.notice == "captured", Problem: l.Name,
 			Plan: int32(l.capture[0]), Steps: l.capture[1], Began: l.capture[2], FirstMark: l.capture[3], PauseNS: l.capture[4],
 		})
@@ -323,7 +311,7 @@ func (s *receiver) settleProcess(p *process, before int64) {
 			e.Time = max(e.Time, p.last) // A sender's clock may be a little ahead.
 		}
 		if p.sender != nil || p.isHooked {
-			s.emit(e)
+			s.job.Events.Add(e)
 		}
 	}
 }

@@ -26,7 +26,6 @@ const absent = 1 << 23
 
 type rig struct {
 	*receiver
-	queue  event.Queue
 	now    int64
 	events []event.Event
 }
@@ -36,7 +35,7 @@ func newRig(t rapid.TB, dir string) *rig {
 	dir, err := os.MkdirTemp(dir, "")
 	path := filepath.Join(dir, "marks")
 	if err = errors.Join(err, syscall.Mkfifo(path, 0o600)); err == nil {
-		r.receiver, err = newReceiver(path, r.queue.Add, map[int32]source.Hook{})
+		r.receiver, err = newReceiver(path, source.NewJob(source.Options{}))
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -53,7 +52,7 @@ func (r *rig) send(text string) {
 
 func (r *rig) Close() {
 	r.close()
-	r.queue.Drain(func(e event.Event) { r.events = append(r.events, e) })
+	r.job.Events.Drain(func(e event.Event) { r.events = append(r.events, e) })
 }
 
 func (r *rig) want(t *testing.T, want ...event.Event) {
@@ -72,7 +71,7 @@ func TestMarksInterleaveWithAnotherSourceInTimeOrder(t *testing.T) {
 	r.change(tree.Change{Kind: tree.Exited, PID: absent, Time: 90})
 	r.send("10 P begin data\n40 P.7 value a b 1e3\n30 P.P  end\tda")
 	r.send("ta\r\n50 P begin checkpoint\n55 P begin checkpoint\n60 P end checkpoint\n70 P end checkpoint\n75 P end comm\n80 P open forward\n")
-	r.queue.Add(event.Event{Kind: event.Called, PID: absent, Time: 35})
+	r.job.Events.Add(event.Event{Kind: event.Called, PID: absent, Time: 35})
 	r.want(t,
 		event.Event{Time: 10, Kind: event.Start}, event.Event{Time: 10, Kind: event.Begin, Declared: true}, event.Event{Time: 30, Kind: event.End, Declared: true},
 		event.Event{Time: 35, Kind: event.Called}, event.Event{Time: 40, Kind: event.Reported, Thread: 7, Name: "a b", Value: 1000},

@@ -140,10 +140,10 @@ func TestTheProbesMarksCountOnlyWhereTheHookIsNot(t *testing.T) {
 	r.change(tree.Change{Kind: tree.Forked, PID: absent + 1, Parent: absent, Time: 25})
 	r.change(tree.Change{Kind: tree.Executed, PID: absent, Time: 40})
 	for _, at := range []int64{10, 30, 50} {
-		r.queue.Add(event.Event{Kind: event.Begin, PID: absent, Time: at, Fallback: true})
-		r.queue.Add(event.Event{Kind: event.Begin, PID: absent + 1, Time: at + 1, Fallback: true})
+		r.job.Events.Add(event.Event{Kind: event.Begin, PID: absent, Time: at, Fallback: true})
+		r.job.Events.Add(event.Event{Kind: event.Begin, PID: absent + 1, Time: at + 1, Fallback: true})
 	}
-	if parent, child := r.hooks[absent], r.hooks[absent+1]; parent.MarksTorch || !child.MarksTorch || child.Anchor != 4096 {
+	if parent, child := r.job.Hooks[absent], r.job.Hooks[absent+1]; parent.MarksTorch || !child.MarksTorch || child.Anchor != 4096 {
 		t.Errorf("the parent has %+v, and its child %+v", parent, child)
 	}
 	r.Close()

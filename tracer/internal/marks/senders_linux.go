@@ -6,10 +6,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/time/rate"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 )
 
 // These are for each process, and far above what a training loop needs.
@@ -65,12 +65,7 @@ func newSender(now int64) *sender {
 
 // identify finds what a process in a container calls itself.
 func (p *process) identify() {
-	p.self.pid = p.pid
-	if process, err := procfs.NewProc(int(p.pid)); err == nil {
-		if status, err := process.NewStatus(); err == nil && len(status.NSpids) > 0 {
-			p.self.pid = int32(status.NSpids[len(status.NSpids)-1])
-		}
-	}
+	p.self.pid = tree.OwnID(p.pid)
 	var namespace syscall.Stat_t
 	if syscall.Stat(fmt.Sprintf("/proc/%d/ns/pid", p.pid), &namespace) == nil {
 		p.self.namespace = namespace.Ino

@@ -27,7 +27,7 @@ type marks struct {
 func NewSource(job *source.Job) (source.Source, error) {
 	s := &marks{job: job, failure: job.NoScratch, pipe: job.PipesMade}
 	if job.Scratch != "" {
-		s.receiver, s.failure = newReceiver(job.PipePath(), job.Events.Add, job.Hooks)
+		s.receiver, s.failure = newReceiver(job.PipePath(), job)
 	}
 	return s, nil
 }
@@ -46,17 +46,7 @@ func (s *marks) Emit(now int64) {
 	if s.pipe != job.PipesMade && r.replacePipe(job.PipePath()) == nil {
 		s.pipe = job.PipesMade
 	}
-	r.budget = job.BudgetOfProcess()
 	r.read(bpf.Now)
-	job.CaptureNotices, r.captures = append(job.CaptureNotices, r.captures...), nil
-	for _, l := range r.told {
-		if l.notice == "rank" {
-			job.LearnPlace(l.PID, l.Time, *l.Rank, new(int32(l.number)))
-		} else {
-			job.NoteContext(word(l.Name))
-		}
-	}
-	r.told = nil
 	job.HookAnswered, job.SentMarks = r.status.Hooked, r.status.Taken > 0
 	// The probes' events need not wait for a job that has never sent a mark.
 	if job.Probes != "ebpf" || len(job.Marked) > 0 || job.SentMarks {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/source"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -103,5 +103,5 @@ func (s *Source) trained(g *program) {
 }
 
 func isCompileWorker(pid int32) bool {
-	return slices.ContainsFunc(source.CommandOf(pid), func(word string) bool { return strings.Contains(word, compileWorker) })
+	return slices.ContainsFunc(tree.Command(pid), func(word string) bool { return strings.Contains(word, compileWorker) })
 }

@@ -68,7 +68,8 @@ func ParseCapture(text string) (CaptureSetting, error) {
 	end, badEnd := strconv.ParseUint(strings.TrimSpace(to), 10, 60)
 	switch {
 	case badFirst != nil || badEnd != nil || end <= first:
-		return CaptureSetting{}, fmt.Errorf("cannot use --capture %.40q; give auto, off, or A:B for steps A to B-1, as in 20:23", text)
+		return CaptureSetting{}, fmt.Errorf(
+			"cannot use --capture %.40q; give auto, off, or A:B for steps A to B-1, as in 20:23", text)
 	case end-first > MaxSteps:
 		return CaptureSetting{}, fmt.Errorf("cannot capture %d steps; give at most %d, as in --capture %d:%d",
 			end-first, MaxSteps, first, first+DefaultSteps)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/redact"
 )
 
@@ -25,7 +26,7 @@ func (j *Job) NoteContext(key, value string) {
 }
 
 func (j *Job) noteVariables(pid int32) {
-	for _, variable := range environOf(pid) {
+	for _, variable := range tree.Environ(pid) {
 		if name, value, _ := strings.Cut(variable, "="); slices.Contains(performanceVariables, name) {
 			j.NoteContext("env."+name, value)
 		}

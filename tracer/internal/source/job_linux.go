@@ -44,7 +44,7 @@ type Job struct {
 	Events event.Queue
 	// Builder's marks are ahead of its rows, which may be waiting for their GPU's figures.
 	Builder *steps.Builder
-	// Helper runs what a process with capabilities must not: parsing files that the job can write, and using the network.
+	// Helper runs what a process with capabilities must not: parsing the job's files, and using the network.
 	Helper wire.Client
 	// Wake has the recorder call each source's Poll. Any goroutine may send to it, without waiting.
 	Wake chan struct{}

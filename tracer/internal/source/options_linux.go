@@ -23,7 +23,8 @@ type Options struct {
 	// yet. Except is the name of one to leave out. Recording then lasts until Stop.
 	Await  []string
 	Except string
-	// AwaitAmong has patterns for the cgroups of any job's containers. One is this job's if its processes have AwaitVariable, as NAME=VALUE.
+	// AwaitAmong has patterns for the cgroups of any job's containers.
+	// One is this job's if its processes have AwaitVariable, as NAME=VALUE.
 	AwaitAmong    []string
 	AwaitVariable string
 	// HookDir, with Await, is where to put the Python hook, for a scheduler to give to the job if it will.

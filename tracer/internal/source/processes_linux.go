@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -17,9 +16,7 @@ import (
 )
 
 const (
-	maxPlaces       = 1 << 14
-	maxEnvironBytes = 2 << 20
-	maxCommandBytes = 64 << 10
+	maxPlaces = 1 << 14
 	// execTicks is about ten seconds.
 	execTicks = 40
 )
@@ -62,7 +59,7 @@ func (j *Job) noteMapping(c tree.Change, visit func(tree.Change)) {
 	}
 	// A process that has mapped a library is past its exec.
 	if _, unread := j.unread[c.PID]; unread && (c.IsTorch() || c.IsCUDA()) {
-		j.identify(c.PID, environOf(c.PID), visit)
+		j.identify(c.PID, tree.Environ(c.PID), visit)
 	}
 }
 
@@ -70,7 +67,7 @@ func (j *Job) noteMapping(c tree.Change, visit func(tree.Change)) {
 // reads as empty until its exec is complete, which on a slow file system can take seconds.
 func (j *Job) ReadEnvironments(visit func(tree.Change)) {
 	for pid, tries := range j.unread {
-		if environ := environOf(pid); len(environ) > 0 || tries == execTicks {
+		if environ := tree.Environ(pid); len(environ) > 0 || tries == execTicks {
 			j.identify(pid, environ, visit)
 		} else {
 			j.unread[pid]++
@@ -101,7 +98,7 @@ func (j *Job) eldestAbove(pid int32) int32 {
 	for {
 		parent, _ := tree.ParentOf(pid)
 		// In a job of root's, Slurm's own process can be among the members.
-		if !j.Members[parent] || strings.Contains(strings.Join(CommandOf(parent), " "), "slurmstepd") {
+		if !j.Members[parent] || strings.Contains(strings.Join(tree.Command(parent), " "), "slurmstepd") {
 			return pid
 		}
 		pid = parent
@@ -113,10 +110,10 @@ func (j *Job) adopt(pid int32) {
 	if !j.Awaited {
 		return
 	}
-	if command := CommandOf(pid); len(command) > 0 {
+	if command := tree.Command(pid); len(command) > 0 {
 		j.Command = command
 	}
-	if own := job.Identify(environOf(pid)); own != nil && j.Job != nil {
+	if own := job.Identify(tree.Environ(pid)); own != nil && j.Job != nil {
 		known := *j.Job
 		known.Name = cmp.Or(known.Name, own.Name)
 		known.ArrayID = cmp.Or(known.ArrayID, own.ArrayID)
@@ -131,7 +128,7 @@ func (j *Job) MayProbe(pid int32) bool {
 		pipe, isSet := strings.CutPrefix(variable, marksVariable+"=")
 		return isSet && filepath.Dir(pipe) != j.Scratch && isAnothersPipe(pid, pipe)
 	}
-	if j.Awaited && slices.ContainsFunc(environOf(pid), isPipe) {
+	if j.Awaited && slices.ContainsFunc(tree.Environ(pid), isPipe) {
 		j.RanGpuprof = true
 		return false
 	}
@@ -144,22 +141,5 @@ func isAnothersPipe(pid int32, path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-func environOf(pid int32) []string { return wordsOf(pid, "environ", maxEnvironBytes) }
-
-// CommandOf gives a process's command line.
-func CommandOf(pid int32) []string { return wordsOf(pid, "cmdline", maxCommandBytes) }
-
-func wordsOf(pid int32, name string, limit int64) []string {
-	file, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, name))
-	if err != nil {
-		return []string{}
-	}
-	defer func() { _ = file.Close() }()
-	if text, _ := io.ReadAll(io.LimitReader(file, limit)); len(text) > 0 {
-		return strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
-	}
-	return []string{}
-}
-
 // RankOf gives the rank in a process's environment, or nil.
-func RankOf(pid int32) *int32 { return job.PlaceOf(environOf(pid)).Rank }
+func RankOf(pid int32) *int32 { return job.PlaceOf(tree.Environ(pid)).Rank }

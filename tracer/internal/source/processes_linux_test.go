@@ -24,7 +24,7 @@ func TestAnAwaitedJobIsNamedForItsScriptWhicheverProcessIsReadFirst(t *testing.T
 
 	j := NewJob(Options{})
 	j.Awaited, j.Members = true, map[int32]bool{int32(script.Process.Pid): true, child: true}
-	j.identify(child, environOf(child), func(tree.Change) {})
+	j.identify(child, tree.Environ(child), func(tree.Change) {})
 	if !slices.Equal(j.Command, script.Args) {
 		t.Errorf("the job's command is %q, want %q", j.Command, script.Args)
 	}

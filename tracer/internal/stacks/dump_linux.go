@@ -74,7 +74,8 @@ func DumpTree(host string, pid int32, start wire.Starter) ([]trace.StackGroup, e
 	order := sampler.Order{Dump: true}
 	for _, p := range f.pythons() {
 		p.rank = source.RankOf(p.pid)
-		order.Processes = append(order.Processes, sampler.Process{Target: sampler.Target{ID: p.id}, PID: p.pid, Images: p.images})
+		target := sampler.Target{ID: p.id}
+		order.Processes = append(order.Processes, sampler.Process{Target: target, PID: p.pid, Images: p.images})
 	}
 	if order.Processes == nil {
 		return nil, fmt.Errorf("neither process %d nor any below it runs Python; give the pid of the job or of its launcher", pid)

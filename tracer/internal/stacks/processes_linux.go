@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 )
@@ -111,19 +109,11 @@ func (f *family) pythons() []*process {
 	for _, p := range running {
 		// Polling names a parent only if the child still has its program.
 		if p.parent == 0 {
-			p.parent = parentOf(p.pid)
+			parent, _ := tree.ParentOf(p.pid)
+			p.parent = cmp.Or(parent, -1)
 		}
 	}
 	return running
-}
-
-func parentOf(pid int32) int32 {
-	if found, err := procfs.NewProc(int(pid)); err == nil {
-		if stat, err := found.Stat(); err == nil && stat.PPID > 0 {
-			return int32(stat.PPID)
-		}
-	}
-	return -1
 }
 
 // trainerAbove gives the nearest ancestor that has made a step, or nil.

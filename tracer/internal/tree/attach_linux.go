@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -49,12 +48,8 @@ func Attach(pid int32, cgroup string) (f *Follower, first int32, err error) {
 // Await follows the processes in and below whichever cgroups match one of the patterns and not except, now or later.
 func Await(patterns []string, except string) *Follower {
 	f := &Follower{members: map[int32]*threads{}, pollEvery: attachedPollEvery, joining: true, headStart: awaitedHeadStart}
-	f.cgroups = func() (dirs []string) {
-		for _, pattern := range patterns {
-			matches, _ := filepath.Glob(pattern)
-			dirs = append(dirs, matches...)
-		}
-		return slices.DeleteFunc(dirs, func(dir string) bool {
+	f.cgroups = func() []string {
+		return slices.DeleteFunc(glob(patterns), func(dir string) bool {
 			return except != "" && strings.TrimSuffix(filepath.Base(dir), ".scope") == except
 		})
 	}
@@ -65,8 +60,8 @@ func (f *Follower) isStarting(pid int32) bool {
 	if f.headStart == 0 {
 		return false
 	}
-	stat, err := statOf(pid)
-	if err != nil {
+	stat := statOf(pid)
+	if stat.State == "" {
 		return false
 	}
 	started, err := stat.StartTime()
@@ -80,14 +75,11 @@ func (f *Follower) AlsoAwait(patterns []string, variable string) {
 	awaited, isOurs, misses := f.cgroups, map[string]bool{}, map[string]int{}
 	f.cgroups = func() []string {
 		dirs, stillMissed := awaited(), map[string]int{}
-		for _, pattern := range patterns {
-			matches, _ := filepath.Glob(pattern)
-			for _, dir := range matches {
-				if isOurs[dir] || misses[dir] < tries && anyHas(inCgroup(dir), variable) {
-					dirs, isOurs[dir] = append(dirs, dir), true
-				} else {
-					stillMissed[dir] = misses[dir] + 1
-				}
+		for _, dir := range glob(patterns) {
+			if isOurs[dir] || misses[dir] < tries && anyHas(inCgroup(dir), variable) {
+				dirs, isOurs[dir] = append(dirs, dir), true
+			} else {
+				stillMissed[dir] = misses[dir] + 1
 			}
 		}
 		misses = stillMissed
@@ -95,15 +87,18 @@ func (f *Follower) AlsoAwait(patterns []string, variable string) {
 	}
 }
 
+func glob(patterns []string) (paths []string) {
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(pattern)
+		paths = append(paths, matches...)
+	}
+	return paths
+}
+
 func anyHas(pids []int32, variable string) bool {
 	const enough = 8
 	return slices.ContainsFunc(pids[:min(len(pids), enough)], func(pid int32) bool {
-		process, err := procfs.NewProc(int(pid))
-		if err != nil {
-			return false
-		}
-		environ, _ := process.Environ()
-		return slices.Contains(environ, variable)
+		return slices.Contains(Environ(pid), variable)
 	})
 }
 
@@ -132,13 +127,6 @@ func CheckTarget(pid int32) error {
 		return fmt.Errorf("process %d is not this user's own; attach as its user, or as root", pid)
 	}
 	return nil
-}
-
-func statusOf(pid int32) (status procfs.ProcStatus) {
-	if process, err := procfs.NewProc(int(pid)); err == nil {
-		status, _ = process.NewStatus()
-	}
-	return status
 }
 
 // IsUsers holds a recorder with capabilities to the processes whose /proc files its user may read anyway.

@@ -19,7 +19,7 @@ func (m Mapping) Open(pid int32) (*os.File, error) {
 	if err != nil {
 		file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	}
-	if errors.Is(err, fs.ErrPermission) && hasOwnUsers(pid) {
+	if errors.Is(err, fs.ErrPermission) && HasOwnNamespace(pid, "user") {
 		if inside, refusal := openInside(pid, path); refusal == nil {
 			return inside, nil
 		}
@@ -31,12 +31,6 @@ func (m Mapping) Open(pid int32) (*os.File, error) {
 		return nil, errors.Join(errors.New("it is not a regular file"), file.Close())
 	}
 	return file, nil
-}
-
-func hasOwnUsers(pid int32) bool {
-	ours, _ := os.Readlink("/proc/self/ns/user")
-	theirs, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/user", pid))
-	return err == nil && ours != theirs
 }
 
 // FileID tells a file from another, and from itself rewritten.

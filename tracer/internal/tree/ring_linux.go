@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/bpf"
 )
 
 const (
@@ -68,23 +70,7 @@ func openRing(pid, cpu int, wake chan<- struct{}) (*ring, error) {
 		_ = unix.Close(fd)
 		return nil, err
 	}
-	_ = unix.SetNonblock(fd, true) // So that Go's poller takes it.
-	r := &ring{file: os.NewFile(uintptr(fd), "perf"), memory: memory}
-	raw, err := r.file.SyscallConn()
-	if err != nil {
-		r.close()
-		return nil, err
-	}
-	go func() {
-		_ = raw.Read(func(uintptr) bool {
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
-			return false
-		})
-	}()
-	return r, nil
+	return &ring{file: bpf.WakeWhenReadable(fd, wake), memory: memory}, nil
 }
 
 func (r *ring) read(visit func(Change)) (lost int64) {

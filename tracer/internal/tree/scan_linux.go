@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -99,20 +98,6 @@ func inCgroup(dir string) (pids []int32) {
 	return pids
 }
 
-func statOf(pid int32) (procfs.ProcStat, error) {
-	process, err := procfs.NewProc(int(pid))
-	if err != nil {
-		return procfs.ProcStat{}, err
-	}
-	return process.Stat()
-}
-
-// ParentOf also says whether the process itself is still running.
-func ParentOf(pid int32) (parent int32, running bool) {
-	stat, err := statOf(pid)
-	return int32(stat.PPID), err == nil && (stat.State != "Z" || stat.NumThreads > 1)
-}
-
 // look tells what is new of a running process. The change has a Parent only if the process itself is.
 func (f *Follower) look(c Change, visit func(Change)) {
 	c.Before = f.joining && !f.isStarting(c.PID)
@@ -166,10 +151,4 @@ func (f *Follower) readImage(pid int32) (now image, mappings []Mapping) {
 		}
 	}
 	return now, mappings
-}
-
-// Alive is false for a process that has exited, even if nobody has waited for it.
-func Alive(pid int32) bool {
-	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-	return !errors.Is(err, os.ErrNotExist)
 }

@@ -15,11 +15,13 @@ import (
 )
 
 var (
-	errNotYet = driver.NewReason("the exporter gave no reading from wholly within the job, as it refreshes every 30 s by default",
+	errNotYet = driver.NewReason(
+		"the exporter gave no reading from wholly within the job, as it refreshes every 30 s by default",
 		"run for over a minute, or start it with --collect-interval 1000")
 	errFrozen    = driver.NewReason("the exporter's values have stopped changing", "restart it")
-	errOtherNode = driver.NewReason("the exporter does not list the card", "name the exporter of the node that the job runs on")
-	errNoValue   = driver.NewReason("the exporter had no value, or one outside 0 to 1", "check its log")
+	errOtherNode = driver.NewReason("the exporter does not list the card",
+		"name the exporter of the node that the job runs on")
+	errNoValue = driver.NewReason("the exporter had no value, or one outside 0 to 1", "check its log")
 )
 
 // Card is how the exporter names a card. A MIG instance has its parent's UUID.
@@ -146,7 +148,8 @@ func (s *state) update(values ratios, began, ended time.Duration) {
 	for f, field := range values {
 		switch {
 		case !field.Present:
-			s.lacks[f] = driver.NewReason("the exporter does not collect this", "add "+missingFields(values)+" to its counters file")
+			s.lacks[f] = driver.NewReason("the exporter does not collect this",
+				"add "+missingFields(values)+" to its counters file")
 		case !isRatio(field.Value):
 			s.lacks[f] = errNoValue
 		default:

@@ -2,12 +2,14 @@
 
 package driver
 
+//go:generate ./names.sh
+
+// #cgo LDFLAGS: -ldl
+import "C" // For forward_linux.c.
+
 import (
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-
-	// Turns a call to a function that the driver lacks into an error. Without it, that kills the process.
-	_ "github.com/gpuprof/gpuprof/tracer/internal/gpu/driver/forward"
 )
 
 // openLibrary starts NVML for the life of the process.

@@ -7,8 +7,7 @@ package driver
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -84,8 +83,4 @@ type Gap struct {
 type Figure struct{ Name, Column string }
 
 // Now is the clock of Sample.Monotonic.
-func Now() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // cannot fail for this clock
-	return time.Duration(now.Nano())
-}
+func Now() time.Duration { return time.Duration(bpf.Now()) }

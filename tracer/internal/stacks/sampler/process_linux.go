@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/cpython"
@@ -48,7 +47,7 @@ func (all binaries) open(t opened, memory *os.File, images []*os.File) (*process
 		if binary, err = all.read(images[i]); err != nil {
 			continue
 		}
-		p := &process{pid: t.PID, ownPID: ownID(t.PID, t.PID), memory: memory}
+		p := &process{pid: t.PID, ownPID: tree.OwnID(t.PID), memory: memory}
 		if p.python, err = cpython.Open(rawFile(memory.Fd()), binary, t.Images[i].Start, t.Images[i].Offset); err == nil {
 			return p, nil
 		}
@@ -85,18 +84,6 @@ func (p *process) forgetThread() {
 	p.thread, p.stat = nil, nil
 }
 
-// ownID is what a thread is called in its own pid namespace.
-func ownID(pid, thread int32) int32 {
-	if tasks, err := procfs.NewFS(fmt.Sprintf("/proc/%d/task", pid)); err == nil {
-		if task, err := tasks.Proc(int(thread)); err == nil {
-			if status, err := task.NewStatus(); err == nil && len(status.NSpids) > 0 {
-				return int32(status.NSpids[len(status.NSpids)-1])
-			}
-		}
-	}
-	return thread
-}
-
 // outerIDs maps what the process calls each of its threads to what this one does.
 func (p *process) outerIDs() map[int32]int32 {
 	ids := map[int32]int32{}
@@ -106,7 +93,7 @@ func (p *process) outerIDs() map[int32]int32 {
 		if p.ownPID == p.pid {
 			ids[int32(id)] = int32(id)
 		} else {
-			ids[ownID(p.pid, int32(id))] = int32(id)
+			ids[tree.OwnID(int32(id))] = int32(id)
 		}
 	}
 	return ids

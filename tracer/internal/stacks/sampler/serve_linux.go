@@ -190,7 +190,8 @@ func (s *server) sample(target Target, ns float64) {
 		s.reply.Stacks = append(s.reply.Stacks, added)
 	}
 	reading := Reading{
-		ID: target.ID, Time: now, NS: int64(ns), Thread: target.Thread, State: state, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
+		ID: target.ID, Time: now, NS: int64(ns), Thread: target.Thread,
+		State: state, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
 	}
 	s.reply.Samples = append(s.reply.Samples, sample{Reading: reading, Stack: number})
 }

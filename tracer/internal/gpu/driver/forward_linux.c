@@ -1,3 +1,6 @@
+// This file defines every NVML function that go-nvml calls, as a forward to the library once that is loaded.
+// go-nvml leaves them undefined, which ends the whole program at start under LD_BIND_NOW or -z now, and
+// otherwise at a call to a function that the driver lacks.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
