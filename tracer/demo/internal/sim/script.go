@@ -59,6 +59,7 @@ func (j *Job) startUp() {
 		r.copyToCard(modelBytes)
 		r.collective("ncclBroadcast", modelBytes)
 	}
+	j.loader.trainersCPU = 0 // Start-up took no CPU from the workers, which begin only now.
 	for range prefetch {
 		j.orderBatch()
 	}
