@@ -9,10 +9,8 @@ import (
 	"io"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
-	"github.com/gpuprof/gpuprof/report/internal/feed"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
-	"github.com/gpuprof/gpuprof/report/internal/metrics"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -23,7 +21,7 @@ import (
 // It is not safe for concurrent use.
 type Summary struct {
 	inner summary.Summary
-	feed  feed.Writer
+	feed  summary.FeedWriter
 	cards follow.Cards
 }
 
@@ -102,7 +100,7 @@ func (s *Summary) Status(isPart bool) (asJSON, asText, asMetrics []byte) {
 	r := s.inner.FiguresOfNode(isPart)
 	var data, text, series bytes.Buffer
 	_, _ = document.WriteJSON(&data, r), sections.Of(r, sections.Screen).Write(&text, "text", nil)
-	if metrics.Write(&series, s.cards.View(r)) != nil {
+	if follow.WriteMetrics(&series, s.cards.View(r)) != nil {
 		series.Reset()
 	}
 	return data.Bytes(), text.Bytes(), series.Bytes()

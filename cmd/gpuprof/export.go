@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/charmbracelet/x/term"
-	"github.com/gpuprof/gpuprof/report/pprof"
-	"github.com/gpuprof/gpuprof/report/tensorboard"
-	"github.com/gpuprof/gpuprof/report/timeline"
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/report/export"
+	"github.com/gpuprof/gpuprof/report/timeline"
 )
 
 func exportCommand() *cli.Command {
@@ -28,14 +28,14 @@ func exportCommand() *cli.Command {
 		},
 		Action: func(c *cli.Context) error {
 			if !c.IsSet("output") {
-				return export(c, c.App.Writer)
+				return writeExport(c, c.App.Writer)
 			}
 			out := &lateFile{path: c.String("output")}
 			// TensorBoard reads directories, and in them only files of such a name.
 			if strings.EqualFold(c.String("format"), "tensorboard") && !strings.Contains(filepath.Base(out.path), "tfevents") {
-				out.dir, out.path = out.path, filepath.Join(out.path, tensorboard.FileName)
+				out.dir, out.path = out.path, filepath.Join(out.path, export.TensorBoardFile)
 			}
-			if err := export(c, out); err != nil {
+			if err := writeExport(c, out); err != nil {
 				return err
 			}
 			return out.Close()
@@ -45,7 +45,7 @@ func exportCommand() *cli.Command {
 
 var exportFormats = []string{"perfetto", "pprof", "tensorboard"}
 
-func export(c *cli.Context, out io.Writer) error {
+func writeExport(c *cli.Context, out io.Writer) error {
 	format, err := formatOf(c, exportFormats...)
 	file, isFile := out.(*os.File)
 	switch {
@@ -56,11 +56,11 @@ func export(c *cli.Context, out io.Writer) error {
 	case isFile && term.IsTerminal(file.Fd()):
 		return errors.New("that format is not text; name a place for it with -o")
 	case format == "tensorboard":
-		return tensorboard.Write(out, tensorboard.Options{Dirs: c.Args().Slice(), Steps: c.String("steps"), Warn: warn})
+		return export.TensorBoard(out, export.Options{Dirs: c.Args().Slice(), Steps: c.String("steps"), Warn: warn})
 	case c.String("steps") != "":
 		return errors.New("stacks are counted over stretches of steps, so --steps cannot choose them; leave it out")
 	}
-	return pprof.Write(out, pprof.Options{Dirs: c.Args().Slice(), Warn: warn})
+	return export.Pprof(out, export.Options{Dirs: c.Args().Slice(), Warn: warn})
 }
 
 // lateFile is created by its first write, so that a refusal leaves an older one as it was.

@@ -10,7 +10,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -107,7 +106,7 @@ func readRules(opts Options) (r rules, tolerance float64, err error) {
 	for _, text := range opts.Min {
 		err = cmp.Or(err, r.add("--min", "min", text))
 	}
-	pct, badTolerance := catalog.Percent.Parse(cmp.Or(opts.Tolerance, r.tolerance, "5%"), false)
+	pct, badTolerance := compare.Percent.Parse(cmp.Or(opts.Tolerance, r.tolerance, "5%"), false)
 	switch {
 	case err != nil:
 	case badTolerance != nil:
@@ -121,7 +120,7 @@ func readRules(opts Options) (r rules, tolerance float64, err error) {
 }
 
 func (o *outcome) holdLimits(run compare.Run, limits []limit, oneOfSeveral bool) error {
-	all := catalog.Of(run.Report)
+	all := compare.FiguresOf(run.Report)
 	for _, l := range limits {
 		held, err := l.hold(run.Report, all)
 		if err != nil {
@@ -143,5 +142,5 @@ func List(w io.Writer, opts Options) error {
 	} else if len(runs) != 1 {
 		return errors.New("--list takes one run; use `gpuprof check --list DIR`")
 	}
-	return writeList(w, catalog.Of(runs[0].Report), opts.Format)
+	return writeList(w, compare.FiguresOf(runs[0].Report), opts.Format)
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
@@ -23,7 +22,7 @@ func wantWritable(t *testing.T, o outcome) {
 
 func FuzzLimits(f *testing.F) {
 	run := runOf(slices.Repeat([]int64{200e6}, 30))
-	all := catalog.Of(run.Report)
+	all := compare.FiguresOf(run.Report)
 	tracertest.Fuzz(f, 300, func(t *testing.T, text string) {
 		var r rules
 		_ = r.read("file", text)

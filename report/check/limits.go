@@ -13,7 +13,7 @@ import (
 	encodings "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -124,7 +124,7 @@ func (r *rules) read(path, text string) error {
 }
 
 // hold checks a limit on a run: on each of its cards or nodes, if the figure is theirs.
-func (l limit) hold(r *model.Report, all catalog.Catalog) (result, error) {
+func (l limit) hold(r *model.Report, all compare.Figures) (result, error) {
 	figure := all.Find(l.figure)
 	if figure == nil {
 		return result{}, fmt.Errorf("%s: there is no figure %q; did you mean %s? `gpuprof check --list DIR` shows them all",
@@ -135,7 +135,7 @@ func (l limit) hold(r *model.Report, all catalog.Catalog) (result, error) {
 		return result{}, fmt.Errorf("%s: for %s, %w", l.origin, figure.Name, err)
 	}
 	held := result{Name: fmt.Sprintf("%s %s %s", figure.Name, l.bound, figure.Unit.Format(bound)), Figure: figure.Name, Limit: &bound}
-	var worst, missing *catalog.Value
+	var worst, missing *compare.Value
 	for i, value := range figure.Values {
 		if value.Number == nil {
 			missing = &figure.Values[i]
@@ -171,7 +171,7 @@ func (l limit) allows(value, bound float64) bool {
 	return map[string]bool{"<": value < bound, "<=": value <= bound, ">": value > bound, ">=": value >= bound}[l.bound]
 }
 
-func forWhom(value *catalog.Value, among int) string {
+func forWhom(value *compare.Value, among int) string {
 	if value == nil || among < 2 {
 		return ""
 	}
@@ -183,7 +183,7 @@ func isDevicePhase(name string) bool {
 	return isOnDevice && slices.Contains(model.PhaseNames, phase)
 }
 
-func whyUnmeasured(r *model.Report, all catalog.Catalog, figure *catalog.Figure, missing *catalog.Value) string {
+func whyUnmeasured(r *model.Report, all compare.Figures, figure *compare.Figure, missing *compare.Value) string {
 	why := "It was not measured" + forWhom(missing, len(figure.Values))
 	switch group, _, _ := strings.Cut(figure.Name, "."); {
 	case figure.Name == "tokens_per_s" && r.Throughput.TokensPerStep == nil:

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 )
 
@@ -77,7 +77,7 @@ func (o *outcome) writeJUnit(w io.Writer) error {
 	return err
 }
 
-func writeList(w io.Writer, all catalog.Catalog, format string) error {
+func writeList(w io.Writer, all compare.Figures, format string) error {
 	d, values := new(document.Section), map[string][]float64{}
 	table := d.Table("lr", "figure", "in this run")
 	table.MaxCell = 76

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -77,7 +77,7 @@ func functionRows(base, run *model.Report) []functionRow {
 			name, role = name+", in workers", trace.WorkerThread
 		}
 		if t.samples >= leastFunctionSamples && math.Abs(t.ns[1]-t.ns[0]) >= leastFunctionChange*stepNS {
-			rows = append(rows, functionRow{newRow(name, catalog.Nanoseconds, &t.ns[0], &t.ns[1])[0], t.where, role})
+			rows = append(rows, functionRow{newRow(name, compare.Nanoseconds, &t.ns[0], &t.ns[1])[0], t.where, role})
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b functionRow) int { return cmp.Compare(math.Abs(b.grew()), math.Abs(a.grew())) })

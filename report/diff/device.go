@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -33,7 +33,7 @@ func kernelRows(base, run *model.Device) []row {
 	before, after := inStep(base), inStep(run)
 	for i, k := range slices.Concat(base.Kernels, run.Kernels) {
 		if i < len(base.Kernels) || before[k.Name] == nil {
-			rows = append(rows, newRow(k.Name, catalog.Nanoseconds, before[k.Name], after[k.Name])...)
+			rows = append(rows, newRow(k.Name, compare.Nanoseconds, before[k.Name], after[k.Name])...)
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(math.Abs(b.grew()), math.Abs(a.grew())) })

@@ -12,7 +12,6 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -86,14 +85,14 @@ type explanation struct {
 type row struct {
 	// Name and Unit are the figure and its unit, such as "ns" or "pct".
 	Name string       `json:"name"`
-	Unit catalog.Unit `json:"unit"`
+	Unit compare.Unit `json:"unit"`
 	// These are the two values and the change.
 	Base      *float64 `json:"base"`
 	Run       *float64 `json:"run"`
 	ChangePct *float64 `json:"change_pct"`
 }
 
-func newRow(name string, unit catalog.Unit, base, run *float64) []row {
+func newRow(name string, unit compare.Unit, base, run *float64) []row {
 	r := row{Name: name, Unit: unit, Base: base, Run: run}
 	if base == nil && run == nil {
 		return nil
@@ -118,11 +117,11 @@ func Write(w io.Writer, opts Options) error {
 	}
 	timed := compare.OnOneClock(runs)
 	base, run := timed.Runs[0].Report, timed.Runs[1].Report
-	before, after := catalog.Of(base), catalog.Of(run)
+	before, after := compare.FiguresOf(base), compare.FiguresOf(run)
 	c := comparison{
 		Base: opts.Base, Run: opts.Run, Simulated: base.Simulated || run.Simulated, Complete: base.Complete && run.Complete,
 		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
-		Clock:   timed.Clock, Readings: rowsOf(before, after, catalog.ReadingNames()),
+		Clock:   timed.Clock, Readings: rowsOf(before, after, compare.ReadingNames()),
 		GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
 		Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
 		Device: rowsOf(before, after, deviceFigures), Kernels: kernelRows(base.Device, run.Device), Functions: functionRows(base, run),
@@ -140,9 +139,9 @@ func Write(w io.Writer, opts Options) error {
 	return c.document().Write(w, opts.Format, c)
 }
 
-func rowsOf(before, after catalog.Catalog, names []string) []row {
-	mean := func(f *catalog.Figure) *float64 {
-		return stats.MeanOf(f.Values, func(v catalog.Value) *float64 { return v.Number })
+func rowsOf(before, after compare.Figures, names []string) []row {
+	mean := func(f *compare.Figure) *float64 {
+		return stats.MeanOf(f.Values, func(v compare.Value) *float64 { return v.Number })
 	}
 	rows := []row{}
 	for _, name := range names {
@@ -162,7 +161,7 @@ func callRows(base, run []model.Call) []row {
 			return nil
 		}
 		if call.StepNS != nil && *call.StepNS > 0 && !slices.ContainsFunc(rows, func(r row) bool { return r.Name == call.API }) {
-			rows = append(rows, newRow(call.API, catalog.Nanoseconds, inStep(base), inStep(run))...)
+			rows = append(rows, newRow(call.API, compare.Nanoseconds, inStep(base), inStep(run))...)
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(math.Abs(b.grew()), math.Abs(a.grew())) })

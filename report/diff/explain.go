@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -223,7 +222,7 @@ func (r row) cells(label string) []string {
 	if r.ChangePct != nil {
 		cells[3] = units.Change(1 + *r.ChangePct/100)
 	}
-	if r.Unit == catalog.Nanoseconds && r.Base != nil && r.Run != nil && r.grew() != 0 {
+	if r.Unit == compare.Nanoseconds && r.Base != nil && r.Run != nil && r.grew() != 0 {
 		cells[4] = signed(r.grew())
 	}
 	return cells

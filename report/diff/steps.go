@@ -4,7 +4,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/catalog"
+	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -17,13 +17,13 @@ var (
 )
 
 // addSteps never puts two clocks in one row: if only one run is on the GPU's, the other has nothing beside it.
-func (c *comparison) addSteps(base, run *model.Report, before, after catalog.Catalog) {
+func (c *comparison) addSteps(base, run *model.Report, before, after compare.Figures) {
 	c.Steps, c.HostSteps = rowsOf(before, after, countFigures), []row{}
 	c.Phases = phaseRows("", &base.Steps, &run.Steps, onHost)
 	c.DevicePhases = phaseRows(trace.DevicePrefix, &base.Steps, &run.Steps, onDevice)
 	if base.Steps.IsOnDevice() || run.Steps.IsOnDevice() {
 		c.HostSteps = rowsOf(before, after, hostStepFigures)
-		if unmeasured := catalog.Of(new(model.Report)); !base.Steps.IsOnDevice() {
+		if unmeasured := compare.FiguresOf(new(model.Report)); !base.Steps.IsOnDevice() {
 			before = unmeasured
 		} else if !run.Steps.IsOnDevice() {
 			after = unmeasured
@@ -35,7 +35,7 @@ func (c *comparison) addSteps(base, run *model.Report, before, after catalog.Cat
 func phaseRows(prefix string, base, run *model.Steps, mean func(s *model.Steps, phase string) *float64) []row {
 	rows := []row{}
 	for _, name := range model.PhaseNames {
-		rows = append(rows, newRow(prefix+name, catalog.Nanoseconds, mean(base, name), mean(run, name))...)
+		rows = append(rows, newRow(prefix+name, compare.Nanoseconds, mean(base, name), mean(run, name))...)
 	}
 	return rows
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gpuprof/gpuprof/report/internal/explore"
+	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
-	"github.com/gpuprof/gpuprof/report/internal/metrics"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
@@ -30,7 +30,7 @@ const (
 
 func routes(runs *runs) http.Handler {
 	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
-	registry.MustRegister(metrics.Collector(runs.current))
+	registry.MustRegister(follow.Collector(runs.current))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
 	// Pages are mostly the same digits and tags, and often go through ssh.

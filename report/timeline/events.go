@@ -125,7 +125,7 @@ func (l *lane) closeUp(from, to int64) (_, _ int64) {
 
 // process puts a range that overlaps another without nesting, as other threads' do, on a further lane.
 func (d *drawing) process(p *process) {
-	name := fmt.Sprintf("pid %d on %s", p.pid, p.host)
+	name := fmt.Sprintf("pid %d on %s", p.PID, p.Host)
 	if p.rank != nil {
 		name = fmt.Sprintf("rank %d (%s)", *p.rank, name)
 	}

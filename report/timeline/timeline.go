@@ -15,14 +15,15 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"k8s.io/utils/ptr"
 )
 
 const (
-	defaultSteps = 200
+	defaultSteps = ":200"
 	// maxSlices keeps the file to a few hundred megabytes, which a browser can open.
 	maxSlices     = 2_000_000
 	maxKernelName = 80
@@ -38,14 +39,9 @@ type Options struct {
 	Warn func(string)
 }
 
-type processID struct {
-	host string
-	pid  int32
-}
-
 // process is a rank, with what it did from its first chosen step to the end of its last.
 type process struct {
-	processID
+	trace.ProcessID
 	rank             *int32
 	onHost, onDevice interval
 	slices           []slice
@@ -73,7 +69,7 @@ type collector struct {
 	last int64
 	// all spans every process, on both clocks.
 	all       interval
-	processes map[processID]*process
+	processes map[trace.ProcessID]*process
 	samples   []trace.GPU
 	slices    int
 	simulated bool
@@ -84,8 +80,8 @@ type collector struct {
 
 // Write writes nothing if it fails to read the run.
 func Write(w io.Writer, opts Options) (err error) {
-	c := collector{processes: map[processID]*process{}, last: -1}
-	if c.first, c.end, err = parseSteps(opts.Steps); err != nil {
+	c := collector{processes: map[trace.ProcessID]*process{}, last: -1}
+	if c.first, c.end, err = summary.ParseSteps(cmp.Or(opts.Steps, defaultSteps)); err != nil {
 		return err
 	}
 	for _, c.kind = range []string{trace.Train, trace.Eval} {
@@ -122,13 +118,6 @@ func Write(w io.Writer, opts Options) (err error) {
 	return c.write(w)
 }
 
-func parseSteps(text string) (first, end int64, err error) {
-	if text == "" {
-		return 0, defaultSteps, nil
-	}
-	return summary.ParseSteps(text)
-}
-
 func (c *collector) choose(rows trace.Rows) {
 	for i := range rows.Steps {
 		row := &rows.Steps[i]
@@ -139,8 +128,8 @@ func (c *collector) choose(rows trace.Rows) {
 		if row.Step < c.first || row.Step >= c.end {
 			continue
 		}
-		id := processID{row.Host, row.PID}
-		p := cmp.Or(c.processes[id], &process{processID: id})
+		id := row.ID()
+		p := cmp.Or(c.processes[id], &process{ProcessID: id})
 		c.processes[id], p.rank = p, row.Rank
 		p.onHost.widen(row.Start, row.DurationNS)
 		c.all.widen(row.Start, row.DurationNS)
@@ -153,7 +142,7 @@ func (c *collector) choose(rows trace.Rows) {
 
 // chosen gives the process, if what it began then on the host is in the timeline.
 func (c *collector) chosen(who trace.Process, start time.Time) *process {
-	p := c.processes[processID{who.Host, who.PID}]
+	p := c.processes[who.ID()]
 	// Starts are cut to microseconds, so the next step's may lie just before this one's end.
 	if p == nil || start.Before(p.onHost.from) || !start.Add(time.Microsecond).Before(p.onHost.to) {
 		return nil
@@ -193,7 +182,7 @@ func (c *collector) collectSpan(row *trace.Span) {
 	if row.Kind == trace.DevicePhaseSpan {
 		// Its ends may lie just outside its step's, so its middle decides.
 		middle := row.Start.Add(time.Duration(row.DurationNS / 2))
-		if p := c.processes[processID{row.Host, row.PID}]; p != nil && p.onDevice.holds(middle) {
+		if p := c.processes[row.ID()]; p != nil && p.onDevice.holds(middle) {
 			s.track = devicePhaseTrack
 			c.keep(p, s)
 		}
@@ -241,7 +230,7 @@ func (c *collector) keep(p *process, s slice) {
 
 // collectKernel goes by the step that launched it, since the card may run it long after that has ended.
 func (c *collector) collectKernel(row *trace.Kernel) {
-	p := c.processes[processID{row.Host, row.PID}]
+	p := c.processes[row.ID()]
 	if p == nil || row.Step == nil || *row.Step < c.first || *row.Step >= c.end {
 		c.missedCapture = cmp.Or(c.missedCapture, row.Step)
 		return
@@ -283,5 +272,5 @@ func (c *collector) write(w io.Writer) error {
 func byRank(a, b *process) int {
 	const last = math.MaxInt32
 	return cmp.Or(cmp.Compare(ptr.Deref(a.rank, last), ptr.Deref(b.rank, last)), a.onHost.from.Compare(b.onHost.from),
-		cmp.Compare(a.host, b.host), cmp.Compare(a.pid, b.pid))
+		a.Compare(b.ProcessID))
 }

@@ -21,7 +21,7 @@ func (s screen) rank(at int) model.Rank {
 		r.Duration, r.Phases, r.DevicePhases = nil, nil, nil
 		for _, recent := range s.Window.Ranks {
 			// A new window may have no step on the GPU's clock yet.
-			if recent.Host == r.Host && recent.PID == r.PID && (recent.Basis == model.OnDevice) == (r.Basis == model.OnDevice) {
+			if recent.ID() == r.ID() && (recent.Basis == model.OnDevice) == (r.Basis == model.OnDevice) {
 				r.Duration, r.HostSteps = recent.Duration, recent.HostSteps
 				r.Phases, r.DevicePhases = recent.Phases, recent.DevicePhases
 			}
@@ -46,7 +46,7 @@ func (s screen) steps() []string {
 		return []string{first, s.styled(faint, none), s.latencies()}
 	}
 	r := s.rank(s.chosen)
-	second := s.styled(bold, rankName(r))
+	second := s.styled(bold, r.Name())
 	if phase := s.Phase(r); phase != units.Dash {
 		second += " now: " + s.styled(phaseStyles[phase], fmt.Sprintf("%-10s", document.Clip(phase, 10)))
 	}
@@ -76,13 +76,6 @@ func phasesOfStep(r model.Rank) map[string]model.Total {
 	return r.Phases
 }
 
-func rankName(r model.Rank) string {
-	if r.Rank == nil {
-		return fmt.Sprint("pid ", r.PID)
-	}
-	return fmt.Sprint("rank ", *r.Rank)
-}
-
 func percentiles(d *model.Distribution) string {
 	if d == nil {
 		return units.Dash
@@ -92,7 +85,7 @@ func percentiles(d *model.Distribution) string {
 
 // stepTimes has the latest steady steps or, in a finished run, all of them. They are on the rank's own clock.
 func (s screen) stepTimes(r model.Rank) (values []float64) {
-	recent, isOnDevice := s.Recent[follow.Process{Host: r.Host, PID: r.PID}], r.Basis == model.OnDevice
+	recent, isOnDevice := s.Recent[r.ID()], r.Basis == model.OnDevice
 	if s.State == follow.Finished || recent == nil {
 		history := r.History
 		if isOnDevice {

@@ -6,16 +6,17 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 func viewOfJobs(state follow.State, jobs ...CardJob) *follow.View {
-	s, recent := summary.New(), map[follow.Process][]follow.Step{}
+	s, recent := summary.New(), map[trace.ProcessID][]follow.Step{}
 	s.AddManifest(Manifest("node1"))
 	for _, job := range jobs {
 		rows := job.Rows()
 		s.Add(rows)
 		for _, row := range rows.Steps {
-			id := follow.Process{Host: row.Host, PID: row.PID}
+			id := trace.ProcessID{Host: row.Host, PID: row.PID}
 			recent[id] = append(recent[id], follow.StepOf(&row))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -90,7 +91,7 @@ func (s screen) rankTable() table {
 		if r.Duration != nil {
 			p50, p99 = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
 		}
-		return fmt.Sprintf(layout, rankName(r), document.Ending(r.Host, 12), units.Rough(r.Steps),
+		return fmt.Sprintf(layout, r.Name(), document.Ending(r.Host, 12), units.Rough(r.Steps),
 			document.Clip(s.Phase(r), 10), p50, p99, meanIn(r, "data"), meanIn(r, "comm", "gpu_wait"))
 	}
 	return t
@@ -99,10 +100,8 @@ func (s screen) rankTable() table {
 func meanIn(r model.Rank, phases ...string) string {
 	var ns *int64
 	for _, name := range phases {
-		if phase, measured := phasesOfStep(r)[name]; measured && ns == nil {
-			ns = &phase.MeanNS
-		} else if measured {
-			*ns += phase.MeanNS
+		if phase, measured := phasesOfStep(r)[name]; measured {
+			ns = stats.Plus(ns, &phase.MeanNS)
 		}
 	}
 	return units.Or(ns, units.Duration)

@@ -6,7 +6,10 @@
 // It is for users, who start with [Open].
 package trace
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // FormatVersion is the version of the run directories that this release writes.
 const FormatVersion = 1
@@ -45,6 +48,20 @@ type Process struct {
 	// PID and Rank are the process and its global rank.
 	PID  int32  `parquet:"pid,dict"`
 	Rank *int32 `parquet:"rank,dict"`
+}
+
+// ProcessID tells a process from the others that run beside it.
+type ProcessID struct {
+	Host string
+	PID  int32
+}
+
+// ID gives the process's.
+func (p *Process) ID() ProcessID { return ProcessID{p.Host, p.PID} }
+
+// Compare orders them by host and then by pid.
+func (a ProcessID) Compare(b ProcessID) int {
+	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID))
 }
 
 // Step is a row of the steps table. Its phases add up to DurationNS exactly.

@@ -29,12 +29,7 @@ const (
 // Summary accumulates calls. Its zero value is empty.
 type Summary struct {
 	Functions map[string]*function
-	Processes map[processID]*process
-}
-
-type processID struct {
-	Host string
-	PID  int32
+	Processes map[trace.ProcessID]*process
 }
 
 // function has one API's sums. The floats are scaled up for sampling.
@@ -48,19 +43,7 @@ type function struct {
 	InFirstStep, InFirstStepNS float64
 	WithBytes, WithoutBytes    bool
 	Latency                    stats.Durations
-	Windows                    map[processID]*stats.Windows
-}
-
-func (s *Summary) function(api string) *function {
-	f := s.Functions[api]
-	if f == nil {
-		if s.Functions == nil {
-			s.Functions = map[string]*function{}
-		}
-		f = &function{Windows: map[processID]*stats.Windows{}}
-		s.Functions[api] = f
-	}
-	return f
+	Windows                    map[trace.ProcessID]*stats.Windows
 }
 
 // Add takes a batch.
@@ -75,7 +58,7 @@ func (s *Summary) Add(rows trace.Rows) {
 
 // addCall takes a row of the calls table.
 func (s *Summary) addCall(row *trace.Call) {
-	f := s.function(row.API)
+	f := stats.Entry(&s.Functions, row.API)
 	f.Called, f.Kind = true, row.Kind
 	f.Sampled = f.Sampled || row.Coverage != 1
 	scale := 1.0
@@ -144,16 +127,13 @@ func (s *Summary) Merge(other *Summary) {
 
 // addWindow takes a row of the windows table.
 func (s *Summary) addWindow(row *trace.Window) {
-	f := s.function(row.API)
+	f := stats.Entry(&s.Functions, row.API)
 	f.Sampled = true
-	id := processID{row.Host, row.PID}
-	if f.Windows[id] == nil && len(f.Windows) >= maxProcesses {
-		id = processID{}
+	id := row.ID()
+	if !stats.HasRoom(f.Windows, id, maxProcesses) {
+		id = trace.ProcessID{}
 	}
-	if f.Windows[id] == nil {
-		f.Windows[id] = &stats.Windows{}
-	}
-	f.Windows[id].Add(row.Count, row.EstimatedCount, row.DurationNS, row.PeriodNS)
+	stats.Entry(&f.Windows, id).Add(row.Count, row.EstimatedCount, row.DurationNS, row.PeriodNS)
 }
 
 // Describe lists the functions that were seen called, costliest first. It needs the report's steps and cards.
@@ -214,9 +194,7 @@ func (f *function) figures(api string, steps int64) model.Call {
 
 // windowsInOrder fixes the order of a sum of floats, so that reports repeat exactly.
 func (f *function) windowsInOrder() (windows []*stats.Windows) {
-	for _, id := range slices.SortedFunc(maps.Keys(f.Windows), func(a, b processID) int {
-		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID))
-	}) {
+	for _, id := range slices.SortedFunc(maps.Keys(f.Windows), trace.ProcessID.Compare) {
 		windows = append(windows, f.Windows[id])
 	}
 	return windows

@@ -45,7 +45,7 @@ func (s *Summary) addLaunchWaits(r *model.Report) {
 	blocked, totalNS := map[string]float64{}, 0.0
 	for _, phase := range model.PhaseNames {
 		for _, rank := range r.Ranks {
-			if p := s.Processes[processID{rank.Host, rank.PID}]; p != nil && phase != "gpu_wait" {
+			if p := s.Processes[rank.ID()]; p != nil && phase != "gpu_wait" {
 				blocked[phase] += p.blockedAfter(rank.Warmup, phase) / steps
 			}
 		}
@@ -59,7 +59,7 @@ func (s *Summary) addLaunchWaits(r *model.Report) {
 	moveToWait(&r.Steps, blocked, totalNS)
 	for i, rank := range r.Ranks {
 		// Ranks are compared by this, so it must be more than a guess.
-		if p := s.Processes[processID{rank.Host, rank.PID}]; p != nil && (busy != nil || !p.SampledLaunches) {
+		if p := s.Processes[rank.ID()]; p != nil && (busy != nil || !p.SampledLaunches) {
 			p.moveToWait(&r.Ranks[i])
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -33,17 +34,14 @@ type opening struct {
 
 func (s *Summary) addToProcess(row *trace.Call, scale float64) {
 	isSend, isReceive := row.API == "ncclSend", row.API == "ncclRecv"
-	id, phase := processID{row.Host, row.PID}, ptr.Deref(row.Phase, "other")
-	if !isSend && !isReceive && row.Kind != "launch" || s.Processes[id] == nil && len(s.Processes) >= maxProcesses {
+	id, phase := row.ID(), ptr.Deref(row.Phase, "other")
+	if !isSend && !isReceive && row.Kind != "launch" || !stats.HasRoom(s.Processes, id, maxProcesses) {
 		return
 	}
-	if s.Processes == nil {
-		s.Processes = map[processID]*process{}
+	p, count := stats.Entry(&s.Processes, id), scale*float64(row.Count)
+	if p.BlockedNS == nil {
+		p.BlockedNS, p.OpeningNS = map[string]float64{}, map[opening]float64{}
 	}
-	if s.Processes[id] == nil {
-		s.Processes[id] = &process{BlockedNS: map[string]float64{}, OpeningNS: map[opening]float64{}}
-	}
-	p, count := s.Processes[id], scale*float64(row.Count)
 	switch {
 	case isReceive:
 		p.Receives += count
@@ -95,7 +93,7 @@ func (s *Summary) isPipeline(ranks []model.Rank) bool {
 		if rank.Rank == nil || rank.Steps < 2 {
 			continue
 		}
-		p, steps := s.Processes[processID{rank.Host, rank.PID}], float64(rank.LaterSteps())
+		p, steps := s.Processes[rank.ID()], float64(rank.LaterSteps())
 		if p == nil || p.Receives == 0 || p.StepsThatSend < steps/2 {
 			return false
 		}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -185,7 +184,7 @@ func (l line) levels(fromUS, toUS int64, asRange bool) (levels []Level) {
 		level, sum := Level{From: seconds(fromUS, toUS, n), To: seconds(fromUS, toUS, n+1)}, 0.0
 		values = values[:0]
 		for _, curve := range l.curves {
-			if value, ok := series.At(curve, fromUS+int64((level.From+level.To)/2*1e6)); ok {
+			if value, ok := curve.At(fromUS + int64((level.From+level.To)/2*1e6)); ok {
 				values, sum = append(values, value), sum+value
 			}
 		}

@@ -128,10 +128,10 @@ func (m *rankMap) label() (hasTrouble bool) {
 	for row, group := range m.rows {
 		whole := m.level(row, 0, m.lastStep)
 		if row%int(math.Ceil(labelPixels/m.rowHeight)) == 0 {
-			m.plot.Label(whole.High-0.5, rankLabel(group[0]))
+			m.plot.Label(whole.High-0.5, group[0].Name())
 		}
 		if at := slices.IndexFunc(group, func(r model.Rank) bool { return m.trouble(r) != "" }); at >= 0 {
-			m.plot.Outline(whole, rankLabel(group[at])+": "+m.trouble(group[at]))
+			m.plot.Outline(whole, group[at].Name()+": "+m.trouble(group[at]))
 			hasTrouble = true
 		}
 	}
@@ -176,11 +176,4 @@ func slowestCells(ranks []model.Rank, value func(model.Cell) float32) (cells []m
 		return cmp.Or(cmp.Compare(a.FirstStep, b.FirstStep), cmp.Compare(value(b), value(a)))
 	})
 	return slices.CompactFunc(cells, func(a, b model.Cell) bool { return a.FirstStep == b.FirstStep })
-}
-
-func rankLabel(r model.Rank) string {
-	if r.Rank == nil {
-		return fmt.Sprint("pid ", r.PID)
-	}
-	return fmt.Sprint("rank ", *r.Rank)
 }

@@ -80,7 +80,7 @@ func Differences(base, run *model.Report) []Difference {
 		a, b := base.Context[key], run.Context[key]
 		isVariable := strings.HasPrefix(key, "env.") && base.Context != nil && run.Context != nil
 		if a != b && (a != "" && b != "" || isVariable) {
-			isBatch := key == batchSize && Unit([]*model.Report{base, run}) == ""
+			isBatch := key == batchSize && WorkUnit([]*model.Report{base, run}) == ""
 			found = append(found, Difference{cmp.Or(contextNames[key], key), cmp.Or(a, "unset"), cmp.Or(b, "unset"), isBatch})
 		}
 	}

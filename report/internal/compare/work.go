@@ -16,7 +16,7 @@ var workUnits = []struct {
 	{"sample", func(r *model.Report) *float64 { return r.Throughput.SamplesPerStep }},
 }
 
-func unitOf(runs []*model.Report) (name string, perStep func(*model.Report) *float64) {
+func workUnitOf(runs []*model.Report) (name string, perStep func(*model.Report) *float64) {
 	for _, unit := range workUnits {
 		if !slices.ContainsFunc(runs, func(r *model.Report) bool { return unit.perStep(r) == nil || !(*unit.perStep(r) > 0) }) {
 			return unit.name, unit.perStep
@@ -25,16 +25,16 @@ func unitOf(runs []*model.Report) (name string, perStep func(*model.Report) *flo
 	return "", nil
 }
 
-// Unit is what all the runs count their steps' work in, or "".
-func Unit(runs []*model.Report) string {
-	name, _ := unitOf(runs)
+// WorkUnit is what all the runs count their steps' work in, or "".
+func WorkUnit(runs []*model.Report) string {
+	name, _ := workUnitOf(runs)
 	return name
 }
 
 // ForLikeWork gives copies of runs that are not Unfit, whose step times are for as much work as a step of the first.
 // unit is "" if that has changed none.
 func ForLikeWork(runs []*model.Report) (scaled []*model.Report, unit string) {
-	name, perStep := unitOf(runs)
+	name, perStep := workUnitOf(runs)
 	if name == "" || !slices.ContainsFunc(runs, func(r *model.Report) bool { return *perStep(r) != *perStep(runs[0]) }) {
 		return runs, ""
 	}

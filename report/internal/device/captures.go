@@ -61,12 +61,7 @@ func join(parts []trace.Capture) model.Capture {
 	}
 	before := stats.MeanOf(parts, func(c trace.Capture) *float64 { return stats.Float(c.StepBeforeNS) })
 	after := stats.MeanOf(parts, func(c trace.Capture) *float64 { return stats.Float(c.StepAfterNS) })
-	if before != nil {
-		c.StepBeforeNS = new(stats.Round(*before))
-	}
-	if after != nil {
-		c.StepAfterNS = new(stats.Round(*after))
-	}
+	c.StepBeforeNS, c.StepAfterNS = stats.Whole(before), stats.Whole(after)
 	if ptr.Deref(before, 0) > 0 && after != nil {
 		c.SlowdownPct = new(math.Round(1e4*(*after / *before - 1)) / 100)
 	}

@@ -33,10 +33,10 @@ func (p *process) addCollective(row *trace.Kernel) {
 
 	key := collectiveKey{ptr.Deref(row.Collective, "other"), ptr.Deref(row.Bytes, 0), ptr.Deref(row.GroupSize, 0)}
 	size := key.Bytes
-	if !hasRoom(p.Collectives, key, maxSizes) {
+	if !stats.HasRoom(p.Collectives, key, maxSizes) {
 		key.Bytes = 0
 	}
-	c := entry(&p.Collectives, key)
+	c := stats.Entry(&p.Collectives, key)
 	c.merge(&tally{1, row.DurationNS, size})
 	if len(c.Durations) < maxTimedCalls {
 		c.Durations = append(c.Durations, row.DurationNS)
@@ -70,9 +70,7 @@ type traffic struct {
 func (t *traffic) add(other traffic) {
 	t.merge(&other.tally)
 	t.busBytes, t.busNS = t.busBytes+other.busBytes, t.busNS+other.busNS
-	if other.waitNS != nil {
-		t.waitNS = new(ptr.Deref(t.waitNS, 0) + *other.waitNS)
-	}
+	t.waitNS = stats.Plus(t.waitNS, other.waitNS)
 }
 
 func (t traffic) figures() model.Traffic {

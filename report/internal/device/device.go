@@ -7,8 +7,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/model"
 	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
 
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -27,13 +28,8 @@ const otherKernels = "(other kernels)"
 
 // Summary accumulates captures. Its zero value is empty.
 type Summary struct {
-	Processes map[processID]*process
+	Processes map[trace.ProcessID]*process
 	Kernels   map[string]*kernel
-}
-
-type processID struct {
-	Host string
-	PID  int32
 }
 
 type tally struct{ Count, NS, Bytes int64 }
@@ -49,7 +45,7 @@ type kernel struct {
 	Kind, Class string
 	TensorCores *bool
 	ByOperator  map[string]*tally
-	ByProcess   map[processID]*tally
+	ByProcess   map[trace.ProcessID]*tally
 }
 
 type idleKey struct{ Cause, Phase string }
@@ -68,24 +64,9 @@ type process struct {
 	Collectives                             map[collectiveKey]*collective
 }
 
-// entry gives a map's value, which it makes if need be.
-func entry[K comparable, V any](m *map[K]*V, key K) *V {
-	if (*m)[key] == nil {
-		if *m == nil {
-			*m = map[K]*V{}
-		}
-		(*m)[key] = new(V)
-	}
-	return (*m)[key]
-}
-
-func hasRoom[K comparable, V any](m map[K]*V, key K, most int) bool {
-	return len(m) < most || m[key] != nil
-}
-
-func (s *Summary) process(who *trace.Process) (processID, *process) {
-	id := processID{who.Host, who.PID}
-	p := entry(&s.Processes, id)
+func (s *Summary) process(who *trace.Process) (trace.ProcessID, *process) {
+	id := who.ID()
+	p := stats.Entry(&s.Processes, id)
 	p.Rank = stats.Larger(p.Rank, who.Rank)
 	return id, p
 }
@@ -100,7 +81,7 @@ func (s *Summary) Add(rows trace.Rows) {
 	}
 	for _, row := range rows.Idle {
 		_, p := s.process(&row.Process)
-		sum := entry(&p.Idle, idleKey{row.Cause, row.Phase})
+		sum := stats.Entry(&p.Idle, idleKey{row.Cause, row.Phase})
 		sum.NS += row.DurationNS
 		sum.LongNS += row.LongNS
 	}
@@ -111,7 +92,7 @@ func (p *process) add(row *trace.Kernel) {
 		p.Steps++
 		p.LastStep = *row.Step
 	}
-	entry(&p.Phases, row.Phase).NS += row.ExposedNS
+	stats.Entry(&p.Phases, row.Phase).NS += row.ExposedNS
 	switch {
 	case row.Kind != trace.ComputeKernel:
 		p.ExposedCopyNS += row.ExposedNS
@@ -126,12 +107,12 @@ func (p *process) add(row *trace.Kernel) {
 	}
 }
 
-func (s *Summary) addByName(id processID, row *trace.Kernel) {
+func (s *Summary) addByName(id trace.ProcessID, row *trace.Kernel) {
 	name := row.Name
-	if !hasRoom(s.Kernels, name, maxNames) {
+	if !stats.HasRoom(s.Kernels, name, maxNames) {
 		name = otherKernels
 	}
-	k := entry(&s.Kernels, name)
+	k := stats.Entry(&s.Kernels, name)
 	switch {
 	case k.Kind != "":
 	case name == otherKernels:
@@ -143,9 +124,9 @@ func (s *Summary) addByName(id processID, row *trace.Kernel) {
 		}
 	}
 	one := tally{1, row.DurationNS, ptr.Deref(row.Bytes, 0)}
-	entry(&k.ByProcess, id).merge(&one)
-	if row.Operator != nil && hasRoom(k.ByOperator, *row.Operator, maxOperatorsPerKernel) {
-		entry(&k.ByOperator, *row.Operator).merge(&one)
+	stats.Entry(&k.ByProcess, id).merge(&one)
+	if row.Operator != nil && stats.HasRoom(k.ByOperator, *row.Operator, maxOperatorsPerKernel) {
+		stats.Entry(&k.ByOperator, *row.Operator).merge(&one)
 	}
 }
 
@@ -172,7 +153,7 @@ func (p *process) merge(o *process) {
 
 // member is a process among those that are described together.
 type member struct {
-	processID
+	trace.ProcessID
 	*process
 	steps int64
 	// weight makes its totals its part of the mean, over the same number of steps as the others.
@@ -182,9 +163,9 @@ type member struct {
 // members are in the order of ranks, which also fixes the order of sums of floats.
 func (s *Summary) members(manifests []trace.Manifest) (all []member, steps int64) {
 	captured := capturedSteps(manifests)
-	for _, id := range slices.SortedFunc(maps.Keys(s.Processes), byID) {
+	for _, id := range slices.SortedFunc(maps.Keys(s.Processes), trace.ProcessID.Compare) {
 		p := s.Processes[id]
-		all = append(all, member{processID: id, process: p, steps: max(captured[id], p.Steps, 1)})
+		all = append(all, member{ProcessID: id, process: p, steps: max(captured[id], p.Steps, 1)})
 		steps = max(steps, all[len(all)-1].steps)
 	}
 	for i := range all {
@@ -196,14 +177,12 @@ func (s *Summary) members(manifests []trace.Manifest) (all []member, steps int64
 	return all, steps
 }
 
-func byID(a, b processID) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID)) }
-
 // capturedSteps sums, for each process, the steps whose GPU time its captures kept.
-func capturedSteps(manifests []trace.Manifest) map[processID]int64 {
-	steps := map[processID]int64{}
+func capturedSteps(manifests []trace.Manifest) map[trace.ProcessID]int64 {
+	steps := map[trace.ProcessID]int64{}
 	for _, m := range manifests {
 		for _, c := range m.Captures {
-			steps[processID{c.Host, c.PID}] += c.Steps - c.LostSteps
+			steps[trace.ProcessID{Host: c.Host, PID: c.PID}] += c.Steps - c.LostSteps
 		}
 	}
 	return steps

@@ -119,7 +119,7 @@ func (s *Summary) describeKernels(d *model.Device, all team) {
 	var toldNS, plainNS float64
 	for _, name := range slices.Sorted(maps.Keys(s.Kernels)) {
 		k := s.Kernels[name]
-		mean := all.meanTally(func(m member) *tally { return k.ByProcess[m.processID] })
+		mean := all.meanTally(func(m member) *tally { return k.ByProcess[m.ProcessID] })
 		if k.Kind != trace.ComputeKernel {
 			d.Copies = append(d.Copies, model.Copy{Name: name, Tally: mean.figures(), Bytes: mean.Bytes})
 			continue

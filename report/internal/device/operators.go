@@ -15,23 +15,23 @@ const operatorsReported = 50
 // Operators accumulates the operators table. Its zero value is empty.
 type Operators struct {
 	ByName    map[string]*tally
-	ByProcess map[processID]*tally
+	ByProcess map[trace.ProcessID]*tally
 	// Parts counts each process's part in each capture, and Latest has the number of its last.
 	Parts  int64
-	Latest map[processID]*int32
+	Latest map[trace.ProcessID]*int32
 }
 
 // Add takes a batch.
 func (o *Operators) Add(rows trace.Rows) {
 	for _, row := range rows.Operators {
-		if id := (processID{row.Host, row.PID}); o.Latest[id] == nil || *o.Latest[id] != row.Capture {
-			*entry(&o.Latest, id) = row.Capture
+		if id := row.ID(); o.Latest[id] == nil || *o.Latest[id] != row.Capture {
+			*stats.Entry(&o.Latest, id) = row.Capture
 			o.Parts++
 		}
 		use := tally{Count: row.Count, NS: row.SelfNS}
-		entry(&o.ByProcess, processID{row.Host, row.PID}).merge(&use)
-		if hasRoom(o.ByName, row.Name, maxNames) {
-			entry(&o.ByName, row.Name).merge(&use)
+		stats.Entry(&o.ByProcess, row.ID()).merge(&use)
+		if stats.HasRoom(o.ByName, row.Name, maxNames) {
+			stats.Entry(&o.ByName, row.Name).merge(&use)
 		}
 	}
 }
@@ -53,7 +53,7 @@ func (o *Operators) rounds(r *model.Report, manifests []trace.Manifest) float64 
 	}
 	for _, m := range manifests {
 		for _, c := range m.Captures {
-			if c.Steps > 0 && o.ByProcess[processID{c.Host, c.PID}] != nil {
+			if c.Steps > 0 && o.ByProcess[trace.ProcessID{Host: c.Host, PID: c.PID}] != nil {
 				listedSteps, listed = listedSteps+float64(c.Steps), listed+1
 			}
 		}

@@ -59,7 +59,7 @@ func (s *Summary) lastRank(all team, d *model.Device) *model.LastRank {
 		if k.Kind != trace.ComputeKernel || k.Class == trace.CommunicationClass {
 			continue
 		}
-		own, others := versus(func(m member) int64 { return ptr.Deref(k.ByProcess[m.processID], tally{}).NS })
+		own, others := versus(func(m member) int64 { return ptr.Deref(k.ByProcess[m.ProcessID], tally{}).NS })
 		if own-others > most && float64(own) > leastSlower*float64(others) {
 			most, last.Kernel, last.KernelNS, last.OthersKernelNS = own-others, &name, &own, &others
 		}

@@ -4,12 +4,15 @@ package explore
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/steps"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // Data is some of a run's training steps.
@@ -32,8 +35,8 @@ type Data struct {
 	// Problem names a file that could not be read.
 	Problem string `json:"problem,omitempty"`
 
-	names     map[processID]string
-	processAt map[processID]int
+	names     map[trace.ProcessID]string
+	processAt map[trace.ProcessID]int
 	// seen has the first and the last step that was read, which may be in no point, or is nil.
 	seen *[2]int64
 }
@@ -54,15 +57,10 @@ type Point struct {
 	Process int   `json:"process"`
 }
 
-type processID struct {
-	host string
-	pid  int32
-}
-
 func newData(r *model.Report) *Data {
-	d := &Data{Points: []Point{}, names: map[processID]string{}, processAt: map[processID]int{}}
+	d := &Data{Points: []Point{}, names: map[trace.ProcessID]string{}, processAt: map[trace.ProcessID]int{}}
 	for _, rank := range r.Ranks {
-		d.names[processID{rank.Host, rank.PID}] = Name(r, rank)
+		d.names[rank.ID()] = Name(r, rank)
 		// A launch has its own ranks, and may lack the clock that the whole run is on.
 		d.IsOnDevice = d.IsOnDevice || rank.Basis == model.OnDevice && r.Steps.IsOnDevice()
 	}
@@ -71,18 +69,14 @@ func newData(r *model.Report) *Data {
 
 // Name tells a process from the others of its launch.
 func Name(r *model.Report, rank model.Rank) string {
-	name := fmt.Sprint("pid ", rank.PID)
-	if rank.Rank != nil {
-		name = fmt.Sprint("rank ", *rank.Rank)
-	}
 	if len(r.Job.Hosts) > 1 {
-		name += " on " + rank.Host
+		return rank.Name() + " on " + rank.Host
 	}
-	return name
+	return rank.Name()
 }
 
 func (d *Data) process(host string, pid int32) int {
-	id := processID{host, pid}
+	id := trace.ProcessID{Host: host, PID: pid}
 	at, isKnown := d.processAt[id]
 	if !isKnown {
 		at = len(d.Processes)
@@ -145,5 +139,29 @@ func Wide(r *model.Report, first, last int64) *Data {
 		return nil
 	}
 	d.IsCoarse = true
+	return d
+}
+
+// Range has every step from first to last, in at most so many points.
+// They keep to one clock, so on the GPU's they leave out the steps that it did not time.
+func Range(ctx context.Context, r *model.Report, first, last int64, maxPoints int) *Data {
+	d := newData(r)
+	summed := steps.Range{First: first, MaxPeriods: maxPoints, IsOnDevice: d.IsOnDevice}
+	d.note(r.Scan(ctx, first, last, func(rows trace.Rows) {
+		for i := range rows.Steps {
+			row := &rows.Steps[i]
+			if row.Kind != trace.Train || row.Step < first || row.Step > last {
+				continue
+			}
+			d.seen = cmp.Or(d.seen, &[2]int64{row.Step, row.Step})
+			d.seen[0], d.seen[1] = min(d.seen[0], row.Step), max(d.seen[1], row.Step)
+			summed.Add(row)
+		}
+	}, "steps"))
+	periods, width := summed.Periods()
+	d.Origin, d.Width = first, width
+	for _, period := range periods {
+		d.addPoint(period)
+	}
 	return d
 }

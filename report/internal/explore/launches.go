@@ -83,12 +83,12 @@ func endOf(rank model.Rank) time.Time {
 // Of narrows a report's ranks and rows to the launch's. A process of another launch may have had the same pid.
 func (l *Launch) Of(r *model.Report) *model.Report {
 	type life struct{ from, until time.Time }
-	lives := map[processID]life{}
+	lives := map[trace.ProcessID]life{}
 	for _, rank := range l.ranks {
-		lives[processID{rank.Host, rank.PID}] = life{from: rank.StartedAt}
+		lives[rank.ID()] = life{from: rank.StartedAt}
 	}
 	for _, other := range r.Ranks {
-		id := processID{other.Host, other.PID}
+		id := other.ID()
 		if own, isOurs := lives[id]; isOurs && other.StartedAt.After(own.from) && (own.until.IsZero() || other.StartedAt.Before(own.until)) {
 			lives[id] = life{own.from, other.StartedAt}
 		}
@@ -97,7 +97,7 @@ func (l *Launch) Of(r *model.Report) *model.Report {
 		if k.OfNode {
 			return true
 		}
-		own, isKnown := lives[processID{k.Host, k.PID}]
+		own, isKnown := lives[trace.ProcessID{Host: k.Host, PID: k.PID}]
 		return isKnown && (k.Start.IsZero() || !k.Start.Before(own.from)) && (own.until.IsZero() || k.Start.Before(own.until))
 	}
 	narrowed := *r

@@ -93,7 +93,7 @@ func (d *Data) addSteps(ctx context.Context, r *model.Report, numbers []int64) {
 	maps.DeleteFunc(d.Steps, func(_ int64, s *Step) bool { return s.Processes == nil })
 	order := map[int]int{}
 	for i, rank := range r.Ranks {
-		if at, isKnown := d.processAt[processID{rank.Host, rank.PID}]; isKnown {
+		if at, isKnown := d.processAt[rank.ID()]; isKnown {
 			order[at] = i
 		}
 	}

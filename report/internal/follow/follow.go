@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/feed"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -47,7 +46,7 @@ type recorder struct {
 	// saved is its manifest file, and latest that or a newer one from its feed.
 	saved, latest trace.Manifest
 	// reader is nil if its rows come from the tables. seen is the last entry that it has given, through any reader.
-	reader *feed.Reader
+	reader *summary.FeedReader
 	seen   uint64
 	// heard is when it last wrote, by this machine's clock if that was seen to happen.
 	heard time.Time
@@ -192,7 +191,7 @@ func (f *Follower) catchUp(name string, r *recorder) {
 		}
 		return err
 	})
-	if errors.Is(err, feed.ErrLost) {
+	if errors.Is(err, summary.ErrFeedLost) {
 		r.reader, f.outdated = nil, true
 	} else if err != nil && r.reader != nil {
 		f.nextList = time.Time{} // It may have closed.
@@ -214,7 +213,7 @@ func (f *Follower) withFeed(name string, use func(file io.ReaderAt, written time
 }
 
 // take gives an entry to all but the whole summary, unless they have had it.
-func (f *Follower) take(r *recorder, e feed.Entry) {
+func (f *Follower) take(r *recorder, e summary.FeedEntry) {
 	if e.Number <= r.seen {
 		return
 	}
@@ -246,7 +245,7 @@ func (f *Follower) rebuild() {
 }
 
 func (f *Follower) join(r *recorder, file io.ReaderAt, written time.Time) *summary.Summary {
-	var reader feed.Reader
+	var reader summary.FeedReader
 	state, covered, entries, err := reader.Join(file)
 	part := summary.Restore(state)
 	if err != nil || part == nil {

@@ -11,7 +11,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gpuprof/gpuprof/report/internal/feed"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -29,7 +28,7 @@ type node struct {
 	dir      string
 	manifest trace.Manifest
 	summary  summary.Summary
-	writer   feed.Writer
+	writer   summary.FeedWriter
 	steps    int64
 	// unwritten is the rest of an append that a reader has caught half done.
 	unwritten []byte

@@ -17,12 +17,6 @@ const (
 	workLasts = time.Minute
 )
 
-// Process names one.
-type Process struct {
-	Host string
-	PID  int32
-}
-
 // Step is a training step's length on each clock. DeviceNS is negative if the GPU did not time it.
 type Step struct{ HostNS, DeviceNS int64 }
 
@@ -40,7 +34,7 @@ type Port struct {
 
 // now has the latest rows, which a summary does not keep.
 type now struct {
-	steps map[Process][]Step
+	steps map[trace.ProcessID][]Step
 	cards map[Card]trace.GPU
 	// workAt is when each card's work figures were read.
 	workAt map[Card]time.Time
@@ -50,13 +44,13 @@ type now struct {
 }
 
 func newNow() now {
-	return now{map[Process][]Step{}, map[Card]trace.GPU{}, map[Card]time.Time{}, map[string]trace.Host{}, map[Port]trace.Port{}}
+	return now{map[trace.ProcessID][]Step{}, map[Card]trace.GPU{}, map[Card]time.Time{}, map[string]trace.Host{}, map[Port]trace.Port{}}
 }
 
 func (n *now) add(rows trace.Rows) {
 	for _, row := range rows.Steps {
 		// Appending never changes what a view has of the slice.
-		if id := (Process{row.Host, row.PID}); row.Kind == trace.Train && (len(n.steps) < maxProcesses || n.steps[id] != nil) {
+		if id := row.ID(); row.Kind == trace.Train && (len(n.steps) < maxProcesses || n.steps[id] != nil) {
 			n.steps[id] = append(n.steps[id][max(len(n.steps[id])+1-recentSteps, 0):], StepOf(&row))
 		}
 	}

@@ -45,8 +45,8 @@ type View struct {
 	Open []Recorder
 
 	// These are the latest of what is being recorded.
-	Progress map[Process]trace.Progress
-	Recent   map[Process][]Step
+	Progress map[trace.ProcessID]trace.Progress
+	Recent   map[trace.ProcessID][]Step
 	Cards    map[Card]trace.GPU
 	Nodes    map[string][]trace.Host
 	Ports    map[Port]trace.Port
@@ -60,7 +60,7 @@ type Recorder struct {
 }
 
 func (f *Follower) describe() *View {
-	v := &View{Dir: f.dir, WindowStart: f.windowStart, Progress: map[Process]trace.Progress{}}
+	v := &View{Dir: f.dir, WindowStart: f.windowStart, Progress: map[trace.ProcessID]trace.Progress{}}
 	clocks, unfed := map[string]time.Time{}, false
 	for name, r := range f.recorders {
 		if r.saved.Closed {
@@ -77,7 +77,7 @@ func (f *Follower) describe() *View {
 			clocks[open.Host] = r.latest.UpdatedAt
 		}
 		for _, p := range r.latest.Ranks {
-			v.Progress[Process{p.Host, p.PID}] = p
+			v.Progress[trace.ProcessID{Host: p.Host, PID: p.PID}] = p
 		}
 	}
 	slices.SortFunc(v.Open, func(a, b Recorder) int { return cmp.Or(cmp.Compare(b.Age, a.Age), cmp.Compare(a.Name, b.Name)) })
@@ -182,7 +182,7 @@ func (v *View) Loss() string {
 
 // Phase is the one that a rank is in, or a dash.
 func (v *View) Phase(r model.Rank) string {
-	switch p, known := v.Progress[Process{r.Host, r.PID}]; {
+	switch p, known := v.Progress[r.ID()]; {
 	case !known:
 		return units.Dash
 	case p.Ended:

@@ -2,7 +2,6 @@ package gpus
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -12,8 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -44,15 +43,15 @@ var (
 type card struct {
 	// seen has what needs no history: names, peaks and Xids.
 	Seen          model.GPU
-	Samples, Work series.Series
+	Samples, Work stats.Series
 }
 
 func (c *card) add(row *trace.GPU) {
 	c.note(row)
-	span := series.Before(row.Time, row.IntervalNS)
+	span := model.EndingAt(row.Time, row.IntervalNS)
 	values := append(gauges.appendValues(make([]*float64, 0, 32), row),
-		series.Rate(row.EnergyJ, span), series.Rate(row.PCIeReplays, span), series.Rate(row.ECCCorrected, span),
-		series.Rate(row.ECCUncorrected, span), stats.Float(row.MemoryUsedBytes))
+		stats.Rate(row.EnergyJ, span), stats.Rate(row.PCIeReplays, span), stats.Rate(row.ECCCorrected, span),
+		stats.Rate(row.ECCUncorrected, span), stats.Float(row.MemoryUsedBytes))
 	never, always := 0.0, 100.0
 	for _, reason := range throttleReasons {
 		switch {
@@ -66,7 +65,7 @@ func (c *card) add(row *trace.GPU) {
 	}
 	c.Samples.Add(span, values...)
 	if work := workFigures.appendValues(values[:0], row); cmp.Or(work...) != nil {
-		c.Work.Add(series.Before(row.Time, ptr.Deref(row.WorkIntervalNS, row.IntervalNS)), work...)
+		c.Work.Add(model.EndingAt(row.Time, ptr.Deref(row.WorkIntervalNS, row.IntervalNS)), work...)
 	}
 }
 
@@ -80,9 +79,9 @@ func (c *card) note(row *trace.GPU) {
 	}
 	g.MemoryPeakBytes = stats.Larger(g.MemoryPeakBytes, row.MemoryUsedBytes)
 	g.MemoryTotalBytes = stats.Larger(g.MemoryTotalBytes, row.MemoryTotalBytes)
-	g.TemperaturePeakC = stats.Larger(g.TemperaturePeakC, stats.Finite(row.TemperatureC))
-	g.MemoryTemperaturePeakC = stats.Larger(g.MemoryTemperaturePeakC, stats.Finite(row.MemoryTemperatureC))
-	g.SMClockPeakMHz = stats.Larger(g.SMClockPeakMHz, stats.Finite(row.SMClockMHz))
+	g.TemperaturePeakC = stats.Larger(g.TemperaturePeakC, row.TemperatureC)
+	g.MemoryTemperaturePeakC = stats.Larger(g.MemoryTemperaturePeakC, row.MemoryTemperatureC)
+	g.SMClockPeakMHz = stats.Larger(g.SMClockPeakMHz, row.SMClockMHz)
 	g.RemappedRows = stats.Larger(g.RemappedRows, row.RemappedRows)
 	if row.RemapState != nil &&
 		(g.RemapState == nil || slices.Index(remapStates, *row.RemapState) > slices.Index(remapStates, *g.RemapState)) {
@@ -121,12 +120,12 @@ func (c *card) merge(other *card) {
 		SMClockMHz:         g.SMClockPeakMHz,
 	}
 	if g.Xids != nil {
-		worst.Xids = new(strings.ReplaceAll(strings.Trim(fmt.Sprint(g.Xids), "[]"), " ", ","))
+		worst.Xids = new(units.Joined(g.Xids, ","))
 	}
 	c.note(&worst)
 }
 
-func steadyOrWhole(samples *series.Series, steady []model.Interval) (series.Sums, model.Window) {
+func steadyOrWhole(samples *stats.Series, steady []model.Interval) (stats.Sums, model.Window) {
 	if sums := samples.Within(steady...); sums != nil {
 		return sums, model.Steady
 	}
@@ -168,7 +167,7 @@ func (c *card) describe(steady []model.Interval, step *model.Distribution) model
 	return g
 }
 
-func isIdle(sums series.Sums, v int) *bool {
+func isIdle(sums stats.Sums, v int) *bool {
 	if mean := sums.Mean(v); mean != nil && (*mean >= idlePct || time.Duration(sums.MeasuredNS(v)) >= idleEvidence) {
 		return new(*mean < idlePct)
 	}
@@ -176,7 +175,7 @@ func isIdle(sums series.Sums, v int) *bool {
 }
 
 // errorCount never rounds an error away, as it might one that only one of two recorders saw.
-func errorCount(sums series.Sums, v int) *int64 {
+func errorCount(sums stats.Sums, v int) *int64 {
 	total := sums.Total(v)
 	if total == nil {
 		return nil
@@ -184,7 +183,7 @@ func errorCount(sums series.Sums, v int) *int64 {
 	return new(int64(max(math.Round(*total), min(math.Ceil(*total), 1))))
 }
 
-func throttled(sums series.Sums) map[string]model.Throttling {
+func throttled(sums stats.Sums) map[string]model.Throttling {
 	if sums.Mean(firstReason) == nil {
 		return nil
 	}

@@ -3,10 +3,10 @@ package gpus
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -14,7 +14,7 @@ import (
 // Summary accumulates samples. Its zero value is empty.
 type Summary struct {
 	Cards  map[cardID]*card
-	Phases map[string]*series.Series
+	Phases map[string]*stats.Series
 }
 
 type cardID struct{ Host, UUID string }
@@ -22,29 +22,18 @@ type cardID struct{ Host, UUID string }
 // Add takes a batch.
 func (s *Summary) Add(rows trace.Rows) {
 	for i := range rows.GPU {
-		s.addSample(&rows.GPU[i])
+		row := &rows.GPU[i]
+		stats.Entry(&s.Cards, cardID{row.Host, row.UUID}).add(row)
 	}
 	for i := range rows.Spans {
 		s.addSpan(&rows.Spans[i])
 	}
 }
 
-// addSample takes a sample, in any order.
-func (s *Summary) addSample(row *trace.GPU) {
-	id := cardID{row.Host, row.UUID}
-	if s.Cards[id] == nil {
-		if s.Cards == nil {
-			s.Cards = map[cardID]*card{}
-		}
-		s.Cards[id] = &card{}
-	}
-	s.Cards[id].add(row)
-}
-
 // Merge takes over the samples of another recorder.
 func (s *Summary) Merge(other *Summary) {
 	stats.MergeMaps(&s.Cards, other.Cards, (*card).merge)
-	stats.MergeMaps(&s.Phases, other.Phases, (*series.Series).Merge)
+	stats.MergeMaps(&s.Phases, other.Phases, (*stats.Series).Merge)
 }
 
 // Describe lists the job's cards. Their means are over the whole run if no sample lies within the steady steps.
@@ -78,13 +67,7 @@ func (s *Summary) addSpan(row *trace.Span) {
 		!slices.Contains(model.PhaseNames, row.Name) {
 		return
 	}
-	if s.Phases[row.Name] == nil {
-		if s.Phases == nil {
-			s.Phases = map[string]*series.Series{}
-		}
-		s.Phases[row.Name] = &series.Series{}
-	}
-	s.Phases[row.Name].Add(series.After(row.Start, row.DurationNS), row.GPUBusyPct, row.GPUSMActivePct, row.GPUPowerW)
+	stats.Entry(&s.Phases, row.Name).Add(model.StartingAt(row.Start, row.DurationNS), row.GPUBusyPct, row.GPUSMActivePct, row.GPUPowerW)
 }
 
 // describePhases adds to each phase what the cards did in it.
@@ -95,4 +78,48 @@ func (s *Summary) describePhases(phases map[string]*model.Phase, steady []model.
 			phase.GPUUse = model.GPUUse{GPUBusyPct: sums.Mean(0), GPUSMActivePct: sums.Mean(1), GPUPowerW: sums.Mean(2)}
 		}
 	}
+}
+
+// claims is what the recorders of one node say of the job's cards.
+type claims struct {
+	gpus []trace.JobGPU
+	// final is true if every one of them has given its last word.
+	final bool
+}
+
+func claimsByHost(manifests []trace.Manifest) map[string]claims {
+	hosts := map[string]claims{}
+	for _, m := range manifests {
+		c, known := hosts[m.Host]
+		hosts[m.Host] = claims{append(c.gpus, m.GPUs...), (c.final || !known) && m.Closed && m.GPUs != nil}
+	}
+	return hosts
+}
+
+// disowns is true of a card that was sampled until it turned out to be another job's.
+func (c claims) disowns(uuid string) bool {
+	return c.final && !slices.ContainsFunc(c.gpus, func(g trace.JobGPU) bool { return g.UUID == uuid })
+}
+
+func (c claims) describe(g *model.GPU) {
+	g.Ranks, g.Sources = []int32{}, map[string]string{}
+	for _, claim := range c.gpus {
+		if claim.UUID != g.UUID {
+			continue
+		}
+		g.ParentUUID, g.FoundBy, g.Ranks = claim.ParentUUID, &claim.FoundBy, append(g.Ranks, claim.Ranks...)
+		maps.Copy(g.Sources, claim.Sources)
+		if claim.Shared != nil && (g.Shared == nil || !*g.Shared) {
+			g.Shared = new(*claim.Shared && !c.areAllOurs(claim.OtherPIDs))
+		}
+	}
+	slices.Sort(g.Ranks)
+	g.Ranks = slices.Compact(g.Ranks)
+}
+
+// areAllOurs tells the run's other tasks, each with a recorder of its own, from another job.
+func (c claims) areAllOurs(pids []int32) bool {
+	return len(pids) > 0 && !slices.ContainsFunc(pids, func(pid int32) bool {
+		return !slices.ContainsFunc(c.gpus, func(g trace.JobGPU) bool { return slices.Contains(g.PIDs, pid) })
+	})
 }

@@ -7,14 +7,13 @@ import (
 	"sort"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
 // window is the time that means are taken over. Its zero value is the whole run.
 type window []model.Interval
 
-func (w window) of(s *series.Series) series.Sums {
+func (w window) of(s *stats.Series) stats.Sums {
 	if w == nil {
 		return s.Whole()
 	}
@@ -36,7 +35,7 @@ func (w window) clip(p model.Interval) (within []model.Interval) {
 // counts accumulates the counters of one thing, such as a port or a cgroup, that
 // any number of recorders may have watched.
 type counts struct {
-	Rates    series.Series
+	Rates    stats.Series
 	Period   model.Interval
 	Watchers map[string]*watcher
 }
@@ -57,7 +56,7 @@ func (c *counts) add(recorder string, span model.Interval, rated int, increases 
 	for i, n := range increases {
 		w.Totals[i] = stats.Plus(w.Totals[i], n)
 		if i < rated {
-			rates[i] = series.Rate(n, span)
+			rates[i] = stats.Rate(n, span)
 		}
 	}
 	if rated > 0 {

@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -55,9 +54,9 @@ const (
 type node struct {
 	Recorders, CPUCgroups, MemoryCgroups parts[string]
 	Namespaces                           parts[int64]
-	Own                                  series.Series
+	Own                                  stats.Series
 	// RSS is by recorder.
-	RSS map[string]*series.Series
+	RSS map[string]*stats.Series
 
 	// RSSPeaks are by recorder, and Quotas by cgroup.
 	RSSPeaks                     map[string]*int64
@@ -79,7 +78,7 @@ func (s *Summary) Add(rows trace.Rows) {
 
 // addHost takes a sample of a node, in any order.
 func (s *Summary) addHost(row *trace.Host) {
-	n, at := stats.Entry(&s.Nodes, row.Host), series.Before(row.Time, row.IntervalNS)
+	n, at := stats.Entry(&s.Nodes, row.Host), model.EndingAt(row.Time, row.IntervalNS)
 	if n.RSSPeaks == nil {
 		n.RSSPeaks, n.Quotas = map[string]*int64{}, map[string]*float64{}
 	}
@@ -97,7 +96,7 @@ func (s *Summary) addHost(row *trace.Host) {
 	stats.Entry(&n.MemoryCgroups, orZero(row.MemoryCgroup)).add(row.Recorder, at, 0, row.OOMKills)
 	n.MemoryLimit = stats.Smaller(n.MemoryLimit, row.MemoryLimitBytes)
 
-	n.Own.Add(at, row.Load1, row.NodeCPUPct, series.Rate(row.NodeIOStallNS, at), row.CPUTemperatureC,
+	n.Own.Add(at, row.Load1, row.NodeCPUPct, stats.Rate(row.NodeIOStallNS, at), row.CPUTemperatureC,
 		row.CPUPowerW, row.InletTemperatureC)
 	n.MemoryAvailable = stats.Smaller(n.MemoryAvailable, row.NodeMemoryAvailableBytes)
 	n.CPUPeakC, n.InletPeakC = stats.Larger(n.CPUPeakC, row.CPUTemperatureC), stats.Larger(n.InletPeakC, row.InletTemperatureC)
@@ -114,7 +113,7 @@ func (n *node) merge(other *node) {
 	stats.MergeMaps(&n.CPUCgroups, other.CPUCgroups, (*counts).merge)
 	stats.MergeMaps(&n.MemoryCgroups, other.MemoryCgroups, (*counts).merge)
 	stats.MergeMaps(&n.Namespaces, other.Namespaces, (*counts).merge)
-	stats.MergeMaps(&n.RSS, other.RSS, (*series.Series).Merge)
+	stats.MergeMaps(&n.RSS, other.RSS, (*stats.Series).Merge)
 	n.Own.Merge(&other.Own)
 	maps.Copy(n.RSSPeaks, other.RSSPeaks)
 	for name, quota := range other.Quotas {
@@ -134,7 +133,7 @@ func orZero[T any](x *T) T {
 }
 
 // choose gives the steady window if a sample lies in it, and otherwise the whole run.
-func choose(s *series.Series, steady window) (window, model.Window) {
+func choose(s *stats.Series, steady window) (window, model.Window) {
 	if steady != nil && steady.of(s) != nil {
 		return steady, model.Steady
 	}
@@ -210,7 +209,7 @@ func (n *node) history() model.HostHistory {
 		for _, recorder := range slices.Sorted(maps.Keys(n.Recorders)) {
 			curves = append(curves, curveOf(recorder))
 		}
-		return series.Sum(times, factor, curves...)
+		return stats.SumCurves(times, factor, curves...)
 	}
 	rate := func(counter int) func(string) model.Curve {
 		return func(recorder string) model.Curve { return n.Recorders[recorder].Rates.Curve(counter) }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -38,7 +37,7 @@ func (l *latest) add(value *string, at time.Time) {
 // addPort takes a sample of a port, in any order.
 func (s *Summary) addPort(row *trace.Port) {
 	p := stats.Entry(&s.ByPort, portID{row.Host, row.Device, row.Port})
-	p.Counts.add(row.Recorder, series.Before(row.Time, row.IntervalNS), 2,
+	p.Counts.add(row.Recorder, model.EndingAt(row.Time, row.IntervalNS), 2,
 		row.RXBytes, row.TXBytes, row.Errors, row.LinkDowns, row.Retries)
 	p.LinkLayer.add(row.LinkLayer, row.Time)
 	p.State.add(row.State, row.Time)

@@ -15,7 +15,6 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
-	"github.com/gpuprof/gpuprof/report/internal/series"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -70,7 +69,7 @@ func describeHardware(h trace.Hardware) string {
 }
 
 func perSecond(count *int64, intervalNS int64) *float64 {
-	return series.Rate(count, series.Before(time.Time{}, intervalNS))
+	return stats.Rate(count, model.EndingAt(time.Time{}, intervalNS))
 }
 
 // latestUse adds up the latest samples of a node's recorders.
@@ -81,21 +80,15 @@ func latestUse(samples []trace.Host) (use model.Host, rss *int64) {
 		}
 		return nil
 	}
-	rounded := func(x *float64) *int64 {
-		if x == nil {
-			return nil
-		}
-		return new(int64(*x))
-	}
 	use.CPUsUsed = total(1e-9, func(s trace.Host) *float64 { return perSecond(s.CPUNS, s.IntervalNS) })
-	use.DiskReadBytesPerS = rounded(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskReadBytes, s.IntervalNS) }))
-	use.DiskWriteBytesPerS = rounded(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskWriteBytes, s.IntervalNS) }))
+	use.DiskReadBytesPerS = stats.Whole(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskReadBytes, s.IntervalNS) }))
+	use.DiskWriteBytesPerS = stats.Whole(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskWriteBytes, s.IntervalNS) }))
 	if len(samples) > 0 {
 		use.NodeCPUPct = samples[0].NodeCPUPct
 		use.Load1 = samples[0].Load1
 		use.NodeMemoryAvailableMinBytes = samples[0].NodeMemoryAvailableBytes
 	}
-	return use, rounded(total(1, func(s trace.Host) *float64 { return stats.Float(s.RSSBytes) }))
+	return use, stats.Whole(total(1, func(s trace.Host) *float64 { return stats.Float(s.RSSBytes) }))
 }
 
 func size(bytes *int64) string { return units.Or(bytes, units.Size) }

@@ -1,6 +1,10 @@
 package model
 
-import "github.com/gpuprof/gpuprof/tracer/trace"
+import (
+	"sort"
+
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
 
 // LeastStepsForP99 is how many steps it takes for p99 to be other than the slowest.
 const LeastStepsForP99 = 100
@@ -108,6 +112,15 @@ type Cell struct {
 
 // Curve is a figure over time.
 type Curve []Point
+
+// At is a curve's value at a time, if it has one.
+func (curve Curve) At(us int64) (float64, bool) {
+	i := sort.Search(len(curve), func(i int) bool { return curve[i].ToUS > us })
+	if i == len(curve) || curve[i].FromUS > us {
+		return 0, false
+	}
+	return curve[i].Value, true
+}
 
 // Point is a mean from one Unix microsecond to another.
 type Point struct {

@@ -1,7 +1,19 @@
 package model
 
+import "time"
+
 // Interval is from one Unix microsecond up to, but not including, another.
 type Interval struct{ FromUS, ToUS int64 }
+
+// EndingAt is the interval that a sample covers. It is never empty.
+func EndingAt(end time.Time, ns int64) Interval {
+	return Interval{FromUS: end.UnixMicro() - max(ns/1000, 1), ToUS: end.UnixMicro()}
+}
+
+// StartingAt is the interval of a row that has a start. It is never empty.
+func StartingAt(start time.Time, ns int64) Interval {
+	return Interval{FromUS: start.UnixMicro(), ToUS: start.UnixMicro() + max(ns/1000, 1)}
+}
 
 // Seconds is its length.
 func (i Interval) Seconds() float64 { return float64(i.ToUS-i.FromUS) / 1e6 }

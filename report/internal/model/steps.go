@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -213,6 +214,17 @@ type Rank struct {
 	Readings map[string]Sum `json:"-"`
 	// FirstStep is above 0 in a report on later steps.
 	FirstStep int64 `json:"-"`
+}
+
+// ID gives the process's.
+func (r Rank) ID() trace.ProcessID { return trace.ProcessID{Host: r.Host, PID: r.PID} }
+
+// Name is its rank, or else its pid.
+func (r Rank) Name() string {
+	if r.Rank == nil {
+		return fmt.Sprint("pid ", r.PID)
+	}
+	return fmt.Sprint("rank ", *r.Rank)
 }
 
 // MeanNS is a phase's part of the process's mean steady step, or 0 if it was not measured.

@@ -11,6 +11,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -90,7 +91,7 @@ func (l *section) workAndBusy(gpus []model.GPU) {
 			from(func(g model.GPU) string { return ptr.Deref(g.WorkSource, "") }))
 		return
 	}
-	shares := measured(gpus, func(g model.GPU) *float64 {
+	shares := stats.Measured(gpus, func(g model.GPU) *float64 {
 		if g.PowerW == nil || g.PowerLimitW == nil || *g.PowerLimitW <= 0 {
 			return nil
 		}

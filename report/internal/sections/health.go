@@ -7,35 +7,19 @@ import (
 	"strconv"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
+
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 const (
 	maxCardsNamed = 4
-	maxcardErrors = 3
+	maxCardErrors = 3
 )
-
-// measured gives one figure of every card that has it.
-func measured(gpus []model.GPU, figure func(model.GPU) *float64) (values []float64) {
-	for _, g := range gpus {
-		if value := figure(g); value != nil {
-			values = append(values, *value)
-		}
-	}
-	return values
-}
-
-func sumOf(values []float64) (total float64) {
-	for _, value := range values {
-		total += value
-	}
-	return total
-}
-
-func meanOf(values []float64) float64 { return sumOf(values) / float64(len(values)) }
 
 // spread gives "61" or "58-74".
 func spread(values []float64) string {
@@ -58,7 +42,7 @@ func joules(j float64) string {
 func (l *section) gpuHealth(gpus []model.GPU) {
 	var parts []string
 	add := func(figure func(model.GPU) *float64, say func([]float64) string) {
-		if values := measured(gpus, figure); len(values) > 0 {
+		if values := stats.Measured(gpus, figure); len(values) > 0 {
 			parts = append(parts, say(values))
 		}
 	}
@@ -70,8 +54,8 @@ func (l *section) gpuHealth(gpus []model.GPU) {
 
 	parts = nil
 	link := func(name string, in, out func(model.GPU) *float64) {
-		if rx, tx := measured(gpus, in), measured(gpus, out); len(rx) > 0 && len(tx) > 0 {
-			parts = append(parts, fmt.Sprintf("%s %s/s in, %s/s out", name, size(int64(meanOf(rx))), size(int64(meanOf(tx)))))
+		if rx, tx := stats.MeanOf(gpus, in), stats.MeanOf(gpus, out); rx != nil && tx != nil {
+			parts = append(parts, fmt.Sprintf("%s %s/s in, %s/s out", name, size(int64(*rx)), size(int64(*tx))))
 		}
 	}
 	link("PCIe", func(g model.GPU) *float64 { return g.PCIeRXBytesPerS }, func(g model.GPU) *float64 { return g.PCIeTXBytesPerS })
@@ -90,19 +74,19 @@ func (l *section) sentence(parts []string) {
 
 func hottest(gpus []model.GPU, peaks []float64) string {
 	text := fmt.Sprintf("peak %.0f°C", slices.Max(peaks))
-	if memory := measured(gpus, func(g model.GPU) *float64 { return g.MemoryTemperaturePeakC }); len(memory) > 0 {
+	if memory := stats.Measured(gpus, func(g model.GPU) *float64 { return g.MemoryTemperaturePeakC }); len(memory) > 0 {
 		text += fmt.Sprintf(" (memory %.0f°C)", slices.Max(memory))
 	}
 	return text
 }
 
 func energy(gpus []model.GPU, used []float64) string {
-	text := "energy " + joules(sumOf(used))
+	text := "energy " + joules(floats.Sum(used))
 	if len(used) < len(gpus) {
 		text += " on " + units.Counted(len(used), "card")
 	}
-	if perStep := measured(gpus, func(g model.GPU) *float64 { return g.EnergyPerStepJ }); len(perStep) == len(used) {
-		text += ", " + joules(sumOf(perStep)) + " a step"
+	if perStep := stats.Measured(gpus, func(g model.GPU) *float64 { return g.EnergyPerStepJ }); len(perStep) == len(used) {
+		text += ", " + joules(floats.Sum(perStep)) + " a step"
 	}
 	return text
 }
@@ -132,10 +116,10 @@ func (l *section) gpuTroubles(gpus []model.GPU) {
 		l.Sayf("Throttled by %s for %s of the time (%s): %s.", reason, share, duration(worst[reason].NS), cardsWhere(gpus, throttled))
 	}
 	faulty := slices.DeleteFunc(slices.Clone(gpus), func(g model.GPU) bool { return cardErrors(g) == nil })
-	for _, g := range faulty[:min(len(faulty), maxcardErrors)] {
+	for _, g := range faulty[:min(len(faulty), maxCardErrors)] {
 		l.Sayf("Errors on %s: %s.", cardName(g, gpus), strings.Join(cardErrors(g), "; "))
 	}
-	l.More(len(faulty) - maxcardErrors)
+	l.More(len(faulty) - maxCardErrors)
 }
 
 // cardErrors is nil for a card that had none.

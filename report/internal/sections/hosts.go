@@ -6,9 +6,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/units"
 	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 const (
@@ -94,15 +96,9 @@ func (l *section) portUsage(ports []model.Port) {
 	}
 	var rx, tx *int64
 	var rates []float64
-	add := func(sum, n *int64) *int64 {
-		if n == nil {
-			return sum
-		}
-		return new(measuredOr0(sum) + *n)
-	}
 	active, window := 0, model.Steady
 	for _, p := range ports {
-		rx, tx = add(rx, p.RXBytesPerS), add(tx, p.TXBytesPerS)
+		rx, tx = stats.Plus(rx, p.RXBytesPerS), stats.Plus(tx, p.TXBytesPerS)
 		if p.Window != model.Steady {
 			window = p.Window
 		}

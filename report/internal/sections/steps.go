@@ -137,8 +137,8 @@ func (l *section) restarts(ranks []model.Rank) {
 }
 
 func rankName(r model.Rank) string {
-	if r.Rank != nil {
-		return fmt.Sprintf("rank %d", *r.Rank)
+	if r.Rank == nil {
+		return r.Name() + " on " + r.Host
 	}
-	return fmt.Sprintf("pid %d on %s", r.PID, r.Host)
+	return r.Name()
 }

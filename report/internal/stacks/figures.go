@@ -32,7 +32,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	r.Hotspots, r.Python = hotspots(r, roles), python(r)
 	for i := range r.Ranks {
 		rank := &r.Ranks[i]
-		p := s.processAt[processID{rank.Host, rank.PID}]
+		p := s.processAt[rank.ID()]
 		if p == nil {
 			continue
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -13,14 +14,9 @@ const (
 	maxLines, maxCompiles = 48, 128
 )
 
-type processID struct {
-	Host string
-	PID  int32
-}
-
 // process is what tells one rank from the others, in its training steps but the first.
 type process struct {
-	ID    processID
+	ID    trace.ProcessID
 	NS    int64
 	Lines []line
 	GCNS  int64
@@ -34,12 +30,12 @@ type line struct {
 	NS int64
 }
 
-func (s *Summary) process(id processID) *process {
+func (s *Summary) process(id trace.ProcessID) *process {
 	p := s.processAt[id]
 	if p == nil {
 		p = &process{ID: id}
 		if s.processAt == nil {
-			s.processAt = map[processID]*process{}
+			s.processAt = map[trace.ProcessID]*process{}
 		}
 		if len(s.Processes) < maxProcesses {
 			s.processAt[id], s.Processes = p, append(s.Processes, p)

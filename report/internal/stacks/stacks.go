@@ -26,10 +26,10 @@ type Summary struct {
 	Sums      []sum
 	Processes []*process
 
-	frameAt   map[trace.Frame]int32  `cbor:"-"`
-	stackAt   map[string]int32       `cbor:"-"`
-	sumAt     map[key]int            `cbor:"-"`
-	processAt map[processID]*process `cbor:"-"`
+	frameAt   map[trace.Frame]int32        `cbor:"-"`
+	stackAt   map[string]int32             `cbor:"-"`
+	sumAt     map[key]int                  `cbor:"-"`
+	processAt map[trace.ProcessID]*process `cbor:"-"`
 	// described has one for each of Stacks.
 	described []*model.Stack `cbor:"-"`
 	// sums counts those outside steps, and those in them.
@@ -73,7 +73,7 @@ func (s *Summary) Add(rows trace.Rows) {
 		}
 		stack := s.add(next, row.Frames())
 		if next.Key.Kind == trace.Train && next.FirstStep > 0 {
-			s.process(processID{row.Host, row.TrainerPID}).add(&next, stack)
+			s.process(trace.ProcessID{Host: row.Host, PID: row.TrainerPID}).add(&next, stack)
 		}
 	}
 }

@@ -3,8 +3,11 @@ package steps
 import (
 	"math"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const maxPeriods, maxCells = 256, 64
@@ -15,7 +18,7 @@ type timed struct {
 	Step, Steps, DurationNS int64
 	Phases                  [phaseCount]int64
 	AfterEval, StartsEpoch  bool
-	Process                 processID
+	Process                 trace.ProcessID
 	Rank                    *int32
 	// IsUnsampled says that Phases were not measured on the clock of DurationNS.
 	IsUnsampled bool
@@ -37,41 +40,105 @@ type course struct {
 	Clean, Slowed, Causes slowest
 }
 
+// period sums some steps of any processes.
 type period struct {
 	Steps, Sum, Logs float64
-	Extremes         stats.Extremes
 	Phases           [phaseCount]float64
 	// These leave out the steps that were not sampled.
 	Sampled       float64
 	SampledPhases [phaseCount]float64
+
+	FirstStep, LastStep, MinNS int64
+	// Latest is the step that had the most LeadNS.
+	Slowest, Latest extreme
+}
+
+// extreme is one step of one process. LeadNS is the part of it before the process could be waiting for others.
+type extreme struct {
+	model.StepOf
+	NS, LeadNS int64
+}
+
+func (p *period) add(t *timed, logNS float64) {
+	step := extreme{model.StepOf{Step: t.Step, Host: t.Process.Host, PID: t.Process.PID}, t.DurationNS, t.DurationNS - t.waitNS()}
+	p.widen(t.Step, t.Step, t.DurationNS, &step, &step)
+	n, sampled := float64(t.Steps), float64(t.Steps)
+	if t.IsUnsampled {
+		sampled = 0
+	}
+	p.Steps, p.Sum, p.Logs, p.Sampled = p.Steps+n, p.Sum+n*float64(t.DurationNS), p.Logs+n*logNS, p.Sampled+sampled
+	for i, ns := range &t.Phases {
+		p.Phases[i] += n * float64(ns)
+		p.SampledPhases[i] += sampled * float64(ns)
+	}
 }
 
 func (p *period) Merge(o *period) {
-	p.Steps, p.Sum, p.Logs = p.Steps+o.Steps, p.Sum+o.Sum, p.Logs+o.Logs
-	p.Extremes.Merge(&o.Extremes)
-	p.Sampled += o.Sampled
+	if o.Steps == 0 {
+		return
+	}
+	p.widen(o.FirstStep, o.LastStep, o.MinNS, &o.Slowest, &o.Latest)
+	p.Steps, p.Sum, p.Logs, p.Sampled = p.Steps+o.Steps, p.Sum+o.Sum, p.Logs+o.Logs, p.Sampled+o.Sampled
 	for i := range p.Phases {
 		p.Phases[i] += o.Phases[i]
 		p.SampledPhases[i] += o.SampledPhases[i]
 	}
 }
 
+// widen takes the extremes of some steps, before they are counted.
+func (p *period) widen(first, last, minNS int64, slowest, latest *extreme) {
+	if p.Steps == 0 {
+		p.FirstStep, p.LastStep, p.MinNS, p.Slowest, p.Latest = first, last, minNS, *slowest, *latest
+	}
+	p.FirstStep, p.LastStep, p.MinNS = min(p.FirstStep, first), max(p.LastStep, last), min(p.MinNS, minNS)
+	if slowest.NS > p.Slowest.NS {
+		p.Slowest = *slowest
+	}
+	if latest.LeadNS > p.Latest.LeadNS {
+		p.Latest = *latest
+	}
+}
+
+// extremes names the slowest step. Ranks in lock step all take about as long over it, so of those it names the one
+// that the others waited for.
+func (p *period) extremes() model.Extremes {
+	named := p.Slowest
+	if p.Latest.Step == named.Step && p.Latest.NS >= named.NS-named.NS/10 {
+		named = p.Latest
+	}
+	return model.Extremes{From: p.FirstStep, To: p.LastStep, MinNS: p.MinNS, MaxNS: p.Slowest.NS, Slowest: named.StepOf}
+}
+
+// Range sums the steps from First on, on one clock and in at most so many periods, for the chart that zooms.
+type Range struct {
+	First      int64
+	MaxPeriods int
+	IsOnDevice bool
+	course     course
+}
+
+// Add takes a training step, unless it was not timed on that clock.
+func (r *Range) Add(row *trace.Step) {
+	ns, phases := &row.DurationNS, row.Phases()
+	if r.IsOnDevice {
+		if ns, phases = row.DeviceDurationNS, row.DevicePhases(); ns == nil {
+			return
+		}
+	}
+	t := timed{Step: row.Step, Steps: 1, DurationNS: *ns, Process: row.ID(), IsUnsampled: r.IsOnDevice && row.DeviceOtherNS == nil}
+	for i, phase := range phases {
+		t.Phases[i] = ptr.Deref(phase.NS, 0)
+	}
+	r.course.Periods.At(row.Step-r.First, r.MaxPeriods).add(&t, 0)
+}
+
+// Periods gives those that have steps, and how many steps wide each is.
+func (r *Range) Periods() (_ []model.Period, width int64) {
+	return r.course.history(), 1 << r.course.Periods.Shift
+}
+
 func (c *course) add(t *timed, logNS float64, slowed bool) {
-	p, n := c.Periods.At(t.Step, maxPeriods), float64(t.Steps)
-	p.Steps = p.Steps + n
-	p.Sum = p.Sum + n*float64(t.DurationNS)
-	p.Logs = p.Logs + n*logNS
-	at := model.StepOf{Step: t.Step, Host: t.Process.Host, PID: t.Process.PID}
-	p.Extremes.Add(stats.Extreme{StepOf: at, NS: t.DurationNS, LeadNS: t.DurationNS - t.waitNS()})
-	sampled := n
-	if t.IsUnsampled {
-		sampled = 0
-	}
-	p.Sampled += sampled
-	for i, ns := range &t.Phases {
-		p.Phases[i] += n * float64(ns)
-		p.SampledPhases[i] += sampled * float64(ns)
-	}
+	c.Periods.At(t.Step, maxPeriods).add(t, logNS)
 	c.Causes.add(t, t.ownNS())
 	if slowed {
 		c.Slowed.add(t, t.DurationNS)
@@ -101,7 +168,7 @@ func (c *course) history() (periods []model.Period) {
 			LastStep:  last,
 			MeanNS:    p.Sum / p.Steps,
 			TypicalNS: math.Exp(p.Logs / p.Steps),
-			Extremes:  p.Extremes.Describe(),
+			Extremes:  p.extremes(),
 			PhasesNS:  phases,
 			Steps:     int64(p.Steps),
 			Sampled:   int64(p.Sampled),

@@ -3,7 +3,6 @@ package steps
 import (
 	"math"
 
-	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -55,13 +54,6 @@ func (p *process) addOnDevice(s *step, pool *pool) {
 	logNS := math.Log(float64(max(t.DurationNS, 1)))
 	d.Serial.Add(logNS)
 	pool.Device.add(&t, logNS, slowed)
-}
-
-func (p *process) deviceHistory() []model.Cell {
-	if p.basis() != model.OnDevice {
-		return nil
-	}
-	return p.Device.Cells.history()
 }
 
 // phasesOf gives the phases by which a slow step is explained. They are in no figure or chart.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -36,16 +38,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		r.Steps.Total += p.Steps
 		r.Steps.Captured = max(r.Steps.Captured, p.Captured)
 		r.Steps.Count, r.Steps.Warmup = max(r.Steps.Count, p.Steps), max(r.Steps.Warmup, p.Warmup)
-		typicalOnDevice, totalsOnDevice := p.devicePhases()
-		r.Ranks = append(r.Ranks, model.Rank{
-			DevicePhasesNS: typicalOnDevice, DevicePhases: totalsOnDevice,
-			Rank: p.Rank, Host: p.ID.Host, PID: p.ID.PID, Steps: p.Steps, Warmup: p.Warmup, WarmupNS: p.WarmupNS,
-			History: p.Cells.history(), DeviceHistory: p.deviceHistory(), Readings: p.Readings.sums(),
-			Phases: p.totals(), Timed: p.headline().kept().Count(),
-			WorldSize: p.WorldSize, Restart: p.Restart, StartedAt: time.UnixMicro(p.StartUS).UTC(), PhasesNS: p.typicalPhases(),
-			Basis: p.basis(), Duration: p.headline().distribution(),
-			HostSteps: totalOf(p.Own.kept()), FirstStep: p.FirstNumber, Captured: p.Captured,
-		})
+		r.Ranks = append(r.Ranks, p.describe())
 	}
 	slices.SortStableFunc(r.Ranks, compareRanks)
 
@@ -60,14 +53,27 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	}
 }
 
-func compareRanks(a, b model.Rank) int {
-	order := func(rank *int32) int64 {
-		if rank == nil {
-			return math.MaxInt64
-		}
-		return int64(*rank)
+func (p *process) describe() model.Rank {
+	rank := model.Rank{
+		Rank: p.Rank, Host: p.ID.Host, PID: p.ID.PID, WorldSize: p.WorldSize, Restart: p.Restart,
+		StartedAt: time.UnixMicro(p.StartUS).UTC(), FirstStep: p.FirstNumber,
+		Steps: p.Steps, Warmup: p.Warmup, WarmupNS: p.WarmupNS, Captured: p.Captured,
+		Basis: p.basis(), Duration: p.headline().distribution(), Timed: p.headline().kept().Count(),
+		HostSteps: totalOf(p.Own.kept()), History: p.Cells.history(), Readings: p.Readings.sums(),
 	}
-	return cmp.Or(cmp.Compare(order(a.Rank), order(b.Rank)), cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID))
+	rank.PhasesNS, rank.Phases = phaseFigures(p.phase, p.RunsAhead)
+	if rank.Basis == model.OnDevice {
+		rank.DeviceHistory = p.Device.Cells.history()
+		if p.devicePhase(otherPhase).Count() > 0 {
+			rank.DevicePhasesNS, rank.DevicePhases = phaseFigures(p.devicePhase, false)
+		}
+	}
+	return rank
+}
+
+func compareRanks(a, b model.Rank) int {
+	const last = math.MaxInt32
+	return cmp.Or(cmp.Compare(ptr.Deref(a.Rank, last), ptr.Deref(b.Rank, last)), a.ID().Compare(b.ID()))
 }
 
 // group is processes whose steps are described together.

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/median"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 
 // process accumulates one process's training steps.
 type process struct {
-	ID                       processID
+	ID                       trace.ProcessID
 	Rank, WorldSize, Restart *int32
 	StartUS                  int64
 	FirstNumber, LastNumber  int64
@@ -58,8 +59,6 @@ type process struct {
 	// runsAhead means that some steady step ended with its work still queued.
 	RunsAhead bool
 }
-
-func (p *process) evaluated(sync syncState) { p.EvalSinceLastStep = &sync }
 
 func (p *process) add(s step, pool *pool) {
 	s.EvalBefore, p.EvalSinceLastStep = p.EvalSinceLastStep, nil
@@ -162,45 +161,25 @@ func (p *process) hostBasis() model.Basis {
 	return model.HostSide
 }
 
-func (p *process) typicalPhases() map[string]*int64 {
-	typical := map[string]*int64{}
-	for i, name := range model.PhaseNames {
-		switch d := p.phase(i).Distribution(); {
-		case d == nil:
-			typical[name] = nil
-		case p.RunsAhead:
-			typical[name] = &d.MeanNS
-		default:
-			typical[name] = &d.P50NS
-		}
-	}
-	return typical
-}
-
-func (p *process) totals() map[string]model.Total {
-	totals := map[string]model.Total{}
-	for i, name := range model.PhaseNames {
-		if total := totalOf(p.phase(i)); total.Count > 0 {
-			totals[name] = total
-		}
-	}
-	return totals
-}
-
-// devicePhases gives each phase's median and its total, or nil if the process has none on the GPU's clock.
-func (p *process) devicePhases() (typical map[string]*int64, totals map[string]model.Total) {
-	phase := func(i int) *stats.Durations { return p.Device.Phases[i].durations(p.Device.Own.mostlySlowed()) }
-	if p.basis() != model.OnDevice || phase(otherPhase).Count() == 0 {
-		return nil, nil
-	}
+// phaseFigures gives each phase's median, or its mean, and its total.
+func phaseFigures(phase func(int) *stats.Durations, useMean bool) (typical map[string]*int64, totals map[string]model.Total) {
 	typical, totals = map[string]*int64{}, map[string]model.Total{}
 	for i, name := range model.PhaseNames {
-		typical[name] = nil
-		if total := totalOf(phase(i)); total.Count > 0 {
+		switch total := totalOf(phase(i)); {
+		case total.Count == 0:
+			typical[name] = nil
+		case useMean:
+			typical[name], totals[name] = &total.MeanNS, total
+		default:
 			typical[name], totals[name] = &total.P50NS, total
 		}
 	}
 	return typical, totals
+}
+
+// devicePhase is phase, on the GPU's clock.
+func (p *process) devicePhase(i int) *stats.Durations {
+	return p.Device.Phases[i].durations(p.Device.Own.mostlySlowed())
 }
 
 // phase has the same steps as the process's own durations keep.

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -23,25 +24,15 @@ func (r *reading) merge(other *reading) {
 func (all *readings) add(row *trace.Readings) {
 	for name, value := range row.EachReading() {
 		if *value != nil {
-			all.of(name).merge(&reading{Count: 1, Max: **value, Sum: float64(**value)})
+			stats.Entry(all, name).merge(&reading{Count: 1, Max: **value, Sum: float64(**value)})
 		}
 	}
 }
 
 func (all *readings) merge(other readings) {
 	for name, r := range other {
-		all.of(name).merge(r)
+		stats.Entry(all, name).merge(r)
 	}
-}
-
-func (all *readings) of(name string) *reading {
-	if *all == nil {
-		*all = readings{}
-	}
-	if (*all)[name] == nil {
-		(*all)[name] = &reading{}
-	}
-	return (*all)[name]
 }
 
 // readings has those of all processes.

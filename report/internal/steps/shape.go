@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -100,7 +101,7 @@ func (g *group) late() (late []model.Late) {
 	if len(g.members) < 3 { // One is for the processes that are not followed.
 		return nil
 	}
-	byID, usuals := map[processID]*process{}, map[processID]*timed{}
+	byID, usuals := map[trace.ProcessID]*process{}, map[trace.ProcessID]*timed{}
 	for _, p := range g.members {
 		byID[p.ID] = p
 	}

@@ -17,7 +17,7 @@ const maxProcesses = 1 << 14
 // Summary accumulates steps. Its zero value is empty.
 type Summary struct {
 	Processes []*process
-	current   map[processID]*process `cbor:"-"`
+	current   map[trace.ProcessID]*process `cbor:"-"`
 	// unranked pools the processes beyond maxProcesses.
 	Unranked process
 	// Firsts counts the steps with which a process began.
@@ -25,11 +25,6 @@ type Summary struct {
 	Pool   pool
 	// Eval and DeviceEval have the evaluation batches, on each clock.
 	Eval, DeviceEval batches
-}
-
-type processID struct {
-	Host string
-	PID  int32
 }
 
 // Add takes a batch.
@@ -41,7 +36,7 @@ func (s *Summary) Add(rows trace.Rows) {
 
 // addStep takes the next row of its process.
 func (s *Summary) addStep(row *trace.Step) {
-	id := processID{row.Host, row.PID}
+	id := row.ID()
 	p := s.current[id]
 	switch row.Kind {
 	case trace.Eval:
@@ -49,7 +44,7 @@ func (s *Summary) addStep(row *trace.Step) {
 		s.Eval.add(&batch.times)
 		s.DeviceEval.add(&batch.Device)
 		if p != nil {
-			p.evaluated(syncOf(row))
+			p.EvalSinceLastStep = new(batch.Sync)
 		}
 	case trace.Train:
 		// Numbers that start again mean a new process with an old PID.
@@ -83,7 +78,7 @@ func (s *Summary) Merge(other *Summary) {
 	for _, p := range other.Processes {
 		s.adopt(p)
 	}
-	s.Unranked.Steps = s.Unranked.Steps + other.Unranked.Steps
+	s.Unranked.Steps += other.Unranked.Steps
 	s.Unranked.LastNumber = max(s.Unranked.LastNumber, other.Unranked.LastNumber)
 	s.Unranked.Captured += other.Unranked.Captured
 	if other.Unranked.Steady != nil {
@@ -100,7 +95,7 @@ func (s *Summary) Merge(other *Summary) {
 }
 
 // follow starts a process, or gives nil if there are too many.
-func (s *Summary) follow(id processID) *process {
+func (s *Summary) follow(id trace.ProcessID) *process {
 	if len(s.Processes) >= maxProcesses {
 		delete(s.current, id)
 		return nil
@@ -110,7 +105,7 @@ func (s *Summary) follow(id processID) *process {
 
 func (s *Summary) adopt(p *process) *process {
 	if s.current == nil {
-		s.current = map[processID]*process{}
+		s.current = map[trace.ProcessID]*process{}
 	}
 	s.current[p.ID] = p
 	s.Processes = append(s.Processes, p)
@@ -151,9 +146,7 @@ func newStep(row *trace.Step) step {
 		s.Captured, s.Imported = *row.Profiled == trace.Captured, *row.Profiled == trace.Imported
 	}
 	s.StartsEpoch, s.Stretch = ptr.Deref(row.StartsEpoch, false), ptr.Deref(row.Stretch, 0)
-	if row.SamplingCostNS != nil {
-		s.SamplingCostNS = *row.SamplingCostNS
-	}
+	s.SamplingCostNS = ptr.Deref(row.SamplingCostNS, 0)
 	return s
 }
 

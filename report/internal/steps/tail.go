@@ -18,8 +18,7 @@ type ranked struct {
 }
 
 func longestFirst(a, b ranked) int {
-	return cmp.Or(cmp.Compare(b.NS, a.NS), cmp.Compare(a.Step, b.Step), cmp.Compare(a.Process.Host, b.Process.Host),
-		cmp.Compare(a.Process.PID, b.Process.PID))
+	return cmp.Or(cmp.Compare(b.NS, a.NS), cmp.Compare(a.Step, b.Step), a.Process.Compare(b.Process))
 }
 
 func (s *slowest) add(t *timed, ns int64) {

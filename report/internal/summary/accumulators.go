@@ -6,10 +6,8 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/hosts"
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/spans"
 	"github.com/gpuprof/gpuprof/report/internal/stacks"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
-	"github.com/gpuprof/gpuprof/report/internal/walltime"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -25,14 +23,14 @@ type accumulator interface {
 // accumulators lists them all. Each may use what those before it have described.
 var accumulators = []func() part{
 	partOf[steps.Summary],
-	partOf[spans.Spans],
-	partOf[spans.Metrics],
+	partOf[spans],
+	partOf[metrics],
 	partOf[gpus.Summary],
 	partOf[calls.Summary],
 	partOf[device.Summary],
 	partOf[device.Operators],
 	partOf[hosts.Summary],
-	partOf[walltime.Summary],
+	partOf[wallTime],
 	partOf[stacks.Summary],
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -50,12 +51,11 @@ func (a *apart) update(m trace.Manifest) {
 // combine replaces what makes no sense across the gaps between attempts: the counts, the findings and the time's uses.
 func (a *apart) combine(whole *model.Report) {
 	reports := append(slices.Clone(a.earlier), a.latest.Figures())
-	type processID struct {
-		host    string
-		pid     int32
+	type process struct {
+		trace.ProcessID
 		startUS int64
 	}
-	attemptOf := map[processID]int{}
+	attemptOf := map[process]int{}
 	whole.Time = nil
 	for i, r := range reports {
 		if i < len(whole.Attempts) {
@@ -63,7 +63,7 @@ func (a *apart) combine(whole *model.Report) {
 			whole.Attempts[i].Basis = r.Steps.Basis
 		}
 		for _, rank := range r.Ranks {
-			attemptOf[processID{rank.Host, rank.PID, rank.StartedAt.UnixMicro()}] = i + 1
+			attemptOf[process{rank.ID(), rank.StartedAt.UnixMicro()}] = i + 1
 		}
 		for _, gap := range r.Unmeasured {
 			if !slices.Contains(whole.Unmeasured, gap) {
@@ -76,7 +76,7 @@ func (a *apart) combine(whole *model.Report) {
 		whole.Time = addTime(whole.Time, r.Time)
 	}
 	for i, rank := range whole.Ranks {
-		if number, known := attemptOf[processID{rank.Host, rank.PID, rank.StartedAt.UnixMicro()}]; known {
+		if number, known := attemptOf[process{rank.ID(), rank.StartedAt.UnixMicro()}]; known {
 			whole.Ranks[i].Attempt = &number
 		}
 	}
@@ -143,14 +143,7 @@ func addTime(sum, next *model.Time) *model.Time {
 }
 
 func addUse(sum, next model.Use) model.Use {
-	sum.WallNS += next.WallNS
-	if next.GPUHours != nil {
-		hours := *next.GPUHours
-		if sum.GPUHours != nil {
-			hours += *sum.GPUHours
-		}
-		sum.GPUHours = &hours
-	}
+	sum.WallNS, sum.GPUHours = sum.WallNS+next.WallNS, stats.Plus(sum.GPUHours, next.GPUHours)
 	return sum
 }
 

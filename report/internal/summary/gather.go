@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/gpuprof/gpuprof/report/internal/snapshot"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -14,7 +13,7 @@ const maxReaders = 8
 
 // AppendSnapshot adds to data what the rows so far have come to.
 func (s *Summary) AppendSnapshot(data []byte) []byte {
-	return snapshot.Append(data, s.snapshotted()...)
+	return appendSnapshot(data, s.snapshotted()...)
 }
 
 // Restore undoes AppendSnapshot, or is nil for what is no snapshot from this build.
@@ -26,7 +25,7 @@ func Restore(data []byte) (s *Summary) {
 		}
 	}()
 	rows := New()
-	if snapshot.Decode(data, rows.snapshotted()...) != nil {
+	if decodeSnapshot(data, rows.snapshotted()...) != nil {
 		return nil
 	}
 	// Merging rebuilds what a snapshot leaves out.

@@ -14,7 +14,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gpuprof/gpuprof/report/internal/snapshot"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -124,7 +123,7 @@ func TestADamagedOrForeignSnapshotIsRefused(t *testing.T) {
 	whole := summary.AppendSnapshot(nil)
 	flipped := bytes.Clone(whole)
 	flipped[len(flipped)/2] ^= 1
-	for name, data := range map[string][]byte{"none": nil, "cut": whole[:len(whole)-1], "flipped": flipped, "foreign": snapshot.Append(nil, new(struct{ steps int }))} {
+	for name, data := range map[string][]byte{"none": nil, "cut": whole[:len(whole)-1], "flipped": flipped, "foreign": appendSnapshot(nil, new(struct{ steps int }))} {
 		if Restore(data) != nil {
 			t.Errorf("%s was taken", name)
 		}

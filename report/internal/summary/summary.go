@@ -6,14 +6,13 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/recorders"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // Summary is what report.Summary describes. Its zero value is empty.
 type Summary struct {
 	parts     []part
-	recorders recorders.Summary
+	recorders recorders
 	damaged   []string
 	apart     apart
 	// part and scan are as model.Report has them.

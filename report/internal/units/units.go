@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -58,13 +60,7 @@ func Size(bytes int64) string {
 }
 
 // Count groups thousands with commas.
-func Count(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func Count(n int64) string { return humanize.Comma(n) }
 
 // Rough is for estimates, whose later digits mean nothing.
 func Rough(n int64) string {
@@ -160,6 +156,6 @@ func RankList(ranks []int32) string {
 }
 
 // Joined lists numbers.
-func Joined[N int32 | int64](numbers []N, separator string) string {
+func Joined[N int | int32 | int64](numbers []N, separator string) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", separator)
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/report/diff"
-	"github.com/gpuprof/gpuprof/report/pprof"
+	"github.com/gpuprof/gpuprof/report/export"
 )
 
 func replayAsRoot(t *testing.T, name string) *Run {
@@ -43,7 +43,7 @@ func TestADiffExplainsAFixByItsLine(t *testing.T) {
 func TestAProfileHasEachFunctionUnderItsPhase(t *testing.T) {
 	t.Parallel()
 	var data bytes.Buffer
-	must(t, pprof.Write(&data, pprof.Options{Dirs: []string{replayAsRoot(t, "slow-logger").Dir}}))
+	must(t, export.Pprof(&data, export.Options{Dirs: []string{replayAsRoot(t, "slow-logger").Dir}}))
 	parsed, err := profile.Parse(&data)
 	must(t, err)
 	wall, err := parsed.SampleIndexByName("")

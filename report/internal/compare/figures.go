@@ -1,0 +1,314 @@
+package compare
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+// Figure is a number of the run, or of each of its cards, nodes or ports.
+type Figure struct {
+	Name string
+	Unit Unit
+	// Values is empty if there is nothing of the kind.
+	Values []Value
+	// An Estimated figure lies between Low and High times its value.
+	Estimated bool
+	Low, High float64
+	// key is the name with its unit left on.
+	key string
+}
+
+// Value is nil where it was not measured. Of says whose it is, where there may be several.
+type Value struct {
+	Of     string
+	Number *float64
+}
+
+// Figures gives every number of a report a short name and a unit, from its JSON key and in that order.
+type Figures []*Figure
+
+// named are the groups whose middle part comes from the job.
+var named = map[string]any{
+	"call": (*model.Call)(nil), "metric": (*model.Metric)(nil),
+	"span": (*model.Span)(nil), "device_span": (*model.Distribution)(nil),
+}
+
+// scaledUp are the keys of a call that sampling makes estimates.
+var scaledUp = []string{"count", "failures", "bytes", "total_ns", "per_step", "step_ns"}
+
+// FiguresOf lists the figures of a report, measured or not.
+func FiguresOf(r *model.Report) (c Figures) {
+	c.addSteps(&r.Steps)
+	c.add("", "", &r.Throughput)
+	addEach(&c, "gpu.", r.GPUs, func(g model.GPU) string { return g.UUID + " on " + g.Host })
+	addEach(&c, "gpu.", throttling(r.GPUs), func(t throttled) string { return t.of })
+	addEach(&c, "host.", r.Hosts, func(h model.Host) string { return h.Host })
+	addEach(&c, "port.", r.Ports, func(p model.Port) string { return fmt.Sprintf("%s/%d on %s", p.Device, p.Port, p.Host) })
+	addEach(&c, "device_memory.", r.DeviceMemory, func(m model.DeviceMemory) string { return fmt.Sprintf("pid %d on %s", m.PID, m.Host) })
+	c.addDevice(r)
+	c.add("time.", "", r.Time)
+	for _, name := range model.Uses {
+		var use *model.Use
+		if r.Time != nil && len(r.Time.Uses) > 1 {
+			use = new(r.Time.Uses[name])
+		}
+		c.add("time."+name+".", "", use)
+	}
+	c.add("job.", "", r.Job.Exit)
+	c.add("overhead.", "", &r.Overhead)
+	c = append(c, &Figure{Name: "findings", key: "findings", Values: []Value{{Number: new(float64(len(r.Findings)))}}})
+	if len(r.Findings) == 0 && r.Steps.Steady < model.LeastStepsForFindings {
+		c[len(c)-1].Values = nil
+	}
+	for i, call := range r.Calls {
+		first := len(c)
+		c.add("call."+call.API+".", "", &r.Calls[i])
+		for _, figure := range c[first:] {
+			if call.Estimated && slices.Contains(scaledUp, strings.TrimPrefix(figure.key, "call."+call.API+".")) {
+				figure.Estimated, figure.Low, figure.High = true, 0, math.Inf(1)
+				if call.CountLow != nil && call.CountHigh != nil && call.Count > 0 {
+					figure.Low = float64(*call.CountLow) / float64(call.Count)
+					figure.High = float64(*call.CountHigh) / float64(call.Count)
+				}
+			}
+		}
+	}
+	for i, span := range r.Spans {
+		c.add("span."+span.Name+".", "", &r.Spans[i])
+		if span.DeviceDuration != nil {
+			c.add("device_span."+span.Name+".", "", span.DeviceDuration)
+		}
+	}
+	for _, metric := range r.Metrics {
+		// A NaN lies within no limit.
+		if metric.NotFinite > 0 {
+			metric.Min, metric.Max = nil, nil
+		}
+		c.add("metric."+metric.Name+".", "", &metric)
+	}
+	return c
+}
+
+type throttled struct {
+	of  string
+	Pct *float64 `json:"throttled_pct"`
+}
+
+// throttling has each card's commonest reason.
+func throttling(cards []model.GPU) (all []throttled) {
+	for _, g := range cards {
+		t := throttled{of: g.UUID + " on " + g.Host}
+		if g.Throttled != nil {
+			t.Pct = new(0.0)
+		}
+		for _, reason := range g.Throttled {
+			*t.Pct = max(*t.Pct, reason.Pct)
+		}
+		all = append(all, t)
+	}
+	return all
+}
+
+func addEach[T any](c *Figures, prefix string, items []T, of func(T) string) {
+	first := len(*c)
+	c.add(prefix, "", (*T)(nil))
+	group := (*c)[first:]
+	for _, figure := range group {
+		figure.Values = nil
+	}
+	for i := range items {
+		var one Figures
+		one.add(prefix, of(items[i]), &items[i])
+		for n, figure := range group {
+			figure.Values = append(figure.Values, one[n].Values...)
+		}
+	}
+}
+
+// add takes the numbers of the struct that pointer points to, which may be nil.
+func (c *Figures) add(prefix, of string, pointer any) {
+	value, first := reflect.ValueOf(pointer), len(*c)
+	for _, field := range reflect.VisibleFields(value.Type().Elem()) {
+		key, kind := field.Tag.Get("json"), field.Type
+		if kind.Kind() == reflect.Pointer {
+			kind = kind.Elem()
+		}
+		if zero := reflect.Zero(kind); !zero.CanInt() && !zero.CanFloat() || key == "pid" || key == "port" {
+			continue
+		}
+		short, unit := unitOf(key)
+		figure := &Figure{Name: prefix + short, Unit: unit, key: prefix + key, Values: []Value{{Of: of}}}
+		if slices.ContainsFunc((*c)[first:], func(f *Figure) bool { return f.Name == figure.Name }) {
+			figure.Name = figure.key
+		}
+		if !value.IsNil() {
+			if number := reflect.Indirect(value.Elem().FieldByIndex(field.Index)); number.IsValid() {
+				figure.Values[0].Number = new(number.Convert(reflect.TypeFor[float64]()).Float())
+			}
+		}
+		*c = append(*c, figure)
+	}
+}
+
+var (
+	// People also write the JSON's own paths.
+	plural    = regexp.MustCompile(`^(step|gpu|host|port|call|span|metric|capture)s\.`)
+	longPath  = regexp.MustCompile(`^(?:(?:step\.)?phases?\.|throughput\.|step\.((?:` + strings.Join(model.PhaseNames, "|") + `|eval)\.))`)
+	shortcuts = strings.NewReplacer(
+		"step.duration.", "step.",
+		"step.host_duration.", "host_step.",
+		"step.device_phases.", "device_",
+		"step.readings.", "step.",
+		"eval.duration.", "eval.",
+		"eval.device_duration.", "device_eval.",
+		"time.uses.", "time.",
+		"-", "_",
+	)
+)
+
+func normal(name string) string {
+	name = plural.ReplaceAllString(strings.ToLower(name), "$1.")
+	return shortcuts.Replace(longPath.ReplaceAllString(name, "$1"))
+}
+
+// Find gives the figure of that name in any letter case, or else nil. A call, span or
+// metric that the run does not have is a figure with no values.
+func (c Figures) Find(name string) *Figure {
+	wanted := normal(name)
+	for _, f := range slices.Concat(c, absentGroup(name)) {
+		if normal(f.Name) == wanted || normal(f.key) == wanted {
+			return f
+		}
+	}
+	return nil
+}
+
+// absentGroup has the figures that a call, span or metric of that name would have.
+func absentGroup(name string) (c Figures) {
+	group, _, _ := strings.Cut(normal(name), ".")
+	if last := strings.LastIndexByte(name, '.'); named[group] != nil && last > strings.IndexByte(name, '.') {
+		c.add(name[:last+1], "", named[group])
+	}
+	for _, figure := range c {
+		figure.Values = nil
+	}
+	return c
+}
+
+// Nearest is the name that is the fewest keystrokes away.
+func (c Figures) Nearest(name string) string {
+	wanted := normal(name)
+	distance := func(f *Figure) int {
+		if _, last, _ := strings.Cut(normal(f.Name), "."); last == wanted {
+			return 1
+		}
+		return min(levenshtein.ComputeDistance(wanted, normal(f.Name)), levenshtein.ComputeDistance(wanted, normal(f.key)))
+	}
+	if c.Find(name) == nil {
+		c = slices.Concat(c, absentGroup(name))
+	}
+	// Of equals the later is taken, so p98 is p99.
+	c = slices.Clone(c)
+	slices.Reverse(c)
+	return slices.MinFunc(c, func(a, b *Figure) int { return cmp.Compare(distance(a), distance(b)) }).Name
+}
+
+// devicePhase leaves out the card's use, which is sampled by the host's phases.
+type devicePhase struct {
+	model.Distribution
+	SharePct float64 `json:"share_pct"`
+}
+
+func (c *Figures) addSteps(s *model.Steps) {
+	c.add("step.", "", s.Duration)
+	c.add("step.", "", s)
+	c.addReadings(s.Readings)
+	for _, name := range model.PhaseNames {
+		var phase *devicePhase
+		if p := s.DevicePhases[name]; p != nil {
+			phase = &devicePhase{p.Distribution, p.SharePct}
+		}
+		c.add(trace.DevicePrefix+name+".", "", phase)
+	}
+	c.add("host_step.", "", s.HostDuration)
+	for _, name := range model.PhaseNames {
+		c.add(name+".", "", s.Phases[name])
+	}
+	c.add("eval.", "", s.Eval.Duration)
+	c.add("eval.", "", &s.Eval)
+	c.add("device_eval.", "", s.Eval.DeviceDuration)
+}
+
+// addReadings has the unit in the middle of each key, as in step.gpu_lag_ns.mean.
+func (c *Figures) addReadings(readings map[string]*model.Reading) {
+	for column := range new(trace.Readings).EachReading() {
+		short, unit := unitOf(column)
+		first := len(*c)
+		c.add("step."+column+".", "", readings[column])
+		for _, figure := range (*c)[first:] {
+			figure.Name, figure.Unit = "step."+short+figure.Name[len("step."+column):], unit
+		}
+	}
+}
+
+// ReadingNames lists the figures that come from trace.Readings.
+func ReadingNames() (names []string) {
+	var c Figures
+	c.addReadings(nil)
+	for _, figure := range c {
+		names = append(names, figure.Name)
+	}
+	return names
+}
+
+// deviceStep is the GPU's time in one step. The report's own figures are totals, which depend on how many were captured.
+type deviceStep struct {
+	SpanNS        float64 `json:"span_ns"`
+	ComputeNS     float64 `json:"compute_ns"`
+	ExposedCommNS float64 `json:"exposed_comm_ns"`
+	ExposedCopyNS float64 `json:"exposed_copy_ns"`
+	IdleNS        float64 `json:"idle_ns"`
+	CommNS        float64 `json:"comm_ns"`
+	KernelCount   float64 `json:"kernel_count"`
+}
+
+type deviceShares struct {
+	Compute     float64 `json:"compute_pct"`
+	ExposedComm float64 `json:"exposed_comm_pct"`
+	ExposedCopy float64 `json:"exposed_copy_pct"`
+	Idle        float64 `json:"idle_pct"`
+}
+
+func (c *Figures) addDevice(r *model.Report) {
+	var step *deviceStep
+	var shares *deviceShares
+	d := r.Device
+	if d != nil {
+		step = &deviceStep{
+			d.PerStep(d.SpanNS), d.PerStep(d.ComputeNS), d.PerStep(d.ExposedCommNS), d.PerStep(d.ExposedCopyNS),
+			d.PerStep(d.IdleNS), d.PerStep(d.CommNS), d.PerStep(d.KernelCount),
+		}
+		shares = &deviceShares{
+			100 * d.Share(d.ComputeNS), 100 * d.Share(d.ExposedCommNS), 100 * d.Share(d.ExposedCopyNS), 100 * d.Share(d.IdleNS),
+		}
+	}
+	c.add("device.", "", d)
+	first := len(*c)
+	c.add("device.", "", shares)
+	// A time and a share would have the same short name.
+	for _, figure := range (*c)[first:] {
+		figure.Name = figure.key
+	}
+	c.add("device.step.", "", step)
+	addEach(c, "capture.", r.Captures, func(one model.Capture) string { return fmt.Sprint("the capture at step ", one.FirstStep) })
+}
