@@ -48,7 +48,8 @@ func trainerAt(r *model.Report, host string, pid int32) *model.Rank {
 }
 
 // processesDied names the first to die each time that the ranks were started. Its peers soon follow, and are not to blame.
-func processesDied(r *model.Report) (found []model.Finding) {
+func processesDied(e *evidence) (found []model.Finding) {
+	r := e.Report
 	var all []death
 	for _, d := range r.Deaths {
 		all = append(all, death{d, trainerAt(r, d.Host, d.PID), ptr.Deref(d.Signal, "")})

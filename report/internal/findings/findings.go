@@ -1,4 +1,7 @@
-// Package findings says what limits a run, from its figures. docs/findings.md and docs/ranks.md give the rules.
+// Package findings says what limits a run, and what to do about it. docs/findings.md and docs/ranks.md give the rules.
+//
+// A part of each step comes from the ledger, through one row of causes. Trends and failures are no share of a step,
+// and stand beside it.
 package findings
 
 import (
@@ -9,37 +12,58 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/gpuprof/gpuprof/report/internal/ledger"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-const leastSteps = model.LeastStepsForFindings
+// failures come first, in this order, since they cast doubt on the rest.
+var failures = []func(*evidence) []model.Finding{processesDied, hang, missingRanks, truncatedRanks}
 
-// rules each give a finding, or nil.
-var rules = []func(*evidence) *model.Finding{
-	inputBound, hostBound, commBound, lowWork, blockingCopies,
-	exposedComm, pageableCopies, drainingSyncs, slowLaunches, exposedCopies, tinyKernels, untracedWork,
-	throttled, idleGPU, checkpointStalls, evalStalls, shape, memoryGrowth,
-	slowCode, gcPauses, recompiles, oneOffStalls, epochStalls, cpuStarved,
+// besideTheLedger each give a finding that is no part of a step, or nil.
+var besideTheLedger = []func(*evidence) *model.Finding{idleGPU, evalStalls, memoryGrowth}
+
+// evidence is a report with its ledger.
+type evidence struct {
+	*model.Report
+	ledger *ledger.Ledger
 }
 
-// Add puts findings in a report, the costliest first.
-func Add(r *model.Report) {
-	r.Findings = processesDied(r)
-	if r.Hang != nil {
-		r.Findings = append(r.Findings, hang(r))
+// Add gives a report its ledger, its findings with the costliest first, its prediction and its one-line answer.
+// A job that had several attempts has their findings.
+func Add(r *model.Report, attempts []*model.Report) {
+	e := &evidence{r, ledger.Of(r)}
+	r.Ledger = e.ledger.Entries
+	if r.Findings = ofAttempts(attempts); attempts == nil {
+		r.Findings = e.findings()
 	}
-	addRanks(r)
-	e := gather(r)
-	for _, rule := range rules {
-		if found := rule(e); found != nil {
-			r.Findings = append(r.Findings, *found)
+	slices.SortStableFunc(r.Findings, func(a, b model.Finding) int { return cmp.Compare(weight(b), weight(a)) })
+	for _, f := range r.Findings {
+		r.Prediction = cmp.Or(r.Prediction, f.Prediction)
+	}
+	e.conclude()
+}
+
+func (e *evidence) findings() (all []model.Finding) {
+	for _, find := range failures {
+		all = append(all, find(e)...)
+	}
+	all = append(all, e.withTrend(e.ofLosses())...)
+	for _, find := range besideTheLedger {
+		if found := find(e); found != nil {
+			all = append(all, *found)
 		}
 	}
-	slices.SortStableFunc(r.Findings, byWeight)
+	for _, doubt := range e.ledger.Doubts {
+		if !slices.Contains(e.Unmeasured, doubt) {
+			e.Unmeasured = append(e.Unmeasured, doubt)
+		}
+	}
+	return all
 }
 
-// OfAttempts gives the findings of a job that had several, each from the latest attempt that has it.
-func OfAttempts(attempts []*model.Report) (all []model.Finding) {
+// ofAttempts takes each finding from the latest attempt that has it.
+func ofAttempts(attempts []*model.Report) (all []model.Finding) {
 	for i, attempt := range slices.Backward(attempts) {
 		later := slices.Clone(all)
 		for _, f := range attempt.Findings {
@@ -52,16 +76,28 @@ func OfAttempts(attempts []*model.Report) (all []model.Finding) {
 			all = append(all, f)
 		}
 	}
-	slices.SortStableFunc(all, byWeight)
 	return all
 }
 
-func byWeight(a, b model.Finding) int { return cmp.Compare(weight(b), weight(a)) }
-
-// weight puts first what casts doubt on the rest, and last what has no measured cost.
-func weight(f model.Finding) int64 {
+// weight puts failures first, then what would gain most, and last what has no measured cost.
+func weight(f model.Finding) float64 {
 	if slices.Contains([]string{"process_died", "hang", "missing_ranks", "truncated_rank"}, f.ID) {
-		return math.MaxInt64
+		return math.MaxFloat64
 	}
-	return ptr.Deref(f.CostNS, -1)
+	ns := float64(ptr.Deref(f.CostNS, -1))
+	if p := f.Prediction; p != nil && p.NextLimit != nil {
+		ns *= min(float64(p.StepNS-p.FixedStepNS)/float64(max(*f.StepCostNS, 1)), 1)
+	}
+	return ns
 }
+
+// advise gives the first advice that suits the job, and a reason that it has.
+func (e *evidence) advise(reason ledger.Reason, choices ...advice) string {
+	return choices[slices.IndexFunc(choices, func(a advice) bool {
+		return (a.reason == "" || a.reason == reason) && e.ledger.Job.Has(a.needs)
+	})].text
+}
+
+func duration(ns float64) string { return units.Duration(int64(ns)) }
+
+func percent(share float64) string { return units.Percent(100 * share) }

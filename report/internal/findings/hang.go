@@ -13,10 +13,11 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const waitsAreBusy = " A card that waits still reads 100% busy."
-
-func hang(r *model.Report) model.Finding {
-	h := r.Hang
+func hang(e *evidence) []model.Finding {
+	r, h := e.Report, e.Hang
+	if h == nil {
+		return nil
+	}
 	found := model.Finding{ID: "hang", CostNS: &h.StalledNS, Summary: "The job hung for " + units.Duration(h.StalledNS)}
 	switch {
 	case h.UsualStepNS > 0:
@@ -35,6 +36,10 @@ func hang(r *model.Report) model.Finding {
 		found.Summary += fmt.Sprintf(": rank %d on %s never arrived", *p.Rank, p.Host)
 	}
 	found.Summary, found.Evidence = found.Summary+".", lastSeen(h)
+	var waitsAreBusy string
+	if r.UsesGPU() {
+		waitsAreBusy = " A card that waits still reads 100% busy."
+	}
 	found.Advice = "While it hangs, `gpuprof stacks --pid N` shows where " + who + " is." + waitsAreBusy
 	if found.Where = stuckAt(h, profile.RolesIn(r.Profile)); found.Where != nil {
 		found.Advice = fmt.Sprintf("Look at why %s does not get past %v.", who, *found.Where)
@@ -55,7 +60,7 @@ func hang(r *model.Report) model.Finding {
 	if p := h.Absent; p != nil && p.Ended {
 		found.Advice = "Look in the log of " + who + " for why it ended."
 	}
-	return found
+	return []model.Finding{found}
 }
 
 // otherCollective names the one in which the absent rank waits, if the others have gone on to a further backward pass.
@@ -126,7 +131,7 @@ func lastSeen(h *trace.Hang) string {
 		if len(who[state]) > 1 {
 			states[i] = strings.Replace(state, " %s", "s %s", 1)
 		}
-		states[i] = strings.Replace(states[i], "%s", list(who[state], len(who[state])), 1)
+		states[i] = strings.Replace(states[i], "%s", units.List(who[state], len(who[state])), 1)
 	}
-	return "Last seen: " + strings.Join(states[:min(len(states), maxRanksNamed)], "; ") + "."
+	return "Last seen: " + strings.Join(states[:min(len(states), units.MaxListed)], "; ") + "."
 }

@@ -87,8 +87,8 @@ type Stack struct {
 	Activity string
 	// IsModel says that it passes through a module, autograd or compiled code, and InTorch that it ends in PyTorch.
 	IsModel, InTorch bool
-	// IsChore says that it ends in a library that logs, plots or talks to the network.
-	IsChore bool
+	// InLoggingOrNetwork says that it ends in a library that logs, plots or talks to the network.
+	InLoggingOrNetwork bool
 	// MayCallTensors says that its last frame could be calling an operation that has no frame of its own.
 	MayCallTensors bool
 	// IsIdle is true of a worker that waits to be given indices.

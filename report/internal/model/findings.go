@@ -21,4 +21,8 @@ type Finding struct {
 	// CostNS and StepCostNS are the time lost over the run, and in a step.
 	CostNS     *int64 `json:"cost_ns"`
 	StepCostNS *int64 `json:"step_cost_ns"`
+	// Basis is "measured" if fixing it would save that time, or "upper_bound" if it may save less.
+	Basis *CostBasis `json:"basis"`
+	// Prediction is nil unless it takes a part of each step. A saved report has none.
+	Prediction *Prediction `json:"-"`
 }

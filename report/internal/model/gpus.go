@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // GPU is one card or MIG instance. Means cover Window; peaks, energy and errors the whole run.
 type GPU struct {
 	// These are the card, or the MIG instance and its card.
@@ -97,7 +99,7 @@ type GPUUse struct {
 func (r *Report) BusyPct() *float64 {
 	var sum, cards float64
 	for _, g := range r.GPUs {
-		if g.BusyPct != nil && (g.Idle == nil || !*g.Idle) {
+		if g.BusyPct != nil && !g.IsIdle() {
 			sum, cards = sum+*g.BusyPct, cards+1
 		}
 	}
@@ -105,4 +107,23 @@ func (r *Report) BusyPct() *float64 {
 		return nil
 	}
 	return new(sum / cards)
+}
+
+// IsIdle is true of a card that was seen to go unused.
+func (g GPU) IsIdle() bool { return g.Idle != nil && *g.Idle }
+
+// WorkingGPUs gives the cards that are not idle.
+func (r *Report) WorkingGPUs() []GPU { return slices.DeleteFunc(slices.Clone(r.GPUs), GPU.IsIdle) }
+
+// OnlyRank is the rank that has the card to itself, or nil.
+func (g GPU) OnlyRank() *int32 {
+	if len(g.Ranks) != 1 {
+		return nil
+	}
+	return &g.Ranks[0]
+}
+
+// ShortName is for a sentence, as in "GPU-5a3f09c1 on node1".
+func (g GPU) ShortName() string {
+	return g.UUID[:min(len(g.UUID), len("GPU-12345678"))] + " on " + g.Host
 }

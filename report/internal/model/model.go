@@ -21,6 +21,10 @@ type Report struct {
 	// Bottleneck is the one-line answer, as "summary". Its "id" is the first finding's, or else "gpu_bound", "none" or
 	// "unknown".
 	Bottleneck Bottleneck `json:"bottleneck"`
+	// Ledger divides the mean step among its causes, the longest first. Its entries add up to "steps.duration.mean_ns".
+	Ledger []Entry `json:"ledger"`
+	// Prediction is for the first finding that takes a part of each step, or nil if none does.
+	Prediction *Prediction `json:"prediction"`
 	// Part is the rank and steps that "--rank" and "--steps" chose.
 	Part *string `json:"part"`
 	// Damaged lists a message for each missing, stray or unreadable file.
@@ -89,8 +93,17 @@ func (r *Report) WorldSize() int {
 
 // UsesGPU is true if the job made CUDA calls, or has a card that was not seen to be idle.
 func (r *Report) UsesGPU() bool {
-	return len(r.Calls) > 0 || slices.ContainsFunc(r.GPUs, func(g GPU) bool { return g.Idle == nil || !*g.Idle }) ||
-		len(r.GPUs) == 0 && r.Steps.DevicePhases != nil
+	return len(r.Calls) > 0 || len(r.WorkingGPUs()) > 0 || len(r.GPUs) == 0 && r.Steps.DevicePhases != nil
+}
+
+// Lacks is true if something of that id was not measured.
+func (r *Report) Lacks(id string) bool {
+	return slices.ContainsFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u.ID == id })
+}
+
+// IsTruncated is true if a capture lacks some of the GPU's activity.
+func (r *Report) IsTruncated() bool {
+	return slices.ContainsFunc(r.Captures, func(c Capture) bool { return c.Truncated })
 }
 
 // Run is what the manifests say.

@@ -1,14 +1,19 @@
 package profile
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // calleeShare of a function's time is enough for the blame to pass to what it calls.
 const calleeShare = 0.4
+
+// A place is named for a cost of which it holds NamedShare, as far as FewestSamples can tell.
+const NamedShare, FewestSamples = 0.3, 5
 
 // Roles says what part some of the user's functions play in a whole run.
 type Roles struct {
@@ -61,6 +66,51 @@ type Culprit struct {
 	// Phase is the one that most of it is in.
 	Phase     string
 	InWorkers bool
+	// Sampled are its samples.
+	Sampled []*model.Sampled
+}
+
+// MainCulprit is Culprit, or nil if no place holds enough of the samples to be named.
+func (r Roles) MainCulprit(samples []*model.Sampled) *Culprit {
+	if c := r.Culprit(samples, 0); c != nil && c.Samples >= FewestSamples && c.NS >= NamedShare*c.OfNS {
+		return c
+	}
+	return nil
+}
+
+// InPhase is a sentence about the culprit of a phase.
+func (c *Culprit) InPhase() string {
+	return fmt.Sprintf("In that phase, %v takes %s a step, and %s.", c.Frame, units.Duration(int64(c.NS)), c.Doing())
+}
+
+func (c *Culprit) computes() bool { return c.RunningPct != nil && *c.RunningPct >= 70 }
+
+// Waits is true of a place whose thread is mostly asleep.
+func (c *Culprit) Waits() bool { return c.RunningPct != nil && *c.RunningPct <= 30 }
+
+// Doing says whether a place computes or waits, and in what, as in "waits in `recv` at socket.py:12".
+func (c *Culprit) Doing() string {
+	verb := "spends its time"
+	switch {
+	case c.Activity != nil:
+		return map[string]string{
+			model.Collecting: "collects garbage", model.Compiling: "compiles", model.Importing: "imports",
+			model.AwaitingGPU: "waits for the GPU",
+		}[*c.Activity]
+	case c.computes():
+		verb = "computes"
+	case c.Waits():
+		verb = "waits"
+	case c.RunningPct != nil:
+		verb = "both computes and waits"
+	}
+	switch {
+	case c.Call == nil:
+		return verb + " on that line"
+	case c.Innermost != nil && *c.Innermost != *c.Call:
+		return fmt.Sprintf("%s in `%s`, down in %v", verb, c.Call.Function, *c.Innermost)
+	}
+	return fmt.Sprint(verb, " in ", *c.Call)
 }
 
 // Culprit goes down from the outermost of the user's frames for as long as one callee holds much of
@@ -124,6 +174,7 @@ func newCulprit(visits []Visit, all []*model.Sampled) *Culprit {
 	c := &Culprit{Place: Describe(visits), NS: sumOf(visits), OfNS: SumNS(all), InWorkers: visits[0].IsWorker}
 	var phases weights[string]
 	for _, v := range visits {
+		c.Sampled = append(c.Sampled, v.Sampled)
 		phases.add(v.Phase, v.NS)
 		if v.Slow {
 			c.SlowNS += v.NS

@@ -38,7 +38,7 @@ func TestWhatAStackShows(t *testing.T) {
 	} {
 		s := sampled("other", 1, frames).Stack
 		got := []string{profile.OwnFrame(s).Function, s.Activity}
-		for i, is := range []bool{s.IsModel, s.InTorch, s.IsChore, s.MayCallTensors, s.IsIdle} {
+		for i, is := range []bool{s.IsModel, s.InTorch, s.InLoggingOrNetwork, s.MayCallTensors, s.IsIdle} {
 			if is {
 				got = append(got, []string{"model", "torch", "chore", "tensors", "idle"}[i])
 			}

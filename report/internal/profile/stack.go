@@ -14,7 +14,7 @@ var (
 		"torch/nn/", "torch/autograd/", "torch/_dynamo/", "torch/_inductor/", "torch/_functorch/", "torch/jit/",
 		"torch/generated/", "torch/distributed/pipelining/", "torch/cuda/graphs.py", "triton/",
 	}
-	choreFiles = []string{
+	loggingAndNetworkFiles = []string{
 		"python/logging/", "python/json/", "python/pickle.py", "python/socket.py", "python/ssl.py", "python/http/",
 		"python/subprocess.py", "python/shutil.py", "python/sqlite3/", "requests/", "urllib3/", "httpx/", "botocore/",
 		"wandb/", "mlflow/", "comet_ml/", "neptune/", "clearml/", "tensorboard/", "tensorboardX/", "torch/utils/tensorboard/",
@@ -36,9 +36,9 @@ func NewStack(frames trace.Frames) *model.Stack {
 		}
 		s.IsModel = s.IsModel || f.Function == "forward" || f.In(modelFiles...)
 		// What was called last, but for the standard library, says what kind of work it is.
-		isChore := f.In(choreFiles...) || f.Function == "empty_cache"
-		if isChore || !f.In("python/") {
-			s.IsChore, s.InTorch = isChore, !isChore && f.In("torch/")
+		logs := f.In(loggingAndNetworkFiles...) || f.Function == "empty_cache"
+		if logs || !f.In("python/") {
+			s.InLoggingOrNetwork, s.InTorch = logs, !logs && f.In("torch/")
 			s.IsIdle = f.Function == "_worker_loop"
 		}
 	}

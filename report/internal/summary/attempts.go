@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -48,8 +47,9 @@ func (a *apart) update(m trace.Manifest) {
 	}
 }
 
-// combine replaces what makes no sense across the gaps between attempts: the counts, the findings and the time's uses.
-func (a *apart) combine(whole *model.Report) {
+// combine replaces what makes no sense across the gaps between attempts: the counts and the time's uses.
+// It gives each attempt's own report.
+func (a *apart) combine(whole *model.Report) []*model.Report {
 	reports := append(slices.Clone(a.earlier), a.latest.Figures())
 	type process struct {
 		trace.ProcessID
@@ -81,7 +81,7 @@ func (a *apart) combine(whole *model.Report) {
 		}
 	}
 	addCounts(&whole.Steps, reports)
-	whole.Findings = findings.OfAttempts(reports)
+	return reports
 }
 
 // addCounts makes the counts, which are one process's, those of all attempts.

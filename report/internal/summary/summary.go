@@ -50,12 +50,11 @@ func (s *Summary) Figures() *model.Report {
 		p.Describe(r, s.recorders.Manifests())
 	}
 	r.Cards = append([]model.GPU{}, r.GPUs...)
+	var attempts []*model.Report
 	if s.apart.latest != nil {
-		s.apart.combine(r)
-	} else {
-		findings.Add(r)
+		attempts = s.apart.combine(r)
 	}
-	findings.Conclude(r)
+	findings.Add(r, attempts)
 	if len(r.Attempts) == 1 {
 		markOnlyAttempt(r)
 	}

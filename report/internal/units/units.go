@@ -159,3 +159,15 @@ func RankList(ranks []int32) string {
 func Joined[N int | int32 | int64](numbers []N, separator string) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", separator)
 }
+
+// MaxListed is how many numbers List writes out.
+const MaxListed = 8
+
+// List gives the first few of so many numbers, as in "3, 5 and 12 more".
+func List[N int32 | int64](numbers []N, total int) string {
+	shown := min(len(numbers), MaxListed)
+	if total > shown {
+		return fmt.Sprintf("%s and %d more", Joined(numbers[:shown], ", "), total-shown)
+	}
+	return Joined(numbers[:shown], ", ")
+}
