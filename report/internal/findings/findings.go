@@ -80,15 +80,11 @@ func ofAttempts(attempts []*model.Report) (all []model.Finding) {
 }
 
 // weight puts failures first, then what would gain most, and last what has no measured cost.
-func weight(f model.Finding) float64 {
+func weight(f model.Finding) int64 {
 	if slices.Contains([]string{"process_died", "hang", "missing_ranks", "truncated_rank"}, f.ID) {
-		return math.MaxFloat64
+		return math.MaxInt64
 	}
-	ns := float64(ptr.Deref(f.CostNS, -1))
-	if p := f.Prediction; p != nil && p.NextLimit != nil {
-		ns *= min(float64(p.StepNS-p.FixedStepNS)/float64(max(*f.StepCostNS, 1)), 1)
-	}
-	return ns
+	return ptr.Deref(f.CostNS, -1)
 }
 
 // advise gives the first advice that suits the job, and a reason that it has.

@@ -1,13 +1,13 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/ledger"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 const (
@@ -16,11 +16,6 @@ const (
 	// Under noiseNS, a loss may be the scheduler's doing, and must be plainShare of a step.
 	noiseNS, plainShare = 2e6, 0.35
 )
-
-// CauseName is what a table calls one of the ledger's causes.
-func CauseName(id string) string {
-	return cmp.Or(causes[id].name, map[string]string{model.Compute: "useful work", model.Unexplained: "not explained"}[id], id)
-}
 
 func (e *evidence) ofLosses() (all []model.Finding) {
 	for _, l := range e.ledger.Losses {
@@ -58,8 +53,16 @@ func (e *evidence) describe(l *ledger.Loss, row cause) model.Finding {
 		return f
 	}
 	f.Summary, f.CostNS, f.Basis = fill(row.sentence, l), new(int64(l.RunNS)), new(l.Basis())
-	if l.NS > 0 {
-		f.StepCostNS, f.Prediction = new(int64(l.NS)), e.predict(l)
+	if l.NS == 0 {
+		return f
+	}
+	f.StepCostNS, f.Prediction = new(int64(l.NS)), e.predict(l)
+	if p := f.Prediction; p != nil && l.FloorNS > 0 {
+		// A finding's cost is what fixing it would save, which is now less than its time.
+		gainNS := p.StepNS - p.FixedStepNS
+		f.StepCostNS, f.CostNS = &gainNS, new(int64(l.RunNS*float64(gainNS)/l.MeanNS))
+		f.Evidence += fmt.Sprintf(" Fixing it alone would gain up to %s, since the loader is nearly as slow.",
+			units.Duration(gainNS))
 	}
 	return f
 }
@@ -67,7 +70,7 @@ func (e *evidence) describe(l *ledger.Loss, row cause) model.Finding {
 // fill fills in the blanks of a sentence. A name from the job is never searched for blanks.
 func fill(sentence string, l *ledger.Loss) string {
 	cost := fmt.Sprintf("%s of each %s step (%s)", duration(l.NS), duration(l.OfNS), percent(l.NS/l.OfNS))
-	if l.IsBound {
+	if l.IsBound && l.FloorNS == 0 {
 		cost = "up to " + cost
 	}
 	var where, orFaster string
@@ -85,11 +88,12 @@ func (e *evidence) predict(l *ledger.Loss) *model.Prediction {
 	if e.Steps.Duration == nil {
 		return nil
 	}
-	stepNS := float64(e.Steps.Duration.MeanNS)
-	fixedNS := max(stepNS-l.MeanNS, l.FloorNS, 1)
+	stepNS := e.Steps.Duration.MeanNS
+	fixedNS := max(stepNS-int64(l.MeanNS), int64(l.FloorNS), 1)
 	return &model.Prediction{
-		Finding: l.Cause, StepNS: int64(stepNS), FixedStepNS: int64(fixedNS), Speedup: math.Round(1e3*stepNS/fixedNS) / 1e3,
-		Basis: l.Basis(), NextLimit: orNil(l.NextLimit),
+		Finding: l.Cause, StepNS: stepNS, FixedStepNS: fixedNS,
+		Speedup: math.Round(1e3*float64(stepNS)/float64(fixedNS)) / 1e3,
+		Basis:   l.Basis(), NextLimit: orNil(l.NextLimit),
 	}
 }
 

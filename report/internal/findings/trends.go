@@ -29,7 +29,7 @@ type course []model.Period
 
 // trend is a change in step time over the run.
 type trend struct {
-	// Loss is what it adds to a step in which it acts, and to the mean step.
+	// Loss has what it adds to the mean step.
 	ledger.Loss
 	// sentence has the blanks that a cause's has.
 	sentence, advice string
@@ -45,7 +45,7 @@ func (e *evidence) withTrend(found []model.Finding) []model.Finding {
 	if t == nil {
 		return found
 	}
-	t.OfNS, t.RunNS = e.ledger.UsualNS, t.MeanNS*float64(e.Steps.InTurn.AfterWarmup)
+	t.NS, t.OfNS, t.RunNS = t.MeanNS, e.ledger.UsualNS, t.MeanNS*float64(e.Steps.InTurn.AfterWarmup)
 	own := e.describe(&t.Loss, cause{sentence: t.sentence, advice: []advice{{text: t.advice}}})
 	at := slices.IndexFunc(found, func(f model.Finding) bool {
 		isThere := ptr.Equal(f.Phase, own.Phase) || f.ID == "straggler" || f.ID == "throttled"
@@ -80,7 +80,7 @@ func (e *evidence) firstTrend() *trend {
 
 // rising starts a trend that adds ns to the mean step of a course, most of it in a phase.
 func (e *evidence) rising(id string, c course, ns float64, phase, evidence string) *trend {
-	t := &trend{Loss: ledger.Loss{Cause: id, Phase: phase, NS: ns, Evidence: evidence}}
+	t := &trend{Loss: ledger.Loss{Cause: id, Phase: phase, Evidence: evidence}}
 	t.MeanNS = ns * float64(c.steps()) / float64(course(e.Steps.History).steps())
 	if culprit := profile.RolesIn(e.Profile).MainCulprit(profile.InPhase(e.Profile, phase)); culprit != nil {
 		t.Where, t.Evidence = &culprit.Frame, evidence+" "+culprit.InPhase()
@@ -249,7 +249,7 @@ func slowdown(e *evidence, c course) *trend {
 	}
 	t := &trend{
 		Loss: ledger.Loss{
-			Cause: "slowdown", Phase: phase, NS: after - before, MeanNS: lost / float64(course(e.Steps.History).steps()),
+			Cause: "slowdown", Phase: phase, MeanNS: lost / float64(course(e.Steps.History).steps()),
 			Evidence: fmt.Sprintf("The greatest change is in %s, by %s.", model.PhaseInWords(phase), duration(grew)),
 		},
 		sentence: fmt.Sprintf("Steps slow down from %s to %s at %sstep %d, and stay slow.",

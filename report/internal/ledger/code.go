@@ -23,6 +23,8 @@ const (
 const (
 	// Up to maxLines of slow code are entered, each with leastLineShare of a step.
 	maxLines, leastLineShare = 3, 0.02
+	// Where any line may be the model's, only one that has leadingLineShare is worth naming.
+	leadingLineShare = 0.5
 	// The blame passes from a function to one that it calls only if that has calleeShare of a step.
 	calleeShare = 0.15
 	// A cost must be seen in so many samples, and in so many steps to be more than one stall.
@@ -86,9 +88,13 @@ func garbageCollection(a *account) {
 
 // slowCode looks in forward and other, which hold whatever the loop does that leaves no mark.
 func slowCode(a *account) {
+	leastShare := leastLineShare
+	if !a.hasKnownModel() {
+		leastShare = leadingLineShare
+	}
 	for range maxLines {
 		c := a.roles.Culprit(recurring(a.notModel()), calleeShare*a.meanNS)
-		if c == nil || c.Samples < leastSamples || c.NS < leastLineShare*a.meanNS {
+		if c == nil || c.Samples < leastSamples || c.NS < leastShare*a.meanNS {
 			return
 		}
 		l := &Loss{Cause: "slow_code", Where: &c.Frame, Phase: c.Phase}

@@ -31,7 +31,7 @@ func (a *account) allowForNextLimits() {
 		// The fix falls short if a step cannot be as short as this.
 		fixedNS := a.meanNS - (1-tolerance)*l.MeanNS
 		switch {
-		case l.Phase != "data" && l.MeanNS > 0 && loaderNS > fixedNS:
+		case !l.isInput() && l.MeanNS > 0 && loaderNS > fixedNS:
 			l.IsBound, l.NextLimit, l.FloorNS = true, LoaderLimit, (1-paceError)*loaderNS
 		case a.hostPaceNS(l) > fixedNS:
 			l.IsBound, l.NextLimit = true, HostLimit
@@ -75,7 +75,7 @@ func (a *account) hostPaceNS(l *Loss) float64 {
 // It does not if the loop synchronizes between them, which leaves no trace while the card is idle.
 func (a *account) uncoverHiddenTime(loaderNS float64) {
 	gain := func(l *Loss) float64 {
-		if l.Phase == "data" {
+		if l.isInput() {
 			return l.MeanNS
 		}
 		return min(l.MeanNS, a.meanNS-loaderNS)
@@ -101,5 +101,7 @@ func (a *account) uncoverHiddenTime(loaderNS float64) {
 	longest.MeanNS += hiddenNS
 	longest.NS, longest.IsBound = longest.MeanNS/cmp.Or(longest.weight, 1), true
 }
+
+func (l *Loss) isInput() bool { return l.Phase == "data" || l.Cause == "input_bound" || l.Cause == "epoch_stalls" }
 
 func (l *Loss) scale(by float64) { l.NS, l.MeanNS = by*l.NS, by*l.MeanNS }

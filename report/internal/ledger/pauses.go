@@ -29,6 +29,10 @@ func checkpoints(a *account) {
 		}
 	}
 	a.enter(l, a.drawIdle(longestNS, append([]string{"checkpoint"}, peerWaits...)...))
+	// To the ranks that wait, a long save looks like a stall.
+	for _, wait := range peerWaits {
+		a.stalled[wait] = max(a.stalled[wait]-l.MeanNS, 0)
+	}
 	// Any job must save once. Saves between steps count too, so the finding goes by the run's time.
 	if a.Time == nil || a.Time.Saves.Count < 2 {
 		return

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -146,6 +147,9 @@ func (a *account) slowHost(ranks []model.Rank, stepNS float64) (_ *Loss, leadNS 
 	if ranks[0].PhasesNS["comm"] == nil && ranks[0].PhasesNS["gpu_wait"] == nil {
 		// The Python hook sees no wait, and gradients are waited for in the backward pass.
 		waits, own = []string{"backward"}, leadPhases
+		if a.reducesAfterBackward() {
+			waits, own = []string{"backward", "other"}, []string{"data", "forward", "optimizer"}
+		}
 	}
 	waited := timeIn(waits...)
 	at := indexOfLeast(ranks, waited)
@@ -170,6 +174,15 @@ func (a *account) slowHost(ranks []model.Rank, stepNS float64) (_ *Loss, leadNS 
 	}
 	a.pointAtStraggler(l, slow, ranks, false)
 	return l, excess(phase)
+}
+
+// reducesAfterBackward is true if the rest of a step is mostly in the job's own collectives.
+func (a *account) reducesAfterBackward() bool {
+	other := profile.InPhase(a.samples, "other")
+	waiting := slices.DeleteFunc(slices.Clone(other), func(s *model.Sampled) bool {
+		return !passesThrough(s, "torch/distributed/")
+	})
+	return 2*profile.SumNS(waiting) > profile.SumNS(other)
 }
 
 // slowCard is for NCCL, where every host waits alike for its card, and the cards that wait spin on a few SMs.

@@ -85,16 +85,19 @@ func (a *account) pointAtStraggler(l *Loss, slow model.Rank, ranks []model.Rank,
 	}
 }
 
-// disown takes ns out of the samples of a loss's place, so that no later producer counts them again. If no place
-// stands out, all of its phase's samples give their part.
+// disown takes ns out of the samples of a loss's line, and then of its function, so that no later producer counts
+// them again. If no place stands out, all of its phase's samples give their part.
 func (a *account) disown(l *Loss, ns float64) {
-	samples := a.inSteadySteps(func(s *model.Sampled) bool {
-		isThere := func(f trace.Frame) bool { return profile.Function(f) == profile.Function(*l.Where) }
-		return s.Phase == l.Phase && (l.Where == nil || slices.ContainsFunc(s.Frames, isThere))
-	})
-	kept := max(1-ns/profile.SumNS(samples), 0)
-	for _, s := range samples {
-		s.NS *= kept
+	for _, place := range []func(trace.Frame) trace.Frame{func(f trace.Frame) trace.Frame { return f }, profile.Function} {
+		samples := a.inSteadySteps(func(s *model.Sampled) bool {
+			isThere := func(f trace.Frame) bool { return place(f) == place(*l.Where) }
+			return s.Phase == l.Phase && (l.Where == nil || slices.ContainsFunc(s.Frames, isThere))
+		})
+		sampledNS := profile.SumNS(samples)
+		for _, s := range samples {
+			s.NS *= max(1-ns/sampledNS, 0)
+		}
+		ns = max(ns-sampledNS, 0)
 	}
 }
 

@@ -3,12 +3,12 @@ package sections
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -16,7 +16,7 @@ import (
 
 const maxDamaged = 3
 
-// jobSection says what ran, how it ended, and how far the rest can be trusted.
+// jobSection gives the answer, and says how far the rest can be trusted.
 func jobSection(l *section, r *model.Report) {
 	l.Headf("gpuprof: %s", l.title(r)).OneLine = true
 	if r.Simulated {
@@ -29,9 +29,6 @@ func jobSection(l *section, r *model.Report) {
 		l.Sayf("Bottleneck: %s", r.Bottleneck.Summary).OneLine = true
 	}
 	l.say(hostClock(r))
-	if s := r.Job.Scheduled; s != nil {
-		l.Sayf("%s", scheduled(s)).OneLine = true
-	}
 	l.unclosed(r.Recorders)
 	if len(r.Damaged) > 0 {
 		l.Sayf("This report is incomplete: %s could not be read in full.", units.Counted(len(r.Damaged), "damaged file")).Alarm = true
@@ -42,7 +39,26 @@ func jobSection(l *section, r *model.Report) {
 	}
 	if r.Job.Imported {
 		l.imported(r)
-		return
+	} else if comesFirst(r) {
+		l.howItRan(r)
+	}
+}
+
+// comesFirst says that how the job ran cannot wait until after the ledger: it did not end well, or there is none.
+func comesFirst(r *model.Report) bool {
+	exit := r.Job.Exit
+	return exit == nil || ptr.Deref(exit.Code, -1) != 0 || exit.StopSignal != nil || findings.Table(r) == nil
+}
+
+func runSection(l *section, r *model.Report) {
+	if !r.Job.Imported && !comesFirst(r) {
+		l.howItRan(r)
+	}
+}
+
+func (l *section) howItRan(r *model.Report) {
+	if s := r.Job.Scheduled; s != nil {
+		l.Sayf("%s", scheduled(s)).OneLine = true
 	}
 	ended := l.Sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
 	ended.Unfinished = r.Job.Exit == nil && (r.Job.RecordedNS == nil || !r.Job.Attached)
@@ -64,7 +80,7 @@ func hostClock(r *model.Report) string {
 }
 
 func (l *section) imported(r *model.Report) {
-	if slices.ContainsFunc(r.Captures, func(c model.Capture) bool { return c.Truncated }) {
+	if r.IsTruncated() {
 		l.Sayf("A trace is truncated, so these figures are only of what it has.").Alarm = true
 	}
 	whose := units.Counted(ptr.Deref(r.Job.Processes, 0), "process")

@@ -13,8 +13,10 @@ import (
 // parts lists the report's sections and charts, in the order that every format follows.
 var parts = []part{
 	newPart("job", "", jobSection),
+	newPart("ledger", "Where a step goes", draw(chart.Ledger), ledgerSection),
 	newPart("findings", "Findings", findingsSection),
 	newPart("hang", "Stacks at the hang", hangSection),
+	newPart("run", "The run", runSection),
 	newPart("steps", "Steps", draw(chart.Steps), stepsSection, draw(chart.Times), draw(chart.Metrics)),
 	newPart("ranks", "Ranks", draw(chart.Ranks)),
 	newPart("each-rank", "Each rank", ranksSection),
