@@ -46,8 +46,11 @@ type comparison struct {
 	Summary string `json:"summary"`
 	// Clock is that of the step times: "device" or "host". It is nil if they cannot be compared.
 	Clock *compare.Clock `json:"clock"`
-	// Explanation is what moved most with the step, by name: a "phase", "call", "gpu", "device" and "kernel".
+	// Explanation is what moved most with the step, by name: a "cause", "phase", "call", "gpu", "device" and "kernel".
 	Explanation explanation `json:"explanation"`
+	// Ledger is each cause's time in a mean step, the most changed first. It is empty unless both runs have a ledger on
+	// that clock.
+	Ledger []row `json:"ledger"`
 	// Steps and Phases are the main figures, and each phase's time in a mean step on the host.
 	Steps  []row `json:"steps"`
 	Phases []row `json:"phases"`
@@ -73,6 +76,7 @@ type comparison struct {
 
 // explanation names a row of each kind, or is nil where none accounts for much.
 type explanation struct {
+	Cause  *string `json:"cause"`
 	Phase  *string `json:"phase"`
 	Call   *string `json:"call"`
 	GPU    *string `json:"gpu"`
@@ -122,7 +126,8 @@ func Write(w io.Writer, opts Options) error {
 		Base: opts.Base, Run: opts.Run, Simulated: base.Simulated || run.Simulated, Complete: base.Complete && run.Complete,
 		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
 		Clock:   timed.Clock, Readings: rowsOf(before, after, compare.ReadingNames()),
-		GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
+		Ledger: ledgerRows(base, run),
+		GPUs:   rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
 		Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
 		Device: rowsOf(before, after, deviceFigures), Kernels: kernelRows(base.Device, run.Device), Functions: functionRows(base, run),
 		NewFindings: slices.DeleteFunc(append([]model.Finding{}, run.Findings...), func(f model.Finding) bool {

@@ -59,13 +59,9 @@ func (c *comparison) explain(base, run *model.Report) {
 	c.Summary += fmt.Sprintf(" The mean changed by %s", signed(grew))
 	isOnHost := c.explainPhase(&base.Steps, &run.Steps, grew)
 	c.Summary += "."
-	// Most ranks only wait for a straggler, and so hide its phase in the means.
-	if at := slices.IndexFunc(c.NewFindings,
-		func(f model.Finding) bool { return f.ID == "straggler" && f.Rank != nil && f.Phase != nil }); at >= 0 &&
-		grew > 0 {
-		f := c.NewFindings[at]
-		c.Explanation.Phase = f.Phase
-		c.Summary = c.Summary + fmt.Sprintf(" The others wait for rank %d's %s.", *f.Rank, *f.Phase)
+	// Most ranks only wait for a slow one, and so hide its phase in the means.
+	if entry := c.explainCause(base, run, grew); entry != nil && entry.Rank != nil && entry.Cause == "straggler" {
+		c.Explanation.Phase = entry.Phase
 	}
 	if isOnHost {
 		c.explainCode(grew)
@@ -165,7 +161,18 @@ func (c *comparison) document() document.Document {
 	for _, f := range c.NewFindings {
 		d.Itemf("New finding: %s", f.Summary)
 	}
-	return document.Document{d, c.figuresSection(), c.differencesSection()}
+	return document.Document{d, c.ledgerSection(), c.figuresSection(), c.differencesSection()}
+}
+
+func (c *comparison) ledgerSection() *document.Section {
+	d := new(document.Section)
+	if shown := c.shownCauses(); shown != nil {
+		table := d.Table("lrrrr", "A mean step", "base", "run", "change", "")
+		for _, r := range shown {
+			table.Add(r.cells(document.Indent + r.Name)...)
+		}
+	}
+	return d
 }
 
 func (c *comparison) figuresSection() *document.Section {

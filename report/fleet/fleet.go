@@ -55,7 +55,6 @@ var namers = map[string]func(*jobs.Health) *string{
 	"user":      func(r *jobs.Health) *string { return r.User },
 	"account":   func(r *jobs.Health) *string { return r.Account },
 	"partition": func(r *jobs.Health) *string { return r.Partition },
-	"finding":   func(r *jobs.Health) *string { return cmp.Or(r.Finding, new("none")) },
 	"job": func(r *jobs.Health) *string {
 		if r.Name != nil && *r.Name != r.JobID {
 			return new(r.JobID + " " + *r.Name)
@@ -78,6 +77,10 @@ func (t *table) add(j jobs.Job) {
 		t.addHardware(j)
 		return
 	}
+	if t.By == "finding" {
+		t.addCauses(j)
+		return
+	}
 	g := t.group(ptr.Deref(namers[t.By](j.Verdict()), "unknown"))
 	g.add(j, j.Rows)
 	if t.By == "user" || t.By == "job" {
@@ -88,7 +91,7 @@ func (t *table) add(j jobs.Job) {
 // Write reads the runs and writes the table. A run that cannot be read is named in it, and is no error.
 func Write(w io.Writer, opts Options) error {
 	t := &table{By: opts.By, Skipped: []string{}, byName: map[string]*group{}}
-	if namers[t.By] == nil && !t.isOfHardware() {
+	if namers[t.By] == nil && t.By != "finding" && !t.isOfHardware() {
 		return fmt.Errorf("cannot add up by %q; use --by user, account, partition, job, finding, node or card", opts.By)
 	}
 	if !opts.Since.IsZero() {
@@ -136,6 +139,8 @@ func (t *table) document() document.Document {
 		d.Sayf("No job that you may read has ended%s.", since)
 	case t.isOfHardware():
 		t.describeHardware(d, shown)
+	case t.By == "finding":
+		t.describeCauses(d, shown)
 	default:
 		t.describeWaste(d, shown)
 	}

@@ -7,7 +7,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -89,4 +91,41 @@ func (t *table) describeHardware(d *document.Section, shown []*group) {
 	}
 	d.More(len(t.Groups) - len(shown))
 	d.Sayf("A job's own code can make a straggler too, as when rank 0 logs. Suspect hardware that stands out over many users' jobs.")
+}
+
+// addCauses gives each of a job's causes its share of the job, so that the groups still add up to all jobs.
+func (t *table) addCauses(j jobs.Job) {
+	for cause, share := range j.WasteByCause() {
+		parts := make([]jobs.Health, len(j.Rows))
+		for i, row := range j.Rows {
+			parts[i] = row.Part(share)
+		}
+		t.group(cause).add(j, parts)
+	}
+}
+
+// otherCauses are those of a job's time that are in no step.
+var otherCauses = map[string]string{
+	"startup": "start-up and warm-up", "outside_steps": "time after the last step", "idle_gpu": "unused cards",
+	"eval_stalls": "evaluation", model.Compute: "empty SMs during useful work",
+}
+
+func (t *table) describeCauses(d *document.Section, shown []*group) {
+	var wasted float64
+	for _, g := range t.Groups {
+		wasted += ptr.Deref(g.WastedGPUHours, 0)
+	}
+	table := d.Table("lrrrl", "cause", "runs", "wasted", "share", "")
+	for _, g := range shown {
+		share := units.Dash
+		if g.WastedGPUHours != nil && wasted > 0 {
+			share = units.Percent(100 * *g.WastedGPUHours / wasted)
+		}
+		meaning := cmp.Or(otherCauses[g.Name], findings.CauseName(g.Name))
+		if meaning == g.Name {
+			meaning = ""
+		}
+		table.Add(g.Name, units.Count(g.Jobs), g.Wasted(), share, meaning)
+	}
+	d.Sayf("Wasted is GPU-hours with no work, divided by each job's ledger. With >, work was not measured on every card.")
 }

@@ -23,7 +23,7 @@ func (t *table) skip(problems []error) {
 
 func (t *table) addStore(dir string, since time.Time) error {
 	var adding sync.Mutex
-	problems, err := jobs.List(dir, jobs.Query{Since: since, WithHealth: t.isOfHardware()}, func(_ string, all []jobs.Job) {
+	problems, err := jobs.List(dir, jobs.Query{Since: since, WithHealth: t.isOfHardware() || t.By == "finding"}, func(_ string, all []jobs.Job) {
 		adding.Lock()
 		defer adding.Unlock()
 		for _, j := range all {

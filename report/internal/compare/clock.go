@@ -124,6 +124,7 @@ func onHostClock(r *model.Report, basis model.Basis) *model.Report {
 	s.Basis, s.Duration, s.DevicePhases = &basis, s.HostDuration, nil
 	s.Steady, s.Histogram = host.Steady, host.Histogram
 	s.P50ErrorPct, s.Autocorrelation = host.P50ErrorPct, host.Autocorrelation
+	copied.Ledger, copied.Prediction = nil, nil
 	copied.Unmeasured = slices.Clone(r.Unmeasured)
 	summary.AddThroughput(&copied, trace.Workload{})
 	return &copied

@@ -118,7 +118,8 @@ func (e *evidence) fromCapture() model.Bottleneck {
 // noFault is for a job that has no finding, and is not known to be GPU-bound.
 func (e *evidence) noFault() model.Bottleneck {
 	for _, h := range e.Hotspots {
-		if h.StepNS != nil && h.Role == trace.MainThread && h.Phase != "gpu_wait" && h.SharePct >= leadingPct && !e.UsesGPU() {
+		isUnmarked := h.Role == trace.MainThread && (h.Phase == "forward" || h.Phase == "other")
+		if isUnmarked && h.SharePct >= leadingPct && !e.UsesGPU() {
 			return answer(model.NothingFound, "%v takes %s of a step, and passes for the model's own work.",
 				h.Frame, units.Percent(h.SharePct))
 		}

@@ -71,7 +71,7 @@ var causes = map[string]cause{
 		},
 	},
 	"epoch_stalls": {
-		name: "starting epochs", share: 0.1, sentence: "Each epoch starts with a stall{detail}, which on average costs {cost}.",
+		name: "starting epochs", share: 0.1, sentence: "Each epoch starts with a stall{detail}, which is {share} of the time.",
 		advice: []advice{
 			{ledger.Restarted, ledger.DataLoader, "Give the DataLoader persistent_workers=True."},
 			{ledger.SlowStart, 0,
@@ -101,7 +101,7 @@ var causes = map[string]cause{
 		},
 	},
 	"recompiles": {
-		name: "compiling", share: 0.05, sentence: "Compiling again after warm-up takes {run}, or {cost}.",
+		name: "compiling", share: 0.05, sentence: "Compiling again after warm-up takes {run}, or {share} of the steady steps.",
 		advice: []advice{
 			{"", ledger.JAX, "Run with JAX_LOG_COMPILES=1 to see what changes. If it is a shape, pad to a few sizes."},
 			{"", ledger.PyTorch, "Run with TORCH_LOGS=recompiles to see what changes. " +
@@ -212,7 +212,7 @@ var causes = map[string]cause{
 		name: "communication", share: 0.25, sentence: "Waiting on communication costs {cost}.", advice: commAdvice,
 	},
 	"straggler": {
-		name: "a slow rank", sentence: "{subject} is a straggler: it costs the others {cost}.",
+		name: "a slow rank", sentence: "{subject} is a straggler: it costs the others {time}.",
 		unpriced: "{subject} is a straggler.",
 		advice: []advice{
 			{ledger.SlowLoading, ledger.DataLoader, "Check its loader workers' CPUs, and its node's path to the data."},
@@ -227,7 +227,7 @@ var causes = map[string]cause{
 		},
 	},
 	"uneven_ranks": {
-		name: "ranks that pause", sentence: "Ranks pause in turn, and all wait for each pause: {cost}.",
+		name: "ranks that pause", sentence: "Ranks pause in turn, and all wait for each pause: {time}.",
 		advice: []advice{
 			{"", 0, "Give the ranks batches of similar size, and have them log and collect garbage at the same steps."},
 		},

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -69,16 +70,16 @@ func (e *evidence) describe(l *ledger.Loss, row cause) model.Finding {
 
 // fill fills in the blanks of a sentence. A name from the job is never searched for blanks.
 func fill(sentence string, l *ledger.Loss) string {
-	cost := fmt.Sprintf("%s of each %s step (%s)", duration(l.NS), duration(l.OfNS), percent(l.NS/l.OfNS))
+	time, share := duration(l.NS)+" of each "+duration(l.OfNS)+" step", percent(cmp.Or(l.Share, l.NS/l.OfNS))
 	if l.IsBound && l.FloorNS == 0 {
-		cost = "up to " + cost
+		time = "up to " + time
 	}
 	var where, orFaster string
 	if l.Where != nil {
 		where, orFaster = l.Where.String(), " Or make `"+l.Where.Function+"` faster."
 	}
 	return strings.NewReplacer(
-		"{cost}", cost, "{run}", duration(l.RunNS), "{share}", percent(l.Share),
+		"{cost}", time+" ("+share+")", "{time}", time, "{share}", share, "{run}", duration(l.RunNS),
 		"{subject}", l.Subject, "{detail}", l.Detail, "{where}", where, "{or faster}", orFaster,
 	).Replace(sentence)
 }

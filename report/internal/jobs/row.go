@@ -59,7 +59,7 @@ type Usage struct {
 	Finding *string `parquet:"finding"      json:"finding"`
 }
 
-// Health is what a report on nodes and cards needs as well.
+// Health is what a report on nodes, cards and causes needs as well.
 type Health struct {
 	Usage
 	// GPUUUIDs and ThrottledGPUs are its cards, and those that were throttled.
@@ -68,6 +68,10 @@ type Health struct {
 	// StragglerNode and StragglerGPU are where the straggler was.
 	StragglerNode *string `parquet:"straggler_node"      json:"straggler_node"`
 	StragglerGPU  *string `parquet:"straggler_gpu"       json:"straggler_gpu"`
+	// Causes and CausesPct divide the time of the job's cards among the ledger's causes, "startup", "outside_steps" and
+	// "idle_gpu". Older rows lack them.
+	Causes    []string  `parquet:"causes,list"     json:"causes"`
+	CausesPct []float64 `parquet:"causes_pct,list" json:"causes_pct"`
 }
 
 // Row is a job on one node.
@@ -198,12 +202,14 @@ func (r *Row) Judge(report *model.Report) {
 	if report.Bottleneck.Summary != "" {
 		r.Bottleneck = &report.Bottleneck.Summary
 	}
+	r.noteCauses(report)
 	for _, f := range report.Findings {
 		r.Finding = cmp.Or(r.Finding, &f.ID)
 		if !slices.Contains(r.Findings, f.ID) {
 			r.Findings = append(r.Findings, f.ID)
 		}
-		if f.ID != "straggler" || r.StragglerNode != nil {
+		// A throttled card has a phase if the other ranks wait for it.
+		if f.ID != "straggler" && (f.ID != "throttled" || f.Phase == nil) || r.StragglerNode != nil {
 			continue
 		}
 		r.StragglerNode = f.Host

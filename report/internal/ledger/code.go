@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -35,18 +36,29 @@ const (
 
 // enterSamples is for the time of some samples, which then belongs to no other cause.
 func (a *account) enterSamples(l *Loss, samples []*model.Sampled) {
-	var hostNS float64
-	var phases []string
+	var hostNS, slowNS, slowCount float64
+	phases := []string{l.Phase}
 	for _, s := range samples {
 		if !slices.Contains(phases, s.Phase) {
 			phases = append(phases, s.Phase)
 		}
 		if s.Slow {
-			a.stalled[s.Phase] = max(a.stalled[s.Phase]-s.NS, 0)
+			slowNS, slowCount = slowNS+s.NS, slowCount+float64(s.Count)
 		}
 		hostNS, s.NS = hostNS+s.NS, 0
 	}
-	a.enterHostTime(l, hostNS, append([]string{l.Phase}, phases...)...)
+	// The marks give exactly what slow steps add to a phase. That is better than samples that agree with it.
+	if phase := a.Steps.Phases[l.Phase]; phase != nil && slowNS > hostNS/2 {
+		addedNS := a.Steps.PhaseNS(l.Phase) - float64(phase.P50NS)
+		if math.Abs(addedNS-slowNS) <= slowNS/math.Sqrt(slowCount) {
+			hostNS, slowNS = hostNS+addedNS-slowNS, addedNS
+		}
+	}
+	for _, phase := range phases {
+		part := min(slowNS, a.stalled[phase])
+		a.stalled[phase], slowNS = a.stalled[phase]-part, slowNS-part
+	}
+	a.enterHostTime(l, hostNS, phases...)
 }
 
 // inSteadySteps gives those samples of the training threads that have no owner, and pass a test.

@@ -52,6 +52,8 @@ func communication(a *account) {
 		l.Cause = "comm_bound"
 		a.enterHostTime(l, ns, "comm")
 	}
+	// Gradients that are exchanged in each of a step's micro-batches must still be exchanged once.
+	l.IsBound = l.IsBound || 2*a.Steps.BackwardCalls > 3*a.Steps.Total
 	blocked := "The ranks block on collectives for " + duration(ns) + " a step at p50"
 	switch {
 	case a.hasRankToBlame():

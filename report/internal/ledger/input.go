@@ -41,7 +41,7 @@ func input(a *account) {
 		return
 	}
 	data := a.Steps.Phases["data"]
-	if data == nil {
+	if data == nil || a.Steps.Basis == nil {
 		return
 	}
 	// Stalls, the starts of epochs and a straggler own some of the phase.
@@ -72,13 +72,16 @@ func input(a *account) {
 
 func betweenCalls(a *account, l *Loss, hostNS float64) {
 	// The device may be working all through that. The hook has looked, or else the cards' figures set the cost.
-	if a.Context["jax.device_waits"] != "true" && a.BusyPct() == nil {
+	// It does not look where the job marks its own data phase.
+	waits, basis := a.Context["jax.device_waits"], *a.Steps.Basis
+	isExposed := waits == "true" || waits == "" && (basis == model.EachStep || basis == model.OnDevice && a.Steps.LagNS() < hostNS/2)
+	if !isExposed && a.BusyPct() == nil {
 		return
 	}
 	l.Reason = BetweenCalls
 	a.enterHostTime(l, hostNS, "data")
 	// A loop that waits for each step's result hides nothing.
-	l.IsBound = *a.Steps.Basis != model.EachStep
+	l.IsBound = basis != model.EachStep
 	if c := a.culpritAmong(profile.InPhase(a.samples, "data")); c != nil && c.Call != nil && c.Call.In("flax/", "optax/") {
 		l.Cause, l.Where = "host_bound", &c.Frame
 		l.sayf("The device finishes first. %v takes %s a step, and %s.", c.Frame, duration(c.NS), c.Doing())

@@ -102,6 +102,8 @@ func (a *account) uncoverHiddenTime(loaderNS float64) {
 	longest.NS, longest.IsBound = longest.MeanNS/cmp.Or(longest.weight, 1), true
 }
 
-func (l *Loss) isInput() bool { return l.Phase == "data" || l.Cause == "input_bound" || l.Cause == "epoch_stalls" }
+func (l *Loss) isInput() bool {
+	return l.Phase == "data" || l.Cause == "input_bound" || l.Cause == "epoch_stalls"
+}
 
 func (l *Loss) scale(by float64) { l.NS, l.MeanNS = by*l.NS, by*l.MeanNS }

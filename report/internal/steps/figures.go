@@ -21,6 +21,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	}
 	r.Steps.Readings = s.readings().figures()
 	r.Steps.Total, r.Steps.Unranked, r.Steps.Firsts = s.Unranked.Steps, s.Unranked.Steps, s.Firsts
+	r.Steps.BackwardCalls = s.BackwardCalls
 	if s.Unranked.Steps > 0 {
 		r.Steps.Count = s.Unranked.LastNumber + 1
 	}

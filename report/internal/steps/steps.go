@@ -22,7 +22,9 @@ type Summary struct {
 	Unranked process
 	// Firsts counts the steps with which a process began.
 	Firsts int64
-	Pool   pool
+	// BackwardCalls is the sum over training steps.
+	BackwardCalls int64
+	Pool          pool
 	// Eval and DeviceEval have the evaluation batches, on each clock.
 	Eval, DeviceEval batches
 }
@@ -54,6 +56,7 @@ func (s *Summary) addStep(row *trace.Step) {
 		if row.Step == 0 {
 			s.Firsts++
 		}
+		s.BackwardCalls += int64(row.BackwardCalls)
 		cmp.Or(p, &s.Unranked).Readings.add(&row.Readings)
 		next := newStep(row)
 		if p == nil {
@@ -89,6 +92,7 @@ func (s *Summary) Merge(other *Summary) {
 	s.Unranked.RunsAhead = s.Unranked.RunsAhead || other.Unranked.RunsAhead
 	s.Unranked.Readings.merge(other.Unranked.Readings)
 	s.Firsts += other.Firsts
+	s.BackwardCalls += other.BackwardCalls
 	s.Pool.merge(&other.Pool)
 	s.Eval.merge(&other.Eval)
 	s.DeviceEval.merge(&other.DeviceEval)
