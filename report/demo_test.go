@@ -66,7 +66,7 @@ func TestDemoScenariosShowTheirSymptomsAndFindingsAndNoOthers(t *testing.T) {
 		"healthy":     {"all cards work", ""},
 		"input-bound": {"all cards idle, slow steps, waits for data", "input_bound data"},
 		"straggler":   {"slow steps, three cards wait for an idle one", "straggler 2 backward"},
-		"throttled":   {"slow steps, three cards wait for a slowed one", "throttled 2, straggler 2 gpu_wait"},
+		"throttled":   {"slow steps, three cards wait for a slowed one", "throttled 2 gpu_wait"},
 		"low-work":    {"all cards busy with little work", "low_work"},
 	} {
 		for _, seed := range seeds {

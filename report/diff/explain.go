@@ -59,13 +59,10 @@ func (c *comparison) explain(base, run *model.Report) {
 	c.Summary += fmt.Sprintf(" The mean changed by %s", signed(grew))
 	isOnHost := c.explainPhase(&base.Steps, &run.Steps, grew)
 	c.Summary += "."
-	// Most ranks only wait for a slow one, and so hide its phase in the means.
-	if entry := c.explainCause(base, run, grew); entry != nil && entry.Rank != nil && entry.Cause == "straggler" {
-		c.Explanation.Phase = entry.Phase
-	}
 	if isOnHost {
 		c.explainCode(grew)
 	}
+	c.explainCause(base, run, grew)
 	// A call that only one run could see explains nothing.
 	if call := largest(c.Calls, grew); call != nil && len(base.Calls) > 0 && len(run.Calls) > 0 {
 		c.Explanation.Call = &call.Name

@@ -38,24 +38,25 @@ func ledgerRows(base, run *model.Report) []row {
 	return rows
 }
 
-// explainCause names the cause that moved most with the step, and gives its longest entry in the slower run.
-func (c *comparison) explainCause(base, run *model.Report, grew float64) *model.Entry {
+// explainCause names the cause that moved most with the step.
+func (c *comparison) explainCause(base, run *model.Report, grew float64) {
 	cause := largest(c.Ledger, grew)
 	if cause == nil || cause.Name == model.Unexplained {
-		return nil
+		return
 	}
 	slower := run
 	if grew < 0 {
 		slower = base
 	}
-	entry := &slower.Ledger[slices.IndexFunc(slower.Ledger, func(e model.Entry) bool { return e.Cause == cause.Name })]
+	entry := slower.Ledger[slices.IndexFunc(slower.Ledger, func(e model.Entry) bool { return e.Cause == cause.Name })]
 	c.Explanation.Cause = &cause.Name
-	c.Summary += fmt.Sprintf(" The ledger puts %s of that down to %s", signed(cause.grew()), findings.CauseName(cause.Name))
+	c.Summary += fmt.Sprintf(" The cause is %s (%s)", findings.CauseName(cause.Name), signed(cause.grew()))
+	// Most ranks only wait for a slow one, and so hide its phase in the means.
 	if entry.Rank != nil && entry.Phase != nil {
+		c.Explanation.Phase = entry.Phase
 		c.Summary += fmt.Sprintf(": the others wait for rank %d's %s", *entry.Rank, *entry.Phase)
 	}
 	c.Summary += "."
-	return entry
 }
 
 // shownCauses gives the rows that a reader sees, under the names that the report has.

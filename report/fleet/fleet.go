@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -139,8 +140,6 @@ func (t *table) document() document.Document {
 		d.Sayf("No job that you may read has ended%s.", since)
 	case t.isOfHardware():
 		t.describeHardware(d, shown)
-	case t.By == "finding":
-		t.describeCauses(d, shown)
 	default:
 		t.describeWaste(d, shown)
 	}
@@ -151,20 +150,29 @@ func (t *table) document() document.Document {
 }
 
 func (t *table) describeWaste(d *document.Section, shown []*group) {
-	second := "runs"
+	second, last := "runs", "first finding"
 	if t.By == "job" {
 		second = "user"
+	} else if t.By == "finding" {
+		last = "which is"
 	}
-	table := d.Table("llrrrrl", t.By, second, "GPU-hours", "busy", "work", "wasted", "first finding")
+	table := d.Table("llrrrrl", t.By, second, "GPU-hours", "busy", "work", "wasted", last)
 	table.MaxCell = 30
 	for _, g := range shown {
 		cell := units.Count(g.Jobs)
 		if t.By == "job" {
 			cell = ptr.Deref(g.User, "-")
 		}
+		finding := ptr.Deref(g.Finding, "")
+		if t.By == "finding" {
+			finding = cmp.Or(otherCauses[g.Name], findings.CauseName(g.Name))
+		}
 		table.Add(document.Ending(g.Name, table.MaxCell), cell, units.Or(g.GPUHours, units.Hours),
-			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), g.Wasted(), ptr.Deref(g.Finding, ""))
+			units.Or(g.BusyPct, units.Percent), units.Or(g.SMActivePct, units.Percent), g.Wasted(), finding)
 	}
 	d.More(len(t.Groups) - len(shown))
 	d.Sayf("%s", jobs.TotalNote)
+	if t.By == "finding" {
+		d.Sayf("Each job's ledger divides its waste among causes, and its GPU-hours are divided likewise.")
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
-	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -108,24 +107,4 @@ func (t *table) addCauses(j jobs.Job) {
 var otherCauses = map[string]string{
 	"startup": "start-up and warm-up", "outside_steps": "time after the last step", "idle_gpu": "unused cards",
 	"eval_stalls": "evaluation", model.Compute: "empty SMs during useful work",
-}
-
-func (t *table) describeCauses(d *document.Section, shown []*group) {
-	var wasted float64
-	for _, g := range t.Groups {
-		wasted += ptr.Deref(g.WastedGPUHours, 0)
-	}
-	table := d.Table("lrrrl", "cause", "runs", "wasted", "share", "")
-	for _, g := range shown {
-		share := units.Dash
-		if g.WastedGPUHours != nil && wasted > 0 {
-			share = units.Percent(100 * *g.WastedGPUHours / wasted)
-		}
-		meaning := cmp.Or(otherCauses[g.Name], findings.CauseName(g.Name))
-		if meaning == g.Name {
-			meaning = ""
-		}
-		table.Add(g.Name, units.Count(g.Jobs), g.Wasted(), share, meaning)
-	}
-	d.Sayf("Wasted is GPU-hours with no work, divided by each job's ledger. With >, work was not measured on every card.")
 }

@@ -21,6 +21,8 @@ type Document []*Section
 type Section struct {
 	ID, Title string
 	Blocks    []*Block
+	// RunsOn says that the empty line after it gives way where a screen has too little room.
+	RunsOn bool
 }
 
 // Block is a table, a finding, a chart, or else some text.

@@ -27,10 +27,15 @@ func (d Document) plain() lines {
 }
 
 func (d Document) draw(excess int) (l lines) {
+	var runsOn bool
 	for _, s := range d {
-		if len(l) > 0 && len(s.Blocks) > 0 {
+		if len(s.Blocks) == 0 {
+			continue
+		}
+		if len(l) > 0 && (!runsOn || excess <= 0) {
 			l.line("")
 		}
+		runsOn = s.RunsOn
 		for _, b := range s.Blocks {
 			l.block(b, excess)
 		}

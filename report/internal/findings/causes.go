@@ -195,7 +195,7 @@ var causes = map[string]cause{
 		},
 	},
 	"throttled": {
-		name: "throttled card", sentence: "Card {subject} is throttled, which costs {cost}.",
+		name: "a throttled card", sentence: "Card {subject} is throttled, which costs {cost}.",
 		unpriced: "Card {subject} is throttled.",
 		advice: []advice{
 			{ledger.HotOrPower, 0, "Have the node's cooling and power supply checked, or leave the node out."},

@@ -60,7 +60,7 @@ func TestFindingsGoByTheGPUsClock(t *testing.T) {
 func TestACardThatWaitsForACollectiveIsNotToldToTakeALargerBatch(t *testing.T) {
 	t.Parallel()
 	// A quarter of the step is not comm, and in it the card is nearly full, or mostly empty.
-	for workPct, want := range map[float64]string{20: "exposed_comm ", 5: "low_work exposed_comm "} {
+	for workPct, want := range map[float64]string{20: "exposed_comm ", 5: "exposed_comm low_work "} {
 		rows := CardJob{WaitsEvery: 1, Edit: func(_ int64, w *Work) { w.Comm.CardNS = 273 * Ms }}.Rows()
 		for end := Sec; end < 36*Sec; end += Sec {
 			sample := HealthySample("GPU-a", end)

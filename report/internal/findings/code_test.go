@@ -39,7 +39,7 @@ func TestWhatFindingsPointAt(t *testing.T) {
 			Planted{Step: chores}, []trace.Stack{Stack("other", "running gil", "main train:15 log:30")}, "",
 		},
 		"logging while the card idles": {
-			Planted{Step: chores, Card: Busy(45)}, []trace.Stack{Stack("other", "running gil", "main train:15 log:30")}, "host_bound log:30, slow_code log:30",
+			Planted{Step: chores, Card: Busy(45)}, []trace.Stack{Stack("other", "running gil", "main train:15 log:30")}, "slow_code log:30",
 		},
 		"several small chores under one function": {
 			Planted{Step: chores, Card: Busy(45)},
@@ -47,11 +47,11 @@ func TestWhatFindingsPointAt(t *testing.T) {
 				Stack("other", "running gil", "main train:15 log:30 a"), Stack("other", "running gil", "main train:15 log:30 b"),
 				Stack("other", "running gil", "main train:15 log:31 c"),
 			},
-			"host_bound log:30, slow_code log:30",
+			"slow_code log:30",
 		},
 		"a logger under a framework's loop": {
 			Planted{Step: chores, Card: Busy(45)},
-			[]trace.Stack{Stack("other", "", "main train:16 fit@trainer/loop.py post@requests/api.py")}, "host_bound train:16, slow_code train:16",
+			[]trace.Stack{Stack("other", "", "main train:16 fit@trainer/loop.py post@requests/api.py")}, "slow_code train:16",
 		},
 		"many synchronizes": {
 			Planted{Syncs: 30, Card: Busy(60)}, []trace.Stack{Stack("gpu_wait", "running", "main train:13 accuracy:40")}, "too_many_syncs accuracy:40",

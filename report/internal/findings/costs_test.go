@@ -107,20 +107,20 @@ func TestFindingsFromStepsAndSamples(t *testing.T) {
 		// It queues for four fifths of the 52 ms in which it does not wait.
 		"cpu_starved":   {queued(32 * Sec), queued(6 * Sec), 41_600 * Us, 0},
 		"memory_growth": {leaking(64 * MiB), leaking(4 * MiB), 0, 0},
-		// The middles of the first and last fifths are 160 steps apart, and the mean step loses half of that rise.
+		// Each of these three costs what it adds to the mean step.
 		"drift": {
 			adding(func(step int64) int64 { return step * 400 * Us }), adding(func(step int64) int64 { return step * 50 * Us }),
-			32 * Ms, 0,
+			40 * Ms, 0,
 		},
 		"slowdown": {
 			adding(func(step int64) int64 { return step / 100 * 40 * Ms }),
 			adding(func(step int64) int64 { return step / 100 * 15 * Ms }),
-			40 * Ms, 4 * Sec,
+			20 * Ms, 4 * Sec,
 		},
 		"sawtooth": {
 			adding(func(step int64) int64 { return step % 40 * 2 * Ms }),
 			adding(func(step int64) int64 { return step % 40 * 300 * Us }),
-			35 * Ms, 0,
+			39 * Ms, 0,
 		},
 	})
 }

@@ -118,7 +118,7 @@ func TestEachFindingFiresOnItsCauseAlone(t *testing.T) {
 		"stalls that keep time":            {Planted{Step: stalling(50, 100, 150), NoCard: true}, "stall", "every 50 steps"},
 		"a stall at one epoch":             {Planted{Step: func(row *trace.Step) { slowAtEpochs(0)(row); stalling(40)(row) }, NoCard: true}, "stall", "step 40"},
 		"waits in bursts":                  {Planted{Step: func(row *trace.Step) { *row.DataNS += row.Step % 8 / 7 * Sec }, NoCard: true}, "input_bound", "in bursts"},
-		"bursts of about a stall's length": {Planted{Step: burstsNearTheLimit, NoCard: true}, "input_bound", "costs 47.0 ms"},
+		"bursts of about a stall's length": {Planted{Step: burstsNearTheLimit, NoCard: true}, "input_bound", "costs up to 47.0 ms"},
 		"one stall among bursts":           {Planted{Step: func(row *trace.Step) { burstsNearTheLimit(row); stalling(70)(row) }, NoCard: true}, "input_bound stall", "in bursts"},
 		"a stall in warm-up":               {Planted{Step: stalling(0), NoCard: true}, "", ""},
 		"workers that restart":             {Planted{Step: slowAtEpochs(Sec), NoCard: true, Context: loader("2", "false")}, "epoch_stalls", "Give the DataLoader persistent_workers"},

@@ -11,8 +11,12 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
-// The table has up to maxLosses, each with leastRowShare of a step. The others share a row.
-const maxLosses, leastRowShare = 4, 0.01
+const (
+	// The table has up to maxLosses, each with leastRowShare of a step. The others share a row.
+	maxLosses, leastRowShare = 4, 0.05
+	// Under leastNamedShare, neither that row nor a phase of the useful work is worth its room.
+	leastNamedShare = 0.01
+)
 
 // Row is some of the ledger's entries, for a reader.
 type Row struct {
@@ -34,14 +38,15 @@ func Table(r *model.Report) (rows []Row) {
 		return nil
 	}
 	leastNS := int64(leastRowShare * float64(r.Steps.Duration.MeanNS))
+	namedNS := int64(leastNamedShare * float64(r.Steps.Duration.MeanNS))
 	useful, unexplained := Row{Cause: model.Compute}, Row{Cause: model.Unexplained}
 	rest := Row{Name: "smaller parts"}
 	for _, e := range r.Ledger {
 		switch {
 		case e.Cause == model.Compute:
-			useful.add(e, leastNS)
+			useful.add(e, namedNS)
 		case e.Cause == model.Unexplained:
-			unexplained.add(e, leastNS)
+			unexplained.add(e, namedNS)
 		case e.StepNS < leastNS || len(rows) == maxLosses:
 			rest.NS += e.StepNS
 		default:
@@ -56,8 +61,7 @@ func Table(r *model.Report) (rows []Row) {
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(b.NS, a.NS) })
-	// Less would round to no share at all.
-	if rest.NS > leastNS/2 {
+	if rest.NS > namedNS {
 		rows = append(rows, rest)
 	}
 	return rows

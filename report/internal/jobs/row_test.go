@@ -39,6 +39,8 @@ func TestAnOlderRowIsToldFromOneOnTheGPUsClock(t *testing.T) {
 	Want(t, "files after a merge", len(files), 1)
 	merged, err := jobs.ReadFile(files[0])
 	Must(t, err)
+	// A list is never null in a file, so one that a row lacked comes back empty.
+	older[0].Causes, older[0].CausesPct = []string{}, []float64{}
 	WantDeep(t, "the older row, merged", merged[0], older[0])
 	Want(t, "the newer row", stepTimes(merged[1]), "91.0 ms, basis device, on the host 2.00 ms")
 }

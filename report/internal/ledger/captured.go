@@ -20,8 +20,6 @@ type capturedStep struct {
 	// idle is by cause.
 	idle          map[string]float64
 	exposedCommNS float64
-	// workNS is the kernels, with the short gaps that any two have between them.
-	workNS float64
 	// weight shrinks a step that is longer than the run's mean to fit it. A trace's host may be ahead of its card.
 	weight    float64
 	isTypical bool
@@ -50,7 +48,6 @@ func (a *account) newCapturedStep() *capturedStep {
 	if around := ptr.Deref(before, usualNS); !a.Job.Imported && around > 0 && around < c.stepNS {
 		c.leaveOut(c.stepNS - around)
 	}
-	c.workNS = d.PerStep(d.ComputeNS) + c.idle[trace.IdleWhileQueued] - c.untracedNS()
 	c.weight = min(cmp.Or(a.meanNS, c.stepNS)/c.stepNS, 1)
 	c.isTypical = a.Job.Imported || c.stepNS >= (1-capturedSlack)*usualNS
 	return c

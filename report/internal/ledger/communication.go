@@ -53,7 +53,7 @@ func communication(a *account) {
 		a.enterHostTime(l, ns, "comm")
 	}
 	// Gradients that are exchanged in each of a step's micro-batches must still be exchanged once.
-	l.IsBound = l.IsBound || 2*a.Steps.BackwardCalls > 3*a.Steps.Total
+	l.IsBound = l.IsBound || a.Steps.Accumulates
 	blocked := "The ranks block on collectives for " + duration(ns) + " a step at p50"
 	switch {
 	case a.hasRankToBlame():

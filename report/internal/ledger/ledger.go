@@ -141,13 +141,8 @@ func (a *account) entries() []model.Entry {
 }
 
 func (a *account) remainder() (rest []*Loss) {
-	if c := a.captured; c != nil {
-		// A capture says how much of a step is work. The rest of a longer step is not known to be.
-		workNS := min(a.leftNS(), c.workNS*c.weight-a.lost("tiny_kernels", "low_work", "throttled"))
-		if a.Steps.DevicePhases == nil || workNS < (1-capturedSlack)*a.leftNS() {
-			workNS = max(workNS, 0)
-			return []*Loss{{Cause: model.Compute, MeanNS: workNS}, {Cause: model.Unexplained, MeanNS: a.leftNS() - workNS}}
-		}
+	if a.captured != nil || a.steadyBusy != nil {
+		rest = append(rest, &Loss{Cause: model.Unexplained, MeanNS: a.draw(a.idleNS, pools...)})
 	}
 	// With no busy figure, a phase on the card may have gaps between its kernels.
 	isBound := a.UsesGPU() && a.steadyBusy == nil && a.captured == nil

@@ -68,8 +68,8 @@ type Steps struct {
 	InTurn InTurn `json:"-"`
 	// Firsts counts the steps with which a process began. A report on later steps has none.
 	Firsts int64 `json:"-"`
-	// BackwardCalls counts the backward passes in Total.
-	BackwardCalls int64 `json:"-"`
+	// Accumulates says that most steps have several backward passes.
+	Accumulates bool `json:"-"`
 	// Tail explains the slowest steps.
 	Tail *Tail `json:"tail"`
 	// LaunchWaitNS is the part of a mean step's "gpu_wait" that was estimated from blocked launches. It is nil where

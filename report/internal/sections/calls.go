@@ -12,7 +12,7 @@ import (
 
 const (
 	// minCalls are listed however little room there is.
-	minCalls     = 5
+	minCalls     = 3
 	maxFailing   = 4
 	maxAPIWidth  = 27
 	maxDirection = 5

@@ -10,6 +10,7 @@ import (
 
 // gapsSection says what was not measured and what was lost.
 func gapsSection(l *section, r *model.Report) {
+	l.RunsOn = true
 	shown := min(len(r.Unmeasured), l.limit(6, unlimited))
 	if shown > 0 && l.medium == Screen {
 		l.say(l.Title)

@@ -41,6 +41,8 @@ func jobSection(l *section, r *model.Report) {
 		l.imported(r)
 	} else if comesFirst(r) {
 		l.howItRan(r)
+	} else {
+		l.RunsOn = true
 	}
 }
 
@@ -53,6 +55,7 @@ func comesFirst(r *model.Report) bool {
 func runSection(l *section, r *model.Report) {
 	if !r.Job.Imported && !comesFirst(r) {
 		l.howItRan(r)
+		l.RunsOn = true
 	}
 }
 

@@ -21,7 +21,6 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	}
 	r.Steps.Readings = s.readings().figures()
 	r.Steps.Total, r.Steps.Unranked, r.Steps.Firsts = s.Unranked.Steps, s.Unranked.Steps, s.Firsts
-	r.Steps.BackwardCalls = s.BackwardCalls
 	if s.Unranked.Steps > 0 {
 		r.Steps.Count = s.Unranked.LastNumber + 1
 	}
@@ -42,6 +41,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		r.Ranks = append(r.Ranks, p.describe())
 	}
 	slices.SortStableFunc(r.Ranks, compareRanks)
+	r.Steps.Accumulates = 2*s.BackwardCalls > 3*r.Steps.Total
 
 	if steady.pool.Phases == nil {
 		r.Steps.FirstStepsOnly = len(lone.members) > 0
