@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ var phaseReasons = map[string]Reason{
 // blame starts the loss of a rank that costs the others ns of each step.
 func blame(slow model.Rank, phase string, ns, stepNS float64) *Loss {
 	return &Loss{
-		Cause: "straggler", Reason: cmp.Or(phaseReasons[phase], OwnChores), Subject: slow.Name() + " on " + slow.Host,
+		Cause: "straggler", Reason: cmp.Or(phaseReasons[phase], OwnChores), Subject: titled(slow) + " on " + slow.Host,
 		Rank: slow.Rank, Host: slow.Host, Phase: phase, NS: ns, OfNS: stepNS,
 	}
 }
@@ -164,7 +165,7 @@ func (a *account) slowHost(ranks []model.Rank, stepNS float64) (_ *Loss, leadNS 
 	}
 	l := blame(slow, phase, ns, stepNS)
 	l.sayf("%s spends %s a step in %s, and the other ranks %s. They wait %s a step in %s, and it waits %s.",
-		slow.Name(), duration(timeIn(phase)(slow)), model.PhaseInWords(phase),
+		titled(slow), duration(timeIn(phase)(slow)), model.PhaseInWords(phase),
 		duration(othersMedian(ranks, at, timeIn(phase))), duration(othersMedian(ranks, at, waited)),
 		strings.Join(slices.DeleteFunc(waits, func(p string) bool { return slow.PhasesNS[p] == nil }), " and "),
 		duration(waited(slow)))
@@ -252,4 +253,12 @@ func (a *account) lastInCollectives() *Loss {
 			units.ShortKernel(*last.Kernel, 60), units.Duration(*last.KernelNS), units.Duration(*last.OthersKernelNS))
 	}
 	return l
+}
+
+// titled names a rank at the start of a sentence.
+func titled(r model.Rank) string {
+	if r.Rank == nil {
+		return fmt.Sprint("Process ", r.PID)
+	}
+	return fmt.Sprint("Rank ", *r.Rank)
 }

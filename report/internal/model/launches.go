@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -32,12 +31,4 @@ func (r *Report) Launches() [][]Rank {
 // ByStart orders processes by their first step.
 func ByStart(a, b Rank) int {
 	return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID))
-}
-
-// Name is "Rank 3", or "Process 1234" for one that has no rank.
-func (r Rank) Name() string {
-	if r.Rank == nil {
-		return fmt.Sprint("Process ", r.PID)
-	}
-	return fmt.Sprint("Rank ", *r.Rank)
 }
