@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -94,11 +95,8 @@ func (a *account) fillPools() {
 	a.left[""] = max(a.meanNS-sum, 0)
 }
 
-func (a *account) leftNS() (ns float64) {
-	for _, phase := range pools {
-		ns += a.left[phase]
-	}
-	return ns
+func (a *account) leftNS() float64 {
+	return lo.SumBy(pools, func(phase string) float64 { return a.left[phase] })
 }
 
 // draw takes up to ns from some pools, in order, and says how much they had.
