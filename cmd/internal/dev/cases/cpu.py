@@ -17,8 +17,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import torch
@@ -459,7 +457,10 @@ def send_metrics(_: int) -> None:
 
 @case
 def slow_logger() -> None:
-    train(loader(80), before=partial(ThreadPoolExecutor().submit, send_metrics) if FIXED else send_metrics)
+    def send_in_background(step: int) -> None:
+        threading.Thread(target=send_metrics, args=(step,)).start()
+
+    train(loader(80), before=send_in_background if FIXED else send_metrics)
 
 
 @case

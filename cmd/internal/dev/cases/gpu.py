@@ -12,7 +12,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -287,28 +287,37 @@ def upload(ms: float) -> None:
     time.sleep(ms / 1000)
 
 
+def log_and_upload(step: int, loss: Tensor, early_ms: float = 0, late_ms: float = 0) -> None:
+    """The card works during an early upload, and is idle during a late one."""
+    upload(early_ms)
+    log_loss(step, loss)
+    upload(late_ms)
+
+
 @case
 def workers_and_host_slow() -> None:
     """Input-bound by 80 ms a step; with more workers, 30 ms of upload still leave the card idle."""
-    train(Model(), lambda *logged: (log_loss(*logged), upload(30)), read_ms=200, workers=3 if FIXED else 1)
+    train(Model(), partial(log_and_upload, late_ms=30), read_ms=200, workers=3 if FIXED else 1)
 
 
 @case
 def line_partly_hidden() -> None:
     """upload takes 150 ms a step and costs 60, since the card works meanwhile."""
-    train(Model(), lambda *logged: (FIXED or upload(150), log_loss(*logged)))
+    train(Model(), partial(log_and_upload, early_ms=0 if FIXED else 150))
 
 
 @case
 def line_hides_workers() -> None:
     """upload leaves the card idle for 80 ms a step and costs 40, since a batch takes 130 ms to read."""
-    train(Model(), lambda *logged: (log_loss(*logged), FIXED or upload(80)), read_ms=130, workers=1)
+    train(Model(), partial(log_and_upload, late_ms=0 if FIXED else 80), read_ms=130, workers=1)
 
 
 @case
 def line_in_every_fifth() -> None:
     """upload takes 340 ms in every fifth step, and costs 50 ms a step."""
-    train(Model(), lambda step, loss: (FIXED or upload(340 * (step % 5 == 2)), log_loss(step, loss)))
+    train(
+        Model(), lambda step, loss: log_and_upload(step, loss, early_ms=340 * (step % 5 == 2 and not FIXED))
+    )
 
 
 # Faults of memory.

@@ -12,7 +12,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -54,12 +53,7 @@ func Open(t testing.TB, dir string) *Run {
 	run := &Run{Dir: dir}
 	files, err := trace.Open(dir)
 	must(t, err)
-	must(t, files.Scan(func(batch trace.Rows) {
-		all := reflect.ValueOf(&run.Rows).Elem()
-		for table := range all.NumField() {
-			all.Field(table).Set(reflect.AppendSlice(all.Field(table), reflect.ValueOf(batch).Field(table)))
-		}
-	})...)
+	must(t, files.Scan(run.Rows.Append)...)
 	summary, err := report.Load(dir)
 	must(t, err)
 	var asJSON, asText bytes.Buffer
