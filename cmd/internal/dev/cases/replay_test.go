@@ -31,34 +31,44 @@ func twinOf(name string) string { return cmp.Or(All()[name].Twin, name+fixedSuff
 // foreignPath finds a file's path that record.py has not replaced.
 var foreignPath = regexp.MustCompile(`"/(?:root|tmp|opt|var|mnt|work)/[^"]*`)
 
+// replayFixture also checks what holds for every recording.
+func replayFixture(t *testing.T, card, name, way string) *Run {
+	fixture := Unpack(t, fixturePath(card, name, way))
+	if found := foreignPath.Find(fixture); found != nil {
+		t.Errorf("%s has a path of the machine that recorded it: %s", name, found)
+	}
+	run := Replay(t, fixture)
+	run.Want(t, Answer{"complete": true, "simulated": card == "simulated-card", "job.hosts": []any{"node"}})
+	if run.Card != card {
+		t.Errorf("%s was recorded on %q", name, run.Card)
+	}
+	run.WantPhasesToAddUp(t)
+	wantLedgerToAddUp(t, run)
+	return run
+}
+
 func TestEveryFixtureGivesItsAnswer(t *testing.T) {
 	t.Parallel()
 	paths, _ := filepath.Glob(fixturePath("*", "*", "*"))
 	for _, path := range paths {
 		card, label := filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), ".jsonl.bz2")
+		name, way, _ := strings.Cut(label, ".")
+		if original := strings.TrimSuffix(name, fixedSuffix); All()[original].Basis != "" && twinOf(original) == name {
+			continue // The twins' test replays it.
+		}
 		t.Run(card+"/"+label, func(t *testing.T) {
 			t.Parallel()
-			name, way, _ := strings.Cut(label, ".")
 			c, isListed := All()[name]
-			if original := strings.TrimSuffix(name, fixedSuffix); !isListed && All()[original].Basis != "" {
-				c.Answer, isListed = Answer{"job.exit.code": 0.0}, twinOf(original) == name
-			}
 			if !isListed {
 				t.Fatal("cases.json has no such case")
 			}
-			fixture := Unpack(t, path)
-			if found := foreignPath.Find(fixture); found != nil {
-				t.Errorf("it has a path of the machine that recorded it: %s", found)
-			}
-			run := Replay(t, fixture)
+			run := replayFixture(t, card, name, way)
 			t.Log(run.Text)
-			run.Want(t, Answer{"complete": true, "simulated": card == "simulated-card", "job.hosts": []any{"node"}})
-			if run.Card != card {
-				t.Errorf("it was recorded on %q", run.Card)
-			}
-			run.WantPhasesToAddUp(t)
 			run.Want(t, c.Answer)
 			run.Want(t, c.Details[way])
+			if finding := predictingFinding(run); finding != nil && c.Basis == "" {
+				t.Errorf("%s predicts a gain, so the case needs a basis and a twin", finding["id"])
+			}
 			for _, check := range furtherChecks[name] {
 				check(t, replayed{run, c, way})
 			}
