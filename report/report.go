@@ -1,7 +1,7 @@
 // Package report summarises a run: rows and manifests in, a report out.
 // docs/report.md says what each figure means.
 //
-// It is for users, who start with [Load]. Gather, Snapshot, Feed and Status are for recorders.
+// Start with [Load]. Gather, Snapshot, Feed and Status are for recorders, and may change.
 package report
 
 import (

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/dev/cases"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -55,7 +56,7 @@ func (i *invocation) wantWithin2Pct(job, pid string, truth []deviceStep) {
 		i.t.Fatalf("%s has %d sampled steps", job, sampled)
 	}
 	for figure, all := range errorsPct {
-		if off := cases.Median(all); off > 2 {
+		if off := median.Of(all); off > 2 {
 			i.t.Errorf("%s: %s is off by %.2f%% of a step", job, figure, off)
 		} else if off > 0 {
 			i.t.Logf("%s: %s is within %.2f%% of a step", job, figure, off)

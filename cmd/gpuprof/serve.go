@@ -7,8 +7,9 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/gpuprof/gpuprof/report/serve"
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpuprof/gpuprof/report/serve"
 )
 
 func serveCommand() *cli.Command {
@@ -32,7 +33,7 @@ func serveCommand() *cli.Command {
 			ctx, stop := interruptible(c)
 			defer stop()
 			return serve.Run(ctx, serve.Options{
-				Dir: cmp.Or(c.Args().First(), "."), MoreDirs: c.Args().Tail(), Newest: !c.Args().Present(),
+				Dirs: append([]string{cmp.Or(c.Args().First(), ".")}, c.Args().Tail()...), Newest: !c.Args().Present(),
 				Listen: c.String("listen"), Token: token,
 				OnListen: func(url string) { say("serving at " + url) },
 				OnShare:  func(url string) { say("other users need " + url) },

@@ -1,6 +1,4 @@
 // Package check holds runs against limits and baselines, for CI. docs/check.md describes it.
-//
-// It is for users.
 package check
 
 import (

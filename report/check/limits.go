@@ -156,12 +156,10 @@ func (l limit) hold(r *model.Report, all compare.Figures) (result, error) {
 		held.Detail += " That is estimated from samples."
 		if l.allows(low, bound) != l.allows(high, bound) {
 			held.Verdict = cannotTell
-			held.Detail = held.Detail + " The limit is within its 95% interval: run for longer, or with --budget 100%."
+			held.Detail += " The limit is within its 95% interval: run for longer, or with --budget 100%."
 		}
 	}
-	if t := r.Steps.Tail; strings.HasSuffix(figure.Name, ".p99") && !strings.Contains(figure.Name[:len(figure.Name)-len(".p99")], ".") &&
-		t != nil &&
-		!t.EnoughSteps {
+	if _, last, _ := strings.Cut(figure.Name, "."); last == "p99" && r.Steps.Tail != nil && !r.Steps.Tail.EnoughSteps {
 		held.Detail += fmt.Sprintf(" With %d steps, that is just the slowest.", r.Steps.Steady)
 	}
 	return held, nil

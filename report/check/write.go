@@ -9,6 +9,8 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/document"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 func (o *outcome) write(w io.Writer, format string) error {
@@ -82,16 +84,10 @@ func writeList(w io.Writer, all compare.Figures, format string) error {
 	table := d.Table("lr", "figure", "in this run")
 	table.MaxCell = 76
 	for _, figure := range all {
-		numbers, shown := []float64{}, "-"
-		for _, value := range figure.Values {
-			if value.Number != nil {
-				numbers = append(numbers, *value.Number)
-			}
-		}
+		numbers, shown := stats.Measured(figure.Values, func(v compare.Value) *float64 { return v.Number }), units.Dash
 		if len(numbers) > 0 {
-			shown = strings.Join(
-				slices.Compact([]string{figure.Unit.Format(slices.Min(numbers)), figure.Unit.Format(slices.Max(numbers))}),
-				" to ")
+			ends := []string{figure.Unit.Format(slices.Min(numbers)), figure.Unit.Format(slices.Max(numbers))}
+			shown = strings.Join(slices.Compact(ends), " to ")
 		}
 		table.Add(figure.Name, shown)
 		values[figure.Name] = numbers

@@ -1,6 +1,4 @@
 // Package diff sets two runs side by side, and says what explains the change.
-//
-// It is for users.
 package diff
 
 import (

@@ -1,6 +1,4 @@
 // Package fleet adds up many runs, or a store's jobs, the most wasteful first.
-//
-// It is for users.
 package fleet
 
 import (

@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"compress/gzip"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -25,13 +24,6 @@ func stream(w http.ResponseWriter, r *http.Request, runs *runs) {
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	control := http.NewResponseController(w)
-	out, flush := io.Writer(w), func() error { return nil }
-	// Pages are mostly the same digits and tags, and often go through ssh.
-	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
-		w.Header().Set("Content-Encoding", "gzip")
-		packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
-		out, flush = packed, packed.Flush
-	}
 	var sent *html.Page
 	var sentAt time.Time
 	for ; err == nil; page, err = runs.page(r.URL.Query()) {
@@ -47,7 +39,7 @@ func stream(w http.ResponseWriter, r *http.Request, runs *runs) {
 		}
 		if event != "" {
 			_ = control.SetWriteDeadline(time.Now().Add(timeout))
-			if _, err := io.WriteString(out, event); err != nil || flush() != nil || control.Flush() != nil {
+			if _, err := io.WriteString(w, event); err != nil || control.Flush() != nil {
 				return
 			}
 			sent, sentAt = page, time.Now()

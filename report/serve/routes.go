@@ -32,13 +32,13 @@ func routes(runs *runs) http.Handler {
 	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
 	registry.MustRegister(follow.Collector(runs.current))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
-	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
 	// Pages are mostly the same digits and tags, and often go through ssh.
 	packed := func(pattern string, handler http.HandlerFunc) { mux.Handle(pattern, gzhttp.GzipHandler(handler)) }
 	packed("GET /live.js", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
 		_, _ = io.WriteString(w, html.Script())
 	})
+	packed("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
 	packed("GET /{$}", runs.servePage)
 	readings := make(chan struct{}, maxReadings)
 	packed("GET /steps", func(w http.ResponseWriter, r *http.Request) {

@@ -1,6 +1,4 @@
 // Package serve shows runs in the browser while they are recorded, and to Prometheus. docs/live.md describes it.
-//
-// It is gpuprof's own plumbing, and not meant for users.
 package serve
 
 import (
@@ -21,10 +19,8 @@ const (
 
 // Options says what to serve, and to whom.
 type Options struct {
-	// Dir is a run, or has runs below it, or is a store. It may be empty as yet.
-	Dir string
-	// MoreDirs have further runs, or parts of the same one.
-	MoreDirs []string
+	// Dirs are runs or their parts, or have runs below them, or are one store. They may be empty as yet.
+	Dirs []string
 	// Newest serves only the newest of those, if there is one.
 	Newest bool
 	// Listen is HOST:PORT, or empty for loopback.
@@ -40,7 +36,7 @@ type Options struct {
 
 // Run serves until ctx ends. An error is one line with a cause and a remedy.
 func Run(ctx context.Context, opts Options) error {
-	runs, err := openRuns(append([]string{opts.Dir}, opts.MoreDirs...), opts.Newest)
+	runs, err := openRuns(opts.Dirs, opts.Newest)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,4 @@
 // Package store keeps a small summary of every job in one place, and reports on one by its id. docs/store.md is the manual.
-//
-// [Write] and [Compact] are for users. The rest is for the schedulers' hooks.
 package store
 
 import (

@@ -1,6 +1,4 @@
 // Package timeline writes chosen steps of a run in Chrome's trace format, which Perfetto opens.
-//
-// It is for users.
 package timeline
 
 import (
@@ -17,6 +15,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -55,9 +54,7 @@ func (i *interval) widen(start time.Time, ns int64) {
 	if i.from.IsZero() || start.Before(i.from) {
 		i.from = start
 	}
-	if end := start.Add(time.Duration(ns)); end.After(i.to) {
-		i.to = end
-	}
+	i.to = stats.Later(i.to, start.Add(time.Duration(ns)))
 }
 
 func (i *interval) holds(t time.Time) bool { return !t.Before(i.from) && t.Before(i.to) }

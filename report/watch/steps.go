@@ -12,6 +12,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 // rank is the chosen one, as the window has it.
@@ -113,7 +114,7 @@ func (s screen) sparkline(values []float64) string {
 	if len(values) == 0 {
 		return ""
 	}
-	top := min(max(slices.Max(values), 2*stats.Median(values)), 4*stats.Median(values)) + 1
+	top := min(max(slices.Max(values), 2*median.Of(values)), 4*median.Of(values)) + 1
 	levels := []rune("▁▂▃▄▅▆▇█")
 	line := ""
 	for _, ns := range values {

@@ -1,6 +1,4 @@
 // Package watch shows a run in the terminal while it is recorded. docs/live.md describes it.
-//
-// It is gpuprof's own plumbing, and not meant for users.
 package watch
 
 import (

@@ -36,7 +36,7 @@ func Attempts(manifests []Manifest) (grouped [][]Manifest) {
 	for _, m := range slices.SortedFunc(slices.Values(manifests), byStart) {
 		own := attemptFor(&m, attempts)
 		if own == nil {
-			own = &attempt{seats: map[seat]bool{}, launches: map[string]bool{}}
+			own = &attempt{slots: map[slot]bool{}, launches: map[string]bool{}}
 			attempts = append(attempts, own)
 		}
 		own.add(&m)
@@ -61,14 +61,14 @@ func attemptFor(m *Manifest, attempts []*attempt) *attempt {
 
 type attempt struct {
 	manifests []Manifest
-	seats     map[seat]bool
+	slots     map[slot]bool
 	launches  map[string]bool
 	// seenUntil is when it was last known to run, and openUntil the same for its recorders that have not closed.
 	seenUntil, openUntil time.Time
 }
 
-// seat is a place that one recorder has in an attempt: a rank's, or else a node's.
-type seat struct {
+// slot is a place that one recorder has in an attempt: a rank's, or else a node's.
+type slot struct {
 	rank, host, index string
 }
 
@@ -83,11 +83,11 @@ func jobOf(m *Manifest) *Job { return cmp.Or(m.Job, &Job{}) }
 
 func requeuesOf(m *Manifest) int32 { return ptr.Deref(jobOf(m).Requeues, 0) }
 
-func seatOf(m *Manifest) seat {
+func slotOf(m *Manifest) slot {
 	if m.Launch.Rank != nil {
-		return seat{rank: text(m.Launch.Rank)}
+		return slot{rank: text(m.Launch.Rank)}
 	}
-	return seat{host: m.Host, index: text(jobOf(m).Index)}
+	return slot{host: m.Host, index: text(jobOf(m).Index)}
 }
 
 // launchOf is the same for all that were started together, on any node.
@@ -98,7 +98,7 @@ func launchOf(m *Manifest) string {
 
 func (a *attempt) add(m *Manifest) {
 	a.manifests = append(a.manifests, *m)
-	a.seats[seatOf(m)], a.launches[launchOf(m)] = true, true
+	a.slots[slotOf(m)], a.launches[launchOf(m)] = true, true
 	if m.UpdatedAt.After(a.seenUntil) {
 		a.seenUntil = m.UpdatedAt
 	}
@@ -114,8 +114,8 @@ func (a *attempt) isRunningAtStartOf(m *Manifest) bool {
 		return false
 	case !m.StartedAt.After(a.seenUntil):
 		return true
-	// A recorder that has not closed may have been killed. It was, if a launcher or Nomad has filled its seat again.
-	case a.seats[seatOf(m)] && (m.Launch.Rank != nil || jobOf(m).Scheduler == "nomad" && a.launches[launchOf(m)]):
+	// A recorder that has not closed may have been killed. It was, if a launcher or Nomad has filled its slot again.
+	case a.slots[slotOf(m)] && (m.Launch.Rank != nil || jobOf(m).Scheduler == "nomad" && a.launches[launchOf(m)]):
 		return false
 	}
 	return m.StartedAt.Sub(a.openUntil) < manifestLag
@@ -124,5 +124,5 @@ func (a *attempt) isRunningAtStartOf(m *Manifest) bool {
 // lacks is for a recorder that came after the rest of its attempt had ended, or seems to have by its node's clock.
 func (a *attempt) lacks(m *Manifest) bool {
 	isNamed := m.Launch.Rank != nil || jobOf(m).Scheduler == "slurm"
-	return a.launches[launchOf(m)] && !a.seats[seatOf(m)] && (isNamed || m.StartedAt.Sub(a.seenUntil) < clockSlack)
+	return a.launches[launchOf(m)] && !a.slots[slotOf(m)] && (isNamed || m.StartedAt.Sub(a.seenUntil) < clockSlack)
 }

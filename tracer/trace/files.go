@@ -28,7 +28,7 @@ type Part struct {
 	// Recorder is empty for files that are not named as a recorder names them.
 	Recorder string
 	dir      string
-	// files are by table, as are the rows that its manifest promises.
+	// These are by table: its files' names, and the rows that its manifest promises.
 	files map[string][]string
 	rows  map[string]int64
 }
@@ -60,14 +60,13 @@ func (a *audit) note(why string, path ...string) {
 func (r *Run) Parts() (parts []Part, damaged []error) {
 	a := audit{dir: r.dir, damaged: slices.Clone(r.damaged), short: map[string]bool{}}
 	listed, kept, rows := a.list(), listing{}, map[string]map[string]int64{}
-	strays := listing{}
+	strays := map[string][]string{}
 	for _, m := range r.Manifests {
 		rows[m.Recorder] = map[string]int64{}
-		for _, table := range tableNames() {
-			own, extra, promised := a.holdToManifest(&m, table, listed[m.Recorder][table])
-			kept.add(m.Recorder, table, own...)
-			strays.add("", table, extra...)
-			rows[m.Recorder][table] = promised
+		for i, t := range Tables {
+			own, extra, promised := a.holdToManifest(&m, t.Name, i < firstTables, listed[m.Recorder][t.Name])
+			kept.add(m.Recorder, t.Name, own...)
+			strays[t.Name], rows[m.Recorder][t.Name] = append(strays[t.Name], extra...), promised
 		}
 		delete(listed, m.Recorder)
 	}
@@ -77,38 +76,23 @@ func (r *Run) Parts() (parts []Part, damaged []error) {
 			continue
 		}
 		for table, names := range listed[recorder] {
-			strays.add("", table, names...)
+			strays[table] = append(strays[table], names...)
 		}
 	}
-	for _, table := range tableNames() {
-		for _, name := range strays[""][table] {
+	for _, t := range Tables {
+		for _, name := range strays[t.Name] {
 			// It may be the missing one, renamed. In a run that some other program wrote, any name may be right.
-			if a.short[table] || !slices.ContainsFunc(r.Manifests, isByRecorder) {
-				kept.add("", table, name)
+			if a.short[t.Name] || !slices.ContainsFunc(r.Manifests, isByRecorder) {
+				kept.add("", t.Name, name)
 			} else {
-				a.note("no recorder wrote it, so it is left out; remove it, since SQL would count it", table, name)
+				a.note("no recorder wrote it, so it is left out; remove it, since SQL would count it", t.Name, name)
 			}
 		}
 	}
 	for _, recorder := range slices.Sorted(maps.Keys(kept)) {
-		part := Part{Recorder: recorder, dir: r.dir, files: map[string][]string{}, rows: rows[recorder]}
-		for table, names := range kept[recorder] {
-			for _, name := range names {
-				part.files[table] = append(part.files[table], filepath.Join(r.dir, table, name))
-			}
-		}
-		if len(part.files) > 0 || rows[recorder] != nil {
-			parts = append(parts, part)
-		}
+		parts = append(parts, Part{Recorder: recorder, dir: r.dir, files: kept[recorder], rows: rows[recorder]})
 	}
 	return parts, a.damaged
-}
-
-func tableNames() (names []string) {
-	for _, t := range Tables {
-		names = append(names, t.Name)
-	}
-	return names
 }
 
 func isByRecorder(m Manifest) bool {
@@ -118,14 +102,14 @@ func isByRecorder(m Manifest) bool {
 
 func (a *audit) list() listing {
 	listed := listing{}
-	for _, table := range tableNames() {
-		entries, err := os.ReadDir(filepath.Join(a.dir, table))
+	for _, t := range Tables {
+		entries, err := os.ReadDir(filepath.Join(a.dir, t.Name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			a.note(layout.Cause(err).Error(), table)
+			a.note(layout.Cause(err).Error(), t.Name)
 		}
 		for _, entry := range entries {
 			if layout.IsSegment(entry.Name()) {
-				listed.add(layout.RecorderOf(entry.Name()), table, entry.Name())
+				listed.add(layout.RecorderOf(entry.Name()), t.Name, entry.Name())
 			}
 		}
 	}
@@ -133,13 +117,14 @@ func (a *audit) list() listing {
 }
 
 // holdToManifest divides the files of a table that bear a recorder's name, and gives the rows that they should have.
-func (a *audit) holdToManifest(m *Manifest, table string, names []string) (own, extra []string, rows int64) {
+// isOriginal says that the first release had the table.
+func (a *audit) holdToManifest(m *Manifest, table string, isOriginal bool, names []string) (own, extra []string, rows int64) {
 	files := 0
 	at := slices.IndexFunc(m.Tables, func(t Table) bool { return t.Name == table })
 	switch {
 	case at >= 0:
 		files, rows = m.Tables[at].Files, m.Tables[at].Rows
-	case m.Tables == nil && m.Closed && isByRecorder(*m) && slices.Contains(tableNames()[:firstTables], table):
+	case m.Tables == nil && m.Closed && isByRecorder(*m) && isOriginal:
 		// Older manifests have no list. Every table of theirs had a file, and their numbers no gap.
 		files = max(len(names), 1)
 	}
@@ -152,7 +137,7 @@ func (a *audit) holdToManifest(m *Manifest, table string, names []string) (own, 
 			own = append(own, name)
 		}
 	}
-	// A file that the disk refused leaves a gap, which the manifest owns up to. The rows still tell.
+	// A file that the disk refused leaves a gap, which the manifest records. The count of rows is still checked.
 	if m.Losses[rowsNotWritten] > 0 {
 		return own, extra, rows
 	}

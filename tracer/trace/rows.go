@@ -9,6 +9,8 @@ package trace
 import (
 	"cmp"
 	"time"
+
+	"k8s.io/utils/ptr"
 )
 
 // FormatVersion is the version of the run directories that this release writes.
@@ -145,10 +147,7 @@ func (s *Step) DevicePhases() []Phase {
 
 // TimeNS is the step's length on the GPU's clock or, if it has none, on the host.
 func (s *Step) TimeNS() int64 {
-	if s.DeviceDurationNS != nil {
-		return *s.DeviceDurationNS
-	}
-	return s.DurationNS
+	return ptr.Deref(s.DeviceDurationNS, s.DurationNS)
 }
 
 // DeviceStart is when the GPU began the step. It is false of a step that is not on the GPU's clock.

@@ -84,10 +84,10 @@ func bounds(group parquet.RowGroup, column string) (least, greatest int64) {
 // scanTable reads the groups of rows that are wanted, or all if that is nil.
 func (p Part) scanTable(t table.Table[Rows], wanted func(parquet.RowGroup) bool, visit func(Rows)) (damaged []error) {
 	var read int64
-	paths := p.files[t.Name]
-	for i, path := range paths {
+	for i, name := range p.files[t.Name] {
+		path := filepath.Join(p.dir, t.Name, name)
 		// Only the newest file is ever replaced.
-		err := withFile(path, wanted == nil || i == len(paths)-1, func(file *parquet.File) error {
+		err := withFile(path, wanted == nil || i == len(p.files[t.Name])-1, func(file *parquet.File) error {
 			var groups []parquet.RowGroup
 			for _, group := range file.RowGroups() {
 				read += group.NumRows()

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// maxProcesses bounds the processes whose windows of a function are kept apart.
-	maxProcesses = 1 << 14
 	// minCoverage keeps a nonsensical row from scaling a count to infinity.
 	minCoverage = 1e-12
 
@@ -130,7 +128,7 @@ func (s *Summary) addWindow(row *trace.Window) {
 	f := stats.Entry(&s.Functions, row.API)
 	f.Sampled = true
 	id := row.ID()
-	if !stats.HasRoom(f.Windows, id, maxProcesses) {
+	if !stats.HasRoom(f.Windows, id, model.MaxProcesses) {
 		id = trace.ProcessID{}
 	}
 	stats.Entry(&f.Windows, id).Add(row.Count, row.EstimatedCount, row.DurationNS, row.PeriodNS)

@@ -24,9 +24,6 @@ type process struct {
 	LastThatSent  int64
 }
 
-// Steps up to openingSteps may turn out to be warm-up.
-const openingSteps = 64
-
 type opening struct {
 	Step  int64
 	Phase string
@@ -35,7 +32,7 @@ type opening struct {
 func (s *Summary) addToProcess(row *trace.Call, scale float64) {
 	isSend, isReceive := row.API == "ncclSend", row.API == "ncclRecv"
 	id, phase := row.ID(), ptr.Deref(row.Phase, "other")
-	if !isSend && !isReceive && row.Kind != "launch" || !stats.HasRoom(s.Processes, id, maxProcesses) {
+	if !isSend && !isReceive && row.Kind != "launch" || !stats.HasRoom(s.Processes, id, model.MaxProcesses) {
 		return
 	}
 	p, count := stats.Entry(&s.Processes, id), scale*float64(row.Count)
@@ -55,7 +52,7 @@ func (s *Summary) addToProcess(row *trace.Call, scale float64) {
 		}
 	default:
 		ns := scale * blockedNS(row)
-		if p.BlockedNS[phase] += ns; ns > 0 && *row.Step < openingSteps {
+		if p.BlockedNS[phase] += ns; ns > 0 && *row.Step < model.OpeningSteps {
 			p.OpeningNS[opening{*row.Step, phase}] += ns
 		}
 		p.SampledLaunches = p.SampledLaunches || row.Coverage != 1

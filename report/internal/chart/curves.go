@@ -51,14 +51,7 @@ func CardHistory(r *model.Report) Figures {
 		}
 		return lines
 	}
-	most := func(of func(model.GPU) *float64) (top float64) {
-		for _, g := range cards {
-			if value := of(g); value != nil {
-				top = max(top, *value)
-			}
-		}
-		return top
-	}
+	most := func(of func(model.GPU) *float64) float64 { return slices.Max(append(stats.Measured(cards, of), 0)) }
 	return drawn(
 		r,
 		timeChart{title: "Work beside busy", format: units.Percent, leastTop: 100, lines: []line{

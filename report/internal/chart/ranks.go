@@ -8,7 +8,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const (
@@ -80,7 +80,7 @@ func heatMap(r *model.Report, title string, value func(model.Cell) float32, onDe
 		stepAxis(r.Steps.History[0].From, m.lastStep), Axis{Max: float64(len(m.rows))})
 
 	// The scale never magnifies noise, nor lets one stall pale the rest.
-	usual, low := stats.Median(values), slices.Min(values)
+	usual, low := median.Of(values), slices.Min(values)
 	high := min(max(slices.Max(values), 1.5*usual), max(tallest*usual, slices.Max(rankMedians(ranks, value)))) + 1
 	m.shade(low, high)
 	m.addTips()
@@ -163,7 +163,7 @@ func rankMedians(ranks []model.Rank, value func(model.Cell) float32) (medians []
 		for _, cell := range r.History {
 			values = append(values, float64(value(cell)))
 		}
-		medians = append(medians, stats.Median(values))
+		medians = append(medians, median.Of(values))
 	}
 	return medians
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const (
@@ -81,7 +82,7 @@ func course(r *model.Report, overview *explore.Data, launches int) *Figure {
 		slowest[i] = Level{From: stack[i].From, To: stack[i].To, High: float64(p.Max)}
 		means, top = append(means, r.Steps.History[i].MeanNS), max(top, float64(p.Max))
 	}
-	y := Axis{Max: min(top, tallest*stats.Median(means)), Format: duration}.Rounded()
+	y := Axis{Max: min(top, tallest*median.Of(means)), Format: duration}.Rounded()
 	if top > y.Max {
 		f.Note += " The tallest bars are cut off; point at one for its figures."
 	}
@@ -196,4 +197,32 @@ func StripsOf(t *document.Table) *Strips {
 		s.Rows[i] = Strip(cmp.Or(row.Class, "accent"), bins)
 	}
 	return s
+}
+
+const maxMetricCharts = 4
+
+// Metrics plots the job's own values by step, its losses first.
+func Metrics(r *model.Report) (all Figures) {
+	number := func(x float64) string { return fmt.Sprintf("%.4g", x) }
+	metrics := slices.DeleteFunc(model.LossesFirst(r.Metrics), func(m model.Metric) bool { return len(m.Curve) < 2 })
+	for _, m := range metrics[:min(len(metrics), maxMetricCharts)] {
+		y, levels := Axis{Format: number}, make([]Level, len(m.Curve))
+		for i, p := range m.Curve {
+			y.Min, y.Max = min(y.Min, p.Value), max(y.Max, p.Value)
+			levels[i] = Level{From: float64(p.FirstStep), To: float64(p.LastStep) + 1, High: p.Value}
+			// A job may log only every so many steps.
+			if i > 0 {
+				levels[i].From = levels[i-1].To
+			}
+		}
+		y = y.Rounded()
+		plot := New(m.Name, short, stepAxis(m.Curve[0].FirstStep, m.Curve[len(m.Curve)-1].LastStep), y)
+		plot.Line("accent", levels)
+		for i, p := range m.Curve {
+			plot.Tip(Level{From: levels[i].From, To: levels[i].To, Low: y.Min, High: y.Max},
+				stepsNamed(p.FirstStep, p.LastStep)+": "+number(p.Value))
+		}
+		all = append(all, &Figure{Title: m.Name, Note: "As the job logged it, by step.", SVG: plot.SVG()})
+	}
+	return all
 }

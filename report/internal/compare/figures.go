@@ -12,6 +12,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -50,8 +51,8 @@ var scaledUp = []string{"count", "failures", "bytes", "total_ns", "per_step", "s
 func FiguresOf(r *model.Report) (c Figures) {
 	c.addSteps(&r.Steps)
 	c.add("", "", &r.Throughput)
-	addEach(&c, "gpu.", r.GPUs, func(g model.GPU) string { return g.UUID + " on " + g.Host })
-	addEach(&c, "gpu.", throttling(r.GPUs), func(t throttled) string { return t.of })
+	addEach(&c, "gpu.", r.GPUs, cardName)
+	c.put("gpu.", "throttled_pct", throttling(r.GPUs)...)
 	addEach(&c, "host.", r.Hosts, func(h model.Host) string { return h.Host })
 	addEach(&c, "port.", r.Ports, func(p model.Port) string { return fmt.Sprintf("%s/%d on %s", p.Device, p.Port, p.Host) })
 	addEach(&c, "device_memory.", r.DeviceMemory, func(m model.DeviceMemory) string { return fmt.Sprintf("pid %d on %s", m.PID, m.Host) })
@@ -66,9 +67,9 @@ func FiguresOf(r *model.Report) (c Figures) {
 	}
 	c.add("job.", "", r.Job.Exit)
 	c.add("overhead.", "", &r.Overhead)
-	c = append(c, &Figure{Name: "findings", key: "findings", Values: []Value{{Number: new(float64(len(r.Findings)))}}})
+	findings := c.put("", "findings", Value{Number: new(float64(len(r.Findings)))})
 	if len(r.Findings) == 0 && r.Steps.Steady < model.LeastStepsForFindings {
-		c[len(c)-1].Values = nil
+		findings.Values = nil
 	}
 	for i, call := range r.Calls {
 		first := len(c)
@@ -99,24 +100,28 @@ func FiguresOf(r *model.Report) (c Figures) {
 	return c
 }
 
-type throttled struct {
-	of  string
-	Pct *float64 `json:"throttled_pct"`
-}
-
-// throttling has each card's commonest reason.
-func throttling(cards []model.GPU) (all []throttled) {
+// throttling is each card's commonest reason.
+func throttling(cards []model.GPU) (values []Value) {
 	for _, g := range cards {
-		t := throttled{of: g.UUID + " on " + g.Host}
+		value := Value{Of: cardName(g)}
 		if g.Throttled != nil {
-			t.Pct = new(0.0)
+			value.Number = new(0.0)
 		}
 		for _, reason := range g.Throttled {
-			*t.Pct = max(*t.Pct, reason.Pct)
+			value.Number = stats.Larger(value.Number, &reason.Pct)
 		}
-		all = append(all, t)
+		values = append(values, value)
 	}
-	return all
+	return values
+}
+
+func cardName(g model.GPU) string { return g.UUID + " on " + g.Host }
+
+// put adds a figure under a JSON key, and returns it.
+func (c *Figures) put(prefix, key string, values ...Value) *Figure {
+	short, unit := unitOf(key)
+	*c = append(*c, &Figure{Name: prefix + short, Unit: unit, key: prefix + key, Values: values})
+	return (*c)[len(*c)-1]
 }
 
 func addEach[T any](c *Figures, prefix string, items []T, of func(T) string) {
@@ -146,9 +151,8 @@ func (c *Figures) add(prefix, of string, pointer any) {
 		if zero := reflect.Zero(kind); !zero.CanInt() && !zero.CanFloat() || key == "pid" || key == "port" {
 			continue
 		}
-		short, unit := unitOf(key)
-		figure := &Figure{Name: prefix + short, Unit: unit, key: prefix + key, Values: []Value{{Of: of}}}
-		if slices.ContainsFunc((*c)[first:], func(f *Figure) bool { return f.Name == figure.Name }) {
+		figure := c.put(prefix, key, Value{Of: of})
+		if slices.ContainsFunc((*c)[first:len(*c)-1], func(f *Figure) bool { return f.Name == figure.Name }) {
 			figure.Name = figure.key
 		}
 		if !value.IsNil() {
@@ -156,7 +160,6 @@ func (c *Figures) add(prefix, of string, pointer any) {
 				figure.Values[0].Number = new(number.Convert(reflect.TypeFor[float64]()).Float())
 			}
 		}
-		*c = append(*c, figure)
 	}
 }
 
@@ -271,44 +274,24 @@ func ReadingNames() (names []string) {
 	return names
 }
 
-// deviceStep is the GPU's time in one step. The report's own figures are totals, which depend on how many were captured.
-type deviceStep struct {
-	SpanNS        float64 `json:"span_ns"`
-	ComputeNS     float64 `json:"compute_ns"`
-	ExposedCommNS float64 `json:"exposed_comm_ns"`
-	ExposedCopyNS float64 `json:"exposed_copy_ns"`
-	IdleNS        float64 `json:"idle_ns"`
-	CommNS        float64 `json:"comm_ns"`
-	KernelCount   float64 `json:"kernel_count"`
-}
-
-type deviceShares struct {
-	Compute     float64 `json:"compute_pct"`
-	ExposedComm float64 `json:"exposed_comm_pct"`
-	ExposedCopy float64 `json:"exposed_copy_pct"`
-	Idle        float64 `json:"idle_pct"`
-}
-
+// addDevice also has shares, and times in one step. The report's own are totals, which depend on how many were captured.
 func (c *Figures) addDevice(r *model.Report) {
-	var step *deviceStep
-	var shares *deviceShares
-	d := r.Device
-	if d != nil {
-		step = &deviceStep{
-			d.PerStep(d.SpanNS), d.PerStep(d.ComputeNS), d.PerStep(d.ExposedCommNS), d.PerStep(d.ExposedCopyNS),
-			d.PerStep(d.IdleNS), d.PerStep(d.CommNS), d.PerStep(d.KernelCount),
-		}
-		shares = &deviceShares{
-			100 * d.Share(d.ComputeNS), 100 * d.Share(d.ExposedCommNS), 100 * d.Share(d.ExposedCopyNS), 100 * d.Share(d.IdleNS),
-		}
-	}
-	c.add("device.", "", d)
 	first := len(*c)
-	c.add("device.", "", shares)
-	// A time and a share would have the same short name.
-	for _, figure := range (*c)[first:] {
-		figure.Name = figure.key
+	c.add("device.", "", r.Device)
+	totals := (*c)[first:]
+	derived := func(key string, from func(total int64) float64) (v Value) {
+		if total := totals.Find("device." + key).Values[0].Number; total != nil {
+			v.Number = new(from(int64(*total)))
+		}
+		return v
 	}
-	c.add("device.step.", "", step)
+	for _, part := range []string{"compute", "exposed_comm", "exposed_copy", "idle"} {
+		share := c.put("device.", part+"_pct", derived(part, func(ns int64) float64 { return 100 * r.Device.Share(ns) }))
+		// A time and a share would have the same short name.
+		share.Name = share.key
+	}
+	for key := range strings.FieldsSeq("span_ns compute_ns exposed_comm_ns exposed_copy_ns idle_ns comm_ns kernel_count") {
+		c.put("device.step.", key, derived(key, func(total int64) float64 { return r.Device.PerStep(total) }))
+	}
 	addEach(c, "capture.", r.Captures, func(one model.Capture) string { return fmt.Sprint("the capture at step ", one.FirstStep) })
 }

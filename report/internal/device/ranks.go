@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -31,7 +32,7 @@ func (s *Summary) lastRank(all team, d *model.Device) *model.LastRank {
 		for _, m := range slices.Concat(all[:at], all[at+1:]) {
 			rest = append(rest, m.perStep(total(m)))
 		}
-		return stats.Round(all[at].perStep(total(all[at]))), stats.Round(stats.Median(rest))
+		return stats.Round(all[at].perStep(total(all[at]))), stats.Round(median.Of(rest))
 	}
 	extra := func(total func(member) int64) int64 {
 		own, others := versus(total)

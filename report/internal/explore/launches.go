@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -44,9 +45,7 @@ func Launches(r *model.Report) (all []*Launch) {
 		if rank.StartedAt.After(busyUntil[at]) && !r.Job.Imported {
 			turns[at]++
 		}
-		if end := endOf(rank); end.After(busyUntil[at]) {
-			busyUntil[at] = end
-		}
+		busyUntil[at] = stats.Later(busyUntil[at], endOf(rank))
 		own := key{at.series, turns[at]}
 		if byKey[own] == nil {
 			byKey[own] = &Launch{Name: rank.StartedAt.UTC().Format(time.DateTime) + " UTC"}

@@ -12,6 +12,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -150,7 +151,7 @@ func (c course) steps() int64 {
 func (c course) grown(earlier course) (phase string, ns float64) {
 	for i, name := range model.PhaseNames {
 		inPhase := func(p model.Period) float64 { return p.PhasesNS[i] }
-		if grew := stats.Median(c.column(inPhase)) - stats.Median(earlier.column(inPhase)); i == 0 || grew > ns {
+		if grew := median.Of(c.column(inPhase)) - median.Of(earlier.column(inPhase)); i == 0 || grew > ns {
 			phase, ns = name, grew
 		}
 	}
@@ -187,7 +188,7 @@ func isStaircase(values []float64, rise float64) bool {
 	for i := lag; i < len(values); i++ {
 		changes = append(changes, values[i]-values[i-lag])
 	}
-	return stats.Median(changes) < rise*float64(lag)/float64(len(values))/4
+	return median.Of(changes) < rise*float64(lag)/float64(len(values))/4
 }
 
 // jumpIn gives the place at which values go from one level to a higher one, and stay there, or 0.
@@ -197,7 +198,7 @@ func jumpIn(values []float64, leastBefore int) (at int) {
 	if len(values) < 2*leastLevel {
 		return 0
 	}
-	low, high := stats.Median(values[:leastBefore]), stats.Median(values[len(values)-leastLevel:])
+	low, high := median.Of(values[:leastBefore]), median.Of(values[len(values)-leastLevel:])
 	wrong, fewest := 0, 0
 	for i, value := range values {
 		if value > (low+high)/2 {
@@ -219,7 +220,7 @@ func jumpIn(values []float64, leastBefore int) (at int) {
 	}
 	// A ramp, too, has a low half and a high one.
 	const near, suddenShare = 5, 0.7
-	isSudden := stats.Median(values[at:at+near])-stats.Median(values[max(at-near, 0):at]) >= suddenShare*(high-low)
+	isSudden := median.Of(values[at:at+near])-median.Of(values[max(at-near, 0):at]) >= suddenShare*(high-low)
 	if !isSudden || !keeps(values[:at], false) || !keeps(values[at:], true) {
 		return 0
 	}
@@ -237,7 +238,7 @@ func slowdown(e *evidence, c course) *trend {
 	if at == 0 {
 		return nil
 	}
-	before, after := stats.Median(c[:at].typical()), stats.Median(c[at:].typical())
+	before, after := median.Of(c[:at].typical()), median.Of(c[at:].typical())
 	lost := (after - before) * float64(c[at:].steps())
 	if after < (1+jumpShare)*before || lost < leastJumpNS || !matters(after-before, e.ledger.UsualNS, driftShare) {
 		return nil
@@ -317,13 +318,13 @@ func sawtooth(e *evidence, c course) *trend {
 		n := max(len(tooth)/8, 1)
 		starts, ends, lengths = append(starts, tooth[:n]...), append(ends, tooth[len(tooth)-n:]...), append(lengths, float64(tooth.steps()))
 	}
-	low, high := stats.Median(starts.typical()), stats.Median(ends.typical())
+	low, high := median.Of(starts.typical()), median.Of(ends.typical())
 	// Where one odd step in each cycle makes most of the height, the climb through the others is only noise.
 	if !matters(high-low, e.ledger.UsualNS, toothShare) || c.usualRange() < (high-low)/2 {
 		return nil
 	}
 	phase, grew := ends.grown(starts)
-	cycle := fmt.Sprintf("each cycle of about %.0f steps", stats.Median(lengths))
+	cycle := fmt.Sprintf("each cycle of about %.0f steps", median.Of(lengths))
 	if epochs := e.Steps.Epochs.Count + 1; math.Abs(epochs-float64(pieces)) <= 1 {
 		cycle = "each epoch"
 	}

@@ -80,7 +80,7 @@ func (f *Follower) Poll() *View {
 	if began.Before(f.nextPoll) {
 		return f.view
 	}
-	// A snapshot's checksum vouches for its bytes, and not for whoever wrote them.
+	// A snapshot with a valid checksum may still be malformed.
 	defer func() {
 		if problem := recover(); problem != nil {
 			f.problem = fmt.Errorf("cannot follow %s: %v; use `gpuprof report`", f.dir, problem)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	recentSteps, maxProcesses = 240, 1 << 14
+	recentSteps = 240
 	// An exporter's reading of work is in one sample of about thirty.
 	workLasts = time.Minute
 )
@@ -50,7 +50,7 @@ func newNow() now {
 func (n *now) add(rows trace.Rows) {
 	for _, row := range rows.Steps {
 		// Appending never changes what a view has of the slice.
-		if id := row.ID(); row.Kind == trace.Train && (len(n.steps) < maxProcesses || n.steps[id] != nil) {
+		if id := row.ID(); row.Kind == trace.Train && (len(n.steps) < model.MaxProcesses || n.steps[id] != nil) {
 			n.steps[id] = append(n.steps[id][max(len(n.steps[id])+1-recentSteps, 0):], StepOf(&row))
 		}
 	}

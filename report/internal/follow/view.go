@@ -73,9 +73,7 @@ func (f *Follower) describe() *View {
 			continue
 		}
 		unfed = unfed || r.reader == nil && r.saved.UpdatedAt.Sub(r.saved.StartedAt) > staleAfter
-		if r.latest.UpdatedAt.After(clocks[open.Host]) {
-			clocks[open.Host] = r.latest.UpdatedAt
-		}
+		clocks[open.Host] = stats.Later(clocks[open.Host], r.latest.UpdatedAt)
 		for _, p := range r.latest.Ranks {
 			v.Progress[trace.ProcessID{Host: p.Host, PID: p.PID}] = p
 		}

@@ -41,7 +41,7 @@ var (
 )
 
 type card struct {
-	// seen has what needs no history: names, peaks and Xids.
+	// Seen has what needs no history: names, peaks and Xids.
 	Seen          model.GPU
 	Samples, Work stats.Series
 }

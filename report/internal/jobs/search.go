@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
 // Is takes a job's id, or an array's and the index, as 123_4.
@@ -99,9 +100,7 @@ func StateOf[R interface{ usage() Usage }](rows []R) (state string, last time.Ti
 		if state == "" || u.IsRunning() {
 			state = ptr.Deref(u.State, "")
 		}
-		if u.End.After(last) {
-			last = u.End
-		}
+		last = stats.Later(last, u.End)
 	}
 	return state, last
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -137,7 +137,7 @@ func others[T any](items []T, except int, figure func(T) float64) (values []floa
 }
 
 func othersMedian[T any](items []T, except int, figure func(T) float64) float64 {
-	return stats.Median(others(items, except, figure))
+	return median.Of(others(items, except, figure))
 }
 
 func indexOfLeast[T any](items []T, figure func(T) float64) (at int) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 // This file compares ranks step by step, for what their medians hide.
@@ -53,7 +53,7 @@ func (l lateness) typicalNS() float64 {
 	for _, step := range l.steps {
 		all = append(all, float64(step.ExcessNS))
 	}
-	return stats.Median(all)
+	return median.Of(all)
 }
 
 func (l lateness) phase() string {
@@ -126,7 +126,7 @@ func (l lateness) period() int64 {
 		gaps = append(gaps, float64(l.steps[i].Step-l.steps[i-1].Step))
 	}
 	const longestPeriod = 10_000
-	for period := min(int64(stats.Median(gaps)), longestPeriod); period > 1; period-- {
+	for period := min(int64(median.Of(gaps)), longestPeriod); period > 1; period-- {
 		keeping := slices.DeleteFunc(slices.Clone(gaps), func(gap float64) bool { return int64(gap)%period != 0 })
 		if len(keeping) > 1 && 4*len(keeping) >= 3*len(gaps) &&
 			(len(keeping) > leastTurns || slices.Min(keeping) == slices.Max(keeping)) {

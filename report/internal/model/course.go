@@ -12,6 +12,12 @@ const LeastStepsForP99 = 100
 // LeastStepsForFindings is how many steady steps it takes to judge a step.
 const LeastStepsForFindings = 5
 
+// MaxProcesses bounds those that an accumulator follows one by one, at a few kilobytes each.
+const MaxProcesses = 1 << 14
+
+// OpeningSteps is how many steps warm-up is judged from, so any of them may turn out to be warm-up.
+const OpeningSteps = 64
+
 // Histogram says that Count[i] durations were about NS[i], which rises.
 type Histogram struct {
 	NS    []int64 `json:"ns"`

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 const maxStepsNamed = 5
@@ -72,7 +72,7 @@ func stretches(s *model.Steps) string {
 			}
 		}
 		if typical != nil {
-			times = append(times, fmt.Sprintf("%s from step %d", duration(int64(stats.Median(typical))), first))
+			times = append(times, fmt.Sprintf("%s from step %d", duration(int64(median.Of(typical))), first))
 		}
 	}
 	if times == nil {

@@ -2,12 +2,14 @@
 package sections
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 
 	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // parts lists the report's sections and charts, in the order that every format follows.
@@ -116,4 +118,19 @@ func findingsSection(l *section, r *model.Report) {
 	if shown == 0 && l.medium == Page {
 		l.Sayf("None: nothing that was measured stands out.")
 	}
+}
+
+const dash, indent = units.Dash, document.Indent
+
+var (
+	threeDigits, duration, size     = units.ThreeDigits, units.Duration, units.Size
+	count, roughCount, wholePercent = units.Count, units.Rough, units.Percent
+)
+
+// finePercent never rounds a cost down to nothing.
+func finePercent(pct float64) string {
+	if pct > 0 && pct < 0.005 {
+		return "<0.01%"
+	}
+	return fmt.Sprintf("%.2f%%", pct)
 }

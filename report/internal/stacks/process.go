@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	maxProcesses = 1 << 14
 	// A process keeps its maxLines heaviest, and the first maxCompiles steps in which it compiled.
 	maxLines, maxCompiles = 48, 128
 )
@@ -37,7 +36,7 @@ func (s *Summary) process(id trace.ProcessID) *process {
 		if s.processAt == nil {
 			s.processAt = map[trace.ProcessID]*process{}
 		}
-		if len(s.Processes) < maxProcesses {
+		if len(s.Processes) < model.MaxProcesses {
 			s.processAt[id], s.Processes = p, append(s.Processes, p)
 		}
 	}

@@ -14,8 +14,6 @@ const (
 	// Beyond maxSums, a new stack is kept only down to the library's call. Beyond twice that, only its phase is.
 	// Start-up and the steps each have so many, so that neither crowds the other out.
 	maxSums = 4096
-	// Steps up to openingSteps may be warm-up, and are kept apart as the recorder keeps them.
-	openingSteps = 64
 )
 
 // Summary accumulates stacks. Its zero value is empty.
@@ -69,7 +67,7 @@ func (s *Summary) Add(rows trace.Rows) {
 			next.Key.Kind, next.FirstStep, next.LastStep = *row.StepKind, *row.Step, *row.LastStep
 		}
 		if next.Key.Kind == trace.Train && next.FirstStep > 0 {
-			next.Key.From = 1 << (bits.Len64(uint64(min(next.FirstStep, openingSteps))) - 1)
+			next.Key.From = 1 << (bits.Len64(uint64(min(next.FirstStep, model.OpeningSteps))) - 1)
 		}
 		stack := s.add(next, row.Frames())
 		if next.Key.Kind == trace.Train && next.FirstStep > 0 {

@@ -55,6 +55,8 @@ func TestMergedDurationsAreThoseOfOneSet(t *testing.T) {
 		}
 		if got, want := parts[0].Histogram(), whole.Histogram(); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
+		} else if got != nil && !slices.IsSorted(got.NS) {
+			t.Errorf("the bins %v do not rise", got.NS)
 		}
 	})
 }

@@ -3,7 +3,6 @@ package stats
 
 import (
 	"math"
-	"sort"
 
 	"github.com/DataDog/sketches-go/ddsketch"
 	"github.com/DataDog/sketches-go/ddsketch/mapping"
@@ -106,20 +105,12 @@ func (d *Durations) Histogram() *model.Histogram {
 		return nil
 	}
 	h := &model.Histogram{NS: []int64{}, Count: []int64{}}
+	// The default store visits its bins in order.
 	d.Sketch.ForEach(func(ns, count float64) (stop bool) {
 		h.NS, h.Count = append(h.NS, min(max(Round(ns), d.Min), d.Max)), append(h.Count, Round(count))
 		return false
 	})
-	sort.Sort(byDuration{h})
 	return h
-}
-
-type byDuration struct{ *model.Histogram }
-
-func (h byDuration) Len() int           { return len(h.NS) }
-func (h byDuration) Less(i, j int) bool { return h.NS[i] < h.NS[j] }
-func (h byDuration) Swap(i, j int) {
-	h.NS[i], h.NS[j], h.Count[i], h.Count[j] = h.NS[j], h.NS[i], h.Count[j], h.Count[i]
 }
 
 // quantile is the smallest value with at least q of the weight at or below it.

@@ -6,21 +6,17 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
-// Median of at least one value.
-func Median(values []float64) float64 { return median.Of(values) }
-
 // Medians splits values, in order, into n parts of like size and gives the median of each.
 func Medians(values []float64, n int) []float64 {
 	medians := make([]float64, n)
 	for i := range medians {
-		medians[i] = Median(values[i*len(values)/n : (i+1)*len(values)/n])
+		medians[i] = median.Of(values[i*len(values)/n : (i+1)*len(values)/n])
 	}
 	return medians
 }
 
 // Serial measures how much each value of a sequence is like the one before. The zero value is empty.
 type Serial struct {
-	Started bool
 	// Values are taken from the first, so that the sums lose no digits.
 	First, Last            float64
 	N, Sum, Squares, Jumps float64
@@ -28,8 +24,8 @@ type Serial struct {
 
 // Add takes the next value.
 func (s *Serial) Add(x float64) {
-	if !s.Started {
-		s.Started, s.First = true, x
+	if s.N == 0 {
+		s.First = x
 	}
 	x -= s.First
 	s.N, s.Sum, s.Squares, s.Jumps, s.Last = s.N+1, s.Sum+x, s.Squares+x*x, s.Jumps+(x-s.Last)*(x-s.Last), x

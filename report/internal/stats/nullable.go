@@ -1,6 +1,9 @@
 package stats
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // The functions here take nil, a NaN or an infinity for a figure that nobody measured, and keep no pointer to next.
 
@@ -36,6 +39,14 @@ func Plus[N Number](kept, next *N) *N {
 		return Larger(kept, next)
 	}
 	return new(*kept + *next)
+}
+
+// Later gives the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // Float is nil for nil.

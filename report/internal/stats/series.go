@@ -23,14 +23,14 @@ func Rate[T int64 | float64](count *T, over model.Interval) *float64 {
 // aligned to the epoch, so the order of the samples makes no difference. Time
 // that two recorders both sampled counts once. The zero value is empty.
 type Series struct {
-	// Bucket i starts at i<<shift.
+	// Bucket i starts at i<<Shift.
 	Shift   uint
 	Buckets map[int64]*bucket
 	Covered model.Interval
 }
 
 type bucket struct {
-	// reach spans every sample that the bucket has a part of.
+	// Reach spans every sample that the bucket has a part of.
 	Reach  model.Interval
 	Values []weighted
 }

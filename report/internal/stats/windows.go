@@ -13,12 +13,12 @@ type Windows struct {
 	N float64
 	// Sums over the windows of estimate e and period p.
 	E, P, Ee, Ep, Pp float64
-	// countingVariance is what the variance would be if calls came at random.
+	// CountingVariance is what the variance would be if calls came at random.
 	CountingVariance float64
 	Largest          float64
-	// hits are the windows that saw a call, and longest is the longest period.
+	// Hits are the windows that saw a call, and Longest is the longest period.
 	Hits, Longest float64
-	// unseen is time that no window stands for.
+	// Unseen is time that no window stands for.
 	Unseen float64
 }
 

@@ -14,7 +14,7 @@ const maxPeriods, maxCells = 256, 64
 
 // timed is a step, or a stretch of them, with its times for one step.
 type timed struct {
-	// step is the number of the last.
+	// Step is the number of the last.
 	Step, Steps, DurationNS int64
 	Phases                  [phaseCount]int64
 	AfterEval, StartsEpoch  bool
@@ -23,6 +23,8 @@ type timed struct {
 	// IsUnsampled says that Phases were not measured on the clock of DurationNS.
 	IsUnsampled bool
 }
+
+func (t *timed) logNS() float64 { return math.Log(float64(max(t.DurationNS, 1))) }
 
 func (t *timed) ownNS() int64 { return t.DurationNS - t.Phases[commPhase] - t.Phases[gpuWaitPhase] }
 

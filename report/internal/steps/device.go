@@ -1,8 +1,6 @@
 package steps
 
 import (
-	"math"
-
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
 
@@ -51,7 +49,7 @@ func (p *process) addOnDevice(s *step, pool *pool) {
 	})
 	t.StartsEpoch, t.IsUnsampled = s.StartsEpoch, !s.Device.hasPhases()
 	d.Cells.add(&t)
-	logNS := math.Log(float64(max(t.DurationNS, 1)))
+	logNS := t.logNS()
 	d.Serial.Add(logNS)
 	pool.Device.add(&t, logNS, slowed)
 }

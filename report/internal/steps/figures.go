@@ -27,8 +27,8 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 
 	// A process's only step is all start-up, so it stays out of the run's
 	// figures unless there is nothing else.
-	steady, lone := group{pool: s.Pool.clone()}, group{pool: &pool{}}
-	steady.members = append(steady.members, &s.Unranked)
+	steady, lone := group{[]*process{&s.Unranked}, &pool{}}, group{pool: &pool{}}
+	steady.pool.merge(&s.Pool)
 	for _, p := range s.Processes {
 		g := &steady
 		if p.Steps == 1 && !r.Job.Imported {

@@ -38,19 +38,19 @@ func launches(processes []*process) (all []launch) {
 // inTurn adds a count up over launches, and takes the most of processes that ran side by side.
 // Nodes' clocks may disagree, so it follows each rank apart, and each node's processes that have none.
 func (g *group) inTurn(count func(*process) int64) (most int64) {
-	type seat struct {
+	type slot struct {
 		rank int32
 		host string
 	}
-	seats := map[seat][]*process{}
+	slots := map[slot][]*process{}
 	for _, p := range g.members {
-		at := seat{rank: -1, host: p.ID.Host}
+		at := slot{rank: -1, host: p.ID.Host}
 		if p.Rank != nil {
-			at = seat{rank: *p.Rank}
+			at = slot{rank: *p.Rank}
 		}
-		seats[at] = append(seats[at], p)
+		slots[at] = append(slots[at], p)
 	}
-	for _, processes := range seats {
+	for _, processes := range slots {
 		var sum int64
 		for _, l := range launches(processes) {
 			sum += count(slices.MaxFunc(l.members, func(a, b *process) int { return cmp.Compare(count(a), count(b)) }))

@@ -65,12 +65,6 @@ func (p *pool) merge(other *pool) {
 	p.Waits.merge(other.Waits)
 }
 
-func (p *pool) clone() *pool {
-	c := &pool{}
-	c.merge(p)
-	return c
-}
-
 // batches is evaluation on one clock.
 type batches struct {
 	Durations stats.Durations

@@ -1,7 +1,6 @@
 package steps
 
 import (
-	"math"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -13,8 +12,6 @@ import (
 )
 
 const (
-	// openingSteps is how many steps warm-up is judged from.
-	openingSteps = 64
 	// warmupFactor is how many times the usual duration is clearly slow.
 	warmupFactor = 2
 	phaseCount   = 9
@@ -38,10 +35,10 @@ type process struct {
 	// Steady is from its first steady step to its last, or nil if it has none.
 	Steady *model.Interval
 
-	// opening holds the first steps until warm-up has been judged.
+	// Opening holds the first steps until warm-up has been judged.
 	Opening []step
 
-	// own has each steady step's duration, and stretches the time per step
+	// Own has each steady step's duration, and Stretches the time per step
 	// between synchronizes.
 	Own, Stretches split
 	Phases         [phaseCount]split
@@ -49,14 +46,14 @@ type process struct {
 	Queue          queue
 	Cells          cells
 	Readings       readings
-	// These follow the logarithms of own and stretches.
+	// These follow the logarithms of Own and Stretches.
 	OwnSerial, StretchSerial stats.Serial
 	// Stretch is the latest, and StretchStarts has the first step of each but the first, up to maxStretches.
 	Stretch       int32
 	StretchStarts []int64
 	// Epochs counts the steady steps that start one, which waited EpochDataNS for data.
 	Epochs, EpochDataNS, LongestEpochNS int64
-	// runsAhead means that some steady step ended with its work still queued.
+	// RunsAhead means that some steady step ended with its work still queued.
 	RunsAhead bool
 }
 
@@ -66,12 +63,12 @@ func (p *process) add(s step, pool *pool) {
 	if s.Stretch > p.Stretch && len(p.StretchStarts) < maxStretches {
 		p.Stretch, p.StretchStarts = s.Stretch, append(p.StretchStarts, s.Number)
 	}
-	if p.Steps > openingSteps {
+	if p.Steps > model.OpeningSteps {
 		p.addSteady(&s, pool)
 		return
 	}
 	p.Opening = append(p.Opening, s)
-	if p.Steps == openingSteps {
+	if p.Steps == model.OpeningSteps {
 		p.closeOpening(pool)
 	}
 }
@@ -113,7 +110,7 @@ func (p *process) addSteady(s *step, pool *pool) {
 	p.Cells.add(&t)
 	pool.Leads.add(&t, t.leadNS())
 	pool.Waits.add(&t, t.waitNS())
-	logNS := math.Log(float64(max(t.DurationNS, 1)))
+	logNS := t.logNS()
 	p.OwnSerial.Add(logNS)
 	pool.Each.add(&t, logNS, slowed)
 	if done, ok := p.Queue.add(s); ok {
@@ -121,7 +118,7 @@ func (p *process) addSteady(s *step, pool *pool) {
 		p.Stretches.side(slowed).AddEvenly(done.DurationNS, done.Steps)
 		if done.Steps > 1 {
 			t = p.timed(s.Number, &done)
-			logNS = math.Log(float64(max(t.DurationNS, 1)))
+			logNS = t.logNS()
 		}
 		for range done.Steps {
 			p.StretchSerial.Add(logNS)
@@ -154,7 +151,7 @@ func (p *process) hostBasis() model.Basis {
 	case !p.RunsAhead:
 		return model.EachStep
 	// Two regular synchronizes enclose at least a third of the steps. Fewer than
-	// a quarter are strays, such as those of start-up, and speak for nothing.
+	// a quarter are strays, such as those of start-up, and are ignored.
 	case 4*p.Stretches.count() >= p.Own.count():
 		return model.BetweenSynchronizes
 	}

@@ -30,7 +30,7 @@ type stretch struct {
 
 // queue follows the steps whose work the GPU may not have finished.
 type queue struct {
-	// anchored means that the GPU had caught up when pending began. Otherwise
+	// Anchored means that the GPU had caught up when Pending began. Otherwise
 	// the next synchronize also waits for earlier work, and times nothing.
 	Anchored bool
 	Pending  stretch

@@ -6,19 +6,16 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
-
-// maxProcesses bounds the processes that are followed one by one, at a few
-// kilobytes each.
-const maxProcesses = 1 << 14
 
 // Summary accumulates steps. Its zero value is empty.
 type Summary struct {
 	Processes []*process
 	current   map[trace.ProcessID]*process `cbor:"-"`
-	// unranked pools the processes beyond maxProcesses.
+	// Unranked pools the processes beyond model.MaxProcesses.
 	Unranked process
 	// Firsts counts the steps with which a process began.
 	Firsts int64
@@ -100,7 +97,7 @@ func (s *Summary) Merge(other *Summary) {
 
 // follow starts a process, or gives nil if there are too many.
 func (s *Summary) follow(id trace.ProcessID) *process {
-	if len(s.Processes) >= maxProcesses {
+	if len(s.Processes) >= model.MaxProcesses {
 		delete(s.current, id)
 		return nil
 	}
@@ -138,7 +135,7 @@ type step struct {
 	Captured, Imported bool
 	StartsEpoch        bool
 	Stretch            int32
-	// evalBefore is that of the last eval row since the previous step, if any.
+	// EvalBefore is that of the last eval row since the previous step, if any.
 	EvalBefore *syncState
 }
 

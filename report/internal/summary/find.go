@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -37,9 +38,7 @@ func (f *Found) add(dir string, part *trace.Run) {
 	f.Dirs = append(f.Dirs, dir)
 	for _, m := range part.Manifests {
 		f.closed[m.Recorder] = f.closed[m.Recorder] || m.Closed
-		if m.UpdatedAt.After(f.UpdatedAt) {
-			f.UpdatedAt = m.UpdatedAt
-		}
+		f.UpdatedAt = stats.Later(f.UpdatedAt, m.UpdatedAt)
 	}
 }
 

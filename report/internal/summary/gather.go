@@ -18,7 +18,7 @@ func (s *Summary) AppendSnapshot(data []byte) []byte {
 
 // Restore undoes AppendSnapshot, or is nil for what is no snapshot from this build.
 func Restore(data []byte) (s *Summary) {
-	// A checksum vouches for the bytes, and not for whoever wrote them.
+	// A snapshot with a valid checksum may still be malformed.
 	defer func() {
 		if recover() != nil {
 			s = nil

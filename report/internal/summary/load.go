@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -38,18 +39,39 @@ func Scan(dirs []string, visit func(trace.Rows)) (_ []trace.Manifest, damaged []
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, part := range run.parts {
-		run.damaged = append(run.damaged, part.Scan(visit)...)
+	return run.manifests, run.scan(visit), nil
+}
+
+func (c contents) scan(visit func(trace.Rows)) (damaged []error) {
+	for _, part := range c.parts {
+		damaged = append(damaged, part.Scan(visit)...)
 	}
-	return run.manifests, run.damaged, nil
+	return slices.Concat(c.damaged, damaged)
 }
 
 func openRun(dirs []string) (contents, error) {
-	copies, err := openDirs(dirs)
-	if err != nil {
-		return contents{}, err
+	if len(dirs) == 0 {
+		return contents{}, errors.New("no run directory given; name one that `gpuprof run` wrote")
 	}
-	return contentsOf(copies...), nil
+	var parts []*trace.Run
+	for _, dir := range dirs {
+		part, err := trace.Open(dir)
+		if err != nil {
+			return contents{}, err
+		}
+		parts = append(parts, part)
+		runID := parts[0].Manifests[0].RunID
+		for _, m := range part.Manifests {
+			switch {
+			case m.RunID == runID:
+			case len(parts) == 1:
+				return contents{}, fmt.Errorf("%s mixes runs %q and %q; give each run a directory of its own", dir, runID, m.RunID)
+			default:
+				return contents{}, fmt.Errorf("%s holds run %q but %s holds run %q; report on one run at a time", dirs[0], runID, dir, m.RunID)
+			}
+		}
+	}
+	return contentsOf(parts...), nil
 }
 
 // NewestFirst sorts a run's directories. Of two copies of a recorder, the one in the earlier directory is read.
@@ -97,39 +119,12 @@ func (c contents) scanSteps(ctx context.Context, first, last int64, visit func(t
 	return now.damaged
 }
 
-func openDirs(dirs []string) ([]*trace.Run, error) {
-	if len(dirs) == 0 {
-		return nil, errors.New("no run directory given; name one that `gpuprof run` wrote")
-	}
-	var parts []*trace.Run
-	for _, dir := range dirs {
-		part, err := trace.Open(dir)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, part)
-		runID := parts[0].Manifests[0].RunID
-		for _, m := range part.Manifests {
-			switch {
-			case m.RunID == runID:
-			case len(parts) == 1:
-				return nil, fmt.Errorf("%s mixes runs %q and %q; give each run a directory of its own", dir, runID, m.RunID)
-			default:
-				return nil, fmt.Errorf("%s holds run %q but %s holds run %q; report on one run at a time", dirs[0], runID, dir, m.RunID)
-			}
-		}
-	}
-	return parts, nil
-}
-
 func progress(part *trace.Run) (closed int, updated time.Time) {
 	for _, m := range part.Manifests {
 		if m.Closed {
 			closed++
 		}
-		if m.UpdatedAt.After(updated) {
-			updated = m.UpdatedAt
-		}
+		updated = stats.Later(updated, m.UpdatedAt)
 	}
 	return closed, updated
 }

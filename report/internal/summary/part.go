@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -53,9 +54,11 @@ func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error)
 			return nil, err
 		}
 	}
-	if _, _, err = Scan(dirs, v.choose); err != nil {
+	run, err := openRun(dirs)
+	if err != nil {
 		return nil, err
 	}
+	run.scanSteps(context.Background(), 0, math.MaxInt64, v.choose, "steps") // The second reading names any damage.
 	switch {
 	case v.lastStep < 0 && rank != nil:
 		return nil, fmt.Errorf("the run has no steps of rank %d; `gpuprof report` lists its ranks", *rank)
@@ -67,23 +70,18 @@ func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error)
 		names = append(names, fmt.Sprintf("steps %d to %d", v.first, min(v.end-1, v.lastStep)))
 	}
 	s := &Summary{part: new(strings.Join(names, ", "))}
-	run, err := openRun(dirs)
-	if err != nil {
-		return nil, err
-	}
 	s.scan = func(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
 		return run.scanSteps(ctx, first, last, func(rows trace.Rows) { visit(rows.Filter(v.keeps)) }, tables...)
 	}
 	// A capture's figures do not divide by step, so only a single step's view shows its rows.
 	isSummed := func(k trace.Key) bool { return !k.OfCapture && v.keeps(k) }
-	manifests, damaged, err := Scan(dirs, func(rows trace.Rows) { s.Add(rows.Filter(isSummed)) })
-	s.addDamage(damaged)
-	for _, m := range manifests {
+	s.addDamage(run.scan(func(rows trace.Rows) { s.Add(rows.Filter(isSummed)) }))
+	for _, m := range run.manifests {
 		if _, isChosen := v.from[m.Host]; isChosen {
 			s.AddManifest(v.narrow(m))
 		}
 	}
-	return s, err
+	return s, nil
 }
 
 func (v *selection) hasRank(rank *int32) bool { return v.rank == nil || ptr.Equal(rank, v.rank) }
@@ -100,9 +98,7 @@ func (v *selection) choose(rows trace.Rows) {
 		if from, isKnown := v.from[row.Host]; !isKnown || row.Start.Before(from) {
 			v.from[row.Host] = row.Start
 		}
-		if end := row.Start.Add(time.Duration(row.DurationNS)); end.After(v.to[row.Host]) {
-			v.to[row.Host] = end
-		}
+		v.to[row.Host] = stats.Later(v.to[row.Host], row.Start.Add(time.Duration(row.DurationNS)))
 	}
 }
 

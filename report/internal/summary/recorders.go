@@ -125,9 +125,7 @@ func jobOf(manifests []trace.Manifest) model.Job {
 		if !m.StartedAt.IsZero() && (j.StartedAt == nil || m.StartedAt.Before(*j.StartedAt)) {
 			j.StartedAt = new(m.StartedAt.UTC())
 		}
-		if m.UpdatedAt.After(updated) {
-			updated = m.UpdatedAt
-		}
+		updated = stats.Later(updated, m.UpdatedAt)
 	}
 	j.Hosts = slices.Compact(j.Hosts)
 	// Every job has a process, so zero means that nobody counted.

@@ -14,9 +14,6 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// Processes beyond maxProcesses go unaccounted.
-const maxProcesses = 1 << 14
-
 // These follow model.Uses.
 const (
 	startup = iota
@@ -40,7 +37,7 @@ type timedProcess struct {
 	NS   uses
 	// FinalNS is the evaluation since its last training step.
 	FinalNS float64
-	// Saves has those that training followed, by the step that did, up to openingSteps. PendingSaves came in evaluation since.
+	// Saves has those that training followed, by the step that did, up to model.OpeningSteps. PendingSaves came in evaluation since.
 	Saves        map[int64]saves
 	PendingSaves saves
 }
@@ -54,7 +51,7 @@ func (s *wallTime) add(who *trace.Process, start time.Time, ns int64, use int, s
 		if s.Processes == nil {
 			s.Processes = map[trace.ProcessID]*timedProcess{}
 		}
-		if len(s.Processes) < maxProcesses {
+		if len(s.Processes) < model.MaxProcesses {
 			s.Processes[id] = p
 		}
 	}
@@ -218,9 +215,6 @@ func (s *wallTime) Describe(r *model.Report, manifests []trace.Manifest) {
 	r.Time = t
 }
 
-// Steps up to openingSteps may turn out to be warm-up.
-const openingSteps = 64
-
 type saves struct{ Count, NS int64 }
 
 func (p *timedProcess) noteSave(row *trace.Step, ns int64) {
@@ -228,7 +222,7 @@ func (p *timedProcess) noteSave(row *trace.Step, ns int64) {
 		p.PendingSaves = saves{p.PendingSaves.Count + 1, p.PendingSaves.NS + ns}
 	}
 	if row.Kind == trace.Train && p.PendingSaves.Count > 0 {
-		p.addSaves(min(max(row.Step, 0), openingSteps), p.PendingSaves)
+		p.addSaves(min(max(row.Step, 0), model.OpeningSteps), p.PendingSaves)
 		p.PendingSaves = saves{}
 	}
 }

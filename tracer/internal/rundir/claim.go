@@ -132,7 +132,7 @@ func start(dir, runID string) (first bool, err error) {
 			return false, holds(dir, name+", which this run would write")
 		}
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := createNew(path)
 	if errors.Is(err, fs.ErrExist) {
 		return false, nil
 	}
@@ -200,7 +200,7 @@ func missingDirs(dir string) (missing []string) {
 
 // ClaimReport picks one of the recorders that have each found so many closed. It removes the claims for fewer.
 func ClaimReport(dir string, closed int) bool {
-	file, err := os.OpenFile(filepath.Join(dir, layout.Reporter(closed)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := createNew(filepath.Join(dir, layout.Reporter(closed)))
 	if err != nil {
 		return !errors.Is(err, fs.ErrExist)
 	}

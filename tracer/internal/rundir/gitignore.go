@@ -30,7 +30,7 @@ func ownFiles() []string {
 // hideFromGit keeps a run from making a work tree dirty, which some jobs refuse to start in.
 // It says whether it made a .gitignore. A failure costs only that, so it is not reported.
 func hideFromGit(dir string) (made bool) {
-	file, err := os.OpenFile(filepath.Join(dir, gitIgnore), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := createNew(filepath.Join(dir, gitIgnore))
 	if errors.Is(err, fs.ErrExist) {
 		exclude(dir)
 	}

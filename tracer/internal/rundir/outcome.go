@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -24,7 +23,7 @@ type Outcome struct {
 // AddOutcome puts the state in the manifests of an attempt whose recorders have gone, and replaces report.txt
 // with what report then gives. Every node of the job may call it, and the first does the work.
 func AddOutcome(dir string, o Outcome, report func() ([]byte, error)) error {
-	claim, err := os.OpenFile(filepath.Join(dir, ".outcome-"+o.Attempt), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	claim, err := createNew(filepath.Join(dir, ".outcome-"+o.Attempt))
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
 		return nil // A job may remove or move its run.
 	} else if err != nil {

@@ -51,6 +51,11 @@ func publishBytes(path, recorder string, data []byte) error {
 	})
 }
 
+// createNew fails with fs.ErrExist for all but the first of the processes that try, on any node.
+func createNew(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
 func mkdir(path string) error {
 	if err := os.Mkdir(path, 0o777); !errors.Is(err, os.ErrExist) {
 		return err

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -62,7 +63,7 @@ func (r replayed) timedMS(pid any, name string) []float64 {
 
 func wantMedian(t *testing.T, what string, ms []float64, least, most float64) {
 	t.Helper()
-	if ms == nil || Median(ms) < least || Median(ms) > most {
+	if ms == nil || median.Of(ms) < least || median.Of(ms) > most {
 		t.Errorf("%s takes %.1f ms, want a median from %.1f to %.1f", what, ms, least, most)
 	}
 }
@@ -95,7 +96,7 @@ func checkJAXPhases(t *testing.T, r replayed) {
 
 func checkJAXLoading(t *testing.T, r replayed) {
 	// The framework's own work between two calls is in data too.
-	wantMedian(t, "data", r.training().PhaseMS("data"), 40, Median(r.timedMS(`\d+`, "load"))+10)
+	wantMedian(t, "data", r.training().PhaseMS("data"), 40, median.Of(r.timedMS(`\d+`, "load"))+10)
 }
 
 // The probes take a moment to reach a new process, and must own up to the steps that they missed.
@@ -123,7 +124,7 @@ func checkWorkersRanges(t *testing.T, r replayed) {
 	wantCounts(t, r.Rows.Spans, func(s trace.Span) string {
 		return keyIf(s.Name == name, "long enough:", s.DurationNS >= 70e6, "in a worker:", s.PID != r.Rows.Steps[0].PID)
 	}, map[string]int{"long enough: true in a worker: true": 50})
-	timed := 1000 * Median(numbers(`downloaded (\S+)`, r.Output))
+	timed := 1000 * median.Of(numbers(`downloaded (\S+)`, r.Output))
 	wantMedian(t, name, r.rangeMS(name), timed-5, timed+5)
 }
 
@@ -148,7 +149,7 @@ func checkPartOfARun(t *testing.T, r replayed) {
 }
 
 func checkStragglerCost(t *testing.T, r replayed) {
-	delay := 1e6 * Median(r.timedMS(`\d+`, "delay"))
+	delay := 1e6 * median.Of(r.timedMS(`\d+`, "delay"))
 	r.Want(t, Answer{"findings.id=straggler.step_cost_ns": map[string]any{"min": delay - 10e6, "max": delay + 10e6}})
 	warning, _, _ := strings.Cut(r.Text, "Bottleneck")
 	wantPhrases(t, warning, "the job may have hung", "rank 1 (pid", "is in forward, and never arrived")

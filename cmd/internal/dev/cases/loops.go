@@ -157,13 +157,8 @@ func (l Loop) wantPlanted(t testing.TB) {
 		if times == nil && phase == "checkpoint" && strings.HasPrefix(l.Name, "with_") {
 			continue
 		}
-		if times == nil || Median(times) < 0.95*ms {
+		if times == nil || median.Of(times) < 0.95*ms {
 			t.Errorf("%s has %s of %.1f ms in its %s rows, want at least %v", l.Name, phase, times, l.Kind, ms)
 		}
 	}
-}
-
-// Median takes at least one value.
-func Median(values []float64) float64 {
-	return median.Of(values)
 }

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -32,7 +33,7 @@ func (r replayed) wantExactly(t *testing.T, loops []Loop) {
 			continue
 		}
 		// The job printed how much of the whole loop was not planted.
-		late := Median(numbers(fmt.Sprintf(`unplanted %d (\S+)`, loop.PID), r.Output)) / float64(loop.Count)
+		late := median.Of(numbers(fmt.Sprintf(`unplanted %d (\S+)`, loop.PID), r.Output)) / float64(loop.Count)
 		for phase, ms := range loop.PlantedMS {
 			if own := r.timedMS(loop.PID, phase); own != nil && loop.Kind == trace.Train {
 				wantAsTimed(t, loop, phase, own)
@@ -60,7 +61,7 @@ func wantAsTimed(t *testing.T, loop Loop, phase string, own []float64) {
 	}
 	// The job reads its clock a few calls away from each mark.
 	const leastMS = 1.5
-	if max(Median(over), Median(short)) > max(leastMS, 0.05*Median(own)) {
+	if max(median.Of(over), median.Of(short)) > max(leastMS, 0.05*median.Of(own)) {
 		t.Errorf("%s has %s of %.2f ms, and the job timed %.2f", loop.Name, phase, got, own)
 	}
 }

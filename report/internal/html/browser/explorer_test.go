@@ -130,7 +130,7 @@ func TestExploringAnHoursRunInTwoDirectories(t *testing.T) {
 	b.do(chromedp.EmulateViewport(1240, 900))
 	b.wantOnlyRequestsTo(file)
 
-	address, _ := serving(t, serve.Options{Dir: root, Newest: true})
+	address, _ := serving(t, serve.Options{Dirs: []string{root}, Newest: true})
 	b.do(chromedp.Navigate(address.String()))
 	b.wantTheStallToBeFound()
 	b.value(`location.hash = "from=100&to=103&step=101"`)
@@ -139,8 +139,8 @@ func TestExploringAnHoursRunInTwoDirectories(t *testing.T) {
 	b.awaitText("#tip", "step 101: mean")
 	b.want(`document.querySelectorAll(".finding").length`, "0")
 
-	byParts, _ := serving(t, serve.Options{Dir: parts[1], MoreDirs: parts[:1]})
-	listed, _ := serving(t, serve.Options{Dir: root})
+	byParts, _ := serving(t, serve.Options{Dirs: []string{parts[1], parts[0]}})
+	listed, _ := serving(t, serve.Options{Dirs: []string{root}})
 	for _, text := range []string{fetch(t, byParts.String()), fetch(t, listed.String()+"?run=b")} {
 		WantPhrases(t, text, "36,000 steps in each of 4 processes")
 	}
@@ -163,7 +163,7 @@ func TestEachLaunchHasAChartOfItsOwn(t *testing.T) {
 	first.ID.Rank, second.ID.Rank, second.Now = nil, nil, Sec
 	steps := slices.Concat(first.Train(Times(12, 10*Ms)...).Rows, second.Train(Times(12, 50*Ms)...).Rows)
 	dir := Record(t, t.TempDir(), Manifest("node1"), trace.Rows{Steps: steps})
-	address, _ := serving(t, serve.Options{Dir: dir})
+	address, _ := serving(t, serve.Options{Dirs: []string{dir}})
 	b := openBrowser(t, "about:blank")
 	for _, page := range []string{saved(t, Load(t, dir)), address.String()} {
 		b.do(chromedp.Navigate(page))
@@ -182,7 +182,7 @@ func TestEachLaunchHasAChartOfItsOwn(t *testing.T) {
 func TestTheChartIsOnTheGPUsClockAndAStepOpensOnBoth(t *testing.T) {
 	t.Parallel()
 	dir := CardJob{Steps: 1001, WaitsEvery: 10, SampledEvery: 2}.Record(t, t.TempDir())
-	address, _ := serving(t, serve.Options{Dir: dir})
+	address, _ := serving(t, serve.Options{Dirs: []string{dir}})
 	b := openBrowser(t, "about:blank")
 	for _, page := range []string{saved(t, Load(t, dir)), address.String()} {
 		b.do(chromedp.Navigate(page))

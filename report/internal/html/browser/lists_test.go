@@ -52,7 +52,7 @@ func addOddRuns(t *testing.T, dir string) {
 func TestTheFleetsPage(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	address, stop := serving(t, serve.Options{Dir: dir, Newest: true, Token: "auto"})
+	address, stop := serving(t, serve.Options{Dirs: []string{dir}, Newest: true, Token: "auto"})
 	b := openBrowser(t, address.String())
 	b.awaitText("#runs", "There is no run here yet")
 	b.focus("#search")
@@ -97,7 +97,7 @@ func TestTheFleetsPage(t *testing.T) {
 	b.awaitText("#connection", "there is no such run here")
 	stop()
 	b.awaitText("#connection", "The server cannot be reached")
-	serving(t, serve.Options{Dir: dir, Listen: address.Host, Token: "another"})
+	serving(t, serve.Options{Dirs: []string{dir}, Listen: address.Host, Token: "another"})
 	b.awaitText("#connection", "no longer takes this page's token")
 }
 
@@ -123,7 +123,7 @@ func TestTheStoresPage(t *testing.T) {
 			Job: trace.Job{Scheduler: "slurm", ID: "6"}, Node: node, UID: uint32(os.Getuid()), IsRunning: isRunning, Start: time.Now().Add(-3 * time.Hour), End: time.Now(),
 		}))
 	}
-	address, _ := serving(t, serve.Options{Dir: dir})
+	address, _ := serving(t, serve.Options{Dirs: []string{dir}})
 	b := openBrowser(t, address.String())
 	b.awaitListed("7 <b>sweep, 8 <b>sweep, 6")
 	WantPhrases(t, b.text("#runs"), "finished", "timeout", "6 live", "trainer", "input_bound")

@@ -60,7 +60,7 @@ func TestARefreshDoesNotSwallowAClick(t *testing.T) {
 	const button = "#explorer .choices button"
 	b, dir := openBrowser(t, "about:blank"), t.TempDir()
 	liveDemo(t, dir)
-	address, _ := serving(t, serve.Options{Dir: dir})
+	address, _ := serving(t, serve.Options{Dirs: []string{dir}})
 	b.do(chromedp.Navigate(address.String()))
 	b.awaitMoreSteps()
 	b.clickLive(button, 2*time.Second) // Time for refreshes.
@@ -73,7 +73,7 @@ func TestAPageFollowsARunThroughARestartOfTheServerToItsEnd(t *testing.T) {
 	const token = "a secret"
 	b, dir := openBrowser(t, "about:blank"), t.TempDir()
 	stopJob := liveDemo(t, dir)
-	address, stopServer := serving(t, serve.Options{Dir: dir, Token: token})
+	address, stopServer := serving(t, serve.Options{Dirs: []string{dir}, Token: token})
 	b.do(chromedp.Navigate(address.String() + "?token=" + url.QueryEscape(token)))
 	b.value("window.loadedOnce = true")
 	b.awaitMoreSteps()
@@ -89,7 +89,7 @@ func TestAPageFollowsARunThroughARestartOfTheServerToItsEnd(t *testing.T) {
 
 	stopServer()
 	b.await(`!document.querySelector("#connection").hidden`)
-	serving(t, serve.Options{Dir: dir, Listen: address.Host, Token: token})
+	serving(t, serve.Options{Dirs: []string{dir}, Listen: address.Host, Token: token})
 	b.awaitMoreSteps()
 	b.await(`document.querySelector("#connection").hidden`)
 	b.want(`window.loadedOnce`, "true")
