@@ -16,6 +16,8 @@ const (
 	maxLosses, leastRowShare = 4, 0.05
 	// Under leastNamedShare, neither that row nor a phase of the useful work is worth its room.
 	leastNamedShare = 0.01
+	// No fix leaves so little of a step that it is over mostSpeedup times as fast.
+	mostSpeedup = 20
 )
 
 // Row is some of the ledger's entries, for a reader.
@@ -103,6 +105,9 @@ func Forecast(r *model.Report) string {
 	which := "the first finding"
 	if at > 0 {
 		which = fmt.Sprint("finding ", at+1)
+	}
+	if p.Speedup > mostSpeedup {
+		return fmt.Sprintf("Nearly all of a step is in %s, so the job gains as much as that does.", which)
 	}
 	// One decimal would make a small gain look like none.
 	times := fmt.Sprintf("%.1f times as fast", p.Speedup)

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -105,7 +107,7 @@ func slowCode(a *account) {
 		leastShare = leadingLineShare
 	}
 	for range maxLines {
-		c := a.roles.Culprit(recurring(a.notModel()), calleeShare*a.meanNS)
+		c := a.roles.Culprit(a.recurring(a.notModel()), calleeShare*a.meanNS)
 		if c == nil || c.Samples < leastSamples || c.NS < leastShare*a.meanNS {
 			return
 		}
@@ -213,16 +215,21 @@ func (a *account) mayBeTensors(s *model.Sampled) bool {
 	return s.Phase != "other" || a.UsesGPU() || a.Steps.Phases["optimizer"] == nil
 }
 
-// recurring leaves out what a function did in only one or two slow steps.
-func recurring(samples []*model.Sampled) []*model.Sampled {
+// recurring leaves out what a function did in only one or two slow steps, unless that is just more of what it does in
+// the others.
+func (a *account) recurring(samples []*model.Sampled) []*model.Sampled {
 	steps, recurs := map[[2]trace.Frame][]int64{}, map[[2]trace.Frame]bool{}
 	key := func(s *model.Sampled) [2]trace.Frame {
 		return [2]trace.Frame{profile.Function(profile.OwnFrame(s.Stack)), profile.CallerFrame(s.Stack)}
 	}
 	for _, s := range samples {
-		if f := key(s); s.Slow && !recurs[f] {
-			steps[f] = slices.Compact(slices.Sorted(slices.Values(append(steps[f], s.FirstStep, s.LastStep))))
+		switch f := key(s); {
+		case recurs[f]:
+		case s.Slow:
+			steps[f] = lo.Uniq(append(steps[f], s.FirstStep, s.LastStep))
 			recurs[f] = len(steps[f]) >= leastRecurrences || s.Steps >= leastRecurrences && s.LastStep > s.FirstStep
+		default:
+			recurs[f] = len(a.Steps.Stalls) == 0 && s.Count >= leastSamples
 		}
 	}
 	return slices.DeleteFunc(samples, func(s *model.Sampled) bool { return s.Slow && !recurs[key(s)] })

@@ -71,17 +71,13 @@ func input(a *account) {
 }
 
 func betweenCalls(a *account, l *Loss, hostNS float64) {
-	// The device may be working all through that. The hook has looked, or else the cards' figures set the cost.
-	// It does not look where the job marks its own data phase.
-	waits, basis := a.Context["jax.device_waits"], *a.Steps.Basis
-	isExposed := waits == "true" || waits == "" && (basis == model.EachStep || basis == model.OnDevice && a.Steps.LagNS() < hostNS/2)
-	if !isExposed && a.BusyPct() == nil {
+	if !a.deviceWaits(hostNS) && a.BusyPct() == nil {
 		return
 	}
 	l.Reason = BetweenCalls
 	a.enterHostTime(l, hostNS, "data")
 	// A loop that waits for each step's result hides nothing.
-	l.IsBound = basis != model.EachStep
+	l.IsBound = *a.Steps.Basis != model.EachStep
 	if c := a.culpritAmong(profile.InPhase(a.samples, "data")); c != nil && c.Call != nil && c.Call.In("flax/", "optax/") {
 		l.Cause, l.Where = "host_bound", &c.Frame
 		l.sayf("The device finishes first. %v takes %s a step, and %s.", c.Frame, duration(c.NS), c.Doing())
@@ -89,6 +85,21 @@ func betweenCalls(a *account, l *Loss, hostNS float64) {
 	}
 	l.sayf("That is making the batch, and anything else that the loop does between its jitted calls.")
 	a.pointAtPhase(l)
+}
+
+// deviceWaits is false if JAX's device may be working all through the host's time between calls. The hook has looked,
+// unless the job marks its own data phase.
+func (a *account) deviceWaits(hostNS float64) bool {
+	if seen := a.Context["jax.device_waits"]; seen != "" {
+		return seen == "true"
+	}
+	switch *a.Steps.Basis {
+	case model.OnDevice:
+		return a.Steps.LagNS() < hostNS/2
+	case model.BetweenSynchronizes:
+		return a.Steps.PhaseNS("gpu_wait") < tolerance*a.meanNS
+	}
+	return *a.Steps.Basis == model.EachStep
 }
 
 // loaderWorkers is known where the Python hook saw the DataLoader.
@@ -101,7 +112,7 @@ func (a *account) loaderWorkers() (workers int, isKnown bool) {
 func (a *account) explainInput(l *Loss) {
 	var why string
 	l.Reason, why = a.whyInputIsSlow()
-	c := a.culpritAmong(recurring(profile.InPhase(a.samples, "data")))
+	c := a.culpritAmong(a.recurring(profile.InPhase(a.samples, "data")))
 	// Code that mostly waits would be no quicker with more CPUs.
 	if c != nil && (l.Reason == "" || l.Reason != SlowDisk && c.Waits()) {
 		l.Reason, why = "", ""

@@ -92,7 +92,7 @@ func (a *account) uncoverHiddenTime(loaderNS float64) {
 		othersNS += other.MeanNS
 	}
 	hiddenNS := min(longest.hostNS-longest.MeanNS, othersNS)
-	if hiddenNS <= tolerance*longest.MeanNS {
+	if hiddenNS <= tolerance*(longest.MeanNS+hiddenNS) {
 		return
 	}
 	for _, other := range delays[1:] {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -167,7 +168,7 @@ func (a *account) slowHost(ranks []model.Rank, stepNS float64) (_ *Loss, leadNS 
 	l.sayf("%s spends %s a step in %s, and the other ranks %s. They wait %s a step in %s, and it waits %s.",
 		titled(slow), duration(timeIn(phase)(slow)), model.PhaseInWords(phase),
 		duration(othersMedian(ranks, at, timeIn(phase))), duration(othersMedian(ranks, at, waited)),
-		strings.Join(slices.DeleteFunc(waits, func(p string) bool { return slow.PhasesNS[p] == nil }), " and "),
+		strings.Join(lo.Filter(waits, func(p string, _ int) bool { return slow.PhasesNS[p] != nil }), " and "),
 		duration(waited(slow)))
 	if nextNS := slices.Min(others(ranks, at, waited)) - waited(slow); nextNS < (1-tolerance)*ns {
 		l.IsBound = true

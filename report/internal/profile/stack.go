@@ -13,6 +13,7 @@ var (
 	modelFiles = []string{
 		"torch/nn/", "torch/autograd/", "torch/_dynamo/", "torch/_inductor/", "torch/_functorch/", "torch/jit/",
 		"torch/generated/", "torch/distributed/pipelining/", "torch/cuda/graphs.py", "triton/",
+		"transformers/generation/",
 	}
 	loggingAndNetworkFiles = []string{
 		"python/logging/", "python/json/", "python/pickle.py", "python/socket.py", "python/ssl.py", "python/http/",

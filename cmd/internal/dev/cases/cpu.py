@@ -265,9 +265,8 @@ def generates_then_learns() -> None:
     model = transformers.GPT2LMHeadModel(config)
     optimizer = torch.optim.AdamW(model.parameters())
     sampling = {"min_new_tokens": 48, "max_new_tokens": 48, "do_sample": True, "pad_token_id": 0}
-    for step, batch in enumerate(loader(30, nothing)):
-        if step == 0 or not FIXED:
-            answer = model.generate(batch.long(), **sampling)
+    for batch in loader(30, nothing):
+        answer = model.generate(batch.long(), **sampling)
         model(answer, labels=answer).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
