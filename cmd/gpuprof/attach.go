@@ -3,9 +3,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -15,21 +17,21 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/launch"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
+	"github.com/gpuprof/gpuprof/report/store"
 	"github.com/gpuprof/gpuprof/tracer/stacks"
+	"github.com/gpuprof/gpuprof/wrap/job"
 )
 
-func attachCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "attach",
-		Usage:     "profile a job that is already running, and leave it running",
-		UsageText: "gpuprof attach --pid N | --cgroup PATH [-o DIR] [--duration 30s]",
-		Flags: append([]cli.Flag{
-			textFlag("pid", "", "record process `N` and its descendants"),
-			textFlag("cgroup", "", "record the processes in and below the cgroup at `PATH`"),
-			textFlag("duration", "until Ctrl-C or the job's end", "stop after `TIME`"),
-		}, recordingFlags("auto, ebpf or off")...),
-		Action: attach,
-	}
+var attachCommand = &cli.Command{
+	Name:      "attach",
+	Usage:     "profile a job that is already running, and leave it running",
+	UsageText: "gpuprof attach --pid N | --cgroup PATH [-o DIR] [--duration 30s]",
+	Flags: append([]cli.Flag{
+		textFlag("pid", "", "record process `N` and its descendants"),
+		textFlag("cgroup", "", "record the processes in and below the cgroup at `PATH`"),
+		textFlag("duration", "until Ctrl-C or the job's end", "stop after `TIME`"),
+	}, recordingFlags("auto, ebpf or off")...),
+	Action: attach,
 }
 
 func attach(c *cli.Context) error {
@@ -50,8 +52,7 @@ func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.
 	if err != nil {
 		return err
 	}
-	stopped, stop := interruptible(c)
-	defer stop()
+	stopped := interruptible(c)
 	if _, err := recording.Start(request); err != nil {
 		return err
 	}
@@ -103,9 +104,48 @@ func parseAttachment(c *cli.Context) (request protocol.Request, duration time.Du
 	case request.Cgroup == "" && badPID != nil:
 		err = badPID
 	case c.String("duration") != "" && (badDuration != nil || duration <= 0):
-		err = fmt.Errorf("cannot use --duration %q; give a time with its unit, such as 30s or 5m", c.String("duration"))
+		err = cannotUse("--duration", c.String("duration"), aDuration)
 	case request.Probes == "python":
 		err = errors.New("the Python hook cannot enter a running job; use --probes auto, or start the job with `gpuprof run`")
 	}
 	return request, duration, err
+}
+
+var nomadCommand = &cli.Command{
+	Name:   "nomad",
+	Usage:  "profile the other tasks of a Nomad allocation",
+	Action: withoutCommand("use `gpuprof nomad sidecar`"),
+	Subcommands: []*cli.Command{{
+		Name:      "sidecar",
+		Usage:     "record until Nomad stops this task, and print the report",
+		UsageText: "gpuprof nomad sidecar [-o DIR]",
+		Action:    sidecar,
+		Flags: append(recordingFlags("auto, ebpf or off"),
+			textFlag("store", "", "leave a summary of the allocation in the store at `DIR`"),
+			textFlag("textfile-dir", "", "write metrics into node_exporter's `DIR`"),
+		),
+	}},
+}
+
+func sidecar(c *cli.Context) error {
+	// The allocation's other tasks would fail with this one.
+	request, err := parseRequest(c, true)
+	runID, dir, notInNomad := keeper.AwaitSiblings(&request, os.Getenv)
+	if err := cmp.Or(err, notInNomad, noArguments(c, "name a directory with -o")); err != nil {
+		return err
+	}
+	if request.Probes == "python" {
+		request.Probes = defaultProbes
+		_ = request.Refuse(errors.New(
+			"the Python hook cannot enter another task; use --probes auto, or `gpuprof run` inside that task"))
+	}
+	request.Job = job.Identify(keeper.AllocationVariables(os.Environ()))
+	follow(&request, launch.Sidecar(cmp.Or(request.Dir, dir), request.RunID, runID))
+	k := &keeper.Keeper{
+		Store: c.String("store"), TextfileDir: c.String("textfile-dir"), Name: runID, Warn: warn,
+		Job: store.Job{Job: *request.Job, UID: uint32(os.Getuid()), Start: time.Now()},
+	}
+	k.Job.Node, _ = os.Hostname()
+	request.WantsStatus = k.WantsStatus()
+	return recordUntilStopped(c, request, 0, "Nomad stops this task", k)
 }

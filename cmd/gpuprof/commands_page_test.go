@@ -29,7 +29,7 @@ func TestTheListOfCommandsIsCurrent(t *testing.T) {
 		t.Fatal(err)
 	}
 	head, _, _ := strings.Cut(string(page), commandsMarker)
-	wanted := head + commandsMarker + listCommands(t, flatten("", newApp().VisibleCommands()))
+	wanted := head + commandsMarker + listCommands(t, flatten("", app.VisibleCommands()))
 	if *update {
 		if err := os.WriteFile(commandsPage, []byte(wanted), 0o644); err != nil {
 			t.Fatal(err)

@@ -40,49 +40,38 @@ fi
 `
 )
 
-func completionCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "completion",
-		Usage:     "print completions for a shell",
-		UsageText: "gpuprof completion bash|zsh|fish",
-		Action: func(c *cli.Context) (err error) {
-			var script string
-			switch strings.Join(c.Args().Slice(), " ") {
-			case "bash":
-				script = completions(c.App, bashCompletion, "\t\t%s) choices='%s' ;;\n")
-			case "zsh":
-				script = completions(c.App, zshCompletion, "\t\t%s) compadd -- %s ;;\n")
-			case "fish":
-				script, err = c.App.ToFishCompletion()
-			default:
-				err = errors.New("there are completions for three shells; name bash, zsh or fish")
-			}
-			if err == nil {
-				_, err = io.WriteString(c.App.Writer, script)
-			}
-			return err
-		},
-	}
+var completionCommand = &cli.Command{
+	Name:      "completion",
+	Usage:     "print completions for a shell",
+	UsageText: "gpuprof completion bash|zsh|fish",
+	Action: func(c *cli.Context) (err error) {
+		var script string
+		switch strings.Join(c.Args().Slice(), " ") {
+		case "bash":
+			script = completions(c.App, bashCompletion, "\t\t%s) choices='%s' ;;\n")
+		case "zsh":
+			script = completions(c.App, zshCompletion, "\t\t%s) compadd -- %s ;;\n")
+		case "fish":
+			script, err = c.App.ToFishCompletion()
+		default:
+			err = errors.New("there are completions for three shells; name bash, zsh or fish")
+		}
+		if err == nil {
+			_, err = io.WriteString(c.App.Writer, script)
+		}
+		return err
+	},
 }
 
 // completions fills a script with the commands, and with a case for each one's flags and subcommands.
 func completions(app *cli.App, script, caseLine string) string {
-	var names []string
 	var cases strings.Builder
 	for _, command := range app.VisibleCommands() {
-		var flags, subcommands []string
-		for _, flag := range command.VisibleFlags() {
-			flags = append(flags, "--"+flag.Names()[0])
-		}
-		for _, subcommand := range command.VisibleCommands() {
-			subcommands = append(subcommands, subcommand.Name)
-		}
-		names = append(names, command.Name)
-		if subcommands != nil {
+		if subcommands := commandNames(command.VisibleCommands()); len(subcommands) > 0 {
 			fmt.Fprintf(&cases, caseLine, command.Name+":*", strings.Join(subcommands, " "))
-		} else if flags != nil {
-			fmt.Fprintf(&cases, caseLine, command.Name+":-*", strings.Join(flags, " "))
+		} else if flags := flagNames(command); len(flags) > 0 {
+			fmt.Fprintf(&cases, caseLine, command.Name+":-*", "--"+strings.Join(flags, " --"))
 		}
 	}
-	return fmt.Sprintf(script, strings.Join(names, " "), &cases)
+	return fmt.Sprintf(script, strings.Join(commandNames(app.VisibleCommands()), " "), &cases)
 }

@@ -15,42 +15,34 @@ import (
 	"github.com/gpuprof/gpuprof/report/timeline"
 )
 
-func exportCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "export",
-		Usage:     "write chosen steps as a timeline for Perfetto or scalars for TensorBoard, or Python stacks for pprof",
-		UsageText: "gpuprof export [--format perfetto|pprof|tensorboard] [--steps A:B] [-o FILE] DIR...",
-		Flags: []cli.Flag{
-			// GPUPROF_FORMAT is for reports, and names none of these.
-			&cli.StringFlag{Name: "format", Value: exportFormats[0], Usage: "`FORMAT`: " + strings.Join(exportFormats, ", ")},
-			textFlag("steps", "the first 200", "export steps `A:B`, where B is not included"),
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, which for tensorboard is a directory", DefaultText: "standard output"},
-		},
-		Action: func(c *cli.Context) error {
-			if !c.IsSet("output") {
-				return writeExport(c, c.App.Writer)
-			}
-			out := &lateFile{path: c.String("output")}
-			// TensorBoard reads directories, and in them only files of such a name.
-			if strings.EqualFold(c.String("format"), "tensorboard") && !strings.Contains(filepath.Base(out.path), "tfevents") {
-				out.dir, out.path = out.path, filepath.Join(out.path, export.TensorBoardFile)
-			}
-			if err := writeExport(c, out); err != nil {
-				return err
-			}
-			return out.Close()
-		},
-	}
+var exportCommand = &cli.Command{
+	Name:      "export",
+	Usage:     "write chosen steps as a timeline for Perfetto or scalars for TensorBoard, or Python stacks for pprof",
+	UsageText: "gpuprof export [--format perfetto|pprof|tensorboard] [--steps A:B] [-o FILE] DIR...",
+	Flags: []cli.Flag{
+		exportFormatFlag(),
+		textFlag("steps", "the first 200", "export steps `A:B`, where B is not included"),
+		&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, which for tensorboard is a directory", DefaultText: "standard output"},
+	},
+	Action: func(c *cli.Context) error {
+		if !c.IsSet("output") {
+			return writeExport(c, c.App.Writer)
+		}
+		out := &lateFile{path: c.String("output")}
+		// TensorBoard reads directories, and in them only files of such a name.
+		if c.String("format") == "tensorboard" && !strings.Contains(filepath.Base(out.path), "tfevents") {
+			out.dir, out.path = out.path, filepath.Join(out.path, export.TensorBoardFile)
+		}
+		if err := writeExport(c, out); err != nil {
+			return err
+		}
+		return out.Close()
+	},
 }
 
-var exportFormats = []string{"perfetto", "pprof", "tensorboard"}
-
 func writeExport(c *cli.Context, out io.Writer) error {
-	format, err := formatOf(c, exportFormats...)
 	file, isFile := out.(*os.File)
-	switch {
-	case err != nil:
-		return err
+	switch format := c.String("format"); {
 	case format == "perfetto":
 		return timeline.Write(out, timeline.Options{Dirs: c.Args().Slice(), Steps: c.String("steps"), Warn: warn})
 	case isFile && term.IsTerminal(file.Fd()):
@@ -82,4 +74,11 @@ func (f *lateFile) Write(data []byte) (int, error) {
 		f.WriteCloser = file
 	}
 	return f.WriteCloser.Write(data)
+}
+
+// exportFormatFlag has no variable, since GPUPROF_FORMAT is for reports, and names none of these.
+func exportFormatFlag() cli.Flag {
+	flag := formatFlag("perfetto", "pprof", "tensorboard")
+	flag.EnvVars = nil
+	return flag
 }

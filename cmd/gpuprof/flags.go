@@ -29,7 +29,7 @@ func textFlag(name, otherwise, usage string) *cli.StringFlag {
 	return &cli.StringFlag{Name: name, DefaultText: otherwise, Usage: usage, EnvVars: variableOf(name)}
 }
 
-func flagWithDefault(name, value, usage string) cli.Flag {
+func flagWithDefault(name, value, usage string) *cli.StringFlag {
 	return &cli.StringFlag{Name: name, Value: value, Usage: usage, EnvVars: variableOf(name)}
 }
 
@@ -77,24 +77,23 @@ func noArguments(c *cli.Context, remedy string) error {
 	return nil
 }
 
-func formatFlag(formats ...string) cli.Flag {
-	return flagWithDefault("format", formats[0], "`FORMAT`: "+strings.Join(formats, ", "))
-}
-
-func formatOf(c *cli.Context, formats ...string) (string, error) {
-	format := strings.ToLower(c.String("format"))
-	if !slices.Contains(formats, format) {
-		return "", fmt.Errorf("unknown format %q; use --format %s or %s",
-			c.String("format"), strings.Join(formats[:len(formats)-1], ", "), formats[len(formats)-1])
+// formatFlag refuses any other format, and leaves its value in lower case. The first is the default.
+func formatFlag(formats ...string) *cli.StringFlag {
+	flag := flagWithDefault("format", formats[0], "`FORMAT`: "+strings.Join(formats, ", "))
+	flag.Action = func(c *cli.Context, format string) error {
+		if last := len(formats) - 1; !slices.Contains(formats, strings.ToLower(format)) {
+			return fmt.Errorf("unknown format %q; use --format %s or %s",
+				format, strings.Join(formats[:last], ", "), formats[last])
+		}
+		return c.Set("format", strings.ToLower(format))
 	}
-	return format, nil
+	return flag
 }
 
 func workloadFlags() []cli.Flag {
 	return []cli.Flag{
 		textFlag("tokens-per-step", "", "`N` tokens that all ranks together take in a step, for tokens a second"),
-		textFlag("samples-per-step", "",
-			"`N` samples that all ranks together take in a step, for samples a second"),
+		textFlag("samples-per-step", "", "`N` samples that all ranks together take in a step, for samples a second"),
 		textFlag("flops-per-step", "", "`N` FLOPs of a step on all ranks together, such as 1.2e15, for MFU"),
 		textFlag("peak-flops", "dense BF16, for known cards",
 			"`N` FLOPs that one card can do in a second, such as 989T"),
@@ -113,4 +112,33 @@ func workloadOf(c *cli.Context) (w trace.Workload, _ error) {
 			c.String("peak-flops"))
 	}
 	return w, cmp.Or(errs[:]...)
+}
+
+// flagsFirst moves a reading command's flags from after a directory, where people add them
+// to their last command and where the flag parser has stopped looking.
+func flagsFirst(args []string) []string {
+	if len(args) < 2 || !slices.Contains(readingCommands, app.Command(args[1])) {
+		return args
+	}
+	takesValue := func(name string) bool {
+		return slices.ContainsFunc(app.Command(args[1]).Flags, func(f cli.Flag) bool {
+			return slices.Contains(f.Names(), name) && f.(cli.DocGenerationFlag).TakesValue()
+		})
+	}
+	flags, rest := slices.Clone(args[:2]), []string{"--"}
+	for i := 2; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "--":
+			return slices.Concat(flags, rest, args[i+1:])
+		case len(arg) < 2 || arg[0] != '-':
+			rest = append(rest, arg)
+		case !takesValue(strings.TrimLeft(arg, "-")):
+			flags = append(flags, arg)
+		case i+1 == len(args):
+			return append(flags, arg)
+		default:
+			flags, i = append(flags, arg, args[i+1]), i+1
+		}
+	}
+	return append(flags, rest...)
 }

@@ -15,25 +15,21 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-func importCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "import",
-		Usage:     "make a run of torch.profiler's traces, and report on it",
-		UsageText: "gpuprof import [-o DIR] TRACE...",
-		Flags:     []cli.Flag{outputFlag("gpuprof-imported-XXXX")},
-		Action:    importTraces,
-	}
+var importCommand = &cli.Command{
+	Name:      "import",
+	Usage:     "make a run of torch.profiler's traces, and report on it",
+	UsageText: "gpuprof import [-o DIR] TRACE...",
+	Flags:     []cli.Flag{outputFlag("gpuprof-imported-XXXX")},
+	Action:    importTraces,
 }
 
 func importTraces(c *cli.Context) error {
 	// The heap is mostly events with no pointers, so collecting it often costs little and keeps it small.
 	debug.SetGCPercent(15)
 	dir := cmp.Or(c.String("output"), randomName("gpuprof-imported"))
-	ctx, stop := interruptible(c)
-	defer stop()
 	r := runReport{Summary: report.New()}
 	opts := capture.ImportOptions{Traces: c.Args().Slice(), Dir: dir, Warn: warn, OnRows: r.Add, Report: r.finish}
-	if err := capture.Import(ctx, opts); err != nil {
+	if err := capture.Import(interruptible(c), opts); err != nil {
 		return err
 	}
 	_, err := r.text.WriteTo(c.App.Writer)

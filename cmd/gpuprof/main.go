@@ -26,19 +26,24 @@ const (
 	exitNotStarted = 125
 )
 
-func newApp() *cli.App {
-	others := []*cli.Command{doctorCommand(), demoCommand(), completionCommand(), manCommand()}
-	return &cli.App{
-		Name:           "gpuprof",
-		Usage:          "profile a training job, with no change to it",
-		UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
-		Version:        describeBuild(),
-		Commands:       withDefaults(slices.Concat(recordingCommands(), readingCommands(), others)),
-		OnUsageError:   usageError(exitUsage),
-		ExitErrHandler: func(*cli.Context, error) {},
-		Action:         withoutCommand("see `gpuprof --help`"),
-	}
+var app = &cli.App{
+	Name:           "gpuprof",
+	Usage:          "profile a training job, with no change to it",
+	UsageText:      "gpuprof run -- python train.py\ngpuprof report DIR",
+	Version:        describeBuild(),
+	Commands:       withDefaults(slices.Concat(recordingCommands, readingCommands, otherCommands)),
+	OnUsageError:   usageError(exitUsage),
+	ExitErrHandler: func(*cli.Context, error) {},
+	Action:         withoutCommand("see `gpuprof --help`"),
 }
+
+// readingCommands need no privilege, and build for any system.
+var readingCommands = []*cli.Command{
+	reportCommand, diffCommand, checkCommand, exportCommand, watchCommand, serveCommand,
+	importCommand, captureCommand, stacksCommand, compactCommand,
+}
+
+var otherCommands = []*cli.Command{doctorCommand, demoCommand, completionCommand, manCommand}
 
 // withDefaults gives commands what they all share.
 func withDefaults(commands []*cli.Command) []*cli.Command {
@@ -70,17 +75,15 @@ func describeBuild() string {
 func main() {
 	err := checkRole(os.Args)
 	if err == nil {
-		err = newApp().Run(flagsFirst(os.Args))
+		err = app.Run(flagsFirst(os.Args))
 	}
-	if err != nil {
-		if err.Error() != "" {
-			warn(err.Error())
-		}
-		code := exitUsage
-		if coder, ok := errors.AsType[cli.ExitCoder](err); ok {
-			code = coder.ExitCode()
-		}
-		os.Exit(code)
+	if err != nil && err.Error() != "" {
+		warn(err.Error())
+	}
+	if coder, ok := errors.AsType[cli.ExitCoder](err); ok {
+		os.Exit(coder.ExitCode())
+	} else if err != nil {
+		os.Exit(exitUsage)
 	}
 }
 
@@ -91,18 +94,9 @@ func say(line string) {
 	fmt.Fprintln(os.Stderr, "gpuprof:", strings.ReplaceAll(line, "\n", `\n`))
 }
 
-func usageError(code int) cli.OnUsageErrorFunc {
-	return func(c *cli.Context, err error, _ bool) error {
-		if flag := meantFlag(c.Command, err); flag != "" {
-			return cli.Exit(fmt.Sprintf("%v; did you mean --%s?", err, flag), code)
-		}
-		return cli.Exit(fmt.Sprintf("%v; see `%s --help`", err, c.Command.HelpName), code)
-	}
-}
-
 // interruptible ends at Ctrl-C or SIGTERM. A second one kills gpuprof, should the disk have stalled.
-func interruptible(c *cli.Context) (context.Context, context.CancelFunc) {
+func interruptible(c *cli.Context) context.Context {
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	return ctx, stop
+	return ctx
 }

@@ -47,33 +47,31 @@ const otherExitStatuses = "Otherwise, 0 is success, and 2 is bad usage or input.
 var roff = strings.NewReplacer(`\`, `\e`, "-", `\-`, "`", "", "'", `\(aq`).Replace
 
 // manCommand is for the packages.
-func manCommand() *cli.Command {
-	return &cli.Command{Name: "man", Hidden: true, Action: func(c *cli.Context) error {
-		var page strings.Builder
-		fmt.Fprintf(&page, manHead, c.App.Usage, roff(c.App.UsageText))
-		describeCommands(&page, "", c.App.VisibleCommands())
-		page.WriteString(".SH EXIT STATUS\n")
-		for _, status := range exitStatuses {
-			fmt.Fprintf(&page, ".B %s\n%s\n", status.command, roff(status.meaning))
-		}
-		page.WriteString(otherExitStatuses + "\n")
-		_, err := io.WriteString(c.App.Writer, page.String()+manTail)
-		return err
-	}}
-}
+var manCommand = &cli.Command{Name: "man", Hidden: true, Action: func(c *cli.Context) error {
+	var page strings.Builder
+	fmt.Fprintf(&page, manHead, c.App.Usage, roff(c.App.UsageText))
+	describeCommands(&page, "", c.App.VisibleCommands())
+	page.WriteString(".SH EXIT STATUS\n")
+	for _, status := range exitStatuses {
+		fmt.Fprintf(&page, ".B %s\n%s\n", status.command, roff(status.meaning))
+	}
+	page.WriteString(otherExitStatuses + "\n")
+	_, err := io.WriteString(c.App.Writer, page.String()+manTail)
+	return err
+}}
 
-func describeCommands(page io.Writer, parent string, commands []*cli.Command) {
+func describeCommands(page *strings.Builder, parent string, commands []*cli.Command) {
 	for _, command := range commands {
 		if command.Name == "help" {
 			continue
 		}
-		_, _ = fmt.Fprintf(page, ".SS %s%s\n%s%s.\n", parent, command.Name, strings.ToUpper(command.Usage[:1]), roff(command.Usage[1:]))
+		fmt.Fprintf(page, ".SS %s%s\n%s%s.\n", parent, command.Name, strings.ToUpper(command.Usage[:1]), roff(command.Usage[1:]))
 		for line := range strings.Lines(command.UsageText) {
-			_, _ = fmt.Fprintf(page, ".PP\n%s\n", roff(strings.TrimSpace(line)))
+			fmt.Fprintf(page, ".PP\n%s\n", roff(strings.TrimSpace(line)))
 		}
 		for _, flag := range command.VisibleFlags() {
 			name, meaning, _ := strings.Cut(flag.String(), "\t")
-			_, _ = fmt.Fprintf(page, ".TP\n\\fB%s\\fR\n\\&%s\n", roff(strings.TrimSpace(name)), roff(meaning))
+			fmt.Fprintf(page, ".TP\n\\fB%s\\fR\n\\&%s\n", roff(strings.TrimSpace(name)), roff(meaning))
 		}
 		describeCommands(page, command.Name+" ", command.VisibleCommands())
 	}

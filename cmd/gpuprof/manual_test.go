@@ -65,7 +65,7 @@ func TestTheCommandsThatTheManualShowsRun(t *testing.T) {
 	needRoot(t)
 	example, traceFile := simulate(t, "--duration", "20s").runDir(), traceOf(t, copyingJob, 1)
 	known, ran := names{}, 0
-	known.addCommands("", newApp().Commands)
+	known.addCommands("", app.Commands)
 	for path, page := range pages(t, "docs/examples/ci/*.yml") {
 		commands := commandsIn(page)
 		for _, command := range commands {

@@ -101,7 +101,7 @@ func TestEmptySettingsAreUnset(t *testing.T) {
 	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
 		var empty []string
-		for _, flag := range newApp().Command("run").Flags {
+		for _, flag := range app.Command("run").Flags {
 			empty = append(empty, flag.(interface{ GetEnvVars() []string }).GetEnvVars()[0]+"=")
 		}
 		run := sh(`export "$@"; gpuprof run -o run -- sh -c 'echo "[${GPUPROF_BUDGET-unset}]"'; gpuprof run --budget '' --probes '' true`, empty...).finish(0)

@@ -61,7 +61,7 @@ func (n names) addCommands(parent string, commands []*cli.Command) {
 func TestCommandsAndFlagsOnlyGrow(t *testing.T) {
 	t.Parallel()
 	n := names{}
-	n.addCommands("", newApp().Commands)
+	n.addCommands("", app.Commands)
 	n.wantKept(t, "commands")
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/recorder"
 	"github.com/gpuprof/gpuprof/tracer"
 	"github.com/gpuprof/gpuprof/tracer/node"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // journalVariable is for developers. If it is 1, the run keeps what the tests need to replay it.
@@ -54,6 +55,15 @@ func newRecording(c *cli.Context, request protocol.Request) (client *recorder.Cl
 		client.Copy, err = recorder.FindCopy(c.String("recorder"))
 	}
 	return client, request.Refuse(err)
+}
+
+func examineHere(c *cli.Context) (*node.Report, error) {
+	sampler := wire.Command("/proc/self/exe", protocol.SamplerCommand)
+	found, err := node.Examine(c.Context, cmp.Or(c.String("dir"), "."), sampler, c.Bool("bench"))
+	if err == nil {
+		tryPrivilegedCopy(found)
+	}
+	return found, err
 }
 
 // tryPrivilegedCopy corrects what doctor found with its own privilege, since a run would use the copy's.
@@ -107,7 +117,7 @@ func checkProbes(source string) (string, error) {
 
 func checkRunID(id string) (string, error) {
 	if id != strings.TrimSpace(id) || !utf8.ValidString(id) {
-		return "", fmt.Errorf("cannot use --run-id %q; give UTF-8 text with no white space at either end", id)
+		return "", cannotUse("--run-id", id, "UTF-8 text with no white space at either end")
 	}
 	return id, nil
 }

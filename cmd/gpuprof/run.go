@@ -20,42 +20,42 @@ import (
 
 const abilities = "records and reads runs"
 
-func recordingCommands() []*cli.Command {
-	return []*cli.Command{
-		{
-			Name:  "run",
-			Usage: "profile a command, and exit as it did",
-			UsageText: "gpuprof run [-o DIR] [--capture A:B|auto] " +
-				"[--phase PHASE=MODULE:FUNCTION]... [--range MODULE:FUNCTION]... -- COMMAND...",
-			OnUsageError: usageError(exitNotStarted),
-			Flags: append(
-				recordingFlags("auto, ebpf, python or off"),
-				listFlag("phase", "mark a Python function, as `PHASE=MODULE:FUNCTION`, "+
-					"where PHASE is data, eval, checkpoint, step or another"),
-				listFlag("range",
-					"time each call of a Python function, in a loader's workers too, as `MODULE:FUNCTION`"),
-				flagWithDefault("capture", "off",
-					"`STEPS` to run PyTorch's profiler for: A:B for A to B-1, auto, or off"),
-				flagWithDefault("device-timing", "on", "turn the timing of steps on the GPU's clock `on|off`"),
-				textFlag("user", "", "as root, run the job and write the files as `NAME`"),
-			),
-			Action: func(c *cli.Context) error {
-				err := run(c)
-				if _, ok := errors.AsType[cli.ExitCoder](err); ok {
-					return err
-				}
-				return cli.Exit(err, exitNotStarted)
-			},
-		},
-		attachCommand(),
-		slurmCommand(),
-		nomadCommand(),
-		ownCommand(protocol.RecorderCommand, func([]string) error { return recorder.Serve() }),
-		ownCommand(protocol.SamplerCommand, func([]string) error { return recorder.ServeGPU() }),
-		helperCommand(protocol.HelperCommand),
-		helperCommand(protocol.ReporterCommand),
-		helperCommand(protocol.StacksCommand),
-	}
+var recordingCommands = []*cli.Command{
+	runCommand,
+	attachCommand,
+	slurmCommand,
+	nomadCommand,
+	ownCommand(protocol.RecorderCommand, func([]string) error { return recorder.Serve() }),
+	ownCommand(protocol.SamplerCommand, func([]string) error { return recorder.ServeGPU() }),
+	helperCommand(protocol.HelperCommand),
+	helperCommand(protocol.ReporterCommand),
+	helperCommand(protocol.StacksCommand),
+}
+
+var runCommand = &cli.Command{
+	Name:  "run",
+	Usage: "profile a command, and exit as it did",
+	UsageText: "gpuprof run [-o DIR] [--capture A:B|auto] " +
+		"[--phase PHASE=MODULE:FUNCTION]... [--range MODULE:FUNCTION]... -- COMMAND...",
+	OnUsageError: usageError(exitNotStarted),
+	Flags: append(
+		recordingFlags("auto, ebpf, python or off"),
+		listFlag("phase", "mark a Python function, as `PHASE=MODULE:FUNCTION`, "+
+			"where PHASE is data, eval, checkpoint, step or another"),
+		listFlag("range",
+			"time each call of a Python function, in a loader's workers too, as `MODULE:FUNCTION`"),
+		flagWithDefault("capture", "off",
+			"`STEPS` to run PyTorch's profiler for: A:B for A to B-1, auto, or off"),
+		flagWithDefault("device-timing", "on", "turn the timing of steps on the GPU's clock `on|off`"),
+		textFlag("user", "", "as root, run the job and write the files as `NAME`"),
+	),
+	Action: func(c *cli.Context) error {
+		err := run(c)
+		if _, ok := errors.AsType[cli.ExitCoder](err); ok {
+			return err
+		}
+		return cli.Exit(err, exitNotStarted)
+	},
 }
 
 func helperCommand(role string) *cli.Command {

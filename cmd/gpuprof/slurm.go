@@ -18,47 +18,44 @@ import (
 	identity "github.com/gpuprof/gpuprof/wrap/job"
 )
 
-const starterCommand = "start-recorder"
+const (
+	starterCommand = "start-recorder"
+	defaultLog     = "/var/log/gpuprof.log"
+)
 
-func slurmCommand() *cli.Command {
-	config := configFlag()
-	flags := []cli.Flag{
-		config,
-		flagWithDefault("log", defaultLog, "log the hook's errors to `FILE`"),
-	}
-	hook := func(name, usage string, work func(*cli.Context, slurm.Job) error) *cli.Command {
-		// This never fails, even on a bad flag.
-		run := func(c *cli.Context, badUsage error, _ bool) error {
-			slurm.RunHook(func(job slurm.Job) error {
-				if badUsage != nil {
-					return fmt.Errorf("%w; see `gpuprof slurm %s --help`", badUsage, name)
-				}
-				return work(c, job)
-			}, func(job slurm.Job, err error) { logFailure(c, name, job, err) })
-			return nil
-		}
-		action := func(c *cli.Context) error { return run(c, nil, false) }
-		return &cli.Command{Name: name, Usage: usage, Flags: flags, Action: action, OnUsageError: run}
-	}
-	return &cli.Command{
-		Name: "slurm", Usage: "hooks that profile every job of a cluster",
-		Action: withoutCommand("use `gpuprof slurm` with prolog, epilog or check"),
-		Subcommands: []*cli.Command{
-			hook("prolog", "start recording a job; always exits 0", prolog),
-			hook("epilog", "finish the recording; always exits 0", func(_ *cli.Context, job slurm.Job) error { return job.Epilog() }),
-			{
-				Name:   "check",
-				Usage:  "check the settings file, and print the settings in effect",
-				Flags:  []cli.Flag{config},
-				Action: checkConfig,
-			},
-			{Name: starterCommand, Hidden: true, Flags: flags, Action: runStarter},
-			{Name: keeper.OutcomeCommand, Hidden: true, Action: addOutcome},
+var slurmCommand = &cli.Command{
+	Name: "slurm", Usage: "hooks that profile every job of a cluster",
+	Action: withoutCommand("use `gpuprof slurm` with prolog, epilog or check"),
+	Subcommands: []*cli.Command{
+		hookCommand("prolog", "start recording a job; always exits 0", prolog),
+		hookCommand("epilog", "finish the recording; always exits 0", epilog),
+		{
+			Name:   "check",
+			Usage:  "check the settings file, and print the settings in effect",
+			Flags:  []cli.Flag{configFlag},
+			Action: checkConfig,
 		},
-	}
+		{Name: starterCommand, Hidden: true, Flags: hookFlags, Action: runStarter},
+		ownCommand(keeper.OutcomeCommand, func([]string) error { return keeper.ServeOutcome(os.Stdin) }),
+	},
 }
 
-const defaultLog = "/var/log/gpuprof.log"
+var hookFlags = []cli.Flag{configFlag, flagWithDefault("log", defaultLog, "log the hook's errors to `FILE`")}
+
+// hookCommand never fails, even on a bad flag.
+func hookCommand(name, usage string, work func(*cli.Context, slurm.Job) error) *cli.Command {
+	run := func(c *cli.Context, badUsage error, _ bool) error {
+		slurm.RunHook(func(job slurm.Job) error {
+			if badUsage != nil {
+				return fmt.Errorf("%w; see `gpuprof slurm %s --help`", badUsage, name)
+			}
+			return work(c, job)
+		}, func(job slurm.Job, err error) { logFailure(c, name, job, err) })
+		return nil
+	}
+	action := func(c *cli.Context) error { return run(c, nil, false) }
+	return &cli.Command{Name: name, Usage: usage, Flags: hookFlags, Action: action, OnUsageError: run}
+}
 
 // openLog may give nil.
 func openLog(c *cli.Context) *os.File {
@@ -116,6 +113,8 @@ func prolog(c *cli.Context, job slurm.Job) error {
 	return job.Prolog(starter)
 }
 
+func epilog(_ *cli.Context, job slurm.Job) error { return job.Epilog() }
+
 // runStarter has no deadline, since the epilog ends it. It stays as the job's keeper.
 func runStarter(c *cli.Context) error {
 	job, err := slurm.JobOf(os.Getenv)
@@ -127,8 +126,6 @@ func runStarter(c *cli.Context) error {
 	}
 	return nil
 }
-
-func addOutcome(*cli.Context) error { return keeper.ServeOutcome(os.Stdin) }
 
 func startRecorder(c *cli.Context, job slurm.Job) error {
 	config, request, err := readConfig(c)

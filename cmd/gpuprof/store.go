@@ -13,13 +13,10 @@ import (
 	"github.com/gpuprof/gpuprof/slurm"
 )
 
-func configFlag() cli.Flag {
-	return flagWithDefault("config", "/etc/gpuprof/slurm.toml", "read the cluster's settings from `FILE`")
-}
-
-func storeFlag(usage string) cli.Flag {
-	return textFlag("store", "", usage)
-}
+var (
+	configFlag = flagWithDefault("config", "/etc/gpuprof/slurm.toml", "read the cluster's settings from `FILE`")
+	storeFlag  = textFlag("store", "", "the store's `DIR`, if it is not the one in slurm.toml")
+)
 
 // storeOf gives the store that a flag or the settings name.
 func storeOf(c *cli.Context) (string, error) {
@@ -33,18 +30,16 @@ func storeOf(c *cli.Context) (string, error) {
 	return config.Store, err
 }
 
-func compactCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "compact",
-		Usage:     "merge a store's small files, and drop its old jobs",
-		UsageText: "gpuprof compact [--store DIR] [--retention TIME]",
-		Flags: []cli.Flag{
-			storeFlag("the store's `DIR`, if it is not the one in slurm.toml"), configFlag(),
-			textFlag("retention", "store_retention, for the store in slurm.toml",
-				"drop the months that ended over `TIME` ago, such as 400d"),
-		},
-		Action: compact,
-	}
+var compactCommand = &cli.Command{
+	Name:      "compact",
+	Usage:     "merge a store's small files, and drop its old jobs",
+	UsageText: "gpuprof compact [--store DIR] [--retention TIME]",
+	Flags: []cli.Flag{
+		storeFlag, configFlag,
+		textFlag("retention", "store_retention, for the store in slurm.toml",
+			"drop the months that ended over `TIME` ago, such as 400d"),
+	},
+	Action: compact,
 }
 
 func isSameDir(a, b string) bool {

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/samber/lo"
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuprof/gpuprof/tracer/redact"
@@ -26,7 +26,7 @@ func nearest(word string, names []string) (found string) {
 			distance = min(distance, 1)
 		}
 		// Almost any short word is two edits from a short name.
-		if distance > len(word)/2 && !slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(name)))) {
+		if distance > len(word)/2 && !lo.ElementsMatch([]byte(word), []byte(name)) {
 			continue
 		}
 		if distance <= most {
@@ -49,12 +49,8 @@ func withoutCommand(remedy string) cli.ActionFunc {
 // unknownCommand offers to profile only what could be a job.
 func unknownCommand(c *cli.Context) error {
 	word, typed := c.Args().First(), strings.Join(redact.Command(c.Args().Slice()), " ")
-	var names []string
-	for _, command := range c.Command.VisibleCommands() {
-		names = append(names, command.Name)
-	}
 	_, notFound := exec.LookPath(word)
-	meant := nearest(word, names)
+	meant := nearest(word, commandNames(c.Command.VisibleCommands()))
 	switch {
 	case trace.IsRun(word):
 		return fmt.Errorf("%q is a run, and not a command; use `gpuprof report %s`", word, word)
@@ -70,15 +66,21 @@ func unknownCommand(c *cli.Context) error {
 	return fmt.Errorf("%q is not a command; see `gpuprof --help`", word)
 }
 
-// meantFlag gives the flag that an unknown one is a slip for, or "". The flag package has only words for that error.
-func meantFlag(command *cli.Command, err error) string {
-	word, isUnknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
-	if !isUnknown {
-		return ""
+// usageError names the flag that an unknown one is a slip for. The flag package has only words for that error.
+func usageError(code int) cli.OnUsageErrorFunc {
+	return func(c *cli.Context, err error, _ bool) error {
+		word, isUnknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+		if meant := nearest(word, flagNames(c.Command)); isUnknown && meant != "" {
+			return cli.Exit(fmt.Sprintf("%v; did you mean --%s?", err, meant), code)
+		}
+		return cli.Exit(fmt.Sprintf("%v; see `%s --help`", err, c.Command.HelpName), code)
 	}
-	var names []string
-	for _, flag := range command.VisibleFlags() {
-		names = append(names, flag.Names()[0])
-	}
-	return nearest(word, names)
+}
+
+func commandNames(commands []*cli.Command) []string {
+	return lo.Map(commands, func(command *cli.Command, _ int) string { return command.Name })
+}
+
+func flagNames(command *cli.Command) []string {
+	return lo.Map(command.VisibleFlags(), func(flag cli.Flag, _ int) string { return flag.Names()[0] })
 }

@@ -11,12 +11,18 @@ import (
 
 // These read the values that flags and the Slurm hooks' file give. name is what the user called it.
 
+const aDuration = "a time with its unit, such as 30s or 5m"
+
+func cannotUse(name, text, wanted string) error {
+	return fmt.Errorf("cannot use %s %q; give %s", name, text, wanted)
+}
+
 // parseBudget gives a percentage as a fraction.
 func parseBudget(name, text string) (float64, error) {
 	number, isPercentage := strings.CutSuffix(text, "%")
 	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	if err != nil || !isPercentage || !(percent >= 0.01 && percent <= 100) {
-		return 0, fmt.Errorf("cannot use %s %q; give a percentage from 0.01%% to 100%%, such as 1%%", name, text)
+		return 0, cannotUse(name, text, "a percentage from 0.01% to 100%, such as 1%")
 	}
 	return percent / 100, nil
 }
@@ -24,7 +30,7 @@ func parseBudget(name, text string) (float64, error) {
 func parsePID(text string) (int, error) {
 	pid, err := strconv.ParseUint(text, 10, 31)
 	if err != nil {
-		return 0, fmt.Errorf("cannot use --pid %q; give one process's number", text)
+		return 0, cannotUse("--pid", text, "one process's number")
 	}
 	return int(pid), nil
 }
@@ -36,7 +42,7 @@ func parseHangAfter(name, text string) (time.Duration, error) {
 	}
 	after, err := time.ParseDuration(text)
 	if err != nil || after < time.Second {
-		return 0, fmt.Errorf("cannot use %s %q; give a time of 1s or more with its unit, such as 5m, or never", name, text)
+		return 0, cannotUse(name, text, "a time of 1s or more with its unit, such as 5m, or never")
 	}
 	return after, nil
 }
@@ -57,13 +63,13 @@ func parseAmount(name, text string) (*float64, error) {
 			return &n, nil
 		}
 	}
-	return nil, fmt.Errorf("cannot use %s %q; give a number from 1 up, such as 524288, 4M or 1.2e15", name, text)
+	return nil, cannotUse(name, text, "a number from 1 up, such as 524288, 4M or 1.2e15")
 }
 
 // parseOnOrOff gives a value for tracer.Options.
 func parseOnOrOff(name, text string) (string, error) {
 	if text != "" && text != "on" && text != "off" {
-		return "", fmt.Errorf("cannot use %s %q; give on or off", name, text)
+		return "", cannotUse(name, text, "on or off")
 	}
 	return text, nil
 }
@@ -83,7 +89,7 @@ func parsePeriod(name, text string) (time.Duration, error) {
 			return period, nil
 		}
 	}
-	return 0, fmt.Errorf("cannot use %s %q; give hours, days, weeks, months or years, such as 30d or \"6 months\"", name, text)
+	return 0, cannotUse(name, text, "hours, days, weeks, months or years, such as 30d or \"6 months\"")
 }
 
 // parseSince reads a period before now, or a date. It is zero for no text.
@@ -98,7 +104,7 @@ func parseSince(name, text string, now time.Time) (time.Time, error) {
 	}
 	period, err := parsePeriod(name, text)
 	if err != nil {
-		return now, fmt.Errorf("cannot use %s %q; give a date such as 2026-01-31, or a time back from now such as 12h or 30d", name, text)
+		return now, cannotUse(name, text, "a date such as 2026-01-31, or a time back from now such as 12h or 30d")
 	}
 	return now.Add(-period), nil
 }

@@ -1,22 +1,10 @@
-// Package node says what this node has, and what gpuprof can measure on it.
+// Package node says what this node has, and what gpuprof can measure on it, by trying each thing with the code that a
+// run uses.
 //
 // It is gpuprof's own plumbing, and not meant for users.
 package node
 
-import (
-	"github.com/gpuprof/gpuprof/tracer/internal/capability"
-	"github.com/gpuprof/gpuprof/tracer/trace"
-)
-
-// Options says what to examine.
-type Options struct {
-	// Dir is the directory whose free space, writability and read rate are wanted.
-	Dir string
-	// GPUSampler is a command that calls wire.Serve on its standard input.
-	GPUSampler []string
-	// Bench spends a few seconds timing the CPUs and Dir.
-	Bench bool
-}
+import "github.com/gpuprof/gpuprof/tracer/trace"
 
 // Report describes a node, as one user finds it.
 type Report struct {
@@ -33,4 +21,23 @@ type Report struct {
 }
 
 // Capability says whether gpuprof can do one thing here and, if not, what to do about it.
-type Capability = capability.Result
+type Capability struct {
+	ID   string `json:"id"`
+	What string `json:"what"`
+	// Works is nil if it could not be found out.
+	Works *bool `json:"works"`
+	// Detail is how it works, or why it does not.
+	Detail string `json:"detail"`
+	// Remedy is nil if it works.
+	Remedy *string `json:"remedy"`
+}
+
+// Bench is how fast the CPUs multiply matrices, and how fast a directory reads.
+type Bench struct {
+	MatrixGFLOPS  float64 `json:"matrix_gflops"`
+	MatrixThreads int     `json:"matrix_threads"`
+	// ReadBytesPerSecond is nil if reads could not be made to bypass the cache.
+	ReadBytesPerSecond *float64 `json:"read_bytes_per_second"`
+	// ReadDetail says what was read, or why nothing was.
+	ReadDetail string `json:"read_detail"`
+}

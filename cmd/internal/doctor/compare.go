@@ -58,9 +58,14 @@ func facts(n Node) []fact {
 	add("Accelerators", orNone(tally(each(h.Accelerators, cardTitle))))
 	add("NVIDIA driver", ptr.Deref(h.Driver, ""))
 	cards := profiled(h.Accelerators)
-	for _, detail := range cardDetails {
-		add(detail.what, tally(each(cards, detail.of)))
-	}
+	addTally := func(what string, of func(trace.Accelerator) string) { add(what, tally(each(cards, of))) }
+	addTally("GPU memory", func(c trace.Accelerator) string { return size(c.MemoryBytes) })
+	addTally("Compute capability", func(c trace.Accelerator) string { return text(c.ComputeCapability) })
+	addTally("GPU power limit", func(c trace.Accelerator) string { return quantity(c.PowerLimitW, "W") })
+	addTally("GPU top clock", func(c trace.Accelerator) string { return quantity(c.MaxSMClockMHz, "MHz") })
+	addTally("MIG layout", func(c trace.Accelerator) string { return "(" + migLayout(c) + ")" })
+	addTally("NVLink", func(c trace.Accelerator) string { return fmt.Sprintf("%d links", allLinks(c)) })
+	addTally("Fabric", func(c trace.Accelerator) string { return "(" + fabric(c) + ")" })
 	add("GPU NUMA nodes", strings.Join(each(h.Accelerators, func(c trace.Accelerator) string { return number(c.NUMANode) }), " "))
 	add("Nearest NICs", strings.Join(each(h.Accelerators, func(c trace.Accelerator) string { return text(c.NearestNIC) }), " "))
 	if len(cards) > 0 {
@@ -75,19 +80,6 @@ func facts(n Node) []fact {
 			fact{"Uncached read", readRate(b), ptr.Deref(b.ReadBytesPerSecond, 0), benchTolerance})
 	}
 	return all
-}
-
-var cardDetails = []struct {
-	what string
-	of   func(trace.Accelerator) string
-}{
-	{"GPU memory", func(c trace.Accelerator) string { return size(c.MemoryBytes) }},
-	{"Compute capability", func(c trace.Accelerator) string { return text(c.ComputeCapability) }},
-	{"GPU power limit", func(c trace.Accelerator) string { return quantity(c.PowerLimitW, "W") }},
-	{"GPU top clock", func(c trace.Accelerator) string { return quantity(c.MaxSMClockMHz, "MHz") }},
-	{"MIG layout", func(c trace.Accelerator) string { return "(" + migLayout(c) + ")" }},
-	{"NVLink", func(c trace.Accelerator) string { return fmt.Sprintf("%d links", links(c, anyPeer)) }},
-	{"Fabric", func(c trace.Accelerator) string { return "(" + fabric(c) + ")" }},
 }
 
 func compare(nodes []Node) []Difference {

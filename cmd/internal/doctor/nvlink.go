@@ -3,78 +3,78 @@ package doctor
 import (
 	"fmt"
 	"slices"
+	"strings"
 
-	"k8s.io/utils/ptr"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const (
-	anyPeer    = ""
-	switchPeer = "switch"
-)
+const switchPeer = "switch"
 
 func profiled(cards []trace.Accelerator) []trace.Accelerator {
-	return slices.DeleteFunc(slices.Clone(cards), func(c trace.Accelerator) bool { return !c.Profiled })
+	return lo.Filter(cards, func(c trace.Accelerator, _ int) bool { return c.Profiled })
 }
 
-func links(c trace.Accelerator, peer string) (count int) {
-	for _, link := range c.NVLinks {
-		if peer == anyPeer || link.Peer == peer {
-			count += link.Links
-		}
-	}
-	return count
+func allLinks(c trace.Accelerator) int {
+	return lo.SumBy(c.NVLinks, func(link trace.NVLink) int { return link.Links })
 }
 
-// linksBetween counts those that two cards can use. Switches join every card that is on them.
-func linksBetween(a, b trace.Accelerator) int {
-	count := min(links(a, switchPeer), links(b, switchPeer))
-	if address := ptr.Deref(b.PCIAddress, ""); address != "" {
-		count += links(a, address)
-	}
-	return count
+func linksTo(c trace.Accelerator, peer string) int {
+	return lo.SumBy(c.NVLinks, func(link trace.NVLink) int { return lo.Ternary(link.Peer == peer, link.Links, 0) })
 }
+
+func directLinks(a, b trace.Accelerator) int { return linksTo(a, text(b.PCIAddress)) }
 
 // nvlinkMatrix is nil if no card has a link.
-func nvlinkMatrix(all []trace.Accelerator) [][]string {
-	cards := profiled(all)
-	if !slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return links(c, anyPeer) > 0 }) {
+func nvlinkMatrix(cards []trace.Accelerator) [][]string {
+	if lo.SumBy(cards, allLinks) == 0 {
 		return nil
 	}
-	cell := func(count int) string {
-		if count == 0 {
-			return "."
-		}
-		return fmt.Sprintf("NV%d", count)
-	}
-	label := func(c trace.Accelerator) string { return number(c.Index) }
-	rows := [][]string{append([]string{"GPU"}, each(cards, label)...)}
+	cell := func(count int) string { return lo.Ternary(count == 0, ".", fmt.Sprint("NV", count)) }
+	rows := [][]string{append([]string{"GPU"}, each(cards, cardIndex)...)}
 	for i, a := range cards {
-		row := each(cards, func(b trace.Accelerator) string { return cell(linksBetween(a, b)) })
+		row := each(cards, func(b trace.Accelerator) string {
+			// Switches join every card that is on them.
+			return cell(directLinks(a, b) + min(linksTo(a, switchPeer), linksTo(b, switchPeer)))
+		})
 		row[i] = "X"
-		rows = append(rows, append([]string{label(a)}, row...))
+		rows = append(rows, append([]string{cardIndex(a)}, row...))
 	}
 	// The matrix alone hides a card's own links to these.
-	for _, peer := range []string{switchPeer, "cpu", "other"} {
-		counts := each(cards, func(c trace.Accelerator) int { return links(c, peer) })
-		if peer == "other" {
-			counts = each(cards, func(c trace.Accelerator) int { return linksOutside(c, cards) })
-		}
-		if slices.Max(counts) > 0 {
+	addPeer := func(peer string, count func(trace.Accelerator) int) {
+		if counts := each(cards, count); slices.Max(counts) > 0 {
 			rows = append(rows, append([]string{peer}, each(counts, cell)...))
 		}
 	}
+	addPeer(switchPeer, func(c trace.Accelerator) int { return linksTo(c, switchPeer) })
+	addPeer("cpu", func(c trace.Accelerator) int { return linksTo(c, "cpu") })
+	// These are to a card that is hidden, or to something that NVML does not name.
+	addPeer("other", func(c trace.Accelerator) int {
+		toCards := lo.SumBy(cards, func(other trace.Accelerator) int { return directLinks(c, other) })
+		return allLinks(c) - linksTo(c, switchPeer) - linksTo(c, "cpu") - toCards
+	})
 	return rows
 }
 
-// linksOutside counts those to a card that is hidden, or to something that NVML does not name.
-func linksOutside(c trace.Accelerator, cards []trace.Accelerator) int {
-	count := links(c, anyPeer) - links(c, switchPeer) - links(c, "cpu")
-	for _, other := range cards {
-		if address := ptr.Deref(other.PCIAddress, ""); address != "" {
-			count -= links(c, address)
-		}
+func (p *page) nvlink(h trace.Hardware) {
+	cards := profiled(h.Accelerators)
+	inFabric := lo.Filter(h.Accelerators, func(c trace.Accelerator, _ int) bool { return c.Fabric != nil })
+	spansNodes := len(inFabric) > 0 || h.IMEX != nil
+	if matrix := nvlinkMatrix(cards); matrix != nil {
+		p.heading("NVLink (NV4 is four active links)")
+		p.table(1, matrix)
+	} else if spansNodes {
+		p.heading("NVLink: no active links")
 	}
-	return count
+	for _, alike := range lo.PartitionBy(inFabric, fabric) {
+		state := fabric(alike[0])
+		if len(alike) < len(cards) {
+			state = "GPU " + strings.Join(each(alike, cardIndex), ", ") + ": " + state
+		}
+		p.field(len("Fabric"), "Fabric", state)
+	}
+	if spansNodes {
+		p.field(len("Fabric"), "IMEX", imex(h.IMEX))
+	}
 }

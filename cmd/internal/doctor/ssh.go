@@ -34,30 +34,28 @@ type Request struct {
 	Flags            []string
 }
 
-// CheckHost refuses what ssh could take for an option, or pass to a ProxyCommand's shell.
-func CheckHost(host string) error {
+// CheckHosts refuses what ssh could take for an option, or pass to a ProxyCommand's shell.
+func CheckHosts(hosts []string) error {
 	foreign := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-@:/[]%+", r)
 	}
-	if host == "" || host[0] == '-' || strings.Contains(host, "@-") || strings.ContainsFunc(host, foreign) {
-		return fmt.Errorf("cannot use --ssh %q; give HOST or USER@HOST, and put ssh's options in ~/.ssh/config", host)
+	for _, host := range hosts {
+		if host == "" || host[0] == '-' || strings.Contains(host, "@-") || strings.ContainsFunc(host, foreign) {
+			return fmt.Errorf("cannot use --ssh %q; give HOST or USER@HOST, and put ssh's options in ~/.ssh/config", host)
+		}
 	}
 	return nil
 }
 
 // script goes to sh on its standard input, so the login shell's own quoting never matters.
 func (r Request) script() string {
-	command := `exec "$program" doctor --format json`
-	for _, flag := range r.Flags {
-		command += " " + quote(flag)
-	}
 	return fmt.Sprintf(`unset GPUPROF_SSH GPUPROF_BENCH GPUPROF_DIR
 program=%s
 [ -x "$program" ] || program=$(command -v gpuprof) || exit %d
 cd %s 2>/dev/null
 printf %%s %s
-%s </dev/null
-`, quote(r.Program), statusNotFound, quote(r.WorkDir), quote(marker), command)
+exec "$program" doctor --format json %s </dev/null
+`, quote(r.Program), statusNotFound, quote(r.WorkDir), quote(marker), strings.Join(each(r.Flags, quote), " "))
 }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
@@ -77,28 +75,23 @@ func ask(ctx context.Context, host string, request Request) (node.Report, *Failu
 	if json.NewDecoder(bytes.NewReader(answer)).Decode(&survey) == nil && survey.FormatVersion == formatVersion && len(survey.Nodes) == 1 {
 		return survey.Nodes[0].Report, nil
 	}
-	failure := &Failure{Name: host}
+	fail := func(why, remedy string) (node.Report, *Failure) { return node.Report{}, &Failure{host, why, remedy} }
+	const logIn = "log in and run `gpuprof doctor` there"
 	switch status := ssh.ProcessState.ExitCode(); {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		failure.Why, failure.Remedy = "no answer in time", "log in and run `gpuprof doctor` there"
+		return fail("no answer in time", logIn)
 	case ssh.Process == nil:
-		failure.Why, failure.Remedy = err.Error(), "install OpenSSH's client"
+		return fail(err.Error(), "install OpenSSH's client")
 	case status == statusNotFound && !started:
-		failure.Why, failure.Remedy = "gpuprof is neither at "+request.Program+" nor on the PATH", "install it there"
+		return fail("gpuprof is neither at "+request.Program+" nor on the PATH", "install it there")
 	case status == statusOfSSH:
-		failure.Why = cmp.Or(stderr.lastLine(), "ssh failed")
-		failure.Remedy = "make `ssh " + host + " true` work with no prompt"
+		return fail(cmp.Or(stderr.lastLine(), "ssh failed"), "make `ssh "+host+" true` work with no prompt")
 	case !started:
-		failure.Why = cmp.Or(stderr.lastLine(), "the login ran no command")
-		failure.Remedy = "use an account that may run sh"
+		return fail(cmp.Or(stderr.lastLine(), "the login ran no command"), "use an account that may run sh")
 	case status != 0:
-		failure.Why = cmp.Or(stderr.lastLine(), fmt.Sprint(err))
-		failure.Remedy = "log in and run `gpuprof doctor` there"
-	default:
-		failure.Why = "its gpuprof gave an answer that this one cannot read"
-		failure.Remedy = "install the same version on both"
+		return fail(cmp.Or(stderr.lastLine(), fmt.Sprint(err)), logIn)
 	}
-	return node.Report{}, failure
+	return fail("its gpuprof gave an answer that this one cannot read", "install the same version on both")
 }
 
 // capped keeps the start of what is written to it.

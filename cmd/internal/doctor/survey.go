@@ -12,6 +12,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/node"
 )
 
@@ -64,10 +66,7 @@ func Gather(ctx context.Context, local *node.Report, hosts []string, request Req
 
 	survey := Survey{FormatVersion: formatVersion, Nodes: []Node{}, Failures: []Failure{}}
 	if local != nil {
-		name := local.Host
-		if slices.Contains(hosts, name) {
-			name += " (here)"
-		}
+		name := lo.Ternary(slices.Contains(hosts, local.Host), local.Host+" (here)", local.Host)
 		survey.Nodes = append(survey.Nodes, Node{name, *local})
 	}
 	for i, host := range hosts {

@@ -3,10 +3,10 @@ package doctor
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/node"
@@ -57,21 +57,15 @@ func (p *page) system(n Node) {
 }
 
 func (p *page) accelerators(h trace.Hardware) {
-	switch {
-	case len(h.Accelerators) == 0:
+	if len(h.Accelerators) == 0 {
 		p.heading("Accelerators: none found")
 		return
-	case h.Driver == nil:
-		p.heading("Accelerators")
-	default:
-		p.heading("Accelerators, with NVIDIA driver %s", *h.Driver)
 	}
+	p.heading("Accelerators%s", lo.Ternary(h.Driver == nil, "", ", with NVIDIA driver "+text(h.Driver)))
 	rows := [][]string{{"GPU", "name", "memory", "compute", "PCI", "NUMA", "nearest NIC"}}
 	for _, c := range h.Accelerators {
-		name, memory := ansi.Truncate(printable(cardName(c)), cardWidth, "..."), size(c.MemoryBytes)
-		if !c.Profiled {
-			memory = "not profiled"
-		}
+		name := ansi.Truncate(printable(cardName(c)), cardWidth, "...")
+		memory := lo.Ternary(c.Profiled, size(c.MemoryBytes), "not profiled")
 		rows = append(rows, []string{
 			number(c.Index), name, memory, text(c.ComputeCapability),
 			text(c.PCIAddress), number(c.NUMANode), text(c.NearestNIC),
@@ -96,38 +90,6 @@ func (p *page) mig(cards []trace.Accelerator) {
 	if len(rows) > 1 {
 		p.heading("MIG")
 		p.table(2, rows)
-	}
-}
-
-func (p *page) nvlink(h trace.Hardware) {
-	matrix := nvlinkMatrix(h.Accelerators)
-	inFabric := slices.DeleteFunc(slices.Clone(h.Accelerators), func(c trace.Accelerator) bool { return c.Fabric == nil })
-	switch {
-	case matrix != nil:
-		p.heading("NVLink (NV4 is four active links)")
-		p.table(1, matrix)
-	case len(inFabric) > 0 || h.IMEX != nil:
-		p.heading("NVLink: no active links")
-	default:
-		return
-	}
-	cardsOf := map[string][]string{}
-	var states []string
-	for _, c := range inFabric {
-		state := fabric(c)
-		cardsOf[state] = append(cardsOf[state], number(c.Index))
-		if len(cardsOf[state]) == 1 {
-			states = append(states, state)
-		}
-	}
-	for _, state := range states {
-		if len(cardsOf[state]) < len(profiled(h.Accelerators)) {
-			state = "GPU " + strings.Join(cardsOf[state], ", ") + ": " + state
-		}
-		p.field(len("Fabric"), "Fabric", state)
-	}
-	if len(inFabric) > 0 || h.IMEX != nil {
-		p.field(len("Fabric"), "IMEX", imex(h.IMEX))
 	}
 }
 
@@ -178,11 +140,8 @@ func (p *page) bench(nodes []Node) {
 	const width = len("Matrix product")
 	p.field(width, "Matrix product", fmt.Sprintf("%s: float32 on %s, with gonum. It is for comparing nodes, and far below the CPU's peak",
 		gflops(first), counted(&first.MatrixThreads, "thread")))
-	if first.ReadBytesPerSecond == nil {
-		p.field(width, "Uncached read", "not measured in "+nodes[0].Dir+": "+first.ReadDetail)
-	} else {
-		p.field(width, "Uncached read", readRate(first)+" in "+nodes[0].Dir+": "+first.ReadDetail)
-	}
+	rate := lo.Ternary(first.ReadBytesPerSecond == nil, "not measured", readRate(first))
+	p.field(width, "Uncached read", rate+" in "+nodes[0].Dir+": "+first.ReadDetail)
 	if len(nodes) == 1 {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/node"
@@ -28,10 +29,7 @@ func number[N int | int64](n *N) string {
 }
 
 func counted(n *int, noun string) string {
-	if ptr.Deref(n, 0) != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
+	return number(n) + " " + noun + lo.Ternary(ptr.Deref(n, 0) == 1, "", "s")
 }
 
 func quantity(x *float64, unit string) string {
@@ -49,35 +47,28 @@ func size(bytes *int64) string {
 	for ; x >= 1024; x /= 1024 {
 		unit++
 	}
-	decimals := 1
-	if x < 10 {
-		decimals = 2
-	}
+	decimals := lo.Ternary(x < 10, 2, 1)
 	return fmt.Sprintf("%.*f %ciB", decimals, x, "KMGTPE"[unit])
 }
 
-func each[T, D any](items []T, describe func(T) D) (descriptions []D) {
-	for _, item := range items {
-		descriptions = append(descriptions, describe(item))
-	}
-	return descriptions
+func each[T, D any](items []T, describe func(T) D) []D {
+	return lo.Map(items, func(item T, _ int) D { return describe(item) })
 }
 
 // tally gives "7 x 700 W, 1 x 500 W", whatever the order of values.
 func tally(values []string) string {
-	counts := map[string]int{}
-	for _, value := range values {
-		counts[value]++
-	}
-	distinct := slices.Compact(slices.Sorted(slices.Values(values)))
-	slices.SortStableFunc(distinct, func(a, b string) int { return counts[b] - counts[a] })
-	return strings.Join(each(distinct, func(value string) string { return fmt.Sprintf("%d x %s", counts[value], value) }), ", ")
+	counts, distinct := lo.CountValues(values), lo.Uniq(values)
+	slices.SortFunc(distinct, func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	withCount := func(value string) string { return fmt.Sprintf("%d x %s", counts[value], value) }
+	return strings.Join(each(distinct, withCount), ", ")
 }
 
 func cores(h trace.Hardware) string {
 	return fmt.Sprintf("%s, %s, %s, %s; may use %s", counted(h.Sockets, "socket"), counted(h.NUMANodes, "NUMA node"),
 		counted(h.Cores, "core"), counted(h.OnlineCPUs, "CPU"), counted(&h.CPUs, "CPU"))
 }
+
+func cardIndex(c trace.Accelerator) string { return number(c.Index) }
 
 func cardName(c trace.Accelerator) string {
 	if name := ptr.Deref(c.Name, ""); c.Profiled && name != "" || strings.HasPrefix(name, c.Vendor) {
@@ -89,10 +80,7 @@ func cardName(c trace.Accelerator) string {
 }
 
 func cardTitle(c trace.Accelerator) string {
-	if !c.Profiled {
-		return cardName(c) + " (not profiled)"
-	}
-	return cardName(c)
+	return cardName(c) + lo.Ternary(c.Profiled, "", " (not profiled)")
 }
 
 // migProfile takes 3g.40gb from "NVIDIA H100 80GB HBM3 MIG 3g.40gb".
@@ -126,10 +114,8 @@ func imex(state *trace.IMEX) string {
 		return "not set up; only NVLink between nodes needs it"
 	}
 	service := "service not visible from here"
-	if state.Running != nil && *state.Running {
-		service = "running"
-	} else if state.Running != nil {
-		service = "not running"
+	if state.Running != nil {
+		service = lo.Ternary(*state.Running, "running", "not running")
 	}
 	if state.Nodes != nil {
 		service += ", " + counted(state.Nodes, "node") + " configured"
@@ -146,13 +132,10 @@ func portKind(p trace.RDMAPort) string {
 }
 
 func verdict(c node.Capability) string {
-	switch {
-	case c.Works == nil:
+	if c.Works == nil {
 		return "unknown"
-	case *c.Works:
-		return "yes"
 	}
-	return "no"
+	return lo.Ternary(*c.Works, "yes", "no")
 }
 
 func explanation(c node.Capability) string {

@@ -6,9 +6,10 @@ import (
 	"bufio"
 	"cmp"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -26,10 +27,10 @@ var armCores = map[string]string{
 func (t tree) processors() trace.Hardware {
 	online := numbers(t.text(cpuDir, "online"))
 	return trace.Hardware{
-		CPUModel: unlessZero(t.cpuModel()), OnlineCPUs: unlessZero(len(online)),
+		CPUModel: lo.EmptyableToPtr(t.cpuModel()), OnlineCPUs: lo.EmptyableToPtr(len(online)),
 		Cores: t.groups(online, "thread_siblings_list"), Sockets: t.groups(online, "core_siblings_list"),
 		// A Grace node has dozens more, which hold only a GPU's memory or nothing.
-		NUMANodes: unlessZero(len(numbers(t.text("sys/devices/system/node/has_cpu")))),
+		NUMANodes: lo.EmptyableToPtr(len(numbers(t.text("sys/devices/system/node/has_cpu")))),
 	}
 }
 
@@ -50,13 +51,11 @@ func (t tree) cpuModel() string {
 		case "CPU implementer":
 			implementer = value
 		case "CPU part":
-			kind := cmp.Or(armCores[implementer+" "+value], "Arm implementer "+implementer+" part "+value)
-			if !slices.Contains(kinds, kind) {
-				kinds = append(kinds, kind)
-			}
+			unnamed := "Arm implementer " + implementer + " part " + value
+			kinds = append(kinds, cmp.Or(armCores[implementer+" "+value], unnamed))
 		}
 	}
-	return strings.Join(kinds, " + ")
+	return strings.Join(lo.Uniq(kinds), " + ")
 }
 
 // groups counts the sets into which a topology file divides the CPUs, reading one file for each.
@@ -75,7 +74,7 @@ func (t tree) groups(cpus []int, file string) *int {
 		}
 		count++
 	}
-	return unlessZero(count)
+	return lo.EmptyableToPtr(count)
 }
 
 // numbers expands a list such as 0-3,8.
@@ -87,9 +86,7 @@ func numbers(list string) (all []int) {
 		if err1 != nil || err2 != nil {
 			return nil
 		}
-		for n := first; n <= last; n++ {
-			all = append(all, int(n))
-		}
+		all = append(all, lo.RangeWithSteps(int(first), int(last)+1, 1)...)
 	}
 	return all
 }

@@ -5,16 +5,23 @@
 package hardware
 
 import (
+	"cmp"
+	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/samber/lo"
+	"golang.org/x/sys/unix"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 )
 
 // Node is what the files say, before NVML has been heard.
@@ -49,25 +56,22 @@ func Read(root, dir string, timeout time.Duration) Node {
 // cards come first, in its order. It reads no file.
 func (n Node) With(nvml gpu.Inventory) trace.Hardware {
 	h := n.known
-	others := slices.Clone(h.Accelerators)
-	h.Driver, h.Accelerators, h.Ports = nvml.Driver, []trace.Accelerator{}, orEmpty(h.Ports)
+	others := h.Accelerators
+	h.Driver, h.Accelerators, h.Ports = nvml.Driver, orEmpty(nvml.Cards), orEmpty(h.Ports)
 	unplaced := 0
-	for _, card := range nvml.Cards {
-		if i := slices.IndexFunc(others, func(other trace.Accelerator) bool {
-			return card.PCIAddress != nil && *card.PCIAddress == *other.PCIAddress
-		}); i >= 0 {
-			card.NUMANode, card.NearestNIC = others[i].NUMANode, others[i].NearestNIC
-			if card.Name == nil {
-				card.Name = others[i].Name
-			}
-			others = slices.Delete(others, i, i+1)
-		} else {
+	for i := range h.Accelerators {
+		card := &h.Accelerators[i]
+		isIt := func(other trace.Accelerator, _ int) bool { return ptr.Equal(card.PCIAddress, other.PCIAddress) }
+		var onBus []trace.Accelerator
+		if onBus, others = lo.FilterReject(others, isIt); len(onBus) == 0 {
 			unplaced++
+			continue
 		}
-		h.Accelerators = append(h.Accelerators, card)
+		card.NUMANode, card.NearestNIC = onBus[0].NUMANode, onBus[0].NearestNIC
+		card.Name = cmp.Or(card.Name, onBus[0].Name)
 	}
 	// A card whose address NVML withholds is on the bus too, and must not count twice.
-	foreign := slices.DeleteFunc(slices.Clone(others), func(card trace.Accelerator) bool { return card.Vendor == NVIDIA })
+	foreign := lo.Reject(others, func(card trace.Accelerator, _ int) bool { return card.Vendor == NVIDIA })
 	if len(others)-len(foreign) <= unplaced {
 		others = foreign
 	}
@@ -82,24 +86,14 @@ func (n Node) With(nvml gpu.Inventory) trace.Hardware {
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
 
 func (t tree) osName() *string {
-	for _, path := range []string{"etc/os-release", "usr/lib/os-release"} {
-		if name := t.setting(path, "PRETTY_NAME"); name != "" {
-			return &name
-		}
-	}
-	return nil
+	const key = "PRETTY_NAME"
+	return lo.EmptyableToPtr(cmp.Or(t.setting("etc/os-release", key), t.setting("usr/lib/os-release", key)))
 }
 
 func (t tree) memoryBytes() *int64 {
-	proc, err := procfs.NewFS(t.path("proc"))
-	if err != nil {
-		return nil
-	}
-	memory, err := proc.Meminfo()
-	if err != nil || memory.MemTotalBytes == nil {
-		return nil
-	}
-	return new(int64(*memory.MemTotalBytes))
+	var kib int64
+	_, _ = fmt.Sscanf(t.text("proc/meminfo"), "MemTotal: %d", &kib)
+	return lo.EmptyableToPtr(kib << 10)
 }
 
 // freeBytes goes by the nearest parent of a directory that is yet to be made.
@@ -112,4 +106,46 @@ func freeBytes(dir string) *int64 {
 		return nil
 	}
 	return new(int64(stat.Bavail) * int64(stat.Frsize))
+}
+
+// tree is the root of a file system. What is missing or unreadable reads as empty.
+type tree string
+
+func (t tree) path(parts ...string) string { return filepath.Join(string(t), filepath.Join(parts...)) }
+
+func (t tree) text(parts ...string) string {
+	content, _ := os.ReadFile(t.path(parts...))
+	return strings.TrimSpace(string(content))
+}
+
+func (t tree) exists(parts ...string) bool {
+	_, err := os.Lstat(t.path(parts...))
+	return err == nil
+}
+
+// list puts mlx5_2 before mlx5_10.
+func (t tree) list(parts ...string) []string {
+	entries, _ := os.ReadDir(t.path(parts...))
+	names := lo.Map(entries, func(entry os.DirEntry, _ int) string { return entry.Name() })
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
+	return names
+}
+
+// setting reads a file of KEY=value lines.
+func (t tree) setting(path, key string) string {
+	for line := range strings.Lines(t.text(path)) {
+		if name, value, _ := strings.Cut(line, "="); strings.TrimSpace(name) == key {
+			return strings.Trim(strings.TrimSpace(value), `"'`)
+		}
+	}
+	return ""
+}
+
+// numaNode is nil for the kernel's -1.
+func (t tree) numaNode(device ...string) *int {
+	node, err := strconv.Atoi(t.text(filepath.Join(device...), "numa_node"))
+	if err != nil || node < 0 {
+		return nil
+	}
+	return &node
 }

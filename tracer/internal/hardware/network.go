@@ -3,11 +3,15 @@
 package hardware
 
 import (
+	"cmp"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -28,7 +32,7 @@ func (t tree) ports() (ports []trace.RDMAPort) {
 			read := func(file string) string { return t.text(rdmaDir, device, "ports", name, file) }
 			_, state, _ := strings.Cut(read("state"), ": ")
 			port := trace.RDMAPort{
-				Device: device, Port: number, LinkLayer: unlessZero(read("link_layer")), State: unlessZero(state),
+				Device: device, Port: number, LinkLayer: lo.EmptyableToPtr(read("link_layer")), State: lo.EmptyableToPtr(state),
 				NUMANode: t.numaNode(rdmaDir, device, "device"),
 			}
 			// A port that is down still shows a rate, which is only a default.
@@ -115,4 +119,41 @@ func sharedHops(a, b place) (n int) {
 		n++
 	}
 	return n
+}
+
+const (
+	imexChannels = "dev/nvidia-caps-imex-channels"
+	imexConfig   = "etc/nvidia-imex"
+)
+
+// imex ignores /proc/devices, where every recent driver registers channels, needed or not.
+func (t tree) imex() *trace.IMEX {
+	if !t.exists(imexChannels) && !t.exists(imexConfig) {
+		return nil
+	}
+	isOpen := func(name string) bool {
+		return strings.HasPrefix(name, "channel") && unix.Access(t.path(imexChannels, name), unix.R_OK) == nil
+	}
+	isNode := func(line string) bool {
+		entry, _, _ := strings.Cut(line, "#")
+		return strings.TrimSpace(entry) != ""
+	}
+	nodesFile := cmp.Or(t.setting(imexConfig+"/config.cfg", "IMEX_NODE_CONFIG_FILE"), imexConfig+"/nodes_config.cfg")
+	return &trace.IMEX{
+		Running: t.runs("nvidia-imex"), Channels: lo.CountBy(t.list(imexChannels), isOpen),
+		Nodes: lo.EmptyableToPtr(lo.CountBy(strings.Split(t.text(nodesFile), "\n"), isNode)),
+	}
+}
+
+func (t tree) runs(program string) *bool {
+	for _, name := range t.list("proc") {
+		if '0' <= name[0] && name[0] <= '9' && t.text("proc", name, "comm") == program {
+			return new(true)
+		}
+	}
+	// Whoever sees the kernel's threads sees every process.
+	if t.text("proc/2/comm") == "kthreadd" {
+		return new(false)
+	}
+	return nil
 }

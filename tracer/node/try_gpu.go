@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-package capability
+package node
 
 import (
 	"cmp"
@@ -8,12 +8,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
 	"github.com/gpuprof/gpuprof/tracer/trace"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 // gpuTimeout outlasts the sampler's wait for a call that hangs, and its restart.
@@ -22,19 +24,17 @@ const gpuTimeout = 30 * time.Second
 // gpuAttempt is one sample of each whole card and MIG instance.
 type gpuAttempt struct {
 	uuids, instances []string
-	// isSplit says that a card has MIG on.
-	isSplit bool
-	rows    map[string]trace.GPU
+	rows             map[string]trace.GPU
 	// cause says why a device lacks a column, or with none, all of them.
 	cause func(uuid, column string) error
 }
 
-func tryGPUs(node Node) gpuAttempt {
+func isSplit(card trace.Accelerator) bool { return ptr.Deref(card.MIG, false) }
+
+func tryGPUs(nvml gpu.Inventory, start wire.Starter) gpuAttempt {
 	a := gpuAttempt{rows: map[string]trace.GPU{}}
-	for _, card := range node.NVML.Cards {
-		if ptr.Deref(card.MIG, false) {
-			a.isSplit = true
-		} else if card.UUID != nil {
+	for _, card := range nvml.Cards {
+		if !isSplit(card) && card.UUID != nil {
 			a.uuids = append(a.uuids, *card.UUID)
 		}
 		for _, instance := range card.MIGInstances {
@@ -44,7 +44,7 @@ func tryGPUs(node Node) gpuAttempt {
 	if len(a.uuids) == 0 {
 		return a
 	}
-	sampler, err := gpu.Start(gpu.Options{Start: node.GPUSampler, GPUs: "all", Interval: time.Millisecond})
+	sampler, err := gpu.Start(gpu.Options{Start: start, GPUs: "all", Interval: time.Millisecond})
 	if err != nil {
 		a.cause = func(string, string) error { return err }
 		return a
@@ -55,7 +55,7 @@ func tryGPUs(node Node) gpuAttempt {
 		_, sampled := a.rows[uuid]
 		return !sampled && a.cause(uuid, "") == nil
 	}
-	for start := time.Now(); slices.ContainsFunc(a.uuids, awaited) && time.Since(start) < gpuTimeout; {
+	for began := time.Now(); slices.ContainsFunc(a.uuids, awaited) && time.Since(began) < gpuTimeout; {
 		time.Sleep(50 * time.Millisecond)
 		for _, row := range sampler.Take() {
 			a.rows[row.UUID] = row
@@ -65,14 +65,14 @@ func tryGPUs(node Node) gpuAttempt {
 }
 
 // noGPUs says why there is nothing to sample.
-func (t *trial) noGPUs() Result {
+func (t *trial) noGPUs() Capability {
 	cards := t.Hardware.Accelerators
-	switch failure := t.NVML.Failure; {
+	switch failure := t.nvml.Failure; {
 	case len(cards) > 0 && !slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return c.Vendor == hardware.NVIDIA }):
 		return fails("only NVIDIA's cards are profiled", "none; steps and host figures do not need one")
 	case failure != nil:
 		return fails(failure.Why, failure.Remedy)
-	case slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return ptr.Deref(c.MIG, false) }):
+	case slices.ContainsFunc(cards, isSplit):
 		return fails("MIG is on, and no instance is visible",
 			"create one with `sudo nvidia-smi mig -cgi PROFILE -C`, or give the container one")
 	}
@@ -80,18 +80,15 @@ func (t *trial) noGPUs() Result {
 }
 
 // measured works if each of the devices has the column.
-func (t *trial) measured(uuids []string, column string, has func(trace.GPU) bool) Result {
+func (t *trial) measured(uuids []string, column string, has func(trace.GPU) bool) Capability {
 	if len(uuids) == 0 {
 		return t.noGPUs()
 	}
-	lacking := slices.DeleteFunc(slices.Clone(uuids), func(uuid string) bool { return has(t.gpus.rows[uuid]) })
+	lacking := lo.Reject(uuids, func(uuid string, _ int) bool { return has(t.gpus.rows[uuid]) })
 	if len(lacking) == 0 {
 		return works("NVML")
 	}
-	scope := ""
-	if len(lacking) < len(uuids) {
-		scope = fmt.Sprintf("on %d of %d: ", len(lacking), len(uuids))
-	}
+	scope := lo.Ternary(len(lacking) < len(uuids), fmt.Sprintf("on %d of %d: ", len(lacking), len(uuids)), "")
 	if err := t.gpus.cause(lacking[0], column); err != nil {
 		reason := driver.ReasonOf(err)
 		return fails(scope+reason.Why, cmp.Or(reason.Remedy, "none on this card"))
@@ -100,30 +97,30 @@ func (t *trial) measured(uuids []string, column string, has func(trace.GPU) bool
 }
 
 // gpuFigure also fails for a card that could not even be listed.
-func gpuFigure(column string, has func(trace.GPU) bool) func(*trial) Result {
-	return func(t *trial) Result {
-		if failure := t.NVML.Failure; failure != nil && len(t.gpus.uuids) > 0 {
+func gpuFigure(column string, has func(trace.GPU) bool) func(*trial) Capability {
+	return func(t *trial) Capability {
+		if failure := t.nvml.Failure; failure != nil && len(t.gpus.uuids) > 0 {
 			return fails(failure.What+": "+failure.Why, failure.Remedy)
 		}
 		return t.measured(t.gpus.uuids, column, has)
 	}
 }
 
-func (t *trial) gpuWork() Result {
+func (t *trial) gpuWork() Capability {
 	result := gpuFigure("sm_active_pct", func(r trace.GPU) bool { return r.SMActivePct != nil })(t)
 	lacksGPM := func(c trace.Accelerator) bool { return !ptr.Deref(c.GPM, true) }
 	switch {
 	case result.Remedy == nil:
 		result.Detail = "NVML's GPM"
-	case t.NVML.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.NVML.Cards, lacksGPM):
+	case t.nvml.Failure == nil && len(t.gpus.uuids) > 0 && slices.ContainsFunc(t.nvml.Cards, lacksGPM):
 		result.Remedy = new(
 			"use `gpuprof run --dcgm-exporter URL`, with DCGM_FI_PROF_SM_ACTIVE and DCGM_FI_PROF_SM_OCCUPANCY turned on in the exporter's counters file")
 	}
 	return result
 }
 
-func (t *trial) mig() Result {
-	if !t.gpus.isSplit && len(t.gpus.uuids) > 0 {
+func (t *trial) mig() Capability {
+	if !slices.ContainsFunc(t.nvml.Cards, isSplit) && len(t.gpus.uuids) > 0 {
 		return unknown("no card is split, so there is none to try", "none needed for whole cards")
 	}
 	return t.measured(t.gpus.instances, "memory_used_bytes", func(r trace.GPU) bool { return r.MemoryUsedBytes != nil })

@@ -6,21 +6,42 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"golang.org/x/sys/unix"
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/gonum"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 )
+
+// This file measures a node's CPUs and a directory, to compare nodes by.
+
+// timeMatrices multiplies float32 matrices for at least span, on every CPU that this process may use.
+func timeMatrices(span time.Duration) (gflops float64, threads int) {
+	const side = 1024                                                                   // This gives gonum 256 blocks to share among threads.
+	a := slices.Repeat([]float32{1}, side*side) // gonum skips zeros.
+	b, product := slices.Clone(a), slices.Clone(a)
+	products, start := 0.0, time.Now()
+	for ; products == 0 || time.Since(start) < span; products++ {
+		gonum.Implementation{}.Sgemm(blas.NoTrans, blas.NoTrans, side, side, side,
+			1, a, side, b, side, 0, product, side)
+	}
+	return products * 2 * side * side * side / time.Since(start).Seconds() / 1e9, runtime.GOMAXPROCS(0)
+}
 
 const (
 	blockBytes = 4 << 20
 	// enoughBytes is the least that is worth timing, if more can be written.
 	enoughBytes    = 32 << 20
 	temporaryBytes = 128 << 20
+	// maxEntries is how much of any one directory is looked at. A data set's can hold millions.
+	maxEntries = 4096
 )
-
-var errNoDirect = errors.New("its file system cannot bypass the page cache")
 
 // timeReads times one thread reading dir with O_DIRECT, which neither uses nor evicts
 // cached pages. Finding, writing and reading each stop after about span.
@@ -91,11 +112,10 @@ func (m *meter) readFiles(paths []string) (source string, err error) {
 			}
 			return m.read(file)
 		})
-		if err != nil && !errors.Is(err, os.ErrNotExist) {
-			return "", err
-		}
 		if err == nil {
 			files++
+		} else if !errors.Is(err, os.ErrNotExist) {
+			return "", err
 		}
 	}
 	if m.bytes == 0 {
@@ -158,7 +178,42 @@ func (m *meter) writeTemporary(dir string) (*os.File, error) {
 
 func bypassCache(file *os.File) error {
 	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETFL, unix.O_DIRECT); err != nil {
-		return errNoDirect
+		return errors.New("its file system cannot bypass the page cache")
 	}
 	return nil
+}
+
+// findFiles lists readable files below dir, on its file system, for at most
+// span. It passes over hidden files, links, and sparse files, whose holes cost no I/O.
+func findFiles(dir string, span time.Duration) (paths []string, size int64) {
+	var top, stat unix.Stat_t
+	if unix.Stat(dir, &top) != nil {
+		return nil, 0
+	}
+	start := time.Now()
+	for queue := []string{dir}; len(queue) > 0; queue = queue[1:] {
+		for _, name := range someNames(queue[0]) {
+			if time.Since(start) > span || len(paths) >= 4*maxEntries {
+				return paths, size
+			}
+			switch path := filepath.Join(queue[0], name); {
+			case strings.HasPrefix(name, ".") || unix.Lstat(path, &stat) != nil:
+			case stat.Mode&unix.S_IFMT == unix.S_IFDIR && stat.Dev == top.Dev:
+				queue = append(queue, path)
+			case stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size > 0 && 512*stat.Blocks >= stat.Size/2 && unix.Access(path, unix.R_OK) == nil:
+				paths, size = append(paths, path), size+stat.Size
+			}
+		}
+	}
+	return paths, size
+}
+
+func someNames(dir string) []string {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	names, _ := file.Readdirnames(maxEntries)
+	return names
 }

@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-package capability
+package node
 
 import (
 	"cmp"
@@ -10,36 +10,30 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/samber/lo"
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
-	"golang.org/x/sys/unix"
 )
 
 // hostUserNamespace is the fixed inode number of the initial user namespace.
 const hostUserNamespace = 0xEFFFFFFD
 
-type ebpfAttempt struct {
-	result     Result
-	timesCalls bool
-}
-
-func tryEBPF() ebpfAttempt {
+func tryEBPF() (result Capability, timesCalls bool) {
 	probes, err := bpf.Load(nil)
 	if err != nil {
-		return ebpfAttempt{result: explainEBPF(err, readSurroundings())}
+		return explainEBPF(err, readSurroundings()), false
 	}
 	defer probes.Close()
-	mechanism := "eBPF, by perf-event uprobes"
-	if probes.Multi() {
-		mechanism = "eBPF, by uprobe-multi"
-	}
-	return ebpfAttempt{works(mechanism), probes.CanTimeCalls(os.Getpid())}
+	mechanism := lo.Ternary(probes.Multi(), "uprobe-multi", "perf-event uprobes")
+	return works("eBPF, by " + mechanism), probes.CanTimeCalls(os.Getpid())
 }
 
-func (t *trial) steps() Result {
-	if t.ebpf.result.Remedy == nil {
-		return t.ebpf.result
+func (t *trial) steps() Capability {
+	if t.ebpf.Remedy == nil {
+		return t.ebpf
 	}
 	var failure error
 	for _, place := range pyhook.Places(os.TempDir()) {
@@ -61,12 +55,12 @@ func tryHookIn(place string) error {
 	return pyhook.Install(dir, "", pyhook.Marking{Torch: true, Archives: true})
 }
 
-func (t *trial) calls() Result {
-	if t.ebpf.result.Remedy == nil && !t.ebpf.timesCalls {
+func (t *trial) calls() Capability {
+	if t.ebpf.Remedy == nil && !t.timesCalls {
 		return fails("the seccomp filter would kill a process at a return probe",
 			"install the kernel's latest update, or start the container with --security-opt seccomp=unconfined")
 	}
-	return t.ebpf.result
+	return t.ebpf
 }
 
 // surroundings tell apart the causes of a refusal. They never decide whether eBPF works.
@@ -110,7 +104,7 @@ func underSeccomp() bool {
 }
 
 // explainEBPF names first what no privilege would cure.
-func explainEBPF(err error, s surroundings) Result {
+func explainEBPF(err error, s surroundings) Capability {
 	switch denied := errors.Is(err, os.ErrPermission); {
 	case s.arch != "amd64":
 		return fails("uprobes are known to be safe only on x86-64, and this is "+s.arch,

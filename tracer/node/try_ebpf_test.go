@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-package capability
+package node
 
 import (
 	"errors"

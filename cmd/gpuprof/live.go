@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/urfave/cli/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/report/watch"
+	"github.com/gpuprof/gpuprof/tracer/capture"
+	"github.com/gpuprof/gpuprof/tracer/stacks"
+	"github.com/gpuprof/gpuprof/tracer/trace"
+)
+
+var watchCommand = &cli.Command{
+	Name:      "watch",
+	Usage:     "show a run in the terminal while it is recorded",
+	UsageText: "gpuprof watch [DIR]",
+	Action: untilInterrupted(func(c *cli.Context, dir string) error {
+		return watch.Run(c.Context, dir, c.App.Writer)
+	}),
+}
+
+// untilInterrupted runs a live view of the directory that was named, or of this one.
+func untilInterrupted(view func(c *cli.Context, dir string) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if c.NArg() > 1 {
+			return fmt.Errorf("%s takes one directory; name a run, or the directory that holds the runs", c.Command.Name)
+		}
+		c.Context = interruptible(c)
+		return view(c, cmp.Or(c.Args().First(), "."))
+	}
+}
+
+// exitNotCaptured is for a job that was asked, and could not.
+const exitNotCaptured = 1
+
+var captureCommand = &cli.Command{
+	Name:      "capture",
+	Usage:     "run PyTorch's profiler for a few steps of a running job, and report on it",
+	UsageText: "gpuprof capture [--steps N] [DIR]",
+	Flags: []cli.Flag{
+		&cli.Int64Flag{Name: "steps", Value: 3, Usage: "capture `N` steps", EnvVars: variableOf("steps")},
+	},
+	Action: untilInterrupted(captureSteps),
+}
+
+func captureSteps(c *cli.Context, dir string) error {
+	result, err := capture.Request(c.Context, dir, c.Int64("steps"))
+	if err != nil {
+		return err
+	}
+	hasSteps := slices.ContainsFunc(result.Parts, func(part trace.Capture) bool { return part.Steps > 0 })
+	if part := result.Parts[0]; !hasSteps && part.Problem != nil {
+		remedy := ptr.Deref(part.Remedy, "ask again once that has changed")
+		return cli.Exit(fmt.Sprintf("nothing was captured: %s; %s", *part.Problem, remedy), exitNotCaptured)
+	}
+	summary, err := report.Load(result.Dir)
+	if err != nil {
+		return err
+	}
+	return summary.WriteText(c.App.Writer)
+}
+
+var stacksCommand = &cli.Command{
+	Name:      "stacks",
+	Usage:     "show where each rank of a running job is now, with like ones together",
+	UsageText: "gpuprof stacks [--pid N | DIR]",
+	Flags: []cli.Flag{
+		&cli.StringFlag{Name: "pid", Usage: "read process `N` and its descendants, which need not be recorded"},
+		formatFlag("text", "json"),
+	},
+	Action: untilInterrupted(func(c *cli.Context, dir string) error {
+		result, err := readStacks(c, dir)
+		switch {
+		case err != nil:
+			return err
+		case c.String("format") == "json":
+			return json.NewEncoder(c.App.Writer).Encode(result)
+		}
+		return showStacks(c.App.Writer, result)
+	}),
+}
+
+func readStacks(c *cli.Context, dir string) (*stacks.Result, error) {
+	if !c.IsSet("pid") {
+		return stacks.Request(c.Context, dir)
+	}
+	if c.Args().Present() {
+		return nil, errors.New("stacks takes one job; name it with either --pid N or its run's directory")
+	}
+	pid, err := parsePID(c.String("pid"))
+	if err != nil {
+		return nil, err
+	}
+	return stacksOf(pid)
+}
+
+func showStacks(out io.Writer, result *stacks.Result) error {
+	var lines []string
+	if result.AtHang {
+		lines = append(lines, "The job has ended. When it was found to hang:", "")
+	}
+	for _, group := range result.Groups {
+		lines = append(lines, group.Summary())
+		for _, frame := range slices.Backward(group.Frames) {
+			lines = append(lines, fmt.Sprintf("    %s (%s:%d)", frame.Function, frame.File, frame.Line))
+		}
+		lines = append(lines, "")
+	}
+	if len(result.Silent) > 0 {
+		lines = append(lines, "No answer came from "+strings.Join(result.Silent, ", ")+".", "")
+	}
+	_, err := io.WriteString(out, ansi.Strip(strings.Join(lines, "\n")))
+	return err
+}
