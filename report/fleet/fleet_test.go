@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,4 +52,39 @@ func TestTheMostWastefulComesFirst(t *testing.T) {
 	}
 	Must(t, fleet.Write(&text, fleet.Options{Dirs: []string{root}, By: "job", Format: "text"}))
 	WantPhrases(t, text.String(), "SIMULATED", "three u2 0.0400", "Left out:")
+}
+
+func TestEachJobsWasteIsDividedByItsLedger(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	starved := FiguresOf(t, Load(t, Demo(t, filepath.Join(root, "starved"), "input-bound", 36*time.Second)))
+	Demo(t, filepath.Join(root, "healthy"), "healthy", 36*time.Second)
+	wastedBy := func(by string) (wasted map[string]float64, sum float64) {
+		var data bytes.Buffer
+		Must(t, fleet.Write(&data, fleet.Options{Dirs: []string{root}, By: by, Format: "json"}))
+		var got struct {
+			Groups []struct {
+				Name   string
+				Wasted float64 `json:"wasted_gpu_hours"`
+			}
+		}
+		Must(t, json.Unmarshal(data.Bytes(), &got))
+		wasted = map[string]float64{}
+		for _, g := range got.Groups {
+			wasted[g.Name], sum = g.Wasted, sum+g.Wasted
+		}
+		return wasted, sum
+	}
+	byCause, sum := wastedBy("finding")
+	if _, ofJobs := wastedBy("job"); math.Abs(sum-ofJobs) > 1e-9 {
+		t.Errorf("the causes have %v hours, and the jobs %v", sum, ofJobs)
+	}
+	// The starved job's start-up and empty SMs are no wait for data.
+	share := float64(*starved.Findings[0].StepCostNS) / float64(starved.Steps.Duration.MeanNS)
+	if want := share * *starved.Time.Uses["training"].GPUHours; math.Abs(byCause["input_bound"]/want-1) > 0.01 {
+		t.Errorf("the wait for data has %v hours, want %v", byCause["input_bound"], want)
+	}
+	if byCause["startup"] <= 0 || byCause["compute"] <= 0 {
+		t.Errorf("the causes are %v", byCause)
+	}
 }

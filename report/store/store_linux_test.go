@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -206,6 +207,25 @@ func TestJobsOfSeveralNodesAddUpByTheirFullestReport(t *testing.T) {
 	} {
 		want(t, addedUp(t, dir, by, time.Time{}), rows)
 	}
+}
+
+func TestAStoredJobKeepsItsLedger(t *testing.T) {
+	dir := t.TempDir()
+	// Of its 2 GPU-hours 1.5 are wasted: a half in start-up, a quarter waiting for data, and the rest in useful work.
+	put(t, dir, finished(1, func(_ *store.Job, r *model.Report) {
+		r.Findings = nil
+		r.Time = &model.Time{Uses: map[string]model.Use{"startup": {SharePct: 25}, "training": {SharePct: 75}}}
+		r.Ledger = []model.Entry{{Cause: model.Compute, StepNS: 50}, {Cause: "input_bound", StepNS: 10}}
+		for i := range r.GPUs {
+			r.GPUs[i].Idle = new(false)
+		}
+	}))
+	rows := regexp.MustCompile(`(\w+) 1 [\d.]+ \S+ \S+ ([\d.]+)`).FindAllStringSubmatch(addedUp(t, dir, "finding", time.Time{}), -1)
+	var got string
+	for _, row := range rows {
+		got += row[1] + " " + row[2] + "; "
+	}
+	want(t, got, "compute 0.750; startup 0.500; input_bound 0.250;")
 }
 
 func TestADirectoryThatAnybodyCouldWriteInIsRefused(t *testing.T) {

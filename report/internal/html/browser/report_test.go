@@ -51,14 +51,17 @@ func (b *browser) wantEveryChartToTakeKeys() {
 func TestASavedReport(t *testing.T) {
 	t.Parallel()
 	b := openBrowser(t, saved(t, Load(t, Demo(t, t.TempDir(), "throttled", time.Minute))))
-	b.want(`[...document.querySelectorAll(".finding")].map(f => f.dataset.id)`, "throttled,straggler")
+	b.want(`[...document.querySelectorAll(".finding")].map(f => f.dataset.id)`, "throttled")
+	WantPhrases(t, b.text("#ledger"), "Now, 183 ms", "Fixed, 121 ms at best", "a throttled card up to", "up to 1.5 times as fast")
+	// The two bars are to one scale, so the fixed step is as wide as its share of the step.
+	b.want(`(([now, fixed]) => (fixed.firstChild.offsetWidth / now.offsetWidth).toFixed(1))(document.querySelectorAll("#ledger .bar"))`, "0.7")
 	WantPhrases(t, b.value(visibleCharts), "Distribution of step time; Own time", "Work beside busy; Power; GPU memory; Temperature")
 	WantPhrases(t, b.value("document.body.innerText"), "SIMULATED", "cuLaunchKernel", "GPU-hours")
 	b.do(chromedp.Click(chromedp.CSS("#ranks-step")))
 	WantPhrases(t, b.value(visibleCharts), "Distribution of step time; Step time; Work")
 	b.wantTheThrottledCardToStandOut()
 	b.wantEveryChartToTakeKeys()
-	wall := regexp.MustCompile(`Exited 0 after ([^;]+);`).FindStringSubmatch(b.text("header"))[1]
+	wall := regexp.MustCompile(`Exited 0 after ([^;]+);`).FindStringSubmatch(b.text("#run"))[1]
 	WantPhrases(t, b.text(".tiles"), "Wall time "+wall)
 	b.want(`document.body.innerText.match(/RSS/g).length`, "1")
 	b.click("#captured-21")
