@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -21,17 +23,9 @@ func ledgerRows(base, run *model.Report) []row {
 	if len(base.Ledger) == 0 || len(run.Ledger) == 0 || base.Steps.IsOnDevice() != run.Steps.IsOnDevice() {
 		return rows
 	}
-	timeOf := func(r *model.Report, cause string) (ns float64) {
-		for _, e := range r.Ledger {
-			if e.Cause == cause {
-				ns += float64(e.StepNS)
-			}
-		}
-		return ns
-	}
 	for _, e := range slices.Concat(base.Ledger, run.Ledger) {
 		if !slices.ContainsFunc(rows, func(r row) bool { return r.Name == e.Cause }) {
-			rows = append(rows, newRow(e.Cause, compare.Nanoseconds, new(timeOf(base, e.Cause)), new(timeOf(run, e.Cause)))...)
+			rows = append(rows, newRow(e.Cause, compare.Nanoseconds, new(base.TimeOf(e.Cause)), new(run.TimeOf(e.Cause)))...)
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(math.Abs(b.grew()), math.Abs(a.grew())) })
@@ -61,10 +55,7 @@ func (c *comparison) explainCause(base, run *model.Report, grew float64) {
 
 // shownCauses gives the rows that a reader sees, under the names that the report has.
 func (c *comparison) shownCauses() (shown []row) {
-	var stepNS float64
-	for _, r := range c.Ledger {
-		stepNS += *r.Run
-	}
+	stepNS := lo.SumBy(c.Ledger, func(r row) float64 { return *r.Run })
 	for _, r := range c.Ledger {
 		if r.Name = findings.CauseName(r.Name); max(*r.Base, *r.Run) >= leastCauseShare*stepNS {
 			shown = append(shown, r)

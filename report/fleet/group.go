@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
@@ -95,11 +96,7 @@ func (t *table) describeHardware(d *document.Section, shown []*group) {
 // addCauses gives each of a job's causes its share of the job, so that the groups still add up to all jobs.
 func (t *table) addCauses(j jobs.Job) {
 	for cause, share := range j.WasteByCause() {
-		parts := make([]jobs.Health, len(j.Rows))
-		for i, row := range j.Rows {
-			parts[i] = row.Part(share)
-		}
-		t.group(cause).add(j, parts)
+		t.group(cause).add(j, lo.Map(j.Rows, func(row jobs.Health, _ int) jobs.Health { return row.Part(share) }))
 	}
 }
 

@@ -67,7 +67,9 @@ func (e *evidence) bottleneck() model.Bottleneck {
 	// Only PyTorch can be captured.
 	hint := e.advise("", advice{"", ledger.PyTorch, "--capture auto names the kernels."}, advice{})
 	if e.hidesComm() {
-		hint = e.advise("", advice{"", ledger.PyTorch, "That includes NCCL: add --capture auto."}, advice{"", 0, "That includes NCCL."})
+		hint = e.advise("",
+			advice{"", ledger.PyTorch, "That includes NCCL: add --capture auto."},
+			advice{"", 0, "That includes NCCL."})
 	}
 	stepNS, busy, waitNS := e.ledger.UsualNS, e.ledger.SteadyBusy, e.Steps.PhaseNS("gpu_wait")
 	switch {
@@ -124,13 +126,7 @@ func (e *evidence) noFault() model.Bottleneck {
 				h.Frame, units.Percent(h.SharePct))
 		}
 	}
-	var usefulNS int64
-	for _, entry := range e.Ledger {
-		if entry.Cause == model.Compute {
-			usefulNS += entry.StepNS
-		}
-	}
-	if share := float64(usefulNS) / float64(e.Steps.Duration.MeanNS); share >= boundCompute && !e.UsesGPU() {
+	if share := e.TimeOf(model.Compute) / float64(e.Steps.Duration.MeanNS); share >= boundCompute && !e.UsesGPU() {
 		return answer(model.NothingFound, "Nothing found: the model's own work takes %s of a step.", percent(share))
 	}
 	return answer(model.NothingFound, "Nothing found in what was measured.")

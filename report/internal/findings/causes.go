@@ -127,9 +127,9 @@ var causes = map[string]cause{
 	"cpu_starved": {
 		name: "waiting for CPUs", share: 0.3, sentence: "The job waits for CPUs, which costs {cost}.",
 		advice: []advice{
-			{ledger.Quota, ledger.DataLoader, "Raise the CPU limit, or set OMP_NUM_THREADS and num_workers to fit it."},
+			{ledger.Quota, ledger.Workers, "Raise the CPU limit, or set OMP_NUM_THREADS and num_workers to fit it."},
 			{ledger.Quota, 0, "Raise the CPU limit, or run only as many threads as fit it."},
-			{ledger.ManyThreads, ledger.DataLoader, "The job has more threads than CPUs. " +
+			{ledger.ManyThreads, ledger.Workers, "The job has more threads than CPUs. " +
 				"Set OMP_NUM_THREADS to one rank's CPUs minus its loader's workers, or ask for more CPUs."},
 			{ledger.ManyThreads, 0,
 				"The job has more threads than CPUs. Run fewer, as with OMP_NUM_THREADS, or ask for more CPUs."},
@@ -215,7 +215,7 @@ var causes = map[string]cause{
 		name: "a slow rank", sentence: "{subject} is a straggler: it costs the others {time}.",
 		unpriced: "{subject} is a straggler.",
 		advice: []advice{
-			{ledger.SlowLoading, ledger.DataLoader, "Check its loader workers' CPUs, and its node's path to the data."},
+			{ledger.SlowLoading, ledger.Workers, "Check its loader workers' CPUs, and its node's path to the data."},
 			{ledger.SlowLoading, 0, "Check its CPUs, and its node's path to the data."},
 			{ledger.SlowPass, 0, checkInputs + ", and for other work on its CPUs."},
 			{ledger.SlowKernels, 0, checkInputs + ". If they are alike, check its card's clock and cooling."},

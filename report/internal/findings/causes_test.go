@@ -11,11 +11,12 @@ import (
 
 func TestAdviceNamesOnlyWhatItNeeds(t *testing.T) {
 	t.Parallel()
-	const anyLoader = ledger.DataLoader | ledger.UnpinnedLoader
+	const anyLoader = ledger.DataLoader | ledger.UnpinnedLoader | ledger.Workers
 	const anyPyTorch = ledger.PyTorch | ledger.Eager | ledger.DDP | anyLoader
 	needs := map[string]ledger.Features{
-		`num_workers|persistent_workers|pin_memory|the DataLoader|loader's workers|loader workers`: anyLoader,
-		`torch\.|TORCH_|DataLoader|async_op|non_blocking|fused=|\.item\(`:                          anyPyTorch,
+		`num_workers|persistent_workers|pin_memory|the DataLoader`:        anyLoader,
+		`loader's workers|loader workers`:                                 ledger.Workers,
+		`torch\.|TORCH_|DataLoader|async_op|non_blocking|fused=|\.item\(`: anyPyTorch,
 		`torch\.compile`: ledger.Eager, `no_sync`: ledger.DDP, `JAX_`: ledger.JAX, `--cpus-per-task`: ledger.Slurm,
 		`flame graph`: ledger.Stacks,
 	}

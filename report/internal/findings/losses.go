@@ -6,6 +6,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/ledger"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -47,7 +49,8 @@ func matters(ns, stepNS, share float64) bool {
 
 func (e *evidence) describe(l *ledger.Loss, row cause) model.Finding {
 	f := model.Finding{
-		ID: l.Cause, Rank: l.Rank, Host: orNil(l.Host), Phase: orNil(l.Phase), Where: l.Where, GPUs: l.GPUs,
+		ID: l.Cause, Rank: l.Rank, Host: lo.EmptyableToPtr(l.Host), Phase: lo.EmptyableToPtr(l.Phase),
+		Where: l.Where, GPUs: l.GPUs,
 		Summary: fill(row.unpriced, l), Evidence: l.Evidence, Advice: fill(e.advise(l.Reason, row.advice...), l),
 	}
 	if row.unpriced != "" && (l.NS == 0 || l.OfNS == 0) {
@@ -94,13 +97,6 @@ func (e *evidence) predict(l *ledger.Loss) *model.Prediction {
 	return &model.Prediction{
 		Finding: l.Cause, StepNS: stepNS, FixedStepNS: fixedNS,
 		Speedup: math.Round(1e3*float64(stepNS)/float64(fixedNS)) / 1e3,
-		Basis:   l.Basis(), NextLimit: orNil(l.NextLimit),
+		Basis:   l.Basis(), NextLimit: lo.EmptyableToPtr(l.NextLimit),
 	}
-}
-
-func orNil(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/ledger"
@@ -122,11 +123,8 @@ func (e *evidence) courses() (all []course) {
 	return all
 }
 
-func (c course) column(figure func(model.Period) float64) (values []float64) {
-	for _, p := range c {
-		values = append(values, figure(p))
-	}
-	return values
+func (c course) column(figure func(model.Period) float64) []float64 {
+	return lo.Map(c, func(p model.Period, _ int) float64 { return figure(p) })
 }
 
 func (c course) typical() []float64 {
@@ -136,8 +134,7 @@ func (c course) typical() []float64 {
 // meanNS leaves out the slowest and the quickest twentieth, which may be stalls or saves.
 func (c course) meanNS() float64 {
 	sorted := slices.Sorted(slices.Values(c.typical()))
-	kept := sorted[len(sorted)/20 : len(sorted)-len(sorted)/20]
-	return *stats.MeanOf(kept, func(ns float64) *float64 { return &ns })
+	return lo.Mean(sorted[len(sorted)/20 : len(sorted)-len(sorted)/20])
 }
 
 func (c course) steps() int64 {

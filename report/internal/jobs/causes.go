@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -27,11 +28,8 @@ func (h *Health) noteCauses(r *model.Report) {
 			"checkpoint_stalls": inUse("checkpoint"), model.Compute: inUse("evaluation"),
 		}
 		// The run's time has its saves apart from training.
-		entries := slices.DeleteFunc(slices.Clone(r.Ledger), func(e model.Entry) bool { return e.Cause == "checkpoint_stalls" })
-		var stepNS float64
-		for _, e := range entries {
-			stepNS += float64(e.StepNS)
-		}
+		entries := lo.Reject(r.Ledger, func(e model.Entry, _ int) bool { return e.Cause == "checkpoint_stalls" })
+		stepNS := lo.SumBy(entries, func(e model.Entry) float64 { return float64(e.StepNS) })
 		for _, e := range entries {
 			pct[e.Cause] += inUse("training") * float64(e.StepNS) / max(stepNS, 1)
 		}

@@ -85,10 +85,7 @@ func open(r *model.Report) *account {
 
 // fillPools allows for phases that are on another clock than the step, and so do not add up to it.
 func (a *account) fillPools() {
-	var sum float64
-	for _, phase := range model.PhaseNames {
-		sum += a.Steps.LeadingPhaseNS(phase)
-	}
+	sum := lo.SumBy(model.PhaseNames, a.Steps.LeadingPhaseNS)
 	for _, phase := range model.PhaseNames {
 		a.left[phase] = a.Steps.LeadingPhaseNS(phase) * a.meanNS / max(sum, a.meanNS, 1)
 	}
@@ -136,26 +133,16 @@ func (a *account) enterHostTime(l *Loss, hostNS float64, from ...string) *Loss {
 }
 
 // lost is the part of the mean step that some causes own so far.
-func (a *account) lost(causes ...string) (ns float64) {
-	for _, l := range a.losses {
-		if slices.Contains(causes, l.Cause) {
-			ns += l.MeanNS
-		}
-	}
-	return ns
+func (a *account) lost(causes ...string) float64 {
+	return lo.SumBy(a.losses, func(l *Loss) float64 { return lo.Ternary(slices.Contains(causes, l.Cause), l.MeanNS, 0) })
 }
 
 // steadySteps is how many steps in a row the mean step stands for.
 func (a *account) steadySteps() float64 { return float64(max(a.Steps.InTurn.Timed, 1)) }
 
 // callsPerStep is of the functions of one kind.
-func (a *account) callsPerStep(kind string) (n float64) {
-	for _, call := range a.Calls {
-		if call.Kind == kind {
-			n += ptr.Deref(call.PerStep, 0)
-		}
-	}
-	return n
+func (a *account) callsPerStep(kind string) float64 {
+	return lo.SumBy(a.Calls, func(c model.Call) float64 { return lo.Ternary(c.Kind == kind, ptr.Deref(c.PerStep, 0), 0) })
 }
 
 // sayf adds a sentence to the evidence.

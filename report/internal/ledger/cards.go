@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -63,10 +64,7 @@ func lowWork(a *account) {
 
 // drawEvenly takes the same share of each phase of the card's work.
 func (a *account) drawEvenly(ns float64) (drawn float64) {
-	var allNS float64
-	for _, phase := range cardWork {
-		allNS += a.left[phase]
-	}
+	allNS := lo.SumBy(cardWork, func(phase string) float64 { return a.left[phase] })
 	for _, phase := range cardWork {
 		drawn += a.draw(ns*a.left[phase]/max(allNS, 1), phase)
 	}

@@ -87,10 +87,7 @@ func garbageCollection(a *account) {
 	if c == nil || a.Python.GCSteps < leastRecurrences {
 		return
 	}
-	var count int64
-	for _, s := range samples {
-		count += s.Count
-	}
+	count := lo.SumBy(samples, func(s *model.Sampled) int64 { return s.Count })
 	l := &Loss{Cause: "gc_pauses", IsChance: count < leastSamples}
 	l.sayf("The collector ran in at least %s of %s.", units.Count(a.Python.GCSteps), units.Counted(a.Steps.Count, "step"))
 	if 2*c.NS > c.OfNS {
@@ -162,17 +159,8 @@ func (a *account) hasKnownModel() bool { return a.job&(PyTorch|JAX) != 0 }
 
 // shareOfLine is the part of a line's time in the samples of which something is true.
 func shareOfLine(samples []*model.Sampled, line trace.Frame, is func(*model.Sampled) bool) float64 {
-	var ns, ofNS float64
-	for _, s := range samples {
-		if !slices.Contains(s.Frames, line) {
-			continue
-		}
-		ofNS += s.NS
-		if is(s) {
-			ns += s.NS
-		}
-	}
-	return ns / max(ofNS, 1)
+	ofLine := lo.Filter(samples, func(s *model.Sampled, _ int) bool { return slices.Contains(s.Frames, line) })
+	return profile.SumNS(lo.Filter(ofLine, func(s *model.Sampled, _ int) bool { return is(s) })) / max(profile.SumNS(ofLine), 1)
 }
 
 // notModel gives the samples that are known to be neither the model nor a wait for it, or all where no model is known.

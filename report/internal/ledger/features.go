@@ -17,6 +17,8 @@ const (
 	JAX
 	// DataLoader says that PyTorch's makes the training batches.
 	DataLoader
+	// Workers is a DataLoader that is not known to have none.
+	Workers
 	// UnpinnedLoader is a DataLoader that is not known to pin its batches.
 	UnpinnedLoader
 	// Eager is PyTorch that is not seen to be compiled.
@@ -52,6 +54,7 @@ func featuresOf(r *model.Report) (f Features) {
 	isOwnCode := marks != "" && len(fetching) > 0 && !slices.ContainsFunc(fetching, isInLoader)
 	add(DataLoader, !isOwnCode && (r.Context["loader.num_workers"] != "" || runs("torch/utils/data/") ||
 		isFromRanges && (r.Steps.Phases["data"] != nil || r.Job.Imported)))
+	add(Workers, f.Has(DataLoader) && r.Context["loader.num_workers"] != "0")
 	add(UnpinnedLoader, f.Has(DataLoader) && r.Context["loader.pin_memory"] != "true")
 
 	isCompiled := runs("torch/_inductor/", "torch/generated/") ||

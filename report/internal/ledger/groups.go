@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -76,16 +77,9 @@ func (a *account) allWereCompared() bool {
 
 // weightOf is the share of the run's steady steps that some ranks took.
 func (a *account) weightOf(ranks []model.Rank) float64 {
-	timed := func(ranks []model.Rank) (n float64) {
-		for _, rank := range ranks {
-			n += float64(rank.Timed)
-		}
-		return max(n, 1)
-	}
-	return timed(ranks) / timed(a.Ranks)
+	timed := func(r model.Rank) float64 { return float64(r.Timed) }
+	return max(lo.SumBy(ranks, timed), 1) / max(lo.SumBy(a.Ranks, timed), 1)
 }
-
-func isSame(a, b model.Rank) bool { return a.Host == b.Host && a.PID == b.PID }
 
 func (a *account) isPipeline() bool {
 	return a.Pipeline || a.Device != nil && a.Device.MostlySends() ||
@@ -108,44 +102,27 @@ func onOneClock(ranks []model.Rank) []model.Rank {
 
 // timeIn is a rank's time in some phases in its usual step.
 func timeIn(phases ...string) func(model.Rank) float64 {
-	return func(r model.Rank) (ns float64) {
-		for _, phase := range phases {
-			ns += float64(ptr.Deref(r.PhasesNS[phase], 0))
-		}
-		return ns
+	return func(r model.Rank) float64 {
+		return lo.SumBy(phases, func(phase string) float64 { return float64(ptr.Deref(r.PhasesNS[phase], 0)) })
 	}
 }
 
 // meanIn is a rank's time in some phases in its mean step on the host.
 func meanIn(phases ...string) func(model.Rank) float64 {
-	return func(r model.Rank) (ns float64) {
-		for _, phase := range phases {
-			ns += r.MeanNS(phase)
-		}
-		return ns
-	}
+	return func(r model.Rank) float64 { return lo.SumBy(phases, r.MeanNS) }
 }
 
 // others gives a figure of all items but one.
-func others[T any](items []T, except int, figure func(T) float64) (values []float64) {
-	for i, item := range items {
-		if i != except {
-			values = append(values, figure(item))
-		}
-	}
-	return values
+func others[T any](items []T, except int, figure func(T) float64) []float64 {
+	return lo.FilterMap(items, func(item T, i int) (float64, bool) { return figure(item), i != except })
 }
 
 func othersMedian[T any](items []T, except int, figure func(T) float64) float64 {
 	return median.Of(others(items, except, figure))
 }
 
-func indexOfLeast[T any](items []T, figure func(T) float64) (at int) {
-	for i, item := range items {
-		if figure(item) < figure(items[at]) {
-			at = i
-		}
-	}
+func indexOfLeast[T any](items []T, figure func(T) float64) int {
+	_, at := lo.MinIndexBy(items, func(a, b T) bool { return figure(a) < figure(b) })
 	return at
 }
 

@@ -93,7 +93,7 @@ func (a *account) sometimesSlow(ranks []model.Rank, late lateness) *Loss {
 		return nil
 	}
 	slow, phase := late.worst, late.phase()
-	at := slices.IndexFunc(ranks, func(rank model.Rank) bool { return isSame(rank, slow) })
+	at := slices.IndexFunc(ranks, func(rank model.Rank) bool { return rank.ID() == slow.ID() })
 	stepNS := float64(slow.Duration.MeanNS)
 	ns := a.whileIdle(slow, meanIn(phase)(slow)-othersMedian(ranks, at, meanIn(phase)), stepNS)
 	late.steps = slices.DeleteFunc(slices.Clone(late.steps), func(step model.Late) bool {
@@ -148,7 +148,8 @@ func (l lateness) onset() (from int64, lasts bool) {
 	}
 	from = cells[at].FirstStep
 	// The list of steps is exact, where it is whole.
-	if first := slices.IndexFunc(l.steps, func(step model.Late) bool { return step.Step >= cells[max(at-1, 0)].FirstStep }); first >= 0 && l.isAll {
+	first := slices.IndexFunc(l.steps, func(step model.Late) bool { return step.Step >= cells[max(at-1, 0)].FirstStep })
+	if first >= 0 && l.isAll {
 		from = l.steps[first].Step
 	}
 	return from, true

@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -109,10 +111,7 @@ func Of(r *model.Report) *Ledger {
 
 // Basis says how far its time can be trusted as a prediction.
 func (l *Loss) Basis() model.CostBasis {
-	if l.IsBound {
-		return model.UpperBound
-	}
-	return model.Measured
+	return lo.Ternary(l.IsBound, model.UpperBound, model.Measured)
 }
 
 // entries closes the account: what no producer took is useful work, or else unexplained.
@@ -123,9 +122,8 @@ func (a *account) entries() []model.Entry {
 	}
 	unowned := a.Steps.Duration.MeanNS
 	for _, loss := range slices.Concat(a.losses, a.remainder()) {
-		e := model.Entry{Cause: loss.Cause, Rank: loss.Rank, Where: loss.Where, Basis: loss.Basis()}
-		if loss.Phase != "" {
-			e.Phase = &loss.Phase
+		e := model.Entry{
+			Cause: loss.Cause, Phase: lo.EmptyableToPtr(loss.Phase), Rank: loss.Rank, Where: loss.Where, Basis: loss.Basis(),
 		}
 		if e.StepNS = min(int64(loss.MeanNS), unowned); e.StepNS > 0 {
 			entries, unowned = append(entries, e), unowned-e.StepNS

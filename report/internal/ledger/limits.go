@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 )
@@ -87,10 +89,7 @@ func (a *account) uncoverHiddenTime(loaderNS float64) {
 	if len(delays) < 2 || !a.hasDevice {
 		return
 	}
-	longest, othersNS := delays[0], 0.0
-	for _, other := range delays[1:] {
-		othersNS += other.MeanNS
-	}
+	longest, othersNS := delays[0], lo.SumBy(delays[1:], func(l *Loss) float64 { return l.MeanNS })
 	hiddenNS := min(longest.hostNS-longest.MeanNS, othersNS)
 	if hiddenNS <= tolerance*(longest.MeanNS+hiddenNS) {
 		return

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -88,10 +90,7 @@ func stalls(a *account) {
 	// A hang that ended is told as that.
 	l.IsChance = l.RunNS < float64(time.Second) || a.Hang != nil
 
-	var steps []int64
-	for _, stall := range all {
-		steps = append(steps, stall.Step)
-	}
+	steps := lo.Map(all, func(stall model.Stall, _ int) int64 { return stall.Step })
 	slices.Sort(steps)
 	phase := model.PhaseInWords(longest.Phase)
 	l.Subject = fmt.Sprintf("One stall of %s in %s, at step %d", units.Duration(longest.ExcessNS), phase, longest.Step)
@@ -111,11 +110,11 @@ func stalls(a *account) {
 	a.pointAtSlowSteps(l)
 }
 
-// waitsFor gives the phases that a delay in one lengthens, in the mean over ranks: first those whose mean is above
-// their median, by that much.
+// waitsFor gives the phases that a stall in one lengthens in the mean over ranks: the waits whose mean is above their
+// median, and then that phase itself.
 func (a *account) waitsFor(phase string) []string {
-	return slices.DeleteFunc(append(slices.Clone(peerWaits), phase), func(wait string) bool {
+	return append(lo.Filter(peerWaits, func(wait string, _ int) bool {
 		measured := a.Steps.LeadingPhases()[wait]
-		return wait != phase && (a.WorldSize() == 1 || measured == nil || a.left[wait] <= (1+tolerance)*float64(measured.P50NS))
-	})
+		return a.WorldSize() > 1 && measured != nil && a.left[wait] > (1+tolerance)*float64(measured.P50NS)
+	}), phase)
 }

@@ -42,7 +42,7 @@ func (a *account) pointAtPhase(l *Loss) {
 func (a *account) pointAtStraggler(l *Loss, slow model.Rank, ranks []model.Rank, inAll bool) {
 	inPhase := profile.InPhase(a.samples, l.Phase)
 	inWorkers := slices.ContainsFunc(inPhase, func(s *model.Sampled) bool { return s.IsWorker })
-	peers := slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return isSame(r, slow) || r.Lines == nil })
+	peers := slices.DeleteFunc(slices.Clone(ranks), func(r model.Rank) bool { return r.ID() == slow.ID() || r.Lines == nil })
 	if slow.Lines == nil || len(peers) == 0 {
 		return
 	}

@@ -32,9 +32,6 @@ type Entry struct {
 	Basis  CostBasis `json:"basis"`
 }
 
-// IsLoss is false of useful work, and of time that may be.
-func (e Entry) IsLoss() bool { return e.Cause != Compute && e.Cause != Unexplained }
-
 // Prediction is what a step would take with one finding fixed.
 type Prediction struct {
 	// Finding is its id.
@@ -47,4 +44,14 @@ type Prediction struct {
 	Basis CostBasis `json:"basis"`
 	// NextLimit is what would or might set the pace then: "loader" or "host".
 	NextLimit *string `json:"next_limit"`
+}
+
+// TimeOf is the part of the mean step that the ledger gives to a cause.
+func (r *Report) TimeOf(cause string) (ns float64) {
+	for _, e := range r.Ledger {
+		if e.Cause == cause {
+			ns += float64(e.StepNS)
+		}
+	}
+	return ns
 }
