@@ -15,7 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuprof/gpuprof/tracer/demo/internal/sim"
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -24,6 +25,8 @@ const (
 	// shortest leaves time for start-up and a few steps.
 	shortest = 5 * time.Second
 	longest  = 24 * time.Hour
+	// diskTimeout is long because no job is waiting.
+	diskTimeout = time.Minute
 )
 
 // Options says what to simulate, and where. The functions may be nil.
@@ -47,19 +50,40 @@ type Options struct {
 	Report func(trace.Manifest) []byte
 }
 
-// Scenarios lists the scenarios' names, the healthy one first.
-func Scenarios() (names []string) {
-	for _, s := range sim.Scenarios {
-		names = append(names, s.Name)
-	}
-	return names
+// scenario is the causes of a run's behaviour. Every symptom follows from the model.
+type scenario struct {
+	name string
+	// batch is the images in each rank's batch.
+	batch int
+	// cpus is how many of the node's CPUs the job may use.
+	cpus int
+	// slowHost multiplies the time that oddRank's host code takes, and poorCooling
+	// the degrees that a watt adds to its card.
+	slowHost, poorCooling float64
 }
+
+// oddRank is the one that is unlike the others, where one is.
+const oddRank = 2
+
+var scenarios = []scenario{
+	{name: "healthy", batch: fullBatch, cpus: nodeCPUs, slowHost: 1, poorCooling: 1},
+	{name: "input-bound", batch: fullBatch, cpus: 8, slowHost: 1, poorCooling: 1},
+	{name: "straggler", batch: fullBatch, cpus: nodeCPUs, slowHost: 6, poorCooling: 1},
+	{name: "throttled", batch: fullBatch, cpus: nodeCPUs, slowHost: 1, poorCooling: 3.3},
+	{name: "low-work", batch: fullBatch / 8, cpus: nodeCPUs, slowHost: 1, poorCooling: 1},
+}
+
+// fill is the batch as a share of one that fills a card.
+func (s scenario) fill() float64 { return float64(s.batch) / fullBatch }
+
+// Scenarios lists the scenarios' names, the healthy one first.
+func Scenarios() []string { return lo.Map(scenarios, func(s scenario, _ int) string { return s.name }) }
 
 // Run writes a run. If ctx ends first, the job ends there and the run is still
 // complete. An error is one line with a cause and a remedy.
 func Run(ctx context.Context, opts Options) error {
-	scenario := slices.Index(Scenarios(), opts.Scenario)
-	if scenario < 0 {
+	chosen := slices.Index(Scenarios(), opts.Scenario)
+	if chosen < 0 {
 		return fmt.Errorf("there is no scenario %q; use one of %s", opts.Scenario, strings.Join(Scenarios(), ", "))
 	}
 	if opts.Duration < shortest || opts.Duration > longest {
@@ -72,5 +96,50 @@ func Run(ctx context.Context, opts Options) error {
 	if opts.OnStart != nil {
 		opts.OnStart()
 	}
-	return record(ctx, opts, sim.Scenarios[scenario], origin)
+	return record(ctx, opts, scenarios[chosen], origin)
+}
+
+func record(ctx context.Context, opts Options, chosen scenario, origin trace.Origin) error {
+	began := time.Now()
+	start := began.UTC().Truncate(time.Microsecond)
+	if !opts.Live {
+		// So that no row is from the future, and samples fall alike in the report's time buckets each time.
+		start = time.UnixMicro(start.Add(-opts.Duration).UnixMicro() &^ (1<<29 - 1)).UTC()
+	}
+	j := startJob(chosen, opts.Seed, origin, start)
+	writer := rundir.NewWriter(opts.Dir, j.manifest(), func(string) {}) // A failure ends the run, and is its error.
+	deliver := func(rows trace.Rows) {
+		writer.AddOrWait(rows)
+		if opts.OnRows != nil {
+			opts.OnRows(rows)
+		}
+		writer.SetManifest(j.manifest())
+	}
+	for j.now+tick <= opts.Duration && ctx.Err() == nil && writer.Err() == nil {
+		if opts.Live && !sleepUntil(ctx, began.Add(j.now+tick)) {
+			break
+		}
+		deliver(j.advance())
+		if opts.Live && j.now%time.Second == tick {
+			writer.Feed(opts.Feed)
+		}
+	}
+	deliver(j.end())
+	manifest := writer.Close(diskTimeout)
+	if opts.Report != nil {
+		writer.WriteReport(opts.Report(manifest))
+	}
+	if err := writer.Err(); err != nil {
+		return fmt.Errorf("cannot write to %s: %w; free space there, or name another directory with -o", opts.Dir, err)
+	}
+	return nil
+}
+
+func sleepUntil(ctx context.Context, t time.Time) (reached bool) {
+	select {
+	case <-time.After(time.Until(t)):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

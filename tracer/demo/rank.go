@@ -1,4 +1,4 @@
-package sim
+package demo
 
 import (
 	"slices"
@@ -13,42 +13,53 @@ const (
 	libraryBytes = 600 << 20
 	rankRSSBytes = 6 << 30
 	logLineBytes = 120
+	// readEvery is the hook's least time between two looks at its CUDA events.
+	readEvery = 50 * time.Millisecond
+	// Launches are seen only in one window a tick, at a random place in it.
+	launchAPI    = "cuLaunchKernel"
+	windowLength = 3 * time.Millisecond
+	coverage     = float64(windowLength) / float64(tick)
 )
 
 // rank is a process's training thread. It queues work on its card and runs
 // ahead, until it needs a result.
 type rank struct {
-	job         *Job
-	number, pid int32
-	card        *card
+	trace.Process
+	job  *job
+	card *card
 
 	now time.Duration
 	// slow and cold multiply the time that its code takes: always, and in this step.
 	slow, cold float64
 	events     []event.Event
-	windows    map[time.Duration]*window
-	// unread has the stamps that the hook has yet to read, and readAt is when it last looked.
-	unread []stamp
+	windows    map[time.Duration]*trace.Window
+	// unread has the lags that the hook has yet to read, and readAt is when it last looked.
+	unread []event.Event
 	readAt time.Duration
 	// profiler is nil outside the capture. phaseStart is when the open phase began.
 	profiler   *profiler
 	phaseStart time.Duration
+	// saved has the capture's trace from savedAt, until it has been read.
+	saved   []byte
+	savedAt time.Duration
 }
 
-func newRank(j *Job, number int32) *rank {
-	r := &rank{job: j, number: number, pid: firstPID + number, slow: 1, cold: 1, windows: map[time.Duration]*window{}}
+func newRank(j *job, number int32) *rank {
+	r := &rank{job: j, slow: 1, cold: 1, windows: map[time.Duration]*trace.Window{}}
+	r.Process = trace.Process{Origin: j.origin, PID: firstPID + number, Rank: &number}
 	cooling := 1 + 0.04*j.random.NormFloat64()
 	if number == oddRank {
 		r.slow, cooling = j.scenario.slowHost, cooling*j.scenario.poorCooling
 	}
-	r.card = newCard(int(number), cooling)
+	r.card = &card{index: int(number), degreesPerWatt: cooling * degreesPerWatt}
+	r.card.celsius = inletC + idlePowerW*r.card.degreesPerWatt
 	return r
 }
 
 func (r *rank) emit(e event.Event) { r.emitAt(r.now, e) }
 
 func (r *rank) emitAt(t time.Duration, e event.Event) {
-	e.Time, e.PID, e.Thread = int64(t), r.pid, uint32(r.pid)
+	e.Time, e.PID, e.Thread = int64(t), r.PID, uint32(r.PID)
 	r.events = append(r.events, e)
 }
 
@@ -67,12 +78,31 @@ func (r *rank) mark(kind event.Kind, activity event.Activity) {
 	r.markTimed(kind, activity)
 }
 
-func (r *rank) release(before time.Duration, emit func(event.Event)) {
-	n := 0
-	for ; n < len(r.events) && r.events[n].Time < int64(before); n++ {
-		emit(r.events[n])
+// markTimed sends a mark with a CUDA event, which the card reaches when it has run all that was queued before it.
+// Steps here are long enough for the hook's budget to cover every mark.
+func (r *rank) markTimed(kind event.Kind, activity event.Activity) {
+	if r.now-r.readAt > readEvery {
+		r.readAt = r.now
+		for ; len(r.unread) > 0 && reachedAt(r.unread[0]) <= r.now; r.unread = r.unread[1:] {
+			r.emit(r.unread[0])
+		}
 	}
-	r.events = slices.Delete(r.events, 0, n)
+	lag := float64(max(r.card.free-r.now, 0))
+	r.unread = append(r.unread, event.Event{Kind: event.Reading, Name: trace.GPULag, At: int64(r.now), Value: lag})
+	r.emit(event.Event{Kind: kind, Activity: activity, Timed: true})
+}
+
+func reachedAt(lag event.Event) time.Duration { return time.Duration(lag.At + int64(lag.Value)) }
+
+// exit sends the hook's last readings. The rank has been worked out beyond now, so some are among its unsent events.
+func (r *rank) exit() {
+	for _, e := range slices.Concat(r.events, r.unread) {
+		if e.Kind == event.Reading && reachedAt(e) < r.job.now {
+			e.Time, e.PID, e.Thread = int64(r.job.now), r.PID, uint32(r.PID)
+			r.job.builder.Add(e)
+		}
+	}
+	r.job.builder.Add(event.Event{Kind: event.Exit, PID: r.PID, Time: int64(r.job.now)})
 }
 
 // spend passes time on a CPU.
@@ -93,20 +123,6 @@ func (r *rank) call(call trace.Call, latency time.Duration) {
 	r.spend(latency)
 }
 
-func (r *rank) importTorch() {
-	r.spend(r.job.vary(800*time.Millisecond, 0.03))
-	r.job.node.diskRead.add(0, r.now, libraryBytes/WorldSize)
-	r.job.node.rss.add(0, r.now, rankRSSBytes)
-	r.card.memory.add(r.now, r.now, contextBytes)
-}
-
-func (r *rank) fetch(ready time.Duration) {
-	r.mark(event.Begin, event.Fetch)
-	r.now = max(r.now, ready)
-	r.spend(r.job.vary(250*time.Microsecond, 0.2))
-	r.mark(event.End, event.Fetch)
-}
-
 func (r *rank) allocate(bytes int64) {
 	r.call(trace.Call{API: "cuMemAlloc", Kind: "alloc", Bytes: &bytes}, r.job.vary(900*time.Microsecond, 0.4))
 	r.card.memory.add(r.now, r.now, float64(bytes))
@@ -121,7 +137,7 @@ func (r *rank) copyToCard(bytes int64) {
 
 func (r *rank) collective(api string, bytes int64) {
 	r.call(trace.Call{
-		API: api, Kind: "collective", Bytes: &bytes, Communicator: new(int32(0)), CommRank: &r.number, CommSize: new(int32(WorldSize)),
+		API: api, Kind: "collective", Bytes: &bytes, Communicator: new(int32(0)), CommRank: r.Rank, CommSize: new(int32(worldSize)),
 	}, r.job.vary(35*time.Microsecond, 0.3))
 }
 
@@ -133,6 +149,49 @@ func (r *rank) launch(k kernels) {
 	started, running := max(r.card.free, from), scale(k.device, 1/r.card.speed())
 	r.card.run(from, r.now, k)
 	r.profiler.kernels(k, [2]time.Duration{from, r.now}, [2]time.Duration{started, r.card.free}, running)
+}
+
+// windowOf is the window of the tick that holds t.
+func (r *rank) windowOf(t time.Duration) *trace.Window {
+	from := t.Truncate(tick)
+	if r.windows[from] == nil {
+		start := from + scale(tick-windowLength, r.job.random.Float64()).Truncate(time.Microsecond)
+		r.windows[from] = &trace.Window{
+			Process: r.Process, Start: r.job.start.Add(start), DurationNS: int64(windowLength), PeriodNS: int64(tick),
+			API: launchAPI,
+		}
+	}
+	return r.windows[from]
+}
+
+func (r *rank) takeWindow(from time.Duration) trace.Window {
+	w := r.windowOf(from)
+	w.EstimatedCount = float64(w.Count) / coverage
+	delete(r.windows, from)
+	return *w
+}
+
+// sampleLaunches counts those of n evenly spaced launches that fall in a window.
+func (r *rank) sampleLaunches(from, to time.Duration, n int) {
+	var w *trace.Window
+	var opens time.Duration
+	var seen *trace.Call
+	for i := range n {
+		t := from + (to-from)*time.Duration(i)/time.Duration(n)
+		if w == nil || t >= opens.Truncate(tick)+tick {
+			w, seen = r.windowOf(t), nil
+			opens = w.Start.Sub(r.job.start)
+		}
+		if t < opens || t >= opens+windowLength {
+			continue
+		}
+		if seen == nil {
+			seen = &trace.Call{API: launchAPI, Kind: "launch", Coverage: coverage}
+			r.emitAt(t, event.Event{Kind: event.Called, Calls: seen, Sampled: true})
+		}
+		event.CountCall(seen, int64(r.job.vary(5*time.Microsecond, 0.3)))
+		w.Count++
+	}
 }
 
 // readLoss is loss.item() and a line of log. It is where the card's time shows.

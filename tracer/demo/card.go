@@ -1,4 +1,4 @@
-package sim
+package demo
 
 import (
 	"fmt"
@@ -50,12 +50,6 @@ type card struct {
 	memory, pcieRX, pcieTX, nvlink    meter
 }
 
-func newCard(index int, cooling float64) *card {
-	c := &card{index: index, degreesPerWatt: cooling * degreesPerWatt}
-	c.celsius = inletC + idlePowerW*c.degreesPerWatt
-	return c
-}
-
 // uuid differs early on, since reports show only its start.
 func (c *card) uuid() string { return fmt.Sprintf("GPU-sim%d-simulated", c.index) }
 
@@ -78,8 +72,6 @@ func (c *card) copy(queued time.Duration, bytes int64, link *meter) {
 	c.pass(start+transferTime(bytes, pcieBytesPerS), 0, load{})
 	link.add(start, c.free, float64(bytes))
 }
-
-func (c *card) spinUntil(end time.Duration) { c.pass(end, 1, spinning) }
 
 // pass moves the card on to end, with kernels running for a share of the time.
 func (c *card) pass(end time.Duration, busy float64, l load) {
@@ -131,4 +123,42 @@ func transferTime(bytes int64, bytesPerS float64) time.Duration {
 // approach moves a lagging value towards its target for a time.
 func approach(value, target float64, elapsed, lag time.Duration) float64 {
 	return target + (value-target)*math.Exp(-float64(elapsed)/float64(lag))
+}
+
+// meter shares out amounts among the samples whose intervals they fall in.
+type meter struct {
+	// pending is keyed by the interval's start.
+	pending map[time.Duration]float64
+	// total is all that has been taken.
+	total float64
+}
+
+// add spreads amount evenly from start to end, which may be the same.
+func (m *meter) add(start, end time.Duration, amount float64) {
+	if m.pending == nil {
+		m.pending = map[time.Duration]float64{}
+	}
+	end = max(end, start+1)
+	for at := start.Truncate(sampleEvery); at < end; at += sampleEvery {
+		m.pending[at] += amount * float64(min(end, at+sampleEvery)-max(start, at)) / float64(end-start)
+	}
+}
+
+// hold adds a level that lasts from start to end. take then gives its mean.
+func (m *meter) hold(start, end time.Duration, level float64) {
+	m.add(start, end, level*float64(end-start)/float64(sampleEvery))
+}
+
+// take gives the amount in the interval that begins at start.
+func (m *meter) take(start time.Duration) float64 {
+	amount := m.pending[start]
+	delete(m.pending, start)
+	m.total += amount
+	return amount
+}
+
+// takeTotal gives the amount up to the end of that interval.
+func (m *meter) takeTotal(start time.Duration) float64 {
+	m.take(start)
+	return m.total
 }

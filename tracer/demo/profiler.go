@@ -1,11 +1,16 @@
-package sim
+package demo
 
 import (
 	"bytes"
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
+	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -97,24 +102,14 @@ func (p *profiler) copied(name string, called, end, length time.Duration, size i
 func (p *profiler) allReduce(called, from, to time.Duration) {
 	args := p.launch("c10d::allreduce_", "cudaLaunchKernelExC", called, ncclStream)
 	p.event("kernel", "ncclDevKernel_AllReduce_Sum_f32_simulated", from, to, fmt.Sprintf(
-		`%s,"Collective name":"allreduce","In msg nelems":%d,"dtype":"Float","Group size":%d`, args, bucketBytes/4, WorldSize))
-}
-
-// Trace is one rank's part in the capture.
-type Trace struct {
-	Process trace.Process
-	JSON    []byte
-	// SavedAt is since the job's start, as the trace's own times are.
-	SavedAt   time.Duration
-	FirstStep int64
-	Pause     time.Duration
+		`%s,"Collective name":"allreduce","In msg nelems":%d,"dtype":"Float","Group size":%d`, args, bucketBytes/4, worldSize))
 }
 
 // betweenSteps does what the Python hook does there.
-func (j *Job) betweenSteps() {
+func (j *job) betweenSteps() {
 	for _, r := range j.ranks {
 		if j.steps == firstCaptured {
-			r.profiler = &profiler{pid: r.pid}
+			r.profiler = &profiler{pid: r.PID}
 		}
 		r.profiler.event("cpu_op", devicetime.StepMark, r.now, r.now, "")
 		if j.steps != firstCaptured+capturedSteps {
@@ -122,13 +117,47 @@ func (j *Job) betweenSteps() {
 		}
 		r.spend(capturePause)
 		events := bytes.TrimSuffix(r.profiler.text.Bytes(), []byte(","))
-		j.Traces, r.profiler = append(j.Traces, Trace{
-			Process: trace.Process{Origin: j.origin, PID: r.pid, Rank: &r.number},
-			JSON:    fmt.Appendf(nil, `{"deviceProperties":[{"id":0,"name":%q}],"traceEvents":[%s]}`, cardName, events),
-			SavedAt: r.now, FirstStep: firstCaptured, Pause: capturePause,
-		}), nil
+		r.saved = fmt.Appendf(nil, `{"deviceProperties":[{"id":0,"name":%q}],"traceEvents":[%s]}`, cardName, events)
+		r.savedAt, r.profiler = r.now, nil
 	}
 }
 
-// IsCaptured reports whether the profiler runs or stops in a training step.
-func IsCaptured(step int64) bool { return firstCaptured <= step && step <= firstCaptured+capturedSteps }
+// readTraces puts the simulated traces through the reader and the analysis that real ones get.
+func (j *job) readTraces(rows *trace.Rows) {
+	for _, r := range j.ranks {
+		if r.saved == nil || r.savedAt > j.now {
+			continue
+		}
+		analysis := devicetime.Analyse(lo.Must(kineto.Read(bytes.NewReader(r.saved))))
+		place := devicetime.Place{Process: r.Process, Epoch: j.start, FirstStep: firstCaptured}
+		for batch := range analysis.Batches() {
+			rows.Append(analysis.CaptureRows(place, batch))
+		}
+		j.captures, r.saved = append(j.captures, analysis.Summarise(place)), nil
+	}
+}
+
+// noteStep flags one in which the profiler runs or stops, and keeps those on either side to compare.
+func (j *job) noteStep(step *trace.Step) {
+	switch {
+	case step.Kind != trace.Train:
+	case step.Step < firstCaptured:
+		j.before = append(j.before, step.DurationNS)
+	case step.Step <= firstCaptured+capturedSteps:
+		step.Profiled = new(trace.Captured)
+	case len(j.after) < len(j.before):
+		j.after = append(j.after, step.DurationNS)
+	}
+}
+
+func (j *job) describeCaptures(m *trace.Manifest) {
+	for _, part := range j.captures {
+		c := trace.Capture{Trigger: pyhook.ByFlag, PauseNS: new(int64(capturePause))}
+		c.StepBeforeNS = new(median.High(j.before))
+		if len(j.after) > 0 {
+			c.StepAfterNS = new(median.High(j.after))
+		}
+		part.Describe(&c, m)
+		m.Captures = append(m.Captures, c)
+	}
+}

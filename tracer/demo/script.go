@@ -1,7 +1,9 @@
-package sim
+package demo
 
 import (
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 )
@@ -51,10 +53,13 @@ func (k kernels) filled(share float64) kernels {
 	return k
 }
 
-func (j *Job) startUp() {
+func (j *job) startUp() {
 	for _, r := range j.ranks {
-		r.emit(event.Event{Kind: event.Start, Rank: &r.number})
-		r.importTorch()
+		r.emit(event.Event{Kind: event.Start, Rank: r.Rank})
+		r.spend(j.vary(800*time.Millisecond, 0.03)) // Importing PyTorch.
+		j.node.diskRead.add(0, r.now, libraryBytes/worldSize)
+		j.node.rss.add(0, r.now, rankRSSBytes)
+		r.card.memory.add(r.now, r.now, contextBytes)
 		r.allocate(3 * modelBytes) // Weights, gradients and momentum.
 		r.copyToCard(modelBytes)
 		r.collective("ncclBroadcast", modelBytes)
@@ -65,7 +70,7 @@ func (j *Job) startUp() {
 	}
 }
 
-func (j *Job) iterate() {
+func (j *job) iterate() {
 	j.train()
 	j.steps++
 	j.betweenSteps()
@@ -81,12 +86,9 @@ func (j *Job) iterate() {
 	}
 }
 
-func (j *Job) train() {
+func (j *job) train() {
 	for _, r := range j.ranks {
-		r.cold = 1
-		if j.steps < len(warmUp) {
-			r.cold = warmUp[j.steps]
-		}
+		r.cold = lo.NthOr(warmUp, j.steps, 1)
 		// The hook stamps this mark only where no update has come before it.
 		if j.steps == 0 {
 			r.markTimed(event.Begin, event.ZeroGrad)
@@ -104,7 +106,7 @@ func (j *Job) train() {
 	for _, r := range j.ranks {
 		// DDP makes the card wait for the last all-reduce, and the host goes on.
 		r.markTimed(event.Begin, event.Reducing)
-		r.card.spinUntil(reduced)
+		r.card.pass(reduced, 1, spinning)
 		r.spend(finalizeTime)
 		r.mark(event.End, event.Backward)
 		r.readLoss()
@@ -114,7 +116,7 @@ func (j *Job) train() {
 	}
 }
 
-func (j *Job) forward(r *rank) {
+func (j *job) forward(r *rank) {
 	r.copyToCard(int64(j.scenario.batch) * imageBytes)
 	r.copyToCard(int64(j.scenario.batch) * labelBytes)
 	for range buckets {
@@ -127,8 +129,8 @@ func (j *Job) forward(r *rank) {
 
 // backward returns when the last all-reduce ends. Each needs every rank's
 // gradients, which is all that couples the ranks.
-func (j *Job) backward() (reduced time.Duration) {
-	const ringBytes = 2 * bucketBytes * (WorldSize - 1) / WorldSize
+func (j *job) backward() (reduced time.Duration) {
+	const ringBytes = 2 * bucketBytes * (worldSize - 1) / worldSize
 	for range buckets {
 		start, lastReduced := reduced, reduced
 		for _, r := range j.ranks {
