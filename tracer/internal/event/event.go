@@ -2,6 +2,8 @@
 package event
 
 import (
+	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/waits"
@@ -120,4 +122,42 @@ type Event struct {
 // CleanName makes a job's bytes fit to store.
 func CleanName(name []byte) string {
 	return strings.ToValidUTF8(string(name[:min(len(name), MaxNameBytes)]), "?")
+}
+
+// OfRange gives the activity that one of PyTorch's ranges marks, for the probes too, or else Named.
+func OfRange(name string) Activity {
+	switch {
+	case strings.HasPrefix(name, "enumerate(DataLoader)#"):
+		return Fetch
+	case strings.HasPrefix(name, "Optimizer.step#"):
+		return Optimizer
+	case strings.HasPrefix(name, "Optimizer.zero_grad#"):
+		return ZeroGrad
+	case strings.HasPrefix(name, "DistributedDataParallel.forward"):
+		return Forward
+	}
+	return Named
+}
+
+// CountCall adds one call to a row.
+func CountCall(call *trace.Call, latencyNS int64) {
+	call.Count++
+	call.TotalNS += latencyNS
+	AddLatency(call, bucketMiddle(latencyNS), 1)
+}
+
+// AddLatency adds some calls to one bucket of a row's histogram.
+func AddLatency(call *trace.Call, middleNS, count int64) {
+	at, found := slices.BinarySearch(call.LatencyNS, middleNS)
+	if !found {
+		call.LatencyNS = slices.Insert(call.LatencyNS, at, middleNS)
+		call.LatencyCount = slices.Insert(call.LatencyCount, at, 0)
+	}
+	call.LatencyCount[at] += count
+}
+
+// bucketMiddle rounds as the probes do: to 16 buckets an octave, and not at all below 32 ns.
+func bucketMiddle(ns int64) int64 {
+	shift := max(bits.Len64(uint64(ns))-5, 0)
+	return ns>>shift<<shift + 1<<shift/2
 }

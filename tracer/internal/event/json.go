@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/samber/lo"
 )
 
 // Recorded jobs hold these names, so a constant may move but its name must stay.
@@ -35,22 +37,14 @@ type encoded struct {
 
 // MarshalJSON is for a journal.
 func (e Event) MarshalJSON() ([]byte, error) {
-	kind, activity := nameOf(kindNames, int(e.Kind)), nameOf(activityNames, int(e.Activity))
-	if kind == "" || activity == "" {
+	out := encoded{plain(e), lo.NthOrEmpty(kindNames, e.Kind), lo.NthOrEmpty(activityNames, e.Activity), ""}
+	if out.Kind == "" || out.Activity == "" {
 		return nil, fmt.Errorf("an event's kind %d or its activity %d has no name", e.Kind, e.Activity)
 	}
-	out := encoded{plain: plain(e), Kind: kind, Activity: activity}
 	if e.Value != 0 {
 		out.Value = strconv.FormatFloat(e.Value, 'g', -1, 64)
 	}
 	return json.Marshal(out)
-}
-
-func nameOf(names []string, n int) string {
-	if n >= len(names) {
-		return ""
-	}
-	return names[n]
 }
 
 // UnmarshalJSON undoes MarshalJSON.

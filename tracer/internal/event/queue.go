@@ -2,6 +2,7 @@ package event
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -23,22 +24,21 @@ func (q *Queue) Hold(from int64) { q.holds = append(q.holds, from) }
 func (q *Queue) Release(now int64, emit func(Event)) {
 	before := slices.Min(append(q.holds, now))
 	q.holds = q.holds[:0]
-	q.sort()
+	q.emitBefore(before, emit)
+	emit(Event{Kind: Tick, Time: before})
+}
+
+// Drain emits all that is left, when no source has more.
+func (q *Queue) Drain(emit func(Event)) { q.emitBefore(math.MaxInt64, emit) }
+
+func (q *Queue) emitBefore(before int64, emit func(Event)) {
+	// Stable, because calls share the time of the mark that they follow.
+	slices.SortStableFunc(q.events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
 	n := 0
 	for ; n < len(q.events) && q.events[n].Time < before; n++ {
 		q.pass(q.events[n], emit)
 	}
 	q.events = slices.Delete(q.events, 0, n)
-	emit(Event{Kind: Tick, Time: before})
-}
-
-// Drain emits all that is left, when no source has more.
-func (q *Queue) Drain(emit func(Event)) {
-	q.sort()
-	for _, e := range q.events {
-		q.pass(e, emit)
-	}
-	q.events = nil
 }
 
 // pass keeps one of each mark. The probes come off a hooked process only some time after its hook has answered.
@@ -59,9 +59,4 @@ func (q *Queue) pass(e Event, emit func(Event)) {
 		e = Event{Kind: Cost, PID: e.PID, Time: e.Time, CostNS: e.CostNS}
 	}
 	emit(e)
-}
-
-func (q *Queue) sort() {
-	// Stable, because calls share the time of the mark that they follow.
-	slices.SortStableFunc(q.events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
 }

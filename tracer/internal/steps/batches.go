@@ -30,30 +30,22 @@ type shape struct {
 // batches groups the outermost fetches among intervals. The leading ones come
 // before any sign of an update.
 func batches(intervals []interval) (leading []batch, later int) {
-	var current batch
-	training := false
-	flush := func() {
-		if len(current) > 0 && training {
-			later++
-		} else if len(current) > 0 {
-			leading = append(leading, current)
-		}
-		current = nil
-	}
+	var all []batch
+	isTraining, mayJoin := false, false
 	for _, i := range intervals {
-		switch {
+		switch last := len(all) - 1; {
 		case i.activity == event.Backward || i.activity == event.Optimizer:
-			flush()
-			training = true
-		case i.activity == event.Fetch && i.outermost:
-			if len(current) > 0 && (i.start-current.end() >= groupGap || len(current) == maxGroupFetches) {
-				flush()
-			}
-			current = append(current, i)
+			isTraining, mayJoin = true, false
+		case !isBatch(i):
+		case mayJoin && i.start-all[last].end() < groupGap && len(all[last]) < maxGroupFetches:
+			all[last] = append(all[last], i)
+		case isTraining:
+			all, mayJoin, later = append(all, batch{i}), true, later+1
+		default:
+			all, mayJoin = append(all, batch{i}), true
 		}
 	}
-	flush()
-	return leading, later
+	return all[:len(all)-later], later
 }
 
 // splitBatches divides a step's leading batches into evaluation and its own.

@@ -3,9 +3,12 @@
 package steps
 
 import (
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -90,16 +93,50 @@ func (b *Builder) Take() trace.Rows {
 
 // roomFor expects as many rows as last time: growing a slice of rows costs more
 // than making them.
-func roomFor[T any](last []T) []T {
-	if len(last) == 0 {
-		return nil
-	}
-	return make([]T, 0, len(last)+len(last)/8)
-}
+func roomFor[T any](last []T) []T { return slices.Grow([]T(nil), len(last)+len(last)/8) }
 
 // Stats returns the counts so far.
 func (b *Builder) Stats() Stats { return b.stats }
 
 func (b *Builder) wallTime(ns int64) time.Time {
 	return b.epoch.Add(time.Duration(ns)).Truncate(time.Microsecond).UTC()
+}
+
+// Timeline is a step's phases on the events' clock. Unlike its spans, it has them all however many they are.
+type Timeline struct {
+	PID        int32
+	Thread     uint32
+	Kind       string
+	Step       int64
+	Start, End int64
+	// NS is its length, on the GPU's clock if it has that.
+	NS     int64
+	Phases []PhaseEnd
+	// Waits, unless it is nil, knows the lines that wait for the GPU. Phases then has no such waits.
+	Waits *waits.Model
+}
+
+// PhaseEnd ends a stretch in one phase, which began where the one before it ended.
+type PhaseEnd struct {
+	Name string
+	End  int64
+}
+
+// PhaseAt takes a time from Start up to End.
+func (t *Timeline) PhaseAt(at int64) string {
+	return t.Phases[sort.Search(len(t.Phases)-1, func(i int) bool { return at < t.Phases[i].End })].Name
+}
+
+func (p *process) timelineOf(row *heldRow) Timeline {
+	t := Timeline{
+		PID: p.id.PID, Thread: row.thread, Kind: row.kind, Step: row.number,
+		Start: row.whole.start, End: row.whole.end, NS: row.step.TimeNS(), Phases: make([]PhaseEnd, len(row.phases)),
+	}
+	for i, s := range row.phases {
+		t.Phases[i] = PhaseEnd{phaseNames[s.phase], s.end}
+	}
+	if row.stretches != nil {
+		t.Waits = &p.held.waits
+	}
+	return t
 }

@@ -18,12 +18,6 @@ const (
 	callHold = 45 * second
 )
 
-// pendingCalls holds calls and probe costs until the step that they fall in is known.
-type pendingCalls struct {
-	calls   []timedCall
-	charges []charge
-}
-
 type timedCall struct {
 	time int64
 	*trace.Call
@@ -47,22 +41,22 @@ func (p *process) charge(e event.Event) {
 }
 
 // takeCharges sums the charges from start to end, and forgets all before end.
-func (c *pendingCalls) takeCharges(start, end int64) (all, sampled int64) {
+func (p *process) takeCharges(start, end int64) (all, sampled int64) {
 	n := 0
-	for ; n < len(c.charges) && c.charges[n].time < end; n++ {
-		if cost := c.charges[n]; cost.time >= start {
+	for ; n < len(p.charges) && p.charges[n].time < end; n++ {
+		if cost := p.charges[n]; cost.time >= start {
 			all += cost.ns
 			if cost.sampled {
 				sampled += cost.ns
 			}
 		}
 	}
-	c.charges = dropFirst(c.charges, n)
+	p.charges = dropFirst(p.charges, n)
 	return all, sampled
 }
 
-func (c *pendingCalls) callsBefore(end int64) []timedCall {
-	return c.calls[:sort.Search(len(c.calls), func(i int) bool { return c.calls[i].time >= end })]
+func (p *process) callsBefore(end int64) []timedCall {
+	return p.calls[:sort.Search(len(p.calls), func(i int) bool { return p.calls[i].time >= end })]
 }
 
 // dropFirst removes the head of a queue. It reuses the array where that takes
@@ -74,15 +68,15 @@ func dropFirst[T any](queue []T, n int) []T {
 	return queue[n:]
 }
 
-func (p *process) emitStepCalls(row *stepRow, whole segment, phases []segment) {
-	p.releaseCalls(whole.start)
-	first, calls := len(p.out.rows.Calls), p.callsBefore(whole.end)
+func (p *process) emitStepCalls(row *heldRow) {
+	p.releaseCalls(row.whole.start)
+	first, calls, phases := len(p.out.rows.Calls), p.callsBefore(row.whole.end), row.doing
 	for _, c := range calls {
 		for phases[0].end <= c.time {
 			phases = phases[1:]
 		}
 		call := *c.Call
-		call.Start = row.start
+		call.Start = row.step.Start
 		call.StepKind = &row.kind
 		call.Step = &row.number
 		call.Phase = &phaseNames[phases[0].phase]
@@ -103,22 +97,6 @@ func (p *process) releaseCalls(before int64) {
 		p.emitCall(first, call)
 	}
 	p.calls = dropFirst(p.calls, len(calls))
-}
-
-// holdsFrom is the earliest time that may still turn out to be in a step.
-func (p *process) holdsFrom() int64 {
-	if !p.started {
-		return p.now
-	}
-	return max(p.cursor, p.now-callHold)
-}
-
-func (p *process) releaseOldCalls() {
-	if !p.started {
-		p.takeCharges(p.now, p.now)
-	}
-	before := p.holdsFrom()
-	p.releaseCalls(before - before%second)
 }
 
 // emitCall adds call to its like among the rows from first on, or starts a new row.
@@ -152,11 +130,6 @@ func mergeCall(into, from *trace.Call) {
 		into.Bytes = nil
 	}
 	for i, latency := range from.LatencyNS {
-		at, found := slices.BinarySearch(into.LatencyNS, latency)
-		if !found {
-			into.LatencyNS = slices.Insert(into.LatencyNS, at, latency)
-			into.LatencyCount = slices.Insert(into.LatencyCount, at, 0)
-		}
-		into.LatencyCount[at] += from.LatencyCount[i]
+		event.AddLatency(into, latency, from.LatencyCount[i])
 	}
 }

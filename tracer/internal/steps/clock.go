@@ -86,5 +86,3 @@ func (c *clock) latest(thread uint32, from, to int64) stamp {
 	}
 	return stamp{}
 }
-
-func (c *clock) forget(before int64) { c.stamps = dropFirst(c.stamps, c.from(before)) }

@@ -23,11 +23,9 @@ type cycle struct {
 // cycles are the backward passes since the last update.
 type cycles struct {
 	list            []cycle
-	zeroed, fetched int
-	proven          bool
+	zeroed          int
+	fetched, proven bool
 }
-
-func (c *cycles) add(now int64) { c.list = append(c.list, cycle{end: now}) }
 
 func (c *cycles) mark(activity event.Activity, now int64) {
 	if len(c.list) == 0 || activity != event.Fetch && activity != event.ZeroGrad {
@@ -37,25 +35,20 @@ func (c *cycles) mark(activity event.Activity, now int64) {
 	if !last.zeroed && !last.fetched {
 		last.end = now
 	}
-	if activity == event.ZeroGrad && !last.zeroed {
+	if activity == event.Fetch {
+		last.fetched, c.fetched = true, true
+	} else if !last.zeroed {
 		last.zeroed = true
 		c.zeroed++
-	}
-	if activity == event.Fetch && !last.fetched {
-		last.fetched = true
-		c.fetched++
 	}
 }
 
 // endsStep goes by the best mark that the loop has.
 func (c *cycles) endsStep(one cycle) bool {
-	switch {
-	case c.zeroed > 0:
+	if c.zeroed > 0 {
 		return one.zeroed
-	case c.fetched > 0:
-		return one.fetched
 	}
-	return true
+	return one.fetched || !c.fetched
 }
 
 func (p *process) closeCycles(exiting bool) {

@@ -16,19 +16,14 @@ type declared struct {
 	stepThread           uint32
 }
 
-// ownsEveryBatch is true where a batch with no backward pass is no sign of evaluation.
-func (d declared) ownsEveryBatch(last shape) bool {
-	return d.steps && d.evalDepth == 0 && last.backwards == 0
-}
-
 func (p *process) markStep(e event.Event) {
-	d := &p.declared
+	d, begins := &p.declared, e.Kind == event.Begin
 	if d.evalDepth > 0 {
 		return
 	}
 	// Rows cannot overlap, so of two threads' steps, the later to begin is left out.
-	if e.Thread != d.stepThread && (d.stepDepth > 0 || e.Kind == event.End && e.Declared && d.steps) {
-		if e.Kind == event.Begin {
+	if e.Thread != d.stepThread && (d.stepDepth > 0 || !begins && e.Declared && d.steps) {
+		if begins {
 			p.out.stats.ForeignMarks++
 		}
 		return
@@ -37,18 +32,17 @@ func (p *process) markStep(e event.Event) {
 	if !p.trains {
 		p.follow(e.Thread, event.Optimizer)
 	}
-	if e.Kind == event.Begin && !d.steps {
+	if begins && !d.steps {
 		p.closeUpdates()
 	}
 	d.steps, p.updates, p.cycles = true, nil, cycles{}
-	begins := e.Kind == event.Begin
-	if begins {
-		d.stepDepth++
-		if d.stepDepth == 1 {
-			d.stepStart = p.now
-		}
-	} else {
+	switch {
+	case !begins:
 		d.stepDepth = max(d.stepDepth-1, 0)
+	case d.stepDepth == 0:
+		d.stepDepth, d.stepStart = 1, p.now
+	default:
+		d.stepDepth++
 	}
 	switch {
 	case !p.started:

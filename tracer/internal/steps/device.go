@@ -13,13 +13,6 @@ import (
 // reach is when the GPU got to a time of the host's.
 type reach struct{ host, device int64 }
 
-// deviceRow is a row on the GPU's clock.
-type deviceRow struct {
-	start, end int64
-	// phases is nil unless the row was sampled.
-	phases []segment
-}
-
 // walker goes through a row's times in order, and gives when the GPU reached each.
 type walker struct {
 	*clock
@@ -39,8 +32,8 @@ func (w *walker) to(time int64) (reached int64, isExact bool) {
 	return w.last.device, isExact
 }
 
-// time gives nil for a row with an end that no stamp stands for. before is the end of the thread's previous row.
-func (c *clock) time(row *heldRow, before reach) *deviceRow {
+// time leaves out a row with an end that no stamp stands for. before is the end of the thread's previous row.
+func (c *clock) time(row *heldRow, before reach) {
 	whole := row.whole
 	start, isKnown := c.exactly(whole.start)
 	switch {
@@ -49,13 +42,13 @@ func (c *clock) time(row *heldRow, before reach) *deviceRow {
 	case !isKnown && row.step.Step == 0 && before.host == 0 && !c.hasUnanswered(whole.start):
 		start = whole.start // Nothing was queued, or CUDA would have been in use.
 	case !isKnown:
-		return nil
+		return
 	}
 	last := c.latest(row.thread, whole.start+1, whole.end)
 	if last.state != answered || last.time < row.lastLaunch || c.hasUnanswered(whole.end) {
-		return nil
+		return
 	}
-	w, timed := walker{c, row, reach{whole.start, start}}, &deviceRow{start: start}
+	w := walker{c, row, reach{whole.start, start}}
 	// A wait that has lost an answer would pass for the phase around it.
 	isSampled := !slices.ContainsFunc(row.waits, func(s segment) bool {
 		return c.hasUnanswered(s.start) || c.hasUnanswered(s.end)
@@ -64,13 +57,13 @@ func (c *clock) time(row *heldRow, before reach) *deviceRow {
 		from := w.last.device
 		to, isExact := w.to(s.end)
 		isSampled = isSampled && (isExact || s.end == whole.end || slices.Contains(row.quiet, s.end))
-		timed.phases = append(timed.phases, segment{s.phase, from, to})
+		row.devicePhases = append(row.devicePhases, segment{s.phase, from, to})
 	}
-	if timed.end = w.last.device; !isSampled || row.isDispatched {
-		timed.phases = nil
+	row.device = &segment{start: start, end: w.last.device}
+	if !isSampled || row.isDispatched {
+		row.devicePhases = nil
 	}
-	findEarlyForward(timed.phases)
-	return timed
+	findEarlyForward(row.devicePhases)
 }
 
 // findEarlyForward is for a loop that fetches its next batch between the passes, to keep the GPU fed. Its forward
@@ -112,13 +105,7 @@ func overlay(tiling, layers []segment) (painted []segment) {
 				inside = append(inside, segment{layer.phase, max(layer.start, base.start), layer.end})
 			}
 		}
-		for _, s := range paint(nil, base, inside) {
-			if n := len(painted); n > 0 && painted[n-1].phase == s.phase {
-				painted[n-1].end = s.end
-			} else {
-				painted = append(painted, s)
-			}
-		}
+		painted = paint(painted, base, inside)
 	}
 	return painted
 }
@@ -129,7 +116,7 @@ func (c *clock) stretches(row *heldRow) []waits.Stretch {
 	all, before := make([]waits.Stretch, len(row.doing)), phaseCount
 	for i, s := range row.doing {
 		next := waits.Stretch{
-			Start: s.start, End: s.end, CardStart: w.last.device, IsExact: row.device.phases != nil,
+			Start: s.start, End: s.end, CardStart: w.last.device, IsExact: row.devicePhases != nil,
 			MayWait: s.phase == forward || s.phase == optimizer || s.phase == other || s.phase == graph,
 			IsIdle:  s.phase == data, SeldomLaunches: s.phase == other,
 		}
@@ -171,42 +158,36 @@ func (row *heldRow) noteForDevice(intervals []interval) {
 func (p *process) fillDevice(row *heldRow) {
 	timed, step := row.device, &row.step
 	step.DeviceDurationNS, step.GPULagNS = new(timed.end-timed.start), new(timed.end-row.whole.end)
-	if timed.phases == nil {
+	if row.devicePhases == nil {
 		return
 	}
-	totals := totalsOf(timed.phases)
+	totals := totalsOf(row.devicePhases)
 	columns := [phaseCount]**int64{
 		&step.DeviceDataNS, &step.DeviceForwardNS, &step.DeviceBackwardNS, &step.DeviceOptimizerNS, &step.DeviceCommNS,
 		&step.DeviceGPUWaitNS, &step.DeviceGraphNS, &step.DeviceCheckpointNS, &step.DeviceOtherNS,
 	}
 	for i, onHost := range step.Phases() {
 		ph := phase(i)
-		occurs := slices.ContainsFunc(timed.phases, func(s segment) bool { return s.phase == ph })
+		occurs := slices.ContainsFunc(row.devicePhases, func(s segment) bool { return s.phase == ph })
 		// Only root sees the host's waits, and has to get the same columns.
 		if occurs || onHost.NS != nil && ph != comm && ph != gpuWait {
 			*columns[ph] = &totals[ph]
 		}
 	}
-	spans := slices.DeleteFunc(timed.phases, func(s segment) bool { return s.end == s.start })
-	p.emitSpans(row.stepRow, spans, trace.DevicePhaseSpan, &devicePhaseNames)
+	spans := slices.DeleteFunc(row.devicePhases, func(s segment) bool { return s.end == s.start })
+	p.emitSpans(row, spans, trace.DevicePhaseSpan, devicePhaseNames)
 }
 
-// timeCheckpoints gives each the time for which it kept the GPU waiting. It has no stamps, and launches no work.
-func (c *clock) timeCheckpoints(row *heldRow) {
-	for i, r := range row.ranges {
-		if r.kind == trace.CheckpointSpan {
-			start := max(r.start, row.device.start, c.latest(row.thread, row.whole.start, r.start).reached)
-			row.ranges[i].device = &segment{start: start, end: max(start, r.end)}
-		}
-	}
-}
-
-// timeRanges gives the row's named ranges their time on the GPU's clock.
+// timeRanges gives the row's named ranges and checkpoints their time on the GPU's clock.
 func (c *clock) timeRanges(row *heldRow) {
 	for i, r := range row.ranges {
 		start, starts := c.exactly(r.start)
 		if end, ends := c.exactly(r.end); starts && ends && r.kind == trace.RangeSpan {
 			row.ranges[i].device = &segment{start: start, end: max(start, end)}
+		} else if r.kind == trace.CheckpointSpan && row.device != nil {
+			// It has no stamps and launches no work, so it gets the time for which it kept the GPU waiting.
+			start = max(r.start, row.device.start, c.latest(row.thread, row.whole.start, r.start).reached)
+			row.ranges[i].device = &segment{start: start, end: max(start, r.end)}
 		}
 	}
 }

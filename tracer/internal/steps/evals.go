@@ -30,15 +30,9 @@ func (p *process) closeEvals(eval []batch, next int64) {
 	}
 }
 
-// closeInterruptions finds evaluation in the middle of a step, as when an epoch
+// closeInterruption finds evaluation in the middle of a step, as when an epoch
 // is not a whole number of accumulations. Rows cannot overlap, so its first row
 // takes in the passes before it, which leaves its other batches leading the step.
-func (p *process) closeInterruptions(end int64) {
-	for p.closeInterruption(p.until(end)) {
-		continue
-	}
-}
-
 func (p *process) closeInterruption(intervals []interval) (found bool) {
 	if !slices.ContainsFunc(intervals[len(untilBackward(intervals)):], isBatch) {
 		return false
@@ -70,7 +64,9 @@ func untilBackward(intervals []interval) []interval {
 // waitingBatches are those that no backward pass has followed yet. There are
 // none while earlier passes may still turn out to be steps of their own.
 func (p *process) waitingBatches() []batch {
-	if p.declared.ownsEveryBatch(p.previous) || len(p.updates) > 0 ||
+	// In declared steps that have no backward pass, a batch without one is no sign of evaluation.
+	ownsEveryBatch := p.declared.steps && p.declared.evalDepth == 0 && p.previous.backwards == 0
+	if ownsEveryBatch || len(p.updates) > 0 ||
 		len(p.cycles.list) > 0 && (!p.optimizes || p.cycles.zeroed > 0 || p.cycles.proven) {
 		return nil
 	}

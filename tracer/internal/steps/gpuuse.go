@@ -5,6 +5,8 @@ import (
 	"sort"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -16,12 +18,12 @@ const (
 	// driverWindow is the most that NVML's busy and power figures look back.
 	driverWindow = time.Second
 	// shortestSample spares most rows the search.
-	shortestSample = 100 * time.Millisecond
+	shortestSample = int64(100 * time.Millisecond)
 )
 
 // GPUSamples remembers the latest samples of each card. Its zero value is empty.
 type GPUSamples struct {
-	cards map[string]*cardHistory
+	cards map[string]cardHistory
 }
 
 type cardHistory struct {
@@ -47,43 +49,31 @@ func (s *GPUSamples) Attach(rows trace.Rows, cardsOf func(pid int32) []string) {
 	if s.cards == nil {
 		return
 	}
-	use := func(pid int32, start time.Time, ns int64) trace.GPUUse {
-		if time.Duration(ns) < shortestSample {
-			return trace.GPUUse{}
-		}
-		return s.within(cardsOf(pid), start.UnixMicro(), start.UnixMicro()+ns/1000)
-	}
 	for i := range rows.Steps {
-		step := &rows.Steps[i]
-		step.GPUUse = use(step.PID, step.Start, step.DurationNS)
+		if step := &rows.Steps[i]; step.DurationNS >= shortestSample {
+			step.GPUUse = s.within(cardsOf(step.PID), step.Start.UnixMicro(), step.DurationNS)
+		}
 	}
 	for i := range rows.Spans {
-		span := &rows.Spans[i]
-		if span.Count == nil { // A sum is no stretch of time.
-			span.GPUUse = use(span.PID, span.Start, span.DurationNS)
+		// A sum is no stretch of time.
+		if span := &rows.Spans[i]; span.DurationNS >= shortestSample && span.Count == nil {
+			span.GPUUse = s.within(cardsOf(span.PID), span.Start.UnixMicro(), span.DurationNS)
 		}
 	}
 }
 
 func (s *GPUSamples) add(row *trace.GPU) {
-	h := s.cards[row.UUID]
-	if h == nil {
-		if s.cards == nil {
-			s.cards = map[string]*cardHistory{}
-		}
-		h = &cardHistory{}
-		s.cards[row.UUID] = h
+	if s.cards == nil {
+		s.cards = map[string]cardHistory{}
 	}
-	work := time.Duration(row.IntervalNS)
-	if row.WorkIntervalNS != nil {
-		work = time.Duration(*row.WorkIntervalNS)
-	}
+	h, work := s.cards[row.UUID], time.Duration(ptr.Deref(row.WorkIntervalNS, row.IntervalNS))
 	h.samples = append(h.samples, gpuSample{row.Time.UnixMicro(), [...]gpuReading{
 		gpuReadingOf(row.BusyPct, driverWindow), gpuReadingOf(row.SMActivePct, work), gpuReadingOf(row.PowerW, driverWindow),
 	}})
 	if len(h.samples) > maxGPUSamples {
 		h.forgotten, h.samples = h.samples[0].end, h.samples[1:]
 	}
+	s.cards[row.UUID] = h
 }
 
 func gpuReadingOf(value *float64, length time.Duration) gpuReading {
@@ -93,15 +83,15 @@ func gpuReadingOf(value *float64, length time.Duration) gpuReading {
 	return gpuReading{float32(length.Microseconds()), float32(*value)}
 }
 
-func (s *GPUSamples) within(uuids []string, from, to int64) trace.GPUUse {
+func (s *GPUSamples) within(uuids []string, from, ns int64) trace.GPUUse {
 	var sums, weights [len(gpuSample{}.readings)]float64
 	for _, uuid := range uuids {
-		h := s.cards[uuid]
-		if h == nil || h.forgotten > from {
+		h, known := s.cards[uuid]
+		if !known || h.forgotten > from {
 			return trace.GPUUse{}
 		}
 		first := sort.Search(len(h.samples), func(i int) bool { return h.samples[i].end > from })
-		for i := first; i < len(h.samples) && h.samples[i].end <= to; i++ {
+		for i := first; i < len(h.samples) && h.samples[i].end <= from+ns/1000; i++ {
 			for f, r := range h.samples[i].readings {
 				if r.length > 0 && h.samples[i].end-int64(r.length) >= from {
 					sums[f] += float64(r.value) * float64(r.length)

@@ -37,8 +37,10 @@ type heldRow struct {
 	lastLaunch   int64
 	isDispatched bool
 
-	device    *deviceRow
-	stretches []waits.Stretch
+	// device is the row on the GPU's clock, or nil. devicePhases is nil unless the row was also sampled.
+	device       *segment
+	devicePhases []segment
+	stretches    []waits.Stretch
 }
 
 // lastMark allows for a range that ends just after its step.
@@ -127,7 +129,7 @@ func (p *process) releaseRows(all bool) {
 	}
 	h.rows, h.timed = dropFirst(h.rows, n), h.timed-n
 	if n > 0 {
-		h.forget(p.oldestUntimed())
+		h.stamps = dropFirst(h.stamps, h.from(p.oldestUntimed()))
 	}
 }
 
@@ -157,14 +159,13 @@ func (p *process) oldestUntimed() int64 {
 }
 
 func (h *holding) timeRow(row *heldRow) {
-	row.device = h.time(row, h.ends[row.thread])
+	h.time(row, h.ends[row.thread])
 	h.ends.set(row.thread, reach{host: row.whole.end})
 	h.timeRanges(row)
 	if row.device == nil {
 		return
 	}
 	h.ends[row.thread] = reach{row.whole.end, row.device.end}
-	h.timeCheckpoints(row)
 	if !row.findsWaits || !row.isFollowed {
 		return
 	}
@@ -184,20 +185,18 @@ func (h *holding) isLearning(row *heldRow, now int64) bool {
 func (p *process) emitRow(row *heldRow) {
 	h := p.held
 	h.fillReadings(row)
-	timeline := Timeline{NS: row.step.DurationNS}
-	stacksPhases := row.phases
 	if row.device != nil {
 		p.fillDevice(row)
-		timeline.NS = *row.step.DeviceDurationNS
+	}
+	if p.out.OnRow != nil && row.isFollowed && len(row.phases) > 0 {
+		p.out.OnRow(p.timelineOf(row))
 	}
 	if row.stretches != nil {
 		h.addWaits(row)
-		timeline.Waits = &h.waits
 	}
 	p.out.rows.Steps = append(p.out.rows.Steps, row.step)
-	p.tellOf(row, timeline, stacksPhases)
-	p.emitSpans(row.stepRow, row.phases, trace.PhaseSpan, &phaseNames)
-	p.emitStepRanges(row.stepRow, row.ranges)
+	p.emitSpans(row, row.phases, trace.PhaseSpan, phaseNames)
+	p.emitRanges(row, row.ranges)
 }
 
 func (h *holding) fillReadings(row *heldRow) {

@@ -17,15 +17,14 @@ func (p *process) route(e event.Event) {
 	switch e.Kind {
 	case event.Exit, event.Exec, event.Gap:
 		p.eachLane(func(lane *process) { lane.add(e) })
+		return
 	case event.Begin, event.End, event.Blocked, event.Waiting, event.UsesOptimizer:
 		if lane := p.laneFor(e); lane != nil {
 			p.inLane(lane, func(lane *process) { lane.add(e) })
 			return
 		}
-		p.add(e)
-	default:
-		p.add(e)
 	}
+	p.add(e)
 }
 
 // laneFor is nil for the process's own timeline.
@@ -41,20 +40,16 @@ func (p *process) laneFor(e event.Event) *process {
 	startsStep := e.Kind == event.Begin && (e.Activity == event.ZeroGrad || e.Activity == event.Backward) && !mayBeAutograds
 	isMidStep := p.trains && !p.declared.steps && (p.zeroed || p.computed || p.inside(event.Optimizer))
 	if p.lanes[e.Thread] == nil && startsStep && isMidStep && len(p.lanes) < maxLanes {
-		if p.lanes == nil {
-			p.lanes = map[uint32]*process{}
-		}
-		p.lanes[e.Thread] = &process{out: p.out, now: p.now, isLane: true, held: p.held, optimizers: p.optimizers.forLane()}
+		known := optimizers{exists: p.optimizers.exists, lastUsed: maps.Clone(p.optimizers.lastUsed)}
+		p.lanes.set(e.Thread, &process{out: p.out, now: p.now, isLane: true, held: p.held, optimizers: known})
 	}
 	return p.lanes[e.Thread]
 }
 
 // eachLane does the process's own last.
 func (p *process) eachLane(do func(*process)) {
-	if p.lanes != nil {
-		for _, thread := range slices.Sorted(maps.Keys(p.lanes)) {
-			p.inLane(p.lanes[thread], do)
-		}
+	for _, thread := range slices.Sorted(maps.Keys(p.lanes)) {
+		p.inLane(p.lanes[thread], do)
 	}
 	do(p)
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -24,17 +26,12 @@ const (
 )
 
 var (
-	phaseNames = [phaseCount]string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "checkpoint", "other"}
+	phaseNames = []string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "graph", "checkpoint", "other"}
 	phaseOf    = [...]phase{
 		event.Fetch: data, event.Backward: backward, event.Optimizer: optimizer, event.GPUWait: gpuWait, event.Comm: comm,
 		event.ForwardPass: forward, event.Checkpoint: checkpoint, event.Compiled: graph, event.Replay: graph,
 	}
-	devicePhaseNames = func() (names [phaseCount]string) {
-		for i, name := range phaseNames {
-			names[i] = trace.DevicePrefix + name
-		}
-		return names
-	}()
+	devicePhaseNames = lo.Map(phaseNames, func(name string, _ int) string { return trace.DevicePrefix + name })
 )
 
 // segment is a stretch of time in one phase.
@@ -52,13 +49,12 @@ func totalsOf(segments []segment) (totals [phaseCount]int64) {
 
 // paint tiles base with no gap or overlap. Each instant goes to the layer that
 // started last among those that cover it, which is the innermost; between
-// equals, to the shorter and then to the later in the list. It sorts layers and
-// reuses the array of painted.
+// equals, to the shorter and then to the later in the list. It sorts layers, and
+// appends to painted.
 func paint(painted []segment, base segment, layers []segment) []segment {
 	slices.SortStableFunc(layers, func(a, b segment) int {
 		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end))
 	})
-	painted = painted[:0]
 	stack, now := append(make([]segment, 0, 16), base), base.start
 	advance := func(until int64) {
 		for now < until {
@@ -112,11 +108,11 @@ func (c *canvas) paintRow(whole segment, between []segment, intervals []interval
 			lastBackward = i.end
 		}
 	}
-	c.doing = paint(c.doing, whole, c.layers)
+	c.doing = paint(c.doing[:0], whole, c.layers)
 	if len(c.waits) == 0 {
 		return c.doing, c.doing
 	}
 	c.layers = append(c.layers, c.waits...)
-	c.phases = paint(c.phases, whole, c.layers)
+	c.phases = paint(c.phases[:0], whole, c.layers)
 	return c.doing, c.phases
 }

@@ -57,13 +57,8 @@ func isPaired(activity event.Activity) bool {
 
 // isLap reports whether inner, with a repeat of outer after it, is a sign of the training loop.
 func isLap(outer, inner event.Activity) bool {
-	switch inner {
-	case event.Fetch:
-		return outer != event.Eval
-	case event.Backward, event.Optimizer, event.Step:
-		return true
-	}
-	return false
+	trains := inner == event.Backward || inner == event.Optimizer || inner == event.Step
+	return trains || inner == event.Fetch && outer != event.Eval
 }
 
 // take gives a mark or a wait to the rules, and mends what it shows to be missing.
@@ -82,15 +77,11 @@ func (p *process) take(e event.Event) {
 		p.retake(at)
 	} else if len(g.held) > 2*maxPending {
 		p.settlePairs()
-		g.forgetHeld()
-	}
-}
-
-// forgetHeld keeps memory bounded inside something that is truly long.
-func (g *pairing) forgetHeld() {
-	g.held = nil
-	for i := range g.unended {
-		g.unended[i].next, g.unended[i].firstRepeat = 0, 0
+		// This keeps memory bounded inside something that is truly long.
+		g.held = nil
+		for i := range g.unended {
+			g.unended[i].next, g.unended[i].firstRepeat = 0, 0
+		}
 	}
 }
 
@@ -221,12 +212,8 @@ func (g *pairing) seemsEnded(o opening) bool {
 
 // settlePairs comes before the end of a process, or a gap in its events.
 func (p *process) settlePairs() {
-	for {
-		at := slices.IndexFunc(p.pairing.unended, p.pairing.seemsEnded)
-		if at < 0 {
-			return
-		}
-		p.retake(at)
+	for g := &p.pairing; slices.ContainsFunc(g.unended, g.seemsEnded); {
+		p.retake(slices.IndexFunc(g.unended, g.seemsEnded))
 	}
 }
 

@@ -37,13 +37,21 @@ type interval struct {
 	isQuiet bool
 }
 
-func count(intervals []interval, activity event.Activity) (n int) {
-	for _, i := range intervals {
-		if i.activity == activity {
+func countFunc[T any](items []T, counts func(T) bool) (n int) {
+	for _, item := range items {
+		if counts(item) {
 			n++
 		}
 	}
 	return n
+}
+
+func count(intervals []interval, activity event.Activity) int {
+	return countFunc(intervals, func(i interval) bool { return i.activity == activity })
+}
+
+func backwardCalls(intervals []interval) int {
+	return countFunc(intervals, func(i interval) bool { return i.activity == event.Backward && !i.nested })
 }
 
 // process follows the training thread of one process.
@@ -53,17 +61,21 @@ type process struct {
 	now int64
 
 	timeline
-	pendingCalls
+	// These wait until the step that they begin in is known.
+	calls      []timedCall
+	charges    []charge
+	ranges     []timedRange
+	openRanges map[uint32][]timedRange
+
 	progress            progress
 	pairing             pairing
-	ranges              ranges
 	declared            declared
 	trainRows, evalRows int64
 	previous            shape
 	optimizers          optimizers
 	held                *holding
 	// lanes follow the threads that train beside its own.
-	lanes            map[uint32]*process
+	lanes            byThread[*process]
 	isLane, isRanked bool
 	// fetchers are the other threads that have fetched a batch.
 	fetchers byThread[bool]
@@ -171,9 +183,7 @@ func (p *process) mark(e event.Event) {
 }
 
 func (p *process) begin(thread uint32, activity event.Activity, declared bool) {
-	if activity == event.GraphLaunch {
-		p.usesCUDA = true
-	}
+	p.usesCUDA = p.usesCUDA || activity == event.GraphLaunch
 	if !p.follow(thread, activity) {
 		return
 	}
@@ -260,7 +270,7 @@ func (p *process) end(thread uint32, activity event.Activity) {
 	case last.outermost && activity == event.Optimizer:
 		p.updated()
 	case last.outermost && activity == event.Backward:
-		p.cycles.add(p.now)
+		p.cycles.list = append(p.cycles.list, cycle{end: p.now})
 	}
 }
 
@@ -268,29 +278,20 @@ func (p *process) end(thread uint32, activity event.Activity) {
 // an autograd thread's while the training thread waits in backward.
 func (p *process) blocked(e event.Event) {
 	p.usesCUDA = p.usesCUDA || e.Activity == event.GPUWait
-	if !p.started {
-		return
-	}
 	start := p.now - max(e.Duration, 0)
-	if e.Activity == event.Checkpoint {
+	switch isOwn := e.Thread == p.thread; {
+	case !p.started:
+	case e.Activity == event.Checkpoint:
 		p.saved(e.Thread, start)
-		return
+	case !isOwn && (e.Activity == event.Fetch || p.bystanders[e.Thread]):
+	case !isOwn && !p.inBackwardSince(start):
+		p.bystanders.set(e.Thread, true)
+	default:
+		p.communicates = p.communicates || e.Activity == event.Comm
+		p.closed = append(p.closed, interval{
+			activity: e.Activity, start: max(start, p.cursor), end: p.now, isQuiet: e.Activity == event.Fetch,
+		})
 	}
-	if e.Activity == event.Fetch && e.Thread != p.thread {
-		return
-	}
-	if e.Thread != p.thread {
-		if !p.inBackwardSince(start) {
-			p.bystanders.set(e.Thread, true)
-		}
-		if p.bystanders[e.Thread] {
-			return
-		}
-	}
-	p.communicates = p.communicates || e.Activity == event.Comm
-	p.closed = append(p.closed, interval{
-		activity: e.Activity, start: max(start, p.cursor), end: p.now, isQuiet: e.Activity == event.Fetch,
-	})
 }
 
 // inBackwardSince allows for a pass that has ended this very instant.
@@ -304,13 +305,13 @@ func (p *process) inBackwardSince(start int64) bool {
 // phases would be wrong.
 func (p *process) abandon() {
 	p.settlePairs()
-	for _, open := range p.ranges.open {
+	for _, open := range p.openRanges {
 		p.out.stats.DroppedSpans += int64(len(open))
 	}
 	if p.dropStep() {
 		p.out.stats.BrokenSteps++
 	}
-	p.charges, p.ranges.open = nil, nil
+	p.charges, p.openRanges = nil, nil
 }
 
 // dropStep reports whether one was under way.
@@ -342,6 +343,22 @@ func (p *process) tick(now int64) {
 	p.closeIdleUpdates()
 	p.closeWholeCycles(p.now - stepHold)
 	p.closeOldEval()
-	p.releaseOldCalls()
-	p.releaseOldRanges()
+	p.releaseOld()
+}
+
+// releaseOld emits the calls and ranges of each second that can no longer turn out to be in a step.
+func (p *process) releaseOld() {
+	before := max(p.cursor, p.now-callHold)
+	if !p.started {
+		before = p.now
+		p.takeCharges(p.now, p.now)
+	}
+	p.releaseCalls(before - before%second)
+	if p.lastSave != nil && p.now-p.lastSave.end < callHold {
+		before = min(before, p.lastSave.start)
+	}
+	// Sorting on every tick would be wasted on a step that is still open.
+	if slices.ContainsFunc(p.ranges, func(r timedRange) bool { return r.start < before-before%second }) {
+		p.releaseRanges(before - before%second)
+	}
 }

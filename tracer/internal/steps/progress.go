@@ -1,6 +1,8 @@
 package steps
 
 import (
+	"cmp"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -91,10 +93,7 @@ func (p *process) describe(ended bool) Progress {
 		LastActive: g.lastActive, Occupied: !ended && isOccupying(phase),
 	}
 	// Gloo's collectives are seen only as waits.
-	if n := g.collectives; !g.samplesCollectives && n+g.waits > 0 {
-		if n == 0 {
-			n = g.waits
-		}
+	if n := cmp.Or(g.collectives, g.waits); !g.samplesCollectives && n > 0 {
 		now.Collectives = &n
 	}
 	if p.trainRows >= 3 {

@@ -2,8 +2,10 @@ package steps
 
 import (
 	"cmp"
+	"math"
 	"math/bits"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
@@ -18,12 +20,6 @@ const (
 	maxPendingRanges                  = 1 << 16
 	firstSampledStep                  = 8
 )
-
-// ranges holds named ranges until the step that they begin in is known.
-type ranges struct {
-	open   map[uint32][]timedRange
-	closed []timedRange
-}
 
 type timedRange struct {
 	name, kind string
@@ -60,13 +56,12 @@ func familyOf(name string) string {
 }
 
 func (p *process) markRange(e event.Event) {
-	r := &p.ranges
-	if r.open == nil {
-		r.open = map[uint32][]timedRange{}
+	if p.openRanges == nil {
+		p.openRanges = map[uint32][]timedRange{}
 	}
-	stack := r.open[e.Thread]
+	stack := p.openRanges[e.Thread]
 	if e.Kind == event.Begin {
-		if stack == nil && len(r.open) == maxRangeThreads {
+		if stack == nil && len(p.openRanges) == maxRangeThreads {
 			p.out.stats.DroppedSpans++
 			return
 		}
@@ -74,7 +69,7 @@ func (p *process) markRange(e event.Event) {
 			stack = slices.Delete(stack, 0, 1)
 			p.out.stats.DroppedSpans++
 		}
-		r.open[e.Thread] = append(stack, timedRange{name: e.Name, kind: trace.RangeSpan, start: p.now})
+		p.openRanges[e.Thread] = append(stack, timedRange{name: e.Name, kind: trace.RangeSpan, start: p.now})
 		return
 	}
 	for i, open := range slices.Backward(stack) {
@@ -83,11 +78,11 @@ func (p *process) markRange(e event.Event) {
 				isKin := func(outer timedRange) bool { return familyOf(outer.name) == family }
 				open.isNested = slices.ContainsFunc(stack[:i], isKin)
 			}
-			open.end, r.open[e.Thread] = p.now, slices.Delete(stack, i, i+1)
+			open.end, p.openRanges[e.Thread] = p.now, slices.Delete(stack, i, i+1)
 			p.keepRange(open)
 			// Threads come and go. Room is kept for a few, which saves making it for each range.
-			if len(stack) == 1 && len(r.open) > keptRangeThreads {
-				delete(r.open, e.Thread)
+			if len(stack) == 1 && len(p.openRanges) > keptRangeThreads {
+				delete(p.openRanges, e.Thread)
 			}
 			return
 		}
@@ -95,91 +90,106 @@ func (p *process) markRange(e event.Event) {
 }
 
 func (p *process) keepRange(r timedRange) {
-	if len(p.ranges.closed) == maxPendingRanges {
+	if len(p.ranges) == maxPendingRanges {
 		p.releaseRanges(p.now + 1)
 	}
-	p.ranges.closed = append(p.ranges.closed, r)
+	p.ranges = append(p.ranges, r)
 }
 
 // takeRanges removes those that began before a time. They are good until the next is kept.
 func (p *process) takeRanges(before int64) []timedRange {
-	closed := p.ranges.closed
+	closed := p.ranges
 	slices.SortStableFunc(closed, func(a, b timedRange) int { return cmp.Compare(a.start, b.start) })
-	n, _ := slices.BinarySearchFunc(closed, before, func(r timedRange, before int64) int { return cmp.Compare(r.start, before) })
-	p.ranges.closed = closed[n:]
+	n := sort.Search(len(closed), func(i int) bool { return closed[i].start >= before })
+	p.ranges = closed[n:]
 	return closed[:n]
-}
-
-func (p *process) emitStepRanges(row *stepRow, ranges []timedRange) {
-	sampled := row.kind == trace.Train && row.number >= firstSampledStep && bits.OnesCount64(uint64(row.number)) == 1
-	p.emitRanges(ranges, trace.Span{StepKind: &row.kind, Step: &row.number}, sampled)
 }
 
 // releaseRanges emits the ranges that began before a time as belonging to no step, a second at a time.
 func (p *process) releaseRanges(before int64) {
 	for rest := p.takeRanges(before); len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].start/second == rest[0].start/second {
-			n++
-		}
-		p.emitRanges(rest[:n], trace.Span{}, false)
+		n := sort.Search(len(rest), func(i int) bool { return rest[i].start/second > rest[0].start/second })
+		p.emitRanges(nil, rest[:n])
 		rest = rest[n:]
 	}
 }
 
-func (p *process) releaseOldRanges() {
-	before := p.holdsFrom()
-	if p.lastSave != nil && p.now-p.lastSave.end < callHold {
-		before = min(before, p.lastSave.start)
-	}
-	// Sorting on every tick would be wasted on a step that is still open.
-	if slices.ContainsFunc(p.ranges.closed, func(r timedRange) bool { return r.start < before-before%second }) {
-		p.releaseRanges(before - before%second)
+// emitRanges makes at most maxSpans rows, beside the sums and the checkpoints. It takes nil for no step.
+func (p *process) emitRanges(row *heldRow, ranges []timedRange) {
+	isSampled := row != nil && row.kind == trace.Train && row.number >= firstSampledStep &&
+		bits.OnesCount64(uint64(row.number)) == 1
+	room, sums := maxSpans, map[string]int{}
+	for _, r := range ranges {
+		family := familyOf(r.name)
+		switch at, known := sums[family]; {
+		case r.isNested:
+		case known:
+			p.out.rows.Spans[at].DurationNS += r.end - r.start
+			*p.out.rows.Spans[at].Count++
+		case family != "" && len(sums) < maxSpans:
+			sums[family] = len(p.out.rows.Spans)
+			p.emitSpan(row, family, trace.FrameworkSpan, r.start, r.end).Count = new(int64(1))
+		}
+		if r.kind != trace.CheckpointSpan && (family == "" || isSampled) {
+			room--
+		}
+		switch {
+		case family != "" && isSampled && room >= 0:
+			p.emitSpan(row, r.name, trace.FrameworkSampleSpan, r.start, r.end)
+		case family != "":
+		case room < 0 && r.kind != trace.CheckpointSpan:
+			p.out.stats.DroppedSpans++
+		default:
+			if span := p.emitSpan(row, r.name, r.kind, r.start, r.end); r.device != nil {
+				span.DeviceDurationNS, span.GPULagNS = new(r.device.end-r.device.start), new(r.device.start-r.start)
+			}
+		}
 	}
 }
 
-// emitRanges makes at most maxSpans rows, beside the sums and the checkpoints.
-func (p *process) emitRanges(ranges []timedRange, template trace.Span, sampled bool) {
-	spans, room := &p.out.rows.Spans, maxSpans
-	sums := map[string]int{}
-	emit := func(r timedRange, name, kind string) {
-		span := template
-		span.Process = p.id
-		span.Start = p.out.wallTime(r.start)
-		span.DurationNS = r.end - r.start
-		span.Name = name
-		span.Kind = kind
-		if r.device != nil && kind == r.kind {
-			span.DeviceDurationNS, span.GPULagNS = new(r.device.end-r.device.start), new(r.device.start-r.start)
-		}
-		*spans = append(*spans, span)
+// Writes closer than saveGap, with no mark between, are one checkpoint: a
+// distributed one writes each tensor by itself.
+const saveGap = second
+
+// saved takes a write that began at start and has just ended. A checkpoint before the first
+// step is start-up, and one after the last step has only its row in spans.
+func (p *process) saved(thread uint32, start int64) {
+	switch {
+	case thread != p.thread:
+		p.out.stats.BackgroundSaves++
+		p.bystanders.set(thread, true)
+		return
+	case p.inside(event.Fetch): // A dataset is filling its cache.
+		return
+	case p.lastSave != nil && start-p.lastSave.end < saveGap:
+		start = min(start, p.lastSave.start)
 	}
-	for _, r := range ranges {
-		family := familyOf(r.name)
-		at, known := sums[family]
-		switch {
-		case r.isNested:
-		case known:
-			(*spans)[at].DurationNS += r.end - r.start
-			*(*spans)[at].Count++
-		case family != "" && len(sums) < maxSpans:
-			sums[family] = len(*spans)
-			emit(r, family, trace.FrameworkSpan)
-			(*spans)[sums[family]].Count = new(int64(1))
-		}
-		switch {
-		case r.kind == trace.CheckpointSpan:
-			emit(r, r.name, r.kind)
-		case family != "" && !sampled:
-		case room == 0 && family == "":
-			p.out.stats.DroppedSpans++
-		case room == 0:
-		case family != "":
-			room--
-			emit(r, r.name, trace.FrameworkSampleSpan)
-		default:
-			room--
-			emit(r, r.name, r.kind)
+	save := interval{activity: event.Checkpoint, start: max(start, p.cursor), end: p.now, isQuiet: true}
+	p.closed, p.lastSave, p.saves = append(p.closed, save), &save, true
+	p.ranges = slices.DeleteFunc(p.ranges,
+		func(r timedRange) bool { return r.kind == trace.CheckpointSpan && r.start >= save.start })
+	p.keepRange(timedRange{name: phaseNames[checkpoint], kind: trace.CheckpointSpan, start: save.start, end: save.end})
+}
+
+// withoutWaitsOfSaves leaves those to their checkpoint: torch.save synchronizes once for each tensor.
+func withoutWaitsOfSaves(intervals []interval) []interval {
+	isSave := func(i interval) bool { return i.activity == event.Checkpoint }
+	if !slices.ContainsFunc(intervals, isSave) {
+		return intervals
+	}
+	saves := slices.DeleteFunc(slices.Clone(intervals), func(i interval) bool { return !isSave(i) })
+	return slices.DeleteFunc(slices.Clone(intervals), func(i interval) bool {
+		covers := func(save interval) bool { return save.start <= i.start && i.end <= save.end }
+		return (i.activity == event.GPUWait || i.activity == event.Comm) && slices.ContainsFunc(saves, covers)
+	})
+}
+
+// nextCheckpoint is when the first one after a batch began, which ends that batch if it is the last of an evaluation.
+func (p *process) nextCheckpoint(b batch) int64 {
+	for _, i := range p.closed {
+		if i.activity == event.Checkpoint && i.start >= b.end() {
+			return i.start
 		}
 	}
+	return math.MaxInt64
 }

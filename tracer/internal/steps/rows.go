@@ -2,7 +2,7 @@ package steps
 
 import (
 	"slices"
-	"time"
+	"sort"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -13,14 +13,11 @@ const maxSpans = 512
 
 // until returns the closed intervals that ended by end.
 func (p *process) until(end int64) []interval {
-	n, _ := slices.BinarySearchFunc(p.closed, end, func(i interval, end int64) int {
+	return p.closed[:sort.Search(len(p.closed), func(at int) bool {
+		i := &p.closed[at]
 		// An instant at the very end belongs to the next row.
-		if i.end > end || i.start == end && (i.activity == event.Fetch || !isPhase(i.activity)) {
-			return 1
-		}
-		return -1
-	})
-	return p.closed[:n]
+		return i.end > end || i.start == end && (i.activity == event.Fetch || !isPhase(i.activity))
+	})]
 }
 
 // closeTrain makes a training step that ends at end, after any evaluation that
@@ -31,7 +28,9 @@ func (p *process) closeTrain(end int64, updates int) {
 	keepsBatches := p.declared.steps && backwards == 0
 	if !keepsBatches {
 		p.skipDroppedBatches(end, backwards)
-		p.closeInterruptions(end)
+		for p.closeInterruption(p.until(end)) {
+			continue
+		}
 		backwards = backwardCalls(p.until(end))
 	}
 	if p.resumed && (!p.resumedAtFetch || backwards < p.previous.backwards) {
@@ -58,18 +57,9 @@ func (p *process) closeTrain(end int64, updates int) {
 	}
 	between, replayed := p.unmarked(forwardStart, end)
 
-	p.closeRow(trace.Train, p.trainRows, end, between, func(ph phase) bool {
-		switch ph {
-		case forward:
-			return backwards > 0 && !p.blindStart && !replayed
-		case backward:
-			return !replayed
-		case graph:
-			return replayed
-		case optimizer:
-			return updates > 0
-		}
-		return true
+	p.closeRow(trace.Train, p.trainRows, end, between, [phaseCount]bool{
+		forward:  backwards == 0 || p.blindStart || replayed,
+		backward: replayed, graph: !replayed, optimizer: updates == 0,
 	})
 	p.trainRows++
 }
@@ -101,24 +91,14 @@ func (p *process) unmarked(forwardStart, end int64) (between []segment, replayed
 }
 
 func (p *process) closeEval(start, end int64) {
-	p.closeRow(trace.Eval, p.evalRows, end, []segment{{forward, start, end}}, func(ph phase) bool { return ph != graph })
+	p.closeRow(trace.Eval, p.evalRows, end, []segment{{forward, start, end}}, [phaseCount]bool{graph: true})
 	p.evalRows++
 }
 
-func backwardCalls(intervals []interval) (n int) {
-	for _, i := range intervals {
-		if i.activity == event.Backward && !i.nested {
-			n++
-		}
-	}
-	return n
-}
-
-// stepRow holds, in one allocation, all that a step's rows point to.
+// stepRow holds, in one allocation, all that a step's rows point to, and no more: the writer keeps it for long.
 type stepRow struct {
 	kind                      string
 	number                    int64
-	start                     time.Time
 	totals                    [phaseCount]int64
 	probeCost, samplingCost   int64
 	synchronized, startsEpoch bool
@@ -127,26 +107,26 @@ type stepRow struct {
 
 // closeRow makes the row from the cursor to end, with its spans and calls.
 // between names the time that no mark covers, which is otherwise other. A phase
-// that took no time is zero if it applies and the process has such a thing at
-// all, and otherwise null.
-func (p *process) closeRow(kind string, number, end int64, between []segment, applies func(phase) bool) {
+// that took no time is null if the row lacks it or the process has no such thing
+// at all, and otherwise zero.
+func (p *process) closeRow(kind string, number, end int64, between []segment, lacks [phaseCount]bool) {
 	intervals := withoutWaitsOfSaves(p.until(end))
 	whole := segment{other, p.cursor, end}
-	doing, phases := p.out.canvas.paintRow(whole, between, intervals)
-
-	row := &stepRow{kind: kind, number: number, start: p.out.wallTime(whole.start), totals: totalsOf(phases)}
+	row := &heldRow{thread: p.thread, whole: whole, findsWaits: !p.usesCUDA, isFollowed: !p.isLane}
+	row.doing, row.phases = p.out.canvas.paintRow(whole, between, intervals)
+	row.stepRow = &stepRow{kind: kind, number: number, totals: totalsOf(row.phases)}
 	row.probeCost, row.samplingCost = p.takeCharges(whole.start, end)
 	column := func(ph phase, exists bool) *int64 {
-		if row.totals[ph] == 0 && (!exists || !applies(ph)) {
+		if row.totals[ph] == 0 && (!exists || lacks[ph]) {
 			return nil
 		}
 		return &row.totals[ph]
 	}
-	step := trace.Step{
+	row.step = trace.Step{
 		Process:       p.id,
 		Kind:          kind,
 		Step:          number,
-		Start:         row.start,
+		Start:         p.out.wallTime(whole.start),
 		DurationNS:    end - whole.start,
 		DataNS:        column(data, p.fetches),
 		ForwardNS:     column(forward, true),
@@ -160,28 +140,26 @@ func (p *process) closeRow(kind string, number, end int64, between []segment, ap
 		BackwardCalls: int32(backwardCalls(intervals)),
 	}
 	if p.isCharged {
-		step.ProbeCostNS, step.SamplingCostNS = &row.probeCost, &row.samplingCost
+		row.step.ProbeCostNS, row.step.SamplingCostNS = &row.probeCost, &row.samplingCost
 	}
 	if p.usesCUDA {
 		row.synchronized = slices.ContainsFunc(intervals, func(i interval) bool { return i.activity == event.GPUWait })
-		step.Synchronized = &row.synchronized
+		row.step.Synchronized = &row.synchronized
 	}
 	if kind == trace.Train {
-		p.progress.recent[number%recentSteps] = step.DurationNS
+		p.progress.recent[number%recentSteps] = row.step.DurationNS
 		row.startsEpoch, row.stretch = p.startsEpoch(intervals), p.optimizers.stretch
 	}
 	if kind == trace.Train && p.fetches {
-		step.StartsEpoch = &row.startsEpoch
+		row.step.StartsEpoch = &row.startsEpoch
 	}
 	if kind == trace.Train && p.optimizers.newest > 0 {
-		step.Stretch = &row.stretch
+		row.step.Stretch = &row.stretch
 	}
 	p.releaseRanges(whole.start)
-	p.hold(&heldRow{
-		stepRow: row, step: step, thread: p.thread, whole: whole, doing: doing, phases: phases, ranges: p.takeRanges(end),
-		findsWaits: !p.usesCUDA, isFollowed: !p.isLane,
-	}, intervals)
-	p.emitStepCalls(row, whole, doing)
+	row.ranges = p.takeRanges(end)
+	p.hold(row, intervals)
+	p.emitStepCalls(row)
 	p.advance(end)
 }
 
@@ -194,15 +172,22 @@ func (p *process) advance(end int64) {
 
 func isBatch(i interval) bool { return i.activity == event.Fetch && i.outermost }
 
-func (p *process) emitSpans(row *stepRow, segments []segment, kind string, names *[phaseCount]string) {
+func (p *process) emitSpans(row *heldRow, segments []segment, kind string, names []string) {
 	if len(segments) > maxSpans {
 		p.out.stats.DroppedSpans += int64(len(segments))
 		return
 	}
 	for _, s := range segments {
-		p.out.rows.Spans = append(p.out.rows.Spans, trace.Span{
-			Process: p.id, Start: p.out.wallTime(s.start), DurationNS: s.end - s.start,
-			Name: names[s.phase], Kind: kind, StepKind: &row.kind, Step: &row.number,
-		})
+		p.emitSpan(row, names[s.phase], kind, s.start, s.end)
 	}
+}
+
+// emitSpan takes nil for no step. The span may be changed until the next is emitted.
+func (p *process) emitSpan(row *heldRow, name, kind string, start, end int64) *trace.Span {
+	span := trace.Span{Process: p.id, Start: p.out.wallTime(start), DurationNS: end - start, Name: name, Kind: kind}
+	if row != nil {
+		span.StepKind, span.Step = &row.kind, &row.number
+	}
+	p.out.rows.Spans = append(p.out.rows.Spans, span)
+	return &p.out.rows.Spans[len(p.out.rows.Spans)-1]
 }
