@@ -18,28 +18,20 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-type traceFile struct {
-	path string
-	// named is false for one that was found in a directory.
-	named bool
-}
-
-func findTraces(paths []string) (files []traceFile, _ error) {
+func findTraces(paths []string) (files []string, _ error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no trace given; name a file from torch.profiler, or a directory of them")
 	}
 	for _, path := range paths {
+		found := []string{path}
 		info, err := os.Stat(path)
 		if err != nil {
 			return nil, fmt.Errorf("cannot import %s: %w; name a trace, or a directory of them", path, layout.Cause(err))
 		}
-		if !info.IsDir() {
-			files = append(files, traceFile{path, true})
-			continue
-		}
-		found, err := tracesIn(path)
-		if err != nil {
-			return nil, err
+		if info.IsDir() {
+			if found, err = tracesIn(path); err != nil {
+				return nil, err
+			}
 		}
 		files = append(files, found...)
 	}
@@ -47,7 +39,7 @@ func findTraces(paths []string) (files []traceFile, _ error) {
 }
 
 // tracesIn puts shorter names first, so that step 10 follows step 9.
-func tracesIn(dir string) (files []traceFile, _ error) {
+func tracesIn(dir string) (files []string, _ error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot import %s: %w; name a directory that you can read", dir, layout.Cause(err))
@@ -55,13 +47,13 @@ func tracesIn(dir string) (files []traceFile, _ error) {
 	for _, entry := range entries {
 		name := strings.ToLower(entry.Name())
 		if !entry.IsDir() && name[0] != '.' && (strings.HasSuffix(name, ".json") || strings.HasSuffix(name, ".gz")) {
-			files = append(files, traceFile{path: filepath.Join(dir, entry.Name())})
+			files = append(files, filepath.Join(dir, entry.Name()))
 		}
 	}
 	if len(files) == 0 {
 		return nil, fmt.Errorf("%s has no .json or .gz file; name the traces, or the directory that they are in", dir)
 	}
-	slices.SortStableFunc(files, func(a, b traceFile) int { return cmp.Compare(len(a.path), len(b.path)) })
+	slices.SortStableFunc(files, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
 	return files, nil
 }
 
@@ -69,10 +61,9 @@ func tracesIn(dir string) (files []traceFile, _ error) {
 type process struct {
 	trace.Process
 	// traced is the host that its traces name, which Host may not be.
-	traced   string
-	windows  []window
-	captures int32
-	steps    int64
+	traced  string
+	windows []window
+	steps   int64
 }
 
 type window struct {
@@ -90,17 +81,17 @@ func hostOf(path string, t *kineto.Trace) string {
 	return cmp.Or(t.Host, "unknown")
 }
 
-func (i *importer) processOf(path string, t *kineto.Trace, pid int32, from, to time.Time) (*process, error) {
-	next := &process{traced: hostOf(path, t), windows: []window{{path, from, to}}}
+func (i *importer) processOf(w window, t *kineto.Trace, pid int32) (*process, error) {
+	next := &process{traced: hostOf(w.path, t), windows: []window{w}}
 	next.Process = trace.Process{Origin: trace.Origin{RunID: i.manifest.RunID, Host: next.traced}, PID: pid, Rank: t.Rank}
 	for _, p := range i.processes {
 		sameID, sameRank := p.PID == pid && p.traced == next.traced, ptr.Equal(p.Rank, t.Rank)
 		switch {
 		case sameID && sameRank:
-			return p, p.addWindow(next.windows[0])
+			return p, p.addWindow(w)
 		case sameRank && t.Rank != nil:
 			return nil, fmt.Errorf("%s and %s are both rank %d, of different processes; import one job's traces at a time",
-				p.windows[0].path, path, *t.Rank)
+				p.windows[0].path, w.path, *t.Rank)
 		case sameID:
 			// Ranks with one pid are on different nodes, and the run must tell them apart.
 			next.Host = fmt.Sprintf("%s-%d", next.traced, len(i.processes))

@@ -10,10 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
@@ -53,14 +55,16 @@ func Import(ctx context.Context, opts ImportOptions) error {
 	i := &importer{ImportOptions: opts, manifest: trace.Manifest{
 		FormatVersion: trace.FormatVersion, RunID: runID, Recorder: "import", Imported: true,
 		Command: append([]string{"import"}, opts.Traces...),
-		Sources: map[string]string{"probes": "torch.profiler"}, Losses: map[string]int64{},
+		Sources: map[string]string{"probes": "torch.profiler"},
 	}}
 	if i.Warn == nil {
 		i.Warn = func(string) {}
 	}
-	i.writer = rundir.NewWriter(opts.Dir, i.snapshot(), func(string) {}) // A failure is this function's error.
+	i.writer = rundir.NewWriter(opts.Dir, i.manifest, func(string) {}) // A failure is this function's error.
+	// Only now, since the writer reads its copy while the importer goes on.
+	i.manifest.Losses = map[string]int64{}
 	err = i.readAll(ctx, files)
-	i.writer.SetManifest(i.snapshot())
+	i.writer.SetManifest(i.manifest)
 	manifest := i.writer.Close(diskTimeout)
 	if err == nil && i.writer.Err() == nil && opts.Report != nil {
 		i.writer.WriteReport(opts.Report(manifest))
@@ -82,29 +86,23 @@ type importer struct {
 	processes []*process
 }
 
-// snapshot is for the writer, which reads it while the importer goes on.
-func (i *importer) snapshot() trace.Manifest {
-	m := i.manifest
-	m.Losses = maps.Clone(m.Losses)
-	return m
-}
-
-func (i *importer) readAll(ctx context.Context, files []traceFile) error {
+func (i *importer) readAll(ctx context.Context, files []string) error {
 	var skipped []string
-	for _, file := range files {
-		t, err := readTrace(ctx, file.path)
+	for _, path := range files {
+		t, err := readTrace(ctx, path)
 		switch {
 		case ctx.Err() != nil:
 			return errors.New("interrupted, so nothing was imported")
-		case errors.Is(err, kineto.ErrNoTrace) && !file.named:
-			skipped = append(skipped, file.path)
+		case errors.Is(err, kineto.ErrNoTrace) && !slices.Contains(i.Traces, path):
+			skipped = append(skipped, path)
 			continue
 		case errors.Is(err, kineto.ErrNoTrace):
-			return fmt.Errorf("cannot import %s: %w; give what export_chrome_trace or tensorboard_trace_handler wrote", file.path, err)
+			return fmt.Errorf("cannot import %s: %w; give what export_chrome_trace or tensorboard_trace_handler wrote",
+				path, err)
 		case err != nil:
-			return fmt.Errorf("cannot import %s: %w; name a file that you can read", file.path, layout.Cause(err))
+			return fmt.Errorf("cannot import %s: %w; name a file that you can read", path, layout.Cause(err))
 		}
-		if err := i.add(file.path, t); err != nil {
+		if err := i.add(path, t); err != nil {
 			return err
 		}
 	}
@@ -133,24 +131,19 @@ func (i *importer) add(path string, t *kineto.Trace) error {
 	analysis := devicetime.Analyse(t)
 	epoch := time.Unix(0, t.BaseNS).UTC()
 	from, to := epoch.Add(time.Duration(analysis.Within.Start)), epoch.Add(time.Duration(analysis.Within.End))
-	p, err := i.processOf(path, t, analysis.PID, from, to)
+	p, err := i.processOf(window{path, from, to}, t, analysis.PID)
 	if err != nil {
 		return err
 	}
-	place := devicetime.Place{Process: p.Process, Capture: p.captures, Epoch: epoch, FirstStep: p.steps}
-	p.captures, p.steps = p.captures+1, p.steps+analysis.Steps
+	place := devicetime.Place{Process: p.Process, Capture: int32(len(p.windows) - 1), Epoch: epoch, FirstStep: p.steps}
+	p.steps += analysis.Steps
 	i.deliver(analysis.HostRows(place))
 	for batch := range analysis.Batches() {
 		i.deliver(analysis.CaptureRows(place, batch))
 	}
 
 	m := &i.manifest
-	if m.StartedAt.IsZero() || from.Before(m.StartedAt) {
-		m.StartedAt = from
-	}
-	if to.After(m.UpdatedAt) {
-		m.UpdatedAt = to
-	}
+	m.StartedAt, m.UpdatedAt = lo.Earliest(cmp.Or(m.StartedAt, from), from), lo.Latest(m.UpdatedAt, to)
 	m.Host, m.Processes = cmp.Or(m.Host, p.Host), int64(len(i.processes))
 	capture := trace.Capture{Trigger: trace.Imported}
 	analysis.Summarise(place).Describe(&capture, m)

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
@@ -129,17 +131,9 @@ func answers(manifests []trace.Manifest, id string, firstSeen map[string]time.Ti
 		isRefused := len(own) == 1 && own[0].PID == 0
 		firstSeen[m.Recorder] = cmp.Or(firstSeen[m.Recorder], m.UpdatedAt)
 		isFresh := len(own) > 0 || m.UpdatedAt.After(firstSeen[m.Recorder])
-		isWhole = isWhole && (!canAnswer(m) || isRefused || isFresh && len(own) >= training(m))
+		training := lo.CountBy(m.Ranks, func(p trace.Progress) bool { return !p.Ended })
+		isWhole = isWhole && (!canAnswer(m) || isRefused || isFresh && len(own) >= training)
 		parts = append(parts, own...)
 	}
 	return parts, isWhole
-}
-
-func training(m trace.Manifest) (processes int) {
-	for _, p := range m.Ranks {
-		if !p.Ended {
-			processes++
-		}
-	}
-	return processes
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -98,10 +100,7 @@ func (c *card) sample(origin trace.Origin, at time.Time, from time.Duration) tra
 	rate := func(m *meter) *float64 { return new(math.Round(m.take(from) / sampleEvery.Seconds())) }
 	watts, celsius, clock := math.Round(c.power.take(from)), c.temperature.take(from), math.Round(c.clock.take(from))
 	dram, nvlink, none := percent(&c.dram), rate(&c.nvlink), new(int64(0))
-	reasons := ""
-	if clock < maxClockMHz {
-		reasons = "sw_thermal"
-	}
+	reasons := lo.Ternary(clock < maxClockMHz, "sw_thermal", "")
 	return trace.GPU{
 		Origin: origin, Time: at, IntervalNS: int64(sampleEvery), UUID: c.uuid(), Name: new(cardName),
 		BusyPct: percent(&c.busy), MemoryBusyPct: dram,

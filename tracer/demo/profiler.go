@@ -80,13 +80,10 @@ func (p *profiler) kernels(k kernels, host, card [2]time.Duration, running time.
 	if p == nil {
 		return
 	}
-	total := 0.0
-	for i := range k.count {
-		total += k.operations[i%len(k.operations)].weight
-	}
+	all := lo.Times(k.count, func(i int) operation { return k.operations[i%len(k.operations)] })
+	total := lo.SumBy(all, func(op operation) float64 { return op.weight })
 	end, gap := card[0], (card[1]-card[0]-running)/time.Duration(k.count)
-	for i := range k.count {
-		op := k.operations[i%len(k.operations)]
+	for i, op := range all {
 		args := p.launch(op.operator, "cudaLaunchKernel", host[0]+scale(host[1]-host[0], float64(i)/float64(k.count)), computeStream)
 		start := end + gap
 		end = start + scale(running, op.weight/total)
@@ -116,9 +113,8 @@ func (j *job) betweenSteps() {
 			continue
 		}
 		r.spend(capturePause)
-		events := bytes.TrimSuffix(r.profiler.text.Bytes(), []byte(","))
-		r.saved = fmt.Appendf(nil, `{"deviceProperties":[{"id":0,"name":%q}],"traceEvents":[%s]}`, cardName, events)
-		r.savedAt, r.profiler = r.now, nil
+		const file = `{"deviceProperties":[{"id":0,"name":%q}],"traceEvents":[%s]}`
+		r.saved, r.savedAt, r.profiler = fmt.Appendf(nil, file, cardName, &r.profiler.text), r.now, nil
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
@@ -26,8 +27,7 @@ type Analysis struct {
 	PID    int32
 	Within kineto.Interval
 
-	trace   *kineto.Trace
-	host    *host
+	*host
 	records []stepRecord
 	// phases are of the steps whose GPU time is kept.
 	phases timeline
@@ -36,33 +36,29 @@ type Analysis struct {
 
 // Analyse takes the trace over.
 func Analyse(t *kineto.Trace) *Analysis {
-	a := &Analysis{trace: t, host: readHost(t)}
-	a.PID, a.Truncated, a.Malformed = a.host.main.PID, t.Truncated, t.Malformed
-	a.phases = a.host.timeline()
+	a := &Analysis{host: readHost(t)}
+	a.PID, a.Truncated, a.Malformed = a.main.PID, t.Truncated, t.Malformed
+	a.phases = a.timeline()
 	if a.phases.steps() == 0 {
 		a.Unmarked = true
-		a.host.declared = []kineto.Interval{a.host.extent()}
-		a.phases = a.host.timeline()
+		a.declared = []kineto.Interval{a.extent()}
+		a.phases = a.timeline()
 	}
 	a.Steps, a.Within = a.phases.steps(), a.phases.whole()
-	a.host.sumOperators(a.Within)
 	a.keepWholeSteps()
 	a.keepOwnActivities()
-	a.NoLaunches = a.Unlaunched > 0 && t.Activities.Len() == 0 && a.Loss == NoLoss
-	a.idle = explainIdle(partition(t), t, a.phases, a.host.waits)
+	a.idle = explainIdle(t, a.phases, a.waits)
 	return a
 }
 
 // keepWholeSteps narrows the phases to steps of which the trace has all that the card did.
 func (a *Analysis) keepWholeSteps() {
-	a.records = a.host.auditSteps(a.phases)
+	a.auditSteps()
 	first, end := longestWhole(a.records)
 	for _, record := range a.records {
 		a.Loss = max(a.Loss, record.loss())
 	}
-	for _, record := range a.records[first:end] {
-		a.StrayLaunches += record.noKernel
-	}
+	a.StrayLaunches = lo.SumBy(a.records[first:end], func(r stepRecord) int64 { return r.noKernel })
 	if a.trace.LacksCUDA() {
 		a.Loss, first, end = LostAll, 0, 0
 	}
@@ -74,19 +70,17 @@ func (a *Analysis) keepWholeSteps() {
 // keepOwnActivities leaves those that the steps launched on the busiest card, in time order.
 func (a *Analysis) keepOwnActivities() {
 	activities, busyNS := &a.trace.Activities, map[int16]int64{}
-	within := a.phases.whole()
+	within, anyUnlaunched := a.phases.whole(), false
 	activities.Keep(func(activity *kineto.Activity) bool {
-		if !activity.Launched {
-			a.Unlaunched++
-			return false
-		}
-		inSteps := within.Start <= activity.Launch.Start && activity.Launch.Start < within.End
+		anyUnlaunched = anyUnlaunched || !activity.Launched
+		inSteps := activity.Launched && within.Start <= activity.Launch.Start && activity.Launch.Start < within.End
 		if inSteps {
 			busyNS[activity.Device] += activity.Duration()
 		}
 		return inSteps
 	})
 	if len(busyNS) == 0 {
+		a.NoLaunches = anyUnlaunched && a.Loss == NoLoss
 		return
 	}
 	busiest := slices.MaxFunc(slices.Sorted(maps.Keys(busyNS)), func(a, b int16) int { return cmp.Compare(busyNS[a], busyNS[b]) })
@@ -114,7 +108,7 @@ func (p Place) step(inTrace int64) *int64 {
 
 // HostRows gives the steps, spans and calls that the probes would have seen.
 func (a *Analysis) HostRows(place Place) trace.Rows {
-	rows := a.host.build(place.Process, place.Epoch, true)
+	rows := a.build(place.Process, place.Epoch, true)
 	a.dropRowsThatLackCalls(&rows)
 	profiled := new(trace.Imported)
 	for i := range rows.Steps {
@@ -133,7 +127,7 @@ func (a *Analysis) HostRows(place Place) trace.Rows {
 // dropRowsThatLackCalls drops the steps whose calls and waits would seem fewer than they were.
 // If that is all of them, it drops the calls instead.
 func (a *Analysis) dropRowsThatLackCalls(rows *trace.Rows) {
-	if !slices.ContainsFunc(a.records, func(r stepRecord) bool { return !r.lacksCalls() }) {
+	if lo.EveryBy(a.records, stepRecord.lacksCalls) {
 		rows.Calls = nil
 		return
 	}
@@ -159,15 +153,7 @@ func (a *Analysis) CaptureRows(place Place, batch int) (rows trace.Rows) {
 		idle.Process, idle.Capture, idle.Step = place.Process, place.Capture, place.step(*idle.Step)
 		rows.Idle = append(rows.Idle, idle)
 	}
-	for name, use := range a.host.operators {
-		if use.count > 0 {
-			rows.Operators = append(rows.Operators, trace.Operator{
-				Process: place.Process, Capture: place.Capture, Name: a.trace.Names[name], Count: use.count, SelfNS: use.selfNS,
-			})
-		}
-	}
-	slices.SortStableFunc(rows.Operators, func(a, b trace.Operator) int { return cmp.Compare(b.SelfNS, a.SelfNS) })
-	rows.Operators = rows.Operators[:min(len(rows.Operators), maxOperators)]
+	rows.Operators = a.sumOperators(a.Within, place)
 	return rows
 }
 
@@ -194,7 +180,7 @@ func (a *Analysis) kernelRows(place Place, from, to int) []trace.Kernel {
 			row.Operator = &t.Names[activity.Operator]
 		}
 		if activity.Kind == kineto.Kernel {
-			class := a.host.classOf(activity)
+			class := a.meanings[activity.Name].class()
 			row.Class, row.TensorCores = &class.name, class.tensorCores
 			if class.name == trace.CommunicationClass {
 				describeCollective(&row, &t.Collectives[activity.Collective])

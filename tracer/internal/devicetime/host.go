@@ -8,17 +8,18 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // host is what the traced process's threads did.
 type host struct {
 	trace *kineto.Trace
-	// meanings, operators and classes are by name.
-	meanings  []meaning
-	operators []operatorUse
-	classes   []*class
+	// meanings are by name.
+	meanings []meaning
 
 	threads []*thread
 	// main is the one that trains.
@@ -28,8 +29,6 @@ type host struct {
 	waits    []wait
 }
 
-type operatorUse struct{ count, selfNS int64 }
-
 type thread struct {
 	*kineto.Thread
 	// steps and phases count its marks. forward counts its operators outside the autograd engine.
@@ -38,29 +37,20 @@ type thread struct {
 }
 
 func readHost(t *kineto.Trace) *host {
-	h := &host{trace: t, operators: make([]operatorUse, len(t.Names)), classes: make([]*class, len(t.Names))}
-	for _, name := range t.Names {
-		h.meanings = append(h.meanings, meaningOf(name))
-	}
+	h := &host{trace: t, meanings: lo.Map(t.Names, func(name string, _ int) meaning { return meaningOf(name) })}
 	t.Activities.Sort(func(a, b *kineto.Activity) bool { return a.Correlation < b.Correlation })
-	h.main = &thread{Thread: &kineto.Thread{}}
-	for _, raw := range t.Threads {
-		next := h.readThread(raw)
-		h.threads = append(h.threads, next)
-		if len(h.threads) == 1 || compareAsMain(next, h.main) > 0 {
-			h.main = next
-		}
-	}
+	h.threads = lo.Map(t.Threads, func(raw *kineto.Thread, _ int) *thread { return h.readThread(raw) })
+	h.main = cmp.Or(lo.MaxBy(h.threads, isLikelierMain), &thread{Thread: &kineto.Thread{}})
 	h.declared, h.backward, h.waits = h.declaredSteps(), h.backwardPasses(), h.findWaits()
 	return h
 }
 
-func compareAsMain(a, b *thread) int {
+func isLikelierMain(a, b *thread) bool {
 	return cmp.Or(
 		cmp.Compare(a.steps, b.steps),
 		cmp.Compare(a.phases, b.phases),
 		cmp.Compare(a.forward, b.forward),
-		cmp.Compare(a.Calls.Len(), b.Calls.Len()))
+		cmp.Compare(a.Calls.Len(), b.Calls.Len())) > 0
 }
 
 func outerFirst(a, b *kineto.Operator) bool {
@@ -88,7 +78,14 @@ func (h *host) readThread(raw *kineto.Thread) *thread {
 			t.phases++
 		}
 	}
-	h.countForward(t)
+	var backwardUntil int64
+	for op := range t.Operators.All {
+		if h.meanings[op.Name].isBackward {
+			t.runsBackward, backwardUntil = true, max(backwardUntil, op.End)
+		} else if op.Start >= backwardUntil {
+			t.forward++
+		}
+	}
 	operators, ranges := nesting{all: &t.Operators}, nesting{all: &t.Ranges}
 	for call := range t.Calls.All {
 		for activity := range h.launchedBy(call) {
@@ -98,19 +95,11 @@ func (h *host) readThread(raw *kineto.Thread) *thread {
 	return t
 }
 
-func (h *host) countForward(t *thread) {
-	var backwardUntil int64
-	for op := range t.Operators.All {
-		if h.meanings[op.Name].isBackward {
-			t.runsBackward, backwardUntil = true, max(backwardUntil, op.End)
-		} else if op.Start >= backwardUntil {
-			t.forward++
-		}
-	}
-}
-
-// sumOperators leaves out those outside the steps, such as in one that a capture ended in.
-func (h *host) sumOperators(steps kineto.Interval) {
+// sumOperators gives the costliest. It leaves out those outside the steps, such as in one that a capture ended in.
+func (h *host) sumOperators(steps kineto.Interval, place Place) []trace.Operator {
+	sums := lo.Map(h.trace.Names, func(name string, _ int) trace.Operator {
+		return trace.Operator{Process: place.Process, Capture: place.Capture, Name: name}
+	})
 	for _, t := range h.threads {
 		var open []*kineto.Operator
 		for op := range startingIn(&t.Operators, steps) {
@@ -119,13 +108,16 @@ func (h *host) sumOperators(steps kineto.Interval) {
 			}
 			if len(open) > 0 {
 				caller := open[len(open)-1]
-				h.operators[caller.Name].selfNS -= min(op.End, caller.End) - op.Start
+				sums[caller.Name].SelfNS -= min(op.End, caller.End) - op.Start
 			}
 			open = append(open, op)
-			h.operators[op.Name].count++
-			h.operators[op.Name].selfNS += op.Duration()
+			sums[op.Name].Count++
+			sums[op.Name].SelfNS += op.Duration()
 		}
 	}
+	sums = slices.DeleteFunc(sums, func(sum trace.Operator) bool { return sum.Count == 0 })
+	slices.SortStableFunc(sums, func(a, b trace.Operator) int { return cmp.Compare(b.SelfNS, a.SelfNS) })
+	return slices.Clone(sums[:min(len(sums), maxOperators)])
 }
 
 // nesting gives the operators that are open at each of a rising series of times.
@@ -161,6 +153,14 @@ func (h *host) launchedBy(call *kineto.Call) iter.Seq[*kineto.Activity] {
 			}
 		}
 	}
+}
+
+// firstLaunchedBy gives nil if the trace has none.
+func (h *host) firstLaunchedBy(call *kineto.Call) *kineto.Activity {
+	for activity := range h.launchedBy(call) {
+		return activity
+	}
+	return nil
 }
 
 func (h *host) noteLaunch(activity *kineto.Activity, call *kineto.Call, operators, ranges []*kineto.Operator) {
@@ -208,11 +208,14 @@ func (h *host) declaredSteps() (steps []kineto.Interval) {
 	return steps
 }
 
-// startingIn visits the operators or ranges that start in an interval.
-func startingIn(all *kineto.List[kineto.Operator], within kineto.Interval) iter.Seq[*kineto.Operator] {
-	return func(visit func(*kineto.Operator) bool) {
-		at := sort.Search(all.Len(), func(i int) bool { return all.At(i).Start >= within.Start })
-		for at < all.Len() && all.At(at).Start < within.End && visit(all.At(at)) {
+// hostEvent is an operator, a range or a call.
+type hostEvent interface{ When() kineto.Interval }
+
+// startingIn visits those that start in an interval.
+func startingIn[T hostEvent](all *kineto.List[T], within kineto.Interval) iter.Seq[*T] {
+	return func(visit func(*T) bool) {
+		at := sort.Search(all.Len(), func(i int) bool { return (*all.At(i)).When().Start >= within.Start })
+		for at < all.Len() && (*all.At(at)).When().Start < within.End && visit(all.At(at)) {
 			at++
 		}
 	}
@@ -224,10 +227,8 @@ func (h *host) worksIn(within kineto.Interval) bool {
 			return true
 		}
 	}
-	calls := &h.main.Calls
-	at := sort.Search(calls.Len(), func(i int) bool { return calls.At(i).Start >= within.Start })
-	for ; at < calls.Len() && calls.At(at).Start < within.End; at++ {
-		if strings.HasSuffix(h.meanings[calls.At(at).Name].callKind, "launch") {
+	for call := range startingIn(&h.main.Calls, within) {
+		if strings.HasSuffix(h.meanings[call.Name].callKind, "launch") {
 			return true
 		}
 	}

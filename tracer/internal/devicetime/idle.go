@@ -2,7 +2,7 @@ package devicetime
 
 import (
 	"cmp"
-	"iter"
+	"math"
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
@@ -24,7 +24,6 @@ type debt struct {
 }
 
 type idleCauses struct {
-	phases timeline
 	// waits have yet to become debts, of which the latest is last.
 	waits []wait
 	debts []debt
@@ -38,11 +37,11 @@ type idleKey struct {
 	phase, cause string
 }
 
-// explainIdle divides the gaps by what the host was doing until it made the next launch.
-func explainIdle(gaps iter.Seq[gap], t *kineto.Trace, phases timeline, waits []wait) []trace.Idle {
-	l := idleCauses{phases: phases, waits: waits, rowOf: map[idleKey]int{}}
-	for g := range gaps {
-		launch, isLong := t.Activities.At(g.next).Launch, g.Duration() >= longGap
+// explainIdle divides the gaps between activities by what the host was doing until it made the next launch.
+func explainIdle(t *kineto.Trace, phases timeline, waits []wait) []trace.Idle {
+	l := idleCauses{waits: waits, rowOf: map[idleKey]int{}}
+	partition(t, func(g kineto.Interval, next *kineto.Activity) {
+		launch, isLong := next.Launch, g.Duration() >= longGap
 		hostUntil := g.End
 		if launch.End <= g.Start || launch.End < g.End-launchLatency {
 			hostUntil = max(launch.End, g.Start)
@@ -56,7 +55,7 @@ func explainIdle(gaps iter.Seq[gap], t *kineto.Trace, phases timeline, waits []w
 			l.blameHost(phases[at], kineto.Interval{Start: from, End: to}, isLong)
 			from = to
 		}
-	}
+	})
 	return l.rows
 }
 
@@ -98,4 +97,56 @@ func (l *idleCauses) add(during stretch, cause string, ns int64, isLong bool) {
 	if isLong {
 		l.rows[at].LongNS += ns
 	}
+}
+
+// What a card runs counts in this order: an instant belongs to the first that applies.
+const (
+	computing = iota
+	communicating
+	copying
+	useCount
+)
+
+func useOf(t *kineto.Trace, a *kineto.Activity) int {
+	switch {
+	case a.Kind != kineto.Kernel:
+		return copying
+	case isCommunication(t.Names[a.Name]):
+		return communicating
+	}
+	return computing
+}
+
+// partition gives each instant of the span to one activity, as its ExposedNS. Among activities of one use, the first
+// to start has it. They must be in time order. idle gets each gap that is left, with the activity that ends it.
+func partition(t *kineto.Trace, idle func(gap kineto.Interval, next *kineto.Activity)) {
+	if t.Activities.Len() == 0 {
+		return
+	}
+	// running has, for each use, the activities that have started and may not have ended.
+	var running [useCount][]*kineto.Activity
+	now := t.Activities.At(0).Start
+	advance := func(until int64) {
+		for use := range running {
+			for len(running[use]) > 0 && now < until {
+				first := running[use][0]
+				if end := min(first.End, until); end > now {
+					first.ExposedNS += end - now
+					now = end
+				}
+				if first.End <= now {
+					running[use] = running[use][1:]
+				}
+			}
+		}
+	}
+	for next := range t.Activities.All {
+		advance(next.Start)
+		if now < next.Start {
+			idle(kineto.Interval{Start: now, End: next.Start}, next)
+		}
+		now = next.Start
+		running[useOf(t, next)] = append(running[useOf(t, next)], next)
+	}
+	advance(math.MaxInt64)
 }

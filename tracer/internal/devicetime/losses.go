@@ -6,6 +6,8 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -63,43 +65,37 @@ func (s stepRecord) loss() Loss {
 // lacksCalls says that what the host did in the step is not all known either.
 func (s stepRecord) lacksCalls() bool { return s.isSilent || s.loss() == LostLaunches }
 
-// audit compares a trace's operators, calls and activities. It needs the activities sorted by correlation.
-type audit struct {
-	*host
-	phases timeline
-	steps  []stepRecord
-	// calls are those of all threads, in time order.
-	calls []*kineto.Call
-}
+// calls are those of all threads, in time order.
+type calls []*kineto.Call
 
-func (h *host) auditSteps(phases timeline) []stepRecord {
-	a := audit{host: h, phases: phases, steps: make([]stepRecord, phases.steps())}
-	for _, t := range h.threads {
-		a.calls = slices.AppendSeq(a.calls, t.Calls.All)
+// auditSteps compares a trace's operators, calls and activities. It needs the activities sorted by correlation.
+func (a *Analysis) auditSteps() {
+	a.records = make([]stepRecord, a.Steps)
+	var all calls
+	for _, t := range a.threads {
+		all = slices.AppendSeq(all, t.Calls.All)
 	}
-	if len(a.calls) == 0 {
-		return a.steps
+	if len(all) > 0 {
+		slices.SortFunc(all, func(a, b *kineto.Call) int { return cmp.Compare(a.Start, b.Start) })
+		a.matchLaunches(all)
+		a.findSilences(all)
+		a.matchActivities(all)
 	}
-	slices.SortFunc(a.calls, func(a, b *kineto.Call) int { return cmp.Compare(a.Start, b.Start) })
-	a.matchLaunches()
-	a.findSilences()
-	a.matchActivities()
-	return a.steps
 }
 
 // stepAt gives a record that counts for nothing, if the time is in no training step.
-func (a *audit) stepAt(time int64) *stepRecord {
+func (a *Analysis) stepAt(time int64) *stepRecord {
 	step := a.phases[a.phases.find(time)].step
-	if whole := a.phases.whole(); time < whole.Start || time >= whole.End || step < 0 || step >= int64(len(a.steps)) {
+	if time < a.Within.Start || time >= a.Within.End || step < 0 || step >= int64(len(a.records)) {
 		return &stepRecord{}
 	}
-	return &a.steps[step]
+	return &a.records[step]
 }
 
 // matchLaunches leaves out copies and memsets, since one of no bytes has no activity.
-func (a *audit) matchLaunches() {
+func (a *Analysis) matchLaunches(all calls) {
 	var capturing int
-	for _, call := range a.calls {
+	for _, call := range all {
 		name, kind := a.trace.Names[call.Name], a.meanings[call.Name].callKind
 		switch {
 		// What is launched into a CUDA graph does not run until the graph does.
@@ -112,7 +108,7 @@ func (a *audit) matchLaunches() {
 			step := a.stepAt(call.Start)
 			step.launches++
 			switch {
-			case a.hasActivity(call):
+			case a.firstLaunchedBy(call) != nil:
 			case kind == "graph_launch":
 				step.emptyGraphs++
 			default:
@@ -122,61 +118,54 @@ func (a *audit) matchLaunches() {
 	}
 }
 
-func (a *audit) hasActivity(call *kineto.Call) bool {
-	for range a.launchedBy(call) {
-		return true
-	}
-	return false
-}
-
 // matchActivities puts one that has no launch in the step of the call before it, since correlations count calls.
-// Those from before the first call were queued before the trace began.
-func (a *audit) matchActivities() {
-	calls := slices.DeleteFunc(slices.Clone(a.calls), func(c *kineto.Call) bool { return c.Correlation == 0 })
-	slices.SortFunc(calls, func(a, b *kineto.Call) int { return cmp.Compare(a.Correlation, b.Correlation) })
+// Those from before the first call were queued before the trace began. It reorders the calls.
+func (a *Analysis) matchActivities(all calls) {
+	all = slices.DeleteFunc(all, func(c *kineto.Call) bool { return c.Correlation == 0 })
+	slices.SortFunc(all, func(a, b *kineto.Call) int { return cmp.Compare(a.Correlation, b.Correlation) })
 	for activity := range a.trace.Activities.All {
 		if activity.Launched {
 			a.stepAt(activity.Launch.Start).busyNS += activity.Duration()
 			continue
 		}
-		next := sort.Search(len(calls), func(i int) bool { return calls[i].Correlation > activity.Correlation })
+		next := sort.Search(len(all), func(i int) bool { return all[i].Correlation > activity.Correlation })
 		if next > 0 {
-			a.stepAt(calls[next-1].Start).unlaunchedNS += activity.Duration()
+			a.stepAt(all[next-1].Start).unlaunchedNS += activity.Duration()
 		}
 	}
 }
 
-// gapOf gives the call before which an operator lies, or false if it made a call. After the last, that is len(calls).
+// gapOf gives the call before which an operator lies, or false if it made a call. After the last, that is len(all).
 // It goes by time alone, since some traces number a thread's calls and its operators differently.
-func (a *audit) gapOf(op *kineto.Operator) (before int, isSilent bool) {
-	before = sort.Search(len(a.calls), func(i int) bool { return a.calls[i].Start >= op.Start })
-	return before, before == len(a.calls) || a.calls[before].Start > op.End
+func (all calls) gapOf(op *kineto.Operator) (before int, isSilent bool) {
+	before = sort.Search(len(all), func(i int) bool { return all[i].Start >= op.Start })
+	return before, before == len(all) || all[before].Start > op.End
 }
 
 // skippedCalls counts the calls between one and the one before it that the trace does not have, such as queries.
 // It is 0 for the gaps at either end.
-func (a *audit) skippedCalls(before int) int {
-	if before == 0 || before == len(a.calls) {
+func (all calls) skippedCalls(before int) int {
+	if before == 0 || before == len(all) {
 		return 0
 	}
-	return int(int64(a.calls[before].Correlation) - int64(a.calls[before-1].Correlation) - 1)
+	return int(int64(all[before].Correlation) - int64(all[before-1].Correlation) - 1)
 }
 
 // mayHideCalls is true of the gaps in which launches could have gone unrecorded.
-func (a *audit) mayHideCalls(before int) bool {
-	return before == 0 || before == len(a.calls) || a.skippedCalls(before) >= leastSilentWithin
+func (all calls) mayHideCalls(before int) bool {
+	return before == 0 || before == len(all) || all.skippedCalls(before) >= leastSilentWithin
 }
 
 // silentOperators gives, for each such gap, the starts of the operators in it that call CUDA wherever else they run.
-func (a *audit) silentOperators() map[int][]int64 {
+func (a *Analysis) silentOperators(all calls) map[int][]int64 {
 	calledCUDA, stayedOnCPU := make([]bool, len(a.meanings)), make([]bool, len(a.meanings))
 	suspects := map[int][]*kineto.Operator{}
 	for _, t := range a.threads {
 		for op := range t.Operators.All {
-			switch before, isSilent := a.gapOf(op); {
+			switch before, isSilent := all.gapOf(op); {
 			case !isSilent:
 				calledCUDA[op.Name] = true
-			case a.mayHideCalls(before) && a.phases[a.phases.find(op.Start)].phase != trace.IdleForData:
+			case all.mayHideCalls(before) && a.phases[a.phases.find(op.Start)].phase != trace.IdleForData:
 				suspects[before] = append(suspects[before], op)
 			default:
 				stayedOnCPU[op.Name] = true
@@ -195,14 +184,11 @@ func (a *audit) silentOperators() map[int][]int64 {
 }
 
 // findSilences marks the steps in which both calls and activities are missing, as they are once the buffer is full.
-func (a *audit) findSilences() {
-	var mostLaunches int64
-	for _, step := range a.steps {
-		mostLaunches = max(mostLaunches, step.launches)
-	}
-	for before, starts := range a.silentOperators() {
-		isCertain := before == len(a.calls) && len(starts) >= leastSilentAtEnd ||
-			len(starts) >= manySilent && a.skippedCalls(before) >= len(starts)
+func (a *Analysis) findSilences(all calls) {
+	mostLaunches := lo.MaxBy(a.records, func(a, b stepRecord) bool { return a.launches > b.launches }).launches
+	for before, starts := range a.silentOperators(all) {
+		isCertain := before == len(all) && len(starts) >= leastSilentAtEnd ||
+			len(starts) >= manySilent && all.skippedCalls(before) >= len(starts)
 		for _, start := range starts {
 			// Fewer may have run on the CPU, unless the step is also short of launches.
 			if step := a.stepAt(start); isCertain || len(starts) >= leastSilentWithin && step.launches < mostLaunches {
@@ -211,7 +197,7 @@ func (a *audit) findSilences() {
 		}
 	}
 	// A step that only replays a graph has no operators to go by.
-	lastCall := a.calls[len(a.calls)-1].Start
+	lastCall := all[len(all)-1].Start
 	for i, stretch := range a.phases {
 		if stretch.start > lastCall && (i == 0 || stretch.step != a.phases[i-1].step) && mostLaunches > 0 {
 			a.stepAt(stretch.start).isSilent = true

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+	"sync"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
@@ -21,13 +24,15 @@ type meaning struct {
 	isBackward, isWork bool
 	// callKind is as in the calls table, or empty.
 	callKind string
+	// class is for a kernel.
+	class func() *class
 }
 
 var backwardNode = regexp.MustCompile(`^(autograd::engine::evaluate_function|torch::autograd::|torch\.distributed\.ddp\.reducer::|\w+Backward\d*$)`)
 
 func meaningOf(name string) meaning {
 	m := meaning{activity: event.OfRange(name), isBackward: backwardNode.MatchString(name)}
-	m.callKind = firstIn(name, callKinds)
+	m.callKind, m.class = firstIn(name, callKinds), sync.OnceValue(func() *class { return classify(name) })
 	if name == StepMark || strings.HasPrefix(name, "ProfilerStep#") {
 		m.activity = event.Step
 	}
@@ -46,12 +51,8 @@ type spelling struct{ part, meaning string }
 
 // firstIn gives the meaning of the first spelling that a name has, or "".
 func firstIn(name string, spellings []spelling) string {
-	for _, s := range spellings {
-		if strings.Contains(name, s.part) {
-			return s.meaning
-		}
-	}
-	return ""
+	found, _ := lo.Find(spellings, func(s spelling) bool { return strings.Contains(name, s.part) })
+	return found.meaning
 }
 
 func isCommunication(kernel string) bool {
@@ -65,11 +66,13 @@ type class struct {
 	tensorCores *bool
 }
 
-// kernelClasses has the names of each class. The first that matches counts.
-var kernelClasses = []struct {
+type kernelClass struct {
 	class string
 	names *regexp.Regexp
-}{
+}
+
+// kernelClasses has the names of each class. The first that matches counts.
+var kernelClasses = []kernelClass{
 	// A fused kernel of Triton's is named for all its operators, so these come first.
 	{"elementwise", regexp.MustCompile(`^triton_poi_`)},
 	{"reduction", regexp.MustCompile(`^triton_(red|per)_`)},
@@ -94,27 +97,12 @@ func classify(kernel string) *class {
 	if isCommunication(kernel) {
 		return &class{name: trace.CommunicationClass}
 	}
-	found := &class{name: "other"}
-	for _, c := range kernelClasses {
-		if c.names.MatchString(kernel) {
-			found.name = c.class
-			break
-		}
-	}
-	if found.name != trace.MatrixClass {
-		return found
-	}
-	if uses := tensorCoreKernel.MatchString(kernel); uses || plainCoreKernel.MatchString(kernel) {
-		found.tensorCores = &uses
+	first, _ := lo.Find(kernelClasses, func(c kernelClass) bool { return c.names.MatchString(kernel) })
+	found := &class{name: cmp.Or(first.class, "other")}
+	if found.name == trace.MatrixClass && (tensorCoreKernel.MatchString(kernel) || plainCoreKernel.MatchString(kernel)) {
+		found.tensorCores = new(tensorCoreKernel.MatchString(kernel))
 	}
 	return found
-}
-
-func (h *host) classOf(kernel *kineto.Activity) *class {
-	if h.classes[kernel.Name] == nil {
-		h.classes[kernel.Name] = classify(h.trace.Names[kernel.Name])
-	}
-	return h.classes[kernel.Name]
 }
 
 // collectiveNames are by what PyTorch's and NCCL's spellings have in common. The first that matches counts.

@@ -2,6 +2,7 @@ package devicetime
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -100,77 +101,66 @@ func (h *host) waitMarks(phases []mark) (marks []mark) {
 			marks[len(marks)-1] = next
 			continue
 		}
-		marks, joinUntil = append(marks, next), w.End+longestJoin
-		if at := sort.Search(len(phases), func(i int) bool { return phases[i].time > w.End }); at < len(phases) {
-			joinUntil = min(joinUntil, phases[at].time)
-		}
+		marks, joinUntil = append(marks, next), min(w.End+longestJoin, nextMark(phases, w.End, math.MaxInt64))
 	}
 	return marks
 }
 
 // build runs the step builder. Without details, its spans say what the host was doing even while it was blocked.
 func (h *host) build(id trace.Process, epoch time.Time, details bool) trace.Rows {
-	marks := h.phaseMarks()
-	slices.SortStableFunc(marks, inOrder)
-	calls := callCounter{h, id.PID, make([]int, len(h.threads))}
+	phases := h.phaseMarks()
+	slices.SortStableFunc(phases, inOrder)
+	marks := phases
 	if details {
-		marks = slices.Concat(marks, h.rangeMarks(), h.waitMarks(marks))
+		marks = slices.Concat(phases, h.rangeMarks(), h.waitMarks(phases))
 		slices.SortStableFunc(marks, inOrder)
 	}
 	builder := steps.NewBuilder(id.Origin, epoch)
 	builder.Add(event.Event{Kind: event.Start, PID: id.PID, Rank: id.Rank})
+	var counted kineto.Interval
 	for _, m := range marks {
 		e := event.Event{Time: m.time, PID: id.PID, Thread: uint32(m.thread), Kind: m.kind, Activity: m.activity, Duration: m.length}
 		if m.activity == event.Named {
 			e.Name = event.CleanName([]byte(h.trace.Names[m.name]))
 		}
 		builder.Add(e)
-		if details && m.activity != event.Named && m.kind != event.Blocked {
-			calls.emitUntil(nextPhaseMark(marks, m.time), m.time, builder.Add)
+		if details && m.activity != event.Named && m.kind != event.Blocked && m.time >= counted.End {
+			counted = kineto.Interval{Start: m.time, End: nextMark(phases, m.time, m.time)}
+			for _, sum := range h.sumCalls(counted) {
+				builder.Add(event.Event{Kind: event.Called, PID: id.PID, Time: m.time, Calls: sum})
+			}
 		}
 	}
 	builder.Finish()
 	return builder.Take()
 }
 
-// nextPhaseMark is the time of the first that comes later than a time, or that time if none does.
-func nextPhaseMark(marks []mark, time int64) int64 {
-	for _, m := range marks[sort.Search(len(marks), func(i int) bool { return marks[i].time > time }):] {
-		if m.activity != event.Named && m.kind != event.Blocked {
-			return m.time
-		}
+// nextMark is the time of the first that comes later than a time.
+func nextMark(marks []mark, time, ifNone int64) int64 {
+	if at := sort.Search(len(marks), func(i int) bool { return marks[i].time > time }); at < len(marks) {
+		return marks[at].time
 	}
-	return time
+	return ifNone
 }
 
-// callCounter sums the calls between two marks, as the probes do.
-type callCounter struct {
-	*host
-	pid int32
-	// next has each thread's first call that is still to be counted.
-	next []int
-}
-
-func (c callCounter) emitUntil(end, start int64, emit func(event.Event)) {
-	sums := map[kineto.Name]*trace.Call{}
-	var inOrder []*trace.Call
-	for number, t := range c.threads {
-		for ; c.next[number] < t.Calls.Len() && t.Calls.At(c.next[number]).Start < end; c.next[number]++ {
-			call := t.Calls.At(c.next[number])
-			kind := c.meanings[call.Name].callKind
-			if kind == "" || call.Start < start {
+// sumCalls sums those between two marks, as the probes do.
+func (h *host) sumCalls(between kineto.Interval) (sums []*trace.Call) {
+	byName := map[kineto.Name]*trace.Call{}
+	for _, t := range h.threads {
+		for call := range startingIn(&t.Calls, between) {
+			kind := h.meanings[call.Name].callKind
+			if kind == "" {
 				continue
 			}
-			if sums[call.Name] == nil {
-				sums[call.Name] = &trace.Call{API: event.CleanName([]byte(c.trace.Names[call.Name])), Kind: kind, Coverage: 1}
-				inOrder = append(inOrder, sums[call.Name])
+			if byName[call.Name] == nil {
+				api := event.CleanName([]byte(h.trace.Names[call.Name]))
+				byName[call.Name] = &trace.Call{API: api, Kind: kind, Coverage: 1}
+				sums = append(sums, byName[call.Name])
 			}
-			event.CountCall(sums[call.Name], call.Duration())
+			event.CountCall(byName[call.Name], call.Duration())
 		}
 	}
-	for _, sum := range inOrder {
-		emit(event.Event{Kind: event.Called, PID: c.pid, Time: start, Calls: sum})
-	}
+	return sums
 }
 
 // noStep is the number of an evaluation.

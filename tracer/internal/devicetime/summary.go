@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -17,8 +19,8 @@ type Coverage struct {
 	// These are as in the trace.
 	Truncated bool
 	Malformed int64
-	// Unlaunched counts the activities with no launch in the trace, and OtherCards those not on the busiest card.
-	Unlaunched, OtherCards int64
+	// OtherCards counts the activities that are not on the busiest card.
+	OtherCards int64
 	// NoLaunches says that the card ran something, and that none of it has its launch in the trace.
 	NoLaunches bool
 	// LostSteps counts the steps whose GPU time is left out, and Loss says why.
@@ -78,17 +80,15 @@ func (s Summary) Describe(c *trace.Capture, m *trace.Manifest) {
 	if c.LostSteps = s.LostSteps; s.NoLaunches {
 		c.LostSteps = s.Steps
 	}
-	if s.Card != "" {
-		c.Card = &s.Card
-	}
+	c.Card = lo.EmptyableToPtr(s.Card)
 	m.Losses["trace_events_malformed"] += s.Malformed
 	m.Losses["trace_kernels_lost"] += s.StrayLaunches
 	if gap := s.lostTime(); s.LostSteps > 0 && !slices.Contains(m.Unmeasured, gap) {
-		m.Unmeasured = append(m.Unmeasured, gap)
+		m.AddUnmeasured(gap)
 	}
 	lack := func(id, what, why, remedy string) {
-		if !slices.ContainsFunc(m.Unmeasured, func(u trace.Unmeasured) bool { return u.ID == id }) {
-			m.Unmeasured = append(m.Unmeasured, trace.Unmeasured{ID: id, What: what, Why: why, Remedy: remedy})
+		if !m.HasUnmeasured(id) {
+			m.AddUnmeasured(trace.Unmeasured{ID: id, What: what, Why: why, Remedy: remedy})
 		}
 	}
 	if s.Unmarked {

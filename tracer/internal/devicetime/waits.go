@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/kineto"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -29,17 +31,14 @@ type wait struct {
 }
 
 // drivesCard is false of a thread, such as a loader's that pins memory, whose waits do not hold training up.
-func (h *host) drivesCard(t *thread) bool {
+func (h *host) drivesCard(t *thread, _ int) bool {
 	// Some traces number a thread's calls and its operators differently.
 	return t == h.main || t.runsBackward || t.Operators.Len() == 0 && h.main.Calls.Len() == 0
 }
 
 func (h *host) findWaits() (waits []wait) {
 	queue := &queue{activities: &h.trace.Activities}
-	for _, t := range h.threads {
-		if !h.drivesCard(t) {
-			continue
-		}
+	for _, t := range lo.Filter(h.threads, h.drivesCard) {
 		var last wait
 		for call := range t.Calls.All {
 			next := wait{call.Interval, h.causeOfWait(call, queue)}
@@ -64,18 +63,15 @@ func (h *host) causeOfWait(call *kineto.Call, queue *queue) string {
 	if kind != "copy" && call.Duration() < slowLaunch {
 		return ""
 	}
-	for activity := range h.launchedBy(call) {
-		name := h.trace.Names[activity.Name]
-		switch {
-		case activity.Kind == kineto.Copy && strings.Contains(name, "(Pageable ->"):
-			return trace.IdleForPageableCopy
-		// A copy that has ended by the time that its call returns has drained the queue, as reading a result does.
-		case activity.Kind == kineto.Copy && call.Duration() >= slowCopy && activity.End <= call.End:
-			return trace.IdleForSynchronize
-		case call.Duration() >= slowLaunch && kind != "graph_launch" && queue.isDeepAt(call.Start):
-			return fullQueue
-		}
-		return ""
+	switch activity := h.firstLaunchedBy(call); {
+	case activity == nil:
+	case activity.Kind == kineto.Copy && strings.Contains(h.trace.Names[activity.Name], "(Pageable ->"):
+		return trace.IdleForPageableCopy
+	// A copy that has ended by the time that its call returns has drained the queue, as reading a result does.
+	case activity.Kind == kineto.Copy && call.Duration() >= slowCopy && activity.End <= call.End:
+		return trace.IdleForSynchronize
+	case call.Duration() >= slowLaunch && kind != "graph_launch" && queue.isDeepAt(call.Start):
+		return fullQueue
 	}
 	return ""
 }

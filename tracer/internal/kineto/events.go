@@ -2,6 +2,7 @@ package kineto
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 )
@@ -24,11 +25,7 @@ type rawEvent struct {
 func (e *rawEvent) scan(s *scanner) {
 	*e = rawEvent{}
 	s.at++
-	for !s.malformed {
-		key, found := s.key()
-		if !found {
-			return
-		}
+	for key, found := s.key(); found; key, found = s.key() {
 		switch string(key) {
 		case "ph":
 			e.phase = s.value()
@@ -45,7 +42,9 @@ func (e *rawEvent) scan(s *scanner) {
 		case "dur":
 			e.duration = s.value()
 		case "args":
-			e.scanArguments(s)
+			if e.scanArguments(s); s.malformed {
+				return
+			}
 		default:
 			s.value()
 		}
@@ -58,13 +57,8 @@ func (e *rawEvent) scanArguments(s *scanner) {
 		return
 	}
 	s.at++
-	for {
-		key, found := s.key()
-		if !found {
-			return
-		}
-		value := s.value()
-		switch string(key) {
+	for key, found := s.key(); found; key, found = s.key() {
+		switch value := s.value(); string(key) {
 		case "correlation":
 			e.correlation = value
 		case "stream":
@@ -87,143 +81,105 @@ func (e *rawEvent) scanArguments(s *scanner) {
 	}
 }
 
-// events fills a trace.
-type events struct {
-	*Trace
-	names       map[string]Name
-	collectives map[Collective]uint32
-	threads     map[string]*Thread
-	// kept says, by name, whether a call is one that gpuprof uses.
-	kept      map[Name]bool
-	threadKey []byte
-}
-
-func newEvents() *events {
-	return &events{
-		Trace:       &Trace{Cards: map[int16]string{}, Names: []string{""}, Collectives: []Collective{{}}},
-		names:       map[string]Name{"": 0},
-		collectives: map[Collective]uint32{},
-		threads:     map[string]*Thread{},
-		kept:        map[Name]bool{},
-	}
-}
-
 // add takes complete events. The capitalised categories are those of 2021.
-func (t *events) add(e *rawEvent) {
+func (r *reader) add(e *rawEvent) {
 	if string(e.phase) != "X" {
 		return
 	}
 	switch string(e.category) {
 	case "cpu_op", "Operator":
-		t.addOperator(e, false)
+		r.addOperator(e, false)
 	case "":
 		if string(e.pid) == "CPU functions" {
-			t.addOperator(e, false)
+			r.addOperator(e, false)
 		}
 	case "user_annotation":
-		t.addOperator(e, true)
+		r.addOperator(e, true)
 	case "cuda_runtime", "cuda_driver", "Runtime":
-		t.addCall(e)
+		r.addCall(e)
 	case "kernel", "Kernel":
-		t.addActivity(e, Kernel)
+		r.addActivity(e, Kernel)
 	case "gpu_memcpy", "Memcpy":
-		t.addActivity(e, Copy)
+		r.addActivity(e, Copy)
 	case "gpu_memset", "Memset":
-		t.addActivity(e, Memset)
+		r.addActivity(e, Memset)
 	}
 }
 
-func (t *events) interval(e *rawEvent) (_ Interval, ok bool) {
+func (r *reader) interval(e *rawEvent) (_ Interval, ok bool) {
 	start, hasStart := nanoseconds(e.start)
 	duration, hasDuration := nanoseconds(e.duration)
 	if !hasStart || !hasDuration || duration > maxDuration {
-		t.Malformed++
+		r.Malformed++
 		return Interval{}, false
 	}
 	return Interval{start, start + duration}, true
 }
 
-func (t *events) addOperator(e *rawEvent, isRange bool) {
-	when, ok := t.interval(e)
-	if !ok {
-		return
-	}
-	thread, operator := t.thread(e), Operator{when, t.name(e.name), t.collective(e)}
-	if isRange {
-		thread.Ranges.Add(operator)
-	} else {
-		thread.Operators.Add(operator)
+func (r *reader) addOperator(e *rawEvent, isRange bool) {
+	if when, ok := r.interval(e); ok && isRange {
+		r.thread(e).Ranges.Add(Operator{when, r.name(e.name), r.collective(e)})
+	} else if ok {
+		r.thread(e).Operators.Add(Operator{when, r.name(e.name), r.collective(e)})
 	}
 }
 
-func (t *events) addCall(e *rawEvent) {
-	name := t.name(e.name)
-	kept, known := t.kept[name]
-	if !known {
-		kept = !isQuery(t.Names[name])
-		t.kept[name] = kept
-	}
-	if !kept {
-		return
-	}
-	if when, ok := t.interval(e); ok {
-		t.thread(e).Calls.Add(Call{when, name, uint32(integer(e.correlation))})
-	}
-}
-
-// isQuery is true of the calls that neither launch nor wait, which are most. Others may have any
+// queries are in the names of the calls that neither launch nor wait, which are most. Others may have any
 // name, since a Kineto that is older than its CUDA writes INVALID.
-func isQuery(function string) bool {
-	for _, part := range []string{"Get", "Query", "Record", "Capturing", "Attribute", "Occupancy", "WaitEvent", "Peek", "Elapsed"} {
-		if strings.Contains(function, part) {
-			return true
-		}
-	}
-	return false
-}
+var queries = []string{"Get", "Query", "Record", "Capturing", "Attribute", "Occupancy", "WaitEvent", "Peek", "Elapsed"}
 
-func (t *events) addActivity(e *rawEvent, kind Kind) {
-	when, ok := t.interval(e)
-	if !ok {
+func (r *reader) addCall(e *rawEvent) {
+	name := r.name(e.name)
+	if r.isQuery[name] {
 		return
 	}
-	t.Activities.Add(Activity{
-		Interval:    when,
-		Kind:        kind,
-		Name:        t.name(e.name),
-		Bytes:       max(integer(e.bytes), 0),
-		Correlation: uint32(integer(e.correlation)),
-		Stream:      int32(integer(e.stream)),
-		Device:      int16(integer(e.device)),
-		Collective:  t.collective(e),
-	})
+	if when, ok := r.interval(e); ok {
+		r.thread(e).Calls.Add(Call{when, name, uint32(integer(e.correlation))})
+	}
 }
 
-func (t *events) name(raw []byte) Name {
+func (r *reader) addActivity(e *rawEvent, kind Kind) {
+	if when, ok := r.interval(e); ok {
+		r.Activities.Add(Activity{
+			Interval:    when,
+			Kind:        kind,
+			Name:        r.name(e.name),
+			Bytes:       max(integer(e.bytes), 0),
+			Correlation: uint32(integer(e.correlation)),
+			Stream:      int32(integer(e.stream)),
+			Device:      int16(integer(e.device)),
+			Collective:  r.collective(e),
+		})
+	}
+}
+
+func (r *reader) name(raw []byte) Name {
 	raw = raw[:min(len(raw), maxNameBytes)]
-	name, known := t.names[string(raw)]
+	name, known := r.names[string(raw)]
 	if !known {
-		name = Name(len(t.Names))
-		t.names[string(raw)] = name
-		t.Names = append(t.Names, unescape(raw))
+		name = Name(len(r.Names))
+		r.names[string(raw)] = name
+		r.Names = append(r.Names, unescape(raw))
+		isInName := func(part string) bool { return strings.Contains(r.Names[name], part) }
+		r.isQuery = append(r.isQuery, slices.ContainsFunc(queries, isInName))
 	}
 	return name
 }
 
 // thread goes by the text of its ids, which may be strings or negative.
-func (t *events) thread(e *rawEvent) *Thread {
-	t.threadKey = append(append(append(t.threadKey[:0], e.pid...), ' '), e.tid...)
-	thread := t.threads[string(t.threadKey)]
+func (r *reader) thread(e *rawEvent) *Thread {
+	r.threadKey = append(append(append(r.threadKey[:0], e.pid...), ' '), e.tid...)
+	thread := r.threads[string(r.threadKey)]
 	if thread != nil {
 		return thread
 	}
 	thread = &Thread{PID: int32(integer(e.pid))}
-	if len(t.Threads) == maxThreads {
-		t.Malformed++
+	if len(r.Threads) == maxThreads {
+		r.Malformed++
 		return thread
 	}
-	t.threads[string(t.threadKey)] = thread
-	t.Threads = append(t.Threads, thread)
+	r.threads[string(r.threadKey)] = thread
+	r.Threads = append(r.Threads, thread)
 	return thread
 }
 
@@ -232,7 +188,7 @@ var elementBytes = map[string]int64{
 	"Long": 8, "Double": 8, "ComplexFloat": 8, "ComplexDouble": 16, "UInt16": 2, "UInt32": 4, "UInt64": 8,
 }
 
-func (t *events) collective(e *rawEvent) uint32 {
+func (r *reader) collective(e *rawEvent) uint32 {
 	if len(e.collective) == 0 {
 		return 0
 	}
@@ -242,13 +198,13 @@ func (t *events) collective(e *rawEvent) uint32 {
 		width = 1
 	}
 	c := Collective{
-		Name:      t.Names[t.name(e.collective)],
+		Name:      r.Names[r.name(e.collective)],
 		Bytes:     width * min(max(integer(e.inElements), integer(e.outElements), 0), maxElements),
 		GroupSize: max(int32(integer(e.groupSize)), 0),
 	}
-	if t.collectives[c] == 0 {
-		t.collectives[c] = uint32(len(t.Collectives))
-		t.Collectives = append(t.Collectives, c)
+	if r.collectives[c] == 0 {
+		r.collectives[c] = uint32(len(r.Collectives))
+		r.Collectives = append(r.Collectives, c)
 	}
-	return t.collectives[c]
+	return r.collectives[c]
 }

@@ -8,15 +8,17 @@ import (
 	"io"
 	"regexp"
 
-	"github.com/klauspost/readahead"
-
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/readahead"
 )
 
 const (
 	bufferBytes = 1 << 20
 	// maxValueBytes is for one event, or one piece of metadata.
 	maxValueBytes = 64 << 20
+	maxHostBytes  = 255
+	// maxMalformedAtStart ends the search for events in a file that is something else.
+	maxMalformedAtStart = 100
 )
 
 // ErrNoTrace is for a file that has none of PyTorch's events.
@@ -25,7 +27,11 @@ var ErrNoTrace = errors.New("it is not a trace from torch.profiler")
 // Read reads a trace, plain or gzipped. One that is cut short or damaged is no error, if it has any events.
 func Read(file io.Reader) (*Trace, error) {
 	plain := bufio.NewReader(file)
-	r := &reader{in: plain, events: newEvents()}
+	r := &reader{
+		Trace: &Trace{Cards: map[int16]string{}, Collectives: []Collective{{}}}, in: plain,
+		names: map[string]Name{}, collectives: map[Collective]uint32{}, threads: map[string]*Thread{},
+	}
+	r.name(nil) // The first is empty.
 	magic, err := plain.Peek(2)
 	if err != nil && err != io.EOF {
 		return nil, err
@@ -46,11 +52,19 @@ func Read(file io.Reader) (*Trace, error) {
 	return r.Trace, nil
 }
 
+// reader fills a trace.
 type reader struct {
+	*Trace
+	scanner
 	in    io.Reader
 	ended bool
-	scanner
-	*events
+
+	names       map[string]Name
+	collectives map[Collective]uint32
+	threads     map[string]*Thread
+	threadKey   []byte
+	// isQuery is by name.
+	isQuery []bool
 }
 
 // whole runs scan, and again with more of the file if it ran out. It is false if there is no more.
@@ -154,9 +168,6 @@ func (r *reader) readEvents() (sawAll bool) {
 	}
 }
 
-// maxMalformedAtStart ends the search for events in a file that is something else.
-const maxMalformedAtStart = 100
-
 var eventStart = regexp.MustCompile(`\{\s{0,32}"(?:ph|name)"`)
 
 // findEvent moves to the start of the next event, after one that was malformed.
@@ -203,5 +214,3 @@ func (r *reader) takeMetadata(key string, value []byte) {
 		}
 	}
 }
-
-const maxHostBytes = 255

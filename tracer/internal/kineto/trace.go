@@ -2,7 +2,11 @@
 // It keeps a few dozen bytes of each event that gpuprof uses.
 package kineto
 
-import "slices"
+import (
+	"slices"
+
+	"k8s.io/utils/ptr"
+)
 
 // Trace is one file. Times are nanoseconds since BaseNS.
 type Trace struct {
@@ -33,10 +37,7 @@ func (t *Trace) LacksCUDA() bool {
 	if t.Activities.Len() > 0 || slices.ContainsFunc(t.Threads, hasCalls) {
 		return false
 	}
-	if t.UsesCard != nil {
-		return *t.UsesCard
-	}
-	return len(t.Cards) > 0
+	return ptr.Deref(t.UsesCard, len(t.Cards) > 0)
 }
 
 // Name is a place in Trace.Names.
@@ -44,6 +45,9 @@ type Name uint32
 
 // Interval is a stretch of time.
 type Interval struct{ Start, End int64 }
+
+// When lets code be generic over the events that have one.
+func (i Interval) When() Interval { return i }
 
 // Duration is its length.
 func (i Interval) Duration() int64 { return i.End - i.Start }

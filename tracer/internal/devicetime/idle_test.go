@@ -35,9 +35,7 @@ func TestEachInstantGoesToTheFirstUseThatCoversIt(t *testing.T) {
 		for _, owner := range owners[first:last] {
 			want[owner]++
 		}
-		for g := range partition(trace) {
-			got[idle] += g.Duration()
-		}
+		partition(trace, func(gap kineto.Interval, _ *kineto.Activity) { got[idle] += gap.Duration() })
 		for a := range trace.Activities.All {
 			if got[useOf(trace, a)] += a.ExposedNS; a.ExposedNS > a.Duration() {
 				t.Fatalf("%+v has more than its own time", a)
