@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
@@ -84,8 +85,8 @@ func (w *Watcher) Observe(now int64, processes, starting []steps.Progress, worki
 	case *w.StalledNS() < w.hang.StalledNS:
 		// Ranks that time out are busy for a moment too, and take no step.
 		w.hang.Resumed = slices.ContainsFunc(w.hang.Ranks, func(then trace.Progress) bool {
-			return slices.ContainsFunc(processes,
-				func(p steps.Progress) bool { return p.Host == then.Host && p.PID == then.PID && p.Steps > then.Steps })
+			hasStepped := func(p steps.Progress) bool { return isSame(p.Progress, then) && p.Steps > then.Steps }
+			return slices.ContainsFunc(processes, hasStepped)
 		})
 	default:
 		w.hang.StalledNS = *w.StalledNS()
@@ -113,12 +114,8 @@ func (w *Watcher) StalledNS() *int64 {
 }
 
 func (w *Watcher) isTraining() bool {
-	for _, p := range w.ranks {
-		if !p.Ended {
-			return true
-		}
-	}
-	return false
+	_, found := lo.FindKeyBy(w.ranks, func(_ int32, p steps.Progress) bool { return !p.Ended })
+	return found
 }
 
 // Starting lists those that have yet to train.
@@ -126,11 +123,8 @@ func (w *Watcher) Starting() []trace.Progress { return append([]trace.Progress{}
 
 // Ranks lists this recorder's, in order.
 func (w *Watcher) Ranks() []trace.Progress {
-	ranks := []trace.Progress{}
-	for _, key := range slices.Sorted(maps.Keys(w.ranks)) {
-		ranks = append(ranks, w.ranks[key].Progress)
-	}
-	return ranks
+	keys := slices.Sorted(maps.Keys(w.ranks))
+	return lo.Map(keys, func(key int32, _ int) trace.Progress { return w.ranks[key].Progress })
 }
 
 // Hang is the latest, or nil.
@@ -141,11 +135,8 @@ func (w *Watcher) Hang() *trace.Hang {
 	return new(*w.hang)
 }
 
-func (w *Watcher) usualStepNS() (usual int64) {
-	for _, p := range w.ranks {
-		usual = max(usual, p.UsualStepNS)
-	}
-	return usual
+func (w *Watcher) usualStepNS() int64 {
+	return lo.Max(lo.MapToSlice(w.ranks, func(_ int32, p steps.Progress) int64 { return p.UsualStepNS }))
 }
 
 func (w *Watcher) timeoutNS() int64 {
@@ -160,28 +151,24 @@ func (w *Watcher) timeoutNS() int64 {
 	return max(int64(leastTimeout), usualSteps*w.usualStepNS())
 }
 
+func (w *Watcher) hasStalledFor(ns int64) bool { return ptr.Deref(w.StalledNS(), -1) >= ns }
+
 // Quiet says that a stall has begun, so that it is worth looking for other signs of work.
 func (w *Watcher) Quiet() bool {
-	stalled := w.StalledNS()
-	return stalled != nil && *stalled > min(w.timeoutNS()/4, int64(2*time.Second))
+	return ptr.Deref(w.StalledNS(), 0) > min(w.timeoutNS()/4, int64(2*time.Second))
 }
 
 // IsStalled says that the stall is long enough for other recorders to go by.
-func (w *Watcher) IsStalled() bool {
-	stalled := w.StalledNS()
-	return stalled != nil && *stalled >= w.timeoutNS()/2
-}
+func (w *Watcher) IsStalled() bool { return w.hasStalledFor(w.timeoutNS() / 2) }
 
 // NeedsStacks says that they should be kept fresh, for this recorder's account of a hang and for the others'.
 func (w *Watcher) NeedsStacks() bool {
-	stalled := w.StalledNS()
-	return stalled != nil && *stalled >= max(w.timeoutNS()/2-int64(time.Second), w.timeoutNS()/4)
+	return w.hasStalledFor(max(w.timeoutNS()/2-int64(time.Second), w.timeoutNS()/4))
 }
 
 // Suspects says that it is time for Judge.
 func (w *Watcher) Suspects() bool {
-	stalled := w.StalledNS()
-	return (w.hang == nil || w.hang.Resumed) && stalled != nil && *stalled >= w.timeoutNS()
+	return (w.hang == nil || w.hang.Resumed) && w.hasStalledFor(w.timeoutNS())
 }
 
 // Judge takes this recorder's stacks and the others' manifests. If it finds a hang, the recorder
@@ -209,7 +196,7 @@ func (w *Watcher) Judge(stacks []trace.StackGroup, others []trace.Manifest) (war
 	}
 	// Of an earlier attempt's process and its successor, the one that is running counts.
 	slices.SortStableFunc(ranks, func(a, b trace.Progress) int {
-		return cmp.Or(cmp.Compare(rankOf(a), rankOf(b)), runningFirst(a)-runningFirst(b))
+		return cmp.Or(cmp.Compare(rankOf(a), rankOf(b)), lo.Ternary(a.Ended, 1, 0)-lo.Ternary(b.Ended, 1, 0))
 	})
 	ranks = slices.CompactFunc(ranks, func(a, b trace.Progress) bool { return a.Rank != nil && rankOf(a) == rankOf(b) })
 	allSeen := len(ranks) >= int(ptr.Deref(own[0].WorldSize, 0))
@@ -220,17 +207,12 @@ func (w *Watcher) Judge(stacks []trace.StackGroup, others []trace.Manifest) (war
 	w.hang = &trace.Hang{StalledNS: *w.StalledNS(), UsualStepNS: w.usualStepNS(), Ranks: ranks, Stacks: trace.MergeStacks(stacks)}
 	w.hang.Absent, w.wasUntrained = cmp.Or(absent(ranks), elsewhere(ranks, w.hang.Stacks, w.UsesCUDA)), !w.isTraining()
 	speaker := ranks[slices.IndexFunc(ranks, func(p trace.Progress) bool { return !p.Ended })]
-	if !slices.ContainsFunc(own, func(p trace.Progress) bool { return p.Host == speaker.Host && p.PID == speaker.PID }) {
+	if !slices.ContainsFunc(own, func(p trace.Progress) bool { return isSame(p, speaker) }) {
 		return nil
 	}
 	return describe(w.hang)
 }
 
-func runningFirst(p trace.Progress) int {
-	if p.Ended {
-		return 1
-	}
-	return 0
-}
+func isSame(a, b trace.Progress) bool { return a.Host == b.Host && a.PID == b.PID }
 
 func rankOf(p trace.Progress) int32 { return ptr.Deref(p.Rank, -1) }
