@@ -108,7 +108,7 @@ func TestEveryVariantOnNVIDIAsOwnLibraries(t *testing.T) {
 
 func TestDeviceMemoryAndCommunicators(t *testing.T) {
 	t.Parallel()
-	env := libraryPath(tracertest.CUDA(t, false), tracertest.NCCL(t))
+	env := libraryPath(tracertest.CUDA(t, false), tracertest.Library(t, "libnccl.so.2"))
 	run := startAnnouncingProbes(t, env, "--", python(t), script(t, "books.py"))
 	run.wait(0)
 	report := run.report()

@@ -5,17 +5,15 @@
 package tracertest
 
 import (
-	"embed"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 )
-
-//go:embed testdata/*.c
-var sources embed.FS
 
 // Skip skips a test that lacks a tool or a privilege. In CI it fails the test, unless -short asked for
 // only those that need neither. `make test` lists the reasons from the file that GPUPROF_TEST_SKIPS names.
@@ -35,30 +33,36 @@ func Skip(t testing.TB, format string, args ...any) {
 func Library(t testing.TB, soname string, flags ...string) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
-	if err := BuildLibrary(filepath.Join(dir, soname), soname, flags...); err != nil {
-		t.Fatal(err)
-	}
+	check(t, BuildLibrary(filepath.Join(dir, soname), soname, flags...))
 	return dir
+}
+
+// CUDA is Library for libcuda.so.1, which cmd/internal/dev/simcard/README.md describes.
+// With stepped, a probe on it has to single-step.
+func CUDA(t testing.TB, stepped bool) (dir string) {
+	t.Helper()
+	if stepped {
+		return Library(t, "libcuda.so.1", "-DSTEPPED")
+	}
+	return Library(t, "libcuda.so.1")
 }
 
 // BuildLibrary builds one of those libraries as out, with any further flags for gcc.
 // It must be called from inside gpuprof's repository.
 func BuildLibrary(out, soname string, flags ...string) error {
 	name, _, _ := strings.Cut(soname, ".")
-	build := exec.Command(filepath.Join(cardSources, "build.sh"), append([]string{"library", name, out}, flags...)...)
-	build.Env = startingEnv
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build %s: %w\n%s", soname, err, output)
-	}
-	return nil
+	return build(inCheckout("cmd/internal/dev/simcard/build.sh"), append([]string{"library", name, out}, flags...)...)
 }
 
 // These are read at the start, since a test may change its directory, its home or its PATH.
-var cardSources, startingEnv = findAbove("cmd/internal/dev/simcard"), os.Environ()
+var (
+	startingDir, _ = os.Getwd()
+	startingEnv    = os.Environ()
+)
 
-// findAbove looks for a path in the working directory and in each one above it.
-func findAbove(path string) string {
-	for dir, _ := os.Getwd(); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+// inCheckout looks for a path in the first working directory and in each one above it.
+func inCheckout(path string) string {
+	for dir := startingDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, path)); err == nil {
 			return filepath.Join(dir, path)
 		}
@@ -66,19 +70,47 @@ func findAbove(path string) string {
 	return path
 }
 
-// Compile builds one of the C files in testdata as out.
-func Compile(out, source string, flags ...string) error {
-	code, err := sources.Open("testdata/" + source)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = code.Close() }()
-	gcc := exec.Command(
-		"gcc",
-		append([]string{"-O2", "-Wall", "-Werror", "-pthread", "-o", out, "-x", "c", "-", "-x", "none"}, flags...)...)
-	gcc.Stdin = code
-	if output, err := gcc.CombinedOutput(); err != nil {
-		return fmt.Errorf("compile %s: %w\n%s", source, err, output)
+// Launcher builds the job of testdata/launcher.c, and returns its path.
+func Launcher(t testing.TB) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "launcher")
+	check(t, BuildLauncher(path))
+	return path
+}
+
+// BuildLauncher builds that job as out.
+func BuildLauncher(out string) error {
+	source := inCheckout("tracer/tracertest/testdata/launcher.c")
+	return build("gcc", "-O2", "-Wall", "-Werror", "-pthread", "-o", out, source, "-ldl")
+}
+
+func build(program string, args ...string) error {
+	cmd := exec.Command(program, args...)
+	cmd.Env = startingEnv
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%v: %w\n%s", cmd, err, output)
 	}
 	return nil
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// OnFakeClock is synctest.Test for a test that reads or writes Parquet. That test must not be parallel.
+//
+// Parquet's compressors are pooled, and hold channels. Using one outside the bubble that made it is fatal.
+func OnFakeClock(t *testing.T, test func(t *testing.T)) {
+	t.Helper()
+	defer emptyPools()
+	synctest.Test(t, test)
+}
+
+// emptyPools takes two collections, since a sync.Pool keeps its items through one.
+func emptyPools() {
+	runtime.GC()
+	runtime.GC()
 }

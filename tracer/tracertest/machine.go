@@ -25,20 +25,14 @@ type PCIDevice struct {
 func Machine(t testing.TB, files map[string]string, devices ...PCIDevice) (root string) {
 	t.Helper()
 	root = t.TempDir()
-	create := func(name string, as func(path string) error) {
-		full := filepath.Join(root, name)
-		_ = os.MkdirAll(filepath.Dir(full), 0o755) // A failure shows in what follows.
-		if err := as(full); err != nil {
-			t.Fatal(err)
-		}
+	place := func(name string) string {
+		check(t, os.MkdirAll(filepath.Join(root, path.Dir(name)), 0o755))
+		return filepath.Join(root, name)
 	}
-	write := func(name, content string) {
-		create(name, func(path string) error { return os.WriteFile(path, []byte(content+"\n"), 0o644) })
-	}
+	write := func(name, content string) { check(t, os.WriteFile(place(name), []byte(content+"\n"), 0o644)) }
 	link := func(name, target string) {
-		create(name, func(path string) error {
-			return os.Symlink(strings.Repeat("../", strings.Count(name, "/")-1)+strings.TrimPrefix(target, "sys/"), path)
-		})
+		toSys := strings.Repeat("../", strings.Count(name, "/")-1)
+		check(t, os.Symlink(toSys+strings.TrimPrefix(target, "sys/"), place(name)))
 	}
 	for _, d := range devices {
 		dir := "sys/devices/" + d.Route
@@ -53,11 +47,12 @@ func Machine(t testing.TB, files map[string]string, devices ...PCIDevice) (root 
 		link(dir+"/"+d.Interface+"/device", dir)
 		link("sys/class/"+d.Interface, dir+"/"+d.Interface)
 		if path.Dir(d.Interface) == "infiniband" {
-			for name, content := range map[string]string{
-				"link_layer": "InfiniBand", "state": "4: ACTIVE", "rate": "400 Gb/sec (4X NDR)", "counters/port_rcv_data": "1", "counters/port_xmit_data": "1",
-			} {
-				write("sys/class/"+d.Interface+"/ports/1/"+name, content)
-			}
+			port := "sys/class/" + d.Interface + "/ports/1/"
+			write(port+"link_layer", "InfiniBand")
+			write(port+"state", "4: ACTIVE")
+			write(port+"rate", "400 Gb/sec (4X NDR)")
+			write(port+"counters/port_rcv_data", "1")
+			write(port+"counters/port_xmit_data", "1")
 		}
 	}
 	for name, content := range files {

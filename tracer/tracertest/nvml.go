@@ -86,9 +86,7 @@ func NVMLWithout(t testing.TB, symbols string, cards ...Card) (env []string, dir
 // SetCards changes the cards of the running stand-ins that have env.
 func SetCards(t testing.TB, env []string, cards ...Card) {
 	t.Helper()
-	if err := os.Rename(CardsFile(t, cards...), strings.TrimPrefix(env[0], cardsVariable)); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.Rename(CardsFile(t, cards...), strings.TrimPrefix(env[0], cardsVariable)))
 }
 
 // CardsFile writes a file that a job can rename to $STANDIN_NVML_CARDS, to the same effect as SetCards.
@@ -132,8 +130,6 @@ func (c Card) write(lines *strings.Builder, kind string) {
 func nvmlFile(t testing.TB, content string) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "nvml")
-	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }

@@ -1,14 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
-	"time"
 )
 
 // contender is a way to run a workload. Its functions may be nil.
@@ -17,13 +14,12 @@ type contender struct {
 	// A rival's slowdown is plain from one short bout.
 	rival       bool
 	needsPython bool
-	// One that is gpuprof has its run checked, and one that is judged is held to the target.
-	isGpuprof, isJudged bool
+	// One that is judged is held to the target.
+	isJudged bool
 	// arrange changes how the job starts.
-	arrange func(*bench, *launch)
-	// attach starts a profiler on the running job. Its output must match proof once it has ended.
-	attach func(*bench, *job) *process
-	proof  *regexp.Regexp
+	arrange func(*job)
+	// attach starts a profiler on the running job. It must have recorded something by the time that it has ended.
+	attach func(*job) *process
 }
 
 const (
@@ -31,63 +27,50 @@ const (
 	subject    = "gpuprof"
 )
 
+var bareAgain = contender{name: noiseFloor, title: "bare again"}
+
 var contenders = []contender{
-	{name: noiseFloor, title: "bare again"},
-	{name: subject, title: "gpuprof", isGpuprof: true, isJudged: true, arrange: profiledWith()},
-	{name: "user", title: "gpuprof, no privilege", isGpuprof: true, isJudged: true, arrange: (*bench).unprivileged},
-	{name: "ebpf", title: "gpuprof, eBPF alone", isGpuprof: true, needsPython: true, arrange: profiledWith("--probes", "ebpf")},
-	{name: "torch.profiler", title: "torch.profiler", rival: true, needsPython: true, arrange: func(_ *bench, l *launch) {
-		l.env["BENCH_TORCH_PROFILER"] = "1"
-	}},
-	{
-		name:        "py-spy",
-		title:       "py-spy record",
-		rival:       true,
-		needsPython: true,
-		attach:      (*bench).attachPySpy,
-		proof:       regexp.MustCompile(`Samples: [1-9]`),
-	},
-	{
-		name:    "bpftrace",
-		title:   "bpftrace, always on",
-		rival:   true,
-		arrange: (*bench).privateTorch,
-		attach:  (*bench).attachBpftrace,
-		proof:   regexp.MustCompile(`@hits: [1-9]`),
-	},
+	bareAgain,
+	{name: subject, title: "gpuprof", isJudged: true, arrange: profiledWith()},
+	{name: "user", title: "gpuprof, no privilege", isJudged: true, arrange: unprivileged},
+	{name: "ebpf", title: "gpuprof, eBPF alone", needsPython: true, arrange: profiledWith("--probes", "ebpf")},
+	{name: "torch.profiler", title: "torch.profiler", rival: true, needsPython: true, arrange: withTorchProfiler},
+	{name: "py-spy", title: "py-spy record", rival: true, needsPython: true, attach: attachPySpy},
+	{name: "bpftrace", title: "bpftrace, always on", rival: true, arrange: privateTorch, attach: attachBpftrace},
 }
 
-func profiledWith(flags ...string) func(*bench, *launch) {
-	return func(b *bench, l *launch) { b.profile(l, flags...) }
+func profiledWith(flags ...string) func(*job) { return func(j *job) { j.profile(flags...) } }
+
+func withTorchProfiler(j *job) { j.env["BENCH_TORCH_PROFILER"] = "1" }
+
+// unprivileged leaves gpuprof no capability, as an ordinary user has none. It stays root, who can read this Python.
+func unprivileged(j *job) {
+	setpriv := []string{"setpriv", "--securebits=+noroot", "--bounding-set=-all", "--inh-caps=-all"}
+	j.argv, j.isBlind = append(setpriv, j.profile().argv...), true
 }
 
-// unprivileged leaves gpuprof no capability, as an ordinary user has none. It keeps the user, who can read this Python.
-func (b *bench) unprivileged(l *launch) {
-	b.profile(l)
-	l.argv = append([]string{"setpriv", "--securebits=+noroot", "--bounding-set=-all", "--inh-caps=-all"}, l.argv...)
-	l.isBlind = true
-}
-
-func (b *bench) attachPySpy(j *job) *process {
-	argv := []string{b.pySpy, "record", "--pid", strconv.Itoa(j.pid()), "--format", "raw", "--output", j.path("py-spy.txt")}
-	if j.ranks > 1 {
+func attachPySpy(j *job) *process {
+	pid := strconv.Itoa(j.cmd.Process.Pid)
+	argv := []string{j.bench.pySpy, "record", "--pid", pid, "--format", "raw", "--output", j.path("py-spy.txt")}
+	if j.isDistributed {
 		argv = append(argv, "--subprocesses")
 	}
-	return b.startProfiler(j, "Sampling process", argv...)
+	return j.startBeside(argv...).awaitOutput("Sampling process")
 }
 
 const libtorch = "libtorch_cpu.so"
 
 // privateTorch gives a job its own copy of PyTorch's library. bpftrace's probes
 // trap in every process that maps a file, and it takes at most one pid.
-func (b *bench) privateTorch(l *launch) {
-	if !l.trains() {
+func privateTorch(j *job) {
+	if !j.trains() {
 		return
 	}
 	const findTorch = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+	b := j.bench
 	shared := must(filepath.EvalSymlinks(filepath.Join(b.output(b.python, "-c", findTorch), "lib", libtorch)))
-	l.env["LD_PRELOAD"] = b.path(libtorch)
-	l.env["LD_LIBRARY_PATH"] += ":" + filepath.Dir(shared)
+	j.env["LD_PRELOAD"] = b.path(libtorch)
+	j.env["LD_LIBRARY_PATH"] += ":" + filepath.Dir(shared)
 	if _, err := os.Stat(b.path(libtorch)); err != nil {
 		b.copyFile(b.path(libtorch), shared)
 	}
@@ -95,7 +78,7 @@ func (b *bench) privateTorch(l *launch) {
 
 // attachBpftrace times every launch, and only counts the starts of PyTorch's
 // ranges and backward passes, which is less than phases would need.
-func (b *bench) attachBpftrace(j *job) *process {
+func attachBpftrace(j *job) *process {
 	script := `interval:ms:100 /!@ready/ { @ready = 1; printf("attached\n"); }`
 	if j.launches() {
 		script += fmt.Sprintf(`
@@ -105,31 +88,16 @@ uretprobe:%[1]s:cuLaunchKernel /@start[tid]/ { @ns = hist(nsecs - @start[tid]); 
 	if j.trains() {
 		script += fmt.Sprintf(`
 uprobe:%[1]s:_ZN5torch8autograd8profiler25record_function_enter_new* { @hits = count(); }
-uprobe:%[1]s:_ZN5torch8autograd6Engine7executeE* { @backward = count(); }`, b.path(libtorch))
+uprobe:%[1]s:_ZN5torch8autograd6Engine7executeE* { @backward = count(); }`, j.bench.path(libtorch))
 	}
-	return b.startProfiler(j, "attached\n", b.bpftrace, "-B", "line", "-e", script)
+	return j.startBeside(j.bench.bpftrace, "-B", "line", "-e", script).awaitOutput("attached\n")
 }
 
-// startProfiler waits until the profiler prints ready.
-func (b *bench) startProfiler(j *job, ready string, argv ...string) *process {
-	p := spawn(b.command(argv...), j.path("profiler.log"))
-	for deadline := time.After(timeout); !strings.Contains(p.output(), ready); {
-		select {
-		case <-p.exited:
-			check(p.explain(errors.New("ended before it had attached")))
-		case <-deadline:
-			_ = p.stop(os.Kill)
-			check(p.explain(errors.New("never attached")))
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-	return p
-}
+// recordedSome matches what py-spy and bpftrace say at the end, unless they saw nothing.
+var recordedSome = regexp.MustCompile(`(Samples|@hits): [1-9]`)
 
-// detach ends an attached profiler, and fails if it saw nothing.
-func (c contender) detach(profiler *process) {
-	check(profiler.stop(os.Interrupt))
-	if !c.proof.MatchString(profiler.output()) {
-		check(profiler.explain(errors.New("recorded nothing")))
-	}
+func detach(profiler *process) {
+	_ = profiler.cmd.Process.Signal(os.Interrupt)
+	profiler.wait()
+	profiler.require(recordedSome.MatchString(profiler.output()), "recorded nothing")
 }

@@ -5,19 +5,20 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 )
 
 const (
-	dailyBytesTarget = 50e6
 	// After five minutes, stacks are sampled at this share of the rate of a job's first steps.
 	settledStacks = 0.1
 	secondsADay   = 24 * 60 * 60
 )
 
 var (
-	callsInEachPhase = workload{title: "Calls in each phase", loop: "calls_in_each_phase", ranks: 1, cuda: stepped, turn: 10}
+	callsInEachPhase = workload{title: "Calls in each phase", loop: "calls_in_each_phase", cuda: stepped, turn: 10}
 
 	tablesByStep   = []string{"steps", "spans", "calls", "metrics"}
 	tablesBySecond = []string{"windows", "gpu", "host", "ports", "stacks"}
@@ -33,56 +34,90 @@ type footprint struct {
 
 func (b *bench) disk() {
 	// At one step a second these calls are near the most that the budget counts exactly.
-	exact := b.marginalFootprint(callsInEachPhase, false, "--budget", "100%")
+	exact := b.footprint(callsInEachPhase, false, "--budget", "100%")
 	// Flat out, that loop's waits would leave no budget for windows.
-	sampled := b.marginalFootprint(steppedLaunches, true)
-	b.page.heading("Disk")
-	b.page.text(`A loop with 200 launches, two copies and a synchronize in each of four phases, run flat out and scaled to a day at
-one step a second. Sizes are a long run's less a short one's, since a day dilutes the files' fixed part. Bytes a
-step are from %.0f steps with every call counted; bytes a second are from %.0f s of sampling a thread that only
-launches. Longer steps and a real GPU's readings have more digits that vary, so they compress worse.`, exact.steps, sampled.seconds)
-	b.page.table("Table", "Bytes", "A rank a day", "Target")
-	var daily float64
-	row := func(table string, bytes float64, unit string) {
-		daily += bytes * secondsADay
-		b.page.row("`"+table+"`", fmt.Sprintf("%.0f a %s", bytes, unit), megabytes(bytes*secondsADay), "")
-	}
-	for _, table := range tablesByStep {
-		row(table, exact.bytes[table]/exact.steps, "step")
-	}
+	sampled := b.footprint(steppedLaunches, true)
 	// The thread that only launches runs no Python.
 	sampled.bytes["stacks"] = exact.bytes["stacks"] / exact.seconds * sampled.seconds * settledStacks
-	for _, table := range tablesBySecond {
-		row(table, sampled.bytes[table]/sampled.seconds, "second")
+	figures("Disk", `A rank's day at one step a second, scaled from a loop run flat out, with 200 launches, two copies
+and a synchronize in each of four phases. Sizes are a long run's less a short one's, since a day dilutes the files'
+fixed part. Bytes a step are from %.0f steps with every call counted; bytes a second are from %.0f s of sampling a
+thread that only launches. Longer steps and a real GPU's readings have more digits that vary, so they compress worse.`,
+		exact.steps, sampled.seconds)
+	var daily float64
+	add := func(table string, bytes float64, unit string) {
+		daily += bytes * secondsADay
+		figure(fmt.Sprintf("`%s`, at %.0f bytes a %s", table, bytes, unit), megabytes(bytes*secondsADay))
 	}
-	b.page.row(fmt.Sprintf("All, at most %.0f MB", dailyBytesTarget/1e6), "", megabytes(daily), metIf(daily <= dailyBytesTarget))
+	for _, table := range tablesByStep {
+		add(table, exact.bytes[table]/exact.steps, "step")
+	}
+	for _, table := range tablesBySecond {
+		add(table, sampled.bytes[table]/sampled.seconds, "second")
+	}
+	atMost("All", megabytes, daily, 50e6)
 }
 
-func (b *bench) marginalFootprint(w workload, sampled bool, flags ...string) footprint {
+// footprint subtracts a short run from a long one.
+func (b *bench) footprint(w workload, sampled bool, flags ...string) footprint {
+	f := footprint{bytes: map[string]float64{}}
+	add := func(sign float64, length time.Duration) {
+		j := b.prepare(w).profile(flags...).start()
+		start := time.Now()
+		j.work(length)
+		f.steps += sign * float64(j.done)
+		f.seconds += sign * time.Since(start).Seconds()
+		j.finish(sampled)
+		run := os.DirFS(j.path(runDir))
+		for _, file := range must(fs.Glob(run, "*/*.parquet")) {
+			table := path.Dir(file)
+			require(slices.Contains(slices.Concat(tablesByStep, tablesBySecond, tablesByCapture), table),
+				"cannot tell how the %s table grows; list it in disk.go", table)
+			f.bytes[table] += sign * float64(must(fs.Stat(run, file)).Size())
+		}
+	}
 	// Long enough for every table to have rows.
 	const least = 2 * time.Second
-	short := b.footprint(w, least, sampled, flags)
-	long := b.footprint(w, 2*least+b.scaled(8*time.Second), sampled, flags)
-	for table := range long.bytes {
-		long.bytes[table] -= short.bytes[table]
-	}
-	return footprint{long.steps - short.steps, long.seconds - short.seconds, long.bytes}
+	add(-1, least)
+	add(1, 2*least+b.scaled(8*time.Second))
+	return f
 }
 
-func (b *bench) footprint(w workload, length time.Duration, sampled bool, flags []string) footprint {
-	j := b.startProfiled(w, flags...)
-	defer j.close()
-	start := time.Now()
-	j.work(length)
-	f := footprint{float64(j.done), time.Since(start).Seconds(), map[string]float64{}}
-	b.finishProfiled(j, sampled)
-	run := os.DirFS(j.path(runDir))
-	for _, file := range must(fs.Glob(run, "*/*.parquet")) {
-		table := path.Dir(file)
-		if !slices.Contains(slices.Concat(tablesByStep, tablesBySecond, tablesByCapture), table) {
-			failf("cannot tell how the %s table grows; list it in disk.go", table)
+// writes has the writer's own benchmark pass a day on a simulated clock, and adds the live file of a real job.
+func (b *bench) writes() {
+	const writer = "github.com/gpuprof/gpuprof/tracer/internal/rundir"
+	figures("Writes", `A day at one step a second, with real files and a simulated clock. A publication is one create,
+one fsync and one rename. The pace of a run's first minutes is what all of it would otherwise have. The live views' file
+is appended to once a second; its bytes are from a real job.`)
+	for _, w := range []workload{callsInEachPhase, eightRanks} {
+		text := b.output("go", "test", "-run=^$", fmt.Sprintf("-bench=Day/^%d_", w.ranks()), "-benchtime=1x", writer)
+		metric := func(unit string) float64 {
+			found := regexp.MustCompile(`(\S+) ` + unit).FindStringSubmatch(text)
+			require(found != nil && found[1] != "0", "the writer's benchmark gave no %s:\n%s", unit, text)
+			return decode[float64](found[1])
 		}
-		f.bytes[table] += float64(must(fs.Stat(run, file)).Size())
+		tables, live := metric("GB-written")*1e9, b.feedBytesASecond(w)*secondsADay
+		kept := megabytes(metric("MB-kept") * 1e6)
+		figure(fmt.Sprintf("Kept for %d ranks, in %.0f files", w.ranks(), metric("files")), kept)
+		atMost("Written, with the live file's "+megabytes(live), megabytes, tables+live, 2e9)
+		figure("Publications", metric("publications"))
+		atMost("Their share of the first minutes' pace", number, metric("of-young-pace"), 1.0/3)
 	}
-	return f
+}
+
+func (b *bench) feedBytesASecond(w workload) float64 {
+	const settling, measured = 6, 15
+	j := b.prepare(w).profile().start()
+	sizeAfter := func(steps int) int64 {
+		for range steps {
+			j.take(1)
+			time.Sleep(time.Second)
+		}
+		paths := must(filepath.Glob(filepath.Join(j.path(runDir), ".live-*")))
+		require(len(paths) == 1, "the run has no live file")
+		return must(os.Stat(paths[0])).Size()
+	}
+	before, after := sizeAfter(settling), sizeAfter(measured)
+	j.hangUp()
+	return float64(after-before) / measured
 }

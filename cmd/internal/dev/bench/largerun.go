@@ -12,12 +12,14 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress/zstd"
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
+	largeNodes = 128
 	ranksANode = 8
 	largeStep  = 250 * time.Millisecond
 	// These are the recorder's own, near enough.
@@ -27,13 +29,13 @@ const (
 var largeStart = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // writeLargeRun writes made-up steps, and a sample of each card and node a second, laid out as recorders do it.
-func writeLargeRun(dir string, nodes, steps int) error {
+func writeLargeRun(dir string, steps int) {
 	var group errgroup.Group
 	group.SetLimit(runtime.NumCPU())
-	for node := range nodes {
+	for node := range largeNodes {
 		group.Go(func() error { return writeNode(dir, node, steps) })
 	}
-	return group.Wait()
+	check(group.Wait())
 }
 
 func writeNode(dir string, node, steps int) error {
@@ -44,18 +46,14 @@ func writeNode(dir string, node, steps int) error {
 	length := time.Duration(steps) * largeStep
 	seconds := int(length / time.Second)
 	manifest, _ := json.Marshal(trace.Manifest{
-		FormatVersion: trace.FormatVersion, RunID: origin.RunID, Host: origin.Host, Recorder: origin.Host, Simulated: true,
-		StartedAt: largeStart, UpdatedAt: largeStart.Add(length), Closed: true,
+		FormatVersion: trace.FormatVersion, RunID: origin.RunID, Host: origin.Host, Recorder: origin.Host,
+		Simulated: true, StartedAt: largeStart, UpdatedAt: largeStart.Add(length), Closed: true,
 	})
 	return errors.Join(
 		writeTable(dir, "steps", origin.Host, steps*ranksANode, func(i int) trace.Step {
 			rank, step := int32(node*ranksANode+i%ranksANode), i/ranksANode
 			s := trace.Step{
-				Process: trace.Process{
-					Origin: origin,
-					PID:    100 + rank,
-					Rank:   &rank,
-				},
+				Process:        trace.Process{Origin: origin, PID: 100 + rank, Rank: &rank},
 				Kind:           trace.Train,
 				Step:           int64(step),
 				Start:          largeStart.Add(time.Duration(step) * largeStep),
@@ -107,10 +105,7 @@ var largeCodec = &zstd.Codec{Level: zstd.SpeedFastest}
 func writeTable[T any](dir, table, recorder string, count int, row func(i int) T) error {
 	err := os.MkdirAll(filepath.Join(dir, table), 0o755)
 	for first := 0; first < count && err == nil; first += fileRows {
-		rows := make([]T, min(fileRows, count-first))
-		for i := range rows {
-			rows[i] = row(first + i)
-		}
+		rows := lo.Times(min(fileRows, count-first), func(i int) T { return row(first + i) })
 		path := filepath.Join(dir, table, fmt.Sprintf("%s-%06d.parquet", recorder, first/fileRows))
 		err = parquet.WriteFile(path, rows, parquet.Compression(largeCodec), parquet.MaxRowsPerRowGroup(groupRows),
 			parquet.PageBufferSize(64<<10))

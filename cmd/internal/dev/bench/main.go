@@ -14,18 +14,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/samber/lo"
 )
-
-type options struct {
-	gpuprof, python, pySpy, bpftrace, duckDB, card string
-
-	sections   []section
-	workloads  []workload
-	contenders []contender
-	scale      float64
-	pairs      int
-	keep       bool
-}
 
 type section struct {
 	name string
@@ -56,45 +47,36 @@ var sections = []section{
 
 func main() {
 	log.SetFlags(log.Ltime)
-	missed, err := run(parseFlags())
-	switch {
-	case err != nil:
+	b := &bench{}
+	flag.StringVar(&b.gpuprof, "gpuprof", "bin/gpuprof", "the gpuprof to measure")
+	flag.StringVar(&b.python, "python", "python3", "a Python that has PyTorch")
+	flag.StringVar(&b.card, "card", "", "the directory of the simulated card")
+	flag.StringVar(&b.pySpy, "py-spy", "py-spy", "the py-spy to compare with")
+	flag.StringVar(&b.bpftrace, "bpftrace", "bpftrace", "the bpftrace to compare with")
+	flag.StringVar(&b.duckDB, "duckdb", "duckdb", "the DuckDB to compare with")
+	subsetFlag("sections", &sections, func(s section, _ int) string { return s.name })
+	subsetFlag("workloads", &workloads, func(w workload, _ int) string { return w.name })
+	subsetFlag("contenders", &contenders, func(c contender, _ int) string { return c.name })
+	flag.Float64Var(&b.scale, "scale", 1, "multiply the length of each measurement by this")
+	flag.IntVar(&b.pairs, "pairs", 0, "fresh pairs of processes for gpuprof and the noise floor (default: by workload)")
+	flag.BoolVar(&b.keep, "keep", false, "keep the jobs' logs and run directories")
+	flag.Parse()
+	if flag.NArg() > 0 || !(b.scale > 0) || b.pairs < 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	if err := attempt(b.run); err != nil {
 		log.Print(err)
 		os.Exit(2)
-	case missed:
+	}
+	if verdicts[verdictMissed] > 0 {
 		os.Exit(1)
 	}
 }
 
-func parseFlags() options {
-	o := options{sections: sections, workloads: workloads, contenders: contenders}
-	flag.StringVar(&o.gpuprof, "gpuprof", "bin/gpuprof", "the gpuprof to measure")
-	flag.StringVar(&o.python, "python", "python3", "a Python that has PyTorch")
-	flag.StringVar(&o.card, "card", "", "the directory of the simulated card")
-	flag.StringVar(&o.pySpy, "py-spy", "py-spy", "the py-spy to compare with")
-	flag.StringVar(&o.bpftrace, "bpftrace", "bpftrace", "the bpftrace to compare with")
-	flag.StringVar(&o.duckDB, "duckdb", "duckdb", "the DuckDB to compare with")
-	subsetFlag("sections", &o.sections, func(s section) string { return s.name })
-	subsetFlag("workloads", &o.workloads, func(w workload) string { return w.name })
-	subsetFlag("contenders", &o.contenders, func(c contender) string { return c.name })
-	flag.Float64Var(&o.scale, "scale", 1, "multiply the length of each measurement by this")
-	flag.IntVar(&o.pairs, "pairs", 0, "fresh pairs of processes for gpuprof and the noise floor (default: by workload)")
-	flag.BoolVar(&o.keep, "keep", false, "keep the jobs' logs and run directories")
-	flag.Parse()
-	if flag.NArg() > 0 || !(o.scale > 0) || o.pairs < 0 {
-		flag.Usage()
-		os.Exit(2)
-	}
-	return o
-}
-
 // subsetFlag defines a flag that narrows a list to the items that it names.
-func subsetFlag[T any](flagName string, items *[]T, nameOf func(T) string) {
-	all := *items
-	var known []string
-	for _, item := range all {
-		known = append(known, nameOf(item))
-	}
+func subsetFlag[T any](flagName string, items *[]T, nameOf func(T, int) string) {
+	all, known := *items, lo.Map(*items, nameOf)
 	flag.Func(flagName, "some of `"+strings.Join(known, ",")+"`", func(list string) error {
 		*items = nil
 		for name := range strings.SplitSeq(list, ",") {
@@ -108,28 +90,62 @@ func subsetFlag[T any](flagName string, items *[]T, nameOf func(T) string) {
 	})
 }
 
-func run(o options) (missed bool, err error) {
+func (b *bench) run() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	b := &bench{options: o, ctx: ctx, stated: map[string][]float64{}, page: page{verdicts: map[verdict]int{}}}
-	defer b.close()
-	if err := attempt(b.setUp); err != nil {
-		return false, err
-	}
-
+	b.ctx, b.dir = ctx, must(os.MkdirTemp("", "gpuprof-bench-"))
+	defer b.discard(b.dir)
+	b.setUp()
 	b.describeMachine()
-	for _, s := range o.sections {
+	var failures error
+	for _, s := range sections {
 		start := time.Now()
 		// One broken section must not cost the figures of the others.
-		if failure := attempt(func() { s.run(b) }); failure != nil {
-			b.page.text("The %s section could not finish.", s.name)
-			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
+		if err := b.isolate(func() { s.run(b) }); err != nil {
+			paragraph("The %s section could not finish.", s.name)
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", s.name, err))
 		}
-		if ctx.Err() != nil {
-			return false, errors.New("interrupted")
-		}
+		check(context.Cause(ctx))
 		log.Printf("%s took %.0f s", s.name, time.Since(start).Seconds())
 	}
-	b.page.summary()
-	return b.page.verdicts[verdictMissed] > 0, err
+	paragraph("Targets: %d met, %d missed, %d too noisy to tell.",
+		verdicts[verdictMet], verdicts[verdictMissed], verdicts[verdictUnclear])
+	check(failures)
+}
+
+// failure is why a measurement cannot go on. Nothing can be done about one but to give the measurement up,
+// so it travels as a panic to the nearest attempt.
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// require fails the measurement unless ok.
+func require(ok bool, format string, args ...any) {
+	if !ok {
+		check(fmt.Errorf(format, args...))
+	}
+}
+
+// attempt gives the failure that ended a measurement, or nil. Any other panic is a bug, and goes on.
+func attempt(measure func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause.error
+		default:
+			panic(cause)
+		}
+	}()
+	measure()
+	return nil
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/samber/lo"
 )
 
 // slowdownTarget is the most that gpuprof may slow its job or a neighbour.
@@ -17,12 +20,10 @@ const (
 	verdictUnclear verdict = "too noisy to tell"
 )
 
-func metIf(ok bool) verdict {
-	if ok {
-		return verdictMet
-	}
-	return verdictMissed
-}
+// verdicts counts those that have been printed.
+var verdicts = map[verdict]int{}
+
+func metIf(ok bool) verdict { return lo.Ternary(ok, verdictMet, verdictMissed) }
 
 // judge decides only when the whole interval is inside the bounds, or outside them.
 func judge(e estimate, least, most float64) verdict {
@@ -37,35 +38,20 @@ func judge(e estimate, least, most float64) verdict {
 
 func judgeSlowdown(e estimate) verdict { return judge(e, math.Inf(-1), slowdownTarget) }
 
-// page prints Markdown as results come in, and counts the verdicts in it.
-type page struct {
-	verdicts map[verdict]int
-	inTable  bool
+func paragraph(format string, args ...any) { fmt.Printf("\n"+format+"\n", args...) }
+
+// heading prints a section's title, and the paragraph that gives its method.
+func heading(title, format string, args ...any) { paragraph("### "+title+"\n\n"+format, args...) }
+
+func table(columns ...string) {
+	paragraph("| %s |\n|%s", strings.Join(columns, " | "), strings.Repeat(" --- |", len(columns)))
 }
 
-func (p *page) heading(title string) { p.text("### %s", title) }
-
-func (p *page) text(format string, args ...any) {
-	if p.inTable {
-		fmt.Println()
-		p.inTable = false
-	}
-	fmt.Printf(format+"\n\n", args...)
-}
-
-func (p *page) table(columns ...string) {
-	if p.inTable {
-		fmt.Println()
-	}
-	p.inTable = true
-	fmt.Printf("| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat(" --- |", len(columns)))
-}
-
-func (p *page) row(cells ...any) {
+func row(cells ...any) {
 	for _, cell := range cells {
 		switch c := cell.(type) {
 		case verdict:
-			p.verdicts[c]++
+			verdicts[c]++
 		case estimate:
 			cell = fmt.Sprintf("%.3f (%.3f–%.3f)", c.Value, c.Low, c.High)
 		}
@@ -74,11 +60,19 @@ func (p *page) row(cells ...any) {
 	fmt.Println("|")
 }
 
-func (p *page) summary() {
-	p.text("Targets: %d met, %d missed, %d too noisy to tell.",
-		p.verdicts[verdictMet], p.verdicts[verdictMissed], p.verdicts[verdictUnclear])
+// figures begins a section that is one table, whose rows come from figure and atMost.
+func figures(title, format string, args ...any) {
+	heading(title, format, args...)
+	table("Figure", "Measured", "At most", "Target")
 }
 
-func percent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
+func figure(name string, value any) { row(name, value, "", "") }
 
-func megabytes(bytes float64) string { return fmt.Sprintf("%.1f MB", bytes/1e6) }
+func atMost(name string, unit func(float64) string, value, limit float64) {
+	row(name, unit(value), unit(limit), metIf(value <= limit))
+}
+
+func percent(share float64) string    { return fmt.Sprintf("%.2f%%", 100*share) }
+func megabytes(bytes float64) string  { return fmt.Sprintf("%.1f MB", bytes/1e6) }
+func duration(seconds float64) string { return humanize.SIWithDigits(seconds, 2, "s") }
+func number(value float64) string     { return humanize.FtoaWithDigits(value, 2) }

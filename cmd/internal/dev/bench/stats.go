@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
@@ -26,21 +28,13 @@ const (
 // medianRatio is the slowdown of a typical turn. It shrugs off noise, and with
 // it any cost that falls in fewer than half of the turns.
 func medianRatio(turns []turnTimes) float64 {
-	ratios := make([]float64, len(turns))
-	for i, t := range turns {
-		ratios[i] = t.Contender / t.Bare
-	}
-	return medianOf(ratios)
+	return medianBy(turns, func(t turnTimes) float64 { return t.Contender / t.Bare })
 }
 
 // totalRatio is the slowdown of all the work. It leaves nothing out.
 func totalRatio(turns []turnTimes) float64 {
-	var sum turnTimes
-	for _, t := range turns {
-		sum.Bare += t.Bare
-		sum.Contender += t.Contender
-	}
-	return sum.Contender / sum.Bare
+	bare := lo.SumBy(turns, func(t turnTimes) float64 { return t.Bare })
+	return lo.SumBy(turns, func(t turnTimes) float64 { return t.Contender }) / bare
 }
 
 // bootstrap resamples pairs, and then blocks of turns within each, since two
@@ -79,4 +73,8 @@ func medianOf(values []float64) float64 {
 		return math.NaN()
 	}
 	return median.Of(values)
+}
+
+func medianBy[T any](items []T, value func(T) float64) float64 {
+	return medianOf(lo.Map(items, func(item T, _ int) float64 { return value(item) }))
 }

@@ -3,66 +3,64 @@ package main
 import (
 	"path/filepath"
 	"strconv"
-	"time"
+
+	"github.com/samber/lo"
 )
 
-// standIn is a build of the stand-in libcuda, by how a probe gets past the first instruction.
-type standIn string
-
+// These are the builds of the stand-in libcuda, by how a probe gets past a function's first instruction.
 const (
-	emulated standIn = "emulated"
+	emulated = "emulated"
 	// A function that opens with no push or branch, such as one that first makes room on the stack.
-	stepped standIn = "single-stepped"
+	stepped = "single-stepped"
 )
 
 type workload struct {
 	name, title string
 	// loop is one of torch_loops.py's. Without one, the job is launch_turns.c.
-	loop  string
-	ranks int
-	// cuda is set if the job launches, and then always too often for exact counts.
-	cuda standIn
+	loop string
+	// isDistributed has torchrun start a node's worth of ranks.
+	isDistributed bool
+	// cuda names a build if the job launches, which it then does too often for exact counts.
+	cuda string
 	// isOnCard has PyTorch's CUDA build run the loop, on the simulated card.
 	isOnCard bool
 	// turn is how many steps or launches make a turn: few, so that both sides see the same noise.
 	turn int
-	// Each of so many pairs of processes takes turns for a bout.
-	pairs int
-	bout  time.Duration
+	// Each of so many pairs of processes takes turns for so many seconds.
+	pairs, seconds int
 }
 
-func onlyLaunching(name string, cuda standIn) workload {
-	title := "Launches only, " + string(cuda)
-	return workload{name: name, title: title, ranks: 1, cuda: cuda, turn: 4000, pairs: 3, bout: 3 * time.Second}
+func onlyLaunching(name, cuda string) workload {
+	return workload{name: name, title: "Launches only, " + cuda, cuda: cuda, turn: 4000, pairs: 3, seconds: 3}
 }
 
 var (
 	emulatedLaunches, steppedLaunches = onlyLaunching("emulated", emulated), onlyLaunching("stepped", stepped)
 
+	shortSteps = workload{name: "short", title: "Short steps", loop: "short_steps", turn: 10, pairs: 4, seconds: 4}
 	eightRanks = workload{
-		name:  "ranks",
-		title: "8 ranks, DDP and launches",
-		loop:  "ranks",
-		ranks: 8,
-		cuda:  stepped,
-		turn:  1,
-		pairs: 2,
-		bout:  8 * time.Second,
+		name:          "ranks",
+		title:         "8 ranks, DDP and launches",
+		loop:          "ranks",
+		isDistributed: true,
+		cuda:          stepped,
+		turn:          1,
+		pairs:         2,
+		seconds:       8,
 	}
 
-	launchWorkloads = []workload{emulatedLaunches, steppedLaunches}
-
 	workloads = []workload{
-		{name: "short", title: "PyTorch, short steps", loop: "short_steps", ranks: 1, turn: 10, pairs: 4, bout: 4 * time.Second},
-		{name: "long", title: "PyTorch, long steps", loop: "long_steps", ranks: 1, turn: 1, pairs: 3, bout: 6 * time.Second},
+		shortSteps,
+		{name: "long", title: "Long steps", loop: "long_steps", turn: 1, pairs: 3, seconds: 6},
 		emulatedLaunches,
 		steppedLaunches,
-		{name: "fsdp", title: "FSDP2, 32 layers", loop: "fsdp", ranks: 1, turn: 1, pairs: 3, bout: 6 * time.Second},
-		{name: "fsdp-long", title: "FSDP2, 32 layers, large batch", loop: "fsdp_long", ranks: 1, turn: 1, pairs: 3, bout: 10 * time.Second},
+		{name: "fsdp", title: "FSDP2, 32 layers", loop: "fsdp", turn: 1, pairs: 3, seconds: 6},
+		{name: "fsdp-long", title: "FSDP2, 32 layers, large batch", loop: "fsdp_long", turn: 1, pairs: 3, seconds: 10},
 		eightRanks,
 	}
 )
 
+func (w workload) ranks() int     { return lo.Ternary(w.isDistributed, ranksANode, 1) }
 func (w workload) trains() bool   { return w.loop != "" }
 func (w workload) launches() bool { return w.cuda != "" }
 
@@ -77,9 +75,10 @@ func (b *bench) commandLine(w workload) []string {
 	} else {
 		argv = append(argv, b.python)
 	}
-	if w.ranks > 1 {
-		argv = append(argv, "-m", "torch.distributed.run", "--nproc-per-node", strconv.Itoa(w.ranks), "--monitor-interval", "1",
-			"--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1")
+	if w.isDistributed {
+		argv = append(argv, "-m", "torch.distributed.run", "--nproc-per-node", strconv.Itoa(ranksANode),
+			"--monitor-interval", "1", "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0",
+			"--local-addr", "127.0.0.1")
 	}
 	return append(argv, b.path("workloads/torch_turns.py"), w.loop)
 }
