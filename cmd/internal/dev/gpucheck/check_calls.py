@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import median
 
 from plan import GRAPH_KERNELS, STEPS, WARMUP, Json
-from rig import Rig, reasons, total
+from rig import Rig, own_trace, reasons, total
 from verdicts import Result, Skip, judge, near
 
 
@@ -30,9 +29,8 @@ def check_launches(name: str, rig: Rig) -> Iterator[Result]:
     bare = rig.worker(name)  # In a process of its own, since the profiler hooks the driver.
     added, _ = counted(rig, name)
     bare.answer()
-    bare.ask(str(bare.dir / "trace.json"))
+    events = own_trace(bare)
     bare.stop()
-    events = json.loads((bare.dir / "trace.json").read_text(errors="replace"), strict=False)["traceEvents"]
     calls = (event for event in events if event.get("cat") in ("cuda_runtime", "cuda_driver"))
     apis = {call["args"].get("correlation"): call["name"] for call in calls}
     kernels = Counter(apis.get(e["args"]["correlation"], "other") for e in events if e.get("cat") == "kernel")

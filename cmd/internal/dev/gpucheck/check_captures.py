@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from statistics import median
 
 from check_costs import ROUNDS, slowdown, take_turns
 from plan import GRAPH_KERNELS, WARMUP, Json
-from rig import Process, Rig, reasons
+from rig import Process, Rig, own_trace, reasons
 from verdicts import Result, judge, near, same
 
 FIRST, CAPTURED, AFTERWARDS = 8, 4, 8
@@ -28,17 +27,14 @@ def run_through_capture(worker: Process) -> Json:
 
 def check_capture(rig: Rig) -> Iterator[Result]:
     """Proves that a capture times kernels rightly, and leaves CUPTI usable for the job's own profiler."""
-    worker = rig.worker("spins", FLAGS)
+    worker = rig.worker("waits", FLAGS)
     truth = median(run_through_capture(worker)["returned"])
-    worker.ask(str(worker.dir / "trace.json"))
+    sees_kernels = any(event.get("cat") == "kernel" for event in own_trace(worker))
     report = worker.report()
     device = report["device"]
     compute = device and device["compute_ns"] / device["steps"]
     yield near("compute_ns", compute, "CUDA events", truth, 0.1 * truth, reasons(report))
-    events = json.loads((worker.dir / "trace.json").read_text(errors="replace"), strict=False)["traceEvents"]
-    yield same(
-        "the job's profiler sees kernels", any(e.get("cat") == "kernel" for e in events), "needed", True
-    )
+    yield same("the job's profiler sees kernels", sees_kernels, "needed", True)
 
 
 def check_captured_graph(rig: Rig) -> Iterator[Result]:

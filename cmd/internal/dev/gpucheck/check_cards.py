@@ -13,8 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import mean
 
-from assumptions import copies_are_busy, tensor_share
-from check_rules import hold
+from check_rules import Rule, hold, number
 from plan import MIB, UPLOAD_BYTES, Json
 from rig import RANK, Process, Rig
 from verdicts import Result, Skip, judge, near, same, show
@@ -85,12 +84,12 @@ def check_load(name: str, ranges: dict[str, tuple[int, int]], rig: Rig) -> Itera
     yield work_figure(rig, gpu, "busy_pct", 90, 100)
     yield from (work_figure(rig, gpu, key, *bounds) for key, bounds in ranges.items())
     if name == "matmul" and gpu.get("sm_active_pct") and gpu.get("tensor_active_pct") is not None:
-        yield hold("tensor share", gpu["tensor_active_pct"] / gpu["sm_active_pct"], tensor_share())
+        assumed = number("libcuda/timeline.cc", "TENSOR_SHARE", 1.2)
+        yield hold("tensor share", gpu["tensor_active_pct"] / gpu["sm_active_pct"], assumed)
     for field, (key, unit, (amount, share)) in SENSORS.items():
         if not samples[field]:
-            yield Result(
-                "SKIP", field, f"gpuprof {gpu.get(key)}, nvidia-smi has none. {rig.smi_error}".strip()
-            )
+            detail = f"gpuprof {gpu.get(key)}, nvidia-smi has none. {rig.smi_error}"
+            yield Result("SKIP", field, detail.strip())
             continue
         want = unit * (max(samples[field]) if "peak" in key else mean(samples[field]))
         yield near(field, gpu.get(key), "nvidia-smi", want, amount + share * want, gpu["why"])
@@ -120,7 +119,8 @@ def check_pcie(rig: Rig) -> Iterator[Result]:
     """Proves that PCIe throughput has the right unit and direction."""
     gpu, _, seconds = watch(rig, "upload")
     busy = gpu.get("busy_pct")
-    yield hold("copies make the card busy", None if busy is None else busy > 50, copies_are_busy())
+    assumed = Rule(False, "book_usage in simcard/libcuda/timeline.cc")
+    yield hold("copies make the card busy", None if busy is None else busy > 50, assumed)
     if rig.simulated:
         raise Skip("the simulated card counts no PCIe traffic")
     rate = UPLOAD_BYTES / mean(seconds)

@@ -8,7 +8,7 @@ import traceback
 import measure_costs as costs
 import measure_errors as errors
 import measure_waits as waits
-from serving import say
+from workloads import say
 
 GROUPS = (
     costs.context,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
-# Each is a rule's name, as in assumptions.py, and what the card did. None means that it cannot be measured.
+# Each is a rule's name, as in check_rules.py, and what the card did. None means that it cannot be measured.
 Measurements = Iterator[tuple[str, object]]
 
 WARMUP, STEPS, GRAPH_KERNELS, SPIN_CYCLES = 3, 100, 10, 40_000_000

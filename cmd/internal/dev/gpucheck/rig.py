@@ -78,6 +78,13 @@ class Process:
         return dict(json.loads(text))
 
 
+def own_trace(worker: Process) -> list[Json]:
+    """Has a worker take some steps under torch.profiler, and gives the trace's events."""
+    path = worker.dir / "trace.json"
+    worker.ask(str(path))
+    return list(json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"])
+
+
 def output(*argv: str) -> str:
     done = subprocess.run(argv, capture_output=True, text=True, timeout=30, check=False)
     if done.returncode:

@@ -5,6 +5,9 @@ Each workload returns a function that takes one step and waits for the card.
 
 from __future__ import annotations
 
+import json
+import os
+import select
 import sys
 import time
 from collections.abc import Callable
@@ -13,9 +16,10 @@ from itertools import chain, repeat
 
 import torch
 import torch.distributed as dist
-from plan import COPY_BYTES, GRAPH_KERNELS, REDUCE_BYTES, SPIN_CYCLES, STEPS, UPLOAD_BYTES, Json
-from serving import Step, say, serve, take
+from plan import COPY_BYTES, GRAPH_KERNELS, REDUCE_BYTES, SPIN_CYCLES, STEPS, UPLOAD_BYTES, WARMUP, Json
 from torch import nn
+
+Step = Callable[[], object]
 
 DEVICE, WIDTH = "cuda", 1024
 
@@ -49,23 +53,21 @@ def cudnn() -> Step:
     return synchronized(lambda: net(images).sum().backward())
 
 
-def graph() -> Step:
-    x, recording = torch.zeros(WIDTH, device=DEVICE).add_(1), torch.cuda.CUDAGraph()
+def graph(kernel: Callable[[torch.Tensor], torch.Tensor] = lambda x: x.add_(1)) -> Step:
+    x, recording = kernel(torch.zeros(WIDTH, device=DEVICE)), torch.cuda.CUDAGraph()
     with torch.cuda.graph(recording):
         for _ in range(GRAPH_KERNELS):
-            x.add_(1)
+            kernel(x)
     return synchronized(recording.replay, lambda: x)  # x must outlive the graph that writes to it.
 
 
 def copy(size: int, source: str, target: str) -> Step:
-    pinned = {"cpu": DEVICE == "cuda"}
-    a, b = (torch.zeros(size // 4, device=d, pin_memory=pinned.get(d, False)) for d in (source, target))
+    a, b = (torch.zeros(size // 4, device=d, pin_memory=d == "cpu") for d in (source, target))
     return lambda: b.copy_(a, non_blocking=True)
 
 
 def nccl() -> Step:
-    backend, store = "nccl" if DEVICE == "cuda" else "gloo", dist.HashStore()  # type: ignore[attr-defined]
-    dist.init_process_group(backend, store=store, rank=0, world_size=1)
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)  # type: ignore[attr-defined]
     x = torch.zeros(REDUCE_BYTES // 4, device=DEVICE)
     return synchronized(lambda: dist.all_reduce(x))
 
@@ -106,18 +108,8 @@ def timed_waits(loss: torch.Tensor) -> float:
     return total_ms * 1e6
 
 
-def graph_training() -> Step:
-    x, recording = torch.zeros(WIDTH, device=DEVICE).atanh_(), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(recording):
-        for _ in range(GRAPH_KERNELS):
-            x.atanh_()
-    replay = synchronized(recording.replay, lambda: x)
-    return training(nn.Linear(64, 64), 8, 64, wait=lambda _: replay())
-
-
-def launch_training() -> Step:
-    launches = WORKLOADS["launches"]()
-    return training(nn.Linear(64, 64), 8, 64, wait=lambda _: launches())
+def training_with(work: Step) -> Step:
+    return training(nn.Linear(64, 64), 8, 64, wait=lambda _: work())
 
 
 def transformer() -> Step:
@@ -127,14 +119,29 @@ def transformer() -> Step:
 
 WORKLOADS: dict[str, Callable[[], Step]] = {
     **{build.__name__: build for build in (elementwise, cublas, cudnn, graph, nccl, matmul, transformer)},
-    **{build.__name__: build for build in (graph_training, launch_training)},
+    "graph_training": lambda: training_with(graph(torch.Tensor.atanh_)),
+    "launch_training": lambda: training_with(WORKLOADS["launches"]()),
     "copies": lambda: synchronized(*map(copy, COPY_BYTES, ("cpu", DEVICE, DEVICE), (DEVICE, "cpu", DEVICE))),
     "upload": lambda: synchronized(copy(UPLOAD_BYTES, "cpu", DEVICE)),
     "spin": lambda: synchronized(partial(torch.cuda._sleep, SPIN_CYCLES), times=10),
     "launches": lambda: synchronized(partial(torch.zeros(8, device=DEVICE).add_, 1), times=2000),
     "waits": lambda: training(nn.Linear(64, 64), 8, 64, wait=timed_waits),
-    "spins": lambda: training(nn.Linear(64, 64), 8, 64, wait=timed_waits),
 }
+
+
+def take(step: Step, count: int) -> Json:
+    """Takes count steps, or fewer if standard input ends."""
+    seconds: list[float] = []
+    returned = []
+    while len(seconds) < count and not select.select([sys.stdin], [], [], 0)[0]:
+        start = time.perf_counter()
+        returned.append(step())
+        seconds.append(time.perf_counter() - start)
+    return {"seconds": seconds, "returned": returned, "pid": os.getpid()}
+
+
+def say(answer: Json) -> None:
+    print("\nanswer", json.dumps(answer), flush=True)
 
 
 def trace(step: Step, path: str) -> Json:
@@ -159,11 +166,15 @@ def describe() -> Json:
 
 
 def work(name: str) -> None:
+    """Warms up, then answers each line of standard input: a number of steps, or a path for a trace."""
     if not torch.cuda.is_available():
         sys.exit(f"PyTorch {torch.__version__} " + ("sees no GPU" if torch.version.cuda else "has no CUDA"))
     if name == "describe":
         return say(describe())
-    serve(WORKLOADS[name](), trace)
+    step = WORKLOADS[name]()
+    say(take(step, WARMUP))
+    for request in map(json.loads, sys.stdin):
+        say(take(step, request) if isinstance(request, int) else trace(step, request))
     if dist.is_available() and dist.is_initialized():
         dist.destroy_process_group()
 

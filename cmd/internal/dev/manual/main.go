@@ -65,12 +65,13 @@ func generate(root string) (map[string]string, error) {
 		pages[name] = string(text)
 		addSections(sections, name, pages[name])
 	}
-	code := newSource(root)
+	code := &source{root: root, declared: map[string]map[string]goType{}}
 	for _, name := range pageNames {
 		pages[name] = region.ReplaceAllStringFunc(pages[name], func(old string) string {
 			match := region.FindStringSubmatch(old)
 			t := table{source: code, sections: sections, page: name, tag: match[2]}
-			of := code.find(match[3])
+			dir, typeName, _ := strings.Cut(match[3], ".")
+			of := code.find(dir, typeName)
 			if of.expr == nil {
 				code.complain("docs/%s asks for %s, and there is no such type", name, match[3])
 				return old

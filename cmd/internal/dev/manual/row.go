@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // row is the fields that one comment describes or, if includes is set, a link to an embedded struct's table.
@@ -14,11 +16,10 @@ type row struct {
 }
 
 type entry struct {
-	// field is its name in Go.
-	field       string
-	prefix, key string
-	typeName    string
-	nullable    bool
+	// field is its name in Go, and shown its name in the manual.
+	field, shown string
+	prefix, key  string
+	typeName     string
 }
 
 var (
@@ -64,24 +65,14 @@ func (r *row) isAbout(subject string) bool {
 	})
 }
 
-func (e entry) name() string {
-	if e.nullable {
-		return "`" + e.prefix + e.key + "`?"
-	}
-	return "`" + e.prefix + e.key + "`"
-}
-
 // asColumns gives the names, their types and the meaning.
 func (r *row) asColumns() string {
 	if r.includes != "" {
 		return "`…` | | See " + r.includes + "."
 	}
-	var names, typeNames []string
-	for _, e := range r.entries {
-		names = append(names, e.name())
-		typeNames = append(typeNames, e.typeName)
-	}
-	if len(slices.Compact(slices.Clone(typeNames))) == 1 {
+	names := lo.Map(r.entries, func(e entry, _ int) string { return e.shown })
+	typeNames := lo.Map(r.entries, func(e entry, _ int) string { return e.typeName })
+	if len(lo.Uniq(typeNames)) == 1 {
 		typeNames = typeNames[:1]
 	}
 	return strings.Join(names, ", ") + " | " + strings.Join(typeNames, ", ") + " | " + r.meaning()
@@ -92,13 +83,9 @@ func (r *row) asKeys() string {
 	if r.includes != "" {
 		return "`" + r.prefix + "…` | See " + r.includes + "."
 	}
-	var names []string
-	for _, e := range r.entries {
-		name := e.name()
-		if !slices.Contains([]string{"number", "string", "boolean"}, e.typeName) {
-			name += " (" + e.typeName + ")"
-		}
-		names = append(names, name)
-	}
+	names := lo.Map(r.entries, func(e entry, _ int) string {
+		isPlain := slices.Contains([]string{"number", "string", "boolean"}, e.typeName)
+		return e.shown + lo.Ternary(isPlain, "", " ("+e.typeName+")")
+	})
 	return strings.Join(names, ", ") + " | " + r.meaning()
 }

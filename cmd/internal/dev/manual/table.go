@@ -58,13 +58,11 @@ func (t *table) addFields(of goType, prefix string, holder *row) {
 			}
 			_, isPointer := field.Type.(*ast.StarExpr)
 			typeName, inner := t.describe(of.part(field.Type))
-			current.entries = append(current.entries, entry{
-				field:    name.Name,
-				prefix:   prefix,
-				key:      key,
-				typeName: typeName,
-				nullable: isPointer || tagOf(field).Get("null") != "",
-			})
+			shown := "`" + prefix + key + "`"
+			if isPointer || tagOf(field).Get("null") != "" {
+				shown += "?"
+			}
+			current.entries = append(current.entries, entry{name.Name, shown, prefix, key, typeName})
 			if inner.expr != nil {
 				anyName := strings.Repeat("*.", strings.Count(typeName, "{"))
 				t.addFields(inner, prefix+key+"."+anyName, current)

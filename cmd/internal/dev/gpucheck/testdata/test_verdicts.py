@@ -4,8 +4,8 @@ import dataclasses
 from functools import partial
 from unittest.mock import patch
 
-import assumptions
 import check_cases
+import check_rules
 import gpucheck
 import record
 from plan import MIB, UPLOAD_BYTES
@@ -189,7 +189,7 @@ class Cards(MachineTest):
 
 
 class Rules(MachineTest):
-    RULES = assumptions.rules()
+    RULES = check_rules.rules()
 
     def worker(self, measure, names=RULES):
         return [Script(answers=[*({"what": name, "value": measure(self.RULES[name])} for name in names), {}])]
