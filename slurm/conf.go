@@ -27,11 +27,7 @@ var (
 func confPath() string { return cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf") }
 
 // ReadSlurmConf reads slurm.conf.
-func ReadSlurmConf() Conf {
-	c := Conf{IsWhole: true}
-	c.add(confPath(), "", map[string]bool{})
-	return c
-}
+func ReadSlurmConf() Conf { return Conf{}.Beside(filepath.Base(confPath())) }
 
 // Beside reads another file in the directory of c, which is slurm.conf.
 func (c Conf) Beside(name string) Conf {

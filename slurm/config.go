@@ -20,6 +20,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/pelletier/go-toml/v2"
+	"github.com/samber/lo"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -112,12 +113,10 @@ func ReadConfig(path string, required bool) (Config, error) {
 func checkKeys(text []byte) error {
 	var values map[string]any
 	_ = toml.Unmarshal(text, &values) // It has been decoded once.
-	spellings := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if other, isTaken := spellings[strings.ToLower(key)]; isTaken {
-			return fmt.Errorf("%s and %s are the same setting; keep one", other, key)
+	for _, spellings := range lo.PartitionBy(slices.Sorted(maps.Keys(values)), strings.ToLower) {
+		if len(spellings) > 1 {
+			return fmt.Errorf("%s and %s are the same setting; keep one", spellings[0], spellings[1])
 		}
-		spellings[strings.ToLower(key)] = key
 	}
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Job is what a hook is told of a job.
@@ -32,12 +34,7 @@ func JobOf(getenv func(string) string) (Job, error) {
 }
 
 // run is the id under which the components of a heterogeneous job gather, where Slurm tells hooks of it.
-func (j Job) run() string {
-	if leader := j.getenv("SLURM_HET_JOB_ID"); number.MatchString(leader) {
-		return leader
-	}
-	return j.ID
-}
+func (j Job) run() string { return cmp.Or(number.FindString(j.getenv("SLURM_HET_JOB_ID")), j.ID) }
 
 // RunID is the same on every node, and after a requeue.
 func (j Job) RunID() string { return "slurm-" + j.run() }
@@ -62,19 +59,11 @@ func (j Job) GPUs() string {
 // Name tells the job from others on any of a machine's nodes.
 func (j Job) Name() string { return j.node() + "-" + j.ID }
 
-func (j Job) node() string {
-	if name := j.getenv("SLURMD_NODENAME"); safeName.MatchString(name) {
-		return name
-	}
-	return ""
-}
+func (j Job) node() string { return safeName.FindString(j.getenv("SLURMD_NODENAME")) }
 
 // Cgroups has patterns for where Slurm may put the job's processes, under either version. None exists yet in a prolog.
 func (j Job) Cgroups() (dirs []string) {
-	names := []string{"job_" + j.ID}
-	if sluid := j.getenv("SLURM_JOB_SLUID"); safeName.MatchString(sluid) {
-		names = append(names, sluid)
-	}
+	names := lo.Compact([]string{"job_" + j.ID, safeName.FindString(j.getenv("SLURM_JOB_SLUID"))})
 	for _, top := range []string{"slurm", "slurm_" + j.node()} {
 		dirs = append(dirs, "/sys/fs/cgroup/freezer/"+top+"/uid_"+j.UID+"/job_"+j.ID)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 )
 
 // stateDir is root's alone, and is emptied by a reboot.
@@ -21,23 +22,24 @@ func (j Job) starterNote() string  { return j.recorderNote() + ".starter" }
 func (j Job) keeperNote() string   { return j.recorderNote() + ".keeper" }
 func (j Job) endingNote() string   { return j.recorderNote() + ".ending" }
 
-// startTimeOf tells a process from a later one with its pid. It is 0 for one that has ended.
-func startTimeOf(pid int) uint64 {
+// statOf is empty for a process that has ended.
+func statOf(pid int) procfs.ProcStat {
 	if process, err := procfs.NewProc(pid); err == nil {
 		if stat, err := process.Stat(); err == nil && stat.State != "Z" {
-			return stat.Starttime
+			return stat
 		}
 	}
-	return 0
+	return procfs.ProcStat{}
 }
 
 // noted is a process that a hook spawned.
 type noted struct {
-	pid       int
+	pid int
+	// startTime tells it from a later one with its pid.
 	startTime uint64
 }
 
-func (n noted) running() bool { return n.startTime != 0 && startTimeOf(n.pid) == n.startTime }
+func (n noted) running() bool { return n.startTime != 0 && statOf(n.pid).Starttime == n.startTime }
 
 // signal reports whether the process was there to get it.
 func (n noted) signal(signal syscall.Signal) bool {
@@ -55,7 +57,7 @@ func spawnAndNote(path string, spawn func() (pid int, err error)) error {
 	if err != nil {
 		return err
 	}
-	spawned := noted{pid, startTimeOf(pid)}
+	spawned := noted{pid, statOf(pid).Starttime}
 	if err := os.WriteFile(path, fmt.Appendln(nil, spawned.pid, spawned.startTime), 0o600); err != nil {
 		spawned.signal(syscall.SIGKILL)
 		return fmt.Errorf("%w; make room in /run", err)
@@ -90,10 +92,7 @@ var exitCode = regexp.MustCompile(`^\d{1,3}:\d{1,3}$`)
 func (j Job) Ended() *string {
 	text, _ := os.ReadFile(j.endingNote())
 	_ = os.Remove(j.endingNote())
-	if !exitCode.Match(text) {
-		return nil
-	}
-	return new(string(text))
+	return lo.EmptyableToPtr(exitCode.FindString(string(text)))
 }
 
 // stop asks the job's recorder, if it has one, to finish, and waits for it up to a timeout. After that it kills

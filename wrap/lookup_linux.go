@@ -9,19 +9,13 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 )
 
-type commandError struct {
-	code    int
-	message string
-}
-
-func (e commandError) Error() string { return e.message }
-func (e commandError) ExitCode() int { return e.code }
-
 func cannotExecute(name string, cause error) error {
-	return commandError{126, fmt.Sprintf("cannot execute %s: %v; name an executable file, or put its interpreter first", name, cause)}
+	return cli.Exit(fmt.Errorf(
+		"cannot execute %s: %v; name an executable file, or put its interpreter first", name, cause), 126)
 }
 
 // lookUp foresees whether execvp will find the command, so that a typo is
@@ -50,7 +44,7 @@ func lookUp(command []string) error {
 	if refusal != nil {
 		return cannotExecute(name, refusal)
 	}
-	return commandError{127, name + ": command not found; check its spelling and PATH"}
+	return cli.Exit(name+": command not found; check its spelling and PATH", 127)
 }
 
 func candidates(name string) (paths []string) {

@@ -22,6 +22,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -135,7 +136,7 @@ func openGate(gate *os.File, name string, variables []string) error {
 	if errno := syscall.Errno(reply[0]); errno != syscall.ENOENT {
 		return cannotExecute(name, errno)
 	}
-	return commandError{127, name + ": its interpreter was not found; check its #! line, line endings included"}
+	return cli.Exit(name+": its interpreter was not found; check its #! line, line endings included", 127)
 }
 
 // releaseInherited closes this program's copies of the job's descriptors, so

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Mark stands where a secret was. It needs no quoting in a shell, a URL, JSON or Markdown.
@@ -28,12 +30,8 @@ var (
 // Command gives a copy of a command line, with as many words and no secret.
 func Command(words []string) []string {
 	clean := slices.Clone(words)
-	var program string
+	var program, previous string
 	for i, word := range words {
-		previous := ""
-		if i > 0 {
-			previous = words[i-1]
-		}
 		switch {
 		case nameAlone.MatchString(previous) && followsName(previous, word), isShortPassword(program, previous, word):
 			clean[i] = Mark
@@ -45,7 +43,7 @@ func Command(words []string) []string {
 		default:
 			clean[i] = argument(word)
 		}
-		program = programAfter(program, word)
+		program, previous = programAfter(program, word), word
 	}
 	return clean
 }
@@ -72,10 +70,7 @@ func Text(text string) string { return byShape(byName(text)) }
 
 // Report is Text for each line of a report, so that a title cut short inside a quote costs no other line.
 func Report(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = Text(line)
-	}
+	lines := lo.Map(strings.Split(text, "\n"), func(line string, _ int) string { return Text(line) })
 	return strings.Join(lines, "\n")
 }
 
@@ -92,11 +87,7 @@ func Settings(settings map[string]string) map[string]string {
 	if settings == nil {
 		return nil
 	}
-	clean := make(map[string]string, len(settings))
-	for name, value := range settings {
-		if clean[name] = Text(value); isSecretOf(name, kindOf(name), value) {
-			clean[name] = Mark
-		}
-	}
-	return clean
+	return lo.MapValues(settings, func(value, name string) string {
+		return lo.Ternary(isSecretOf(name, kindOf(name), value), Mark, Text(value))
+	})
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // Gathering a run reads something of every recorder, so in a large one only the last few to end do it.
@@ -36,18 +38,14 @@ func (r *Reporter) Census(self string) (c Census) {
 	}
 	defer func() { _ = dir.Close() }()
 	names, _ := dir.Readdirnames(0)
-	ended := map[string]bool{self: true}
-	for _, name := range names {
-		if recorder, found := strings.CutPrefix(name, ".summary-"); found {
-			ended[recorder] = true
-		}
-	}
+	isThere := lo.Keyify(names)
 	for _, name := range names {
 		if !strings.HasPrefix(name, "manifest-") || !strings.HasSuffix(name, ".json") {
 			continue
 		}
 		c.Recorders++
-		if ended[strings.TrimSuffix(strings.TrimPrefix(name, "manifest-"), ".json")] {
+		recorder := strings.TrimSuffix(strings.TrimPrefix(name, "manifest-"), ".json")
+		if recorder == self || lo.HasKey(isThere, ".summary-"+recorder) {
 			c.Ended++
 		} else if c.Running <= lastFew && isFresh(filepath.Join(r.Dir, name)) {
 			c.Running++
@@ -79,9 +77,6 @@ func (e Ending) concludeInCrowd(census Census, together bool) []byte {
 
 // awaitClosed gives those that have ended the time to say so in their manifests. The last to claim has nobody after it.
 func (e Ending) awaitClosed(census Census) Count {
-	wait := peersWait
-	if census.Running == 0 {
-		wait = closingWait
-	}
+	wait := lo.Ternary(census.Running == 0, closingWait, peersWait)
 	return e.await(e.Files.Count(e.Self), wait, func(c Count) bool { return c.Closed >= census.Ended })
 }

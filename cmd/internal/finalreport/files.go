@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -36,33 +38,22 @@ type Count struct {
 
 func countOf(manifests []trace.Manifest, self trace.Manifest) Count {
 	c := Count{Recorders: len(manifests), Earliest: time.Now()}
-	for _, attempt := range trace.Attempts(manifests) {
-		isOwn := slices.ContainsFunc(attempt, func(m trace.Manifest) bool { return m.Recorder == self.Recorder })
-		for _, m := range attempt {
-			if m.Closed {
-				c.Closed++
-			}
-			// Steps of one job may run side by side, and each prints a report.
-			if !isOwn || !reflect.DeepEqual(stepOf(m), stepOf(self)) {
-				continue
-			}
-			c.Started++
-			if m.StartedAt.Before(c.Earliest) {
-				c.Earliest = m.StartedAt
-			}
-			if !m.Closed && time.Since(m.UpdatedAt) < deadAfter+m.Lag() {
-				c.Live++
-			}
+	c.Closed = lo.CountBy(manifests, func(m trace.Manifest) bool { return m.Closed })
+	attempt, _ := lo.Find(trace.Attempts(manifests), func(attempt []trace.Manifest) bool {
+		return slices.ContainsFunc(attempt, func(m trace.Manifest) bool { return m.Recorder == self.Recorder })
+	})
+	for _, m := range attempt {
+		// Steps of one job may run side by side, and each prints a report.
+		if !ptr.Equal(lo.FromPtr(m.Job).Step, lo.FromPtr(self.Job).Step) {
+			continue
+		}
+		c.Started++
+		c.Earliest = lo.Earliest(c.Earliest, m.StartedAt)
+		if !m.Closed && time.Since(m.UpdatedAt) < deadAfter+m.Lag() {
+			c.Live++
 		}
 	}
 	return c
-}
-
-func stepOf(m trace.Manifest) *string {
-	if m.Job == nil {
-		return nil
-	}
-	return m.Job.Step
 }
 
 // Gathered is the report of all of a run's recorders.

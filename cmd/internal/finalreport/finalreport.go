@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -108,12 +110,8 @@ func (e Ending) gather(c Count) []byte {
 		return textOf(e.Own)
 	}
 	var wait time.Duration
-	switch {
-	case c.Closed == c.Recorders:
-	case e.Detached:
-		wait = detachedRowsWait
-	default:
-		wait = rowsWait
+	if c.Closed != c.Recorders {
+		wait = lo.Ternary(e.Detached, detachedRowsWait, rowsWait)
 	}
 	if text := e.Files.Report(wait); text != nil {
 		return text

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 )
 
 const (
@@ -59,31 +60,20 @@ func mountOf(group procfs.Cgroup) string {
 
 // besideSlurmd goes no higher than it must, so that the limits of a container around slurmd still hold.
 func besideSlurmd(path string) string {
-	parts := strings.Split(path, "/")
-	at := slices.IndexFunc(parts, func(part string) bool {
-		return strings.HasSuffix(part, ".service") || strings.Contains(part, "slurm") && !strings.HasSuffix(part, ".slice")
-	})
-	if at < 0 {
-		return path
-	}
-	return strings.Join(parts[:at], "/")
+	return strings.Join(lo.TakeWhile(strings.Split(path, "/"), func(part string) bool {
+		isSlurms := strings.Contains(part, "slurm") && !strings.HasSuffix(part, ".slice")
+		return !isSlurms && !strings.HasSuffix(part, ".service")
+	}), "/")
 }
 
 func enter(parent, name string, maxBytes int64) (err error) {
 	write := func(dir, file string, value any) error {
-		opened, err := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		_, err = fmt.Fprint(opened, value)
-		return errors.Join(err, opened.Close())
+		return os.WriteFile(filepath.Join(dir, file), fmt.Append(nil, value), 0o644)
 	}
 	// No process can remove the cgroup that it is in, so each job removes those of the last. The kernel refuses one that is in use.
 	earlier, _ := os.ReadDir(parent)
 	for _, entry := range earlier {
-		if entry.IsDir() {
-			_ = os.Remove(filepath.Join(parent, entry.Name()))
-		}
+		_ = syscall.Rmdir(filepath.Join(parent, entry.Name()))
 	}
 	// Another job's prolog may take this one for such a leftover.
 	const tries = 5
@@ -97,9 +87,8 @@ func enter(parent, name string, maxBytes int64) (err error) {
 		}
 	}
 	// Each limit holds only where the node has its controller. The recorder also watches its own memory.
-	for _, controller := range []string{"+memory", "+pids"} {
-		_ = write(parent, "cgroup.subtree_control", controller)
-	}
+	_ = write(parent, "cgroup.subtree_control", "+memory")
+	_ = write(parent, "cgroup.subtree_control", "+pids")
 	for file, limit := range map[string]int64{"memory.max": maxBytes, "memory.limit_in_bytes": maxBytes, "pids.max": maxThreads} {
 		_ = write(dir, file, limit)
 	}

@@ -130,7 +130,8 @@ func releaseProlog(log *os.File) {
 // follow returns when the recorder has gone, which may be before the job has ended.
 func (k *Keeper) follow(recording *recorder.Client, ended <-chan os.Signal, noteEnd func(), onReady func(protocol.Reply)) {
 	var late <-chan time.Time
-	for isReady := false; ; {
+	var first sync.Once
+	for {
 		select {
 		case <-ended:
 			noteEnd()
@@ -149,10 +150,7 @@ func (k *Keeper) follow(recording *recorder.Client, ended <-chan os.Signal, note
 				k.TakeLast(recording)
 				return
 			}
-			if !isReady {
-				onReady(reply)
-			}
-			isReady = true
+			first.Do(func() { onReady(reply) })
 		}
 	}
 }

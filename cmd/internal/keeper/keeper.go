@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
@@ -34,8 +35,8 @@ type Keeper struct {
 
 	nextRow time.Time
 	// writing is held by the one write to the store that may be under way.
-	writing   chan struct{}
-	hasWarned bool
+	writing       sync.Mutex
+	warnOfMetrics sync.Once
 	// held is the ended job's file on this node, or nil.
 	held *os.File
 }
@@ -45,7 +46,6 @@ func (k *Keeper) WantsStatus() bool { return k.Store != "" || k.TextfileDir != "
 
 // Begin notes that the job is running.
 func (k *Keeper) Begin() {
-	k.writing = make(chan struct{}, 1)
 	k.noteRunning()
 	if k.TextfileDir == "" {
 		return
@@ -61,19 +61,15 @@ func (k *Keeper) Begin() {
 
 // noteRunning never waits for the store. What fails here is tried again at the end, and told then.
 func (k *Keeper) noteRunning() {
-	if k.Store == "" {
+	if k.Store == "" || !k.writing.TryLock() {
 		return
 	}
 	job := k.Job
 	job.IsRunning, job.End = true, time.Now()
-	select {
-	case k.writing <- struct{}{}:
-		go func() {
-			_ = store.Put(k.Store, job)
-			<-k.writing
-		}()
-	default:
-	}
+	go func() {
+		defer k.writing.Unlock()
+		_ = store.Put(k.Store, job)
+	}()
 }
 
 // Take is for each of the recorder's statuses.
@@ -86,9 +82,8 @@ func (k *Keeper) Take(status protocol.Status) {
 	if k.TextfileDir == "" || len(status.Metrics) == 0 {
 		return
 	}
-	if err := slurm.ReplaceFile(k.metricsPath(), status.Metrics, 0o644); err != nil && !k.hasWarned {
-		k.hasWarned = true
-		k.Warn(fmt.Sprintf("no metrics: %v; check textfile_dir", err))
+	if err := slurm.ReplaceFile(k.metricsPath(), status.Metrics, 0o644); err != nil {
+		k.warnOfMetrics.Do(func() { k.Warn(fmt.Sprintf("no metrics: %v; check textfile_dir", err)) })
 	}
 }
 
@@ -110,7 +105,7 @@ func (k *Keeper) Finish(timeout time.Duration) {
 	go func() {
 		defer close(done)
 		cannotHold := k.hold()
-		k.writing <- struct{}{}
+		k.writing.Lock()
 		if k.send(k.Job, k.held) {
 			k.sendEarlier()
 		} else if k.held == nil {

@@ -82,17 +82,6 @@ func appendTo(file *os.File, job unsent) error {
 	return err
 }
 
-// lastIn gives the last whole version in a file, or nil.
-func lastIn(file *os.File) (last *unsent) {
-	for decoder := json.NewDecoder(file); ; {
-		var job unsent
-		if decoder.Decode(&job) != nil {
-			return last
-		}
-		last = &job
-	}
-}
-
 // discard takes nil too.
 func discard(file *os.File) {
 	if file != nil {
@@ -123,21 +112,26 @@ func (k *Keeper) sendEarlier() {
 			if err != nil {
 				continue
 			}
-			if isUnclaimed(file) {
-				if job := lastIn(file); job != nil && k.isDestinationOf(*job) {
-					k.send(job.Job, file)
-				}
+			if job := claim(file); job != nil && k.isDestinationOf(*job) {
+				k.send(job.Job, file)
 			}
 			_ = file.Close()
 		}
 	}
 }
 
-// isUnclaimed locks the file if so.
-func isUnclaimed(file *os.File) bool {
+// claim locks a file, and gives its last whole version. It gives nil if another keeper has the file, or has sent it.
+func claim(file *os.File) (last *unsent) {
 	var status unix.Stat_t
 	fd := int(file.Fd())
-	return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) == nil && unix.Fstat(fd, &status) == nil && status.Nlink > 0
+	if unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil || unix.Fstat(fd, &status) != nil || status.Nlink == 0 {
+		return nil
+	}
+	decoder := json.NewDecoder(file)
+	for job := new(unsent); decoder.Decode(job) == nil; job = new(unsent) {
+		last = job
+	}
+	return last
 }
 
 // isDestinationOf keeps apart Nomad's jobs, which each name a store.

@@ -18,7 +18,7 @@ import (
 func keeperOf(t *testing.T, scheduler, id, dir string) *Keeper {
 	job := store.Job{UID: uint32(os.Getuid()), Start: time.Now(), End: time.Now()}
 	job.Job = trace.Job{Scheduler: scheduler, ID: id}
-	return &Keeper{Store: dir, Job: job, Warn: func(warning string) { t.Log(warning) }, writing: make(chan struct{}, 1)}
+	return &Keeper{Store: dir, Job: job, Warn: func(warning string) { t.Log(warning) }}
 }
 
 func finish(k *Keeper) {
