@@ -35,9 +35,24 @@ var attachCommand = &cli.Command{
 }
 
 func attach(c *cli.Context) error {
-	request, duration, err := parseAttachment(c)
-	if err != nil {
+	request, err := parseRequest(c, false)
+	pid, badPID := parsePID(c.String("pid"))
+	duration, badDuration := time.ParseDuration(c.String("duration"))
+	request.Attach, request.PID, request.Cgroup = true, pid, c.String("cgroup")
+	switch {
+	case err != nil:
 		return err
+	case c.Args().Present():
+		return noArguments(c, "name the job with --pid N or --cgroup PATH")
+	case (c.String("pid") == "") == (request.Cgroup == ""):
+		return errors.New("attach takes one job; name it with either --pid N or --cgroup PATH")
+	case request.Cgroup == "" && badPID != nil:
+		return badPID
+	case c.String("duration") != "" && (badDuration != nil || duration <= 0):
+		return cannotUse("--duration", c.String("duration"), aDuration)
+	case request.Probes == "python":
+		return errors.New(
+			"the Python hook cannot enter a running job; use --probes auto, or start the job with `gpuprof run`")
 	}
 	follow(&request, launch.Launch{}.Plan(request.Dir, request.RunID))
 	return recordUntilStopped(c, request, duration, "Ctrl-C or the job's end", &keeper.Keeper{})
@@ -88,28 +103,6 @@ func recordUntilStopped(c *cli.Context, request protocol.Request, duration time.
 }
 
 func stacksOf(pid int) (*stacks.Result, error) { return stacks.Of(pid, recorder.StartSampler) }
-
-func parseAttachment(c *cli.Context) (request protocol.Request, duration time.Duration, err error) {
-	if request, err = parseRequest(c, false); err != nil {
-		return request, 0, err
-	}
-	pid, badPID := parsePID(c.String("pid"))
-	duration, badDuration := time.ParseDuration(c.String("duration"))
-	request.Attach, request.PID, request.Cgroup = true, pid, c.String("cgroup")
-	switch {
-	case c.Args().Present():
-		err = noArguments(c, "name the job with --pid N or --cgroup PATH")
-	case (c.String("pid") == "") == (request.Cgroup == ""):
-		err = errors.New("attach takes one job; name it with either --pid N or --cgroup PATH")
-	case request.Cgroup == "" && badPID != nil:
-		err = badPID
-	case c.String("duration") != "" && (badDuration != nil || duration <= 0):
-		err = cannotUse("--duration", c.String("duration"), aDuration)
-	case request.Probes == "python":
-		err = errors.New("the Python hook cannot enter a running job; use --probes auto, or start the job with `gpuprof run`")
-	}
-	return request, duration, err
-}
 
 var nomadCommand = &cli.Command{
 	Name:   "nomad",

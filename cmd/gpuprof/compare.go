@@ -42,7 +42,8 @@ func (r *repeated) Set(value string) error {
 func (r *repeated) String() string { return strings.Join(*r, " ") }
 
 func repeatedFlag(name, usage string) cli.Flag {
-	return &cli.GenericFlag{Name: name, Value: &repeated{}, Usage: usage + "; may be repeated", EnvVars: variableOf(name)}
+	usage += "; may be repeated"
+	return &cli.GenericFlag{Name: name, Value: &repeated{}, Usage: usage, EnvVars: variableOf(name)}
 }
 
 // idleFlag refuses a flag that would check nothing, and so let a run pass unseen.

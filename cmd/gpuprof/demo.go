@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer/demo"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 var demoCommand = &cli.Command{
@@ -54,4 +57,19 @@ func runDemo(c *cli.Context) error {
 		_, _ = fmt.Fprintf(c.App.ErrWriter, "\nSimulated run saved in %s\n", opts.Dir)
 	}
 	return err
+}
+
+func randomName(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:4]) }
+
+// runReport is made from the rows of a run as this process writes them.
+type runReport struct {
+	*report.Summary
+	text bytes.Buffer
+}
+
+// finish gives the text of report.txt.
+func (r *runReport) finish(manifest trace.Manifest) []byte {
+	r.AddManifest(manifest)
+	_ = r.WriteText(&r.text)
+	return r.text.Bytes()
 }

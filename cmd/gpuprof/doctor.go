@@ -44,7 +44,10 @@ func examine(c *cli.Context) error {
 		return errors.New(
 			"this build cannot examine its own node; use --ssh HOST, or build gpuprof on Linux with a C compiler")
 	}
-	survey := doctor.Gather(c.Context, local, hosts, remoteRequest(c))
+	request := doctor.Request{Flags: []string{"--bench=" + c.String("bench"), "--dir=" + c.String("dir")}}
+	request.Program, _ = os.Executable()
+	request.WorkDir, _ = filepath.Abs(".")
+	survey := doctor.Gather(c.Context, local, hosts, request)
 	// A login node may lack a directory that the others have.
 	if err != nil {
 		failure := doctor.Failure{Name: "this node", Why: err.Error(), Remedy: anotherDir}
@@ -56,16 +59,4 @@ func examine(c *cli.Context) error {
 	}
 	failed := lo.Map(survey.Failures, func(failure doctor.Failure, _ int) string { return failure.Name })
 	return cli.Exit("could not examine "+strings.Join(failed, ", ")+"; the output says why", exitHostFailed)
-}
-
-func remoteRequest(c *cli.Context) (request doctor.Request) {
-	request.Program, _ = os.Executable()
-	request.WorkDir, _ = filepath.Abs(".")
-	if c.Bool("bench") {
-		request.Flags = append(request.Flags, "--bench")
-	}
-	if dir := c.String("dir"); dir != "" {
-		request.Flags = append(request.Flags, "--dir="+dir)
-	}
-	return request
 }

@@ -6,14 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/urfave/cli/v2"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report"
+	"github.com/gpuprof/gpuprof/report/serve"
 	"github.com/gpuprof/gpuprof/report/watch"
 	"github.com/gpuprof/gpuprof/tracer/capture"
 	"github.com/gpuprof/gpuprof/tracer/stacks"
@@ -78,16 +81,7 @@ var stacksCommand = &cli.Command{
 		&cli.StringFlag{Name: "pid", Usage: "read process `N` and its descendants, which need not be recorded"},
 		formatFlag("text", "json"),
 	},
-	Action: untilInterrupted(func(c *cli.Context, dir string) error {
-		result, err := readStacks(c, dir)
-		switch {
-		case err != nil:
-			return err
-		case c.String("format") == "json":
-			return json.NewEncoder(c.App.Writer).Encode(result)
-		}
-		return showStacks(c.App.Writer, result)
-	}),
+	Action: untilInterrupted(showStacks),
 }
 
 func readStacks(c *cli.Context, dir string) (*stacks.Result, error) {
@@ -104,7 +98,13 @@ func readStacks(c *cli.Context, dir string) (*stacks.Result, error) {
 	return stacksOf(pid)
 }
 
-func showStacks(out io.Writer, result *stacks.Result) error {
+func showStacks(c *cli.Context, dir string) error {
+	result, err := readStacks(c, dir)
+	if err != nil {
+		return err
+	} else if c.String("format") == "json" {
+		return json.NewEncoder(c.App.Writer).Encode(result)
+	}
 	var lines []string
 	if result.AtHang {
 		lines = append(lines, "The job has ended. When it was found to hang:", "")
@@ -119,6 +119,48 @@ func showStacks(out io.Writer, result *stacks.Result) error {
 	if len(result.Silent) > 0 {
 		lines = append(lines, "No answer came from "+strings.Join(result.Silent, ", ")+".", "")
 	}
-	_, err := io.WriteString(out, ansi.Strip(strings.Join(lines, "\n")))
+	_, err = io.WriteString(c.App.Writer, ansi.Strip(strings.Join(lines, "\n")))
 	return err
+}
+
+var serveCommand = &cli.Command{
+	Name:      "serve",
+	Usage:     "explore a run, a directory of runs or a store in the browser, and give Prometheus /metrics",
+	UsageText: "gpuprof serve [--listen ADDR] [--token auto] [DIR...]",
+	Flags: []cli.Flag{
+		textFlag("listen", "127.0.0.1:7719, or a free port",
+			"`HOST:PORT` to listen on; any but loopback needs --token"),
+		textFlag("token", "one that only other users need",
+			"`SECRET` that every request must have, your own too, or auto to make one up"),
+	},
+	Action: func(c *cli.Context) error {
+		// Prometheus trims its credentials_file too.
+		token := strings.Clone(strings.TrimSpace(c.String("token")))
+		hideTokenFromPs()
+		if c.IsSet("token") && token == "" {
+			return errors.New("the token is empty; give one, use --token auto, or leave it out")
+		}
+		return serve.Run(interruptible(c), serve.Options{
+			Dirs: append([]string{cmp.Or(c.Args().First(), ".")}, c.Args().Tail()...), Newest: !c.Args().Present(),
+			Listen: c.String("listen"), Token: token,
+			OnListen: func(url string) { say("serving at " + url) },
+			OnShare:  func(url string) { say("other users need " + url) },
+		})
+	},
+}
+
+// hideTokenFromPs overwrites the flag's value. On Unix, os.Args is the very memory that ps shows to every user.
+func hideTokenFromPs() {
+	for i, arg := range os.Args {
+		name, value, isJoined := strings.Cut(arg, "=")
+		if name != "--token" && name != "-token" {
+			continue
+		}
+		if !isJoined && i+1 < len(os.Args) {
+			value = os.Args[i+1]
+		}
+		if value != "auto" {
+			copy(unsafe.Slice(unsafe.StringData(value), len(value)), strings.Repeat("*", len(value)))
+		}
+	}
 }

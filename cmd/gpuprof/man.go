@@ -65,7 +65,8 @@ func describeCommands(page *strings.Builder, parent string, commands []*cli.Comm
 		if command.Name == "help" {
 			continue
 		}
-		fmt.Fprintf(page, ".SS %s%s\n%s%s.\n", parent, command.Name, strings.ToUpper(command.Usage[:1]), roff(command.Usage[1:]))
+		fmt.Fprintf(page, ".SS %s%s\n%s%s.\n", parent, command.Name,
+			strings.ToUpper(command.Usage[:1]), roff(command.Usage[1:]))
 		for line := range strings.Lines(command.UsageText) {
 			fmt.Fprintf(page, ".PP\n%s\n", roff(strings.TrimSpace(line)))
 		}

@@ -86,20 +86,21 @@ func tryPrivilegedCopy(found *node.Report) {
 	}
 }
 
-// parseRequest takes the flags that recordingFlags has. If the job must run, a bad value gives way to the default.
+// parseRequest takes the flags that say how to record. If the job must run, a bad value gives way to the default.
 func parseRequest(c *cli.Context, mustRun bool) (protocol.Request, error) {
 	request := protocol.Request{Verbose: c.Bool("verbose"), Options: tracer.Options{
 		Dir: c.String("output"), GPUs: c.String("gpus"), DCGMExporter: c.String("dcgm-exporter"),
 		StepSymbol: c.String("step-symbol"), MustRun: mustRun, Warn: warn,
 		KeepJournal: os.Getenv(journalVariable) == "1",
 	}}
-	var errs [6]error
+	var errs [7]error
 	request.Budget, errs[0] = parseBudget("--budget", cmp.Or(c.String("budget"), defaultBudget))
 	request.HangAfter, errs[1] = parseHangAfter("--hang-after", c.String("hang-after"))
 	request.Stacks, errs[2] = parseOnOrOff("--stacks", c.String("stacks"))
 	request.Workload, errs[3] = workloadOf(c)
 	request.Probes, errs[4] = checkProbes(cmp.Or(c.String("probes"), defaultProbes))
 	request.RunID, errs[5] = checkRunID(c.String("run-id"))
+	request.DeviceTiming, errs[6] = parseOnOrOff("--device-timing", c.String("device-timing"))
 	for _, err := range errs {
 		if err := request.Refuse(err); err != nil {
 			return request, err

@@ -3,9 +3,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"os"
 
+	"github.com/samber/lo"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
@@ -79,10 +81,6 @@ func run(c *cli.Context) error {
 	}
 	request.Command, request.Phases = c.Args().Slice(), c.StringSlice("phase")
 	request.Ranges, request.Capture = c.StringSlice("range"), c.String("capture")
-	request.DeviceTiming, err = parseOnOrOff("--device-timing", c.String("device-timing"))
-	if err := request.Refuse(err); err != nil {
-		return err
-	}
 	if len(request.Command) == 0 {
 		return errors.New("no command to profile; use `gpuprof run -- python train.py`")
 	}
@@ -116,15 +114,11 @@ func run(c *cli.Context) error {
 func exitOf(result wrap.Result) trace.Exit {
 	usage := result.Usage
 	exit := trace.Exit{WallNS: int64(result.Wall), CPUNS: usage.Utime.Nano() + usage.Stime.Nano(), MaxRSSBytes: usage.Maxrss << 10}
-	if result.StopSignal != 0 {
-		exit.StopSignal = new(unix.SignalName(result.StopSignal))
-	}
-	if !result.Status.Signaled() {
-		exit.Code = new(result.Status.ExitStatus())
-	} else if name := unix.SignalName(result.Status.Signal()); name != "" {
-		exit.Signal = &name
+	exit.StopSignal = lo.EmptyableToPtr(unix.SignalName(result.StopSignal))
+	if signal := result.Status.Signal(); result.Status.Signaled() {
+		exit.Signal = new(cmp.Or(unix.SignalName(signal), signal.String()))
 	} else {
-		exit.Signal = new(result.Status.Signal().String())
+		exit.Code = new(result.Status.ExitStatus())
 	}
 	return exit
 }

@@ -49,17 +49,13 @@ func isSameDir(a, b string) bool {
 }
 
 func compact(c *cli.Context) error {
-	dir, err := storeOf(c)
-	if err := cmp.Or(noArguments(c, "name the store with --store"), err); err != nil {
-		return err
-	}
+	dir, noStore := storeOf(c)
 	retention := c.String("retention")
-	config, badConfig := slurm.ReadConfig(c.String("config"), false)
-	if retention == "" && badConfig == nil && isSameDir(config.Store, dir) {
-		retention = config.StoreRetention
+	if config, err := slurm.ReadConfig(c.String("config"), false); err == nil && isSameDir(config.Store, dir) {
+		retention = cmp.Or(retention, config.StoreRetention)
 	}
-	keep, err := parsePeriod("--retention", retention)
-	if err != nil {
+	keep, badRetention := parsePeriod("--retention", retention)
+	if err := cmp.Or(noArguments(c, "name the store with --store"), noStore, badRetention); err != nil {
 		return err
 	}
 	if _, err := os.Stat(dir); err != nil {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ import (
 
 // timeMatrices multiplies float32 matrices for at least span, on every CPU that this process may use.
 func timeMatrices(span time.Duration) (gflops float64, threads int) {
-	const side = 1024                                                                   // This gives gonum 256 blocks to share among threads.
+	const side = 1024                           // This gives gonum 256 blocks to share among threads.
 	a := slices.Repeat([]float32{1}, side*side) // gonum skips zeros.
 	b, product := slices.Clone(a), slices.Clone(a)
 	products, start := 0.0, time.Now()
@@ -82,9 +83,12 @@ func (m *meter) measure(dir string) (source string, err error) {
 
 	paths, size := findFiles(dir, m.span)
 	if size < enoughBytes {
-		file, err := m.writeTemporary(dir)
+		file, err := os.CreateTemp(dir, ".gpuprof-bench-*")
 		if err == nil {
 			defer func() { _ = file.Close() }()
+			err = m.fill(file)
+		}
+		if err == nil {
 			return "a temporary file", m.time(func() error { return m.read(file) })
 		}
 		if len(paths) == 0 {
@@ -152,28 +156,15 @@ func (m *meter) read(file *os.File) error {
 	}
 }
 
-// writeTemporary unlinks the file at once, so that not even a kill leaves it behind.
-func (m *meter) writeTemporary(dir string) (*os.File, error) {
-	file, err := os.CreateTemp(dir, ".gpuprof-bench-*")
-	if err != nil {
-		return nil, err
-	}
-	if err = os.Remove(file.Name()); err == nil {
-		err = bypassCache(file)
-	}
+// fill unlinks the file first, so that not even a kill leaves it behind.
+func (m *meter) fill(file *os.File) error {
+	err := cmp.Or(os.Remove(file.Name()), bypassCache(file))
 	for offset, start := int64(0), time.Now(); err == nil && offset < temporaryBytes; offset += blockBytes {
 		if _, err = file.WriteAt(m.block, offset); time.Since(start) >= m.span {
 			break
 		}
 	}
-	if err == nil {
-		err = file.Sync()
-	}
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	return file, nil
+	return cmp.Or(err, file.Sync())
 }
 
 func bypassCache(file *os.File) error {

@@ -119,7 +119,8 @@ func (t *trial) runDirectory() Capability {
 	const elsewhere = "name another directory with `gpuprof run -o DIR`"
 	switch {
 	case !inTime:
-		return unknown(fmt.Sprintf("its file system gave no answer in %v", fileTimeout), "check the file system, or "+elsewhere)
+		return unknown(fmt.Sprintf("its file system gave no answer in %v", fileTimeout),
+			"check the file system, or "+elsewhere)
 	case err == nil:
 		return works("made and removed one")
 	case rundir.IsFull(err):

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"k8s.io/utils/set"
 )
 
 // kind is what a name says of its value.
@@ -18,33 +20,27 @@ const (
 	secret
 )
 
-func set(words string) map[string]bool {
-	members := map[string]bool{}
-	for word := range strings.FieldsSeq(words) {
-		members[word] = true
-	}
-	return members
-}
+func setOf(words string) set.Set[string] { return set.New(strings.Fields(words)...) }
 
 var (
 	// secretEndings need no separator before them, as in PGPASSWORD.
 	secretEndings = strings.Fields(`password passwords passwd passphrase secret secrets credential credentials creds
 		apikey apikeys accesskey secretkey privatekey authkey authorization sshpass`)
 	// As a name's last word, these say that its value is about a secret, as in --password-file.
-	aboutSecret = set(`file files filename path dir name env var url uri endpoint stdin type length len size dim
+	aboutSecret = setOf(`file files filename path dir name env var url uri endpoint stdin type length len size dim
 		format mode method provider manager store backend header prompt timeout ttl py sh`)
 	// These have other uses, and are secret alone or after one of owners.
-	ambiguous = set(`key pass pw pwd pat`)
-	owners    = set(`api access private auth app client account license licence subscription encryption signing
+	ambiguous = setOf(`key pass pw pwd pat`)
+	owners    = setOf(`api access private auth app client account license licence subscription encryption signing
 		master admin root user login service session ssh ssl tls db database sql mysql pg postgres redis mongo smtp ftp
 		proxy registry docker git github gh gitlab hf hub huggingface wandb comet neptune mlflow clearml ngc kaggle
 		openai anthropic gemini google azure aws s3 minio mail email rabbitmq mq ldap`)
 	// Before "token" or "key", these make it a part of a model, its vocabulary or its data.
-	modelWords = set(`eos bos eot eod eop sos pad padding unk mask sep cls class blank start end stop special
+	modelWords = setOf(`eos bos eot eod eop sos pad padding unk mask sep cls class blank start end stop special
 		image img video audio vision placeholder initializer instance prefix suffix think lang language
 		per max min num n first last next new top cache sort`)
 	// These hint at a secret from anywhere in a name. The last are for `wandb login KEY`.
-	hints = set(`token tokens key keys auth sig signature webhook login relogin`)
+	hints = setOf(`token tokens key keys auth sig signature webhook login relogin`)
 )
 
 // wordsOf splits hf_token, hf-token, hfToken and HFToken alike. It drops a word's number, as in TOKEN_2.
@@ -60,7 +56,7 @@ func wordsOf(name string) (words []string) {
 	}
 	isSeparator := func(r rune) bool { return strings.ContainsRune(" +-_.", r) }
 	for word := range strings.FieldsFuncSeq(spaced.String(), isSeparator) {
-		if !owners[word] {
+		if !owners.Has(word) {
 			word = strings.TrimRight(word, "0123456789")
 		}
 		if word != "" {
@@ -79,11 +75,11 @@ func kindOf(name string) kind {
 	if len(words) > 1 {
 		before = words[len(words)-2]
 	}
-	if aboutSecret[last] || words[0] == "no" || modelWords[before] && (last == "token" || last == "key") {
+	if aboutSecret.Has(last) || words[0] == "no" || modelWords.Has(before) && (last == "token" || last == "key") {
 		return ordinary
 	}
 	for i, word := range words {
-		isOwned := i > 0 && owners[words[i-1]] && (word == "token" || word == "key" || word == "keys")
+		isOwned := i > 0 && owners.Has(words[i-1]) && (word == "token" || word == "key" || word == "keys")
 		hasEnding := func(ending string) bool { return strings.HasSuffix(word, ending) }
 		// HF_TOKEN_WRITE is one, and --hf-token-budget is not.
 		if slices.ContainsFunc(secretEndings, hasEnding) || isOwned && (i == len(words)-1 || isVariable(name)) {
@@ -93,13 +89,11 @@ func kindOf(name string) kind {
 	switch {
 	case strings.HasSuffix(last, "token"), last == "auth", last == "cookie", last == "bearer", last == "jwt":
 		return secret
-	case ambiguous[last] && (before == "" || owners[before]), isGluedToOwner(last):
+	case ambiguous.Has(last) && (before == "" || owners.Has(before)), isGluedToOwner(last):
 		return secret
 	case strings.HasSuffix(strings.Join(words, "_"), "access_key_id"):
 		return secret
-	case ambiguous[last], last == "api", last == "wandb":
-		return doubtful
-	case slices.ContainsFunc(words, func(word string) bool { return hints[word] }):
+	case ambiguous.Has(last), last == "api", last == "wandb", hints.HasAny(words...):
 		return doubtful
 	}
 	return ordinary
@@ -108,7 +102,7 @@ func kindOf(name string) kind {
 // isGluedToOwner is true of wandbkey and dbpass.
 func isGluedToOwner(word string) bool {
 	for ending := range ambiguous {
-		if owner, found := strings.CutSuffix(word, ending); found && owners[owner] {
+		if owner, found := strings.CutSuffix(word, ending); found && owners.Has(owner) {
 			return true
 		}
 	}

@@ -34,9 +34,10 @@ type Place struct {
 
 // PlaceOf reads a process's environment.
 func PlaceOf(environ []string) Place {
+	number := func(name string) *int32 { return Number(Getenv(environ, name)) }
 	for _, names := range rankVariables {
-		if rank := number(environ, names.rank); rank != nil {
-			return Place{rank, number(environ, names.size), number(environ, "TORCHELASTIC_RESTART_COUNT")}
+		if rank := number(names.rank); rank != nil {
+			return Place{rank, number(names.size), number("TORCHELASTIC_RESTART_COUNT")}
 		}
 	}
 	return Place{}
@@ -52,8 +53,9 @@ func Getenv(environ []string, name string) string {
 	return ""
 }
 
-func number(environ []string, name string) *int32 {
-	if n, err := strconv.ParseInt(Getenv(environ, name), 10, 32); err == nil && n >= 0 {
+// Number is nil unless the text is one from 0 up.
+func Number(text string) *int32 {
+	if n, err := strconv.ParseInt(text, 10, 32); err == nil && n >= 0 {
 		return new(int32(n))
 	}
 	return nil
@@ -61,24 +63,26 @@ func number(environ []string, name string) *int32 {
 
 const maxValueBytes = 256
 
-// Identify gives the job that a scheduler's variables describe, or nil outside one.
-func Identify(environ []string) *trace.Job {
-	text := func(names ...string) *string {
-		for _, name := range names {
-			if value := Getenv(environ, name); value != "" {
-				value = redact.Text(value) // Once it is cut, a secret may not look like one.
-				return new(strings.ToValidUTF8(value[:min(len(value), maxValueBytes)], "?"))
-			}
-		}
+// Text is a scheduler's value as it may be stored, or nil for none.
+func Text(value string) *string {
+	if value == "" {
 		return nil
 	}
+	value = redact.Text(value) // Once it is cut, a secret may not look like one.
+	return new(strings.ToValidUTF8(value[:min(len(value), maxValueBytes)], "?"))
+}
+
+// Identify gives the job that a scheduler's variables describe, or nil outside one.
+func Identify(environ []string) *trace.Job {
+	number := func(name string) *int32 { return Number(Getenv(environ, name)) }
+	text := func(name string) *string { return Text(Getenv(environ, name)) }
 	if id := text("SLURM_JOB_ID"); id != nil {
 		return &trace.Job{
 			Scheduler: "slurm", ID: *id, Name: text("SLURM_JOB_NAME"), User: text("SLURM_JOB_USER"), Queue: text("SLURM_JOB_PARTITION"),
 			Step: text("SLURM_STEP_ID"), ArrayID: text("SLURM_ARRAY_JOB_ID"), Index: text("SLURM_ARRAY_TASK_ID"),
-			Requeues: cmp.Or(number(environ, "SLURM_RESTART_COUNT"), number(environ, "SLURM_JOB_RESTART_COUNT")),
+			Requeues: cmp.Or(number("SLURM_RESTART_COUNT"), number("SLURM_JOB_RESTART_COUNT")),
 			Cluster:  text("SLURM_CLUSTER_NAME"), Account: text("SLURM_JOB_ACCOUNT"),
-			Tasks: number(environ, "SLURM_STEP_NUM_TASKS"),
+			Tasks: number("SLURM_STEP_NUM_TASKS"),
 		}
 	}
 	if allocation := text("NOMAD_ALLOC_ID"); allocation != nil {

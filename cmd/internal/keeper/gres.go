@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/slurm"
 	"github.com/gpuprof/gpuprof/tracer"
+	"github.com/gpuprof/gpuprof/wrap/job"
 )
 
 // Numbering says what a prolog's numbers for cards may mean. Slurm counts a node's GPUs from 0: as gres.conf lists
@@ -88,7 +89,7 @@ func readGres(gres slurm.Conf, node string) (files []deviceFile, detection strin
 			files = append(files, deviceFile{line["type"], -1})
 		}
 		for _, path := range expand(cmp.Or(line["file"], line["files"])) {
-			minor := ptr.Deref(count(strings.TrimPrefix(filepath.Base(path), "nvidia")), -1)
+			minor := ptr.Deref(job.Number(strings.TrimPrefix(filepath.Base(path), "nvidia")), -1)
 			files = append(files, deviceFile{line["type"], int(minor)})
 		}
 	}
@@ -114,7 +115,7 @@ func gpusOf(conf slurm.Conf, node string) (kinds []gpuKind) {
 	}
 	for gres := range strings.SplitSeq(own, ",") {
 		if match := gpuGres.FindStringSubmatch(gres); match != nil {
-			kinds = append(kinds, gpuKind{match[1], int(ptr.Deref(count(match[2]), 1))})
+			kinds = append(kinds, gpuKind{match[1], int(ptr.Deref(job.Number(match[2]), 1))})
 		}
 	}
 	return kinds
@@ -137,7 +138,8 @@ func expand(list string) (names []string) {
 		}
 		for span := range strings.SplitSeq(parts[2], ",") {
 			from, to, _ := strings.Cut(span, "-")
-			for n := ptr.Deref(count(from), 0); n <= ptr.Deref(count(cmp.Or(to, from)), -1) && made < most; n, made = n+1, made+1 {
+			first, last := ptr.Deref(job.Number(from), 0), ptr.Deref(job.Number(cmp.Or(to, from)), -1)
+			for n := first; n <= last && made < most; n, made = n+1, made+1 {
 				waiting = append(waiting, fmt.Sprintf("%s%0*d%s", parts[1], len(from), n, parts[3]))
 			}
 		}

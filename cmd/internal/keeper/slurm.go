@@ -15,31 +15,21 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/store"
-	"github.com/gpuprof/gpuprof/tracer/redact"
 	"github.com/gpuprof/gpuprof/wrap/job"
 )
-
-func count(text string) *int32 {
-	n, err := strconv.ParseInt(text, 10, 32)
-	if err != nil || n < 0 {
-		return nil
-	}
-	return new(int32(n))
-}
 
 // slurmRow is what a prolog's variables say. cards is their list, with commas between.
 func slurmRow(uid, cards string) store.Job {
 	number, _ := strconv.ParseUint(uid, 10, 32)
-	j := store.Job{Job: *job.Identify(os.Environ()), UID: uint32(number), Start: time.Now(), Nodes: count(os.Getenv("SLURM_JOB_NUM_NODES"))}
+	j := store.Job{Job: *job.Identify(os.Environ()), UID: uint32(number), Start: time.Now()}
+	j.Nodes = job.Number(os.Getenv("SLURM_JOB_NUM_NODES"))
 	// A report names nodes as they name themselves.
 	j.Node, _ = os.Hostname()
-	j.GPUs = new(int32(strings.Count(cards, ",") + 1))
-	if cards == "none" {
-		*j.GPUs = 0
-	}
+	j.GPUs = new(int32(lo.Ternary(cards == "none", 0, strings.Count(cards, ",")+1)))
 	from, badFrom := strconv.ParseInt(os.Getenv("SLURM_JOB_START_TIME"), 10, 64)
 	to, badTo := strconv.ParseInt(os.Getenv("SLURM_JOB_END_TIME"), 10, 64)
 	// With no limit, the end is a year off.
@@ -79,12 +69,7 @@ func askSlurm(squeue string, j *store.Job) error {
 }
 
 func takeAnswer(answer string, j *store.Job) (isSettled bool) {
-	given := func(text string) *string {
-		if text == "" || text == "(null)" || text == "N/A" {
-			return nil
-		}
-		return new(strings.ToValidUTF8(text[:min(len(text), 256)], "?"))
-	}
+	given := func(text string) *string { return job.Text(lo.Ternary(text == "(null)" || text == "N/A", "", text)) }
 	for line := range strings.Lines(answer) {
 		fields := strings.SplitN(strings.TrimSpace(line), "|", strings.Count(squeueFields, "|")+1)
 		if len(fields) <= strings.Count(squeueFields, "|") || fields[0] != j.ID {
@@ -92,9 +77,9 @@ func takeAnswer(answer string, j *store.Job) (isSettled bool) {
 		}
 		state, limit, account, array, index, resources := fields[1], fields[2], fields[3], fields[4], fields[5], fields[6]
 		restarts, _ := strconv.ParseInt(fields[7], 10, 32)
-		name := redact.Text(fields[8]) // A row that cannot be sent waits in a file.
-		j.TimeLimit, j.Account, j.Name = cmp.Or(timeLimit(limit), j.TimeLimit), cmp.Or(j.Account, given(account)), given(name)
-		if count(index) != nil {
+		j.Name = given(fields[8]) // It is redacted now, since a row that cannot be sent waits in a file.
+		j.TimeLimit, j.Account = cmp.Or(timeLimit(limit), j.TimeLimit), cmp.Or(j.Account, given(account))
+		if job.Number(index) != nil {
 			j.ArrayID, j.Index = given(array), given(index)
 		}
 		takeResources(resources, j)
@@ -123,7 +108,7 @@ func timeLimit(text string) *time.Duration {
 	}
 	var limit time.Duration
 	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
-		limit += unit * time.Duration(ptr.Deref(count(match[i+1]), 0))
+		limit += unit * time.Duration(ptr.Deref(job.Number(match[i+1]), 0))
 	}
 	return &limit
 }

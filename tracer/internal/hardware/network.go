@@ -32,8 +32,8 @@ func (t tree) ports() (ports []trace.RDMAPort) {
 			read := func(file string) string { return t.text(rdmaDir, device, "ports", name, file) }
 			_, state, _ := strings.Cut(read("state"), ": ")
 			port := trace.RDMAPort{
-				Device: device, Port: number, LinkLayer: lo.EmptyableToPtr(read("link_layer")), State: lo.EmptyableToPtr(state),
-				NUMANode: t.numaNode(rdmaDir, device, "device"),
+				Device: device, Port: number, LinkLayer: lo.EmptyableToPtr(read("link_layer")),
+				State: lo.EmptyableToPtr(state), NUMANode: t.numaNode(rdmaDir, device, "device"),
 			}
 			// A port that is down still shows a rate, which is only a default.
 			rate, _, _ := strings.Cut(read("rate"), " ")

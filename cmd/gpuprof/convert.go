@@ -1,19 +1,45 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/charmbracelet/x/term"
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/report/export"
 	"github.com/gpuprof/gpuprof/report/timeline"
+	"github.com/gpuprof/gpuprof/tracer/capture"
 )
+
+var importCommand = &cli.Command{
+	Name:      "import",
+	Usage:     "make a run of torch.profiler's traces, and report on it",
+	UsageText: "gpuprof import [-o DIR] TRACE...",
+	Flags:     []cli.Flag{outputFlag("gpuprof-imported-XXXX")},
+	Action:    importTraces,
+}
+
+func importTraces(c *cli.Context) error {
+	// The heap is mostly events with no pointers, so collecting it often costs little and keeps it small.
+	debug.SetGCPercent(15)
+	dir := cmp.Or(c.String("output"), randomName("gpuprof-imported"))
+	r := runReport{Summary: report.New()}
+	opts := capture.ImportOptions{Traces: c.Args().Slice(), Dir: dir, Warn: warn, OnRows: r.Add, Report: r.finish}
+	if err := capture.Import(interruptible(c), opts); err != nil {
+		return err
+	}
+	_, err := r.text.WriteTo(c.App.Writer)
+	_, _ = fmt.Fprintf(c.App.ErrWriter, "\nSaved in %s\n", dir)
+	return err
+}
 
 var exportCommand = &cli.Command{
 	Name:      "export",
