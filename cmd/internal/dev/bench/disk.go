@@ -80,6 +80,7 @@ func (b *bench) footprint(w workload, sampled bool, flags ...string) footprint {
 	const least = 2 * time.Second
 	add(-1, least)
 	add(1, 2*least+b.scaled(8*time.Second))
+	require(f.steps > 0, "the long run did no more than the short one; run this on an idle machine")
 	return f
 }
 
