@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -94,7 +96,7 @@ type parts struct{ behind, after float64 }
 type Model struct {
 	stretches []Stretch
 	waiting   []Sample
-	lines     map[uint32]*line
+	lines     map[uint32]line
 	sites     map[int]*site
 	// exact counts the samples in exact stretches, and idle those in which the GPU surely had nothing to do.
 	exact, idle float64
@@ -133,7 +135,7 @@ func (m *Model) AddStretch(s Stretch) {
 
 func (m *Model) site(number int) *site {
 	if m.sites == nil {
-		m.sites, m.lines = map[int]*site{}, map[uint32]*line{}
+		m.sites, m.lines = map[int]*site{}, map[uint32]line{}
 	}
 	if m.sites[number] == nil {
 		m.sites[number] = &site{byLine: map[uint32]parts{}}
@@ -169,10 +171,7 @@ func (m *Model) count(sample Sample, in *Stretch) {
 		at.add(sample, isAfter)
 	}
 	if in.IsExact {
-		if m.lines[sample.Line] == nil {
-			m.lines[sample.Line] = &line{}
-		}
-		m.lines[sample.Line].add(sample, in, isAfter)
+		m.lines[sample.Line] = m.lines[sample.Line].with(sample, in, isAfter)
 	}
 	m.forgetShares()
 	if m.samples++; m.samples%halfLife == 0 {
@@ -195,11 +194,10 @@ func (p parts) plus(other parts) parts { return parts{p.behind + other.behind, p
 
 func (p parts) half() parts { return parts{p.behind / 2, p.after / 2} }
 
-func (l *line) add(sample Sample, in *Stretch, isAfter bool) {
+func (l line) with(sample Sample, in *Stretch, isAfter bool) line {
 	switch {
 	case !sample.InNative:
 		l.inPython++
-		return
 	case !in.drains():
 		l.ahead++
 	case isAfter && in.endsEmpty():
@@ -211,9 +209,10 @@ func (l *line) add(sample Sample, in *Stretch, isAfter bool) {
 	default:
 		l.behind++
 	}
-	if sample.Spins {
+	if sample.InNative && sample.Spins {
 		l.spinning++
 	}
+	return l
 }
 
 func (m *Model) forgetShares() {
@@ -224,15 +223,14 @@ func (m *Model) forgetShares() {
 
 func (m *Model) halve() {
 	m.exact, m.idle = m.exact/2, m.idle/2
-	for _, l := range m.lines {
-		*l = line{l.behind / 2, l.closing / 2, l.after / 2, l.emptied / 2, l.ahead / 2, l.spinning / 2, l.inPython / 2}
-	}
-	maps.DeleteFunc(m.lines, func(_ uint32, l *line) bool { return l.behind+l.after+l.ahead+l.inPython < 1 })
+	m.lines = lo.MapValues(m.lines, func(l line, _ uint32) line {
+		return line{l.behind / 2, l.closing / 2, l.after / 2, l.emptied / 2, l.ahead / 2, l.spinning / 2,
+			l.inPython / 2}
+	})
+	maps.DeleteFunc(m.lines, func(_ uint32, l line) bool { return l.behind+l.after+l.ahead+l.inPython < 1 })
 	for _, at := range m.sites {
 		at.all, at.afterNS, at.stretches = at.all.half(), at.afterNS/2, at.stretches/2
-		for number, seen := range at.byLine {
-			at.byLine[number] = seen.half()
-		}
+		at.byLine = lo.MapValues(at.byLine, func(seen parts, _ uint32) parts { return seen.half() })
 		maps.DeleteFunc(at.byLine, func(_ uint32, seen parts) bool { return seen.behind+seen.after < 1 })
 	}
 }
@@ -242,9 +240,6 @@ func (m *Model) Waits(s Sample) bool { return s.InNative && m.lineWaits(s.Line) 
 
 func (m *Model) lineWaits(number uint32) bool {
 	l := m.lines[number]
-	if l == nil {
-		return false
-	}
 	native := l.behind + l.after + l.ahead
 	// A launch holds the GIL for a good part of its time, and no synchronize returns before the backlog ends.
 	if l.inPython > native/20 || l.ahead > native/10 {
