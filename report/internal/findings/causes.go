@@ -86,7 +86,7 @@ var causes = map[string]cause{
 		advice: []advice{
 			{ledger.Queue, 0,
 				"It waits for another thread or process. Make that quicker, start it earlier, or run more of them."},
-			{ledger.Unknown, 0, "Make that line quicker: no other change can gain as much."},
+			{ledger.Unknown, 0, "Make that line quicker, or run it less often."},
 			{ledger.MayLoad, ledger.PyTorch, "If it makes batches, move it to a DataLoader's workers. " +
 				"Otherwise do it less often, or off the training thread."},
 			{"", 0, "Do it less often, or move it off the training thread."},

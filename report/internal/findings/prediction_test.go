@@ -130,3 +130,46 @@ func TestAChangeInTheWaitForDataIsOneFinding(t *testing.T) {
 		t.Errorf("%+v", r.Findings)
 	}
 }
+
+func TestADelayThatAllHostsHaveIsNoStraggler(t *testing.T) {
+	t.Parallel()
+	// Both hosts load for 140 ms. Rank 1's is ahead, so its card waits for rank 0's in comm, and not for data.
+	summary := Summarise()
+	for rank := range int32(2) {
+		rows := CardJob{Rank: rank, Edit: func(_ int64, w *Work) { w.Data.HostNS, w.Comm.CardNS = 140*Ms, 1 }}.Rows()
+		for i := range rows.Steps {
+			row := &rows.Steps[i]
+			if row.WorldSize = new(int32(2)); rank == 1 && row.DeviceDataNS != nil {
+				row.DeviceDataNS, row.DeviceCommNS = row.DeviceCommNS, row.DeviceDataNS
+			}
+		}
+		summary.Add(rows)
+	}
+	Want(t, "the ledger", ledgerOf(FiguresOf(t, summary)), "compute 60, input_bound 51, compute 30")
+}
+
+func TestWhichOfSeveralLinesIsBlamed(t *testing.T) {
+	t.Parallel()
+	// The stacks share 100 ms of other, and the card idles for about half of that.
+	chores := func(row *trace.Step) { row.GPUWaitNS, row.OptimizerNS, row.OtherNS = new(Ms), new(Ms), new(100*Ms) }
+	in := func(frames string) trace.Stack { return Stack("other", "running gil", "main "+frames) }
+	for want, stacks := range map[string][]trace.Stack{
+		// A wait for the card lies between the two, so the card hides the first.
+		"after:40": {in("train:14 before:30"), in("train:16 after:40"), Stack("gpu_wait", "running", "main train:15")},
+		"sum:30":   {in("train:14 sum:30"), in("train:14 sum:30 <genexpr>:30")},
+	} {
+		found := FiguresOf(t, WithStacks(Planted{Step: chores, Card: Busy(67)}.Summary(), stacks...)).Findings
+		Want(t, "the findings", len(found), 1)
+		Want(t, "the line", fmt.Sprint(found[0].Where.Function, ":", found[0].Where.Line), want)
+	}
+}
+
+func TestALineWhoseCalleesShareItsTimeIsStillNamed(t *testing.T) {
+	t.Parallel()
+	unmarked := Planted{NoCard: true, Step: func(row *trace.Step) { *row = trace.Step{Step: row.Step, OtherNS: new(100 * Ms)} }}
+	in := func(callee string) trace.Stack { return Stack("other", "running gil", "main step:8 "+callee) }
+	found := FiguresOf(t, withoutPyTorch(unmarked, in("a:2"), in("b:4"), in("c:6"))).Findings
+	if len(found) != 1 || found[0].Where.Line != 8 {
+		t.Errorf("%+v", found)
+	}
+}

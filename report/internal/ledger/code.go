@@ -26,7 +26,7 @@ const (
 const (
 	// Up to maxLines of slow code are entered, each with leastLineShare of a step.
 	maxLines, leastLineShare = 3, 0.02
-	// Where any line may be the model's, only one that has leadingLineShare is worth naming.
+	// Where any line may be the model's, only one that has leadingLineShare is a finding.
 	leadingLineShare = 0.5
 	// The blame passes from a function to one that it calls only if that has calleeShare of a step.
 	calleeShare = 0.15
@@ -99,19 +99,38 @@ func garbageCollection(a *account) {
 
 // slowCode looks in forward and other, which hold whatever the loop does that leaves no mark.
 func slowCode(a *account) {
-	leastShare := leastLineShare
-	if !a.hasKnownModel() {
-		leastShare = leadingLineShare
-	}
-	for range maxLines {
-		c := a.roles.Culprit(a.recurring(a.notModel()), calleeShare*a.meanNS)
-		if c == nil || c.Samples < leastSamples || c.NS < leastShare*a.meanNS {
-			return
+	var lines []*profile.Culprit
+	leastCalleeNS := lo.Ternary(a.hasKnownModel(), calleeShare, leadingLineShare) * a.meanNS
+	for samples := a.recurring(a.notModel()); len(lines) < maxLines; {
+		c := a.roles.Culprit(samples, leastCalleeNS)
+		if c == nil || c.Samples < leastSamples || c.NS < leastLineShare*a.meanNS {
+			break
 		}
+		lines, samples = append(lines, c), lo.Without(samples, c.Sampled...)
+	}
+	// The card hides what comes before a wait for it, so the idle time is first that of the lines after one.
+	after, before := lo.FilterReject(lines, func(c *profile.Culprit, _ int) bool { return a.followsAWait(c) })
+	// Otherwise, nothing says which of several lines the card hides.
+	hostNS := lo.SumBy(lines, func(c *profile.Culprit) float64 { return c.NS })
+	isUnsure := max(len(after), len(before)) > 1 && min(a.idleNS, a.left["forward"]+a.left["other"]) < (1-tolerance)*hostNS
+	for _, c := range slices.Concat(after, before) {
 		l := &Loss{Cause: "slow_code", Where: &c.Frame, Phase: c.Phase}
 		a.explainCode(l, c)
 		a.enterSamples(l, c.Sampled)
+		l.IsBound = l.IsBound || isUnsure
 	}
+}
+
+// followsAWait is true of code that the loop's source has after a line that waits for the card.
+func (a *account) followsAWait(c *profile.Culprit) bool {
+	return slices.ContainsFunc(profile.InPhase(a.samples, "gpu_wait"), func(wait *model.Sampled) bool {
+		for i, f := range c.Sampled[0].Frames {
+			if i < len(wait.Frames) && f != wait.Frames[i] {
+				return profile.Function(f) == profile.Function(wait.Frames[i]) && f.Line > wait.Frames[i].Line
+			}
+		}
+		return false
+	})
 }
 
 // choresNS is the host's time in code outside the model that has no owner yet.
@@ -147,11 +166,19 @@ func (a *account) explainCode(l *Loss, c *profile.Culprit) {
 	} else {
 		l.sayf("It is outside the model, and %s.", c.Doing())
 	}
+	lineNS := profile.SumNS(lo.Filter(c.Sampled, func(s *model.Sampled, _ int) bool {
+		return slices.Contains(s.Frames, c.Frame)
+	}))
+	if lineNS < (1-tolerance)*c.NS {
+		l.IsBound = true
+		l.sayf("That is the whole function, in which line %d takes %s.", c.Line, duration(lineNS))
+	}
+	l.IsChance = !a.hasKnownModel() && lineNS < leadingLineShare*a.meanNS
 	if 2*c.SlowNS > c.NS {
 		l.sayf("That is a mean: most of the time is in a few slow steps.")
 	}
-	if busy := a.BusyPct(); busy != nil {
-		l.sayf("The cards are %s busy.", units.Percent(*busy))
+	if a.steadyBusy != nil {
+		l.sayf("The cards are %s busy.", percent(*a.steadyBusy))
 	}
 }
 

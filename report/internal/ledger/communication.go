@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -62,9 +63,7 @@ func communication(a *account) {
 		l.sayf("%s, and no one rank is behind.", blocked)
 	default:
 		l.sayf("%s. Not all of them could be compared, so they may be waiting for one that is slow.", blocked)
-		if l.Reason = RanksUnrecorded; a.Part != nil {
-			l.Reason = RanksLeftOut
-		}
+		l.Reason, l.IsBound = lo.Ternary(a.Part != nil, RanksLeftOut, RanksUnrecorded), true
 	}
 }
 

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -35,16 +36,13 @@ func crowdedCPUs(a *account) {
 		return
 	}
 	queued, used, allowed := *worst.RunQueueWaitPct/100, *worst.CPUsUsed, *worst.CPUsAllowed
-	wanted, ns := used/max(1-queued, 0.01), 0.0
-	for _, phase := range hostWork {
-		ns += queued * min(a.Steps.PhaseNS(phase), a.left[phase])
-	}
+	wanted, ns := used/max(1-queued, 0.01), min(queued*lo.SumBy(hostWork, a.onHostNS), a.idleNS)
 	// Where the wait for data is longer, it is the loader's workers that queue.
-	if wanted < leastWanted || a.lost("input_bound") > min(ns, a.idleNS) {
+	if wanted < leastWanted || a.lost("input_bound") > ns {
 		return
 	}
 	l := &Loss{Cause: "cpu_starved", Host: worst.Host, Reason: SharedCPUs, IsBound: true}
-	a.enter(l, a.drawIdle(min(ns, a.idleNS), hostWork...))
+	a.enter(l, a.drawHostWork(ns))
 	l.sayf("On %s its threads queue %s of the time: on average %s threads want to run, and they get %s of %.4g CPUs.",
 		worst.Host, percent(queued), units.ThreeDigits(wanted), units.ThreeDigits(used), allowed)
 	if ptr.Deref(worst.CPUThrottledPct, 0) >= quotaPct {

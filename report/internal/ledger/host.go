@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -72,19 +74,29 @@ func hostDelays(a *account) {
 	}
 }
 
-// enterIdleTime is for idle time that no clock has placed. It goes to the phases in which the host spends longest.
+// onHostNS is the most of a phase's time that has no owner, and can be the host's doing.
+func (a *account) onHostNS(phase string) float64 { return min(a.left[phase], a.Steps.PhaseNS(phase)) }
+
+// drawHostWork takes idle time that no clock has placed from the phases, by how long the host spends in each.
+func (a *account) drawHostWork(ns float64) (drawn float64) {
+	share := min(ns/max(lo.SumBy(hostWork, a.onHostNS), 1), 1)
+	for _, phase := range hostWork {
+		drawn += a.draw(share*a.onHostNS(phase), phase)
+	}
+	drawn += a.drawEvenly(ns - drawn)
+	a.idleNS -= drawn
+	return drawn
+}
+
+// enterIdleTime names the phase in which the host spends longest.
 func (a *account) enterIdleTime(l *Loss, ns float64) {
-	hostNS := func(phase string) float64 { return min(a.left[phase], a.Steps.PhaseNS(phase)) }
-	phases := slices.SortedStableFunc(slices.Values(hostWork), func(x, y string) int {
-		return cmp.Compare(hostNS(y), hostNS(x))
-	})
-	l.Phase, l.IsBound = phases[0], true
+	l.Phase = slices.MaxFunc(hostWork, func(x, y string) int { return cmp.Compare(a.onHostNS(x), a.onHostNS(y)) })
+	l.IsBound = true
 	// Kernels that come one by one are tiny. They count as busy, and fewer launches would save their time too.
 	var tinyNS float64
 	if work := a.steadyWork(); work != nil && a.Steps.DevicePhases != nil && ns >= hostPacedShare*a.meanNS {
 		tinyNS = max(a.leftNS()-a.idleNS-*work*a.meanNS, 0)
 	}
-	idleNS := a.draw(ns, append(phases, cardWork...)...)
-	a.idleNS -= idleNS
+	idleNS := a.drawHostWork(ns)
 	a.enter(l, idleNS+a.draw(min(tinyNS, a.Steps.PhaseNS(l.Phase)-idleNS), l.Phase))
 }

@@ -2,8 +2,10 @@ package ledger
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -28,6 +30,7 @@ const (
 	// Loading lacks CPU if the job queues for it, or uses nearly all that it may.
 	queueingPct, fullCPUs = 25, 0.9
 	ioStallPct            = 10
+	mostWorkers           = 64
 )
 
 // input counts the wait for data only as far as the cards were idle, since the host runs ahead of them.
@@ -45,7 +48,7 @@ func input(a *account) {
 		return
 	}
 	// Stalls, the starts of epochs and a straggler own some of the phase.
-	waitedNS := a.Steps.PhaseNS("data") - (a.Steps.LeadingPhaseNS("data") - a.left["data"])
+	waitedNS := a.Steps.PhaseNS("data") - max(a.Steps.LeadingPhaseNS("data")-a.left["data"], 0)
 	if a.Sources["marks"] == trace.JAXMarks && !a.job.Has(DataLoader) {
 		betweenCalls(a, l, waitedNS)
 		return
@@ -61,8 +64,8 @@ func input(a *account) {
 	if median := float64(data.P50NS); median < waitedNS/4 {
 		l.Evidence += " on average, in bursts: the usual step waits " + duration(median)
 	}
-	if busy := a.BusyPct(); busy != nil {
-		l.Evidence += ", and the cards are " + units.Percent(*busy) + " busy"
+	if a.steadyBusy != nil {
+		l.Evidence += ", and the cards are " + percent(*a.steadyBusy) + " busy"
 	} else if a.hasDevice && a.Steps.DevicePhases == nil {
 		l.Evidence += ", though a card may be running earlier kernels for some of that time"
 	}
@@ -132,6 +135,12 @@ func (a *account) explainInput(l *Loss) {
 	}
 	if why != "" {
 		l.sayf("%s", why)
+	}
+	// The whole gain takes batches that come as fast as the fixed step uses them.
+	workers, isKnown := a.loaderWorkers()
+	makingNS := lo.Ternary(workers > 0, float64(workers)*a.meanNS, l.hostNS)
+	if n := math.Ceil(makingNS / max(a.meanNS-l.MeanNS, 1)); n > 1 && n <= mostWorkers && (isKnown || !a.job.Has(DataLoader)) {
+		l.sayf("To keep up, about %.0f batches must be made at a time.", n)
 	}
 }
 

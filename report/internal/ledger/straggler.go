@@ -144,7 +144,7 @@ func (a *account) slowest(ranks []model.Rank) (_ *Loss, doubt string) {
 
 // slowHost looks for a rank that waits least because it spends the time in a phase of its own, by leadNS.
 func (a *account) slowHost(ranks []model.Rank, stepNS float64) (_ *Loss, leadNS float64) {
-	ranks = onOneClock(ranks)
+	onHost, ranks := ranks, onOneClock(ranks)
 	waits, own := []string{"comm", "gpu_wait"}, ownPhases
 	if ranks[0].PhasesNS["comm"] == nil && ranks[0].PhasesNS["gpu_wait"] == nil {
 		// The Python hook sees no wait, and gradients are waited for in the backward pass.
@@ -162,6 +162,13 @@ func (a *account) slowHost(ranks []model.Rank, stepNS float64) (_ *Loss, leadNS 
 	excess := func(phase string) float64 { return timeIn(phase)(slow) - othersMedian(ranks, at, timeIn(phase)) }
 	phase := slices.MaxFunc(own, func(x, y string) int { return cmp.Compare(excess(x), excess(y)) })
 	if ns < max(leastShare*stepNS, leastNS) || excess(phase) < ns/3 {
+		return nil, 0
+	}
+	// If all hosts have the same delay, one card waits for its own host, and the others for that card.
+	if hostNS := othersMedian(onHost, at, timeIn(phase)); (phase == "data" || phase == "other") &&
+		hostNS >= max(timeIn(phase)(onHost[at])-ns/3, timeIn(phase)(slow)-ns/3) {
+		movedNS := a.draw(ns*a.weightOf(ranks)*(1-1/float64(len(ranks))), "comm")
+		a.left[phase], a.idleNS = a.left[phase]+movedNS, a.idleNS+movedNS
 		return nil, 0
 	}
 	l := blame(slow, phase, ns, stepNS)

@@ -10,7 +10,8 @@ import (
 )
 
 var (
-	modelFiles = []string{
+	inlineFunctions = []string{"<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>"}
+	modelFiles      = []string{
 		"torch/nn/", "torch/autograd/", "torch/_dynamo/", "torch/_inductor/", "torch/_functorch/", "torch/jit/",
 		"torch/generated/", "torch/distributed/pipelining/", "torch/cuda/graphs.py", "triton/",
 		"transformers/generation/",
@@ -29,7 +30,9 @@ func NewStack(frames trace.Frames) *model.Stack {
 	own := frames.Own()
 	for i, f := range frames {
 		isUsers := f.Library() == "" && i <= own
-		if isUsers || i == own {
+		// A generator expression or a comprehension is part of the line that it is on.
+		isInline := i > 0 && slices.Contains(inlineFunctions, f.Function) && f.File == frames[i-1].File && f.Line == frames[i-1].Line
+		if (isUsers || i == own) && !isInline {
 			s.Users = append(s.Users, i)
 		}
 		if strings.HasPrefix(f.File, "<frozen importlib.") {
