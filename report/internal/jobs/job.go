@@ -5,6 +5,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -32,17 +33,22 @@ func (j Job) Verdict() (most *Health) {
 
 // Attempts gives together the rows of each time that a job ran.
 func Attempts(rows []Health) (attempts []Job) {
-	byJob := func(a, b Health) int {
+	byJob := func(a, b *Health) int {
 		return cmp.Or(strings.Compare(a.JobID, b.JobID), strings.Compare(ptr.Deref(a.Cluster, ""), ptr.Deref(b.Cluster, "")))
 	}
-	slices.SortFunc(rows, func(a, b Health) int {
-		return cmp.Or(byJob(a, b), a.Start.Compare(b.Start), strings.Compare(a.Node, b.Node), b.End.Compare(a.End))
+	// Rows are many and large, and slices.SortFunc would copy two for each comparison.
+	sort.Slice(rows, func(i, j int) bool {
+		a, b := &rows[i], &rows[j]
+		if order := byJob(a, b); order != 0 {
+			return order < 0
+		}
+		return cmp.Or(a.Start.Compare(b.Start), strings.Compare(a.Node, b.Node), b.End.Compare(a.End)) < 0
 	})
 	// A node that could not tell whether the store took a row has sent it again.
-	rows = slices.CompactFunc(rows, func(a, b Health) bool { return byJob(a, b) == 0 && a.Start.Equal(b.Start) && a.Node == b.Node })
+	rows = slices.CompactFunc(rows, func(a, b Health) bool { return byJob(&a, &b) == 0 && a.Start.Equal(b.Start) && a.Node == b.Node })
 	for len(rows) > 0 {
 		n := 1
-		for n < len(rows) && byJob(rows[0], rows[n]) == 0 && rows[n].Start.Before(rows[0].End) {
+		for n < len(rows) && byJob(&rows[0], &rows[n]) == 0 && rows[n].Start.Before(rows[0].End) {
 			n++
 		}
 		attempts, rows = append(attempts, Job{Rows: rows[:n]}), rows[n:]

@@ -53,7 +53,7 @@ func match(file *parquet.File, schema *parquet.Schema, row reflect.Type) (reader
 		fields[name] = field
 	}
 	// A store has very many small files.
-	buffered := min(max(file.NumRows(), 16), 256)
+	buffered := min(max(file.NumRows()/8, 16), 256)
 	for _, path := range schema.Columns() {
 		wanted, _ := schema.Lookup(path...)
 		found, has := file.Schema().Lookup(path...)
