@@ -65,7 +65,8 @@ func eachFigure(row *trace.Step, take func(name string, value *float64)) {
 	take("gpu_sm_active_pct", row.GPUSMActivePct)
 }
 
-// TensorBoard writes an event file with each training step's means over ranks. It writes nothing if it fails to read the run.
+// TensorBoard writes an event file with each training step's means over ranks.
+// It writes nothing if it fails to read the run.
 func TensorBoard(w io.Writer, opts Options) error {
 	first, end, err := summary.ParseSteps(cmp.Or(opts.Steps, ":"))
 	if err != nil {

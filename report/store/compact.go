@@ -44,7 +44,7 @@ func isExpired(f jobs.Folder, keep time.Duration) bool {
 	return keep > 0 && f.Month < jobs.MonthOf(time.Now().Add(-keep))
 }
 
-// keepLost moves the last word of jobs whose node died to the ended ones, with no state.
+// keepLost moves the last rows of jobs whose node died to the ended ones, with no state.
 func keepLost(store string, running jobs.Folder) error {
 	var uid uint32
 	if _, err := fmt.Sscanf(running.UID, "%d", &uid); err != nil {

@@ -32,7 +32,7 @@ type Job struct {
 	trace.Job
 	Node string
 	UID  uint32
-	// State is the scheduler's last word, such as COMPLETED. End is now for a job that IsRunning.
+	// State is the scheduler's final state, such as COMPLETED. End is now for a job that IsRunning.
 	State      *string
 	IsRunning  bool
 	Start, End time.Time

@@ -64,7 +64,7 @@ func (r *Run) Parts() (parts []Part, damaged []error) {
 	for _, m := range r.Manifests {
 		rows[m.Recorder] = map[string]int64{}
 		for i, t := range Tables {
-			own, extra, promised := a.holdToManifest(&m, t.Name, i < firstTables, listed[m.Recorder][t.Name])
+			own, extra, promised := a.holdToManifest(&m, i, listed[m.Recorder][t.Name])
 			kept.add(m.Recorder, t.Name, own...)
 			strays[t.Name], rows[m.Recorder][t.Name] = append(strays[t.Name], extra...), promised
 		}
@@ -117,14 +117,13 @@ func (a *audit) list() listing {
 }
 
 // holdToManifest divides the files of a table that bear a recorder's name, and gives the rows that they should have.
-// isOriginal says that the first release had the table.
-func (a *audit) holdToManifest(m *Manifest, table string, isOriginal bool, names []string) (own, extra []string, rows int64) {
-	files := 0
+func (a *audit) holdToManifest(m *Manifest, index int, names []string) (own, extra []string, rows int64) {
+	table, files := Tables[index].Name, 0
 	at := slices.IndexFunc(m.Tables, func(t Table) bool { return t.Name == table })
 	switch {
 	case at >= 0:
 		files, rows = m.Tables[at].Files, m.Tables[at].Rows
-	case m.Tables == nil && m.Closed && isByRecorder(*m) && isOriginal:
+	case m.Tables == nil && m.Closed && isByRecorder(*m) && index < firstTables:
 		// Older manifests have no list. Every table of theirs had a file, and their numbers no gap.
 		files = max(len(names), 1)
 	}

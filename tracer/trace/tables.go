@@ -95,7 +95,9 @@ func (p *Process) key(start time.Time, durationNS int64, stepKind *string, step 
 	if stepKind != nil && *stepKind != Train {
 		step = nil
 	}
-	return Key{Host: p.Host, PID: p.PID, Rank: p.Rank, Start: start, DurationNS: durationNS, FirstStep: step, LastStep: step}
+	key := Key{Host: p.Host, PID: p.PID, Rank: p.Rank, Start: start, DurationNS: durationNS}
+	key.FirstStep, key.LastStep = step, step
+	return key
 }
 
 func (p *Process) captureKey(start time.Time, step *int64) Key {

@@ -131,10 +131,11 @@ func draw(root *call, unit string) (graph flame) {
 			class = "own"
 		}
 		rows = max(rows, p.depth+1)
+		name, share := units.LineName(p.frame), 100*p.ns/root.ns
 		graph.Boxes = append(graph.Boxes, box{
-			Label: units.LineName(p.frame), Class: class,
-			Tip:   fmt.Sprintf("%s: %s%s (%s)", units.LineName(p.frame), units.Duration(int64(p.ns)), unit, units.Percent(100*p.ns/root.ns)),
-			Style: template.CSS(fmt.Sprintf("left:%.2f%%;width:%.2f%%;top:%dpx", 100*p.left/root.ns, 100*p.ns/root.ns, rowPixels*p.depth)),
+			Label: name, Class: class,
+			Tip:   fmt.Sprintf("%s: %s%s (%s)", name, units.Duration(int64(p.ns)), unit, units.Percent(share)),
+			Style: template.CSS(fmt.Sprintf("left:%.2f%%;width:%.2f%%;top:%dpx", 100*p.left/root.ns, share, rowPixels*p.depth)),
 		})
 	}
 	graph.Style = template.CSS(fmt.Sprintf("height:%dpx", rowPixels*rows))

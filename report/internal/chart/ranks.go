@@ -19,12 +19,14 @@ const (
 	mostRowsWithCellTips = 16
 )
 
+type cellValue = func(model.Cell) float32
+
 // rankMap is a heat map with a row for each rank. Where they are too many, a row shows the slowest of several.
 type rankMap struct {
 	*model.Report
 	plot     *Plot
 	rows     [][]model.Rank
-	value    func(model.Cell) float32
+	value    cellValue
 	troubles map[int32]string
 	lastStep int64
 	// rowHeight is in pixels.
@@ -40,8 +42,9 @@ func Ranks(r *model.Report) RankMaps {
 		return slices.DeleteFunc(slices.Clone(rank.DeviceHistory), func(c model.Cell) bool { return c.IsUnsampled })
 	}
 	all := func(rank model.Rank) []model.Cell { return rank.DeviceHistory }
+	const ownTitle = "Own time: a step less its comm and gpu_wait"
 	return RankMaps{
-		heatMap(r, "Own time: a step less its comm and gpu_wait", func(c model.Cell) float32 { return c.OwnNS }, sampled),
+		heatMap(r, ownTitle, func(c model.Cell) float32 { return c.OwnNS }, sampled),
 		heatMap(r, "Step time", func(c model.Cell) float32 { return c.StepNS }, all),
 	}
 }
@@ -61,7 +64,7 @@ func onOneClock(r *model.Report, onDevice func(model.Rank) []model.Cell) (ranks 
 	return ranks, ", on the GPU's clock"
 }
 
-func heatMap(r *model.Report, title string, value func(model.Cell) float32, onDevice func(model.Rank) []model.Cell) *Figure {
+func heatMap(r *model.Report, title string, value cellValue, onDevice func(model.Rank) []model.Cell) *Figure {
 	ranks, clock := onOneClock(r, onDevice)
 	if len(ranks) < 2 || len(r.Steps.History) == 0 {
 		return nil
@@ -157,7 +160,7 @@ func (m *rankMap) addTips() {
 	}
 }
 
-func rankMedians(ranks []model.Rank, value func(model.Cell) float32) (medians []float64) {
+func rankMedians(ranks []model.Rank, value cellValue) (medians []float64) {
 	for _, r := range ranks {
 		var values []float64
 		for _, cell := range r.History {
@@ -168,7 +171,7 @@ func rankMedians(ranks []model.Rank, value func(model.Cell) float32) (medians []
 	return medians
 }
 
-func slowestCells(ranks []model.Rank, value func(model.Cell) float32) (cells []model.Cell) {
+func slowestCells(ranks []model.Rank, value cellValue) (cells []model.Cell) {
 	for _, r := range ranks {
 		cells = append(cells, r.History...)
 	}

@@ -72,7 +72,8 @@ func course(r *model.Report, overview *explore.Data, launches int) *Figure {
 		f.Note += " Times are on the GPU's clock."
 	}
 	if launches > 1 {
-		f.Note += fmt.Sprintf(" Step numbers start again in each of the job's %d launches, and this chart mixes them.", launches)
+		f.Note += fmt.Sprintf(" Step numbers start again in each of the job's %d launches, and this chart mixes them.",
+			launches)
 	}
 	stack, slowest := make([]Level, len(points)), make([]Level, len(points))
 	var means []float64

@@ -274,7 +274,7 @@ func ReadingNames() (names []string) {
 	return names
 }
 
-// addDevice also has shares, and times in one step. The report's own are totals, which depend on how many were captured.
+// addDevice also has shares, and times in one step. The report's own times are totals over the captured steps.
 func (c *Figures) addDevice(r *model.Report) {
 	first := len(*c)
 	c.add("device.", "", r.Device)
@@ -286,11 +286,13 @@ func (c *Figures) addDevice(r *model.Report) {
 		return v
 	}
 	for _, part := range []string{"compute", "exposed_comm", "exposed_copy", "idle"} {
-		share := c.put("device.", part+"_pct", derived(part, func(ns int64) float64 { return 100 * r.Device.Share(ns) }))
+		pct := derived(part, func(ns int64) float64 { return 100 * r.Device.Share(ns) })
+		share := c.put("device.", part+"_pct", pct)
 		// A time and a share would have the same short name.
 		share.Name = share.key
 	}
-	for key := range strings.FieldsSeq("span_ns compute_ns exposed_comm_ns exposed_copy_ns idle_ns comm_ns kernel_count") {
+	const inAStep = "span_ns compute_ns exposed_comm_ns exposed_copy_ns idle_ns comm_ns kernel_count"
+	for key := range strings.FieldsSeq(inAStep) {
 		c.put("device.step.", key, derived(key, func(total int64) float64 { return r.Device.PerStep(total) }))
 	}
 	addEach(c, "capture.", r.Captures, func(one model.Capture) string { return fmt.Sprint("the capture at step ", one.FirstStep) })

@@ -97,7 +97,8 @@ func (l *Launch) Of(r *model.Report) *model.Report {
 			return true
 		}
 		own, isKnown := lives[trace.ProcessID{Host: k.Host, PID: k.PID}]
-		return isKnown && (k.Start.IsZero() || !k.Start.Before(own.from)) && (own.until.IsZero() || k.Start.Before(own.until))
+		isWithin := !k.Start.Before(own.from) && (own.until.IsZero() || k.Start.Before(own.until))
+		return isKnown && (isWithin || k.Start.IsZero())
 	}
 	narrowed := *r
 	narrowed.Ranks = l.ranks

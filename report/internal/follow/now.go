@@ -44,7 +44,10 @@ type now struct {
 }
 
 func newNow() now {
-	return now{map[trace.ProcessID][]Step{}, map[Card]trace.GPU{}, map[Card]time.Time{}, map[string]trace.Host{}, map[Port]trace.Port{}}
+	return now{
+		map[trace.ProcessID][]Step{}, map[Card]trace.GPU{}, map[Card]time.Time{},
+		map[string]trace.Host{}, map[Port]trace.Port{},
+	}
 }
 
 func (n *now) add(rows trace.Rows) {

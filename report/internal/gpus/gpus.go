@@ -67,7 +67,8 @@ func (s *Summary) addSpan(row *trace.Span) {
 		!slices.Contains(model.PhaseNames, row.Name) {
 		return
 	}
-	stats.Entry(&s.Phases, row.Name).Add(model.StartingAt(row.Start, row.DurationNS), row.GPUBusyPct, row.GPUSMActivePct, row.GPUPowerW)
+	span := model.StartingAt(row.Start, row.DurationNS)
+	stats.Entry(&s.Phases, row.Name).Add(span, row.GPUBusyPct, row.GPUSMActivePct, row.GPUPowerW)
 }
 
 // describePhases adds to each phase what the cards did in it.
@@ -83,7 +84,7 @@ func (s *Summary) describePhases(phases map[string]*model.Phase, steady []model.
 // claims is what the recorders of one node say of the job's cards.
 type claims struct {
 	gpus []trace.JobGPU
-	// final is true if every one of them has given its last word.
+	// final is true if every one of them has closed, and so listed all its cards.
 	final bool
 }
 

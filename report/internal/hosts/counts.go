@@ -73,7 +73,8 @@ func (c *counts) merge(other *counts) {
 // total is the most that recorders which never overlapped saw between them. So an
 // event is never counted twice, nor split into fractions as a mean would split it.
 func (c *counts) total(counter int) *int64 {
-	watchers := slices.SortedFunc(maps.Values(c.Watchers), func(a, b *watcher) int { return cmp.Compare(a.Period.ToUS, b.Period.ToUS) })
+	byEnd := func(a, b *watcher) int { return cmp.Compare(a.Period.ToUS, b.Period.ToUS) }
+	watchers := slices.SortedFunc(maps.Values(c.Watchers), byEnd)
 	best := make([]*int64, len(watchers)+1) // Among the first so many.
 	for i, w := range watchers {
 		earlier := sort.Search(i, func(j int) bool { return watchers[j].Period.ToUS > w.Period.FromUS })

@@ -82,12 +82,13 @@ func (s *Summary) addHost(row *trace.Host) {
 	if n.RSSPeaks == nil {
 		n.RSSPeaks, n.Quotas = map[string]*int64{}, map[string]*float64{}
 	}
-	stats.Entry(&n.Recorders, row.Recorder).add(row.Recorder, at, jobCounters, row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes,
-		row.DiskWriteBytes, row.ReadCallBytes)
+	stats.Entry(&n.Recorders, row.Recorder).add(row.Recorder, at, jobCounters,
+		row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
 	n.RSSPeaks[row.Recorder] = stats.Larger(n.RSSPeaks[row.Recorder], row.RSSBytes)
 	stats.Entry(&n.RSS, row.Recorder).Add(at, stats.Float(row.RSSBytes))
 	n.CPUs.add(orZero(row.CPUsAllowed))
-	stats.Entry(&n.Namespaces, orZero(row.NetworkNamespace)).add(row.Recorder, at, 2, row.NetworkRXBytes, row.NetworkTXBytes)
+	stats.Entry(&n.Namespaces, orZero(row.NetworkNamespace)).add(row.Recorder, at, 2,
+		row.NetworkRXBytes, row.NetworkTXBytes)
 
 	if name := orZero(row.CPUCgroup); row.CPUQuota != nil || row.CPUThrottledNS != nil {
 		stats.Entry(&n.CPUCgroups, name).add(row.Recorder, at, 1, row.CPUThrottledNS)
@@ -99,7 +100,8 @@ func (s *Summary) addHost(row *trace.Host) {
 	n.Own.Add(at, row.Load1, row.NodeCPUPct, stats.Rate(row.NodeIOStallNS, at), row.CPUTemperatureC,
 		row.CPUPowerW, row.InletTemperatureC)
 	n.MemoryAvailable = stats.Smaller(n.MemoryAvailable, row.NodeMemoryAvailableBytes)
-	n.CPUPeakC, n.InletPeakC = stats.Larger(n.CPUPeakC, row.CPUTemperatureC), stats.Larger(n.InletPeakC, row.InletTemperatureC)
+	n.CPUPeakC = stats.Larger(n.CPUPeakC, row.CPUTemperatureC)
+	n.InletPeakC = stats.Larger(n.InletPeakC, row.InletTemperatureC)
 }
 
 // Merge takes over the samples of other recorders.
@@ -123,7 +125,8 @@ func (n *node) merge(other *node) {
 		n.CPUs = other.CPUs
 	}
 	maps.Copy(n.CPUs.Members, other.CPUs.Members)
-	n.MemoryLimit, n.MemoryAvailable = stats.Smaller(n.MemoryLimit, other.MemoryLimit), stats.Smaller(n.MemoryAvailable, other.MemoryAvailable)
+	n.MemoryLimit = stats.Smaller(n.MemoryLimit, other.MemoryLimit)
+	n.MemoryAvailable = stats.Smaller(n.MemoryAvailable, other.MemoryAvailable)
 	n.CPUPeakC, n.InletPeakC = stats.Larger(n.CPUPeakC, other.CPUPeakC), stats.Larger(n.InletPeakC, other.InletPeakC)
 }
 

@@ -44,7 +44,8 @@ func KeptPage(rows []jobs.Row, links *Links) (*Page, error) {
 	section, widest := jobs.Allocation(rows, true), jobs.WithMostNodes(rows)
 	title := section.Blocks[0].Text
 	return newPage(title, links, "kept", map[string]any{
-		"Title": title, "Links": links, "Allocation": section, "Text": widest.ReportText, "IsPart": int(widest.ReportNodes) < len(rows),
+		"Title": title, "Links": links, "Allocation": section,
+		"Text": widest.ReportText, "IsPart": int(widest.ReportNodes) < len(rows),
 	})
 }
 
@@ -85,7 +86,9 @@ func liveBody(l *Served) *body {
 		links[host] = l.To("./", "node", host)
 	}
 	for _, s := range r.Sections {
-		s.Blocks = slices.DeleteFunc(s.Blocks, func(b *document.Block) bool { return b.Unfinished && l.State != follow.Finished })
+		if l.State != follow.Finished {
+			s.Blocks = slices.DeleteFunc(s.Blocks, func(b *document.Block) bool { return b.Unfinished })
+		}
 		for _, block := range s.Blocks {
 			l.enliven(block)
 		}

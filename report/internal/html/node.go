@@ -60,11 +60,13 @@ func nodeBody(l *Served, host string) *body {
 	d.NewSection("history", "History").Add(document.Block{Chart: history})
 	addTable("nvlink", "NVLinks between cards", linkTable(hardware.Accelerators), "None were seen.")
 	addTable("ports", "InfiniBand and RoCE ports", portTable(l, host), "None were seen.")
-	return &body{Live: l, Node: host, Title: sections.Title(l.Report), Tiles: nodeTiles(use, rss, hardware), Sections: d}
+	tiles := nodeTiles(use, rss, hardware)
+	return &body{Live: l, Node: host, Title: sections.Title(l.Report), Tiles: tiles, Sections: d}
 }
 
 func describeHardware(h trace.Hardware) string {
-	parts := []string{ptr.Deref(h.CPUModel, ""), ptr.Deref(h.OS, ""), "Linux " + h.Kernel, "driver " + ptr.Deref(h.Driver, "none")}
+	driver := "driver " + ptr.Deref(h.Driver, "none")
+	parts := []string{ptr.Deref(h.CPUModel, ""), ptr.Deref(h.OS, ""), "Linux " + h.Kernel, driver}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }
 
@@ -81,8 +83,9 @@ func latestUse(samples []trace.Host) (use model.Host, rss *int64) {
 		return nil
 	}
 	use.CPUsUsed = total(1e-9, func(s trace.Host) *float64 { return perSecond(s.CPUNS, s.IntervalNS) })
-	use.DiskReadBytesPerS = stats.Whole(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskReadBytes, s.IntervalNS) }))
-	use.DiskWriteBytesPerS = stats.Whole(total(1, func(s trace.Host) *float64 { return perSecond(s.DiskWriteBytes, s.IntervalNS) }))
+	read := total(1, func(s trace.Host) *float64 { return perSecond(s.DiskReadBytes, s.IntervalNS) })
+	written := total(1, func(s trace.Host) *float64 { return perSecond(s.DiskWriteBytes, s.IntervalNS) })
+	use.DiskReadBytesPerS, use.DiskWriteBytesPerS = stats.Whole(read), stats.Whole(written)
 	if len(samples) > 0 {
 		use.NodeCPUPct = samples[0].NodeCPUPct
 		use.Load1 = samples[0].Load1

@@ -37,8 +37,9 @@ func tiles(r *model.Report) (all []tile) {
 		if !r.Steps.Tail.EnoughSteps {
 			tail = ", from too few"
 		}
+		steps += units.ThreeDigits(1e9/float64(max(d.MeanNS, 1))) + " a second"
 		all = append(all,
-			tile{"Steps", units.Count(r.Steps.Count), steps + units.ThreeDigits(1e9/float64(max(d.MeanNS, 1))) + " a second"},
+			tile{"Steps", units.Count(r.Steps.Count), steps},
 			tile{"Step time", units.Duration(d.P50NS), median + "; p99 is " + units.Duration(d.P99NS) + tail})
 	}
 	if len(r.GPUs) > 0 {

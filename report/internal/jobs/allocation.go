@@ -145,7 +145,8 @@ func Advice(rows []Row) (lines []string) {
 		return []string{"its memory kept growing, so find the leak before asking for more."}
 	case state == "OUT_OF_MEMORY":
 		return []string{"ask for more memory."}
-	case state != "COMPLETED" || *u.elapsed < int64(leastElapsed) || int(ptr.Deref(widest.Nodes, 0)) > len(rows) || partlyRecorded(rows) != nil:
+	case state != "COMPLETED" || *u.elapsed < int64(leastElapsed),
+		int(ptr.Deref(widest.Nodes, 0)) > len(rows), partlyRecorded(rows) != nil:
 		return nil
 	}
 	if u.gpus != nil && u.gpusUsed != nil && *u.gpusUsed == 0 {

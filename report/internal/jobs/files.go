@@ -256,7 +256,7 @@ func readDir[T any](dir string, wanted func(path string) bool, take func(table) 
 	return rows, problems
 }
 
-// joined spares the copy where there is only one part, as there mostly is.
+// joined avoids a copy where there is only one part, as there mostly is.
 func joined[T any](all, more []T) []T {
 	if all == nil {
 		return more

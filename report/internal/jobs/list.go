@@ -50,7 +50,8 @@ var ErrClosed = errors.New("other users' jobs, which you may not read")
 // Folders lists those in a tree of the store: of one user or, if uid is empty, of all.
 func Folders(store, tree, uid string) (_ []Folder, problems []error, _ error) {
 	if _, err := os.Stat(store); err != nil {
-		return nil, nil, fmt.Errorf("cannot open the store: %w; name it with --store, or ask your administrator where it is", err)
+		const remedy = "name it with --store, or ask your administrator where it is"
+		return nil, nil, fmt.Errorf("cannot open the store: %w; %s", err, remedy)
 	}
 	var users []string
 	if number, err := strconv.ParseUint(uid, 10, 32); err == nil {

@@ -74,7 +74,7 @@ func tidy(dir string) (small []string, damage error) {
 		}))
 	}
 	for _, path := range replaced {
-		// Merging its replacement again would lose the word that it is to be ignored.
+		// Merging its replacement again would drop the note that tells readers to ignore it.
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

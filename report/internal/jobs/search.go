@@ -40,6 +40,7 @@ func searchDir(dir, id string) ([]Row, []error) {
 // Find gives the rows of the latest job with an id, by node. Schedulers use ids again, and a requeued job keeps its own.
 // cluster and uid narrow the search, unless they are empty.
 func Find(store, id, cluster, uid string) (rows []Row, problems []error, _ error) {
+	isElsewhere := func(r Row) bool { return cluster != "" && !ptr.Equal(r.Cluster, &cluster) }
 	// The running ones come first, since a job that ends meanwhile moves to the other tree.
 	for _, tree := range []string{Live, Ended} {
 		folders, unlisted, err := Folders(store, tree, uid)
@@ -52,8 +53,7 @@ func Find(store, id, cluster, uid string) (rows []Row, problems []error, _ error
 				break
 			}
 			found, unread := inParallel(ofMonth, func(f Folder) ([]Row, []error) { return searchDir(f.Path, id) })
-			found = slices.DeleteFunc(found, func(r Row) bool { return cluster != "" && !ptr.Equal(r.Cluster, &cluster) })
-			rows, problems = append(rows, found...), append(problems, unread...)
+			rows, problems = append(rows, slices.DeleteFunc(found, isElsewhere)...), append(problems, unread...)
 		}
 		problems = append(problems, WithoutClosed(unlisted)...)
 	}

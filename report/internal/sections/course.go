@@ -60,7 +60,7 @@ func tail(s *model.Steps) string {
 	return strings.Join(sentences, " ")
 }
 
-// stretches tells of a sweep, whose steps the table pools.
+// stretches describes a sweep, whose steps the table pools.
 func stretches(s *model.Steps) string {
 	const maxNamed = 8
 	var times []string

@@ -85,7 +85,8 @@ func energy(gpus []model.GPU, used []float64) string {
 	if len(used) < len(gpus) {
 		text += " on " + units.Counted(len(used), "card")
 	}
-	if perStep := stats.Measured(gpus, func(g model.GPU) *float64 { return g.EnergyPerStepJ }); len(perStep) == len(used) {
+	perStep := stats.Measured(gpus, func(g model.GPU) *float64 { return g.EnergyPerStepJ })
+	if len(perStep) == len(used) {
 		text += ", " + joules(floats.Sum(perStep)) + " a step"
 	}
 	return text

@@ -62,7 +62,8 @@ type extreme struct {
 }
 
 func (p *period) add(t *timed, logNS float64) {
-	step := extreme{model.StepOf{Step: t.Step, Host: t.Process.Host, PID: t.Process.PID}, t.DurationNS, t.DurationNS - t.waitNS()}
+	at := model.StepOf{Step: t.Step, Host: t.Process.Host, PID: t.Process.PID}
+	step := extreme{at, t.DurationNS, t.DurationNS - t.waitNS()}
 	p.widen(t.Step, t.Step, t.DurationNS, &step, &step)
 	n, sampled := float64(t.Steps), float64(t.Steps)
 	if t.IsUnsampled {
@@ -127,7 +128,8 @@ func (r *Range) Add(row *trace.Step) {
 			return
 		}
 	}
-	t := timed{Step: row.Step, Steps: 1, DurationNS: *ns, Process: row.ID(), IsUnsampled: r.IsOnDevice && row.DeviceOtherNS == nil}
+	t := timed{Step: row.Step, Steps: 1, DurationNS: *ns, Process: row.ID()}
+	t.IsUnsampled = r.IsOnDevice && row.DeviceOtherNS == nil
 	for i, phase := range phases {
 		t.Phases[i] = ptr.Deref(phase.NS, 0)
 	}

@@ -159,8 +159,8 @@ func (p *process) hostBasis() model.Basis {
 }
 
 // phaseFigures gives each phase's median, or its mean, and its total.
-func phaseFigures(phase func(int) *stats.Durations, useMean bool) (typical map[string]*int64, totals map[string]model.Total) {
-	typical, totals = map[string]*int64{}, map[string]model.Total{}
+func phaseFigures(phase func(int) *stats.Durations, useMean bool) (map[string]*int64, map[string]model.Total) {
+	typical, totals := map[string]*int64{}, map[string]model.Total{}
 	for i, name := range model.PhaseNames {
 		switch total := totalOf(phase(i)); {
 		case total.Count == 0:

@@ -12,15 +12,15 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// apart keeps each attempt's own figures, in a run that has several. Its zero value is for any other.
-type apart struct {
+// byAttempt keeps each attempt's own figures, in a run that has several. Its zero value is for any other.
+type byAttempt struct {
 	// earlier are over, and have only what combining them takes. latest may still take rows.
 	earlier []*model.Report
 	latest  *Summary
 }
 
 // begin starts the next attempt with the rows that it has so far, which it takes over.
-func (a *apart) begin(manifests []trace.Manifest, rows *Summary) {
+func (a *byAttempt) begin(manifests []trace.Manifest, rows *Summary) {
 	if a.latest != nil {
 		r := a.latest.Figures()
 		slim := &model.Report{Run: r.Run, Findings: r.Findings, Time: r.Time, Cards: r.Cards}
@@ -40,7 +40,7 @@ func (a *apart) begin(manifests []trace.Manifest, rows *Summary) {
 	}
 }
 
-func (a *apart) update(m trace.Manifest) {
+func (a *byAttempt) update(m trace.Manifest) {
 	if a.latest != nil &&
 		slices.ContainsFunc(a.latest.recorders.Manifests(), func(old trace.Manifest) bool { return old.Recorder == m.Recorder }) {
 		a.latest.AddManifest(m)
@@ -49,7 +49,7 @@ func (a *apart) update(m trace.Manifest) {
 
 // combine replaces what makes no sense across the gaps between attempts: the counts and the time's uses.
 // It gives each attempt's own report.
-func (a *apart) combine(whole *model.Report) []*model.Report {
+func (a *byAttempt) combine(whole *model.Report) []*model.Report {
 	reports := append(slices.Clone(a.earlier), a.latest.Figures())
 	type process struct {
 		trace.ProcessID

@@ -44,7 +44,7 @@ func (f *Found) add(dir string, part *trace.Run) {
 
 // Figures takes the quickest way to them.
 func (f Found) Figures() (*model.Report, error) {
-	s, err := gather(f.Dirs, contents.checkedSnapshot)
+	s, err := gather(f.Dirs, runFiles.checkedSnapshot)
 	if err != nil {
 		return nil, err
 	}

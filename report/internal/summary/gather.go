@@ -35,9 +35,9 @@ func Restore(data []byte) (s *Summary) {
 }
 
 // Gather reads the rows only of recorders that left no usable snapshot.
-func Gather(dirs ...string) (*Summary, error) { return gather(dirs, contents.snapshot) }
+func Gather(dirs ...string) (*Summary, error) { return gather(dirs, runFiles.snapshot) }
 
-func gather(dirs []string, snapshotOf func(contents, trace.Manifest) *Summary) (whole *Summary, err error) {
+func gather(dirs []string, snapshotOf func(runFiles, trace.Manifest) *Summary) (whole *Summary, err error) {
 	run, err := openRun(dirs)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func gather(dirs []string, snapshotOf func(contents, trace.Manifest) *Summary) (
 	return whole, nil
 }
 
-func (c contents) snapshot(m trace.Manifest) *Summary {
+func (c runFiles) snapshot(m trace.Manifest) *Summary {
 	if !m.Closed {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (c contents) snapshot(m trace.Manifest) *Summary {
 }
 
 // checkedSnapshot is nil for a recorder whose files are damaged, so that reading them says so, as it does in a report.
-func (c contents) checkedSnapshot(m trace.Manifest) *Summary {
+func (c runFiles) checkedSnapshot(m trace.Manifest) *Summary {
 	if part := c.partOf(m.Recorder); m.Closed && part != nil && part.Check() != nil {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (c contents) checkedSnapshot(m trace.Manifest) *Summary {
 
 // Assemble merges the summaries of a run's recorders. ofOpen gives that of one which has not closed, or nil to have its rows read.
 func Assemble(dirs []*trace.Run, ofOpen func(trace.Manifest) *Summary) *Summary {
-	run := contentsOf(dirs...)
+	run := filesOf(dirs...)
 	return run.assemble(func(m trace.Manifest) *Summary {
 		if m.Closed {
 			return run.checkedSnapshot(m)
@@ -79,7 +79,7 @@ func Assemble(dirs []*trace.Run, ofOpen func(trace.Manifest) *Summary) *Summary 
 	})
 }
 
-func (c contents) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
+func (c runFiles) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 	whole, unread := New(), map[string]bool{}
 	whole.scan = c.scanSteps
 	whole.addDamage(c.damaged)
@@ -105,7 +105,7 @@ func (c contents) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 		if rows != whole {
 			// Merging takes its argument over, so the whole gets a copy.
 			whole.merge(Restore(rows.AppendSnapshot(nil)))
-			whole.apart.begin(manifests, rows)
+			whole.byAttempt.begin(manifests, rows)
 		}
 	}
 	whole.damaged = append(whole.damaged, whole.read(c.parts, unread)...)

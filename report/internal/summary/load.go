@@ -12,8 +12,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// contents is a run's recorders, each once, from one directory or several.
-type contents struct {
+// runFiles is a run's recorders, each once, from one directory or several.
+type runFiles struct {
 	manifests []trace.Manifest
 	parts     []trace.Part
 	damaged   []error
@@ -42,22 +42,22 @@ func Scan(dirs []string, visit func(trace.Rows)) (_ []trace.Manifest, damaged []
 	return run.manifests, run.scan(visit), nil
 }
 
-func (c contents) scan(visit func(trace.Rows)) (damaged []error) {
+func (c runFiles) scan(visit func(trace.Rows)) (damaged []error) {
 	for _, part := range c.parts {
 		damaged = append(damaged, part.Scan(visit)...)
 	}
 	return slices.Concat(c.damaged, damaged)
 }
 
-func openRun(dirs []string) (contents, error) {
+func openRun(dirs []string) (runFiles, error) {
 	if len(dirs) == 0 {
-		return contents{}, errors.New("no run directory given; name one that `gpuprof run` wrote")
+		return runFiles{}, errors.New("no run directory given; name one that `gpuprof run` wrote")
 	}
 	var parts []*trace.Run
 	for _, dir := range dirs {
 		part, err := trace.Open(dir)
 		if err != nil {
-			return contents{}, err
+			return runFiles{}, err
 		}
 		parts = append(parts, part)
 		runID := parts[0].Manifests[0].RunID
@@ -65,13 +65,15 @@ func openRun(dirs []string) (contents, error) {
 			switch {
 			case m.RunID == runID:
 			case len(parts) == 1:
-				return contents{}, fmt.Errorf("%s mixes runs %q and %q; give each run a directory of its own", dir, runID, m.RunID)
+				return runFiles{}, fmt.Errorf("%s mixes runs %q and %q; give each run a directory of its own",
+					dir, runID, m.RunID)
 			default:
-				return contents{}, fmt.Errorf("%s holds run %q but %s holds run %q; report on one run at a time", dirs[0], runID, dir, m.RunID)
+				return runFiles{}, fmt.Errorf("%s holds run %q but %s holds run %q; report on one run at a time",
+					dirs[0], runID, dir, m.RunID)
 			}
 		}
 	}
-	return contentsOf(parts...), nil
+	return filesOf(parts...), nil
 }
 
 // NewestFirst sorts a run's directories. Of two copies of a recorder, the one in the earlier directory is read.
@@ -83,8 +85,8 @@ func NewestFirst(dirs []*trace.Run) []*trace.Run {
 	})
 }
 
-func contentsOf(dirs ...*trace.Run) contents {
-	all := contents{dirs: NewestFirst(dirs), homes: map[string]*trace.Run{}}
+func filesOf(dirs ...*trace.Run) runFiles {
+	all := runFiles{dirs: NewestFirst(dirs), homes: map[string]*trace.Run{}}
 	isTaken := func(recorder string) bool { return all.homes[recorder] != nil }
 	for _, dir := range all.dirs {
 		manifests := slices.DeleteFunc(slices.Clone(dir.Manifests), func(m trace.Manifest) bool { return isTaken(m.Recorder) })
@@ -101,7 +103,7 @@ func contentsOf(dirs ...*trace.Run) contents {
 	return all
 }
 
-func (c contents) partOf(recorder string) *trace.Part {
+func (c runFiles) partOf(recorder string) *trace.Part {
 	if at := slices.IndexFunc(c.parts, func(p trace.Part) bool { return p.Recorder == recorder }); at >= 0 {
 		return &c.parts[at]
 	}
@@ -109,8 +111,8 @@ func (c contents) partOf(recorder string) *trace.Part {
 }
 
 // scanSteps lists the files again, since a running job adds to them.
-func (c contents) scanSteps(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
-	now := contentsOf(c.dirs...)
+func (c runFiles) scanSteps(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
+	now := filesOf(c.dirs...)
 	for _, part := range now.parts {
 		if c.partOf(part.Recorder) != nil {
 			now.damaged = append(now.damaged, part.ScanSteps(ctx, first, last, visit, tables...)...)

@@ -44,7 +44,8 @@ type selection struct {
 
 // LoadPart is Load for one rank, unless that is nil, and for some steps, unless those are empty.
 func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error) {
-	v := &selection{rank: rank, end: math.MaxInt64, allSteps: steps == "", from: map[string]time.Time{}, to: map[string]time.Time{}, lastStep: -1}
+	v := &selection{rank: rank, end: math.MaxInt64, allSteps: steps == "", lastStep: -1}
+	v.from, v.to = map[string]time.Time{}, map[string]time.Time{}
 	var names []string
 	if rank != nil {
 		names = append(names, fmt.Sprint("rank ", *rank))

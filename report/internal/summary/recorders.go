@@ -47,7 +47,8 @@ func (s *recorders) Manifests() []trace.Manifest { return s.manifests }
 // Figures combines the manifests.
 func (s *recorders) Figures() model.Run {
 	run := model.Run{
-		Complete: len(s.manifests) > 0, Job: jobOf(s.manifests), Sources: sourcesOf(s.manifests), Overhead: overheadOf(s.manifests),
+		Complete: len(s.manifests) > 0, Job: jobOf(s.manifests),
+		Sources: sourcesOf(s.manifests), Overhead: overheadOf(s.manifests),
 		Recorders: []model.Recorder{}, DeviceMemory: []model.DeviceMemory{},
 		Unmeasured: []trace.Unmeasured{}, Losses: map[string]int64{}, Context: map[string]string{},
 	}

@@ -20,7 +20,7 @@ type Summary struct {
 	parts     []part
 	recorders recorders
 	damaged   []string
-	apart     apart
+	byAttempt byAttempt
 	// part and scan are as model.Report has them.
 	part *string
 	scan model.Scan
@@ -33,8 +33,8 @@ func New() *Summary { return &Summary{} }
 
 // Add takes a batch of rows and keeps no reference to it.
 func (s *Summary) Add(rows trace.Rows) {
-	if s.apart.latest != nil {
-		s.apart.latest.Add(rows)
+	if s.byAttempt.latest != nil {
+		s.byAttempt.latest.Add(rows)
 	}
 	for _, p := range s.accumulators() {
 		p.Add(rows)
@@ -44,7 +44,7 @@ func (s *Summary) Add(rows trace.Rows) {
 // AddManifest takes a recorder's latest manifest.
 func (s *Summary) AddManifest(m trace.Manifest) {
 	s.recorders.Add(m)
-	s.apart.update(m)
+	s.byAttempt.update(m)
 }
 
 // Figures leaves the summary as it was.
@@ -57,8 +57,8 @@ func (s *Summary) Figures() *model.Report {
 	}
 	r.Cards = append([]model.GPU{}, r.GPUs...)
 	var attempts []*model.Report
-	if s.apart.latest != nil {
-		attempts = s.apart.combine(r)
+	if s.byAttempt.latest != nil {
+		attempts = s.byAttempt.combine(r)
 	}
 	findings.Add(r, attempts)
 	if len(r.Attempts) == 1 {

@@ -62,7 +62,8 @@ func recordEachTable(t *testing.T, ranks int32, steps int64) string {
 			must(buffer.Encode(file, nil))
 			must(file.Close())
 		}
-		manifest, err := json.Marshal(trace.Manifest{FormatVersion: 1, Host: host, Recorder: host, StartedAt: epoch, UpdatedAt: epoch})
+		m := trace.Manifest{FormatVersion: 1, Host: host, Recorder: host, StartedAt: epoch, UpdatedAt: epoch}
+		manifest, err := json.Marshal(m)
 		must(err)
 		must(os.WriteFile(filepath.Join(dir, "manifest-"+host+".json"), manifest, 0o644))
 	}

@@ -37,7 +37,8 @@ type timedProcess struct {
 	NS   uses
 	// FinalNS is the evaluation since its last training step.
 	FinalNS float64
-	// Saves has those that training followed, by the step that did, up to model.OpeningSteps. PendingSaves came in evaluation since.
+	// Saves has those that training followed, by the step that did, up to model.OpeningSteps.
+	// PendingSaves came in evaluation since.
 	Saves        map[int64]saves
 	PendingSaves saves
 }

@@ -230,7 +230,7 @@ func (w *Writer) tick(now time.Time) {
 	if w.isHeld() && now.Sub(w.published) < maxHold {
 		return
 	}
-	// A manifest that is due tells of rows, which must be on the disk before it.
+	// A manifest that is due counts rows, which must be on the disk before it.
 	isDue := w.manifestDue.Swap(false)
 	for range len(w.queue) {
 		w.store(<-w.queue)
