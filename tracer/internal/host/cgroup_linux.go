@@ -1,11 +1,16 @@
 package host
 
 import (
-	"os"
+	"cmp"
+	"fmt"
+	"path"
 	"slices"
+	"strings"
+
+	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"github.com/prometheus/procfs"
 )
 
 // This file reads the limits on a process, and what they cost it, from
@@ -22,8 +27,7 @@ const (
 
 // cgroupWatcher follows the cgroups of one process. It is not safe for concurrent use.
 type cgroupWatcher struct {
-	proc    string
-	pid     int
+	process procfs.Proc
 	born    *uint64
 	mounts  []*procfs.MountInfo
 	samples int
@@ -48,9 +52,10 @@ func (c *cgroupCounter) advance() *int64 {
 
 // watchCgroups starts counting from now.
 func watchCgroups(proc string, pid int32) *cgroupWatcher {
-	w := &cgroupWatcher{proc: proc, pid: int(pid)}
+	w := &cgroupWatcher{}
 	if fs, err := procfs.NewFS(proc); err == nil {
 		w.mounts, _ = fs.GetMounts()
+		w.process, _ = fs.Proc(int(pid))
 	}
 	w.find()
 	return w
@@ -77,36 +82,18 @@ func largestIncrease(counters []*cgroupCounter) (largest *int64) {
 }
 
 func (w *cgroupWatcher) find() {
-	groups, err := w.groups()
-	if err != nil {
+	if w.process.PID == 0 {
 		return
 	}
+	groups, err := w.process.Cgroups()
+	stat, statErr := w.process.Stat()
+	// Version 1 shows a process that has ended in its root cgroup.
+	if cmp.Or(err, statErr) != nil || stat.Flags&exiting != 0 || w.born != nil && *w.born != stat.Starttime {
+		return
+	}
+	w.born = &stat.Starttime
 	w.throttled = replace(w.throttled, w.findQuota(lineage("cpu", groups, w.mounts)))
 	w.oomKills = replace(w.oomKills, w.findMemory(lineage("memory", groups, w.mounts)))
-}
-
-// groups fails for a process that has ended, which version 1 shows in its root cgroup.
-func (w *cgroupWatcher) groups() ([]procfs.Cgroup, error) {
-	fs, err := procfs.NewFS(w.proc)
-	if err != nil {
-		return nil, err
-	}
-	process, err := fs.Proc(w.pid)
-	if err != nil {
-		return nil, err
-	}
-	groups, err := process.Cgroups()
-	if err != nil {
-		return nil, err
-	}
-	stat, err := process.Stat()
-	if err == nil && (stat.Flags&exiting != 0 || w.born != nil && *w.born != stat.Starttime) {
-		err = os.ErrProcessDone
-	}
-	if err == nil {
-		w.born = &stat.Starttime
-	}
-	return groups, err
 }
 
 // findQuota looks for the tightest quota. Where a cgroup and its parent have the
@@ -133,17 +120,15 @@ func (w *cgroupWatcher) findQuota(levels []cgroupLevel) (throttled []*cgroupCoun
 
 // quota is in CPUs.
 func (l cgroupLevel) quota() *float64 {
-	var words [2]string
+	text := readText(l.dir + "/cpu.max")
 	if l.v1 {
-		words = [2]string{readText(l.dir + "/cpu.cfs_quota_us"), readText(l.dir + "/cpu.cfs_period_us")}
-	} else {
-		splitWords(readText(l.dir+"/cpu.max"), words[:])
+		text = readText(l.dir+"/cpu.cfs_quota_us") + " " + readText(l.dir+"/cpu.cfs_period_us")
 	}
-	allowed, period := parseInt(words[0]), parseInt(words[1])
-	if allowed == nil || period == nil || *allowed <= 0 || *period <= 0 {
+	var allowed, period float64
+	if _, err := fmt.Sscan(text, &allowed, &period); err != nil || allowed <= 0 || period <= 0 {
 		return nil
 	}
-	return new(float64(*allowed) / float64(*period))
+	return new(allowed / period)
 }
 
 // findMemory takes the lowest limit of all levels, and the kills of the innermost
@@ -185,4 +170,46 @@ func replace(running, found []*cgroupCounter) []*cgroupCounter {
 // Close releases the files.
 func (w *cgroupWatcher) Close() {
 	w.throttled, w.oomKills = replace(w.throttled, nil), replace(w.oomKills, nil)
+}
+
+// cgroupLevel is one cgroup: its name as in /proc/PID/cgroup, and its directory.
+type cgroupLevel struct {
+	name, dir string
+	v1        bool
+}
+
+// lineage lists a process's cgroup for a controller, and then its ancestors as
+// far as they are mounted here. Version 1 wins, since a controller that it has
+// is missing from version 2.
+func lineage(controller string, groups []procfs.Cgroup, mounts []*procfs.MountInfo) (longest []cgroupLevel) {
+	group, v1 := lo.Find(groups, func(g procfs.Cgroup) bool { return slices.Contains(g.Controllers, controller) })
+	if !v1 {
+		group, _ = lo.Find(groups, func(g procfs.Cgroup) bool { return g.HierarchyID == 0 })
+	}
+	// A cgroup outside this cgroup namespace shows as "/../name".
+	if group.Path != path.Clean("/"+group.Path) {
+		return nil
+	}
+	for _, mount := range mounts {
+		_, hasController := mount.SuperOptions[controller]
+		if v1 && mount.FSType == "cgroup" && hasController || !v1 && mount.FSType == "cgroup2" {
+			if levels := within(mount, group.Path, v1); len(levels) >= len(longest) {
+				longest = levels
+			}
+		}
+	}
+	return longest
+}
+
+// within lists name and its ancestors in a mount, which in a container may be of a part of the tree.
+func within(mount *procfs.MountInfo, name string, v1 bool) (levels []cgroupLevel) {
+	root := strings.TrimSuffix(mount.Root, "/")
+	for strings.HasPrefix(name+"/", root+"/") {
+		levels = append(levels, cgroupLevel{name, path.Join(mount.MountPoint, name[len(root):]), v1})
+		if name == "/" {
+			break
+		}
+		name = path.Dir(name)
+	}
+	return levels
 }

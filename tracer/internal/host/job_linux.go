@@ -1,10 +1,7 @@
 package host
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -62,9 +59,9 @@ func watchJob(opts Options) *job {
 		cgroups:   watchCgroups(opts.Proc, opts.PID), node: watchNode(opts.Proc),
 		network: watchNetwork(opts.Proc, opts.Sys, opts.PID),
 	}
-	j.hasPast = opts.Running
 	if opts.Running {
-		j.processes.IgnoreLauncher()
+		// The first process's parent may wait for others too.
+		j.hasPast, j.processes.launcher = true, 0
 	}
 	j.clock.tick()
 	return j
@@ -73,9 +70,9 @@ func watchJob(opts Options) *job {
 func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 	s.mu.Lock()
 	newborn := s.newborn
-	s.newborn = map[int32]int64{}
+	s.newborn = nil
 	s.mu.Unlock()
-	for _, pid := range slices.SortedFunc(maps.Keys(newborn), func(a, b int32) int { return cmp.Compare(newborn[a], newborn[b]) }) {
+	for _, pid := range newborn {
 		j.processes.Add(pid)
 	}
 
@@ -85,20 +82,16 @@ func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 	j.cgroups.Sample(&row)
 	j.network.Sample(&row)
 	j.node.Sample(&row)
-	for _, g := range s.gauges {
-		*g.column(&row) = g.latest()
-	}
+	row.NodeCPUPct, row.CPUPowerW = s.nodeCPU.latest(), s.cpuPower.latest()
+	row.CPUTemperatureC, row.InletTemperatureC = s.cpuTemperature.latest(), s.inletTemperature.latest()
 	if !j.hasPast {
 		enqueue(s, &s.rows, row)
 	}
 	j.hasPast = false
 
 	if j.processes.Overflowed {
-		s.note(trace.Unmeasured{
-			ID: "some_processes", What: "memory and run-queue wait of some processes",
-			Why:    fmt.Sprintf("the job had over %d at once", maxProcesses),
-			Remedy: "spread the job over more nodes, or start fewer workers",
-		})
+		s.note(figure{"some_processes", "memory and run-queue wait of some processes"},
+			fmt.Sprintf("the job had over %d at once", maxProcesses), "spread the job over more nodes, or start fewer workers")
 	}
 	return calls
 }

@@ -39,9 +39,6 @@ func (f *kernelFile) Keep() error {
 	return nil
 }
 
-// Kept says whether the file is held open.
-func (f *kernelFile) Kept() bool { return f.open }
-
 // Close undoes Keep.
 func (f *kernelFile) Close() {
 	if f.open {
@@ -90,7 +87,10 @@ func (f *kernelFile) Text() string {
 	return text
 }
 
-// readText reads a file once.
+// readFile reads a file once.
+func readFile(path string) (string, error) { return (&kernelFile{Path: path}).Read() }
+
+// readText is readFile for a file that may be missing.
 func readText(path string) string { return (&kernelFile{Path: path}).Text() }
 
 // keptFile returns a file that is held open, if it can be.

@@ -35,8 +35,8 @@ func TestAKeptFileIsReadAfreshUntilItIsClosed(t *testing.T) {
 		t.Errorf("once closed, it gave %v", err)
 	}
 	write(t, path, "8\n")
-	if got := file.Text(); got != "8" || file.Kept() {
-		t.Errorf("a new file reads %q, and Kept is %v", got, file.Kept())
+	if got := file.Text(); got != "8" || file.open {
+		t.Errorf("a new file reads %q, and open is %v", got, file.open)
 	}
 }
 

@@ -1,9 +1,11 @@
 package host
 
 import (
-	"math"
+	"fmt"
+	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -48,34 +50,102 @@ func (w *nodeWatcher) Close() {
 	w.pressure.Close()
 }
 
-// cpuWatcher follows how busy a node's CPUs are. Reading it is costly on a large node,
-// where the kernel adds up every interrupt on every CPU to make the file.
-type cpuWatcher struct {
-	file       kernelFile
-	busy, idle runningTotal
+// nodeCPU gives the share of all CPUs' time that was not idle since its last call. Reading it is costly
+// on a large node, where the kernel adds up every interrupt on every CPU to make the file.
+func nodeCPU(proc string) sensor {
+	var busyTotal, idleTotal runningTotal
+	return func(time.Time) (*float64, error) {
+		// The guest times that follow these are part of user and nice.
+		const columns = "cpu %d %d %d %d %d %d %d %d"
+		var user, nice, system, idle, iowait, irq, softirq, steal int64
+		_, err := fmt.Sscanf(readText(proc+"/stat"), columns, &user, &nice, &system, &idle, &iowait, &irq, &softirq, &steal)
+		if err != nil {
+			return nil, nil
+		}
+		busy, rest := busyTotal.Advance(new(user+nice+system+irq+softirq+steal)), idleTotal.Advance(new(idle+iowait))
+		if busy == nil || rest == nil || *busy+*rest == 0 {
+			return nil, nil
+		}
+		return tenths(100 * float64(*busy) / float64(*busy+*rest)), nil
+	}
 }
 
-// watchCPU reads nothing yet.
-func watchCPU(proc string) *cpuWatcher { return &cpuWatcher{file: kernelFile{Path: proc + "/stat"}} }
+// role is an interface's place in the path of a packet.
+type role int
 
-// Percent is the share of all CPUs' time that was not idle since the last call.
-func (c *cpuWatcher) Percent() *float64 {
-	// The guest times that follow these are part of user and nice.
-	var words [9]string
-	if !splitWords(c.file.Text(), words[:]) {
-		return nil
+const (
+	// inner is loopback, or a bond, bridge or VLAN, whose traffic is also another's.
+	inner role = iota
+	// virtual is a container's way out, or a host's way into a container.
+	virtual
+	hardware
+)
+
+// networkWatcher follows the traffic into and out of a network namespace. It is not
+// safe for concurrent use.
+type networkWatcher struct {
+	sys        string
+	namespace  *int64
+	file       *kernelFile
+	interfaces map[string]*link
+}
+
+type link struct {
+	role   role
+	rx, tx runningTotal
+}
+
+// watchNetwork starts counting in a process's namespace. The open file outlives the process.
+func watchNetwork(proc, sys string, pid int32) *networkWatcher {
+	dir := fmt.Sprintf("%s/%d", proc, pid)
+	n := &networkWatcher{sys: sys, file: keptFile(dir + "/net/dev")}
+	name, _ := os.Readlink(dir + "/ns/net")
+	n.namespace = parseInt(strings.Trim(name, "net:[]"))
+	n.Sample(&trace.Host{})
+	return n
+}
+
+// Sample fills in the network's columns: the sum over the hardware interfaces
+// or, where there are none, the virtual ones.
+func (n *networkWatcher) Sample(row *trace.Host) {
+	table, _ := n.file.ReadTable()
+	listed := make(map[string]*link, len(n.interfaces))
+	var rx, tx [hardware + 1]*int64
+	outermost := virtual
+	for line := range strings.Lines(table) {
+		name, numbers, _ := strings.Cut(strings.TrimSpace(line), ":")
+		var words [9]string
+		if !splitWords(numbers, words[:]) {
+			continue
+		}
+		l := n.interfaces[name]
+		if l == nil {
+			l = &link{role: n.roleOf(name)}
+		}
+		listed[name], outermost = l, max(outermost, l.role)
+		rx[l.role] = plus(rx[l.role], l.rx.Advance(parseInt(words[0])))
+		tx[l.role] = plus(tx[l.role], l.tx.Advance(parseInt(words[8])))
 	}
-	var busyTicks, idleTicks *int64
-	for i, name := range []string{"user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal"} {
-		if ticks := parseInt(words[i+1]); name == "idle" || name == "iowait" {
-			idleTicks = plus(idleTicks, ticks)
-		} else {
-			busyTicks = plus(busyTicks, ticks)
+	n.interfaces = listed
+	row.NetworkNamespace, row.NetworkRXBytes, row.NetworkTXBytes = n.namespace, rx[outermost], tx[outermost]
+}
+
+func (n *networkWatcher) roleOf(name string) role {
+	if name == "lo" {
+		return inner
+	}
+	found := virtual
+	entries, _ := os.ReadDir(n.sys + "/class/net/" + name)
+	for _, entry := range entries {
+		switch {
+		case strings.HasPrefix(entry.Name(), "lower_"):
+			return inner
+		case entry.Name() == "device":
+			found = hardware
 		}
 	}
-	busy, idle := c.busy.Advance(busyTicks), c.idle.Advance(idleTicks)
-	if busy == nil || idle == nil || *busy+*idle == 0 {
-		return nil
-	}
-	return new(math.Round(1000*float64(*busy)/float64(*busy+*idle)) / 10)
+	return found
 }
+
+// Close releases the file.
+func (n *networkWatcher) Close() { n.file.Close() }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/host/hosttest"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -25,10 +26,15 @@ func TestLoadMemoryAndStalls(t *testing.T) {
 
 func TestNodeCPUCountsIOWaitAsIdleAndGuestsOnce(t *testing.T) {
 	tree := hosttest.New(t, "stat cpu  0 0 0 0 0 0 0 0 0 0")
-	cpu := watchCPU(tree.Root)
-	first := cpu.Percent()
+	cpu := nodeCPU(tree.Root)
+	percent := func() *float64 {
+		value, err := cpu(time.Now())
+		tree.Must(err)
+		return value
+	}
+	first := percent()
 	tree.Write("stat cpu  20 0 5 50 25 0 0 0 20 0")
-	hosttest.Want(t, "- 25 -", first, cpu.Percent(), cpu.Percent())
+	hosttest.Want(t, "- 25 -", first, percent(), percent())
 }
 
 // devices is a table in which every interface has received n bytes and sent 2n.

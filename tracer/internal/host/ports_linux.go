@@ -1,10 +1,13 @@
 package host
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -67,8 +70,7 @@ type portCounter struct {
 
 // findPorts lists the node's ports without reading any.
 func findPorts(sys string) (found []*port) {
-	dirs, _ := filepath.Glob(sys + "/class/infiniband/*/ports/*")
-	for _, dir := range dirs {
+	for _, dir := range glob(sys, "class/infiniband/*/ports/*") {
 		if number, err := strconv.ParseInt(filepath.Base(dir), 10, 32); err == nil {
 			found = append(found, &port{Device: filepath.Base(filepath.Join(dir, "../..")), Number: int32(number), dir: dir})
 		}
@@ -78,7 +80,7 @@ func findPorts(sys string) (found []*port) {
 
 // Begin starts counting from now.
 func (p *port) Begin() {
-	p.linkLayer = nonEmpty(readText(p.dir + "/link_layer"))
+	p.linkLayer = lo.EmptyableToPtr(readText(p.dir + "/link_layer"))
 	rx, tx := p.start(received), p.start(sent)
 	p.rx, p.tx = rx[:min(len(rx), 1)], tx[:min(len(tx), 1)]
 	p.errors, p.linkDowns, p.retries = p.start(failures), p.start(linkDowns), p.start(retries)
@@ -87,11 +89,9 @@ func (p *port) Begin() {
 // start leaves out the counters that are missing, or that the adapter does not keep.
 func (p *port) start(sources []counterFile) (counters []*portCounter) {
 	for _, s := range sources {
-		text, err := (&kernelFile{Path: p.dir + "/" + s.file}).Read()
+		text, err := readFile(p.dir + "/" + s.file)
 		if !os.IsNotExist(err) && !strings.HasPrefix(text, "N/A") {
-			c := &portCounter{counterFile: s}
-			c.total.Advance(parseInt(text))
-			counters = append(counters, c)
+			counters = append(counters, &portCounter{s, runningTotal{last: parseInt(text)}})
 		}
 	}
 	return counters
@@ -104,7 +104,7 @@ func (p *port) Sample() trace.Port {
 		Errors: p.increase(p.errors), LinkDowns: p.increase(p.linkDowns), Retries: p.increase(p.retries),
 	}
 	_, state, _ := strings.Cut(readText(p.dir+"/state"), ": ") // "4: ACTIVE"
-	row.State = nonEmpty(state)
+	row.State = lo.EmptyableToPtr(state)
 	// A port with no link shows a default rate.
 	if state != "DOWN" {
 		gbps, _, _ := strings.Cut(readText(p.dir+"/rate"), " ") // "400 Gb/sec (4X NDR)"
@@ -135,9 +135,25 @@ func (p *port) increase(counters []*portCounter) (sum *int64) {
 	return sum
 }
 
-func nonEmpty(s string) *string {
-	if s == "" {
-		return nil
+// portIntervals is how many intervals apart a port is sampled.
+const portIntervals = 10
+
+func (s *Sampler) followPort(port *port) {
+	counts := figure{"port", fmt.Sprintf("port %s/%d", port.Device, port.Number)}
+	clock := clock{epoch: s.opts.Epoch}
+	s.watched(counts, port.Begin)
+	clock.tick()
+	s.begun.Done()
+	for last := false; !last; {
+		last = s.sleep(portIntervals * s.opts.Interval)
+		var row trace.Port
+		s.watched(counts, func() { row = port.Sample() })
+		row.Origin, row.Recorder = s.opts.Origin, s.opts.Recorder
+		row.Time, row.IntervalNS = clock.tick()
+		enqueue(s, &s.ports, row)
+		if port.Saturated != "" {
+			s.note(figure{counts.id, "some counts of " + counts.what}, port.Saturated+" has stopped at its highest value",
+				fmt.Sprintf("reset it as root with `perfquery -R -C %s -P %d`", port.Device, port.Number))
+		}
 	}
-	return &s
 }

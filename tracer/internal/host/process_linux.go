@@ -25,23 +25,13 @@ const (
 // usage has a figure for each counter that could be read.
 type usage [counters]*int64
 
-func (u *usage) add(other usage) {
-	for i := range u {
-		u[i] = plus(u[i], other[i])
-	}
-}
+// amounts is usage in which nothing is missing.
+type amounts [counters]int64
 
 func (u *usage) setIO(text string) {
 	u[diskRead] = numberAfter(text, "read_bytes:")
 	u[diskWrite] = numberAfter(text, "write_bytes:")
 	u[readCalls] = numberAfter(text, "rchar:")
-}
-
-func orZero(n *int64) int64 {
-	if n == nil {
-		return 0
-	}
-	return *n
 }
 
 type stat struct {
@@ -52,13 +42,11 @@ type stat struct {
 	cpuNS, childrenNS, rssBytes int64
 }
 
-var errMalformed = errors.New("not a stat file")
-
 func parseStat(text string) (stat, error) {
 	// The name may hold anything, brackets included. The state is proc(5)'s field 3.
 	var words [22]string
 	if !splitWords(text[strings.LastIndexByte(text, ')')+1:], words[:]) {
-		return stat{}, errMalformed
+		return stat{}, errors.New("not a stat file")
 	}
 	field := func(number int) int64 {
 		n, _ := strconv.ParseInt(words[number-3], 10, 64)
@@ -86,18 +74,11 @@ type process struct {
 	gone   bool
 	// now is this sample's reading, and seen the highest that was settled.
 	now  usage
-	seen [counters]int64
+	seen amounts
 	// owed was counted for descendants that this sample found gone, and overdue for
 	// those of the sample before, which may have been waited for just after this
 	// process was read. What has not arrived by then never will.
-	owed, overdue usage
-}
-
-func newProcess(pid int32, dir string) *process {
-	return &process{
-		pid: pid, statFile: kernelFile{Path: dir + "/stat"}, ioFile: kernelFile{Path: dir + "/io"},
-		threads: threads{dir: dir + "/task", pid: int(pid)},
-	}
+	owed, overdue amounts
 }
 
 func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
@@ -133,33 +114,28 @@ func (p *process) running() bool {
 	return p.now[ownCPU] != nil && (p.stat.state != "Z" || p.stat.threads > 1)
 }
 
-// settle gives what the process and its dead descendants used since it was last settled.
-func (p *process) settle() (used usage) {
+// settle adds to used what the process and its dead descendants have used since it was last settled.
+func (p *process) settle(used *usage) {
 	for i, total := range p.now {
 		if total == nil {
 			continue
 		}
 		gain := max(*total-p.seen[i], 0)
 		p.seen[i] += gain
-		gain = max(gain-orZero(p.overdue[i]), 0)
-		paid := min(gain, orZero(p.owed[i]))
-		used[i], p.overdue[i] = new(gain-paid), nil
-		if unpaid := orZero(p.owed[i]) - paid; unpaid > 0 {
-			p.overdue[i] = new(unpaid)
-		}
-		p.owed[i] = nil
+		gain = max(gain-p.overdue[i], 0)
+		paid := min(gain, p.owed[i])
+		p.overdue[i], p.owed[i] = p.owed[i]-paid, 0
+		used[i] = plus(used[i], new(gain-paid))
 	}
-	return used
 }
 
-// counted is how much of the process's final usage is in the rows already, as it
+// addCounted adds how much of the process's final usage is in the rows already, as it
 // will show in the counters of whoever waits for it.
-func (p *process) counted() (u usage) {
-	for i := range u {
-		u[i] = new(p.seen[i] + orZero(p.owed[i]) + orZero(p.overdue[i]))
+func (p *process) addCounted(to *amounts) {
+	for i := range to {
+		to[i] += p.seen[i] + p.owed[i] + p.overdue[i]
 	}
-	u[childrenCPU], u[ownCPU] = plus(u[childrenCPU], u[ownCPU]), nil
-	return u
+	to[childrenCPU], to[ownCPU] = to[childrenCPU]+to[ownCPU], 0
 }
 
 func (p *process) close(f *fileBudget) {
@@ -173,7 +149,7 @@ type fileBudget struct{ spare, calls int }
 
 func (f *fileBudget) read(file *kernelFile, keep bool) (string, error) {
 	f.calls++
-	if !file.Kept() {
+	if !file.open {
 		f.calls += 2
 		if keep && f.spare > 0 {
 			if err := file.Keep(); err != nil {
@@ -186,7 +162,7 @@ func (f *fileBudget) read(file *kernelFile, keep bool) (string, error) {
 }
 
 func (f *fileBudget) close(file *kernelFile) {
-	if file.Kept() {
+	if file.open {
 		file.Close()
 		f.spare++
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 	"k8s.io/utils/cpuset"
 
@@ -24,10 +25,13 @@ const maxProcesses = 4096
 type processSet struct {
 	proc string
 	// members are in the order of their births, so a parent is read before its children.
-	members  []*process
-	byPID    map[int32]*process
-	first    *process
-	launcher *launcher
+	members []*process
+	byPID   map[int32]*process
+	first   *process
+	// launcher is the first process's parent, or 0. Once it has waited for that, it is the only
+	// place where the job's last moments can be read. atStart is what it had inherited before the job.
+	launcher int32
+	atStart  usage
 	files    fileBudget
 	// Overflowed is whether there were ever more than maxProcesses.
 	Overflowed bool
@@ -40,13 +44,10 @@ func newProcessSet(proc string, pid int32, descriptors int) *processSet {
 	j.Add(pid)
 	j.first = j.members[0]
 	if now, err := j.first.readStat(&j.files); err == nil {
-		j.launcher = watchLauncher(j.dir(now.parent))
+		j.launcher, j.atStart = now.parent, inherited(j.dir(now.parent))
 	}
 	return j
 }
-
-// IgnoreLauncher is for a first process whose parent may wait for others too.
-func (j *processSet) IgnoreLauncher() { j.launcher = nil }
 
 func (j *processSet) dir(pid int32) string { return j.proc + "/" + strconv.Itoa(int(pid)) }
 
@@ -62,7 +63,11 @@ func (j *processSet) Add(pid int32) {
 			return
 		}
 	}
-	p := newProcess(pid, j.dir(pid))
+	dir := j.dir(pid)
+	p := &process{
+		pid: pid, statFile: kernelFile{Path: dir + "/stat"}, ioFile: kernelFile{Path: dir + "/io"},
+		threads: threads{dir: dir + "/task", pid: int(pid)},
+	}
 	j.members, j.byPID[pid] = append(j.members, p), p
 }
 
@@ -82,21 +87,13 @@ func (j *processSet) Sample(row *trace.Host, last bool) (calls int) {
 	for _, p := range gone {
 		j.bury(p)
 	}
-	var used usage
-	if j.first.gone && j.launcher != nil {
-		used, j.launcher = j.launcher.collect(j.first.counted()), nil
-	}
 	j.members = slices.DeleteFunc(j.members, func(p *process) bool { return p.gone })
-	for _, p := range gone {
-		if j.byPID[p.pid] == p {
-			delete(j.byPID, p.pid)
-		}
-	}
 
+	used := j.lastMoments()
 	var running int64
 	var cpus unix.CPUSet
 	for _, p := range j.members {
-		used.add(p.settle())
+		p.settle(&used)
 		if p.running() {
 			running++
 			row.RSSBytes = plus(row.RSSBytes, new(p.stat.rssBytes))
@@ -116,20 +113,52 @@ func (j *processSet) Sample(row *trace.Host, last bool) (calls int) {
 // of it has been counted. An orphan's goes to no process of the job.
 func (j *processSet) bury(p *process) {
 	p.close(&j.files)
-	if p == j.first {
-		return
+	if j.byPID[p.pid] == p {
+		delete(j.byPID, p.pid)
 	}
-	heir := p
-	for range j.members {
-		heir = heir.parent
-		if heir == nil {
-			return
-		}
+	heir := p.parent
+	for n := 0; p != j.first && heir != nil && n < len(j.members); heir, n = heir.parent, n+1 {
 		if !heir.gone || heir == j.first {
-			heir.owed.add(p.counted())
+			p.addCounted(&heir.owed)
 			return
 		}
 	}
+}
+
+// lastMoments gives, once, what the first process used beyond what was counted before it went.
+func (j *processSet) lastMoments() (rest usage) {
+	if !j.first.gone || j.launcher == 0 {
+		return rest
+	}
+	var counted amounts
+	j.first.addCounted(&counted)
+	for i, total := range inherited(j.dir(j.launcher)) {
+		if total != nil && j.atStart[i] != nil {
+			rest[i] = new(max(*total-*j.atStart[i]-counted[i], 0))
+		}
+	}
+	j.launcher = 0
+	return rest
+}
+
+// inherited is what a process has from its children. Of its I/O, that is all but its own threads'.
+func inherited(dir string) (u usage) {
+	now, err := parseStat(readText(dir + "/stat"))
+	if err != nil {
+		return u
+	}
+	u[childrenCPU] = &now.childrenNS
+	u.setIO(readText(dir + "/io"))
+	for _, path := range glob(dir, "task/*/io") {
+		var own usage
+		own.setIO(readText(path))
+		for i := range own {
+			if u[i] != nil {
+				*u[i] -= lo.FromPtr(own[i])
+			}
+		}
+	}
+	return u
 }
 
 // Close releases the job's files.
@@ -153,5 +182,5 @@ func formatCPUs(cpus *unix.CPUSet) *string {
 			list = append(list, cpu)
 		}
 	}
-	return nonEmpty(cpuset.New(list...).String())
+	return lo.EmptyableToPtr(cpuset.New(list...).String())
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -53,15 +55,15 @@ type Status struct {
 // Sampler samples one job and its node. Its methods are safe for concurrent use.
 type Sampler struct {
 	opts    Options
-	gauges  []*gauge
 	closing chan struct{}
 	// begun and ended wait for the first and last readings of what is counted.
 	begun, ended sync.WaitGroup
 
+	nodeCPU, cpuPower, cpuTemperature, inletTemperature gauge
+
 	mu sync.Mutex
-	// newborn has the processes that no sample has seen, each with its place in line.
-	newborn map[int32]int64
-	births  int64
+	// newborn has the processes that no sample has seen, oldest first.
+	newborn []int32
 	rows    []trace.Host
 	ports   []trace.Port
 	status  Status
@@ -78,10 +80,16 @@ func Start(opts Options) *Sampler {
 	opts.Sys = cmp.Or(opts.Sys, "/sys")
 	s := &Sampler{
 		opts: opts, closing: make(chan struct{}),
-		newborn: map[int32]int64{}, problems: map[string]trace.Unmeasured{}, reading: map[*figure]time.Time{},
+		problems: map[string]trace.Unmeasured{}, reading: map[*figure]time.Time{},
 	}
-	s.startGauges()
-	s.startPorts()
+	go s.followGauge(&s.nodeCPU, figure{"node_cpu", "the node's CPU use"}, nodeCPU, opts.Proc)
+	go s.followGauge(&s.cpuPower, figure{"cpu_power", "CPU power"}, cpuPower, opts.Sys)
+	go s.followGauge(&s.cpuTemperature, figure{"cpu_temperature", "CPU temperature"}, cpuTemperature, opts.Sys)
+	go s.followGauge(&s.inletTemperature, figure{"inlet_temperature", "inlet temperature"}, inletTemperature, opts.Sys)
+	for _, port := range findPorts(opts.Sys) {
+		s.begun.Add(1)
+		s.ended.Go(func() { s.followPort(port) })
+	}
 	s.startJob()
 	AwaitAtMost(startGrace, s.begun.Wait)
 	return s
@@ -91,8 +99,7 @@ func Start(opts Options) *Sampler {
 func (s *Sampler) AddProcess(pid int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.births++
-	s.newborn[pid] = s.births
+	s.newborn = append(s.newborn, pid)
 }
 
 // RemoveProcess notes that a process has exited. One that was sampled is still
@@ -100,7 +107,7 @@ func (s *Sampler) AddProcess(pid int32) {
 func (s *Sampler) RemoveProcess(pid int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.newborn, pid)
+	s.newborn = slices.DeleteFunc(s.newborn, func(other int32) bool { return other == pid })
 }
 
 // Take returns the rows sampled since the last call.
@@ -116,10 +123,7 @@ func (s *Sampler) Take() ([]trace.Host, []trace.Port) {
 func (s *Sampler) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	timeout := staleIntervals * s.opts.Interval
-	if s.closed {
-		timeout = closeGrace / 2
-	}
+	timeout := lo.Ternary(s.closed, closeGrace/2, staleIntervals*s.opts.Interval)
 	problems := maps.Clone(s.problems)
 	for f, since := range s.reading {
 		if time.Since(since) > timeout {
@@ -171,10 +175,10 @@ func (s *Sampler) watched(f figure, read func()) {
 	s.mu.Unlock()
 }
 
-func (s *Sampler) note(problem trace.Unmeasured) {
+func (s *Sampler) note(f figure, why, remedy string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.problems[problem.What] = problem
+	s.problems[f.what] = f.lacks(why, remedy)
 }
 
 func enqueue[T any](s *Sampler, queue *[]T, row T) {

@@ -145,7 +145,7 @@ func BenchmarkSample(b *testing.B) {
 		ranks, workers int
 	}{{"1 rank", 1, 0}, {"8 ranks and 64 workers", 8, 64}, {"2000 processes", 1, 2000}} {
 		b.Run(size.name, func(b *testing.B) {
-			s := &Sampler{newborn: map[int32]int64{}}
+			s := &Sampler{}
 			for range size.ranks {
 				rank := exec.Command(os.Args[0])
 				rank.Env = []string{"HOST_TEST_THREADS=56"}

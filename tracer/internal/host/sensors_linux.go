@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // This file finds a node's CPU temperature, CPU power and inlet
@@ -35,11 +37,8 @@ var (
 	cpuPowers  = patterns(`/cpu power socket \d+$`, `^amd_hsmp`, `^zenpower/svi2_p_`)
 )
 
-func patterns(expressions ...string) (all []*regexp.Regexp) {
-	for _, expression := range expressions {
-		all = append(all, regexp.MustCompile(expression))
-	}
-	return all
+func patterns(expressions ...string) []*regexp.Regexp {
+	return lo.Map(expressions, func(expression string, _ int) *regexp.Regexp { return regexp.MustCompile(expression) })
 }
 
 // channel is one file with a reading in it.
@@ -81,18 +80,15 @@ func glob(dir, pattern string) []string {
 }
 
 func hwmon(sys, kind string) (channels []channel) {
+	stem := func(path string) string { return path[:strings.LastIndexByte(path, '_')] }
 	for _, chip := range glob(sys, "class/hwmon/hwmon*") {
 		name := readText(chip + "/name")
-		seen := map[string]bool{}
 		// ACPI's power meters keep their files one level down, and have only an average.
-		for _, pattern := range []string{kind + "*_input", kind + "*_average", "device/" + kind + "*_average"} {
-			for _, path := range glob(chip, pattern) {
-				if stem := path[:strings.LastIndexByte(path, '_')]; !seen[filepath.Base(stem)] {
-					seen[filepath.Base(stem)] = true
-					label := cmp.Or(readText(stem+"_label"), readText(stem+"_oem_info"))
-					channels = append(channels, channel{strings.ToLower(name + "/" + label), path})
-				}
-			}
+		averages := kind + "*_average"
+		paths := slices.Concat(glob(chip, kind+"*_input"), glob(chip, averages), glob(chip, "device/"+averages))
+		for _, path := range lo.UniqBy(paths, func(path string) string { return filepath.Base(stem(path)) }) {
+			label := cmp.Or(readText(stem(path)+"_label"), readText(stem(path)+"_oem_info"))
+			channels = append(channels, channel{strings.ToLower(name + "/" + label), path})
 		}
 	}
 	return channels
@@ -107,22 +103,18 @@ func thermalZones(sys string) (channels []channel) {
 }
 
 // choose gives the channels that match the first pattern that any does.
-func choose(channels []channel, preferences []*regexp.Regexp) (paths []string) {
+func choose(channels []channel, preferences []*regexp.Regexp) []string {
 	for _, pattern := range preferences {
-		for _, c := range channels {
-			if pattern.MatchString(c.label) {
-				paths = append(paths, c.path)
-			}
-		}
-		if paths != nil {
-			break
+		paths := lo.FilterMap(channels, func(c channel, _ int) (string, bool) { return c.path, pattern.MatchString(c.label) })
+		if len(paths) > 0 {
+			return paths
 		}
 	}
-	return paths
+	return nil
 }
 
 func number(path string) (int64, error) {
-	text, err := (&kernelFile{Path: path}).Read()
+	text, err := readFile(path)
 	if err != nil {
 		return 0, err
 	}
@@ -144,10 +136,7 @@ func hottest(paths []string) sensor {
 				highest = tenths(c)
 			}
 		}
-		if highest != nil {
-			return highest, nil
-		}
-		return nil, failure
+		return highest, lo.Ternary(highest == nil, failure, nil)
 	}
 }
 
@@ -166,5 +155,52 @@ func total(paths []string) sensor {
 			microwatts += n
 		}
 		return tenths(float64(microwatts) / 1e6), nil
+	}
+}
+
+// mostWatts is more than any package draws. A counter that was reset looks like
+// one that wrapped, but for the power that it implies.
+const mostWatts = 2000
+
+type zone struct {
+	path           string
+	wrapsAt, total int64
+}
+
+// rapl gives the packages' mean power since its last call, from their energy
+// counters. AMD's have Intel's name. The other zones are parts of a package
+// (core), hold one (psys), or repeat one (intel-rapl-mmio).
+func rapl(sys string) sensor {
+	var zones []*zone
+	for _, dir := range glob(sys, "class/powercap/intel-rapl:*") {
+		if strings.HasPrefix(readText(dir+"/name"), "package-") {
+			wrapsAt, _ := number(dir + "/max_energy_range_uj")
+			zones = append(zones, &zone{path: dir + "/energy_uj", wrapsAt: wrapsAt})
+		}
+	}
+	if zones == nil {
+		return nil
+	}
+	var last time.Time
+	return func(now time.Time) (*float64, error) {
+		sound, seconds := !last.IsZero(), now.Sub(last).Seconds()
+		last = time.Time{}
+		var watts float64
+		for _, z := range zones {
+			total, err := number(z.path)
+			if err != nil {
+				return nil, err
+			}
+			microjoules := total - z.total
+			z.total = total
+			if microjoules < 0 {
+				microjoules += z.wrapsAt
+			}
+			drawn := float64(microjoules) / 1e6 / seconds
+			// A virtual machine can have a counter that never moves.
+			sound, watts = sound && drawn > 0 && drawn < mostWatts, watts+drawn
+		}
+		last = now
+		return lo.Ternary(sound, tenths(watts), nil), nil
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strconv"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 )
 
@@ -57,15 +58,12 @@ func (t *threads) wait(f *fileBudget, count int, all bool) *int64 {
 			continue
 		}
 		t.measured = true
-		waited += th.advance(orZero(parseInt(words[0])), orZero(parseInt(words[1])), t.samples)
+		waited += th.advance(lo.FromPtr(parseInt(words[0])), lo.FromPtr(parseInt(words[1])), t.samples)
 		if th.resting {
 			f.close(&th.file)
 		}
 	}
-	if !t.measured {
-		return nil
-	}
-	return &waited
+	return lo.Ternary(t.measured, &waited, nil)
 }
 
 // wasRepinned is true of a process that was first seen before taskset, or the job itself, had chosen its CPUs.
@@ -100,10 +98,7 @@ func (t *threads) list(f *fileBudget) {
 	listed := make(map[int]*thread, len(names))
 	t.stale, t.cpus = false, unix.CPUSet{}
 	for _, name := range names {
-		id, err := strconv.Atoi(name)
-		if err != nil {
-			continue
-		}
+		id, _ := strconv.Atoi(name)
 		listed[id] = t.byID[id]
 		if listed[id] == nil {
 			listed[id] = &thread{file: kernelFile{Path: t.dir + "/" + name + "/schedstat"}}
