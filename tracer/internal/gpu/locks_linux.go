@@ -24,15 +24,15 @@ type cardLock struct {
 	used time.Time
 }
 
-func (c *cardLocks) keepOwn(runID string, rows []trace.GPU) []trace.GPU {
+func (c cardLocks) keepOwn(runID string, rows []trace.GPU) []trace.GPU {
 	rows = slices.DeleteFunc(rows, func(row trace.GPU) bool { return !c.take(runID, row.UUID) })
-	c.release(func(lock cardLock) bool { return time.Since(lock.used) < lockLapse })
+	c.release(lockLapse)
 	return rows
 }
 
 // take errs on the side of a row twice, which a report counts once.
-func (c *cardLocks) take(runID, uuid string) bool {
-	lock, held := (*c)[uuid]
+func (c cardLocks) take(runID, uuid string) bool {
+	lock, held := c[uuid]
 	if !held {
 		var err error
 		if lock.fd, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
@@ -52,10 +52,7 @@ func (c *cardLocks) take(runID, uuid string) bool {
 		}
 		_ = unix.Close(asker)
 	}
-	if *c == nil {
-		*c = cardLocks{}
-	}
-	(*c)[uuid] = cardLock{lock.fd, time.Now()}
+	c[uuid] = cardLock{lock.fd, time.Now()}
 	return true
 }
 
@@ -68,10 +65,10 @@ func isHeldByThisUser(fd int, name unix.Sockaddr) bool {
 	return err == nil && int(holder.Uid) == os.Getuid()
 }
 
-// release frees every lock that keep, which may be nil, does not.
-func (c cardLocks) release(keep func(cardLock) bool) {
+// release frees the locks that have gone unused for so long.
+func (c cardLocks) release(unused time.Duration) {
 	for uuid, lock := range c {
-		if keep == nil || !keep(lock) {
+		if time.Since(lock.used) >= unused {
 			_ = unix.Close(lock.fd)
 			delete(c, uuid)
 		}

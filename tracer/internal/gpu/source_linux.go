@@ -36,7 +36,7 @@ func NewSource(job *source.Job) (source.Source, error) {
 		opts.GPUs = ""
 		sampler, err = Start(opts)
 	}
-	return &cards{Sampler: sampler, job: job}, err
+	return &cards{Sampler: sampler, job: job, locks: cardLocks{}}, err
 }
 
 func (s *cards) Change(c tree.Change) { s.Sampler.Change(c) }
@@ -50,7 +50,7 @@ func (s *cards) Collect(now int64, built trace.Rows) (rows trace.Rows) {
 		rows.GPU = s.locks.keepOwn(s.job.Origin.RunID, rows.GPU)
 	}
 	if s.job.IsOver {
-		s.locks.release(nil)
+		s.locks.release(0)
 	}
 	return rows
 }

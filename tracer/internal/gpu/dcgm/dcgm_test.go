@@ -34,7 +34,7 @@ func newRig(t failer, cards ...Card) *rig {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { r.handler(w, request) }))
 	t.Cleanup(server.Close)
 	address, _ := ParseURL(server.URL)
-	r.Exporter = &Exporter{opts: Options{URL: address, Scrape: scrapeHere, Timeout: time.Minute, Now: func() time.Duration { return r.now }}, cards: map[Card]*state{}}
+	r.Exporter = &Exporter{address: address, scraper: scrapeHere, timeout: time.Minute, now: func() time.Duration { return r.now }, cards: map[Card]*state{}}
 	for _, card := range cards {
 		r.Take(card)
 	}
@@ -140,7 +140,7 @@ func TestFailuresAreNamed(t *testing.T) {
 	} {
 		r := newRig(t, ours)
 		if r.handler = handler; phrase == "no answer in time" {
-			r.opts.Timeout = 50 * time.Millisecond
+			r.timeout = 50 * time.Millisecond
 		}
 		r.scrape(t.Context())
 		r.wantWork(ours, "none")

@@ -8,8 +8,11 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 )
@@ -27,18 +30,13 @@ var (
 // Card is how the exporter names a card. A MIG instance has its parent's UUID.
 type Card struct{ UUID, GPUInstance string }
 
-// Options configures an Exporter.
-type Options struct {
-	URL            *url.URL
-	Scrape         Scraper
-	Every, Timeout time.Duration
-	// Now is the clock of each Reading.
-	Now func() time.Duration
-}
-
 // Exporter scrapes on a goroutine of its own, so none of its methods waits.
 type Exporter struct {
-	opts Options
+	address *url.URL
+	scraper Scraper
+	timeout time.Duration
+	// now is the clock of each Reading.
+	now func() time.Duration
 	// Close stops the scraping.
 	Close context.CancelFunc
 
@@ -52,16 +50,17 @@ type state struct {
 	fresh *Reading
 	// failure is the last scrape's, and outage that of earlier ones that cost a reading.
 	failure, outage error
-	// lacks says why the last page had no value for each figure.
-	lacks [len(fields)]error
 }
 
 // Start begins scraping.
-func Start(opts Options) *Exporter {
+func Start(address *url.URL, scraper Scraper, every time.Duration) *Exporter {
 	ctx, cancel := context.WithCancel(context.Background())
-	e := &Exporter{opts: opts, Close: cancel, cards: map[Card]*state{}}
+	e := &Exporter{
+		address: address, scraper: scraper, timeout: 5 * time.Second, now: driver.Now,
+		Close: cancel, cards: map[Card]*state{},
+	}
 	go func() {
-		for delay := opts.Every / 20; ; delay = opts.Every {
+		for delay := every / 20; ; delay = every {
 			select {
 			case <-ctx.Done():
 				return
@@ -80,7 +79,7 @@ func (e *Exporter) Take(card Card) *Reading {
 	defer e.mu.Unlock()
 	s := e.cards[card]
 	if s == nil {
-		e.cards[card] = &state{since: e.opts.Now()}
+		e.cards[card] = &state{since: e.now()}
 		return nil
 	}
 	fresh := s.fresh
@@ -95,7 +94,7 @@ func (e *Exporter) Why(card Card, f int, measured bool) error {
 	defer e.mu.Unlock()
 	var err error
 	if s := e.cards[card]; s != nil {
-		err = cmp.Or(s.failure, s.lacks[f], s.outage)
+		err = cmp.Or(s.failure, s.lacks(f), s.outage)
 	}
 	if err == nil && !measured {
 		return errNotYet
@@ -105,13 +104,13 @@ func (e *Exporter) Why(card Card, f int, measured bool) error {
 
 func (e *Exporter) scrape(ctx context.Context) {
 	e.mu.Lock()
-	request := Request{URL: e.opts.URL.String(), Cards: slices.Collect(maps.Keys(e.cards)), Timeout: e.opts.Timeout}
+	request := Request{URL: e.address.String(), Cards: slices.Collect(maps.Keys(e.cards)), Timeout: e.timeout}
 	e.mu.Unlock()
-	timed, cancel := context.WithTimeout(ctx, 2*e.opts.Timeout)
+	timed, cancel := context.WithTimeout(ctx, 2*e.timeout)
 	defer cancel()
-	began := e.opts.Now()
-	page, err := e.opts.Scrape(timed, request)
-	ended := e.opts.Now()
+	began := e.now()
+	page, err := e.scraper(timed, request)
+	ended := e.now()
 	if ctx.Err() != nil {
 		return
 	}
@@ -123,7 +122,7 @@ func (e *Exporter) scrape(ctx context.Context) {
 	for i, card := range request.Cards {
 		switch s := e.cards[card]; {
 		case len(page.Cards) != len(request.Cards):
-			failure := fmt.Sprintf("the exporter at %s failed (%s)", e.opts.URL.Host, page.Failure)
+			failure := fmt.Sprintf("the exporter at %s failed (%s)", e.address.Host, page.Failure)
 			s.failure = driver.NewReason(failure, "check the address with curl")
 		case page.Cards[i] == nil:
 			s.failure = errOtherNode
@@ -145,24 +144,17 @@ func (s *state) update(values ratios, began, ended time.Duration) {
 	if reading != nil && reading.From >= s.since && reading.Work != (Work{}) {
 		s.fresh = reading
 	}
-	for f, field := range values {
-		switch {
-		case !field.Present:
-			s.lacks[f] = driver.NewReason("the exporter does not collect this",
-				"add "+missingFields(values)+" to its counters file")
-		case !isRatio(field.Value):
-			s.lacks[f] = errNoValue
-		default:
-			s.lacks[f] = nil
-		}
-	}
 }
 
-func missingFields(values ratios) (list string) {
-	for f, field := range values {
-		if !field.Present {
-			list += ", " + fields[f][0]
-		}
+// lacks says why the last page had no value for a figure.
+func (s *state) lacks(f int) error {
+	switch {
+	case s.seenAt == 0 || s.last[f].Present && isRatio(s.last[f].Value):
+		return nil
+	case s.last[f].Present:
+		return errNoValue
 	}
-	return list[len(", "):]
+	missing := lo.FilterMap(fields[:], func(names []string, f int) (string, bool) { return names[0], !s.last[f].Present })
+	remedy := "add " + strings.Join(missing, ", ") + " to its counters file"
+	return driver.NewReason("the exporter does not collect this", remedy)
 }

@@ -2,6 +2,7 @@ package dcgm
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -66,10 +67,5 @@ func (r ratios) work() (work Work) {
 
 // IsZero reports whether no figure is above zero.
 func (w Work) IsZero() bool {
-	for _, value := range w {
-		if value != nil && *value > 0 {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(w[:], func(value *float64) bool { return value != nil && *value > 0 })
 }

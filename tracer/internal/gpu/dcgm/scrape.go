@@ -2,18 +2,19 @@ package dcgm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/wire"
 )
@@ -48,12 +49,6 @@ func ParseURL(text string) (*url.URL, error) {
 	return address, nil
 }
 
-// client talks only to the address that the user named: through no proxy, and after no redirect.
-var client = &http.Client{
-	Transport:     &http.Transport{},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
 // Request asks an exporter about some cards.
 type Request struct {
 	URL     string
@@ -80,9 +75,7 @@ func ScrapeIn(helper *wire.Client) Scraper {
 
 // Scrape reads an exporter's page.
 func Scrape(request Request) Page {
-	ctx, cancel := context.WithTimeout(context.Background(), request.Timeout)
-	defer cancel()
-	text, err := fetch(ctx, request.URL)
+	text, err := fetch(request)
 	var cards map[Card]ratios
 	if err == nil {
 		cards, err = parse(text)
@@ -99,12 +92,14 @@ func Scrape(request Request) Page {
 	return page
 }
 
-func fetch(ctx context.Context, address string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := client.Do(request)
+// transport has no proxy.
+var transport = &http.Transport{}
+
+// fetch talks only to the address that the user named, and so follows no redirect.
+func fetch(request Request) ([]byte, error) {
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client := http.Client{Transport: transport, CheckRedirect: stay, Timeout: request.Timeout}
+	response, err := client.Get(request.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -121,11 +116,11 @@ func fetch(ctx context.Context, address string) ([]byte, error) {
 
 // innermost is the same each time, with no port number of ours in it.
 func innermost(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "no answer in time"
+	}
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
-	}
-	if err == context.DeadlineExceeded {
-		return "no answer in time"
 	}
 	return err.Error()
 }
@@ -156,20 +151,14 @@ func parse(page []byte) (map[Card]ratios, error) {
 	for f, names := range fields {
 		for _, name := range names {
 			for _, metric := range families[name].GetMetric() {
-				var card Card
+				labels := map[string]string{}
 				for _, label := range metric.GetLabel() {
-					if slices.Contains([]string{"UUID", "uuid"}, label.GetName()) {
-						card.UUID = label.GetValue()
-					} else if label.GetName() == "GPU_I_ID" {
-						card.GPUInstance = label.GetValue()
-					}
+					labels[label.GetName()] = label.GetValue()
 				}
-				r := cards[card]
+				card := Card{UUID: cmp.Or(labels["UUID"], labels["uuid"]), GPUInstance: labels["GPU_I_ID"]}
+				r, value := cards[card], metric.GetUntyped().GetValue()
 				if !r[f].Present || !isRatio(r[f].Value) {
-					r[f].Value, r[f].Present = metric.GetUntyped().GetValue(), true
-				}
-				if !isRatio(r[f].Value) {
-					r[f].Value = -1 // Unlike NaN, this equals itself.
+					r[f].Value, r[f].Present = lo.Ternary(isRatio(value), value, -1), true // Unlike NaN, -1 equals itself.
 				}
 				cards[card] = r
 			}

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package gpu samples the cards of one job.
 //
 // A call into NVML can hang or kill its process, so only package driver makes any, in a
@@ -15,6 +13,8 @@ import (
 	"net/url"
 	"sync"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
@@ -61,8 +61,7 @@ type Status struct {
 }
 
 type limits struct {
-	startTimeout, pollTimeout  time.Duration
-	scrapeEvery, scrapeTimeout time.Duration
+	startTimeout, pollTimeout, scrapeEvery time.Duration
 	// checkTimeout is how long a job waits to hear whether the cards named for it exist.
 	checkTimeout time.Duration
 	// closeGrace is how long Close waits for a last sample.
@@ -72,7 +71,7 @@ type limits struct {
 }
 
 var defaultLimits = limits{
-	startTimeout: time.Minute, pollTimeout: 10 * time.Second, scrapeEvery: 2 * time.Second, scrapeTimeout: 5 * time.Second,
+	startTimeout: time.Minute, pollTimeout: 10 * time.Second, scrapeEvery: 2 * time.Second,
 	checkTimeout: 5 * time.Second, closeGrace: 100 * time.Millisecond, queuedRows: 4096, inContainer: inContainer,
 }
 
@@ -163,13 +162,10 @@ func (s *Sampler) Change(c tree.Change) {
 }
 
 // CardsOf gives the UUIDs of the cards that a process is known to use.
-func (s *Sampler) CardsOf(pid int32) (uuids []string) {
+func (s *Sampler) CardsOf(pid int32) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, device := range s.job.DevicesOf(pid) {
-		uuids = append(uuids, device.UUID)
-	}
-	return uuids
+	return s.job.CardsOf(pid)
 }
 
 // Take returns the rows sampled since the last call.
@@ -190,19 +186,16 @@ func (s *Sampler) Status() Status {
 	for i := range status.GPUs {
 		status.GPUs[i].Sources = maps.Clone(s.accounts[status.GPUs[i].UUID].sources)
 	}
-	if s.failure != nil {
-		status.Unmeasured = append(status.Unmeasured, driver.Explain(lostPart(s.sampled), s.failure))
-	}
-	if s.doubt != nil {
-		what := driver.Everything
-		if len(s.chosen) > 0 {
-			what = "some of the job's GPUs"
+	explain := func(what string, err error) {
+		if err != nil {
+			status.Unmeasured = append(status.Unmeasured, driver.Explain(what, err))
 		}
-		status.Unmeasured = append(status.Unmeasured, driver.Explain(what, s.doubt))
 	}
+	explain(lostPart(s.sampled), s.failure)
+	explain(lo.Ternary(len(s.chosen) > 0, "some of the job's GPUs", driver.Everything), s.doubt)
 	status.Unmeasured = append(status.Unmeasured, explainAll(s.chosen, s.exporter)...)
 	if len(status.Unmeasured) == 0 && !s.sampled && s.closing.Err() != nil {
-		status.Unmeasured = append(status.Unmeasured, driver.Explain(driver.Everything, errTooShort))
+		explain(driver.Everything, errTooShort)
 	}
 	return status
 }

@@ -1,16 +1,15 @@
-//go:build linux
-
 package gpu
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
@@ -27,23 +26,19 @@ type supervisor struct {
 	startTimeout, timeout time.Duration
 	hasAnswered           bool
 	// avoided has what went wrong with each such card, by index.
-	avoided map[int]error
+	avoided map[int]driver.Reason
 }
 
 func newSupervisor(start wire.Starter, startTimeout, timeout time.Duration) *supervisor {
 	return &supervisor{
 		helper:       wire.Client{Name: "the GPU sampler", Start: start},
-		startTimeout: startTimeout, timeout: timeout, avoided: map[int]error{},
+		startTimeout: startTimeout, timeout: timeout, avoided: map[int]driver.Reason{},
 	}
 }
 
 func (s *supervisor) ask(ctx context.Context, request driver.Request) (*driver.Reply, error) {
-	timeout := s.startTimeout
-	if s.hasAnswered {
-		timeout = s.timeout
-	}
-	request.Avoid = slices.Collect(maps.Keys(s.avoided))
-	last, err := s.watch(ctx, request, timeout)
+	request.Avoid = s.avoided
+	last, err := s.watch(ctx, request, lo.Ternary(s.hasAnswered, s.timeout, s.startTimeout))
 	switch s.hasAnswered = err == nil; {
 	case err == nil && last.Reply.Failure != nil:
 		return nil, *last.Reply.Failure
@@ -51,7 +46,7 @@ func (s *supervisor) ask(ctx context.Context, request driver.Request) (*driver.R
 		return last.Reply, err
 	}
 	s.helper.Close()
-	s.avoided[*last.Touching] = err
+	s.avoided[*last.Touching] = driver.ReasonOf(err)
 	return s.ask(ctx, request)
 }
 
@@ -86,4 +81,39 @@ func (s *supervisor) watch(ctx context.Context, request driver.Request, timeout 
 		err = context.Cause(watched)
 	}
 	return last, err
+}
+
+// listTimeout is short of the sampler's, since someone is waiting.
+const listTimeout = 20 * time.Second
+
+// Inventory is what NVML says of the node's cards. It leaves out what sysfs
+// knows: NUMANode and NearestNIC.
+type Inventory struct {
+	Driver *string
+	// Cards has no more than the Index of one that does not answer.
+	Cards []trace.Accelerator
+	// Failure is why NVML gave no cards, or not all of them.
+	Failure *trace.Unmeasured
+}
+
+// List asks NVML for its cards, through a helper of its own.
+func List(ctx context.Context, start wire.Starter) Inventory {
+	server := newSupervisor(start, listTimeout, listTimeout)
+	defer server.helper.Close()
+	reply, err := server.ask(ctx, driver.Request{Inventory: true})
+	if err != nil && ctx.Err() != nil {
+		err = driver.NewReason("NVML did not answer in time", driver.CheckCard)
+	}
+	if err != nil {
+		return Inventory{Failure: new(driver.Explain(driver.Everything, err))}
+	}
+	return inventoryOf(reply)
+}
+
+func inventoryOf(reply *driver.Reply) Inventory {
+	inventory := Inventory{Driver: reply.Driver, Cards: reply.Inventory}
+	if device, found := lo.Find(reply.Devices, func(d driver.Device) bool { return d.Problem != nil }); found {
+		inventory.Failure = new(driver.Explain(fmt.Sprintf("GPU %d", device.Index), *device.Problem))
+	}
+	return inventory
 }

@@ -1,13 +1,17 @@
-//go:build linux
-
 package gpu
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
@@ -59,14 +63,13 @@ func (s *Sampler) poll(ctx context.Context, server *supervisor) error {
 		request.Sample = s.accept(reply, request.Inventory, server.avoided)
 		if polls == 1 {
 			close(s.listed)
+			continue
 		}
 		delay := s.opts.Interval
 		switch {
-		case polls == 1:
-			continue
 		case last:
 			return nil
-		case slices.ContainsFunc(request.Sample, func(uuid string) bool { return !slices.Contains(asked, uuid) }):
+		case !lo.Every(asked, request.Sample):
 			continue // to begin the new cards' intervals
 		case len(asked) > 0 && !s.hasSampled(), len(asked) == 0 && polls < eagerPolls:
 			delay = shortestInterval
@@ -98,12 +101,12 @@ func (s *Sampler) searchOpenFiles() {
 }
 
 // accept takes a reply, and gives the UUIDs to sample from now on.
-func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int]error) (uuids []string) {
+func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int]driver.Reason) (uuids []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.status.Source, s.status.Inventory.Driver = "nvml", reply.Driver
 	if hasInventory {
-		s.status.Inventory = inventoryOf(reply, avoided)
+		s.status.Inventory = inventoryOf(reply)
 	}
 	s.job.Observe(reply.Devices)
 	var devices []driver.Device
@@ -116,8 +119,8 @@ func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int
 			s.accounts[device.UUID] = a
 			slog.Debug("card chosen", "uuid", device.UUID, "name", device.Name, "of", len(reply.Devices))
 		}
-		if err := avoided[device.Index]; err != nil {
-			a.ended = err
+		if reason, isAvoided := avoided[device.Index]; isAvoided {
+			a.ended = reason
 		}
 		s.chosen, uuids = append(s.chosen, a), append(uuids, device.UUID)
 	}
@@ -135,10 +138,7 @@ func (s *Sampler) add(a *account, sample *driver.Sample) {
 	a.note(sample)
 	if s.opts.Exporter != nil && a.wantsExporter() {
 		if s.exporter == nil {
-			s.exporter = dcgm.Start(dcgm.Options{
-				URL: s.opts.Exporter, Scrape: s.opts.Scrape, Now: driver.Now,
-				Every: s.limits.scrapeEvery, Timeout: s.limits.scrapeTimeout,
-			})
+			s.exporter = dcgm.Start(s.opts.Exporter, s.opts.Scrape, s.limits.scrapeEvery)
 		}
 		a.addExported(s.exporter, sample)
 	}
@@ -153,4 +153,25 @@ func (s *Sampler) add(a *account, sample *driver.Sample) {
 	} else {
 		s.status.Dropped++
 	}
+}
+
+// inContainer reports whether this process is in a pid namespace other than the
+// host's, whose number is the same on every kernel.
+func inContainer() bool {
+	namespace, err := os.Readlink("/proc/self/ns/pid")
+	return err == nil && namespace != "pid:[4026531836]"
+}
+
+// openMinors gives the N of each /dev/nvidiaN that a process has open.
+func openMinors(pid int32) []int {
+	process, err := procfs.NewProc(int(pid))
+	if err != nil {
+		return nil
+	}
+	paths, _ := process.FileDescriptorTargets()
+	return lo.FilterMap(paths, func(path string, _ int) (int, bool) {
+		number, isDevice := strings.CutPrefix(path, "/dev/nvidia")
+		minor, err := strconv.Atoi(number)
+		return minor, isDevice && err == nil
+	})
 }

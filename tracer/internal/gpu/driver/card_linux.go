@@ -1,5 +1,3 @@
-//go:build linux
-
 package driver
 
 import (
@@ -30,8 +28,6 @@ type card struct {
 	gpm    counters
 	totals map[string]total
 	xids   cardXids
-	// told holds the Gaps and columns that have been reported.
-	told map[any]bool
 }
 
 // sample measures the interval that has just passed, unless there is none yet
@@ -47,9 +43,14 @@ func (c *card) sample() []Sample {
 	c.gpm.advance(c)
 	c.interval = Now() - c.since
 	c.since += c.interval
-	s := Sample{Monotonic: c.since, Row: row{UUID: c.UUID, Name: c.name(), IntervalNS: int64(c.interval)}, Sources: map[string]string{}}
+	s := Sample{Monotonic: c.since, Sources: map[string]string{}}
+	s.Row = row{UUID: c.UUID, Name: c.name(), IntervalNS: int64(c.interval)}
 	for _, m := range metrics {
-		c.measure(m, &s)
+		if err := m.measure(c, &s.Row); err == nil {
+			s.Sources[m.Column] = c.source
+		} else if err != errNotNow {
+			s.Missing = append(s.Missing, Gap{m.Figure, ReasonOf(err)})
+		}
 	}
 	if r := &s.Row; cmp.Or(r.SMActivePct, r.SMOccupancyPct, r.TensorActivePct, r.DRAMActivePct) != nil {
 		r.WorkSource, r.WorkIntervalNS = new(fromGPM), &r.IntervalNS
@@ -60,35 +61,12 @@ func (c *card) sample() []Sample {
 // begin takes the readings that the first interval is measured from.
 func (c *card) begin() {
 	c.gpm.advance(c)
-	c.since, c.totals, c.told = Now(), map[string]total{}, map[any]bool{}
+	c.since, c.totals = Now(), map[string]total{}
 	for _, m := range metrics {
-		if m.cumulative && c.check(m.scope) == nil {
+		if m.cumulative {
 			_ = m.measure(c, &row{})
 		}
 	}
-}
-
-func (c *card) measure(m metric, s *Sample) {
-	c.source = fromNVML
-	err := c.check(m.scope)
-	if err == nil {
-		err = m.measure(c, &s.Row)
-	}
-	switch {
-	case err == errNotNow:
-	case err != nil:
-		if gap := (Gap{m.Figure, ReasonOf(err)}); c.isNews(gap) {
-			s.Missing = append(s.Missing, gap)
-		}
-	case c.isNews(m.Column):
-		s.Sources[m.Column] = c.source
-	}
-}
-
-func (c *card) isNews(fact any) bool {
-	told := c.told[fact]
-	c.told[fact] = true
-	return !told
 }
 
 // scope is the smallest part of a card that has a figure of its own.

@@ -1,5 +1,3 @@
-//go:build linux
-
 package driver
 
 import (
@@ -120,38 +118,35 @@ func remappedRows(c *card, r *row) error {
 
 // pcie has no use for NVML's byte counters: they wrap at 4 GiB, several times a sample.
 func pcie(id nvml.GpmMetricId, direction nvml.PcieUtilCounter) reader {
-	return func(c *card) (float64, error) {
-		if rate, ok := gpmRate(c, id); ok {
-			return rate, nil
-		}
+	return preferGPM(id, func(c *card) (float64, error) {
 		if !c.mayBlock {
 			return 0, errNotNow
 		}
 		c.source = fromSpot
 		kib, err := number(c.handle.GetPcieThroughput(direction))
 		return kib * 1024, err
-	}
+	})
 }
 
 func nvlink(id nvml.GpmMetricId, counter uint32) origin {
 	const allLinks = math.MaxUint32
-	return origin{cumulative: true, read: func(c *card) (float64, error) {
-		if rate, ok := gpmRate(c, id); ok {
-			return rate, nil
-		}
+	return origin{cumulative: true, read: preferGPM(id, func(c *card) (float64, error) {
 		kib, err := field(c, counter, allLinks)
 		grown, over, err := c.growth("field "+strconv.Itoa(int(counter)), kib, err)
 		return math.Round(grown * 1024 / over.Seconds()), err
-	}}
+	})}
 }
 
-func gpmRate(c *card, id nvml.GpmMetricId) (bytesPerSecond float64, ok bool) {
-	mib, err := c.gpm.read(id)
-	if err != nil || !size(mib) {
-		return 0, false
+// preferGPM gives a link's bytes a second.
+func preferGPM(id nvml.GpmMetricId, otherwise reader) reader {
+	return func(c *card) (float64, error) {
+		mib, err := c.gpm.read(id)
+		if err != nil || !size(mib) {
+			return otherwise(c)
+		}
+		c.source = fromGPM
+		return math.Round(mib * (1 << 20)), nil
 	}
-	c.source = fromGPM
-	return math.Round(mib * (1 << 20)), true
 }
 
 func field(c *card, id, scope uint32) (float64, error) {

@@ -1,10 +1,10 @@
-//go:build linux
-
 package owner
 
 import (
 	"cmp"
 	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 )
@@ -21,7 +21,7 @@ var (
 )
 
 // Choose returns the job's devices, and a reason if there are none or some may be missing.
-func (j *Job) Choose() (devices []driver.Device, doubt error) {
+func (j *Job) Choose() (_ []driver.Device, doubt error) {
 	for _, c := range j.cards {
 		c.foundBy = ""
 	}
@@ -41,10 +41,7 @@ func (j *Job) Choose() (devices []driver.Device, doubt error) {
 	for _, p := range j.processes {
 		j.place(p, visible[p.view])
 	}
-	for _, c := range j.chosen {
-		devices = append(devices, c.Device)
-	}
-	return devices, doubt
+	return lo.Map(j.chosen, func(c *card, _ int) driver.Device { return c.Device }), doubt
 }
 
 // take keeps the first reason that a card was taken for.
@@ -61,14 +58,11 @@ func (j *Job) takeNamed(entries []string) (doubt error) {
 	for _, entry := range entries {
 		cards := j.usable()
 		if entry != "all" {
-			cards = nil
-			if c := j.byNVMLName(entry); c != nil {
-				cards = j.parts(c)
-			}
+			cards = j.parts(j.byNVMLName(entry))
 		}
-		switch silent := filter(cards, func(c *card) bool { return c.UUID == "" }); {
-		case len(silent) > 0:
-			doubt = *silent[0].Problem
+		switch problem := problemOf(cards); {
+		case problem != nil:
+			doubt = problem
 		case len(j.cards) == 0:
 			doubt = errNoCards
 		case len(cards) == 0:
@@ -84,10 +78,7 @@ func (j *Job) takeFound(visible map[view][]*card, doubt error) error {
 	listed := take("process list", filter(j.cards, func(c *card) bool { return c.ranJob })...)
 	found := listed
 	for _, v := range j.views {
-		foundBy := "NVIDIA_VISIBLE_DEVICES"
-		if v.restricted {
-			foundBy = "CUDA_VISIBLE_DEVICES"
-		}
+		foundBy := lo.Ternary(v.restricted, "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
 		// A launcher's list may be its job's allocation, or only a line in a profile.
 		loose := slices.ContainsFunc(j.views, func(other view) bool { return narrows(other, v, visible) })
 		found = take(foundBy, filter(visible[v], func(c *card) bool {
@@ -112,8 +103,7 @@ func (j *Job) takeFound(visible map[view][]*card, doubt error) error {
 // part of its list. A process without CUDA is no worker of one with it.
 func narrows(worker, launcher view, visible map[view][]*card) bool {
 	part, all := visible[worker], visible[launcher]
-	outside := func(c *card) bool { return !slices.Contains(all, c) }
-	return len(part) > 0 && len(part) < len(all) && !slices.ContainsFunc(part, outside) && (worker.usesCUDA || !launcher.usesCUDA)
+	return len(part) > 0 && len(part) < len(all) && lo.Every(all, part) && (worker.usesCUDA || !launcher.usesCUDA)
 }
 
 // heldBy gives what a process could be using through its open device files.
@@ -140,7 +130,7 @@ func (j *Job) arrivals() []*card {
 	for _, c := range cards {
 		pids = addAll(pids, c.strangers...)
 	}
-	if j.ownPIDs || len(pids) > j.cudaProcesses() {
+	if j.ownPIDs || len(pids) > len(j.cudaProcesses()) {
 		return nil
 	}
 	return cards
@@ -152,8 +142,8 @@ func (j *Job) fallBack() error {
 	if len(cards) == 0 {
 		return errNoCards
 	}
-	if silent := filter(cards, func(c *card) bool { return c.UUID == "" }); len(silent) > 0 {
-		return *silent[0].Problem
+	if problem := problemOf(cards); problem != nil {
+		return problem
 	}
 	var reason error = errNoneUsed
 	for _, v := range j.views {

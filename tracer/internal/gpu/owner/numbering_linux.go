@@ -1,11 +1,11 @@
-//go:build linux
-
 package owner
 
 import (
 	"cmp"
 	"slices"
 	"strconv"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 )
@@ -26,38 +26,28 @@ type Numbering struct {
 
 // takeAllocated takes the cards that the job is seen to use, and those on which the orders that explain them agree.
 // Any other could be a neighbour's.
-func (j *Job) takeAllocated() (doubt error) {
+func (j *Job) takeAllocated() error {
 	used := filter(j.cards, func(c *card) bool { return c.ranJob })
 	if len(used) == 0 {
 		used = j.held()
 	}
 	var readings [][]*card
 	for _, order := range j.orders() {
-		cards, isWhole := j.namedIn(order)
-		if !isWhole || !slices.ContainsFunc(used, func(c *card) bool { return !slices.Contains(cards, c) }) {
+		if cards, isWhole := j.namedIn(order); !isWhole || lo.Every(cards, used) {
 			readings = append(readings, cards)
 		}
 	}
-	var certain []*card
-	for i, cards := range readings {
-		if i == 0 {
-			certain = cards
-		}
-		certain = filter(certain, func(c *card) bool { return slices.Contains(cards, c) })
-	}
-	take("--gpus", certain...)
+	take("--gpus", lo.Intersect(readings...)...)
 	take("process list", filter(used, func(c *card) bool { return c.ranJob })...)
 	take("open device", used...)
 
-	switch silent := filter(j.cards, func(c *card) bool { return c.UUID == "" }); {
-	case len(filter(j.cards, func(c *card) bool { return c.foundBy != "" })) >= len(j.named):
+	switch {
+	case lo.CountBy(j.cards, func(c *card) bool { return c.foundBy != "" }) >= len(j.named):
 		return nil
 	case len(j.cards) == 0:
 		return errNoCards
-	case len(silent) > 0:
-		return *silent[0].Problem
 	}
-	return errNumbering
+	return cmp.Or[error](problemOf(j.cards), errNumbering)
 }
 
 // namedIn gives the job's cards if Slurm counts in an order, and says whether that accounts for them all.
@@ -68,11 +58,7 @@ func (j *Job) namedIn(order []*card) (cards []*card, isWhole bool) {
 		if index, err := strconv.Atoi(entry); err == nil && index < len(order) {
 			c = order[index]
 		}
-		if c == nil {
-			isWhole = false
-		} else {
-			cards = append(cards, j.parts(c)...)
-		}
+		cards, isWhole = append(cards, j.parts(c)...), isWhole && c != nil
 	}
 	return cards, isWhole
 }
@@ -80,16 +66,10 @@ func (j *Job) namedIn(order []*card) (cards []*card, isWhole bool) {
 // orders gives the node's cards as Slurm may count them. A place whose card is unknown is nil, or is left off the end.
 func (j *Job) orders() (orders [][]*card) {
 	n, whole := j.Numbering, j.wholeCards()
-	var listed []*card
-	for _, minor := range n.Listed {
-		var c *card
-		if i := slices.IndexFunc(whole, func(c *card) bool { return c.Minor == minor && minor >= 0 }); i >= 0 {
-			c = whole[i]
-		}
-		listed = append(listed, c)
-	}
 	if n.ByList {
-		orders = append(orders, listed)
+		orders = append(orders, lo.Map(n.Listed, func(minor, _ int) *card {
+			return lo.FindOrElse(whole, nil, func(c *card) bool { return c.Minor == minor && minor >= 0 })
+		}))
 	}
 	if n.ByMinor {
 		cards := j.detected(whole)
@@ -104,10 +84,7 @@ func (j *Job) orders() (orders [][]*card) {
 		orders = append(orders, slices.SortedStableFunc(slices.Values(j.detected(j.usable())), byIndex))
 	}
 	if n.ByCUDA {
-		if len(whole) == 0 || !indicesAgree(whole, false) {
-			whole = nil
-		}
-		orders = append(orders, whole)
+		orders = append(orders, lo.Ternary(len(whole) > 0 && indicesAgree(whole, false), whole, nil))
 	}
 	return orders
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package driver
 
 import (
@@ -53,7 +51,6 @@ var (
 	errSiblings    = NewReason("these exist only for a GPU instance, and this one has several compute instances",
 		"give it just one")
 	errBadValue = NewReason("NVML gave NaN or an impossible value", "upgrade the driver if it persists")
-	errAvoided  = NewReason("NVML hung or crashed on the card", CheckCard)
 
 	// ErrLost is the reason for every figure of a card that has fallen off the bus.
 	ErrLost = NewReason("the card is lost", CheckCard)
@@ -80,4 +77,13 @@ func check(code nvml.Return) error {
 		return known
 	}
 	return NewReason(fmt.Sprintf("NVML returned error %d", int32(code)), CheckCard)
+}
+
+func result[T any](value T, code nvml.Return) (T, error) { return value, check(code) }
+
+func optional[T any](value T, code nvml.Return) *T {
+	if code != nvml.SUCCESS {
+		return nil
+	}
+	return &value
 }

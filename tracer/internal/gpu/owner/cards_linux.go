@@ -1,5 +1,3 @@
-//go:build linux
-
 package owner
 
 import (
@@ -81,9 +79,9 @@ func (j *Job) countOthers(c *card) {
 	case !c.Listed:
 	case j.ownPIDs || n == 0:
 		c.others = new(int64(n))
-	case n > j.cudaProcesses():
+	case n > len(j.cudaProcesses()):
 		// Whichever of these host pids are the job's, some are left over.
-		c.others = new(int64(n - j.cudaProcesses()))
+		c.others = new(int64(n - len(j.cudaProcesses())))
 	}
 	if before == nil || *before == 0 || !c.hasOthers() {
 		return

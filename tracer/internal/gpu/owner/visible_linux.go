@@ -1,5 +1,3 @@
-//go:build linux
-
 package owner
 
 import (
@@ -8,13 +6,43 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
-var entryPattern = regexp.MustCompile(`^(\d{1,4}(:\d{1,4})?|(GPU|MIG)-[[:alnum:]/-]+)$`)
-
-var devicePattern = regexp.MustCompile(`^` + devicePrefix + `\d{1,4}$`)
-
 const devicePrefix = "/dev/nvidia"
+
+var (
+	entryPattern  = regexp.MustCompile(`^(\d{1,4}(:\d{1,4})?|(GPU|MIG)-[[:alnum:]/-]+)$`)
+	devicePattern = regexp.MustCompile(`^` + devicePrefix + `\d{1,4}$`)
+)
+
+// view is what a process's environment says about the cards it can use.
+type view struct {
+	restricted bool   // CUDA_VISIBLE_DEVICES is set, if only to nothing
+	visible    string // CUDA_VISIBLE_DEVICES
+	busOrder   bool   // CUDA_DEVICE_ORDER is PCI_BUS_ID
+	granted    string // NVIDIA_VISIBLE_DEVICES
+	// contained is true in a container that the recorder is outside of.
+	contained bool
+	usesCUDA  bool
+}
+
+func viewOf(environ []string, contained bool) view {
+	v := view{contained: contained}
+	// Backwards, because getenv finds the first of two definitions.
+	for _, variable := range slices.Backward(environ) {
+		switch name, value, _ := strings.Cut(variable, "="); name {
+		case "CUDA_VISIBLE_DEVICES":
+			v.restricted, v.visible = true, strings.Clone(value)
+		case "CUDA_DEVICE_ORDER":
+			v.busOrder = value == "PCI_BUS_ID"
+		case "NVIDIA_VISIBLE_DEVICES":
+			v.granted = strings.Clone(value)
+		}
+	}
+	return v
+}
 
 // ParseList reads the value of --gpus: "all", "none", or entries between commas.
 // It gives nil for an empty one.
@@ -38,15 +66,20 @@ func ParseList(list string) ([]string, error) {
 	return entries, nil
 }
 
-func split(list string) (entries []string) {
-	for entry := range strings.SplitSeq(list, ",") {
-		entries = append(entries, strings.TrimSpace(entry))
-	}
-	return entries
+func split(list string) []string {
+	return lo.Map(strings.Split(list, ","), func(entry string, _ int) string { return strings.TrimSpace(entry) })
 }
 
 func filter(cards []*card, keep func(*card) bool) []*card {
-	return slices.DeleteFunc(slices.Clone(cards), func(c *card) bool { return !keep(c) })
+	return lo.Filter(cards, func(c *card, _ int) bool { return keep(c) })
+}
+
+// problemOf says why the first of the cards that does not answer does not, or is nil.
+func problemOf(cards []*card) error {
+	if silent, found := lo.Find(cards, func(c *card) bool { return c.UUID == "" }); found {
+		return *silent.Problem
+	}
+	return nil
 }
 
 func (j *Job) wholeCards() []*card {
@@ -56,20 +89,19 @@ func (j *Job) wholeCards() []*card {
 // usable is everything that a process can run on.
 func (j *Job) usable() []*card { return filter(j.cards, func(c *card) bool { return !c.Split }) }
 
-// parts is the card itself, unless it is split.
+// parts is the card itself, unless it is split. A nil card has none.
 func (j *Job) parts(whole *card) []*card {
-	return filter(j.usable(), func(c *card) bool { return c == whole || c.Instance != nil && c.Instance.Parent == whole.UUID })
+	return filter(j.usable(), func(c *card) bool {
+		return c == whole || whole != nil && c.Instance != nil && c.Instance.Parent == whole.UUID
+	})
 }
 
 // byUUID returns the only card or instance whose UUID starts with prefix.
 func (j *Job) byUUID(prefix string) *card {
-	if !strings.HasPrefix(prefix, "GPU-") && !strings.HasPrefix(prefix, "MIG-") {
-		return nil
-	}
 	found := filter(j.cards, func(c *card) bool {
 		return strings.HasPrefix(c.UUID, prefix) || c.Instance != nil && c.Instance.OldName() == prefix
 	})
-	if len(found) != 1 {
+	if len(found) != 1 || !strings.HasPrefix(prefix, "GPU-") && !strings.HasPrefix(prefix, "MIG-") {
 		return nil
 	}
 	return found[0]
@@ -91,7 +123,7 @@ func (j *Job) byNVMLName(entry string) *card {
 
 // granted reads NVIDIA_VISIBLE_DEVICES. It gives nil for "all", which every CUDA
 // image sets, and for a value that names no card or that this node cannot bear out.
-func (j *Job) granted(v view) (cards []*card) {
+func (j *Job) granted(v view) []*card {
 	entries := split(v.granted)
 	for i, entry := range entries {
 		// A CDI name, such as nvidia.com/gpu=0.
@@ -106,12 +138,9 @@ func (j *Job) granted(v view) (cards []*card) {
 	}) {
 		return all
 	}
-	for _, entry := range entries {
-		c := j.byNVMLName(entry)
-		if c == nil {
-			return nil
-		}
-		cards = append(cards, c)
+	cards := lo.Map(entries, func(entry string, _ int) *card { return j.byNVMLName(entry) })
+	if slices.Contains(cards, nil) {
+		return nil
 	}
 	return filter(j.cards, func(c *card) bool { return slices.Contains(cards, c) })
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package driver
 
 import (
@@ -9,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/samber/lo"
 )
 
 // openCard returns a card and its MIG instances. Like CUDA, it skips a card
@@ -28,9 +27,7 @@ func openCard(index int) []*card {
 	case err != nil:
 		return []*card{unanswering(index, err)}
 	}
-	if minor := optional(handle.GetMinorNumber()); minor != nil {
-		c.Minor = *minor
-	}
+	c.Minor = lo.FromPtrOr(optional(handle.GetMinorNumber()), -1)
 	return append([]*card{c}, c.openInstances()...)
 }
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package driver
 
 import (
@@ -28,9 +26,6 @@ type cardXids struct {
 
 func (x *xids) watch(c *card) {
 	if _, tried := x.registered[c.Index]; !tried {
-		if x.registered == nil {
-			x.registered = map[int]error{}
-		}
 		x.registered[c.Index] = x.register(c.whole)
 	}
 	c.xids.err = x.registered[c.Index]

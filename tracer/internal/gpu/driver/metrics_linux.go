@@ -1,5 +1,3 @@
-//go:build linux
-
 package driver
 
 import (
@@ -98,6 +96,10 @@ func errorCount(name string, read reader) origin {
 }
 
 func (m metric) measure(c *card, r *row) error {
+	c.source = fromNVML
+	if err := c.check(m.scope); err != nil {
+		return err
+	}
 	if m.fill != nil {
 		return m.fill(c, r)
 	}

@@ -1,11 +1,15 @@
-//go:build linux
-
 package driver
+
+//go:generate ./names.sh
+
+// #cgo LDFLAGS: -ldl
+import "C" // For forward_linux.c.
 
 import (
 	"slices"
 	"sync"
 
+	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/gpuprof/gpuprof/tracer/wire"
@@ -40,18 +44,22 @@ func (m *monitor) serve(request Request, send func(Message) error) {
 	}
 }
 
-func (m *monitor) open(avoid []int, touch func(index int)) error {
-	if err := openLibrary(); err != nil {
+// open starts NVML for the life of the process.
+func (m *monitor) open(avoid map[int]Reason, touch func(index int)) error {
+	if dl.New("libnvidia-ml.so.1", dl.RTLD_LAZY|dl.RTLD_GLOBAL).Open() != nil {
+		return errNoLibrary
+	}
+	if err := check(nvml.Init()); err != nil {
 		return err
 	}
 	count, err := result(nvml.DeviceGetCount())
 	if err != nil {
 		return err
 	}
-	m.driver = optional(nvml.SystemGetDriverVersion())
+	m.driver, m.xids = optional(nvml.SystemGetDriverVersion()), xids{registered: map[int]error{}}
 	for index := range count {
-		if slices.Contains(avoid, index) {
-			m.cards = append(m.cards, unanswering(index, errAvoided))
+		if reason, isAvoided := avoid[index]; isAvoided {
+			m.cards = append(m.cards, unanswering(index, reason))
 			continue
 		}
 		touch(index)

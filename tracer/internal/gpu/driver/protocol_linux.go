@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package driver is the process that calls NVML, and the messages that it
 // exchanges. It decides nothing: it lists the cards and samples those it is told to.
 package driver
@@ -13,9 +11,9 @@ import (
 
 // Request asks for the devices and their processes, and for more.
 type Request struct {
-	// Avoid holds the indices of cards that hung or crashed an earlier process.
+	// Avoid has, by index, the cards that hung or crashed an earlier process.
 	// Only the first request's counts.
-	Avoid []int
+	Avoid map[int]Reason
 	// Sample holds UUIDs. The first request for one only starts its interval.
 	Sample    []string
 	Inventory bool
@@ -67,9 +65,8 @@ type Instance struct {
 type Sample struct {
 	Monotonic time.Duration
 	Row       trace.GPU
-	// Sources has the source of each column that is measured for the first time.
+	// Sources has the source of each column that was measured.
 	Sources map[string]string
-	// Missing has the figures that are missing for a reason not given before.
 	Missing []Gap
 }
 

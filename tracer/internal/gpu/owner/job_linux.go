@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package owner decides which cards are a job's, which of its processes use
 // each, and who else does. It never calls NVML. docs/gpu.md gives the rules.
 package owner
@@ -7,7 +5,8 @@ package owner
 import (
 	"slices"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/wrap/job"
 )
 
@@ -93,16 +92,11 @@ func (j *Job) RemoveProcess(pid int32) {
 }
 
 // Unplaced lists the CUDA processes whose open files might tell their cards.
-func (j *Job) Unplaced() (pids []int32) {
+func (j *Job) Unplaced() []int32 {
 	if slices.ContainsFunc(j.cards, func(c *card) bool { return c.ranJob }) {
 		return nil
 	}
-	for pid, p := range j.processes {
-		if p.view.usesCUDA && !p.exited && len(p.minors) == 0 {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
+	return lo.FilterMap(j.cudaProcesses(), func(p *process, _ int) (int32, bool) { return p.pid, len(p.minors) == 0 })
 }
 
 // Holds notes the /dev/nvidiaN files that a process has open.
@@ -112,25 +106,18 @@ func (j *Job) Holds(pid int32, minors []int) {
 	}
 }
 
-// DevicesOf gives the job's devices that a process uses, as of the last Choose.
-func (j *Job) DevicesOf(pid int32) (devices []driver.Device) {
+// CardsOf gives the UUIDs of the job's cards that a process uses, as of the last Choose.
+func (j *Job) CardsOf(pid int32) []string {
 	cards := j.chosen
 	if p := j.processes[pid]; p != nil && (len(p.cards) > 0 || p.view.restricted && j.named == nil) {
 		cards = p.cards
 	} else if len(cards) > 1 {
 		return nil
 	}
-	for _, c := range cards {
-		devices = append(devices, c.Device)
-	}
-	return devices
+	return lo.Map(cards, func(c *card, _ int) string { return c.UUID })
 }
 
-func (j *Job) cudaProcesses() (n int) {
-	for _, p := range j.processes {
-		if p.view.usesCUDA && !p.exited {
-			n++
-		}
-	}
-	return n
+// cudaProcesses gives those that are running and have mapped libcuda.
+func (j *Job) cudaProcesses() []*process {
+	return lo.Filter(lo.Values(j.processes), func(p *process, _ int) bool { return p.view.usesCUDA && !p.exited })
 }

@@ -1,12 +1,10 @@
-//go:build linux
-
 package driver
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -22,15 +20,9 @@ func (c *card) describe(all []*card) trace.Accelerator {
 	if major, minor, code := c.handle.GetCudaComputeCapability(); code == nvml.SUCCESS {
 		a.ComputeCapability = new(fmt.Sprintf("%d.%d", major, minor))
 	}
-	if watts, err := powerLimit(c); err == nil && isPlausible("w", watts) {
-		a.PowerLimitW = &watts
-	}
-	if watts, err := thousandths(c.handle.GetPowerManagementDefaultLimit()); err == nil && isPlausible("w", watts) {
-		a.DefaultPowerLimitW = &watts
-	}
-	if clock, err := number(c.handle.GetMaxClockInfo(nvml.CLOCK_SM)); err == nil && isPlausible("mhz", clock) {
-		a.MaxSMClockMHz = &clock
-	}
+	a.PowerLimitW = plausible("w")(powerLimit(c))
+	a.DefaultPowerLimitW = plausible("w")(thousandths(c.handle.GetPowerManagementDefaultLimit()))
+	a.MaxSMClockMHz = plausible("mhz")(number(c.handle.GetMaxClockInfo(nvml.CLOCK_SM)))
 	if err := hasGPM(c.handle); err == nil || err == errNoGPM || err == errOldDriver {
 		a.GPM = new(err == nil)
 	}
@@ -45,19 +37,21 @@ func (c *card) describe(all []*card) trace.Accelerator {
 			})
 		}
 	}
-	a.NVLinks, a.Fabric = append(a.NVLinks, nvlinks(c.handle)...), fabric(c.handle)
+	a.NVLinks, a.Fabric = nvlinks(c.handle), fabric(c.handle)
 	return a
 }
 
-func (c *card) name() *string {
-	if c.Name == "" {
-		return nil
+// plausible turns a reading in a unit into a figure, or nil.
+func plausible(unit string) func(float64, error) *float64 {
+	return func(value float64, err error) *float64 {
+		return lo.Ternary(err == nil && isPlausible(unit, value), &value, nil)
 	}
-	return &c.Name
 }
 
+func (c *card) name() *string { return lo.EmptyableToPtr(c.Name) }
+
 func (c *card) memorySize() *int64 {
-	if bytes, err := memoryTotal(c); err == nil && bytes > 0 && isPlausible("bytes", bytes) {
+	if bytes, err := memoryTotal(c); err == nil && size(bytes) {
 		return new(int64(bytes))
 	}
 	return nil
@@ -71,19 +65,16 @@ func pciAddress(info nvml.PciInfo, code nvml.Return) *string {
 	return new(fmt.Sprintf("%04x:%02x:%02x.0", info.Domain, info.Bus, info.Device))
 }
 
-func nvlinks(handle nvml.Device) (links []trace.NVLink) {
+func nvlinks(handle nvml.Device) []trace.NVLink {
+	var peers []string
 	for link := range nvml.NVLINK_MAX_LINKS {
-		if state, code := handle.GetNvLinkState(link); code != nvml.SUCCESS || state != nvml.FEATURE_ENABLED {
-			continue
-		}
-		peer := nvlinkPeer(handle, link)
-		if i := slices.IndexFunc(links, func(l trace.NVLink) bool { return l.Peer == peer }); i >= 0 {
-			links[i].Links++
-		} else {
-			links = append(links, trace.NVLink{Peer: peer, Links: 1})
+		if state, code := handle.GetNvLinkState(link); code == nvml.SUCCESS && state == nvml.FEATURE_ENABLED {
+			peers = append(peers, nvlinkPeer(handle, link))
 		}
 	}
-	return links
+	return lo.Map(lo.Uniq(peers), func(peer string, _ int) trace.NVLink {
+		return trace.NVLink{Peer: peer, Links: lo.Count(peers, peer)}
+	})
 }
 
 func nvlinkPeer(handle nvml.Device, link int) string {
@@ -94,10 +85,7 @@ func nvlinkPeer(handle nvml.Device, link int) string {
 	case kind == nvml.NVLINK_DEVICE_TYPE_IBMNPU:
 		return "cpu"
 	}
-	if address := pciAddress(handle.GetNvLinkRemotePciInfo(link)); address != nil {
-		return *address
-	}
-	return "unknown"
+	return lo.FromPtrOr(pciAddress(handle.GetNvLinkRemotePciInfo(link)), "unknown")
 }
 
 func fabric(handle nvml.Device) *trace.Fabric {
