@@ -59,10 +59,8 @@ func (b *board) run(ctx context.Context) {
 	for b.has(layout.CapturePlan(b.next)) {
 		b.next++
 	}
-	b.tell(ctx, pyhook.Plan{Number: b.next - 1})
-	ticker := time.NewTicker(lookEvery)
-	defer ticker.Stop()
-	for {
+	send(ctx, b.plans, pyhook.Plan{Number: b.next - 1})
+	for ticks := time.Tick(lookEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -72,7 +70,7 @@ func (b *board) run(ctx context.Context) {
 				b.post(plan)
 			}
 			b.readPlan(ctx)
-		case <-ticker.C:
+		case <-ticks:
 			b.readPlan(ctx)
 			if b.has(layout.CaptureRequest) {
 				offer(b.requests, b.request(ctx))
@@ -99,14 +97,7 @@ func (b *board) readPlan(ctx context.Context) {
 	plan.Number = b.next
 	if b.rereads++; plan.IsValid() || b.rereads > maxRereads {
 		b.next, b.rereads = b.next+1, 0
-		b.tell(ctx, plan)
-	}
-}
-
-func (b *board) tell(ctx context.Context, plan pyhook.Plan) {
-	select {
-	case b.plans <- plan:
-	case <-ctx.Done():
+		send(ctx, b.plans, plan)
 	}
 }
 
@@ -123,9 +114,21 @@ func (b *board) post(plan pyhook.Plan) {
 }
 
 // offer never waits.
-func offer[T any](to chan<- T, value T) {
+func offer[T any](to chan<- T, value T) (isSent bool) {
 	select {
 	case to <- value:
+		return true
 	default:
+		return false
+	}
+}
+
+// send waits, unless ctx is done.
+func send[T any](ctx context.Context, to chan<- T, value T) (isSent bool) {
+	select {
+	case to <- value:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

@@ -2,10 +2,11 @@ package captures
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
@@ -110,25 +111,18 @@ func (p *part) fail(why string) { p.problem, p.state = why, done }
 
 // firstStep is the one that a time is in, once its row has come.
 func (p *part) firstStep(inside time.Time) (step int64, isKnown bool) {
-	step = math.MaxInt64
-	for _, s := range p.touched {
-		if s.at.After(inside) {
-			step = min(step, s.step)
-		}
-	}
-	if step == math.MaxInt64 {
+	later := lo.FilterMap(p.touched, func(s stepEnd, _ int) (int64, bool) { return s.step, s.at.After(inside) })
+	if len(later) == 0 {
 		return p.trainer.lastStep + 1, false
 	}
-	return step, true
+	return slices.Min(later), true
 }
 
 func (p *part) describe(m *trace.Manifest) {
 	c := trace.Capture{
 		Number: p.plan.Number, Host: m.Host, PID: p.trainer.PID, Rank: p.trainer.Rank,
 		Trigger: p.plan.Trigger, FirstStep: p.plan.First, StepBeforeNS: p.beforeNS, StepAfterNS: p.after.figure(),
-	}
-	if p.plan.Request != "" {
-		c.Request = &p.plan.Request
+		Request: lo.EmptyableToPtr(p.plan.Request),
 	}
 	problem := p.problem
 	if p.ended != nil {
@@ -141,10 +135,7 @@ func (p *part) describe(m *trace.Manifest) {
 		problem = cmp.Or(problem, "its trace was cut short, as by a full TMPDIR")
 	}
 	// The hook puts any remedy after a bar.
-	if problem, remedy, hasRemedy := strings.Cut(problem, " | "); hasRemedy {
-		c.Problem, c.Remedy = &problem, &remedy
-	} else if problem != "" {
-		c.Problem = &problem
-	}
+	problem, remedy, _ := strings.Cut(problem, " | ")
+	c.Problem, c.Remedy = lo.EmptyableToPtr(problem), lo.EmptyableToPtr(remedy)
 	m.Captures = append(m.Captures, c)
 }

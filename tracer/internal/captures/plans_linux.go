@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
 )
 
@@ -36,10 +38,7 @@ func (s *captures) adopt(plan pyhook.Plan) {
 
 func (s *captures) showPlans() {
 	s.shownIn = s.job.ScratchRepairs
-	var plans []pyhook.Plan
-	for _, p := range s.open {
-		plans = append(plans, p.Plan)
-	}
+	plans := lo.Map(s.open, func(p *openPlan, _ int) pyhook.Plan { return p.Plan })
 	// If this fails no hook answers, and the report says so.
 	_ = pyhook.ShowPlans(s.job.Scratch, plans)
 }
@@ -66,17 +65,14 @@ func (s *captures) followBoard(now int64) {
 		}
 	default:
 		isAffordable := time.Duration(now-s.startedAt) >= s.policy.affordableAfter(s.job.LoadedCUDA)
-		if trigger := s.policy.trigger(); s.isAuto && trigger != "" && isAffordable {
+		if trigger := s.policy.trigger(); s.job.Captures.Auto && trigger != "" && isAffordable {
 			s.propose(pyhook.Plan{Trigger: trigger, Steps: pyhook.DefaultSteps})
 		}
 	}
 }
 
 func (s *captures) propose(plan pyhook.Plan) {
-	lead := leadNS
-	if s.job.Shared {
-		lead = sharedLeadNS
-	}
+	lead := lo.Ternary(s.job.Shared, sharedLeadNS, leadNS)
 	plan.Number = s.nextNumber
 	// Rows wait for the GPU, so the marks may be further on.
 	latest := max(s.lead.lastStep, s.job.Builder.MarksOf(s.lead.PID).Steps-1)
@@ -94,10 +90,9 @@ func (s *captures) closePlans(now int64) {
 		if p.passedAt == 0 && hasPassed {
 			p.passedAt = now
 		}
-		if p.isOver || p.passedAt == 0 || now-p.passedAt < answerNS || isRunning {
-			continue
+		if !p.isOver && p.passedAt != 0 && now-p.passedAt >= answerNS && !isRunning {
+			s.giveUp(p)
 		}
-		s.giveUp(p)
 	}
 	before := len(s.open)
 	s.open = slices.DeleteFunc(s.open, func(p *openPlan) bool { return p.isOver && p.Number > 0 })

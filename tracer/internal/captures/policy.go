@@ -1,11 +1,15 @@
 package captures
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/pyhook"
+	"github.com/gpuprof/gpuprof/tracer/median"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -60,9 +64,7 @@ func exceeds(ns, base int64, ratio float64) bool { return float64(ns) > ratio*fl
 func (p *policy) noteCapture(trigger string, pauseNS int64) {
 	p.pausedNS, p.longestPauseNS = p.pausedNS+pauseNS, max(p.longestPauseNS, pauseNS)
 	p.hasSteady = p.hasSteady || trigger == pyhook.Steady
-	if n := len(p.recent); n > 0 {
-		p.atCapture = p.recent[n-1]
-	}
+	p.atCapture = lo.LastOr(p.recent, p.atCapture)
 	p.window, p.recent, p.windows, p.retryAt = pace{}, nil, 0, 0
 }
 
@@ -90,12 +92,46 @@ func (p *policy) trigger() string {
 
 // affordableAfter is how long the job must have run for one more pause to fit in the budget.
 func (p *policy) affordableAfter(usesCUDA bool) time.Duration {
-	next := p.longestPauseNS
-	if next == 0 {
-		next = guessedPauseNS
-		if usesCUDA {
-			next = guessedCUDAPauseNS
-		}
-	}
+	next := cmp.Or(p.longestPauseNS, lo.Ternary(usesCUDA, guessedCUDAPauseNS, guessedPauseNS))
 	return time.Duration(min(float64(p.pausedNS+next)/p.budget, 1<<62))
+}
+
+// Steps before a capture are compared with those after it, with so many on each side.
+const fewestToCompare, mostToCompare = 5, 50
+
+// pace is some steps that no capture touched.
+type pace struct {
+	durations []int64
+	totalNS   int64
+	// runsAhead means that some step was not timed on its card and did not wait for it, so that single steps say little.
+	runsAhead bool
+}
+
+func (p *pace) add(step *trace.Step) {
+	p.durations, p.totalNS = append(p.durations, step.TimeNS()), p.totalNS+step.TimeNS()
+	p.runsAhead = p.runsAhead || step.DeviceDurationNS == nil && step.Synchronized != nil && !*step.Synchronized
+}
+
+// keep drops all but the latest n.
+func (p *pace) keep(n int) {
+	for len(p.durations) > n {
+		p.durations, p.totalNS = p.durations[1:], p.totalNS-p.durations[0]
+	}
+}
+
+// usual is the time of a step, or 0 if there is none.
+func (p *pace) usual() int64 {
+	switch n := len(p.durations); {
+	case n == 0:
+		return 0
+	case p.runsAhead:
+		return p.totalNS / int64(n)
+	default:
+		return median.High(p.durations)
+	}
+}
+
+// figure is usual, or nil for too few steps.
+func (p *pace) figure() *int64 {
+	return lo.Ternary(len(p.durations) >= fewestToCompare, new(p.usual()), nil)
 }

@@ -91,12 +91,7 @@ func (r reader) read(ctx context.Context, helper *wire.Client, file traceFile) {
 	defer func() { _ = os.Remove(file.Path) }()
 	deliver := func(b batch) (more bool) {
 		b.part = file.part
-		select {
-		case r.batches <- b:
-			return b.Summary == nil && b.Problem == ""
-		case <-ctx.Done():
-			return false
-		}
+		return send(ctx, r.batches, b) && b.Summary == nil && b.Problem == ""
 	}
 	if readTrace.Stream(ctx, helper, file, deliver) != nil {
 		deliver(batch{Problem: "the process that read its trace ended"})

@@ -6,8 +6,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/devicetime"
@@ -30,7 +31,6 @@ type captures struct {
 	source.Base
 	job       *source.Job
 	startedAt int64
-	isAuto    bool
 	// board is nil if the job has no hook.
 	board  *board
 	reader reader
@@ -55,7 +55,7 @@ type captures struct {
 func NewSource(job *source.Job) (source.Source, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &captures{
-		job: job, startedAt: bpf.Now(), isAuto: job.Captures.Auto, cancel: cancel,
+		job: job, startedAt: bpf.Now(), cancel: cancel,
 		trainers: map[int32]*trainer{}, lastStep: -1, policy: policy{budget: job.Budget},
 	}
 	if !job.HookInstalled {
@@ -113,25 +113,22 @@ func (s *captures) trainerOf(pid int32) *trainer {
 
 func (s *captures) hear(notice source.CaptureNotice) {
 	t := s.trainerOf(notice.PID)
-	at := slices.IndexFunc(t.parts, func(p *part) bool { return p.plan.Number == notice.Plan })
-	plan := slices.IndexFunc(s.open, func(p *openPlan) bool { return p.Number == notice.Plan })
-	if notice.HasEnded && at >= 0 && t.parts[at].state == running {
-		p := t.parts[at]
+	p, hasBegun := lo.Find(t.parts, func(p *part) bool { return p.plan.Number == notice.Plan })
+	plan, isOpen := lo.Find(s.open, func(p *openPlan) bool { return p.Number == notice.Plan })
+	switch {
+	case !notice.HasEnded && !hasBegun && isOpen:
+		plan.isAnswered = true
+		p = &part{plan: plan.Plan, trainer: t, from: s.job.WallTime(notice.Time)}
+		t.parts = append(t.parts, p)
+		s.keep(p)
+	case notice.HasEnded && hasBegun && p.state == running:
 		p.ended, p.until, p.state = &notice, s.job.WallTime(notice.Time), stopped
 		// Ranks pause together, so one's pause stands for all.
-		if notice.Steps > 0 && plan >= 0 && !s.open[plan].isMade {
-			s.open[plan].isMade = true
+		if notice.Steps > 0 && isOpen && !plan.isMade {
+			plan.isMade = true
 			s.policy.noteCapture(p.plan.Trigger, notice.PauseNS)
 		}
-		return
 	}
-	if notice.HasEnded || at >= 0 || plan < 0 {
-		return
-	}
-	s.open[plan].isAnswered = true
-	p := &part{plan: s.open[plan].Plan, trainer: t, from: s.job.WallTime(notice.Time)}
-	t.parts = append(t.parts, p)
-	s.keep(p)
 }
 
 func (s *captures) keep(p *part) {
@@ -149,7 +146,7 @@ func (s *captures) see(row *trace.Step) {
 	if s.lead == nil || t.lastStep > s.lead.lastStep+leadSteps && row.Start.Sub(s.lead.lastEnd) > leadsSilence {
 		s.lead = t
 	}
-	if t == s.lead && row.Profiled == nil && s.isAuto {
+	if t == s.lead && row.Profiled == nil && s.job.Captures.Auto {
 		s.policy.add(row)
 	}
 }
@@ -191,10 +188,8 @@ func (s *captures) read(p *part, firstStep int64) {
 		Place: devicetime.Place{Process: p.trainer.Process, Capture: p.plan.Number, FirstStep: firstStep},
 		Began: s.job.WallTime(p.ended.Began),
 	}
-	select {
-	case s.reader.traces <- next:
-		p.state = beingRead
-	default:
+	p.state = beingRead
+	if !offer(s.reader.traces, next) {
 		p.fail("too many traces were waiting to be read")
 	}
 }
@@ -236,20 +231,17 @@ func (s *captures) Describe(m *trace.Manifest) {
 			p.describe(m)
 		}
 	}
+	lacks := func(what, why, remedy string) {
+		m.AddUnmeasured(trace.Unmeasured{ID: "auto_capture", What: what, Why: why, Remedy: remedy})
+	}
 	switch {
-	case !s.isAuto:
+	case !s.job.Captures.Auto:
 	case s.policy.slowedDown:
-		m.AddUnmeasured(trace.Unmeasured{
-			ID: "auto_capture", What: "further automatic captures",
-			Why:    fmt.Sprintf("steps stayed over %.0f%% slower after the last one", 100*(lastingRatio-1)),
-			Remedy: "ask for one with `gpuprof capture`",
-		})
+		why := fmt.Sprintf("steps stayed over %.0f%% slower after the last one", 100*(lastingRatio-1))
+		lacks("further automatic captures", why, "ask for one with `gpuprof capture`")
 	case s.job.IsOver && !s.policy.hasSteady && s.policy.refusals == 0 && s.job.TookStep:
 		wait := s.policy.affordableAfter(s.job.LoadedCUDA).Round(time.Second)
-		m.AddUnmeasured(trace.Unmeasured{
-			ID: "auto_capture", What: "an automatic capture",
-			Why:    fmt.Sprintf("it needs steady steps, and %v of running for its pause to fit in --budget", wait),
-			Remedy: "name the steps, as in --capture 20:23",
-		})
+		why := fmt.Sprintf("it needs steady steps, and %v of running for its pause to fit in --budget", wait)
+		lacks("an automatic capture", why, "name the steps, as in --capture 20:23")
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -68,7 +70,7 @@ func (p *Process) codeAt(at uint64, now int64) *code {
 	}
 	c := &code{identity: id, name: p.text(id.nameAt), file: p.text(id.fileAt), lines: map[int]int{}, since: now}
 	size := p.memory.word(id.lineTableAt + p.BytesSize)
-	if p.memory.err != nil || size > maxLineTableBytes {
+	if size > maxLineTableBytes {
 		return nil
 	}
 	c.lineTable = make([]byte, size)
@@ -117,14 +119,10 @@ func (p *Process) text(at uint64) string {
 	kept := min(length, maxTextRunes)
 	var text strings.Builder
 	for unit := range slices.Chunk(p.memory.bytes(data+(length-kept)*width, kept*width), int(width)) {
-		var r rune
-		for i, b := range unit {
-			r |= rune(b) << (8 * i)
-		}
-		if !unicode.IsPrint(r) {
-			r = '?'
-		}
-		text.WriteRune(r)
+		var wide [4]byte
+		copy(wide[:], unit)
+		r := piece(wide[:]).int(0)
+		text.WriteRune(lo.Ternary(unicode.IsPrint(r), r, '?'))
 	}
 	return text.String()
 }

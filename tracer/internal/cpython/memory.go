@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 )
 
 // blockBytes are read at once where neighbours will be needed, as in a stack of frames.
@@ -49,11 +50,9 @@ func (m *memory) readInto(data []byte, at uint64) {
 
 // bytes is good until the next read.
 func (m *memory) bytes(at, size uint64) piece {
-	if uint64(cap(m.scratch)) < size {
-		m.scratch = make([]byte, size)
-	}
-	m.readInto(m.scratch[:size], at)
-	return m.scratch[:size]
+	m.scratch = slices.Grow(m.scratch[:0], int(size))[:size]
+	m.readInto(m.scratch, at)
+	return m.scratch
 }
 
 func (m *memory) word(at uint64) uint64 { return m.bytes(at, 8).word(0) }
@@ -70,10 +69,7 @@ func (m *memory) near(at, size uint64) piece {
 	}
 	b := &m.blocks[0]
 	if b.at != start {
-		if b.data == nil {
-			b.data = make([]byte, blockBytes)
-		}
-		b.at = start
+		b.at, b.data = start, slices.Grow(b.data[:0], blockBytes)[:blockBytes]
 		m.readInto(b.data, start)
 	}
 	return b.data[at-start:][:size]

@@ -140,10 +140,7 @@ func (p *Process) Read(thread Thread, frames trace.Frames, now int64) (stack Sta
 	stack.Frames = frames[:0]
 	for i, frame := range slices.Backward(raw) {
 		c := p.codeAt(frame.code, now)
-		if c == nil || (i == len(raw)-1 && p.isCutOff(frame, c)) {
-			return stack, ErrTorn
-		}
-		if !p.appendFrame(&stack.Frames, frame, c) {
+		if c == nil || i == len(raw)-1 && p.isCutOff(frame, c) || !p.appendFrame(&stack.Frames, frame, c) {
 			return stack, ErrTorn
 		}
 	}

@@ -1,10 +1,15 @@
 package stacks
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -25,9 +30,9 @@ func (f *family) groupsOf(host string, answer sampler.Answer) []trace.StackGroup
 			}
 		}
 	}
-	othersTrain := anyTrains(pythons)
-	shown := slices.DeleteFunc(slices.Clone(pythons), func(p *process) bool {
-		return !f.isMain(p, othersTrain) && (!p.isWorker || isIdleWorker[p.id])
+	othersTrain := slices.ContainsFunc(pythons, trains)
+	shown := lo.Filter(pythons, func(p *process, _ int) bool {
+		return f.isMain(p, othersTrain) || p.isWorker && !isIdleWorker[p.id]
 	})
 	if len(shown) == 0 {
 		shown = pythons
@@ -45,7 +50,7 @@ func (f *family) groupsOf(host string, answer sampler.Answer) []trace.StackGroup
 		}
 		for _, d := range dumps {
 			if d.ID == p.id {
-				member.Running = d.State.IsRunning()
+				member.Running = d.Running
 				groups = append(groups, trace.StackGroup{Role: roleOf(p, d), Members: []trace.StackMember{member}, Frames: d.Frames})
 			}
 		}
@@ -97,4 +102,76 @@ func DumpTree(host string, pid int32, start wire.Starter) ([]trace.StackGroup, e
 		return nil, fmt.Errorf("cannot read process %d: %s; %s", pid, first.Why, first.Remedy)
 	}
 	return nil, errors.New("the job's stacks kept changing as they were read; try again")
+}
+
+const (
+	lookEvery = time.Second
+	// An answer stays in the manifest for keptFor, and a stall's stacks until they are staleAfter old.
+	keptFor, staleAfter = int64(time.Minute), int64(5 * time.Second)
+)
+
+// dumps is the stacks of one moment, for `gpuprof stacks` and for hangs.
+type dumps struct {
+	requests <-chan string
+	// asked is the request that is being answered, and answered the last that was.
+	asked, answered     string
+	isWanted, isDumping bool
+	groups              []trace.StackGroup
+	takenAt, answeredAt int64
+}
+
+// watchRequests has a goroutine, since a file system can stall.
+func watchRequests(ctx context.Context, dir string) <-chan string {
+	requests := make(chan string, 1)
+	go func() {
+		for ticks, last := time.Tick(lookEvery), ""; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			if id := layout.StacksRequestID(dir); id != "" && id != last && len(requests) == 0 {
+				requests <- id
+				last = id
+			}
+		}
+	}()
+	return requests
+}
+
+func (d *dumps) isDumpDue() bool {
+	select {
+	case d.asked = <-d.requests:
+	default:
+	}
+	return d.isWanted || d.asked != ""
+}
+
+func (s *Source) noteDump(groups []trace.StackGroup) {
+	if s.asked != "" {
+		s.answered, s.answeredAt, s.job.FlushManifest = s.asked, s.now, true
+	}
+	if s.isWanted || s.asked != "" {
+		s.groups, s.takenAt = groups, s.now
+	}
+	s.asked, s.isWanted = "", false
+}
+
+// Refresh asks for a new dump, and gives the latest if that is recent.
+func (d *dumps) Refresh(now int64) []trace.StackGroup {
+	d.isWanted = true
+	if now-d.takenAt > staleAfter {
+		return nil
+	}
+	return d.groups
+}
+
+func (d *dumps) forManifest(now int64) *trace.StackDump {
+	switch {
+	case d.answered != "" && now-d.answeredAt < keptFor:
+		return &trace.StackDump{Request: d.answered, Groups: d.groups}
+	case d.groups != nil && now-d.takenAt < staleAfter:
+		return &trace.StackDump{Groups: d.groups}
+	}
+	return nil
 }

@@ -2,11 +2,12 @@ package stacks
 
 import (
 	"cmp"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -104,7 +105,7 @@ func (f *family) forget(p *process) {
 
 // pythons gives those that are running, oldest first.
 func (f *family) pythons() []*process {
-	running := slices.DeleteFunc(slices.Collect(maps.Values(f.byID)), func(p *process) bool { return p.endedAt != 0 })
+	running := slices.DeleteFunc(lo.Values(f.byID), func(p *process) bool { return p.endedAt != 0 })
 	slices.SortFunc(running, func(a, b *process) int { return cmp.Or(cmp.Compare(a.bornAt, b.bornAt), cmp.Compare(a.pid, b.pid)) })
 	for _, p := range running {
 		// Polling names a parent only if the child still has its program.
@@ -116,22 +117,27 @@ func (f *family) pythons() []*process {
 	return running
 }
 
-// trainerAbove gives the nearest ancestor that has made a step, or nil.
-func (f *family) trainerAbove(p *process) *process {
+// above gives the nearest ancestor that matches, or nil.
+func (f *family) above(p *process, matches func(*process) bool) *process {
 	for range maxDepth {
-		if p = f.byPID[p.parent]; p == nil || p.hasStepped {
+		if p = f.byPID[p.parent]; p == nil || matches(p) {
 			return p
 		}
 	}
 	return nil
 }
 
+// trainerAbove gives the nearest ancestor that has made a step, or nil.
+func (f *family) trainerAbove(p *process) *process { return f.above(p, trains) }
+
+func trains(p *process) bool { return p.hasStepped }
+
 // isIdle is true of a launcher that waits for its Pythons, and of a process that waits to be given work.
 func (f *family) isIdle(p *process) bool {
 	latest := p.latest()
 	if latest.awaitsChildren {
 		for _, child := range f.byID {
-			if child.endedAt == 0 && !child.isWorker && f.isBelow(child, p) {
+			if child.endedAt == 0 && !child.isWorker && f.above(child, func(other *process) bool { return other == p }) != nil {
 				return true
 			}
 		}
@@ -139,20 +145,7 @@ func (f *family) isIdle(p *process) bool {
 	return latest.isDormant
 }
 
-func (f *family) isBelow(p, ancestor *process) bool {
-	for depth := 0; p != nil && depth < maxDepth; depth++ {
-		if p = f.byPID[p.parent]; p == ancestor {
-			return true
-		}
-	}
-	return false
-}
-
 // isMain is true of a process that trains, or may be about to.
 func (f *family) isMain(p *process, othersTrain bool) bool {
 	return p.hasStepped || !p.isWorker && f.trainerAbove(p) == nil && (!othersTrain || p.rank != nil) && !f.isIdle(p)
-}
-
-func anyTrains(processes []*process) bool {
-	return slices.ContainsFunc(processes, func(p *process) bool { return p.hasStepped })
 }

@@ -2,13 +2,15 @@
 package stacks
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
@@ -188,7 +190,7 @@ func (s *Source) order(period time.Duration) {
 	s.wereTooMany = s.wereTooMany || len(pythons) > maxSampled
 	order := sampler.Order{Period: period, Dump: s.isDumpDue()}
 	var targets []sampler.Target
-	othersTrain := anyTrains(pythons)
+	othersTrain := slices.ContainsFunc(pythons, trains)
 	for _, p := range pythons[:min(len(pythons), maxSampled)] {
 		marks := s.job.Builder.MarksOf(p.pid)
 		if marks.HasBegun {
@@ -250,13 +252,13 @@ func (s *Source) takeSample(p *process, sample sampler.Sample) {
 	}
 	s.samples++
 	p.isWorker = p.isWorker || t.isWorker
-	p.add(sample.Time, look{t, sample.State == sampler.Running, sample.HoldsGIL})
+	p.add(sample.Time, look{t, lo.FromPtr(sample.Running), sample.HoldsGIL})
 	counted := tally.Sample{
 		PID: p.pid, Rank: p.rank, Thread: sample.Thread, Time: sample.Time, NS: sample.NS, Frames: sample.Frames,
-		Running: sample.State.IsRunning(), HoldsGIL: sample.HoldsGIL, InGC: sample.InGC,
+		Running: sample.Running, HoldsGIL: sample.HoldsGIL, InGC: sample.InGC,
 	}
 	if marks := s.job.Builder.MarksOf(p.pid); marks.FindsWaits && marks.Thread == sample.Thread {
-		seen := waits.NewSample(sample.Time, *sample.Frames, sample.HoldsGIL, counted.Running)
+		seen := waits.NewSample(sample.Time, *sample.Frames, sample.HoldsGIL, sample.Running)
 		s.job.Events.Add(event.Event{Kind: event.Sampled, PID: p.pid, Time: sample.Time, Sample: &seen})
 	}
 	trainer, parent := s.trainerAbove(p), s.byPID[p.parent]
@@ -297,18 +299,14 @@ func (s *Source) Close(int64) {
 }
 
 func (s *Source) countIfUnread(p *process, counts map[sampler.Problem]int) {
-	end := s.now
-	if p.endedAt != 0 {
-		end = p.endedAt
-	}
-	if p.problem.Why != "" && (p.hasStepped || end-p.bornAt >= worthMention) {
+	if p.problem.Why != "" && (p.hasStepped || cmp.Or(p.endedAt, s.now)-p.bornAt >= worthMention) {
 		counts[p.problem]++
 	}
 }
 
 // Describe says why any process could not be read.
 func (s *Source) Describe(m *trace.Manifest) {
-	const id, what, maxProblems = "stacks", "Python stacks", 4
+	const maxProblems = 4
 	if s.isOff() {
 		m.Sources["stacks"] = "off"
 		return
@@ -325,28 +323,19 @@ func (s *Source) Describe(m *trace.Manifest) {
 	for _, p := range s.byID {
 		s.countIfUnread(p, unread)
 	}
-	problems := slices.SortedFunc(maps.Keys(unread), func(a, b sampler.Problem) int { return strings.Compare(a.Why, b.Why) })
-	for _, problem := range problems[:min(len(problems), maxProblems)] {
-		whose := "a process's " + what
-		if unread[problem] > 1 {
-			whose = "some processes' " + what
-		}
-		m.AddUnmeasured(trace.Unmeasured{ID: id, What: whose, Why: problem.Why, Remedy: problem.Remedy})
+	lacks := func(whose, why, remedy string) {
+		m.AddUnmeasured(trace.Unmeasured{ID: "stacks", What: whose + "Python stacks", Why: why, Remedy: remedy})
+	}
+	byWhy := func(a, b sampler.Problem) int { return cmp.Compare(a.Why, b.Why) }
+	for _, problem := range lo.Slice(slices.SortedFunc(maps.Keys(unread), byWhy), 0, maxProblems) {
+		lacks(lo.Ternary(unread[problem] > 1, "some processes' ", "a process's "), problem.Why, problem.Remedy)
 	}
 	switch {
 	case s.failure != nil:
-		m.AddUnmeasured(trace.Unmeasured{
-			ID: id, What: what, Why: s.failure.Error(), Remedy: "see what --verbose says, or use --stacks off",
-		})
+		lacks("", s.failure.Error(), "see what --verbose says, or use --stacks off")
 	case s.isAsking && s.now-s.askedAt > stuckAfter:
-		m.AddUnmeasured(trace.Unmeasured{
-			ID: id, What: "the latest " + what,
-			Why: "reading the job's memory has stalled", Remedy: "look for a hung driver or file system",
-		})
+		lacks("the latest ", "reading the job's memory has stalled", "look for a hung driver or file system")
 	case s.wereTooMany:
-		m.AddUnmeasured(trace.Unmeasured{
-			ID: id, What: "some processes' " + what,
-			Why: fmt.Sprintf("only the oldest %d are sampled", maxSampled), Remedy: "start fewer workers",
-		})
+		lacks("some processes' ", fmt.Sprintf("only the oldest %d are sampled", maxSampled), "start fewer workers")
 	}
 }

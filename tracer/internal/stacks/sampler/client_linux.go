@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"strings"
 	"time"
@@ -41,20 +42,10 @@ type Order struct {
 	Dump bool
 }
 
-// Process is one that has Python in one of its Images.
-type Process struct {
-	Target
-	PID    int32
-	Images []tree.Mapping
-}
-
 // Answer is what has been read since the last.
 type Answer struct {
 	Samples []Sample
-	Dumps   []Dump
-	// Problems are by target. A zero one withdraws an earlier one.
-	Problems map[int64]Problem
-	Torn     int64
+	Outcome
 	// Failure is set if there is no sampler.
 	Failure error
 }
@@ -64,9 +55,6 @@ type Sample struct {
 	Reading
 	Frames *trace.Frames
 }
-
-// Problem is why a process cannot be read.
-type Problem struct{ Why, Remedy string }
 
 // NewClient takes the means to start a process that calls Serve.
 // openMemory, if set, has an ancestor of the job open /proc/PID/mem, as Yama demands.
@@ -82,7 +70,7 @@ func (c *Client) Close() { c.helper.Close() }
 
 // Exchange gives an order, and takes what the last one has brought.
 func (c *Client) Exchange(order Order) Answer {
-	answer := Answer{Problems: map[int64]Problem{}}
+	answer := Answer{Outcome: Outcome{Problems: map[int64]Problem{}}}
 	answer.Failure = c.helper.Use(context.Background(), func(conn *wire.Conn) (err error) {
 		if conn != c.conn {
 			c.conn, c.tried, c.stacks = conn, nil, nil
@@ -108,12 +96,12 @@ func (c *Client) exchange(order Order, answer *Answer) (isAll bool, _ error) {
 		if c.tried[p.ID] {
 			continue
 		}
-		added, own, err := c.open(p)
+		own, err := c.open(p)
 		if err != nil {
 			answer.Problems[p.ID] = explain(err)
 			continue
 		}
-		asked.Added, files = append(asked.Added, added), append(files, own...)
+		asked.Added, files = append(asked.Added, p), append(files, own...)
 	}
 	c.tried, isAll = tried, len(tried) == len(order.Processes)
 	asked.Dump = order.Dump && isAll
@@ -143,32 +131,30 @@ func (c *Client) take(got reply, answer *Answer) {
 			answer.Samples = append(answer.Samples, Sample{s.Reading, c.stacks[s.Stack]})
 		}
 	}
-	for id, why := range got.Problems {
-		answer.Problems[id] = Problem{}
-		if why != "" {
-			answer.Problems[id] = Problem{why, "use a standard build of Python 3.9 to 3.14"}
-		}
-	}
+	maps.Copy(answer.Problems, got.Problems)
 	answer.Torn, answer.Dumps = answer.Torn+got.Torn, got.Dumps
 }
 
-var errImage = errors.New("its Python's file could not be opened")
+var (
+	errImage    = errors.New("its Python's file could not be opened")
+	errNotUsers = errors.New("it is another user's, or has closed its memory to its own")
+)
 
-func (c *Client) open(p Process) (t opened, files []*os.File, _ error) {
+func (c *Client) open(p Process) ([]*os.File, error) {
 	memory, err := c.memoryOf(p.PID)
 	if err != nil {
-		return t, nil, err
+		return nil, err
 	}
-	t, files = opened{ID: p.ID, PID: p.PID}, []*os.File{memory}
+	files := []*os.File{memory}
 	for _, m := range p.Images {
 		file, err := m.Open(p.PID)
 		if err != nil {
 			wire.CloseFiles(files...)
-			return t, nil, fmt.Errorf("%w: %v", errImage, layout.Cause(err))
+			return nil, fmt.Errorf("%w: %v", errImage, layout.Cause(err))
 		}
-		t.Images, files = append(t.Images, image{m.Start, m.Offset}), append(files, file)
+		files = append(files, file)
 	}
-	return t, files, nil
+	return files, nil
 }
 
 func (c *Client) memoryOf(pid int32) (*os.File, error) {
@@ -182,8 +168,6 @@ func (c *Client) memoryOf(pid int32) (*os.File, error) {
 	}
 	return os.Open(fmt.Sprintf("/proc/%d/mem", pid))
 }
-
-var errNotUsers = errors.New("it is another user's, or has closed its memory to its own")
 
 func explain(err error) Problem {
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")

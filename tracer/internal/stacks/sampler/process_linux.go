@@ -39,7 +39,7 @@ type process struct {
 type binaries map[tree.FileID]*cpython.Binary
 
 // open takes over the files.
-func (all binaries) open(t opened, memory *os.File, images []*os.File) (*process, error) {
+func (all binaries) open(t Process, memory *os.File, images []*os.File) (*process, error) {
 	defer wire.CloseFiles(images...)
 	err := cpython.ErrNoInterpreter
 	for i := 0; i < len(images) && errors.Is(err, cpython.ErrNoInterpreter); i++ {
@@ -72,15 +72,8 @@ type rawFile uintptr
 
 func (f rawFile) ReadAt(data []byte, at int64) (int, error) { return unix.Pread(int(f), data, at) }
 
-func (p *process) close() {
-	_ = p.memory.Close()
-	p.forgetThread()
-}
-
 func (p *process) forgetThread() {
-	if p.stat != nil {
-		_ = p.stat.Close()
-	}
+	wire.CloseFiles(p.stat)
 	p.thread, p.stat = nil, nil
 }
 
@@ -118,7 +111,8 @@ func (p *process) follow(wanted uint32) error {
 		}
 		outer = ids[threads[at].ID]
 	}
-	p.wanted, p.thread, p.stat = wanted, &threads[at], p.openStat(outer)
+	p.wanted, p.thread = wanted, &threads[at]
+	p.stat, _ = os.Open(fmt.Sprintf("/proc/%d/task/%d/stat", p.pid, outer))
 	return nil
 }
 
@@ -130,42 +124,34 @@ func (p *process) explain(err error) error {
 	return err
 }
 
-func (p *process) openStat(thread int32) *os.File {
-	stat, _ := os.Open(fmt.Sprintf("/proc/%d/task/%d/stat", p.pid, thread))
-	return stat
-}
-
-func stateIn(stat *os.File) State {
+// isRunning is nil if the kernel does not say.
+func (p *process) isRunning() *bool {
 	// The state follows the name, which is at most 15 bytes and in brackets.
 	var start [48]byte
-	if stat == nil {
-		return Unknown
+	n, _ := rawFile(p.stat.Fd()).ReadAt(start[:], 0)
+	at := bytes.LastIndexByte(start[:max(n, 0)], ')')
+	if at < 0 || at+2 >= n {
+		return nil
 	}
-	n, _ := rawFile(stat.Fd()).ReadAt(start[:], 0)
-	switch at := bytes.LastIndexByte(start[:max(n, 0)], ')'); {
-	case at < 0 || at+2 >= n:
-		return Unknown
-	case start[at+2] == 'R':
-		return Running
-	}
-	return Blocked
+	return new(start[at+2] == 'R')
 }
 
-// sample tries again at once, since giving up would leave out the code that makes the most calls.
-func (p *process) sample(wanted uint32, frames trace.Frames, now int64) (stack cpython.Stack, _ State, err error) {
+// sample also says whether the thread is running.
+// It tries again at once, since giving up would leave out the code that makes the most calls.
+func (p *process) sample(wanted uint32, frames trace.Frames, now int64) (stack cpython.Stack, _ *bool, err error) {
 	const tries, sightings = 12, 6
 	var newRoot trace.Frame
 	seen := 0
 	for range tries {
 		if err := p.follow(wanted); err != nil {
-			return stack, Unknown, err
+			return stack, nil, err
 		}
 		if stack, err = p.python.Read(*p.thread, frames, now); err != nil {
 			continue
 		}
 		if len(stack.Frames) == 0 {
 			p.forgetThread()
-			return stack, Unknown, errIdle
+			return stack, nil, errIdle
 		}
 		// A frame that has just returned may end the chain early, so a new root must be seen several times in a row.
 		root := trace.Frame{Function: stack.Frames[0].Function, File: stack.Frames[0].File}
@@ -174,20 +160,20 @@ func (p *process) sample(wanted uint32, frames trace.Frames, now int64) (stack c
 		}
 		if seen++; root == p.root || seen == sightings {
 			p.root = root
-			return stack, stateIn(p.stat), nil
+			return stack, p.isRunning(), nil
 		}
 		err = cpython.ErrTorn
 	}
 	p.forgetThread()
-	return stack, Unknown, p.explain(err)
+	return stack, nil, p.explain(err)
 }
 
 // dump gives the target's thread, and the others that are in the user's code.
 func (p *process) dump(target Target, now int64) (dumps []Dump) {
 	const maxOthers = 16
-	stack, state, err := p.sample(target.Thread, nil, now)
+	stack, running, err := p.sample(target.Thread, nil, now)
 	if err == nil || errors.Is(err, errIdle) {
-		dumps = append(dumps, Dump{ID: target.ID, IsSampled: true, State: state, Frames: trim(stack.Frames)})
+		dumps = append(dumps, Dump{ID: target.ID, IsSampled: true, Running: running, Frames: trim(stack.Frames)})
 	}
 	threads, _ := p.python.AllThreads(p.ownPID)
 	for _, thread := range threads {

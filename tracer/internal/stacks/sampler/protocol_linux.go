@@ -7,6 +7,7 @@ package sampler
 import (
 	"time"
 
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -29,35 +30,40 @@ type Target struct {
 	Thread uint32
 }
 
-// request comes with the files of Added.
+// Process is one that has Python in one of its Images.
+type Process struct {
+	Target
+	PID    int32
+	Images []tree.Mapping
+}
+
 type request struct {
-	Added []opened
+	// Each of Added comes with its memory, and then with a file for each of its Images.
+	Added []Process
 	// Targets has all that are still wanted. With a Period of 0, none is sampled.
 	Targets []Target
 	Period  time.Duration
 	Dump    bool
 }
 
-// opened is a new target. It comes with its memory, and then with a file for each of its Images.
-type opened struct {
-	ID     int64
-	PID    int32
-	Images []image
-}
-
-// image is a file that may hold the interpreter, with its code from Offset on mapped at Start.
-type image struct{ Start, Offset uint64 }
-
 type reply struct {
 	// Stacks continues the list that samples point into, which Restarts empties first.
 	Restarts bool
 	Stacks   []trace.Frames
 	Samples  []sample
-	// Problems are by target. An empty one withdraws an earlier one.
-	Problems map[int64]string
+	Outcome
+}
+
+// Outcome is all that has been found since the last order, but for the samples.
+type Outcome struct {
+	// Problems are by target. A zero one withdraws an earlier one.
+	Problems map[int64]Problem
 	Torn     int64
 	Dumps    []Dump
 }
+
+// Problem is why a process cannot be read.
+type Problem struct{ Why, Remedy string }
 
 // sample is sent without its fields' names, since there are many.
 type sample struct {
@@ -68,33 +74,17 @@ type sample struct {
 
 // Reading is a sample but for its stack. It stands for NS of its thread's time.
 type Reading struct {
-	ID, Time, NS   int64
-	Thread         uint32
-	State          State
+	ID, Time, NS int64
+	Thread       uint32
+	// Running is what the kernel says, if it does. A thread that waits for a CPU is running.
+	Running        *bool
 	HoldsGIL, InGC bool
-}
-
-// State is what the kernel says of a thread. One that waits for a CPU is Running.
-type State uint8
-
-const (
-	Unknown State = iota
-	Running
-	Blocked
-)
-
-// IsRunning is nil if that is unknown.
-func (s State) IsRunning() *bool {
-	if s == Unknown {
-		return nil
-	}
-	return new(s == Running)
 }
 
 // Dump is the stack of one thread. IsSampled is true of the one that is sampled.
 type Dump struct {
 	ID        int64
 	IsSampled bool
-	State     State
+	Running   *bool
 	Frames    trace.Frames
 }

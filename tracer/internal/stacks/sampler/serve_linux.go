@@ -2,11 +2,9 @@ package sampler
 
 import (
 	"errors"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"runtime"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -47,27 +45,7 @@ func Serve(conn *wire.Conn) {
 	runtime.LockOSThread()
 	beOnTime()
 	s := &server{processes: map[int64]*process{}, binaries: binaries{}, spacing: 1}
-	s.run(conn)
-}
-
-// beOnTime keeps samples from being put off until the job next wakes or sleeps, which would skew them.
-func beOnTime() {
-	const slack, slice = 20 * time.Microsecond, 100 * time.Microsecond
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
-	// From Linux 6.12, a thread that asks for short turns gets them sooner.
-	if attributes, err := unix.SchedGetAttr(0, 0); err == nil {
-		attributes.Runtime = uint64(slice)
-		_ = unix.SchedSetAttr(0, attributes, 0)
-	}
-}
-
-func clock(which int32) int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(which, &now)
-	return now.Nano()
-}
-
-func (s *server) run(conn *wire.Conn) {
+	s.reply.Problems = map[int64]Problem{}
 	for due := int64(0); ; {
 		now := clock(unix.CLOCK_MONOTONIC)
 		var timeout *unix.Timespec
@@ -92,7 +70,25 @@ func (s *server) run(conn *wire.Conn) {
 			return
 		}
 		s.reply = reply{Samples: s.reply.Samples[:0], Restarts: s.stacks.restartIfFull()}
+		s.reply.Problems = map[int64]Problem{}
 	}
+}
+
+// beOnTime keeps samples from being put off until the job next wakes or sleeps, which would skew them.
+func beOnTime() {
+	const slack, slice = 20 * time.Microsecond, 100 * time.Microsecond
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
+	// From Linux 6.12, a thread that asks for short turns gets them sooner.
+	if attributes, err := unix.SchedGetAttr(0, 0); err == nil {
+		attributes.Runtime = uint64(slice)
+		_ = unix.SchedSetAttr(0, attributes, 0)
+	}
+}
+
+func clock(which int32) int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(which, &now)
+	return now.Nano()
 }
 
 func (s *server) spacedPeriod() float64 { return s.spacing * float64(s.period) }
@@ -113,32 +109,27 @@ func (s *server) take(r request, files []*os.File) {
 		files = files[1+len(t.Images):]
 	}
 	wire.CloseFiles(files...)
-	maps.DeleteFunc(s.processes, func(id int64, p *process) bool {
-		isGone := !slices.ContainsFunc(r.Targets, func(target Target) bool { return target.ID == id })
-		if isGone {
-			p.close()
-		}
-		return isGone
-	})
-	s.targets, s.period = [tiers][]Target{}, r.Period
+	unwanted := s.processes
+	s.processes, s.targets, s.period = map[int64]*process{}, [tiers][]Target{}, r.Period
 	for _, target := range r.Targets {
-		p := s.processes[target.ID]
+		p := unwanted[target.ID]
 		if p == nil {
 			continue
 		}
-		s.targets[target.Tier] = append(s.targets[target.Tier], target)
+		delete(unwanted, target.ID)
+		s.processes[target.ID], s.targets[target.Tier] = p, append(s.targets[target.Tier], target)
 		if r.Dump {
 			s.reply.Dumps = append(s.reply.Dumps, p.dump(target, now)...)
 		}
 	}
+	for _, p := range unwanted {
+		wire.CloseFiles(p.memory, p.stat)
+	}
 	s.pace(now)
 }
 
-func (s *server) noteProblem(id int64, problem string) {
-	if s.reply.Problems == nil {
-		s.reply.Problems = map[int64]string{}
-	}
-	s.reply.Problems[id] = problem
+func (s *server) noteProblem(id int64, why string) {
+	s.reply.Problems[id] = Problem{why, "use a standard build of Python 3.9 to 3.14"}
 }
 
 func (s *server) pace(now int64) {
@@ -170,7 +161,7 @@ func (s *server) sample(target Target, ns float64) {
 	// So many failures in a row are no chance.
 	const hopeless = 50
 	p, now := s.processes[target.ID], clock(unix.CLOCK_MONOTONIC)
-	stack, state, err := p.sample(target.Thread, s.frames, now)
+	stack, running, err := p.sample(target.Thread, s.frames, now)
 	switch {
 	case errors.Is(err, errIdle):
 		return
@@ -182,7 +173,7 @@ func (s *server) sample(target Target, ns float64) {
 		}
 		return
 	case p.failures >= hopeless:
-		s.noteProblem(target.ID, "")
+		s.reply.Problems[target.ID] = Problem{}
 	}
 	p.failures, s.frames = 0, stack.Frames
 	number, added := s.stacks.number(stack.Frames)
@@ -191,7 +182,7 @@ func (s *server) sample(target Target, ns float64) {
 	}
 	reading := Reading{
 		ID: target.ID, Time: now, NS: int64(ns), Thread: target.Thread,
-		State: state, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
+		Running: running, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
 	}
 	s.reply.Samples = append(s.reply.Samples, sample{Reading: reading, Stack: number})
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -120,11 +122,9 @@ func (s *stretch) rows(origin trace.Origin, epoch time.Time) []trace.Stack {
 	for i, c := range s.counts {
 		row := trace.Stack{
 			Process: trace.Process{Origin: origin, PID: c.pid, Rank: c.rank}, Start: wallTime(c.start), LastTime: wallTime(c.end),
-			Role: trace.MainThread, TrainerPID: c.trainer, Steps: c.inSteps, Phase: c.phase, Slow: c.isSlow,
+			Role:       lo.Ternary(c.isWorker, trace.WorkerThread, trace.MainThread),
+			TrainerPID: c.trainer, Steps: c.inSteps, Phase: c.phase, Slow: c.isSlow,
 			HoldsGIL: c.holdsGIL, InGC: c.inGC, Count: c.samples, SampledNS: c.ns,
-		}
-		if c.isWorker {
-			row.Role = trace.WorkerThread
 		}
 		if c.kind != "" {
 			row.StepKind, row.Step, row.LastStep = &c.kind, &c.firstStep, &c.lastStep

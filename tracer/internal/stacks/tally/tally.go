@@ -8,6 +8,8 @@ import (
 	"sort"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -133,10 +135,7 @@ func (t *Tally) settle(pid int32, owner *trainer, now int64) {
 	if n := len(owner.steps); n > 0 {
 		known = owner.steps[n-1].End
 	}
-	hold := startupHold
-	if owner.hasBegun {
-		hold = stepHold
-	}
+	hold := lo.Ternary(owner.hasBegun, stepHold, startupHold)
 	// Half of the wait's samples go at once, so that they share rows.
 	switch {
 	case owner.hasEnded:
