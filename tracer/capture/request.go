@@ -42,11 +42,7 @@ func Request(ctx context.Context, dir string, steps int64) (*Result, error) {
 	if steps < 1 || steps > pyhook.MaxSteps {
 		return nil, fmt.Errorf("cannot capture %d steps; give 1 to %d", steps, pyhook.MaxSteps)
 	}
-	dir, err := rundir.FindRunning(dir)
-	if err != nil {
-		return nil, err
-	}
-	run, err := trace.Open(dir)
+	run, dir, err := rundir.OpenRunning(dir)
 	switch {
 	case err != nil:
 		return nil, err

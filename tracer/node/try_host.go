@@ -48,7 +48,9 @@ func tryHost() (a hostAttempt) {
 	}
 	sampler.Close()
 	take()
-	a.unmeasured = sampler.Status().Unmeasured
+	m := trace.Manifest{Sources: map[string]string{}, Losses: map[string]int64{}}
+	sampler.Describe(&m)
+	a.unmeasured = m.Unmeasured
 	return a
 }
 

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/internal/rundir"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -39,11 +41,7 @@ type Result struct {
 // Request asks a job's recorders, on any node, and waits for them. dir is the job's run, or the
 // directory that holds it. An error is one line with a cause and a remedy.
 func Request(ctx context.Context, dir string) (*Result, error) {
-	dir, err := rundir.FindRunning(dir)
-	if err != nil {
-		return nil, err
-	}
-	run, err := trace.Open(dir)
+	run, dir, err := rundir.OpenRunning(dir)
 	switch {
 	case err != nil:
 		return nil, err
@@ -99,10 +97,7 @@ func leave(dir string) (id string, withdraw func(), _ error) {
 }
 
 func await(ctx context.Context, run *trace.Run, id string) (_ *Result, err error) {
-	earlier := map[string]string{}
-	for _, m := range run.Manifests {
-		earlier[m.Recorder] = requestOf(m)
-	}
+	earlier := lo.KeyBy(run.Manifests, func(m trace.Manifest) string { return m.Recorder })
 	for deadline := time.Now().Add(answerTimeout); ; {
 		select {
 		case <-ctx.Done():
@@ -115,7 +110,7 @@ func await(ctx context.Context, run *trace.Run, id string) (_ *Result, err error
 		result, answers := &Result{Silent: []string{}}, 0
 		for _, m := range run.Manifests {
 			switch request := requestOf(m); {
-			case request != "" && (request == id || request != earlier[m.Recorder]):
+			case request != "" && (request == id || request != requestOf(earlier[m.Recorder])):
 				result.Groups, answers = append(result.Groups, m.Stacks.Groups...), answers+1
 			case canAnswer(m) && !slices.Contains(result.Silent, m.Host):
 				result.Silent = append(result.Silent, m.Host)
@@ -130,12 +125,7 @@ func await(ctx context.Context, run *trace.Run, id string) (_ *Result, err error
 	}
 }
 
-func requestOf(m trace.Manifest) string {
-	if m.Stacks == nil {
-		return ""
-	}
-	return m.Stacks.Request
-}
+func requestOf(m trace.Manifest) string { return lo.FromPtr(m.Stacks).Request }
 
 func conclude(result *Result, answers int) (*Result, error) {
 	result.Groups = trace.MergeStacks(result.Groups)

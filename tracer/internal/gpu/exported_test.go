@@ -25,7 +25,7 @@ func startExported(t *testing.T, card tracertest.Card, variable string, line fun
 	helper := &wire.Client{Start: wire.Command(os.Args[0], "serve")}
 	t.Cleanup(helper.Close)
 	opts.Exporter, _ = dcgm.ParseURL(server.URL)
-	opts.Scrape = dcgm.ScrapeIn(helper)
+	opts.Helper = helper
 	return startWith(t, opts, testLimits(), variable), &scrapes
 }
 
@@ -54,7 +54,7 @@ DCGM_FI_PROF_SM_ACTIVE{UUID="GPU-ours",GPU_I_ID="7"} 0.12%09d`, scrape)
 		return row.WorkSource != nil
 	})
 	want := columns{"sm_active_pct": 12.0, "memory_used_bytes": int64(1 << 30), "memory_total_bytes": int64(10 << 30), "xids": ""}
-	if wrong := differences(figures(row), want); wrong != nil || *row.WorkSource != fromExporter || s.Status().GPUs[0].Sources["sm_active_pct"] != fromExporter {
+	if wrong := differences(figures(row), want); wrong != nil || *row.WorkSource != fromExporter || manifestOf(s).GPUs[0].Sources["sm_active_pct"] != fromExporter {
 		t.Errorf("%q, from %s", wrong, *row.WorkSource)
 	}
 }
@@ -66,7 +66,7 @@ func TestExportersZerosForABusyCardAreNotBelieved(t *testing.T) {
 		return fmt.Sprintf(`DCGM_FI_PROF_SM_ACTIVE{UUID="GPU-ours"} %g`, float64(max(10-scrape, 0))/10)
 	})
 	eventually(t, s, "reason", func() bool {
-		list := s.Status().Unmeasured
+		list := manifestOf(s).Unmeasured
 		return len(list) > 0 && list[0].Why == errSilentZeros.Why
 	})
 	for _, row := range s.Take() {

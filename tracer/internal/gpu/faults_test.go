@@ -94,7 +94,7 @@ func TestMissingSymbolCostsOnlyItsFigures(t *testing.T) {
 			}
 			if test.what != "" {
 				awaitReason(t, s, test.what, "too old")
-			} else if list := s.Status().Unmeasured; len(list) > 0 {
+			} else if list := manifestOf(s).Unmeasured; len(list) > 0 {
 				t.Errorf("unmeasured = %+v", list)
 			}
 		})
@@ -116,7 +116,7 @@ func TestNoSourceGivesAReason(t *testing.T) {
 	} {
 		s := startJob(t, command, firstCard)
 		awaitReason(t, s, driver.Everything, cause)
-		if status := s.Status(); status.Source != "" || status.Inventory.Driver != nil || len(s.Take()) > 0 {
+		if status := manifestOf(s); status.Sources["gpu"] != "" || status.Hardware.Driver != nil || len(s.Take()) > 0 {
 			t.Errorf("%s: status %+v", cause, status)
 		}
 	}

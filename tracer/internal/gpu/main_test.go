@@ -164,7 +164,7 @@ func eventually(t *testing.T, s *Sampler, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("no %s; status %+v", what, s.Status())
+			t.Fatalf("no %s; status %+v", what, manifestOf(s))
 		}
 	}
 }
@@ -183,10 +183,16 @@ func awaitReason(t *testing.T, s *Sampler, what, why string) {
 	t.Helper()
 	var list []trace.Unmeasured
 	eventually(t, s, "reason "+why, func() bool {
-		list = s.Status().Unmeasured
+		list = manifestOf(s).Unmeasured
 		return slices.ContainsFunc(list, func(u trace.Unmeasured) bool { return strings.Contains(u.Why, why) })
 	})
 	if len(list) != 1 || list[0].What != what || list[0].Remedy == "" {
 		t.Errorf("unmeasured = %+v, want only %q, with a remedy", list, what)
 	}
+}
+
+func manifestOf(s *Sampler) trace.Manifest {
+	m := trace.Manifest{Sources: map[string]string{}, Losses: map[string]int64{}}
+	s.Describe(&m)
+	return m
 }

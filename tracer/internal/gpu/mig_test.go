@@ -46,7 +46,7 @@ func TestMIGInstanceHasItsOwnFiguresAndNoneOfItsParents(t *testing.T) {
 					t.Errorf("%s: %q", row.UUID, wrong)
 				}
 			}
-			status := s.Status()
+			status := manifestOf(s)
 			if len(status.GPUs) != 1 || *status.GPUs[0].ParentUUID != "GPU-ours" || len(status.Unmeasured) != 1 || !strings.Contains(status.Unmeasured[0].Why, "MIG") {
 				t.Errorf("status %+v", status)
 			}

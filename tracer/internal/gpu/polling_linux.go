@@ -41,9 +41,6 @@ func (s *Sampler) run() {
 		s.failure = err
 		slog.Debug("GPU sampling ended", "why", err)
 	}
-	if s.exporter != nil {
-		s.exporter.Close()
-	}
 }
 
 func (s *Sampler) poll(ctx context.Context, server *supervisor) error {
@@ -60,7 +57,7 @@ func (s *Sampler) poll(ctx context.Context, server *supervisor) error {
 			s.searchOpenFiles()
 		}
 		asked := request.Sample
-		request.Sample = s.accept(reply, request.Inventory, server.avoided)
+		request.Sample = s.accept(ctx, reply, server.avoided)
 		if polls == 1 {
 			close(s.listed)
 			continue
@@ -101,12 +98,12 @@ func (s *Sampler) searchOpenFiles() {
 }
 
 // accept takes a reply, and gives the UUIDs to sample from now on.
-func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int]driver.Reason) (uuids []string) {
+func (s *Sampler) accept(ctx context.Context, reply *driver.Reply, avoided map[int]driver.Reason) (uuids []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.status.Source, s.status.Inventory.Driver = "nvml", reply.Driver
-	if hasInventory {
-		s.status.Inventory = inventoryOf(reply)
+	s.hasListed, s.inventory.Driver = true, reply.Driver
+	if reply.Inventory != nil {
+		s.inventory.Cards = reply.Inventory
 	}
 	s.job.Observe(reply.Devices)
 	var devices []driver.Device
@@ -127,18 +124,18 @@ func (s *Sampler) accept(reply *driver.Reply, hasInventory bool, avoided map[int
 	for _, sample := range reply.Samples {
 		// A card may have turned out to be another job's since it was asked for.
 		if i := slices.Index(uuids, sample.Row.UUID); i >= 0 {
-			s.add(s.chosen[i], &sample)
+			s.add(ctx, s.chosen[i], &sample)
 		}
 	}
 	return uuids
 }
 
-func (s *Sampler) add(a *account, sample *driver.Sample) {
+func (s *Sampler) add(ctx context.Context, a *account, sample *driver.Sample) {
 	s.sampled = true
 	a.note(sample)
 	if s.opts.Exporter != nil && a.wantsExporter() {
 		if s.exporter == nil {
-			s.exporter = dcgm.Start(s.opts.Exporter, s.opts.Scrape, s.limits.scrapeEvery)
+			s.exporter = dcgm.Start(ctx, s.opts.Exporter, s.opts.Helper, s.limits.scrapeEvery)
 		}
 		a.addExported(s.exporter, sample)
 	}
@@ -151,7 +148,7 @@ func (s *Sampler) add(a *account, sample *driver.Sample) {
 	if len(s.rows) < s.limits.queuedRows {
 		s.rows = append(s.rows, row)
 	} else {
-		s.status.Dropped++
+		s.dropped++
 	}
 }
 

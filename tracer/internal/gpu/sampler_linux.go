@@ -35,7 +35,7 @@ type Options struct {
 	Numbering *owner.Numbering
 	// Start starts the process that calls NVML.
 	Start wire.Starter
-	// Unchecked leaves a wrong value of GPUs to Status, and so spares Start the wait for NVML.
+	// Unchecked leaves a wrong value of GPUs to Describe, and so spares Start the wait for NVML.
 	Unchecked bool
 	Origin    trace.Origin
 	// Epoch is the wall time at which CLOCK_MONOTONIC read zero.
@@ -44,20 +44,9 @@ type Options struct {
 	Interval time.Duration
 	// GPUs is the value of --gpus.
 	GPUs string
-	// Scrape reads the Exporter, if there is one.
+	// Helper reads the Exporter, if there is one.
 	Exporter *url.URL
-	Scrape   dcgm.Scraper
-}
-
-// Status is what a Sampler has and has not measured so far.
-type Status struct {
-	// Source is "nvml" once NVML has started, and empty if it has not.
-	Source     string
-	Inventory  Inventory
-	GPUs       []trace.JobGPU
-	Unmeasured []trace.Unmeasured
-	// Dropped counts rows that were not taken in time.
-	Dropped int64
+	Helper   *wire.Client
 }
 
 type limits struct {
@@ -90,16 +79,18 @@ type Sampler struct {
 	accounts map[string]*account
 	chosen   []*account
 	// exporter starts when a card first needs it.
-	exporter *dcgm.Exporter
-	rows     []trace.GPU
-	sampled  bool
+	exporter  *dcgm.Exporter
+	inventory Inventory
+	rows      []trace.GPU
+	// dropped counts the rows that were not taken in time.
+	dropped            int64
+	hasListed, sampled bool
 	// doubt is why some cards may be missing, and failure why sampling ended early.
 	doubt, failure error
-	status         Status
 }
 
 // Start begins sampling. It fails only for a value of GPUs that
-// cannot work. Whatever else goes wrong becomes a reason in Status.
+// cannot work. Whatever else goes wrong becomes a reason in Describe.
 func Start(opts Options) (*Sampler, error) { return start(opts, defaultLimits) }
 
 func start(opts Options, limits limits) (*Sampler, error) {
@@ -177,27 +168,31 @@ func (s *Sampler) Take() []trace.GPU {
 	return rows
 }
 
-// Status reports on the sampling so far.
-func (s *Sampler) Status() Status {
+// Describe says what has and has not been measured so far.
+func (s *Sampler) Describe(m *trace.Manifest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := s.status
-	status.GPUs = s.job.Describe()
-	for i := range status.GPUs {
-		status.GPUs[i].Sources = maps.Clone(s.accounts[status.GPUs[i].UUID].sources)
+	if s.hasListed {
+		m.Sources["gpu"] = "nvml"
 	}
-	explain := func(what string, err error) {
-		if err != nil {
-			status.Unmeasured = append(status.Unmeasured, driver.Explain(what, err))
-		}
+	m.Hardware.Driver, m.Hardware.Accelerators = s.inventory.Driver, s.inventory.Cards
+	m.GPUs, m.Losses["gpu_samples_dropped"] = s.job.Describe(), s.dropped
+	for i, g := range m.GPUs {
+		m.GPUs[i].Sources = maps.Clone(s.accounts[g.UUID].sources)
 	}
-	explain(lostPart(s.sampled), s.failure)
-	explain(lo.Ternary(len(s.chosen) > 0, "some of the job's GPUs", driver.Everything), s.doubt)
-	status.Unmeasured = append(status.Unmeasured, explainAll(s.chosen, s.exporter)...)
-	if len(status.Unmeasured) == 0 && !s.sampled && s.closing.Err() != nil {
-		explain(driver.Everything, errTooShort)
+	var lacks []trace.Unmeasured
+	if s.failure != nil {
+		lacks = append(lacks, driver.Explain(lostPart(s.sampled), s.failure))
 	}
-	return status
+	if s.doubt != nil {
+		what := lo.Ternary(len(s.chosen) > 0, "some of the job's GPUs", driver.Everything)
+		lacks = append(lacks, driver.Explain(what, s.doubt))
+	}
+	lacks = append(lacks, explainAll(s.chosen, s.exporter)...)
+	if len(lacks) == 0 && !s.sampled && s.closing.Err() != nil {
+		lacks = append(lacks, driver.Explain(driver.Everything, errTooShort))
+	}
+	m.AddUnmeasured(lacks...)
 }
 
 // Why says what keeps a column from all of a card's samples, or is nil. With no column, it says why it has none.
@@ -222,7 +217,7 @@ func (s *Sampler) Why(uuid, column string) error {
 }
 
 // Close allows about 100 ms for a last sample, then ends the subprocess.
-// Take and Status still work afterwards.
+// Take and Describe still work afterwards.
 func (s *Sampler) Close() {
 	s.close()
 	<-s.done

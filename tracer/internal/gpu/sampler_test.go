@@ -47,7 +47,7 @@ func TestSamplesOurCardAndNotTheNeighbours(t *testing.T) {
 			if gap := rows[1].Time.Sub(rows[0].Time); (gap - time.Duration(rows[1].IntervalNS)).Abs() > time.Microsecond {
 				t.Errorf("rows are %v apart, but the second covers %d ns", gap, rows[1].IntervalNS)
 			}
-			if status := s.Status(); status.Source != "nvml" || *status.Inventory.Driver != "595.00" || len(status.Inventory.Cards) != 2 || len(status.Unmeasured) > 0 {
+			if status := manifestOf(s); status.Sources["gpu"] != "nvml" || *status.Hardware.Driver != "595.00" || len(status.Hardware.Accelerators) != 2 || len(status.Unmeasured) > 0 {
 				t.Errorf("status %+v", status)
 			}
 		})
@@ -72,7 +72,7 @@ func TestCardFoundLateStaysAndWithdrawsTheReason(t *testing.T) {
 			t.Errorf("sampled %s", row.UUID)
 		}
 	}
-	if list := s.Status().Unmeasured; len(list) > 0 {
+	if list := manifestOf(s).Unmeasured; len(list) > 0 {
 		t.Errorf("unmeasured = %+v", list)
 	}
 }
@@ -105,7 +105,7 @@ func TestFullQueueCountsWhatItDrops(t *testing.T) {
 	small := defaultLimits
 	small.queuedRows = 1
 	s := startWith(t, options(serveWith(tracertest.NVML(t, ourCard()))), small, firstCard)
-	eventually(t, s, "drop", func() bool { return s.Status().Dropped > 0 })
+	eventually(t, s, "drop", func() bool { return manifestOf(s).Losses["gpu_samples_dropped"] > 0 })
 	if rows := s.Take(); len(rows) != 1 {
 		t.Errorf("%d rows were queued", len(rows))
 	}
@@ -153,7 +153,7 @@ func TestCardsWithoutGPMTakeTurnsAtPCIe(t *testing.T) {
 			read[row.UUID]++
 		}
 	}
-	for _, g := range s.Status().GPUs {
+	for _, g := range manifestOf(s).GPUs {
 		if read[g.UUID] != 1 || !strings.Contains(g.Sources["pcie_rx_bytes_per_s"], "20 ms") {
 			t.Errorf("%s had %d readings in three rounds, from %v", g.UUID, read[g.UUID], g.Sources)
 		}

@@ -3,6 +3,8 @@ package gpu
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
@@ -29,7 +31,7 @@ func NewSource(job *source.Job) (source.Source, error) {
 	opts := Options{
 		Start: job.StartGPUSampler, Origin: job.Origin, Epoch: job.Epoch,
 		GPUs: job.GPUs, Numbering: job.GPUNumbering, Unchecked: job.Awaited,
-		Exporter: exporter, Scrape: dcgm.ScrapeIn(&job.Helper),
+		Exporter: exporter, Helper: &job.Helper,
 	}
 	sampler, err := Start(opts)
 	if err != nil && job.Refuse(err) == nil {
@@ -64,27 +66,14 @@ func (s *cards) tellBusy(now int64, samples []trace.GPU) {
 		if !s.job.Builder.MarksOf(pid).FindsWaits {
 			continue
 		}
-		own, busiest := s.CardsOf(pid), -1.0
-		for _, sample := range samples {
-			if sample.BusyPct != nil && slices.Contains(own, sample.UUID) {
-				busiest = max(busiest, *sample.BusyPct)
-			}
-		}
-		if busiest >= 0 {
-			s.job.Events.Add(event.Event{Kind: event.Busy, PID: pid, Time: now, Value: busiest / 100})
+		own := s.CardsOf(pid)
+		busy := lo.FilterMap(samples, func(sample trace.GPU, _ int) (float64, bool) {
+			return lo.FromPtr(sample.BusyPct), sample.BusyPct != nil && slices.Contains(own, sample.UUID)
+		})
+		if len(busy) > 0 {
+			s.job.Events.Add(event.Event{Kind: event.Busy, PID: pid, Time: now, Value: slices.Max(busy) / 100})
 		}
 	}
-}
-
-func (s *cards) Describe(m *trace.Manifest) {
-	status := s.Status()
-	if status.Source != "" {
-		m.Sources["gpu"] = status.Source
-	}
-	m.Hardware.Driver, m.Hardware.Accelerators = status.Inventory.Driver, status.Inventory.Cards
-	m.GPUs = status.GPUs
-	m.Losses["gpu_samples_dropped"] = status.Dropped
-	m.AddUnmeasured(status.Unmeasured...)
 }
 
 func (s *cards) Close(int64) { s.Sampler.Close() }

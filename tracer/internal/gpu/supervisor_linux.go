@@ -107,10 +107,6 @@ func List(ctx context.Context, start wire.Starter) Inventory {
 	if err != nil {
 		return Inventory{Failure: new(driver.Explain(driver.Everything, err))}
 	}
-	return inventoryOf(reply)
-}
-
-func inventoryOf(reply *driver.Reply) Inventory {
 	inventory := Inventory{Driver: reply.Driver, Cards: reply.Inventory}
 	if device, found := lo.Find(reply.Devices, func(d driver.Device) bool { return d.Problem != nil }); found {
 		inventory.Failure = new(driver.Explain(fmt.Sprintf("GPU %d", device.Index), *device.Problem))

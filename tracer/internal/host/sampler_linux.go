@@ -43,15 +43,6 @@ type Options struct {
 	Proc, Sys string
 }
 
-// Status is what a Sampler has and has not measured so far.
-type Status struct {
-	// Source is "/proc" once there is a row, and empty before.
-	Source     string
-	Unmeasured []trace.Unmeasured
-	// Dropped counts rows that were not taken in time.
-	Dropped int64
-}
-
 // Sampler samples one job and its node. Its methods are safe for concurrent use.
 type Sampler struct {
 	opts    Options
@@ -66,14 +57,15 @@ type Sampler struct {
 	newborn []int32
 	rows    []trace.Host
 	ports   []trace.Port
-	status  Status
+	// dropped counts the rows that were not taken in time.
+	dropped int64
 	// problems are by what they cost, as is reading, which says when each read in progress began.
-	problems map[string]trace.Unmeasured
-	reading  map[*figure]time.Time
-	closed   bool
+	problems        map[string]trace.Unmeasured
+	reading         map[*figure]time.Time
+	hasRows, closed bool
 }
 
-// Start begins sampling. Whatever goes wrong becomes a reason in Status.
+// Start begins sampling. Whatever goes wrong becomes a reason in Describe.
 func Start(opts Options) *Sampler {
 	opts.Interval = cmp.Or(opts.Interval, time.Second)
 	opts.Proc = cmp.Or(opts.Proc, "/proc")
@@ -119,8 +111,8 @@ func (s *Sampler) Take() ([]trace.Host, []trace.Port) {
 	return rows, ports
 }
 
-// Status reports on the sampling so far.
-func (s *Sampler) Status() Status {
+// Describe says what has and has not been measured so far.
+func (s *Sampler) Describe(m *trace.Manifest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	timeout := lo.Ternary(s.closed, closeGrace/2, staleIntervals*s.opts.Interval)
@@ -130,15 +122,17 @@ func (s *Sampler) Status() Status {
 			problems[f.what] = f.lacks("the kernel did not answer a read", "look for a stuck driver or process in dmesg")
 		}
 	}
-	status := s.status
 	for _, what := range slices.Sorted(maps.Keys(problems)) {
-		status.Unmeasured = append(status.Unmeasured, problems[what])
+		m.AddUnmeasured(problems[what])
 	}
-	return status
+	if s.hasRows {
+		m.Sources["host"] = "/proc"
+	}
+	m.Losses["host_samples_dropped"] = s.dropped
 }
 
 // Close takes a last sample, and gives up on it after half a second. Take and
-// Status still work afterwards.
+// Describe still work afterwards.
 func (s *Sampler) Close() {
 	close(s.closing)
 	AwaitAtMost(closeGrace, s.ended.Wait)
@@ -164,7 +158,7 @@ func (f figure) lacks(why, remedy string) trace.Unmeasured {
 	return trace.Unmeasured{ID: f.id, What: f.what, Why: why, Remedy: remedy}
 }
 
-// watched runs read, so that Status can say what is lost if it never returns.
+// watched runs read, so that Describe can say what is lost if it never returns.
 func (s *Sampler) watched(f figure, read func()) {
 	s.mu.Lock()
 	s.reading[&f] = time.Now()
@@ -184,11 +178,11 @@ func (s *Sampler) note(f figure, why, remedy string) {
 func enqueue[T any](s *Sampler, queue *[]T, row T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.status.Source = "/proc"
+	s.hasRows = true
 	if len(*queue) < queuedRows {
 		*queue = append(*queue, row)
 	} else {
-		s.status.Dropped++
+		s.dropped++
 	}
 }
 

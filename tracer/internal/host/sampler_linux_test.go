@@ -57,7 +57,7 @@ func until(t *testing.T, what string, happened func() bool) {
 func untilUnmeasured(t *testing.T, s *Sampler, whats ...string) {
 	t.Helper()
 	until(t, strings.Join(whats, " and "), func() bool {
-		return slices.EqualFunc(s.Status().Unmeasured, whats, func(u trace.Unmeasured, what string) bool { return u.What == what && u.Remedy != "" })
+		return slices.EqualFunc(manifestOf(s).Unmeasured, whats, func(u trace.Unmeasured, what string) bool { return u.What == what && u.Remedy != "" })
 	})
 }
 
@@ -70,7 +70,7 @@ func TestClosingAtOnceStillGivesRows(t *testing.T) {
 		t.Fatalf("%d rows and %d ports", len(rows), len(ports))
 	}
 	hosttest.Want(t, "node1 r1 50000000 1.5 node1 r1 ACTIVE /proc", rows[0].Host, rows[0].Recorder, rows[0].CPUNS, rows[0].Load1,
-		ports[0].Host, ports[0].Recorder, ports[0].State, s.Status().Source)
+		ports[0].Host, ports[0].Recorder, ports[0].State, manifestOf(s).Sources["host"])
 	untilUnmeasured(t, s)
 }
 
@@ -119,7 +119,7 @@ func TestRowsThatAreNotTakenAreCounted(t *testing.T) {
 	for range queuedRows + 3 {
 		enqueue(&s, &s.rows, trace.Host{})
 	}
-	hosttest.Want(t, "4096 3", len(s.rows), s.status.Dropped)
+	hosttest.Want(t, "4096 3", len(s.rows), manifestOf(&s).Losses["host_samples_dropped"])
 }
 
 // TestMain lets the benchmark start this program as a process with many threads.
@@ -189,4 +189,10 @@ func cpuTime() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now)
 	return time.Duration(now.Nano())
+}
+
+func manifestOf(s *Sampler) trace.Manifest {
+	m := trace.Manifest{Sources: map[string]string{}, Losses: map[string]int64{}}
+	s.Describe(&m)
+	return m
 }

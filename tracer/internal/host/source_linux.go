@@ -1,6 +1,8 @@
 package host
 
 import (
+	"cmp"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -49,17 +51,7 @@ func (s *hostSource) Collect(int64, trace.Rows) (rows trace.Rows) {
 	return rows
 }
 
-func (s *hostSource) Describe(m *trace.Manifest) {
-	var status Status
-	if s.sampler != nil {
-		status = s.sampler.Status()
-	}
-	if status.Source != "" {
-		m.Sources["host"] = status.Source
-	}
-	m.Losses["host_samples_dropped"] = status.Dropped
-	m.AddUnmeasured(status.Unmeasured...)
-}
+func (s *hostSource) Describe(m *trace.Manifest) { cmp.Or(s.sampler, &Sampler{}).Describe(m) }
 
 func (s *hostSource) Close(int64) {
 	if s.sampler != nil {

@@ -85,23 +85,18 @@ func (th *thread) advance(ranNS, waitedNS int64, sample int) (waited int64) {
 }
 
 func (t *threads) list(f *fileBudget) {
-	dir, err := os.Open(t.dir)
+	tasks, err := os.ReadDir(t.dir)
 	if err != nil {
 		return
 	}
-	names, err := dir.Readdirnames(0)
-	_ = dir.Close()
-	if err != nil {
-		return
-	}
-	f.calls += 4 + len(names)
-	listed := make(map[int]*thread, len(names))
+	f.calls += 4 + len(tasks)
+	listed := make(map[int]*thread, len(tasks))
 	t.stale, t.cpus = false, unix.CPUSet{}
-	for _, name := range names {
-		id, _ := strconv.Atoi(name)
+	for _, task := range tasks {
+		id, _ := strconv.Atoi(task.Name())
 		listed[id] = t.byID[id]
 		if listed[id] == nil {
-			listed[id] = &thread{file: kernelFile{Path: t.dir + "/" + name + "/schedstat"}}
+			listed[id] = &thread{file: kernelFile{Path: t.dir + "/" + task.Name() + "/schedstat"}}
 		}
 		delete(t.byID, id)
 		var cpus unix.CPUSet

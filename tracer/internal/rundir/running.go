@@ -15,11 +15,12 @@ import (
 // deadAfter is the age of a manifest whose recorder was killed. It allows for clocks that disagree.
 const deadAfter = 2 * time.Minute
 
-// FindRunning takes a run, or the directory that holds it.
-func FindRunning(dir string) (string, error) {
+// OpenRunning takes a run, or the directory that holds it. It also gives the run's own directory.
+func OpenRunning(dir string) (*trace.Run, string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil || trace.IsRun(dir) {
-		return dir, nil // Opening it has the words for an error.
+		run, err := trace.Open(dir) // It has the words for an error.
+		return run, dir, err
 	}
 	var running []string
 	for _, entry := range entries {
@@ -30,11 +31,11 @@ func FindRunning(dir string) (string, error) {
 	}
 	switch len(running) {
 	case 0:
-		return "", fmt.Errorf("no job is being recorded in %s; name its run directory", dir)
+		return nil, "", fmt.Errorf("no job is being recorded in %s; name its run directory", dir)
 	case 1:
-		return running[0], nil
+		return OpenRunning(running[0])
 	}
-	return "", fmt.Errorf("%d jobs are being recorded in %s; name one, such as %s", len(running), dir, running[0])
+	return nil, "", fmt.Errorf("%d jobs are being recorded in %s; name one, such as %s", len(running), dir, running[0])
 }
 
 // IsRecording reports whether a manifest's recorder is still there.

@@ -89,7 +89,7 @@ func (m *motion) latest() traits {
 
 // judge says whether it is running through many functions, or else round a few. It may be doing neither.
 func (m *motion) judge() (isVaried, spins bool) {
-	var functions []trace.Frame
+	functions := map[trace.Frame]bool{}
 	var running, native float64
 	for _, l := range m.recent {
 		if !l.isRunning {
@@ -100,9 +100,7 @@ func (m *motion) judge() (isVaried, spins bool) {
 		if !l.holdsGIL && !l.innermost.In("python/") {
 			native++
 		}
-		if !slices.Contains(functions, l.innermost) {
-			functions = append(functions, l.innermost)
-		}
+		functions[l.innermost] = true
 	}
 	isVaried = len(functions) >= fewFunctions
 	return isVaried, !isVaried && 2*running >= float64(len(m.recent)) && native < nativeShare*running

@@ -182,10 +182,10 @@ func TestAReadingSpansTheTimeThatItsValueCovers(t *testing.T) {
 			refreshes := (now - offset) / period
 			var values ratios
 			values[0].Value, values[0].Present = float64(refreshes)/1e4, true
-			if reading, _ := track.see(values, now, now); reading != nil {
+			if reading, _ := track.see(values, now); reading != nil {
 				readings++
-				if end := refreshes*period + offset; reading.From > end-period || reading.To < end || reading.To-reading.From > usualRefresh+14*time.Second {
-					t.Fatalf("a value for the %v before %v was dated from %v to %v", period, end, reading.From, reading.To)
+				if end := refreshes*period + offset; reading.From > end-period || now < end || now-reading.From > usualRefresh+14*time.Second {
+					t.Fatalf("a value for the %v before %v was dated from %v to %v", period, end, reading.From, now)
 				}
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"net/url"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
+	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
 var (
@@ -33,12 +35,11 @@ type Card struct{ UUID, GPUInstance string }
 // Exporter scrapes on a goroutine of its own, so none of its methods waits.
 type Exporter struct {
 	address *url.URL
-	scraper Scraper
+	// scraper has a helper read the page, since a recorder must not use the network. Its error is the helper's.
+	scraper func(context.Context, Request) (Page, error)
 	timeout time.Duration
 	// now is the clock of each Reading.
 	now func() time.Duration
-	// Close stops the scraping.
-	Close context.CancelFunc
 
 	mu    sync.Mutex
 	cards map[Card]*state
@@ -52,13 +53,10 @@ type state struct {
 	failure, outage error
 }
 
-// Start begins scraping.
-func Start(address *url.URL, scraper Scraper, every time.Duration) *Exporter {
-	ctx, cancel := context.WithCancel(context.Background())
-	e := &Exporter{
-		address: address, scraper: scraper, timeout: 5 * time.Second, now: driver.Now,
-		Close: cancel, cards: map[Card]*state{},
-	}
+// Start scrapes until ctx is done.
+func Start(ctx context.Context, address *url.URL, helper *wire.Client, every time.Duration) *Exporter {
+	e := &Exporter{address: address, timeout: 5 * time.Second, now: driver.Now, cards: map[Card]*state{}}
+	e.scraper = func(ctx context.Context, request Request) (Page, error) { return scrapeTask.Call(ctx, helper, request) }
 	go func() {
 		for delay := every / 20; ; delay = every {
 			select {
@@ -110,7 +108,6 @@ func (e *Exporter) scrape(ctx context.Context) {
 	defer cancel()
 	began := e.now()
 	page, err := e.scraper(timed, request)
-	ended := e.now()
 	if ctx.Err() != nil {
 		return
 	}
@@ -127,16 +124,16 @@ func (e *Exporter) scrape(ctx context.Context) {
 		case page.Cards[i] == nil:
 			s.failure = errOtherNode
 		default:
-			s.update(*page.Cards[i], began, ended)
+			s.update(*page.Cards[i], began)
 		}
 	}
 }
 
-func (s *state) update(values ratios, began, ended time.Duration) {
+func (s *state) update(values ratios, began time.Duration) {
 	if began-max(s.seenAt, s.since) > usualRefresh || s.failure == errFrozen {
 		s.outage = s.failure
 	}
-	reading, frozen := s.see(values, began, ended)
+	reading, frozen := s.see(values, began)
 	s.failure = nil
 	if frozen {
 		s.failure = errFrozen
@@ -157,4 +154,68 @@ func (s *state) lacks(f int) error {
 	missing := lo.FilterMap(fields[:], func(names []string, f int) (string, bool) { return names[0], !s.last[f].Present })
 	remedy := "add " + strings.Join(missing, ", ") + " to its counters file"
 	return driver.NewReason("the exporter does not collect this", remedy)
+}
+
+// usualRefresh is how often an exporter takes new values unless told otherwise.
+const usualRefresh = 30 * time.Second
+
+// Work is SM activity, SM occupancy, tensor activity and DRAM activity, in percent.
+type Work [4]*float64
+
+// Reading is work that a card did at some time between From and the scrape.
+type Reading struct {
+	Work Work
+	From time.Duration
+}
+
+// tracker dates one card's values. The exporter gives no times and repeats its
+// values until the next refresh, so only a change shows that they are new.
+type tracker struct {
+	last   ratios
+	seenAt time.Duration
+	// refreshedAfter is a time before the refresh that gave the last values. It is
+	// known from a change, and otherwise assumes the usual refresh.
+	refreshedAfter time.Duration
+	changeSeen     bool
+	// sameSince is when the values were first seen, or last made a reading.
+	sameSince time.Duration
+}
+
+// see takes the values of a scrape.
+func (t *tracker) see(values ratios, began time.Duration) (reading *Reading, frozen bool) {
+	previous := t.seenAt
+	t.seenAt = began
+	switch {
+	case previous == 0 || began-previous > usualRefresh:
+		*t = tracker{last: values, seenAt: began, sameSince: began}
+	case values != t.last:
+		reading = &Reading{Work: values.work(), From: previous - usualRefresh}
+		// After a run of zeros, any number of refreshes may have gone unseen.
+		if t.changeSeen && (!t.last.work().IsZero() || t.refreshedAfter > reading.From) {
+			reading.From = t.refreshedAfter
+		}
+		t.last, t.refreshedAfter, t.changeSeen, t.sameSince = values, previous, true, began
+	case began-t.sameSince < 2*usualRefresh:
+	case values.work().IsZero():
+		reading = &Reading{Work: values.work(), From: t.sameSince}
+		t.sameSince = began
+	default:
+		// A working card never repeats itself to six digits.
+		frozen = true
+	}
+	return reading, frozen
+}
+
+func (r ratios) work() (work Work) {
+	for f, field := range r {
+		if field.Present && isRatio(field.Value) {
+			work[f] = new(math.Round(field.Value*1e5) / 1e3)
+		}
+	}
+	return work
+}
+
+// IsZero reports whether no figure is above zero.
+func (w Work) IsZero() bool {
+	return !slices.ContainsFunc(w[:], func(value *float64) bool { return value != nil && *value > 0 })
 }

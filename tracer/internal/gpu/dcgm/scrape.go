@@ -63,15 +63,7 @@ type Page struct {
 	Failure string
 }
 
-// Scraper reads an exporter's page. Its error is a helper's, and not the exporter's.
-type Scraper func(context.Context, Request) (Page, error)
-
 var scrapeTask = wire.NewTask("scrape", Scrape)
-
-// ScrapeIn has a helper do it, since a recorder must not use the network.
-func ScrapeIn(helper *wire.Client) Scraper {
-	return func(ctx context.Context, request Request) (Page, error) { return scrapeTask.Call(ctx, helper, request) }
-}
 
 // Scrape reads an exporter's page.
 func Scrape(request Request) Page {
