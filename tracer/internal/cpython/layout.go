@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 )
 
 // The minor versions that layouts.json has, and the first that lists its own offsets.
@@ -64,12 +65,7 @@ func layoutOf(minor int, memory *memory, runtime uint64) (layout, error) {
 }
 
 // A field is at most a word. An absurd offset is kept from wrapping round.
-func extent(offsets ...uint64) (bytes uint64) {
-	for _, offset := range offsets {
-		bytes = max(bytes, min(offset, 1<<32)+8)
-	}
-	return bytes
-}
+func extent(offsets ...uint64) uint64 { return min(slices.Max(offsets), 1<<32) + 8 }
 
 func (l *layout) threadBytes() uint64 {
 	return extent(l.NextThread, l.Frame, l.Pthread, l.NativeID, l.Status)

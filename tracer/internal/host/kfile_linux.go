@@ -3,20 +3,17 @@ package host
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
+	"os"
 	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
 // This file reads the small files of /proc and /sys cheaply. A nil result
 // is a figure that the kernel did not give.
-
-const maxBytes = 1 << 20
-
-var buffers = sync.Pool{New: func() any { return new(make([]byte, 8<<10)) }}
 
 // kernelFile is a file that is read again and again. It does without os.File, which
 // would spend system calls on registering it with the poller.
@@ -49,36 +46,28 @@ func (f *kernelFile) Close() {
 
 // Read gives what one read returns, less the white space at its end. That is
 // the whole file, unless it is a table of more than a page.
-func (f *kernelFile) Read() (string, error) { return f.read(false) }
-
-// ReadTable gives the whole of a file that may take many reads.
-func (f *kernelFile) ReadTable() (string, error) { return f.read(true) }
-
-func (f *kernelFile) read(toEnd bool) (string, error) {
+func (f *kernelFile) Read() (string, error) {
 	if !f.open {
 		if err := f.Keep(); err != nil {
 			return "", err
 		}
 		defer f.Close()
 	}
-	buffer := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	var table []byte
-	for len(table) < maxBytes {
-		n, err := unix.Pread(f.fd, *buffer, int64(len(table)))
-		switch {
-		case errors.Is(err, unix.EINTR):
-			continue
-		case err != nil:
-			return "", &fs.PathError{Op: "read", Path: f.Path, Err: err}
-		case !toEnd:
-			return string(bytes.TrimRight((*buffer)[:n], " \n")), nil
-		case n == 0:
-			return string(table), nil
-		}
-		table = append(table, (*buffer)[:n]...)
+	var buffer [8 << 10]byte
+	n, err := unix.Pread(f.fd, buffer[:], 0)
+	if errors.Is(err, unix.EINTR) {
+		return f.Read()
+	} else if err != nil {
+		return "", &fs.PathError{Op: "read", Path: f.Path, Err: err}
 	}
-	return string(table), nil
+	return string(bytes.TrimRight(buffer[:n], " \n")), nil
+}
+
+const maxTableBytes = 1 << 20
+
+// readTable gives the whole of a file that may take many reads.
+func readTable(file *os.File) ([]byte, error) {
+	return io.ReadAll(io.NewSectionReader(file, 0, maxTableBytes))
 }
 
 // Text is the file's text, or empty if it cannot be read.

@@ -41,11 +41,15 @@ func TestAKeptFileIsReadAfreshUntilItIsClosed(t *testing.T) {
 }
 
 func TestATableIsReadWholeUpToALimit(t *testing.T) {
-	file := kernelFile{Path: filepath.Join(t.TempDir(), "table")}
-	for _, size := range []int{0, 10, 8 << 10, 50_000, 2 * maxBytes} {
+	file, err := os.Create(filepath.Join(t.TempDir(), "table"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = file.Close() }()
+	for _, size := range []int{0, 10, 8 << 10, 50_000, 2 * maxTableBytes} {
 		text := strings.Repeat("123456789\n", size/10+1)[:size]
-		write(t, file.Path, text)
-		if got, err := file.ReadTable(); err != nil || got != text[:min(size, maxBytes)] {
+		write(t, file.Name(), text)
+		if got, err := readTable(file); err != nil || string(got) != text[:min(size, maxTableBytes)] {
 			t.Errorf("of %d bytes, it read %d: %v", size, len(got), err)
 		}
 	}

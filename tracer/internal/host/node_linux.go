@@ -86,7 +86,7 @@ const (
 type networkWatcher struct {
 	sys        string
 	namespace  *int64
-	file       *kernelFile
+	file       *os.File
 	interfaces map[string]*link
 }
 
@@ -98,7 +98,8 @@ type link struct {
 // watchNetwork starts counting in a process's namespace. The open file outlives the process.
 func watchNetwork(proc, sys string, pid int32) *networkWatcher {
 	dir := fmt.Sprintf("%s/%d", proc, pid)
-	n := &networkWatcher{sys: sys, file: keptFile(dir + "/net/dev")}
+	n := &networkWatcher{sys: sys}
+	n.file, _ = os.Open(dir + "/net/dev") // A nil one reads as empty.
 	name, _ := os.Readlink(dir + "/ns/net")
 	n.namespace = parseInt(strings.Trim(name, "net:[]"))
 	n.Sample(&trace.Host{})
@@ -108,11 +109,11 @@ func watchNetwork(proc, sys string, pid int32) *networkWatcher {
 // Sample fills in the network's columns: the sum over the hardware interfaces
 // or, where there are none, the virtual ones.
 func (n *networkWatcher) Sample(row *trace.Host) {
-	table, _ := n.file.ReadTable()
+	table, _ := readTable(n.file)
 	listed := make(map[string]*link, len(n.interfaces))
 	var rx, tx [hardware + 1]*int64
 	outermost := virtual
-	for line := range strings.Lines(table) {
+	for line := range strings.Lines(string(table)) {
 		name, numbers, _ := strings.Cut(strings.TrimSpace(line), ":")
 		var words [9]string
 		if !splitWords(numbers, words[:]) {
@@ -148,4 +149,4 @@ func (n *networkWatcher) roleOf(name string) role {
 }
 
 // Close releases the file.
-func (n *networkWatcher) Close() { n.file.Close() }
+func (n *networkWatcher) Close() { _ = n.file.Close() }

@@ -75,17 +75,16 @@ func (j *processSet) Add(pid int32) {
 // The last sample leaves nothing for later.
 func (j *processSet) Sample(row *trace.Host, last bool) (calls int) {
 	j.files.calls = 0
-	var gone []*process
 	for _, p := range j.members {
 		p.read(&j.files)
-		if p.gone {
-			gone = append(gone, p)
-		} else {
+		if !p.gone {
 			p.parent = j.byPID[p.stat.parent]
 		}
 	}
-	for _, p := range gone {
-		j.bury(p)
+	for _, p := range j.members {
+		if p.gone {
+			j.bury(p)
+		}
 	}
 	j.members = slices.DeleteFunc(j.members, func(p *process) bool { return p.gone })
 
@@ -116,8 +115,11 @@ func (j *processSet) bury(p *process) {
 	if j.byPID[p.pid] == p {
 		delete(j.byPID, p.pid)
 	}
-	heir := p.parent
-	for n := 0; p != j.first && heir != nil && n < len(j.members); heir, n = heir.parent, n+1 {
+	heir := p
+	for range j.members { // A reused pid could make a circle of parents.
+		if heir = heir.parent; heir == nil || p == j.first {
+			return
+		}
 		if !heir.gone || heir == j.first {
 			p.addCounted(&heir.owed)
 			return

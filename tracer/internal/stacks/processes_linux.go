@@ -136,8 +136,9 @@ func trains(p *process) bool { return p.hasStepped }
 func (f *family) isIdle(p *process) bool {
 	latest := p.latest()
 	if latest.awaitsChildren {
+		isLauncher := func(ancestor *process) bool { return ancestor == p }
 		for _, child := range f.byID {
-			if child.endedAt == 0 && !child.isWorker && f.above(child, func(other *process) bool { return other == p }) != nil {
+			if child.endedAt == 0 && !child.isWorker && f.above(child, isLauncher) != nil {
 				return true
 			}
 		}

@@ -99,7 +99,6 @@ func isPartOfSlice(name string) bool {
 }
 
 func (c *card) listProcesses() {
-	c.PIDs, c.Listed = nil, false
 	if c.Split {
 		return
 	}
@@ -107,11 +106,9 @@ func (c *card) listProcesses() {
 	// Most cards have no MPS, and old drivers no such list.
 	clients, _ := c.handle.GetMPSComputeRunningProcesses()
 	c.Listed = code == nvml.SUCCESS
-	for _, process := range slices.Concat(running, clients) {
-		if pid := int32(process.Pid); !slices.Contains(c.PIDs, pid) && (len(clients) == 0 || !isMPSServer(pid)) {
-			c.PIDs = append(c.PIDs, pid)
-		}
-	}
+	c.PIDs = lo.Uniq(lo.FilterMap(slices.Concat(running, clients), func(p nvml.ProcessInfo, _ int) (int32, bool) {
+		return int32(p.Pid), len(clients) == 0 || !isMPSServer(int32(p.Pid))
+	}))
 }
 
 // isMPSServer recognises the process that holds a card on its clients' behalf.

@@ -37,11 +37,7 @@ func (m *monitor) serve(request Request, send func(Message) error) {
 	if m.rounds++; m.rounds == 1 {
 		m.failure = m.open(request.Avoid, touch)
 	}
-	if m.failure != nil {
-		_ = send(Message{Reply: &Reply{Failure: new(ReasonOf(m.failure))}})
-	} else {
-		_ = send(Message{Reply: m.answer(request, touch)})
-	}
+	_ = send(Message{Reply: m.answer(request, touch)})
 }
 
 // open starts NVML for the life of the process.
@@ -70,6 +66,9 @@ func (m *monitor) open(avoid map[int]Reason, touch func(index int)) error {
 
 // answer reads only the process lists of a card that it is not asked to sample.
 func (m *monitor) answer(request Request, touch func(index int)) *Reply {
+	if m.failure != nil {
+		return &Reply{Failure: new(ReasonOf(m.failure))}
+	}
 	reply := &Reply{Driver: m.driver}
 	m.xids.collect(m.cards)
 	for _, c := range m.cards {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/samber/lo"
 )
 
 func number[T int | uint32 | uint64](value T, code nvml.Return) (float64, error) {
@@ -74,13 +75,10 @@ func eccErrors(kind nvml.MemoryErrorType) reader {
 	return func(c *card) (float64, error) { return number(c.handle.GetTotalEccErrors(kind, nvml.VOLATILE_ECC)) }
 }
 
-// clockReasons leaves out idleness and the display's needs, which hold nothing back.
-var clockReasons = []struct {
-	bit  uint64
-	name string
-}{
-	{0x2, "app_clocks"}, {0x4, "power_cap"}, {0x8, "hw_slowdown"}, {0x10, "sync_boost"},
-	{0x20, "sw_thermal"}, {0x40, "hw_thermal"}, {0x80, "power_brake"}, {0x200, "board_limit"}, {0x400, "reliability"},
+// clockReasons is by the bit's number. It leaves out idleness and the display's needs, which hold nothing back.
+var clockReasons = []string{
+	1: "app_clocks", 2: "power_cap", 3: "hw_slowdown", 4: "sync_boost",
+	5: "sw_thermal", 6: "hw_thermal", 7: "power_brake", 9: "board_limit", 10: "reliability",
 }
 
 func throttling(c *card, r *row) error {
@@ -91,12 +89,7 @@ func throttling(c *card, r *row) error {
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, reason := range clockReasons {
-		if bits&reason.bit != 0 {
-			names = append(names, reason.name)
-		}
-	}
+	names := lo.Filter(clockReasons, func(name string, bit int) bool { return name != "" && bits&(1<<bit) != 0 })
 	r.ThrottleReasons = new(strings.Join(names, ","))
 	return nil
 }

@@ -3,6 +3,8 @@ package owner
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/driver"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -109,10 +111,7 @@ func addAll(set []int32, values ...int32) []int32 {
 
 // Others is how many processes of other jobs are on a card, if that can be told.
 func (j *Job) Others(uuid string) *int64 {
-	if i := slices.IndexFunc(j.cards, func(c *card) bool { return c.UUID == uuid }); i >= 0 {
-		return j.cards[i].others
-	}
-	return nil
+	return lo.FindOrElse(j.cards, &card{}, func(c *card) bool { return c.UUID == uuid }).others
 }
 
 // Describe gives the job's cards as of the last Choose, without their sources.
@@ -121,10 +120,8 @@ func (j *Job) Describe() []trace.JobGPU {
 	for _, c := range j.chosen {
 		g := trace.JobGPU{
 			UUID: c.UUID, FoundBy: c.foundBy,
-			PIDs: append([]int32{}, c.pids...), Ranks: append([]int32{}, c.ranks...), OtherPIDs: append([]int32{}, c.otherPIDs...),
-		}
-		if len(c.ranks) == 0 {
-			g.Ranks = append(g.Ranks, c.givenTo...)
+			PIDs: append([]int32{}, c.pids...), OtherPIDs: append([]int32{}, c.otherPIDs...),
+			Ranks: append([]int32{}, lo.CoalesceSliceOrEmpty(c.ranks, c.givenTo)...),
 		}
 		if c.Instance != nil {
 			g.ParentUUID = new(c.Instance.Parent)

@@ -125,11 +125,8 @@ func (j *Job) held() (cards []*card) {
 // arrivals gives the cards that were empty when the job began and now have
 // processes, if those could all be the job's under the host's pids.
 func (j *Job) arrivals() []*card {
-	var pids []int32
 	cards := filter(j.usable(), func(c *card) bool { return !c.wasBusy && len(c.strangers) > 0 })
-	for _, c := range cards {
-		pids = addAll(pids, c.strangers...)
-	}
+	pids := lo.Uniq(lo.FlatMap(cards, func(c *card, _ int) []int32 { return c.strangers }))
 	if j.ownPIDs || len(pids) > len(j.cudaProcesses()) {
 		return nil
 	}

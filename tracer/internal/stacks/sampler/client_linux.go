@@ -42,20 +42,6 @@ type Order struct {
 	Dump bool
 }
 
-// Answer is what has been read since the last.
-type Answer struct {
-	Samples []Sample
-	Outcome
-	// Failure is set if there is no sampler.
-	Failure error
-}
-
-// Sample is one look at a thread. Samples with the same stack mostly share its Frames.
-type Sample struct {
-	Reading
-	Frames *trace.Frames
-}
-
 // NewClient takes the means to start a process that calls Serve.
 // openMemory, if set, has an ancestor of the job open /proc/PID/mem, as Yama demands.
 func NewClient(start wire.Starter, openMemory func(pid int32) (*os.File, error)) *Client {
@@ -70,7 +56,7 @@ func (c *Client) Close() { c.helper.Close() }
 
 // Exchange gives an order, and takes what the last one has brought.
 func (c *Client) Exchange(order Order) Answer {
-	answer := Answer{Outcome: Outcome{Problems: map[int64]Problem{}}}
+	answer := Answer{Problems: map[int64]Problem{}}
 	answer.Failure = c.helper.Use(context.Background(), func(conn *wire.Conn) (err error) {
 		if conn != c.conn {
 			c.conn, c.tried, c.stacks = conn, nil, nil
@@ -128,7 +114,8 @@ func (c *Client) take(got reply, answer *Answer) {
 	}
 	for _, s := range got.Samples {
 		if uint(s.Stack) < uint(len(c.stacks)) && len(*c.stacks[s.Stack]) > 0 {
-			answer.Samples = append(answer.Samples, Sample{s.Reading, c.stacks[s.Stack]})
+			s.Frames = c.stacks[s.Stack]
+			answer.Samples = append(answer.Samples, s)
 		}
 	}
 	maps.Copy(answer.Problems, got.Problems)

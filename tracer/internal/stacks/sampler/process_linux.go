@@ -124,7 +124,7 @@ func (p *process) explain(err error) error {
 	return err
 }
 
-// isRunning is nil if the kernel does not say.
+// isRunning is nil if the kernel does not say, as when stat is nil.
 func (p *process) isRunning() *bool {
 	// The state follows the name, which is at most 15 bytes and in brackets.
 	var start [48]byte

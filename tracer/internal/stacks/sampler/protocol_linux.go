@@ -50,35 +50,35 @@ type reply struct {
 	// Stacks continues the list that samples point into, which Restarts empties first.
 	Restarts bool
 	Stacks   []trace.Frames
-	Samples  []sample
-	Outcome
+	Answer
 }
 
-// Outcome is all that has been found since the last order, but for the samples.
-type Outcome struct {
+// Answer is what has been read since the last.
+type Answer struct {
+	Samples []Sample
+	Dumps   []Dump
 	// Problems are by target. A zero one withdraws an earlier one.
 	Problems map[int64]Problem
 	Torn     int64
-	Dumps    []Dump
+	// Failure is set if there is no sampler.
+	Failure error `cbor:"-"`
 }
 
 // Problem is why a process cannot be read.
 type Problem struct{ Why, Remedy string }
 
-// sample is sent without its fields' names, since there are many.
-type sample struct {
-	_ struct{} `cbor:",toarray"`
-	Reading
-	Stack int
-}
-
-// Reading is a sample but for its stack. It stands for NS of its thread's time.
-type Reading struct {
+// Sample is one look at a thread, which stands for NS of its time.
+// It is sent without its fields' names, since there are many.
+type Sample struct {
+	_            struct{} `cbor:",toarray"`
 	ID, Time, NS int64
 	Thread       uint32
 	// Running is what the kernel says, if it does. A thread that waits for a CPU is running.
 	Running        *bool
 	HoldsGIL, InGC bool
+	// Stack is the number by which the Client finds its Frames, so samples with the same stack mostly share those.
+	Stack  int
+	Frames *trace.Frames `cbor:"-"`
 }
 
 // Dump is the stack of one thread. IsSampled is true of the one that is sampled.

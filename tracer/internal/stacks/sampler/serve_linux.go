@@ -69,8 +69,8 @@ func Serve(conn *wire.Conn) {
 		if conn.Send(s.reply) != nil {
 			return
 		}
-		s.reply = reply{Samples: s.reply.Samples[:0], Restarts: s.stacks.restartIfFull()}
-		s.reply.Problems = map[int64]Problem{}
+		empty := Answer{Samples: s.reply.Samples[:0], Problems: map[int64]Problem{}}
+		s.reply = reply{Answer: empty, Restarts: s.stacks.restartIfFull()}
 	}
 }
 
@@ -180,9 +180,8 @@ func (s *server) sample(target Target, ns float64) {
 	if added != nil {
 		s.reply.Stacks = append(s.reply.Stacks, added)
 	}
-	reading := Reading{
-		ID: target.ID, Time: now, NS: int64(ns), Thread: target.Thread,
+	s.reply.Samples = append(s.reply.Samples, Sample{
+		ID: target.ID, Time: now, NS: int64(ns), Thread: target.Thread, Stack: number,
 		Running: running, HoldsGIL: stack.HoldsGIL, InGC: stack.Collecting,
-	}
-	s.reply.Samples = append(s.reply.Samples, sample{Reading: reading, Stack: number})
+	})
 }
