@@ -61,18 +61,15 @@ func Request(ctx context.Context, dir string) (*Result, error) {
 func canAnswer(m trace.Manifest) bool { return rundir.IsRecording(m) && m.Sources["stacks"] != "off" }
 
 func atHang(dir string, manifests []trace.Manifest) (*Result, error) {
-	result := &Result{Silent: []string{}, AtHang: true}
-	most := 0
-	for _, m := range manifests {
-		// Each recorder has its own account, and the one that saw most ranks is the best.
-		if m.Hang != nil && len(m.Hang.Stacks) > 0 && len(m.Hang.Ranks) > most {
-			result.Groups, most = m.Hang.Stacks, len(m.Hang.Ranks)
-		}
-	}
-	if result.Groups == nil {
+	hangs := lo.FilterMap(manifests, func(m trace.Manifest, _ int) (*trace.Hang, bool) {
+		return m.Hang, m.Hang != nil && len(m.Hang.Stacks) > 0 && len(m.Hang.Ranks) > 0
+	})
+	if len(hangs) == 0 {
 		return nil, fmt.Errorf("nothing is being recorded in %s; `gpuprof report` says where its job's time went", dir)
 	}
-	return result, nil
+	// Each recorder has its own account, and the one that saw most ranks is the best.
+	best := lo.MaxBy(hangs, func(a, b *trace.Hang) bool { return len(a.Ranks) > len(b.Ranks) })
+	return &Result{Groups: best.Stacks, Silent: []string{}, AtHang: true}, nil
 }
 
 // leave takes the place of anybody else's request, whose maker goes on to wait for this one's answers.

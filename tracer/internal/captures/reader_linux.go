@@ -37,7 +37,7 @@ type batch struct {
 	Problem string
 }
 
-var readTrace = wire.NewStream("trace", func(file traceFile, send func(batch) error) {
+var traceTask = wire.NewStream("trace", func(file traceFile, send func(batch) error) {
 	defer debug.FreeOSMemory() // The helper may then be idle for days.
 	read, err := parseTrace(file.Path)
 	if err != nil {
@@ -66,34 +66,25 @@ func parseTrace(path string) (*kineto.Trace, error) {
 	return kineto.Read(file)
 }
 
-// reader has the helper read traces, one at a time, off the recorder's goroutine.
-type reader struct {
-	traces  chan traceFile
-	batches chan batch
-}
-
-func startReader(ctx context.Context, helper *wire.Client) reader {
-	r := reader{make(chan traceFile, maxParts), make(chan batch, batchesAhead)}
-	go func() {
-		for {
-			select {
-			case file := <-r.traces:
-				r.read(ctx, helper, file)
-			case <-ctx.Done():
-				return
-			}
+// readTraces has the helper read them, one at a time, off the recorder's goroutine.
+func (s *captures) readTraces(ctx context.Context) {
+	for {
+		select {
+		case file := <-s.traces:
+			s.readTrace(ctx, file)
+		case <-ctx.Done():
+			return
 		}
-	}()
-	return r
+	}
 }
 
-func (r reader) read(ctx context.Context, helper *wire.Client, file traceFile) {
+func (s *captures) readTrace(ctx context.Context, file traceFile) {
 	defer func() { _ = os.Remove(file.Path) }()
 	deliver := func(b batch) (more bool) {
 		b.part = file.part
-		return send(ctx, r.batches, b) && b.Summary == nil && b.Problem == ""
+		return send(ctx, s.batches, b) && b.Summary == nil && b.Problem == ""
 	}
-	if readTrace.Stream(ctx, helper, file, deliver) != nil {
+	if traceTask.Stream(ctx, &s.job.Helper, file, deliver) != nil {
 		deliver(batch{Problem: "the process that read its trace ended"})
 	}
 }

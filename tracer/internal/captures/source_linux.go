@@ -32,9 +32,10 @@ type captures struct {
 	job       *source.Job
 	startedAt int64
 	// board is nil if the job has no hook.
-	board  *board
-	reader reader
-	cancel context.CancelFunc
+	board   *board
+	traces  chan traceFile
+	batches chan batch
+	cancel  context.CancelFunc
 
 	trainers map[int32]*trainer
 	// lead is the process whose steps plans go by, or nil. lastStep is the furthest that any has come.
@@ -61,7 +62,9 @@ func NewSource(job *source.Job) (source.Source, error) {
 	if !job.HookInstalled {
 		return s, nil
 	}
-	s.board, s.reader = startBoard(ctx, job.Dir, &job.Helper), startReader(ctx, &job.Helper)
+	s.board = startBoard(ctx, job.Dir, &job.Helper)
+	s.traces, s.batches = make(chan traceFile, maxParts), make(chan batch, batchesAhead)
+	go s.readTraces(ctx)
 	if plan := job.Captures.Plan; plan != nil {
 		s.adopt(*plan)
 	}
@@ -91,8 +94,8 @@ func (s *captures) Collect(now int64, built trace.Rows) (rows trace.Rows) {
 		s.finish(&rows)
 		return rows
 	}
-	for range len(s.reader.batches) {
-		s.take(<-s.reader.batches, &rows)
+	for range len(s.batches) {
+		s.take(<-s.batches, &rows)
 	}
 	s.closePlans(now)
 	s.followBoard(now)
@@ -189,7 +192,7 @@ func (s *captures) read(p *part, firstStep int64) {
 		Began: s.job.WallTime(p.ended.Began),
 	}
 	p.state = beingRead
-	if !offer(s.reader.traces, next) {
+	if !offer(s.traces, next) {
 		p.fail("too many traces were waiting to be read")
 	}
 }
@@ -215,7 +218,7 @@ func (s *captures) finish(rows *trace.Rows) {
 	for _, p := range s.parts {
 		for p.state == beingRead {
 			select {
-			case b := <-s.reader.batches:
+			case b := <-s.batches:
 				s.take(b, rows)
 			case <-deadline.Done():
 				p.fail(fmt.Sprintf("its trace had not been read %v after the job ended", lastReadTimeout))

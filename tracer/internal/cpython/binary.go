@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/samber/lo"
 )
 
 // ErrNoInterpreter is for a file that has none, such as a python that only links to libpython.
@@ -46,11 +48,9 @@ func ReadBinary(r io.ReaderAt) (*Binary, error) {
 	default:
 		return nil, fmt.Errorf("it is older than Python 3.%d", oldestMinor)
 	}
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0 {
-			b.segments = append(b.segments, segment.ProgHeader)
-		}
-	}
+	b.segments = lo.FilterMap(file.Progs, func(segment *elf.Prog, _ int) (elf.ProgHeader, bool) {
+		return segment.ProgHeader, segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0
+	})
 	return b, nil
 }
 

@@ -82,7 +82,7 @@ func (s *Sampler) poll(ctx context.Context, server *supervisor) error {
 func (s *Sampler) hasSampled() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !slices.ContainsFunc(s.chosen, func(a *account) bool { return a.ended == nil && len(a.sources) == 0 && len(a.gaps) == 0 })
+	return lo.EveryBy(s.chosen, func(a *account) bool { return a.ended != nil || len(a.sources)+len(a.gaps) > 0 })
 }
 
 func (s *Sampler) searchOpenFiles() {

@@ -1,8 +1,6 @@
 package host
 
 import (
-	"cmp"
-
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -12,13 +10,13 @@ import (
 type hostSource struct {
 	source.Base
 	job *source.Job
-	// sampler is nil until an awaited job has a process.
+	// sampler is an idle one, with no PID, until an awaited job has a process.
 	sampler *Sampler
 }
 
 // NewSource never fails.
 func NewSource(job *source.Job) (source.Source, error) {
-	s := &hostSource{job: job}
+	s := &hostSource{job: job, sampler: &Sampler{closing: make(chan struct{})}}
 	if !job.Awaited {
 		s.start(int32(job.PID))
 	}
@@ -35,7 +33,7 @@ func (s *hostSource) start(first int32) {
 func (s *hostSource) Change(c tree.Change) {
 	switch c.Kind {
 	case tree.Forked:
-		if s.sampler == nil {
+		if s.sampler.opts.PID == 0 {
 			s.start(c.PID)
 		}
 		s.sampler.AddProcess(c.PID)
@@ -45,16 +43,10 @@ func (s *hostSource) Change(c tree.Change) {
 }
 
 func (s *hostSource) Collect(int64, trace.Rows) (rows trace.Rows) {
-	if s.sampler != nil {
-		rows.Host, rows.Ports = s.sampler.Take()
-	}
+	rows.Host, rows.Ports = s.sampler.Take()
 	return rows
 }
 
-func (s *hostSource) Describe(m *trace.Manifest) { cmp.Or(s.sampler, &Sampler{}).Describe(m) }
+func (s *hostSource) Describe(m *trace.Manifest) { s.sampler.Describe(m) }
 
-func (s *hostSource) Close(int64) {
-	if s.sampler != nil {
-		s.sampler.Close()
-	}
-}
+func (s *hostSource) Close(int64) { s.sampler.Close() }

@@ -183,13 +183,10 @@ func (j *Job) cudaList(v view, numbered []*card) (cards []*card, doubt error) {
 		if c == nil {
 			break
 		}
-		if slices.Contains(cards, c) {
-			continue
-		}
-		cards = append(cards, c)
-		if !byIndex {
+		if !byIndex && !slices.Contains(cards, c) {
 			certain = append(certain, c)
 		}
+		cards = lo.Uniq(append(cards, c))
 	}
 	// Order does not matter to a list of every index.
 	everyIndex := len(certain) == 0 && len(cards) == len(numbered)
