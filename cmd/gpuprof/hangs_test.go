@@ -60,7 +60,7 @@ func TestAStuckRankOfTwoIsNamed(t *testing.T) {
 	}
 	run.release()
 	// The warning comes while the job is alive, so before the report.
-	warning, report, _ := strings.Cut(anyState(run.stderr.String()), "Exited 0")
+	warning, report, _ := strings.Cut(anyState(run.stderr.String()), "Bottleneck:")
 	wantPhrases(t, warning, "the job may have hung", waiting, stuck, "calling `backward`")
 	wantPhrases(t, report, "At the hang, "+waiting, "At the hang, "+stuck, "rank 0 in comm after 6 steps")
 	recorded := run.recorded()

@@ -33,8 +33,10 @@ func (e *evidence) conclude() {
 	// An attempt may lack what the run has.
 	e.Unmeasured = slices.DeleteFunc(e.Unmeasured, func(u trace.Unmeasured) bool { return u == noComm || u == noKernels })
 	e.Bottleneck = e.bottleneck()
+	// With the job's own marks and no stacks, nothing says which framework it has.
+	mayCapture := e.ledger.Job.Has(ledger.PyTorch) || e.Sources["marks"] == "the job" && len(e.Profile) == 0
 	switch {
-	case e.Device != nil || e.Job.Imported || e.Steps.Count == 0 || !e.ledger.Job.Has(ledger.PyTorch):
+	case e.Device != nil || e.Job.Imported || e.Steps.Count == 0 || !mayCapture:
 	case e.missedTheGPU():
 		// The capture's own line has the cause and the remedy.
 	case e.hidesComm():
