@@ -134,6 +134,31 @@ func TestTheHookWorksWhereNoTemporaryDirectoryAllowsLibraries(t *testing.T) {
 	run.wantNotSaid("ld.so")
 }
 
+func TestWithNowhereForTheHookAJobThatMustRunWarnsOnceAndGoesOn(t *testing.T) {
+	t.Parallel()
+	const readOnly = `for d in /tmp /var/tmp /dev/shm; do mount --rbind $d $d; mount -o remount,bind,ro $d; done
+		mount --bind "$PWD" "$PWD"; mount -o remount,bind,rw "$PWD"; cd "$PWD"; exec "$@"`
+	runWith := func(scheduler string) *invocation {
+		run := gpuprof(t, []string{"TMPDIR=/tmp", scheduler}, "run", "-o", "run", "--probes", "python",
+			"--capture", "2:3", "--phase", "step=__main__:step", "--", "sh", "-c", `echo "ran$GPUPROF_MARKS"; exit 7`)
+		return run.withinReach(slices.Concat([]string{"sh", "-ec", readOnly, "sh"}, becomeNobody)...)
+	}
+	const why = "the Python hook cannot work"
+	byHand := runWith("SLURM_JOB_ID=").finish(125)
+	if byHand.wantSaid(why, "set TMPDIR"); byHand.stdout.String() != "" {
+		t.Error("by hand, the job ran")
+	}
+
+	run := runWith("SLURM_JOB_ID=7").finish(7)
+	said := run.stderr.String()
+	if run.stdout.String() != "ran\n" || strings.Count(said, why) != 1 || strings.Count(said, "going on without") != 1 {
+		t.Errorf("the job printed %q, and gpuprof:\n%s", run.stdout.String(), said)
+	}
+	if _, err := os.Stat(filepath.Join(run.Dir, "run", "report.txt")); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestACleanerCostsNeitherTheJobNorItsSteps(t *testing.T) {
 	t.Parallel()
 	asEachUser(t, func(t *testing.T, sh func(string, ...string) *invocation) {
