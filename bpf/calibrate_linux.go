@@ -4,13 +4,18 @@ package bpf
 import "C"
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/tracer/median"
 )
@@ -46,10 +51,7 @@ func (p *Probes) startCalibration() (err error) {
 		p.stubs = append(p.stubs, Site{Offset: uint64(C.stub_address(C.int(stub))) - p.base, Stepped: stub%2 == 1, Role: role})
 	}
 	sites := slices.Clone(p.stubs)
-	for i := range sites {
-		if sites[i].Role != Call {
-			continue
-		}
+	for i := range sites[:2] { // The calls.
 		sites[i].Function = 1
 		if !p.CanTimeCalls(os.Getpid()) {
 			sites[i].Role = RangeClose
@@ -76,7 +78,7 @@ func (p *Probes) probeStubs(pid int, sites []Site) (*Process, error) {
 		return nil, err
 	}
 	if err = process.Place(p.base, sites); err == nil {
-		_, err = process.Links(ownBinary).Set(sites)
+		_, err = process.Links(ownBinary)(sites)
 	}
 	if err != nil {
 		process.Release()
@@ -92,15 +94,12 @@ func loadBase(address uintptr) (uint64, error) {
 		return 0, err
 	}
 	mappings, err := self.ProcMaps()
-	if err != nil {
-		return 0, err
-	}
 	for _, m := range mappings {
 		if m.StartAddr <= address && address < m.EndAddr {
 			return uint64(m.StartAddr) - uint64(m.Offset), nil
 		}
 	}
-	return 0, fmt.Errorf("no mapping holds %#x", address)
+	return 0, cmp.Or(err, fmt.Errorf("no mapping holds %#x", address))
 }
 
 // Calibrate times the probes once more, in about a third of a millisecond.
@@ -119,10 +118,11 @@ func (p *Probes) Calibrate() {
 		}
 	}
 	p.rounds = append(p.rounds[max(len(p.rounds)-keptRounds+1, 0):], next)
-	gauge := p.median(func(r round) float64 { return r.gauge })
+	gauge := median.High(lo.Map(p.rounds, func(r round, _ int) float64 { return r.gauge }))
 	atomic.StoreUint64(&p.settings.Gauge, uint64(gauge))
 	set := func(setting *uint64, measure func(round) float64) {
-		atomic.StoreUint64(setting, uint64(gauge*p.median(func(r round) float64 { return measure(r) / r.gauge })))
+		inGauges := lo.Map(p.rounds, func(r round, _ int) float64 { return measure(r) / r.gauge })
+		atomic.StoreUint64(setting, uint64(gauge*median.High(inGauges)))
 	}
 	set(&p.settings.Lookup, func(r round) float64 { return r.lookup })
 	for stepped := range 2 {
@@ -132,10 +132,34 @@ func (p *Probes) Calibrate() {
 	}
 }
 
-func (c *calibration) median(measure func(round) float64) float64 {
-	var values []float64
-	for _, r := range c.rounds {
-		values = append(values, measure(r))
+// CanTimeCalls reports whether return probes are safe in a process. From Linux
+// 6.11 they make a system call, and until that was exempted a seccomp filter
+// such as Docker's refused it and so killed the process.
+func (p *Probes) CanTimeCalls(pid int) bool {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	isUnfiltered := bytes.Contains(status, []byte("\nSeccomp:\t0")) || !bytes.Contains(status, []byte("\nSeccomp:"))
+	return err == nil && isUnfiltered || p.returnsUnderSeccomp()
+}
+
+// survivesSeccomp tries it on a child made for the purpose.
+func (p *Probes) survivesSeccomp() bool {
+	var gate [2]int
+	if unix.Pipe2(gate[:], unix.O_CLOEXEC) != nil {
+		return false
 	}
-	return median.High(values)
+	pid := int(C.stub_fork_filtered(C.int(gate[0]), C.int(gate[1])))
+	_ = unix.Close(gate[0])
+	if pid < 0 {
+		_ = unix.Close(gate[1])
+		return false
+	}
+	child, err := p.probeStubs(pid, p.stubs[:1])
+	if err == nil {
+		defer child.Release()
+		_, _ = unix.Write(gate[1], []byte{0})
+	}
+	_ = unix.Close(gate[1])
+	var status syscall.WaitStatus
+	_, err = syscall.Wait4(pid, &status, 0, nil)
+	return err == nil && status.Exited() && status.ExitStatus() == 0
 }

@@ -87,7 +87,7 @@ func TestACallThroughTwoLinksIsInFlightOnce(t *testing.T) {
 	p := loaded(t, false)
 	site := p.stubs[0]
 	site.Function = 1
-	if _, err := p.self.Links(ownBinary).Set([]Site{site}); err != nil {
+	if _, err := p.self.Links(ownBinary)([]Site{site}); err != nil {
 		t.Fatal(err)
 	}
 	calibrationCalls(t, p)

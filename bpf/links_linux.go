@@ -13,14 +13,14 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf/link"
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 )
 
-// Links is a changing set of probes on one file in one process. Any goroutine may use it.
-type Links struct {
-	probes *Probes
-	pid    int
-	path   string
+// links is a changing set of probes on one file in one process.
+type links struct {
+	*Process
+	path string
 
 	mu     sync.Mutex
 	closed bool
@@ -34,17 +34,19 @@ type point struct {
 }
 
 // Links starts an empty set of probes on the file at path, which must stay valid.
-func (p *Process) Links(path string) *Links {
-	links := &Links{probes: p.probes, pid: p.pid, path: path}
-	p.links = append(p.links, links)
-	return links
+func (p *Process) Links(path string) SetLinks {
+	l := &links{Process: p, path: path}
+	p.links = append(p.links, l)
+	return l.set
 }
 
-// Set attaches probes to sites, and to no others. Those that stay miss no hit.
+// SetLinks attaches probes to sites, and to no others. Those that stay miss no hit.
 // It returns once the new ones are live; gone is closed when the old ones no
 // longer cost anything, which can take a long time. A process that has ended
-// is an error that wraps os.ErrNotExist or syscall.ESRCH.
-func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
+// is an error that wraps os.ErrNotExist or syscall.ESRCH. Any goroutine may call it.
+type SetLinks func(sites []Site) (gone <-chan struct{}, err error)
+
+func (l *links) set(sites []Site) (gone <-chan struct{}, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	done := make(chan struct{})
@@ -53,16 +55,10 @@ func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
 		return done, os.ErrNotExist
 	}
 	l.probes.changing.Add(1)
-	// Probes go live one by one, so nothing may be seen to open before its end can be.
-	sites = slices.SortedStableFunc(slices.Values(sites), func(a, b Site) int { return cmp.Compare(flag(a.opens()), flag(b.opens())) })
 	old := l.open
 	l.open = map[point]io.Closer{}
-	switch {
-	case len(sites) == 0:
-	case l.probes.multi:
-		err = l.attachMulti(sites)
-	default:
-		err = l.attachEach(sites, old)
+	if len(sites) > 0 {
+		err = l.attach(sites, old)
 	}
 	l.probes.detaching.Go(func() {
 		l.detach(old, func() {})
@@ -72,19 +68,23 @@ func (l *Links) Set(sites []Site) (gone <-chan struct{}, err error) {
 	return done, err
 }
 
-func (l *Links) attachMulti(sites []Site) error {
+func (l *links) attach(sites []Site, old map[point]io.Closer) error {
 	file, done, err := openExecutable(l.path)
 	defer done()
-	if err != nil {
+	// Probes go live one by one, so nothing may be seen to open before its end can be.
+	openers, others := lo.FilterReject(sites, func(s Site, _ int) bool { return s.opens() })
+	switch {
+	case err != nil:
 		return err
+	case l.probes.multi:
+		return l.attachMulti(file, append(others, openers...))
 	}
-	var entries, returns []uint64
-	for _, s := range sites {
-		entries = append(entries, s.Offset)
-		if s.Role >= Call {
-			returns = append(returns, s.Offset)
-		}
-	}
+	return l.attachEach(file, append(others, openers...), old)
+}
+
+func (l *links) attachMulti(file *link.Executable, sites []Site) error {
+	entries := lo.Map(sites, func(s Site, _ int) uint64 { return s.Offset })
+	returns := lo.FilterMap(sites, func(s Site, _ int) (uint64, bool) { return s.Offset, s.Role >= Call })
 	// Returns first, so that no call is seen to start and not to end.
 	if len(returns) > 0 {
 		attached, err := file.UretprobeMulti(nil, l.probes.objects.OnReturn,
@@ -94,7 +94,8 @@ func (l *Links) attachMulti(sites []Site) error {
 		}
 		l.open[point{ret: true}] = attached
 	}
-	attached, err := file.UprobeMulti(nil, l.probes.objects.OnEntry, &link.UprobeMultiOptions{Addresses: entries, PID: uint32(l.pid)})
+	attached, err := file.UprobeMulti(nil, l.probes.objects.OnEntry,
+		&link.UprobeMultiOptions{Addresses: entries, PID: uint32(l.pid)})
 	if err == nil {
 		l.open[point{}] = attached
 	}
@@ -102,12 +103,7 @@ func (l *Links) attachMulti(sites []Site) error {
 }
 
 // attachEach takes what it can reuse out of old.
-func (l *Links) attachEach(sites []Site, old map[point]io.Closer) error {
-	file, done, err := openExecutable(l.path)
-	defer done()
-	if err != nil {
-		return err
-	}
+func (l *links) attachEach(file *link.Executable, sites []Site, old map[point]io.Closer) (err error) {
 	for _, s := range sites {
 		for _, at := range []point{{s.Offset, true}, {s.Offset, false}} {
 			attached, kept := old[at]
@@ -134,14 +130,14 @@ func (l *Links) attachEach(sites []Site, old map[point]io.Closer) error {
 // Closing a multi link waits for a grace period after removing its probes, so
 // closing two in turn would leave the second trapping. Perf events close under
 // one kernel lock, where more threads would only queue; awaitTurn precedes each.
-func (l *Links) detach(links map[point]io.Closer, awaitTurn func()) {
+func (l *links) detach(old map[point]io.Closer, awaitTurn func()) {
 	var closing sync.WaitGroup
-	for _, at := range slices.SortedFunc(maps.Keys(links), detachOrder) {
+	for _, at := range slices.SortedFunc(maps.Keys(old), detachOrder) {
 		if l.probes.multi {
-			closing.Go(func() { _ = links[at].Close() })
+			closing.Go(func() { _ = old[at].Close() })
 		} else {
 			awaitTurn()
-			_ = links[at].Close()
+			_ = old[at].Close()
 		}
 	}
 	closing.Wait()
@@ -156,7 +152,7 @@ func detachOrder(a, b point) int {
 
 // release takes its turn among others, so that a crowd of ended processes
 // neither ties up a thread each nor gets ahead of a live one's attach or detach.
-func (l *Links) release() {
+func (l *links) release() {
 	l.mu.Lock()
 	old := l.open
 	l.open, l.closed = nil, true

@@ -1,6 +1,7 @@
 package bpf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/ringbuf"
 	"github.com/cilium/ebpf/rlimit"
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 )
 
@@ -37,8 +39,6 @@ type Probes struct {
 	ring   *ringbuf.Reader
 	urgent *os.File
 	record ringbuf.Record
-	keys   []probesCallKey
-	sums   []probesCallSums
 	// switched is when the probes last changed tables.
 	switched int64
 
@@ -46,7 +46,7 @@ type Probes struct {
 	returnsUnderSeccomp func() bool
 	detaching           sync.WaitGroup
 	releasing           chan struct{}
-	// changing counts the calls to Links.Set that are still attaching or detaching.
+	// changing counts the calls to a SetLinks that are still attaching or detaching.
 	changing atomic.Int32
 }
 
@@ -71,7 +71,7 @@ func Load(wake chan<- struct{}) (*Probes, error) {
 	return p, err
 }
 
-func load(multi bool, wake chan<- struct{}) (_ *Probes, err error) {
+func load(multi bool, wake chan<- struct{}) (*Probes, error) {
 	spec, err := loadProbes()
 	if err != nil {
 		return nil, err
@@ -87,43 +87,27 @@ func load(multi bool, wake chan<- struct{}) (_ *Probes, err error) {
 			program.AttachType = ebpf.AttachTraceUprobeMulti
 		}
 	}
-	p := &Probes{multi: multi, generations: map[uint16]uint64{}, releasing: make(chan struct{}, 1)}
-	if multi {
-		p.releasing = make(chan struct{}, 16)
-	}
+	p := &Probes{multi: multi, generations: map[uint16]uint64{}}
+	p.releasing = make(chan struct{}, lo.Ternary(multi, 16, 1))
 	if err := spec.LoadAndAssign(&p.objects, &ebpf.CollectionOptions{Cache: btf.NewCache()}); err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			p.Close()
-		}
-	}()
-	if err := p.share(); err != nil {
-		return nil, err
-	}
-	if err := p.openRing(wake); err != nil {
-		return nil, err
-	}
-	p.returnsUnderSeccomp = sync.OnceValue(p.survivesSeccomp)
-	if err := p.startCalibration(); err != nil {
+	if err := p.start(wake); err != nil {
+		p.Close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Probes) share() (err error) {
-	if p.slots, err = mapShared[probesProcess](p.objects.Processes); err != nil {
+func (p *Probes) start(wake chan<- struct{}) error {
+	slots, noSlots := mapShared[probesProcess](p.objects.Processes)
+	settings, noSettings := mapShared[probesSettings](p.objects.Settings)
+	if err := cmp.Or(noSlots, noSettings, p.openRing(wake)); err != nil {
 		return err
 	}
-	for slot := range p.slots {
-		p.freeSlots = append(p.freeSlots, uint16(slot))
-	}
-	settings, err := mapShared[probesSettings](p.objects.Settings)
-	if err == nil {
-		p.settings = &settings[0]
-	}
-	return err
+	p.settings, p.slots, p.freeSlots = &settings[0], slots, lo.RangeFrom(uint16(0), len(slots))
+	p.returnsUnderSeccomp = sync.OnceValue(p.survivesSeccomp)
+	return p.startCalibration()
 }
 
 // mapShared never unmaps, since a goroutine that is detaching may still look.
@@ -149,8 +133,6 @@ func (p *Probes) Close() {
 	if p.ring != nil {
 		_ = p.ring.Close()
 	}
-	if p.urgent != nil {
-		_ = p.urgent.Close()
-	}
+	_ = p.urgent.Close()
 	_ = p.objects.Close()
 }

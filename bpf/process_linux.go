@@ -15,7 +15,7 @@ type Process struct {
 	slot   uint16
 	shared *probesProcess
 	placed map[probesSiteKey]bool
-	links  []*Links
+	links  []*links
 }
 
 // Follow prepares to probe a process.
@@ -59,8 +59,8 @@ func (p *Process) Release() {
 	for key := range p.placed {
 		_ = p.probes.objects.Sites.Delete(&key)
 	}
-	for _, links := range p.links {
-		p.probes.detaching.Go(links.release)
+	for _, l := range p.links {
+		p.probes.detaching.Go(l.release)
 	}
 	delete(p.probes.generations, p.slot)
 	p.probes.hasFreedSlots = true

@@ -67,14 +67,19 @@ func WakeWhenReadable(fd int, wake chan<- struct{}) *os.File {
 	raw, _ := file.SyscallConn() // It fails only for a nil file.
 	go func() {
 		_ = raw.Read(func(uintptr) bool {
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
+			Wake(wake)
 			return false
 		})
 	}()
 	return file
+}
+
+// Wake gives a channel a value, if it has room.
+func Wake(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
 }
 
 // Records hands over the records made so far. Each thread's are in time order.

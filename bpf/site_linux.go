@@ -1,5 +1,7 @@
 package bpf
 
+import "github.com/samber/lo"
+
 // Role is what a probe does when it is hit.
 type Role uint8
 
@@ -86,9 +88,4 @@ const maxFunctions = len(probesProcess{}.Spent)
 
 func (s Site) opens() bool { return s.Role == RangeOpen || s.Role == FrameOpen || s.Role == SaveStart }
 
-func flag(set bool) uint8 {
-	if set {
-		return 1
-	}
-	return 0
-}
+func flag(set bool) uint8 { return lo.Ternary[uint8](set, 1, 0) }

@@ -4,11 +4,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/stacks"
-
 	"github.com/gpuprof/gpuprof/tracer/internal/hang"
+	"github.com/gpuprof/gpuprof/tracer/internal/stacks"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -19,7 +19,7 @@ type hangs struct {
 	// told is whether the manifest on disk has a stall, its stacks, and a hang.
 	told [3]bool
 	// peers is not nil while the other recorders' manifests are being read, which a stalled disk could make for ever.
-	peers chan []trace.Manifest
+	peers <-chan []trace.Manifest
 }
 
 // watchForHangs should be called about once a second.
@@ -34,30 +34,21 @@ func (r *Recorder) watchForHangs(now int64) {
 	if h.watcher.NeedsStacks() && r.job.HangAfter >= 0 {
 		look.Stacks = sampled.Refresh(now)
 	}
-	// The other recorders go by this one's manifest, and a user by the hang in it.
-	defer func() {
-		isStalled := h.watcher.IsStalled()
-		if now := [3]bool{isStalled, isStalled && look.Stacks != nil, h.watcher.Hang() != nil}; now != h.told {
-			h.told = now
-			r.flushManifest()
-		}
-	}()
 	select {
 	case others := <-h.peers:
 		h.peers = nil
-		if r.job.HangAfter >= 0 {
-			go func(lines []string) {
-				for _, line := range lines {
-					r.job.Warn(line)
-				}
-			}(h.watcher.Judge(look.Stacks, others))
-		}
+		go lo.ForEach(h.watcher.Judge(look.Stacks, others), func(line string, _ int) { r.job.Warn(line) })
 	default:
 		look.AwaitsPeers = h.peers != nil
 	}
 	if h.peers == nil && r.job.HangAfter >= 0 && h.watcher.Suspects() {
-		h.peers = make(chan []trace.Manifest, 1)
-		go func(into chan<- []trace.Manifest) { into <- r.peers().Others }(h.peers)
+		h.peers = lo.Async(func() []trace.Manifest { return r.peers().Others })
+	}
+	// The other recorders go by this one's manifest, and a user by the hang in it.
+	isStalled := h.watcher.IsStalled()
+	if now := [3]bool{isStalled, isStalled && look.Stacks != nil, h.watcher.Hang() != nil}; now != h.told {
+		h.told = now
+		r.flushManifest()
 	}
 }
 
@@ -106,12 +97,11 @@ func (r *Recorder) starting(signs map[int32]hang.Signs) (processes []steps.Progr
 		if !signs[pid].MayTrain || marks.Trains || !isExpected {
 			continue
 		}
-		phase := trace.StartupPhase
-		if r.hangs.watcher.IsAttached {
-			phase = "other"
-		}
+		phase := lo.Ternary(r.hangs.watcher.IsAttached, "other", trace.StartupPhase)
 		processes = append(processes, steps.Progress{
-			Progress:   trace.Progress{Host: r.job.Origin.Host, PID: pid, Rank: place.Rank, WorldSize: place.WorldSize, Phase: phase},
+			Progress: trace.Progress{
+				Host: r.job.Origin.Host, PID: pid, Rank: place.Rank, WorldSize: place.WorldSize, Phase: phase,
+			},
 			LastActive: max(marks.LastActive, signs[pid].MovedAt), Occupied: marks.Occupied,
 		})
 	}

@@ -25,7 +25,7 @@ type journal struct {
 	events []event.Event
 }
 
-// Entry is one line, and has one of these. Start comes first, and End last.
+// entry is one line, and has one of these. Start comes first, and End last.
 type entry struct {
 	Start *journalStart `json:",omitzero"`
 	Tick  *journalTick  `json:",omitzero"`

@@ -1,6 +1,8 @@
 package tracer
 
 import (
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
@@ -14,8 +16,7 @@ const ticksPerSecond = int(time.Second / source.TickEvery)
 // run is the only goroutine that touches the sources and the builder until Stop.
 func (r *Recorder) run() {
 	defer close(r.done)
-	ticker := time.NewTicker(source.TickEvery)
-	defer ticker.Stop()
+	ticker := time.Tick(source.TickEvery)
 	r.poll()
 	r.job.ReadEnvironments(r.change)
 	for ticks := 0; ; {
@@ -24,7 +25,7 @@ func (r *Recorder) run() {
 			return
 		case <-r.job.Wake:
 			r.poll()
-		case <-ticker.C:
+		case <-ticker:
 			r.tick()
 			ticks++
 			if ticks%ticksPerSecond == 0 {
@@ -64,8 +65,8 @@ func (r *Recorder) tick() {
 		r.flushManifest()
 	}
 	r.holdForCopiers()
-	if r.job.Attach && !r.job.Awaited && r.job.Tree.Over() {
-		r.ending.Do(func() { close(r.over) })
+	if r.job.Attach && !r.job.Awaited && r.job.Tree.Over() && r.job.OnOver != nil {
+		r.job.OnOver()
 	}
 }
 
@@ -84,4 +85,30 @@ func (r *Recorder) collect(now int64) {
 	rows.Append(samples)
 	r.writer.Add(rows)
 	r.job.OnRows(rows)
+}
+
+// Jobs often begin by saving their code, and the run directory is often among it. These
+// programs fail if a file changes or vanishes while they read a tree.
+var copiers = []string{"tar", "bsdtar", "cpio", "zip", "7z", "7za", "cp", "scp", "rsync", "rclone", "find", "du", "git"}
+
+// nextCopier is how long a script may take to start another.
+const nextCopier = 2 * time.Second
+
+func (r *Recorder) noteCopier(c tree.Change) {
+	switch {
+	case c.Kind == tree.Mapped && slices.Contains(copiers, filepath.Base(c.Path)):
+		r.copiers[c.PID] = true
+		r.holdForCopiers()
+	case c.Kind == tree.Exited:
+		delete(r.copiers, c.PID)
+	}
+}
+
+// holdForCopiers keeps the files still for them, unless there are steps to lose.
+func (r *Recorder) holdForCopiers() {
+	if len(r.job.Trainers) > 0 {
+		r.writer.Hold(0)
+	} else if len(r.copiers) > 0 {
+		r.writer.Hold(nextCopier)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/bpf"
@@ -16,14 +17,8 @@ import (
 
 func newManifest(opts Options) trace.Manifest {
 	host, _ := os.Hostname()
-	var user *string
-	if opts.Job != nil && opts.Job.User != nil {
-		user = opts.Job.User
-	} else if opts.User != "" {
-		user = &opts.User
-	}
 	return trace.Manifest{
-		User: user, Workload: opts.Workload,
+		User: cmp.Or(lo.FromPtr(opts.Job).User, lo.EmptyableToPtr(opts.User)), Workload: opts.Workload,
 		FormatVersion: trace.FormatVersion, RunID: opts.RunID, Host: host, Attached: opts.Attach,
 		Recorder:  strings.ReplaceAll(host, "/", "_") + "-" + cmp.Or(opts.Placement.Recorder, randomName(6)),
 		Launch:    opts.Placement.Launch,

@@ -30,7 +30,7 @@ func TestStartNeedsOnlyAProcessAndADirectory(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer recorder.Close()
-	if manifest := recorder.Stop(nil); !manifest.Closed || manifest.Processes != 1 {
+	if manifest := recorder.Stop(nil, nil); !manifest.Closed || manifest.Processes != 1 {
 		t.Errorf("the manifest is %+v, want one that is closed and has one process", manifest)
 	}
 }

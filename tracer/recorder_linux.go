@@ -7,13 +7,14 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/captures"
 	"github.com/gpuprof/gpuprof/tracer/internal/exits"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
+	"github.com/gpuprof/gpuprof/tracer/internal/gpu/owner"
 	"github.com/gpuprof/gpuprof/tracer/internal/hang"
 	"github.com/gpuprof/gpuprof/tracer/internal/hardware"
 	"github.com/gpuprof/gpuprof/tracer/internal/host"
@@ -65,8 +66,7 @@ type Recorder struct {
 	// copiers are the processes that may be reading the run directory.
 	copiers map[int32]bool
 
-	over, stop, done chan struct{}
-	ending           sync.Once
+	stop, done chan struct{}
 }
 
 // sourceOf finds the source of a type, for the hang watcher and the journal.
@@ -88,10 +88,7 @@ func Start(opts Options) (*Recorder, error) {
 	if opts.StartHelper != nil {
 		job.Helper.Start = func() (*wire.Conn, error) { return opts.StartHelper(job.Dir) }
 	}
-	r := &Recorder{
-		job: job, copiers: map[int32]bool{},
-		over: make(chan struct{}), stop: make(chan struct{}), done: make(chan struct{}),
-	}
+	r := &Recorder{job: job, copiers: map[int32]bool{}, stop: make(chan struct{}), done: make(chan struct{})}
 	if err := r.findJob(); err != nil {
 		return nil, err
 	}
@@ -151,29 +148,23 @@ func (r *Recorder) closeSources(now int64) {
 	r.job.IsOver = true
 }
 
-func (r *Recorder) findJob() error {
-	pid := int32(r.job.PID)
-	if r.job.Await != nil {
-		r.job.Tree, r.job.Command = tree.Await(r.job.Await, r.job.Except), []string{}
-		r.job.Tree.AlsoAwait(r.job.AwaitAmong, r.job.AwaitVariable)
-		return nil
-	}
-	if !r.job.Attach {
-		// A first process that a signal has killed already is no reason to refuse: that is the job's end.
-		err := tree.CheckTarget(pid)
-		if errors.Is(err, tree.ErrNoProcess) {
-			r.job.Tree, err = &tree.Follower{}, nil
-		} else if err == nil {
-			r.job.Tree = tree.Follow(r.job.PID, r.job.Wake)
+func (r *Recorder) findJob() (err error) {
+	switch job, pid := r.job, int32(r.job.PID); {
+	case job.Awaited:
+		job.Tree, job.Command = tree.Await(job.Await, job.Except, job.AwaitAmong, job.AwaitVariable), []string{}
+	case job.Attach:
+		if job.Tree, pid, err = tree.Attach(pid, job.Cgroup); err == nil {
+			job.PID, job.Command = int(pid), tree.Command(pid)
 		}
-		return err
+	default:
+		if err = tree.CheckTarget(pid); err == nil {
+			job.Tree = tree.Follow(job.PID, job.Wake)
+		} else if errors.Is(err, tree.ErrNoProcess) {
+			// A first process that a signal has killed already is no reason to refuse: that is the job's end.
+			job.Tree, err = &tree.Follower{}, nil
+		}
 	}
-	follower, pid, err := tree.Attach(pid, r.job.Cgroup)
-	if err != nil {
-		return err
-	}
-	r.job.Tree, r.job.PID, r.job.Command = follower, int(pid), tree.Command(pid)
-	return nil
+	return err
 }
 
 // Environment gives the variables to set for the job, as NAME=VALUE.
@@ -182,14 +173,11 @@ func (r *Recorder) Environment() []string { return r.job.Variables() }
 // Dir is where the run is written, which may be one of the fallbacks.
 func (r *Recorder) Dir() string { return r.job.Dir }
 
-// Over is closed once a job that was attached to has ended.
-func (r *Recorder) Over() <-chan struct{} { return r.over }
-
 func randomName(length int) string { return strings.ToLower(rand.Text()[:length]) }
 
-// Stop writes what is left, and returns the manifest as it ended. exit is nil
-// if the job's end was not seen. Probes may still be detaching.
-func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
+// Stop writes what is left, and returns the manifest as it ended. exit is nil if the job's end was not seen,
+// and exitCode is as in trace.Job. Probes may still be detaching.
+func (r *Recorder) Stop(exit *trace.Exit, exitCode *string) trace.Manifest {
 	close(r.stop)
 	<-r.done
 	now := bpf.Now()
@@ -197,13 +185,12 @@ func (r *Recorder) Stop(exit *trace.Exit) trace.Manifest {
 	r.closeSources(now)
 	r.collect(now)
 	r.job.RemoveScratch()
-	r.job.CountSurvivors()
 	succeeded := r.hasSucceeded(exit)
 	r.observeEnd(now, succeeded)
 	r.manifest.Exit = exit
-	if r.job.ExitCode != nil && r.job.Job != nil {
+	if r.job.Job != nil {
 		ended := *r.job.Job
-		ended.ExitCode = r.job.ExitCode()
+		ended.ExitCode = exitCode
 		r.job.Job = &ended
 	}
 	if r.job.Snapshot != nil {
@@ -241,4 +228,27 @@ func (r *Recorder) Close() {
 	if r.job.EBPF != nil {
 		r.job.EBPF.Close()
 	}
+}
+
+// Options says what to record, and where.
+type Options = source.Options
+
+// Placement says what to do if a run's directory cannot be used.
+type Placement = source.Placement
+
+// GPUNumbering is what is known of how Slurm numbers a node's cards.
+type GPUNumbering = owner.Numbering
+
+// Outcome is how a scheduler says that a job ended, which it settles only after the job's recorders have.
+type Outcome = rundir.Outcome
+
+// AddOutcome puts that in the run in dir, and then saves the text that report gives.
+func AddOutcome(dir string, outcome Outcome, report func() ([]byte, error)) error {
+	return rundir.AddOutcome(dir, outcome, report)
+}
+
+// IsExporterAddress says whether Start would take a value of Options.DCGMExporter.
+func IsExporterAddress(text string) bool {
+	_, err := dcgm.ParseURL(text)
+	return err == nil
 }

@@ -20,10 +20,15 @@ func Replay(from io.Reader, dir string) (warnings []string, _ error) {
 	if err := lines.Decode(&first); err != nil || first.Start == nil {
 		return nil, fmt.Errorf("the journal has no start (%v)", err)
 	}
-	r, err := startReplay(first.Start, dir)
-	if err != nil {
+	m := first.Start.Manifest
+	if _, err := (rundir.Claimant{RunID: m.RunID}).Claim(dir); err != nil {
 		return nil, err
 	}
+	r := &replay{}
+	r.job = source.NewJob(Options{HangAfter: time.Duration(first.Start.HangAfterNS), Attach: m.Attached})
+	r.job.Awaited = first.Start.Awaited
+	r.begin(m)
+	r.writer = rundir.NewWriter(dir, m, func(string) {}) // A failure is the replay's error.
 	for {
 		var next entry
 		switch err := lines.Decode(&next); {
@@ -49,19 +54,6 @@ type replay struct {
 	gpuUse steps.GPUSamples
 	// suspects says that a recorder would be reading the others' manifests.
 	suspects bool
-}
-
-func startReplay(start *journalStart, dir string) (*replay, error) {
-	m := start.Manifest
-	if _, err := (rundir.Claimant{RunID: m.RunID}).Claim(dir); err != nil {
-		return nil, err
-	}
-	r := &replay{}
-	r.job = source.NewJob(Options{HangAfter: time.Duration(start.HangAfterNS), Attach: m.Attached})
-	r.job.Awaited = start.Awaited
-	r.begin(m)
-	r.writer = rundir.NewWriter(dir, m, func(string) {}) // A failure is the replay's error.
-	return r, nil
 }
 
 func (r *replay) replayTick(tick *journalTick) {

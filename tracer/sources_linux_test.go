@@ -39,7 +39,7 @@ func record(t *testing.T, list []source.Starter) (m trace.Manifest, rows trace.R
 	if err := os.WriteFile(pipe, []byte(marks), 0); err != nil {
 		t.Fatal(err)
 	}
-	m = recorder.Stop(nil)
+	m = recorder.Stop(nil, nil)
 	run, err := trace.Open(dir)
 	if err == nil {
 		err = errors.Join(run.Scan(rows.Append)...)

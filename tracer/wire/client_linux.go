@@ -3,7 +3,6 @@ package wire
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"sync"
 	"syscall"
@@ -22,11 +21,6 @@ func Command(argv ...string) Starter {
 	return func() (*Conn, error) { return Spawn(exec.Command(argv[0], argv[1:]...)) }
 }
 
-type child struct {
-	process *os.Process
-	exited  chan error
-}
-
 // Spawn starts a command whose standard input is the other end.
 func Spawn(command *exec.Cmd) (*Conn, error) {
 	conn, theirs, err := Pair()
@@ -40,10 +34,10 @@ func Spawn(command *exec.Cmd) (*Conn, error) {
 		conn.Close()
 		return nil, err
 	}
-	conn.child = &child{command.Process, make(chan error, 1)}
+	conn.child, conn.exited = command.Process, make(chan error, 1)
 	go func() {
-		conn.child.exited <- command.Wait()
-		close(conn.child.exited)
+		conn.exited <- command.Wait()
+		close(conn.exited)
 	}()
 	return conn, nil
 }
@@ -115,9 +109,9 @@ func (c *Client) end(conn *Conn, wait time.Duration) (exit error) {
 	c.mu.Unlock()
 	conn.Close()
 	if conn.child != nil {
-		_ = conn.child.process.Kill()
+		_ = conn.child.Kill()
 		select {
-		case exit = <-conn.child.exited:
+		case exit = <-conn.exited:
 		case <-time.After(wait):
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 )
 
@@ -43,8 +44,9 @@ var (
 type Conn struct {
 	socket  *net.UnixConn
 	sending sync.Mutex
-	// child is the other end's process, if Spawn started it.
-	child *child
+	// child is the other end's process, if Spawn started it, and exited gets how that ended.
+	child  *os.Process
+	exited chan error
 }
 
 // Pair makes a socket. The other process calls Open on theirs.
@@ -95,11 +97,7 @@ func rightsTo(files []*os.File) []byte {
 	if len(files) == 0 {
 		return nil
 	}
-	var descriptors []int
-	for _, file := range files {
-		descriptors = append(descriptors, int(file.Fd()))
-	}
-	return unix.UnixRights(descriptors...)
+	return unix.UnixRights(lo.Map(files, func(file *os.File, _ int) int { return int(file.Fd()) })...)
 }
 
 // Receive gives io.EOF once the other end has gone. The kernel drops any files that came with the message.

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -48,10 +50,9 @@ func (c *Client) Start(request protocol.Request) (variables []string, err error)
 			c.Warn(fmt.Sprintf("cannot use %s: %v; going on without it, until an administrator renews it", c.Copy, err))
 		}
 	}
-	switch {
-	case c.early != nil:
+	if c.early != nil {
 		ready, err = c.greet(*c.early, request)
-	case c.connection == nil:
+	} else if c.connection == nil {
 		ready, err = c.greet(c.spawn(ownBinary, syscall.SysProcAttr{}), request)
 	}
 	switch {
@@ -127,14 +128,9 @@ func (c *Client) reportFromFiles() []byte {
 	// In another process, since the files may be damaged or the disk stalled.
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
-	reporter := exec.CommandContext(ctx, ownBinary, "report", "--format", "text", "--", c.dir)
-	report := make(chan []byte, 1)
-	go func() {
-		text, _ := reporter.Output()
-		report <- text
-	}()
 	select {
-	case text := <-report:
+	case report := <-lo.Async2(exec.CommandContext(ctx, ownBinary, "report", "--format", "text", "--", c.dir).Output):
+		text, _ := report.Unpack()
 		return text
 	case <-ctx.Done():
 		return nil

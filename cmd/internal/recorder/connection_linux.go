@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,16 +36,9 @@ type connection struct {
 }
 
 func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
-	line, theirs, err := wire.Pair()
-	if err != nil {
-		return fmt.Errorf("cannot start the recorder: %w", err)
-	}
-	defer wire.CloseFiles(theirs)
-	memory, theirMemory, err := wire.Pair()
-	if err != nil {
-		return fmt.Errorf("cannot start the recorder: %w", err)
-	}
-	defer wire.CloseFiles(theirMemory)
+	line, theirs, noLine := wire.Pair()
+	memory, theirMemory, noMemory := wire.Pair()
+	defer wire.CloseFiles(theirs, theirMemory)
 
 	// A session of its own keeps the terminal's signals from it.
 	attributes.Setsid = true
@@ -57,12 +51,13 @@ func (c *Client) spawn(binary string, attributes syscall.SysProcAttr) error {
 		command.Env = []string{}
 	}
 	var stderr io.Reader = strings.NewReader("")
+	var err error
 	if c.Log != nil {
 		command.Stderr = c.Log
 	} else {
 		stderr, err = command.StderrPipe()
 	}
-	if err == nil {
+	if err = cmp.Or(noLine, noMemory, err); err == nil {
 		withSlack(usualSlack, func() { err = command.Start() })
 	}
 	if err != nil {
@@ -144,4 +139,34 @@ func (c *connection) ask(message any) (protocol.Reply, error) {
 	case <-time.After(time.Second):
 	}
 	return protocol.Reply{}, errors.New("the recorder was killed")
+}
+
+// Under Yama, as on Ubuntu, only a process's ancestors may open its memory. The recorder is none, and the
+// launcher is. So the recorder sends a pid on a socket of their own, and gets back the open file if it could be.
+
+// serveMemory is the launcher's end. It reads nothing of what it opens.
+func serveMemory(conn *wire.Conn) {
+	defer conn.Close()
+	for pid := int32(0); conn.Receive(&pid) == nil; {
+		var files []*os.File
+		if memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid)); err == nil {
+			files = append(files, memory)
+		}
+		_ = conn.Send(nil, files...) // The next Receive tells of a recorder that has gone.
+		wire.CloseFiles(files...)
+	}
+}
+
+// memoryOpener is the recorder's end, for one goroutine. It is nil if there is no such socket.
+func memoryOpener(socket *os.File) func(pid int32) (*os.File, error) {
+	conn, err := wire.Open(socket)
+	if err != nil {
+		return nil
+	}
+	return func(pid int32) (*os.File, error) {
+		if err := conn.Send(pid); err != nil {
+			return nil, err
+		}
+		return conn.ReceiveFile()
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -48,17 +49,26 @@ func (c *Client) Statuses() <-chan protocol.Status { return c.statuses }
 // A detached recorder runs outside the job's cgroup, so its end has limits too.
 const roomToFinish, timeToFinish = 128 << 20, 2 * time.Minute
 
-// awaitEnd returns at a signal, or when this process has outgrown its limit.
-func awaitEnd(terminated <-chan os.Signal, maxBytes int64, warn func(string)) {
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), maxBytes/2))
-	if taken := awaitGrowth(terminated, maxBytes, time.Second); taken > 0 {
-		warn(fmt.Sprintf("recording ends early, since the recorder has taken %d MiB; raise memory_limit", taken>>20))
+// awaitEnd returns at the keeper's word, at a signal, or when this process has outgrown its limit.
+func (s *server) awaitEnd(terminated chan os.Signal) (exitCode *string) {
+	var toldCode atomic.Pointer[string]
+	go func() {
+		// Its keeper may die before the job does.
+		if told := new(protocol.Ending); s.line.Receive(told) == nil {
+			toldCode.Store(told.ExitCode)
+			terminated <- syscall.SIGTERM
+		}
+	}()
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), s.MaxMemoryBytes/2))
+	if taken := awaitGrowth(terminated, s.MaxMemoryBytes, time.Second); taken > 0 {
+		s.warn(fmt.Sprintf("recording ends early, since the recorder has taken %d MiB; raise memory_limit", taken>>20))
 	}
 	go func() {
-		awaitGrowth(time.After(timeToFinish), maxBytes+roomToFinish, 50*time.Millisecond)
-		warn("the recorder gave up on the report, for want of time or memory; run `gpuprof report` on the directory")
+		awaitGrowth(time.After(timeToFinish), s.MaxMemoryBytes+roomToFinish, 50*time.Millisecond)
+		s.warn("the recorder gave up on the report, for want of time or memory; run `gpuprof report` on the directory")
 		os.Exit(1)
 	}()
+	return toldCode.Load()
 }
 
 // awaitGrowth gives the resident size once it is over maxBytes, or 0 if until comes first.

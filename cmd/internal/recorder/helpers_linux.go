@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
@@ -25,10 +26,7 @@ func StartSampler() (*wire.Conn, error) { return startHelper(protocol.StacksComm
 
 // startHelper starts a process that runs ServeHelper and can read dir. maxBytes limits its memory, unless it is 0.
 func startHelper(role string, maxBytes int64, dir string) (conn *wire.Conn, err error) {
-	slack := usualSlack
-	if role == protocol.StacksCommand {
-		slack = samplerSlack
-	}
+	slack := lo.Ternary(role == protocol.StacksCommand, samplerSlack, usualSlack)
 	command := &exec.Cmd{Path: ownBinary, Args: []string{"gpuprof", role, fmt.Sprint(maxBytes), dir}}
 	withSlack(slack, func() { conn, err = wire.Spawn(command) })
 	slog.Debug("helper started", "role", role, "error", err)
@@ -36,17 +34,17 @@ func startHelper(role string, maxBytes int64, dir string) (conn *wire.Conn, err 
 }
 
 // startGPUSampler starts a process that runs ServeGPU. NVML needs none of the capabilities that a recorder was lent.
-func startGPUSampler(request protocol.Request) (*wire.Conn, error) {
+func (s *server) startGPUSampler() (*wire.Conn, error) {
 	// They belong to a thread. A detached recorder's sampler gives them up itself, as shed_linux.go explains.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if !request.Detached {
+	if !s.Detached {
 		if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil && err != unix.EINVAL {
 			return nil, err
 		}
 	}
-	command := exec.Command(cmp.Or(request.Unprivileged, ownBinary), protocol.SamplerCommand)
-	command.Env = request.Environment
+	command := exec.Command(cmp.Or(s.Unprivileged, ownBinary), protocol.SamplerCommand)
+	command.Env = s.Environment
 	return wire.Spawn(command)
 }
 

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
+	"github.com/gpuprof/gpuprof/tracer"
 )
 
 // copyName is that of a copy of gpuprof to which an administrator has given capabilities.
@@ -40,23 +42,33 @@ func CheckRole(args []string) error {
 // FindCopy gives the privileged copy that is named, or else the one beside this
 // binary or on the PATH. It gives "" if there is none, or no need of one.
 func FindCopy(named string) (string, error) {
-	usable := func(path string) (string, bool) {
-		path, err := exec.LookPath(path)
-		return path, err == nil && hasCapabilities(path)
-	}
-	if named != "" {
-		if path, ok := usable(named); ok {
-			return path, nil
-		}
-		return "", fmt.Errorf(
-			"--recorder %s is no program with capabilities that this user may run; see docs/privilege.md, or leave the flag out",
-			named)
-	}
 	own, _ := os.Executable()
-	for _, place := range []string{filepath.Join(filepath.Dir(own), copyName), copyName} {
-		if path, ok := usable(place); ok && os.Getuid() != 0 {
+	places := []string{filepath.Join(filepath.Dir(own), copyName), copyName}
+	var refusal error
+	if named != "" {
+		places = []string{named}
+		refusal = fmt.Errorf("--recorder %s is no program with capabilities that this user may run; "+
+			"see docs/privilege.md, or leave the flag out", named)
+	}
+	for _, place := range places {
+		if path, err := exec.LookPath(place); err == nil && hasCapabilities(path) && (named != "" || os.Getuid() != 0) {
 			return path, nil
 		}
 	}
-	return "", nil
+	return "", refusal
+}
+
+// TryCopy has a privileged copy start recording this process, and says what went wrong.
+func TryCopy(path string) error {
+	dir, err := os.MkdirTemp("", "gpuprof-trial-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	var warning error
+	client := &Client{Copy: path, Warn: func(line string) { warning = errors.New(line) }}
+	opts := tracer.Options{PID: os.Getpid(), Dir: filepath.Join(dir, "run"), Probes: "ebpf", Budget: 1, GPUs: "none"}
+	_, err = client.Start(protocol.Request{Options: opts})
+	client.Discard()
+	return cmp.Or(warning, err)
 }

@@ -4,23 +4,29 @@ package recorder
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuprof/gpuprof/cmd/internal/finalreport"
 	"github.com/gpuprof/gpuprof/cmd/internal/protocol"
 	"github.com/gpuprof/gpuprof/report"
 	"github.com/gpuprof/gpuprof/tracer"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 	"github.com/gpuprof/gpuprof/tracer/wire"
 )
 
@@ -41,116 +47,121 @@ func Serve() error {
 	if err != nil {
 		return errOwnUse
 	}
-	// A launcher that has gone shows in Receive.
-	reply := func(reply protocol.Reply) { _ = line.Send(reply) }
-
-	var request protocol.Request
-	if err := line.Receive(&request); errors.Is(err, io.EOF) {
+	s := &server{line: line, summary: report.New()}
+	if err := line.Receive(&s.Request); errors.Is(err, io.EOF) {
 		return nil // The launcher went before it asked for anything.
-	} else if err != nil || request.Version != protocol.Version {
+	} else if err != nil || s.Version != protocol.Version {
 		return errors.New("it is from another release of gpuprof, so an administrator must renew it")
 	}
-	for _, variable := range request.Environment {
+	for _, variable := range s.Environment {
 		// Any other might steer the C library of a process that has capabilities.
 		if name, value, _ := strings.Cut(variable, "="); name == "TMPDIR" {
 			_ = os.Setenv(name, value)
 		}
 	}
-	if request.Verbose {
-		startDebugLog(reply, request)
+	if s.Verbose {
+		s.startDebugLog()
 	}
-	summary := report.New()
-	opts := optionsFor(request, summary, reply)
-	var end protocol.Ending
-	var exitCode atomic.Pointer[string]
-	opts.ExitCode = exitCode.Load
-	recorder, err := tracer.Start(opts)
+	recorder, err := tracer.Start(s.options())
 	if err != nil {
-		if request.Detached {
-			opts.Warn("not recording: " + err.Error())
+		if s.Detached {
+			s.warn("not recording: " + err.Error())
 		}
-		reply(protocol.Reply{Refusal: err.Error()})
+		s.reply(protocol.Reply{Refusal: err.Error()})
 		return nil
 	}
 	defer recorder.Close()
 	if wasDumpable != 1 {
 		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
-	request.Dir = recorder.Dir()
-	reply(protocol.Reply{Dir: request.Dir, Variables: recorder.Environment()})
-	go func() {
-		<-recorder.Over()
-		reply(protocol.Reply{Over: true})
-	}()
+	s.reply(protocol.Reply{Dir: recorder.Dir(), Variables: recorder.Environment()})
 
-	if request.Detached {
-		go func() {
-			// Its keeper may die before the job does.
-			var told protocol.Ending
-			if line.Receive(&told) == nil {
-				exitCode.Store(told.ExitCode)
-				terminated <- syscall.SIGTERM
-			}
-		}()
-		awaitEnd(terminated, request.MaxMemoryBytes, opts.Warn)
+	var end protocol.Ending
+	if s.Detached {
+		end.ExitCode = s.awaitEnd(terminated)
 	} else {
 		_ = line.Receive(&end) // A launcher that has gone leaves the job's end unseen.
 	}
-	manifest := recorder.Stop(end.Exit)
-	if end.NeverStarted {
+	if manifest := recorder.Stop(end.Exit, end.ExitCode); end.NeverStarted {
 		recorder.Discard()
-		reply(protocol.Reply{})
-		return nil
+		s.reply(protocol.Reply{})
+	} else {
+		s.conclude(recorder, manifest)
 	}
-	summary.AddManifest(manifest)
-	files := &finalreport.Reporter{Dir: request.Dir, KeepsJSON: request.WantsStatus}
-	files.Name, files.MaxStarts = "the reporter", 1
-	files.Start = func() (*wire.Conn, error) {
-		return startHelper(protocol.ReporterCommand, request.MaxMemoryBytes, request.Dir)
-	}
-	defer files.Close()
-	ending := finalreport.Ending{
-		Recorder: recorder, Files: files, Dir: request.Dir, Own: summary, Self: manifest,
-		Tasks: request.Tasks, Detached: request.Detached,
-	}
-	if !request.WantsStatus {
-		reply(protocol.Reply{Report: ending.Conclude()})
-		return nil
-	}
-	// This may be killed before it has read the other nodes' files.
-	status := statusOf(summary, request)
-	reply(protocol.Reply{Status: &status})
-	text := ending.Conclude()
-	if whole := files.Last; whole.JSON != nil {
-		status.Whole, status.Text = whole.JSON, whole.Text
-		reply(protocol.Reply{Status: &status})
-	}
-	reply(protocol.Reply{Report: text})
 	return nil
 }
 
-func optionsFor(request protocol.Request, summary *report.Summary, reply func(protocol.Reply)) tracer.Options {
-	opts := request.Options
-	opts.OnRows, opts.Snapshot, opts.Feed = summary.Add, summary.Snapshot, summary.Feed
-	if request.WantsStatus {
-		opts.Feed = feedWithStatus(summary, request, reply)
+// server is the recorder's end of the line, with what was asked of it.
+type server struct {
+	protocol.Request
+	line    *wire.Conn
+	summary *report.Summary
+}
+
+// reply ignores a launcher that has gone, which shows in Receive.
+func (s *server) reply(reply protocol.Reply) { _ = s.line.Send(reply) }
+
+func (s *server) warn(warning string) {
+	if s.Detached {
+		Log(os.Stderr, s.RunID, warning)
+	} else {
+		s.reply(protocol.Reply{Warning: warning})
 	}
-	opts.StartGPUSampler = func() (*wire.Conn, error) { return startGPUSampler(request) }
-	opts.StartStackSampler = func() (*wire.Conn, error) {
-		return startHelper(protocol.StacksCommand, request.MaxMemoryBytes, "/")
+}
+
+func (s *server) starter(role, dir string) wire.Starter {
+	return func() (*wire.Conn, error) { return startHelper(role, s.MaxMemoryBytes, dir) }
+}
+
+func (s *server) conclude(recorder *tracer.Recorder, manifest trace.Manifest) {
+	s.summary.AddManifest(manifest)
+	files := &finalreport.Reporter{Dir: recorder.Dir(), KeepsJSON: s.WantsStatus}
+	files.Name, files.MaxStarts = "the reporter", 1
+	files.Start = s.starter(protocol.ReporterCommand, files.Dir)
+	defer files.Close()
+	ending := finalreport.Ending{
+		Recorder: recorder, Files: files, Dir: files.Dir, Own: s.summary, Self: manifest,
+		Tasks: s.Tasks, Detached: s.Detached,
 	}
-	opts.StartHelper = func(dir string) (*wire.Conn, error) {
-		return startHelper(protocol.HelperCommand, request.MaxMemoryBytes, dir)
+	// This may be killed before it has read the other nodes' files.
+	status := s.sendStatus()
+	text := ending.Conclude()
+	if whole := files.Last; s.WantsStatus && whole.JSON != nil {
+		status.Whole, status.Text = whole.JSON, whole.Text
+		s.reply(protocol.Reply{Status: &status})
 	}
-	if !request.Attach {
-		opts.OpenMemory = memoryOpener(os.NewFile(memoryFD, "launcher"))
+	s.reply(protocol.Reply{Report: text})
+}
+
+func (s *server) sendStatus() (status protocol.Status) {
+	if s.WantsStatus {
+		status.Own, status.Text, status.Metrics = s.summary.Status(s.Tasks != 1)
+		s.reply(protocol.Reply{Status: &status})
 	}
-	opts.Warn = func(warning string) {
-		if request.Detached {
-			Log(os.Stderr, request.RunID, warning)
-		} else {
-			reply(protocol.Reply{Warning: warning})
+	return status
+}
+
+// statusEvery is Prometheus's usual interval.
+const firstStatusAfter, statusEvery = 2 * time.Second, 15 * time.Second
+
+func (s *server) options() tracer.Options {
+	opts, began := s.Options, time.Now()
+	opts.OnRows, opts.Snapshot, opts.Warn = s.summary.Add, s.summary.Snapshot, s.warn
+	opts.OnOver = sync.OnceFunc(func() { s.reply(protocol.Reply{Over: true}) })
+	nextStatus := began.Add(firstStatusAfter)
+	// A status is sent from the recorder's loop, which is where the summary may be read.
+	opts.Feed = func(m trace.Manifest, afresh bool) ([]byte, bool) {
+		if now := time.Now(); s.WantsStatus && now.After(nextStatus) {
+			nextStatus = now.Add(min(now.Sub(began), statusEvery))
+			s.summary.AddManifest(m)
+			s.sendStatus()
 		}
+		return s.summary.Feed(m, afresh)
+	}
+	opts.StartGPUSampler, opts.StartStackSampler = s.startGPUSampler, s.starter(protocol.StacksCommand, "/")
+	opts.StartHelper = func(dir string) (*wire.Conn, error) { return s.starter(protocol.HelperCommand, dir)() }
+	if !s.Attach {
+		opts.OpenMemory = memoryOpener(os.NewFile(memoryFD, "launcher"))
 	}
 	return opts
 }
@@ -180,4 +191,37 @@ func becomeHelper() {
 	debug.SetMemoryLimit(40 << 20) // Soft: it only makes the collector work harder.
 	// Started through /proc/self/exe, it would show as "exe".
 	_ = os.WriteFile("/proc/self/comm", []byte("gpuprof"), 0)
+}
+
+// Log writes a line about a run. The job may have chosen some of its words.
+func Log(to io.Writer, run, line string) {
+	quoted := strconv.Quote(run + ": " + line)
+	_, _ = fmt.Fprintln(to, time.Now().Format(time.RFC3339), quoted[1:len(quoted)-1])
+}
+
+// startDebugLog sends it to the launcher, which has the terminal, or else to standard error.
+func (s *server) startDebugLog() {
+	entries := make(logQueue, 1024)
+	go func() {
+		for entry := range entries {
+			if s.Detached {
+				_, _ = os.Stderr.WriteString(entry)
+			} else {
+				s.reply(protocol.Reply{Log: entry})
+			}
+		}
+	}()
+	log := slog.New(slog.NewTextHandler(entries, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	slog.SetDefault(lo.Ternary(s.Detached, log.With("run", s.RunID), log))
+}
+
+// logQueue drops entries rather than have the recorder wait for their reader.
+type logQueue chan string
+
+func (q logQueue) Write(entry []byte) (int, error) {
+	select {
+	case q <- string(entry):
+	default:
+	}
+	return len(entry), nil
 }

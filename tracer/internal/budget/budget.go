@@ -6,8 +6,10 @@
 package budget
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -44,7 +46,8 @@ const (
 
 // Account is one process's spending.
 type Account struct {
-	fraction  float64
+	// Fraction is how much of the process's time probes may take.
+	Fraction  float64
 	samplable Set
 	// Sampled are the functions that are probed only in windows.
 	Sampled Set
@@ -53,21 +56,21 @@ type Account struct {
 	spent      [64]int64
 	recent     [64]float64
 	// seconds is a ring of what each of the last ten took.
-	seconds     [horizon / second]spending
-	total, peak spending
+	seconds [horizon / second]spending
+	peak    spending
+	total   int64
 
-	schedule
+	// peakWindow is what the costliest of the latest windows cost.
+	peakWindow float64
+	trials     [64]trial
 }
 
 type spending struct{ all, unsampled int64 }
 
 // New opens an account that may take a fraction of the process's time.
 func New(fraction float64, samplable Set, now int64) *Account {
-	return &Account{fraction: fraction, samplable: samplable, start: now, now: now}
+	return &Account{Fraction: fraction, samplable: samplable, start: now, now: now}
 }
-
-// Allow changes the fraction.
-func (a *Account) Allow(fraction float64) { a.fraction = fraction }
 
 // Observe takes what each function's probes have cost so far.
 func (a *Account) Observe(now int64, spent func(function uint8) int64) {
@@ -76,25 +79,19 @@ func (a *Account) Observe(now int64, spent func(function uint8) int64) {
 	}
 	decay := math.Exp(-float64(now-a.now) / float64(memory))
 	a.now = now
+	current := &a.seconds[now/second%int64(len(a.seconds))]
 	for function := range uint8(len(a.spent)) {
 		more := spent(function) - a.spent[function]
 		a.spent[function] += more
 		a.recent[function] = a.recent[function]*decay + float64(more)
-		if a.samplable.Has(function) {
-			a.add(spending{all: more})
-		} else {
-			a.add(spending{more, more})
+		a.total += more
+		current.all += more
+		if !a.samplable.Has(function) {
+			current.unsampled += more
 		}
 	}
 	if last := a.lastHorizon(); last.all > a.peak.all {
 		a.peak = last
-	}
-}
-
-func (a *Account) add(more spending) {
-	for _, sum := range []*spending{&a.total, &a.seconds[a.now/second%int64(len(a.seconds))]} {
-		sum.all += more.all
-		sum.unsampled += more.unsampled
 	}
 }
 
@@ -117,7 +114,8 @@ type Statement struct {
 func (a *Account) Statement() Statement {
 	life := float64(max(a.now-a.start, 1))
 	span := min(max(life, float64(second)), float64(horizon))
-	return Statement{a.total.all, float64(a.total.all) / life, float64(a.peak.all) / float64(horizon), float64(a.peak.unsampled) / span}
+	peak, unsampled := float64(a.peak.all)/float64(horizon), float64(a.peak.unsampled)/span
+	return Statement{a.total, float64(a.total) / life, peak, unsampled}
 }
 
 // rate is the fraction of recent time that a set's probes took.
@@ -131,23 +129,18 @@ func (a *Account) rate(functions Set) (sum float64) {
 // exactLimit is the rate allowed to samplable functions that are counted
 // exactly, after marks and blocking calls have been charged.
 func (a *Account) exactLimit() float64 {
-	limit := exactShare*a.fraction - a.rate(^a.samplable)
+	limit := exactShare*a.Fraction - a.rate(^a.samplable)
 	if a.Sampled != 0 {
-		limit = min(limit, exactBesideShare*a.fraction)
+		limit = min(limit, exactBesideShare*a.Fraction)
 	}
-	return max(limit, leastShare*a.fraction)
+	return max(limit, leastShare*a.Fraction)
 }
 
 // Demote starts sampling the hottest functions until the rest fit, and returns them.
 func (a *Account) Demote() (demoted Set) {
-	for a.fraction < 1 && a.rate(a.samplable&^a.Sampled) > a.exactLimit() {
-		var hottest uint8
-		heat := 0.0
-		for function := range (a.samplable &^ a.Sampled).All {
-			if a.recent[function] > heat {
-				hottest, heat = function, a.recent[function]
-			}
-		}
+	for a.Fraction < 1 && a.rate(a.samplable&^a.Sampled) > a.exactLimit() {
+		exact := slices.Collect((a.samplable &^ a.Sampled).All)
+		hottest := slices.MaxFunc(exact, func(f, g uint8) int { return cmp.Compare(a.recent[f], a.recent[g]) })
 		a.startSampling(hottest)
 		demoted |= 1 << hottest
 	}
@@ -156,7 +149,7 @@ func (a *Account) Demote() (demoted Set) {
 
 // Headroom is what exactly counted functions may take before Demote is due.
 func (a *Account) Headroom() int64 {
-	if a.fraction >= 1 {
+	if a.Fraction >= 1 {
 		return math.MaxInt64 / 2
 	}
 	const least = 100_000 // Fewer wake-ups are worth more than this precision.

@@ -17,11 +17,6 @@ const (
 	trialWindows = 20
 )
 
-type schedule struct {
-	peakWindow float64
-	trials     [64]trial
-}
-
 // trial is what exact counts of a sampled function would have cost since start.
 type trial struct {
 	start, length int64
@@ -40,7 +35,7 @@ func (a *Account) startSampling(function uint8) {
 
 // WindowLength is how long a window stays open.
 func (a *Account) WindowLength() int64 {
-	return int64(min(max(time.Duration(a.fraction*100*float64(windowPerPercent)), shortestWindow), longestWindow))
+	return int64(min(max(time.Duration(a.Fraction*100*float64(windowPerPercent)), shortestWindow), longestWindow))
 }
 
 // Pause is the time from one window's start to the next, at least about least.
@@ -48,14 +43,14 @@ func (a *Account) WindowLength() int64 {
 // before the window opens: a pause that depended on what the window saw would
 // give busy moments more weight than idle ones.
 func (a *Account) Pause(least int64, random float64) int64 {
-	allowance := max(plannedShare*a.fraction-a.rate(^a.Sampled), leastShare*a.fraction)
+	allowance := max(plannedShare*a.Fraction-a.rate(^a.Sampled), leastShare*a.Fraction)
 	return int64(max(a.peakWindow/allowance, float64(least)) * (0.5 + random))
 }
 
 // Affords reports whether a window may open now.
 func (a *Account) Affords() bool {
 	last := a.lastHorizon()
-	whole := a.fraction * float64(horizon)
+	whole := a.Fraction * float64(horizon)
 	// Where marks alone overrun, windows still get their least share.
 	return float64(last.all)+a.peakWindow < fullShare*whole ||
 		float64(last.unsampled) > fullShare*whole && float64(last.all-last.unsampled) < 2*leastShare*whole

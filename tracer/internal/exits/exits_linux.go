@@ -5,6 +5,7 @@
 package exits
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strconv"
@@ -14,104 +15,70 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuprof/gpuprof/bpf"
 )
 
-const (
-	maxWatched = 2048
-	// sizesPerCall bounds the cost of Weigh in a job with very many processes.
-	sizesPerCall = 64
-	// settling is how long a new process takes to fault in what it starts with.
-	settling = time.Second
-)
-
-// Exit is the end of a process.
-type Exit struct {
-	PID, Parent int32
-	// Name is that of its first thread, as last seen.
-	Name string
-	// Time is on the watcher's clock.
-	Time int64
-	// Status is nil if its parent waited for it too soon.
-	Status *syscall.WaitStatus
-	// The sizes are 0 if it was never weighed.
-	FirstRSSBytes, LastRSSBytes int64
+// exit is the end of a process.
+type exit struct {
+	pid  int32
+	time int64
+	// name is that of its first thread. It is empty, and status may be nil, if its parent waited for it too soon.
+	name   string
+	status *syscall.WaitStatus
 }
 
-// Watcher is for one goroutine.
-type Watcher struct {
-	clock   func() int64
+// watcher is for one goroutine.
+type watcher struct {
 	waiting sync.WaitGroup
-
-	mu      sync.Mutex
-	watched map[int32]*process
-	ended   []Exit
+	// closing is done once the watcher is closed.
+	closing context.Context
+	cancel  context.CancelFunc
+	// ended has the exits in order, and room for all of them while at most maxWatched have not been taken.
+	ended chan exit
 }
 
-type process struct {
-	Exit
-	pidfd *os.File
-	since int64
+const maxWatched = 2048
+
+// newWatcher makes one that watches nothing yet.
+func newWatcher() *watcher {
+	w := &watcher{ended: make(chan exit, maxWatched)}
+	w.closing, w.cancel = context.WithCancel(context.Background())
+	return w
 }
 
-// New makes a watcher that takes times in nanoseconds from clock.
-func New(clock func() int64) *Watcher { return &Watcher{clock: clock, watched: map[int32]*process{}} }
-
-// Watch reports whether the process's end will be told, which it may already have been asked to do.
-func (w *Watcher) Watch(pid int32) (parent int32, watched bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if p := w.watched[pid]; p != nil {
-		return p.Parent, true
-	}
-	if len(w.watched) == maxWatched {
-		return 0, false
-	}
+// watch reports whether the process's end will be told.
+func (w *watcher) watch(pid int32) (parent int32, watched bool) {
 	fd, err := unix.PidfdOpen(int(pid), 0)
 	if err != nil {
 		return 0, false
 	}
-	_ = unix.SetNonblock(fd, true) // So that Go's poller takes it.
-	p := &process{Exit: Exit{PID: pid}, pidfd: os.NewFile(uintptr(fd), "pidfd"), since: w.clock()}
 	// Not from stat, which waits for an exec to finish, and so for the file system.
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, parentLine, _ := strings.Cut(string(status), "\nPPid:")
-	_, _ = fmt.Sscan(parentLine, &p.Parent)
-	w.watched[pid] = p
-	w.waiting.Go(func() { w.await(p) })
-	return p.Parent, true
-}
-
-func (w *Watcher) await(p *process) {
-	if raw, err := p.pidfd.SyscallConn(); err == nil {
-		look := func(fd uintptr) bool { return w.look(p, int(fd)) }
-		if raw.Read(look) != nil { // Close has set a deadline.
-			_ = raw.Control(func(fd uintptr) { look(fd) })
+	_, parentLine, _ := strings.Cut(readProc(pid, "status"), "\nPPid:")
+	_, _ = fmt.Sscan(parentLine, &parent)
+	_ = unix.SetNonblock(fd, true) // So that Go's poller takes it.
+	w.waiting.Go(func() {
+		pidfd := os.NewFile(uintptr(fd), "pidfd")
+		defer func() { _ = pidfd.Close() }()
+		defer context.AfterFunc(w.closing, func() { _ = pidfd.SetReadDeadline(time.Unix(0, 1)) })()
+		raw, _ := pidfd.SyscallConn() // It fails only for a nil file.
+		if raw.Read(func(uintptr) bool { return w.look(pid, fd) }) != nil {
+			w.look(pid, fd)
 		}
-	}
-	_ = p.pidfd.Close()
+	})
+	return parent, true
 }
 
 // look reports whether the process has ended.
-func (w *Watcher) look(p *process, fd int) bool {
+func (w *watcher) look(pid int32, fd int) bool {
 	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0); ready <= 0 {
 		return false
 	}
-	now := w.clock()
-	zombie, found := readStat(p.PID)
-	var kept *syscall.WaitStatus
-	if !found || !zombie.hasEnded {
-		kept = keptStatus(fd)
+	end := exit{pid: pid, time: bpf.Now()}
+	if end.name, end.status = parseZombie(readProc(pid, "stat")); end.status == nil {
+		end.status = keptStatus(fd)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	p.Time = now
-	if found && zombie.hasEnded {
-		p.Name, p.Status = zombie.name, &zombie.status
-	} else {
-		p.Status = kept
-	}
-	delete(w.watched, p.PID)
-	w.ended = append(w.ended, p.Exit)
+	w.ended <- end
 	return true
 }
 
@@ -130,80 +97,30 @@ func keptStatus(fd int) *syscall.WaitStatus {
 	return nil
 }
 
-// Weigh notes the processes' sizes and names, which are gone by the time that they have ended.
-// It gives those that have settled, with no status.
-func (w *Watcher) Weigh() (weighed []Exit) {
-	w.mu.Lock()
-	var some []*process
-	// A map's order is random, so each has its turn.
-	for _, p := range w.watched {
-		if len(some) < sizesPerCall {
-			some = append(some, p)
-		}
-	}
-	w.mu.Unlock()
-	for _, p := range some {
-		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", p.PID))
-		// Unlike stat, this takes no lock that a stuck exec may hold.
-		sizes, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.PID))
-		var total, resident int64
-		_, _ = fmt.Sscan(string(sizes), &total, &resident)
-		if resident == 0 {
-			continue
-		}
-		w.mu.Lock()
-		p.Name, p.LastRSSBytes = strings.TrimSpace(string(name)), resident*int64(os.Getpagesize())
-		if p.FirstRSSBytes == 0 && w.clock()-p.since >= int64(settling) {
-			p.FirstRSSBytes = p.LastRSSBytes
-		}
-		if p.FirstRSSBytes > 0 {
-			weighed = append(weighed, p.Exit)
-		}
-		w.mu.Unlock()
-	}
-	return weighed
-}
-
-// Take gives the processes that have ended since it was last called, in order.
-func (w *Watcher) Take() []Exit {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	ended := w.ended
-	w.ended = nil
-	return ended
-}
-
-// Close takes a last look at each process. Take still works afterwards.
-func (w *Watcher) Close() {
-	w.mu.Lock()
-	for _, p := range w.watched {
-		_ = p.pidfd.SetReadDeadline(time.Unix(0, 1))
-	}
-	w.mu.Unlock()
+// close takes a last look at each process.
+func (w *watcher) close() {
+	w.cancel()
 	w.waiting.Wait()
 }
 
-type stat struct {
-	name string
-	// hasEnded is false of a new process that has taken the pid.
-	hasEnded bool
-	status   syscall.WaitStatus
+// readProc gives "" for a process that has gone.
+func readProc(pid int32, name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	return string(text)
 }
 
-// readStat is here because procfs does not give the status.
-func readStat(pid int32) (_ stat, found bool) {
-	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return parseStat(string(data))
-}
-
-func parseStat(text string) (_ stat, found bool) {
+// parseZombie is here because procfs does not give the status. It gives none for a new process that has taken the pid.
+func parseZombie(stat string) (name string, _ *syscall.WaitStatus) {
 	// The name may hold anything. What follows it starts at field 3 of proc(5).
-	from, to := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
-	fields := strings.Fields(text[to+1:])
+	from, to := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
+	fields := strings.Fields(stat[to+1:])
 	const first, statusField = 3, 52
-	if from < 0 || to < from || len(fields) <= statusField-first {
-		return stat{}, false
+	if from < 0 || to < from || len(fields) <= statusField-first || fields[0] != "Z" {
+		return "", nil
 	}
 	status, err := strconv.ParseUint(fields[statusField-first], 10, 32)
-	return stat{name: text[from+1 : to], hasEnded: fields[0] == "Z", status: syscall.WaitStatus(status)}, err == nil
+	if err != nil {
+		return "", nil
+	}
+	return stat[from+1 : to], new(syscall.WaitStatus(status))
 }

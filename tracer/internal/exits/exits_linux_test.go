@@ -5,7 +5,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/tracertest"
 )
@@ -17,34 +18,35 @@ func TestTheStatusOfAProcessThatNobodyHasWaitedFor(t *testing.T) {
 		if err := job.Start(); err != nil {
 			t.Fatal(err)
 		}
-		w := New(func() int64 { return time.Now().UnixNano() })
-		if parent, watched := w.Watch(int32(job.Process.Pid)); !watched || int(parent) != syscall.Getpid() {
+		w := newWatcher()
+		if parent, watched := w.watch(int32(job.Process.Pid)); !watched || int(parent) != syscall.Getpid() {
 			t.Fatalf("watched: %v, with parent %d", watched, parent)
 		}
 		_ = gate.Close()
 		w.waiting.Wait()
-		ended := w.Take()
+		close(w.ended)
+		ended := lo.ChannelToSlice(w.ended)
 		_ = job.Wait()
-		if len(ended) != 1 || ended[0].Status == nil || *ended[0].Status != want || ended[0].Name != "a) Z (b" {
+		if len(ended) != 1 || ended[0].status == nil || *ended[0].status != want || ended[0].name != "a) Z (b" {
 			t.Errorf("%s: %+v", script, ended)
 		}
 	}
 }
 
 func TestAProcessThatGoesOnHasNoExit(t *testing.T) {
-	w := New(func() int64 { return 0 })
-	if _, watched := w.Watch(int32(syscall.Getpid())); !watched {
+	w := newWatcher()
+	if _, watched := w.watch(int32(syscall.Getpid())); !watched {
 		t.Fatal("it is not watched")
 	}
-	if w.Close(); len(w.Take()) > 0 {
+	if w.close(); len(w.ended) > 0 {
 		t.Error("it is said to have ended")
 	}
 }
 
 func FuzzStat(f *testing.F) {
 	tracertest.Fuzz(f, 3000, func(t *testing.T, text string) {
-		if parsed, found := parseStat(text); found && !strings.Contains(text, "("+parsed.name+")") {
-			t.Errorf("got %+v", parsed)
+		if name, status := parseZombie(text); status != nil && !strings.Contains(text, "("+name+")") {
+			t.Errorf("got %q", name)
 		}
 	}, "7 (a) b) Z"+strings.Repeat(" 1", 48)+" 139\n")
 }

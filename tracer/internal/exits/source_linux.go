@@ -2,11 +2,16 @@ package exits
 
 import (
 	"cmp"
+	"fmt"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
@@ -20,34 +25,51 @@ const (
 	// workerName is what PyTorch calls a loader's worker.
 	workerName = "pt_data_worker"
 	weighEvery = 900 * time.Millisecond
+	// weighAtOnce bounds the cost in a job with very many processes.
+	weighAtOnce = 64
+	// settling is how long a new process takes to fault in what it starts with.
+	settling = time.Second
+
+	maxGrown, leastGrowthBytes = 8, 32 << 20
 )
 
 // deaths is the source that follows how the processes end that have a part in training.
 type deaths struct {
 	source.Base
 	job     *source.Job
-	watcher *Watcher
+	watcher *watcher
 	weighed int64
-	// involved have loaded PyTorch or CUDA, were forked from one that had, or have made a step.
-	// Each has whether its parent was involved too.
-	involved map[int32]bool
-	list     []trace.Death
-	growth   growth
+	watched map[int32]*process
+	list    []trace.Death
+	// grown are those that grew the most, of the processes that have ended.
+	grown []trace.Growth
 	// unseen counts the main processes whose status was not learnt.
 	unseen int
 }
 
-// NewSource never fails.
-func NewSource(job *source.Job) (source.Source, error) {
-	return &deaths{job: job, watcher: New(bpf.Now), weighed: bpf.Now(), involved: map[int32]bool{}}, nil
+// process has loaded PyTorch or CUDA, was forked from one that had, or has made a step.
+type process struct {
+	parent int32
+	since  int64
+	// isInvolved lasts until it runs another program. isChild says that its parent was involved too.
+	isInvolved, isChild bool
+	// These are gone by the time that it has ended. The sizes are 0 if it was never weighed.
+	name                        string
+	firstRSSBytes, lastRSSBytes int64
+	// growth is from the first step on, since any process grows as it starts.
+	growth trace.Growth
 }
 
-func (d *deaths) Close(int64) { d.watcher.Close() }
+// NewSource never fails.
+func NewSource(job *source.Job) (source.Source, error) {
+	return &deaths{job: job, watcher: newWatcher(), weighed: bpf.Now(), watched: map[int32]*process{}}, nil
+}
+
+func (d *deaths) Close(int64) { d.watcher.close() }
 
 func (d *deaths) Change(c tree.Change) {
-	_, parentIs := d.involved[c.Parent]
 	switch {
-	case c.Kind == tree.Forked && parentIs:
+	case c.Kind == tree.Forked && d.isInvolved(c.Parent):
 		// It may be gone before its environment is read, which is its parent's.
 		if place, known := d.job.Places[c.Parent]; known {
 			d.job.Places[c.PID] = place
@@ -55,65 +77,90 @@ func (d *deaths) Change(c tree.Change) {
 		d.involve(c.PID)
 	case c.Kind == tree.Mapped && (c.IsTorch() || c.IsCUDA()):
 		d.involve(c.PID)
-	case c.Kind == tree.Executed:
-		delete(d.involved, c.PID)
+	case c.Kind == tree.Executed && d.isInvolved(c.PID):
+		d.watched[c.PID].isInvolved, d.watched[c.PID].isChild = false, false
 	}
 }
 
+func (d *deaths) isInvolved(pid int32) bool {
+	return d.watched[pid] != nil && d.watched[pid].isInvolved
+}
+
 func (d *deaths) involve(pid int32) {
-	if _, known := d.involved[pid]; known {
-		return
+	if d.watched[pid] == nil && len(d.watched) < maxWatched {
+		if parent, watched := d.watcher.watch(pid); watched {
+			d.watched[pid] = &process{parent: parent, since: bpf.Now()}
+		}
 	}
-	if parent, watched := d.watcher.Watch(pid); watched {
-		_, parentIs := d.involved[parent]
-		d.involved[pid] = parentIs && reflect.DeepEqual(d.job.Places[pid], d.job.Places[parent])
+	if p := d.watched[pid]; p != nil && !p.isInvolved {
+		p.isInvolved = true
+		p.isChild = d.isInvolved(p.parent) && reflect.DeepEqual(d.job.Places[pid], d.job.Places[p.parent])
 	}
 }
 
 func (d *deaths) Collect(now int64, _ trace.Rows) (none trace.Rows) {
-	d.takeExits()
+	for len(d.watcher.ended) > 0 {
+		d.noteExit(<-d.watcher.ended)
+	}
 	if d.job.IsOver {
 		return none
 	}
 	// The steps of some come from marks alone.
 	for pid := range d.job.Trainers {
-		if _, known := d.involved[pid]; !known && tree.Alive(pid) {
+		if !d.isInvolved(pid) && tree.Alive(pid) {
 			d.involve(pid)
 		}
 	}
 	if now-d.weighed >= int64(weighEvery) {
-		for _, p := range d.watcher.Weigh() {
-			if d.job.TookStep {
-				role := roleOf(p, d.involved[p.PID] && !d.job.Trainers[p.PID])
-				d.growth.note(trace.Growth{PID: p.PID, Rank: d.job.Places[p.PID].Rank, Role: role, LastRSSBytes: p.LastRSSBytes})
-			}
+		for _, pid := range lo.Samples(lo.Keys(d.watched), weighAtOnce) {
+			d.weigh(pid, now)
 		}
 		d.weighed = now
 	}
 	return none
 }
 
-func (d *deaths) takeExits() {
-	for _, exit := range d.watcher.Take() {
-		isChild, involved := d.involved[exit.PID]
-		delete(d.involved, exit.PID)
-		d.growth.end(exit.PID)
-		switch {
-		case !involved:
-		case exit.Status == nil && !isChild && int(exit.PID) != d.job.PID:
-			d.unseen++
-		case exit.Status == nil || exit.Status.ExitStatus() == 0:
-		case len(d.list) == maxDeaths:
-			d.list = append(slices.Delete(d.list, maxDeaths/2, maxDeaths/2+1), d.deathOf(exit, isChild))
-		default:
-			d.list = append(d.list, d.deathOf(exit, isChild))
+func (d *deaths) weigh(pid int32, now int64) {
+	p, name := d.watched[pid], readProc(pid, "comm")
+	var total, resident int64
+	// Unlike stat, this takes no lock that a stuck exec may hold.
+	if _, _ = fmt.Sscan(readProc(pid, "statm"), &total, &resident); resident == 0 {
+		return
+	}
+	size := resident * int64(os.Getpagesize())
+	p.name, p.lastRSSBytes = strings.TrimSpace(name), size
+	if now-p.since < int64(settling) {
+		return
+	}
+	p.firstRSSBytes = cmp.Or(p.firstRSSBytes, size)
+	if d.job.TookStep {
+		p.growth = trace.Growth{
+			PID: pid, Rank: d.job.Places[pid].Rank, Role: roleOf(p.name, p.isChild && !d.job.Trainers[pid]),
+			// A process gives memory back as it ends.
+			FirstRSSBytes: cmp.Or(p.growth.FirstRSSBytes, size), LastRSSBytes: max(p.growth.LastRSSBytes, size),
 		}
 	}
 }
 
-func roleOf(exit Exit, isChild bool) string {
+func (d *deaths) noteExit(end exit) {
+	p := d.watched[end.pid]
+	delete(d.watched, end.pid)
+	d.grown = mostGrown(append(d.grown, p.growth))
 	switch {
-	case exit.Name == workerName:
+	case !p.isInvolved:
+	case end.status == nil && !p.isChild && int(end.pid) != d.job.PID:
+		d.unseen++
+	case end.status == nil || end.status.ExitStatus() == 0:
+	case len(d.list) == maxDeaths:
+		d.list = append(slices.Delete(d.list, maxDeaths/2, maxDeaths/2+1), d.deathOf(p, end))
+	default:
+		d.list = append(d.list, d.deathOf(p, end))
+	}
+}
+
+func roleOf(name string, isChild bool) string {
+	switch {
+	case name == workerName:
 		return trace.LoaderWorker
 	case isChild:
 		return trace.ChildProcess
@@ -121,29 +168,25 @@ func roleOf(exit Exit, isChild bool) string {
 	return trace.MainProcess
 }
 
-func (d *deaths) deathOf(exit Exit, isChild bool) trace.Death {
-	place := d.job.Places[exit.PID]
+func (d *deaths) deathOf(p *process, end exit) trace.Death {
+	place := d.job.Places[end.pid]
 	death := trace.Death{
-		PID: exit.PID, ParentPID: exit.Parent, Role: roleOf(exit, isChild), Time: d.job.WallTime(exit.Time),
-		Rank: place.Rank, WorldSize: place.WorldSize, Restart: place.Restart,
+		PID: end.pid, ParentPID: p.parent, Role: roleOf(cmp.Or(end.name, p.name), p.isChild),
+		Time: d.job.WallTime(end.time), Rank: place.Rank, WorldSize: place.WorldSize, Restart: place.Restart,
+		FirstRSSBytes: lo.EmptyableToPtr(p.firstRSSBytes), LastRSSBytes: lo.EmptyableToPtr(p.lastRSSBytes),
 	}
-	if status := exit.Status; status.Signaled() {
+	if status := end.status; status.Signaled() {
 		death.Signal = new(cmp.Or(unix.SignalName(status.Signal()), status.Signal().String()))
 	} else {
 		death.Code = new(status.ExitStatus())
-	}
-	if exit.FirstRSSBytes > 0 {
-		death.FirstRSSBytes = &exit.FirstRSSBytes
-	}
-	if exit.LastRSSBytes > 0 {
-		death.LastRSSBytes = &exit.LastRSSBytes
 	}
 	return death
 }
 
 func (d *deaths) Describe(m *trace.Manifest) {
-	m.Deaths, m.Growth = append([]trace.Death{}, d.list...), d.growth.list()
-	if d.unseen > 0 && failed(m.Exit) {
+	running := lo.MapToSlice(d.watched, func(_ int32, p *process) trace.Growth { return p.growth })
+	m.Deaths, m.Growth = append([]trace.Death{}, d.list...), mostGrown(append(running, d.grown...))
+	if d.unseen > 0 && m.Exit != nil && ptr.Deref(m.Exit.Code, 1) != 0 {
 		m.AddUnmeasured(trace.Unmeasured{
 			ID: "deaths", What: "how some of the job's processes ended",
 			Why:    "their parents waited for them before gpuprof could look",
@@ -152,4 +195,11 @@ func (d *deaths) Describe(m *trace.Manifest) {
 	}
 }
 
-func failed(exit *trace.Exit) bool { return exit != nil && (exit.Code == nil || *exit.Code != 0) }
+func mostGrown(all []trace.Growth) []trace.Growth {
+	grown := func(g trace.Growth) int64 { return g.LastRSSBytes - g.FirstRSSBytes }
+	all = slices.DeleteFunc(all, func(g trace.Growth) bool { return grown(g) < leastGrowthBytes })
+	slices.SortFunc(all, func(a, b trace.Growth) int {
+		return cmp.Or(cmp.Compare(grown(b), grown(a)), cmp.Compare(a.PID, b.PID))
+	})
+	return all[:min(len(all), maxGrown)]
+}

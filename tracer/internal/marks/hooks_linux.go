@@ -36,18 +36,24 @@ func (s *receiver) noteHook(p *process, l line) {
 			s.closeRing(p)
 			p.ring = ring
 		}
-		return
 	case "rank":
 		s.start(p, l.Time) // So that its end is told too.
 		s.job.LearnPlace(p.pid, l.Time, *l.Rank, new(int32(l.number)))
-		return
 	case "anchor":
 		hook.Anchor = uint64(l.number)
 	case "hooked":
-		s.status.Hooked, hook.MarksTorch = true, true
+		s.job.HookAnswered, hook.MarksTorch = true, true
 		s.emitHooked(p, l.Time)
+	case "capturing", "captured":
+		if len(s.job.CaptureNotices) < maxStrangers {
+			s.job.CaptureNotices = append(s.job.CaptureNotices, source.CaptureNotice{
+				PID: p.pid, OwnPID: l.from.pid, Time: l.Time, HasEnded: l.notice == "captured", Problem: l.Name,
+				Plan: int32(l.capture[0]), Steps: l.capture[1], Began: l.capture[2], FirstMark: l.capture[3],
+				PauseNS: l.capture[4],
+			})
+		}
 	}
-	if !isStale {
+	if !isStale && (l.notice == "anchor" || l.notice == "hooked") {
 		s.job.Hooks[p.pid] = hook
 	}
 }
@@ -78,25 +84,19 @@ func (s *receiver) noteMark(p *process, activity event.Activity) {
 	}
 }
 
-// takeRings empties them before the pipe is read, so that no line there that is older than their marks comes later.
-func (s *receiver) takeRings(now int64) {
-	for _, p := range s.processes {
-		r := p.ring
-		if r == nil {
-			continue
-		}
-		r.buffer = r.take(r.buffer[:0], now-inTransit)
-		r.pending, r.costOfEach = r.buffer, r.markNS()
-		r.allow(s.job.BudgetOfProcess())
-		skipped, passed := growth(&r.skippedSeen, r.rangesSkipped.Load()), growth(&r.passedSeen, r.rangesPassed.Load())
-		s.status.RangesSkipped += skipped
-		// What the unmarked ranges and the GPU's clock cost is spread over the marks that came with them.
-		if len(r.pending) > 0 {
-			more := rangePerMark * float64(r.costOfEach) * float64(skipped+passed)
-			more += float64(growth(&r.clockCostSeen, r.clockCostNS.Load()))
-			r.costOfEach += int64(min(more/float64(len(r.pending)), float64(time.Second)))
-		}
+// refill takes the new marks and works out what each cost. It gives how many of the user's ranges were left out.
+func (r *ring) refill(now int64, budget float64) (skipped int64) {
+	r.buffer = r.take(r.buffer[:0], now-inTransit)
+	r.pending, r.costOfEach = r.buffer, r.markNS()
+	r.allow(budget)
+	skipped, passed := growth(&r.skippedSeen, r.rangesSkipped.Load()), growth(&r.passedSeen, r.rangesPassed.Load())
+	// What the unmarked ranges and the GPU's clock cost is spread over the marks that came with them.
+	if len(r.pending) > 0 {
+		more := rangePerMark * float64(r.costOfEach) * float64(skipped+passed)
+		more += float64(growth(&r.clockCostSeen, r.clockCostNS.Load()))
+		r.costOfEach += int64(min(more/float64(len(r.pending)), float64(time.Second)))
 	}
+	return skipped
 }
 
 // deliverRing delivers a process's pending marks up to a time. Waits are paired in the order of

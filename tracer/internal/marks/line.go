@@ -112,8 +112,7 @@ func (l *line) setMark(verb, argument string) bool {
 		return err == nil && l.Name != ""
 	case "total", "called", "worker", "anchor", "ring":
 		l.notice = verb
-		l.number, err = strconv.ParseInt(argument, 10, 64)
-		return err == nil && l.number >= 0
+		return setCount(&l.number, argument)
 
 	// These, and called, worker, anchor and ring, are the hook's.
 	case "open", "close":
@@ -123,12 +122,10 @@ func (l *line) setMark(verb, argument string) bool {
 		}
 	case "optimizer":
 		l.Kind = event.UsesOptimizer
-		l.Optimizer, err = strconv.ParseInt(argument, 10, 64)
-		return err == nil && l.Optimizer >= 0
+		return setCount(&l.Optimizer, argument)
 	case "loading":
 		l.Kind, l.Activity = event.Blocked, event.Fetch
-		l.Duration, err = strconv.ParseInt(argument, 10, 64)
-		return err == nil && l.Duration >= 0
+		return setCount(&l.Duration, argument)
 	case "jax":
 		verb, argument = word(argument)
 		l.isInferred = true
@@ -155,13 +152,11 @@ func (l *line) setMark(verb, argument string) bool {
 		return badRank == nil && badSize == nil && own < all
 	case "cost":
 		l.Kind = event.Cost
-		l.CostNS, err = strconv.ParseInt(argument, 10, 64)
-		return err == nil && l.CostNS >= 0 && l.CostNS < math.MaxInt64>>24
+		return setCount(&l.CostNS, argument) && l.CostNS < math.MaxInt64>>24
 	case "refused":
 		number, why := word(argument)
 		l.notice, l.Name = verb, strings.ToValidUTF8(why, "?")
-		l.number, err = strconv.ParseInt(number, 10, 64)
-		return err == nil
+		return setCount(&l.number, number)
 	case "capturing", "captured":
 		l.notice = verb
 		return l.setCapture(argument)
@@ -171,6 +166,13 @@ func (l *line) setMark(verb, argument string) bool {
 		return false
 	}
 	return true
+}
+
+// setCount reads a whole number that is not negative.
+func setCount(count *int64, text string) bool {
+	number, err := strconv.ParseUint(text, 10, 63)
+	*count = int64(number)
+	return err == nil
 }
 
 func (l *line) canBeTimed() bool {
@@ -201,11 +203,9 @@ func (l *line) setCapture(arguments string) bool {
 	for i := range l.capture {
 		var text string
 		text, arguments = word(arguments)
-		number, err := strconv.ParseUint(text, 10, 63)
-		if err != nil {
+		if !setCount(&l.capture[i], text) {
 			return i == 1 && l.notice == "capturing"
 		}
-		l.capture[i] = int64(number)
 	}
 	l.Name = strings.ToValidUTF8(arguments, "?")
 	return true

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,11 +39,9 @@ func (p *pipe) read(visit func(string)) (wasFull bool) {
 	if waiting <= 0 {
 		return false
 	}
-	if len(p.buffer) < waiting {
-		p.buffer = make([]byte, min(2*waiting, max(waiting, p.capacity)))
-	}
+	p.buffer = slices.Grow(p.buffer[:0], waiting)
 	wasFull = p.isFull(waiting)
-	n, _ := unix.Read(p.fd, p.buffer)
+	n, _ := unix.Read(p.fd, p.buffer[:cap(p.buffer)])
 	for text := range bytes.Lines(p.buffer[:max(n, 0)]) {
 		text, whole := bytes.CutSuffix(text, []byte("\n"))
 		p.unfinished = append(p.unfinished, text[:min(len(text), maxLineBytes+1-len(p.unfinished))]...)
@@ -63,7 +62,7 @@ func (p *pipe) isFull(waiting int) bool {
 	return err == nil && ready == 0
 }
 
-// retire gives up this process's own writing end, so that isAbandoned can tell when the job's have gone too.
+// retire gives up this process's own writing end, so that closeIfAbandoned can tell when the job's have gone too.
 func (p *pipe) retire() {
 	const flags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC
 	if fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", p.fd), flags, 0); err == nil {
@@ -72,11 +71,14 @@ func (p *pipe) retire() {
 	}
 }
 
-// isAbandoned is true of a retired pipe that is empty and has no writer.
-func (p *pipe) isAbandoned() bool {
+// closeIfAbandoned closes a retired pipe that is empty and has no writer.
+func (p *pipe) closeIfAbandoned() bool {
 	state := []unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}
-	_, _ = unix.Poll(state, 0)
-	return state[0].Revents == unix.POLLHUP
+	if _, _ = unix.Poll(state, 0); state[0].Revents != unix.POLLHUP {
+		return false
+	}
+	p.close()
+	return true
 }
 
 func (p *pipe) close() { _ = unix.Close(p.fd) }

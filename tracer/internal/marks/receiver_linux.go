@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
-	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -44,27 +45,34 @@ type status struct {
 	// FirstMalformed says what was wrong.
 	FirstMalformed string
 	TotalSteps     *int64
-	// Hooked says that the hook has marked some process's PyTorch, and Unhooked why it could not.
-	Hooked   bool
+	// Unhooked says why the hook could not mark PyTorch.
 	Unhooked []string
-	// Failures are the hook's own exceptions, each with its line.
-	Failures []string
-	// Called has the numbers of the marked functions that have run, and InWorkers those of phases that a worker left unmarked.
-	Called, InWorkers []int64
-	// Refused says, by number, why some could not be marked.
-	Refused map[int64]string
+	// FirstFailure is an exception of the hook's own, with its line.
+	FirstFailure string
+	// OfFunctions has the text of each notice about one of the job's Marked.
+	OfFunctions map[functionNotice]string
 	// Dispatched says that the hook has marked a step of JAX's.
 	Dispatched bool
 	// CostShare is the hook's, of the time of the process that paid the most.
 	CostShare float64
 }
 
-// receiver makes events of the lines in one job's pipe.
+// functionNotice says that a function was "called", was left unmarked in a "worker", or was "refused".
+type functionNotice struct {
+	verb   string
+	number int
+}
+
+// receiver is the source that makes events of the job's pipe, and of its hooks' rings.
 type receiver struct {
-	job  *source.Job
-	pipe *pipe
-	// retired are earlier pipes, which processes still have open.
-	retired    []*pipe
+	source.Base
+	job *source.Job
+	// pipes ends with the current one, after those that processes still have open. It is empty if none was wanted,
+	// or for the reason in failure. pipesMade is what the job's PipesMade was when the last was opened.
+	pipes     []*pipe
+	failure   error
+	pipesMade int
+
 	processes  map[int32]*process
 	identities map[identity]*process
 	strangers  []line
@@ -78,56 +86,36 @@ type receiver struct {
 	clock func() int64
 }
 
-func newReceiver(path string, job *source.Job) (*receiver, error) {
-	pipe, err := openPipe(path)
-	if err != nil {
-		return nil, err
-	}
-	return &receiver{
-		job: job, pipe: pipe, status: status{Refused: map[int64]string{}},
-		processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
-	}, nil
-}
-
-func (s *receiver) change(c tree.Change) {
-	switch p := s.processes[c.PID]; {
-	case c.Kind == tree.Forked:
-		s.settleProcess(p, math.MaxInt64) // Its pid has been reused.
-		s.processes[c.PID] = &process{pid: c.PID, emit: s.job.Events.Add}
-		s.inherit(s.processes[c.PID], c.Parent, c.Time)
-	case p == nil:
-	case c.Kind == tree.Executed:
-		delete(s.job.Hooks, c.PID)
-		p.changes = append(p.changes, event.Event{Kind: event.Exec, PID: c.PID, Time: c.Time})
-	case c.Kind == tree.Exited:
-		delete(s.job.Hooks, c.PID)
-		p.changes = append(p.changes, event.Event{Kind: event.Exit, PID: c.PID, Time: c.Time})
-	}
-}
-
-// read empties the pipe and the rings. clock reads CLOCK_MONOTONIC.
-func (s *receiver) read(clock func() int64) {
+// read empties the pipes and the rings.
+func (s *receiver) read() {
 	clear(s.identities)
-	s.wall, s.now, s.clock = time.Now(), clock(), clock
+	s.wall, s.now = time.Now(), s.clock()
 	waiting := s.strangers
 	s.strangers = nil
 	for _, l := range waiting {
 		s.deliver(l)
 	}
-	s.takeRings(s.now)
-	wasFull := s.readPipes()
+	// The rings go first, so that no line in a pipe that is older than their marks comes later.
+	for _, p := range s.processes {
+		if p.ring != nil {
+			s.status.RangesSkipped += p.ring.refill(s.now, s.job.BudgetOfProcess())
+		}
+	}
+	wasFull := false
+	for _, pipe := range s.pipes {
+		wasFull = pipe.read(s.takeLine) || wasFull
+	}
+	s.pipes = slices.DeleteFunc(s.pipes, (*pipe).closeIfAbandoned)
 	for _, p := range s.processes {
 		s.deliverRing(p, math.MaxInt64)
+		if wasFull && p.usesPipe {
+			p.loseAfter(p.last)
+		}
 	}
 	if wasFull {
 		s.status.Overflows++
-		for _, p := range s.processes {
-			if p.sender != nil && p.usesPipe {
-				p.lose()
-			}
-		}
 	}
-	s.lastRead = s.now
+	s.lastRead, s.job.SentMarks = s.now, s.status.Taken > 0
 }
 
 func (s *receiver) takeLine(text string) {
@@ -145,32 +133,20 @@ func (s *receiver) takeLine(text string) {
 	}
 }
 
-func (s *receiver) readPipes() (wasFull bool) {
-	for _, pipe := range append(s.retired, s.pipe) {
-		wasFull = pipe.read(s.takeLine) || wasFull
-	}
-	s.retired = slices.DeleteFunc(s.retired, func(p *pipe) bool {
-		isAbandoned := p.isAbandoned()
-		if isAbandoned {
-			p.close()
-		}
-		return isAbandoned
-	})
-	return wasFull
-}
-
-// replacePipe is for when a cleaner has removed it.
-func (s *receiver) replacePipe(path string) error {
-	next, err := openPipe(path)
+// addPipe opens the job's pipe, at first and after a cleaner has removed it.
+func (s *receiver) addPipe() error {
+	next, err := openPipe(s.job.PipePath())
 	if err != nil {
 		return err
 	}
-	s.pipe.retire()
-	s.retired, s.pipe = append(s.retired, s.pipe), next
+	if last, exists := lo.Last(s.pipes); exists {
+		last.retire()
+	}
+	s.pipes, s.pipesMade = append(s.pipes, next), s.job.PipesMade
 	// The hook keeps the pipe open. Other senders open it for each mark, and so have lost some.
 	for pid, p := range s.processes {
 		if p.sender != nil && s.job.Hooks[pid].Anchor == 0 {
-			p.lose()
+			p.loseAfter(p.last)
 		}
 	}
 	return nil
@@ -183,31 +159,24 @@ func (s *receiver) isNow(at int64) bool {
 
 func (s *receiver) reject(what string, err error) {
 	s.status.Malformed++
-	if s.status.Malformed == 1 {
-		s.status.FirstMalformed = fmt.Sprintf("%s %v", what, err)
-	}
+	s.status.FirstMalformed = cmp.Or(s.status.FirstMalformed, what+" "+err.Error())
 }
 
 func (s *receiver) deliver(l line) {
-	isOfHook := l.notice == "hooked" || l.notice == "anchor" || l.notice == "ring" || l.notice == "rank"
-	if l.notice != "" && l.capture == nil && !isOfHook {
-		s.note(l)
+	if s.noteOfJob(l) {
 		return
 	}
-	p := s.find(l.from)
-	switch {
+	switch p := s.find(l.from); {
 	case p == nil && s.now-l.Time < strangersWait && len(s.strangers) < maxStrangers:
 		s.strangers = append(s.strangers, l)
 	case p == nil:
 		s.rejectStranger(l)
-	case l.capture != nil:
-		s.noteCapture(l, p.pid)
-	case isOfHook:
+	case l.notice != "":
 		s.noteHook(p, l)
 	default:
-		p.usesPipe = true
 		s.deliverRing(p, l.Time)
 		s.take(p, l)
+		p.usesPipe = true
 	}
 }
 
@@ -248,58 +217,38 @@ func (s *receiver) take(p *process, l line) {
 func (s *receiver) rejectStranger(l line) {
 	switch l.notice {
 	case "hooked":
-		s.status.Hooked = true
+		s.job.HookAnswered = true
 	case "anchor", "ring", "rank": // A process that is gone before it is found has no need of them.
 	default:
 		s.reject(fmt.Sprintf("pid %d", l.from.pid), errStranger)
 	}
 }
 
-func (s *receiver) note(l line) {
+// noteOfJob takes a notice for which it does not matter who sent it, and reports whether the line was one.
+func (s *receiver) noteOfJob(l line) bool {
 	switch status := &s.status; l.notice {
 	case "total":
 		status.TotalSteps = &l.number
 	case "unhooked":
-		status.Unhooked = addOnce(status.Unhooked, l.Name)
-	case "failed":
-		status.Failures = addOnce(status.Failures, l.Name)
-	case "refused":
-		if len(status.Refused) < maxNotices {
-			status.Refused[l.number] = l.Name
+		if len(status.Unhooked) < maxNotices && !slices.Contains(status.Unhooked, l.Name) {
+			status.Unhooked = append(status.Unhooked, l.Name)
 		}
+	case "failed":
+		status.FirstFailure = cmp.Or(status.FirstFailure, l.Name)
 	case "context":
 		s.job.NoteContext(word(l.Name))
-	case "called":
-		status.Called = addOnce(status.Called, l.number)
-	case "worker":
-		status.InWorkers = addOnce(status.InWorkers, l.number)
+	case "called", "worker", "refused":
+		if l.number < int64(len(s.job.Marked)) {
+			status.OfFunctions[functionNotice{l.notice, int(l.number)}] = l.Name
+		}
+	default:
+		return false
 	}
+	return true
 }
 
-func (s *receiver) noteCapture(l line, pid int32) {
-	if len(s.job.CaptureNotices) < maxStrangers {
-		s.job.CaptureNotices = append(s.job.CaptureNotices, source.CaptureNotice{
-			PID: pid, OwnPID: l.from.pid, Time: l.Time, HasEnded: l.notice == "captured", Problem: l.Name,
-			Plan: int32(l.capture[0]), Steps: l.capture[1], Began: l.capture[2], FirstMark: l.capture[3], PauseNS: l.capture[4],
-		})
-	}
-}
-
-func addOnce[T comparable](list []T, item T) []T {
-	if len(list) == maxNotices || slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
-}
-
-// settle emits the execs and exits from before a time, by which it is known who has sent marks.
-func (s *receiver) settle(before int64) {
-	for _, p := range s.processes {
-		s.settleProcess(p, before)
-	}
-}
-
-func (s *receiver) settleProcess(p *process, before int64) {
+// settle emits a process's execs and exit from before a time, by which it is known whether it has sent marks.
+func (s *receiver) settle(p *process, before int64) {
 	for p != nil && len(p.changes) > 0 && p.changes[0].Time < before {
 		e := p.changes[0]
 		p.changes = p.changes[1:]
@@ -313,18 +262,5 @@ func (s *receiver) settleProcess(p *process, before int64) {
 		if p.sender != nil || p.isHooked {
 			s.job.Events.Add(e)
 		}
-	}
-}
-
-func (s *receiver) close() {
-	for _, l := range s.strangers {
-		s.rejectStranger(l)
-	}
-	s.settle(math.MaxInt64)
-	for _, p := range s.processes {
-		s.closeRing(p)
-	}
-	for _, pipe := range append(s.retired, s.pipe) {
-		pipe.close()
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -33,25 +32,27 @@ type rig struct {
 func newRig(t rapid.TB, dir string) *rig {
 	r := &rig{now: 1000}
 	dir, err := os.MkdirTemp(dir, "")
-	path := filepath.Join(dir, "marks")
-	if err = errors.Join(err, syscall.Mkfifo(path, 0o600)); err == nil {
-		r.receiver, err = newReceiver(path, source.NewJob(source.Options{}))
-	}
-	if err != nil {
+	job := source.NewJob(source.Options{})
+	job.Scratch = dir
+	err = errors.Join(err, syscall.Mkfifo(job.PipePath(), 0o600))
+	started, _ := NewSource(job)
+	r.receiver = started.(*receiver)
+	if err = errors.Join(err, r.failure); err != nil {
 		t.Fatal(err)
 	}
-	r.change(tree.Change{Kind: tree.Forked, PID: absent})
+	r.clock = func() int64 { return r.now }
+	r.Change(tree.Change{Kind: tree.Forked, PID: absent})
 	return r
 }
 
 // send writes text, in which P is the job's pid, and has it read.
 func (r *rig) send(text string) {
-	_, _ = unix.Write(r.pipe.fd, []byte(strings.ReplaceAll(text, "P", fmt.Sprint(absent))))
-	r.read(func() int64 { return r.now })
+	_, _ = unix.Write(r.pipes[0].fd, []byte(strings.ReplaceAll(text, "P", fmt.Sprint(absent))))
+	r.read()
 }
 
 func (r *rig) Close() {
-	r.close()
+	r.receiver.Close(r.now)
 	r.job.Events.Drain(func(e event.Event) { r.events = append(r.events, e) })
 }
 
@@ -68,7 +69,7 @@ func (r *rig) want(t *testing.T, want ...event.Event) {
 
 func TestMarksInterleaveWithAnotherSourceInTimeOrder(t *testing.T) {
 	r := newRig(t, t.TempDir())
-	r.change(tree.Change{Kind: tree.Exited, PID: absent, Time: 90})
+	r.Change(tree.Change{Kind: tree.Exited, PID: absent, Time: 90})
 	r.send("10 P begin data\n40 P.7 value a b 1e3\n30 P.P  end\tda")
 	r.send("ta\r\n50 P begin checkpoint\n55 P begin checkpoint\n60 P end checkpoint\n70 P end checkpoint\n75 P end comm\n80 P open forward\n")
 	r.job.Events.Add(event.Event{Kind: event.Called, PID: absent, Time: 35})
@@ -83,7 +84,7 @@ func TestMarksInterleaveWithAnotherSourceInTimeOrder(t *testing.T) {
 func TestAProcessThatIsFoundLateKeepsItsMarks(t *testing.T) {
 	r := newRig(t, t.TempDir())
 	r.send(fmt.Sprintf("10 %d step\n10 %d step\n", absent+1, absent+2))
-	r.change(tree.Change{Kind: tree.Forked, PID: absent + 1})
+	r.Change(tree.Change{Kind: tree.Forked, PID: absent + 1})
 	r.now += strangersWait
 	r.send("")
 	if r.Close(); len(r.events) != 2 || r.status.Malformed != 1 || !strings.Contains(r.status.FirstMalformed, fmt.Sprint(absent+2)) {

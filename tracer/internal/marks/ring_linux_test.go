@@ -86,7 +86,7 @@ func TestOnlyMemoryThatCannotShrinkIsMapped(t *testing.T) {
 // ringRig has this process offer a ring.
 func ringRig(t *testing.T) (*rig, *sharedMemory) {
 	r, pid := newRig(t, t.TempDir()), int32(os.Getpid())
-	r.change(tree.Change{Kind: tree.Forked, PID: pid})
+	r.Change(tree.Change{Kind: tree.Forked, PID: pid})
 	r.send(fmt.Sprintf("1 %d ring %d\n", pid, memory(t, "gpuprof-marks", ringBytes, unix.F_SEAL_SHRINK)))
 	return r, r.processes[pid].ring.sharedMemory
 }
@@ -137,8 +137,8 @@ func FuzzRing(f *testing.F) {
 func TestTheProbesMarksCountOnlyWhereTheHookIsNot(t *testing.T) {
 	r := newRig(t, t.TempDir())
 	r.send("20 P anchor 4096\n20 P hooked\n")
-	r.change(tree.Change{Kind: tree.Forked, PID: absent + 1, Parent: absent, Time: 25})
-	r.change(tree.Change{Kind: tree.Executed, PID: absent, Time: 40})
+	r.Change(tree.Change{Kind: tree.Forked, PID: absent + 1, Parent: absent, Time: 25})
+	r.Change(tree.Change{Kind: tree.Executed, PID: absent, Time: 40})
 	for _, at := range []int64{10, 30, 50} {
 		r.job.Events.Add(event.Event{Kind: event.Begin, PID: absent, Time: at, Fallback: true})
 		r.job.Events.Add(event.Event{Kind: event.Begin, PID: absent + 1, Time: at + 1, Fallback: true})

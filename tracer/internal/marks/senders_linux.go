@@ -2,10 +2,12 @@ package marks
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
@@ -63,13 +65,14 @@ func newSender(now int64) *sender {
 	}
 }
 
-// identify finds what a process in a container calls itself.
-func (p *process) identify() {
-	p.self.pid = tree.OwnID(p.pid)
-	var namespace syscall.Stat_t
-	if syscall.Stat(fmt.Sprintf("/proc/%d/ns/pid", p.pid), &namespace) == nil {
-		p.self.namespace = namespace.Ino
+// mayBe goes by what a process in a container calls itself.
+func (p *process) mayBe(from identity) bool {
+	if p.self.pid == 0 {
+		var namespace syscall.Stat_t
+		_ = syscall.Stat(fmt.Sprintf("/proc/%d/ns/pid", p.pid), &namespace)
+		p.self = identity{tree.OwnID(p.pid), namespace.Ino}
 	}
+	return p.self.pid == from.pid && (from.namespace == 0 || p.self.namespace == 0 || from.namespace == p.self.namespace)
 }
 
 // find gives the only process of the job that calls itself so, or nil.
@@ -77,17 +80,9 @@ func (s *receiver) find(from identity) (found *process) {
 	if found, known := s.identities[from]; known {
 		return found
 	}
-	matches := 0
-	for _, p := range s.processes {
-		if p.self.pid == 0 {
-			p.identify()
-		}
-		if p.self.pid == from.pid && (from.namespace == 0 || p.self.namespace == 0 || from.namespace == p.self.namespace) {
-			found, matches = p, matches+1
-		}
-	}
-	if matches > 1 {
-		found = nil
+	matches := lo.Filter(lo.Values(s.processes), func(p *process, _ int) bool { return p.mayBe(from) })
+	if len(matches) == 1 {
+		found = matches[0]
 	}
 	s.identities[from] = found
 	return found
@@ -101,7 +96,7 @@ func (p *process) take(e event.Event, now time.Time) (taken bool) {
 	}
 	if e.Kind != event.Reported && !p.marks.AllowN(now, 1) {
 		if !p.flooding {
-			p.lose()
+			p.loseAfter(p.last)
 		}
 		p.flooding = true
 		return false
@@ -138,21 +133,15 @@ func (s *sender) asWait(e *event.Event) (keep bool) {
 
 // dropStaleWaits gives up on those whose thread has gone on to train. Every later wait would seem nested in them.
 func (s *sender) dropStaleWaits(e event.Event) {
-	trains := e.Activity == event.Step || e.Kind == event.Begin && (e.Activity == event.Backward || e.Activity == event.Optimizer)
-	if !trains {
-		return
-	}
-	for key := range s.waits {
-		if key.thread == e.Thread {
-			delete(s.waits, key)
-			s.unpaired++
-		}
+	trains := e.Activity == event.Step ||
+		e.Kind == event.Begin && (e.Activity == event.Backward || e.Activity == event.Optimizer)
+	if open := len(s.waits); trains && open > 0 {
+		maps.DeleteFunc(s.waits, func(key waitKey, _ wait) bool { return key.thread == e.Thread })
+		s.unpaired += int64(open - len(s.waits))
 	}
 }
 
-// lose says that marks are missing after the last one taken.
-func (p *process) lose() { p.loseAfter(p.last) }
-
+// loseAfter says that marks are missing after a time.
 func (p *process) loseAfter(at int64) {
 	clear(p.waits)
 	p.emit(event.Event{Kind: event.Gap, PID: p.pid, Time: at})

@@ -2,124 +2,121 @@ package marks
 
 import (
 	"fmt"
-	"slices"
+	"math"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// marks is the source that reads the job's pipe, and its hooks' rings.
-type marks struct {
-	source.Base
-	job *source.Job
-	// receiver is nil if there is no pipe, because none was wanted or for the reason in failure.
-	receiver *receiver
-	failure  error
-	// pipe is what the job's PipesMade was when that was last opened.
-	pipe int
-}
-
 // NewSource never fails.
 func NewSource(job *source.Job) (source.Source, error) {
-	s := &marks{job: job, failure: job.NoScratch, pipe: job.PipesMade}
+	s := &receiver{
+		job: job, failure: job.NoScratch, clock: bpf.Now, status: status{OfFunctions: map[functionNotice]string{}},
+		processes: map[int32]*process{}, identities: map[identity]*process{}, valueNames: map[string]bool{},
+	}
 	if job.Scratch != "" {
-		s.receiver, s.failure = newReceiver(job.PipePath(), job)
+		s.failure = s.addPipe()
 	}
 	return s, nil
 }
 
-func (s *marks) Change(c tree.Change) {
-	if s.receiver != nil {
-		s.receiver.change(c)
+func (s *receiver) Change(c tree.Change) {
+	switch p := s.processes[c.PID]; {
+	case len(s.pipes) == 0:
+	case c.Kind == tree.Forked:
+		s.settle(p, math.MaxInt64) // Its pid has been reused.
+		s.processes[c.PID] = &process{pid: c.PID, emit: s.job.Events.Add}
+		s.inherit(s.processes[c.PID], c.Parent, c.Time)
+	case p != nil && (c.Kind == tree.Executed || c.Kind == tree.Exited):
+		delete(s.job.Hooks, c.PID)
+		kind := lo.Ternary(c.Kind == tree.Exited, event.Exit, event.Exec)
+		p.changes = append(p.changes, event.Event{Kind: kind, PID: c.PID, Time: c.Time})
 	}
 }
 
-func (s *marks) Emit(now int64) {
-	job, r := s.job, s.receiver
-	if r == nil {
+func (s *receiver) Emit(now int64) {
+	if len(s.pipes) == 0 {
 		return
 	}
-	if s.pipe != job.PipesMade && r.replacePipe(job.PipePath()) == nil {
-		s.pipe = job.PipesMade
+	if s.pipesMade != s.job.PipesMade {
+		_ = s.addPipe() // The next tick tries again.
 	}
-	r.read(bpf.Now)
-	job.HookAnswered, job.SentMarks = r.status.Hooked, r.status.Taken > 0
+	s.read()
 	// The probes' events need not wait for a job that has never sent a mark.
-	if job.Probes != "ebpf" || len(job.Marked) > 0 || job.SentMarks {
+	if s.job.Probes != "ebpf" || len(s.job.Marked) > 0 || s.job.SentMarks {
 		now -= inTransit
-		job.Events.Hold(now)
+		s.job.Events.Hold(now)
 	}
-	r.settle(now)
-}
-
-func (s *marks) Close(now int64) {
-	if s.receiver != nil {
-		s.Emit(now)
-		s.receiver.close()
+	for _, p := range s.processes {
+		s.settle(p, now)
 	}
 }
 
-// describeClock says why a job that uses CUDA is not on the GPU's clock, if it cannot be.
-func (s *marks) describeClock(m *trace.Manifest) {
-	switch {
-	case !s.job.LoadedCUDA:
-	case s.job.DeviceTiming == "off":
+func (s *receiver) Close(now int64) {
+	s.Emit(now)
+	for _, l := range s.strangers {
+		s.rejectStranger(l)
+	}
+	for _, p := range s.processes {
+		s.settle(p, math.MaxInt64)
+		s.closeRing(p)
+	}
+	for _, pipe := range s.pipes {
+		pipe.close()
+	}
+}
+
+func (s *receiver) Describe(m *trace.Manifest) {
+	heard, isHooked := s.status, s.job.HookAnswered
+	if s.job.LoadedCUDA && s.job.DeviceTiming == "off" {
 		m.Sources[trace.DeviceTiming] = trace.DeviceTimingOff
-	case s.receiver == nil || !s.receiver.status.Hooked && !s.receiver.status.Dispatched:
+	} else if s.job.LoadedCUDA && !isHooked && !heard.Dispatched {
 		m.Sources[trace.DeviceTiming] = trace.DeviceTimingNoHook
 	}
-}
-
-func (s *marks) Describe(m *trace.Manifest) {
-	s.describeClock(m)
 	if s.failure != nil {
 		m.AddUnmeasured(trace.Unmeasured{
 			ID: "marks", What: "the job's own marks",
 			Why: s.failure.Error(), Remedy: "set TMPDIR to a writable directory",
 		})
 	}
-	if s.receiver == nil {
+	if len(s.pipes) == 0 {
 		return
 	}
-	heard := s.receiver.status
 	m.TotalSteps = heard.TotalSteps
 	m.Losses["marks_malformed"] = heard.Malformed
 	m.Losses["marks_flooding"] = heard.Flooding
 	m.Losses["marks_overflows"] = heard.Overflows
 	m.Losses["marks_unpaired"] += heard.Unpaired
 	m.Losses["marks_overwritten"] = heard.Overwritten
-	if heard.Hooked {
+	if isHooked {
 		m.Sources["ranges"] = "python hook"
 	}
 	if heard.Dispatched {
 		m.Sources["marks"] = trace.JAXMarks
 	} else if len(s.job.Marked) > 0 {
 		m.Sources["marks"] = s.job.Marked[0].Flag()
-	} else if heard.Taken > 0 && !heard.Hooked {
+	} else if heard.Taken > 0 && !isHooked {
 		m.Sources["marks"] = "the job"
 	}
-	if heard.CostShare > 0 {
-		s.addCost(&m.Overhead, heard)
+	if share := heard.CostShare; share > 0 {
+		s.job.AddCost(&m.Overhead.ProbePct, share)
+		// The hook's marks come evenly, so no ten seconds are much worse than the rest.
+		if s.job.EBPF != nil {
+			s.job.AddCost(&m.Overhead.PeakProbePct, min(share, float64(s.maxCostNS)/float64(10*time.Second)))
+			s.job.AddCost(&m.Overhead.UnsampledPct, share)
+		}
 	}
 	s.explain(m, heard)
 }
 
-// addCost adds the hook's to the probes'. Its marks come evenly, so no ten seconds are much worse than the rest.
-func (s *marks) addCost(o *trace.Overhead, heard status) {
-	share := 100 * heard.CostShare * s.job.Crowding()
-	source.AddCost(&o.ProbePct, share)
-	if s.job.EBPF != nil {
-		ofTenSeconds := 100 * s.job.Crowding() * float64(s.receiver.maxCostNS) / float64(10*time.Second)
-		source.AddCost(&o.PeakProbePct, min(share, ofTenSeconds))
-		source.AddCost(&o.UnsampledPct, share)
-	}
-}
-
-func (s *marks) explain(m *trace.Manifest, heard status) {
+func (s *receiver) explain(m *trace.Manifest, heard status) {
 	if heard.Malformed > 0 {
 		m.AddUnmeasured(trace.Unmeasured{
 			ID: "malformed_marks", What: "malformed marks",
@@ -133,10 +130,10 @@ func (s *marks) explain(m *trace.Manifest, heard status) {
 			Remedy: "raise --budget, or mark fewer ranges",
 		})
 	}
-	if len(heard.Failures) > 0 {
+	if heard.FirstFailure != "" {
 		m.AddUnmeasured(trace.Unmeasured{
 			ID: "hook_failed", What: "some of the Python hook's marks or values",
-			Why:    "the hook failed with " + heard.Failures[0] + ", which the job did not see",
+			Why:    "the hook failed with " + heard.FirstFailure + ", which the job did not see",
 			Remedy: "report it as a bug, with the versions of the job's libraries",
 		})
 	}
@@ -146,26 +143,22 @@ func (s *marks) explain(m *trace.Manifest, heard status) {
 		}
 	}
 	for number, phase := range s.job.Marked {
-		id, isCalled := strings.TrimPrefix(phase.Flag(), "--"), slices.Contains(heard.Called, int64(number))
-		switch why, refused := heard.Refused[int64(number)]; {
+		note := trace.Unmeasured{ID: strings.TrimPrefix(phase.Flag(), "--"), What: phase.String()}
+		switch why, refused := heard.OfFunctions[functionNotice{"refused", number}]; {
 		case refused:
-			m.AddUnmeasured(trace.Unmeasured{
-				ID: id, What: phase.String(), Why: why, Remedy: "name a plain function or a Class.method",
-			})
-		case !isCalled && !slices.Contains(heard.InWorkers, int64(number)):
-			m.AddUnmeasured(trace.Unmeasured{
-				ID: id, What: phase.String(), Why: "no call to that function was seen",
-				Remedy: "check its name and module, where the script is __main__, and that no compiled code calls it",
-			})
-		case !isCalled:
-			m.AddUnmeasured(trace.Unmeasured{
-				ID: id, What: phase.String(),
-				Why:    "only a loader's workers call that function, and phases are the training thread's",
-				Remedy: fmt.Sprintf("time it with --range %s:%s", phase.Module, phase.Function),
-			})
+			note.Why, note.Remedy = why, "name a plain function or a Class.method"
+		case lo.HasKey(heard.OfFunctions, functionNotice{"called", number}):
+			continue
+		case lo.HasKey(heard.OfFunctions, functionNotice{"worker", number}):
+			note.Why = "only a loader's workers call that function, and phases are the training thread's"
+			note.Remedy = fmt.Sprintf("time it with --range %s:%s", phase.Module, phase.Function)
+		default:
+			note.Why = "no call to that function was seen"
+			note.Remedy = "check its name and module, where the script is __main__, and that no compiled code calls it"
 		}
+		m.AddUnmeasured(note)
 	}
-	keptOut := s.job.HookStandsIn() && s.job.LoadedTorch && !heard.Hooked
+	keptOut := s.job.HookStandsIn() && s.job.LoadedTorch && !s.job.HookAnswered
 	if keptOut && len(heard.Unhooked) == 0 {
 		m.AddUnmeasured(source.NoSteps(
 			"the job loaded PyTorch without the Python hook, as in a container with its own /tmp or as another user",

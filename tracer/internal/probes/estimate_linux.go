@@ -13,11 +13,6 @@ import (
 // maxHold is how long a window waits to learn whether the process outlives its period.
 const maxHold = int64(time.Second)
 
-type sampledCalls struct {
-	function uint8
-	event.Event
-}
-
 // settleWindows scales and queues the calls of windows that are over.
 func (s *Source) settleWindows(p *process, now, through int64) {
 	for len(p.windows) > 0 {
@@ -38,8 +33,13 @@ func (s *Source) settleWindows(p *process, now, through int64) {
 		}
 		p.windows = slices.Delete(p.windows, 0, 1)
 	}
+	// Windows of no length record the time before a program's end that no window stands for.
 	for _, g := range p.endedSampling {
-		s.recordUnsampledEnd(p, g)
+		for function := range (g.account.Sampled | g.promoting).All {
+			if from := g.settled[function]; from < g.ended {
+				s.windowRows = append(s.windowRows, s.windowRow(p, function, from, 0, g.ended-from))
+			}
+		}
 	}
 	p.endedSampling = nil
 }
@@ -70,39 +70,26 @@ func (s *Source) windowRow(p *process, function uint8, start, duration, period i
 	}
 }
 
-// recordUnsampledEnd records, as windows of no length, the time before a program's end
-// for which functions were sampled and that no window stands for.
-func (s *Source) recordUnsampledEnd(p *process, g *program) {
-	for function := range (g.account.Sampled | g.promoting).All {
-		if from := g.settled[function]; from < g.ended {
-			s.windowRows = append(s.windowRows, s.windowRow(p, function, from, 0, g.ended-from))
-		}
-	}
-}
-
 func (s *Source) settle(p *process, w *window, now int64) {
 	followed := len(p.windows) > 1 && p.windows[1].saw()
 	if w.drained.Load() != 0 {
 		s.ended.CallsLost += w.abandoned
 	}
 	threadCost, inside := map[uint32]int64{}, int64(0)
-	for _, c := range w.calls {
+	for _, c := range slices.Concat(w.calls[:]...) {
 		threadCost[c.Thread] += c.CostNS
 		inside += c.CostNS
 	}
 	for function := range w.functions.All {
 		row := s.windowRow(p, function, w.start, w.end-w.start, w.period(function, now, followed))
 		exactCost := 0.0
-		for _, c := range w.calls {
-			if c.function != function {
-				continue
-			}
+		for _, c := range w.calls[function] {
 			scale := budget.Scale(row.DurationNS, row.PeriodNS, threadCost[c.Thread])
 			c.Calls.Coverage = 1 / scale
 			row.Count += c.Calls.Count
 			row.EstimatedCount += scale * float64(c.Calls.Count)
 			exactCost += scale * float64(c.CostNS)
-			p.emit(c.Event)
+			p.emit(c)
 		}
 		w.program.account.Estimated(function, exactCost)
 		s.windowRows = append(s.windowRows, row)

@@ -2,13 +2,16 @@ package probes
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
+
+	"github.com/samber/lo"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
-	"k8s.io/utils/ptr"
 )
 
 const (
@@ -119,29 +122,18 @@ func (s *Source) learnRank(p *process, at int64) {
 		return
 	}
 	p.rankedBy = len(p.communicators)
-	most, ranks := ptr.Deref(s.job.Places[p.pid].WorldSize, 1), map[int32]bool{}
-	known := most
-	for _, c := range p.communicators {
-		if c.size != nil && *c.size > most {
-			most, ranks = *c.size, map[int32]bool{}
-		}
-		if c.size != nil && *c.size == most && most > known {
-			ranks[*c.rank] = true
-		}
-	}
-	for rank := range ranks {
-		if len(ranks) == 1 {
-			// The communicator may be only a part of the job, so its size is not the job's.
-			s.job.LearnPlace(p.pid, at, rank, nil)
-		}
+	ranksBySize := lo.GroupByMap(lo.Values(p.communicators), func(c communicator) (size, rank int32) {
+		return lo.FromPtr(c.size), lo.FromPtr(c.rank)
+	})
+	most := lo.Max(lo.Keys(ranksBySize))
+	if ranks := lo.Uniq(ranksBySize[most]); len(ranks) == 1 && most > ptr.Deref(s.job.Places[p.pid].WorldSize, 1) {
+		// The communicator may be only a part of the job, so its size is not the job's.
+		s.job.LearnPlace(p.pid, at, ranks[0], nil)
 	}
 }
 
 func (p *process) communicator(handle uint64) communicator {
 	if _, known := p.communicators[handle]; !known && handle != 0 && len(p.communicators) < maxCommunicators {
-		if p.communicators == nil {
-			p.communicators = map[uint64]communicator{}
-		}
 		p.communicators[handle] = communicator{number: new(p.nextCommunicator)}
 		p.nextCommunicator++
 	}
@@ -154,48 +146,33 @@ func (s *Source) readCalls() (through int64) {
 	if !s.seen[cuda] && !s.seen[nccl] {
 		return forever
 	}
-	s.batch = s.batch[:0]
-	through, err := s.kernel.Calls(func(c bpf.Calls) { s.batch = append(s.batch, c) })
+	histograms := map[bpf.CallsKey][]bpf.Calls{}
+	through, err := s.kernel.Calls(func(c bpf.Calls) { histograms[c.CallsKey] = append(histograms[c.CallsKey], c) })
 	if err != nil {
 		s.problem(trace.Unmeasured{
 			ID: "calls", What: "some CUDA and NCCL calls", Why: err.Error(), Remedy: "report this as a bug in gpuprof",
 		})
 	}
-	slices.SortFunc(s.batch, func(a, b bpf.Calls) int { return cmp.Or(compareGroups(&a, &b), cmp.Compare(a.LatencyNS, b.LatencyNS)) })
-	for rest := s.batch; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && compareGroups(&rest[0], &rest[n]) == 0 {
-			n++
+	// In order, since a communicator that was made unseen gets its number from its first call.
+	inOrder := func(a, b bpf.CallsKey) int {
+		return cmp.Or(cmp.Compare(a.Anchor, b.Anchor), cmp.Compare(a.Function, b.Function))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(histograms), inOrder) {
+		if p := s.processes[key.PID]; p != nil {
+			p.addCalls(histograms[key])
 		}
-		if p := s.processes[rest[0].PID]; p != nil {
-			p.addCalls(rest[:n])
-		}
-		rest = rest[n:]
 	}
 	return through
 }
 
-func compareGroups(a, b *bpf.Calls) int {
-	if a.Anchor != b.Anchor {
-		return cmp.Compare(a.Anchor, b.Anchor)
-	}
-	if a.Captured != b.Captured {
-		if a.Captured {
-			return 1
-		}
-		return -1
-	}
-	return cmp.Or(cmp.Compare(a.PID, b.PID), cmp.Compare(a.Function, b.Function), cmp.Compare(a.Communicator, b.Communicator),
-		cmp.Compare(a.Window, b.Window), cmp.Compare(a.Thread, b.Thread))
-}
-
 // addCalls takes the buckets of one histogram.
 func (p *process) addCalls(buckets []bpf.Calls) {
+	slices.SortFunc(buckets, func(a, b bpf.Calls) int { return cmp.Compare(a.LatencyNS, b.LatencyNS) })
 	first := buckets[0]
 	f, c := numbered(first.Function), p.communicator(first.Communicator)
 	call := &trace.Call{
 		API: f.api, Kind: f.kind, Coverage: 1, Captured: first.Captured && f.runsOnDevice(),
-		Communicator: c.number, CommRank: c.rank, CommSize: c.size,
+		Communicator: c.number, CommRank: c.rank, CommSize: c.size, Direction: lo.EmptyableToPtr(f.direction),
 		LatencyNS: make([]int64, len(buckets)), LatencyCount: make([]int64, len(buckets)),
 	}
 	e := event.Event{Kind: event.Called, Thread: first.Thread, Time: first.Anchor, Calls: call, Sampled: first.Window != 0}
@@ -211,15 +188,12 @@ func (p *process) addCalls(buckets []bpf.Calls) {
 	if f.size != 0 {
 		call.Bytes = &bytes
 	}
-	if f.direction != "" {
-		call.Direction = &f.direction
-	}
 	if !e.Sampled {
 		p.emit(e)
 	}
 	for _, w := range p.windows {
 		if w.number == first.Window && w.functions.Has(first.Function) {
-			w.calls = append(w.calls, sampledCalls{first.Function, e})
+			w.calls[first.Function] = append(w.calls[first.Function], e)
 		}
 	}
 }

@@ -63,9 +63,9 @@ func (k *fakeKernel) InFlight() (n int64) {
 	return n
 }
 
-func (k *fakeKernel) Links(string) links {
+func (k *fakeKernel) Links(string) bpf.SetLinks {
 	k.sets = append(k.sets, &fakeLinks{kernel: k})
-	return k.sets[len(k.sets)-1]
+	return k.sets[len(k.sets)-1].Set
 }
 
 // probes reports whether a function, or with 0 any site that is not counted, has a probe on it.

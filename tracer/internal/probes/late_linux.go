@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -23,7 +24,7 @@ const (
 func (s *Source) watchFirstCalls(g *program, l *loaded, attached <-chan struct{}) {
 	<-attached
 	time.Sleep(firstCallsWithin)
-	if slices.ContainsFunc(l.sites, func(site bpf.Site) bool { return site.Function != 0 && g.probed.Spent(site.Function) > 0 }) {
+	if slices.ContainsFunc(l.sites, func(s bpf.Site) bool { return s.Function != 0 && g.probed.Spent(s.Function) > 0 }) {
 		s.missedFirstCalls(g, l)
 	}
 }
@@ -48,32 +49,25 @@ func (s *Source) checkFirstMark(p *process, at int64) {
 	}
 	g.marked = true
 	for _, l := range g.loaded {
-		live := l.live.Load()
-		if live == 0 {
-			live = at
-		}
-		if l.family == torch && s.job.Hooks[p.pid].MarksTorch {
+		live, isTorch := cmp.Or(l.live.Load(), at), l.family == torch
+		note := trace.Unmeasured{ID: "first_steps", What: "the first steps, if there were any"}
+		isInherited := l.mapped == 0 && g.forked != 0 && !g.joined
+		switch delay := live - l.mapped; {
+		case isTorch && s.job.Hooks[p.pid].MarksTorch:
+			continue
+		case isTorch && isInherited && live-g.forked > pythonForkNS && at-live < stepGapNS:
+			note.What = "the first steps of forked processes, if there were any"
+			note.Why = "they trained within moments of their fork, and probes take that long to go on"
+			note.Remedy = "for an exact count, use --probes python"
+		case isTorch && l.mapped != 0 && at-live < delay/2:
+			note.Why = fmt.Sprintf("reading %s took %v", l.name, time.Duration(delay).Round(100*time.Millisecond))
+			note.Remedy = "keep PyTorch on a faster file system"
+		case !isTorch && l.hasStep && l.mapped != 0 && at-live < int64(firstCallsWithin):
+			note.Why = "the job took steps within moments of loading " + l.name
+			note.Remedy = "for an exact count, pause after loading it"
+		default:
 			continue
 		}
-		if l.family == torch && l.mapped == 0 && g.forked != 0 && !g.joined && live-g.forked > pythonForkNS && at-live < stepGapNS {
-			s.problem(trace.Unmeasured{
-				ID: "first_steps", What: "the first steps of forked processes, if there were any",
-				Why:    "they trained within moments of their fork, and probes take that long to go on",
-				Remedy: "for an exact count, use --probes python",
-			})
-		}
-		if delay := live - l.mapped; l.hasStep && l.family != torch && l.mapped != 0 && at-live < int64(firstCallsWithin) {
-			s.problem(trace.Unmeasured{
-				ID: "first_steps", What: "the first steps, if there were any",
-				Why:    "the job took steps within moments of loading " + l.name,
-				Remedy: "for an exact count, pause after loading it",
-			})
-		} else if l.family == torch && l.mapped != 0 && at-live < delay/2 {
-			s.problem(trace.Unmeasured{
-				ID: "first_steps", What: "the first steps, if there were any",
-				Why:    fmt.Sprintf("reading %s took %v", l.name, time.Duration(delay).Round(100*time.Millisecond)),
-				Remedy: "keep PyTorch on a faster file system",
-			})
-		}
+		s.problem(note)
 	}
 }

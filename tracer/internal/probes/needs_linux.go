@@ -2,19 +2,16 @@ package probes
 
 import (
 	"slices"
-	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // This file decides which of a library's sites a program needs. Every probe traps, and putting
 // one on briefly locks the memory map of all who share the library.
-
-// compileWorker is in the command of the process that forks torch.compile's workers.
-const compileWorker = "torch/_inductor/compile_worker"
 
 // needs is all that the choice depends on, beside a program's account.
 type needs struct {
@@ -47,24 +44,22 @@ func (n needs) sitesIn(l *library) []bpf.Site {
 
 // isHooks says that the hook marks the same.
 func (n needs) isHooks(site bpf.Site) bool {
-	return n.hooked && (site.Role == bpf.RangeOpen || site.Role == bpf.RangeClose || n.backwardHooked && site.Activity == bpf.Backward)
+	isRange := site.Role == bpf.RangeOpen || site.Role == bpf.RangeClose
+	return n.hooked && (isRange || n.backwardHooked && site.Activity == bpf.Backward)
 }
 
 // tripwiresOf watches for the start of a range or of a backward pass.
-func tripwiresOf(sites []bpf.Site) (tripwires []bpf.Site) {
-	for _, site := range sites {
-		if site.Role == bpf.RangeOpen || site.Role == bpf.FrameOpen && site.Activity == bpf.Backward {
-			tripwires = append(tripwires, bpf.Site{Offset: site.Offset, Stepped: site.Stepped, Role: bpf.Tripwire})
-		}
-	}
-	return tripwires
+func tripwiresOf(sites []bpf.Site) []bpf.Site {
+	return lo.FilterMap(sites, func(site bpf.Site, _ int) (bpf.Site, bool) {
+		starts := site.Role == bpf.RangeOpen || site.Role == bpf.FrameOpen && site.Activity == bpf.Backward
+		return bpf.Site{Offset: site.Offset, Stepped: site.Stepped, Role: bpf.Tripwire}, starts
+	})
 }
 
 // updateNeeds has those libraries attached anew whose sites change.
 func (s *Source) updateNeeds(p *process) {
 	g, hook := p.program, s.job.Hooks[p.pid]
 	g.hooked, g.backwardHooked, g.usesNCCL = hook.MarksTorch, hook.MarksBackward, len(p.communicators) > 0
-	s.sawHook = s.sawHook || g.hooked
 	g.helps = g.helps && !hook.HasMarked
 	g.dormant = g.dormant && !s.job.Trainers[p.pid]
 	if g.probed != nil {
@@ -100,8 +95,4 @@ func (s *Source) trained(g *program) {
 			Remedy: "for an exact count, use --probes python",
 		})
 	}
-}
-
-func isCompileWorker(pid int32) bool {
-	return slices.ContainsFunc(tree.Command(pid), func(word string) bool { return strings.Contains(word, compileWorker) })
 }

@@ -2,11 +2,14 @@ package probes
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
@@ -50,31 +53,27 @@ type loaded struct {
 	*library
 	base             uint64
 	placed           bool
-	always, windowed links
+	always, windowed bpf.SetLinks
 	// When the process mapped it, unless it inherited it, and when its probes were on.
 	mapped int64
 	live   atomic.Int64
 }
 
-func (g *program) add(lib *library, base uint64, now int64) {
-	i := slices.IndexFunc(g.loaded, func(l *loaded) bool { return l.library == lib })
-	if i < 0 {
-		g.loaded = append(g.loaded, &loaded{library: lib, base: base, mapped: now})
-	} else if l := g.loaded[i]; l.base != base {
+func (g *program) add(lib *library, c tree.Change) {
+	base := c.Start - c.Offset
+	if l, found := lo.Find(g.loaded, func(l *loaded) bool { return l.library == lib }); !found {
+		g.loaded = append(g.loaded, &loaded{library: lib, base: base, mapped: c.Time})
+	} else if l.base != base {
 		l.base, l.placed = base, false
 	}
-	if lib.family == cuda || lib.family == nccl {
-		g.dormant = false
+	if c.Before { // It was running before the recorder, so nothing is late.
+		g.joined = true
+		g.memory.missedFirst.Store(true)
+		for _, l := range g.loaded {
+			l.mapped = 0
+		}
 	}
-}
-
-// join is for a program that was running before the recorder, so that nothing is late.
-func (g *program) join() {
-	g.joined = true
-	g.memory.missedFirst.Store(true)
-	for _, l := range g.loaded {
-		l.mapped = 0
-	}
+	g.dormant = g.dormant && !lib.hasCalls()
 }
 
 func (g *program) has(f family) bool {
@@ -82,7 +81,8 @@ func (g *program) has(f family) bool {
 }
 
 func (g *program) fork(now int64, trains bool) *program {
-	child := &program{needs: needs{dormant: g.has(torch), helps: g.has(torch) && (trains || g.helps)}, compiles: g.compiles, forked: now}
+	child := &program{compiles: g.compiles, forked: now}
+	child.dormant, child.helps = g.has(torch), g.has(torch) && (trains || g.helps)
 	for _, l := range g.loaded {
 		child.loaded = append(child.loaded, &loaded{library: l.library, base: l.base})
 	}
@@ -112,8 +112,13 @@ func (s *Source) attach(p *process, now int64) {
 			slog.Debug("not probed", "pid", p.pid, "why", "it has ended, is another user's, or has a gpuprof of its own")
 			continue
 		}
-		if l.hasCalls() && !s.canTimeCalls(p.pid) {
+		if l.hasCalls() && !s.kernel.CanTimeCalls(int(p.pid)) {
 			slog.Debug("not probed", "pid", p.pid, "library", l.name, "why", "a return probe would kill it")
+			s.problemIfAlive(p.pid, trace.Unmeasured{
+				ID: "calls", What: "CUDA and NCCL calls",
+				Why:    "on this kernel a return probe would kill a process that has a seccomp filter",
+				Remedy: "update the kernel, or run the job without the filter",
+			})
 			continue
 		}
 		slog.Debug("attaching probes", "pid", p.pid, "library", l.name, "sites", len(sites))
@@ -126,7 +131,8 @@ func (s *Source) attach(p *process, now int64) {
 			continue
 		}
 		if l.always == nil {
-			l.always, l.windowed = g.probed.Links(l.path()), g.probed.Links(l.path())
+			path := fmt.Sprintf("/proc/self/fd/%d", l.file.Fd())
+			l.always, l.windowed = g.probed.Links(path), g.probed.Links(path)
 		}
 		s.setAlways(g, l, sites)
 		if l.hasCalls() && !g.dormant && !g.joined {
@@ -135,30 +141,16 @@ func (s *Source) attach(p *process, now int64) {
 	}
 }
 
-func (s *Source) canTimeCalls(pid int32) bool {
-	if s.kernel.CanTimeCalls(int(pid)) {
-		return true
-	}
-	if tree.Alive(pid) {
-		s.problem(trace.Unmeasured{
-			ID: "calls", What: "CUDA and NCCL calls",
-			Why:    "on this kernel a return probe would kill a process that has a seccomp filter",
-			Remedy: "update the kernel, or run the job without the filter",
-		})
-	}
-	return false
-}
-
-func (s *Source) follow(p *process, now int64) (err error) {
+func (s *Source) follow(p *process, now int64) error {
 	g := p.program
 	if g.probed != nil {
 		return nil
 	}
-	if g.probed, err = s.kernel.Follow(int(p.pid)); err != nil {
+	probed, err := s.kernel.Follow(int(p.pid))
+	if err != nil {
 		return err
 	}
-	g.pid = p.pid
-	g.account = budget.New(s.job.BudgetOfProcess(), samplable, now)
+	g.pid, g.probed, g.account = p.pid, probed, budget.New(s.job.BudgetOfProcess(), samplable, now)
 	g.probed.AnchorAt(s.job.Hooks[p.pid].Anchor)
 	g.probed.Alarm(g.account.Headroom())
 	g.attached = make(chan struct{})
@@ -181,7 +173,7 @@ func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
 	s.changing.Go(func() {
 		defer close(done)
 		<-before
-		_, err := l.always.Set(sites)
+		_, err := l.always(sites)
 		s.attachFailed(l, err)
 		if l.live.CompareAndSwap(0, bpf.Now()) && err == nil {
 			slog.Debug("probes are on", "pid", g.pid, "library", l.name)
@@ -216,16 +208,13 @@ func (s *Source) endProgram(p *process, at int64) {
 		if g.samples() {
 			p.endedSampling = append(p.endedSampling, g)
 		}
-		g.report(p.pid, &s.ended)
+		g.report(&s.ended)
 		g.probed.Release()
 	}
 	p.program = nil
 }
 
-func (g *program) report(pid int32, status *status) {
-	if g.probed == nil {
-		return
-	}
+func (g *program) report(status *status) {
 	records, calls := g.probed.Lost()
 	status.RecordsLost += records
 	status.CallsLost += calls
@@ -233,6 +222,6 @@ func (g *program) report(pid int32, status *status) {
 		status.Cost = cost
 	}
 	if g.memory.used && len(status.DeviceMemory) < maxMemoryReports {
-		status.DeviceMemory = append(status.DeviceMemory, g.memory.report(pid, records+calls == 0))
+		status.DeviceMemory = append(status.DeviceMemory, g.memory.report(g.pid, records+calls == 0))
 	}
 }

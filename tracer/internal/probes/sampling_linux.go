@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
@@ -39,7 +41,7 @@ func (s *Source) enforce(p *process, now int64) {
 	if g.probed == nil {
 		return
 	}
-	g.account.Allow(s.job.BudgetOfProcess())
+	g.account.Fraction = s.job.BudgetOfProcess()
 	g.account.Observe(now, g.probed.Spent)
 	first := !g.samples()
 	if demoted := g.account.Demote(); demoted != 0 {
@@ -53,9 +55,7 @@ func (s *Source) enforce(p *process, now int64) {
 			// Not at once: the moment of a demotion is a busy one.
 			g.nextWindow = now + rand.Int64N(leastPause)
 		}
-		if demoted&allocators != 0 {
-			g.memory.blind = true
-		}
+		g.memory.blind = g.memory.blind || demoted&allocators != 0
 		s.reattach(g, demoted)
 	}
 	g.probed.Alarm(g.account.Headroom())
@@ -91,10 +91,7 @@ func (s *Source) planWindow(p *process, now int64, processes int) {
 			hot[l], events = sites, events+2*len(sites)
 		}
 	}
-	least := leastPause * int64(processes)
-	if !s.kernel.Multi() {
-		least = leastPausePerPerfEvent * int64(events*processes)
-	}
+	least := int64(processes) * lo.Ternary(s.kernel.Multi(), leastPause, leastPausePerPerfEvent*int64(events))
 	s.windowNumber = max(s.windowNumber+1, 1)
 	w := &window{program: g, number: s.windowNumber, functions: g.account.Sampled, planned: g.nextWindow}
 	if w.planned < now {

@@ -5,12 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/symbols"
+	"github.com/gpuprof/gpuprof/tracer/internal/tree"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -67,11 +74,8 @@ func at(point symbols.Point, site bpf.Site) bpf.Site {
 	return site
 }
 
-func entries(found []symbols.Function, site bpf.Site) (sites []bpf.Site) {
-	for _, f := range found {
-		sites = append(sites, at(f.Entry(), site))
-	}
-	return sites
+func entries(found []symbols.Function, site bpf.Site) []bpf.Site {
+	return lo.Map(found, func(f symbols.Function, _ int) bpf.Site { return at(f.Entry(), site) })
 }
 
 func findEntries(file *symbols.File, role bpf.Role, names ...string) ([]bpf.Site, error) {
@@ -108,17 +112,9 @@ func (l *library) findCalls(file *symbols.File) error {
 }
 
 func (l *library) findMarks(file *symbols.File) error {
-	prefixes := []string{rangeOpen, rangeEnd, saveStart}
-	for prefix := range frames {
-		prefixes = append(prefixes, prefix)
-	}
+	prefixes := append(lo.Keys(frames), rangeOpen, rangeEnd, saveStart)
 	found, err := file.Exported(func(name []byte) (string, bool) {
-		for _, prefix := range prefixes {
-			if bytes.HasPrefix(name, []byte(prefix)) {
-				return prefix, true
-			}
-		}
-		return "", false
+		return lo.Find(prefixes, func(prefix string) bool { return bytes.HasPrefix(name, []byte(prefix)) })
 	})
 	var closers []symbols.Function
 	for _, prefix := range rangeClose {
@@ -138,9 +134,8 @@ func (l *library) findMarks(file *symbols.File) error {
 		return errors.New("the function that closes a range was not found in it")
 	}
 	// The name is the first argument, after the address of the result.
-	l.sites = append(
-		entries(found[rangeOpen], bpf.Site{Role: bpf.RangeOpen, HandleArg: 2}),
-		entries(closers, bpf.Site{Role: bpf.RangeClose})...)
+	l.sites = entries(found[rangeOpen], bpf.Site{Role: bpf.RangeOpen, HandleArg: 2})
+	l.sites = append(l.sites, entries(closers, bpf.Site{Role: bpf.RangeClose})...)
 	l.sites = append(l.sites, entries(found[saveStart], bpf.Site{Role: bpf.SaveStart})...)
 
 	for prefix, activity := range frames {
@@ -174,4 +169,45 @@ func (l *library) addFrame(f symbols.Function, activity bpf.Activity) error {
 		l.sites = append(l.sites, at(exit, site))
 	}
 	return nil
+}
+
+const maxLibraries = 256
+
+// library is one file, read once for all the processes that map it. It stays
+// open, so that probes go to the file that was read even if it is replaced.
+type library struct {
+	file    *os.File
+	name    string
+	family  family
+	hasStep bool
+	// The rest is set by another goroutine, until read is true.
+	read             atomic.Bool
+	sites, tripwires []bpf.Site
+	problems         []trace.Unmeasured
+}
+
+// open finds the library behind a mapping, and starts reading it if it is new.
+func (s *Source) open(pid int32, m tree.Mapping) (*library, error) {
+	file, err := m.Open(pid)
+	if err != nil {
+		return nil, err
+	}
+	id, err := tree.IDOf(file)
+	switch lib := s.libraries[id]; {
+	case err != nil || lib != nil:
+		return lib, errors.Join(err, file.Close())
+	case len(s.libraries) == maxLibraries:
+		_ = file.Close()
+		return nil, fmt.Errorf("the job has mapped more than %d libraries to probe", maxLibraries)
+	}
+	name := filepath.Base(m.Path)
+	lib := &library{file: file, name: name, family: familyOf(name), hasStep: s.stepSymbol.isIn(name)}
+	s.libraries[id] = lib
+	go func() {
+		lib.findSites(file, s.stepSymbol)
+		slog.Debug("library found", "path", m.Path, "sites", len(lib.sites))
+		lib.read.Store(true)
+		bpf.Wake(s.job.Wake)
+	}()
+	return lib, nil
 }

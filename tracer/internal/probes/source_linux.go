@@ -3,12 +3,15 @@
 package probes
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/gpuprof/gpuprof/bpf"
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
@@ -22,19 +25,20 @@ const (
 	inTransit      = int64(20 * time.Millisecond)
 	calibrateEvery = int64(time.Second)
 	maxProblems    = 16
+	// compileWorker is in the command of the process that forks torch.compile's workers.
+	compileWorker = "torch/_inductor/compile_worker"
 )
 
 // Source probes one job.
 type Source struct {
-	job                              *source.Job
-	kernel                           kernel
-	stepSymbol                       stepSymbol
-	libraries                        map[tree.FileID]*library
-	processes                        map[int32]*process
-	seen                             [nccl + 1]bool
-	sawStepLibrary, sawStep, sawHook bool
+	job                     *source.Job
+	kernel                  kernel
+	stepSymbol              stepSymbol
+	libraries               map[tree.FileID]*library
+	processes               map[int32]*process
+	seen                    [nccl + 1]bool
+	sawStepLibrary, sawStep bool
 
-	batch        []bpf.Calls
 	windowRows   []trace.Window
 	windowNumber uint32
 	calibrated   int64
@@ -82,29 +86,22 @@ func (s *Source) mapped(c tree.Change) {
 	lib, err := s.open(c.PID, c.Mapping)
 	if err != nil {
 		slog.Debug("library not opened", "pid", c.PID, "path", c.Path, "why", err)
-		if tree.Alive(c.PID) {
-			s.problem(unprobed(family, c.Path, layout.Cause(err)))
-		}
+		s.problemIfAlive(c.PID, unprobed(family, c.Path, layout.Cause(err)))
 		return
 	}
 	s.seen[family], s.sawStepLibrary = true, s.sawStepLibrary || lib.hasStep
 	p := s.process(c.PID)
-	if p.program == nil {
-		p.program = &program{}
-	}
-	if family == torch && isCompileWorker(c.PID) {
+	p.program = cmp.Or(p.program, &program{})
+	if family == torch && strings.Contains(strings.Join(tree.Command(c.PID), " "), compileWorker) {
 		slog.Debug("not probed", "pid", c.PID, "why", "it is one of torch.compile's workers")
 		p.program.compiles = true
 	}
-	p.program.add(lib, c.Start-c.Offset, c.Time)
-	if c.Before {
-		p.program.join()
-	}
+	p.program.add(lib, c)
 }
 
 func (s *Source) process(pid int32) *process {
 	if s.processes[pid] == nil {
-		s.processes[pid] = &process{pid: pid, events: &s.job.Events}
+		s.processes[pid] = &process{pid: pid, events: &s.job.Events, communicators: map[uint64]communicator{}}
 	}
 	return s.processes[pid]
 }
@@ -132,12 +129,7 @@ func (s *Source) Emit(now int64) {
 	s.Poll(now)
 	s.kernel.Sweep()
 	through := min(s.readCalls(), now-inTransit)
-	sampling := 0
-	for _, p := range s.processes {
-		if p.program.samples() {
-			sampling++
-		}
-	}
+	sampling := lo.CountBy(lo.Values(s.processes), func(p *process) bool { return p.program.samples() })
 	s.job.Events.Hold(through)
 	for _, p := range s.processes {
 		if p.program.samples() {
@@ -178,13 +170,6 @@ func (s *Source) Close(now int64) {
 	})
 }
 
-func (s *Source) wakeUp() {
-	select {
-	case s.job.Wake <- struct{}{}:
-	default:
-	}
-}
-
 // problem may be called from any goroutine.
 func (s *Source) problem(problems ...trace.Unmeasured) {
 	s.mu.Lock()
@@ -194,6 +179,13 @@ func (s *Source) problem(problems ...trace.Unmeasured) {
 			s.problems = append(s.problems, problem)
 			slog.Debug("not probed", "what", problem.What, "why", problem.Why)
 		}
+	}
+}
+
+// problemIfAlive is for what also goes wrong with any process that has ended.
+func (s *Source) problemIfAlive(pid int32, problem trace.Unmeasured) {
+	if tree.Alive(pid) {
+		s.problem(problem)
 	}
 }
 
@@ -210,27 +202,23 @@ func (s *Source) Describe(m *trace.Manifest) {
 	total := s.ended
 	total.DeviceMemory = slices.Clone(total.DeviceMemory)
 	for _, p := range s.processes {
-		if p.program != nil {
-			p.program.report(p.pid, &total)
+		if p.program != nil && p.program.probed != nil {
+			p.program.report(&total)
 		}
 	}
-	m.Sources["probes"] = "ebpf (perf-event uprobes)"
-	if s.kernel.Multi() {
-		m.Sources["probes"] = "ebpf (uprobe-multi)"
-	}
+	m.Sources["probes"] = lo.Ternary(s.kernel.Multi(), "ebpf (uprobe-multi)", "ebpf (perf-event uprobes)")
 	m.Losses["events_lost"] = total.RecordsLost
 	m.Losses["calls_lost"] = total.CallsLost
 	m.DeviceMemory = append(m.DeviceMemory, total.DeviceMemory...)
-	percent := 100 * s.job.Crowding()
 	m.Overhead.BudgetPct = new(100 * s.job.Budget)
-	source.AddCost(&m.Overhead.ProbePct, percent*total.Cost.Mean)
-	source.AddCost(&m.Overhead.PeakProbePct, percent*total.Cost.Peak)
-	source.AddCost(&m.Overhead.UnsampledPct, percent*total.Cost.Unsampled)
+	s.job.AddCost(&m.Overhead.ProbePct, total.Cost.Mean)
+	s.job.AddCost(&m.Overhead.PeakProbePct, total.Cost.Peak)
+	s.job.AddCost(&m.Overhead.UnsampledPct, total.Cost.Unsampled)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, problem := range s.problems {
-		if problem.ID == source.Steps && s.sawHook {
+		if problem.ID == source.Steps && s.job.HookAnswered {
 			// The hook has given the steps.
 			problem.ID, problem.What, problem.Remedy = "collective_waits", "waits on collectives, and checkpoints", stockRemedy
 		}

@@ -95,11 +95,13 @@ func TestWhatCannotBeProbedIsSaid(t *testing.T) {
 func TestBucketsOfOneAnchorMakeOneCall(t *testing.T) {
 	r := newRig(t, &fakeKernel{})
 	now := bpf.Now()
+	key := bpf.CallsKey{PID: r.pid, Anchor: now, Function: launch}
+	later := bpf.CallsKey{PID: r.pid, Anchor: now + 1, Function: launch, Captured: true}
 	r.kernel.calls = []bpf.Calls{
-		{PID: r.pid, Anchor: now, Function: launch, LatencyNS: 900, Count: 1, TotalNS: 900},
-		{PID: r.pid, Anchor: now + 1, Function: launch, LatencyNS: 100, Count: 7, Captured: true},
-		{PID: r.pid, Anchor: now, Function: launch, LatencyNS: 100, Count: 4, TotalNS: 400, Failures: 2},
-		{PID: r.pid + 1, Anchor: now, Function: launch, Count: 99},
+		{CallsKey: key, LatencyNS: 900, Count: 1, TotalNS: 900},
+		{CallsKey: later, LatencyNS: 100, Count: 7},
+		{CallsKey: key, LatencyNS: 100, Count: 4, TotalNS: 400, Failures: 2},
+		{CallsKey: bpf.CallsKey{PID: r.pid + 1, Anchor: now, Function: launch}, Count: 99},
 	}
 	r.collect(now)
 	events := r.events(event.Called)
@@ -133,7 +135,8 @@ func TestAHotFunctionIsSampledAndItsCountScaled(t *testing.T) {
 	if r.kernel.window == 0 || r.kernel.probes(launch) {
 		t.Fatal("no window opened, or its probes stayed on")
 	}
-	r.kernel.calls = []bpf.Calls{{PID: r.pid, Anchor: bpf.Now(), Function: launch, Window: r.kernel.window, Count: 10}}
+	key := bpf.CallsKey{PID: r.pid, Anchor: bpf.Now(), Function: launch, Window: r.kernel.window}
+	r.kernel.calls = []bpf.Calls{{CallsKey: key, Count: 10}}
 	r.Change(tree.Change{Kind: tree.Exited, PID: r.pid, Time: bpf.Now() + second})
 	windows, events := r.collect(bpf.Now()+2*second).Windows, r.events(event.Called)
 	if len(windows) != 1 || len(events) != 1 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -49,3 +50,32 @@ func (a absent) Describe(m *trace.Manifest) {
 	}
 	m.AddUnmeasured(note)
 }
+
+// kernel is what this package needs of eBPF. bpf.Probes documents the methods, and tests have a stand-in.
+type kernel interface {
+	Follow(pid int) (probedProcess, error)
+	Records(visit func(bpf.Record))
+	Calls(visit func(bpf.Calls)) (through int64, err error)
+	CanTimeCalls(pid int) bool
+	Multi() bool
+	Calibrate()
+	Sweep()
+}
+
+// probedProcess is as bpf.Process.
+type probedProcess interface {
+	Place(base uint64, sites []bpf.Site) error
+	Links(path string) bpf.SetLinks
+	Spent(function uint8) int64
+	Lost() (records, calls int64)
+	AnchorAt(address uint64)
+	Alarm(ns int64)
+	Sample(functions uint64)
+	Window(number uint32, start, end int64)
+	InFlight() int64
+	Release()
+}
+
+type realKernel struct{ *bpf.Probes }
+
+func (k realKernel) Follow(pid int) (probedProcess, error) { return k.Probes.Follow(pid) }

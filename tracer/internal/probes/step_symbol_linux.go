@@ -82,13 +82,12 @@ func (s *Source) admitStep(g *program, now int64) bool {
 	rate.count++
 	if rate.count > maxStepsPerSecond && !rate.tooHigh {
 		rate.tooHigh = true
-		s.problem(
-			s.stepSymbol.missed(
-				fmt.Sprintf("%s ran over %d times a second, so its probe was taken off", s.stepSymbol.function, maxStepsPerSecond)))
+		const why = "%s ran over %d times a second, so its probe was taken off"
+		s.problem(s.stepSymbol.missed(fmt.Sprintf(why, s.stepSymbol.function, maxStepsPerSecond)))
 		for _, l := range g.loaded {
 			l.placed = l.placed && !l.hasStep
 		}
-		s.wakeUp()
+		bpf.Wake(s.job.Wake)
 	}
 	return !rate.tooHigh
 }

@@ -20,22 +20,20 @@ const (
 	nccl
 )
 
-var libraryNames = []struct {
-	prefix string
-	family family
-}{
-	{tree.TorchLibrary, torch},
-	{"libstdc++", cxxRuntime},
+// families has the start of each library's name. None is the start of another.
+var families = map[string]family{
+	tree.TorchLibrary: torch,
+	"libstdc++":       cxxRuntime,
 	// The driver is probed, and not cudart, which is often linked statically.
-	{tree.CUDALibrary, cuda},
-	{"libnccl", nccl},
-	{"libtorch_cuda.so", nccl}, // Some builds link NCCL into it.
+	tree.CUDALibrary:   cuda,
+	"libnccl":          nccl,
+	"libtorch_cuda.so": nccl, // Some builds link NCCL into it.
 }
 
 func familyOf(path string) family {
-	for _, name := range libraryNames {
-		if strings.HasPrefix(filepath.Base(path), name.prefix) {
-			return name.family
+	for prefix, f := range families {
+		if strings.HasPrefix(filepath.Base(path), prefix) {
+			return f
 		}
 	}
 	return none
@@ -161,15 +159,10 @@ const _ budget.Set = 1 << len(functions)
 
 // symbols lists the names that a function may be exported under.
 func (f function) symbols() (names []string) {
-	stems := []string{f.api + "_v2"}
-	if !f.v2 {
-		stems = append(stems, f.api)
-	}
-	if f.kind == "collective" {
-		stems = append(stems, f.api+"Config")
-	}
-	for _, stem := range stems {
-		names = append(names, stem, stem+"_ptsz", stem+"_ptds")
+	for variant, exists := range map[string]bool{"_v2": true, "": !f.v2, "Config": f.kind == "collective"} {
+		if stem := f.api + variant; exists {
+			names = append(names, stem, stem+"_ptsz", stem+"_ptds")
+		}
 	}
 	return names
 }

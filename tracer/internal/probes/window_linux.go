@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/budget"
+	"github.com/gpuprof/gpuprof/tracer/internal/event"
 )
 
 const (
@@ -26,7 +27,7 @@ type window struct {
 	number         uint32
 	functions      budget.Set
 	planned, until int64
-	calls          []sampledCalls
+	calls          [64][]event.Event // By function.
 
 	// The window's goroutine sets start and end and then opened; abandoned and
 	// then drained, the time after which no call counts; cost and then closed.
@@ -47,7 +48,7 @@ func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) 
 	sleepUntil(w.planned)
 	before, whole := spent(), true
 	for l, sites := range hot {
-		_, err := l.windowed.Set(sites)
+		_, err := l.windowed(sites)
 		s.attachFailed(l, err)
 		whole = whole && err == nil
 	}
@@ -62,7 +63,7 @@ func (s *Source) runWindow(w *window, hot map[*loaded][]bpf.Site, length int64) 
 	}
 	var detaching []<-chan struct{}
 	for l := range hot {
-		gone, _ := l.windowed.Set(nil)
+		gone, _ := l.windowed(nil)
 		detaching = append(detaching, gone)
 	}
 	for _, gone := range detaching {

@@ -6,6 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+	"golang.org/x/sys/unix"
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
@@ -71,9 +75,10 @@ type Job struct {
 	// learnt are the processes that have given their own place.
 	learnt map[int32]bool
 	// unread are the processes whose environment has not been read, with the tries so far.
-	unread    map[int32]int
-	survivors int
-	crowding  float64
+	unread map[int32]int
+	// crowding is how many training processes have had to share a core, and at least 1. Those that
+	// do also wait for each other's marks and probes, so the job slows by that many times what one pays.
+	crowding float64
 }
 
 // Hook is what a process's Python hook has said of itself.
@@ -112,6 +117,7 @@ func NewJob(opts Options) *Job {
 		unread:   map[int32]int{},
 		learnt:   map[int32]bool{},
 		Context:  map[string]string{},
+		crowding: 1,
 	}
 }
 
@@ -137,14 +143,10 @@ func (j *Job) NoteStep(step *trace.Step) {
 	j.TookStep = true
 }
 
-// CountSurvivors notes the processes that go on after a launched job's recording, if the training may be
-// among them. Helpers often outlast a job that has trained, by a moment, and are no loss.
-func (j *Job) CountSurvivors() {
-	for pid := range j.Members {
-		if !j.Attach && (!j.TookStep || j.Trainers[pid]) && tree.Alive(pid) {
-			j.survivors++
-		}
-	}
+// isSurvivor reports whether a process goes on after a launched job's recording, and may be training.
+// Helpers often outlast a job that has trained, by a moment, and are no loss.
+func (j *Job) isSurvivor(pid int32) bool {
+	return j.IsOver && !j.Attach && (!j.TookStep || j.Trainers[pid]) && tree.Alive(pid)
 }
 
 // Describe says what the process tree showed.
@@ -152,21 +154,18 @@ func (j *Job) Describe(m *trace.Manifest) {
 	m.Command, m.Job, m.Processes = j.Command, j.Job, j.Processes
 	m.Context = maps.Clone(j.Context)
 	m.Losses["process_events_lost"] = j.Tree.Lost
-	m.Sources["processes"] = "perf events"
 	isPolled := j.Tree.Refusal != nil
-	if j.Attach || isPolled {
-		m.Sources["processes"] = "/proc"
-	}
+	m.Sources["processes"] = lo.Ternary(j.Attach || isPolled, "/proc", "perf events")
 	if isPolled && !j.Attach {
 		m.AddUnmeasured(trace.Unmeasured{
 			ID: "short_processes", What: "processes and libraries in their first second",
 			Why: j.Tree.Refusal.Error(), Remedy: "run as root, or set kernel.perf_event_paranoid to 2 or less",
 		})
 	}
-	if j.survivors > 0 {
+	if survivors := lo.CountBy(lo.Keys(j.Members), j.isSurvivor); survivors > 0 {
 		m.AddUnmeasured(trace.Unmeasured{
 			ID: "survivors", What: "what the job did afterwards",
-			Why:    fmt.Sprintf("recording ended with %d of its processes still running", j.survivors),
+			Why:    fmt.Sprintf("recording ended with %d of its processes still running", survivors),
 			Remedy: "have the command wait for its children, or use `gpuprof attach`",
 		})
 	}
@@ -177,4 +176,30 @@ func (j *Job) Describe(m *trace.Manifest) {
 				"otherwise check that the scheduler puts jobs in cgroups",
 		})
 	}
+}
+
+// BudgetOfProcess is the share of its time that each process may pay. A budget of 1 has no limit.
+func (j *Job) BudgetOfProcess() float64 {
+	if j.Budget >= 1 {
+		return j.Budget
+	}
+	return j.Budget / j.crowding
+}
+
+// crowdingOf finds the set of cores that has the most processes confined to it, for its size.
+func crowdingOf(pids map[int32]bool) (most float64) {
+	sharing := map[unix.CPUSet]int{}
+	for pid := range pids {
+		var cores unix.CPUSet
+		if unix.SchedGetaffinity(int(pid), &cores) == nil {
+			sharing[cores]++
+			most = max(most, float64(sharing[cores])/float64(cores.Count()))
+		}
+	}
+	return most
+}
+
+// AddCost adds to a figure of the manifest's Overhead the share of a process's time that one source took.
+func (j *Job) AddCost(percent **float64, share float64) {
+	*percent = new(ptr.Deref(*percent, 0) + 100*j.crowding*share)
 }

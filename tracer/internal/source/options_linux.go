@@ -32,9 +32,7 @@ type Options struct {
 	// HookSpare is the path at which the launcher will keep a copy of the hook, or is empty.
 	HookSpare string
 	Job       *trace.Job
-	// ExitCode, if set, is called by Stop for that field of Job.
-	ExitCode func() *string `json:"-"`
-	Command  []string
+	Command   []string
 	// User is whose job it is, if Job does not say.
 	User     string
 	Workload trace.Workload
@@ -74,10 +72,11 @@ type Options struct {
 	// StartHelper's process has no capabilities, and can read dir.
 	StartGPUSampler, StartStackSampler wire.Starter                         `json:"-"`
 	StartHelper                        func(dir string) (*wire.Conn, error) `json:"-"`
-	// OnRows sees every row, and must not change it. Warn gets a line for the
-	// user. Both are called from other goroutines, and may be nil.
+	// OnRows sees every row, and must not change it. Warn gets a line for the user. OnOver is called at each tick
+	// once a job that was attached to has ended. All are called from other goroutines, and may be nil.
 	OnRows func(trace.Rows) `json:"-"`
 	Warn   func(string)     `json:"-"`
+	OnOver func()           `json:"-"`
 	// Snapshot, if set, is called after the last row, and gives what trace.Run.Snapshot should.
 	Snapshot func() []byte `json:"-"`
 	// Feed, if set, is called about once a second between calls of OnRows, as report.Summary.Feed should be.

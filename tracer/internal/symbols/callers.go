@@ -1,8 +1,8 @@
 package symbols
 
 import (
-	"bufio"
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -11,6 +11,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/samber/lo"
 	"golang.org/x/arch/x86/x86asm"
 )
 
@@ -24,12 +25,9 @@ const (
 // CallersNear finds the functions around near that call or jump to callee, which is exported. It
 // needs no symbol table: a stripped file still lists where functions start, for the unwinder.
 func (f *File) CallersNear(near, callee Function) ([]Function, error) {
-	starts, err := f.functionStarts()
-	if err != nil {
-		return nil, err
-	}
-	slots, err := f.slotsFor(callee)
-	if err != nil {
+	starts, noStarts := f.functionStarts()
+	slots, noSlots := f.slotsFor(callee)
+	if err := cmp.Or(noStarts, noSlots); err != nil {
 		return nil, err
 	}
 	var callers []Function
@@ -45,17 +43,17 @@ func (f *File) CallersNear(near, callee Function) ([]Function, error) {
 
 // functionStarts reads the sorted table of .eh_frame_hdr, in the one encoding that linkers use.
 func (f *File) functionStarts() (starts []uint64, err error) {
-	at := slices.IndexFunc(f.elf.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_GNU_EH_FRAME && p.Filesz <= maxUnwindBytes })
+	segment, found := lo.Find(f.elf.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_GNU_EH_FRAME })
 	var table []byte
-	if at >= 0 {
-		table, err = io.ReadAll(f.elf.Progs[at].Open())
+	if found && segment.Filesz <= maxUnwindBytes {
+		table, err = io.ReadAll(segment.Open())
 	}
 	const header, entry = 12, 8
 	if err != nil || len(table) < header || !bytes.HasPrefix(table, []byte{1, 0x1b, 0x03, 0x3b}) {
 		return nil, errors.New("it has no table of its functions")
 	}
 	for rest := table[header:]; len(rest) >= entry; rest = rest[entry:] {
-		starts = append(starts, f.elf.Progs[at].Vaddr+uint64(int32(binary.LittleEndian.Uint32(rest))))
+		starts = append(starts, segment.Vaddr+uint64(int32(binary.LittleEndian.Uint32(rest))))
 	}
 	return starts, nil
 }
@@ -66,35 +64,30 @@ func (f *File) slotsFor(function Function) (slots []uint64, err error) {
 		if section.Type != elf.SHT_RELA || section.ReaderAt == nil {
 			continue
 		}
-		reader := bufio.NewReaderSize(section.Open(), 64<<10)
-		for entry := make([]byte, 24); ; {
-			if _, err := io.ReadFull(reader, entry); errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return nil, err
-			}
+		err = cmp.Or(err, eachEntry(section, func(_ uint32, entry []byte) {
 			if elf.R_SYM64(binary.LittleEndian.Uint64(entry[8:])) == function.symbol {
 				slots = append(slots, binary.LittleEndian.Uint64(entry))
 			}
-		}
+		}))
 	}
-	return slots, nil
+	return slots, err
 }
 
 // calls allows for a direct call, one through a slot, and one through the linker's stub.
 func (f *File) calls(function Function, callee uint64, slots []uint64) bool {
 	instructions, _ := decode(function.Code)
 	return slices.ContainsFunc(instructions, func(i instruction) bool {
-		if i.Op != x86asm.CALL && i.Op != x86asm.JMP {
-			return false
-		}
-		if memory, ok := i.Args[0].(x86asm.Mem); ok && memory.Base == x86asm.RIP {
-			return slices.Contains(slots, function.address+uint64(i.at+i.Len)+uint64(int32(memory.Disp)))
-		}
 		at, direct := i.target()
 		target := function.address + uint64(at)
-		return direct && (target == callee || f.isStubFor(target, slots))
+		goesThere := i.readsSlot(function.address, slots) || direct && (target == callee || f.isStubFor(target, slots))
+		return goesThere && (i.Op == x86asm.CALL || i.Op == x86asm.JMP)
 	})
+}
+
+// readsSlot is for an instruction of the code at an address.
+func (i instruction) readsSlot(address uint64, slots []uint64) bool {
+	memory, _ := i.Args[0].(x86asm.Mem)
+	return memory.Base == x86asm.RIP && slices.Contains(slots, address+uint64(i.at+i.Len)+uint64(int32(memory.Disp)))
 }
 
 func (f *File) isStub(address uint64) bool {
@@ -108,11 +101,6 @@ func (f *File) isStubFor(address uint64, slots []uint64) bool {
 	}
 	stub, _ := f.read(address, stubBytes)
 	instructions, _ := decode(stub.Code)
-	for _, i := range instructions {
-		if i.Op != x86asm.NOP {
-			memory, ok := i.Args[0].(x86asm.Mem)
-			return ok && i.Op == x86asm.JMP && slices.Contains(slots, address+uint64(i.at+i.Len)+uint64(int32(memory.Disp)))
-		}
-	}
-	return false
+	first, _ := lo.Find(instructions, func(i instruction) bool { return i.Op != x86asm.NOP })
+	return first.Op == x86asm.JMP && first.readsSlot(address, slots)
 }

@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -128,14 +130,11 @@ func (f *File) Named(name string) ([]Function, error) {
 
 func (f *File) table(kind elf.SectionType) (table, strings *elf.Section) {
 	table = f.elf.SectionByType(kind)
-	if table == nil || int(table.Link) >= len(f.elf.Sections) {
+	all := f.elf.Sections
+	if table == nil || table.ReaderAt == nil || int(table.Link) >= len(all) || all[table.Link].ReaderAt == nil {
 		return nil, nil
 	}
-	strings = f.elf.Sections[table.Link]
-	if table.ReaderAt == nil || strings.ReaderAt == nil {
-		return nil, nil
-	}
-	return table, strings
+	return table, all[table.Link]
 }
 
 // searchNames streams through a string table, which in libtorch is 70 MB.
@@ -167,26 +166,31 @@ func searchNames(strings io.ReaderAt, prefix string) (map[uint32]bool, error) {
 
 func (f *File) functions(table *elf.Section, match func(name uint32) (string, bool)) (map[string][]Function, error) {
 	found, seen := map[string][]Function{}, map[uint64]bool{}
-	reader := bufio.NewReaderSize(table.Open(), 64<<10)
-	var entry [elf.Sym64Size]byte
-	for symbol := uint32(0); ; symbol++ {
-		if _, err := io.ReadFull(reader, entry[:]); errors.Is(err, io.EOF) {
-			return found, nil
-		} else if err != nil {
-			return nil, err
-		}
+	err := eachEntry(table, func(symbol uint32, entry []byte) {
 		address, size := binary.LittleEndian.Uint64(entry[8:]), binary.LittleEndian.Uint64(entry[16:])
 		if elf.ST_TYPE(entry[4]) != elf.STT_FUNC || elf.SectionIndex(binary.LittleEndian.Uint16(entry[6:])) == elf.SHN_UNDEF {
-			continue
+			return
 		}
-		key, wanted := match(binary.LittleEndian.Uint32(entry[:]))
+		key, wanted := match(binary.LittleEndian.Uint32(entry))
 		if !wanted || seen[address] || len(found[key]) == maxMatches {
-			continue
+			return
 		}
 		if function, ok := f.read(address, size); ok {
 			function.symbol = symbol
 			found[key], seen[address] = append(found[key], function), true
 		}
+	})
+	return lo.Ternary(err == nil, found, nil), err
+}
+
+// eachEntry streams through a table of symbols or of relocations, whose entries are of one size.
+func eachEntry(table *elf.Section, visit func(index uint32, entry []byte)) error {
+	reader, entry := bufio.NewReaderSize(table.Open(), 64<<10), make([]byte, elf.Sym64Size)
+	for index := uint32(0); ; index++ {
+		if _, err := io.ReadFull(reader, entry); err != nil {
+			return lo.Ternary(errors.Is(err, io.EOF), nil, err)
+		}
+		visit(index, entry)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/arch/x86/x86asm"
 )
 
@@ -106,12 +107,10 @@ func (f Function) PastEntry() (_ Point, stackUsed uint16, found bool) {
 }
 
 func branchesInto(instructions []instruction, from, to int) bool {
-	for _, i := range instructions {
-		if at, branches := i.target(); branches && from <= at && at <= to {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(instructions, func(i instruction) bool {
+		at, branches := i.target()
+		return branches && from <= at && at <= to
+	})
 }
 
 // Exits are the instructions by which a function leaves its frame: returns and
@@ -122,10 +121,7 @@ func (f Function) Exits() ([]Point, error) {
 	if err != nil {
 		return nil, err
 	}
-	starts := map[int]bool{}
-	for _, i := range instructions {
-		starts[i.at] = true
-	}
+	starts := lo.Associate(instructions, func(i instruction) (int, bool) { return i.at, true })
 	var exits []Point
 	for n, i := range instructions {
 		at, branches := i.target()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 )
 
@@ -32,12 +33,7 @@ func Attach(pid int32, cgroup string) (f *Follower, first int32, err error) {
 		return nil, 0, err
 	}
 	f.root, f.cgroups = 0, func() []string { return []string{cgroup} }
-	for pid := range f.candidates() {
-		if first == 0 || pid < first {
-			first = pid
-		}
-	}
-	if first == 0 {
+	if first = lo.Min(lo.Keys(f.candidates())); first == 0 {
 		return nil, 0, fmt.Errorf(
 			"%s holds no process that this user may record; start the job first, and attach as its user or as root",
 			cgroup)
@@ -46,36 +42,18 @@ func Attach(pid int32, cgroup string) (f *Follower, first int32, err error) {
 }
 
 // Await follows the processes in and below whichever cgroups match one of the patterns and not except, now or later.
-func Await(patterns []string, except string) *Follower {
-	f := &Follower{members: map[int32]*threads{}, pollEvery: attachedPollEvery, joining: true, headStart: awaitedHeadStart}
-	f.cgroups = func() []string {
-		return slices.DeleteFunc(glob(patterns), func(dir string) bool {
-			return except != "" && strings.TrimSuffix(filepath.Base(dir), ".scope") == except
-		})
-	}
-	return f
-}
-
-func (f *Follower) isStarting(pid int32) bool {
-	if f.headStart == 0 {
-		return false
-	}
-	stat := statOf(pid)
-	if stat.State == "" {
-		return false
-	}
-	started, err := stat.StartTime()
-	return err == nil && time.Since(time.Unix(int64(started), 0)) < f.headStart
-}
-
-// AlsoAwait adds to Await's cgroups those that match a pattern, and whose processes have a variable, as NAME=VALUE.
-func (f *Follower) AlsoAwait(patterns []string, variable string) {
+// It also follows those that match one of among, if their processes have a variable, as NAME=VALUE.
+func Await(patterns []string, except string, among []string, variable string) *Follower {
 	// A container's first process has its environment only once it has run its program.
 	const tries = 50
-	awaited, isOurs, misses := f.cgroups, map[string]bool{}, map[string]int{}
+	isOurs, misses := map[string]bool{}, map[string]int{}
+	f := &Follower{members: map[int32]*threads{}, pollEvery: attachedPollEvery, joining: true, headStart: awaitedHeadStart}
 	f.cgroups = func() []string {
-		dirs, stillMissed := awaited(), map[string]int{}
-		for _, dir := range glob(patterns) {
+		dirs := slices.DeleteFunc(glob(patterns), func(dir string) bool {
+			return except != "" && strings.TrimSuffix(filepath.Base(dir), ".scope") == except
+		})
+		stillMissed := map[string]int{}
+		for _, dir := range glob(among) {
 			if isOurs[dir] || misses[dir] < tries && anyHas(inCgroup(dir), variable) {
 				dirs, isOurs[dir] = append(dirs, dir), true
 			} else {
@@ -85,6 +63,16 @@ func (f *Follower) AlsoAwait(patterns []string, variable string) {
 		misses = stillMissed
 		return dirs
 	}
+	return f
+}
+
+func (f *Follower) isStarting(pid int32) bool {
+	stat := statOf(pid)
+	if stat.State == "" {
+		return false
+	}
+	started, err := stat.StartTime()
+	return err == nil && time.Since(time.Unix(int64(started), 0)) < f.headStart
 }
 
 func glob(patterns []string) (paths []string) {
@@ -97,9 +85,7 @@ func glob(patterns []string) (paths []string) {
 
 func anyHas(pids []int32, variable string) bool {
 	const enough = 8
-	return slices.ContainsFunc(pids[:min(len(pids), enough)], func(pid int32) bool {
-		return slices.Contains(Environ(pid), variable)
-	})
+	return lo.SomeBy(lo.Take(pids, enough), func(pid int32) bool { return slices.Contains(Environ(pid), variable) })
 }
 
 // findCgroup also takes a name as /proc/PID/cgroup gives it for version 2.

@@ -28,14 +28,14 @@ func TestAJobThatStartsJustAheadOfItsRecorderIsNotUnderWay(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	restarted := Await([]string{cgroup}, "")
+	restarted := Await([]string{cgroup}, "", nil, "")
 	restarted.headStart = time.Nanosecond
 
 	for name, c := range map[string]struct {
 		follower   *Follower
 		isUnderWay bool
 	}{
-		"a sidecar that starts with the job": {Await([]string{cgroup}, ""), false},
+		"a sidecar that starts with the job": {Await([]string{cgroup}, "", nil, ""), false},
 		"one that starts long after":         {restarted, true},
 		"attach":                             {attached, true},
 	} {

@@ -31,23 +31,20 @@ type ring struct {
 	presumed int64
 }
 
-func openRings(pid int, wake chan<- struct{}) (rings []*ring, err error) {
+func (f *Follower) openRings(wake chan<- struct{}) error {
 	for cpu := range maxCPUs {
-		r, err := openRing(pid, cpu, wake)
-		switch {
+		switch r, err := openRing(int(f.root), cpu, wake); {
 		case err == nil:
-			rings = append(rings, r)
+			f.rings = append(f.rings, r)
 		case errors.Is(err, unix.ENODEV): // Offline.
-		case errors.Is(err, unix.EINVAL) && len(rings) > 0:
-			return rings, nil
+		case errors.Is(err, unix.EINVAL) && len(f.rings) > 0:
+			return nil
 		default:
-			for _, r := range rings {
-				r.close()
-			}
-			return nil, fmt.Errorf("perf_event_open: %w", err)
+			f.Close()
+			return fmt.Errorf("perf_event_open: %w", err)
 		}
 	}
-	return rings, nil
+	return nil
 }
 
 func openRing(pid, cpu int, wake chan<- struct{}) (*ring, error) {
@@ -124,9 +121,4 @@ func parse(record []byte, visit func(Change)) (lost int64) {
 	}
 	visit(change)
 	return 0
-}
-
-func (r *ring) close() {
-	_ = r.file.Close()
-	_ = unix.Munmap(r.memory)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 )
 
 // image is what polling knows of a process's program.
@@ -68,18 +69,12 @@ func (f *Follower) candidates() map[int32]int32 {
 	return parents
 }
 
-func (f *Follower) listed() (pids []int32) {
+func (f *Follower) listed() []int32 {
 	if f.cgroups != nil {
-		for _, dir := range f.cgroups() {
-			pids = append(pids, inCgroup(dir)...)
-		}
-		return pids
+		return lo.FlatMap(f.cgroups(), func(dir string, _ int) []int32 { return inCgroup(dir) })
 	}
 	all, _ := procfs.AllProcs()
-	for _, process := range all {
-		pids = append(pids, int32(process.PID))
-	}
-	return pids
+	return lo.Map(all, func(process procfs.Proc, _ int) int32 { return int32(process.PID) })
 }
 
 // inCgroup includes the cgroups below dir, in version 1 or 2.
@@ -100,13 +95,13 @@ func inCgroup(dir string) (pids []int32) {
 
 // look tells what is new of a running process. The change has a Parent only if the process itself is.
 func (f *Follower) look(c Change, visit func(Change)) {
-	c.Before = f.joining && !f.isStarting(c.PID)
+	c.Before = f.joining && (f.headStart == 0 || !f.isStarting(c.PID))
 	tell := func(kind Kind, m Mapping) {
 		c.Kind, c.Mapping = kind, m
 		visit(c)
 	}
 	known := f.members[c.PID]
-	now, mappings := f.readImage(c.PID)
+	now, mappings := readImage(c.PID, lo.FromPtr(known).image)
 	if known == nil {
 		// One that has run another program since the fork has none of its parent's mappings.
 		if parent := f.members[c.Parent]; parent == nil || parent.stackEnd != now.stackEnd || f.joining {
@@ -122,11 +117,8 @@ func (f *Follower) look(c Change, visit func(Change)) {
 	}
 }
 
-// readImage gives no mappings if they are as they were.
-func (f *Follower) readImage(pid int32) (now image, mappings []Mapping) {
-	if known := f.members[pid]; known != nil {
-		now = known.image
-	}
+// readImage brings an image up to date. It gives no mappings if they are as they were.
+func readImage(pid int32, now image) (_ image, mappings []Mapping) {
 	process, err := procfs.NewProc(int(pid))
 	if err != nil {
 		return now, nil

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Kind is what a process did.
@@ -93,7 +95,7 @@ type threads struct {
 // wake gets a value, if it has room, whenever there are changes.
 func Follow(root int, wake chan<- struct{}) *Follower {
 	f := &Follower{root: int32(root), members: map[int32]*threads{}}
-	if f.rings, f.Refusal = openRings(root, wake); f.Refusal != nil {
+	if f.Refusal = f.openRings(wake); f.Refusal != nil {
 		f.pollEvery = pollEvery
 	}
 	return f
@@ -119,8 +121,7 @@ func (f *Follower) Changes(now int64, visit func(Change)) {
 	f.Lost += lost
 	if lost > 0 {
 		for _, member := range f.members {
-			member.image = image{}
-			member.others = 0 // The count is spoilt, so go by the leader.
+			*member = threads{leaderGone: member.leaderGone} // The count is spoilt, so go by the leader.
 		}
 	}
 	if lost > 0 || f.pollEvery > 0 && now >= f.nextScan {
@@ -168,7 +169,8 @@ func (f *Follower) Over() bool { return len(f.members) == 0 || f.root != 0 && f.
 // Close stops following.
 func (f *Follower) Close() {
 	for _, r := range f.rings {
-		r.close()
+		_ = r.file.Close()
+		_ = unix.Munmap(r.memory)
 	}
 	f.rings = nil
 }
