@@ -17,7 +17,7 @@ var buckets, _ = mapping.NewLogarithmicMapping(0.005)
 // Durations is a weighted set of durations, of bounded size. Its zero value is empty.
 type Durations struct {
 	Sketch *sketch
-	// The sum is a float because a large job's nanoseconds overflow an int64.
+	// Total is the weighted sum. It is a float because a large job's nanoseconds overflow an int64.
 	Weight, Total float64
 	Min, Max      int64
 }
@@ -81,9 +81,6 @@ func (d *Durations) include(low, high int64, weight, sum float64) {
 
 // Count is the total weight.
 func (d *Durations) Count() int64 { return Round(d.Weight) }
-
-// Sum is the weighted sum, in nanoseconds.
-func (d *Durations) Sum() float64 { return d.Total }
 
 // Distribution is nil for an empty set.
 func (d *Durations) Distribution() *model.Distribution {

@@ -3,16 +3,14 @@ package stats
 import (
 	"math"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/median"
 )
 
 // Medians splits values, in order, into n parts of like size and gives the median of each.
 func Medians(values []float64, n int) []float64 {
-	medians := make([]float64, n)
-	for i := range medians {
-		medians[i] = median.Of(values[i*len(values)/n : (i+1)*len(values)/n])
-	}
-	return medians
+	return lo.Times(n, func(i int) float64 { return median.Of(values[i*len(values)/n : (i+1)*len(values)/n]) })
 }
 
 // Serial measures how much each value of a sequence is like the one before. The zero value is empty.

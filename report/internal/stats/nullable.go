@@ -3,6 +3,8 @@ package stats
 import (
 	"math"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // The functions here take nil, a NaN or an infinity for a figure that nobody measured, and keep no pointer to next.
@@ -85,11 +87,8 @@ func SumOf[T any, N Number](items []T, figure func(T) *N) (sum *N) {
 
 // MeanOf is over the items that have the figure, and nil if none does.
 func MeanOf[T any](items []T, figure func(T) *float64) *float64 {
-	var sum, n float64
-	for _, value := range Measured(items, figure) {
-		sum, n = sum+value, n+1
-	}
-	return Finite(new(sum / n))
+	values := Measured(items, figure)
+	return Finite(new(lo.Sum(values) / float64(len(values))))
 }
 
 // Entry gives a map's value for a key, and makes both if need be.

@@ -182,18 +182,6 @@ func (c *course) history() (periods []model.Period) {
 	return periods
 }
 
-// medianErrorPct is nil for too short a history.
-func medianErrorPct(history []model.Period) *float64 {
-	var logs []float64
-	for _, p := range history {
-		logs = append(logs, math.Log(p.TypicalNS))
-	}
-	if standard, ok := stats.MedianError(logs); ok {
-		return new(math.Round(1e5*standard) / 1e3)
-	}
-	return nil
-}
-
 // cell sums one process's steps. OwnNS and LeadNS are of the Sampled ones.
 type cell struct{ Steps, StepNS, Sampled, OwnNS, LeadNS float64 }
 

@@ -1,9 +1,5 @@
 package steps
 
-import (
-	"github.com/gpuprof/gpuprof/report/internal/stats"
-)
-
 // times is a step's length and phases on one clock. The phases are in the order of model.PhaseNames.
 // Whatever is null is negative.
 type times struct {
@@ -15,11 +11,9 @@ func (t *times) hasPhases() bool { return t.Phases[otherPhase] >= 0 }
 
 // onDevice accumulates one process's steady steps on the GPU's clock.
 type onDevice struct {
-	Own    split
-	Phases [phaseCount]split
+	Own    timing
+	Phases phaseSplits
 	Cells  cells
-	// Serial follows the logarithms of Own.
-	Serial stats.Serial
 	// Finished is how many steady steps the GPU is known to have finished, timed or not.
 	Finished int64
 	// Sampled has the last two steps that had phases on that clock, the later last.
@@ -40,9 +34,7 @@ func (p *process) addOnDevice(s *step, pool *pool) {
 	if s.Device.hasPhases() {
 		d.Sampled = [2]bothClocks{d.Sampled[1], {s.times, s.Device}}
 		pool.DevicePhases.add(&s.Device, slowed)
-		for i, ns := range &s.Device.Phases {
-			d.Phases[i].side(slowed).Add(ns)
-		}
+		d.Phases.add(&s.Device, slowed)
 	}
 	t := p.timed(s.Number, &stretch{
 		Steps: 1, DurationNS: s.Device.DurationNS, Phases: d.phasesOf(s), AfterEval: s.EvalBefore != nil,
@@ -50,7 +42,7 @@ func (p *process) addOnDevice(s *step, pool *pool) {
 	t.StartsEpoch, t.IsUnsampled = s.StartsEpoch, !s.Device.hasPhases()
 	d.Cells.add(&t)
 	logNS := t.logNS()
-	d.Serial.Add(logNS)
+	d.Own.Serial.Add(logNS)
 	pool.Device.add(&t, logNS, slowed)
 }
 

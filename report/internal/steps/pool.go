@@ -1,7 +1,7 @@
 package steps
 
 import (
-	"slices"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -44,7 +44,12 @@ func (s *split) durations(keepSlowed bool) *stats.Durations {
 
 func (s *split) kept() *stats.Durations { return s.durations(s.mostlySlowed()) }
 
-func (s *split) distribution() *model.Distribution { return s.kept().Distribution() }
+// timing is the durations of one process's steady steps, timed in one way.
+type timing struct {
+	split
+	// Serial follows their logarithms.
+	Serial stats.Serial
+}
 
 // pool has what is kept of steady steps for all processes together.
 type pool struct {
@@ -56,8 +61,8 @@ type pool struct {
 }
 
 func (p *pool) merge(other *pool) {
-	p.Phases.merge(other.Phases)
-	p.DevicePhases.merge(other.DevicePhases)
+	p.Phases.merge(&other.Phases)
+	p.DevicePhases.merge(&other.DevicePhases)
 	p.Each.merge(&other.Each)
 	p.Stretches.merge(&other.Stretches)
 	p.Device.merge(&other.Device)
@@ -73,63 +78,49 @@ type batches struct {
 
 func (b *batches) add(t *times) {
 	b.Durations.Add(t.DurationNS)
-	if slices.Max(t.Phases[:]) >= 0 {
-		b.Phases.add(t, false)
-	}
+	b.Phases.add(t, false)
 }
 
 func (b *batches) merge(other *batches) {
 	b.Durations.Merge(&other.Durations)
-	b.Phases.merge(other.Phases)
+	b.Phases.merge(&other.Phases)
 }
 
-// phaseSplits has one for each phase, or is nil until the first step.
-type phaseSplits []split
+// phaseSplits has one for each phase.
+type phaseSplits [phaseCount]split
 
 func (p *phaseSplits) add(t *times, slowed bool) {
-	if *p == nil {
-		*p = make([]split, phaseCount)
-	}
 	for i, ns := range &t.Phases {
-		(*p)[i].side(slowed).Add(ns)
+		p[i].side(slowed).Add(ns)
 	}
 }
 
-func (p *phaseSplits) merge(other phaseSplits) {
-	if *p == nil && other != nil {
-		*p = make([]split, len(other))
-	}
+func (p *phaseSplits) merge(other *phaseSplits) {
 	for i := range other {
-		(*p)[i].merge(&other[i])
+		p[i].merge(&other[i])
 	}
+}
+
+func (p *phaseSplits) durations(keepSlowed bool) []*stats.Durations {
+	return lo.Times(phaseCount, func(i int) *stats.Durations { return p[i].durations(keepSlowed) })
 }
 
 // figures has a key for every phase.
-func (p phaseSplits) figures(keepSlowed bool) map[string]*model.Phase {
-	phases := map[string]*model.Phase{}
-	for _, name := range model.PhaseNames {
+func (p *phaseSplits) figures(keepSlowed bool) map[string]*model.Phase {
+	phases, kept := map[string]*model.Phase{}, p.durations(keepSlowed)
+	total := lo.SumBy(kept, func(d *stats.Durations) float64 { return d.Total })
+	for i, name := range model.PhaseNames {
 		phases[name] = nil
-	}
-	var kept []*stats.Durations
-	var total float64
-	for i := range p {
-		kept = append(kept, p[i].durations(keepSlowed))
-		total += kept[i].Sum()
-	}
-	for i, durations := range kept {
-		if d := durations.Distribution(); d != nil {
-			phases[model.PhaseNames[i]] = &model.Phase{
-				Distribution: *d,
-				SharePct:     100 * durations.Sum() / max(total, 1),
-				Histogram:    durations.Histogram(),
-			}
+		if d := kept[i].Distribution(); d != nil {
+			share := 100 * kept[i].Total / max(total, 1)
+			phases[name] = &model.Phase{Distribution: *d, SharePct: share, Histogram: kept[i].Histogram()}
 		}
 	}
 	return phases
 }
 
 // deviceFigures is figures, or nil if no step was sampled.
-func (p phaseSplits) deviceFigures(keepSlowed bool) map[string]*model.Phase {
+func (p *phaseSplits) deviceFigures(keepSlowed bool) map[string]*model.Phase {
 	if phases := p.figures(keepSlowed); phases["other"] != nil {
 		return phases
 	}

@@ -3,6 +3,7 @@ package steps
 import (
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -40,14 +41,12 @@ type process struct {
 
 	// Own has each steady step's duration, and Stretches the time per step
 	// between synchronizes.
-	Own, Stretches split
-	Phases         [phaseCount]split
+	Own, Stretches timing
+	Phases         phaseSplits
 	Device         onDevice
 	Queue          queue
 	Cells          cells
 	Readings       readings
-	// These follow the logarithms of Own and Stretches.
-	OwnSerial, StretchSerial stats.Serial
 	// Stretch is the latest, and StretchStarts has the first step of each but the first, up to maxStretches.
 	Stretch       int32
 	StretchStarts []int64
@@ -97,9 +96,7 @@ func (p *process) addSteady(s *step, pool *pool) {
 	p.widen(model.Interval{FromUS: s.StartUS, ToUS: s.StartUS + (s.DurationNS+s.GPULagNS)/1000})
 	pool.Phases.add(&s.times, slowed)
 	p.addOnDevice(s, pool)
-	for i, ns := range s.Phases {
-		p.Phases[i].side(slowed).Add(ns)
-	}
+	p.Phases.add(&s.times, slowed)
 	p.RunsAhead = p.RunsAhead || s.Sync == ranAhead
 	t := p.timed(s.Number, &stretch{Steps: 1, DurationNS: s.DurationNS, Phases: s.Phases, AfterEval: s.EvalBefore != nil})
 	t.StartsEpoch = s.StartsEpoch
@@ -111,7 +108,7 @@ func (p *process) addSteady(s *step, pool *pool) {
 	pool.Leads.add(&t, t.leadNS())
 	pool.Waits.add(&t, t.waitNS())
 	logNS := t.logNS()
-	p.OwnSerial.Add(logNS)
+	p.Own.Serial.Add(logNS)
 	pool.Each.add(&t, logNS, slowed)
 	if done, ok := p.Queue.add(s); ok {
 		slowed = slowedBySampling(done.DurationNS, done.SamplingCostNS)
@@ -121,7 +118,7 @@ func (p *process) addSteady(s *step, pool *pool) {
 			logNS = t.logNS()
 		}
 		for range done.Steps {
-			p.StretchSerial.Add(logNS)
+			p.Stretches.Serial.Add(logNS)
 		}
 		pool.Stretches.add(&t, logNS, slowed)
 	}
@@ -159,10 +156,10 @@ func (p *process) hostBasis() model.Basis {
 }
 
 // phaseFigures gives each phase's median, or its mean, and its total.
-func phaseFigures(phase func(int) *stats.Durations, useMean bool) (map[string]*int64, map[string]model.Total) {
+func phaseFigures(phases []*stats.Durations, useMean bool) (map[string]*int64, map[string]model.Total) {
 	typical, totals := map[string]*int64{}, map[string]model.Total{}
 	for i, name := range model.PhaseNames {
-		switch total := totalOf(phase(i)); {
+		switch total := totalOf(phases[i]); {
 		case total.Count == 0:
 			typical[name] = nil
 		case useMean:
@@ -174,24 +171,19 @@ func phaseFigures(phase func(int) *stats.Durations, useMean bool) (map[string]*i
 	return typical, totals
 }
 
-// devicePhase is phase, on the GPU's clock.
-func (p *process) devicePhase(i int) *stats.Durations {
-	return p.Device.Phases[i].durations(p.Device.Own.mostlySlowed())
-}
-
-// phase has the same steps as the process's own durations keep.
-func (p *process) phase(i int) *stats.Durations { return p.Phases[i].durations(p.Own.mostlySlowed()) }
+// phases have the same steps as the process's own durations keep.
+func (p *process) phases() []*stats.Durations { return p.Phases.durations(p.Own.mostlySlowed()) }
 
 func totalOf(durations *stats.Durations) model.Total {
 	return model.Total{
 		Distribution: ptr.Deref(durations.Distribution(), model.Distribution{}),
 		Count:        durations.Count(),
-		SumNS:        durations.Sum(),
+		SumNS:        durations.Total,
 	}
 }
 
 // headline is the durations that go with the process's basis.
-func (p *process) headline() *split {
+func (p *process) headline() *timing {
 	switch p.basis() {
 	case model.OnDevice:
 		return &p.Device.Own
@@ -199,16 +191,6 @@ func (p *process) headline() *split {
 		return &p.Stretches
 	}
 	return &p.Own
-}
-
-func (p *process) serial() *stats.Serial {
-	switch p.basis() {
-	case model.OnDevice:
-		return &p.Device.Serial
-	case model.BetweenSynchronizes:
-		return &p.StretchSerial
-	}
-	return &p.OwnSerial
 }
 
 // warmupLength counts the first step and the clearly slow ones right after it.
@@ -232,15 +214,65 @@ func warmupLength(opening []step) int {
 // usualDuration is the median of the steps that are like one, or of all if none is. On the host's
 // clock, those are the ones that synchronized likewise: a step that waits for its predecessors' work is not slow.
 func usualDuration(steps []step, like *step) int64 {
-	var alike, all []int64
-	for _, s := range steps {
-		all = append(all, s.timeNS())
-		if s.isOnDevice() == like.isOnDevice() && (s.isOnDevice() || s.Sync == like.Sync) {
-			alike = append(alike, s.timeNS())
-		}
-	}
+	alike := lo.Filter(steps, func(s step, _ int) bool {
+		return s.isOnDevice() == like.isOnDevice() && (s.isOnDevice() || s.Sync == like.Sync)
+	})
 	if len(alike) == 0 {
-		alike = all
+		alike = steps
 	}
-	return median.Low(alike)
+	return median.Low(lo.Map(alike, func(s step, _ int) int64 { return s.timeNS() }))
+}
+
+// syncState is how a row stood towards the GPU.
+type syncState uint8
+
+const (
+	noCUDA syncState = iota
+	ranAhead
+	synchronized
+)
+
+func syncOf(row *trace.Step) syncState {
+	switch {
+	case row.Synchronized == nil:
+		return noCUDA
+	case *row.Synchronized:
+		return synchronized
+	}
+	return ranAhead
+}
+
+// stretch is the steps from after one synchronize through the next.
+type stretch struct {
+	Steps, DurationNS, SamplingCostNS int64
+	Phases                            [phaseCount]int64
+	AfterEval                         bool
+}
+
+// queue follows the steps whose work the GPU may not have finished.
+type queue struct {
+	// Anchored means that the GPU had caught up when Pending began. Otherwise
+	// the next synchronize also waits for earlier work, and times nothing.
+	Anchored bool
+	Pending  stretch
+}
+
+// add gives the stretch that s completes, if it does.
+func (q *queue) add(s *step) (done stretch, ok bool) {
+	if s.EvalBefore != nil {
+		// The pending steps' work ran on, unseen, during the evaluation.
+		*q = queue{Anchored: *s.EvalBefore == synchronized, Pending: stretch{AfterEval: true}}
+	}
+	q.Pending.Steps++
+	q.Pending.DurationNS += s.DurationNS
+	q.Pending.SamplingCostNS += s.SamplingCostNS
+	for i, ns := range &s.Phases {
+		q.Pending.Phases[i] += max(ns, 0)
+	}
+	if s.Sync == ranAhead {
+		return stretch{}, false
+	}
+	done, ok = q.Pending, q.Anchored && s.Sync == synchronized
+	*q = queue{Anchored: s.Sync == synchronized}
+	return done, ok
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -48,7 +50,7 @@ func (g *group) epochs() (epochs model.Epochs) {
 			if rest := float64(p.EpochDataNS-p.LongestEpochNS) / float64(max(p.Epochs-1, 1)); p.Epochs > 1 && float64(p.LongestEpochNS) > unlikeEpoch*rest {
 				startNS -= float64(p.LongestEpochNS) - rest
 			}
-			others, otherNS = others+float64(data.Count()-p.Epochs), otherNS+data.Sum()-float64(p.EpochDataNS)
+			others, otherNS = others+float64(data.Count()-p.Epochs), otherNS+data.Total-float64(p.EpochDataNS)
 		}
 	}
 	// With about a step to an epoch, there is nothing to compare.
@@ -68,10 +70,7 @@ func (c *course) stalls(steps *model.Steps) []model.Stall {
 			continue
 		}
 		// Steps of about its size count with it, or a recurring cost near the limit would pass for a few stalls.
-		alike := slices.IndexFunc(long, func(step model.Stall) bool { return 2*step.ExcessNS < shortest.ExcessNS })
-		if alike < 0 {
-			alike = len(long)
-		}
+		alike := lo.CountBy(long, func(step model.Stall) bool { return 2*step.ExcessNS >= shortest.ExcessNS })
 		if int64(alike) <= few && alike < maxSlowest {
 			return long[:alike]
 		}
@@ -101,20 +100,13 @@ func (g *group) late() (late []model.Late) {
 	if len(g.members) < 3 { // One is for the processes that are not followed.
 		return nil
 	}
-	byID, usuals := map[trace.ProcessID]*process{}, map[trace.ProcessID]*timed{}
-	for _, p := range g.members {
-		byID[p.ID] = p
-	}
+	byID := lo.KeyBy(g.members, func(p *process) trace.ProcessID { return p.ID })
 	for i := range g.pool.Leads {
 		t := &g.pool.Leads[i].timed
-		if usuals[t.Process] == nil && byID[t.Process] != nil {
-			usuals[t.Process] = byID[t.Process].usualStep()
-		}
-		usual := usuals[t.Process]
-		if usual == nil {
+		if byID[t.Process] == nil {
 			continue
 		}
-		grown := *t
+		usual, grown := byID[t.Process].usualStep(), *t
 		for _, phase := range []int{backwardPhase, commPhase, gpuWaitPhase, checkpointPhase} {
 			grown.Phases[phase] = 0
 		}
@@ -138,8 +130,8 @@ func (g *group) late() (late []model.Late) {
 // usualStep has each phase's median.
 func (p *process) usualStep() *timed {
 	t := &timed{}
-	for i := range p.Phases {
-		if d := p.phase(i).Distribution(); d != nil {
+	for i, phase := range p.phases() {
+		if d := phase.Distribution(); d != nil {
 			t.Phases[i], t.DurationNS = d.P50NS, t.DurationNS+d.P50NS
 		}
 	}

@@ -4,6 +4,7 @@ package steps
 import (
 	"cmp"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -84,8 +85,8 @@ func (s *Summary) Merge(other *Summary) {
 	if other.Unranked.Steady != nil {
 		s.Unranked.widen(*other.Unranked.Steady)
 	}
-	s.Unranked.Own.merge(&other.Unranked.Own)
-	s.Unranked.Device.Own.merge(&other.Unranked.Device.Own)
+	s.Unranked.Own.merge(&other.Unranked.Own.split)
+	s.Unranked.Device.Own.merge(&other.Unranked.Device.Own.split)
 	s.Unranked.RunsAhead = s.Unranked.RunsAhead || other.Unranked.RunsAhead
 	s.Unranked.Readings.merge(other.Unranked.Readings)
 	s.Firsts += other.Firsts
@@ -143,9 +144,8 @@ func newStep(row *trace.Step) step {
 	s := step{Number: row.Step, StartUS: row.Start.UnixMicro(), GPULagNS: max(ptr.Deref(row.GPULagNS, 0), 0), Sync: syncOf(row)}
 	s.times = timesOf(max(row.DurationNS, 0), row.Phases())
 	s.Device = timesOf(ptr.Deref(row.DeviceDurationNS, -1), row.DevicePhases())
-	if row.Profiled != nil {
-		s.Captured, s.Imported = *row.Profiled == trace.Captured, *row.Profiled == trace.Imported
-	}
+	profiled := lo.FromPtr(row.Profiled)
+	s.Captured, s.Imported = profiled == trace.Captured, profiled == trace.Imported
 	s.StartsEpoch, s.Stretch = ptr.Deref(row.StartsEpoch, false), ptr.Deref(row.Stretch, 0)
 	s.SamplingCostNS = ptr.Deref(row.SamplingCostNS, 0)
 	return s
@@ -167,4 +167,48 @@ func (s *step) timeNS() int64 {
 		return s.Device.DurationNS
 	}
 	return s.DurationNS
+}
+
+// readings sums each of trace.Readings, by name, over training steps.
+type readings map[string]*reading
+
+type reading struct {
+	Count, Max int64
+	Sum        float64
+}
+
+func (r *reading) merge(other *reading) {
+	if r.Count == 0 || other.Max > r.Max {
+		r.Max = other.Max
+	}
+	r.Count, r.Sum = r.Count+other.Count, r.Sum+other.Sum
+}
+
+func (all *readings) add(row *trace.Readings) {
+	for name, value := range row.EachReading() {
+		if *value != nil {
+			stats.Entry(all, name).merge(&reading{Count: 1, Max: **value, Sum: float64(**value)})
+		}
+	}
+}
+
+func (all *readings) merge(other readings) {
+	for name, r := range other {
+		stats.Entry(all, name).merge(r)
+	}
+}
+
+func (all readings) sums() map[string]model.Sum {
+	return lo.MapValues(all, func(r *reading, _ string) model.Sum { return model.Sum{Count: r.Count, Total: r.Sum} })
+}
+
+func (all readings) figures() map[string]*model.Reading {
+	figures := map[string]*model.Reading{}
+	for name := range new(trace.Readings).EachReading() {
+		figures[name] = nil
+		if r := all[name]; r != nil {
+			figures[name] = &model.Reading{Mean: r.Sum / float64(r.Count), Max: r.Max}
+		}
+	}
+	return figures
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
@@ -134,12 +136,7 @@ func (c *course) tail(steps *model.Steps) *model.Tail {
 }
 
 func recurrence(alike []timed, phase string, steady int64) (every *int64, with *string) {
-	afterEval := 0
-	for _, t := range alike {
-		if t.AfterEval {
-			afterEval++
-		}
-	}
+	afterEval := lo.CountBy(alike, func(t timed) bool { return t.AfterEval })
 	switch every = periodOf(alike, steady); {
 	case len(alike) < 2:
 	case phase == "checkpoint":
@@ -164,12 +161,7 @@ func periodOf(alike []timed, steady int64) (every *int64) {
 		if period <= alike[i].Steps || every != nil && period <= *every {
 			continue
 		}
-		var keeping int64
-		for _, t := range alike {
-			if (t.Step-alike[i].Step)%period == 0 {
-				keeping++
-			}
-		}
+		keeping := int64(lo.CountBy(alike, func(t timed) bool { return (t.Step-alike[i].Step)%period == 0 }))
 		if 4*keeping >= 3*int64(len(alike)) && (2*keeping >= steady/period || keeping >= maxSlowest/2) {
 			every = &period
 		}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -40,11 +41,8 @@ func (a *byAttempt) begin(manifests []trace.Manifest, rows *Summary) {
 	}
 }
 
-func (a *byAttempt) update(m trace.Manifest) {
-	if a.latest != nil &&
-		slices.ContainsFunc(a.latest.recorders.Manifests(), func(old trace.Manifest) bool { return old.Recorder == m.Recorder }) {
-		a.latest.AddManifest(m)
-	}
+func hasRecorder(manifests []trace.Manifest, recorder string) bool {
+	return slices.ContainsFunc(manifests, func(m trace.Manifest) bool { return m.Recorder == recorder })
 }
 
 // combine replaces what makes no sense across the gaps between attempts: the counts and the time's uses.
@@ -55,7 +53,7 @@ func (a *byAttempt) combine(whole *model.Report) []*model.Report {
 		trace.ProcessID
 		startUS int64
 	}
-	attemptOf := map[process]int{}
+	attemptOf := map[process]*int{}
 	whole.Time = nil
 	for i, r := range reports {
 		if i < len(whole.Attempts) {
@@ -63,22 +61,16 @@ func (a *byAttempt) combine(whole *model.Report) []*model.Report {
 			whole.Attempts[i].Basis = r.Steps.Basis
 		}
 		for _, rank := range r.Ranks {
-			attemptOf[process{rank.ID(), rank.StartedAt.UnixMicro()}] = i + 1
+			attemptOf[process{rank.ID(), rank.StartedAt.UnixMicro()}] = new(i + 1)
 		}
-		for _, gap := range r.Unmeasured {
-			if !slices.Contains(whole.Unmeasured, gap) {
-				whole.Unmeasured = append(whole.Unmeasured, gap)
-			}
-		}
+		whole.Unmeasured = append(whole.Unmeasured, lo.Uniq(lo.Without(r.Unmeasured, whole.Unmeasured...))...)
 		if r.Steps.Duration != nil {
 			whole.Cards = r.Cards
 		}
 		whole.Time = addTime(whole.Time, r.Time)
 	}
 	for i, rank := range whole.Ranks {
-		if number, known := attemptOf[process{rank.ID(), rank.StartedAt.UnixMicro()}]; known {
-			whole.Ranks[i].Attempt = &number
-		}
+		whole.Ranks[i].Attempt = attemptOf[process{rank.ID(), rank.StartedAt.UnixMicro()}]
 	}
 	addCounts(&whole.Steps, reports)
 	return reports
@@ -158,8 +150,6 @@ func LoadAttempt(number int, dirs ...string) (*Summary, error) {
 		return nil, fmt.Errorf("%s has no attempt %d; give a number from 1 to %d", dirs[0], number, len(attempts))
 	}
 	run.manifests = attempts[number-1]
-	run.parts = slices.DeleteFunc(run.parts, func(p trace.Part) bool {
-		return !slices.ContainsFunc(run.manifests, func(m trace.Manifest) bool { return m.Recorder == p.Recorder })
-	})
+	run.parts = slices.DeleteFunc(run.parts, func(p trace.Part) bool { return !hasRecorder(run.manifests, p.Recorder) })
 	return run.assemble(noSnapshots), nil
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -71,10 +73,7 @@ func (w *FeedWriter) Next(m trace.Manifest, afresh bool, appendSummary func([]by
 	w.add(FeedEntry{Manifest: &m})
 	data, w.pending = slices.Clone(w.pending), w.pending[:0]
 	w.recent, w.grown = append(w.recent, data), w.grown+len(data)
-	size := 0
-	for _, chunk := range w.recent {
-		size += len(chunk)
-	}
+	size := lo.SumBy(w.recent, func(chunk []byte) int { return len(chunk) })
 	for size > repeatedBytes && len(w.recent) > leastRepeated {
 		size, w.recent = size-len(w.recent[0]), slices.Delete(w.recent, 0, 1)
 	}

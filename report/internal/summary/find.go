@@ -3,12 +3,13 @@ package summary
 import (
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -29,7 +30,7 @@ type Found struct {
 }
 
 // Closed is whether all its recorders have.
-func (f Found) Closed() bool { return !slices.Contains(slices.Collect(maps.Values(f.closed)), false) }
+func (f Found) Closed() bool { return !slices.Contains(lo.Values(f.closed), false) }
 
 // MayBeRecording is false for a run whose recorders have closed, or were killed some time ago. It allows for clocks that disagree.
 func (f Found) MayBeRecording() bool { return !f.Closed() && time.Since(f.UpdatedAt) < time.Hour }
@@ -72,10 +73,7 @@ func Find(depth int, roots ...string) (runs []Found, problems []error) {
 			}
 			dir = filepath.Clean(dir)
 			// For what is no directory, SkipDir would pass over its neighbours.
-			var done error
-			if entry.IsDir() {
-				done = fs.SkipDir
-			}
+			done := lo.Ternary(entry.IsDir(), fs.SkipDir, nil)
 			if !trace.IsRun(dir) {
 				if below, _ := filepath.Rel(root, dir); below == "." || strings.Count(below, string(filepath.Separator))+1 < depth {
 					return nil

@@ -62,7 +62,7 @@ func (c runFiles) snapshot(m trace.Manifest) *Summary {
 
 // checkedSnapshot is nil for a recorder whose files are damaged, so that reading them says so, as it does in a report.
 func (c runFiles) checkedSnapshot(m trace.Manifest) *Summary {
-	if part := c.partOf(m.Recorder); m.Closed && part != nil && part.Check() != nil {
+	if part, found := c.partOf(m.Recorder); m.Closed && found && part.Check() != nil {
 		return nil
 	}
 	return c.snapshot(m)
@@ -80,12 +80,7 @@ func Assemble(dirs []*trace.Run, ofOpen func(trace.Manifest) *Summary) *Summary 
 }
 
 func (c runFiles) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
-	whole, unread := New(), map[string]bool{}
-	whole.scan = c.scanSteps
-	whole.addDamage(c.damaged)
-	for _, part := range c.parts {
-		unread[part.Recorder] = true
-	}
+	whole := &Summary{scan: c.scanSteps, damaged: slices.Clone(c.damaged)}
 	attempts := trace.Attempts(c.manifests)
 	for _, manifests := range attempts {
 		rows, toRead := whole, map[string]bool{}
@@ -94,21 +89,22 @@ func (c runFiles) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 		}
 		for _, m := range inNameOrder(manifests) {
 			whole.AddManifest(m)
-			delete(unread, m.Recorder)
 			if part := summaryOf(m); part != nil {
 				rows.merge(part)
 			} else {
 				toRead[m.Recorder] = true
 			}
 		}
-		whole.damaged = append(whole.damaged, rows.read(c.parts, toRead)...)
+		damaged := rows.read(c.parts, func(p trace.Part) bool { return toRead[p.Recorder] })
+		whole.damaged = append(whole.damaged, damaged...)
 		if rows != whole {
 			// Merging takes its argument over, so the whole gets a copy.
 			whole.merge(Restore(rows.AppendSnapshot(nil)))
 			whole.byAttempt.begin(manifests, rows)
 		}
 	}
-	whole.damaged = append(whole.damaged, whole.read(c.parts, unread)...)
+	hasNoManifest := func(p trace.Part) bool { return c.homes[p.Recorder] == nil }
+	whole.damaged = append(whole.damaged, whole.read(c.parts, hasNoManifest)...)
 	return whole
 }
 
@@ -118,19 +114,19 @@ func inNameOrder(manifests []trace.Manifest) []trace.Manifest {
 }
 
 // read takes some recorders' rows side by side, and merges them in order so that the figures repeat exactly.
-func (s *Summary) read(parts []trace.Part, recorders map[string]bool) (damaged []string) {
+func (s *Summary) read(parts []trace.Part, isWanted func(trace.Part) bool) (damaged []error) {
 	inOrder := make(chan chan *Summary, min(runtime.GOMAXPROCS(0), maxReaders))
 	go func() {
 		defer close(inOrder)
 		for _, part := range parts {
-			if !recorders[part.Recorder] {
+			if !isWanted(part) {
 				continue
 			}
 			done := make(chan *Summary, 1)
 			inOrder <- done
 			go func() {
 				own := New()
-				own.addDamage(part.Scan(own.Add))
+				own.damaged = part.Scan(own.Add)
 				done <- own
 			}()
 		}
@@ -141,10 +137,4 @@ func (s *Summary) read(parts []trace.Part, recorders map[string]bool) (damaged [
 		damaged = append(damaged, part.damaged...)
 	}
 	return damaged
-}
-
-func (s *Summary) addDamage(errs []error) {
-	for _, err := range errs {
-		s.damaged = append(s.damaged, err.Error())
-	}
 }

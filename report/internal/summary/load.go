@@ -8,7 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuprof/gpuprof/report/internal/stats"
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -43,10 +44,7 @@ func Scan(dirs []string, visit func(trace.Rows)) (_ []trace.Manifest, damaged []
 }
 
 func (c runFiles) scan(visit func(trace.Rows)) (damaged []error) {
-	for _, part := range c.parts {
-		damaged = append(damaged, part.Scan(visit)...)
-	}
-	return slices.Concat(c.damaged, damaged)
+	return slices.Concat(c.damaged, lo.FlatMap(c.parts, func(part trace.Part, _ int) []error { return part.Scan(visit) }))
 }
 
 func openRun(dirs []string) (runFiles, error) {
@@ -78,10 +76,12 @@ func openRun(dirs []string) (runFiles, error) {
 
 // NewestFirst sorts a run's directories. Of two copies of a recorder, the one in the earlier directory is read.
 func NewestFirst(dirs []*trace.Run) []*trace.Run {
+	updated := func(dir *trace.Run) time.Time {
+		return lo.LatestBy(dir.Manifests, func(m trace.Manifest) time.Time { return m.UpdatedAt }).UpdatedAt
+	}
+	closed := func(dir *trace.Run) int { return lo.CountBy(dir.Manifests, isClosed) }
 	return slices.SortedStableFunc(slices.Values(dirs), func(a, b *trace.Run) int {
-		closedA, updatedA := progress(a)
-		closedB, updatedB := progress(b)
-		return cmp.Or(updatedB.Compare(updatedA), cmp.Compare(closedB, closedA))
+		return cmp.Or(updated(b).Compare(updated(a)), closed(b)-closed(a))
 	})
 }
 
@@ -103,30 +103,17 @@ func filesOf(dirs ...*trace.Run) runFiles {
 	return all
 }
 
-func (c runFiles) partOf(recorder string) *trace.Part {
-	if at := slices.IndexFunc(c.parts, func(p trace.Part) bool { return p.Recorder == recorder }); at >= 0 {
-		return &c.parts[at]
-	}
-	return nil
+func (c runFiles) partOf(recorder string) (_ trace.Part, found bool) {
+	return lo.Find(c.parts, func(p trace.Part) bool { return p.Recorder == recorder })
 }
 
 // scanSteps lists the files again, since a running job adds to them.
 func (c runFiles) scanSteps(ctx context.Context, first, last int64, visit func(trace.Rows), tables ...string) []error {
 	now := filesOf(c.dirs...)
 	for _, part := range now.parts {
-		if c.partOf(part.Recorder) != nil {
+		if _, found := c.partOf(part.Recorder); found {
 			now.damaged = append(now.damaged, part.ScanSteps(ctx, first, last, visit, tables...)...)
 		}
 	}
 	return now.damaged
-}
-
-func progress(part *trace.Run) (closed int, updated time.Time) {
-	for _, m := range part.Manifests {
-		if m.Closed {
-			closed++
-		}
-		updated = stats.Later(updated, m.UpdatedAt)
-	}
-	return closed, updated
 }

@@ -31,11 +31,13 @@ func (m *mean) Merge(o *mean) { m.Sum, m.Count = m.Sum+o.Sum, m.Count+o.Count }
 // Add takes a batch.
 func (s *metrics) Add(rows trace.Rows) {
 	for i := range rows.Metrics {
-		s.add(&rows.Metrics[i])
+		if row := &rows.Metrics[i]; stats.HasRoom(s.ByName, row.Name, maxMetricNames) {
+			stats.Entry(&s.ByName, row.Name).add(row)
+		}
 	}
 }
 
-func (s *metrics) add(row *trace.Metric) {
+func (m *metric) add(row *trace.Metric) {
 	value := stats.Finite(new(row.Value))
 	one := metric{
 		Metric:   model.Metric{Name: row.Name, Count: 1, First: value, Last: value, Min: value, Max: value},
@@ -44,12 +46,12 @@ func (s *metrics) add(row *trace.Metric) {
 	if value == nil {
 		one.NotFinite = 1
 	}
-	if m := s.ByName[row.Name]; m != nil {
+	if m.Count == 0 {
+		*m = one
+	} else {
 		m.merge(&one)
-	} else if len(s.ByName) < maxMetricNames {
-		s.Merge(&metrics{map[string]*metric{row.Name: new(one)}})
 	}
-	if m := s.ByName[row.Name]; m != nil && value != nil && row.Step != nil {
+	if value != nil && row.Step != nil {
 		m.BySteps.At(*row.Step, maxPoints).Merge(&mean{*value, 1})
 	}
 }

@@ -76,7 +76,7 @@ func LoadPart(rank *int32, steps string, dirs ...string) (_ *Summary, err error)
 	}
 	// A capture's figures do not divide by step, so only a single step's view shows its rows.
 	isSummed := func(k trace.Key) bool { return !k.OfCapture && v.keeps(k) }
-	s.addDamage(run.scan(func(rows trace.Rows) { s.Add(rows.Filter(isSummed)) }))
+	s.damaged = run.scan(func(rows trace.Rows) { s.Add(rows.Filter(isSummed)) })
 	for _, m := range run.manifests {
 		if _, isChosen := v.from[m.Host]; isChosen {
 			s.AddManifest(v.narrow(m))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -14,22 +15,18 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-// recorders holds the latest manifest of each recorder. Its zero value is empty.
-type recorders struct {
-	// manifests are sorted by host and recorder.
-	manifests []trace.Manifest
-}
+// recorders holds the latest manifest of each recorder, sorted by host and recorder.
+type recorders []trace.Manifest
 
 // Add takes a manifest in place of any earlier one from its recorder.
 func (s *recorders) Add(m trace.Manifest) {
 	// A live recorder goes on changing these.
 	m.Sources, m.Losses = maps.Clone(m.Sources), maps.Clone(m.Losses)
 	m.Unmeasured, m.DeviceMemory = slices.Clone(m.Unmeasured), slices.Clone(m.DeviceMemory)
-	i, found := slices.BinarySearchFunc(s.manifests, m, byHost)
-	if found {
-		s.manifests[i] = m
+	if i, found := slices.BinarySearchFunc(*s, m, byHost); found {
+		(*s)[i] = m
 	} else {
-		s.manifests = slices.Insert(s.manifests, i, m)
+		*s = slices.Insert(*s, i, m)
 	}
 }
 
@@ -37,25 +34,16 @@ func byHost(a, b trace.Manifest) int {
 	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Recorder, b.Recorder))
 }
 
-func sortedByHost(manifests []trace.Manifest) []trace.Manifest {
-	return slices.SortedFunc(slices.Values(manifests), byHost)
-}
-
-// Manifests gives them all, for reading only.
-func (s *recorders) Manifests() []trace.Manifest { return s.manifests }
-
 // Figures combines the manifests.
-func (s *recorders) Figures() model.Run {
+func (s recorders) Figures() model.Run {
 	run := model.Run{
-		Complete: len(s.manifests) > 0, Job: jobOf(s.manifests),
-		Sources: sourcesOf(s.manifests), Overhead: overheadOf(s.manifests),
+		Complete: len(s) > 0 && lo.EveryBy(s, isClosed), Job: jobOf(s),
+		Sources: sourcesOf(s), Overhead: overheadOf(s),
 		Recorders: []model.Recorder{}, DeviceMemory: []model.DeviceMemory{},
 		Unmeasured: []trace.Unmeasured{}, Losses: map[string]int64{}, Context: map[string]string{},
 	}
-	listed := map[trace.Unmeasured]bool{}
-	for _, m := range s.manifests {
+	for _, m := range s {
 		run.RunID = new(m.RunID)
-		run.Complete = run.Complete && m.Closed
 		// Each recorder has its own account of a hang, and the one that saw most ranks is the best.
 		if h := m.Hang; h != nil &&
 			(run.Hang == nil || len(h.Ranks) > len(run.Hang.Ranks) || len(h.Ranks) == len(run.Hang.Ranks) && h.StalledNS > run.Hang.StalledNS) {
@@ -76,43 +64,34 @@ func (s *recorders) Figures() model.Run {
 		for _, death := range m.Deaths {
 			run.Deaths = append(run.Deaths, model.Death{Host: m.Host, Death: death})
 		}
-		for _, u := range m.Unmeasured {
-			if !listed[u] {
-				listed[u] = true
-				run.Unmeasured = append(run.Unmeasured, u)
-			}
-		}
+		run.Unmeasured = append(run.Unmeasured, m.Unmeasured...)
 		for cause, n := range m.Losses {
 			if n != 0 {
 				run.Losses[cause] += n
 			}
 		}
 	}
+	run.Unmeasured = lo.Uniq(run.Unmeasured)
 	slices.SortStableFunc(run.Deaths, func(a, b model.Death) int { return a.Time.Compare(b.Time) })
-	addAttempts(&run, s.manifests)
+	addAttempts(&run, s)
 	return run
 }
 
-// sources lists the alternatives where recorders measured in different ways.
+func isClosed(m trace.Manifest) bool { return m.Closed }
+
+// sourcesOf lists the alternatives where recorders measured in different ways.
 func sourcesOf(manifests []trace.Manifest) map[string]string {
 	ways := map[string][]string{}
 	for _, m := range manifests {
 		for what, how := range m.Sources {
-			if !slices.Contains(ways[what], how) {
-				ways[what] = append(ways[what], how)
-			}
+			ways[what] = append(ways[what], how)
 		}
 	}
-	joined := map[string]string{}
-	for what, hows := range ways {
-		joined[what] = strings.Join(hows, " or ")
-	}
-	return joined
+	return lo.MapValues(ways, func(hows []string, _ string) string { return strings.Join(lo.Uniq(hows), " or ") })
 }
 
 func jobOf(manifests []trace.Manifest) model.Job {
 	j := model.Job{Command: []string{}, Hosts: []string{}, Exit: exitOf(manifests)}
-	var processes int64
 	var updated time.Time
 	for _, m := range manifests {
 		if len(j.Command) == 0 {
@@ -122,7 +101,6 @@ func jobOf(manifests []trace.Manifest) model.Job {
 		j.Scheduled, j.User = withWorstEnd(j.Scheduled, m.Job), cmp.Or(j.User, m.User)
 		j.Attached, j.TotalSteps = j.Attached || m.Attached, stats.Larger(j.TotalSteps, m.TotalSteps)
 		j.Imported = j.Imported || m.Imported
-		processes += m.Processes
 		if !m.StartedAt.IsZero() && (j.StartedAt == nil || m.StartedAt.Before(*j.StartedAt)) {
 			j.StartedAt = new(m.StartedAt.UTC())
 		}
@@ -130,9 +108,7 @@ func jobOf(manifests []trace.Manifest) model.Job {
 	}
 	j.Hosts = slices.Compact(j.Hosts)
 	// Every job has a process, so zero means that nobody counted.
-	if processes > 0 {
-		j.Processes = &processes
-	}
+	j.Processes = lo.EmptyableToPtr(lo.SumBy(manifests, func(m trace.Manifest) int64 { return m.Processes }))
 	if j.StartedAt != nil && !updated.Before(*j.StartedAt) {
 		// By the wall clock alone, which is all that a manifest on disk has.
 		j.RecordedNS = new(int64(updated.Round(0).Sub(*j.StartedAt)))
@@ -157,7 +133,7 @@ func withWorstEnd(first, next *trace.Job) *trace.Job {
 	return &both
 }
 
-// exit is the first failure, with the usage of all parts whose end was seen.
+// exitOf is the first failure, with the usage of all parts whose end was seen.
 // Success needs every recorder's word.
 func exitOf(manifests []trace.Manifest) *trace.Exit {
 	var all trace.Exit
@@ -187,15 +163,13 @@ func addAttempts(run *model.Run, manifests []trace.Manifest) {
 	var recordedNS int64
 	var latest model.Job
 	for i, attempt := range trace.Attempts(manifests) {
-		latest = jobOf(sortedByHost(attempt))
-		next := model.Attempt{
-			Number: i + 1, Command: latest.Command, Scheduled: latest.Scheduled, Complete: true,
+		slices.SortFunc(attempt, byHost)
+		latest = jobOf(attempt)
+		run.Attempts = append(run.Attempts, model.Attempt{
+			Number: i + 1, Command: latest.Command, Scheduled: latest.Scheduled, Complete: lo.EveryBy(attempt, isClosed),
 			StartedAt: latest.StartedAt, RecordedNS: latest.RecordedNS, Exit: latest.Exit,
-		}
-		for _, m := range sortedByHost(attempt) {
-			next.Recorders, next.Complete = append(next.Recorders, m.Recorder), next.Complete && m.Closed
-		}
-		run.Attempts = append(run.Attempts, next)
+			Recorders: lo.Map(attempt, func(m trace.Manifest, _ int) string { return m.Recorder }),
+		})
 
 		recorded := ptr.Deref(latest.RecordedNS, 0)
 		exit := cmp.Or(latest.Exit, &trace.Exit{WallNS: recorded})
@@ -215,7 +189,7 @@ func addAttempts(run *model.Run, manifests []trace.Manifest) {
 	}
 }
 
-// overhead has the probe figures of the recorder whose probes cost the most,
+// overheadOf has the probe figures of the recorder whose probes cost the most,
 // and the most that any recorder took for itself.
 func overheadOf(manifests []trace.Manifest) model.Overhead {
 	var worst model.Overhead

@@ -48,10 +48,7 @@ func (s *spans) add(row *trace.Span) {
 		id.Name = otherNames
 	}
 	sums := stats.Entry(&s.ByName, id)
-	sums.Count++
-	if row.Count != nil {
-		sums.Count += *row.Count - 1
-	}
+	sums.Count += ptr.Deref(row.Count, 1)
 	if row.Step != nil && *row.Step == 0 && row.Kind != trace.CheckpointSpan {
 		sums.First.Add(row.DurationNS)
 	} else {
@@ -78,7 +75,7 @@ func (s *spans) Describe(r *model.Report, _ []trace.Manifest) {
 				Name:           id.Name,
 				Kind:           id.Kind,
 				Count:          sums.Count,
-				TotalNS:        stats.Round(sums.First.Sum() + sums.Later.Sum()),
+				TotalNS:        stats.Round(sums.First.Total + sums.Later.Total),
 				Distribution:   *d,
 				DeviceDuration: sums.OnDevice.Distribution(),
 			})

@@ -2,7 +2,7 @@
 package summary
 
 import (
-	"slices"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/calls"
 	"github.com/gpuprof/gpuprof/report/internal/device"
@@ -19,7 +19,7 @@ import (
 type Summary struct {
 	parts     []part
 	recorders recorders
-	damaged   []string
+	damaged   []error
 	byAttempt byAttempt
 	// part and scan are as model.Report has them.
 	part *string
@@ -44,16 +44,20 @@ func (s *Summary) Add(rows trace.Rows) {
 // AddManifest takes a recorder's latest manifest.
 func (s *Summary) AddManifest(m trace.Manifest) {
 	s.recorders.Add(m)
-	s.byAttempt.update(m)
+	if latest := s.byAttempt.latest; latest != nil && hasRecorder(latest.recorders, m.Recorder) {
+		latest.AddManifest(m)
+	}
 }
 
 // Figures leaves the summary as it was.
 func (s *Summary) Figures() *model.Report {
-	r := &model.Report{FormatVersion: model.FormatVersion, Run: s.recorders.Figures(), Damaged: slices.Clone(s.damaged)}
-	r.Part, r.Scan = s.part, s.scan
+	r := &model.Report{FormatVersion: model.FormatVersion, Run: s.recorders.Figures(), Part: s.part, Scan: s.scan}
+	for _, err := range s.damaged {
+		r.Damaged = append(r.Damaged, err.Error())
+	}
 	r.Complete = r.Complete && len(s.damaged) == 0
 	for _, p := range s.accumulators() {
-		p.Describe(r, s.recorders.Manifests())
+		p.Describe(r, s.recorders)
 	}
 	r.Cards = append([]model.GPU{}, r.GPUs...)
 	var attempts []*model.Report
@@ -64,7 +68,7 @@ func (s *Summary) Figures() *model.Report {
 	if len(r.Attempts) == 1 {
 		markOnlyAttempt(r)
 	}
-	for _, m := range s.recorders.Manifests() {
+	for _, m := range s.recorders {
 		r.Throughput.Workload = combined(r.Throughput.Workload, m.Workload)
 	}
 	AddThroughput(r, s.Workload)
@@ -111,9 +115,7 @@ func partOf[T any, P interface {
 
 func (s *Summary) accumulators() []part {
 	if s.parts == nil {
-		for _, newPart := range accumulators {
-			s.parts = append(s.parts, newPart())
-		}
+		s.parts = lo.Map(accumulators, func(newPart func() part, _ int) part { return newPart() })
 	}
 	return s.parts
 }
@@ -125,9 +127,6 @@ func (s *Summary) merge(other *Summary) {
 }
 
 // snapshotted gives what a snapshot holds.
-func (s *Summary) snapshotted() (values []any) {
-	for _, p := range s.accumulators() {
-		values = append(values, p.accumulator)
-	}
-	return values
+func (s *Summary) snapshotted() []any {
+	return lo.Map(s.accumulators(), func(p part, _ int) any { return p.accumulator })
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -34,22 +35,20 @@ var peaks = []struct {
 func AddThroughput(r *model.Report, override trace.Workload) {
 	t := model.Throughput{Workload: combined(override, r.Throughput.Workload)}
 	r.Unmeasured = slices.DeleteFunc(r.Unmeasured, func(u trace.Unmeasured) bool { return u.ID == MFU })
-	if step := r.Steps.Duration; step != nil && step.MeanNS > 0 {
-		if t.TokensPerStep != nil {
-			t.TokensPerS = new(*t.TokensPerStep * 1e9 / float64(step.MeanNS))
+	perSecond := func(perStep *float64) *float64 {
+		if step := r.Steps.Duration; perStep != nil && step != nil && step.MeanNS > 0 {
+			return new(*perStep * 1e9 / float64(step.MeanNS))
 		}
-		if t.SamplesPerStep != nil {
-			t.SamplesPerS = new(*t.SamplesPerStep * 1e9 / float64(step.MeanNS))
-		}
-		if t.FLOPsPerStep != nil {
-			t.FLOPsPerS = new(*t.FLOPsPerStep * 1e9 / float64(step.MeanNS))
-			if peak, gap := jobPeak(r, t.PeakFLOPs); gap != nil {
-				r.Unmeasured = append(r.Unmeasured, *gap)
-			} else if *t.FLOPsPerS > peak {
-				r.Unmeasured = append(r.Unmeasured, *noMFU("it comes to over 100%", "check --flops-per-step and --peak-flops"))
-			} else {
-				t.PeakFLOPsPerS, t.MFUPct = &peak, new(100**t.FLOPsPerS/peak)
-			}
+		return nil
+	}
+	t.TokensPerS, t.SamplesPerS = perSecond(t.TokensPerStep), perSecond(t.SamplesPerStep)
+	if t.FLOPsPerS = perSecond(t.FLOPsPerStep); t.FLOPsPerS != nil {
+		if peak, gap := jobPeak(r, t.PeakFLOPs); gap != nil {
+			r.Unmeasured = append(r.Unmeasured, *gap)
+		} else if *t.FLOPsPerS > peak {
+			r.Unmeasured = append(r.Unmeasured, *noMFU("it comes to over 100%", "check --flops-per-step and --peak-flops"))
+		} else {
+			t.PeakFLOPsPerS, t.MFUPct = &peak, new(100**t.FLOPsPerS/peak)
 		}
 	}
 	r.Throughput = t
@@ -67,10 +66,7 @@ func combined(a, b trace.Workload) trace.Workload {
 
 func jobPeak(r *model.Report, each *float64) (total float64, _ *trace.Unmeasured) {
 	gap := noMFU("no card was seen", "give one card's peak with --peak-flops, such as 989T")
-	cards := r.GPUs
-	if r.Cards != nil {
-		cards = r.Cards
-	}
+	cards := lo.Ternary(r.Cards != nil, r.Cards, r.GPUs)
 	switch {
 	case slices.ContainsFunc(r.Findings, func(f model.Finding) bool { return f.ID == "missing_ranks" }):
 		return 0, noMFU("the cards of some ranks were not recorded", "record every rank")
@@ -98,7 +94,7 @@ func jobPeak(r *model.Report, each *float64) (total float64, _ *trace.Unmeasured
 func cardPeak(name string) float64 {
 	has := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	for _, row := range peaks {
-		if !slices.ContainsFunc(strings.Fields(row.words), func(word string) bool { return !slices.Contains(has, word) }) {
+		if lo.Every(has, strings.Fields(row.words)) {
 			return row.tflops * 1e12
 		}
 	}

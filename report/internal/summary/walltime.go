@@ -39,7 +39,7 @@ type timedProcess struct {
 	FinalNS float64
 	// Saves has those that training followed, by the step that did, up to model.OpeningSteps.
 	// PendingSaves came in evaluation since.
-	Saves        map[int64]saves
+	Saves        map[int64]*saves
 	PendingSaves saves
 }
 
@@ -74,31 +74,24 @@ func (s *wallTime) Add(rows trace.Rows) {
 		s.addStep(&rows.Steps[i])
 	}
 	for i := range rows.Spans {
-		s.addSpan(&rows.Spans[i])
+		// A checkpoint in a step is in that step's row.
+		if row := &rows.Spans[i]; row.Step == nil && row.Kind == trace.CheckpointSpan {
+			s.add(&row.Process, row.Start, row.DurationNS, checkpoint, 0)
+		}
 	}
 }
 
 // addStep takes a row of the steps table.
 func (s *wallTime) addStep(row *trace.Step) {
-	use, savingNS := training, int64(0)
+	use, savingNS := training, max(ptr.Deref(row.CheckpointNS, 0), 0)
 	if row.Kind == trace.Eval {
 		use = evaluation
-	}
-	if row.CheckpointNS != nil {
-		savingNS = max(*row.CheckpointNS, 0)
 	}
 	// A save's time on the host includes its wait for the steps before it.
 	start, _ := row.DeviceStart()
 	savingNS = ptr.Deref(row.DeviceCheckpointNS, savingNS-max(int64(start.Sub(row.Start)), 0))
 	savingNS = max(min(savingNS, row.TimeNS()), 0)
 	s.add(&row.Process, start, row.TimeNS(), use, savingNS).noteSave(row, savingNS)
-}
-
-// addSpan takes any span, for the checkpoints that are in no step.
-func (s *wallTime) addSpan(row *trace.Span) {
-	if row.Step == nil && row.Kind == trace.CheckpointSpan {
-		s.add(&row.Process, row.Start, row.DurationNS, checkpoint, 0)
-	}
 }
 
 // Merge takes over the processes of another recorder.
@@ -108,9 +101,7 @@ func (s *wallTime) Merge(other *wallTime) {
 		for use := range p.NS {
 			p.NS[use] += o.NS[use]
 		}
-		for step, more := range o.Saves {
-			p.addSaves(step, more)
-		}
+		stats.MergeMaps(&p.Saves, o.Saves, (*saves).merge)
 	})
 }
 
@@ -218,21 +209,16 @@ func (s *wallTime) Describe(r *model.Report, manifests []trace.Manifest) {
 
 type saves struct{ Count, NS int64 }
 
+func (s *saves) merge(o *saves) { s.Count, s.NS = s.Count+o.Count, s.NS+o.NS }
+
 func (p *timedProcess) noteSave(row *trace.Step, ns int64) {
 	if ns > 0 {
-		p.PendingSaves = saves{p.PendingSaves.Count + 1, p.PendingSaves.NS + ns}
+		p.PendingSaves.merge(&saves{1, ns})
 	}
 	if row.Kind == trace.Train && p.PendingSaves.Count > 0 {
-		p.addSaves(min(max(row.Step, 0), model.OpeningSteps), p.PendingSaves)
+		stats.Entry(&p.Saves, min(max(row.Step, 0), model.OpeningSteps)).merge(&p.PendingSaves)
 		p.PendingSaves = saves{}
 	}
-}
-
-func (p *timedProcess) addSaves(step int64, more saves) {
-	if p.Saves == nil {
-		p.Saves = map[int64]saves{}
-	}
-	p.Saves[step] = saves{p.Saves[step].Count + more.Count, p.Saves[step].NS + more.NS}
 }
 
 // longestSaves goes by one process, since the others wait for it.
@@ -245,7 +231,7 @@ func (s *wallTime) longestSaves(r *model.Report) (longest model.Saves) {
 		var steady saves
 		for step, some := range p.Saves {
 			if step >= rank.Warmup {
-				steady = saves{steady.Count + some.Count, steady.NS + some.NS}
+				steady.merge(some)
 			}
 		}
 		if ns := float64(steady.NS); ns > longest.NS {
