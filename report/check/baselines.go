@@ -5,17 +5,12 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
-
-func reportsOf(runs []compare.Run) (reports []*model.Report) {
-	for _, run := range runs {
-		reports = append(reports, run.Report)
-	}
-	return reports
-}
 
 func (o *outcome) compare(baselines, runs []compare.Run, tolerance float64) {
 	within := fmt.Sprintf(" within %.4g%% of the baseline", 100*tolerance)
@@ -29,7 +24,8 @@ func (o *outcome) compare(baselines, runs []compare.Run, tolerance float64) {
 	if timed.Note != "" {
 		o.Notes = append(o.Notes, timed.Note)
 	}
-	all, unit := compare.ForLikeWork(reportsOf(slices.Concat(baselines, runs)))
+	reports := lo.Map(slices.Concat(baselines, runs), func(run compare.Run, _ int) *model.Report { return run.Report })
+	all, unit := compare.ForLikeWork(reports)
 	base, run := all[:len(baselines)], all[len(baselines):]
 	if unit != "" {
 		o.Notes = append(o.Notes, "Steps differ in size, so times are compared for each "+unit+": they are for as many as a step of the baseline has.")

@@ -28,7 +28,7 @@ func (o *outcome) vet(run compare.Run) {
 	doubt("the job succeeded", whyNoSuccess(run.Report))
 	// A job that went on to end well may have waited quietly after training, or given its ranks unequal shares.
 	for _, id := range []string{"hang", "truncated_rank"} {
-		if hasSeenEnd(run.Report) && findingOfLastAttempt(run.Report, id) != nil {
+		if hasSeenEnd(run.Report) && lastAttemptHas(run.Report, id) {
 			o.Notes = append(o.Notes, fmt.Sprintf("%s has the finding %s.", run.Path, id))
 		}
 	}
@@ -45,10 +45,6 @@ func hasSeenEnd(r *model.Report) bool {
 }
 
 func whyNotWhole(r *model.Report) string {
-	ranks := findingOfLastAttempt(r, "missing_ranks")
-	if ranks == nil && !hasSeenEnd(r) {
-		ranks = findingOfLastAttempt(r, "truncated_rank")
-	}
 	switch {
 	case len(r.Damaged) > 0:
 		return "has a damaged file: " + r.Damaged[0]
@@ -61,8 +57,10 @@ func whyNotWhole(r *model.Report) string {
 	// A recording that begins or ends in a running job breaks a step of each process, which does no harm.
 	case r.Losses["broken_steps"] > max(2*int64(len(r.Ranks)), r.Steps.Total/100):
 		return "lacks " + units.Counted(r.Losses["broken_steps"], "step") + " whose marks were lost"
-	case ranks != nil:
-		return "lacks some ranks' steps, as its finding " + ranks.ID + " says"
+	case lastAttemptHas(r, "missing_ranks"):
+		return "lacks some ranks' steps, as its finding missing_ranks says"
+	case lastAttemptHas(r, "truncated_rank") && !hasSeenEnd(r):
+		return "lacks some ranks' steps, as its finding truncated_rank says"
 	}
 	return ""
 }
@@ -79,9 +77,9 @@ func whyNoSuccess(r *model.Report) string {
 		return fmt.Sprintf("is of a job whose process %d on %s was killed by %s", dead.PID, dead.Host, *dead.Signal)
 	case dead != nil:
 		return fmt.Sprintf("is of a job whose process %d on %s exited %d", dead.PID, dead.Host, ptr.Deref(dead.Code, 0))
-	case findingOfLastAttempt(r, "process_died") != nil:
+	case lastAttemptHas(r, "process_died"):
 		return "is of a job in which a process died; `gpuprof report` says which"
-	case findingOfLastAttempt(r, "hang") != nil && !hasResumed && !hasSeenEnd(r):
+	case lastAttemptHas(r, "hang") && !hasResumed && !hasSeenEnd(r):
 		return "is of a job that hung"
 	case job.Exit == nil && scheduled.ExitCode != nil && scheduled.State == nil:
 		return "is of a job that Slurm may have stopped, since its final state was not recorded"
@@ -94,17 +92,12 @@ func whyNoSuccess(r *model.Report) string {
 	return ""
 }
 
-// findingOfLastAttempt passes over earlier attempts, since a job that was requeued may still end well.
-func findingOfLastAttempt(r *model.Report, id string) *model.Finding {
-	for _, f := range r.Findings {
-		if f.ID == id && isLast(r, f.Attempt) {
-			return &f
-		}
-	}
-	return nil
+// lastAttemptHas passes over earlier attempts, since a job that was requeued may still end well.
+func lastAttemptHas(r *model.Report, id string) bool {
+	return slices.ContainsFunc(r.Findings, func(f model.Finding) bool {
+		return f.ID == id && (f.Attempt == nil || *f.Attempt >= len(r.Attempts))
+	})
 }
-
-func isLast(r *model.Report, attempt *int) bool { return attempt == nil || *attempt >= len(r.Attempts) }
 
 // deadTrainer is a process of the last attempt that trained, or was a rank, and ended badly.
 // It leaves out a pool's workers, which a healthy job terminates.

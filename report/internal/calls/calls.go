@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -20,8 +21,6 @@ const (
 
 	// An estimate whose interval spans more than this ratio says too little.
 	widestInterval = 10
-
-	mixedDirections = "mixed"
 )
 
 // Summary accumulates calls. Its zero value is empty.
@@ -87,19 +86,18 @@ func (s *Summary) addCall(row *trace.Call) {
 	} else {
 		f.WithoutBytes = true
 	}
-	if row.Direction != nil {
-		f.addDirection(*row.Direction)
-	}
+	f.addDirection(ptr.Deref(row.Direction, ""))
 	for i := range min(len(row.LatencyNS), len(row.LatencyCount)) {
 		f.Latency.AddWeighted(row.LatencyNS[i], scale*float64(row.LatencyCount[i]))
 	}
 }
 
 func (f *function) addDirection(direction string) {
-	if f.Direction != "" && direction != "" && f.Direction != direction {
-		direction = mixedDirections
+	if f.Direction == "" {
+		f.Direction = direction
+	} else if direction != "" && direction != f.Direction {
+		f.Direction = "mixed"
 	}
-	f.Direction = cmp.Or(direction, f.Direction)
 }
 
 // Merge takes over the calls of another recorder.
@@ -136,7 +134,6 @@ func (s *Summary) addWindow(row *trace.Window) {
 
 // Describe lists the functions that were seen called, costliest first. It needs the report's steps and cards.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
-	var calls []model.Call
 	for api, f := range s.Functions {
 		// The first step of each process is left out, unless it is from the middle of a job.
 		steps, counted := r.Steps.Total-r.Steps.Firsts, *f
@@ -146,19 +143,20 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 			counted.InStepsNS += f.InFirstStepNS
 		}
 		if f.Called {
-			calls = append(calls, counted.figures(api, steps))
+			r.Calls = append(r.Calls, counted.figures(api, steps))
 		}
 	}
-	slices.SortFunc(calls, func(a, b model.Call) int {
+	slices.SortFunc(r.Calls, func(a, b model.Call) int {
 		return cmp.Or(cmp.Compare(b.TotalNS, a.TotalNS), cmp.Compare(a.API, b.API))
 	})
-	r.Calls = calls
 	r.Pipeline = s.isPipeline(r.Ranks)
 	s.addLaunchWaits(r)
 }
 
 func (f *function) figures(api string, steps int64) model.Call {
-	windows, scale := f.windowsInOrder(), 1.0
+	// The order of a sum of floats is fixed, so that reports repeat exactly.
+	ids := slices.SortedFunc(maps.Keys(f.Windows), trace.ProcessID.Compare)
+	windows, scale := lo.Map(ids, func(id trace.ProcessID, _ int) *stats.Windows { return f.Windows[id] }), 1.0
 	if f.Count > 0 {
 		scale += stats.Unseen(windows) / f.Count
 	}
@@ -173,9 +171,7 @@ func (f *function) figures(api string, steps int64) model.Call {
 	if f.WithBytes {
 		call.Bytes, call.BytesPartial = new(stats.Round(scale*f.Bytes)), f.WithoutBytes
 	}
-	if f.Direction != "" {
-		call.Direction = new(f.Direction)
-	}
+	call.Direction = lo.EmptyableToPtr(f.Direction)
 	if d := f.Latency.Distribution(); d != nil {
 		call.P50NS, call.P99NS, call.Histogram = &d.P50NS, &d.P99NS, f.Latency.Histogram()
 	}
@@ -188,12 +184,4 @@ func (f *function) figures(api string, steps int64) model.Call {
 		call.TooFewSamples = *call.CountHigh/widestInterval > *call.CountLow
 	}
 	return call
-}
-
-// windowsInOrder fixes the order of a sum of floats, so that reports repeat exactly.
-func (f *function) windowsInOrder() (windows []*stats.Windows) {
-	for _, id := range slices.SortedFunc(maps.Keys(f.Windows), trace.ProcessID.Compare) {
-		windows = append(windows, f.Windows[id])
-	}
-	return windows
 }

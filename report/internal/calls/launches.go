@@ -3,6 +3,7 @@ package calls
 import (
 	"cmp"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -34,10 +35,7 @@ func afterWarmup(rank model.Rank) float64 {
 }
 
 func (s *Summary) addLaunchWaits(r *model.Report) {
-	var steps float64
-	for _, rank := range r.Ranks {
-		steps += afterWarmup(rank)
-	}
+	steps := lo.SumBy(r.Ranks, afterWarmup)
 	// An import's rows have these waits already.
 	if r.Job.Imported || r.Steps.IsOnDevice() || r.Steps.HostDuration == nil || steps <= 0 {
 		return

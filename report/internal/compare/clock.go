@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -40,24 +42,22 @@ type Timed struct {
 
 // OnOneClock gives the runs on the GPU's clock if all have it, and otherwise on the host's.
 func OnOneClock(runs []Run) Timed {
-	var onDevice, onHost []Run
-	for _, run := range runs {
-		switch {
-		case run.Steps.Duration == nil:
-			return Timed{Runs: runs}
-		case run.Steps.IsOnDevice():
-			onDevice = append(onDevice, run)
-		default:
-			onHost = append(onHost, run)
-		}
-	}
-	if onHost == nil {
+	onDevice, onHost := lo.FilterReject(runs, func(run Run, _ int) bool { return run.Steps.IsOnDevice() })
+	switch {
+	case slices.ContainsFunc(runs, func(run Run) bool { return run.Steps.Duration == nil }):
+		return Timed{Runs: runs}
+	case len(onHost) == 0:
 		return Timed{Runs: runs, Clock: new(DeviceClock)}
-	} else if onDevice == nil {
+	case len(onDevice) == 0:
 		return Timed{Runs: runs, Clock: new(HostClock)}
 	}
-	if obstacle := obstacleBetween(onHost, onDevice); obstacle != "" {
-		return Timed{Runs: runs, Obstacle: obstacle}
+	for _, host := range onHost {
+		for _, device := range onDevice {
+			if why := whyUnlike(&host.Steps, &device.Steps); why != "" {
+				return Timed{Runs: runs, Obstacle: fmt.Sprintf("%s is timed only on the host's clock, %s. "+
+					"Record it again with `gpuprof run`, and --device-timing on", host.Path, why)}
+			}
+		}
 	}
 	t := Timed{Runs: slices.Clone(runs), Clock: new(HostClock)}
 	t.Note = "Step times are compared on the host's clock, since " + onHost[0].Path + " has no other."
@@ -67,18 +67,6 @@ func OnOneClock(runs []Run) Timed {
 		}
 	}
 	return t
-}
-
-func obstacleBetween(onHost, onDevice []Run) string {
-	for _, host := range onHost {
-		for _, device := range onDevice {
-			if why := whyUnlike(&host.Steps, &device.Steps); why != "" {
-				return fmt.Sprintf("%s is timed only on the host's clock, %s. "+
-					"Record it again with `gpuprof run`, and --device-timing on", host.Path, why)
-			}
-		}
-	}
-	return ""
 }
 
 // whyUnlike takes steps on the host's clock alone, and steps on the GPU's.

@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"reflect"
@@ -10,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -72,9 +72,7 @@ func FiguresOf(r *model.Report) (c Figures) {
 		findings.Values = nil
 	}
 	for i, call := range r.Calls {
-		first := len(c)
-		c.add("call."+call.API+".", "", &r.Calls[i])
-		for _, figure := range c[first:] {
+		for _, figure := range c.add("call."+call.API+".", "", &r.Calls[i]) {
 			if call.Estimated && slices.Contains(scaledUp, strings.TrimPrefix(figure.key, "call."+call.API+".")) {
 				figure.Estimated, figure.Low, figure.High = true, 0, math.Inf(1)
 				if call.CountLow != nil && call.CountHigh != nil && call.Count > 0 {
@@ -125,23 +123,26 @@ func (c *Figures) put(prefix, key string, values ...Value) *Figure {
 }
 
 func addEach[T any](c *Figures, prefix string, items []T, of func(T) string) {
-	first := len(*c)
-	c.add(prefix, "", (*T)(nil))
-	group := (*c)[first:]
-	for _, figure := range group {
-		figure.Values = nil
-	}
+	group := valueless(prefix, (*T)(nil))
+	*c = append(*c, group...)
 	for i := range items {
-		var one Figures
-		one.add(prefix, of(items[i]), &items[i])
+		one := new(Figures).add(prefix, of(items[i]), &items[i])
 		for n, figure := range group {
 			figure.Values = append(figure.Values, one[n].Values...)
 		}
 	}
 }
 
-// add takes the numbers of the struct that pointer points to, which may be nil.
-func (c *Figures) add(prefix, of string, pointer any) {
+// valueless has the figures of the type of struct that pointer points to, with no values.
+func valueless(prefix string, pointer any) (c Figures) {
+	for _, figure := range c.add(prefix, "", pointer) {
+		figure.Values = nil
+	}
+	return c
+}
+
+// add takes the numbers of the struct that pointer points to, which may be nil. It gives those that it added.
+func (c *Figures) add(prefix, of string, pointer any) Figures {
 	value, first := reflect.ValueOf(pointer), len(*c)
 	for _, field := range reflect.VisibleFields(value.Type().Elem()) {
 		key, kind := field.Tag.Get("json"), field.Type
@@ -161,6 +162,7 @@ func (c *Figures) add(prefix, of string, pointer any) {
 			}
 		}
 	}
+	return (*c)[first:]
 }
 
 var (
@@ -188,24 +190,17 @@ func normal(name string) string {
 // metric that the run does not have is a figure with no values.
 func (c Figures) Find(name string) *Figure {
 	wanted := normal(name)
-	for _, f := range slices.Concat(c, absentGroup(name)) {
-		if normal(f.Name) == wanted || normal(f.key) == wanted {
-			return f
-		}
-	}
-	return nil
+	isWanted := func(f *Figure) bool { return normal(f.Name) == wanted || normal(f.key) == wanted }
+	return lo.FindOrElse(slices.Concat(c, absentGroup(name)), nil, isWanted)
 }
 
 // absentGroup has the figures that a call, span or metric of that name would have.
-func absentGroup(name string) (c Figures) {
+func absentGroup(name string) Figures {
 	group, _, _ := strings.Cut(normal(name), ".")
 	if last := strings.LastIndexByte(name, '.'); named[group] != nil && last > strings.IndexByte(name, '.') {
-		c.add(name[:last+1], "", named[group])
+		return valueless(name[:last+1], named[group])
 	}
-	for _, figure := range c {
-		figure.Values = nil
-	}
-	return c
+	return nil
 }
 
 // Nearest is the name that is the fewest keystrokes away.
@@ -221,9 +216,7 @@ func (c Figures) Nearest(name string) string {
 		c = slices.Concat(c, absentGroup(name))
 	}
 	// Of equals the later is taken, so p98 is p99.
-	c = slices.Clone(c)
-	slices.Reverse(c)
-	return slices.MinFunc(c, func(a, b *Figure) int { return cmp.Compare(distance(a), distance(b)) }).Name
+	return lo.MinBy(c, func(a, b *Figure) bool { return distance(a) <= distance(b) }).Name
 }
 
 // devicePhase leaves out the card's use, which is sampled by the host's phases.
@@ -256,29 +249,22 @@ func (c *Figures) addSteps(s *model.Steps) {
 func (c *Figures) addReadings(readings map[string]*model.Reading) {
 	for column := range new(trace.Readings).EachReading() {
 		short, unit := unitOf(column)
-		first := len(*c)
-		c.add("step."+column+".", "", readings[column])
-		for _, figure := range (*c)[first:] {
+		for _, figure := range c.add("step."+column+".", "", readings[column]) {
 			figure.Name, figure.Unit = "step."+short+figure.Name[len("step."+column):], unit
 		}
 	}
 }
 
 // ReadingNames lists the figures that come from trace.Readings.
-func ReadingNames() (names []string) {
+func ReadingNames() []string {
 	var c Figures
 	c.addReadings(nil)
-	for _, figure := range c {
-		names = append(names, figure.Name)
-	}
-	return names
+	return lo.Map(c, func(f *Figure, _ int) string { return f.Name })
 }
 
 // addDevice also has shares, and times in one step. The report's own times are totals over the captured steps.
 func (c *Figures) addDevice(r *model.Report) {
-	first := len(*c)
-	c.add("device.", "", r.Device)
-	totals := (*c)[first:]
+	totals := c.add("device.", "", r.Device)
 	derived := func(key string, from func(total int64) float64) (v Value) {
 		if total := totals.Find("device." + key).Values[0].Number; total != nil {
 			v.Number = new(from(int64(*total)))

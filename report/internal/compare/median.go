@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
@@ -78,9 +80,7 @@ func sideOf(runs []*model.Report) (s side) {
 		s.mean += level(r) / s.n
 		s.variance += (square(*r.Steps.P50ErrorPct/100) + square(betweenRuns)/2) / s.n
 	}
-	for _, r := range runs {
-		s.squares += square(level(r) - s.mean)
-	}
+	s.squares = lo.SumBy(runs, func(r *model.Report) float64 { return square(level(r) - s.mean) })
 	return s
 }
 

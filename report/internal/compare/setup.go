@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -37,12 +38,7 @@ var circumstances = []struct {
 	decisive bool
 	of       func(*model.Report) string
 }{
-	{"kind of run", true, func(r *model.Report) string {
-		if r.Simulated {
-			return "simulated"
-		}
-		return "real"
-	}},
+	{"kind of run", true, func(r *model.Report) string { return lo.Ternary(r.Simulated, "simulated", "real") }},
 	{"GPUs", true, cards},
 	{"CPU", true, ofNodes(func(h trace.Hardware) string { return ptr.Deref(h.CPUModel, h.Arch) })},
 	{"nodes", true, func(r *model.Report) string { return fmt.Sprint(len(r.Job.Hosts)) }},
@@ -74,13 +70,13 @@ func Differences(base, run *model.Report) []Difference {
 			found = append(found, Difference{c.what, a, b, c.decisive})
 		}
 	}
+	unit, _ := workUnitOf([]*model.Report{base, run})
 	// A run that the hook never reached says nothing of these, but for the variables.
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(base.Context)), maps.Keys(run.Context))
-	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+	for _, key := range slices.Sorted(maps.Keys(lo.Assign(base.Context, run.Context))) {
 		a, b := base.Context[key], run.Context[key]
 		isVariable := strings.HasPrefix(key, "env.") && base.Context != nil && run.Context != nil
 		if a != b && (a != "" && b != "" || isVariable) {
-			isBatch := key == batchSize && WorkUnit([]*model.Report{base, run}) == ""
+			isBatch := key == batchSize && unit == ""
 			found = append(found, Difference{cmp.Or(contextNames[key], key), cmp.Or(a, "unset"), cmp.Or(b, "unset"), isBatch})
 		}
 	}
@@ -88,10 +84,7 @@ func Differences(base, run *model.Report) []Difference {
 }
 
 func cards(r *model.Report) string {
-	count := map[string]int{}
-	for _, g := range r.GPUs {
-		count[ptr.Deref(g.Name, unknown)]++
-	}
+	count := lo.CountValuesBy(r.GPUs, func(g model.GPU) string { return ptr.Deref(g.Name, unknown) })
 	// An imported run has no samples of its cards.
 	if d := r.Device; len(count) == 0 && d != nil {
 		count[ptr.Deref(d.Card, unknown)] = len(d.Ranks)
@@ -105,20 +98,14 @@ func cards(r *model.Report) string {
 
 func ofNodes(of func(trace.Hardware) string) func(*model.Report) string {
 	return func(r *model.Report) string {
-		distinct := map[string]bool{}
-		for _, recorder := range r.Recorders {
-			distinct[cmp.Or(of(recorder.Hardware), unknown)] = true
-		}
-		return strings.Join(slices.Sorted(maps.Keys(distinct)), ", ")
+		names := lo.UniqMap(r.Recorders, func(n model.Recorder, _ int) string { return cmp.Or(of(n.Hardware), unknown) })
+		return strings.Join(slices.Sorted(slices.Values(names)), ", ")
 	}
 }
 
 // basis tells apart only the times that may omit the GPU's work.
 func basis(r *model.Report) string {
-	if r.Steps.Basis != nil && *r.Steps.Basis == model.HostSide {
-		return "host-side"
-	}
-	return "whole steps"
+	return lo.Ternary(lo.FromPtr(r.Steps.Basis) == model.HostSide, "host-side", "whole steps")
 }
 
 func whole(x *float64, unit string) string {
@@ -137,19 +124,14 @@ var workUnits = []struct {
 	{"sample", func(r *model.Report) *float64 { return r.Throughput.SamplesPerStep }},
 }
 
+// workUnitOf gives what all the runs count their steps' work in, or "".
 func workUnitOf(runs []*model.Report) (name string, perStep func(*model.Report) *float64) {
 	for _, unit := range workUnits {
-		if !slices.ContainsFunc(runs, func(r *model.Report) bool { return unit.perStep(r) == nil || !(*unit.perStep(r) > 0) }) {
+		if lo.EveryBy(runs, func(r *model.Report) bool { return lo.FromPtr(unit.perStep(r)) > 0 }) {
 			return unit.name, unit.perStep
 		}
 	}
 	return "", nil
-}
-
-// WorkUnit is what all the runs count their steps' work in, or "".
-func WorkUnit(runs []*model.Report) string {
-	name, _ := workUnitOf(runs)
-	return name
 }
 
 // ForLikeWork gives copies of runs that are not Unfit, whose step times are for as much work as a step of the first.
@@ -165,10 +147,8 @@ func ForLikeWork(runs []*model.Report) (scaled []*model.Report, unit string) {
 		copied.Steps.Duration = &model.Distribution{
 			MeanNS: scale(d.MeanNS), P50NS: scale(d.P50NS), P95NS: scale(d.P95NS), P99NS: scale(d.P99NS), MaxNS: scale(d.MaxNS),
 		}
-		copied.Steps.Histogram = &model.Histogram{Count: r.Steps.Histogram.Count}
-		for _, ns := range r.Steps.Histogram.NS {
-			copied.Steps.Histogram.NS = append(copied.Steps.Histogram.NS, scale(ns))
-		}
+		bins := lo.Map(r.Steps.Histogram.NS, func(ns int64, _ int) int64 { return scale(ns) })
+		copied.Steps.Histogram = &model.Histogram{NS: bins, Count: r.Steps.Histogram.Count}
 		scaled = append(scaled, &copied)
 	}
 	return scaled, name

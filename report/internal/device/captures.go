@@ -6,12 +6,18 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
+
+// capturesOf lists every process's part in every capture.
+func capturesOf(manifests []trace.Manifest) []trace.Capture {
+	return lo.FlatMap(manifests, func(m trace.Manifest, _ int) []trace.Capture { return m.Captures })
+}
 
 // describeCaptures joins the processes' parts in each capture, and says why any failed or fell short.
 func describeCaptures(r *model.Report, manifests []trace.Manifest) {
@@ -66,19 +72,4 @@ func join(parts []trace.Capture) model.Capture {
 		c.SlowdownPct = new(math.Round(1e4*(*after / *before - 1)) / 100)
 	}
 	return c
-}
-
-func hasLostSteps(manifests []trace.Manifest) bool {
-	return slices.ContainsFunc(manifests, func(m trace.Manifest) bool {
-		return slices.ContainsFunc(m.Captures, func(c trace.Capture) bool { return c.LostSteps > 0 })
-	})
-}
-
-func cardOf(manifests []trace.Manifest) (card *string) {
-	for _, m := range manifests {
-		for _, c := range m.Captures {
-			card = cmp.Or(card, c.Card)
-		}
-	}
-	return card
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -74,18 +75,11 @@ func (t *traffic) add(other traffic) {
 }
 
 func (t traffic) figures() model.Traffic {
-	figures := model.Traffic{Tally: t.tally.figures(), Bytes: unlessZero(t.Bytes), WaitNS: t.waitNS}
+	figures := model.Traffic{Tally: t.tally.figures(), Bytes: lo.EmptyableToPtr(t.Bytes), WaitNS: t.waitNS}
 	if t.busNS > 0 {
 		figures.BusBytesPerS = new(stats.Round(1e9 * t.busBytes / t.busNS))
 	}
 	return figures
-}
-
-func unlessZero[N int32 | int64](n N) *N {
-	if n == 0 {
-		return nil
-	}
-	return &n
 }
 
 // traffic takes each call's shortest time over the ranks for its transfer, since the others include their wait for that rank.
@@ -107,10 +101,7 @@ func (t team) traffic(key collectiveKey) traffic {
 		ranks++
 		return &c.tally
 	})}
-	var shortestNS float64
-	for _, ns := range shortest {
-		shortestNS += float64(ns) / float64(len(shortest))
-	}
+	shortestNS := lo.SumBy(shortest, func(ns int64) float64 { return float64(ns) / float64(len(shortest)) })
 	transferNS := float64(sum.NS) * min(shortestNS*calls/max(sumNS, 1), 1)
 	if ranks > 1 {
 		sum.waitNS = new(sum.NS - stats.Round(transferNS))
@@ -135,7 +126,7 @@ func (t team) collectives() (all []model.Collective) {
 		sum.add(one)
 		c.Traffic = sum.figures()
 		c.Sizes = append(c.Sizes, model.CollectiveSize{
-			BytesEach: unlessZero(key.Bytes), GroupSize: unlessZero(key.GroupSize), Traffic: one.figures(),
+			BytesEach: lo.EmptyableToPtr(key.Bytes), GroupSize: lo.EmptyableToPtr(key.GroupSize), Traffic: one.figures(),
 		})
 	}
 	for i, c := range all {

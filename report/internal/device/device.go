@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -52,6 +51,8 @@ type idleKey struct{ Cause, Phase string }
 
 type idle struct{ NS, LongNS int64 }
 
+func (i *idle) merge(o *idle) { i.NS, i.LongNS = i.NS+o.NS, i.LongNS+o.LongNS }
+
 type process struct {
 	Rank *int32
 	// Steps counts those that launched anything, for when no manifest says.
@@ -81,9 +82,7 @@ func (s *Summary) Add(rows trace.Rows) {
 	}
 	for _, row := range rows.Idle {
 		_, p := s.process(&row.Process)
-		sum := stats.Entry(&p.Idle, idleKey{row.Cause, row.Phase})
-		sum.NS += row.DurationNS
-		sum.LongNS += row.LongNS
+		stats.Entry(&p.Idle, idleKey{row.Cause, row.Phase}).merge(&idle{row.DurationNS, row.LongNS})
 	}
 }
 
@@ -147,7 +146,7 @@ func (p *process) merge(o *process) {
 	p.CommNS += o.CommNS
 	p.Tiny.merge(&o.Tiny)
 	stats.MergeMaps(&p.Phases, o.Phases, (*tally).merge)
-	stats.MergeMaps(&p.Idle, o.Idle, func(i, o *idle) { i.NS, i.LongNS = i.NS+o.NS, i.LongNS+o.LongNS })
+	stats.MergeMaps(&p.Idle, o.Idle, (*idle).merge)
 	stats.MergeMaps(&p.Collectives, o.Collectives, func(c, o *collective) { c.merge(&o.tally) })
 }
 
@@ -161,8 +160,11 @@ type member struct {
 }
 
 // members are in the order of ranks, which also fixes the order of sums of floats.
-func (s *Summary) members(manifests []trace.Manifest) (all []member, steps int64) {
-	captured := capturedSteps(manifests)
+func (s *Summary) members(captures []trace.Capture) (all team, steps int64) {
+	captured := map[trace.ProcessID]int64{}
+	for _, c := range captures {
+		captured[trace.ProcessID{Host: c.Host, PID: c.PID}] += c.Steps - c.LostSteps
+	}
 	for _, id := range slices.SortedFunc(maps.Keys(s.Processes), trace.ProcessID.Compare) {
 		p := s.Processes[id]
 		all = append(all, member{ProcessID: id, process: p, steps: max(captured[id], p.Steps, 1)})
@@ -175,15 +177,4 @@ func (s *Summary) members(manifests []trace.Manifest) (all []member, steps int64
 		return cmp.Compare(ptr.Deref(a.Rank, math.MaxInt32), ptr.Deref(b.Rank, math.MaxInt32))
 	})
 	return all, steps
-}
-
-// capturedSteps sums, for each process, the steps whose GPU time its captures kept.
-func capturedSteps(manifests []trace.Manifest) map[trace.ProcessID]int64 {
-	steps := map[trace.ProcessID]int64{}
-	for _, m := range manifests {
-		for _, c := range m.Captures {
-			steps[trace.ProcessID{Host: c.Host, PID: c.PID}] += c.Steps - c.LostSteps
-		}
-	}
-	return steps
 }

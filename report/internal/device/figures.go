@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -16,15 +17,14 @@ import (
 // Describe fills in the captures and, if any saw a card at work, the device.
 func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 	describeCaptures(r, manifests)
-	members, steps := s.members(manifests)
-	if len(members) == 0 {
+	captures := capturesOf(manifests)
+	all, steps := s.members(captures)
+	if len(all) == 0 {
 		return
 	}
-	all := team(members)
-	d := &model.Device{DeviceTime: all.time(steps), Card: cardOf(manifests), Idle: all.idle(), IdleCauses: map[string]int64{}}
-	for _, cause := range model.IdleCauses {
-		d.IdleCauses[cause] = 0
-	}
+	named, _ := lo.Find(captures, func(c trace.Capture) bool { return c.Card != nil })
+	d := &model.Device{DeviceTime: all.time(steps), Card: named.Card, Idle: all.idle()}
+	d.IdleCauses = lo.SliceToMap(model.IdleCauses, func(cause string) (string, int64) { return cause, 0 })
 	for _, idle := range d.Idle {
 		d.IdleCauses[idle.Cause] += idle.TotalNS
 	}
@@ -35,14 +35,14 @@ func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 	d.TinyKernels = all.meanTally(func(m member) *tally { return &m.Tiny }).figures()
 	s.describeKernels(d, all)
 	d.Collectives = all.collectives()
-	for _, m := range members {
+	for _, m := range all {
 		m.weight = 1
 		d.Ranks = append(d.Ranks, model.DeviceRank{
 			Rank: m.Rank, Host: m.Host, PID: m.PID, DeviceTime: team{m}.time(m.steps), Idle: team{m}.idle(),
 		})
 	}
 	// Ranks that kept different steps cannot be compared, and the last may be one that kept none.
-	if !hasLostSteps(manifests) {
+	if lo.NoneBy(captures, func(c trace.Capture) bool { return c.LostSteps > 0 }) {
 		d.LastRank = s.lastRank(all, d)
 	}
 	r.Device = d
@@ -51,11 +51,7 @@ func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
 type team []member
 
 func (t team) mean(figure func(member) int64) int64 {
-	var sum float64
-	for _, m := range t {
-		sum += m.weight * float64(figure(m))
-	}
-	return stats.Round(sum)
+	return stats.Round(lo.SumBy(t, func(m member) float64 { return m.weight * float64(figure(m)) }))
 }
 
 // meanTally counts a member that has none as zero.
@@ -92,9 +88,7 @@ func (t team) time(steps int64) model.DeviceTime {
 		// Starts are cut to microseconds, so the union may fall a little short.
 		CommNS: t.mean(func(m member) int64 { return max(m.CommNS, m.ExposedCommNS) }),
 	}
-	for _, idle := range t.idle() {
-		time.IdleNS += idle.TotalNS
-	}
+	time.IdleNS = lo.SumBy(t.idle(), func(i model.Idle) int64 { return i.TotalNS })
 	time.SpanNS = time.ComputeNS + time.ExposedCommNS + time.ExposedCopyNS + time.IdleNS
 	return time
 }

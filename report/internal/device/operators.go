@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -47,36 +49,27 @@ func (o *Operators) Merge(other *Operators) {
 // rounds is how many times over the rows have the steps of the report's captures: once for each process, if all
 // took part in every capture. Those of different launches did not, and a manifest lists only its latest parts.
 func (o *Operators) rounds(r *model.Report, manifests []trace.Manifest) float64 {
-	var steps, listedSteps, listed float64
-	for _, c := range r.Captures {
-		steps += float64(c.Steps)
-	}
-	for _, m := range manifests {
-		for _, c := range m.Captures {
-			if c.Steps > 0 && o.ByProcess[trace.ProcessID{Host: c.Host, PID: c.PID}] != nil {
-				listedSteps, listed = listedSteps+float64(c.Steps), listed+1
-			}
-		}
-	}
-	if listed == 0 {
+	listed := lo.Filter(capturesOf(manifests), func(c trace.Capture, _ int) bool {
+		return c.Steps > 0 && o.ByProcess[trace.ProcessID{Host: c.Host, PID: c.PID}] != nil
+	})
+	if len(listed) == 0 {
 		return float64(len(o.ByProcess))
 	}
-	return listedSteps * max(float64(o.Parts)/listed, 1) / steps
+	listedSteps := lo.SumBy(listed, func(c trace.Capture) int64 { return c.Steps })
+	steps := lo.SumBy(r.Captures, func(c model.Capture) int64 { return c.Steps })
+	return float64(listedSteps) * max(float64(o.Parts)/float64(len(listed)), 1) / float64(steps)
 }
 
 // Describe lists the costliest. It needs the report's captures.
 func (o *Operators) Describe(r *model.Report, manifests []trace.Manifest) {
-	var all tally
-	for _, use := range o.ByProcess {
-		all.merge(use)
-	}
+	allNS := lo.SumBy(lo.Values(o.ByProcess), func(use *tally) int64 { return use.NS })
 	rounds := o.rounds(r, manifests)
 	for name, use := range o.ByName {
 		r.Operators = append(r.Operators, model.Operator{
 			Name:     name,
 			Count:    max(stats.Round(float64(use.Count)/rounds), 1),
 			SelfNS:   stats.Round(float64(use.NS) / rounds),
-			SharePct: math.Round(1e4*float64(use.NS)/float64(max(all.NS, 1))) / 100,
+			SharePct: math.Round(1e4*float64(use.NS)/float64(max(allNS, 1))) / 100,
 		})
 	}
 	slices.SortFunc(r.Operators, func(a, b model.Operator) int {

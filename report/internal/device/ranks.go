@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -20,19 +21,11 @@ func (s *Summary) lastRank(all team, d *model.Device) *model.LastRank {
 	if !all.areComparable(d) {
 		return nil
 	}
-	at := 0
-	for i, m := range all {
-		if m.perStep(m.CommNS) < all[at].perStep(all[at].CommNS) {
-			at = i
-		}
-	}
+	_, at := lo.MinIndex(lo.Map(all, func(m member, _ int) float64 { return m.perStep(m.CommNS) }))
 	// versus gives its figure for a step, and the others' median.
 	versus := func(total func(member) int64) (own, others int64) {
-		var rest []float64
-		for _, m := range slices.Concat(all[:at], all[at+1:]) {
-			rest = append(rest, m.perStep(total(m)))
-		}
-		return stats.Round(all[at].perStep(total(all[at]))), stats.Round(median.Of(rest))
+		each := lo.Map(all, func(m member, _ int) float64 { return m.perStep(total(m)) })
+		return stats.Round(each[at]), stats.Round(median.Of(slices.Concat(each[:at], each[at+1:])))
 	}
 	extra := func(total func(member) int64) int64 {
 		own, others := versus(total)
@@ -70,14 +63,9 @@ func (s *Summary) lastRank(all team, d *model.Device) *model.LastRank {
 
 // areComparable is true of ranks of one launch that all take part in collectives. A pipeline's stages differ by design.
 func (t team) areComparable(d *model.Device) bool {
-	ranks := map[int32]bool{}
-	for _, m := range t {
-		if m.Rank == nil || ranks[*m.Rank] || m.CommNS == 0 {
-			return false
-		}
-		ranks[*m.Rank] = true
-	}
-	return len(t) > 1 && !d.MostlySends()
+	allTakePart := lo.EveryBy(t, func(m member) bool { return m.Rank != nil && m.CommNS != 0 })
+	rank := func(m member) int32 { return *m.Rank }
+	return allTakePart && len(t) > 1 && len(lo.UniqBy(t, rank)) == len(t) && !d.MostlySends()
 }
 
 func (m member) perStep(total int64) float64 { return float64(total) / float64(m.steps) }

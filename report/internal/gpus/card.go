@@ -125,17 +125,10 @@ func (c *card) merge(other *card) {
 	c.note(&worst)
 }
 
-func steadyOrWhole(samples *stats.Series, steady []model.Interval) (stats.Sums, model.Window) {
-	if sums := samples.Within(steady...); sums != nil {
-		return sums, model.Steady
-	}
-	return samples.Whole(), model.WholeRun
-}
-
 func (c *card) describe(steady []model.Interval, step *model.Distribution) model.GPU {
 	g := c.Seen
 	g.Xids = slices.Clone(g.Xids)
-	means, window := steadyOrWhole(&c.Samples, steady)
+	means, window := c.Samples.SteadyOrWhole(steady)
 	g.Window = window
 	gauges.set(&g, means.Mean)
 	g.Throttled = throttled(means)
@@ -143,7 +136,7 @@ func (c *card) describe(steady []model.Interval, step *model.Distribution) model
 		g.EnergyPerStepJ = new(math.Round(*watts*float64(step.MeanNS)/1e5) / 1e4)
 	}
 
-	work, workWindow := steadyOrWhole(&c.Work, steady)
+	work, workWindow := c.Work.SteadyOrWhole(steady)
 	if work != nil {
 		g.WorkWindow = &workWindow
 		workFigures.set(&g, work.Mean)

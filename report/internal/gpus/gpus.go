@@ -4,7 +4,10 @@ package gpus
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -38,23 +41,22 @@ func (s *Summary) Merge(other *Summary) {
 
 // Describe lists the job's cards. Their means are over the whole run if no sample lies within the steady steps.
 func (s *Summary) Describe(r *model.Report, manifests []trace.Manifest) {
-	steady := r.SteadyTimes
-	s.describePhases(r.Steps.Phases, steady)
+	for name, spans := range s.Phases {
+		if phase := r.Steps.Phases[name]; phase != nil {
+			sums := spans.Within(r.SteadyTimes...)
+			phase.GPUUse = model.GPUUse{GPUBusyPct: sums.Mean(0), GPUSMActivePct: sums.Mean(1), GPUPowerW: sums.Mean(2)}
+		}
+	}
 	gpus, hosts := []model.GPU{}, claimsByHost(manifests)
 	for id, c := range s.Cards {
 		if claims := hosts[id.Host]; !claims.disowns(id.UUID) {
-			g := c.describe(steady, r.Steps.Duration)
+			g := c.describe(r.SteadyTimes, r.Steps.Duration)
 			g.Host, g.UUID = id.Host, id.UUID
 			claims.describe(&g)
 			gpus = append(gpus, g)
 		}
 	}
-	firstRank := func(g model.GPU) int64 {
-		if len(g.Ranks) == 0 {
-			return 1 << 32
-		}
-		return int64(g.Ranks[0])
-	}
+	firstRank := func(g model.GPU) int32 { return lo.FirstOr(g.Ranks, math.MaxInt32) }
 	slices.SortFunc(gpus, func(a, b model.GPU) int {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(firstRank(a), firstRank(b)), cmp.Compare(a.UUID, b.UUID))
 	})
@@ -69,16 +71,6 @@ func (s *Summary) addSpan(row *trace.Span) {
 	}
 	span := model.StartingAt(row.Start, row.DurationNS)
 	stats.Entry(&s.Phases, row.Name).Add(span, row.GPUBusyPct, row.GPUSMActivePct, row.GPUPowerW)
-}
-
-// describePhases adds to each phase what the cards did in it.
-func (s *Summary) describePhases(phases map[string]*model.Phase, steady []model.Interval) {
-	for name, spans := range s.Phases {
-		if phase := phases[name]; phase != nil {
-			sums := spans.Within(steady...)
-			phase.GPUUse = model.GPUUse{GPUBusyPct: sums.Mean(0), GPUSMActivePct: sums.Mean(1), GPUPowerW: sums.Mean(2)}
-		}
-	}
 }
 
 // claims is what the recorders of one node say of the job's cards.
@@ -120,7 +112,6 @@ func (c claims) describe(g *model.GPU) {
 
 // areAllOurs tells the run's other tasks, each with a recorder of its own, from another job.
 func (c claims) areAllOurs(pids []int32) bool {
-	return len(pids) > 0 && !slices.ContainsFunc(pids, func(pid int32) bool {
-		return !slices.ContainsFunc(c.gpus, func(g trace.JobGPU) bool { return slices.Contains(g.PIDs, pid) })
-	})
+	ours := lo.FlatMap(c.gpus, func(g trace.JobGPU, _ int) []int32 { return g.PIDs })
+	return len(pids) > 0 && lo.Every(ours, pids)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 )
@@ -86,11 +88,8 @@ func (c *counts) total(counter int) *int64 {
 // parts are separate things whose counts add up, such as the job's cgroups on a node.
 type parts[K cmp.Ordered] map[K]*counts
 
-func (p parts[K]) total(counter int) (sum *int64) {
-	for _, c := range p {
-		sum = stats.Plus(sum, c.total(counter))
-	}
-	return sum
+func (p parts[K]) total(counter int) *int64 {
+	return stats.SumOf(lo.Values(p), func(c *counts) *int64 { return c.total(counter) })
 }
 
 // rate is a second's worth of all the parts, each weighing as much of the time as it lasted.

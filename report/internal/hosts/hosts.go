@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/utils/ptr"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -86,15 +86,15 @@ func (s *Summary) addHost(row *trace.Host) {
 		row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
 	n.RSSPeaks[row.Recorder] = stats.Larger(n.RSSPeaks[row.Recorder], row.RSSBytes)
 	stats.Entry(&n.RSS, row.Recorder).Add(at, stats.Float(row.RSSBytes))
-	n.CPUs.add(orZero(row.CPUsAllowed))
-	stats.Entry(&n.Namespaces, orZero(row.NetworkNamespace)).add(row.Recorder, at, 2,
+	n.CPUs.add(lo.FromPtr(row.CPUsAllowed))
+	stats.Entry(&n.Namespaces, lo.FromPtr(row.NetworkNamespace)).add(row.Recorder, at, 2,
 		row.NetworkRXBytes, row.NetworkTXBytes)
 
-	if name := orZero(row.CPUCgroup); row.CPUQuota != nil || row.CPUThrottledNS != nil {
+	if name := lo.FromPtr(row.CPUCgroup); row.CPUQuota != nil || row.CPUThrottledNS != nil {
 		stats.Entry(&n.CPUCgroups, name).add(row.Recorder, at, 1, row.CPUThrottledNS)
 		n.Quotas[name] = stats.Larger(n.Quotas[name], row.CPUQuota)
 	}
-	stats.Entry(&n.MemoryCgroups, orZero(row.MemoryCgroup)).add(row.Recorder, at, 0, row.OOMKills)
+	stats.Entry(&n.MemoryCgroups, lo.FromPtr(row.MemoryCgroup)).add(row.Recorder, at, 0, row.OOMKills)
 	n.MemoryLimit = stats.Smaller(n.MemoryLimit, row.MemoryLimitBytes)
 
 	n.Own.Add(at, row.Load1, row.NodeCPUPct, stats.Rate(row.NodeIOStallNS, at), row.CPUTemperatureC,
@@ -121,26 +121,10 @@ func (n *node) merge(other *node) {
 	for name, quota := range other.Quotas {
 		n.Quotas[name] = stats.Larger(n.Quotas[name], quota)
 	}
-	if n.CPUs.Members == nil {
-		n.CPUs = other.CPUs
-	}
-	maps.Copy(n.CPUs.Members, other.CPUs.Members)
+	n.CPUs.Members = lo.Assign(n.CPUs.Members, other.CPUs.Members)
 	n.MemoryLimit = stats.Smaller(n.MemoryLimit, other.MemoryLimit)
 	n.MemoryAvailable = stats.Smaller(n.MemoryAvailable, other.MemoryAvailable)
 	n.CPUPeakC, n.InletPeakC = stats.Larger(n.CPUPeakC, other.CPUPeakC), stats.Larger(n.InletPeakC, other.InletPeakC)
-}
-
-func orZero[T any](x *T) T {
-	var zero T
-	return ptr.Deref(x, zero)
-}
-
-// choose gives the steady window if a sample lies in it, and otherwise the whole run.
-func choose(s *stats.Series, steady window) (window, model.Window) {
-	if steady != nil && steady.of(s) != nil {
-		return steady, model.Steady
-	}
-	return nil, model.WholeRun
 }
 
 // Describe lists the nodes and ports, with means over the steady steps if a sample lies within them.
@@ -149,7 +133,9 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
 		n, h := s.Nodes[name], model.Host{Host: name}
 		var w window
-		w, h.Window = choose(&n.Own, r.SteadyTimes)
+		if _, h.Window = n.Own.SteadyOrWhole(r.SteadyTimes); h.Window == model.Steady {
+			w = r.SteadyTimes
+		}
 		n.fillJob(&h, w)
 		n.fillShared(&h, w)
 		h.History = n.history()
@@ -167,7 +153,7 @@ func (n *node) fillJob(h *model.Host, w window) {
 	job := n.Recorders
 	ran, waited := job.rate(cpu, w), job.rate(runQueueWait, w)
 	h.CPUsUsed = scaled(ran, toCPUs)
-	if ran != nil && waited != nil && *ran+*waited > 0 && orZero(job.total(cpu)) >= leastCPUNS {
+	if ran != nil && waited != nil && *ran+*waited > 0 && lo.FromPtr(job.total(cpu)) >= leastCPUNS {
 		h.RunQueueWaitPct = scaled(waited, 100/(*ran+*waited))
 	}
 	h.CPUNS, h.RunQueueWaitNS, h.RSSPeakBytes = job.total(cpu), job.total(runQueueWait), together(job, n.RSSPeaks)
@@ -180,7 +166,7 @@ func (n *node) fillShared(h *model.Host, w window) {
 	h.NetworkRXBytes, h.NetworkRXBytesPerS = n.Namespaces.total(received), stats.Whole(n.Namespaces.rate(received, w))
 	h.NetworkTXBytes, h.NetworkTXBytesPerS = n.Namespaces.total(sent), stats.Whole(n.Namespaces.rate(sent, w))
 	h.CPUQuota = scaled(together(n.CPUCgroups, n.Quotas), 1)
-	h.CPUsAllowed = stats.Smaller(n.CPUs.count(), h.CPUQuota)
+	h.CPUsAllowed = stats.Smaller(lo.EmptyableToPtr(float64(len(n.CPUs.Members))), h.CPUQuota)
 	h.CPUThrottledNS, h.CPUThrottledPct = n.CPUCgroups.total(0), scaled(n.CPUCgroups.rate(0, w), toPercent)
 	h.MemoryLimitBytes, h.OOMKills = n.MemoryLimit, n.MemoryCgroups.total(0)
 
@@ -206,20 +192,15 @@ func scaled(x *float64, factor float64) *float64 {
 
 // history adds up the node's recorders, on the times of the node's own series.
 func (n *node) history() model.HostHistory {
-	times := n.Own.Times()
-	total := func(factor float64, curveOf func(recorder string) model.Curve) model.Curve {
-		var curves []model.Curve
-		for _, recorder := range slices.Sorted(maps.Keys(n.Recorders)) {
-			curves = append(curves, curveOf(recorder))
-		}
+	times, names := n.Own.Times(), slices.Sorted(maps.Keys(n.Recorders))
+	rate := func(counter int, factor float64) model.Curve {
+		curves := lo.Map(names, func(name string, _ int) model.Curve { return n.Recorders[name].Rates.Curve(counter) })
 		return stats.SumCurves(times, factor, curves...)
 	}
-	rate := func(counter int) func(string) model.Curve {
-		return func(recorder string) model.Curve { return n.Recorders[recorder].Rates.Curve(counter) }
-	}
+	sizes := lo.Map(names, func(name string, _ int) model.Curve { return n.RSS[name].Curve(0) })
 	return model.HostHistory{
-		CPUsUsed: total(toCPUs, rate(cpu)), DiskReadBytesPerS: total(1, rate(diskRead)), DiskWriteBytesPerS: total(1, rate(diskWrite)),
-		RSSBytes: total(1, func(recorder string) model.Curve { return n.RSS[recorder].Curve(0) }),
+		CPUsUsed: rate(cpu, toCPUs), RSSBytes: stats.SumCurves(times, 1, sizes...),
+		DiskReadBytesPerS: rate(diskRead, 1), DiskWriteBytesPerS: rate(diskWrite, 1),
 	}
 }
 
@@ -242,20 +223,10 @@ func (s *cpuSet) add(list string) {
 	}
 	for item := range strings.SplitSeq(list, ",") {
 		first, last, isRange := strings.Cut(item, "-")
-		if !isRange {
-			last = first
-		}
 		from, err := strconv.Atoi(first)
-		to, _ := strconv.Atoi(last)
+		to, _ := strconv.Atoi(lo.Ternary(isRange, last, first))
 		for cpu := from; err == nil && cpu <= min(to, mostCPUs-1); cpu++ {
 			s.Members[cpu] = true
 		}
 	}
-}
-
-func (s *cpuSet) count() *float64 {
-	if len(s.Members) == 0 {
-		return nil
-	}
-	return new(float64(len(s.Members)))
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -41,15 +43,14 @@ func (s *Summary) addPort(row *trace.Port) {
 		row.RXBytes, row.TXBytes, row.Errors, row.LinkDowns, row.Retries)
 	p.LinkLayer.add(row.LinkLayer, row.Time)
 	p.State.add(row.State, row.Time)
-	p.WasActive = p.WasActive || orZero(row.State) == model.PortActive
+	p.WasActive = p.WasActive || lo.FromPtr(row.State) == model.PortActive
 	p.LowestRate = stats.Smaller(p.LowestRate, row.RateGbps)
 }
 
 func (s *Summary) describePorts(steady window) []model.Port {
 	ports := []model.Port{}
 	for id, p := range s.ByPort {
-		w, name := choose(&p.Counts.Rates, steady)
-		rates := w.of(&p.Counts.Rates)
+		rates, name := p.Counts.Rates.SteadyOrWhole(steady)
 		ports = append(ports, model.Port{
 			Host:        id.Host,
 			Device:      id.Device,

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -16,10 +18,11 @@ const (
 	leastTailSamples           = 3
 )
 
-// stages come after steady steps among the hotspots, in this order. Each has its use of the wall time.
-var stages = []struct{ name, use string }{
-	{model.EvalStage, "evaluation"}, {model.WarmupStage, "warmup"}, {trace.StartupPhase, "startup"}, {trace.OutsidePhase, "other"},
-}
+// stages come after steady steps among the hotspots, in this order. uses has each one's use of the wall time.
+var (
+	stages = []string{model.EvalStage, model.WarmupStage, trace.StartupPhase, trace.OutsidePhase}
+	uses   = []string{"evaluation", "warmup", "startup", "other"}
+)
 
 // Describe needs the report's steps, ranks and time.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
@@ -104,10 +107,8 @@ func phaseOf(k key, steps *model.Steps) (phase string, isSteady bool) {
 }
 
 func stageNS(r *model.Report, name string) float64 {
-	for _, stage := range stages {
-		if stage.name == name && r.Time != nil {
-			return float64(r.Time.Uses[stage.use].WallNS)
-		}
+	if at := slices.Index(stages, name); at >= 0 && r.Time != nil {
+		return float64(r.Time.Uses[uses[at]].WallNS)
 	}
 	return 0
 }
@@ -171,7 +172,7 @@ func hotspots(r *model.Report, roles profile.Roles) []model.Hotspot {
 		if h.StepNS != nil && h.Phase != "gpu_wait" {
 			return -2
 		}
-		return slices.IndexFunc(stages, func(stage struct{ name, use string }) bool { return stage.name == h.Phase })
+		return slices.Index(stages, h.Phase)
 	}
 	slices.SortStableFunc(found, func(a, b model.Hotspot) int {
 		return cmp.Or(stageOf(a)-stageOf(b), cmp.Compare(b.SharePct, a.SharePct))
@@ -184,10 +185,7 @@ func hotspots(r *model.Report, roles profile.Roles) []model.Hotspot {
 }
 
 func newHotspot(r *model.Report, line model.Line, visits []profile.Visit, phaseNS float64) model.Hotspot {
-	var ns float64
-	for _, v := range visits {
-		ns += v.NS
-	}
+	ns := lo.SumBy(visits, func(v profile.Visit) float64 { return v.NS })
 	percentOf := func(whole float64) float64 { return math.Round(1e4*ns/max(whole, 1)) / 100 }
 	h := model.Hotspot{Phase: line.Phase, Role: trace.MainThread, SharePct: percentOf(phaseNS), PhaseSharePct: percentOf(phaseNS)}
 	if visits[0].IsSteady {

@@ -8,10 +8,8 @@ import (
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const (
-	// A process keeps its maxLines heaviest, and the first maxCompiles steps in which it compiled.
-	maxLines, maxCompiles = 48, 128
-)
+// A process keeps its maxLines heaviest, and the first maxCompiles steps in which it compiled.
+const maxLines, maxCompiles = 48, 128
 
 // process is what tells one rank from the others, in its training steps but the first.
 type process struct {

@@ -5,16 +5,16 @@ import (
 	"encoding/binary"
 	"math/bits"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const (
-	// Beyond maxSums, a new stack is kept only down to the library's call. Beyond twice that, only its phase is.
-	// Start-up and the steps each have so many, so that neither crowds the other out.
-	maxSums = 4096
-)
+// Beyond maxSums, a new stack is kept only down to the library's call. Beyond twice that, only its phase is.
+// Start-up and the steps each have so many, so that neither crowds the other out.
+const maxSums = 4096
 
 // Summary accumulates stacks. Its zero value is empty.
 type Summary struct {
@@ -87,11 +87,7 @@ func (s *Summary) Merge(other *Summary) {
 }
 
 func (s *Summary) framesOf(stack int32) trace.Frames {
-	frames := make(trace.Frames, len(s.Stacks[stack]))
-	for i, at := range s.Stacks[stack] {
-		frames[i] = s.Frames[at]
-	}
-	return frames
+	return lo.Map(s.Stacks[stack], func(at int32, _ int) trace.Frame { return s.Frames[at] })
 }
 
 // add gives the stack as it was kept.

@@ -117,6 +117,14 @@ type Sums []weighted
 // Whole sums every sample.
 func (s *Series) Whole() Sums { return s.Within(s.Covered) }
 
+// SteadyOrWhole sums the samples within the steady steps or, if there are none, all of them. It says which.
+func (s *Series) SteadyOrWhole(steady []model.Interval) (Sums, model.Window) {
+	if sums := s.Within(steady...); sums != nil {
+		return sums, model.Steady
+	}
+	return s.Whole(), model.WholeRun
+}
+
 // Within sums the buckets whose samples lie wholly in one of the windows, so that none of
 // start-up leaks in.
 func (s *Series) Within(windows ...model.Interval) (sums Sums) {
