@@ -43,8 +43,9 @@ func Scan(dirs []string, visit func(trace.Rows)) (_ []trace.Manifest, damaged []
 	return run.manifests, run.scan(visit), nil
 }
 
-func (c runFiles) scan(visit func(trace.Rows)) (damaged []error) {
-	return slices.Concat(c.damaged, lo.FlatMap(c.parts, func(part trace.Part, _ int) []error { return part.Scan(visit) }))
+func (c runFiles) scan(visit func(trace.Rows)) []error {
+	damaged := lo.FlatMap(c.parts, func(part trace.Part, _ int) []error { return part.Scan(visit) })
+	return slices.Concat(c.damaged, damaged)
 }
 
 func openRun(dirs []string) (runFiles, error) {

@@ -43,10 +43,12 @@ func AddThroughput(r *model.Report, override trace.Workload) {
 	}
 	t.TokensPerS, t.SamplesPerS = perSecond(t.TokensPerStep), perSecond(t.SamplesPerStep)
 	if t.FLOPsPerS = perSecond(t.FLOPsPerStep); t.FLOPsPerS != nil {
-		if peak, gap := jobPeak(r, t.PeakFLOPs); gap != nil {
+		peak, gap := jobPeak(r, t.PeakFLOPs)
+		if gap == nil && *t.FLOPsPerS > peak {
+			gap = noMFU("it comes to over 100%", "check --flops-per-step and --peak-flops")
+		}
+		if gap != nil {
 			r.Unmeasured = append(r.Unmeasured, *gap)
-		} else if *t.FLOPsPerS > peak {
-			r.Unmeasured = append(r.Unmeasured, *noMFU("it comes to over 100%", "check --flops-per-step and --peak-flops"))
 		} else {
 			t.PeakFLOPsPerS, t.MFUPct = &peak, new(100**t.FLOPsPerS/peak)
 		}
