@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/google/pprof/profile"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -74,10 +75,8 @@ func (b *builder) add(row *trace.Stack) {
 
 func labelsOf(row *trace.Stack) map[string][]string {
 	labels := map[string][]string{"phase": {row.Phase}, "role": {row.Role}, "kind": {*cmp.Or(row.StepKind, new("none"))}}
-	if row.Running != nil && *row.Running {
-		labels["state"] = []string{"running"}
-	} else if row.Running != nil {
-		labels["state"] = []string{"blocked"}
+	if row.Running != nil {
+		labels["state"] = []string{lo.Ternary(*row.Running, "running", "blocked")}
 	}
 	if row.Slow {
 		labels["step"] = []string{"slow"}

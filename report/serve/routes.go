@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzhttp"
@@ -38,7 +39,7 @@ func routes(runs *runs) http.Handler {
 		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
 		_, _ = io.WriteString(w, html.Script())
 	})
-	packed("GET /events", func(w http.ResponseWriter, r *http.Request) { stream(w, r, runs) })
+	packed("GET /events", runs.stream)
 	packed("GET /{$}", runs.servePage)
 	readings := make(chan struct{}, maxReadings)
 	packed("GET /steps", func(w http.ResponseWriter, r *http.Request) {
@@ -117,4 +118,44 @@ func (all *runs) report(query url.Values) (*model.Report, error) {
 		return nil, err
 	}
 	return view.Report, nil
+}
+
+// heartbeat lets a client tell a quiet run from a lost server.
+const heartbeat = 5 * time.Second
+
+// stream sends the page each time that it changes, for programs. The page itself polls.
+// Each client asks for the latest in its own time, so a slow one only misses some.
+func (all *runs) stream(w http.ResponseWriter, r *http.Request) {
+	page, err := all.page(r.URL.Query())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	var sent *html.Page
+	var sentAt time.Time
+	for ; err == nil; page, err = all.page(r.URL.Query()) {
+		event := ""
+		if sent == nil || page.Body != sent.Body {
+			var data strings.Builder
+			encoder := json.NewEncoder(&data)
+			encoder.SetEscapeHTML(false)
+			_ = encoder.Encode(map[string]any{"html": page.Body}) // A string always encodes.
+			event = "data: " + data.String() + "\n"
+		} else if time.Since(sentAt) > heartbeat {
+			event = "event: heartbeat\ndata: {}\n\n"
+		}
+		if event != "" {
+			startTimeout(w)
+			if _, err := io.WriteString(w, event); err != nil || http.NewResponseController(w).Flush() != nil {
+				return
+			}
+			sent, sentAt = page, time.Now()
+		}
+		select {
+		case <-r.Context().Done():
+			return
+		case <-time.After(follow.Every):
+		}
+	}
 }

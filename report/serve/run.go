@@ -72,7 +72,12 @@ func (r *run) lookUp() (err error) {
 			return fmt.Errorf("cannot read all of the store: %w; try again, or ask your administrator", problems[0])
 		}
 		r.lookedUp, r.view = time.Now(), nil
-		r.followStored()
+		if dirs := jobs.RunDirs(r.stored); r.follower == nil && len(dirs) > 0 {
+			r.follower, _ = follow.Open(dirs...) // The store's own report stands in for a run that is gone.
+		}
+		if r.follower != nil && len(r.stored) > 0 && !jobs.WithMostNodes(r.stored).IsIn(r.follower.Poll().Report) {
+			r.follower = nil
+		}
 	}
 	switch {
 	case len(r.stored) == 0:
@@ -81,19 +86,6 @@ func (r *run) lookUp() (err error) {
 		return errNoDirectory
 	}
 	return nil
-}
-
-func (r *run) followStored() {
-	if len(r.stored) == 0 {
-		return
-	}
-	row := jobs.WithMostNodes(r.stored)
-	if dirs := jobs.RunDirs(r.stored); r.follower == nil && dirs != nil {
-		r.follower, _ = follow.Open(dirs...) // The store's own report stands in for a run that is gone.
-	}
-	if r.follower != nil && !row.IsIn(r.follower.Poll().Report) {
-		r.follower = nil
-	}
 }
 
 // page is drawn once for all clients.

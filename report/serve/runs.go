@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
@@ -47,7 +49,7 @@ func openRuns(dirs []string, newest bool) (*runs, error) {
 		return all, nil
 	}
 	found, _ := all.listing.Runs()
-	areRuns := !slices.ContainsFunc(dirs, func(dir string) bool { return !trace.IsRun(dir) })
+	areRuns := lo.EveryBy(dirs, trace.IsRun)
 	if len(found) > 0 && newest || len(found) == 1 && areRuns {
 		all.single = &run{runs: all, dir: found[0].Dirs[0]}
 		_, err := all.single.latest()
@@ -87,11 +89,8 @@ func (all *runs) followDir(dir string) *run {
 // current has the views that /metrics shows.
 func (all *runs) current() []*follow.View {
 	if all.single != nil {
-		view, err := all.single.latest()
-		if err != nil {
-			return nil
-		}
-		return []*follow.View{view}
+		view, _ := all.single.latest() // It is nil for a run that cannot be read.
+		return lo.Compact([]*follow.View{view})
 	}
 	if all.isStore() {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
@@ -40,10 +41,7 @@ func Write(w io.Writer, opts Options) error {
 	}
 	widest := jobs.WithMostNodes(rows)
 	head := jobs.Allocation(rows, opts.Format == "short")
-	skipped := []string{}
-	for _, problem := range problems {
-		skipped = append(skipped, problem.Error())
-	}
+	skipped := lo.Map(problems, func(problem error, _ int) string { return problem.Error() })
 	if slices.Sort(skipped); len(skipped) > 0 {
 		head.Sayf("Some of its nodes, or a later attempt, may be missing, since the store cannot all be read: %s",
 			skipped[0])
@@ -59,10 +57,7 @@ func Write(w io.Writer, opts Options) error {
 	case report != nil && opts.Format == "html":
 		return html.WriteReport(w, report)
 	case report != nil:
-		medium := sections.Screen
-		if opts.Format == "markdown" {
-			medium = sections.Page
-		}
+		medium := lo.Ternary(opts.Format == "markdown", sections.Page, sections.Screen)
 		return append(document.Document{head}, sections.Of(report, medium)...).Write(w, opts.Format, nil)
 	case opts.Format != "text":
 		return fmt.Errorf("--format %s needs the job's run directory, which cannot be read here; use text, short or json", opts.Format)

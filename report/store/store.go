@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
@@ -91,12 +92,8 @@ func (j Job) row() (r jobs.Row) {
 	if cards := ptr.Deref(r.GPUs, 0); cards > 0 {
 		r.GPUHours = new(float64(cards) * j.End.Sub(j.Start).Hours())
 	}
-	report := j.Whole
-	if report == nil {
-		report = j.Own
-	}
 	var compact bytes.Buffer
-	_ = json.Compact(&compact, report) // It is then empty.
+	_ = json.Compact(&compact, lo.Ternary(j.Whole != nil, j.Whole, j.Own)) // It is then empty.
 	r.ReportText, r.ReportJSON = kept(j.Text), kept(compact.Bytes())
 	return r
 }

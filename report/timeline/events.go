@@ -115,14 +115,6 @@ func (l *lane) take(from int64, to *int64) bool {
 	return true
 }
 
-// closeUp starts a slice no earlier than the lane's last has ended.
-func (l *lane) closeUp(from, to int64) (_, _ int64) {
-	if len(l.open) > 0 {
-		from = max(from, l.open[len(l.open)-1])
-	}
-	return from, max(from, to)
-}
-
 // process puts a range that overlaps another without nesting, as other threads' do, on a further lane.
 func (d *drawing) process(p *process) {
 	name := fmt.Sprintf("pid %d on %s", p.PID, p.Host)
@@ -140,7 +132,10 @@ func (d *drawing) process(p *process) {
 		to := from + s.ns/1000
 		// These follow one another, but their starts come from matching two clocks, and may be a little early.
 		if (s.track == deviceStepTrack || s.track == devicePhaseTrack) && lanes[where] != nil {
-			from, to = lanes[where][0].closeUp(from, to)
+			if open := lanes[where][0].open; len(open) > 0 {
+				from = max(from, open[len(open)-1])
+			}
+			to = max(from, to)
 		}
 		at := slices.IndexFunc(lanes[where], func(l *lane) bool { return l.take(from, &to) })
 		if at < 0 {
@@ -148,18 +143,16 @@ func (d *drawing) process(p *process) {
 			at, lanes[where] = len(lanes[where]), append(lanes[where], &lane{d.tid, []int64{to}})
 			d.emit(event{Type: "M", Name: "thread_name", PID: d.pid, TID: d.tid, Args: map[string]any{"name": where.String()}})
 		}
-		d.emit(
-			event{
-				Type:     "X",
-				Name:     s.name,
-				Category: trackNames[s.track],
-				PID:      d.pid,
-				TID:      lanes[where][at].tid,
-				US:       from,
-				LengthUS: new(to - from),
-				Args:     s.args,
-			},
-		)
+		d.emit(event{
+			Type:     "X",
+			Name:     s.name,
+			Category: trackNames[s.track],
+			PID:      d.pid,
+			TID:      lanes[where][at].tid,
+			US:       from,
+			LengthUS: new(to - from),
+			Args:     s.args,
+		})
 	}
 	for _, r := range p.readings {
 		name, factor := units.TimeIn(r.column, "ms", time.Millisecond)

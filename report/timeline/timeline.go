@@ -69,7 +69,6 @@ type collector struct {
 	processes map[trace.ProcessID]*process
 	samples   []trace.GPU
 	slices    int
-	simulated bool
 	// missedCapture is a captured step that was not chosen.
 	missedCapture *int64
 	hasKernels    bool
@@ -111,8 +110,7 @@ func Write(w io.Writer, opts Options) (err error) {
 			opts.Warn(lack.Error())
 		}
 	}
-	c.simulated = manifests[0].Simulated
-	return c.write(w)
+	return c.write(w, manifests[0].Simulated)
 }
 
 func (c *collector) choose(rows trace.Rows) {
@@ -244,16 +242,12 @@ func (c *collector) collectKernel(row *trace.Kernel) {
 	c.keep(p, slice{track: kernelTrack, stream: row.Stream, name: name, start: row.Start, ns: row.DurationNS, args: args})
 }
 
-func (c *collector) write(w io.Writer) error {
+func (c *collector) write(w io.Writer, simulated bool) error {
 	out := bufio.NewWriter(w)
-	_, _ = fmt.Fprintf(
-		out,
-		`{"displayTimeUnit":"ms","otherData":{"simulated":%t,"origin":%q},"traceEvents":[`,
-		c.simulated,
-		c.all.from.UTC().Format(time.RFC3339Nano),
-	)
+	const head = `{"displayTimeUnit":"ms","otherData":{"simulated":%t,"origin":%q},"traceEvents":[`
+	_, _ = fmt.Fprintf(out, head, simulated, c.all.from.UTC().Format(time.RFC3339Nano))
 	separator := "\n"
-	d := drawing{origin: c.all.from, simulated: c.simulated, emit: func(e event) {
+	d := drawing{origin: c.all.from, simulated: simulated, emit: func(e event) {
 		data, _ := json.Marshal(e) // Its numbers are finite.
 		_, _ = out.WriteString(separator + string(data))
 		separator = ",\n"

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
@@ -33,7 +35,7 @@ func printLines(ctx context.Context, follower *follow.Follower, out io.Writer) (
 	told := map[string]bool{}
 	for v := follower.Poll(); err == nil && ctx.Err() == nil; v = follower.Poll() {
 		for _, f := range v.Findings {
-			if id := fmt.Sprint(f.ID, units.Or(f.Rank, func(rank int32) string { return fmt.Sprint(rank) })); !told[id] {
+			if id := f.ID + units.Or(f.Rank, units.Plain); !told[id] {
 				told[id] = true
 				say("finding " + f.ID + ": " + f.Summary + " " + f.Advice)
 			}
@@ -42,10 +44,7 @@ func printLines(ctx context.Context, follower *follow.Follower, out io.Writer) (
 			v.State == follow.Stale && !slices.ContainsFunc(v.Open, func(r follow.Recorder) bool { return r.Age < givenUpAfter })
 		if over || last == nil || v.State != last.State || v != last && time.Now().After(next) {
 			say(plainLine(v))
-			last, next = v, time.Now().Add(lineEvery-follow.Every)
-			if v.State == follow.Stale {
-				next = time.Now().Add(staleLineEvery)
-			}
+			last, next = v, time.Now().Add(lo.Ternary(v.State == follow.Stale, staleLineEvery, lineEvery-follow.Every))
 		}
 		if over {
 			break
@@ -87,10 +86,7 @@ func status(v *follow.View) string {
 	} else if v.State == follow.Finished && exit != nil && exit.Code != nil && *exit.Code != 0 {
 		said += fmt.Sprint(" exit ", *exit.Code)
 	}
-	if v.Simulated {
-		return "SIMULATED " + said
-	}
-	return said
+	return lo.Ternary(v.Simulated, "SIMULATED ", "") + said
 }
 
 // progress starts with the count.

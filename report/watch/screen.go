@@ -42,8 +42,10 @@ func coloured(colour ansi.BasicColor) ansi.Style { return ansi.Style{}.Foregroun
 // screen draws one frame.
 type screen struct {
 	*follow.View
-	width, height, chosen int
-	colour                bool
+	width, height int
+	// chosen is a place in the view's ranks.
+	chosen int
+	colour bool
 }
 
 func (s screen) styled(style ansi.Style, words string) string {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -40,10 +41,7 @@ func (s screen) steps() []string {
 		first = s.apart(first, s.bar(blue, &donePct, min(s.width-ansi.StringWidth(first)-2, 30)))
 	}
 	if len(s.Ranks) == 0 {
-		none := "No training steps yet."
-		if s.State == follow.Finished {
-			none = "No training steps were seen."
-		}
+		none := lo.Ternary(s.State == follow.Finished, "No training steps were seen.", "No training steps yet.")
 		return []string{first, s.styled(faint, none), s.latencies()}
 	}
 	r := s.rank(s.chosen)
@@ -51,7 +49,9 @@ func (s screen) steps() []string {
 	if phase := s.Phase(r); phase != units.Dash {
 		second += " now: " + s.styled(phaseStyles[phase], fmt.Sprintf("%-10s", document.Clip(phase, 10)))
 	}
-	second += "  " + s.stepLabel(r) + " " + percentiles(r.Duration)
+	second += "  " + s.stepLabel(r) + " " + units.Or(r.Duration, func(d model.Distribution) string {
+		return "p50 " + units.Duration(d.P50NS) + " p99 " + units.Duration(d.P99NS)
+	})
 	if data, measured := phasesOfStep(r)["data"]; measured {
 		second += "  data wait " + units.Duration(data.MeanNS)
 	}
@@ -71,31 +71,15 @@ func (s screen) stepLabel(r model.Rank) string {
 
 // phasesOfStep are those on the same clock as the rank's step time, if there are any.
 func phasesOfStep(r model.Rank) map[string]model.Total {
-	if r.Basis == model.OnDevice {
-		return r.DevicePhases
-	}
-	return r.Phases
-}
-
-func percentiles(d *model.Distribution) string {
-	if d == nil {
-		return units.Dash
-	}
-	return "p50 " + units.Duration(d.P50NS) + " p99 " + units.Duration(d.P99NS)
+	return lo.Ternary(r.Basis == model.OnDevice, r.DevicePhases, r.Phases)
 }
 
 // stepTimes has the latest steady steps or, in a finished run, all of them. They are on the rank's own clock.
 func (s screen) stepTimes(r model.Rank) (values []float64) {
 	recent, isOnDevice := s.Recent[r.ID()], r.Basis == model.OnDevice
 	if s.State == follow.Finished || recent == nil {
-		history := r.History
-		if isOnDevice {
-			history = r.DeviceHistory
-		}
-		for _, cell := range history {
-			values = append(values, float64(cell.StepNS))
-		}
-		return values
+		history := lo.Ternary(isOnDevice, r.DeviceHistory, r.History)
+		return lo.Map(history, func(cell model.Cell, _ int) float64 { return float64(cell.StepNS) })
 	}
 	for _, step := range recent[max(min(int(r.Warmup)-int(r.Steps)+len(recent), len(recent)), 0):] {
 		if !isOnDevice {
@@ -139,18 +123,15 @@ func (s screen) phases(r model.Rank) []string {
 
 // phaseBar tells neighbours apart by stroke too, for a terminal with no colour.
 func (s screen) phaseBar(phases map[string]model.Total) (bar, words string) {
-	var total, reached float64
-	for _, phase := range phases {
-		total += phase.SumNS
-	}
+	total, reached := lo.SumBy(lo.Values(phases), func(phase model.Total) float64 { return phase.SumNS }), 0.0
 	var legend []string
 	for _, name := range model.PhaseNames {
 		share := phases[name].SumNS / max(total, 1)
 		from := int(reached*float64(s.width) + 0.5)
 		reached += share
-		if int(reached*float64(s.width)+0.5) > from {
+		if to := int(reached*float64(s.width) + 0.5); to > from {
 			stroke := string([]rune("━═")[len(legend)%2])
-			bar += s.styled(phaseStyles[name], strings.Repeat(stroke, int(reached*float64(s.width)+0.5)-from))
+			bar += s.styled(phaseStyles[name], strings.Repeat(stroke, to-from))
 			legend = append(legend, s.styled(phaseStyles[name], name)+" "+units.Percent(100*share))
 		}
 	}

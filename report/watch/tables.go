@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
@@ -22,12 +24,7 @@ type table struct {
 }
 
 // height includes a blank line.
-func (t table) height() int {
-	if t.rows == 0 {
-		return 0
-	}
-	return t.rows + 2
-}
+func (t table) height() int { return lo.Ternary(t.rows == 0, 0, t.rows+2) }
 
 func (t table) draw(s screen, room int) (lines []string) {
 	if t.rows == 0 || room < 2 {
@@ -43,21 +40,14 @@ func (t table) draw(s screen, room int) (lines []string) {
 	}
 	lines = append(lines, s.styled(faint, fmt.Sprintf(" %-12s%s", title, t.head)))
 	for i := first; i < first+shown; i++ {
-		pointer := " "
-		if i == t.chosen {
-			pointer = "▸"
-		}
-		lines = append(lines, pointer+t.row(i))
+		lines = append(lines, lo.Ternary(i == t.chosen, "▸", " ")+t.row(i))
 	}
 	return lines
 }
 
 func (s screen) cardTable() table {
 	gauges, width := s.Gauges(), min(max((s.width-64)/2, 0), 30)
-	t := table{rows: len(gauges), chosen: -1, title: "GPU"}
-	if s.State == follow.Finished {
-		t.title = "GPU, mean"
-	}
+	t := table{rows: len(gauges), chosen: -1, title: lo.Ternary(s.State == follow.Finished, "GPU, mean", "GPU")}
 	t.head = fmt.Sprintf(" %-*s %-*s %9s %9s %s", width+5, "work", width+5, "busy", "GiB", "W", "throttle")
 	if len(s.Ranks) > 0 && s.Ranks[s.chosen].Rank != nil {
 		t.chosen = slices.IndexFunc(gauges, func(g gpus.Gauge) bool { return slices.Contains(g.Ranks, *s.Ranks[s.chosen].Rank) })
@@ -74,14 +64,8 @@ func (s screen) cardTable() table {
 
 func (s screen) rankTable() table {
 	const layout = "%-12s %-12s %6s %-10s %8s %8s %8s %8s"
-	t := table{
-		rows:   len(s.Ranks),
-		chosen: s.chosen,
-		head:   fmt.Sprintf(layout, "", "host", "steps", "now", "p50", "p99", "data", "waits")[12:],
-	}
-	if s.Steps.IsOnDevice() {
-		t.title = "GPU's clock"
-	}
+	t := table{rows: len(s.Ranks), chosen: s.chosen, title: lo.Ternary(s.Steps.IsOnDevice(), "GPU's clock", "")}
+	t.head = fmt.Sprintf(layout, "", "host", "steps", "now", "p50", "p99", "data", "waits")[12:]
 	t.row = func(i int) string {
 		r, p50, p99 := s.rank(i), units.Dash, units.Dash
 		// A column keeps to one clock. Choosing the rank shows its own.

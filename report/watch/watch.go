@@ -29,7 +29,7 @@ func Run(ctx context.Context, dir string, out io.Writer) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	resets := make(chan bool, 8)
-	program := tea.NewProgram(&viewer{view: follower.Poll(), resets: resets, colour: os.Getenv("NO_COLOR") == ""},
+	program := tea.NewProgram(&viewer{screen{View: follower.Poll(), colour: os.Getenv("NO_COLOR") == ""}, resets},
 		tea.WithOutput(out), tea.WithFPS(framesASecond), tea.WithoutSignalHandler())
 	// Reading has a goroutine of its own, so that keys work while a file system stalls.
 	go func() {
@@ -51,12 +51,8 @@ func Run(ctx context.Context, dir string, out io.Writer) error {
 }
 
 type viewer struct {
-	view          *follow.View
-	resets        chan<- bool
-	colour        bool
-	width, height int
-	// chosen is a place in the view's ranks.
-	chosen int
+	screen screen
+	resets chan<- bool
 }
 
 func (m *viewer) Init() tea.Cmd { return nil }
@@ -64,9 +60,9 @@ func (m *viewer) Init() tea.Cmd { return nil }
 func (m *viewer) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	switch message := message.(type) {
 	case *follow.View:
-		m.view = message
+		m.screen.View = message
 	case tea.WindowSizeMsg:
-		m.width, m.height = message.Width, message.Height
+		m.screen.width, m.screen.height = message.Width, message.Height
 	case tea.KeyPressMsg:
 		return m, m.press(message.String())
 	}
@@ -75,7 +71,7 @@ func (m *viewer) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 
 func (m *viewer) press(key string) tea.Cmd {
 	const page = 8
-	ranks := len(m.view.Ranks)
+	ranks := len(m.screen.Ranks)
 	switch key {
 	case "q", "esc", "ctrl+c":
 		return tea.Quit
@@ -87,15 +83,15 @@ func (m *viewer) press(key string) tea.Cmd {
 		default:
 		}
 	}
-	m.chosen += map[string]int{
+	move := map[string]int{
 		"down": 1, "j": 1, "right": 1, "tab": 1, "up": -1, "k": -1, "left": -1, "shift+tab": -1, "pgdown": page, "pgup": -page, "end": ranks, "home": -ranks,
 	}[key]
-	m.chosen = max(min(m.chosen, ranks-1), 0)
+	m.screen.chosen = max(min(m.screen.chosen+move, ranks-1), 0)
 	return nil
 }
 
 func (m *viewer) View() tea.View {
-	view := tea.NewView(screen{View: m.view, width: m.width, height: m.height, chosen: m.chosen, colour: m.colour}.draw())
+	view := tea.NewView(m.screen.draw())
 	view.AltScreen = true
 	return view
 }

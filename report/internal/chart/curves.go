@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -18,6 +19,10 @@ const maxLines, mostPoints, pointsPerTip = 8, 240, 4
 type line struct {
 	Key
 	curves []model.Curve
+}
+
+func single(class, label string, curve model.Curve) line {
+	return line{Key{class, label}, []model.Curve{curve}}
 }
 
 // timeChart is figures of one unit over the run.
@@ -36,24 +41,19 @@ func bytes(x float64) string { return units.Size(stats.Round(x)) }
 func CardHistory(r *model.Report) Figures {
 	cards := r.GPUs
 	together := func(class, label string, of func(model.GPUHistory) model.Curve) line {
-		l := line{Key: Key{class, label}}
-		for _, g := range cards {
-			l.curves = append(l.curves, of(g.History))
-		}
-		return l
+		return line{Key{class, label}, lo.Map(cards, func(g model.GPU, _ int) model.Curve { return of(g.History) })}
 	}
 	each := func(of func(model.GPUHistory) model.Curve) (lines []line) {
 		if len(cards) > maxLines {
 			return []line{together("accent", "mean and range of "+units.Counted(len(cards), "card"), of)}
 		}
 		for i, g := range cards {
-			lines = append(lines, line{Key{fmt.Sprint("card", i), cardLabel(g)}, []model.Curve{of(g.History)}})
+			lines = append(lines, single(fmt.Sprint("card", i), cardLabel(g), of(g.History)))
 		}
 		return lines
 	}
 	most := func(of func(model.GPU) *float64) float64 { return slices.Max(append(stats.Measured(cards, of), 0)) }
-	return drawn(
-		r,
+	return drawn(r,
 		timeChart{title: "Work beside busy", format: units.Percent, leastTop: 100, lines: []line{
 			together("busy", "busy", func(h model.GPUHistory) model.Curve { return h.BusyPct }),
 			together("work", "work (SM active)", func(h model.GPUHistory) model.Curve { return h.SMActivePct }),
@@ -81,20 +81,16 @@ func CardHistory(r *model.Report) Figures {
 
 // HostHistory has the job's use of one node over the run.
 func HostHistory(r *model.Report, h model.Host) Figures {
-	one := func(class, label string, curve model.Curve) line {
-		return line{Key{class, label}, []model.Curve{curve}}
-	}
-	return drawn(
-		r,
+	return drawn(r,
 		timeChart{
 			title:    "CPUs in use",
 			format:   units.ThreeDigits,
 			leastTop: ptr.Deref(h.CPUsAllowed, 1),
-			lines:    []line{one("accent", "the job", h.History.CPUsUsed)},
+			lines:    []line{single("accent", "the job", h.History.CPUsUsed)},
 		},
-		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{one("accent", "the job's RSS", h.History.RSSBytes)}},
+		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{single("accent", "the job's RSS", h.History.RSSBytes)}},
 		timeChart{title: "Disk, a second", format: bytes, binary: true, leastTop: 1 << 20, lines: []line{
-			one("card0", "read", h.History.DiskReadBytesPerS), one("card1", "written", h.History.DiskWriteBytesPerS),
+			single("card0", "read", h.History.DiskReadBytesPerS), single("card1", "written", h.History.DiskWriteBytesPerS),
 		}},
 	)
 }
@@ -125,13 +121,13 @@ func (c timeChart) draw(r *model.Report) *Figure {
 		from = min(from, start.UnixMicro())
 	}
 	f := &Figure{Title: c.title}
-	levels := make([][]Level, len(c.lines))
+	ranges := make([][]Level, len(c.lines))
 	y := Axis{Max: c.leastTop, Format: c.format}
 	for i, l := range c.lines {
-		for _, level := range l.levels(from, to, true) {
+		ranges[i] = l.levels(from, to, true)
+		for _, level := range ranges[i] {
 			y.Max = max(y.Max, level.High)
 		}
-		levels[i] = l.levels(from, to, false)
 	}
 	for power := 10.0; c.binary && power < 50; power++ {
 		y.Steps = append(y.Steps, math.Exp2(power))
@@ -144,16 +140,17 @@ func (c timeChart) draw(r *model.Report) *Figure {
 	y = y.Rounded()
 	plot, tips := New(c.title, short, x, y), map[float64]string{}
 	for i, l := range c.lines {
-		if len(levels[i]) == 0 {
+		if len(ranges[i]) == 0 {
 			f.Legend = append(f.Legend, Key{"", l.Label + ": not measured"})
 			continue
 		}
 		if len(l.curves) > 1 {
-			plot.Bars("band "+l.Class, l.levels(from, to, true)...)
+			plot.Bars("band "+l.Class, ranges[i]...)
 		}
-		plot.Line(l.Class, levels[i])
+		means := l.levels(from, to, false)
+		plot.Line(l.Class, means)
 		f.Legend = append(f.Legend, l.Key)
-		for _, level := range levels[i] {
+		for _, level := range means {
 			tips[level.From] += "\n" + l.Label + " " + c.format(level.High)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"html/template"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -74,19 +76,13 @@ func Flames(r *model.Report) (all FlameGraphs) {
 		if count < leastFlameSamples || root.ns == 0 {
 			return
 		}
-		unit := ""
-		if samples[0].IsSteady {
-			unit = " a step"
-		}
+		unit := lo.Ternary(samples[0].IsSteady, " a step", "")
 		if samples[0].IsSteady && root.ns > longestNS {
 			longest, longestNS = len(all), root.ns
 		}
 		graph := draw(root, unit)
 		graph.Title, graph.Note = title, fmt.Sprintf("%s%s, from %s", units.Duration(int64(root.ns)), unit, units.Counted(count, "sample"))
-		graph.ID = "flame-" + phase
-		if isWorker {
-			graph.ID = "flame-workers"
-		}
+		graph.ID = "flame-" + lo.Ternary(isWorker, "workers", phase)
 		all = append(all, graph)
 	}
 	add("data, in the loader's workers", "data", true)
@@ -126,14 +122,10 @@ func draw(root *call, unit string) (graph flame) {
 	slices.SortStableFunc(all, func(a, b placed) int { return cmp.Compare(b.ns, a.ns) })
 	rows := 0
 	for _, p := range all[:min(len(all), maxBoxes)] {
-		class := "library"
-		if p.frame.Library() == "" {
-			class = "own"
-		}
 		rows = max(rows, p.depth+1)
 		name, share := units.LineName(p.frame), 100*p.ns/root.ns
 		graph.Boxes = append(graph.Boxes, box{
-			Label: name, Class: class,
+			Label: name, Class: lo.Ternary(p.frame.Library() == "", "own", "library"),
 			Tip:   fmt.Sprintf("%s: %s%s (%s)", name, units.Duration(int64(p.ns)), unit, units.Percent(share)),
 			Style: template.CSS(fmt.Sprintf("left:%.2f%%;width:%.2f%%;top:%dpx", 100*p.left/root.ns, share, rowPixels*p.depth)),
 		})

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/tracer/median"
@@ -71,12 +73,7 @@ func heatMap(r *model.Report, title string, value cellValue, onDevice func(model
 	}
 	each := (len(ranks) + maxMapRows - 1) / maxMapRows
 	m := &rankMap{Report: r, rows: slices.Collect(slices.Chunk(ranks, each)), value: value, troubles: rankTroubles(r)}
-	var values []float64
-	for _, rank := range ranks {
-		for _, cell := range rank.History {
-			values = append(values, float64(value(cell)))
-		}
-	}
+	values := cellValues(value, ranks...)
 	m.lastStep = r.Steps.History[len(r.Steps.History)-1].To
 	m.rowHeight = float64(min(max(400/len(m.rows), leastMapRow), mostMapRow))
 	m.plot = New(title, m.rowHeight*float64(len(m.rows))+Margins,
@@ -119,13 +116,6 @@ func (m *rankMap) shade(low, high float64) {
 	}
 }
 
-func (m *rankMap) trouble(rank model.Rank) string {
-	if rank.Rank == nil {
-		return ""
-	}
-	return m.troubles[*rank.Rank]
-}
-
 // label also outlines the rows of ranks in trouble, whose own time may be no longer than the others'. It says whether there are any.
 func (m *rankMap) label() (hasTrouble bool) {
 	for row, group := range m.rows {
@@ -133,8 +123,9 @@ func (m *rankMap) label() (hasTrouble bool) {
 		if row%int(math.Ceil(labelPixels/m.rowHeight)) == 0 {
 			m.plot.Label(whole.High-0.5, group[0].Name())
 		}
-		if at := slices.IndexFunc(group, func(r model.Rank) bool { return m.trouble(r) != "" }); at >= 0 {
-			m.plot.Outline(whole, group[at].Name()+": "+m.trouble(group[at]))
+		rank, isFound := lo.Find(group, func(r model.Rank) bool { return r.Rank != nil && m.troubles[*r.Rank] != "" })
+		if isFound {
+			m.plot.Outline(whole, rank.Name()+": "+m.troubles[*rank.Rank])
 			hasTrouble = true
 		}
 	}
@@ -160,21 +151,21 @@ func (m *rankMap) addTips() {
 	}
 }
 
-func rankMedians(ranks []model.Rank, value cellValue) (medians []float64) {
+func cellValues(value cellValue, ranks ...model.Rank) (values []float64) {
 	for _, r := range ranks {
-		var values []float64
 		for _, cell := range r.History {
 			values = append(values, float64(value(cell)))
 		}
-		medians = append(medians, median.Of(values))
 	}
-	return medians
+	return values
 }
 
-func slowestCells(ranks []model.Rank, value cellValue) (cells []model.Cell) {
-	for _, r := range ranks {
-		cells = append(cells, r.History...)
-	}
+func rankMedians(ranks []model.Rank, value cellValue) []float64 {
+	return lo.Map(ranks, func(r model.Rank, _ int) float64 { return median.Of(cellValues(value, r)) })
+}
+
+func slowestCells(ranks []model.Rank, value cellValue) []model.Cell {
+	cells := lo.FlatMap(ranks, func(r model.Rank, _ int) []model.Cell { return r.History })
 	slices.SortFunc(cells, func(a, b model.Cell) int {
 		return cmp.Or(cmp.Compare(a.FirstStep, b.FirstStep), cmp.Compare(value(b), value(a)))
 	})

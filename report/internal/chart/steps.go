@@ -77,11 +77,16 @@ func course(r *model.Report, overview *explore.Data, launches int) *Figure {
 	}
 	stack, slowest := make([]Level, len(points)), make([]Level, len(points))
 	var means []float64
+	var unsampled []Level
 	var top float64
 	for i, p := range points {
 		stack[i] = Level{From: float64(p.First), To: float64(p.Last) + 1}
 		slowest[i] = Level{From: stack[i].From, To: stack[i].To, High: float64(p.Max)}
 		means, top = append(means, r.Steps.History[i].MeanNS), max(top, float64(p.Max))
+		// Its phases are from only some of its steps, or from none.
+		if p.Sampled < p.Count {
+			unsampled = append(unsampled, Level{From: stack[i].From, To: stack[i].To, High: float64(p.Mean)})
+		}
 	}
 	y := Axis{Max: min(top, tallest*median.Of(means)), Format: duration}.Rounded()
 	if top > y.Max {
@@ -89,8 +94,8 @@ func course(r *model.Report, overview *explore.Data, launches int) *Figure {
 	}
 	plot := New(f.Title, tall, stepAxis(points[0].First, points[len(points)-1].Last), y)
 	plot.Bars("slowest", slowest...)
-	if bars := unsampled(points); bars != nil {
-		plot.Bars("unsampled", bars...)
+	if unsampled != nil {
+		plot.Bars("unsampled", unsampled...)
 		f.Legend = append(f.Legend, Key{"unsampled", "mean step, where not all have phases"})
 	}
 	tips := make([]string, len(stack))
@@ -114,16 +119,6 @@ func course(r *model.Report, overview *explore.Data, launches int) *Figure {
 	}
 	f.SVG = plot.SVG()
 	return f
-}
-
-// unsampled has the mean step of each point whose phases are from only some of its steps, or from none.
-func unsampled(points []explore.Point) (bars []Level) {
-	for _, p := range points {
-		if p.Sampled < p.Count {
-			bars = append(bars, Level{From: float64(p.First), To: float64(p.Last) + 1, High: float64(p.Mean)})
-		}
-	}
-	return bars
 }
 
 // binned counts a histogram into n bins, by where from 0 to 1 each duration lies.
@@ -191,10 +186,6 @@ func StripsOf(t *document.Table) *Strips {
 			continue
 		}
 		bins := binned(row.Histogram, stripBins, func(ns float64) float64 { return math.Log(max(ns, low)/low) / math.Log(high/low) })
-		most := max(slices.Max(bins), 1)
-		for n := range bins {
-			bins[n] /= most
-		}
 		s.Rows[i] = Strip(cmp.Or(row.Class, "accent"), bins)
 	}
 	return s
@@ -204,10 +195,9 @@ const maxMetricCharts = 4
 
 // Metrics plots the job's own values by step, its losses first.
 func Metrics(r *model.Report) (all Figures) {
-	number := func(x float64) string { return fmt.Sprintf("%.4g", x) }
 	metrics := slices.DeleteFunc(model.LossesFirst(r.Metrics), func(m model.Metric) bool { return len(m.Curve) < 2 })
 	for _, m := range metrics[:min(len(metrics), maxMetricCharts)] {
-		y, levels := Axis{Format: number}, make([]Level, len(m.Curve))
+		y, levels := Axis{Format: units.Short}, make([]Level, len(m.Curve))
 		for i, p := range m.Curve {
 			y.Min, y.Max = min(y.Min, p.Value), max(y.Max, p.Value)
 			levels[i] = Level{From: float64(p.FirstStep), To: float64(p.LastStep) + 1, High: p.Value}
@@ -221,7 +211,7 @@ func Metrics(r *model.Report) (all Figures) {
 		plot.Line("accent", levels)
 		for i, p := range m.Curve {
 			plot.Tip(Level{From: levels[i].From, To: levels[i].To, Low: y.Min, High: y.Max},
-				stepsNamed(p.FirstStep, p.LastStep)+": "+number(p.Value))
+				stepsNamed(p.FirstStep, p.LastStep)+": "+units.Short(p.Value))
 		}
 		all = append(all, &Figure{Title: m.Name, Note: "As the job logged it, by step.", SVG: plot.SVG()})
 	}

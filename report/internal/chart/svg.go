@@ -5,7 +5,10 @@ import (
 	"html"
 	"html/template"
 	"math"
+	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Axis maps values to a side of a plot.
@@ -25,18 +28,9 @@ func (a Axis) share(x float64) float64 {
 
 func (a Axis) step(most int) float64 {
 	least := (a.Max - a.Min) / float64(most)
-	for _, step := range a.Steps {
-		if step >= least {
-			return step
-		}
-	}
 	power := math.Pow(10, math.Floor(math.Log10(least)))
-	for _, multiple := range []float64{1, 2, 5} {
-		if multiple*power >= least {
-			return multiple * power
-		}
-	}
-	return 10 * power
+	steps := slices.Concat(a.Steps, []float64{power, 2 * power, 5 * power})
+	return lo.FindOrElse(steps, 10*power, func(step float64) bool { return step >= least })
 }
 
 func (a Axis) ticks(most int) (ticks []float64) {
@@ -173,16 +167,17 @@ func (p *Plot) SVG() template.HTML {
 		p.height, html.EscapeString(p.label), width, &p.marks, &p.tips, &p.text))
 }
 
-// Strip is a small histogram with no axes, of heights from 0 to 1.
-func Strip(class string, heights []float64) template.HTML {
+// Strip is a small histogram with no axes.
+func Strip(class string, counts []float64) template.HTML {
 	var path strings.Builder
-	for i, h := range heights {
-		if h > 0 {
+	most := max(slices.Max(counts), 1)
+	for i, n := range counts {
+		if n > 0 {
 			// A rare duration must still show.
-			fmt.Fprintf(&path, "M%d 20h1v-%.1fh-1Z", i, max(20*h, 2))
+			fmt.Fprintf(&path, "M%d 20h1v-%.1fh-1Z", i, max(20*(n/most), 2))
 		}
 	}
 	const svg = `<svg class="strip" viewBox="0 0 %d 20" preserveAspectRatio="none" aria-hidden="true">` +
 		`<path class="fill %s" d="%s"/></svg>`
-	return template.HTML(fmt.Sprintf(svg, len(heights), class, &path))
+	return template.HTML(fmt.Sprintf(svg, len(counts), class, &path))
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 func (d Document) markdown() string {
@@ -38,11 +40,8 @@ func (b *Block) markdown() string {
 	return escaped(b.Text)
 }
 
-func markdownRow(cells []string) (row string) {
-	for _, cell := range cells {
-		row += "| " + escaped(cell) + " "
-	}
-	return row + "|"
+func markdownRow(cells []string) string {
+	return "| " + strings.Join(lo.Map(cells, func(cell string, _ int) string { return escaped(cell) }), " | ") + " |"
 }
 
 // markup also has what GitHub would make a link, a mention, an emoji or mathematics of.

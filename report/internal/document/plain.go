@@ -8,6 +8,7 @@ import (
 	"github.com/olekukonko/tablewriter"
 	"github.com/olekukonko/tablewriter/renderer"
 	"github.com/olekukonko/tablewriter/tw"
+	"github.com/samber/lo"
 )
 
 const (
@@ -44,10 +45,7 @@ func (d Document) draw(excess int) (l lines) {
 }
 
 func (l *lines) block(b *Block, excess int) {
-	text := b.Text
-	if b.Item {
-		text = Indent + text
-	}
+	text := lo.Ternary(b.Item, Indent, "") + b.Text
 	switch {
 	case b.Table != nil:
 		l.table(b.Table, excess)

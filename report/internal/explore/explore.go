@@ -9,6 +9,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
@@ -69,10 +71,7 @@ func newData(r *model.Report) *Data {
 
 // Name tells a process from the others of its launch.
 func Name(r *model.Report, rank model.Rank) string {
-	if len(r.Job.Hosts) > 1 {
-		return rank.Name() + " on " + rank.Host
-	}
-	return rank.Name()
+	return rank.Name() + lo.Ternary(len(r.Job.Hosts) > 1, " on "+rank.Host, "")
 }
 
 func (d *Data) process(host string, pid int32) int {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
@@ -66,10 +68,7 @@ func (d *Data) choose(r *model.Report, room int) (steps []int64) {
 		return nil
 	}
 	if first, last := d.seen[0], d.seen[1]; last-first < int64(room) {
-		for i := range last - first + 1 {
-			steps = append(steps, first+i)
-		}
-		return steps
+		return lo.RangeFrom(first, int(last-first+1))
 	}
 	steps = Captured(r)
 	steps = steps[:min(len(steps), room/4)]
@@ -98,9 +97,7 @@ func (d *Data) choose(r *model.Report, room int) (steps []int64) {
 func Captured(r *model.Report) (steps []int64) {
 	const most = 100
 	for _, c := range r.Captures {
-		for i := range min(c.Steps, most) {
-			steps = append(steps, c.FirstStep+i)
-		}
+		steps = append(steps, lo.RangeFrom(c.FirstStep, int(min(max(c.Steps, 0), most)))...)
 	}
 	slices.Sort(steps)
 	steps = slices.Compact(steps)

@@ -53,10 +53,6 @@ type stacks struct {
 	outlineAt map[string]int
 }
 
-func newStacks(d *Data, steps []int64) *stacks {
-	return &stacks{d, steps, map[thread][]*Stretch{}, map[string]int{}}
-}
-
 // takes is false for a row of the next stretch, which may begin in this one's last step.
 func (s *Stretch) takes(first, last int64, isSlow bool) bool {
 	if isSlow || s.Slow {

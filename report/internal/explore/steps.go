@@ -76,7 +76,7 @@ func (d *Data) addSteps(ctx context.Context, r *model.Report, numbers []int64) {
 	for _, n := range numbers {
 		d.Steps[n] = &Step{kernels: map[Kernel]*Kernel{}, gpuNS: map[int]int64{}}
 	}
-	stacks := newStacks(d, numbers)
+	stacks := &stacks{d, numbers, map[thread][]*Stretch{}, map[string]int{}}
 	d.note(r.Scan(ctx, numbers[0], numbers[len(numbers)-1], func(rows trace.Rows) {
 		for i := range rows.Steps {
 			d.addTimed(&rows.Steps[i])

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -105,35 +107,24 @@ func (f *Follower) Poll() *View {
 	return f.view
 }
 
-// reopen reads only the manifests that have changed.
-func (f *Follower) reopen() (map[string]*trace.Run, error) {
-	dirs := map[string]*trace.Run{}
-	for _, dir := range f.find() {
-		var err error
-		if known := f.dirs[dir]; known != nil {
-			dirs[dir], err = known.Reopen()
-		} else {
-			dirs[dir], err = trace.Open(dir)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return dirs, nil
-}
-
-func (f *Follower) inOrder() (dirs []*trace.Run) {
-	for _, dir := range slices.Sorted(maps.Keys(f.dirs)) {
-		dirs = append(dirs, f.dirs[dir])
-	}
+func (f *Follower) inOrder() []*trace.Run {
+	dirs := lo.Map(slices.Sorted(maps.Keys(f.dirs)), func(dir string, _ int) *trace.Run { return f.dirs[dir] })
 	return summary.NewestFirst(dirs)
 }
 
+// list reads only the manifests that have changed.
 func (f *Follower) list() {
-	dirs, err := f.reopen()
-	f.problem = err
-	if err != nil {
-		return
+	dirs := map[string]*trace.Run{}
+	f.problem = nil
+	for _, dir := range f.find() {
+		if known := f.dirs[dir]; known != nil {
+			dirs[dir], f.problem = known.Reopen()
+		} else {
+			dirs[dir], f.problem = trace.Open(dir)
+		}
+		if f.problem != nil {
+			return
+		}
 	}
 	// A directory may have been removed, or made again for another run.
 	for dir, known := range f.dirs {
@@ -232,11 +223,9 @@ func (f *Follower) rebuild() {
 	for _, r := range f.recorders {
 		r.reader = nil
 	}
-	f.whole = summary.Assemble(f.inOrder(), func(m trace.Manifest) *summary.Summary {
-		r := f.recorders[m.Recorder]
-		var part *summary.Summary
+	f.whole = summary.Assemble(f.inOrder(), func(m trace.Manifest) (part *summary.Summary) {
 		_ = f.withFeed(m.Recorder, func(file io.ReaderAt, written time.Time) error {
-			part = f.join(r, file, written)
+			part = f.join(f.recorders[m.Recorder], file, written)
 			return nil
 		})
 		return part

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/summary"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -68,9 +70,7 @@ func (l *Listing) Newest() (*Follower, error) {
 func (l *Listing) Follow(dir string) (*Follower, error) {
 	return open(dir, func() []string {
 		runs, _ := l.Runs()
-		if at := slices.IndexFunc(runs, func(f summary.Found) bool { return slices.Contains(f.Dirs, dir) }); at >= 0 {
-			return runs[at].Dirs
-		}
-		return []string{dir}
+		run, isListed := lo.Find(runs, func(f summary.Found) bool { return slices.Contains(f.Dirs, dir) })
+		return lo.Ternary(isListed, run.Dirs, []string{dir})
 	})
 }

@@ -3,45 +3,19 @@ package follow
 import (
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
-	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
-
-// gauges are a card's latest figures. A ratio's is a percentage.
-var gauges = []struct {
-	name, help string
-	of         func(gpus.Gauge) *float64
-}{
-	{"gpu_busy_ratio", "Share of time in which any kernel ran.", func(g gpus.Gauge) *float64 { return g.BusyPct }},
-	{
-		"gpu_sm_active_ratio", "Share of time in which an SM had work, as the mean over SMs.",
-		func(g gpus.Gauge) *float64 { return g.SMActivePct },
-	},
-	{"gpu_sm_occupancy_ratio", "Share of warp slots in use.", func(g gpus.Gauge) *float64 { return g.SMOccupancyPct }},
-	{
-		"gpu_tensor_active_ratio", "Share of time in which tensor cores worked.",
-		func(g gpus.Gauge) *float64 { return g.TensorActivePct },
-	},
-	{
-		"gpu_dram_active_ratio", "Share of time in which memory was read or written.",
-		func(g gpus.Gauge) *float64 { return g.DRAMActivePct },
-	},
-	{"gpu_power_watts", "Power drawn.", func(g gpus.Gauge) *float64 { return g.PowerW }},
-	{"gpu_power_limit_watts", "Enforced power limit.", func(g gpus.Gauge) *float64 { return g.PowerLimitW }},
-	{"gpu_memory_used_bytes", "Memory in use.", func(g gpus.Gauge) *float64 { return stats.Float(g.MemoryBytes) }},
-	{"gpu_temperature_celsius", "Temperature.", func(g gpus.Gauge) *float64 { return g.TemperatureC }},
-}
 
 // Collector gives runs to Prometheus. It describes nothing ahead of time, since what is not measured is absent.
 type Collector func() []*View
@@ -85,8 +59,7 @@ type emitter struct {
 
 // with takes names and values in turn.
 func (e emitter) with(pairs ...string) emitter {
-	labels := prometheus.Labels{}
-	maps.Copy(labels, e.labels)
+	labels := lo.Assign(e.labels)
 	for pair := range slices.Chunk(pairs, 2) {
 		labels[pair[0]] = strings.ToValidUTF8(pair[1], "?")
 	}
@@ -103,34 +76,39 @@ func (e emitter) value(name, help string, kind prometheus.ValueType, value *floa
 	}
 }
 
-func (e emitter) gauge(name, help string, value float64) {
-	e.value(name, help, prometheus.GaugeValue, &value, 1)
+func (e emitter) gauge(name, help string, value *float64) {
+	e.value(name, help, prometheus.GaugeValue, value, 1)
+}
+
+func (e emitter) ratio(name, help string, pct *float64) {
+	e.value(name, help, prometheus.GaugeValue, pct, 0.01)
 }
 
 func (e emitter) summary(name, help string, count int64, sumNS float64, p50NS, p99NS int64) {
-	e.out <- prometheus.MustNewConstSummary(e.describe(name, help), uint64(max(count, 0)), sumNS/1e9, map[float64]float64{0.5: float64(p50NS) / 1e9, 0.99: float64(p99NS) / 1e9})
+	quantiles := map[float64]float64{0.5: float64(p50NS) / 1e9, 0.99: float64(p99NS) / 1e9}
+	e.out <- prometheus.MustNewConstSummary(e.describe(name, help), uint64(max(count, 0)), sumNS/1e9, quantiles)
+}
+
+func (e emitter) total(name, help string, t model.Total) {
+	e.summary(name, help, t.Count, t.SumNS, t.P50NS, t.P99NS)
 }
 
 func (e emitter) run(v *View) {
 	e.with("state", string(v.State), "simulated", fmt.Sprint(v.Simulated), "user", ptr.Deref(v.Job.User, "")).gauge("run_info",
-		"A run, and whether it is live, stale or finished.", 1)
+		"A run, and whether it is live, stale or finished.", new(1.0))
 	for _, r := range v.Open {
 		e.with("host", r.Host, "recorder", r.Name).gauge("recorder_age_seconds",
-			"Time since a recorder that has not closed last wrote.", r.Age.Seconds())
+			"Time since a recorder that has not closed last wrote.", new(r.Age.Seconds()))
 	}
 	// A rank may die once for each restart, and Prometheus refuses a series that comes twice.
-	findings := map[[2]string]bool{}
-	for _, f := range v.Findings {
-		findings[[2]string{f.ID, rankLabel(f.Rank)}] = true
-	}
-	for f := range findings {
-		e.with("id", f[0], "rank", f[1]).gauge("finding", "Something that limits the job.", 1)
+	for _, f := range lo.UniqBy(v.Findings, func(f model.Finding) string { return f.ID + " " + rankLabel(f.Rank) }) {
+		e.with("id", f.ID, "rank", rankLabel(f.Rank)).gauge("finding", "Something that limits the job.", new(1.0))
 	}
 	for _, c := range v.Calls {
 		if c.P50NS != nil {
 			e.with("api", c.API).summary("call_duration_seconds",
-				"Host latency of a CUDA or NCCL function, scaled up where it is sampled.", c.Count, float64(c.TotalNS),
-				*c.P50NS, *c.P99NS)
+				"Host latency of a CUDA or NCCL function, scaled up where it is sampled.",
+				c.Count, float64(c.TotalNS), *c.P50NS, *c.P99NS)
 		}
 	}
 }
@@ -148,29 +126,27 @@ func (e emitter) steps(v *View) {
 		own := e.with("rank", id[0], "host", id[1], "pid", id[2])
 		own.value("step_completed_total", "Training steps, warm-up included.", prometheus.CounterValue, stats.Float(&r.Steps), 1)
 		// A lone step is all warm-up, and will be taken back.
-		if r.Steps < 2 {
-			continue
+		if r.Steps > 1 {
+			own.stepTimes(r)
+			own.readings(r)
 		}
-		own.stepTimes(r)
-		own.readings(r)
 	}
 }
 
 func (e emitter) stepTimes(r *model.Rank) {
-	total := func(e emitter, name, help string, t model.Total) {
-		e.summary(name, help, t.Count, t.SumNS, t.P50NS, t.P99NS)
-	}
 	if d := r.Duration; d != nil {
-		e.with("basis", string(r.Basis)).gauge("step_info", "What step time means. The basis device is the GPU's clock.", 1)
+		e.with("basis", string(r.Basis)).gauge("step_info",
+			"What step time means. The basis device is the GPU's clock.", new(1.0))
 		e.summary("step_duration_seconds", "Time of the steady steps so far, on the GPU's clock where there is one.",
 			r.Timed, float64(d.MeanNS)*float64(r.Timed), d.P50NS, d.P99NS)
-		total(e, "step_host_duration_seconds", "Host time of the steady steps so far.", r.HostSteps)
+		e.total("step_host_duration_seconds", "Host time of the steady steps so far.", r.HostSteps)
 	}
 	for name, p := range r.Phases {
-		total(e.with("phase", name), "step_phase_duration_seconds", "Host time in a phase of the steady steps so far.", p)
+		e.with("phase", name).total("step_phase_duration_seconds",
+			"Host time in a phase of the steady steps so far.", p)
 	}
 	for name, p := range r.DevicePhases {
-		total(e.with("phase", name), "step_device_phase_duration_seconds",
+		e.with("phase", name).total("step_device_phase_duration_seconds",
 			"Time on the GPU's clock in a phase of the sampled steps so far.", p)
 	}
 }
@@ -190,17 +166,20 @@ func (e emitter) cards(v *View) {
 		if len(g.Ranks) == 1 {
 			own = own.with("rank", rankLabel(&g.Ranks[0]))
 		}
-		own.value("gpu_mean_busy_ratio", "Busy, as the report has it.", prometheus.GaugeValue, v.GPUs[i].BusyPct, 0.01)
-		own.value("gpu_mean_sm_active_ratio", "SM activity, as the report has it.", prometheus.GaugeValue, v.GPUs[i].SMActivePct, 0.01)
-		if _, recent := v.Cards[Card{Host: g.Host, UUID: g.UUID}]; recent && v.State != Finished {
-			for _, gauge := range gauges {
-				factor := 1.0
-				if strings.HasSuffix(gauge.name, "_ratio") {
-					factor = 0.01
-				}
-				own.value(gauge.name, gauge.help, prometheus.GaugeValue, gauge.of(g), factor)
-			}
+		own.ratio("gpu_mean_busy_ratio", "Busy, as the report has it.", v.GPUs[i].BusyPct)
+		own.ratio("gpu_mean_sm_active_ratio", "SM activity, as the report has it.", v.GPUs[i].SMActivePct)
+		if _, recent := v.Cards[Card{Host: g.Host, UUID: g.UUID}]; !recent || v.State == Finished {
+			continue
 		}
+		own.ratio("gpu_busy_ratio", "Share of time in which any kernel ran.", g.BusyPct)
+		own.ratio("gpu_sm_active_ratio", "Share of time in which an SM had work, as the mean over SMs.", g.SMActivePct)
+		own.ratio("gpu_sm_occupancy_ratio", "Share of warp slots in use.", g.SMOccupancyPct)
+		own.ratio("gpu_tensor_active_ratio", "Share of time in which tensor cores worked.", g.TensorActivePct)
+		own.ratio("gpu_dram_active_ratio", "Share of time in which memory was read or written.", g.DRAMActivePct)
+		own.gauge("gpu_power_watts", "Power drawn.", g.PowerW)
+		own.gauge("gpu_power_limit_watts", "Enforced power limit.", g.PowerLimitW)
+		own.gauge("gpu_memory_used_bytes", "Memory in use.", stats.Float(g.MemoryBytes))
+		own.gauge("gpu_temperature_celsius", "Temperature.", g.TemperatureC)
 	}
 }
 
@@ -208,14 +187,10 @@ func (e emitter) hosts(v *View) {
 	for _, h := range v.Hosts {
 		own := e.with("host", h.Host)
 		own.value("cpu_seconds_total", "CPU time of the job's processes.", prometheus.CounterValue, stats.Float(h.CPUNS), 1e-9)
-		own.value("memory_peak_bytes", "The most that the job's processes have had resident.", prometheus.GaugeValue, stats.Float(h.RSSPeakBytes), 1)
+		own.gauge("memory_peak_bytes", "The most that the job's processes have had resident.",
+			stats.Float(h.RSSPeakBytes))
 	}
 }
 
 // rankLabel is empty for an unknown rank, which Prometheus takes as no label.
-func rankLabel(rank *int32) string {
-	if rank == nil {
-		return ""
-	}
-	return fmt.Sprint(*rank)
-}
+func rankLabel(rank *int32) string { return lo.Ternary(rank == nil, "", units.Or(rank, units.Plain)) }

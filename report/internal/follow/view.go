@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
@@ -175,19 +176,15 @@ func (v *View) Loss() string {
 	case metrics[0].Last == nil:
 		return "not finite"
 	}
-	return fmt.Sprintf("%.4g", *metrics[0].Last)
+	return units.Short(*metrics[0].Last)
 }
 
 // Phase is the one that a rank is in, or a dash.
 func (v *View) Phase(r model.Rank) string {
-	switch p, known := v.Progress[r.ID()]; {
-	case !known:
-		return units.Dash
-	case p.Ended:
-		return "ended"
-	default:
-		return p.Phase
+	if p, isKnown := v.Progress[r.ID()]; isKnown {
+		return lo.Ternary(p.Ended, "ended", p.Phase)
 	}
+	return units.Dash
 }
 
 // Gauges has each of the job's cards as of now or, in a finished run, over all of it.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
@@ -71,9 +72,7 @@ func FleetPage(fleet Fleet, query url.Values, links *Links) (*Page, error) {
 	number, _ := strconv.Atoi(query.Get("page"))
 	number = min(max(number, 1), pages)
 	from, to := (number-1)*fleetRows, min(number*fleetRows, len(found))
-	for _, e := range found[from:to] {
-		p.Rows = append(p.Rows, p.row(e))
-	}
+	p.Rows = lo.Map(found[from:to], func(e *listing.Entry, _ int) fleetRow { return p.row(e) })
 	if pages > 1 {
 		p.Shown = fmt.Sprintf("%s to %s of %s", units.Count(int64(from+1)), units.Count(int64(to)), units.Count(int64(len(found))))
 	}
@@ -87,10 +86,7 @@ func FleetPage(fleet Fleet, query url.Values, links *Links) (*Page, error) {
 }
 
 func (p *fleetPage) link(sort, page string) string {
-	days := ""
-	if p.Days > 0 {
-		days = fmt.Sprint(p.Days)
-	}
+	days := lo.Ternary(p.Days > 0, fmt.Sprint(p.Days), "")
 	return p.Links.Root("q", p.Search, "days", days, "sort", sort, "page", page)
 }
 
@@ -104,10 +100,7 @@ func (p *fleetPage) sort(entries []*listing.Entry) {
 		h := heading{Column: column, Link: p.link(column.Key, "")}
 		if column.Key == key {
 			column.Sort(entries, isReversed)
-			h.Order = "ascending"
-			if column.IsFigure != isReversed {
-				h.Order = "descending"
-			}
+			h.Order = lo.Ternary(column.IsFigure == isReversed, "ascending", "descending")
 			if !isReversed {
 				h.Link = p.link("-"+key, "")
 			}
@@ -122,10 +115,7 @@ func (p *fleetPage) row(e *listing.Entry) fleetRow {
 		row.Link = p.Links.Root("job", e.Job.ID, "cluster", e.Job.Cluster, "uid", e.Job.UID)
 	}
 	row.ID = fmt.Sprintf("run-%x-%d", crc32.ChecksumIEEE([]byte(row.Link)), e.Started.Unix())
-	started := units.Dash
-	if !e.Started.IsZero() {
-		started = e.Started.UTC().Format(time.DateOnly + " 15:04")
-	}
+	started := lo.Ternary(e.Started.IsZero(), units.Dash, e.Started.UTC().Format(time.DateOnly+" 15:04"))
 	row.Cells = []string{
 		started, cmp.Or(e.User, units.Dash), units.Or(e.Steps, units.Count), units.Or(e.GPUHours, units.Hours),
 		units.Or(e.BusyPct, units.Percent), units.Or(e.SMActivePct, units.Percent), e.Wasted(), e.Finding,
@@ -137,12 +127,9 @@ func (p *fleetPage) row(e *listing.Entry) fleetRow {
 func fleetTiles(entries []*listing.Entry) []tile {
 	areSimulated := !slices.ContainsFunc(entries, func(e *listing.Entry) bool { return !e.Simulated && e.GPUHours != nil })
 	var total jobs.Total
-	var troubled int64
+	troubled := int64(lo.CountBy(entries, func(e *listing.Entry) bool { return e.IsBad }))
 	wastedBy, cause := map[string]float64{}, ""
 	for _, e := range entries {
-		if e.IsBad {
-			troubled++
-		}
 		if e.Simulated != areSimulated {
 			continue
 		}
@@ -161,10 +148,7 @@ func fleetTiles(entries []*listing.Entry) []tile {
 	if total.GPUHours == nil {
 		return tiles
 	}
-	hours := "GPU-hours"
-	if areSimulated {
-		hours = "SIMULATED GPU-hours"
-	}
+	hours := lo.Ternary(areSimulated, "SIMULATED GPU-hours", "GPU-hours")
 	tiles = append(tiles,
 		tile{"Wasted", total.Wasted(), "of " + units.Hours(*total.GPUHours) + " " + hours},
 		tile{"GPU work", units.Or(total.SMActivePct, units.Percent), "busy " + units.Or(total.BusyPct, units.Percent)})

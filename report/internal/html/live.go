@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -72,19 +74,14 @@ func (l *Served) enliven(block *document.Block) {
 // withCards gives a copy of the report that has only these.
 func (l *Served) withCards(gauges []gpus.Gauge) *model.Report {
 	r := *l.Report
-	r.GPUs = nil
-	for _, g := range gauges {
-		r.GPUs = append(r.GPUs, g.GPU)
-	}
+	r.GPUs = lo.Map(gauges, func(g gpus.Gauge, _ int) model.GPU { return g.GPU })
 	return &r
 }
 
 func liveBody(l *Served) *body {
-	r, links := reportBody(l.Report), nodeLinks{}
+	r := reportBody(l.Report)
 	r.Live = l
-	for _, host := range l.Job.Hosts {
-		links[host] = l.To("./", "node", host)
-	}
+	links := lo.Associate(l.Job.Hosts, func(host string) (_, _ string) { return host, l.To("./", "node", host) })
 	for _, s := range r.Sections {
 		if l.State != follow.Finished {
 			s.Blocks = slices.DeleteFunc(s.Blocks, func(b *document.Block) bool { return b.Unfinished })
@@ -93,7 +90,7 @@ func liveBody(l *Served) *body {
 			l.enliven(block)
 		}
 		if s.ID == "hosts" {
-			s.Blocks = slices.Insert(s.Blocks, 0, &document.Block{Chart: links})
+			s.Blocks = slices.Insert(s.Blocks, 0, &document.Block{Chart: nodeLinks(links)})
 		}
 	}
 	if l.Stored != nil {

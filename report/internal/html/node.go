@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/chart"
@@ -22,10 +23,7 @@ import (
 
 func nodeBody(l *Served, host string) *body {
 	hardware := l.Recorders[slices.IndexFunc(l.Recorders, func(r model.Recorder) bool { return r.Host == host })].Hardware
-	var whole model.Host
-	if at := slices.IndexFunc(l.Hosts, func(h model.Host) bool { return h.Host == host }); at >= 0 {
-		whole = l.Hosts[at]
-	}
+	whole, _ := lo.Find(l.Hosts, func(h model.Host) bool { return h.Host == host })
 	use, rss, when := whole, whole.RSSPeakBytes, "Figures are means, and memory its peak; errors cover the run."
 	if l.State != follow.Finished {
 		use, rss = latestUse(l.Nodes[host])
@@ -67,7 +65,7 @@ func nodeBody(l *Served, host string) *body {
 func describeHardware(h trace.Hardware) string {
 	driver := "driver " + ptr.Deref(h.Driver, "none")
 	parts := []string{ptr.Deref(h.CPUModel, ""), ptr.Deref(h.OS, ""), "Linux " + h.Kernel, driver}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
+	return strings.Join(lo.Compact(parts), ", ")
 }
 
 func perSecond(count *int64, intervalNS int64) *float64 {
@@ -101,12 +99,9 @@ func rate(bytes *float64) string {
 }
 
 func nodeTiles(use model.Host, rss *int64, hardware trace.Hardware) []tile {
+	allowed := units.Or(use.CPUsAllowed, units.Short)
 	return []tile{
-		{
-			"Job's CPUs",
-			units.Or(use.CPUsUsed, units.ThreeDigits),
-			"of " + units.Or(use.CPUsAllowed, func(n float64) string { return fmt.Sprintf("%.4g", n) }) + " allowed",
-		},
+		{"Job's CPUs", units.Or(use.CPUsUsed, units.ThreeDigits), "of " + allowed + " allowed"},
 		{"Node's CPU", units.Or(use.NodeCPUPct, units.Percent), "load " + units.Or(use.Load1, units.ThreeDigits)},
 		{"Job's RAM", size(rss), "RSS of all its processes, of " + size(hardware.MemoryBytes)},
 		{"RAM available", size(use.NodeMemoryAvailableMinBytes), "on the node"},
@@ -130,13 +125,8 @@ func linkTable(cards []trace.Accelerator) *document.Table {
 	if !slices.ContainsFunc(cards, func(c trace.Accelerator) bool { return len(c.NVLinks) > 0 }) {
 		return t
 	}
-	linksTo := func(from trace.Accelerator, peer string) (n int) {
-		for _, link := range from.NVLinks {
-			if link.Peer == peer {
-				n += link.Links
-			}
-		}
-		return n
+	linksTo := func(from trace.Accelerator, peer string) int {
+		return lo.SumBy(from.NVLinks, func(l trace.NVLink) int { return lo.Ternary(l.Peer == peer, l.Links, 0) })
 	}
 	for i, from := range cards {
 		name := fmt.Sprint("GPU ", ptr.Deref(from.Index, i))
@@ -184,25 +174,14 @@ func processTable(l *Served, host string) *document.Table {
 		if r.Host != host {
 			continue
 		}
-		cells := []string{
-			fmt.Sprint(r.PID),
-			units.Or(r.Rank, func(n int32) string { return fmt.Sprint(n) }),
-			l.Phase(r),
-			units.Count(r.Steps),
-			units.Dash,
-			units.Dash,
-			units.Dash,
+		p50, p99 := units.Dash, units.Dash
+		if d := r.Duration; d != nil {
+			clock := lo.Ternary(l.Steps.IsOnDevice() && r.Basis != model.OnDevice, " on the host", "")
+			p50, p99 = units.Duration(d.P50NS)+clock, units.Duration(d.P99NS)+clock
 		}
-		if r.Duration != nil {
-			cells[4], cells[5] = units.Duration(r.Duration.P50NS), units.Duration(r.Duration.P99NS)
-			if l.Steps.IsOnDevice() && r.Basis != model.OnDevice {
-				cells[4], cells[5] = cells[4]+" on the host", cells[5]+" on the host"
-			}
-		}
-		if at := slices.IndexFunc(l.DeviceMemory, func(m model.DeviceMemory) bool { return m.Host == host && m.PID == r.PID }); at >= 0 {
-			cells[6] = size(l.DeviceMemory[at].LiveBytes)
-		}
-		t.Add(cells...)
+		held, _ := lo.Find(l.DeviceMemory, func(m model.DeviceMemory) bool { return m.Host == host && m.PID == r.PID })
+		t.Add(fmt.Sprint(r.PID), units.Or(r.Rank, units.Plain), l.Phase(r), units.Count(r.Steps), p50, p99,
+			size(held.LiveBytes))
 	}
 	return t
 }

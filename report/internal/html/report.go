@@ -3,6 +3,8 @@ package html
 import (
 	"fmt"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/sections"
@@ -27,17 +29,12 @@ func reportBody(r *model.Report) *body {
 
 func tiles(r *model.Report) (all []tile) {
 	if d := r.Steps.Duration; d != nil {
-		steps, tail, median := "", "", "p50"
-		if r.Steps.IsOnDevice() {
-			median = "p50 on the GPU's clock"
-		}
+		median := lo.Ternary(r.Steps.IsOnDevice(), "p50 on the GPU's clock", "p50")
+		tail := lo.Ternary(r.Steps.Tail.EnoughSteps, "", ", from too few")
+		steps := units.ThreeDigits(1e9/float64(max(d.MeanNS, 1))) + " a second"
 		if r.Job.TotalSteps != nil {
-			steps = "of " + units.Count(*r.Job.TotalSteps) + "; "
+			steps = "of " + units.Count(*r.Job.TotalSteps) + "; " + steps
 		}
-		if !r.Steps.Tail.EnoughSteps {
-			tail = ", from too few"
-		}
-		steps += units.ThreeDigits(1e9/float64(max(d.MeanNS, 1))) + " a second"
 		all = append(all,
 			tile{"Steps", units.Count(r.Steps.Count), steps},
 			tile{"Step time", units.Duration(d.P50NS), median + "; p99 is " + units.Duration(d.P99NS) + tail})
@@ -56,24 +53,17 @@ func tiles(r *model.Report) (all []tile) {
 	if t := r.Throughput; t.MFUPct != nil {
 		all = append(all, tile{"MFU", fmt.Sprintf("%.1f%%", *t.MFUPct), "of " + units.SI(*t.PeakFLOPsPerS) + " FLOP/s"})
 	}
-	if wall := wallTile(r); wall != nil {
-		all = append(all, *wall)
-	}
-	return all
-}
-
-// wallTile has the header's own figure, but for a job of several attempts.
-func wallTile(r *model.Report) *tile {
+	// This is the header's own figure, but for a job of several attempts.
 	ns := sections.WallNS(r.Job)
 	if r.Time == nil || ns == nil {
-		return nil
+		return all
 	}
-	t := &tile{"Wall time", units.Duration(*ns), "on " + units.Counted(len(r.Job.Hosts), "node")}
+	t := tile{"Wall time", units.Duration(*ns), "on " + units.Counted(len(r.Job.Hosts), "node")}
 	if len(r.Attempts) > 1 {
 		t.Label, t.Value = "All attempts together", units.Duration(r.Time.WallNS)
 	}
 	if r.Time.GPUHours != nil {
 		t.Detail = units.Hours(*r.Time.GPUHours) + " GPU-hours"
 	}
-	return t
+	return append(all, t)
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/samber/lo"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -41,8 +43,10 @@ type storeFile interface {
 // open is a variable so that tests can fail as a file server does.
 var open = func(path string) (storeFile, error) { return os.Open(path) }
 
-// list is in order of name. It tries again unless the directory is missing or closed to this user.
-func list(dir string) (entries []fs.DirEntry, err error) {
+// list gives the paths in a directory that are wanted, in order. It tries again unless the directory is missing or
+// closed to this user.
+func list(dir string, isWanted func(fs.DirEntry) bool) (paths []string, err error) {
+	var entries []fs.DirEntry
 	for range tries {
 		var opened storeFile
 		if opened, err = open(dir); err == nil {
@@ -53,8 +57,22 @@ func list(dir string) (entries []fs.DirEntry, err error) {
 			break
 		}
 	}
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries, err
+	for _, entry := range entries {
+		if isWanted(entry) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	slices.Sort(paths)
+	return paths, err
+}
+
+func subdirs(dir, prefix string) ([]string, error) {
+	return list(dir, func(e fs.DirEntry) bool { return e.IsDir() && strings.HasPrefix(e.Name(), prefix) })
+}
+
+// Files lists a directory's tables.
+func Files(dir string) ([]string, error) {
+	return list(dir, func(e fs.DirEntry) bool { return e.Type().IsRegular() && strings.HasSuffix(e.Name(), suffix) })
 }
 
 // UserDir is a user's in one of the trees.
@@ -65,39 +83,14 @@ func UserDir(store, tree string, uid uint32) string {
 // MonthOf names the directory, in a user's, of the jobs that ended at a time.
 func MonthOf(end time.Time) string { return "month=" + end.UTC().Format("2006-01") }
 
-// subdirs lists those of a directory that start with a prefix, in order.
-func subdirs(dir, prefix string) (dirs []string, _ error) {
-	entries, err := list(dir)
-	for _, entry := range entries {
-		if entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
-			dirs = append(dirs, filepath.Join(dir, entry.Name()))
-		}
-	}
-	return dirs, err
-}
-
-// Files lists a directory's tables.
-func Files(dir string) (paths []string, _ error) {
-	entries, err := list(dir)
-	for _, entry := range entries {
-		if entry.Type().IsRegular() && strings.HasSuffix(entry.Name(), suffix) {
-			paths = append(paths, filepath.Join(dir, entry.Name()))
-		}
-	}
-	return paths, err
-}
-
 // span is the least and the greatest of some jobs' numbers. A file's name has it, so that a search can pass the file by.
 type span struct{ low, high uint64 }
 
 var noSpan = span{math.MaxUint64, 0}
 
 func (s span) with(id Identity) span {
-	for _, text := range []*string{&id.JobID, id.ArrayID} {
-		if text == nil {
-			continue
-		}
-		if n, err := strconv.ParseUint(*text, 10, 64); err == nil {
+	for _, text := range []string{id.JobID, ptr.Deref(id.ArrayID, "")} {
+		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
 			s = span{min(s.low, n), max(s.high, n)}
 		}
 	}
@@ -106,10 +99,7 @@ func (s span) with(id Identity) span {
 
 func (s span) newName() string {
 	random := strings.ToLower(rand.Text()[:10]) + suffix
-	if s == noSpan {
-		return random
-	}
-	return fmt.Sprintf("%d-%d-%s", s.low, s.high, random)
+	return lo.Ternary(s == noSpan, random, fmt.Sprintf("%d-%d-%s", s.low, s.high, random))
 }
 
 // NewName is for a file with one job in it.

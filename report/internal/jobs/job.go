@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -65,18 +66,15 @@ func OfRun(dir string, r *model.Report) Job {
 	if s := r.Job.Scheduled; s != nil {
 		whole.JobID, whole.Name, whole.Account, whole.Partition = s.ID, s.Name, s.Account, s.Queue
 	}
-	hosts := slices.Clone(r.Job.Hosts)
-	for _, card := range r.GPUs {
-		hosts = append(hosts, card.Host)
-	}
+	byHost := lo.GroupBy(r.GPUs, func(g model.GPU) string { return g.Host })
+	hosts := lo.Union(r.Job.Hosts, lo.Keys(byHost))
 	if len(hosts) == 0 {
 		hosts = []string{"unknown"}
 	}
 	j := Job{Dir: dir}
-	for _, host := range slices.Compact(slices.Sorted(slices.Values(hosts))) {
-		row := whole.Health
+	for _, host := range slices.Sorted(slices.Values(hosts)) {
+		row, cards := whole.Health, byHost[host]
 		row.Node = host
-		cards := slices.DeleteFunc(slices.Clone(r.GPUs), func(g model.GPU) bool { return g.Host != host })
 		if r.Time != nil && len(cards) > 0 {
 			row.AddCards(cards, ptr.Deref(r.Time.GPUHours, 0)/float64(len(r.GPUs)))
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -61,7 +62,7 @@ func Folders(store, tree, uid string) (_ []Folder, problems []error, _ error) {
 			return nil, nil, fmt.Errorf("cannot open the store: %w; ask your administrator for access", err)
 		}
 	}
-	all, problems := inParallel(users, func(user string) (own []Folder, _ []error) {
+	all, problems := inParallel(users, func(user string) ([]Folder, []error) {
 		uid := strings.TrimPrefix(filepath.Base(user), "uid=")
 		months, err := subdirs(user, "month=")
 		switch {
@@ -74,10 +75,7 @@ func Folders(store, tree, uid string) (_ []Folder, problems []error, _ error) {
 		case tree == Live:
 			return []Folder{{user, uid, ""}}, nil
 		}
-		for _, month := range months {
-			own = append(own, Folder{month, uid, filepath.Base(month)})
-		}
-		return own, nil
+		return lo.Map(months, func(month string, _ int) Folder { return Folder{month, uid, filepath.Base(month)} }), nil
 	})
 	return all, problems, nil
 }
@@ -87,15 +85,9 @@ func WithoutClosed(problems []error) []error {
 	return slices.DeleteFunc(problems, func(err error) bool { return errors.Is(err, ErrClosed) })
 }
 
-func groupBy(folders []Folder, key func(Folder) string) (groups [][]Folder) {
-	byKey := map[string][]Folder{}
-	for _, folder := range folders {
-		byKey[key(folder)] = append(byKey[key(folder)], folder)
-	}
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		groups = append(groups, byKey[key])
-	}
-	return groups
+func groupBy(folders []Folder, key func(Folder) string) [][]Folder {
+	byKey := lo.GroupBy(folders, key)
+	return lo.Map(slices.Sorted(maps.Keys(byKey)), func(key string, _ int) []Folder { return byKey[key] })
 }
 
 // Query chooses among a store's jobs.
@@ -109,15 +101,9 @@ type Query struct {
 
 // List gives take the jobs of each user, from several goroutines at once.
 func List(store string, q Query, take func(uid string, all []Job)) (problems []error, _ error) {
-	trees, columns := []string{Ended}, readAll[Usage, Health]
-	if q.WithRunning {
-		trees = []string{Live, Ended}
-	}
-	if q.WithHealth {
-		columns = readAll[Health, Health]
-	}
+	columns := lo.Ternary(q.WithHealth, readAll[Health, Health], readAll[Usage, Health])
 	var folders []Folder
-	for _, tree := range trees {
+	for _, tree := range lo.Ternary(q.WithRunning, []string{Live, Ended}, []string{Ended}) {
 		found, unlisted, err := Folders(store, tree, "")
 		if err != nil {
 			return nil, err

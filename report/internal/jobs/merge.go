@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -79,7 +81,7 @@ func tidy(dir string) (small []string, damage error) {
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(small, func(path string) bool { return slices.Contains(replaced, path) }), damage
+	return lo.Without(small, replaced...), damage
 }
 
 func merge(dir string, paths []string) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -154,23 +155,16 @@ func (r *Row) Measure(own *model.Report) {
 	recorded := time.Duration(min(ptr.Deref(r.RecordedNS, 0), r.ElapsedNS))
 	r.AddCards(own.GPUs, recorded.Hours())
 	r.NoteCards(own.GPUs, own.Findings)
-	var judged, used int32
-	for _, card := range own.GPUs {
-		if card.Idle != nil {
-			judged++
-		}
-		// Idle goes by the steady steps, and a job may use a card at other times.
-		const leastBusyPct = 1
-		if card.Idle != nil && (!*card.Idle || ptr.Deref(card.RunBusyPct, 0) >= leastBusyPct) {
-			used++
-		}
-		r.EnergyJ = stats.Plus(r.EnergyJ, card.EnergyJ)
-	}
+	r.EnergyJ = stats.SumOf(own.GPUs, func(g model.GPU) *float64 { return g.EnergyJ })
+	judged := lo.Filter(own.GPUs, func(g model.GPU, _ int) bool { return g.Idle != nil })
+	// Idle goes by the steady steps, and a job may use a card at other times.
+	const leastBusyPct = 1
+	used := lo.CountBy(judged, func(g model.GPU) bool { return !*g.Idle || ptr.Deref(g.RunBusyPct, 0) >= leastBusyPct })
 	if seen := int32(len(own.GPUs)); seen > 0 {
 		r.GPUs = new(max(ptr.Deref(r.GPUs, 0), seen))
 		r.WastedAtLeast = r.WastedAtLeast || seen < *r.GPUs || !r.IsWhollyRecorded()
-		if judged == *r.GPUs {
-			r.GPUsUsed = &used
+		if len(judged) == int(*r.GPUs) {
+			r.GPUsUsed = new(int32(used))
 		}
 	}
 	for _, host := range own.Hosts {
@@ -181,13 +175,8 @@ func (r *Row) Measure(own *model.Report) {
 			r.CPUsUsed = new(max(float64(*host.CPUNS)/float64(recorded), ptr.Deref(host.CPUsUsed, 0)))
 		}
 	}
-	r.measureSteps(&own.Steps)
-}
-
-func (r *Row) measureSteps(s *model.Steps) {
-	if s.Count > 0 {
-		r.Steps = &s.Count
-	}
+	s := &own.Steps
+	r.Steps = lo.EmptyableToPtr(s.Count)
 	if d := s.Duration; d != nil {
 		r.StepP50NS, r.StepP99NS, r.StepBasis = &d.P50NS, &d.P99NS, (*string)(s.Basis)
 	}
@@ -199,9 +188,7 @@ func (r *Row) measureSteps(s *model.Steps) {
 // Judge fills in the verdicts of a report on this node, or on all of the job's.
 func (r *Row) Judge(report *model.Report) {
 	r.ReportNodes = int32(len(report.Job.Hosts))
-	if report.Bottleneck.Summary != "" {
-		r.Bottleneck = &report.Bottleneck.Summary
-	}
+	r.Bottleneck = lo.EmptyableToPtr(report.Bottleneck.Summary)
 	r.noteCauses(report)
 	for _, f := range report.Findings {
 		r.Finding = cmp.Or(r.Finding, &f.ID)

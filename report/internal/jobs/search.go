@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -64,7 +65,7 @@ func latest(rows []Row) Row {
 	return slices.MaxFunc(rows, func(a, b Row) int { return a.Start.Compare(b.Start) })
 }
 
-func lastAttempt(rows []Row) (last []Row) {
+func lastAttempt(rows []Row) []Row {
 	if len(rows) == 0 {
 		return nil
 	}
@@ -81,10 +82,7 @@ func lastAttempt(rows []Row) (last []Row) {
 			byNode[row.Node] = row
 		}
 	}
-	for _, node := range slices.Sorted(maps.Keys(byNode)) {
-		last = append(last, byNode[node])
-	}
-	return last
+	return lo.Map(slices.Sorted(maps.Keys(byNode)), func(node string, _ int) Row { return byNode[node] })
 }
 
 // IsRunning is as of the row's end.
@@ -113,17 +111,12 @@ func WithMostNodes(rows []Row) Row {
 }
 
 // IsIn says whether a run is of this job, and not of a later one that has taken its directory.
-func (r *Row) IsIn(run *model.Report) bool {
+func (r Row) IsIn(run *model.Report) bool {
 	isOurs := func(a model.Attempt) bool { return a.Scheduled != nil && a.Scheduled.ID == r.JobID }
 	return slices.ContainsFunc(run.Attempts, isOurs) || ptr.Deref(run.RunID, "") == r.Scheduler+"-"+r.JobID
 }
 
 // RunDirs lists those that a job's nodes wrote to, each once.
-func RunDirs(rows []Row) (dirs []string) {
-	for _, row := range rows {
-		if row.RunDir != nil && !slices.Contains(dirs, *row.RunDir) {
-			dirs = append(dirs, *row.RunDir)
-		}
-	}
-	return dirs
+func RunDirs(rows []Row) []string {
+	return lo.Compact(lo.UniqMap(rows, func(row Row, _ int) string { return ptr.Deref(row.RunDir, "") }))
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/redact"
 )
 
@@ -47,9 +49,7 @@ var commandOrString = regexp.MustCompile(`"command":\[(?:` + jsonString + `,?)*\
 func redactJSON(report string) string {
 	return commandOrString.ReplaceAllStringFunc(report, func(found string) string {
 		list, isCommand := strings.CutPrefix(found, `"command":`)
-		if !isCommand {
-			list = "[" + found + "]"
-		}
+		list = lo.Ternary(isCommand, list, "["+found+"]")
 		var words []string
 		if json.Unmarshal([]byte(list), &words) != nil {
 			return found

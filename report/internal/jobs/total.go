@@ -3,6 +3,8 @@ package jobs
 import (
 	"cmp"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -29,11 +31,7 @@ func (t *Total) Add(row *Usage) {
 
 // Wasted writes the wasted GPU-hours, after ">" if there may be more.
 func (t *Total) Wasted() string {
-	wasted := units.Or(t.WastedGPUHours, units.Hours)
-	if t.WastedAtLeast && t.WastedGPUHours != nil {
-		return ">" + wasted
-	}
-	return wasted
+	return lo.Ternary(t.WastedAtLeast && t.WastedGPUHours != nil, ">", "") + units.Or(t.WastedGPUHours, units.Hours)
 }
 
 // TotalNote explains the figures to a reader.

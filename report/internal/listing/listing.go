@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
@@ -57,14 +58,11 @@ func (e *Entry) index(more ...string) {
 }
 
 // Search keeps the entries that have every word of a query.
-func Search(all []*Entry, query string) (found []*Entry) {
+func Search(all []*Entry, query string) []*Entry {
 	words := strings.Fields(strings.ToLower(query))
-	for _, e := range all {
-		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(e.words, word) }) {
-			found = append(found, e)
-		}
-	}
-	return found
+	return lo.Filter(all, func(e *Entry, _ int) bool {
+		return lo.EveryBy(words, func(word string) bool { return strings.Contains(e.words, word) })
+	})
 }
 
 // Column is one that entries can be sorted by.
@@ -114,16 +112,10 @@ var Columns = []Column{
 func (c Column) Sort(entries []*Entry, isReversed bool) {
 	slices.SortFunc(entries, func(a, b *Entry) int {
 		order := 0
-		switch aIsEmpty, bIsEmpty := c.isEmpty(a), c.isEmpty(b); {
-		case aIsEmpty && bIsEmpty:
-		case aIsEmpty:
-			order = 1
-		case bIsEmpty:
-			order = -1
-		case isReversed:
-			order = c.compare(b, a)
-		default:
-			order = c.compare(a, b)
+		if aIsEmpty, bIsEmpty := c.isEmpty(a), c.isEmpty(b); aIsEmpty != bIsEmpty {
+			order = lo.Ternary(aIsEmpty, 1, -1)
+		} else if !aIsEmpty {
+			order = lo.Ternary(isReversed, -1, 1) * c.compare(a, b)
 		}
 		return cmp.Or(order, b.Started.Compare(a.Started), strings.Compare(a.Name, b.Name))
 	})

@@ -3,10 +3,10 @@ package listing
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -25,10 +25,7 @@ const (
 
 // StateOf tells a run that failed, or lost files, from one that finished well.
 func StateOf(r *model.Report, state follow.State) State {
-	damage := ""
-	if len(r.Damaged) > 0 {
-		damage = units.Counted(len(r.Damaged), "damaged file")
-	}
+	damage := lo.Ternary(len(r.Damaged) > 0, units.Counted(len(r.Damaged), "damaged file"), "")
 	switch failure := r.Failure(); {
 	case state == follow.Stale:
 		return State{string(state), cmp.Or(damage, "a recorder is stopped, killed or cut off"), true}
@@ -49,9 +46,7 @@ func OfRun(name string, r *model.Report, state follow.State) *Entry {
 	e := &Entry{
 		Name: name, Command: r.Job.Command, State: StateOf(r, state),
 		Started: ptr.Deref(r.Job.StartedAt, time.Time{}), Simulated: r.Simulated,
-	}
-	if r.Steps.Count > 0 {
-		e.Steps = new(r.Steps.Count)
+		Steps: lo.EmptyableToPtr(r.Steps.Count),
 	}
 	e.describe(jobs.OfRun(name, r))
 	return e
@@ -124,18 +119,18 @@ func (all *Runs) refresh(runs []Named) chan struct{} {
 	if all.reading != nil {
 		return nil
 	}
-	if all.known == nil {
-		all.known = map[string]read{}
-	}
+	known := make(map[string]read, len(runs))
 	var outdated []Named
-	isListed := map[string]bool{}
 	for _, run := range runs {
-		isListed[run.Name] = true
-		if known := all.known[run.Name]; known.version != run.version() || time.Now().After(known.until) {
+		last, isRead := all.known[run.Name]
+		if isRead {
+			known[run.Name] = last
+		}
+		if last.version != run.version() || time.Now().After(last.until) {
 			outdated = append(outdated, run)
 		}
 	}
-	maps.DeleteFunc(all.known, func(name string, _ read) bool { return !isListed[name] })
+	all.known = known
 	if outdated == nil {
 		return nil
 	}
@@ -167,8 +162,7 @@ func entryOf(run Named) *Entry {
 		return Unreadable(run.Name, err)
 	case run.Closed():
 		return OfRun(run.Name, r, follow.Finished)
-	}
-	if run.MayBeRecording() {
+	case run.MayBeRecording():
 		return OfRun(run.Name, r, "unfinished")
 	}
 	return OfRun(run.Name, r, follow.Stale)

@@ -1,11 +1,11 @@
 package listing
 
 import (
-	"maps"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/follow"
@@ -37,14 +37,10 @@ func (s *Store) Entries(days int) ([]*Entry, []error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	began := time.Now()
-	maps.DeleteFunc(s.listed, func(_ int, known *stored) bool { return began.After(known.until) })
+	s.listed = lo.OmitBy(s.listed, func(_ int, known *stored) bool { return began.After(known.until) })
 	if s.listed[days] == nil {
-		fresh := readStore(s.Dir, began.AddDate(0, 0, -days))
-		fresh.until = time.Now().Add(max(storeEvery, 10*time.Since(began)))
-		if s.listed == nil {
-			s.listed = map[int]*stored{}
-		}
-		s.listed[days] = fresh
+		s.listed[days] = readStore(s.Dir, began.AddDate(0, 0, -days))
+		s.listed[days].until = time.Now().Add(max(storeEvery, 10*time.Since(began)))
 	}
 	return s.listed[days].entries, s.listed[days].problems
 }
@@ -53,10 +49,7 @@ func readStore(store string, since time.Time) *stored {
 	s := &stored{}
 	var adding sync.Mutex
 	problems, err := jobs.List(store, jobs.Query{Since: since, WithRunning: true}, func(uid string, all []jobs.Job) {
-		entries := make([]*Entry, len(all))
-		for i, j := range all {
-			entries[i] = ofJob(j, uid)
-		}
+		entries := lo.Map(all, func(j jobs.Job, _ int) *Entry { return ofJob(j, uid) })
 		adding.Lock()
 		defer adding.Unlock()
 		s.entries = append(s.entries, entries...)

@@ -3,7 +3,9 @@ package sections
 import (
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/samber/lo"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
@@ -39,22 +41,16 @@ func callsSection(l *section, r *model.Report) {
 
 func (l *section) callCells(c model.Call, nameWidth int) []string {
 	interval := exact
-	if c.Estimated {
+	switch {
+	case c.TooFewSamples:
+		interval = tooFew
+	case c.CountLow != nil:
+		interval = roughCount(*c.CountLow) + "-" + roughCount(*c.CountHigh)
+	case c.Estimated:
 		interval = dash
 	}
-	if c.TooFewSamples {
-		interval = tooFew
-	} else if c.CountLow != nil {
-		interval = roughCount(*c.CountLow) + "-" + roughCount(*c.CountHigh)
-	}
-	bytes := units.Or(c.Bytes, size)
-	if c.BytesPartial {
-		bytes = ">" + bytes
-	}
-	direction := ""
-	if c.Direction != nil {
-		direction = l.fit(*c.Direction, maxDirection)
-	}
+	bytes := lo.Ternary(c.BytesPartial, ">", "") + units.Or(c.Bytes, size)
+	direction := l.fit(ptr.Deref(c.Direction, ""), maxDirection)
 	return []string{
 		indent + l.fit(c.API, nameWidth), callCount(c, c.Count), interval,
 		units.Or(c.P50NS, latency), units.Or(c.P99NS, latency), duration(c.TotalNS), bytes, direction,
@@ -74,7 +70,6 @@ func callCount(c model.Call, n int64) string {
 func (l *section) callNotes(calls []model.Call) {
 	var failing []string
 	var captured model.Call
-	sampled := ""
 	for _, c := range calls {
 		if c.Failures > 0 {
 			failing = append(failing, callCount(c, c.Failures)+" "+c.API)
@@ -83,17 +78,14 @@ func (l *section) callNotes(calls []model.Call) {
 			captured.Count += c.Captured
 			captured.Estimated = captured.Estimated || c.Estimated
 		}
-		if c.Estimated {
-			sampled = " ~ is estimated from samples."
-		}
 	}
-	l.Sayf("These are host latencies: a launch returns once it is queued.%s", sampled)
+	isSampled := slices.ContainsFunc(calls, func(c model.Call) bool { return c.Estimated })
+	l.Sayf("These are host latencies: a launch returns once it is queued.%s",
+		lo.Ternary(isSampled, " ~ is estimated from samples.", ""))
 	if len(failing) > maxFailing {
 		failing = append(failing[:maxFailing], fmt.Sprintf("and calls to %d more", len(failing)-maxFailing))
 	}
-	if len(failing) > 0 {
-		l.Sayf("Failed calls: %s.", strings.Join(failing, ", "))
-	}
+	l.sayList("Failed calls: %s.", failing, ", ")
 	if captured.Count > 0 {
 		l.Sayf("Calls captured into CUDA graphs, which ran nothing and are counted apart: %s.", callCount(captured, captured.Count))
 	}
@@ -107,10 +99,7 @@ func (l *section) deviceMemory(processes []model.DeviceMemory) {
 	if peak == nil && live == nil {
 		return
 	}
-	whose := ""
-	if len(processes) > 1 {
-		whose = ", the most of any process"
-	}
+	whose := lo.Ternary(len(processes) > 1, ", the most of any process", "")
 	l.Sayf("Device memory allocated%s: %s at peak, %s still live.", whose, units.Or(peak, size), units.Or(live, size))
 }
 

@@ -3,8 +3,9 @@ package sections
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -42,10 +43,7 @@ func codeSection(l *section, r *model.Report) {
 		table := l.Table("lllrrr", "Python, by line", "in", "beneath it", "running", "a step", "share")
 		table.MinRows, table.Obvious = 2, dash
 		for _, h := range shown {
-			phase := h.Phase
-			if h.Role == trace.WorkerThread {
-				phase = "workers"
-			}
+			phase := lo.Ternary(h.Role == trace.WorkerThread, "workers", h.Phase)
 			if h.Helper && h.Caller != nil {
 				h.Frame, h.Call = *h.Caller, new(h.Frame)
 			}
@@ -53,8 +51,8 @@ func codeSection(l *section, r *model.Report) {
 				units.Or(h.RunningPct, wholePercent), units.Or(h.StepNS, duration), wholePercent(h.SharePct))
 		}
 	}
-	l.say(waitingLine(r.Hotspots))
-	l.say(interpreter(r))
+	l.waitingLine(r.Hotspots)
+	l.sayList("From samples: %s.", interpreter(r), "; ")
 }
 
 func awaitsGPU(h model.Hotspot) bool {
@@ -62,18 +60,14 @@ func awaitsGPU(h model.Hotspot) bool {
 }
 
 // waitingLine keeps to the stage of the run that the table shows.
-func waitingLine(hotspots []model.Hotspot) string {
-	at := slices.IndexFunc(hotspots, awaitsGPU)
-	if at < 0 || hotspots[at].SharePct < leastSharePct {
-		return ""
-	}
-	switch waits := hotspots[at]; {
+func (l *section) waitingLine(hotspots []model.Hotspot) {
+	switch waits, _ := lo.Find(hotspots, awaitsGPU); {
+	case waits.SharePct < leastSharePct:
 	case waits.StepNS != nil:
-		return fmt.Sprintf("The host waits for the GPU in %v, for %s a step.", waits.Frame, duration(*waits.StepNS))
+		l.Sayf("The host waits for the GPU in %v, for %s a step.", waits.Frame, duration(*waits.StepNS))
 	case waits.Phase == hotspots[0].Phase:
-		return fmt.Sprintf("The host waits for the GPU in %v, for %s of the time.", waits.Frame, wholePercent(waits.SharePct))
+		l.Sayf("The host waits for the GPU in %v, for %s of the time.", waits.Frame, wholePercent(waits.SharePct))
 	}
-	return ""
 }
 
 func beneath(p model.Place) string {
@@ -89,8 +83,7 @@ func beneath(p model.Place) string {
 }
 
 // interpreter says what imports, the compiler and the collector took, and what else start-up went on.
-func interpreter(r *model.Report) string {
-	var parts []string
+func interpreter(r *model.Report) (parts []string) {
 	p := r.Python
 	if p.ImportNS >= leastMention {
 		parts = append(parts, "imports "+duration(p.ImportNS))
@@ -112,10 +105,7 @@ func interpreter(r *model.Report) string {
 			parts = append(parts, fmt.Sprintf("%s of start-up in %v", duration(ns), r.Hotspots[at].Frame))
 		}
 	}
-	if parts == nil {
-		return ""
-	}
-	return "From samples: " + strings.Join(parts, "; ") + "."
+	return parts
 }
 
 // hangSection says where each rank was when the hang was found.

@@ -29,9 +29,7 @@ func costSection(l *section, r *model.Report) {
 	for _, what := range slices.Sorted(maps.Keys(r.Sources)) {
 		sources = append(sources, what+" = "+r.Sources[what])
 	}
-	if len(sources) > 0 {
-		l.Sayf("Sources: %s.", strings.Join(sources, "; "))
-	}
+	l.sayList("Sources: %s.", sources, "; ")
 }
 
 func probeCost(r *model.Report) string {
@@ -41,8 +39,7 @@ func probeCost(r *model.Report) string {
 	}
 	var context []string
 	// In a short run the worst ten seconds are mostly time in which nothing was probed.
-	short := o.ProbePct != nil && o.PeakProbePct != nil && *o.PeakProbePct < *o.ProbePct
-	if short {
+	if o.ProbePct != nil && o.PeakProbePct != nil && *o.PeakProbePct < *o.ProbePct {
 		context = append(context, finePercent(*o.PeakProbePct)+" over a full 10 s")
 	} else if o.PeakProbePct != nil {
 		context = append(context, "worst 10 s "+finePercent(*o.PeakProbePct))
@@ -93,7 +90,5 @@ func gapsSection(l *section, r *model.Report) {
 	for _, cause := range slices.Sorted(maps.Keys(r.Losses)) {
 		losses = append(losses, count(r.Losses[cause])+" "+strings.ReplaceAll(cause, "_", " "))
 	}
-	if len(losses) > 0 {
-		l.Sayf("Missing from these figures: %s.", strings.Join(losses, ", "))
-	}
+	l.sayList("Missing from these figures: %s.", losses, ", ")
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/median"
@@ -19,29 +21,23 @@ var recurrences = map[string]string{
 }
 
 // tail explains p99, if it is far from p50, recurs, or rests on too few steps.
-func tail(s *model.Steps) string {
+func tail(s *model.Steps) (sentences []string) {
 	t := s.Tail
 	if t == nil {
-		return ""
+		return nil
 	}
-	var sentences []string
 	if !t.EnoughSteps {
 		sentences = append(sentences,
 			fmt.Sprintf("Too few steps for p99: with %d, under %d, it is just the slowest.", s.Steady, model.LeastStepsForP99))
 	}
 	if t.Phase == nil || s.Duration.P99NS < s.Duration.P50NS+s.Duration.P50NS/5 && t.EverySteps == nil && t.RecursWith == nil {
-		return strings.Join(sentences, " ")
+		return sentences
 	}
-	var numbers []int64
-	alike := slices.DeleteFunc(slices.Clone(t.Steps), func(slow model.SlowStep) bool { return slow.Phase != *t.Phase })
-	for _, slow := range alike[:min(len(alike), maxStepsNamed)] {
-		numbers = append(numbers, slow.Step)
-	}
-	slices.Sort(numbers)
-	named := "step " + units.Joined(numbers, ", ")
-	if len(numbers) > 1 {
-		named = "steps " + units.Joined(numbers, ", ")
-	}
+	alike := lo.FilterMap(t.Steps, func(slow model.SlowStep, _ int) (int64, bool) {
+		return slow.Step, slow.Phase == *t.Phase
+	})
+	numbers := slices.Sorted(slices.Values(alike[:min(len(alike), maxStepsNamed)]))
+	named := lo.Ternary(len(numbers) > 1, "steps ", "step ") + units.Joined(numbers, ", ")
 	if len(alike) > len(numbers) {
 		named += " and more"
 	}
@@ -57,34 +53,29 @@ func tail(s *model.Steps) string {
 	if when != nil {
 		sentences = append(sentences, "That recurs "+strings.Join(when, ", ")+".")
 	}
-	return strings.Join(sentences, " ")
+	return sentences
 }
 
 // stretches describes a sweep, whose steps the table pools.
-func stretches(s *model.Steps) string {
+func (l *section) stretches(s *model.Steps) {
 	const maxNamed = 8
 	var times []string
 	for i, first := range s.Stretches[:min(len(s.Stretches), maxNamed)] {
-		var typical []float64
-		for _, p := range s.History {
-			if p.FirstStep >= first && (i+1 == len(s.Stretches) || p.LastStep < s.Stretches[i+1]) {
-				typical = append(typical, p.TypicalNS)
-			}
-		}
-		if typical != nil {
+		typical := lo.FilterMap(s.History, func(p model.Period, _ int) (float64, bool) {
+			return p.TypicalNS, p.FirstStep >= first && (i+1 == len(s.Stretches) || p.LastStep < s.Stretches[i+1])
+		})
+		if len(typical) > 0 {
 			times = append(times, fmt.Sprintf("%s from step %d", duration(int64(median.Of(typical))), first))
 		}
 	}
-	if times == nil {
-		return ""
+	if times != nil {
+		l.Sayf("A new optimizer starts a new stretch, and the table pools all %d. Their steps take %s.",
+			len(s.Stretches), strings.Join(times, ", "))
 	}
-	return fmt.Sprintf("A new optimizer starts a new stretch, and the table pools all %d. Their steps take %s.",
-		len(s.Stretches), strings.Join(times, ", "))
 }
 
 // throughput is empty unless the user said what a step does.
-func throughput(t model.Throughput) string {
-	var parts []string
+func throughput(t model.Throughput) (parts []string) {
 	if t.TokensPerS != nil {
 		parts = append(parts, units.SI(*t.TokensPerS)+" tokens/s")
 	}
@@ -97,10 +88,7 @@ func throughput(t model.Throughput) string {
 	if t.MFUPct != nil {
 		parts = append(parts, fmt.Sprintf("MFU %.1f%% of a peak of %s", *t.MFUPct, units.SI(*t.PeakFLOPsPerS)))
 	}
-	if parts == nil {
-		return ""
-	}
-	return "Throughput in steady steps: " + strings.Join(parts, ", ") + "."
+	return parts
 }
 
 func timeSpent(t *model.Time) string {

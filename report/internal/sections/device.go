@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -41,14 +42,13 @@ func (w deviceWriter) time(ns int64) string { return duration(stats.Round(w.PerS
 func (w deviceWriter) share(ns int64) string { return fmt.Sprintf("%.1f%%", 100*w.Share(ns)) }
 
 // parts lists a map's larger times, the longest first.
-func (w deviceWriter) parts(all map[string]int64, format func(int64) string) string {
-	var parts []string
+func (w deviceWriter) parts(all map[string]int64, format func(int64) string) (parts []string) {
 	for _, name := range longestFirst(all) {
 		if w.Share(all[name]) >= leastShown {
 			parts = append(parts, name+" "+format(all[name]))
 		}
 	}
-	return strings.Join(parts, ", ")
+	return parts
 }
 
 func longestFirst(all map[string]int64) []string {
@@ -90,12 +90,11 @@ func (w deviceWriter) partition() {
 			}
 		}
 		if w.Share(w.IdleCauses[cause]) >= leastShown {
-			add(indent+indent+cmp.Or(idleLabels[cause], cause), w.IdleCauses[cause], w.parts(phases, w.time))
+			note := strings.Join(w.parts(phases, w.time), ", ")
+			add(indent+indent+cmp.Or(idleLabels[cause], cause), w.IdleCauses[cause], note)
 		}
 	}
-	if phases := w.parts(w.PhasesNS, w.time); phases != "" {
-		w.Sayf("Kernel time by the phase that launched it: %s.", phases)
-	}
+	w.sayList("Kernel time by the phase that launched it: %s.", w.parts(w.PhasesNS, w.time), ", ")
 }
 
 func (w deviceWriter) kernels() {
@@ -107,9 +106,10 @@ func (w deviceWriter) kernels() {
 		table.Add(indent+units.ShortKernel(k.Name, w.limit(kernelWidth, 2*kernelWidth)), units.Rate(w.PerStep(k.Count)),
 			w.time(k.TotalNS), w.share(k.TotalNS), w.fit(ptr.Deref(k.Operator, dash), operatorWidth))
 	}
-	if classes := w.parts(w.ClassesNS, func(ns int64) string { return wholePercent(100 * w.Share(ns)) }); classes != "" {
+	classes := w.parts(w.ClassesNS, func(ns int64) string { return wholePercent(100 * w.Share(ns)) })
+	if classes != nil {
 		// The phase has the name "other" already.
-		w.Sayf("Kernels by class: %s.", strings.Replace(classes, "other ", "unclassified ", 1))
+		w.Sayf("Kernels by class: %s.", strings.Replace(strings.Join(classes, ", "), "other ", "unclassified ", 1))
 	}
 	if w.NoTensorCoresPct != nil {
 		w.Sayf("By the kernels' names, %s of the matrix work uses no tensor cores.", wholePercent(*w.NoTensorCoresPct))
@@ -158,11 +158,7 @@ func operatorsSection(l *section, r *model.Report) {
 	if r.Device != nil || len(r.Operators) == 0 {
 		return
 	}
-	var steps float64
-	for _, c := range r.Captures {
-		steps += float64(c.Steps)
-	}
-	steps = max(steps, 1)
+	steps := max(lo.SumBy(r.Captures, func(c model.Capture) float64 { return float64(c.Steps) }), 1)
 	table := l.Table("lrrr", "Top operators", "calls", "a step", "share")
 	for _, op := range r.Operators[:min(len(r.Operators), l.limit(8, 25))] {
 		table.Add(indent+l.fit(op.Name, 60), units.Rate(float64(op.Count)/steps),

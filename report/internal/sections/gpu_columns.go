@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -33,11 +35,8 @@ var gpuColumns = map[string]struct {
 }
 
 // GPUCells gives a card's cells under some headings.
-func GPUCells(g gpus.Gauge, headings ...string) (cells []string) {
-	for _, heading := range headings {
-		cells = append(cells, gpuColumns[heading].cell(g))
-	}
-	return cells
+func GPUCells(g gpus.Gauge, headings ...string) []string {
+	return lo.Map(headings, func(heading string, _ int) string { return gpuColumns[heading].cell(g) })
 }
 
 func gibibytes(bytes *int64) string {

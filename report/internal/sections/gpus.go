@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
@@ -34,11 +35,8 @@ func gpusSection(l *section, r *model.Report) {
 }
 
 func (l *section) gpuTable(cards []model.GPU) {
-	title, labelWidth := "GPUs, mean over the whole run", gpuLabelWidth
 	steady := slices.ContainsFunc(cards, func(g model.GPU) bool { return g.Window == model.Steady })
-	if steady {
-		title = "GPUs, mean over steady steps"
-	}
+	title, labelWidth := "GPUs, mean over "+lo.Ternary(steady, "steady steps", "the whole run"), gpuLabelWidth
 	columns := []string{"busy", "SM active", "occupancy", "tensor", "DRAM", "power", "peak mem"}
 	if slices.ContainsFunc(cards, func(g model.GPU) bool { return len(g.Ranks) > 0 }) {
 		columns, labelWidth = slices.Insert(columns, 0, "rank"), labelWidth-rankWidth
@@ -46,7 +44,7 @@ func (l *section) gpuTable(cards []model.GPU) {
 	if l.medium == Page {
 		columns = append(columns, "SM clock")
 	}
-	table := l.Table("l"+strings.Repeat("r", len(columns)), append([]string{title}, columns...)...)
+	table := l.figures(append([]string{title}, columns...)...)
 	shown, marked := extremes(cards, l.limit(8, 16)), false
 	for _, g := range shown {
 		mark, cells := indent, GPUCells(gpus.Overall(g), columns...)
@@ -73,13 +71,8 @@ func (l *section) gpuTable(cards []model.GPU) {
 // workAndBusy says what the two mean, and where each came from.
 func (l *section) workAndBusy(gpus []model.GPU) {
 	from := func(source func(model.GPU) string) string {
-		var sources []string
-		for _, g := range gpus {
-			if s := source(g); s != "" && !slices.Contains(sources, s) {
-				sources = append(sources, s)
-			}
-		}
-		if sources == nil {
+		sources := lo.Compact(lo.UniqMap(gpus, func(g model.GPU, _ int) string { return source(g) }))
+		if len(sources) == 0 {
 			return ""
 		}
 		return " (" + strings.Join(sources, ", ") + ")"
@@ -102,7 +95,7 @@ func (l *section) workAndBusy(gpus []model.GPU) {
 		return
 	}
 	l.Sayf("Work was not measured. The only hint of it is power%s, at %s%% of the limit.",
-		from(func(g model.GPU) string { return g.Sources["power_w"] }), spread(shares))
+		from(func(g model.GPU) string { return g.Sources["power_w"] }), spread(shares, units.Whole))
 }
 
 func (l *section) gpuPhases(phases map[string]*model.Phase) {
@@ -113,9 +106,7 @@ func (l *section) gpuPhases(phases map[string]*model.Phase) {
 				fmt.Sprintf("%s %s/%s", name, units.Or(phase.GPUBusyPct, wholePercent), units.Or(phase.GPUSMActivePct, wholePercent)))
 		}
 	}
-	if parts != nil {
-		l.Sayf("Busy/SM active in phases long enough to hold a sample: %s.", strings.Join(parts, ", "))
-	}
+	l.sayList("Busy/SM active in phases long enough to hold a sample: %s.", parts, ", ")
 }
 
 // extremes is all of gpus if they fit, and otherwise the least and most busy.
@@ -141,10 +132,7 @@ func shortenUUID(uuid string, gpus []model.GPU) string {
 
 func spansHosts(gpus []model.GPU) bool { return gpus[0].Host != gpus[len(gpus)-1].Host }
 
-func shortHost(host string) string {
-	host, _, _ = strings.Cut(host, ".")
-	return host
-}
+func shortHost(host string) string { return strings.Split(host, ".")[0] }
 
 func (l *section) gpuLabel(g model.GPU, gpus []model.GPU, columns int) string {
 	uuid := shortenUUID(g.UUID, gpus)

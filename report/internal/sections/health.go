@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	"gonum.org/v1/gonum/floats"
-
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -22,12 +22,8 @@ const (
 )
 
 // spread gives "61" or "58-74".
-func spread(values []float64) string {
-	low, high := fmt.Sprintf("%.0f", slices.Min(values)), fmt.Sprintf("%.0f", slices.Max(values))
-	if low == high {
-		return low
-	}
-	return low + "-" + high
+func spread(values []float64, format func(float64) string) string {
+	return strings.Join(slices.Compact([]string{format(slices.Min(values)), format(slices.Max(values))}), "-")
 }
 
 func joules(j float64) string {
@@ -41,15 +37,18 @@ func joules(j float64) string {
 // gpuHealth sums up the cards together. What it leaves out is under "Not measured".
 func (l *section) gpuHealth(gpus []model.GPU) {
 	var parts []string
-	add := func(figure func(model.GPU) *float64, say func([]float64) string) {
-		if values := stats.Measured(gpus, figure); len(values) > 0 {
-			parts = append(parts, say(values))
-		}
+	if used := stats.Measured(gpus, func(g model.GPU) *float64 { return g.EnergyJ }); used != nil {
+		parts = append(parts, energy(gpus, used))
 	}
-	add(func(g model.GPU) *float64 { return g.EnergyJ }, func(v []float64) string { return energy(gpus, v) })
-	add(func(g model.GPU) *float64 { return g.TemperaturePeakC }, func(v []float64) string { return hottest(gpus, v) })
-	add(func(g model.GPU) *float64 { return g.SMClockMHz }, func(v []float64) string { return "SMs " + spread(v) + " MHz" })
-	add(func(g model.GPU) *float64 { return g.MemoryBusyPct }, func(v []float64) string { return "memory " + spread(v) + "% busy" })
+	if peaks := stats.Measured(gpus, func(g model.GPU) *float64 { return g.TemperaturePeakC }); peaks != nil {
+		parts = append(parts, hottest(gpus, peaks))
+	}
+	if clocks := stats.Measured(gpus, func(g model.GPU) *float64 { return g.SMClockMHz }); clocks != nil {
+		parts = append(parts, "SMs "+spread(clocks, units.Whole)+" MHz")
+	}
+	if busy := stats.Measured(gpus, func(g model.GPU) *float64 { return g.MemoryBusyPct }); busy != nil {
+		parts = append(parts, "memory "+spread(busy, units.Whole)+"% busy")
+	}
 	l.sentence(parts)
 
 	parts = nil
@@ -144,18 +143,9 @@ func cardErrors(g model.GPU) (errors []string) {
 }
 
 func cardsWhere(gpus []model.GPU, holds func(model.GPU) bool) string {
-	var names []string
-	n := 0
-	for _, g := range gpus {
-		if !holds(g) {
-			continue
-		}
-		n++
-		if n <= maxCardsNamed {
-			names = append(names, cardName(g, gpus))
-		}
-	}
-	switch {
+	cards := lo.Filter(gpus, func(g model.GPU, _ int) bool { return holds(g) })
+	names := lo.Map(lo.Slice(cards, 0, maxCardsNamed), func(g model.GPU, _ int) string { return cardName(g, gpus) })
+	switch n := len(cards); {
 	case n > 1 && n == len(gpus):
 		return "all " + units.Counted(n, "GPU")
 	case n > maxCardsNamed:

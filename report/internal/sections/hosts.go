@@ -2,10 +2,9 @@ package sections
 
 import (
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -22,7 +21,7 @@ const (
 // hostsSection describes one node, and what went wrong on any.
 func hostsSection(l *section, r *model.Report) {
 	if len(r.Hosts) > 0 {
-		h, _ := worstHost(r.Hosts, func(h model.Host) float64 { return measuredOr0(h.RunQueueWaitPct) }, 0)
+		h, _ := worstHost(r.Hosts, func(h model.Host) float64 { return ptr.Deref(h.RunQueueWaitPct, 0) }, 0)
 		if len(r.Hosts) > 1 {
 			l.Sayf("Of %s, %s waited most for a CPU; all are in --format json.", units.Counted(len(r.Hosts), "node"), h.Host)
 		}
@@ -34,28 +33,13 @@ func hostsSection(l *section, r *model.Report) {
 	l.portTrouble(r.Ports, len(r.Hosts) > 1)
 }
 
-func measuredOr0[T int64 | float64](x *T) T { return ptr.Deref(x, 0) }
-
 // worstHost also says how many hosts score at least least.
 func worstHost(hosts []model.Host, score func(model.Host) float64, least float64) (worst model.Host, reached int) {
-	for _, h := range hosts {
-		if score(h) < least {
-			continue
-		}
-		reached++
-		if reached == 1 || score(h) > score(worst) {
-			worst = h
-		}
-	}
-	return worst, reached
+	hosts = lo.Reject(hosts, func(h model.Host, _ int) bool { return score(h) < least })
+	return lo.MaxBy(hosts, func(a, b model.Host) bool { return score(a) > score(b) }), len(hosts)
 }
 
-func overWindow(w model.Window) string {
-	if w == model.Steady {
-		return "steady"
-	}
-	return "whole run"
-}
+func overWindow(isSteady bool) string { return lo.Ternary(isSteady, "steady", "whole run") }
 
 func perSecond(bytes *int64) string {
 	if bytes != nil && *bytes == 0 {
@@ -64,16 +48,14 @@ func perSecond(bytes *int64) string {
 	return units.Or(bytes, func(n int64) string { return size(n) + "/s" })
 }
 
-func shortest(x float64) string { return strconv.FormatFloat(x, 'g', 4, 64) }
-
 func (l *section) jobUsage(h model.Host) {
 	cpus := units.Or(h.CPUsUsed, threeDigits)
 	if h.CPUsAllowed != nil {
-		cpus += " of " + shortest(*h.CPUsAllowed)
+		cpus += " of " + units.Short(*h.CPUsAllowed)
 	}
 	l.Sayf("Job, %s: %s CPUs, run queue %s, peak RSS %s, disk %s in, %s out.",
-		overWindow(h.Window), cpus, units.Or(h.RunQueueWaitPct, wholePercent), units.Or(h.RSSPeakBytes, size),
-		perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
+		overWindow(h.Window == model.Steady), cpus, units.Or(h.RunQueueWaitPct, wholePercent),
+		units.Or(h.RSSPeakBytes, size), perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
 }
 
 // nodeUsage leaves out the sensors that a node lacks, as most virtual machines do.
@@ -94,46 +76,31 @@ func (l *section) portUsage(ports []model.Port) {
 	if len(ports) == 0 {
 		return
 	}
-	var rx, tx *int64
-	var rates []float64
-	active, window := 0, model.Steady
-	for _, p := range ports {
-		rx, tx = stats.Plus(rx, p.RXBytesPerS), stats.Plus(tx, p.TXBytesPerS)
-		if p.Window != model.Steady {
-			window = p.Window
-		}
-		if p.State == nil || *p.State != model.PortActive {
-			continue
-		}
-		active++
-		if p.RateGbps != nil {
-			rates = append(rates, *p.RateGbps)
-		}
-	}
+	rx := stats.SumOf(ports, func(p model.Port) *int64 { return p.RXBytesPerS })
+	tx := stats.SumOf(ports, func(p model.Port) *int64 { return p.TXBytesPerS })
+	isSteady := lo.EveryBy(ports, func(p model.Port) bool { return p.Window == model.Steady })
+	active := lo.Filter(ports, func(p model.Port, _ int) bool { return ptr.Deref(p.State, "") == model.PortActive })
 	speed := ""
-	if len(rates) > 0 {
-		ends := slices.Compact([]string{shortest(slices.Min(rates)), shortest(slices.Max(rates))})
-		speed = " at " + strings.Join(ends, "-") + " Gb/s"
+	if rates := stats.Measured(active, func(p model.Port) *float64 { return p.RateGbps }); len(rates) > 0 {
+		speed = " at " + spread(rates, units.Short) + " Gb/s"
 	}
 	l.Sayf("RDMA ports, %s: %s of %s active%s; all jobs %s in, %s out.",
-		overWindow(window), count(int64(active)), count(int64(len(ports))), speed, perSecond(rx), perSecond(tx))
+		overWindow(isSteady), count(int64(len(active))), count(int64(len(ports))), speed, perSecond(rx), perSecond(tx))
 }
 
 func (l *section) cgroupTrouble(hosts []model.Host) {
 	where := func(h model.Host, n int) string {
-		switch {
-		case len(hosts) == 1:
-			return ""
-		case n == 1:
-			return " on " + h.Host
+		if n > 1 {
+			return fmt.Sprintf(" on %s (and on %s)", h.Host, units.Counted(n-1, "more node"))
 		}
-		return fmt.Sprintf(" on %s (and on %s)", h.Host, units.Counted(n-1, "more node"))
+		return lo.Ternary(len(hosts) > 1, " on "+h.Host, "")
 	}
-	if h, n := worstHost(hosts, func(h model.Host) float64 { return measuredOr0(h.CPUThrottledPct) }, leastThrottledPct); n > 0 {
+	throttled := func(h model.Host) float64 { return ptr.Deref(h.CPUThrottledPct, 0) }
+	if h, n := worstHost(hosts, throttled, leastThrottledPct); n > 0 {
 		l.Sayf("CPU throttling%s: the job's cgroup, with a quota of %s CPUs, was held back for %s.",
-			where(h, n), units.Or(h.CPUQuota, shortest), units.Or(h.CPUThrottledNS, duration))
+			where(h, n), units.Or(h.CPUQuota, units.Short), units.Or(h.CPUThrottledNS, duration))
 	}
-	if h, n := worstHost(hosts, func(h model.Host) float64 { return float64(measuredOr0(h.OOMKills)) }, 1); n > 0 {
+	if h, n := worstHost(hosts, func(h model.Host) float64 { return float64(ptr.Deref(h.OOMKills, 0)) }, 1); n > 0 {
 		limit := ""
 		if h.MemoryLimitBytes != nil {
 			limit = ", whose limit is " + size(*h.MemoryLimitBytes)
@@ -155,10 +122,10 @@ func (l *section) portTrouble(ports []model.Port, withHost bool) {
 		if down && p.WasActive {
 			problems = append(problems, "ended "+*p.State)
 		}
-		if measuredOr0(p.LinkDowns) > 0 {
+		if ptr.Deref(p.LinkDowns, 0) > 0 {
 			problems = append(problems, "lost its link "+units.Counted(*p.LinkDowns, "time"))
 		}
-		if measuredOr0(p.Errors) > 0 {
+		if ptr.Deref(p.Errors, 0) > 0 {
 			problems = append(problems, "had "+units.Counted(*p.Errors, "error"))
 		}
 		if problems != nil {

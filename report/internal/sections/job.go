@@ -3,13 +3,16 @@ package sections
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -95,30 +98,21 @@ func (l *section) imported(r *model.Report) {
 
 func scheduled(j *trace.Job) string {
 	line := map[string]string{"slurm": "Slurm", "nomad": "Nomad"}[j.Scheduler] + " job " + j.ID
-	for _, part := range []struct {
-		label string
-		value *string
-	}{{"named", j.Name}, {"step", j.Step}, {"allocation", j.Allocation}} {
-		if part.value != nil && *part.value != j.ID {
-			line += ", " + part.label + " " + *part.value
-		}
+	part := func(label string, value *string) string {
+		return units.Labelled(label, lo.Ternary(ptr.Equal(value, &j.ID), nil, value))
 	}
-	return line + "."
+	return line + part("named", j.Name) + part("step", j.Step) + part("allocation", j.Allocation) + "."
 }
 
 func (l *section) unclosed(recorders []model.Recorder) {
-	var hosts []string
-	for _, recorder := range recorders {
-		if !recorder.Closed {
-			hosts = append(hosts, recorder.Host)
-		}
-	}
+	open := lo.Reject(recorders, func(r model.Recorder, _ int) bool { return r.Closed })
 	why := "its recorder is still running, was killed, or could not write its files"
-	if len(hosts) < len(recorders) {
-		if len(hosts) == 0 {
+	if len(open) < len(recorders) {
+		if len(open) == 0 {
 			return
 		}
-		why = fmt.Sprintf("%d of %d recorders still running or killed, the first on %s", len(hosts), len(recorders), hosts[0])
+		why = fmt.Sprintf("%d of %d recorders still running or killed, the first on %s",
+			len(open), len(recorders), open[0].Host)
 	}
 	l.Add(document.Block{Text: "This run is incomplete: " + why + ".", Alarm: true, Unfinished: true})
 }
@@ -163,10 +157,7 @@ func usage(job model.Job) (parts []string) {
 	if len(job.Hosts) == 0 {
 		return parts
 	}
-	where := "on " + units.Counted(len(job.Hosts), "host")
-	if len(job.Hosts) == 1 {
-		where = "on " + job.Hosts[0]
-	}
+	where := "on " + lo.Ternary(len(job.Hosts) == 1, job.Hosts[0], units.Counted(len(job.Hosts), "host"))
 	if job.Processes != nil {
 		where = units.Counted(*job.Processes, "process") + " " + where
 	}
@@ -179,4 +170,41 @@ func WallNS(job model.Job) *int64 {
 		return &job.Exit.WallNS
 	}
 	return job.RecordedNS
+}
+
+const maxAttempts = 8
+
+// attempts gives each of several a line, or else the latest.
+func (l *section) attempts(r *model.Report) {
+	if len(r.Attempts) < 2 {
+		return
+	}
+	l.Sayf("The job had %d attempts, which are added up here. `gpuprof report --attempt N` shows one.", len(r.Attempts))
+	hidden := max(len(r.Attempts)-maxAttempts, 0)
+	l.More(hidden)
+	for _, a := range r.Attempts[hidden:] {
+		job := model.Job{Exit: a.Exit, RecordedNS: a.RecordedNS, Scheduled: a.Scheduled, Attached: r.Job.Attached}
+		line := fmt.Sprintf("Attempt %d: %s", a.Number, ending(job))
+		if a.Steps != nil {
+			line += "; " + units.Counted(*a.Steps, "step")
+		}
+		if a.Duration != nil {
+			line += fmt.Sprintf(", p50 %s, p99 %s", duration(a.Duration.P50NS), duration(a.Duration.P99NS))
+			if r.Steps.IsOnDevice() && ptr.Deref(a.Basis, "") != model.OnDevice {
+				line += " on the host"
+			}
+		}
+		if len(a.Command) > 0 && !slices.Equal(a.Command, r.Job.Command) {
+			line += "; " + asTyped(a.Command)
+		}
+		l.Itemf("%s.", line).OneLine = true
+	}
+}
+
+// stepsOfAttempts is nil unless there are several, whose steps are known.
+func stepsOfAttempts(attempts []model.Attempt) *int64 {
+	if len(attempts) < 2 || slices.ContainsFunc(attempts, func(a model.Attempt) bool { return a.Steps == nil }) {
+		return nil
+	}
+	return stats.SumOf(attempts, func(a model.Attempt) *int64 { return a.Steps })
 }

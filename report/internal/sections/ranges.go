@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -33,7 +34,7 @@ func (l *section) metrics(metrics []model.Metric) {
 		if value == nil {
 			return "not finite"
 		}
-		return fmt.Sprintf("%.4g", *value)
+		return units.Short(*value)
 	}
 	metrics = model.LossesFirst(metrics)
 	for _, m := range metrics[:min(len(metrics), maxMetrics)] {
@@ -42,20 +43,16 @@ func (l *section) metrics(metrics []model.Metric) {
 			parts[len(parts)-1] += fmt.Sprintf(" (%s of %s NaN or infinite)", count(m.NotFinite), count(m.Count))
 		}
 	}
-	if len(parts) > 0 {
-		l.Sayf("The job reported: %s.", strings.Join(parts, "; "))
-	}
+	l.sayList("The job reported: %s.", parts, "; ")
 	l.More(len(metrics) - maxMetrics)
 }
 
 // rangesSection puts the user's own ranges before a framework's.
 func rangesSection(l *section, r *model.Report) {
-	ofKind := func(kind string) []model.Span {
-		return slices.DeleteFunc(slices.Clone(r.Spans), func(s model.Span) bool { return s.Kind != kind })
-	}
-	spans := ofKind(trace.RangeSpan)
+	byKind := lo.GroupBy(r.Spans, func(s model.Span) string { return s.Kind })
+	spans := byKind[trace.RangeSpan]
 	slices.SortStableFunc(spans, func(a, b model.Span) int { return cmp.Compare(b.LeadingTotalNS(), a.LeadingTotalNS()) })
-	spans = append(spans, ofKind(trace.FrameworkSpan)...)
+	spans = append(spans, byKind[trace.FrameworkSpan]...)
 	if len(spans) == 0 {
 		return
 	}
@@ -65,7 +62,7 @@ func rangesSection(l *section, r *model.Report) {
 	if onDevice {
 		head = []string{"Named ranges", "count", "GPU p50", "GPU p99", "host p50", "host p99", "host total"}
 	}
-	table := l.Table("l"+strings.Repeat("r", len(head)-1), head...)
+	table := l.figures(head...)
 	for _, s := range spans[:shown] {
 		name := l.fit(s.Name, maxRangeWidth-8*(len(head)-5))
 		if s.Kind == trace.FrameworkSpan {

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/utils/ptr"
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 var rankPhases = []string{"data", "forward", "backward", "optimizer", "comm", "gpu_wait", "other"}
@@ -26,19 +25,12 @@ func ranksSection(l *section, r *model.Report) {
 	for i := 0; isOnHost && i < len(ranks); i++ {
 		ranks[i].DevicePhases = nil
 	}
-	mean := func(rank model.Rank, phase string) *int64 {
-		if ns, isMeasured := rank.LeadingMeanNS(phase); isMeasured {
-			return new(int64(ns))
-		}
-		return nil
-	}
 	own := func(rank model.Rank) (ns int64) {
-		for _, phase := range []string{"data", "forward", "optimizer", "other"} {
-			ns += ptr.Deref(mean(rank, phase), 0)
-		}
-		// On the host, backward may hold the wait for the other ranks.
-		if rank.DevicePhases != nil {
-			ns += ptr.Deref(mean(rank, "backward"), 0)
+		for _, phase := range []string{"data", "forward", "backward", "optimizer", "other"} {
+			// On the host, backward may hold the wait for the other ranks.
+			if mean, ok := rank.LeadingMeanNS(phase); ok && (phase != "backward" || rank.DevicePhases != nil) {
+				ns += int64(mean)
+			}
 		}
 		return ns
 	}
@@ -54,16 +46,15 @@ func ranksSection(l *section, r *model.Report) {
 	if areAlike && all > l.limit(4, all) {
 		return
 	}
-	table := l.Table("lrrrrrrrr", append([]string{head, "step"}, rankPhases...)...)
+	table := l.figures(append([]string{head, "step"}, rankPhases...)...)
 	table.Obvious = dash
 	for _, rank := range ranks {
-		stepNS := rank.HostSteps.MeanNS
-		if !isOnHost {
-			stepNS = rank.Duration.MeanNS
-		}
-		cells := []string{indent + l.fit(rankName(rank), 22), duration(stepNS)}
+		stepNS := lo.Ternary(isOnHost, rank.HostSteps.MeanNS, rank.Duration.MeanNS)
+		name := rank.Name() + lo.Ternary(rank.Rank == nil, " on "+rank.Host, "")
+		cells := []string{indent + l.fit(name, 22), duration(stepNS)}
 		for _, phase := range rankPhases {
-			cells = append(cells, units.Or(mean(rank, phase), duration))
+			mean, isMeasured := rank.LeadingMeanNS(phase)
+			cells = append(cells, lo.Ternary(isMeasured, duration(int64(mean)), dash))
 		}
 		table.Add(cells...)
 	}

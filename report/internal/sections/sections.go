@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/chart"
 	"github.com/gpuprof/gpuprof/report/internal/document"
@@ -91,10 +94,7 @@ const unlimited = math.MaxInt32
 
 // limit picks the one for the medium.
 func (l *section) limit(onScreen, onPage int) int {
-	if l.medium == Screen {
-		return onScreen
-	}
-	return onPage
+	return lo.Ternary(l.medium == Screen, onScreen, onPage)
 }
 
 // fit cuts a name to a width, on a screen.
@@ -107,6 +107,18 @@ func (l *section) say(text string) {
 	if text != "" {
 		l.Sayf("%s", text)
 	}
+}
+
+// sayList adds a paragraph with some parts in the place of its %s, unless there are none.
+func (l *section) sayList(format string, parts []string, separator string) {
+	if len(parts) > 0 {
+		l.Sayf(format, strings.Join(parts, separator))
+	}
+}
+
+// figures adds a table with names on the left, and figures in its other columns.
+func (l *section) figures(head ...string) *document.Table {
+	return l.Table("l"+strings.Repeat("r", len(head)-1), head...)
 }
 
 func findingsSection(l *section, r *model.Report) {

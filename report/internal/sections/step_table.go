@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
 // occasionalPhases share one row of dashes on a page when they were not measured. A screen leaves them out.
@@ -19,7 +22,6 @@ type timeTable struct {
 	*document.Table
 	// hasHost says that it is on the GPU's clock, with a last column for the host.
 	hasHost bool
-	medium  Medium
 }
 
 func (l *section) timeTable(hasHost bool) timeTable {
@@ -27,7 +29,7 @@ func (l *section) timeTable(hasHost bool) timeTable {
 	if hasHost {
 		head = append(head, "host mean")
 	}
-	return timeTable{l.Table("l"+strings.Repeat("r", len(head)-1), head...), hasHost, l.medium}
+	return timeTable{l.figures(head...), hasHost}
 }
 
 func (l *section) stepTable(s *model.Steps) {
@@ -39,21 +41,21 @@ func (l *section) stepTable(s *model.Steps) {
 		table.add("step, host-side", s.HostDuration, "", nil)
 	}
 	table.Rows[0].Histogram = s.Histogram
-	table.addPhases(s.LeadingPhases(), s.Phases)
+	l.addPhases(table, s.LeadingPhases(), s.Phases)
 }
 
 func (l *section) batchTable(e *model.Eval) {
 	table := l.timeTable(e.DevicePhases != nil)
 	if table.hasHost {
 		table.add("batch", e.DeviceDuration, "", e.Duration)
-		table.addPhases(e.DevicePhases, e.Phases)
-		return
+		l.addPhases(table, e.DevicePhases, e.Phases)
+	} else {
+		table.add("batch", e.Duration, "", nil)
+		l.addPhases(table, e.Phases, nil)
 	}
-	table.add("batch", e.Duration, "", nil)
-	table.addPhases(e.Phases, nil)
 }
 
-func (t timeTable) addPhases(phases, onHost map[string]*model.Phase) {
+func (l *section) addPhases(t timeTable, phases, onHost map[string]*model.Phase) {
 	shares := tenthsOfPercent(phases)
 	var absent []string
 	for _, name := range model.PhaseNames {
@@ -71,7 +73,7 @@ func (t timeTable) addPhases(phases, onHost map[string]*model.Phase) {
 			t.add(indent+name, nil, dash, host)
 		}
 	}
-	if len(absent) > 0 && t.medium == Page {
+	if len(absent) > 0 && l.medium == Page {
 		t.add(indent+strings.Join(absent, ", "), nil, dash, nil)
 	}
 }
@@ -81,10 +83,8 @@ func (t timeTable) add(label string, d *model.Distribution, share string, host *
 	if d != nil {
 		cells = []string{label, duration(d.P50NS), duration(d.P99NS), duration(d.MeanNS), duration(d.MaxNS), share}
 	}
-	if t.hasHost && host != nil {
-		cells = append(cells, duration(host.MeanNS))
-	} else if t.hasHost {
-		cells = append(cells, dash)
+	if t.hasHost {
+		cells = append(cells, units.Or(host, func(d model.Distribution) string { return duration(d.MeanNS) }))
 	}
 	return t.Add(cells...)
 }
@@ -92,16 +92,12 @@ func (t timeTable) add(label string, d *model.Distribution, share string, host *
 // tenthsOfPercent rounds the shares by largest remainder, so that they still add to 100.
 func tenthsOfPercent(phases map[string]*model.Phase) map[string]float64 {
 	tenths := map[string]float64{}
-	var names []string
-	var short float64
-	remainder := func(name string) float64 { return 10*phases[name].SharePct - tenths[name] }
-	for _, name := range model.PhaseNames {
-		if phase := phases[name]; phase != nil {
-			names = append(names, name)
-			tenths[name] = math.Floor(10 * phase.SharePct)
-			short += remainder(name)
-		}
+	names := lo.Filter(model.PhaseNames[:], func(name string, _ int) bool { return phases[name] != nil })
+	for _, name := range names {
+		tenths[name] = math.Floor(10 * phases[name].SharePct)
 	}
+	remainder := func(name string) float64 { return 10*phases[name].SharePct - tenths[name] }
+	short := lo.SumBy(names, remainder)
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(remainder(b), remainder(a)) })
 	for _, name := range names[:int(math.Round(short))] {
 		tenths[name]++

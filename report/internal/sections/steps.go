@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -22,16 +23,17 @@ func stepsSection(l *section, r *model.Report) {
 		l.stepTable(s)
 		l.stepNotes(s)
 		if s.Phases["data"] == nil && s.Phases["forward"] != nil {
-			l.say(noLoader(r))
+			l.Sayf("With no DataLoader, forward also holds batch making and evaluation%s.",
+				lo.Ternary(r.Job.Imported, "", "; --phase can mark them"))
 		}
 		if r.Sources["marks"] == trace.JAXMarks {
 			l.Sayf("In JAX, graph is the jitted calls, gpu_wait the wait for their results, and data the time between.")
 		}
 		if !r.Job.Imported && len(s.Stretches) == 0 {
-			l.say(tail(s))
+			l.sayList("%s", tail(s), " ")
 		}
-		l.say(stretches(s))
-		l.say(throughput(r.Throughput))
+		l.stretches(s)
+		l.sayList("Throughput in steady steps: %s.", throughput(r.Throughput), ", ")
 		if len(r.Attempts) < 2 {
 			l.restarts(r.Ranks)
 		}
@@ -79,10 +81,7 @@ func stepsTitle(r *model.Report) string {
 }
 
 func clockOf(devicePhases map[string]*model.Phase) string {
-	if devicePhases != nil {
-		return "Times are on the GPU's clock."
-	}
-	return "Phases are time on the host."
+	return lo.Ternary(devicePhases != nil, "Times are on the GPU's clock.", "Phases are time on the host.")
 }
 
 func (l *section) stepNotes(s *model.Steps) {
@@ -112,14 +111,6 @@ func (l *section) stepNotes(s *model.Steps) {
 	}
 }
 
-func noLoader(r *model.Report) string {
-	const holds = "With no DataLoader, forward also holds batch making and evaluation"
-	if r.Job.Imported {
-		return holds + "."
-	}
-	return holds + "; --phase can mark them."
-}
-
 func (l *section) restarts(ranks []model.Rank) {
 	most := map[int32]int64{}
 	for _, r := range ranks {
@@ -127,18 +118,9 @@ func (l *section) restarts(ranks []model.Rank) {
 			most[*r.Restart] = max(most[*r.Restart], r.Steps)
 		}
 	}
-	var steps []string
-	for _, restart := range slices.Sorted(maps.Keys(most)) {
-		steps = append(steps, count(most[restart]))
+	if len(most) > 1 {
+		steps := lo.Map(slices.Sorted(maps.Keys(most)), func(n int32, _ int) string { return count(most[n]) })
+		l.sayList("torchrun restarted the ranks. Each attempt has its own warm-up, and they took %s steps.",
+			steps, ", then ")
 	}
-	if len(steps) > 1 {
-		l.Sayf("torchrun restarted the ranks. Each attempt has its own warm-up, and they took %s steps.", strings.Join(steps, ", then "))
-	}
-}
-
-func rankName(r model.Rank) string {
-	if r.Rank == nil {
-		return r.Name() + " on " + r.Host
-	}
-	return r.Name()
 }

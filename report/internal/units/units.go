@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -85,6 +87,12 @@ func Counted[N int | int64](n N, noun string) string {
 // Whole has no decimals.
 func Whole(x float64) string { return fmt.Sprintf("%.0f", x) }
 
+// Short has up to four significant digits, and no trailing zeros.
+func Short(x float64) string { return fmt.Sprintf("%.4g", x) }
+
+// Plain writes an id or a small count as it is.
+func Plain(n int32) string { return fmt.Sprint(n) }
+
 // Percent has no decimals.
 func Percent(pct float64) string { return fmt.Sprintf("%.0f%%", pct) }
 
@@ -122,6 +130,14 @@ func Or[T any](value *T, format func(T) string) string {
 		return Dash
 	}
 	return format(*value)
+}
+
+// Labelled is one more part of a line, as in ", named train", or nothing for nil.
+func Labelled(label string, value *string) string {
+	if value == nil {
+		return ""
+	}
+	return ", " + label + " " + *value
 }
 
 // Rate is for how often something happens in a step, which may be less than once.
@@ -170,4 +186,41 @@ func List[N int32 | int64](numbers []N, total int) string {
 		return fmt.Sprintf("%s and %d more", Joined(numbers[:shown], ", "), total-shown)
 	}
 	return Joined(numbers[:shown], ", ")
+}
+
+var (
+	kernelNoise = regexp.MustCompile(`^void |\(anonymous namespace\)::`)
+	// PyTorch's generic kernels say what they do only in a template argument.
+	genericKernel = regexp.MustCompile(`(elementwise_kernel\w*|multi_tensor_apply_kernel|reduce_kernel|^Kernel2?|^device_kernel|^kernel)$`)
+	namespaces    = regexp.MustCompile(`(\w+::)+`)
+	identifier    = regexp.MustCompile(`[A-Za-z_]\w{5,}`)
+	plumbing      = regexp.MustCompile(
+		`^(gpu_kernel|TensorIterator|TensorListM|TensorListS|lambda|operator|ReduceOp|func_wrapper|OffsetCalc|TrivialOffset|Load|Store|` +
+			`double|unsigned|BFloat16|Float8|[AB]?(Un|Bin)aryFunctor|\w*Metadata$|enable_)`)
+)
+
+// ShortKernel gives a C++ kernel's name without its namespaces and parameters, in so many characters.
+func ShortKernel(name string, most int) string {
+	name = namespaces.ReplaceAllString(kernelNoise.ReplaceAllString(name, ""), "")
+	if end := strings.IndexAny(name, "<("); end > 0 {
+		function, template := name[:end], ""
+		if name[end] == '<' {
+			template, _, _ = strings.Cut(name[end:], ">(")
+		}
+		arguments := identifier.FindAllString(template, -1)
+		at := slices.IndexFunc(arguments, func(argument string) bool { return !plumbing.MatchString(argument) })
+		switch {
+		case at >= 0 && genericKernel.MatchString(function):
+			name = arguments[at]
+		// A few template arguments tell a kernel's variants apart.
+		case template != "" && len(function)+len("<float, 1>") < most:
+			name = function + strings.TrimSuffix(template, ">") + ">"
+		default:
+			name = function
+		}
+	}
+	if runes := []rune(name); len(runes) > most {
+		return string(runes[:most-3]) + "..."
+	}
+	return name
 }
