@@ -20,7 +20,6 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/explore"
 	"github.com/gpuprof/gpuprof/report/internal/follow"
 	"github.com/gpuprof/gpuprof/report/internal/html"
-	"github.com/gpuprof/gpuprof/report/internal/model"
 )
 
 const (
@@ -76,7 +75,7 @@ func (all *runs) servePage(w http.ResponseWriter, r *http.Request) {
 }
 
 func (all *runs) serveSteps(w http.ResponseWriter, r *http.Request) {
-	report, err := all.report(r.URL.Query())
+	view, err := all.view(r.URL.Query())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
@@ -87,7 +86,7 @@ func (all *runs) serveSteps(w http.ResponseWriter, r *http.Request) {
 		}
 		return -1
 	}
-	launches := explore.Launches(report)
+	report, launches := view.Report, explore.Launches(view.Report)
 	if at := number("launch"); len(launches) > 1 && at >= 0 && at < int64(len(launches)) {
 		report = launches[at].Of(report)
 	}
@@ -108,16 +107,12 @@ func (all *runs) serveSteps(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(data)
 }
 
-func (all *runs) report(query url.Values) (*model.Report, error) {
+func (all *runs) view(query url.Values) (*follow.View, error) {
 	chosen, err := all.chosen(query)
 	if chosen == nil {
 		return nil, cmp.Or(err, errors.New("no run is chosen; give run=NAME, from the list at /"))
 	}
-	view, err := chosen.latest()
-	if err != nil {
-		return nil, err
-	}
-	return view.Report, nil
+	return chosen.latest()
 }
 
 // heartbeat lets a client tell a quiet run from a lost server.

@@ -21,7 +21,7 @@ type line struct {
 	curves []model.Curve
 }
 
-func single(class, label string, curve model.Curve) line {
+func one(class, label string, curve model.Curve) line {
 	return line{Key{class, label}, []model.Curve{curve}}
 }
 
@@ -48,7 +48,7 @@ func CardHistory(r *model.Report) Figures {
 			return []line{together("accent", "mean and range of "+units.Counted(len(cards), "card"), of)}
 		}
 		for i, g := range cards {
-			lines = append(lines, single(fmt.Sprint("card", i), cardLabel(g), of(g.History)))
+			lines = append(lines, one(fmt.Sprint("card", i), cardLabel(g), of(g.History)))
 		}
 		return lines
 	}
@@ -86,11 +86,13 @@ func HostHistory(r *model.Report, h model.Host) Figures {
 			title:    "CPUs in use",
 			format:   units.ThreeDigits,
 			leastTop: ptr.Deref(h.CPUsAllowed, 1),
-			lines:    []line{single("accent", "the job", h.History.CPUsUsed)},
+			lines:    []line{one("accent", "the job", h.History.CPUsUsed)},
 		},
-		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{single("accent", "the job's RSS", h.History.RSSBytes)}},
+		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{
+			one("accent", "the job's RSS", h.History.RSSBytes),
+		}},
 		timeChart{title: "Disk, a second", format: bytes, binary: true, leastTop: 1 << 20, lines: []line{
-			single("card0", "read", h.History.DiskReadBytesPerS), single("card1", "written", h.History.DiskWriteBytesPerS),
+			one("card0", "read", h.History.DiskReadBytesPerS), one("card1", "written", h.History.DiskWriteBytesPerS),
 		}},
 	)
 }

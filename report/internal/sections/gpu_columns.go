@@ -48,10 +48,7 @@ func watts(g gpus.Gauge) string {
 }
 
 func power(g gpus.Gauge) string {
-	if g.PowerW == nil && g.PowerLimitW == nil {
-		return dash
-	}
-	return watts(g) + " W"
+	return lo.Ternary(g.PowerW == nil && g.PowerLimitW == nil, dash, watts(g)+" W")
 }
 
 func throttledBy(g gpus.Gauge) string {
