@@ -73,8 +73,16 @@ func Run(w io.Writer, opts Options) (exitCode int, _ error) {
 	}
 	o := outcome{Checks: []result{}, Notes: []string{}}
 	for _, run := range runs {
-		if err := o.holdLimits(run, rules.limits, len(runs) > 1); err != nil {
-			return 0, err
+		figures := compare.FiguresOf(run.Report)
+		for _, l := range rules.limits {
+			held, err := l.hold(run.Report, figures)
+			if err != nil {
+				return 0, err
+			}
+			if len(runs) > 1 {
+				held.Name += " in " + run.Path
+			}
+			o.Checks = append(o.Checks, held)
 		}
 	}
 	if len(baselines) > 0 {
@@ -115,21 +123,6 @@ func readRules(opts Options) (r rules, tolerance float64, err error) {
 		err = errors.New("nothing to check; give --baseline, --max, --min, or --limits with a limit in it")
 	}
 	return r, pct / 100, err
-}
-
-func (o *outcome) holdLimits(run compare.Run, limits []limit, oneOfSeveral bool) error {
-	all := compare.FiguresOf(run.Report)
-	for _, l := range limits {
-		held, err := l.hold(run.Report, all)
-		if err != nil {
-			return err
-		}
-		if oneOfSeveral {
-			held.Name += " in " + run.Path
-		}
-		o.Checks = append(o.Checks, held)
-	}
-	return nil
 }
 
 // List writes the name of every figure that a limit can name, with its value in a run.

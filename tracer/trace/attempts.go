@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 )
 
@@ -34,7 +35,10 @@ func Attempts(manifests []Manifest) (grouped [][]Manifest) {
 	}
 	var attempts []*attempt
 	for _, m := range slices.SortedFunc(slices.Values(manifests), byStart) {
-		own := attemptFor(&m, attempts)
+		own := lo.LastOrEmpty(attempts)
+		if own != nil && !own.isRunningAtStartOf(&m) {
+			own, _, _ = lo.FindLastIndexOf(attempts, func(a *attempt) bool { return a.lacks(&m) })
+		}
 		if own == nil {
 			own = &attempt{slots: map[slot]bool{}, launches: map[string]bool{}}
 			attempts = append(attempts, own)
@@ -45,18 +49,6 @@ func Attempts(manifests []Manifest) (grouped [][]Manifest) {
 		grouped = append(grouped, a.manifests)
 	}
 	return grouped
-}
-
-func attemptFor(m *Manifest, attempts []*attempt) *attempt {
-	if n := len(attempts); n > 0 && attempts[n-1].isRunningAtStartOf(m) {
-		return attempts[n-1]
-	}
-	for _, a := range slices.Backward(attempts) {
-		if a.lacks(m) {
-			return a
-		}
-	}
-	return nil
 }
 
 type attempt struct {
@@ -99,9 +91,7 @@ func launchOf(m *Manifest) string {
 func (a *attempt) add(m *Manifest) {
 	a.manifests = append(a.manifests, *m)
 	a.slots[slotOf(m)], a.launches[launchOf(m)] = true, true
-	if m.UpdatedAt.After(a.seenUntil) {
-		a.seenUntil = m.UpdatedAt
-	}
+	a.seenUntil = lo.Latest(a.seenUntil, m.UpdatedAt)
 	if until := m.UpdatedAt.Add(m.Lag()); !m.Closed && until.After(a.openUntil) {
 		a.openUntil = until
 	}

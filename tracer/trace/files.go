@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 )
 
@@ -95,10 +97,7 @@ func (r *Run) Parts() (parts []Part, damaged []error) {
 	return parts, a.damaged
 }
 
-func isByRecorder(m Manifest) bool {
-	_, counted := m.Losses[rowsNotWritten]
-	return counted
-}
+func isByRecorder(m Manifest) bool { return lo.HasKey(m.Losses, rowsNotWritten) }
 
 func (a *audit) list() listing {
 	listed := listing{}
@@ -127,21 +126,16 @@ func (a *audit) holdToManifest(m *Manifest, index int, names []string) (own, ext
 		// Older manifests have no list. Every table of theirs had a file, and their numbers no gap.
 		files = max(len(names), 1)
 	}
-	present := map[string]bool{}
-	for _, name := range names {
-		present[name] = true
-		if at >= 0 && m.Closed && layout.NumberOf(name) >= files {
-			extra = append(extra, name)
-		} else {
-			own = append(own, name)
-		}
-	}
+	own, extra = lo.FilterReject(names, func(name string, _ int) bool {
+		return at < 0 || !m.Closed || layout.NumberOf(name) < files
+	})
 	// A file that the disk refused leaves a gap, which the manifest records. The count of rows is still checked.
 	if m.Losses[rowsNotWritten] > 0 {
 		return own, extra, rows
 	}
+	present := lo.Keyify(names)
 	for n := range files {
-		if name := layout.Segment(m.Recorder, n); !present[name] {
+		if name := layout.Segment(m.Recorder, n); !lo.HasKey(present, name) {
 			a.note("it is missing; copy the run again, whole", table, name)
 			a.short[table] = true
 			return own, extra, 0

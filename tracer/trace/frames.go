@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Frame is a line of a Python function.
@@ -83,14 +85,9 @@ func (fs Frames) Own() int {
 			return i
 		}
 	}
-	program := "torch"
-	if at := slices.IndexFunc(packages, func(name string) bool { return name != "python" && name != "torch" }); at >= 0 {
-		program = packages[at]
-	}
-	for i, name := range slices.Backward(packages) {
-		if name == program {
-			return i
-		}
+	program := lo.FindOrElse(packages, "torch", func(name string) bool { return name != "python" && name != "torch" })
+	if at := lo.LastIndexOf(packages, program); at >= 0 {
+		return at
 	}
 	return len(fs) - 1
 }

@@ -1,8 +1,6 @@
 package trace
 
-import (
-	"time"
-)
+import "time"
 
 // Job is who a job is to its scheduler. What the scheduler did not say is nil.
 type Job struct {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // Values of Stack.Role and StackGroup.Role.
@@ -125,17 +127,14 @@ func MergeStacks(groups []StackGroup) []StackGroup {
 
 // Summary says who is where, as in "ranks 0–6 are in `train` at train.py:12".
 func (g StackGroup) Summary() string {
-	who, is := g.who(), "is"
-	if len(g.Members) > 1 {
-		is = "are"
-	}
+	who, is := g.who(), lo.Ternary(len(g.Members) > 1, "are", "is")
 	own := g.Frames.Own()
 	switch {
 	case g.Problem != nil:
 		return fmt.Sprintf("%s could not be read: %s", who, *g.Problem)
 	case own < 0:
 		return fmt.Sprintf("%s %s in no Python code", who, is)
-	case !slices.ContainsFunc(g.Members, func(m StackMember) bool { return m.Running == nil || !*m.Running }):
+	case lo.EveryBy(g.Members, func(m StackMember) bool { return lo.FromPtr(m.Running) }):
 		is += " running"
 	}
 	summary := fmt.Sprintf("%s %s in %v", who, is, g.Frames[own])
@@ -146,17 +145,10 @@ func (g StackGroup) Summary() string {
 }
 
 func (g StackGroup) who() string {
-	var ranks, pids []int32
-	for _, m := range g.Members {
-		pids = append(pids, m.PID)
-		if m.Rank != nil {
-			ranks = append(ranks, *m.Rank)
-		}
-	}
-	who := numbered("pid", pids)
-	hasRanks := len(ranks) == len(pids)
+	who := numbered("pid", lo.Map(g.Members, func(m StackMember, _ int) int32 { return m.PID }))
+	hasRanks := lo.EveryBy(g.Members, func(m StackMember) bool { return m.Rank != nil })
 	if hasRanks {
-		who = numbered("rank", ranks)
+		who = numbered("rank", lo.Map(g.Members, func(m StackMember, _ int) int32 { return *m.Rank }))
 	}
 	switch n := len(g.Members); {
 	case g.Role == WorkerThread && !hasRanks:

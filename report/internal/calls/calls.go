@@ -31,17 +31,20 @@ type Summary struct {
 
 // function has one API's sums. The floats are scaled up for sampling.
 type function struct {
-	Called, Sampled                           bool
-	Kind, Direction                           string
-	Seen                                      int64
-	Count, Captured, Failures, Bytes, TotalNS float64
-	// InSteps and InStepsNS are of the training steps after the first, less their checkpoints.
-	InSteps, InStepsNS         float64
-	InFirstStep, InFirstStepNS float64
-	WithBytes, WithoutBytes    bool
-	Latency                    stats.Durations
-	Windows                    map[trace.ProcessID]*stats.Windows
+	Called, Sampled           bool
+	Kind, Direction           string
+	Seen                      int64
+	Captured, Failures, Bytes float64
+	// InSteps is of the training steps after the first, less their checkpoints.
+	All, InSteps, InFirstStep cost
+	WithBytes, WithoutBytes   bool
+	Latency                   stats.Durations
+	Windows                   map[trace.ProcessID]*stats.Windows
 }
+
+type cost struct{ Count, NS float64 }
+
+func (c *cost) add(more cost) { c.Count, c.NS = c.Count+more.Count, c.NS+more.NS }
 
 // Add takes a batch.
 func (s *Summary) Add(rows trace.Rows) {
@@ -62,22 +65,20 @@ func (s *Summary) addCall(row *trace.Call) {
 	if row.Coverage > minCoverage && row.Coverage < 1 {
 		scale = 1 / row.Coverage
 	}
+	scaled := cost{scale * float64(row.Count), scale * float64(row.TotalNS)}
 	if row.Captured {
-		f.Captured += scale * float64(row.Count)
+		f.Captured += scaled.Count
 		return
 	}
 	f.Seen += row.Count
-	f.Count += scale * float64(row.Count)
+	f.All.add(scaled)
 	f.Failures += scale * float64(row.Failures)
-	f.TotalNS += scale * float64(row.TotalNS)
 	switch {
 	case ptr.Deref(row.StepKind, "") != trace.Train || row.Step == nil || ptr.Deref(row.Phase, "") == "checkpoint":
 	case *row.Step == 0:
-		f.InFirstStep += scale * float64(row.Count)
-		f.InFirstStepNS += scale * float64(row.TotalNS)
+		f.InFirstStep.add(scaled)
 	default:
-		f.InSteps += scale * float64(row.Count)
-		f.InStepsNS += scale * float64(row.TotalNS)
+		f.InSteps.add(scaled)
 		s.addToProcess(row, scale)
 	}
 	if row.Bytes != nil {
@@ -106,15 +107,14 @@ func (s *Summary) Merge(other *Summary) {
 	stats.MergeMaps(&s.Functions, other.Functions, func(f, o *function) {
 		f.Called, f.Sampled, f.Kind = f.Called || o.Called, f.Sampled || o.Sampled, cmp.Or(f.Kind, o.Kind)
 		f.Seen += o.Seen
-		f.Count += o.Count
 		f.Captured += o.Captured
 		f.Failures += o.Failures
 		f.Bytes += o.Bytes
-		f.TotalNS += o.TotalNS
 		f.WithBytes = f.WithBytes || o.WithBytes
 		f.WithoutBytes = f.WithoutBytes || o.WithoutBytes
-		f.InSteps, f.InStepsNS = f.InSteps+o.InSteps, f.InStepsNS+o.InStepsNS
-		f.InFirstStep, f.InFirstStepNS = f.InFirstStep+o.InFirstStep, f.InFirstStepNS+o.InFirstStepNS
+		f.All.add(o.All)
+		f.InSteps.add(o.InSteps)
+		f.InFirstStep.add(o.InFirstStep)
 		f.addDirection(o.Direction)
 		f.Latency.Merge(&o.Latency)
 		stats.MergeMaps(&f.Windows, o.Windows, (*stats.Windows).Merge)
@@ -135,15 +135,8 @@ func (s *Summary) addWindow(row *trace.Window) {
 // Describe lists the functions that were seen called, costliest first. It needs the report's steps and cards.
 func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	for api, f := range s.Functions {
-		// The first step of each process is left out, unless it is from the middle of a job.
-		steps, counted := r.Steps.Total-r.Steps.Firsts, *f
-		if r.Job.Imported {
-			steps = r.Steps.Total
-			counted.InSteps += f.InFirstStep
-			counted.InStepsNS += f.InFirstStepNS
-		}
 		if f.Called {
-			r.Calls = append(r.Calls, counted.figures(api, steps))
+			r.Calls = append(r.Calls, f.figures(api, r))
 		}
 	}
 	slices.SortFunc(r.Calls, func(a, b model.Call) int {
@@ -153,25 +146,31 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	s.addLaunchWaits(r)
 }
 
-func (f *function) figures(api string, steps int64) model.Call {
+func (f *function) figures(api string, r *model.Report) model.Call {
 	// The order of a sum of floats is fixed, so that reports repeat exactly.
 	ids := slices.SortedFunc(maps.Keys(f.Windows), trace.ProcessID.Compare)
 	windows, scale := lo.Map(ids, func(id trace.ProcessID, _ int) *stats.Windows { return f.Windows[id] }), 1.0
-	if f.Count > 0 {
-		scale += stats.Unseen(windows) / f.Count
+	if f.All.Count > 0 {
+		scale += stats.Unseen(windows) / f.All.Count
 	}
 	call := model.Call{
-		API: api, Kind: f.Kind, Count: stats.Round(scale * f.Count), Estimated: f.Sampled, Seen: f.Seen,
-		Captured: stats.Round(f.Captured), Failures: stats.Round(scale * f.Failures), TotalNS: stats.Round(scale * f.TotalNS),
+		API: api, Kind: f.Kind, Count: stats.Round(scale * f.All.Count), Estimated: f.Sampled, Seen: f.Seen,
+		Captured: stats.Round(f.Captured), Failures: stats.Round(scale * f.Failures),
+		TotalNS: stats.Round(scale * f.All.NS), Direction: lo.EmptyableToPtr(f.Direction),
+	}
+	// The first step of each process is left out, unless it is from the middle of a job.
+	steps, inSteps := r.Steps.Total-r.Steps.Firsts, f.InSteps
+	if r.Job.Imported {
+		steps = r.Steps.Total
+		inSteps.add(f.InFirstStep)
 	}
 	if steps > 0 {
-		call.PerStep = new(math.Round(1e3*scale*f.InSteps/float64(steps)) / 1e3)
-		call.StepNS = new(stats.Round(scale * f.InStepsNS / float64(steps)))
+		call.PerStep = new(math.Round(1e3*scale*inSteps.Count/float64(steps)) / 1e3)
+		call.StepNS = new(stats.Round(scale * inSteps.NS / float64(steps)))
 	}
 	if f.WithBytes {
 		call.Bytes, call.BytesPartial = new(stats.Round(scale*f.Bytes)), f.WithoutBytes
 	}
-	call.Direction = lo.EmptyableToPtr(f.Direction)
 	if d := f.Latency.Distribution(); d != nil {
 		call.P50NS, call.P99NS, call.Histogram = &d.P50NS, &d.P99NS, f.Latency.Histogram()
 	}
@@ -179,8 +178,8 @@ func (f *function) figures(api string, steps int64) model.Call {
 		// Margins, because the count also has exact rows, and in a killed run the
 		// two tables end at different times.
 		below, above := stats.Margins(windows, float64(*call.P50NS))
-		call.CountLow = new(max(stats.Round(f.Count-below), f.Seen))
-		call.CountHigh = new(max(stats.Round(f.Count+above), call.Count))
+		call.CountLow = new(max(stats.Round(f.All.Count-below), f.Seen))
+		call.CountHigh = new(max(stats.Round(f.All.Count+above), call.Count))
 		call.TooFewSamples = *call.CountHigh/widestInterval > *call.CountLow
 	}
 	return call

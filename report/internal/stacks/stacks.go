@@ -70,7 +70,7 @@ func (s *Summary) Add(rows trace.Rows) {
 			next.Key.From = 1 << (bits.Len64(uint64(min(next.FirstStep, model.OpeningSteps))) - 1)
 		}
 		stack := s.add(next, row.Frames())
-		if next.Key.Kind == trace.Train && next.FirstStep > 0 {
+		if next.Key.From > 0 {
 			s.process(trace.ProcessID{Host: row.Host, PID: row.TrainerPID}).add(&next, stack)
 		}
 	}

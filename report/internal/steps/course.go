@@ -3,6 +3,7 @@ package steps
 import (
 	"math"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -163,20 +164,16 @@ func (c *course) history() (periods []model.Period) {
 		if p.Steps == 0 {
 			return
 		}
-		phases, sampled := make([]float64, phaseCount), make([]float64, phaseCount)
-		for i := range phases {
-			phases[i], sampled[i] = p.Phases[i]/p.Steps, p.SampledPhases[i]/max(p.Sampled, 1)
-		}
 		periods = append(periods, model.Period{
 			FirstStep: first,
 			LastStep:  last,
 			MeanNS:    p.Sum / p.Steps,
 			TypicalNS: math.Exp(p.Logs / p.Steps),
 			Extremes:  p.extremes(),
-			PhasesNS:  phases,
+			PhasesNS:  lo.Map(p.Phases[:], func(ns float64, _ int) float64 { return ns / p.Steps }),
 			Steps:     int64(p.Steps),
 			Sampled:   int64(p.Sampled),
-			SampledNS: sampled,
+			SampledNS: lo.Map(p.SampledPhases[:], func(ns float64, _ int) float64 { return ns / max(p.Sampled, 1) }),
 		})
 	})
 	return periods

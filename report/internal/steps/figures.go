@@ -53,9 +53,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		return
 	}
 	steady.describe(&r.Steps)
-	for _, launch := range launches(steady.members) {
-		r.SteadyTimes = append(r.SteadyTimes, launch.Interval)
-	}
+	r.SteadyTimes = lo.Map(launches(steady.members), func(l launch, _ int) model.Interval { return l.Interval })
 }
 
 func (p *process) describe() model.Rank {

@@ -72,19 +72,14 @@ func usualPhases(steps *model.Steps) (usual [phaseCount]int64) {
 }
 
 func (t *timed) explained(usual *[phaseCount]int64) model.SlowStep {
-	grown := 0
-	for i := range usual {
-		if t.Phases[i]-usual[i] > t.Phases[grown]-usual[grown] {
-			grown = i
-		}
-	}
+	grewNS, grown := lo.MaxIndex(lo.Map(usual[:], func(ns int64, i int) int64 { return t.Phases[i] - ns }))
 	return model.SlowStep{
 		Step:       t.Step,
 		Rank:       t.Rank,
 		Host:       t.Process.Host,
 		DurationNS: t.DurationNS,
 		Phase:      model.PhaseNames[grown],
-		GrewNS:     t.Phases[grown] - usual[grown],
+		GrewNS:     grewNS,
 	}
 }
 

@@ -87,7 +87,7 @@ func (c runFiles) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 		if len(attempts) > 1 {
 			rows = New()
 		}
-		for _, m := range inNameOrder(manifests) {
+		for _, m := range slices.SortedFunc(slices.Values(manifests), byName) {
 			whole.AddManifest(m)
 			if part := summaryOf(m); part != nil {
 				rows.merge(part)
@@ -108,10 +108,8 @@ func (c runFiles) assemble(summaryOf func(trace.Manifest) *Summary) *Summary {
 	return whole
 }
 
-// inNameOrder is that of the parts, so that snapshots and rows are added up alike.
-func inNameOrder(manifests []trace.Manifest) []trace.Manifest {
-	return slices.SortedFunc(slices.Values(manifests), func(a, b trace.Manifest) int { return cmp.Compare(a.Recorder, b.Recorder) })
-}
+// byName is the order of the parts, so that snapshots and rows are added up alike.
+func byName(a, b trace.Manifest) int { return cmp.Compare(a.Recorder, b.Recorder) }
 
 // read takes some recorders' rows side by side, and merges them in order so that the figures repeat exactly.
 func (s *Summary) read(parts []trace.Part, isWanted func(trace.Part) bool) (damaged []error) {

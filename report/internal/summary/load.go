@@ -60,16 +60,13 @@ func openRun(dirs []string) (runFiles, error) {
 		}
 		parts = append(parts, part)
 		runID := parts[0].Manifests[0].RunID
-		for _, m := range part.Manifests {
-			switch {
-			case m.RunID == runID:
-			case len(parts) == 1:
-				return runFiles{}, fmt.Errorf("%s mixes runs %q and %q; give each run a directory of its own",
-					dir, runID, m.RunID)
-			default:
-				return runFiles{}, fmt.Errorf("%s holds run %q but %s holds run %q; report on one run at a time",
-					dirs[0], runID, dir, m.RunID)
-			}
+		switch other, differs := lo.Find(part.Manifests, func(m trace.Manifest) bool { return m.RunID != runID }); {
+		case differs && len(parts) == 1:
+			return runFiles{}, fmt.Errorf("%s mixes runs %q and %q; give each run a directory of its own",
+				dir, runID, other.RunID)
+		case differs:
+			return runFiles{}, fmt.Errorf("%s holds run %q but %s holds run %q; report on one run at a time",
+				dirs[0], runID, dir, other.RunID)
 		}
 	}
 	return filesOf(parts...), nil
@@ -90,7 +87,7 @@ func filesOf(dirs ...*trace.Run) runFiles {
 	all := runFiles{dirs: NewestFirst(dirs), homes: map[string]*trace.Run{}}
 	isTaken := func(recorder string) bool { return all.homes[recorder] != nil }
 	for _, dir := range all.dirs {
-		manifests := slices.DeleteFunc(slices.Clone(dir.Manifests), func(m trace.Manifest) bool { return isTaken(m.Recorder) })
+		manifests := lo.Reject(dir.Manifests, func(m trace.Manifest, _ int) bool { return isTaken(m.Recorder) })
 		if len(manifests) == 0 {
 			continue
 		}

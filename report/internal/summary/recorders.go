@@ -192,15 +192,12 @@ func addAttempts(run *model.Run, manifests []trace.Manifest) {
 // overheadOf has the probe figures of the recorder whose probes cost the most,
 // and the most that any recorder took for itself.
 func overheadOf(manifests []trace.Manifest) model.Overhead {
-	var worst model.Overhead
-	var cpu, rss *int64
-	for i, m := range manifests {
-		if next := probeCost(m.Overhead); i == 0 || costsMore(next, worst) {
-			worst = next
-		}
-		cpu, rss = stats.Larger(cpu, m.Overhead.RecorderCPUNS), stats.Larger(rss, m.Overhead.RecorderMaxRSSBytes)
+	costs := lo.Map(manifests, func(m trace.Manifest, _ int) model.Overhead { return probeCost(m.Overhead) })
+	worst := lo.MaxBy(costs, costsMore)
+	for _, cost := range costs {
+		worst.RecorderCPUNS = stats.Larger(worst.RecorderCPUNS, cost.RecorderCPUNS)
+		worst.RecorderMaxRSSBytes = stats.Larger(worst.RecorderMaxRSSBytes, cost.RecorderMaxRSSBytes)
 	}
-	worst.RecorderCPUNS, worst.RecorderMaxRSSBytes = cpu, rss
 	return worst
 }
 

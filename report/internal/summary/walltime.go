@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -110,7 +111,6 @@ type timedNode struct {
 	recorded  model.Interval
 	processes []*timedProcess
 	warmupNS  float64
-	cards     float64
 }
 
 func (s *wallTime) nodes(manifests []trace.Manifest, r *model.Report) map[string]*timedNode {
@@ -134,11 +134,6 @@ func (s *wallTime) nodes(manifests []trace.Manifest, r *model.Report) map[string
 	for _, rank := range r.Ranks {
 		if n := nodes[rank.Host]; n != nil {
 			n.warmupNS += float64(rank.WarmupNS)
-		}
-	}
-	for _, g := range r.GPUs {
-		if n := nodes[g.Host]; n != nil {
-			n.cards++
 		}
 	}
 	return nodes
@@ -173,12 +168,13 @@ func (n *timedNode) account(sawStart bool) (ns uses) {
 // Describe needs the report's job, ranks and cards. It leaves Time nil if nothing says how long the run took.
 func (s *wallTime) Describe(r *model.Report, manifests []trace.Manifest) {
 	nodes := s.nodes(manifests, r)
+	cardsOn := lo.CountValuesBy(r.GPUs, func(g model.GPU) string { return g.Host })
 	var wall, cards uses
 	var allWall, allCards float64
 	for _, host := range slices.Sorted(maps.Keys(nodes)) {
 		for use, ns := range nodes[host].account(!r.Job.Attached || r.Job.Scheduled != nil) {
 			wall[use], allWall = wall[use]+ns, allWall+ns
-			cards[use], allCards = cards[use]+ns*nodes[host].cards, allCards+ns*nodes[host].cards
+			cards[use], allCards = cards[use]+ns*float64(cardsOn[host]), allCards+ns*float64(cardsOn[host])
 		}
 	}
 	// A part of a run has no start-up or end to account for.

@@ -132,30 +132,18 @@ func start(dir, runID string) (first bool, err error) {
 			return false, holds(dir, name+", which this run would write")
 		}
 	}
-	file, err := createNew(path)
-	if errors.Is(err, fs.ErrExist) {
-		return false, nil
-	}
-	if err != nil {
+	if err = createNew(path, runID+"\n"); err != nil && !errors.Is(err, fs.ErrExist) {
 		return false, unwritable(dir, err)
 	}
-	_, err = file.WriteString(runID + "\n")
-	if err = errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(path)
-		return false, unwritable(dir, err)
-	}
-	return true, nil
+	return err == nil, nil
 }
 
 func (c Claimant) join(dir string) (runID string, _ error) {
-	var owner string
+	owner := ownerOf(dir)
 	// Another node may have created the file and not yet written to it.
-	for range 20 {
-		owner = ownerOf(dir)
-		if owner != "" {
-			break
-		}
+	for tries := 0; owner == "" && tries < 20; tries++ {
 		time.Sleep(50 * time.Millisecond)
+		owner = ownerOf(dir)
 	}
 	if owner == "" && isAbandoned(dir) {
 		if err := publishBytes(filepath.Join(dir, layout.RunID), rand.Text(), []byte(c.RunID+"\n")); err != nil {
@@ -200,11 +188,9 @@ func missingDirs(dir string) (missing []string) {
 
 // ClaimReport picks one of the recorders that have each found so many closed. It removes the claims for fewer.
 func ClaimReport(dir string, closed int) bool {
-	file, err := createNew(filepath.Join(dir, layout.Reporter(closed)))
-	if err != nil {
+	if err := createNew(filepath.Join(dir, layout.Reporter(closed)), ""); err != nil {
 		return !errors.Is(err, fs.ErrExist)
 	}
-	_ = file.Close()
 	claims, _ := fs.Glob(os.DirFS(dir), strings.TrimSuffix(layout.Reporter(0), "0")+"*")
 	for _, name := range claims {
 		_, number, _ := strings.Cut(name, "-")

@@ -30,13 +30,9 @@ func ownFiles() []string {
 // hideFromGit keeps a run from making a work tree dirty, which some jobs refuse to start in.
 // It says whether it made a .gitignore. A failure costs only that, so it is not reported.
 func hideFromGit(dir string) (made bool) {
-	file, err := createNew(filepath.Join(dir, gitIgnore))
+	err := createNew(filepath.Join(dir, gitIgnore), rules("/", append(ownFiles(), gitIgnore)))
 	if errors.Is(err, fs.ErrExist) {
 		exclude(dir)
-	}
-	if err == nil {
-		_, _ = file.WriteString(rules("/", append(ownFiles(), gitIgnore)))
-		_ = file.Close()
 	}
 	return err == nil
 }

@@ -2,9 +2,13 @@ package rundir
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/layout"
 	"github.com/gpuprof/gpuprof/tracer/redact"
@@ -43,7 +47,7 @@ func (w *Writer) publishManifest(last bool) trace.Manifest {
 	lost, closed := w.dropped.Load(), last
 	var tables []trace.Table
 	for _, t := range w.tables {
-		tables = append(tables, t.describe())
+		tables = append(tables, trace.Table{Name: t.Name, Files: t.files, Rows: t.rows})
 		lost += t.lost
 		if last && t.unpublished > 0 {
 			lost, closed = lost+t.unpublished, false
@@ -75,3 +79,33 @@ func (w *Writer) describe(lostRows int64, closed bool) trace.Manifest {
 	}
 	return manifest
 }
+
+// deadAfter is the age of a manifest whose recorder was killed. It allows for clocks that disagree.
+const deadAfter = 2 * time.Minute
+
+// OpenRunning finds a run that is being recorded, for the commands that ask its recorders for something.
+// It takes a run, or the directory that holds it. It also gives the run's own directory.
+func OpenRunning(dir string) (*trace.Run, string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil || trace.IsRun(dir) {
+		run, err := trace.Open(dir) // It has the words for an error.
+		return run, dir, err
+	}
+	var running []string
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if run, err := trace.Open(path); err == nil && slices.ContainsFunc(run.Manifests, IsRecording) {
+			running = append(running, path)
+		}
+	}
+	switch len(running) {
+	case 0:
+		return nil, "", fmt.Errorf("no job is being recorded in %s; name its run directory", dir)
+	case 1:
+		return OpenRunning(running[0])
+	}
+	return nil, "", fmt.Errorf("%d jobs are being recorded in %s; name one, such as %s", len(running), dir, running[0])
+}
+
+// IsRecording reports whether a manifest's recorder is still there.
+func IsRecording(m trace.Manifest) bool { return !m.Closed && time.Since(m.UpdatedAt) < deadAfter }

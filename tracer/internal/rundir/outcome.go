@@ -23,13 +23,12 @@ type Outcome struct {
 // AddOutcome puts the state in the manifests of an attempt whose recorders have gone, and replaces report.txt
 // with what report then gives. Every node of the job may call it, and the first does the work.
 func AddOutcome(dir string, o Outcome, report func() ([]byte, error)) error {
-	claim, err := createNew(filepath.Join(dir, ".outcome-"+o.Attempt))
+	err := createNew(filepath.Join(dir, ".outcome-"+o.Attempt), "")
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
 		return nil // A job may remove or move its run.
 	} else if err != nil {
 		return err
 	}
-	_ = claim.Close()
 	run, err := trace.Open(dir)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package rundir
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -22,10 +23,7 @@ func publish(path, recorder string, write func(io.Writer) error) error {
 		// Without this, a node that loses power can swap a good file for an empty one.
 		err = file.Sync()
 	}
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
+	if err = cmp.Or(err, file.Close()); err == nil {
 		err = replace(temp, path)
 	}
 	if err != nil {
@@ -52,13 +50,15 @@ func publishBytes(path, recorder string, data []byte) error {
 }
 
 // createNew fails with fs.ErrExist for all but the first of the processes that try, on any node.
-func createNew(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-}
-
-func mkdir(path string) error {
-	if err := os.Mkdir(path, 0o777); !errors.Is(err, os.ErrExist) {
+// It leaves no file that it could not write.
+func createNew(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
 		return err
 	}
-	return nil
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
 }

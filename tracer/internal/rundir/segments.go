@@ -2,6 +2,7 @@ package rundir
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -133,7 +134,7 @@ func (t *segments) write() error {
 	if err := t.checkOwner(); err != nil {
 		return err
 	}
-	if err := mkdir(t.dir); err != nil {
+	if err := os.Mkdir(t.dir, 0o777); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
 	if err := publish(t.path(t.segment), t.recorder, func(file io.Writer) error { return t.tail.Encode(file, t.frozen) }); err != nil {
@@ -153,10 +154,6 @@ func (t *segments) path(segment int) string {
 }
 
 func (t *segments) size() int64 { return t.sealedBytes + max(t.openBytes, int64(t.frozenBytes)) }
-
-func (t *segments) describe() trace.Table {
-	return trace.Table{Name: t.Name, Files: t.files, Rows: t.rows}
-}
 
 func (t *segments) remove() {
 	for segment := range t.segment + 1 {

@@ -39,27 +39,22 @@ type Key struct {
 	OfCapture bool
 }
 
-// Table describes one.
+// Table describes one, and does what depends on its row type.
 type Table[B any] struct {
 	Name string
 	Policy
-	Rows[B]
-}
-
-// Rows does what depends on a table's row type.
-type Rows[B any] interface {
 	// Count gives how many of the table's rows a batch has.
-	Count(*B) int
+	Count func(*B) int
 	// Oldest gives the earliest time at which any of them was complete.
-	Oldest(*B) time.Time
+	Oldest func(*B) time.Time
 	// Filter removes those that keep refuses, in place.
-	Filter(batch *B, keep func(Key) bool)
+	Filter func(batch *B, keep func(Key) bool)
 	// Append adds those of another batch.
-	Append(batch, more *B)
+	Append func(batch, more *B)
 	// Read hands the rows in some of a file's groups to visit in batches, which it may keep.
-	Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error
+	Read func(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error
 	// NewBuffer makes one whose files have this metadata.
-	NewBuffer(metadata map[string]string) Buffer[B]
+	NewBuffer func(metadata map[string]string) Buffer[B]
 }
 
 // Buffer holds rows until they are encoded.
@@ -74,60 +69,50 @@ type Buffer[B any] interface {
 
 // Of describes the table whose rows are in a field of the batch.
 func Of[B, T any](name string, policy Policy, field func(*B) *[]T, key func(*T) Key) Table[B] {
-	return Table[B]{name, policy, rowsOf[B, T]{field, key}}
-}
-
-type rowsOf[B, T any] struct {
-	field func(*B) *[]T
-	key   func(*T) Key
-}
-
-func (t rowsOf[B, T]) Count(batch *B) int { return len(*t.field(batch)) }
-
-func (t rowsOf[B, T]) Oldest(batch *B) (oldest time.Time) {
-	rows := *t.field(batch)
-	for i := range rows {
-		key := t.key(&rows[i])
-		if end := key.Start.Add(time.Duration(key.DurationNS)); i == 0 || end.Before(oldest) {
-			oldest = end
+	t := Table[B]{Name: name, Policy: policy}
+	t.Count = func(batch *B) int { return len(*field(batch)) }
+	t.Oldest = func(batch *B) (oldest time.Time) {
+		rows := *field(batch)
+		for i := range rows {
+			k := key(&rows[i])
+			if end := k.Start.Add(time.Duration(k.DurationNS)); i == 0 || end.Before(oldest) {
+				oldest = end
+			}
 		}
+		return oldest
 	}
-	return oldest
-}
-
-func (t rowsOf[B, T]) Filter(batch *B, keep func(Key) bool) {
-	rows := *t.field(batch)
-	kept := rows[:0]
-	for i := range rows {
-		if keep(t.key(&rows[i])) {
-			kept = append(kept, rows[i])
+	t.Filter = func(batch *B, keep func(Key) bool) {
+		rows := *field(batch)
+		kept := rows[:0]
+		for i := range rows {
+			if keep(key(&rows[i])) {
+				kept = append(kept, rows[i])
+			}
 		}
+		*field(batch) = kept
 	}
-	*t.field(batch) = kept
-}
-
-func (t rowsOf[B, T]) Append(batch, more *B) {
-	*t.field(batch) = append(*t.field(batch), *t.field(more)...)
-}
-
-func (t rowsOf[B, T]) Read(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error {
-	return Read[T](file, groups, func(rows []T) {
-		var batch B
-		*t.field(&batch) = rows
-		visit(batch)
-	})
+	t.Append = func(batch, more *B) { *field(batch) = append(*field(batch), *field(more)...) }
+	t.Read = func(file *parquet.File, groups []parquet.RowGroup, visit func(B)) error {
+		return Read[T](file, groups, func(rows []T) {
+			var batch B
+			*field(&batch) = rows
+			visit(batch)
+		})
+	}
+	t.NewBuffer = func(metadata map[string]string) Buffer[B] { return newBuffer(field, metadata) }
+	return t
 }
 
 var codec = &zstd.Codec{Level: zstd.SpeedFastest}
 
-func (t rowsOf[B, T]) NewBuffer(metadata map[string]string) Buffer[B] {
+func newBuffer[B, T any](field func(*B) *[]T, metadata map[string]string) Buffer[B] {
 	options := []parquet.WriterOption{
 		parquet.Compression(codec), parquet.PageBufferSize(64 << 10), parquet.WriteBufferSize(128 << 10),
 	}
 	for key, value := range metadata {
 		options = append(options, parquet.KeyValueMetadata(key, value))
 	}
-	return &buffer[B, T]{field: t.field, options: options}
+	return &buffer[B, T]{field: field, options: options}
 }
 
 type buffer[B, T any] struct {
