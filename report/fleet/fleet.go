@@ -149,9 +149,10 @@ func (t *table) document() document.Document {
 
 func (t *table) describeWaste(d *document.Section, shown []*group) {
 	second, last := "runs", "first finding"
-	if t.By == "job" {
+	switch t.By {
+	case "job":
 		second = "user"
-	} else if t.By == "finding" {
+	case "finding":
 		last = "which is"
 	}
 	table := d.Table("llrrrrl", t.By, second, "GPU-hours", "busy", "work", "wasted", last)

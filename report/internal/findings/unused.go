@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/ledger"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
@@ -15,12 +17,11 @@ const evalShare = 0.25
 
 func idleGPU(e *evidence) *model.Finding {
 	working := len(e.WorkingGPUs())
-	idle, verb := len(e.GPUs)-working, "are"
+	idle := len(e.GPUs) - working
 	if idle == 0 {
 		return nil
-	} else if idle == 1 {
-		verb = "is"
 	}
+	verb := lo.Ternary(idle == 1, "is", "are")
 	first := e.GPUs[slices.IndexFunc(e.GPUs, model.GPU.IsIdle)]
 	found := &model.Finding{
 		ID: "idle_gpu", Host: &first.Host, Rank: first.OnlyRank(),
