@@ -140,7 +140,7 @@ func (a *account) entries() []model.Entry {
 
 func (a *account) remainder() (rest []*Loss) {
 	if a.captured != nil || a.steadyBusy != nil {
-		rest = append(rest, &Loss{Cause: model.Unexplained, MeanNS: a.draw(a.idleNS, pools...)})
+		rest = append(rest, &Loss{Cause: model.Unexplained, MeanNS: a.drawEvenly(a.idleNS)})
 	}
 	// With no busy figure, a phase on the card may have gaps between its kernels.
 	isBound := a.UsesGPU() && a.steadyBusy == nil && a.captured == nil
