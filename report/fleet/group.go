@@ -103,5 +103,5 @@ func (t *table) addCauses(j jobs.Job) {
 // otherCauses are those of a job's time that are in no step.
 var otherCauses = map[string]string{
 	"startup": "start-up and warm-up", "outside_steps": "time after the last step", "idle_gpu": "unused cards",
-	"eval_stalls": "evaluation", model.Compute: "empty SMs during useful work",
+	"eval_stalls": "evaluation", "hang": "a job that hung", model.Compute: "empty SMs during useful work",
 }

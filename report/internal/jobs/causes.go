@@ -37,6 +37,14 @@ func (h *Health) noteCauses(r *model.Report) {
 			pct["eval_stalls"], pct[model.Compute] = inUse("evaluation"), pct[model.Compute]-inUse("evaluation")
 		}
 	}
+	if r.Hang != nil {
+		// A hang that ended is a stall in some step. Any other is before the first step or after the last.
+		hungPct := 100 * float64(r.Hang.StalledNS) / float64(max(r.Time.WallNS, 1))
+		for _, cause := range []string{"stall", "outside_steps", "startup", model.Unexplained} {
+			moved := min(pct[cause], hungPct-pct["hang"])
+			pct[cause], pct["hang"] = pct[cause]-moved, pct["hang"]+moved
+		}
+	}
 	working := float64(len(r.WorkingGPUs())) / float64(len(r.GPUs))
 	listed := map[string]float64{"idle_gpu": 100 * (1 - working)}
 	for _, cause := range slices.Sorted(maps.Keys(pct)) {

@@ -69,8 +69,8 @@ type Health struct {
 	// StragglerNode and StragglerGPU are where the straggler was.
 	StragglerNode *string `parquet:"straggler_node"      json:"straggler_node"`
 	StragglerGPU  *string `parquet:"straggler_gpu"       json:"straggler_gpu"`
-	// Causes and CausesPct divide the time of the job's cards among the ledger's causes, "startup", "outside_steps" and
-	// "idle_gpu". Older rows lack them.
+	// Causes and CausesPct divide the time of the job's cards among the ledger's causes, "startup", "outside_steps",
+	// "hang" and "idle_gpu". Older rows lack them.
 	Causes    []string  `parquet:"causes,list"     json:"causes"`
 	CausesPct []float64 `parquet:"causes_pct,list" json:"causes_pct"`
 }

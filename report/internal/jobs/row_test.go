@@ -8,8 +8,10 @@ import (
 	"testing"
 
 	"github.com/gpuprof/gpuprof/report/internal/jobs"
+	"github.com/gpuprof/gpuprof/report/internal/model"
 	. "github.com/gpuprof/gpuprof/report/internal/reporttest"
 	"github.com/gpuprof/gpuprof/report/internal/units"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 func stepTimes(r jobs.Row) string {
@@ -43,4 +45,18 @@ func TestAnOlderRowIsToldFromOneOnTheGPUsClock(t *testing.T) {
 	older[0].Causes, older[0].CausesPct = []string{}, []float64{}
 	WantDeep(t, "the older row, merged", merged[0], older[0])
 	Want(t, "the newer row", stepTimes(merged[1]), "91.0 ms, basis device, on the host 2.00 ms")
+}
+
+func TestAHangHasItsOwnPartOfAJobsTime(t *testing.T) {
+	r := &model.Report{
+		GPUs: []model.GPU{{}}, Ledger: []model.Entry{{Cause: model.Compute, StepNS: Sec}},
+		Time: &model.Time{
+			Use:  model.Use{WallNS: 100 * Sec},
+			Uses: map[string]model.Use{"startup": {SharePct: 10}, "training": {SharePct: 20}, "other": {SharePct: 70}},
+		},
+	}
+	r.Hang = &trace.Hang{StalledNS: 60 * Sec}
+	var row jobs.Row
+	row.Judge(r)
+	Want(t, "the causes", fmt.Sprint(row.Causes, row.CausesPct), "[compute hang outside_steps startup] [20 60 10 10]")
 }

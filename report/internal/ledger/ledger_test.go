@@ -3,6 +3,13 @@ package ledger
 import (
 	"fmt"
 	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"runtime"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -193,4 +200,18 @@ func AnyReport(t *rapid.T) *model.Report {
 	d := drawer{T: t}
 	d.stepNS = oneOf(d, int64(1e8), 2e9, 1e6, 7) + d.upTo(1000)
 	return d.report()
+}
+
+func TestNoProducerCallsAnother(t *testing.T) {
+	t.Parallel()
+	paths, _ := filepath.Glob("*.go")
+	for _, produce := range producers {
+		name := strings.TrimPrefix(path.Ext(runtime.FuncForPC(reflect.ValueOf(produce).Pointer()).Name()), ".")
+		call := regexp.MustCompile(`[^.\w]` + name + `\(a\)`)
+		for _, file := range paths {
+			if source, err := os.ReadFile(file); err != nil || call.Match(source) {
+				t.Errorf("%s calls %s (%v)", file, name, err)
+			}
+		}
+	}
 }
