@@ -33,7 +33,7 @@ var doctorCommand = &cli.Command{
 }
 
 func examine(c *cli.Context) error {
-	hosts := lo.UniqMap(c.StringSlice("ssh"), func(host string, _ int) string { return strings.TrimSpace(host) })
+	hosts := lo.Uniq(lo.Map(c.StringSlice("ssh"), func(host string, _ int) string { return strings.TrimSpace(host) }))
 	if err := cmp.Or(doctor.CheckHosts(hosts), noArguments(c, anotherDir+", and each host with --ssh")); err != nil {
 		return err
 	}

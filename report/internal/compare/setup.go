@@ -98,7 +98,7 @@ func cards(r *model.Report) string {
 
 func ofNodes(of func(trace.Hardware) string) func(*model.Report) string {
 	return func(r *model.Report) string {
-		names := lo.UniqMap(r.Recorders, func(n model.Recorder, _ int) string { return cmp.Or(of(n.Hardware), unknown) })
+		names := lo.Uniq(lo.Map(r.Recorders, func(n model.Recorder, _ int) string { return cmp.Or(of(n.Hardware), unknown) }))
 		return strings.Join(slices.Sorted(slices.Values(names)), ", ")
 	}
 }

@@ -118,5 +118,5 @@ func (r Row) IsIn(run *model.Report) bool {
 
 // RunDirs lists those that a job's nodes wrote to, each once.
 func RunDirs(rows []Row) []string {
-	return lo.Compact(lo.UniqMap(rows, func(row Row, _ int) string { return ptr.Deref(row.RunDir, "") }))
+	return lo.Compact(lo.Uniq(lo.Map(rows, func(row Row, _ int) string { return ptr.Deref(row.RunDir, "") })))
 }

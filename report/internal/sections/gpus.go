@@ -71,7 +71,7 @@ func (l *section) gpuTable(cards []model.GPU) {
 // workAndBusy says what the two mean, and where each came from.
 func (l *section) workAndBusy(gpus []model.GPU) {
 	from := func(source func(model.GPU) string) string {
-		sources := lo.Compact(lo.UniqMap(gpus, func(g model.GPU, _ int) string { return source(g) }))
+		sources := lo.Compact(lo.Uniq(lo.Map(gpus, func(g model.GPU, _ int) string { return source(g) })))
 		if len(sources) == 0 {
 			return ""
 		}

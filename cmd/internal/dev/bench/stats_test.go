@@ -58,7 +58,7 @@ func TestIntervalsCoverTheTruth(t *testing.T) {
 	}
 }
 
-func TestPairsThatDisagreewidenTheInterval(t *testing.T) {
+func TestPairsThatDisagreeWidenTheInterval(t *testing.T) {
 	e := bootstrap([]pairTimes{{{1, 1}, {1, 1}}, {{1, 1.04}, {1, 1.04}}}, medianRatio)
 	if !near(e.Value, 1.02) || !near(e.Low, 1) || !near(e.High, 1.04) {
 		t.Errorf("got %+v, want 1.02 from 1 to 1.04", e)
