@@ -149,7 +149,7 @@ func (i *invocation) stopWhen(stage, sql string) {
 	eventually(i.t, sql, func() bool {
 		time.Sleep(2 * time.Second) // Rows are written less often than this.
 		written, _ := filepath.Glob(filepath.Join(i.runDir(), "calls", "*.parquet"))
-		return len(written) > 0 && i.query(sql) == "true"
+		return len(written) > 0 && i.queryLive(sql) == "true"
 	})
 	i.touch(stage + ".stop")
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -177,6 +178,25 @@ func (r jsonReport) call(api string) reportedCall {
 // query runs SQL in DuckDB, where each table of the run is a view, and gives the rows as CSV.
 func (i *invocation) query(sql string) string {
 	i.t.Helper()
+	return i.queryIn(i.Dir, sql)
+}
+
+// queryLive is for a run that is being written. DuckDB opens a file twice, and the recorder may replace it meanwhile.
+func (i *invocation) queryLive(sql string) string {
+	i.t.Helper()
+	still := i.t.TempDir()
+	files, _ := filepath.Glob(filepath.Join(i.runDir(), "*", "*.parquet"))
+	for _, file := range files {
+		table := filepath.Join(still, "run", filepath.Base(filepath.Dir(file)))
+		rows, err := os.ReadFile(file)
+		succeed(i.t, errors.Join(err, os.MkdirAll(table, 0o755)))
+		succeed(i.t, os.WriteFile(filepath.Join(table, filepath.Base(file)), rows, 0o644))
+	}
+	return i.queryIn(still, sql)
+}
+
+func (i *invocation) queryIn(dir, sql string) string {
+	i.t.Helper()
 	views := ""
 	for _, table := range []string{"steps", "spans", "calls", "windows", "gpu", "host", "ports", "metrics", "kernels", "idle", "operators", "stacks"} {
 		if strings.Contains(sql, table) {
@@ -184,7 +204,7 @@ func (i *invocation) query(sql string) string {
 		}
 	}
 	duckdb := exec.Command(installed(i.t, "GPUPROF_TEST_TOOLS", "bin/duckdb"), "-csv", "-noheader", "-c", views+sql)
-	duckdb.Dir = i.Dir
+	duckdb.Dir = dir
 	return strings.TrimSpace(string(output(i.t, duckdb)))
 }
 

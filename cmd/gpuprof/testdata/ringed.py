@@ -106,6 +106,9 @@ def flood():
 def launching():
     cuda = load_probed("libcuda.so.1")
     if os.fork() == 0:
+        # A forked child has only a tripwire at first. Its calls are probed once cuInit has tripped that.
+        load_probed("libcuda.so.1")
+        os.remove(f"probed-{os.getpid()}-libcuda.so.1")
         cuda.cuInit()
         load_probed("libcuda.so.1")
         train(20, lambda: cuda.cuLaunchKernel(ctypes.c_int64(0)))

@@ -175,7 +175,8 @@ func (s *Source) setAlways(g *program, l *loaded, sites []bpf.Site) {
 		<-before
 		_, err := l.always(sites)
 		s.attachFailed(l, err)
-		if l.live.CompareAndSwap(0, bpf.Now()) && err == nil {
+		l.live.CompareAndSwap(0, bpf.Now())
+		if err == nil {
 			slog.Debug("probes are on", "pid", g.pid, "library", l.name)
 		}
 	})
