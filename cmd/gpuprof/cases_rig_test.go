@@ -22,7 +22,7 @@ import (
 
 const casesDir = "../internal/dev/cases"
 
-// liveCase prepares a case of cases.json, with more of gpuprof's flags.
+// liveCase prepares one of the cases, with more of gpuprof's flags.
 func liveCase(t *testing.T, name, way string, flags ...string) *invocation {
 	t.Helper()
 	return prepareCase(t, cases.All()[name], way, flags...)
@@ -65,9 +65,11 @@ func reachableJob(t *testing.T, job string) string {
 	if filepath.Dir(path) == script(t, "") {
 		return path
 	}
-	copied := filepath.Join(openDir(t), filepath.Base(path))
-	output(t, exec.Command("install", "-m", "644", path, copied))
-	return copied
+	// A job may import its neighbours.
+	neighbours, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*.py"))
+	dir := openDir(t)
+	output(t, exec.Command("install", append([]string{"-m", "644", "-t", dir}, neighbours...)...))
+	return filepath.Join(dir, filepath.Base(path))
 }
 
 // inEachWay runs a test side by side in some of the ways that cases are recorded.

@@ -42,6 +42,10 @@ type Report struct {
 	GPUs  []GPU  `json:"gpus"`
 	Hosts []Host `json:"hosts"`
 	Ports []Port `json:"ports"`
+	// Memory is what the job's allocators held on the cards, or nil if none was read.
+	Memory *Memory `json:"memory"`
+	// OutOfMemory is the times that a card had no room for a request, or nil if that never happened.
+	OutOfMemory *OutOfMemory `json:"out_of_memory"`
 	// Findings lists what is wrong, in the report's order.
 	Findings []Finding `json:"findings"`
 

@@ -3,23 +3,29 @@ package cases
 import (
 	"bytes"
 	"cmp"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"sync"
+
+	"github.com/samber/lo"
 )
 
-// Case is one entry of cases.json.
+// Case is one entry of a JSON file here.
 type Case struct {
 	Job, Python, Later          string
 	Basis, Twin                 string
 	TwinArgs                    []string `json:"twin_args"`
 	Args, Torchrun, Flags, Ways []string
+	TwinAnswer                  Answer `json:"twin_answer"`
 	Ranks                       int
 	Env                         map[string]string
 	OnHang                      string `json:"on_hang"`
 	Answer                      Answer
 	Details                     map[string]Answer
 }
+
+// HasTwin says whether the job is also recorded with its finding's advice applied.
+func (c Case) HasTwin() bool { return c.Basis != "" || c.TwinAnswer != nil }
 
 // HasAnswer says whether anything is known to be right of a way.
 func (c Case) HasAnswer(way string) bool { return len(c.Answer)+len(c.Details[way]) > 0 }
@@ -31,15 +37,15 @@ const (
 	EBPF = "ebpf"
 )
 
-//go:embed cases.json
-var listed []byte
+//go:embed *.json
+var lists embed.FS
 
 // All gives the cases by name.
 var All = sync.OnceValue(func() (all map[string]Case) {
-	decoder := json.NewDecoder(bytes.NewReader(listed))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&all); err != nil {
-		panic("cases.json: " + err.Error())
+	for _, file := range lo.Must(lists.ReadDir(".")) {
+		decoder := json.NewDecoder(bytes.NewReader(lo.Must(lists.ReadFile(file.Name()))))
+		decoder.DisallowUnknownFields()
+		lo.Must0(decoder.Decode(&all), file.Name())
 	}
 	for name, c := range all {
 		if c.Ways == nil {

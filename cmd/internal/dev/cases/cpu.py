@@ -1,4 +1,4 @@
-"""cpu.py NAME runs one small job with planted delays, on the CPU. cases.json has each one's right answer.
+"""cpu.py NAME runs one small job with planted delays, on the CPU. cpu.json has each one's right answer.
 
 Unless a case says otherwise, a batch takes 2 ms to load, 10 ms forward and 20 ms backward.
 With FIXED=N in its environment, a job is its own twin: the advice for its first N findings is applied.
@@ -315,12 +315,6 @@ def workers_on_one_cpu() -> None:
     train(loader(80, lambda _: burn_cpu(52), num_workers=2, worker_init_fn=None if FIXED else pin))
 
 
-@case
-def workers_copy_a_list() -> None:
-    notes = [bytes(400) + str(i).encode() for i in range(900_000)]
-    train(loader(300, lambda i: sum(len(note) for note in notes[i // 3 * 9000 :][:9000]), num_workers=3))
-
-
 # Step time that changes.
 
 
@@ -571,7 +565,7 @@ def straggler_on_a_shared_loss() -> None:
     train_together(40, before=lambda _: fault(60 * dist.get_rank()), after=send_metrics)
 
 
-# Several ranks. Those that cases.json gives ranks run under torchrun.
+# Several ranks. Those that cpu.json gives ranks run under torchrun.
 
 
 def spawned_rank(rank: int) -> None:
@@ -736,7 +730,11 @@ def peer_never_starts() -> None:
     dist.init_process_group("gloo", "tcp://127.0.0.1:29661", rank=0, world_size=2)
 
 
-if __name__ == "__main__":
+def main() -> None:
     CASES[sys.argv[1]]()
     if dist.is_initialized():
         dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

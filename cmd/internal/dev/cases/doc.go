@@ -1,10 +1,10 @@
 // Package cases has jobs whose right answers are known, and replays their recordings.
 //
-// cpu.py, gpu.py and plain.py are the jobs. `make fixtures` runs them under gpuprof and keeps each one's journal
+// The scripts here are the jobs. `make fixtures` runs them under gpuprof and keeps each one's journal
 // in testdata/CARD/CASE.WAY.jsonl.bz2, where CARD is cpu, simulated-card or real-card. The tests put every fixture
 // through today's step builder, hang watcher, writer and report, and hold it to its answer.
 //
-// cases.json has an entry for each case:
+// The JSON files here have an entry for each case:
 //
 //	job       The script, from this directory.
 //	args      Its arguments. The default is the case's name.
@@ -20,6 +20,7 @@
 //	basis     What the first finding's cost must be: "measured", or "upper_bound" if that will do. It needs a twin.
 //	twin      Another case that is this job with that finding's advice applied. The default is the job itself, which
 //	          is recorded as CASE-fixed, with twin_args for its arguments or else with FIXED in its environment.
+//	twin_answer  What the twin's report must say. This gives a twin to a finding that has no cost, too.
 //
 // An answer is held to the JSON report, with two additions. "text" is all that gpuprof printed, on one line,
 // and a finding's "where" has the "source" of its line.

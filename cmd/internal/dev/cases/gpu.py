@@ -337,34 +337,6 @@ def empties_the_cache() -> None:
     train(Model(15, 30), free_memory)
 
 
-@case
-def keeps_outputs() -> None:
-    """Out of memory just before step 80; live tensors grow by an 80th of the card a step."""
-    kept, size = [], card_mebibytes() // 80
-
-    def remember(step: int, loss: Tensor) -> None:
-        kept.append(mebibytes(size))
-        log_loss(step, loss)
-
-    train(Model(), remember)
-
-
-@case
-def fragments() -> None:
-    """Out of memory, with most of it reserved and unused; try expandable_segments."""
-    kept, size = [], card_mebibytes() // 160 * 2  # The allocator rounds a segment to 2 MiB.
-
-    def longer_sample(step: int, loss: Tensor) -> None:
-        # This leaves a small tensor inside a large cached block, which can then never be given back.
-        mebibytes(size + 2 * step + 32)
-        activations = mebibytes(size + 2 * step)
-        kept.append(mebibytes(32))
-        del activations
-        log_loss(step, loss)
-
-    train(Model(), longer_sample)
-
-
 # Two ranks. Only the simulated card's link can be slowed.
 
 
@@ -423,13 +395,6 @@ def ranks_read_slowly_and_one_more_so() -> None:
 
 
 @case
-def ranks_share_card_0() -> None:
-    """Rank 1 holds over a 20th of card 0."""
-    torch.zeros(card_mebibytes() // 20 * MIB, dtype=torch.uint8, device="cuda:0")
-    train(ddp(Model()), log_loss)
-
-
-@case
 def rank_makes_an_extra_collective() -> None:
     """Hangs for ever: rank 0 made an all-reduce, in report_metrics, that rank 1 did not."""
 
@@ -444,7 +409,7 @@ def rank_makes_an_extra_collective() -> None:
     train(model, report_metrics)
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=CASES, metavar="NAME", help=", ".join(CASES))
     parser.add_argument("steps", type=int, nargs="?", default=100, metavar="STEPS")
@@ -456,3 +421,7 @@ if __name__ == "__main__":
     CASES[OPTIONS.name]()
     if dist.is_initialized():
         dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,6 @@
 """Runs cases under gpuprof, and keeps as fixtures the recordings that give their right answers.
 
-Run it through `make fixtures`, on a machine that is otherwise idle. doc.go describes cases.json.
+Run it through `make fixtures`, on a machine that is otherwise idle. doc.go describes the cases' JSON files.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ NO_CARD, SIMULATED, REAL = "cpu", "simulated-card", "real-card"
 
 @dataclass(frozen=True)
 class Case:
-    """One entry of cases.json."""
+    """One entry of a JSON file here."""
 
     name: str
     job: str
@@ -52,6 +52,7 @@ class Case:
     basis: str = ""
     twin: str = ""
     twin_args: list[str] | None = None
+    twin_answer: dict[str, Any] = field(default_factory=dict)
 
     def has_answer(self, way: str) -> bool:
         return bool(self.answer or self.details.get(way))
@@ -65,14 +66,14 @@ class Case:
             args=self.twin_args or self.args,
             env={**self.env, **switch},
             ways=list(filter(self.has_answer, self.ways)),
-            answer={"job.exit.code": 0},
+            answer={"job.exit.code": 0, **self.twin_answer},
             details={},
         )
 
 
 def load_cases() -> dict[str, Case]:
-    listed = json.loads((HERE / "cases.json").read_text())
-    return {name: Case(name, **{"args": [name], **fields}) for name, fields in listed.items()}
+    listed = [entry for path in sorted(HERE.glob("*.json")) for entry in json.loads(path.read_text()).items()]
+    return {name: Case(name, **{"args": [name], **fields}) for name, fields in listed}
 
 
 @dataclass(frozen=True)
@@ -283,7 +284,7 @@ def refresh(case: Case, way: str, options: argparse.Namespace) -> bool:
             print(f"FAIL {label}: {error}", flush=True)
             return False
     if not case.has_answer(way):
-        print(f"{recording.stderr}\nFAIL {label}: cases.json has no answer yet for: {case.later}", flush=True)
+        print(f"{recording.stderr}\nFAIL {label}: there is no answer yet for: {case.later}", flush=True)
         return False
     if wrong := recording.differences():
         print(recording.stderr, f"FAIL {label}:", *wrong, sep="\n", flush=True)
@@ -294,7 +295,7 @@ def refresh(case: Case, way: str, options: argparse.Namespace) -> bool:
 
 def main() -> int:
     cases = load_cases()
-    twins = [case.fixed() for case in cases.values() if case.basis and not case.twin]
+    twins = [case.fixed() for case in cases.values() if (case.basis or case.twin_answer) and not case.twin]
     cases.update((twin.name, twin) for twin in twins)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="CASE[.WAY]", help="default: every case with an answer")
@@ -307,7 +308,7 @@ def main() -> int:
     for label in options.names or answered:
         name, _, only = label.partition(".")
         if name not in cases or only and only not in cases[name].ways:
-            parser.error(f"cases.json has no {label}")
+            parser.error(f"there is no case {label}")
         chosen += [(cases[name], way) for way in ([only] if only else cases[name].ways)]
     failed = [f"{case.name}.{way}" for case, way in chosen if not refresh(case, way, options)]
     if failed:

@@ -53,14 +53,14 @@ func TestEveryFixtureGivesItsAnswer(t *testing.T) {
 	for _, path := range paths {
 		card, label := filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), ".jsonl.bz2")
 		name, way, _ := strings.Cut(label, ".")
-		if original := strings.TrimSuffix(name, fixedSuffix); All()[original].Basis != "" && twinOf(original) == name {
+		if original := strings.TrimSuffix(name, fixedSuffix); All()[original].HasTwin() && twinOf(original) == name {
 			continue // The twins' test replays it.
 		}
 		t.Run(card+"/"+label, func(t *testing.T) {
 			t.Parallel()
 			c, isListed := All()[name]
 			if !isListed {
-				t.Fatal("cases.json has no such case")
+				t.Fatal("there is no such case")
 			}
 			run := replayFixture(t, card, name, way)
 			t.Log(run.Text)
@@ -83,7 +83,7 @@ func TestEveryAnswerHasItsFixtures(t *testing.T) {
 			t.Errorf("%s needs an answer or a later one", name)
 		}
 		recorded := []string{name}
-		if c.Basis != "" {
+		if c.HasTwin() {
 			recorded = append(recorded, twinOf(name))
 		}
 		for _, way := range c.Ways {

@@ -73,6 +73,20 @@ func TestEveryTwinGainsWhatWasPredicted(t *testing.T) {
 	}
 }
 
+func TestEveryTwinGivesItsAnswer(t *testing.T) {
+	t.Parallel()
+	for name, c := range All() {
+		for _, way := range c.Ways {
+			if c.TwinAnswer != nil && c.HasAnswer(way) {
+				t.Run(name+"."+way, func(t *testing.T) {
+					t.Parallel()
+					replayFixture(t, c.card(), twinOf(name), way).Want(t, c.TwinAnswer)
+				})
+			}
+		}
+	}
+}
+
 func gainOf(t *testing.T, run, twin *Run) gain {
 	finding := predictingFinding(run)
 	if finding == nil {

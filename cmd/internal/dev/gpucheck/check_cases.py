@@ -17,7 +17,9 @@ import record
 
 def one_card_cases() -> list[record.Case]:
     """Those with an answer come first."""
-    cases = [case for case in record.load_cases().values() if case.job == "gpu.py" and not case.ranks]
+    on_a_card = [case for case in record.load_cases().values() if case.python == "CARD" and not case.ranks]
+    # Scripts in other directories cannot plant time with matrix products.
+    cases = [case for case in on_a_card if "/" not in case.job]
     return sorted(cases, key=lambda case: case.answer is None)
 
 
@@ -38,7 +40,7 @@ def check_case(case: record.Case, way: str, rig: Rig) -> Iterator[Result]:
     saved = f"saved as {os.path.relpath(recording.save(rig.out / 'fixtures'), rig.out)}"
     found = [finding["id"] for finding in recording.report["findings"]]
     if not case.has_answer(way):
-        detail = f"cases.json has no answer yet for: {case.later}. gpuprof found {found}; {saved}"
+        detail = f"There is no answer yet for: {case.later}. gpuprof found {found}; {saved}"
         yield Result("NOT JUDGED", "answer", detail, found)
     elif wrong := recording.differences():
         yield Result("FAIL", "answer", "; ".join([*wrong, saved]), found, case.answer)
