@@ -12,13 +12,13 @@ import (
 type Readings struct {
 	// GPULagNS is how long after the step's end on the host its GPU finished it.
 	GPULagNS *int64 `parquet:"gpu_lag_ns"`
-	// AllocatedBytes is the GPU memory that live tensors hold at the step's end.
+	// AllocatedBytes is the GPU memory that live tensors hold at the step's end, on the process's fullest card.
 	AllocatedBytes *int64 `parquet:"allocated_bytes"`
 	// ReservedBytes is the GPU memory that the allocator holds then, used or not.
 	ReservedBytes *int64 `parquet:"reserved_bytes"`
-	// AllocatorRetries is how often the allocator found the card full, emptied its cache and tried again.
+	// AllocatorRetries is how often the allocator found the card full, emptied its cache and tried again, in the step.
 	AllocatorRetries *int64 `parquet:"allocator_retries"`
-	// SegmentsFreed is how many pieces of memory the allocator gave back to the driver.
+	// SegmentsFreed is how many pieces of memory the allocator gave back to the driver in the step.
 	SegmentsFreed *int64 `parquet:"segments_freed"`
 }
 

@@ -29,6 +29,9 @@ type heldRow struct {
 	ranges        []timedRange
 	// findsWaits says that nothing marks the thread's waits for the GPU. isFollowed says that its stacks are sampled.
 	findsWaits, isFollowed bool
+	// trainedUntil is the end of its last backward pass or update. isBlind is as timeline.blindStart.
+	trainedUntil int64
+	isBlind      bool
 
 	// waits are the marked ones, and quiet has the ends of the intervals that need no stamp.
 	waits []segment
@@ -62,6 +65,7 @@ type holding struct {
 	ends byThread[reach]
 	// readings are in the order of the times that they are about.
 	readings []event.Event
+	memory   memory
 	waits    waits.Model
 	// learntAt is when the first rows stop waiting for samples, and learning counts those.
 	learntAt, learning int64
@@ -87,6 +91,9 @@ func (h *holding) shift(ns int64) {
 func (h *holding) takeReading(e event.Event, now int64) {
 	if e.Name == clockShift {
 		h.shift(int64(e.Value))
+		return
+	}
+	if h.memory.takePeak(e) {
 		return
 	}
 	isLag := e.Name == trace.GPULag && h.answer(e.At, int64(e.Value), now)
@@ -185,6 +192,7 @@ func (h *holding) isLearning(row *heldRow, now int64) bool {
 func (p *process) emitRow(row *heldRow) {
 	h := p.held
 	h.fillReadings(row)
+	p.emitPeakOf(row)
 	if row.device != nil {
 		p.fillDevice(row)
 	}
@@ -200,11 +208,14 @@ func (p *process) emitRow(row *heldRow) {
 }
 
 func (h *holding) fillReadings(row *heldRow) {
-	n := 0
+	n, closing := 0, counts{end: row.whole.end}
 	for ; n < len(h.readings) && h.readings[n].At <= row.whole.end; n++ {
 		e := &h.readings[n]
 		// A lag within the step is the answer for a mark that was lost.
 		if e.At <= row.whole.start || e.Name == trace.GPULag && e.At < row.whole.end {
+			continue
+		}
+		if isOfAllocator(e) && (e.At < row.trainedUntil || closing.take(e)) {
 			continue
 		}
 		for name, column := range row.step.EachReading() {
@@ -214,6 +225,7 @@ func (h *holding) fillReadings(row *heldRow) {
 		}
 	}
 	h.readings = dropFirst(h.readings, n)
+	h.memory.fillCounts(row, closing)
 }
 
 // addWaits moves to gpu_wait the time in which the host is found to have waited.

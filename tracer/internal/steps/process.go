@@ -333,6 +333,7 @@ func (p *process) finish() {
 	p.closeTrailingEval()
 	if !p.isLane {
 		p.releaseRows(true)
+		p.emitLastPeak()
 	}
 	p.releaseCalls(p.now + 1)
 	p.releaseRanges(p.now + 1)

@@ -14,10 +14,17 @@ from . import captures, ring, settings
 from .allowance import allowance
 from .guard import after_fork
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _MAX_UPDATES, _MAX_UNKNOWN = 16, 3
 _ZEROED_CYCLES_FOR_PROOF = 32
 _CYCLES_FOR_PROOF = 1024
 _NESTING = ("data", "forward", "backward", "optimizer", "eval")
+
+# These hear of a step's number before it begins, unless the fast path has passed it by.
+watchers: list[Callable[[int], object]] = []
 
 
 class _Cycles:
@@ -161,6 +168,8 @@ class Counter:
         if self._is_live:
             captures.before_step(step)
             allowance.before_step(step)
+            for watcher in watchers:
+                watcher(step)
             ring.allow_fast_path_until(0 if allowance.needs_steps() else captures.idle_until())
 
 

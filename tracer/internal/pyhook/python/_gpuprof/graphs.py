@@ -6,7 +6,7 @@ import weakref
 from time import monotonic_ns
 from typing import Any
 
-from . import ring
+from . import ring, torchmemory
 from .clock import clock
 from .counter import counter
 from .guard import RAISED, wrap
@@ -27,6 +27,7 @@ def mark(graphs: Any) -> None:
     wrap(graphs.CUDAGraph, "capture_begin", _before_capture, _after_capture_begins)
     wrap(graphs.CUDAGraph, "capture_end", lambda args, kwargs: args[0], _after_capture)
     wrap(graphs.CUDAGraph, "replay", _before_replay, _after_replay)
+    torchmemory.start()
 
 
 def _before_capture(args: Any, kwargs: Any) -> Any:
@@ -51,7 +52,10 @@ def _after_capture(graph: Any, result: Any) -> None:
 
 def _put(mark: Mark, thread: int) -> int:
     now = monotonic_ns()
-    ring.put_at(mark, now, thread, ring.observe(mark, now) if ring.observe else 0)
+    timed = ring.observe(mark, now) if ring.observe else 0
+    if ring.read_memory and now > ring.next_read_at:
+        ring.read_memory(mark, now)
+    ring.put_at(mark, now, thread, timed)
     return now
 
 

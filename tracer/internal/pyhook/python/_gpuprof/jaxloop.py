@@ -15,7 +15,8 @@ from contextlib import suppress
 from time import monotonic, monotonic_ns
 from typing import Any
 
-from . import ROOT, context, jaxclock, pipe, settings
+from . import ROOT, context, jaxclock, jaxmemory, pipe, settings
+from .allocator import gauge
 from .guard import RAISED, after_fork, around, at_exit, on_return, watch_calls, wrap
 from .ring import Mark, put, put_at, thread_id
 
@@ -101,6 +102,7 @@ class _Loop:
         if role.trains:
             now = monotonic_ns()
             timed = jaxclock.clock.note_step(result, now) if settings.TIMES_DEVICE else 0
+            gauge.at_dispatch(now, True)
             put_at(_STEP, now, thread_id(), timed)
             self.steps += 1
             context.tell_once()
@@ -113,10 +115,12 @@ class _Loop:
     def begin(self, role: _Role) -> None:
         self.end_between()
         if role.trains and not self.steps:
+            gauge.read_now(True)
             put(_STEP)
         if role.evaluates and not role.trains:
             # It lasts until its result has been read, or else until the next call.
             put(_EVAL[0])
+            gauge.at_dispatch(monotonic_ns(), False)
             self.between = _EVAL[1]
         else:
             put(_DISPATCH)
@@ -154,6 +158,8 @@ class _Loop:
     def end_between(self) -> None:
         if self.between is _DATA[1]:
             self.overlap.note_data()
+        elif self.between is _EVAL[1]:
+            gauge.at_dispatch(monotonic_ns(), True)
         if self.between is not None:
             put(self.between)
         self.between = None
@@ -204,6 +210,7 @@ def _watch(jitted: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def mark(jax: Any) -> None:
+    jaxmemory.start()
     # A job that says where its steps are needs no guess.
     if any(phase == "step" for phase, _, _ in settings.PHASES):
         return

@@ -79,6 +79,9 @@ marks_torch = False
 uncounted: list[Mark] = []
 # The GPU's clock sees each mark and its time here, and gives TIMED or 0.
 observe: Callable[[Mark, int], int] | None = None
+# The allocator's gauge sees each phase's mark and its time here, unless that is before next_read_at.
+read_memory: Callable[[Mark, int], None] | None = None
+next_read_at = 0
 # By thread, the phases that it has marked while it captures a CUDA graph.
 _held: dict[int, set[str]] = {}
 
@@ -143,6 +146,8 @@ def put_fast_path(mark: Mark) -> bool:
     if now > _fast_until or get_ident() != _fast_thread or not mark.number:
         return False
     timed = observe(mark, now) if observe else 0
+    if read_memory and now > next_read_at:
+        read_memory(mark, now)
     sequence = next(_sequence)
     slot = sequence & _LAST_SLOT
     _times[slot] = _anchor[0] = now
@@ -159,7 +164,10 @@ def put(mark: Mark) -> None:
     if mark.phase and holds_phases():
         _held[get_ident()].add(mark.phase)
     else:
-        put_at(mark, now, _thread.id, observe(mark, now) if observe and mark.is_bracket else 0)
+        timed = observe(mark, now) if observe and mark.is_bracket else 0
+        if read_memory and mark.phase and now > next_read_at:
+            read_memory(mark, now)
+        put_at(mark, now, _thread.id, timed)
 
 
 def put_at(mark: Mark, now: int, thread: int, timed: int = 0) -> None:
@@ -179,9 +187,12 @@ def put_at(mark: Mark, now: int, thread: int, timed: int = 0) -> None:
         _time_since(now)
 
 
-def put_reading(reading: Mark, at: int, value: int) -> None:
-    """Sends a figure of the step that has a time in it. reading is "reading" and a column of trace.Readings."""
-    now = monotonic_ns()
+def put_reading(reading: Mark, at: int, value: int, now: int = 0) -> None:
+    """Sends a figure of the step that has a time in it. reading is "reading" and a column of trace.Readings.
+
+    One that is about a mark still to be stored gives that mark's time as now, and so arrives before its step ends.
+    """
+    now = now or monotonic_ns()
     if not _is_read or not reading.number:
         _put_in_pipe(f"{reading.text} {at} {value}", now, _thread.id)
         return
