@@ -31,6 +31,7 @@ func (r *Recorder) describe() trace.Manifest {
 	m := r.describeSources()
 	r.describeSteps(&m, r.facts())
 	r.describeHangs(&m)
+	r.memory.Describe(&m, r.job.Places)
 	return m
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuprof/gpuprof/bpf"
 	"github.com/gpuprof/gpuprof/tracer/internal/captures"
+	"github.com/gpuprof/gpuprof/tracer/internal/cardmemory"
 	"github.com/gpuprof/gpuprof/tracer/internal/exits"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
@@ -61,6 +62,7 @@ type Recorder struct {
 	sources []source.Source
 	writer  *rundir.Writer
 	hangs   hangs
+	memory  *cardmemory.Watcher
 	// journal is nil unless the options ask for one.
 	journal *journal
 	// copiers are the processes that may be reading the run directory.
@@ -117,12 +119,13 @@ func Start(opts Options) (*Recorder, error) {
 	return r, nil
 }
 
-// begin starts what a replay has too: the step builder and the hang watcher.
+// begin starts what a replay has too: the step builder and the watchers.
 func (r *Recorder) begin(m trace.Manifest) {
 	job := r.job
 	r.manifest, job.Origin, job.Recorder = m, trace.Origin{RunID: m.RunID, Host: m.Host}, m.Recorder
 	job.Epoch = m.StartedAt.Add(-time.Duration(m.StartedMonotonicNS))
 	job.Builder = steps.NewBuilder(job.Origin, job.Epoch)
+	r.memory = cardmemory.NewWatcher(job.Builder, job.Epoch)
 	r.hangs.watcher = hang.Watcher{Timeout: max(job.HangAfter, 0), IsAttached: job.Attach && !job.Awaited}
 }
 

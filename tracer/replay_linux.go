@@ -59,7 +59,7 @@ type replay struct {
 func (r *replay) replayTick(tick *journalTick) {
 	r.job.Places, r.job.IsOver = tick.Places, tick.IsLast
 	for _, e := range tick.Events {
-		r.job.Builder.Add(e)
+		r.addEvent(e)
 	}
 	rows := r.takeSteps()
 	rows.Append(tick.Samples)
@@ -82,6 +82,7 @@ func (r *replay) replayEnd(end *journalEnd) error {
 	r.observeEnd(end.Now, end.Succeeded)
 	r.describeSteps(&m, end.Facts)
 	r.describeHangs(&m)
+	r.memory.Describe(&m, r.job.Places)
 	r.writer.SetManifest(m)
 	r.writer.Close(replayTimeout)
 	return r.writer.Err()

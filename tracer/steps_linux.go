@@ -14,16 +14,18 @@ import (
 
 // buildSteps makes rows of the sources' events.
 func (r *Recorder) buildSteps(now int64) trace.Rows {
-	add := func(e event.Event) {
-		r.journal.keep(e)
-		r.job.Builder.Add(e)
-	}
 	if r.job.IsOver {
-		r.job.Events.Drain(add)
+		r.job.Events.Drain(r.addEvent)
 	} else {
-		r.job.Events.Release(now, add)
+		r.job.Events.Release(now, r.addEvent)
 	}
 	return r.takeSteps()
+}
+
+func (r *Recorder) addEvent(e event.Event) {
+	r.journal.keep(e)
+	r.job.Builder.Add(e)
+	r.memory.Add(e)
 }
 
 func (r *Recorder) takeSteps() trace.Rows {

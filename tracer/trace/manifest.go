@@ -49,6 +49,10 @@ type Manifest struct {
 	Deaths []Death `json:"deaths"`
 	// Growth lists up to eight processes whose memory grew most after the first step, by 32 MiB or more.
 	Growth []Growth `json:"growth"`
+	// OutOfMemory lists the processes for which a card had no room.
+	OutOfMemory []OutOfMemory `json:"out_of_memory"`
+	// Contexts lists the cards on which each training process has a CUDA context.
+	Contexts []CardContext `json:"contexts"`
 	// CanCapture is whether the job has the Python hook.
 	CanCapture bool `json:"can_capture"`
 	// Captures lists each process's part in the latest captures, or the imported traces.

@@ -61,7 +61,7 @@ func processesDied(e *evidence) (found []model.Finding) {
 			return !d.isFollowedBy(other) || ptr.Deref(other.Restart, restart) != restart
 		})
 		switch {
-		case explained[restart]:
+		case explained[restart], followsOutOfMemory(r, d.Death):
 		case isToBlame(r, d, after):
 			found, explained[restart] = append(found, died(r, d, after)), true
 		case d.isRank() || d.trained != nil:

@@ -18,10 +18,10 @@ import (
 )
 
 // failures come first, in this order, since they cast doubt on the rest.
-var failures = []func(*evidence) []model.Finding{processesDied, hang, missingRanks, truncatedRanks}
+var failures = []func(*evidence) []model.Finding{outOfMemory, processesDied, hang, missingRanks, truncatedRanks}
 
 // besideTheLedger each give a finding that is no part of a step, or nil.
-var besideTheLedger = []func(*evidence) *model.Finding{idleGPU, evalStalls, memoryGrowth}
+var besideTheLedger = []func(*evidence) *model.Finding{idleGPU, strayContext, evalStalls, memoryGrowth}
 
 // evidence is a report with its ledger.
 type evidence struct {
@@ -81,7 +81,8 @@ func ofAttempts(attempts []*model.Report) (all []model.Finding) {
 
 // weight puts failures first, then what would gain most, and last what has no measured cost.
 func weight(f model.Finding) int64 {
-	if slices.Contains([]string{"process_died", "hang", "missing_ranks", "truncated_rank"}, f.ID) {
+	switch f.ID {
+	case "out_of_memory", "process_died", "hang", "missing_ranks", "truncated_rank":
 		return math.MaxInt64
 	}
 	return ptr.Deref(f.CostNS, -1)

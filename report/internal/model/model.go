@@ -46,6 +46,8 @@ type Report struct {
 	Memory *Memory `json:"memory"`
 	// OutOfMemory is the times that a card had no room for a request, or nil if that never happened.
 	OutOfMemory *OutOfMemory `json:"out_of_memory"`
+	// StrayContexts lists the ranks' contexts on cards that only other ranks work on, the largest first.
+	StrayContexts []StrayContext `json:"stray_contexts"`
 	// Findings lists what is wrong, in the report's order.
 	Findings []Finding `json:"findings"`
 

@@ -123,6 +123,9 @@ func (v *selection) narrow(m trace.Manifest) trace.Manifest {
 	}
 	if !v.allSteps {
 		m.Hang, m.Deaths, m.Growth = nil, nil, nil
+		m.OutOfMemory = slices.DeleteFunc(slices.Clone(m.OutOfMemory), func(e trace.OutOfMemory) bool {
+			return e.Step == nil || *e.Step < v.first || *e.Step >= v.end
+		})
 	}
 	return m
 }

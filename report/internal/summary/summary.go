@@ -59,6 +59,7 @@ func (s *Summary) Figures() *model.Report {
 	for _, p := range s.accumulators() {
 		p.Describe(r, s.recorders)
 	}
+	s.recorders.describeCardMemory(r)
 	r.Cards = append([]model.GPU{}, r.GPUs...)
 	var attempts []*model.Report
 	if s.byAttempt.latest != nil {

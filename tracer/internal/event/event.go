@@ -41,6 +41,9 @@ const (
 	Graphed
 	// Ranked gives the Rank that a process has taken for itself, which no later Start changes.
 	Ranked
+	// RanOut carries a Shortage of a card's memory, and HasContext a Context on a card.
+	RanOut
+	HasContext
 	// Gap says that events are missing.
 	Gap
 	// Joined says that the process was running before its first event.
@@ -117,6 +120,9 @@ type Event struct {
 	// Calls has no process, start or step yet: the builder fills those in.
 	Calls  *trace.Call   `json:",omitzero"`
 	Sample *waits.Sample `json:",omitzero"`
+
+	Shortage *Shortage          `json:",omitzero"`
+	Context  *trace.CardContext `json:",omitzero"`
 }
 
 // CleanName makes a job's bytes fit to store.

@@ -16,6 +16,7 @@ var (
 		Cost: "cost", Reported: "reported", UsesOptimizer: "uses_optimizer", Ranked: "ranked", Gap: "gap",
 		Joined: "joined", Hooked: "hooked", Exec: "exec", Exit: "exit", Tick: "tick",
 		Reading: "reading", Sampled: "sampled", Busy: "busy", Graphed: "graphed",
+		RanOut: "ran_out", HasContext: "has_context",
 	}
 	activityNames = []string{
 		Fetch: "fetch", ForwardPass: "forward_pass", Backward: "backward", Optimizer: "optimizer",

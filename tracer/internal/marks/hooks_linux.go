@@ -39,6 +39,11 @@ func (s *receiver) noteHook(p *process, l line) {
 	case "rank":
 		s.start(p, l.Time) // So that its end is told too.
 		s.job.LearnPlace(p.pid, l.Time, *l.Rank, new(int32(l.number)))
+	case "out_of_memory", "card":
+		s.start(p, l.Time)
+		s.deliverRing(p, l.Time)
+		l.PID, p.last = p.pid, max(p.last, l.Time)
+		s.job.Events.Add(l.Event)
 	case "anchor":
 		hook.Anchor = uint64(l.number)
 	case "hooked":

@@ -4,15 +4,18 @@
 package marks
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 	"strconv"
 	"strings"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
+	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
-const maxLineBytes = 512
+// Only a line that ends in one of the hook's JSON notes may be over maxLineBytes.
+const maxLineBytes, maxNoteBytes = 512, 4096
 
 // identity is a process as it sees itself. Its namespace is 0 if it did not say.
 type identity struct {
@@ -45,7 +48,7 @@ var (
 )
 
 func parse(text string) (l line, err error) {
-	if len(text) > maxLineBytes {
+	if len(text) > maxNoteBytes || len(text) > maxLineBytes && !hasNote(text) {
 		return l, errLong
 	}
 	time, rest := word(text)
@@ -58,6 +61,13 @@ func parse(text string) (l line, err error) {
 		return l, errVerb
 	}
 	return l, nil
+}
+
+func hasNote(text string) bool {
+	_, rest := word(text)
+	_, rest = word(rest)
+	verb, _ := word(rest)
+	return verb == "out_of_memory" || verb == "card"
 }
 
 const spaces = " \t\r"
@@ -126,6 +136,8 @@ func (l *line) setMark(verb, argument string) bool {
 	case "loading":
 		l.Kind, l.Activity = event.Blocked, event.Fetch
 		return setCount(&l.Duration, argument)
+	case "waited":
+		l.Kind, l.Activity, l.Declared = event.Blocked, event.GPUWait, true
 	case "jax":
 		verb, argument = word(argument)
 		l.isInferred = true
@@ -160,6 +172,12 @@ func (l *line) setMark(verb, argument string) bool {
 	case "capturing", "captured":
 		l.notice = verb
 		return l.setCapture(argument)
+	case "out_of_memory":
+		l.notice, l.Kind, l.Shortage = verb, event.RanOut, &event.Shortage{}
+		return json.Unmarshal([]byte(argument), l.Shortage) == nil && l.Shortage.Count > 0
+	case "card":
+		l.notice, l.Kind, l.Context = verb, event.HasContext, &trace.CardContext{}
+		return json.Unmarshal([]byte(argument), l.Context) == nil
 	case "hooked", "unhooked", "failed", "context":
 		l.notice, l.Name = verb, strings.ToValidUTF8(argument, "?")
 	default:

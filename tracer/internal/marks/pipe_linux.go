@@ -44,7 +44,7 @@ func (p *pipe) read(visit func(string)) (wasFull bool) {
 	n, _ := unix.Read(p.fd, p.buffer[:cap(p.buffer)])
 	for text := range bytes.Lines(p.buffer[:max(n, 0)]) {
 		text, whole := bytes.CutSuffix(text, []byte("\n"))
-		p.unfinished = append(p.unfinished, text[:min(len(text), maxLineBytes+1-len(p.unfinished))]...)
+		p.unfinished = append(p.unfinished, text[:min(len(text), maxNoteBytes+1-len(p.unfinished))]...)
 		if whole {
 			visit(string(p.unfinished))
 			p.unfinished = p.unfinished[:0]

@@ -218,7 +218,7 @@ func (s *receiver) rejectStranger(l line) {
 	switch l.notice {
 	case "hooked":
 		s.job.HookAnswered = true
-	case "anchor", "ring", "rank": // A process that is gone before it is found has no need of them.
+	case "anchor", "ring", "rank", "card": // A process that is gone before it is found has no need of them.
 	default:
 		s.reject(fmt.Sprintf("pid %d", l.from.pid), errStranger)
 	}

@@ -109,6 +109,10 @@ func (c *card) listProcesses() {
 	c.PIDs = lo.Uniq(lo.FilterMap(slices.Concat(running, clients), func(p nvml.ProcessInfo, _ int) (int32, bool) {
 		return int32(p.Pid), len(clients) == 0 || !isMPSServer(int32(p.Pid))
 	}))
+	c.Bytes = lo.FilterSliceToMap(slices.Concat(running, clients), func(p nvml.ProcessInfo) (int32, int64, bool) {
+		// NVML_VALUE_NOT_AVAILABLE is -1.
+		return int32(p.Pid), int64(p.UsedGpuMemory), int64(p.UsedGpuMemory) > 0
+	})
 }
 
 // isMPSServer recognises the process that holds a card on its clients' behalf.

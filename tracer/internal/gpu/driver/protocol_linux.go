@@ -50,6 +50,8 @@ type Device struct {
 	// PIDs are the compute processes on it, if NVML has Listed them.
 	PIDs   []int32
 	Listed bool
+	// Bytes has what each of them holds, where the driver says.
+	Bytes map[int32]int64
 }
 
 // Instance places a MIG instance in its card.

@@ -30,6 +30,7 @@ type card struct {
 	shared    bool
 	otherPIDs []int32
 
+	holders     []trace.Holder
 	pids, ranks []int32
 	// givenTo has the ranks whose environment names only this card.
 	givenTo []int32
@@ -121,7 +122,8 @@ func (j *Job) Describe() []trace.JobGPU {
 		g := trace.JobGPU{
 			UUID: c.UUID, FoundBy: c.foundBy,
 			PIDs: append([]int32{}, c.pids...), OtherPIDs: append([]int32{}, c.otherPIDs...),
-			Ranks: append([]int32{}, lo.CoalesceSliceOrEmpty(c.ranks, c.givenTo)...),
+			Ranks:   append([]int32{}, lo.CoalesceSliceOrEmpty(c.ranks, c.givenTo)...),
+			Holders: append([]trace.Holder{}, c.holders...),
 		}
 		if c.Instance != nil {
 			g.ParentUUID = new(c.Instance.Parent)

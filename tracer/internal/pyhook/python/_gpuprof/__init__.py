@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from types import CodeType, ModuleType
     from typing import Any
 
-    # This is the preloaded library's, in watch.c.
+    # These are the preloaded library's.
     watch: Callable[..., bool]
+    next_sequence: Callable[[int], int]
+    share_ring: Callable[[int, int], None]
+    time_cuda_calls: Callable[..., bool]
 
 # No file has this name. It is how the hook's frames are known in a stack.
 ROOT = "/gpuprof-hook/_gpuprof/"
@@ -24,7 +27,9 @@ _ADAPTERS = {
     # This comes early in PyTorch's import, so the recorder is ready before the first mark.
     "torch.version": "ring.introduce_early",
     "torch": "pytorch.mark",
+    "torch.cuda": "out_of_memory.watch_torch",
     "jax": "jaxloop.mark",
+    "jaxlib": "out_of_memory.watch_exit",
     "torch.utils.tensorboard.writer": "scalars.tensorboard",
     "tensorboardX.writer": "scalars.tensorboard",
     "wandb.sdk.wandb_run": "scalars.wandb",

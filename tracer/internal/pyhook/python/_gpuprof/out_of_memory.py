@@ -1,0 +1,168 @@
+"""Tells of each request that a card had no room for and, at exit, whether the job let the error end it.
+
+The exception itself is never touched. PyTorch's allocator calls an observer before it raises, and any other error is
+read from where Python leaves the one that nobody caught.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from _thread import get_ident
+from contextlib import suppress
+from functools import cache, partial
+from time import monotonic_ns
+from typing import Any
+
+from . import after_import, attempt, notes
+from .guard import after_fork, at_exit
+
+# After so many errors at once, one is told of in each interval. The last is always told, at exit.
+_AT_ONCE, _INTERVAL_NS = 32, 100_000_000
+_MAX_CHAINED = 16
+
+_IS_OUT_OF_MEMORY = r"(CUDA|HIP|RESOURCE_EXHAUSTED).*[Oo]ut of memory|_STATUS_ALLOC_FAILED"
+# cuDNN and Accelerate give up with these, once they have caught an error for each thing that they tried.
+_GAVE_UP = r"unable to find an engine|valid cuDNN algorithm|No executable batch size"
+_REQUEST = r"(?:allocate|allocating|Requested *:) ([\d.]+) ?(bytes|[KMGT]?i?B)"
+_PHASES = (
+    ("backward", "/torch/autograd/", ("backward", "_engine_run_backward")),
+    ("optimizer", "/torch/optim/", ("step", "wrapper")),
+    ("forward", "/torch/nn/", ("_call_impl",)),
+)
+
+
+class _Errors:
+    def __init__(self) -> None:
+        self.count = self._paid_until = 0
+        self.last: dict[str, object] = {}
+
+    def add(self, figures: dict[str, object], stack: notes.Stack) -> None:
+        self.count += 1
+        where = {"frames": stack, "phase": _phase_of(stack)}
+        self.last = {"count": self.count, "at": monotonic_ns(), **where, **figures}
+
+    def tell_unless_many(self) -> None:
+        now = monotonic_ns()
+        if self._paid_until < now + _AT_ONCE * _INTERVAL_NS:
+            self._paid_until = max(self._paid_until, now) + _INTERVAL_NS
+            notes.send("out_of_memory", self.last)
+
+
+_errors = _Errors()
+after_fork(_errors.__init__)  # type: ignore[misc]
+
+
+@cache
+def watch_exit(module: object = None) -> None:
+    at_exit(_tell_ending)
+
+
+def watch_torch(cuda: Any) -> None:
+    if hasattr(sys.modules["torch._C"], "_cuda_attach_out_of_memory_observer"):
+        watch_exit()
+        # Attaching would initialise CUDA, so it waits in the queue of what PyTorch does once the job has.
+        cuda._queued_calls.insert(0, (partial(attempt, _attach), []))
+        after_import("torch", lambda torch: __import__("_gpuprof.stray", fromlist=["watch"]).watch(torch))
+
+
+def _attach() -> None:
+    bindings = sys.modules["torch._C"]
+    if bindings._cuda_getAllocatorBackend() == "native":
+        bindings._cuda_attach_out_of_memory_observer(partial(attempt, _observe, get_ident()))
+
+
+def _observe(first_thread: int, index: int, requested: int, limit: int, free: int) -> None:
+    stack = notes.own_stack()
+    if get_ident() != first_thread:
+        # Autograd's threads have no frame of the job's, which is waiting for them in backward.
+        others = {thread: notes.stack_of(frame) for thread, frame in sys._current_frames().items()}
+        is_autograds = sys.modules["torch._C"]._current_graph_task_id() >= 0
+        callers = [other for other in others.values() if other != stack and _phase_of(other) == "backward"]
+        stack = (callers[0] if is_autograds and callers else others.get(first_thread, [])) + stack
+    # Gradients are also off inside any autograd.Function.
+    is_in_function = any(file.endswith("/torch/autograd/function.py") for _, file, _ in stack)
+    figures = {
+        **_figures_of(index),
+        "requested_bytes": requested,
+        "limit_bytes": limit,
+        "free_bytes": free,
+        "no_grad": not is_in_function and not sys.modules["torch._C"].is_grad_enabled(),
+    }
+    _errors.add(figures, stack)
+    _errors.tell_unless_many()
+
+
+def _phase_of(stack: notes.Stack) -> str:
+    """The innermost of these wins, but for a forward pass that is made again inside backward."""
+    found = ""
+    for function, file, _ in stack:
+        for phase, directory, functions in _PHASES:
+            if function in functions and directory in file and found != "backward":
+                found = phase
+    return found
+
+
+def _figures_of(index: int) -> dict[str, object]:
+    held = sys.modules["torch._C"]._cuda_memoryStats(index)
+    settings = [os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")]
+    return {
+        **notes.card(index),
+        "total_bytes": sys.modules["torch.cuda"]._get_device_properties(index).total_memory,
+        "allocated_bytes": held["allocated_bytes"]["all"]["current"],
+        "reserved_bytes": held["reserved_bytes"]["all"]["current"],
+        "split_bytes": held["inactive_split_bytes"]["all"]["current"],
+        "expandable": "expandable_segments:True" in "".join(settings).replace(" ", ""),
+    }
+
+
+def _text_of(error: BaseException) -> str:
+    """str would run the job's code."""
+    return error.args[0] if error.args and isinstance(error.args[0], str) else ""
+
+
+def _is_allocators(error: BaseException) -> bool:
+    return type(error).__name__ == "OutOfMemoryError" and type(error).__module__.startswith("torch")
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    # A launcher's error quotes its worker's, further down.
+    return _is_allocators(error) or bool(re.search(_IS_OUT_OF_MEMORY, _text_of(error).partition("\n")[0]))
+
+
+def _tell_ending() -> None:
+    # At a prompt, an error ends nothing.
+    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    chain: list[BaseException] = []
+    while isinstance(uncaught, BaseException) and len(chain) < _MAX_CHAINED:
+        chain.append(uncaught)
+        uncaught = uncaught.__cause__ or uncaught.__context__
+    ending = "other" if chain else ""
+    if chain and _is_out_of_memory(chain[0]):
+        ending = "raised"
+        if not (_errors.count and _is_allocators(chain[0])):
+            _add_unobserved(chain[0])
+    elif any(_is_out_of_memory(error) or re.search(_GAVE_UP, _text_of(error)) for error in chain):
+        ending = "follows"
+    if _errors.count:
+        notes.send("out_of_memory", {**_errors.last, "ending": ending})
+
+
+def _add_unobserved(error: BaseException) -> None:
+    """This is for JAX, the cudaMallocAsync backend, and what CUDA and its libraries allocate for themselves."""
+    stack, entry = [], error.__traceback__
+    while entry is not None:
+        stack += [(*frame[:2], entry.tb_lineno or 0) for frame in notes.stack_of(entry.tb_frame)[-1:]]
+        entry = entry.tb_next
+    figures: dict[str, object] = {}
+    if size := re.search(_REQUEST, _text_of(error)):
+        figures["requested_bytes"] = int(float(size[1]) * 1024 ** ("KMGT".find(size[2][0]) + 1))
+    cuda: Any = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized() and "RESOURCE_EXHAUSTED" not in _text_of(error):
+        # The traceback still holds the job's tensors.
+        with suppress(RuntimeError):
+            figures.update(_figures_of(index := cuda.current_device()))
+            if sys.modules["torch._C"]._cuda_hasPrimaryContext(index):
+                figures["free_bytes"] = cuda.mem_get_info(index)[0]
+    _errors.add(figures, stack)
