@@ -193,6 +193,8 @@ func whyUnmeasured(r *model.Report, all compare.Figures, figure *compare.Figure,
 		return fmt.Sprintf("%s, since %s: %s.", why, gap.Why, gap.Remedy)
 	case isDevicePhase(group) && !r.Steps.IsOnDevice():
 		return why + ", since the run is not on the GPU's clock: record it with `gpuprof run`, and --device-timing on."
+	case group == "memory":
+		return why + ": it needs the Python hook, in JAX or in PyTorch with its usual CUDA allocator."
 	case figure.Name == "findings":
 		return why + ", since the run has too few steps to judge."
 	case group == "metric" && slices.Contains(all, figure):

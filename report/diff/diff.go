@@ -19,8 +19,9 @@ import (
 const maxCalls = 6
 
 var (
-	cardFigures = strings.Fields("gpu.busy gpu.sm_active gpu.tensor_active gpu.sm_clock gpu.throttled gpu.power gpu.memory_peak")
-	hostFigures = strings.Fields("host.cpus_used host.run_queue_wait host.rss_peak")
+	cardFigures   = strings.Fields("gpu.busy gpu.sm_active gpu.tensor_active gpu.sm_clock gpu.throttled gpu.power gpu.memory_peak")
+	hostFigures   = strings.Fields("host.cpus_used host.run_queue_wait host.rss_peak")
+	memoryFigures = strings.Fields("memory.peak_allocated memory.peak_reserved memory.headroom")
 )
 
 // Options names two runs, each a directory or a JSON report.
@@ -58,6 +59,8 @@ type comparison struct {
 	HostSteps    []row `json:"host_steps"`
 	// Readings has the mean and the greatest of each figure that the hook measures in a step.
 	Readings []row `json:"readings"`
+	// Memory is the allocators' peaks and their headroom.
+	Memory []row `json:"memory"`
 	// Functions lists the Python functions whose time changed most, with "where" and "role" as in a hotspot.
 	Functions []functionRow `json:"functions"`
 	// These are the rows of the other tables.
@@ -124,8 +127,8 @@ func Write(w io.Writer, opts Options) error {
 		Base: opts.Base, Run: opts.Run, Simulated: base.Simulated || run.Simulated, Complete: base.Complete && run.Complete,
 		Damaged: append(append([]string{}, base.Damaged...), run.Damaged...),
 		Clock:   timed.Clock, Readings: rowsOf(before, after, compare.ReadingNames()),
-		Ledger: ledgerRows(base, run),
-		GPUs:   rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
+		Ledger: ledgerRows(base, run), Memory: rowsOf(before, after, memoryFigures),
+		GPUs: rowsOf(before, after, cardFigures), Hosts: rowsOf(before, after, hostFigures),
 		Calls: callRows(base.Calls, run.Calls), Differences: compare.Differences(base, run),
 		Device: rowsOf(before, after, deviceFigures), Kernels: kernelRows(base.Device, run.Device), Functions: functionRows(base, run),
 		NewFindings: slices.DeleteFunc(append([]model.Finding{}, run.Findings...), func(f model.Finding) bool {

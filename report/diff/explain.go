@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/report/internal/compare"
 	"github.com/gpuprof/gpuprof/report/internal/document"
 	"github.com/gpuprof/gpuprof/report/internal/model"
@@ -185,7 +187,10 @@ func (c *comparison) figuresSection() *document.Section {
 	add("  %s", c.DevicePhases)
 	add("%s", c.HostSteps)
 	add("  %s", c.Phases)
-	add("%s", c.Readings)
+	add("%s", slices.DeleteFunc(slices.Clone(c.Readings), func(r row) bool {
+		return ptr.Deref(r.Base, 0) == 0 && ptr.Deref(r.Run, 0) == 0
+	}))
+	add("%s", c.Memory)
 	for _, f := range c.Functions {
 		table.Add(f.cells(f.Name)...)
 	}

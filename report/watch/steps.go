@@ -55,7 +55,17 @@ func (s screen) steps() []string {
 	if data, measured := phasesOfStep(r)["data"]; measured {
 		second += "  data wait " + units.Duration(data.MeanNS)
 	}
-	return slices.Concat([]string{first, second, s.sparkline(s.stepTimes(r))}, s.phases(r), []string{s.latencies()})
+	lines := []string{first, second, s.sparkline(s.stepTimes(r))}
+	return slices.Concat(lines, s.phases(r), s.memory(r.Memory), []string{s.latencies()})
+}
+
+func (s screen) memory(m *model.Allocator) []string {
+	if m == nil {
+		return nil
+	}
+	size := func(bytes *int64) string { return units.Or(bytes, units.Size) }
+	return []string{s.styled(faint, "memory ") + fmt.Sprintf("%s  reserved %s  peak %s  headroom %s",
+		size(m.AllocatedBytes), size(m.ReservedBytes), size(m.PeakAllocatedBytes), size(m.HeadroomBytes))}
 }
 
 // stepLabel names the clock in a run that has two.

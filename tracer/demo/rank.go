@@ -32,6 +32,7 @@ type rank struct {
 	// slow and cold multiply the time that its code takes: always, and in this step.
 	slow, cold float64
 	events     []event.Event
+	reserved   int64
 	windows    map[time.Duration]*trace.Window
 	// unread has the lags that the hook has yet to read, and readAt is when it last looked.
 	unread []event.Event
@@ -97,7 +98,7 @@ func reachedAt(lag event.Event) time.Duration { return time.Duration(lag.At + in
 // exit sends the hook's last readings. The rank has been worked out beyond now, so some are among its unsent events.
 func (r *rank) exit() {
 	for _, e := range slices.Concat(r.events, r.unread) {
-		if e.Kind == event.Reading && reachedAt(e) < r.job.now {
+		if e.Name == trace.GPULag && reachedAt(e) < r.job.now {
 			e.Time, e.PID, e.Thread = int64(r.job.now), r.PID, uint32(r.PID)
 			r.job.builder.Add(e)
 		}
@@ -126,6 +127,29 @@ func (r *rank) call(call trace.Call, latency time.Duration) {
 func (r *rank) allocate(bytes int64) {
 	r.call(trace.Call{API: "cuMemAlloc", Kind: "alloc", Bytes: &bytes}, r.job.vary(900*time.Microsecond, 0.4))
 	r.card.memory.add(r.now, r.now, float64(bytes))
+	r.reserved += bytes
+}
+
+func (r *rank) read(name string, at time.Duration, value int64) {
+	r.emit(event.Event{Kind: event.Reading, Name: name, At: int64(at), Value: float64(value)})
+}
+
+// readAllocator sends what the hook does at a step's end.
+func (r *rank) readAllocator(allocated int64) {
+	r.read("allocated_bytes", r.now, allocated)
+	r.read("reserved_bytes", r.now, r.reserved)
+	r.read("retries_so_far", r.now, 0)
+	r.read("frees_so_far", r.now, 0)
+}
+
+// readPeak sends one that has been reached since a mark.
+func (r *rank) readPeak(mark time.Duration, peak int64) {
+	const limit = cardMemoryBytes - contextBytes
+	r.read("peak_reserved_bytes", mark+1, r.reserved)
+	r.read("outside_bytes", mark+1, contextBytes)
+	r.read("limit_bytes", mark+1, limit)
+	r.read("headroom_bytes", mark+1, limit-peak)
+	r.read("peak_allocated_bytes", mark+1, peak)
 }
 
 func (r *rank) copyToCard(bytes int64) {

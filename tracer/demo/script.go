@@ -17,6 +17,8 @@ const (
 	buckets     = 8
 	bucketBytes = 25 << 20
 	modelBytes  = buckets * bucketBytes
+	// stateBytes is for weights, gradients and momentum.
+	stateBytes = 3 * modelBytes
 	// activationBytes is what a full batch needs, for each bucket's layers.
 	activationBytes = 7 << 30
 	// finalizeTime is the host's, in DDP's callback at the end of the backward pass.
@@ -60,7 +62,7 @@ func (j *job) startUp() {
 		j.node.diskRead.add(0, r.now, libraryBytes/worldSize)
 		j.node.rss.add(0, r.now, rankRSSBytes)
 		r.card.memory.add(r.now, r.now, contextBytes)
-		r.allocate(3 * modelBytes) // Weights, gradients and momentum.
+		r.allocate(stateBytes)
 		r.copyToCard(modelBytes)
 		r.collective("ncclBroadcast", modelBytes)
 	}
@@ -99,7 +101,11 @@ func (j *job) train() {
 	}
 	j.fetch()
 	for _, r := range j.ranks {
+		began := r.now
 		j.forward(r)
+		if j.steps == 0 {
+			r.readPeak(began, stateBytes+buckets*j.layerBytes())
+		}
 		r.mark(event.Begin, event.Backward)
 	}
 	reduced := j.backward()
@@ -112,16 +118,19 @@ func (j *job) train() {
 		r.readLoss()
 		r.mark(event.Begin, event.Optimizer)
 		r.launch(update)
+		r.readAllocator(stateBytes)
 		r.mark(event.End, event.Optimizer)
 	}
 }
+
+func (j *job) layerBytes() int64 { return int64(activationBytes * j.scenario.fill()) }
 
 func (j *job) forward(r *rank) {
 	r.copyToCard(int64(j.scenario.batch) * imageBytes)
 	r.copyToCard(int64(j.scenario.batch) * labelBytes)
 	for range buckets {
 		if j.steps == 0 {
-			r.allocate(int64(activationBytes * j.scenario.fill()))
+			r.allocate(j.layerBytes())
 		}
 		r.launch(forwardPass.filled(j.scenario.fill()))
 	}

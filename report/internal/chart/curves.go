@@ -35,6 +35,9 @@ type timeChart struct {
 	lines    []line
 }
 
+// binarySteps are the distances between the ticks of an axis of bytes.
+var binarySteps = lo.Times(40, func(n int) float64 { return math.Exp2(float64(10 + n)) })
+
 func bytes(x float64) string { return units.Size(stats.Round(x)) }
 
 // CardHistory has work, power, memory and temperature over the run.
@@ -131,8 +134,8 @@ func (c timeChart) draw(r *model.Report) *Figure {
 			y.Max = max(y.Max, level.High)
 		}
 	}
-	for power := 10.0; c.binary && power < 50; power++ {
-		y.Steps = append(y.Steps, math.Exp2(power))
+	if c.binary {
+		y.Steps = binarySteps
 	}
 	x := Axis{
 		Max:    float64(to-from) / 1e6,

@@ -53,6 +53,7 @@ func FiguresOf(r *model.Report) (c Figures) {
 	c.add("", "", &r.Throughput)
 	addEach(&c, "gpu.", r.GPUs, cardName)
 	c.put("gpu.", "throttled_pct", throttling(r.GPUs)...)
+	c.addMemory(r)
 	addEach(&c, "host.", r.Hosts, func(h model.Host) string { return h.Host })
 	addEach(&c, "port.", r.Ports, func(p model.Port) string { return fmt.Sprintf("%s/%d on %s", p.Device, p.Port, p.Host) })
 	addEach(&c, "device_memory.", r.DeviceMemory, func(m model.DeviceMemory) string { return fmt.Sprintf("pid %d on %s", m.PID, m.Host) })
@@ -251,6 +252,19 @@ func (c *Figures) addReadings(readings map[string]*model.Reading) {
 		short, unit := unitOf(column)
 		for _, figure := range c.add("step."+column+".", "", readings[column]) {
 			figure.Name, figure.Unit = "step."+short+figure.Name[len("step."+column):], unit
+		}
+	}
+}
+
+// addMemory has the worst of each figure, which is unknown if some rank's allocator was not read.
+func (c *Figures) addMemory(r *model.Report) {
+	figures := c.add("memory.", "", r.Memory)
+	for _, rank := range r.Ranks {
+		if r.Memory != nil && rank.Memory == nil {
+			for _, figure := range figures {
+				figure.Values = append(figure.Values, Value{Of: rank.Name()})
+			}
+			return
 		}
 	}
 }

@@ -73,6 +73,10 @@ func Differences(base, run *model.Report) []Difference {
 	unit, _ := workUnitOf([]*model.Report{base, run})
 	// A run that the hook never reached says nothing of these, but for the variables.
 	for _, key := range slices.Sorted(maps.Keys(lo.Assign(base.Context, run.Context))) {
+		// A place in the code, or a count of the job's work, is no setting.
+		if strings.HasSuffix(key, ".line") || strings.HasSuffix(key, "_flops") {
+			continue
+		}
 		a, b := base.Context[key], run.Context[key]
 		isVariable := strings.HasPrefix(key, "env.") && base.Context != nil && run.Context != nil
 		if a != b && (a != "" && b != "" || isVariable) {

@@ -125,6 +125,9 @@ func (e emitter) steps(v *View) {
 	for id, r := range latest {
 		own := e.with("rank", id[0], "host", id[1], "pid", id[2])
 		own.value("step_completed_total", "Training steps, warm-up included.", prometheus.CounterValue, stats.Float(&r.Steps), 1)
+		if r.Memory != nil {
+			own.allocator(r.Memory, v.State != Finished)
+		}
 		// A lone step is all warm-up, and will be taken back.
 		if r.Steps > 1 {
 			own.stepTimes(r)
@@ -157,6 +160,17 @@ func (e emitter) readings(r *model.Rank) {
 		name, factor := units.TimeIn(column, "seconds", time.Second)
 		described := e.describe("step_"+name, "The column "+column+" of the training steps so far.")
 		e.out <- prometheus.MustNewConstSummary(described, uint64(max(sum.Count, 0)), sum.Total*factor, nil)
+	}
+}
+
+func (e emitter) allocator(m *model.Allocator, isRunning bool) {
+	gauge := func(name, help string, bytes *int64) { e.gauge("allocator_"+name+"_bytes", help, stats.Float(bytes)) }
+	gauge("peak_allocated", "The most GPU memory that live tensors have held.", m.PeakAllocatedBytes)
+	gauge("peak_reserved", "The most GPU memory that the allocator has held.", m.PeakReservedBytes)
+	gauge("headroom", "How much higher the peak could have been.", m.HeadroomBytes)
+	if isRunning {
+		gauge("allocated", "GPU memory in live tensors, at the end of the latest step.", m.AllocatedBytes)
+		gauge("reserved", "GPU memory that the allocator held then.", m.ReservedBytes)
 	}
 }
 

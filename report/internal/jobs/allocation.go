@@ -46,6 +46,9 @@ func peakOf(rows []Row) Row {
 		CPUsUsed:        most(rows, func(r Row) *float64 { return r.CPUsUsed }),
 		GPUs:            most(rows, func(r Row) *int32 { return r.GPUs }),
 		GPUsUsed:        most(rows, func(r Row) *int32 { return r.GPUsUsed }),
+
+		GPUMemoryBytes:       most(rows, func(r Row) *int64 { return r.GPUMemoryBytes }),
+		GPUMemoryNeededBytes: most(rows, func(r Row) *int64 { return r.GPUMemoryNeededBytes }),
 	}
 }
 
@@ -79,6 +82,9 @@ func Allocation(rows []Row, isAlone bool) *document.Section {
 	table.Add("  CPUs", units.Or(u.CPUsUsed, units.ThreeDigits), units.Or(u.CPUs, units.Short))
 	table.Add("  memory", units.Or(u.MemoryUsedBytes, units.Size), units.Or(u.MemoryBytes, units.Size))
 	table.Add("  GPUs", units.Or(u.GPUsUsed, units.Plain), units.Or(u.GPUs, units.Plain))
+	if needed := u.GPUMemoryNeededBytes; needed != nil {
+		table.Add("  GPU memory", units.Size(*needed), units.Or(u.GPUMemoryBytes, units.Size))
+	}
 	describeCards(d, rows)
 	for _, line := range Advice(rows) {
 		d.Sayf("Next time: %s", line)
@@ -129,6 +135,9 @@ func Advice(rows []Row) (lines []string) {
 	} else if u.GPUs != nil && u.GPUsUsed != nil && *u.GPUsUsed < *u.GPUs {
 		lines = append(lines, fmt.Sprintf("ask for %s a node (--gres=gpu:%d), or start a rank on each.",
 			units.Counted(int(*u.GPUsUsed), "GPU"), *u.GPUsUsed))
+	}
+	if line := smallerCard(rows); line != "" && ptr.Deref(u.GPUsUsed, 1) > 0 && !has("memory_growth") {
+		lines = append(lines, line)
 	}
 	// A job that waits for its data may need the CPUs that it has, for more workers.
 	mayNeedThem := has("input_bound", "cpu_starved", "epoch_stalls")

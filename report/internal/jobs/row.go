@@ -118,6 +118,13 @@ type Row struct {
 	// HostStepP50NS and HostStepP99NS are the steps' durations on the host, whatever the basis.
 	HostStepP50NS *int64 `parquet:"host_step_p50_ns" json:"host_step_p50_ns"`
 	HostStepP99NS *int64 `parquet:"host_step_p99_ns" json:"host_step_p99_ns"`
+
+	// These are the size of its smallest card, and the most that tensors held of any.
+	GPUMemoryBytes     *int64 `parquet:"gpu_memory_bytes"      json:"gpu_memory_bytes"`
+	GPUMemoryPeakBytes *int64 `parquet:"gpu_memory_peak_bytes" json:"gpu_memory_peak_bytes"`
+	// GPUMemoryNeededBytes is the smallest card that would have held all that it used. It is nil unless every rank's
+	// allocator was read, and none ran out.
+	GPUMemoryNeededBytes *int64 `parquet:"gpu_memory_needed_bytes" json:"gpu_memory_needed_bytes"`
 }
 
 // AddCards fills in the use of cards that were each held for so many hours.
@@ -167,6 +174,7 @@ func (r *Row) Measure(own *model.Report) {
 			r.GPUsUsed = new(int32(used))
 		}
 	}
+	r.measureCardSize(own)
 	for _, host := range own.Hosts {
 		r.CPUs = cmp.Or(r.CPUs, host.CPUQuota, host.CPUsAllowed)
 		r.MemoryBytes, r.MemoryUsedBytes = cmp.Or(r.MemoryBytes, host.MemoryLimitBytes), host.RSSPeakBytes

@@ -201,6 +201,8 @@ type Rank struct {
 	Duration *Distribution `json:"duration"`
 	// GCStepNS is its garbage collector's time in a mean step.
 	GCStepNS *int64 `json:"gc_step_ns"`
+	// Memory is what its allocator held, or nil if that was not read.
+	Memory *Allocator `json:"memory"`
 	// Lines has their time in its mean step.
 	Lines map[Line]float64 `json:"-"`
 	// Timed counts the steps in Duration, and Captured those that a capture keeps out of every figure.

@@ -36,7 +36,10 @@ func callsSection(l *section, r *model.Report) {
 		}
 		l.callNotes(r.Calls)
 	}
-	l.deviceMemory(r.DeviceMemory)
+	// The allocator's own figures say more.
+	if !r.Memory.HasPeak() {
+		l.deviceMemory(r.DeviceMemory)
+	}
 }
 
 func (l *section) callCells(c model.Call, nameWidth int) []string {
