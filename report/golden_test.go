@@ -78,6 +78,9 @@ func eightGPUs() *report.Summary {
 	for i, api := range strings.Fields("ncclAllReduce ncclAllGather ncclReduceScatter ncclBroadcast cuMemsetD8Async cuMemFree") {
 		summary.Add(trace.Rows{Calls: []trace.Call{Call(api, 4000>>i, 1, 30*Us)}})
 	}
+	for rank := range int32(8) {
+		summary.Add(trace.Rows{Peaks: []trace.Peak{Peak(rank, 56*GiB+int64(rank%4)<<27)}})
+	}
 	return summary
 }
 

@@ -100,12 +100,13 @@ func (j *job) end() trace.Rows {
 // withSteps adds the rows of the step builder and of the capture, as a real recorder does.
 func (j *job) withSteps(rows trace.Rows) trace.Rows {
 	built := j.builder.Take()
-	rows.Steps, rows.Spans, rows.Calls = built.Steps, built.Spans, built.Calls
+	rows.Steps, rows.Spans, rows.Calls, rows.Peaks = built.Steps, built.Spans, built.Calls, built.Peaks
 	// The builder releases the ranks' rows in any order, and a seed must fix it.
 	slices.SortStableFunc(rows.Steps, func(a, b trace.Step) int {
 		return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(a.PID, b.PID))
 	})
 	slices.SortStableFunc(rows.Spans, func(a, b trace.Span) int { return cmp.Compare(a.PID, b.PID) })
+	slices.SortStableFunc(rows.Peaks, func(a, b trace.Peak) int { return cmp.Compare(a.PID, b.PID) })
 	for i := range rows.Steps {
 		rows.Steps[i].WorldSize = new(int32(worldSize))
 		j.noteStep(&rows.Steps[i])

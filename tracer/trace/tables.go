@@ -22,6 +22,7 @@ type Rows struct {
 	Operators []Operator
 
 	Stacks []Stack
+	Peaks  []Peak
 }
 
 // A SIGKILL may lose 10 s of steps and 60 s of the rest. Each Within leaves time for the write.
@@ -82,6 +83,9 @@ var Tables = []table.Table[Rows]{
 			key.FirstStep, key.LastStep = r.Step, r.LastStep
 		}
 		return key
+	}),
+	table.Of("peaks", samples, func(r *Rows) *[]Peak { return &r.Peaks }, func(r *Peak) Key {
+		return r.key(r.Time, 0, r.StepKind, r.Step)
 	}),
 }
 

@@ -153,6 +153,10 @@ func (c *Figures) add(prefix, of string, pointer any) Figures {
 		if zero := reflect.Zero(kind); !zero.CanInt() && !zero.CanFloat() || key == "pid" || key == "port" {
 			continue
 		}
+		// A release listed a field that is not in the JSON, and its name must stay. No other may take it.
+		if key == "-" && slices.ContainsFunc((*c)[first:], func(f *Figure) bool { return f.key == prefix+key }) {
+			continue
+		}
 		figure := c.put(prefix, key, Value{Of: of})
 		if slices.ContainsFunc((*c)[first:len(*c)-1], func(f *Figure) bool { return f.Name == figure.Name }) {
 			figure.Name = figure.key

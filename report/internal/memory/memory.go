@@ -59,6 +59,9 @@ func (s *Summary) Add(rows trace.Rows) {
 			s.processOf(row.ID()).addStep(row)
 		}
 	}
+	for i := range rows.Peaks {
+		s.addPeak(&rows.Peaks[i])
+	}
 }
 
 func (s *Summary) addPeak(row *trace.Peak) {

@@ -56,7 +56,7 @@ type Steps struct {
 	// host's clock.
 	HostTiming *Timing `json:"host_timing"`
 	// Readings has the "mean" and "max", over training steps, of each figure that the hook measures in a step. It is
-	// keyed by their columns, such as "gpu_lag_ns".
+	// keyed by their columns, such as "gpu_lag_ns". The mean of a total, such as "launches", leaves out warm-up.
 	Readings map[string]*Reading `json:"readings"`
 	// Eval is the "total" of evaluation batches, with their "duration" and "phases" on the host, and their
 	// "device_duration" and "device_phases".
@@ -70,6 +70,8 @@ type Steps struct {
 	Firsts int64 `json:"-"`
 	// Accumulates says that most steps have several backward passes.
 	Accumulates bool `json:"-"`
+	// Passes is the backward passes of a mean step.
+	Passes float64 `json:"-"`
 	// Tail explains the slowest steps.
 	Tail *Tail `json:"tail"`
 	// LaunchWaitNS is the part of a mean step's "gpu_wait" that was estimated from blocked launches. It is nil where

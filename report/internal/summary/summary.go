@@ -9,6 +9,7 @@ import (
 	"github.com/gpuprof/gpuprof/report/internal/findings"
 	"github.com/gpuprof/gpuprof/report/internal/gpus"
 	"github.com/gpuprof/gpuprof/report/internal/hosts"
+	"github.com/gpuprof/gpuprof/report/internal/memory"
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stacks"
 	"github.com/gpuprof/gpuprof/report/internal/steps"
@@ -88,6 +89,7 @@ type accumulator interface {
 // accumulators lists them all. Each may use what those before it have described.
 var accumulators = []func() part{
 	partOf[steps.Summary],
+	partOf[memory.Summary],
 	partOf[spans],
 	partOf[metrics],
 	partOf[gpus.Summary],

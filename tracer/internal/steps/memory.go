@@ -163,4 +163,5 @@ func (p *process) emitLastPeak() {
 
 func (p *process) emitPeak(k peak) {
 	k.Process, k.Time = p.id, p.out.wallTime(k.readAt)
+	p.out.rows.Peaks = append(p.out.rows.Peaks, k.Peak)
 }

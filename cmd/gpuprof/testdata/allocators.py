@@ -1,0 +1,160 @@
+"""Jobs that print, as JSON, what they read of their own allocator. Each makes one large tensor, somewhere."""
+
+import json
+import sys
+import threading
+
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+GIB, STEPS = 1 << 30, 12
+seen = {"steps": [], "peaks": []}
+
+
+def spike(gibibytes=3, device="cuda"):
+    torch.empty(gibibytes * GIB, dtype=torch.uint8, device=device)
+
+
+def note_peak():
+    seen["peaks"].append(max(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count()))))
+
+
+def note_step():
+    seen["steps"].append([torch.cuda.memory_allocated(), torch.cuda.memory_reserved()])
+
+
+def batches(count):
+    return DataLoader(TensorDataset(torch.zeros(count, 64, 256)), batch_size=None)
+
+
+def train(at=lambda step, phase: None, data=None, steps=STEPS, notes=note_step, model=None):
+    model = model or torch.nn.Linear(256, 256).cuda()
+    optimizer, kept = torch.optim.SGD(model.parameters(), 0.1), []
+    optimizer.register_step_pre_hook(lambda *_: at(step, "optimizer"))
+    for step, (batch,) in enumerate(data or batches(steps)):
+        kept[step % 64 :] = [torch.empty(1 << 18, device="cuda")]
+        at(step, "forward")
+        loss = model(batch.cuda()).sum()
+        loss.register_hook(lambda _, step=step: at(step, "backward"))
+        loss.backward()
+        optimizer.step()
+        notes()
+        optimizer.zero_grad()
+        at(step, "other")
+
+
+def in_phase(phase):
+    train(lambda *place: spike() if place == (7, phase) else None)
+
+
+def resets(reset=torch.cuda.reset_peak_memory_stats):
+    def at(step, phase):
+        if (step, phase) == (7, "backward"):
+            spike()
+        if phase == "backward":  # Nothing is marked between the peak and its reset.
+            note_peak()
+            reset()
+
+    train(at)
+
+
+def frees():
+    def at(step, phase):
+        if phase == "forward" and step % 2:
+            spike(1)
+            torch.cuda.empty_cache()
+        if phase == "forward" and step % 3 == 0:
+            torch.cuda.reset_accumulated_memory_stats()
+
+    train(at)
+
+
+def retries():
+    def at(step, phase):
+        if phase == "forward" and step in (4, 5):
+            spike(36 + step)  # The second does not fit beside the first, which is cached.
+
+    train(at)
+
+
+def startup():
+    spike()
+    train()
+
+
+def startup_with_no_loader():
+    spike()
+    train(data=[(torch.zeros(64, 256),)] * STEPS)
+
+
+def ending():
+    train()
+    spike()
+
+
+def evaluation(steps=STEPS, notes=note_step):
+    def at(step, phase):
+        if (step, phase) == (steps // 2, "other"):
+            for _ in batches(4):
+                spike()
+
+    train(at, steps=steps, notes=notes)
+
+
+def fraction():
+    torch.cuda.set_per_process_memory_fraction(0.25)
+    in_phase("forward")
+
+
+def second_card():
+    train(lambda *place: spike(device="cuda:1") if place == (7, "forward") else None, notes=lambda: None)
+    seen["device"] = torch.cuda.current_device()
+
+
+def on_a_thread():
+    thread = threading.Thread(target=in_phase, args=("backward",))
+    thread.start()
+    thread.join()
+
+
+def graphed():
+    model, x = torch.nn.Linear(256, 256).cuda(), torch.zeros(64, 256, device="cuda")
+    optimizer, graph = torch.optim.AdamW(model.parameters(), capturable=True), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        model(x).sum().backward()
+        optimizer.step()
+        note_step()
+    torch.cuda.synchronize()
+    optimizer.zero_grad()
+    with torch.cuda.graph(graph):
+        spike()
+        torch.cuda.reset_accumulated_memory_stats()
+        model(x).sum().backward()
+        optimizer.step()
+    for _ in range(STEPS - 1):
+        graph.replay()
+        note_step()
+
+
+def short_steps():
+    """Step N frees N % 3 segments."""
+
+    def at(step, phase):
+        if phase == "forward" and step % 3:
+            held = [torch.empty(64 << 20, dtype=torch.uint8, device="cuda") for _ in range(step % 3)]
+            del held
+            torch.cuda.empty_cache()
+        if (step, phase) == (3001, "backward"):
+            spike()
+            torch.cuda.empty_cache()
+
+    train(at, steps=4000)
+
+
+name, *arguments = sys.argv[1:]
+globals()[name](*arguments)
+note_peak()
+if torch.cuda.get_allocator_backend() == "native":
+    free, total = torch.cuda.mem_get_info()
+    seen["limit"] = free + torch.cuda.memory_reserved()
+print(json.dumps(seen))
