@@ -19,7 +19,8 @@ const gibibyte = 1 << 30
 
 // seenByJob is what testdata/allocators.py read of its own allocator.
 type seenByJob struct {
-	Steps [][2]int64
+	// Steps has the allocated bytes, the reserved bytes and the segments freed so far.
+	Steps [][3]int64
 	Peaks []int64
 	Limit int64
 }
@@ -28,9 +29,10 @@ type reportedMemory struct {
 	Peak     int64 `json:"peak_allocated_bytes"`
 	Headroom int64 `json:"headroom_bytes"`
 	At       struct {
-		Kind  string `json:"step_kind"`
-		Step  *int64
-		Phase string
+		Kind   string `json:"step_kind"`
+		Step   *int64
+		Phase  string
+		ByStep int64 `json:"by_step"`
 	} `json:"peak_at"`
 }
 
@@ -126,17 +128,18 @@ func TestAStepHasItsOwnFreesAndRetries(t *testing.T) {
 func TestShortStepsAreSampledAndKeepTheTruePeak(t *testing.T) {
 	t.Parallel()
 	run, seen := allocatorJob(t, cases.User, "short_steps", nil, "--budget", "0.1%")
-	run.wantRows(`SELECT count(allocated_bytes) < 3000, count(segments_freed) FILTER (step > 1000) > 0,
-		count(*) FILTER (segments_freed != step % 3 AND step != 3001) FROM steps`, "true,true,0")
-	for row := range strings.Lines(run.query("SELECT step, allocated_bytes FROM steps WHERE allocated_bytes NOTNULL")) {
-		var step, allocated int64
-		if _, err := fmt.Sscanf(row, "%d,%d", &step, &allocated); err != nil || allocated != seen.Steps[step][0] {
-			t.Fatalf("step %d has %d, and the job read %d: %v", step, allocated, seen.Steps[step][0], err)
+	run.wantRows("SELECT count(allocated_bytes) < 1500, sum(segments_freed) FILTER (step > 1000) > 0 FROM steps", "true,true")
+	const sampled = "SELECT step, allocated_bytes, coalesce(segments_freed, -1) FROM steps WHERE allocated_bytes NOTNULL"
+	for row := range strings.Lines(run.query(sampled)) {
+		var step, allocated, freed int64
+		_, err := fmt.Sscanf(row, "%d,%d,%d", &step, &allocated, &freed)
+		if own := seen.Steps[step]; err != nil || allocated != own[0] || freed >= 0 && freed != own[2]-seen.Steps[step-1][2] {
+			t.Fatalf("the row is %q, and the job read %v: %v", row, seen.Steps[max(step-1, 0):step+1], err)
 		}
 	}
 	got := run.memory()
-	if got.Peak != seen.Peaks[0] || !slices.Contains([]string{"-1", "train 3001", "train 3001 backward"}, got.place()) {
-		t.Errorf("the peak is %d at %q, want %d", got.Peak, got.place(), seen.Peaks[0])
+	if got.Peak != seen.Peaks[0] || ptr.Deref(got.At.Step, 0) != 1501 && got.At.ByStep < 1501 {
+		t.Errorf("the memory is %+v at %q, want a peak of %d", got, got.place(), seen.Peaks[0])
 	}
 }
 
@@ -145,6 +148,18 @@ func TestHeadroomKeepsToTheJobsFraction(t *testing.T) {
 	run, seen := allocatorJob(t, cases.User, "fraction", nil)
 	seen.Limit = 20 * gibibyte
 	run.wantPeak(seen, "train 7 forward")
+}
+
+func TestHeadroomLeavesOutAnotherProcess(t *testing.T) {
+	t.Parallel()
+	run, seen := allocatorJob(t, cases.User, "beside_another", nil)
+	var report struct {
+		Ranks []struct{ Memory reportedMemory }
+	}
+	decode(t, exec.Command(binary, "report", "--format", "json", run.runDir()), &report)
+	if got := report.Ranks[0].Memory; seen.Limit > 50*gibibyte || got.Headroom != seen.Limit-seen.Peaks[0] {
+		t.Errorf("the memory is %+v, with a limit of %d", got, seen.Limit)
+	}
 }
 
 func TestAProcessWithSeveralCardsHasItsFullestOnesPeak(t *testing.T) {

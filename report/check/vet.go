@@ -77,6 +77,8 @@ func whyNoSuccess(r *model.Report) string {
 		return fmt.Sprintf("is of a job whose process %d on %s was killed by %s", dead.PID, dead.Host, *dead.Signal)
 	case dead != nil:
 		return fmt.Sprintf("is of a job whose process %d on %s exited %d", dead.PID, dead.Host, ptr.Deref(dead.Code, 0))
+	case lastAttemptHas(r, "out_of_memory"):
+		return "is of a job that ran out of memory"
 	case lastAttemptHas(r, "process_died"):
 		return "is of a job in which a process died; `gpuprof report` says which"
 	case lastAttemptHas(r, "hang") && !hasResumed && !hasSeenEnd(r):

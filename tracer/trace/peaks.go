@@ -26,6 +26,8 @@ type Peak struct {
 	StepKind *string `parquet:"step_kind,dict"`
 	Step     *int64  `parquet:"step"`
 	Phase    *string `parquet:"phase,dict"`
+	// ByStep is the training step in which the rise was seen, if it came while short steps went unread.
+	ByStep *int64 `parquet:"by_step"`
 	// HeadroomBytes is the least that lay between a card's peak and the most that the allocator could have, which was
 	// then LimitBytes.
 	HeadroomBytes *int64 `parquet:"headroom_bytes"`

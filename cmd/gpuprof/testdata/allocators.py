@@ -1,6 +1,7 @@
 """Jobs that print, as JSON, what they read of their own allocator. Each makes one large tensor, somewhere."""
 
 import json
+import subprocess
 import sys
 import threading
 
@@ -8,6 +9,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 GIB, STEPS = 1 << 30, 12
+STEP_KEYS = "allocated_bytes.all.current", "reserved_bytes.all.current", "segment.all.freed"
 seen = {"steps": [], "peaks": []}
 
 
@@ -20,19 +22,24 @@ def note_peak():
 
 
 def note_step():
-    seen["steps"].append([torch.cuda.memory_allocated(), torch.cuda.memory_reserved()])
+    stats = torch.cuda.memory_stats()
+    seen["steps"].append([stats[key] for key in STEP_KEYS])
+
+
+def limit():
+    return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()
 
 
 def batches(count):
     return DataLoader(TensorDataset(torch.zeros(count, 64, 256)), batch_size=None)
 
 
-def train(at=lambda step, phase: None, data=None, steps=STEPS, notes=note_step, model=None):
-    model = model or torch.nn.Linear(256, 256).cuda()
+def train(at=lambda step, phase: None, data=None, steps=STEPS, notes=note_step):
+    model = torch.nn.Linear(256, 256).cuda()
     optimizer, kept = torch.optim.SGD(model.parameters(), 0.1), []
     optimizer.register_step_pre_hook(lambda *_: at(step, "optimizer"))
     for step, (batch,) in enumerate(data or batches(steps)):
-        kept[step % 64 :] = [torch.empty(1 << 18, device="cuda")]
+        kept.append(torch.empty(64, device="cuda"))
         at(step, "forward")
         loss = model(batch.cuda()).sum()
         loss.register_hook(lambda _, step=step: at(step, "backward"))
@@ -47,13 +54,13 @@ def in_phase(phase):
     train(lambda *place: spike() if place == (7, phase) else None)
 
 
-def resets(reset=torch.cuda.reset_peak_memory_stats):
+def resets():
     def at(step, phase):
         if (step, phase) == (7, "backward"):
             spike()
         if phase == "backward":  # Nothing is marked between the peak and its reset.
             note_peak()
-            reset()
+            (torch.accelerator if step % 2 else torch.cuda).reset_peak_memory_stats()
 
     train(at)
 
@@ -92,13 +99,13 @@ def ending():
     spike()
 
 
-def evaluation(steps=STEPS, notes=note_step):
+def evaluation():
     def at(step, phase):
-        if (step, phase) == (steps // 2, "other"):
+        if (step, phase) == (6, "other"):
             for _ in batches(4):
                 spike()
 
-    train(at, steps=steps, notes=notes)
+    train(at)
 
 
 def fraction():
@@ -108,13 +115,23 @@ def fraction():
 
 def second_card():
     train(lambda *place: spike(device="cuda:1") if place == (7, "forward") else None, notes=lambda: None)
-    seen["device"] = torch.cuda.current_device()
+    assert torch.cuda.current_device() == 0
 
 
 def on_a_thread():
     thread = threading.Thread(target=in_phase, args=("backward",))
     thread.start()
     thread.join()
+
+
+def beside_another():
+    """Another process holds 30 GiB of the card."""
+    code = f"import torch; held = torch.empty({30 * GIB}, dtype=torch.uint8, device='cuda'); print(flush=True); input()"
+    other = subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    other.stdout.readline()
+    in_phase("forward")
+    seen["limit"] = limit()
+    other.communicate(b"\n")
 
 
 def graphed():
@@ -137,24 +154,21 @@ def graphed():
 
 
 def short_steps():
-    """Step N frees N % 3 segments."""
-
     def at(step, phase):
         if phase == "forward" and step % 3:
             held = [torch.empty(64 << 20, dtype=torch.uint8, device="cuda") for _ in range(step % 3)]
             del held
             torch.cuda.empty_cache()
-        if (step, phase) == (3001, "backward"):
+        if (step, phase) == (1501, "backward"):
             spike()
             torch.cuda.empty_cache()
 
-    train(at, steps=4000)
+    train(at, steps=2000)
 
 
 name, *arguments = sys.argv[1:]
 globals()[name](*arguments)
 note_peak()
 if torch.cuda.get_allocator_backend() == "native":
-    free, total = torch.cuda.mem_get_info()
-    seen["limit"] = free + torch.cuda.memory_reserved()
+    seen.setdefault("limit", limit())
 print(json.dumps(seen))

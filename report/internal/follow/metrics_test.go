@@ -139,3 +139,13 @@ func TestEveryReadingIsAMetric(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAllocatorsLatestFiguresEndWithTheRun(t *testing.T) {
+	t.Parallel()
+	got := scrape(t, viewOf(follow.Live, Manifest("node1"), WithMemory(0, 10*GiB)))
+	Want(t, "allocated", got["allocator_allocated_bytes"], float64(GiB+100<<20))
+	Want(t, "headroom", got["allocator_headroom_bytes"], float64(69*GiB))
+	got = scrape(t, viewOf(follow.Finished, Manifest("node1"), WithMemory(0, 10*GiB)))
+	Want(t, "the peak", got["allocator_peak_allocated_bytes"], float64(10*GiB))
+	wantAbsent(t, got, "allocator_allocated_bytes", "allocator_reserved_bytes")
+}

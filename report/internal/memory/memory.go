@@ -71,7 +71,7 @@ func (s *Summary) addPeak(row *trace.Peak) {
 		Time: row.Time,
 		At: model.PeakAt{
 			Host: row.Host, PID: row.PID, Rank: copyOf(row.Rank),
-			StepKind: copyOf(row.StepKind), Step: copyOf(row.Step), Phase: copyOf(row.Phase),
+			StepKind: copyOf(row.StepKind), Step: copyOf(row.Step), Phase: copyOf(row.Phase), ByStep: copyOf(row.ByStep),
 		},
 	})
 }

@@ -49,6 +49,7 @@ type PeakAt struct {
 	StepKind *string `json:"step_kind"`
 	Step     *int64  `json:"step"`
 	Phase    *string `json:"phase"`
+	ByStep   *int64  `json:"by_step"`
 }
 
 var outsideSteps = map[string]string{
@@ -68,6 +69,8 @@ func (p *PeakAt) When() string {
 		return fmt.Sprint("in step ", *p.Step)
 	case p.Phase != nil:
 		return outsideSteps[*p.Phase]
+	case p.ByStep != nil:
+		return fmt.Sprint("by step ", *p.ByStep)
 	}
 	return ""
 }

@@ -64,6 +64,9 @@ func Record(t Failer, dir string, m trace.Manifest, rows trace.Rows) string {
 	if rows.Stacks != nil {
 		WriteTable(t, dir, "stacks", m.Recorder, rows.Stacks)
 	}
+	if rows.Peaks != nil {
+		WriteTable(t, dir, "peaks", m.Recorder, rows.Peaks)
+	}
 	writeManifest(t, dir, m)
 	return dir
 }

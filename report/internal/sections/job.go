@@ -69,6 +69,7 @@ func (l *section) howItRan(r *model.Report) {
 	ended := l.Sayf("%s.", strings.Join(append([]string{ending(r.Job)}, usage(r.Job)...), "; "))
 	ended.Unfinished = r.Job.Exit == nil && (r.Job.RecordedNS == nil || !r.Job.Attached)
 	l.attempts(r)
+	l.say(r.OutOfMemory.Note())
 	l.say(timeSpent(r.Time))
 }
 

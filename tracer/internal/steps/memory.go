@@ -2,7 +2,6 @@ package steps
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -119,10 +118,17 @@ func (m *memory) addPending(next peak) {
 	}
 }
 
-// emitPeakOf emits the last peak that had begun to rise by a row's end.
+// isAfter says that a peak is to be placed in a later row: where it began to rise or, after a gap, where it was seen.
+func (k *peak) isAfter(row *heldRow) bool {
+	return k.since > row.whole.end || k.hasGap && k.readAt > row.whole.end
+}
+
+// emitPeakOf emits the last peak that is not after a row.
 func (p *process) emitPeakOf(row *heldRow) {
-	m := &p.held.memory
-	n := sort.Search(len(m.pending), func(i int) bool { return m.pending[i].since > row.whole.end })
+	m, n := &p.held.memory, 0
+	for n < len(m.pending) && !m.pending[n].isAfter(row) {
+		n++
+	}
 	if n > 0 {
 		last := m.pending[n-1]
 		last.placeIn(row, !m.hasRows)
@@ -138,7 +144,9 @@ func (k *peak) placeIn(row *heldRow, isFirst bool) {
 		k.Phase = new(trace.BeforeBackward)
 	case isBefore && isFirst && (!k.hasGap || k.readAt <= row.whole.start):
 		k.Phase = new(trace.Startup)
-	case isBefore, k.hasGap && k.readAt > row.whole.end:
+	case isBefore && row.kind == trace.Train:
+		k.ByStep = &row.number
+	case isBefore:
 	default:
 		k.StepKind, k.Step = &row.kind, &row.number
 		if at := slices.IndexFunc(row.doing, func(s segment) bool { return s.end >= k.since }); at >= 0 && !k.hasGap {

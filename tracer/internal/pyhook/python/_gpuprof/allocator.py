@@ -25,6 +25,10 @@ _USUAL_NS_PER_SECOND = 3_000_000
 _LONGEST_READ_NS = 300_000
 # A survey looks at every card, and asks the driver how much is free.
 _FIRST_SURVEYS, _THEN_SURVEY_EVERY_NS = 16, 1_000_000_000
+# A process that has made so many marks with no allocator may never have one, and is looked at less often.
+_MARKS_WITH_NONE, _THEN_LOOK_EVERY_NS = 256, 50_000_000
+# A read that the job makes necessary waits this long for another thread's.
+_LONGEST_WAIT_S = 0.05
 # The probes give root its checkpoints with no mark here, and the others start no phase.
 _UNREAD = ("checkpoint", "ddp_forward", "zero_grad")
 _ENDS_STEP = ("optimizer", "step", "eval", "graphed_step")
@@ -71,7 +75,7 @@ class Gauge:
         self._reads_phases, self._woken_at = True, 0
         # The phases that have come since a step ended. One that comes again may end a step that has no update.
         self._seen: set[str] = set()
-        self._surveys = self._surveyed_at = self._card_count = 0
+        self._surveys = self._surveyed_at = self._card_count = self._marks_with_none = 0
         # When the peak was last seen, and whether a mark has gone unread since.
         self._read_at, self._has_gap = self._refilled, False
         # The extremes so far, by the readings that send them.
@@ -108,13 +112,19 @@ class Gauge:
             ring.next_read_at, self._woken_at, self._refilled, self._reads_phases = 0, now, now, True
 
     def read_now(self, is_survey: bool) -> None:
-        self.read(monotonic_ns(), False, is_survey)
+        self.read(monotonic_ns(), False, is_survey, _LONGEST_WAIT_S)
 
-    def read(self, now: int, may_end: bool, is_survey: bool = False) -> None:
+    def read_if_due(self) -> None:
+        if (now := monotonic_ns()) > ring.next_read_at:
+            self.read(now, False)
+
+    def read(self, now: int, may_end: bool, is_survey: bool = False, wait: float = 0) -> None:
         sources = [source for source in _sources if source.is_started()]
         if not sources:
-            self._read_at = now
-        elif self._reading.acquire(False):
+            self._read_at, self._marks_with_none = now, self._marks_with_none + 1
+            if self._marks_with_none > _MARKS_WITH_NONE:
+                ring.next_read_at = now + _THEN_LOOK_EVERY_NS
+        elif self._reading.acquire(timeout=wait):
             try:
                 began = monotonic_ns()
                 self._read(sources, now, may_end, is_survey)

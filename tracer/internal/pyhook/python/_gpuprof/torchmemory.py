@@ -41,7 +41,7 @@ _driver: Any = None
 
 def _is_started() -> bool:
     """Any other backend gives zeros or raises, and may call CUDA."""
-    return bool(_cards or torch._C._cuda_getAllocatorBackend() == "native") and torch.cuda.is_initialized()
+    return bool(torch.cuda.is_initialized() and (_cards or torch._C._cuda_getAllocatorBackend() == "native"))
 
 
 def _read(is_survey: bool) -> Iterable[_Card]:
@@ -116,7 +116,7 @@ def start() -> None:
 
 def _watch_optimizers(module: Any) -> None:
     """In a loop with no loader, only this read divides start-up from the first forward pass."""
-    wrap(module.Optimizer, "add_param_group", lambda args, kwargs: None if _cards else gauge.read_now(True))
+    wrap(module.Optimizer, "add_param_group", lambda args, kwargs: gauge.read_if_due())
 
 
 def _watch_loaders(module: Any) -> None:
