@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 
 import torch
 from torch.utils.data import DataLoader, TensorDataset
@@ -162,6 +163,8 @@ def short_steps():
         if (step, phase) == (1501, "backward"):
             spike()
             torch.cuda.empty_cache()
+        if (step, phase) == (1900, "other"):
+            time.sleep(3.5)  # This outlasts the hook's pause at a budget of 0.1%, so a burst follows.
 
     train(at, steps=2000)
 
