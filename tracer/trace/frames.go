@@ -118,11 +118,16 @@ func (fs Frames) Shorten() Frames {
 	at := slices.IndexFunc(fs[kept:], func(f Frame) bool {
 		return f.Function == "forward" || f.Function == "_get_data" || f.In("torch/nn/", "torch/autograd/", "torch/_dynamo/")
 	})
-	if at < 0 {
+	if tracing := slices.IndexFunc(fs[kept:], Frame.TracesForAnomalies); tracing >= 0 {
+		at = tracing
+	} else if at < 0 {
 		at = len(fs[kept:]) - 1
 	}
 	return append(fs[:kept:kept], fs[kept+at])
 }
+
+// TracesForAnomalies is true of the function with which anomaly detection keeps each operation's stack.
+func (f Frame) TracesForAnomalies() bool { return f.Function == "format_stack" && f.In("torch/fx/") }
 
 // Compiler gives the index of the frame at which torch.compile, Triton or JAX began to compile, or -1.
 func (fs Frames) Compiler() int {

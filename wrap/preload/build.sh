@@ -19,4 +19,4 @@ build() {
 }
 
 build amd64 x86_64-linux-gnu
-build arm64 aarch64-linux-gnu -nostdlibinc -isystem /usr/aarch64-linux-gnu/include
+build arm64 aarch64-linux-gnu -mno-outline-atomics -nostdlibinc -isystem /usr/aarch64-linux-gnu/include

@@ -1,4 +1,7 @@
-"""card_frameworks.py FRAMEWORK [STEPS] trains on a card, which takes 30 ms forward and 60 ms backward."""
+"""card_frameworks.py FRAMEWORK [STEPS] trains on a card, which takes 30 ms forward and 60 ms backward.
+
+Those that are in bf16 plant no time: it is that of their own kernels.
+"""
 
 import os
 import sys
@@ -46,35 +49,55 @@ def fsdp2():
     dist.destroy_process_group()
 
 
-def lightning():
+def lightning_in_bf16():
+    lightning(
+        nn.Sequential(nn.Linear(64, 8192), nn.Linear(8192, 8192), nn.Linear(8192, 8192)), 32768, "bf16-mixed"
+    )
+
+
+def lightning(layer=None, rows=1, precision=None):
     from lightning import LightningModule, Trainer
 
     class Model(LightningModule):
         def __init__(self):
             super().__init__()
-            self.layer = slowed(nn.Linear(64, 64))
+            self.layer = layer or slowed(nn.Linear(64, 64))
 
         def training_step(self, batch):
-            return self.layer(batch).sum()
+            loss = self.layer(batch.repeat(max(rows // 8, 1), 1, 1)).sum()
+            if precision:
+                self.log("loss", loss, prog_bar=True)
+            return loss
 
         def configure_optimizers(self):
             return torch.optim.AdamW(self.parameters())
 
-    trainer = Trainer(accelerator="gpu", max_epochs=1, logger=False, enable_checkpointing=False)
+    trainer = Trainer(
+        accelerator="gpu", max_epochs=1, logger=False, enable_checkpointing=False, precision=precision
+    )
     trainer.fit(Model(), DataLoader(torch.ones(STEPS, 8, 64)))
 
 
-def trainer():
+def trainer_in_bf16():
+    trainer(width=2048, length=4096)
+
+
+def trainer(width=64, length=16):
     from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
 
     config = LlamaConfig(
-        vocab_size=64, hidden_size=64, intermediate_size=64, num_hidden_layers=1, num_attention_heads=1
+        vocab_size=64,
+        hidden_size=width,
+        intermediate_size=width if width == 64 else 4 * width,
+        num_hidden_layers=1 if width == 64 else 4,
+        num_attention_heads=width // 64,
     )
-    tokens = torch.ones(16, dtype=torch.long)
+    tokens = torch.ones(length, dtype=torch.long)
     arguments = TrainingArguments("out", max_steps=STEPS, bf16=True, save_strategy="no", report_to=[])
     samples = [{"input_ids": tokens, "labels": tokens}] * 8 * STEPS
     model = LlamaForCausalLM(config)
-    slowed(model.lm_head)
+    if width == 64:
+        slowed(model.lm_head)
     Trainer(model, arguments, train_dataset=samples).train()
 
 

@@ -29,7 +29,8 @@ const (
 	sharedCPUs  = "See what else runs there with `top`, or ask for CPUs that the job need not share."
 	lookAtHost  = "See the flame graph of that phase in --format html, or time a suspect with --range."
 	checkInputs = "Check for longer inputs on that rank"
-	batchSyncs  = "Find the .item(), .cpu() and print calls with torch.cuda.set_sync_debug_mode(\"warn\"), and batch them."
+	fuse        = "Give the optimizer fused=True."
+	foreach     = "Give the optimizer foreach=True."
 	freezeHeap  = "Call gc.freeze() once the model and data are loaded, so that collections skip them. " +
 		"If the job calls gc.collect(), call it less often."
 )
@@ -139,16 +140,30 @@ var causes = map[string]cause{
 	"too_many_syncs": {
 		name: "synchronizes", share: 0.15, sentence: "Too many synchronizes: the cards are idle for {cost}.",
 		advice: []advice{
-			{"", ledger.PyTorch, batchSyncs},
+			{ledger.CountersOnCard, ledger.PyTorch,
+				`Load the optimizer's checkpoint with map_location="cpu", which leaves its counters there.`},
+			{ledger.BlockingCopy, ledger.PyTorch, "Copy with non_blocking=True. The source is pinned already."},
+			{ledger.EachMicroBatch, ledger.PyTorch,
+				"Add up the detached losses on the card, and call .item() on their sum once a step, or less often."},
+			{ledger.InModel, ledger.PyTorch, "Keep that line's values on the card. A boolean mask, nonzero(), .item() " +
+				"and an `if` on a tensor all wait for it, and torch.where or masked_fill does not."},
+			{ledger.ManyReads, ledger.PyTorch, "Join the values on the card with torch.stack, and read them with one .tolist()."},
 			{"", 0, "Read results from the card less often, and several at a time."},
 		},
 	},
 	"launch_bound": {
-		name: "launching kernels", share: 0.3, sentence: "Launch-bound: the cards wait for launches for {cost}.",
+		name: "launching kernels", share: 0.3, sentence: "Launch-bound{detail}: the cards wait for launches for {cost}.",
 		advice: []advice{
+			{ledger.CanFuse, ledger.PyTorch, fuse},
+			{ledger.CanForeach, ledger.PyTorch, foreach},
+			{ledger.OwnOptimizer, ledger.PyTorch,
+				"Update all tensors at once with the torch._foreach functions, or use an optimizer that has fused=True."},
+			{ledger.OutsideModel, ledger.PyTorch,
+				"Do that less often, or for all tensors at once with the torch._foreach functions."},
 			{"", ledger.Eager,
 				`Try torch.compile(mode="reduce-overhead") for fewer launches, or a larger batch for longer kernels.`},
-			{"", 0, "Try CUDA graphs for fewer launches, or a larger batch for longer kernels."},
+			{"", ledger.Ungraphed, "Try CUDA graphs for fewer launches, or a larger batch for longer kernels."},
+			{"", 0, "Bring more of the step into its CUDA graphs, or try a larger batch for longer kernels."},
 		},
 	},
 	"host_bound": {
@@ -162,10 +177,56 @@ var causes = map[string]cause{
 	"pageable_copies": {
 		name: "pageable copies", share: 0.1, sentence: "Copies from pageable memory cost {cost}.",
 		advice: []advice{
+			{ledger.InModel, ledger.PyTorch, "Make that tensor on the card, with device=, or once as a buffer of the module."},
+			{ledger.NotReallyPinned, ledger.DataLoader, "Copy the loader's own tensors with non_blocking=True, and convert " +
+				"them on the card. A batch of your own class is pinned only if it has a pin_memory() method."},
 			{"", ledger.UnpinnedLoader,
 				"Give the DataLoader pin_memory=True, copy with non_blocking=True, and make small tensors on the card."},
 			{"", ledger.PyTorch, "Copy from pinned tensors with non_blocking=True, and make small tensors on the card."},
 			{"", 0, "Copy from pinned memory, and make small arrays on the card."},
+		},
+	},
+	"allocator_churn": {
+		name: "the allocator", share: 0.05, sentence: "Freeing the card's memory and allocating it again costs {cost}.",
+		advice: []advice{
+			{ledger.Retries, ledger.PyTorch,
+				"Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, so that blocks of changing sizes can share memory."},
+			{ledger.RetriesThoughExpandable, 0, "The card is nearly full, so use a smaller batch."},
+			{"", ledger.PyTorch, "Remove the call of torch.cuda.empty_cache(). The allocator reuses cached memory by itself."},
+			{"", 0, "Keep the memory from one step to the next."},
+		},
+	},
+	"debug_setting": {
+		name: "a debug setting", sentence: "{subject} is on, and costs {cost}.", unpriced: "{subject} is on.",
+		advice: []advice{
+			{ledger.Anomalies, ledger.PyTorch, "Remove set_detect_anomaly(True) or detect_anomaly, unless you are debugging."},
+			{"", 0, "Unset it, in the job's environment or its script, unless you are debugging."},
+		},
+	},
+	"cudnn_search": {
+		name: "cuDNN's searches", share: 0.1, sentence: "cudnn.benchmark keeps meeting new shapes, which costs {cost}.",
+		advice: []advice{
+			{"", ledger.PyTorch, "Set torch.backends.cudnn.benchmark = False, or pad the inputs to a few sizes."},
+			{"", 0, "Pad the inputs to a few sizes."},
+		},
+	},
+	"no_tensor_cores": {
+		name: "full precision", share: 0.15, sentence: "Matrix work uses no tensor cores, which costs {cost}.",
+		advice: []advice{
+			{ledger.OnlyFP16, ledger.PyTorch, "Run forward under torch.autocast with float16, and use a GradScaler."},
+			{ledger.Overridden, 0, "Unset NVIDIA_TF32_OVERRIDE and allow TF32, or train in bf16."},
+			{ledger.Convolutions, ledger.PyTorch,
+				"Allow TF32 with torch.backends.cudnn.allow_tf32 = True, or run forward under torch.autocast in bf16."},
+			{"", ledger.PyTorch,
+				`Allow TF32 with torch.set_float32_matmul_precision("high"), or run forward under torch.autocast in bf16.`},
+			{"", 0, "Allow TF32, or train in bf16."},
+		},
+	},
+	"costly_optimizer": {
+		name: "the optimizer", share: ledger.CostlyOptimizerShare, sentence: "The optimizer takes the card {cost}.",
+		advice: []advice{
+			{ledger.CanFuse, ledger.PyTorch, fuse + " It then reads and writes each tensor once."},
+			{"", 0, "Update less often, with a larger batch or by accumulating gradients, or use a cheaper optimizer."},
 		},
 	},
 	"exposed_copies": {

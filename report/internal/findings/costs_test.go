@@ -91,7 +91,8 @@ func TestFindingsFromStepsAndSamples(t *testing.T) {
 		// These two have a card that is idle for half of 53 ms, and data explains 1 ms of that.
 		"host_bound":   {unwaited(5, 50), unwaited(5, 80), 25_500 * Us, 0},
 		"launch_bound": {unwaited(500, 50), unwaited(500, 80), 25_500 * Us, 0},
-		"too_many_syncs": {Planted{Syncs: 60, Card: Busy(70)}.Summary(), Planted{Syncs: 5, Card: Busy(70)}.Summary(),
+		// What counts is the idle time, and not how many they are.
+		"too_many_syncs": {Planted{Syncs: 2, Card: Busy(70)}.Summary(), Planted{Syncs: 60, Card: Busy(90)}.Summary(),
 			29 * Ms, 0},
 		"pageable_copies": {copying(30 * Ms), copying(5 * Ms), 30 * Ms, 0},
 		"low_work":        {working(30), working(50), 62 * Ms, 0},

@@ -16,6 +16,8 @@ import (
 const (
 	// A capture's figures are exact, so a loss that it measured is reported from capturedShare of a step.
 	capturedShare = 0.1
+	// One whose remedy is known exactly is reported from pinpointedShare.
+	pinpointedShare = 0.15
 	// Under noiseNS, a loss may be the scheduler's doing, and must be plainShare of a step.
 	noiseNS, plainShare = 2e6, 0.35
 )
@@ -37,6 +39,8 @@ func (c cause) reports(l *ledger.Loss) bool {
 		return false
 	case l.InCapture:
 		return l.NS >= capturedShare*l.OfNS
+	case l.IsPinpointed:
+		return matters(l.NS, l.OfNS, pinpointedShare)
 	case l.Share > 0:
 		return l.Share >= c.share
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
@@ -51,6 +50,7 @@ type account struct {
 	steadyBusy *float64
 	// captured is nil unless a capture saw the cards.
 	captured *capturedStep
+	calls    hostCalls
 	roles    profile.Roles
 }
 
@@ -79,6 +79,7 @@ func open(r *model.Report) *account {
 		a.meanNS = cmp.Or(a.meanNS, a.captured.stepNS)
 		a.idleNS = a.captured.mayBeIdleNS(a.meanNS)
 	}
+	a.calls = a.hostCalls()
 	a.fillPools()
 	return a
 }
@@ -139,11 +140,6 @@ func (a *account) lost(causes ...string) float64 {
 
 // steadySteps is how many steps in a row the mean step stands for.
 func (a *account) steadySteps() float64 { return float64(max(a.Steps.InTurn.Timed, 1)) }
-
-// callsPerStep is of the functions of one kind.
-func (a *account) callsPerStep(kind string) float64 {
-	return lo.SumBy(a.Calls, func(c model.Call) float64 { return lo.Ternary(c.Kind == kind, ptr.Deref(c.PerStep, 0), 0) })
-}
 
 // sayf adds a sentence to the evidence.
 func (l *Loss) sayf(format string, args ...any) {

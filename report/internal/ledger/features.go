@@ -23,12 +23,19 @@ const (
 	UnpinnedLoader
 	// Eager is PyTorch that is not seen to be compiled.
 	Eager
+	// Ungraphed says that no CUDA graph was replayed.
+	Ungraphed
 	DDP
 	Slurm
 	// Stacks says that Python's stacks were sampled.
 	Stacks
 	ManyRanks
 )
+
+// runsCompiled leaves out imports, since making any optimizer imports the compiler.
+func runsCompiled(s model.Sampled) bool {
+	return s.Activity != model.Importing && passesThrough(&s, "torch/_inductor/", "torch/generated/")
+}
 
 // Has is true if it has all of some features.
 func (f Features) Has(all Features) bool { return f&all == all }
@@ -57,9 +64,10 @@ func featuresOf(r *model.Report) (f Features) {
 	add(Workers, f.Has(DataLoader) && r.Context["loader.num_workers"] != "0")
 	add(UnpinnedLoader, f.Has(DataLoader) && r.Context["loader.pin_memory"] != "true")
 
-	isCompiled := runs("torch/_inductor/", "torch/generated/") ||
+	isCompiled := r.Context["torch.compiled"] == "true" || slices.ContainsFunc(r.Profile, runsCompiled) ||
 		slices.ContainsFunc(r.Spans, func(s model.Span) bool { return s.Name == "## Call CompiledFxGraph" })
 	add(Eager, f.Has(PyTorch) && !isCompiled)
+	add(Ungraphed, r.Steps.Phases["graph"] == nil)
 	add(DDP, r.Steps.DevicePhases["comm"] != nil || runs("torch/nn/parallel/distributed.py"))
 	add(Slurm, r.Job.Scheduled != nil && r.Job.Scheduled.Scheduler == "slurm")
 	add(Stacks, len(r.Profile) > 0)

@@ -6,35 +6,29 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
+// Why there are many launches.
 const (
-	manySynchronizes, manyLaunches = 10, 50
+	// CanFuse and CanForeach are for an optimizer that has not been given that option. OwnOptimizer has neither.
+	CanFuse      Reason = "can fuse"
+	CanForeach   Reason = "can foreach"
+	OwnOptimizer Reason = "own optimizer"
+	// OutsideModel is for a loop over tensors in other code, as in logging or a moving average.
+	OutsideModel Reason = "outside the model"
+)
+
+const (
+	manyLaunches = 50
+	// A host that takes longer for each launch is doing something else. Half of its launches may be uncounted.
+	slowLaunchNS = 200e3
 	// A card that waits for the host in hostPacedShare of a step runs each kernel as it comes.
 	hostPacedShare = 0.3
 )
-
-// synchronizes is for the idle time after the host has waited for the card. With no capture, many of them get all
-// the idle time that is left.
-func synchronizes(a *account) {
-	l := &Loss{Cause: "too_many_syncs"}
-	switch c, count := a.captured, a.callsPerStep("sync"); {
-	case c != nil:
-		l.Phase, _ = c.idleFor(trace.IdleForSynchronize)
-		l.sayf("After waiting for the card, the host has nothing queued, and the card idles most in %s.", l.Phase)
-		ns := min(c.idle[trace.IdleForSynchronize], a.idleNS/c.weight)
-		a.enterCaptured(l, ns, ns)
-	case a.steadyBusy != nil && count >= manySynchronizes:
-		l.sayf("The cards are %s busy, and each of a step's %.0f synchronizes empties their queue.",
-			percent(*a.steadyBusy), count)
-		a.enterIdleTime(l, a.idleNS)
-	default:
-		return
-	}
-	a.pointAtWaits(l)
-}
 
 // hostDelays has the idle time that is left. It tells a host that is always a little behind from one that stops
 // launching.
@@ -45,7 +39,7 @@ func hostDelays(a *account) {
 		var longShare float64
 		l.Phase, longShare = c.idleFor(trace.IdleForHost)
 		if kernels := c.PerStep(c.KernelCount); longShare <= 0.5 && kernels >= manyLaunches {
-			l.Cause = "launch_bound"
+			l.Cause, l.Detail = "launch_bound", inPhase(l.Phase)
 			l.sayf("A step has %s kernels of %s on average, and the card is idle between them, mostly in %s.",
 				units.Rate(kernels), duration(float64(c.ComputeNS)/float64(c.KernelCount)), l.Phase)
 		} else {
@@ -57,21 +51,57 @@ func hostDelays(a *account) {
 		a.enterCaptured(l, ns, max(ns, 0))
 	case a.steadyBusy != nil:
 		// While the host waits for a card, it is not what holds the card up.
-		waitingNS := a.Steps.PhaseNS("gpu_wait")
-		a.enterIdleTime(l, min(a.idleNS, a.meanNS-waitingNS))
-		busy := percent(*a.steadyBusy)
-		if launches := a.callsPerStep("launch"); launches >= manyLaunches && waitingNS < a.meanNS/10 {
-			l.Cause = "launch_bound"
-			l.sayf("The cards are %s busy, while the host makes %s launches a step and seldom waits for them.",
-				busy, units.Rough(int64(launches)))
+		// This much would have been reported of the synchronizes.
+		l.IsPinpointed = a.outlastsTheQueue() && a.calls.readNS+a.calls.pinnedNS >= a.idleNS/2
+		a.enterIdleTime(l, min(a.idleNS, a.meanNS-a.Steps.PhaseNS("gpu_wait")))
+		if busy := percent(*a.steadyBusy); a.isLaunching(l.Phase) {
+			l.Cause, l.Detail = "launch_bound", inPhase(l.Phase)
+			l.sayf("The cards are %s busy, while the host takes %s a step to launch that phase's kernels.",
+				busy, duration(a.Steps.PhaseNS(l.Phase)))
+			if a.calls.launches >= manyLaunches {
+				l.sayf("A step has %s launches or more.", units.Rough(int64(a.calls.launches)))
+			}
 		} else {
 			l.sayf("The cards are %s busy. The host's longest phase is %s, at %s.",
 				busy, l.Phase, duration(a.Steps.PhaseNS(l.Phase)))
 		}
 	}
-	if l.Cause == "host_bound" && l.MeanNS > 0 {
+	switch {
+	case l.MeanNS == 0:
+	case l.Cause == "launch_bound" && l.Phase == "optimizer":
+		a.explainOptimizer(l)
+		l.IsPinpointed = l.IsPinpointed || l.Reason == CanFuse || l.Reason == CanForeach
+	default:
 		a.pointAtPhase(l)
+		if l.Cause == "launch_bound" && l.Phase == "other" && a.Steps.Phases["optimizer"] != nil {
+			l.Reason = OutsideModel
+		}
 	}
+}
+
+func inPhase(phase string) string {
+	return " in " + lo.Ternary(phase == "optimizer", "the optimizer", model.PhaseInWords(phase))
+}
+
+// isLaunching says that the host spends a phase on launches, and not asleep or on work of its own.
+func (a *account) isLaunching(phase string) bool {
+	samples := a.inSteadySteps(func(s *model.Sampled) bool { return s.Phase == phase })
+	isMostly := func(is func(*model.Sampled) bool, share float64) bool {
+		return profile.SumNS(lo.Filter(samples, func(s *model.Sampled, _ int) bool { return is(s) })) >
+			share*profile.SumNS(samples)
+	}
+	// Triton's launches are not counted.
+	if isMostly(func(s *model.Sampled) bool { return runsCompiled(*s) }, 0.5) {
+		return true
+	}
+	isOwnWork := func(s *model.Sampled) bool {
+		isAsleep := s.Running != nil && !*s.Running
+		return isAsleep || !s.MayCallTensors || s.HoldsGIL && !s.InTorch
+	}
+	isOnCPU := phase == "optimizer" && a.Context["optimizer.on_card"] == "false"
+	// In backward the thread sleeps while autograd's threads launch.
+	return a.calls.launches >= manyLaunches && a.callNS() <= slowLaunchNS && !isOnCPU &&
+		(phase == "backward" || !isMostly(isOwnWork, 0.8))
 }
 
 // onHostNS is the most of a phase's time that has no owner, and can be the host's doing.
@@ -86,6 +116,13 @@ func (a *account) drawHostWork(ns float64) (drawn float64) {
 	drawn += a.drawEvenly(ns - drawn)
 	a.idleNS -= drawn
 	return drawn
+}
+
+// enterWait is for idle time in and after the host's waits for the card. On the GPU's clock, other has little else,
+// so a long one must hold it.
+func (a *account) enterWait(l *Loss, ns float64) {
+	l.IsBound, l.Phase = true, lo.Ternary(a.left["other"] > ns/2, "other", "forward")
+	a.idleNS -= a.enter(l, a.draw(ns, append([]string{"gpu_wait", l.Phase}, hostWork...)...)).MeanNS
 }
 
 // enterIdleTime names the phase in which the host spends longest.

@@ -4,12 +4,13 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
+
+// NotReallyPinned is for pageable copies in a job whose loader pins its batches.
+const NotReallyPinned Reason = "not really pinned"
 
 const manyTinyKernels = 200
 
@@ -37,23 +38,25 @@ func pageableCopies(a *account) {
 		a.enterCaptured(l, c.idle[trace.IdleForPageableCopy]+exposedNS, c.idle[trace.IdleForPageableCopy])
 		return
 	}
-	var blockedNS float64
-	for _, call := range a.Calls {
-		if strings.HasPrefix(call.API, "cuMemcpyHtoDAsync") {
-			blockedNS += float64(ptr.Deref(call.StepNS, 0))
-		}
-	}
-	// Such a copy also waits for the card's backlog, which costs nothing. So it has only the idle time that the host's
-	// own work cannot account for.
-	ns := min(blockedNS, a.Steps.PhaseNS("gpu_wait"), a.idleNS-a.left["data"]-a.choresNS())
+	ns := min(a.calls.pageableNS, a.spareIdleNS())
 	if a.steadyBusy == nil || ns <= 0 {
 		return
 	}
-	l.IsBound = true
-	l.sayf("Copies to the card block for %s a step, as only those from pageable memory do, and the cards are %s busy.",
-		duration(blockedNS), percent(*a.steadyBusy))
-	a.pointAtWaits(l)
-	a.idleNS -= a.enter(l, a.draw(ns, append([]string{"gpu_wait"}, hostWork...)...)).MeanNS
+	l.sayf("Copies to the card from pageable memory block for %s a step, and the cards are %s busy.",
+		duration(a.calls.pageableNS), percent(*a.steadyBusy))
+	a.enterWait(l, ns)
+	c := a.lineThatWaits(a.calls.pageableNS)
+	if c != nil {
+		l.Where = &c.Frame
+		l.sayf("They are made in %v.", c.Frame)
+	}
+	switch {
+	case c != nil && isInModel(c):
+		l.Reason = InModel
+	case a.job.Has(DataLoader) && !a.job.Has(UnpinnedLoader):
+		l.Reason = NotReallyPinned
+		l.sayf("The DataLoader has pin_memory=True, but what is copied there is not pinned.")
+	}
 }
 
 func exposedCopies(a *account) {

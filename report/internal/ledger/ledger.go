@@ -22,11 +22,13 @@ var producers = []func(*account){
 	// Only some steps have these.
 	checkpoints, epochStarts, recompiles, garbageCollection,
 	// The card has work, or something that passes for it.
-	communication, pageableCopies, exposedCopies, untracedWork,
-	// The card waits for the host.
+	communication, cudnnSearches, pageableCopies, exposedCopies, untracedWork,
+	// The card waits for the host, because of something that the host need not do at all.
+	debugSettings, allocatorChurn, microBatchReads,
+	// The card waits for the host's work.
 	slowCode, stalls, input, synchronizes, crowdedCPUs, hostDelays,
 	// What is left of the card's work could be quicker.
-	tinyKernels, lowWork,
+	fullPrecision, costlyOptimizer, tinyKernels, lowWork,
 }
 
 // Ledger is a run's mean step, divided.
@@ -71,6 +73,8 @@ type Loss struct {
 	FloorNS   float64
 	// InCapture says that a capture measured it. IsChance says that it was seen too seldom to give advice on.
 	InCapture, IsChance bool
+	// IsPinpointed says that the change to make is known, so that a smaller loss is worth reporting.
+	IsPinpointed bool
 
 	// Subject and Detail are names and figures for its finding's sentence.
 	Subject, Detail string

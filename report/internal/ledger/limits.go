@@ -60,7 +60,8 @@ func (a *account) loaderPaceNS() float64 {
 
 // hostPaceNS is the host's own time in a step, which a loss on the card hides. It is 0 for any other loss.
 func (a *account) hostPaceNS(l *Loss) float64 {
-	isOnCard := l.Cause == "exposed_comm" || l.Cause == "straggler" && slices.Contains(cardWork, l.Phase)
+	isOnCard := slices.Contains([]string{"exposed_comm", "no_tensor_cores", "costly_optimizer"}, l.Cause) ||
+		l.Cause == "straggler" && slices.Contains(cardWork, l.Phase)
 	if !isOnCard || !a.UsesGPU() || a.Steps.HostDuration == nil || l.MeanNS == 0 {
 		return 0
 	}

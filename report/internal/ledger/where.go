@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
@@ -22,12 +24,14 @@ func (a *account) pointAtSlowSteps(l *Loss) {
 	}
 }
 
-// pointAtWaits names the line at which the host waits for the card.
-func (a *account) pointAtWaits(l *Loss) {
-	if c := a.culpritAmong(profile.InPhase(a.samples, "gpu_wait")); c != nil {
-		l.Where = &c.Frame
-		l.sayf("The host does %s of its waiting for the card in %v.", percent(c.NS/c.OfNS), c.Frame)
+// lineOf gives the user's line that the hook has named for a setting, or nil.
+func (a *account) lineOf(setting string) *trace.Frame {
+	words := strings.SplitN(a.Context[setting+".line"], " ", 3)
+	line, err := strconv.Atoi(words[0])
+	if err != nil || len(words) < 3 {
+		return nil
 	}
+	return &trace.Frame{Function: words[1], File: words[2], Line: line}
 }
 
 // pointAtPhase names what holds the most of the loss's phase.

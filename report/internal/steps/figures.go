@@ -29,7 +29,7 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 	// figures unless there is nothing else.
 	steady, lone := group{[]*process{&s.Unranked}, &pool{}}, group{pool: &pool{}}
 	steady.pool.merge(&s.Pool)
-	var read readings
+	var read, warmup readings
 	read.merge(s.Unranked.Readings)
 	for _, p := range s.Processes {
 		read.merge(p.Readings)
@@ -38,14 +38,16 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 			g = &lone
 		}
 		p = g.join(p)
+		warmup.merge(p.WarmupReadings)
 		r.Steps.Total += p.Steps
 		r.Steps.Captured = max(r.Steps.Captured, p.Captured)
 		r.Steps.Count, r.Steps.Warmup = max(r.Steps.Count, p.Steps), max(r.Steps.Warmup, p.Warmup)
 		r.Ranks = append(r.Ranks, p.describe())
 	}
 	slices.SortStableFunc(r.Ranks, compareRanks)
-	r.Steps.Readings = read.figures()
-	r.Steps.Accumulates = 2*s.BackwardCalls > 3*r.Steps.Total
+	r.Steps.Readings = read.figures(warmup)
+	r.Steps.Passes = float64(s.BackwardCalls) / float64(max(r.Steps.Total, 1))
+	r.Steps.Accumulates = r.Steps.Passes > 1.5
 
 	if len(steady.pool.Each.Periods.All) == 0 {
 		r.Steps.FirstStepsOnly = len(lone.members) > 0

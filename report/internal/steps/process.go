@@ -46,7 +46,8 @@ type process struct {
 	Device         onDevice
 	Queue          queue
 	Cells          cells
-	Readings       readings
+	// Readings has all its steps, and WarmupReadings some of them.
+	Readings, WarmupReadings readings
 	// Stretch is the latest, and StretchStarts has the first step of each but the first, up to maxStretches.
 	Stretch       int32
 	StretchStarts []int64
@@ -76,6 +77,7 @@ func (p *process) add(s step, pool *pool) {
 func (p *process) closeOpening(pool *pool) {
 	p.Warmup = int64(warmupLength(p.Opening))
 	for _, s := range p.Opening[:p.Warmup] {
+		p.WarmupReadings.merge(s.Readings)
 		p.Queue = queue{Anchored: s.Sync == synchronized}
 		p.WarmupNS += max(s.timeNS()-max(s.Phases[checkpointPhase], 0), 0)
 	}

@@ -57,6 +57,9 @@ func (s *Summary) addStep(row *trace.Step) {
 		s.BackwardCalls += int64(row.BackwardCalls)
 		cmp.Or(p, &s.Unranked).Readings.add(&row.Readings)
 		next := newStep(row)
+		if row.Step < model.OpeningSteps {
+			next.Readings.add(&row.Readings)
+		}
 		if p == nil {
 			s.addUnranked(row.Step, next)
 			return
@@ -138,6 +141,8 @@ type step struct {
 	Stretch            int32
 	// EvalBefore is that of the last eval row since the previous step, if any.
 	EvalBefore *syncState
+	// Readings is only for a step that may turn out to be warm-up.
+	Readings readings
 }
 
 func newStep(row *trace.Step) step {
@@ -202,13 +207,20 @@ func (all readings) sums() map[string]model.Sum {
 	return lo.MapValues(all, func(r *reading, _ string) model.Sum { return model.Sum{Count: r.Count, Total: r.Sum} })
 }
 
-func (all readings) figures() map[string]*model.Reading {
+// figures leaves warm-up out of the mean of a total, since the first steps allocate and search more than all the rest.
+func (all readings) figures(warmup readings) map[string]*model.Reading {
 	figures := map[string]*model.Reading{}
 	for name := range new(trace.Readings).EachReading() {
 		figures[name] = nil
-		if r := all[name]; r != nil {
-			figures[name] = &model.Reading{Mean: r.Sum / float64(r.Count), Max: r.Max}
+		r := all[name]
+		if r == nil {
+			continue
 		}
+		sum, count := r.Sum, r.Count
+		if w := warmup[name]; w != nil && trace.IsTotal(name) && w.Count < count {
+			sum, count = sum-w.Sum, count-w.Count
+		}
+		figures[name] = &model.Reading{Mean: sum / float64(count), Max: r.Max}
 	}
 	return figures
 }

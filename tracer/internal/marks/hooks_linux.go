@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 )
@@ -96,10 +98,10 @@ func (r *ring) refill(now int64, budget float64) (skipped int64) {
 	r.allow(budget)
 	skipped, passed := growth(&r.skippedSeen, r.rangesSkipped.Load()), growth(&r.passedSeen, r.rangesPassed.Load())
 	// What the unmarked ranges and the GPU's clock cost is spread over the marks that came with them.
-	if len(r.pending) > 0 {
+	if marks := lo.CountBy(r.pending, stored.isFromPython); marks > 0 {
 		more := rangePerMark * float64(r.costOfEach) * float64(skipped+passed)
 		more += float64(growth(&r.clockCostSeen, r.clockCostNS.Load()))
-		r.costOfEach += int64(min(more/float64(len(r.pending)), float64(time.Second)))
+		r.costOfEach += int64(min(more/float64(marks), float64(time.Second)))
 	}
 	return skipped
 }
@@ -114,7 +116,10 @@ func (s *receiver) deliverRing(p *process, until int64) {
 			p.loseAfter(cmp.Or(r.last, p.last))
 		}
 		l, ok := r.lineOf(mark)
-		l.Time, l.CostNS, l.Thread = mark.time, r.costOfEach, mark.thread
+		l.Time, l.CostNS, l.Thread = mark.time, lo.Ternary(mark.isFromPython(), r.costOfEach, 0), mark.thread
+		if l.Kind == event.Blocked {
+			l.Duration = min(max(mark.value, 0), mark.time)
+		}
 		if int32(mark.thread) == p.self.pid {
 			l.Thread = event.MainThread
 		}

@@ -41,15 +41,19 @@ type sharedMemory struct {
 // The sequence is written last.
 type slot struct {
 	time atomic.Int64
-	// The main thread may be given as 0. text may have timedFlag.
+	// The main thread may be given as 0. text may have a flag.
 	text, thread atomic.Uint32
 	sequence     atomic.Uint64
-	// These are a reading's: the time that it is about, and its figure.
+	// These are a reading's: the time that it is about, and its figure. A wait's figure is its length.
 	about, value atomic.Int64
 }
 
-// timedFlag stands for the pipe's "timed".
-const timedFlag = 1 << 31
+const (
+	// timedFlag stands for the pipe's "timed".
+	timedFlag = 1 << 31
+	// nativeFlag says that the preloaded library stored the mark, at next to no cost.
+	nativeFlag = 1 << 30
+)
 
 // stored is a mark that has been taken out of a slot.
 type stored struct {
@@ -72,6 +76,8 @@ type ring struct {
 	last, costOfEach                       int64
 	skippedSeen, passedSeen, clockCostSeen int64
 }
+
+func (m stored) isFromPython() bool { return m.text&nativeFlag == 0 }
 
 var errNoRing = errors.New("it is not a ring of marks")
 
@@ -144,6 +150,7 @@ func (r *ring) hasLaterMark(before int64) bool {
 
 // lineOf gives what a mark's text means.
 func (r *ring) lineOf(mark stored) (l line, ok bool) {
+	mark.text &^= nativeFlag
 	if mark.text&timedFlag != 0 {
 		mark.text &^= timedFlag
 		l, ok = r.lineOf(mark)

@@ -103,7 +103,8 @@ func (p *process) take(e event.Event, now time.Time) (taken bool) {
 	}
 	p.flooding, p.costNS = false, p.costNS+e.CostNS
 	p.dropStaleWaits(e)
-	if !slices.Contains([]event.Activity{event.GPUWait, event.Comm, event.Checkpoint}, e.Activity) || p.asWait(&e) {
+	isWait := slices.Contains([]event.Activity{event.GPUWait, event.Comm, event.Checkpoint}, e.Activity)
+	if !isWait || e.Kind == event.Blocked || p.asWait(&e) {
 		p.emit(e)
 	}
 	return true

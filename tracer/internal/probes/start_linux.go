@@ -44,8 +44,7 @@ func (a absent) Describe(m *trace.Manifest) {
 	m.Sources["probes"] = "python hook"
 	note.ID, note.What = "calls", "call latencies, gpu_wait and comm"
 	note.Why = strings.TrimSuffix("they need eBPF, and "+note.Why, ", and ")
-	// The GPU's clock then gives the waits.
-	if a.job.TimedOnDevice {
+	if a.job.TimedOnDevice && a.job.Context["torch.waits_are_timed"] != "false" {
 		note.What = "call latencies"
 	}
 	m.AddUnmeasured(note)

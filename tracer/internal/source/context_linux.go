@@ -17,9 +17,10 @@ var performanceVariables = strings.Fields(`
 	NVIDIA_TF32_OVERRIDE TORCH_ALLOW_TF32_CUBLAS_OVERRIDE TORCHDYNAMO_DISABLE TORCH_COMPILE_DISABLE TORCH_DISTRIBUTED_DEBUG
 	NCCL_ALGO NCCL_PROTO NCCL_P2P_DISABLE NCCL_IB_DISABLE NCCL_SHM_DISABLE NCCL_NVLS_ENABLE NCCL_DEBUG XLA_FLAGS KERAS_BACKEND`)
 
-// NoteContext keeps the first value that any process gives for a key.
+// NoteContext keeps the first value that any process gives for a key, or the last of a setting that a job can change.
 func (j *Job) NoteContext(key, value string) {
-	if _, isKnown := j.Context[key]; !isKnown && len(j.Context) < maxContextKeys {
+	canChange := strings.HasPrefix(key, "torch.") || strings.HasPrefix(key, "optimizer.")
+	if _, isKnown := j.Context[key]; isKnown && canChange || !isKnown && len(j.Context) < maxContextKeys {
 		value = redact.Text(value) // Once it is cut, a secret may not look like one.
 		j.Context[event.CleanName([]byte(key))] = strings.ToValidUTF8(value[:min(len(value), maxContextBytes)], "?")
 	}

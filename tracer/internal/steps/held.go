@@ -66,7 +66,9 @@ type holding struct {
 	// readings are in the order of the times that they are about.
 	readings []event.Event
 	memory   memory
-	waits    waits.Model
+	// hasTotals says that the hook times PyTorch's calls to CUDA.
+	hasTotals bool
+	waits     waits.Model
 	// learntAt is when the first rows stop waiting for samples, and learning counts those.
 	learntAt, learning int64
 }
@@ -96,6 +98,7 @@ func (h *holding) takeReading(e event.Event, now int64) {
 	if h.memory.takePeak(e) {
 		return
 	}
+	h.hasTotals = h.hasTotals || trace.IsTotal(e.Name)
 	isLag := e.Name == trace.GPULag && h.answer(e.At, int64(e.Value), now)
 	if !isLag && len(h.readings) < maxReadings {
 		at := sort.Search(len(h.readings), func(i int) bool { return h.readings[i].At > e.At })
@@ -209,6 +212,13 @@ func (p *process) emitRow(row *heldRow) {
 
 func (h *holding) fillReadings(row *heldRow) {
 	n, closing := 0, counts{end: row.whole.end}
+	if h.hasTotals {
+		for name, column := range row.step.EachReading() {
+			if trace.IsTotal(name) {
+				*column = new(int64(0))
+			}
+		}
+	}
 	for ; n < len(h.readings) && h.readings[n].At <= row.whole.end; n++ {
 		e := &h.readings[n]
 		// A lag within the step is the answer for a mark that was lost.
@@ -219,7 +229,9 @@ func (h *holding) fillReadings(row *heldRow) {
 			continue
 		}
 		for name, column := range row.step.EachReading() {
-			if e.Name == name {
+			if e.Name == name && trace.IsTotal(name) {
+				**column += int64(e.Value)
+			} else if e.Name == name {
 				*column = new(int64(e.Value))
 			}
 		}

@@ -12,6 +12,8 @@ const (
 	maxPending = 1 << 18
 	maxDepth   = 64
 	maxThreads = 1024
+	// shortWaitNS is SHORT_NS in the preloaded library.
+	shortWaitNS = 1e6
 )
 
 // byThread starts again when it is full, since threads come and go.
@@ -127,6 +129,7 @@ func (p *process) add(e event.Event) {
 	switch e.Kind {
 	case event.Reading:
 		p.held.takeReading(e, p.now)
+		p.usesCUDA = p.usesCUDA || p.held.hasTotals
 	case event.Sampled:
 		p.held.waits.AddSample(*e.Sample)
 	case event.Busy:
@@ -281,6 +284,8 @@ func (p *process) blocked(e event.Event) {
 	start := p.now - max(e.Duration, 0)
 	switch isOwn := e.Thread == p.thread; {
 	case !p.started:
+	// The hook joins short waits, so the probes' would be counted again beside them.
+	case e.Activity == event.GPUWait && p.held.hasTotals && !e.Declared && e.Duration < shortWaitNS:
 	case e.Activity == event.Checkpoint:
 		p.saved(e.Thread, start)
 	case !isOwn && (e.Activity == event.Fetch || p.bystanders[e.Thread]):

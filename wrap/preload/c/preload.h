@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -50,6 +51,22 @@ char *variable_for_apptainer(char *const *argv, char *const *env, const char *li
 
 // exec.c
 void find_real_functions(void);
+
+// imports.c
+struct import {
+	const char *name;
+	// real is given the function that was imported. With no replacement, that is all.
+	void **real, *replacement;
+	bool is_redirected;
+};
+void redirect_imports(const char *library, struct import *imports, size_t count);
+
+// ring.c
+enum total { LAUNCHES, SYNCHRONIZES, SYNCHRONIZE_NS, PINNED_COPY_NS, PAGEABLE_COPY_NS, ALLOCATOR_NS, SEARCH_NS, TOTALS };
+// The hook's numbers for the mark of each total, and then for that of a wait.
+extern int mark_numbers[TOTALS + 1];
+void add_to_total(enum total total, int64_t amount);
+void add_wait(int64_t began, int64_t ended);
 
 // python.c
 void start_with_python(char *const *argv, const char *library);

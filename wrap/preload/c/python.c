@@ -15,7 +15,7 @@ static const char run_hook[] =
 	"    with open(library, 'rb', 0) as file:\n"
 	"        sources, boot = file.read().rsplit(b'\\0', 2)[1:]\n"
 	"    if '_gpuprof' not in sys.modules:\n"
-	"        exec(boot, {'library': library, 'sources': sources, 'watch': watch})\n"
+	"        exec(boot, {'library': library, 'sources': sources, 'native': native})\n"
 	"except Exception:\n"
 	"    pass\n";
 
@@ -23,10 +23,13 @@ static const char run_hook[] =
 static const char run_jobs_own[] = "import sitecustomize\n"
 				   "raise ImportError(name='sitecustomize')\n";
 
+static PyObject *function(PyMethodDef *method) { return PyCMethod_New(method, NULL, NULL, NULL); }
+
 static bool run(const char *code)
 {
-	PyObject *watch = PyCMethod_New(&watch_method, NULL, NULL, NULL);
-	PyObject *globals = Py_BuildValue("{sy sN}", "library", library_path, "watch", watch);
+	PyObject *globals = Py_BuildValue("{sy s(NNNN)}", "library", library_path, "native", function(&watch_method),
+					  function(&share_ring_method), function(&next_sequence_method),
+					  function(&time_cuda_calls_method));
 	PyObject *result = globals ? PyRun_StringFlags(code, Py_file_input, globals, globals, NULL) : NULL;
 	Py_DecRef(result);
 	Py_DecRef(globals);

@@ -11,7 +11,7 @@ typedef struct {
 	const char *doc;
 } PyMethodDef;
 
-enum { METH_VARARGS = 1, Py_file_input = 257 };
+enum { METH_VARARGS = 1, METH_O = 8, Py_file_input = 257 };
 
 WEAK int Py_IsInitialized(void);
 WEAK int PyImport_AppendInittab(const char *name, PyObject *(*initialize)(void));
@@ -19,6 +19,8 @@ WEAK int PySys_AddAuditHook(int (*hook)(const char *event, PyObject *arguments, 
 WEAK PyObject *PyRun_StringFlags(const char *code, int start, PyObject *globals, PyObject *locals, void *flags);
 WEAK PyObject *PyCMethod_New(PyMethodDef *method, PyObject *self, PyObject *module, PyObject *class);
 WEAK PyObject *Py_BuildValue(const char *format, ...);
+WEAK long PyLong_AsLong(PyObject *number);
+WEAK PyObject *PyLong_FromLong(long number);
 WEAK int PyArg_ParseTuple(PyObject *arguments, const char *format, ...);
 WEAK PyObject *PyObject_CallFunctionObjArgs(PyObject *function, ...);
 WEAK PyObject *PyObject_Type(PyObject *object);
@@ -28,5 +30,5 @@ WEAK void PyErr_Restore(PyObject *type, PyObject *value, PyObject *traceback);
 WEAK void Py_IncRef(PyObject *object);
 WEAK void Py_DecRef(PyObject *object);
 
-// watch.c
-extern PyMethodDef watch_method;
+// The hook's package gets these, from watch.c, ring.c and cuda.c.
+extern PyMethodDef watch_method, share_ring_method, next_sequence_method, time_cuda_calls_method;

@@ -517,7 +517,7 @@ def too_many_threads() -> None:
 
 @case
 def anomaly_left_on() -> None:
-    torch.autograd.set_detect_anomaly(True)
+    torch.autograd.set_detect_anomaly(not FIXED)
     train(loader(100, nothing), stack_of_layers(120, 4))
 
 

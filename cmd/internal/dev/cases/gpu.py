@@ -225,7 +225,7 @@ def costly_optimizer() -> None:
             planter()(60)
 
     model = Model(10, 20).cuda()
-    train(model, log_loss, optimizer=Orthogonal(model.parameters(), {}))
+    train(model, log_loss, optimizer=None if FIXED else Orthogonal(model.parameters(), {}))
 
 
 @case
@@ -261,7 +261,7 @@ def norm_of_each_parameter() -> None:
 @case
 def full_precision() -> None:
     """The matrix work uses no tensor cores; allow TF32 or bf16."""
-    torch.set_float32_matmul_precision("highest")
+    torch.set_float32_matmul_precision("high" if FIXED else "highest")
     layers = nn.Sequential(*(nn.Linear(4096, 4096) for _ in range(6)))
     layers.register_forward_pre_hook(lambda _, inputs: inputs[0].repeat(32, 16))
     layers.register_forward_hook(lambda _, __, output: output.mean())

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from . import pipe
+from . import notes, pipe
 from .guard import on_return, stored
 
 _LIBRARIES = (
@@ -25,6 +25,7 @@ _COMMIT_DIGITS = 40
 
 _told_by = 0
 _has_rank = False
+_settings: dict[str, object] = {}
 
 
 def follow_ranks(c10d: Any) -> None:
@@ -60,6 +61,26 @@ def tell_once() -> None:
     for key, value in facts.items():
         if isinstance(value, str) and value.split():
             pipe.send(f"context {key} {value.split()[0][:100]}")
+
+
+def tell(key: str, value: object, unless: object = None) -> None:
+    """Sends a setting if it has changed. One that has only ever been `unless` is not worth a word."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if _settings.get(key, unless) != value and pipe.send(f"context {key} {text}"):
+        _settings[key] = value
+
+
+def users_line() -> str:
+    """Gives the innermost of the user's own frames as LINE FUNCTION FILE, or "" if there is none."""
+    libraries = (
+        "<frozen",
+        os.path.dirname(os.__file__),
+        os.path.dirname(sys.modules["torch"].__file__ or ""),
+    )
+    for function, file, line in reversed(notes.own_stack()):
+        if not file.startswith(libraries) and "-packages/" not in file:
+            return f"{line} {function[:40]} {file[-140:]}".replace("\n", " ")
+    return ""
 
 
 def read_text(*path: str | os.PathLike[str]) -> str:

@@ -6,7 +6,7 @@ import weakref
 from time import monotonic_ns
 from typing import Any
 
-from . import ring, torchmemory
+from . import ring
 from .clock import clock
 from .counter import counter
 from .guard import RAISED, wrap
@@ -27,7 +27,6 @@ def mark(graphs: Any) -> None:
     wrap(graphs.CUDAGraph, "capture_begin", _before_capture, _after_capture_begins)
     wrap(graphs.CUDAGraph, "capture_end", lambda args, kwargs: args[0], _after_capture)
     wrap(graphs.CUDAGraph, "replay", _before_replay, _after_replay)
-    torchmemory.start()
 
 
 def _before_capture(args: Any, kwargs: Any) -> Any:

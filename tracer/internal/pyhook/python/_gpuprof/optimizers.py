@@ -9,7 +9,7 @@ from itertools import count
 from types import FrameType
 from typing import Any
 
-from . import attempt, context, loaders, pipe, ring, settings
+from . import attempt, context, loaders, optimizersetup, pipe, ring, settings
 from .counter import counter
 from .guard import after_fork, wrap
 
@@ -30,6 +30,7 @@ def mark(module: Any) -> None:
 def _announce(args: Any, kwargs: Any) -> None:
     global _is_announced
     _is_announced = _is_announced or pipe.send("optimizer 0")
+    optimizersetup.note_making(args[0])
 
 
 def before_update(step: FrameType) -> None:
@@ -50,6 +51,7 @@ def _switch_to(optimizer: Any) -> None:
         weakref.finalize(optimizer, attempt, _forget, key)
         context.tell_once()
         loaders.tell_once()
+        attempt(optimizersetup.note_first_update, optimizer)
         if on_first_update is not None:
             attempt(on_first_update, optimizer)
     number, mark = _known[key]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from time import monotonic_ns
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from . import after_import, attempt, captures, context, loaders, optimizers, ring, settings
+from . import after_import, attempt, captures, context, loaders, optimizers, ring, settings, switches
 from .guard import RAISED, around, wrap
 from .pipe import send
 from .ranges import as_range_end, as_range_start
@@ -28,7 +29,8 @@ def mark(torch: ModuleType) -> None:
     marks = phase_marks("backward", settings.MARKS_TORCH)
     if settings.MARKS_TORCH and torch.version.cuda:
         marks = _mark_cuda(torch, marks)
-    setattr(autograd, engine, around(backward, *marks))
+    attempt(switches.mark)
+    setattr(autograd, engine, around(backward, _with_switches(marks[0]), marks[1]))
     ranges.__enter__, ranges.__exit__ = as_range_start(enter), as_range_end(leave)
     after_import("torch.autograd.profiler", captures.watch_job_profilers)
     after_import("torch.autograd.profiler_legacy", captures.watch_job_profilers)
@@ -42,14 +44,25 @@ def mark(torch: ModuleType) -> None:
         ring.say_torch_is_marked()
 
 
+def _with_switches(begin: Before) -> Before:
+    def before(args: Any, kwargs: Any) -> Any:
+        if monotonic_ns() >= switches.next_look_at:
+            attempt(switches.look, args)
+        return begin(args, kwargs)
+
+    return before
+
+
 def _mark_cuda(torch: Any, backward_marks: tuple[Before, After]) -> tuple[Before, After]:
-    from . import clock, graphs, nvtx
+    from . import clock, cudacalls, graphs, nvtx, torchmemory
 
     after_import("torch.cuda.graphs", graphs.mark)
     attempt(nvtx.mark, torch._C._nvtx)
+    attempt(torchmemory.start)
     if not settings.TIMES_DEVICE:
         return backward_marks
     clock.start()
+    attempt(cudacalls.mark, torch)
     optimizers.on_first_update = clock.clock.note_optimizer
     return clock.clock.around_backward(*backward_marks)
 

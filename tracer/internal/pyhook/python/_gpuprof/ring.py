@@ -2,7 +2,7 @@
 
 A mark is a line of the pipe's protocol that has been given a number. The ring is offered to the
 recorder through the pipe, and marks go that way too until it has been accepted, or if it never is.
-marks/ring_linux.go has the layout.
+marks/ring_linux.go has the layout, and the preloaded library numbers the slots, since it stores some too.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from itertools import count
 from struct import Struct
 from time import monotonic_ns
 
-from . import pipe
+from . import next_sequence, pipe, share_ring
 from .guard import after_fork
 
 TYPE_CHECKING = False
@@ -96,13 +96,14 @@ _values: Any
 _is_read: bool
 _unsent: list[str] | None
 _fast_until = _fast_thread = 0
-_sequence, _thread = count(1), _Thread()
+_thread = _Thread()
 
 
 def _start_afresh() -> None:
-    global header, _memory, _is_read, _unsent, _sequence, _thread, _fast_until
+    global header, _memory, _is_read, _unsent, _thread, _fast_until
     header, _memory, _is_read, _unsent = [0] * (_HEADER_BYTES // 8), None, False, None
-    _sequence, _thread, _fast_until = count(1), _Thread(), 0
+    _thread, _fast_until = _Thread(), 0
+    share_ring(0, 0)
     uncounted.clear()
     _held.clear()
 
@@ -148,7 +149,7 @@ def put_fast_path(mark: Mark) -> bool:
     timed = observe(mark, now) if observe else 0
     if read_memory and now > next_read_at:
         read_memory(mark, now)
-    sequence = next(_sequence)
+    sequence = next_sequence(now)
     slot = sequence & _LAST_SLOT
     _times[slot] = _anchor[0] = now
     _texts[slot] = mark.number | timed
@@ -177,8 +178,7 @@ def put_at(mark: Mark, now: int, thread: int, timed: int = 0) -> None:
     if not _is_read or not mark.number:
         _put_in_pipe(f"timed {mark.text}" if timed else mark.text, now, thread)
         return
-    # next is atomic, so no two threads get one slot.
-    sequence = next(_sequence)
+    sequence = next_sequence(now)
     slot = sequence & _LAST_SLOT
     _times[slot] = now
     _texts[slot] = mark.number | timed | thread
@@ -196,7 +196,7 @@ def put_reading(reading: Mark, at: int, value: int, now: int = 0) -> None:
     if not _is_read or not reading.number:
         _put_in_pipe(f"{reading.text} {at} {value}", now, _thread.id)
         return
-    sequence = next(_sequence)
+    sequence = next_sequence(now)
     slot = sequence & _LAST_SLOT
     _times[slot], _texts[slot], _abouts[slot], _values[slot] = now, reading.number, at, value
     _sequences[slot] = sequence
@@ -274,4 +274,5 @@ def _make_ring() -> list[str]:
     _times, _texts, _sequences, _abouts, _values = (words[word::5] for word in range(5))
     for mark in _marks:
         mark.write_text(memory)
+    share_ring(address + 8 * ACCEPTED, address + _SLOTS_AT)
     return [f"ring {descriptor}"]
