@@ -53,6 +53,16 @@ type Host struct {
 	CPUTemperatureC   *float64 `parquet:"cpu_temperature_c"`
 	CPUPowerW         *float64 `parquet:"cpu_power_w"`
 	InletTemperatureC *float64 `parquet:"inlet_temperature_c"`
+
+	// MemoryBytes is an estimate of the job's resident memory, with a shared page counted once and no mapped files.
+	MemoryBytes *int64 `parquet:"memory_bytes"`
+	// ShmemBytes is the part of that in shared memory, such as /dev/shm. NodeShmemBytes is the node's, in whole MiB.
+	ShmemBytes     *int64 `parquet:"shmem_bytes"`
+	NodeShmemBytes *int64 `parquet:"node_shmem_bytes"`
+	// CopiedBytes is the part that forked processes have copied from their parents, by writing to it.
+	// WorkerCopiedBytes is the most that one has copied, of those that have made no step.
+	CopiedBytes       *int64 `parquet:"copied_bytes"`
+	WorkerCopiedBytes *int64 `parquet:"worker_copied_bytes"`
 }
 
 // Port is a row of the ports table: a sample of an InfiniBand or RoCE port,

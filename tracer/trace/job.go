@@ -101,4 +101,14 @@ type Growth struct {
 	// FirstRSSBytes and LastRSSBytes are its resident size at first, and the most since.
 	FirstRSSBytes int64 `json:"first_rss_bytes"`
 	LastRSSBytes  int64 `json:"last_rss_bytes"`
+	// AnonymousBytes is how much it grew without mapped files and shared memory.
+	AnonymousBytes *int64 `json:"anonymous_bytes"`
+}
+
+// Bytes is how much it grew, without what it only paged in if that is known.
+func (g Growth) Bytes() int64 {
+	if g.AnonymousBytes != nil {
+		return *g.AnonymousBytes
+	}
+	return g.LastRSSBytes - g.FirstRSSBytes
 }

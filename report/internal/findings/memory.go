@@ -1,15 +1,15 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
-	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
@@ -35,88 +35,93 @@ func steadyRise(values []float64) (first, last float64, rises bool) {
 	return first, last, true
 }
 
+// grower is a finding, with how much the memory grew for its size.
+type grower struct {
+	*model.Finding
+	share float64
+}
+
 // memoryGrowth names the node or card whose memory grows fastest for its size.
-func memoryGrowth(e *evidence) (worst *model.Finding) {
-	worstShare, grownBytes := growthShare, 0.0
-	consider := func(what, host string, curve model.Curve, limit *int64) {
-		steady := slices.DeleteFunc(slices.Clone(curve), func(p model.Point) bool {
-			return !slices.ContainsFunc(e.SteadyTimes, func(at model.Interval) bool {
-				return at.FromUS <= p.FromUS && p.ToUS <= at.ToUS
-			})
-		})
-		var values []float64
-		for _, p := range steady {
-			values = append(values, p.Value)
-		}
-		first, last, rises := steadyRise(values)
-		if !rises || last-first < max(leastGrowthBytes, worstShare*first) {
-			return
-		}
-		if watched := time.Duration(steady[len(steady)-1].ToUS-steady[0].FromUS) * time.Microsecond; watched >= leastWatch {
-			worst, worstShare = growing(what, host, first, last, watched, limit), (last-first)/max(first, 1)
-			grownBytes = last - first
-		}
-	}
+func memoryGrowth(e *evidence) *model.Finding {
+	var all []grower
 	for _, h := range e.Hosts {
-		before := worst
-		consider("The job's memory on "+h.Host, h.Host, h.History.RSSBytes, h.MemoryLimitBytes)
-		if worst != before {
-			blameProcess(worst, e.Report, grownBytes)
-		}
+		all = append(all, e.hostLeak(h), e.workersCopy(h))
 	}
 	for _, g := range e.WorkingGPUs() {
-		consider("The memory of card "+g.ShortName(), g.Host, g.History.MemoryBytes, g.MemoryTotalBytes)
+		if rise, ok := e.riseOf(g.History.MemoryBytes); ok {
+			all = append(all, rise.finding("The memory of card "+g.ShortName(), g.Host, g.MemoryTotalBytes))
+		}
 	}
-	return worst
+	return lo.MaxBy(all, func(a, b grower) bool { return a.share > b.share }).Finding
 }
 
-// blameProcess names the one that grew most, and corrects the advice where workers account for most of the growth.
-func blameProcess(found *model.Finding, r *model.Report, grownBytes float64) {
-	var theirs int64
-	var most *model.Growth
-	for i, g := range r.Growth {
-		if g.Host != *found.Host {
-			continue
-		}
-		most = cmp.Or(most, &r.Growth[i])
-		if g.Role != trace.MainProcess {
-			theirs += g.LastRSSBytes - g.FirstRSSBytes
-		}
-	}
-	// Earlier releases weighed only those that died.
-	for _, d := range r.Deaths {
-		if most == nil && d.Host == *found.Host && d.Role != trace.MainProcess && trainerAt(r, d.Host, d.PID) == nil {
-			theirs += growth(d)
-		}
-	}
-	if most != nil {
-		who := map[string]string{trace.MainProcess: "the training process", trace.LoaderWorker: "a loader's worker"}[most.Role]
-		who = cmp.Or(who, "a child process")
-		if most.Rank != nil {
-			who += fmt.Sprint(" of rank ", *most.Rank)
-		}
-		found.Evidence += fmt.Sprintf(" Most of the growth is in %s, pid %d, which grew by %s.", who, most.PID, units.Size(most.LastRSSBytes-most.FirstRSSBytes))
-	}
-	if float64(theirs) >= grownBytes/2 {
-		found.Evidence += fmt.Sprintf(" Loader workers or other children grew by %s.", units.Size(theirs))
-		found.Advice = workerLeakAdvice
-	}
+// rise is a size in the first and last fifth of the steady steps, and the time that those took.
+type rise struct {
+	first, last float64
+	watched     time.Duration
 }
 
-func growing(what, host string, first, last float64, watched time.Duration, limit *int64) *model.Finding {
-	// The middles of the first and last parts are one part closer than the ends.
-	perNS := (last - first) / (float64(watched) * (parts - 1) / parts)
-	found := &model.Finding{
-		ID:      "memory_growth",
-		Host:    &host,
-		Summary: fmt.Sprintf("%s keeps growing, by %s a minute.", what, units.Size(int64(perNS*float64(time.Minute)))),
-		Evidence: fmt.Sprintf("It is %s in the first fifth of the steady steps and %s in the last.",
-			units.Size(int64(first)), units.Size(int64(last))),
-		Advice: "Look for what is kept across steps, such as losses or outputs in a list.",
+func (r rise) bytes() float64 { return r.last - r.first }
+
+func (r rise) share() float64 { return r.bytes() / max(r.first, 1) }
+
+func (r rise) isLarge() bool { return r.bytes() >= leastGrowthBytes && r.share() >= growthShare }
+
+// perNS allows for the middles of the first and last parts being one part closer than the ends.
+func (r rise) perNS() float64 { return r.bytes() / (float64(r.watched) * (parts - 1) / parts) }
+
+func (r rise) perMinute() string { return size(r.perNS() * float64(time.Minute)) }
+
+// reaching says when it would fill, if it has a limit.
+func (r rise) reaching(limit *int64) string {
+	if limit == nil || float64(*limit) <= r.last {
+		return ""
 	}
-	if limit != nil && float64(*limit) > last {
-		found.Evidence += fmt.Sprintf(" At that rate it reaches its %s in %s.",
-			units.Size(*limit), units.Duration(stats.Round((float64(*limit)-last)/perNS)))
+	return fmt.Sprintf(" At that rate it reaches its %s in %s.",
+		units.Size(*limit), units.Duration(stats.Round((float64(*limit)-r.last)/r.perNS())))
+}
+
+func (r rise) ends() string {
+	return fmt.Sprintf("%s in the first fifth of the steady steps and %s in the last", size(r.first), size(r.last))
+}
+
+func (r rise) finding(what, host string, limit *int64) grower {
+	return grower{share: r.share(), Finding: &model.Finding{
+		ID:       "memory_growth",
+		Host:     &host,
+		Summary:  fmt.Sprintf("%s keeps growing, by %s a minute.", what, r.perMinute()),
+		Evidence: "It is " + r.ends() + "." + r.reaching(limit),
+		Advice:   keptAdvice,
+	}}
+}
+
+const keptAdvice = "Look for what is kept across steps, such as losses or outputs in a list."
+
+func size(bytes float64) string { return units.Size(int64(bytes)) }
+
+// whileSteady is the part of a curve that lies in the steady steps, and its values.
+func (e *evidence) whileSteady(curve model.Curve) (steady model.Curve, values []float64) {
+	for _, p := range curve {
+		covers := func(at model.Interval) bool { return at.FromUS <= p.FromUS && p.ToUS <= at.ToUS }
+		if slices.ContainsFunc(e.SteadyTimes, covers) {
+			steady, values = append(steady, p), append(values, p.Value)
+		}
 	}
-	return found
+	return steady, values
+}
+
+// courseOf also says whether the curve rises throughout the steady steps, by however little.
+func (e *evidence) courseOf(curve model.Curve) (r rise, rises bool) {
+	steady, values := e.whileSteady(curve)
+	if len(steady) > 0 {
+		r.watched = time.Duration(steady[len(steady)-1].ToUS-steady[0].FromUS) * time.Microsecond
+	}
+	r.first, r.last, rises = steadyRise(values)
+	return r, rises && r.watched >= leastWatch
+}
+
+// riseOf is for a rise that is enough for a finding.
+func (e *evidence) riseOf(curve model.Curve) (rise, bool) {
+	r, rises := e.courseOf(curve)
+	return r, rises && r.isLarge()
 }

@@ -49,17 +49,52 @@ const (
 	cpuTemperature
 	cpuPower
 	inletTemperature
+	nodeShmem
 )
+
+// The sizes of a recorder's processes.
+const (
+	rss = iota
+	memory
+	shmem
+	copied
+	workerCopied
+)
+
+// sizes has the course and the peak of each.
+type sizes struct {
+	Series stats.Series
+	Peaks  map[int]*int64
+}
+
+func (s *sizes) add(at model.Interval, values ...*int64) {
+	s.Series.Add(at, lo.Map(values, func(n *int64, _ int) *float64 { return stats.Float(n) })...)
+	for size, n := range values {
+		s.raise(size, n)
+	}
+}
+
+func (s *sizes) raise(size int, to *int64) {
+	if to != nil {
+		peak := stats.Entry(&s.Peaks, size)
+		*peak = max(*peak, *to)
+	}
+}
+
+func (s *sizes) merge(other *sizes) {
+	s.Series.Merge(&other.Series)
+	for size, peak := range other.Peaks {
+		s.raise(size, peak)
+	}
+}
 
 type node struct {
 	Recorders, CPUCgroups, MemoryCgroups parts[string]
 	Namespaces                           parts[int64]
 	Own                                  stats.Series
-	// RSS is by recorder.
-	RSS map[string]*stats.Series
 
-	// RSSPeaks are by recorder, and Quotas by cgroup.
-	RSSPeaks                     map[string]*int64
+	// Sizes are by recorder, and Quotas by cgroup.
+	Sizes                        map[string]*sizes
 	Quotas                       map[string]*float64
 	CPUs                         cpuSet
 	MemoryLimit, MemoryAvailable *int64
@@ -79,13 +114,13 @@ func (s *Summary) Add(rows trace.Rows) {
 // addHost takes a sample of a node, in any order.
 func (s *Summary) addHost(row *trace.Host) {
 	n, at := stats.Entry(&s.Nodes, row.Host), model.EndingAt(row.Time, row.IntervalNS)
-	if n.RSSPeaks == nil {
-		n.RSSPeaks, n.Quotas = map[string]*int64{}, map[string]*float64{}
+	if n.Quotas == nil {
+		n.Quotas = map[string]*float64{}
 	}
 	stats.Entry(&n.Recorders, row.Recorder).add(row.Recorder, at, jobCounters,
 		row.CPUNS, row.RunQueueWaitNS, row.DiskReadBytes, row.DiskWriteBytes, row.ReadCallBytes)
-	n.RSSPeaks[row.Recorder] = stats.Larger(n.RSSPeaks[row.Recorder], row.RSSBytes)
-	stats.Entry(&n.RSS, row.Recorder).Add(at, stats.Float(row.RSSBytes))
+	stats.Entry(&n.Sizes, row.Recorder).add(at,
+		row.RSSBytes, row.MemoryBytes, row.ShmemBytes, row.CopiedBytes, row.WorkerCopiedBytes)
 	n.CPUs.add(lo.FromPtr(row.CPUsAllowed))
 	stats.Entry(&n.Namespaces, lo.FromPtr(row.NetworkNamespace)).add(row.Recorder, at, 2,
 		row.NetworkRXBytes, row.NetworkTXBytes)
@@ -98,7 +133,7 @@ func (s *Summary) addHost(row *trace.Host) {
 	n.MemoryLimit = stats.Smaller(n.MemoryLimit, row.MemoryLimitBytes)
 
 	n.Own.Add(at, row.Load1, row.NodeCPUPct, stats.Rate(row.NodeIOStallNS, at), row.CPUTemperatureC,
-		row.CPUPowerW, row.InletTemperatureC)
+		row.CPUPowerW, row.InletTemperatureC, stats.Float(row.NodeShmemBytes))
 	n.MemoryAvailable = stats.Smaller(n.MemoryAvailable, row.NodeMemoryAvailableBytes)
 	n.CPUPeakC = stats.Larger(n.CPUPeakC, row.CPUTemperatureC)
 	n.InletPeakC = stats.Larger(n.InletPeakC, row.InletTemperatureC)
@@ -115,9 +150,8 @@ func (n *node) merge(other *node) {
 	stats.MergeMaps(&n.CPUCgroups, other.CPUCgroups, (*counts).merge)
 	stats.MergeMaps(&n.MemoryCgroups, other.MemoryCgroups, (*counts).merge)
 	stats.MergeMaps(&n.Namespaces, other.Namespaces, (*counts).merge)
-	stats.MergeMaps(&n.RSS, other.RSS, (*stats.Series).Merge)
+	stats.MergeMaps(&n.Sizes, other.Sizes, (*sizes).merge)
 	n.Own.Merge(&other.Own)
-	maps.Copy(n.RSSPeaks, other.RSSPeaks)
 	for name, quota := range other.Quotas {
 		n.Quotas[name] = stats.Larger(n.Quotas[name], quota)
 	}
@@ -156,7 +190,11 @@ func (n *node) fillJob(h *model.Host, w window) {
 	if ran != nil && waited != nil && *ran+*waited > 0 && lo.FromPtr(job.total(cpu)) >= leastCPUNS {
 		h.RunQueueWaitPct = scaled(waited, 100/(*ran+*waited))
 	}
-	h.CPUNS, h.RunQueueWaitNS, h.RSSPeakBytes = job.total(cpu), job.total(runQueueWait), together(job, n.RSSPeaks)
+	h.CPUNS, h.RunQueueWaitNS = job.total(cpu), job.total(runQueueWait)
+	peak := func(size int) *int64 {
+		return together(job, lo.MapValues(n.Sizes, func(s *sizes, _ string) *int64 { return s.Peaks[size] }))
+	}
+	h.RSSPeakBytes, h.MemoryPeakBytes, h.CopiedPeakBytes = peak(rss), peak(memory), peak(copied)
 	h.DiskReadBytes, h.DiskReadBytesPerS = job.total(diskRead), stats.Whole(job.rate(diskRead, w))
 	h.DiskWriteBytes, h.DiskWriteBytesPerS = job.total(diskWrite), stats.Whole(job.rate(diskWrite, w))
 	h.ReadCallBytes, h.ReadCallBytesPerS = job.total(readCalls), stats.Whole(job.rate(readCalls, w))
@@ -197,10 +235,16 @@ func (n *node) history() model.HostHistory {
 		curves := lo.Map(names, func(name string, _ int) model.Curve { return n.Recorders[name].Rates.Curve(counter) })
 		return stats.SumCurves(times, factor, curves...)
 	}
-	sizes := lo.Map(names, func(name string, _ int) model.Curve { return n.RSS[name].Curve(0) })
+	each := func(size int) []model.Curve {
+		return lo.Map(names, func(name string, _ int) model.Curve { return n.Sizes[name].Series.Curve(size) })
+	}
+	sum := func(size int) model.Curve { return stats.SumCurves(times, 1, each(size)...) }
+	mean := func(c model.Curve) float64 { return lo.MeanBy(c, func(p model.Point) float64 { return p.Value }) }
 	return model.HostHistory{
-		CPUsUsed: rate(cpu, toCPUs), RSSBytes: stats.SumCurves(times, 1, sizes...),
-		DiskReadBytesPerS: rate(diskRead, 1), DiskWriteBytesPerS: rate(diskWrite, 1),
+		CPUsUsed: rate(cpu, toCPUs), DiskReadBytesPerS: rate(diskRead, 1), DiskWriteBytesPerS: rate(diskWrite, 1),
+		RSSBytes: sum(rss), MemoryBytes: sum(memory), ShmemBytes: sum(shmem), CopiedBytes: sum(copied),
+		WorkerCopiedBytes: lo.MaxBy(each(workerCopied), func(a, b model.Curve) bool { return mean(a) > mean(b) }),
+		NodeShmemBytes:    n.Own.Curve(nodeShmem),
 	}
 }
 

@@ -22,6 +22,10 @@ type Host struct {
 	DiskWriteBytes     *int64 `json:"disk_write_bytes"`
 	ReadCallBytes      *int64 `json:"read_call_bytes"`
 	RSSPeakBytes       *int64 `json:"rss_peak_bytes"`
+	// MemoryPeakBytes counts a shared page once, and no mapped files. CopiedPeakBytes is the most that forked
+	// processes had copied from their parents.
+	MemoryPeakBytes *int64 `json:"memory_peak_bytes"`
+	CopiedPeakBytes *int64 `json:"copied_peak_bytes"`
 
 	// These are the traffic of its network namespaces, which may hold more than the job.
 	NetworkRXBytesPerS *int64 `json:"network_rx_bytes_per_s"`
@@ -50,9 +54,19 @@ type Host struct {
 	History HostHistory `json:"-"`
 }
 
+// PeakMemory is the job's peak, with its name. It is the summed RSS in a run that has nothing better.
+func (h Host) PeakMemory() (bytes *int64, name string) {
+	if h.MemoryPeakBytes == nil && h.RSSPeakBytes != nil {
+		return h.RSSPeakBytes, "RSS"
+	}
+	return h.MemoryPeakBytes, "memory"
+}
+
 // HostHistory is the job's use of a node over the run.
 type HostHistory struct {
 	CPUsUsed, RSSBytes, DiskReadBytesPerS, DiskWriteBytesPerS Curve
+	// These are as in the host table.
+	MemoryBytes, ShmemBytes, NodeShmemBytes, CopiedBytes, WorkerCopiedBytes Curve
 }
 
 // PortActive is the state of a port that can carry traffic.

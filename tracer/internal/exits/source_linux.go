@@ -57,7 +57,8 @@ type process struct {
 	name                        string
 	firstRSSBytes, lastRSSBytes int64
 	// growth is from the first step on, since any process grows as it starts.
-	growth trace.Growth
+	growth         trace.Growth
+	firstAnonBytes int64
 }
 
 // NewSource never fails.
@@ -122,9 +123,9 @@ func (d *deaths) Collect(now int64, _ trace.Rows) (none trace.Rows) {
 
 func (d *deaths) weigh(pid int32, now int64) {
 	p, name := d.watched[pid], readProc(pid, "comm")
-	var total, resident int64
+	var total, resident, mapped int64
 	// Unlike stat, this takes no lock that a stuck exec may hold.
-	if _, _ = fmt.Sscan(readProc(pid, "statm"), &total, &resident); resident == 0 {
+	if _, _ = fmt.Sscan(readProc(pid, "statm"), &total, &resident, &mapped); resident == 0 {
 		return
 	}
 	size := resident * int64(os.Getpagesize())
@@ -134,10 +135,13 @@ func (d *deaths) weigh(pid int32, now int64) {
 	}
 	p.firstRSSBytes = cmp.Or(p.firstRSSBytes, size)
 	if d.job.TookStep {
+		anon := (resident - mapped) * int64(os.Getpagesize())
+		p.firstAnonBytes = cmp.Or(p.firstAnonBytes, anon)
 		p.growth = trace.Growth{
 			PID: pid, Rank: d.job.Places[pid].Rank, Role: roleOf(p.name, p.isChild && !d.job.Trainers[pid]),
 			// A process gives memory back as it ends.
 			FirstRSSBytes: cmp.Or(p.growth.FirstRSSBytes, size), LastRSSBytes: max(p.growth.LastRSSBytes, size),
+			AnonymousBytes: new(max(ptr.Deref(p.growth.AnonymousBytes, 0), anon-p.firstAnonBytes)),
 		}
 	}
 }
@@ -196,10 +200,9 @@ func (d *deaths) Describe(m *trace.Manifest) {
 }
 
 func mostGrown(all []trace.Growth) []trace.Growth {
-	grown := func(g trace.Growth) int64 { return g.LastRSSBytes - g.FirstRSSBytes }
-	all = slices.DeleteFunc(all, func(g trace.Growth) bool { return grown(g) < leastGrowthBytes })
+	all = slices.DeleteFunc(all, func(g trace.Growth) bool { return g.LastRSSBytes-g.FirstRSSBytes < leastGrowthBytes })
 	slices.SortFunc(all, func(a, b trace.Growth) int {
-		return cmp.Or(cmp.Compare(grown(b), grown(a)), cmp.Compare(a.PID, b.PID))
+		return cmp.Or(cmp.Compare(b.Bytes(), a.Bytes()), cmp.Compare(a.PID, b.PID))
 	})
 	return all[:min(len(all), maxGrown)]
 }

@@ -30,6 +30,7 @@ type job struct {
 	cgroups   *cgroupWatcher
 	network   *networkWatcher
 	node      *nodeWatcher
+	memory    memoryWatcher
 	// hasPast means that the next sample would hold all that the job used before.
 	hasPast bool
 }
@@ -72,7 +73,7 @@ func watchJob(opts Options) *job {
 
 func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 	s.mu.Lock()
-	newborn := s.newborn
+	newborn, trainers := s.newborn, s.trainers
 	s.newborn = nil
 	s.mu.Unlock()
 	for _, pid := range newborn {
@@ -85,6 +86,10 @@ func (s *Sampler) sampleJob(j *job, last bool) (calls int) {
 	j.cgroups.Sample(&row)
 	j.network.Sample(&row)
 	j.node.Sample(&row)
+	if err := j.memory.Sample(&row, j.processes, trainers); err != nil {
+		s.note(figure{"shared_pages", "what a forked process shares with its parent"},
+			err.Error(), "take the job's memory as an upper bound")
+	}
 	row.NodeCPUPct, row.CPUPowerW = s.nodeCPU.latest(), s.cpuPower.latest()
 	row.CPUTemperatureC, row.InletTemperatureC = s.cpuTemperature.latest(), s.inletTemperature.latest()
 	if !j.hasPast {

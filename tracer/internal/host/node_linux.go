@@ -35,8 +35,12 @@ func (w *nodeWatcher) Sample(row *trace.Host) {
 		row.Load1 = &load
 	}
 	// In whole MiB, since the lower digits are noise that does not compress.
-	if kib := numberAfter(w.memory.Text(), "MemAvailable:"); kib != nil {
+	memory := w.memory.Text()
+	if kib := numberAfter(memory, "MemAvailable:"); kib != nil {
 		row.NodeMemoryAvailableBytes = new(*kib >> 10 << 20)
+	}
+	if kib := numberAfter(memory, "Shmem:"); kib != nil {
+		row.NodeShmemBytes = new(*kib >> 10 << 20)
 	}
 	some, _, _ := strings.Cut(w.pressure.Text(), "\n")
 	_, micros, _ := strings.Cut(some, "total=")

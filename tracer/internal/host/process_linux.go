@@ -3,7 +3,6 @@ package host
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"strconv"
 	"strings"
 
@@ -40,7 +39,13 @@ type stat struct {
 	threads                     int
 	born                        int64
 	cpuNS, childrenNS, rssBytes int64
+	// isFork says that it has run no program of its own. Its faults are the minor ones.
+	isFork bool
+	faults int64
 }
+
+// forkedNoExec is the kernel's PF_FORKNOEXEC.
+const forkedNoExec = 0x40
 
 func parseStat(text string) (stat, error) {
 	// The name may hold anything, brackets included. The state is proc(5)'s field 3.
@@ -59,16 +64,20 @@ func parseStat(text string) (stat, error) {
 		born:       field(22),
 		cpuNS:      (field(14) + field(15)) * tickNS,
 		childrenNS: (field(16) + field(17)) * tickNS,
-		rssBytes:   field(24) * int64(os.Getpagesize()),
+		rssBytes:   field(24) * pageBytes,
+		isFork:     field(9)&forkedNoExec != 0,
+		faults:     field(10),
 	}, nil
 }
 
 type process struct {
-	pid              int32
-	statFile, ioFile kernelFile
-	threads          threads
+	pid                          int32
+	statFile, ioFile, statusFile kernelFile
+	threads                      threads
 
 	stat stat
+	// resident is nil if the kernel did not give it.
+	resident *resident
 	// parent is as of the last reading, since by now its pid may be another's.
 	parent *process
 	gone   bool
@@ -107,6 +116,8 @@ func (p *process) read(f *fileBudget) {
 	p.now[ownCPU], p.now[childrenCPU] = &p.stat.cpuNS, &p.stat.childrenNS
 	io, _ := f.read(&p.ioFile, true) // Refused for a process that changed its user.
 	p.now.setIO(io)
+	status, _ := f.read(&p.statusFile, true)
+	p.resident = parseResident(status)
 }
 
 // running is false for a zombie, unless only its first thread has ended.
@@ -141,6 +152,7 @@ func (p *process) addCounted(to *amounts) {
 func (p *process) close(f *fileBudget) {
 	f.close(&p.statFile)
 	f.close(&p.ioFile)
+	f.close(&p.statusFile)
 	p.threads.close(f)
 }
 

@@ -66,7 +66,7 @@ func (j *processSet) Add(pid int32) {
 	dir := j.dir(pid)
 	p := &process{
 		pid: pid, statFile: kernelFile{Path: dir + "/stat"}, ioFile: kernelFile{Path: dir + "/io"},
-		threads: threads{dir: dir + "/task", pid: int(pid)},
+		statusFile: kernelFile{Path: dir + "/status"}, threads: threads{dir: dir + "/task", pid: int(pid)},
 	}
 	j.members, j.byPID[pid] = append(j.members, p), p
 }

@@ -55,8 +55,10 @@ type Sampler struct {
 	mu sync.Mutex
 	// newborn has the processes that no sample has seen, oldest first.
 	newborn []int32
-	rows    []trace.Host
-	ports   []trace.Port
+	// trainers is replaced, and never changed.
+	trainers map[int32]bool
+	rows     []trace.Host
+	ports    []trace.Port
 	// dropped counts the rows that were not taken in time.
 	dropped int64
 	// problems are by what they cost, as is reading, which says when each read in progress began.
@@ -100,6 +102,15 @@ func (s *Sampler) RemoveProcess(pid int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.newborn = slices.DeleteFunc(s.newborn, func(other int32) bool { return other == pid })
+}
+
+// SetTrainers tells the processes that have made a step from their workers.
+func (s *Sampler) SetTrainers(pids map[int32]bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !maps.Equal(s.trainers, pids) {
+		s.trainers = maps.Clone(pids)
+	}
 }
 
 // Take returns the rows sampled since the last call.

@@ -43,6 +43,7 @@ func (s *hostSource) Change(c tree.Change) {
 }
 
 func (s *hostSource) Collect(int64, trace.Rows) (rows trace.Rows) {
+	s.sampler.SetTrainers(s.job.Trainers)
 	rows.Host, rows.Ports = s.sampler.Take()
 	return rows
 }

@@ -52,13 +52,13 @@ func (tree Tree) Must(err error) {
 
 // Stat is the text of /proc/PID/stat. Times are in ticks of 10 ms.
 type Stat struct {
-	State                                                  string
-	Parent, Flags, Ticks, ChildTicks, Threads, Born, Pages int
+	State                                                          string
+	Parent, Flags, Faults, Ticks, ChildTicks, Threads, Born, Pages int
 }
 
 func (s Stat) String() string {
-	return fmt.Sprintf("1 (a) R 1 (b) %s %d 0 0 0 0 %d 0 0 0 0 %d 0 0 %d 20 0 %d 0 %d 0 %d%s",
-		s.State, s.Parent, s.Flags, s.Ticks, s.ChildTicks, max(s.Threads, 1), s.Born, s.Pages, strings.Repeat(" 0", 28))
+	return fmt.Sprintf("1 (a) R 1 (b) %s %d 0 0 0 0 %d %d 0 0 0 %d 0 0 %d 20 0 %d 0 %d 0 %d%s",
+		s.State, s.Parent, s.Flags, s.Faults, s.Ticks, s.ChildTicks, max(s.Threads, 1), s.Born, s.Pages, strings.Repeat(" 0", 28))
 }
 
 // Want compares figures, each nil or a pointer, with their values between spaces. Nil is a dash.
