@@ -20,7 +20,7 @@ const maxCalls = 6
 
 var (
 	cardFigures   = strings.Fields("gpu.busy gpu.sm_active gpu.tensor_active gpu.sm_clock gpu.throttled gpu.power gpu.memory_peak")
-	hostFigures   = strings.Fields("host.cpus_used host.run_queue_wait host.rss_peak")
+	hostFigures   = strings.Fields("host.cpus_used host.run_queue_wait host.memory_peak host.rss_peak")
 	memoryFigures = strings.Fields("memory.peak_allocated memory.peak_reserved memory.headroom")
 )
 

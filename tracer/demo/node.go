@@ -59,6 +59,7 @@ func (j *job) sampleHost() trace.Host {
 		Origin: j.origin, Time: j.start.Add(j.now), IntervalNS: int64(sampleEvery), Recorder: j.origin.Host,
 		Processes: new(int64(processes)), CPUNS: new(int64(used)), RunQueueWaitNS: new(int64(waited)),
 		CPUsAllowed: new(fmt.Sprintf("0-%d", j.scenario.cpus-1)), RSSBytes: &rss,
+		MemoryBytes: &rss, ShmemBytes: none, NodeShmemBytes: none, CopiedBytes: none, WorkerCopiedBytes: none,
 		DiskReadBytes: &read, DiskWriteBytes: new(int64(n.diskWritten.take(from))), ReadCallBytes: new(read + int64(n.dataRead.take(from))),
 		NetworkNamespace: new(int64(1)), NetworkRXBytes: none, NetworkTXBytes: none,
 		MemoryCgroup: new("/simulated"), MemoryLimitBytes: new(int64(nodeMemoryBytes / 2)), OOMKills: none,

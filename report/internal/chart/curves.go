@@ -84,6 +84,13 @@ func CardHistory(r *model.Report) Figures {
 
 // HostHistory has the job's use of one node over the run.
 func HostHistory(r *model.Report, h model.Host) Figures {
+	memory := []line{one("accent", "the job's RSS", h.History.RSSBytes)}
+	if h.MemoryPeakBytes != nil {
+		memory = []line{one("accent", "the job", h.History.MemoryBytes)}
+	}
+	if ptr.Deref(h.CopiedPeakBytes, 0) > ptr.Deref(h.MemoryPeakBytes, 0)/10 {
+		memory = append(memory, one("card1", "copied by workers", h.History.CopiedBytes))
+	}
 	return drawn(r,
 		timeChart{
 			title:    "CPUs in use",
@@ -91,9 +98,7 @@ func HostHistory(r *model.Report, h model.Host) Figures {
 			leastTop: ptr.Deref(h.CPUsAllowed, 1),
 			lines:    []line{one("accent", "the job", h.History.CPUsUsed)},
 		},
-		timeChart{title: "RAM", format: bytes, binary: true, lines: []line{
-			one("accent", "the job's RSS", h.History.RSSBytes),
-		}},
+		timeChart{title: "RAM", format: bytes, binary: true, lines: memory},
 		timeChart{title: "Disk, a second", format: bytes, binary: true, leastTop: 1 << 20, lines: []line{
 			one("card0", "read", h.History.DiskReadBytesPerS), one("card1", "written", h.History.DiskWriteBytesPerS),
 		}},

@@ -203,6 +203,8 @@ func (e emitter) hosts(v *View) {
 		own.value("cpu_seconds_total", "CPU time of the job's processes.", prometheus.CounterValue, stats.Float(h.CPUNS), 1e-9)
 		own.gauge("memory_peak_bytes", "The most that the job's processes have had resident.",
 			stats.Float(h.RSSPeakBytes))
+		own.gauge("host_memory_peak_bytes", "The most memory that the job has had, with a shared page counted once.",
+			stats.Float(h.MemoryPeakBytes))
 	}
 }
 

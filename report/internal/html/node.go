@@ -24,9 +24,9 @@ import (
 func nodeBody(l *Served, host string) *body {
 	hardware := l.Recorders[slices.IndexFunc(l.Recorders, func(r model.Recorder) bool { return r.Host == host })].Hardware
 	whole, _ := lo.Find(l.Hosts, func(h model.Host) bool { return h.Host == host })
-	use, rss, when := whole, whole.RSSPeakBytes, "Figures are means, and memory its peak; errors cover the run."
+	use, when := whole, "Figures are means, and memory its peak; errors cover the run."
 	if l.State != follow.Finished {
-		use, rss = latestUse(l.Nodes[host])
+		use = latestUse(l.Nodes[host])
 		use.CPUsAllowed, when = whole.CPUsAllowed, "Figures are the latest; errors and peaks cover the run."
 	}
 
@@ -58,7 +58,7 @@ func nodeBody(l *Served, host string) *body {
 	d.NewSection("history", "History").Add(document.Block{Chart: history})
 	addTable("nvlink", "NVLinks between cards", linkTable(hardware.Accelerators), "None were seen.")
 	addTable("ports", "InfiniBand and RoCE ports", portTable(l, host), "None were seen.")
-	tiles := nodeTiles(use, rss, hardware)
+	tiles := nodeTiles(use, hardware)
 	return &body{Live: l, Node: host, Title: sections.Title(l.Report), Tiles: tiles, Sections: d}
 }
 
@@ -73,7 +73,7 @@ func perSecond(count *int64, intervalNS int64) *float64 {
 }
 
 // latestUse adds up the latest samples of a node's recorders.
-func latestUse(samples []trace.Host) (use model.Host, rss *int64) {
+func latestUse(samples []trace.Host) (use model.Host) {
 	total := func(factor float64, of func(trace.Host) *float64) *float64 {
 		if mean := stats.MeanOf(samples, of); mean != nil {
 			return new(*mean * factor * float64(len(samples)))
@@ -89,7 +89,9 @@ func latestUse(samples []trace.Host) (use model.Host, rss *int64) {
 		use.Load1 = samples[0].Load1
 		use.NodeMemoryAvailableMinBytes = samples[0].NodeMemoryAvailableBytes
 	}
-	return use, stats.Whole(total(1, func(s trace.Host) *float64 { return stats.Float(s.RSSBytes) }))
+	use.RSSPeakBytes = stats.Whole(total(1, func(s trace.Host) *float64 { return stats.Float(s.RSSBytes) }))
+	use.MemoryPeakBytes = stats.Whole(total(1, func(s trace.Host) *float64 { return stats.Float(s.MemoryBytes) }))
+	return use
 }
 
 func size(bytes *int64) string { return units.Or(bytes, units.Size) }
@@ -98,12 +100,13 @@ func rate(bytes *float64) string {
 	return units.Or(bytes, func(x float64) string { return units.Size(int64(x)) + "/s" })
 }
 
-func nodeTiles(use model.Host, rss *int64, hardware trace.Hardware) []tile {
+func nodeTiles(use model.Host, hardware trace.Hardware) []tile {
+	memory, name := use.PeakMemory()
 	allowed := units.Or(use.CPUsAllowed, units.Short)
 	return []tile{
 		{"Job's CPUs", units.Or(use.CPUsUsed, units.ThreeDigits), "of " + allowed + " allowed"},
 		{"Node's CPU", units.Or(use.NodeCPUPct, units.Percent), "load " + units.Or(use.Load1, units.ThreeDigits)},
-		{"Job's RAM", size(rss), "RSS of all its processes, of " + size(hardware.MemoryBytes)},
+		{"Job's RAM", size(memory), name + " of all its processes, of " + size(hardware.MemoryBytes)},
 		{"RAM available", size(use.NodeMemoryAvailableMinBytes), "on the node"},
 		{"Disk read", rate(stats.Float(use.DiskReadBytesPerS)), rate(stats.Float(use.DiskWriteBytesPerS)) + " written"},
 		{"Disk free", size(hardware.FreeDiskBytes), "at the start"},

@@ -92,7 +92,8 @@ type Row struct {
 	// whichever is more.
 	CPUs     *float64 `parquet:"cpus"              json:"cpus"`
 	CPUsUsed *float64 `parquet:"cpus_used"         json:"cpus_used"`
-	// MemoryBytes and MemoryUsedBytes are an even share of the allocation, and the peak resident size.
+	// MemoryBytes and MemoryUsedBytes are an even share of the allocation, and the peak resident size. That is the
+	// host's "memory_peak_bytes", or where it has none its "rss_peak_bytes".
 	MemoryBytes     *int64 `parquet:"memory_bytes"      json:"memory_bytes"`
 	MemoryUsedBytes *int64 `parquet:"memory_used_bytes" json:"memory_used_bytes"`
 	// These are the cards allocated, those not idle, and their energy.
@@ -177,7 +178,8 @@ func (r *Row) Measure(own *model.Report) {
 	r.measureCardSize(own)
 	for _, host := range own.Hosts {
 		r.CPUs = cmp.Or(r.CPUs, host.CPUQuota, host.CPUsAllowed)
-		r.MemoryBytes, r.MemoryUsedBytes = cmp.Or(r.MemoryBytes, host.MemoryLimitBytes), host.RSSPeakBytes
+		r.MemoryBytes = cmp.Or(r.MemoryBytes, host.MemoryLimitBytes)
+		r.MemoryUsedBytes, _ = host.PeakMemory()
 		if host.CPUNS != nil && recorded > 0 {
 			// Start-up may use fewer than training does, and it is for training that they are asked for.
 			r.CPUsUsed = new(max(float64(*host.CPUNS)/float64(recorded), ptr.Deref(host.CPUsUsed, 0)))

@@ -56,7 +56,7 @@ type Host struct {
 
 // PeakMemory is the job's peak, with its name. It is the summed RSS in a run that has nothing better.
 func (h Host) PeakMemory() (bytes *int64, name string) {
-	if h.MemoryPeakBytes == nil && h.RSSPeakBytes != nil {
+	if h.MemoryPeakBytes == nil {
 		return h.RSSPeakBytes, "RSS"
 	}
 	return h.MemoryPeakBytes, "memory"

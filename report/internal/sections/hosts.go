@@ -53,9 +53,10 @@ func (l *section) jobUsage(h model.Host) {
 	if h.CPUsAllowed != nil {
 		cpus += " of " + units.Short(*h.CPUsAllowed)
 	}
-	l.Sayf("Job, %s: %s CPUs, run queue %s, peak RSS %s, disk %s in, %s out.",
+	peak, name := h.PeakMemory()
+	l.Sayf("Job, %s: %s CPUs, run queue %s, peak %s %s, disk %s in, %s out.",
 		overWindow(h.Window == model.Steady), cpus, units.Or(h.RunQueueWaitPct, wholePercent),
-		units.Or(h.RSSPeakBytes, size), perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
+		name, units.Or(peak, size), perSecond(h.DiskReadBytesPerS), perSecond(h.DiskWriteBytesPerS))
 }
 
 // nodeUsage leaves out the sensors that a node lacks, as most virtual machines do.

@@ -63,7 +63,7 @@ func TestASavedReport(t *testing.T) {
 	b.wantEveryChartToTakeKeys()
 	wall := regexp.MustCompile(`Exited 0 after ([^;]+);`).FindStringSubmatch(b.text("#run"))[1]
 	WantPhrases(t, b.text(".tiles"), "Wall time "+wall)
-	b.want(`document.body.innerText.match(/RSS/g).length`, "1")
+	b.want(`document.body.innerText.match(/peak memory \d/g).length`, "1")
 	b.click("#captured-21")
 	b.awaitText("#step", "simulated_wgrad_implicit_gemm_bf16f32 backward 144", "on the GPU", "rank 3", "In kernels is the time")
 	for scheme, colour := range map[string]string{"light": "rgb(246, 247, 249)", "dark": "rgb(15, 19, 26)"} {
