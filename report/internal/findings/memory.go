@@ -47,9 +47,11 @@ func memoryGrowth(e *evidence) *model.Finding {
 	for _, h := range e.Hosts {
 		all = append(all, e.hostLeak(h), e.workersCopy(h))
 	}
-	for _, g := range e.WorkingGPUs() {
-		if rise, ok := e.riseOf(g.History.MemoryBytes); ok {
-			all = append(all, rise.finding("The memory of card "+g.ShortName(), g.Host, g.MemoryTotalBytes))
+	// A card that has run out has a finding of its own.
+	if !e.RanOutOfMemory() {
+		all = append(all, e.tensorsLeak())
+		for _, g := range e.WorkingGPUs() {
+			all = append(all, e.cardLeak(g))
 		}
 	}
 	return lo.MaxBy(all, func(a, b grower) bool { return a.share > b.share }).Finding
