@@ -5,15 +5,20 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/report/internal/model"
+	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 const (
 	// A healthy worker can copy much of Python's own heap, all at once: a full collection of garbage writes to some
-	// 130 MiB of it in a job that has imported Transformers. So one must copy more than that, or keep copying.
+	// 130 MiB of it in a job that has imported Transformers. So one must copy more than that, or do so gradually.
 	leastCopiedBytes, leastCopyingBytes = 160 << 20, 48 << 20
+	// samplingError is how far out a worker's figure may be, as a share of its parent's size.
+	samplingError = 0.025
 	// leastCopiedShare is of the job's memory.
 	leastCopiedShare              = 0.1
 	leastBlamedBytes, manyWorkers = 32 << 20, 8
@@ -58,9 +63,10 @@ func less(whole, part model.Curve) model.Curve {
 func (e *evidence) workersCopy(h model.Host) grower {
 	each, all := e.usualPeak(h.History.WorkerCopiedBytes), e.usualPeak(h.History.CopiedBytes)
 	memory := e.usualPeak(h.History.MemoryBytes)
-	course, goesOn := e.courseOf(h.History.WorkerCopiedBytes)
-	goesOn = goesOn && course.bytes() >= leastCopyingBytes
-	if each < leastCopiedBytes && !goesOn || all < max(leastGrowthBytes, leastCopiedShare*memory) {
+	parents := max(lo.CountBy(e.Ranks, func(p model.Rank) bool { return p.Host == h.Host }), 1)
+	chance := samplingError * (memory - all) / float64(parents)
+	isGradual := each >= leastCopyingBytes && e.gradualRise(h.History.WorkerCopiedBytes) >= max(each/6, chance)
+	if each < leastCopiedBytes+chance && !isGradual || all < max(leastGrowthBytes, leastCopiedShare*memory) {
 		return grower{}
 	}
 	// Any growth that may have no end comes before one that has ended.
@@ -75,19 +81,34 @@ func (e *evidence) workersCopy(h model.Host) grower {
 			"In a list or dict of Python objects, each read writes a reference count, which copies its page.",
 	}}
 	whole, rises := e.courseOf(h.History.MemoryBytes)
-	if goesOn && rises {
+	_, goesOn := e.courseOf(h.History.WorkerCopiedBytes)
+	if goesOn = goesOn && rises; goesOn {
 		found.share = max(found.share, whole.share())
 		found.Evidence += fmt.Sprintf(" It is still growing, by %s a minute.", whole.perMinute())
 	}
 	switch limit := h.MemoryLimitBytes; {
 	case limit == nil:
 	// With every page copied, the job would take its summed RSS.
-	case goesOn && rises && e.usualPeak(h.History.RSSBytes) > float64(*limit):
+	case goesOn && e.usualPeak(h.History.RSSBytes) > float64(*limit):
 		found.Evidence += whole.reaching(limit)
 	default:
 		found.Evidence += fmt.Sprintf(" Its limit is %s.", units.Size(*limit))
 	}
 	return found
+}
+
+// gradualRise is how much a curve rises in the steady steps, but for its largest jump.
+func (e *evidence) gradualRise(curve model.Curve) float64 {
+	const levels = 2 * parts
+	_, values := e.whileSteady(curve)
+	if len(values) < levels {
+		return 0
+	}
+	medians, jump := stats.Medians(values, levels), 0.0
+	for i := range levels - 1 {
+		jump = max(jump, medians[i+1]-medians[i])
+	}
+	return medians[levels-1] - medians[0] - jump
 }
 
 // usualPeak is the top of a curve in the steady steps, but for a brief spike.

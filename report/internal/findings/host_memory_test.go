@@ -66,9 +66,11 @@ func TestCopiesAreToldFromLeaksAndFromPaging(t *testing.T) {
 		job  forked
 		want string
 	}{
-		"a slow copy":        {forked{workers: 4, eachCopies: eachSecond(5)}, copies + "; still growing, by 1.1"},
-		"one that has ended": {forked{workers: 4, eachCopies: levelsOff}, copies + "; from 1.00 GiB to 4.52 GiB; !still"},
-		"a sawtooth":         {forked{workers: 4, eachCopies: func(s int64) int64 { return s % 5 * 100 }}, copies},
+		"a slow copy":                         {forked{workers: 4, eachCopies: eachSecond(5)}, copies + "; still growing, by 1.1"},
+		"one that has ended":                  {forked{workers: 4, eachCopies: levelsOff}, copies + "; from 1.00 GiB to 4.52 GiB; !still"},
+		"a small one that has ended":          {forked{workers: 4, eachCopies: func(s int64) int64 { return min(s*15, 90) }}, copies + "; !still"},
+		"one page sampled from a huge parent": {forked{workers: 64, eachCopies: always(200), leaks: always(80 << 10)}, ""},
+		"a sawtooth":                          {forked{workers: 4, eachCopies: func(s int64) int64 { return s % 5 * 100 }}, copies},
 		"one that will not fit": {forked{workers: 4, eachCopies: eachSecond(20), limitMiB: 4096},
 			copies + "; reaches its 4.00 GiB in"},
 		"one that ends before its limit": {forked{workers: 4, eachCopies: eachSecond(20), limitMiB: 8192},
@@ -82,7 +84,7 @@ func TestCopiesAreToldFromLeaksAndFromPaging(t *testing.T) {
 		"a file paged in":           {forked{workers: 4, files: eachSecond(256)}, ""},
 		"many that copy a little":   {forked{workers: 64, eachCopies: eachSecond(1)}, ""},
 		"a collection of garbage":   {forked{workers: 16, eachCopies: func(s int64) int64 { return 10 + min(s/9, 1)*125 }}, ""},
-		"a copy that hardly counts": {forked{workers: 1, eachCopies: levelsOff, leaks: func(int64) int64 { return 50 << 10 }}, ""},
+		"a copy that hardly counts": {forked{workers: 1, eachCopies: levelsOff, leaks: always(20 << 10)}, ""},
 	} {
 		t.Run(name, func(t *testing.T) { wantGrowth(t, c.job.summary(), c.want) })
 	}
