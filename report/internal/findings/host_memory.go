@@ -65,7 +65,7 @@ func (e *evidence) workersCopy(h model.Host) grower {
 	memory := e.usualPeak(h.History.MemoryBytes)
 	parents := max(lo.CountBy(e.Ranks, func(p model.Rank) bool { return p.Host == h.Host }), 1)
 	chance := samplingError * (memory - all) / float64(parents)
-	isGradual := each >= leastCopyingBytes && e.gradualRise(h.History.WorkerCopiedBytes) >= max(each/6, chance)
+	isGradual := each >= leastCopyingBytes && e.gradualRise(h.History.WorkerCopiedBytes) >= max(each/8, chance)
 	if each < leastCopiedBytes+chance && !isGradual || all < max(leastGrowthBytes, leastCopiedShare*memory) {
 		return grower{}
 	}
@@ -105,8 +105,9 @@ func (e *evidence) gradualRise(curve model.Curve) float64 {
 		return 0
 	}
 	medians, jump := stats.Medians(values, levels), 0.0
-	for i := range levels - 1 {
-		jump = max(jump, medians[i+1]-medians[i])
+	// A sample may fall in the middle of it.
+	for i := range levels - 2 {
+		jump = max(jump, medians[i+2]-medians[i])
 	}
 	return medians[levels-1] - medians[0] - jump
 }

@@ -66,11 +66,12 @@ func TestCopiesAreToldFromLeaksAndFromPaging(t *testing.T) {
 		job  forked
 		want string
 	}{
-		"a slow copy":                         {forked{workers: 4, eachCopies: eachSecond(5)}, copies + "; still growing, by 1.1"},
-		"one that has ended":                  {forked{workers: 4, eachCopies: levelsOff}, copies + "; from 1.00 GiB to 4.52 GiB; !still"},
-		"a small one that has ended":          {forked{workers: 4, eachCopies: func(s int64) int64 { return min(s*15, 90) }}, copies + "; !still"},
-		"one page sampled from a huge parent": {forked{workers: 64, eachCopies: always(200), leaks: always(80 << 10)}, ""},
-		"a sawtooth":                          {forked{workers: 4, eachCopies: func(s int64) int64 { return s % 5 * 100 }}, copies},
+		"a slow copy":                          {forked{workers: 4, eachCopies: eachSecond(5)}, copies + "; still growing, by 1.1"},
+		"one that has ended":                   {forked{workers: 4, eachCopies: levelsOff}, copies + "; from 1.00 GiB to 4.52 GiB; !still"},
+		"a small one that has ended":           {forked{workers: 4, eachCopies: func(s int64) int64 { return min(s*10, 90) }}, copies + "; !still"},
+		"one page sampled from a huge parent":  {forked{workers: 64, eachCopies: always(200), leaks: always(80 << 10)}, ""},
+		"a collection that is sampled halfway": {forked{workers: 16, eachCopies: func(s int64) int64 { return 10 + min(max(s-8, 0), 2)*60 }}, ""},
+		"a sawtooth":                           {forked{workers: 4, eachCopies: func(s int64) int64 { return s % 5 * 100 }}, copies},
 		"one that will not fit": {forked{workers: 4, eachCopies: eachSecond(20), limitMiB: 4096},
 			copies + "; reaches its 4.00 GiB in"},
 		"one that ends before its limit": {forked{workers: 4, eachCopies: eachSecond(20), limitMiB: 8192},
