@@ -126,7 +126,7 @@ class Gauge:
                 ring.next_read_at = now + _THEN_LOOK_EVERY_NS
         elif self._reading.acquire(timeout=wait):
             try:
-                began = monotonic_ns()
+                ring.last_read_at, began = now, monotonic_ns()
                 self._read(sources, now, may_end, is_survey)
                 self._charge(min(monotonic_ns() - began, _LONGEST_READ_NS), now, may_end)
             finally:

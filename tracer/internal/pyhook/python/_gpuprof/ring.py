@@ -82,6 +82,8 @@ observe: Callable[[Mark, int], int] | None = None
 # The allocator's gauge sees each phase's mark and its time here, unless that is before next_read_at.
 read_memory: Callable[[Mark, int], None] | None = None
 next_read_at = 0
+# The time of the last mark at which it read. It counts that cost itself.
+last_read_at = 0
 # By thread, the phases that it has marked while it captures a CUDA graph.
 _held: dict[int, set[str]] = {}
 
@@ -203,6 +205,8 @@ def put_reading(reading: Mark, at: int, value: int, now: int = 0) -> None:
 
 
 def _time_since(start: int) -> None:
+    if start == last_read_at:
+        return
     took = monotonic_ns() - start
     header[_COST_NS] += min(took, _LONGEST_SAMPLE_NS)
     header[_COST_SAMPLES] += 1
