@@ -118,7 +118,7 @@ func (s *receiver) deliverRing(p *process, until int64) {
 		l, ok := r.lineOf(mark)
 		l.Time, l.CostNS, l.Thread = mark.time, lo.Ternary(mark.isFromPython(), r.costOfEach, 0), mark.thread
 		if l.Kind == event.Blocked {
-			l.Duration = min(max(mark.value, 0), mark.time)
+			l.Duration = max(min(mark.value, mark.time), 0)
 		}
 		if int32(mark.thread) == p.self.pid {
 			l.Thread = event.MainThread

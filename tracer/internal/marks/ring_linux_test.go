@@ -102,6 +102,19 @@ func TestAWaitMayBeginInThePipeAndEndInTheRing(t *testing.T) {
 	}
 }
 
+func TestANativeWaitHasItsLengthAndNoCost(t *testing.T) {
+	r, shared := ringRig(t)
+	copy(shared.texts[1][:], "waited")
+	shared.slots[1].value.Store(20)
+	shared.store(1, 30, 1|nativeFlag)
+	r.send("")
+	r.Close()
+	want := event.Event{Time: 30, PID: int32(os.Getpid()), Kind: event.Blocked, Activity: event.GPUWait, Declared: true, Duration: 20}
+	if !slices.Contains(r.events, want) {
+		t.Errorf("got %+v", r.events)
+	}
+}
+
 func FuzzRing(f *testing.F) {
 	f.Add([]byte("open mine"), uint64(1), int64(900), uint32(1), int64(5))
 	f.Add([]byte("ring 3"), uint64(slots+1), int64(-1), uint32(1<<31), int64(-1<<63))
@@ -109,6 +122,7 @@ func FuzzRing(f *testing.F) {
 	f.Add([]byte("reading gpu_lag_ns"), uint64(1), int64(1<<63-1), uint32(1), int64(1<<53-1))
 	f.Add([]byte("reading gpu_lag_ns"), uint64(1), int64(-1<<63), uint32(1), int64(7))
 	f.Add([]byte("end_replay"), uint64(1), int64(900), uint32(1|timedFlag), int64(-1))
+	f.Add([]byte("waited"), uint64(1), int64(900), uint32(1|nativeFlag), int64(1<<63-1))
 	f.Fuzz(func(t *testing.T, text []byte, sequence uint64, at int64, number uint32, figure int64) {
 		r, shared := ringRig(t)
 		copy(shared.texts[1][:], text)
@@ -124,7 +138,7 @@ func FuzzRing(f *testing.F) {
 			if e.Kind == event.Reading && (e.Value < 0 || e.Time < 0) {
 				t.Errorf("%+v", e)
 			}
-			if e.Time > r.now+inTransit || e.CostNS < 0 || e.CostNS > 2e9 || len(e.Name) > event.MaxNameBytes {
+			if e.Time > r.now+inTransit || e.Duration < 0 || e.CostNS < 0 || e.CostNS > 2e9 || len(e.Name) > event.MaxNameBytes {
 				t.Errorf("%+v", e)
 			}
 		}
