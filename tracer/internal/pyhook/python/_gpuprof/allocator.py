@@ -150,10 +150,16 @@ class Gauge:
     def _send_extremes(self, cards: list[Card], now: int) -> None:
         extremes = dict(self._extremes)
         for card in cards:
-            for reading, value in (_PEAK, card.peak), (_PEAK_RESERVED, card.peak_reserved), (_OUTSIDE, card.outside):
+            for reading, value in (
+                (_PEAK, card.peak),
+                (_PEAK_RESERVED, card.peak_reserved),
+                (_OUTSIDE, card.outside),
+            ):
                 if value is not None:
                     extremes[reading] = max(value, extremes.get(reading, 0))
-            if card.limit is not None and max(card.limit - card.peak, 0) < extremes.get(_HEADROOM, card.limit + 1):
+            if card.limit is not None and max(card.limit - card.peak, 0) < extremes.get(
+                _HEADROOM, card.limit + 1
+            ):
                 extremes[_HEADROOM], extremes[_LIMIT] = max(card.limit - card.peak, 0), card.limit
         if extremes == self._extremes:
             return

@@ -38,7 +38,8 @@ def _read(is_survey: bool) -> Iterable[allocator.Card]:
         if (stats := _stats_of(device)) and stats["peak_bytes_in_use"]:
             card.allocated, card.peak = stats["bytes_in_use"], stats["peak_bytes_in_use"]
             card.reserved, card.peak_reserved, card.limit = (
-                stats[key] if stats.get(key, 0) > 0 else None for key in ("pool_bytes", "peak_pool_bytes", "bytes_limit")
+                stats[key] if stats.get(key, 0) > 0 else None
+                for key in ("pool_bytes", "peak_pool_bytes", "bytes_limit")
             )
             yield card
 

@@ -109,7 +109,9 @@ def start() -> None:
         if hasattr(bindings, name):
             wrap(bindings, name, _before_reset, _after_reset_of_counts)
     if not hasattr(bindings, "_cuda_getMemoryFraction"):
-        on_return(bindings, "_cuda_setMemoryFraction", lambda _, share, index: _fractions.update({index: share}))
+        on_return(
+            bindings, "_cuda_setMemoryFraction", lambda _, share, index: _fractions.update({index: share})
+        )
     after_import("torch.optim.optimizer", _watch_optimizers)
     after_import("torch.utils.data.dataloader", _watch_loaders)
 
