@@ -15,7 +15,7 @@ import (
 	"github.com/gpuprof/gpuprof/cmd/internal/dev/cases"
 )
 
-const gibibyte = 1 << 30
+const gibibyte, fromCases = 1 << 30, "../../../gpuprof/testdata/"
 
 // seenByJob is what testdata/allocators.py read of its own allocator.
 type seenByJob struct {
@@ -48,7 +48,7 @@ func (i *invocation) memory() *reportedMemory {
 
 func allocatorJob(t *testing.T, way, args string, env map[string]string, flags ...string) (*invocation, seenByJob) {
 	t.Helper()
-	job := cases.Case{Job: "../../../gpuprof/testdata/allocators.py", Python: "CARD", Args: strings.Fields(args), Env: env}
+	job := cases.Case{Job: fromCases + "allocators.py", Python: "CARD", Args: strings.Fields(args), Env: env}
 	run := prepareCase(t, job, way, flags...)
 	run.start()
 	run.wait(0)
@@ -70,7 +70,8 @@ func (i *invocation) wantPeak(seen seenByJob, place string) {
 	i.t.Helper()
 	got, peak := i.memory(), slices.Max(seen.Peaks)
 	if got == nil || got.Peak != peak || got.Headroom != seen.Limit-peak || got.place() != place {
-		i.t.Fatalf("the memory is %+v at %q, want a peak of %d at %q under %d", got, got.place(), peak, place, seen.Limit)
+		i.t.Fatalf("the memory is %+v at %q, want a peak of %d at %q under %d",
+			got, got.place(), peak, place, seen.Limit)
 	}
 }
 
@@ -128,12 +129,14 @@ func TestAStepHasItsOwnFreesAndRetries(t *testing.T) {
 func TestShortStepsAreSampledAndKeepTheTruePeak(t *testing.T) {
 	t.Parallel()
 	run, seen := allocatorJob(t, cases.User, "short_steps", nil, "--budget", "0.1%")
-	run.wantRows("SELECT count(allocated_bytes) < 1500, sum(segments_freed) FILTER (step > 1000) > 0 FROM steps", "true,true")
+	run.wantRows("SELECT count(allocated_bytes) < 1500, sum(segments_freed) FILTER (step > 1000) > 0 FROM steps",
+		"true,true")
 	const sampled = "SELECT step, allocated_bytes, coalesce(segments_freed, -1) FROM steps WHERE allocated_bytes NOTNULL"
 	for row := range strings.Lines(run.query(sampled)) {
 		var step, allocated, freed int64
 		_, err := fmt.Sscanf(row, "%d,%d,%d", &step, &allocated, &freed)
-		if own := seen.Steps[step]; err != nil || allocated != own[0] || freed >= 0 && freed != own[2]-seen.Steps[step-1][2] {
+		own := seen.Steps[step]
+		if err != nil || allocated != own[0] || freed >= 0 && freed != own[2]-seen.Steps[step-1][2] {
 			t.Fatalf("the row is %q, and the job read %v: %v", row, seen.Steps[max(step-1, 0):step+1], err)
 		}
 	}
@@ -172,7 +175,8 @@ func TestAProcessWithSeveralCardsHasItsFullestOnesPeak(t *testing.T) {
 
 func TestAnotherBackendHasNoFigures(t *testing.T) {
 	t.Parallel()
-	run, _ := allocatorJob(t, cases.User, "startup", map[string]string{"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"})
+	env := map[string]string{"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+	run, _ := allocatorJob(t, cases.User, "startup", env)
 	run.wantRows("SELECT count(*), count(allocated_bytes), count(segments_freed) FROM steps", "12,0,0")
 	if got := run.memory(); got != nil {
 		t.Errorf("the memory is %+v", got)
@@ -183,7 +187,7 @@ func TestAnotherBackendHasNoFigures(t *testing.T) {
 func TestJAXsPoolIsReadFromInside(t *testing.T) {
 	t.Parallel()
 	record := func(args ...string) *invocation {
-		run := prepareCase(t, cases.Case{Job: "../../../gpuprof/testdata/jax_pool.py", Python: "JAX", Args: args}, cases.User)
+		run := prepareCase(t, cases.Case{Job: fromCases + "jax_pool.py", Python: "JAX", Args: args}, cases.User)
 		run.start()
 		run.wait(0)
 		return run

@@ -74,8 +74,8 @@ func plainLine(v *follow.View) string {
 			"busy "+units.Or(stats.MeanOf(gauges, func(g gpus.Gauge) *float64 { return g.BusyPct }), units.Percent))
 	}
 	if m := v.Memory; m.HasPeak() {
-		parts = append(parts, "memory "+units.Or(m.AllocatedBytes, units.Size), "peak "+units.Size(*m.PeakAllocatedBytes),
-			"headroom "+units.Or(m.HeadroomBytes, units.Size))
+		parts = append(parts, "memory "+units.Or(m.AllocatedBytes, units.Size),
+			"peak "+units.Size(*m.PeakAllocatedBytes), "headroom "+units.Or(m.HeadroomBytes, units.Size))
 	}
 	return strings.TrimSpace(strings.Join(append(parts, v.Caution()), "  "))
 }

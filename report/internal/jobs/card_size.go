@@ -28,14 +28,17 @@ func (r *Row) measureCardSize(own *model.Report) {
 // neededBytes is nil unless every process that trained was measured. A job that met an error for want of memory, even
 // one that it caught, has fitted itself to its card.
 func neededBytes(own *model.Report, cardBytes int64) *int64 {
+	all := slices.Clone(own.Memory.Others)
+	for _, rank := range own.Ranks {
+		all = append(all, ptr.Deref(rank.Memory, model.Allocator{}))
+	}
 	isUnknown := func(a model.Allocator) bool { return a.PeakAllocatedBytes == nil || ptr.Deref(a.LimitBytes, 0) <= 0 }
-	if own.OutOfMemory != nil || slices.ContainsFunc(own.Memory.Processes, isUnknown) ||
-		slices.ContainsFunc(own.Ranks, func(r model.Rank) bool { return r.Memory == nil }) {
+	if own.OutOfMemory != nil || slices.ContainsFunc(all, isUnknown) {
 		return nil
 	}
 	var needed int64
 	var pools []model.Allocator
-	for _, a := range own.Memory.Processes {
+	for _, a := range all {
 		held := *a.PeakAllocatedBytes
 		if a.OutsideBytes == nil {
 			pools = append(pools, a)
@@ -78,5 +81,5 @@ func smallerCard(rows []Row) string {
 	if enough<<30 >= slices.Min(sizes) {
 		return ""
 	}
-	return fmt.Sprintf("a smaller card would do for its memory: one with %d GiB or more, though it may be slower.", enough)
+	return fmt.Sprintf("a smaller card would do: one with %d GiB has room for it, though it may be slower.", enough)
 }

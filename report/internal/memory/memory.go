@@ -132,15 +132,18 @@ func (s *Summary) Describe(r *model.Report, _ []trace.Manifest) {
 		return
 	}
 	var worst process
-	r.Memory = &model.Memory{}
+	r.Memory = &model.Memory{Others: []model.Allocator{}}
 	described := map[trace.ProcessID]*model.Allocator{}
+	ranks := lo.KeyBy(r.Ranks, model.Rank.ID)
 	for _, id := range slices.SortedFunc(slices.Values(lo.Keys(s.Processes)), trace.ProcessID.Compare) {
 		p := s.Processes[id]
 		worst.merge(&p.extremes)
 		worst.Latest.AllocatedBytes = stats.Larger(worst.Latest.AllocatedBytes, p.Latest.AllocatedBytes)
 		worst.Latest.ReservedBytes = stats.Larger(worst.Latest.ReservedBytes, p.Latest.ReservedBytes)
 		described[id] = new(p.describe())
-		r.Memory.Processes = append(r.Memory.Processes, *described[id])
+		if _, hasTrained := ranks[id]; !hasTrained {
+			r.Memory.Others = append(r.Memory.Others, *described[id])
+		}
 	}
 	r.Memory.Allocator = worst.describe()
 	for i, rank := range r.Ranks {

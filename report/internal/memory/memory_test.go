@@ -12,10 +12,12 @@ import (
 func TestTheRunHasTheWorstOfEachFigure(t *testing.T) {
 	crowded, unread := WithMemory(0, 10*GiB), CardJob{Rank: 2}.Rows()
 	later := crowded.Peaks[0]
-	later.Time, later.Step, later.Phase, later.HeadroomBytes, later.LimitBytes = At(9*Sec), nil, nil, new(GiB), new(11*GiB)
+	later.Time, later.Step, later.Phase = At(9*Sec), nil, nil
+	later.HeadroomBytes, later.LimitBytes = new(GiB), new(11*GiB)
 	crowded.Peaks = append([]trace.Peak{later}, crowded.Peaks...)
 	summary := Summarise(crowded, WithMemory(1, 30*GiB), unread)
-	WantText(t, summary, "GPU memory: peak 30.0 GiB in backward of step 3 on rank 1; headroom 1.00 GiB; reserved 31.0 GiB.")
+	WantText(t, summary,
+		"GPU memory: peak 30.0 GiB in backward of step 3 on rank 1; headroom 1.00 GiB; reserved 31.0 GiB.")
 
 	r := FiguresOf(t, summary)
 	Want(t, "the limit with the least headroom", *r.Memory.LimitBytes, 11*GiB)
@@ -35,7 +37,7 @@ func TestAHistoryIsBoundedAndMerges(t *testing.T) {
 	whole.Merge(&rest)
 	var r model.Report
 	whole.Describe(&r, nil)
-	p := r.Memory.Processes[0]
+	p := r.Memory.Others[0]
 	Want(t, "cells", len(p.History), 79)
 	Want(t, "the first", p.History[0], model.MemoryCell{LastStep: 127, Count: 128, AllocatedBytes: 127})
 	Want(t, "the latest step", *p.AllocatedBytes, 19_998)

@@ -9,8 +9,8 @@ import (
 // Memory is what the job's allocators held on the cards. Each figure is the worst of any process, trainer or not.
 type Memory struct {
 	Allocator
-	// Processes are in the order of their ids.
-	Processes []Allocator `json:"-"`
+	// Others lists the processes that are not in "ranks", such as one that only evaluates.
+	Others []Allocator `json:"others"`
 }
 
 // Allocator is what a process's allocator held. With several cards, each figure is of the one on which it is worst.

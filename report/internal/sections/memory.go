@@ -16,7 +16,7 @@ func memorySection(l *section, r *model.Report) {
 		return
 	}
 	peak := []string{"GPU memory: peak", size(*m.PeakAllocatedBytes), m.PeakAt.When()}
-	if len(m.Processes) > 1 {
+	if len(r.Ranks)+len(m.Others) > 1 {
 		peak = append(peak, "on "+model.Rank{Rank: m.PeakAt.Rank, PID: m.PeakAt.PID}.Name())
 	}
 	parts := []string{strings.Join(lo.Compact(peak), " ")}

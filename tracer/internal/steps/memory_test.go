@@ -16,7 +16,9 @@ import (
 const fedStep, unfedStep = " fetch:5 10 backward:25 step:5 5 ", " 15 backward:25 step:5 5 "
 
 func reading(name string, atMS, sentMS, value int64) event.Event {
-	return event.Event{Kind: event.Reading, PID: 100, Name: name, At: atMS * ms, Time: sentMS * ms, Value: float64(value)}
+	return event.Event{
+		Kind: event.Reading, PID: 100, Name: name, At: atMS * ms, Time: sentMS * ms, Value: float64(value),
+	}
 }
 
 // buildWith puts each reading before the marks of its time, as the hook does.
@@ -56,7 +58,7 @@ func TestAPeakIsPlacedOnlyAsFarAsItsReadsShow(t *testing.T) {
 		"with no step":      {"100", rise(20, 50, 9, false), "9"},
 		"twice in one step": {fed, append(rise(155, 165, 8, false), rise(165, 190, 9, false)...), "9 train 1 backward"},
 		"a new limit":       {fed, append(rise(155, 165, 9, false), rise(165, 190, 9, false)...), "9 train 1 forward"},
-		"a later new limit": {fed, append(rise(105, 115, 9, false), rise(265, 290, 9, false)...), "9 train 0 forward; 9"},
+		"a later one":       {fed, append(rise(105, 115, 9, false), rise(265, 290, 9, false)...), "9 train 0 forward; 9"},
 	} {
 		var got []string
 		for _, p := range buildWith(c.script, c.readings...).Peaks {
