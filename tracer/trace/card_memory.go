@@ -16,9 +16,9 @@ type FailedRequest struct {
 	// Card and UUID are the card, as the process numbers it and as NVML names it.
 	Card *int32  `json:"card"`
 	UUID *string `json:"uuid"`
-	// Phase is a step's phase, "eval" or "startup".
+	// Phase is a step's phase, "eval", "startup", or "outside" between passes over the data.
 	Phase string `json:"phase"`
-	// Frames has the innermost call in each package and in each of the user's files, from the outermost.
+	// Frames is the stack, from the outermost call, with only the innermost calls in each package or file.
 	Frames Frames `json:"frames"`
 	// RequestedBytes is its size.
 	RequestedBytes *int64 `json:"requested_bytes"`
@@ -30,9 +30,9 @@ type FailedRequest struct {
 	FreeBytes  *int64 `json:"free_bytes"`
 	TotalBytes *int64 `json:"total_bytes"`
 	LimitBytes *int64 `json:"limit_bytes"`
-	// Expandable and NoGrad are whether "expandable_segments" was seen to be on, and gradients to be off.
-	Expandable bool `json:"expandable"`
-	NoGrad     bool `json:"no_grad"`
+	// These are whether "expandable_segments" was seen to be on, and whether the job had turned gradients off.
+	Expandable bool  `json:"expandable"`
+	NoGrad     *bool `json:"no_grad"`
 }
 
 // OutOfMemory is a process's latest out-of-memory error.

@@ -70,7 +70,9 @@ func (c fullCard) leaks() bool {
 
 func (c fullCard) isCrowdedOut() bool {
 	if c.FreeBytes == nil {
-		return c.total > 0 && c.others >= c.total-c.total/largePart // It could not even make a context.
+		// With no request, it may have been unable even to make a context.
+		part := c.total / largePart
+		return c.total > 0 && c.others >= lo.Ternary(c.RequestedBytes == nil, c.total-part, part)
 	}
 	return !c.isCapped() && c.others >= c.unused && c.others >= c.outside/2 && c.explains(c.others)
 }
@@ -85,7 +87,8 @@ func (c fullCard) isFragmented() bool {
 func CauseOf(e trace.OutOfMemory) *string {
 	c := divide(e)
 	isUnexplained := c.explains(c.unused) && c.unused >= c.limit/largePart ||
-		!c.isCapped() && c.explains(c.outside) && c.outside >= c.total/largePart
+		!c.isCapped() && c.explains(c.outside) && c.outside >= c.total/largePart ||
+		c.total == 0 && c.others > 0
 	switch {
 	case c.leaks():
 		return new(model.Leak)
@@ -97,7 +100,7 @@ func CauseOf(e trace.OutOfMemory) *string {
 		return nil
 	case c.hadFitted():
 		// These make the same requests whatever the batch.
-		if c.excess <= 0 || e.Phase == "optimizer" || e.Phase == "checkpoint" {
+		if c.excess <= 0 || e.Phase == "optimizer" || e.Phase == "checkpoint" || e.Phase == trace.OutsidePhase {
 			return nil
 		}
 		return new(model.LargeBatch)

@@ -52,9 +52,13 @@ func request(e model.MemoryError) string {
 	}
 	if e.Where != nil {
 		text += fmt.Sprintf(" in %v", *e.Where)
+		// The line may be in a small helper.
+		if own := e.Frames.Own(); own > 0 && e.Frames[own-1].Library() == "" && e.Frames[own-1].Function != "<module>" {
+			text += fmt.Sprintf(", called by %v", e.Frames[own-1])
+		}
 	}
 	if e.Phase == "other" && e.Step != nil {
-		text += ", outside the forward and backward passes"
+		text += ", in the rest of the step (other)"
 	}
 	return text + "."
 }
@@ -118,11 +122,10 @@ func (c fullCard) verdict(cause string) (why, detail, advice string) {
 		why = fmt.Sprintf(": fragmentation left %s reserved and unused", units.Size(c.unused))
 		return why, "No unused piece was large enough.", advice
 	case model.LargeBatch:
-		detail = fmt.Sprintf("That is at least %s more than any step before it needed.", units.Size(c.excess))
 		if c.Phase == trace.Eval {
-			return ": a batch was too large", detail, c.orRaiseCap(c.adviceOnEvaluation())
+			return ": a batch was too large", c.beyondSteps(), c.orRaiseCap(c.adviceOnEvaluation())
 		}
-		return ": one batch was unusually large", detail,
+		return ": one batch was unusually large", c.beyondSteps(),
 			c.orRaiseCap("Cap the size of a batch: truncate or drop the largest samples, or batch by tokens.")
 	case model.NeverFitted:
 		return ": the model never fitted", "", c.orRaiseCap(c.adviceOnSize())
@@ -130,12 +133,19 @@ func (c fullCard) verdict(cause string) (why, detail, advice string) {
 	if c.outside >= max(c.total/largePart, 1) {
 		return "", "", "See with nvidia-smi whether another process holds that memory, or a library in this one."
 	}
+	if c.hadFitted() && c.excess >= max(c.limit/largePart, 1) {
+		return "", c.beyondSteps(), "Do that work in smaller pieces, or on the CPU."
+	}
 	return "", "", "Read its error in the job's log. The figures do not tell why the memory was full."
+}
+
+func (c fullCard) beyondSteps() string {
+	return fmt.Sprintf("That is at least %s more than any earlier step needed.", units.Size(c.excess))
 }
 
 func (c fullCard) adviceOnLeak() string {
 	switch {
-	case c.Phase == trace.Eval && c.Rise.Unit == "batch" && !c.NoGrad:
+	case c.Phase == trace.Eval && c.Rise.Unit == "batch" && !ptr.Deref(c.NoGrad, true):
 		return "Evaluate under torch.no_grad(), and move what it keeps of each batch to the CPU."
 	case c.Phase == trace.Eval && c.Rise.Unit == "batch":
 		return "Move what evaluation keeps of each batch to the CPU, or reduce it to a number."
@@ -145,10 +155,10 @@ func (c fullCard) adviceOnLeak() string {
 }
 
 func (c fullCard) adviceOnEvaluation() string {
-	if !c.NoGrad {
+	if !ptr.Deref(c.NoGrad, true) {
 		return "Evaluate under torch.no_grad()."
 	}
-	return "Use a smaller batch where gradients are off, as in evaluation."
+	return "Use a smaller batch in evaluation."
 }
 
 func (c fullCard) adviceOnSize() string {

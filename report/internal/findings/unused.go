@@ -18,7 +18,7 @@ const evalShare = 0.25
 func idleGPU(e *evidence) *model.Finding {
 	working := len(e.WorkingGPUs())
 	idle := len(e.GPUs) - working
-	if idle == 0 {
+	if idle == 0 || e.RanOutOfMemory() {
 		return nil
 	}
 	verb := lo.Ternary(idle == 1, "is", "are")
@@ -43,6 +43,10 @@ func idleGPU(e *evidence) *model.Finding {
 
 func evalStalls(e *evidence) *model.Finding {
 	if e.ledger.UsualNS == 0 || e.Time == nil || e.Steps.Eval.Duration == nil {
+		return nil
+	}
+	// A batch that ran out of memory had no backward pass, and so passes for evaluation.
+	if e.OutOfMemory != nil && 2*e.OutOfMemory.Caught >= e.Steps.Eval.Total {
 		return nil
 	}
 	uses := e.Time.Uses

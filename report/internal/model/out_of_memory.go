@@ -50,10 +50,12 @@ func (e *MemoryError) When() string {
 		phase = "evaluation"
 	}
 	switch {
-	case e.Step == nil && (phase == trace.StartupPhase || phase == "other"):
+	case e.Step == nil && (phase == trace.StartupPhase || phase == trace.OutsidePhase || phase == "other"):
 		return "before its first step"
 	case e.Step == nil:
 		return "in " + phase + ", before any step"
+	case phase == trace.OutsidePhase:
+		return fmt.Sprint("after step ", *e.Step)
 	case phase == "other":
 		return fmt.Sprint("at step ", *e.Step)
 	case e.Phase == trace.Eval || phase == "checkpoint":

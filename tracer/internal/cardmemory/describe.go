@@ -47,7 +47,11 @@ func (w *Watcher) Describe(m *trace.Manifest, places map[int32]job.Place) {
 }
 
 func (p *process) isFatal(m *trace.Manifest) bool {
+	death := p.death(m)
+	code := ptr.Deref(death.Code, 0)
 	switch {
+	case death.Role == trace.ChildProcess && p.done == 0 && (m.Exit == nil || ptr.Deref(m.Exit.Code, 1) == 0):
+		return false // Its parent was trying what fits, or has done without it.
 	case p.ending == event.Raised:
 		return true
 	case p.ending == event.Unrelated, p.activeAt > p.at:
@@ -56,20 +60,16 @@ func (p *process) isFatal(m *trace.Manifest) bool {
 		return true
 	}
 	// Hydra, mp.spawn and many scripts print the error, and exit with a status of their own.
-	code, endedAt := p.exit(m)
-	return code != 0 && code != interrupted && code != terminated && endedAt.Sub(p.latest.Time) < givingUp
+	return code != 0 && code != interrupted && code != terminated && death.Time.Sub(p.latest.Time) < givingUp
 }
 
-// exit gives 0 unless the process has exited with another status. The job's stands in for one that nobody saw.
-func (p *process) exit(m *trace.Manifest) (code int, at time.Time) {
-	isOwn := func(d trace.Death) bool { return d.PID == p.latest.PID && d.Time.After(p.latest.Time) }
-	if death, isSeen := lo.Find(m.Deaths, isOwn); isSeen {
-		return ptr.Deref(death.Code, 0), death.Time
+// death is zero unless the process has ended badly. The job's status stands in for one that nobody saw.
+func (p *process) death(m *trace.Manifest) trace.Death {
+	death, isSeen := lo.Find(m.Deaths, func(d trace.Death) bool { return d.PID == p.latest.PID && d.Time.After(p.latest.Time) })
+	if isSeen || m.Exit == nil || m.Exit.StopSignal != nil || len(m.Deaths) > 0 && !m.HasUnmeasured("deaths") {
+		return death
 	}
-	if m.Exit == nil || m.Exit.StopSignal != nil || len(m.Deaths) > 0 && !m.HasUnmeasured("deaths") {
-		return 0, at
-	}
-	return ptr.Deref(m.Exit.Code, 0), m.UpdatedAt
+	return trace.Death{Code: m.Exit.Code, Time: m.UpdatedAt}
 }
 
 // holdersOf ignores a UUID's prefix, since CUDA does not say whether it is a MIG instance's.

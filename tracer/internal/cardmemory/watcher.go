@@ -5,6 +5,8 @@ package cardmemory
 import (
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -30,8 +32,8 @@ type process struct {
 	latest   trace.OutOfMemory
 	at, done int64
 	ending   event.Ending
-	// Since its first error, these are when it last began a phase and when it exited.
-	activeAt, exitedAt int64
+	// activeAt is when it last went on with its loop, since its first error.
+	activeAt int64
 }
 
 // NewWatcher makes one for events whose time zero is epoch.
@@ -52,7 +54,6 @@ func (w *Watcher) Add(e event.Event) {
 		w.addContext(e)
 	case p == nil:
 	case e.Kind == event.Exit || e.Kind == event.Exec:
-		p.exitedAt = e.Time
 		delete(w.running, e.PID)
 	case e.Kind == event.Begin || e.Kind == event.End:
 		w.addMark(p, e)
@@ -108,7 +109,7 @@ func (w *Watcher) addError(p *process, e event.Event) {
 	latest.FailedRequest, latest.Time = told.FailedRequest, w.epoch.Add(time.Duration(told.At)).UTC()
 	// A loop that skips each batch that fails also has no backward passes.
 	place.SkipsBackward = place.SkipsBackward && isFirstInStep
-	latest.Phase, latest.Step = locate(place, told.FailedRequest)
+	latest.Phase, latest.Step = locate(place, told)
 	if isFirstInStep || latest.Rise == nil {
 		latest.Rise = p.history.rise()
 	}
@@ -116,12 +117,17 @@ func (w *Watcher) addError(p *process, e event.Event) {
 }
 
 // locate joins what the marks say to what the stack does. A forward pass has no mark, and evaluation seldom has.
-func locate(place steps.Place, request trace.FailedRequest) (phase string, step *int64) {
+func locate(place steps.Place, told *event.Shortage) (phase string, step *int64) {
 	phase, isBetween := place.Phase, place.IsBetween
-	if request.Phase != "" && (!place.IsMarked || request.Phase == "forward" && phase == "optimizer") {
-		phase, isBetween = request.Phase, false
+	switch {
+	case told.Phase != "" && (!place.IsMarked || phase == "optimizer"): // Lightning's update runs the whole step.
+		phase, isBetween = told.Phase, false
+	case told.BetweenPasses && !place.IsMarked && phase == "forward":
+		phase, isBetween = trace.OutsidePhase, true
 	}
-	if phase == "forward" && (request.NoGrad && !place.IsMarked || place.SkipsBackward) {
+	// Neither sign is enough alone: some jobs train in eval mode, and some have a frozen part.
+	seemsEval := told.EvalMode && ptr.Deref(told.NoGrad, true) || ptr.Deref(told.NoGrad, false) && place.HasExtraFetch
+	if phase == trace.Eval || phase == "forward" && (seemsEval || place.SkipsBackward) {
 		phase, isBetween = trace.Eval, true
 	}
 	switch {

@@ -8,6 +8,9 @@ type Shortage struct {
 	// Count is how many the process has had, and At is when. After many, not each one is told of at once.
 	Count int64 `json:"count"`
 	At    int64 `json:"at"`
+	// These say that the model was in eval mode, and that every DataLoader had finished.
+	EvalMode      bool `json:"eval_mode"`
+	BetweenPasses bool `json:"between_passes"`
 	// Ending is set when the hook says it again, at an exit that an exception has caused.
 	Ending Ending `json:"ending"`
 }

@@ -15,6 +15,8 @@ type Place struct {
 	IsMarked, IsBetween bool
 	// SkipsBackward says that more batches have had no backward pass than a step would explain.
 	SkipsBackward bool
+	// HasExtraFetch says that it has fetched more than a step does, as it has at the start of a pass.
+	HasExtraFetch bool
 }
 
 // CountsOf gives the first two figures of a running process's Place, which cost nothing.
@@ -42,6 +44,7 @@ func (b *Builder) PlaceOf(pid int32) Place {
 	at := Place{Phase: p.currentPhase(), IsMarked: len(p.open) > 0 || p.declared.evalDepth > 0}
 	at.Done, at.Batches = b.CountsOf(pid)
 	at.SkipsBackward = at.Done > 0 && len(p.waitingBatches()) > p.previous.leadingBatches+2
+	at.HasExtraFetch = at.Done > 0 && count(p.closed, event.Fetch) > max(p.fetchCounts[0], p.fetchCounts[1])
 	if at.IsMarked {
 		at.IsBetween = isOccupying(at.Phase)
 		return at

@@ -42,17 +42,19 @@ def _encode(value: object) -> str:
 
 
 def _encode_stack(stack: Stack) -> str:
-    """Keeps the innermost frame of each installed package and of each other file, which is enough to find the user's."""
-    kept: dict[str, str] = {}
+    """Keeps the innermost call in each installed package and two in each other file, which will have the user's line."""
+    kept: list[str] = []
+    places: list[str] = []
     room = _MAX_STACK_BYTES
     for function, file, line in reversed(stack):
-        package = file.partition("-packages/")[2].partition("/")[0] or file
-        if package not in kept:
+        package = file.partition("-packages/")[2].partition("/")[0]
+        if places.count(package or file) < (1 if package else 2):
             frame = _encode({"function": function[:100], "file": file[-400:], "line": line})
             if (room := room - len(frame) - 1) < 0:
                 break
-            kept[package] = frame
-    return "[" + ",".join(reversed(kept.values())) + "]"
+            kept.append(frame)
+            places.append(package or file)
+    return "[" + ",".join(reversed(kept)) + "]"
 
 
 def send(verb: str, note: dict[str, object]) -> bool:

@@ -9,28 +9,36 @@ from __future__ import annotations
 import os
 import re
 import sys
+import weakref
 from _thread import get_ident
+from collections import deque
 from contextlib import suppress
 from functools import cache, partial
 from time import monotonic_ns
+from types import FrameType
 from typing import Any
 
 from . import after_import, attempt, notes
-from .guard import after_fork, at_exit
+from .guard import after_fork, at_exit, on_return, stored
 
 # After so many errors at once, one is told of in each interval. The last is always told, at exit.
 _AT_ONCE, _INTERVAL_NS = 32, 100_000_000
-_MAX_CHAINED = 16
+_MAX_CHAINED, _MAX_PASSES = 16, 256
 
-_IS_OUT_OF_MEMORY = r"(CUDA|HIP|RESOURCE_EXHAUSTED).*[Oo]ut of memory|_STATUS_ALLOC_FAILED"
+_IS_OUT_OF_MEMORY = r"^out of memory \(2\)|(CUDA|HIP|RESOURCE_EXHAUSTED).*[Oo]ut of memory|_STATUS_ALLOC_FAILED"
 # cuDNN and Accelerate give up with these, once they have caught an error for each thing that they tried.
 _GAVE_UP = r"unable to find an engine|valid cuDNN algorithm|No executable batch size"
 _REQUEST = r"(?:allocate|allocating|Requested *:) ([\d.]+) ?(bytes|[KMGT]?i?B)"
+# Each is a phase, and the directory and the names of functions that show it.
 _PHASES = (
     ("backward", "/torch/autograd/", ("backward", "_engine_run_backward")),
     ("optimizer", "/torch/optim/", ("step", "wrapper")),
     ("forward", "/torch/nn/", ("_call_impl",)),
+    ("forward", "", ("training_step",)),
+    ("eval", "", ("validation_step", "test_step", "predict_step", "prediction_step")),
 )
+# Inside a model, these turn gradients off for their own ends.
+_HIDES_GRADIENTS = ("/torch/autograd/function.py", "/torch/utils/_contextlib.py", "/torch/distributed/")
 
 
 class _Errors:
@@ -40,7 +48,8 @@ class _Errors:
 
     def add(self, figures: dict[str, object], stack: notes.Stack) -> None:
         self.count += 1
-        where = {"frames": stack, "phase": _phase_of(stack)}
+        is_between = bool(_passes) and all(each() is None for each in list(_passes))
+        where = {"frames": stack, "phase": _phase_of(stack), "between_passes": is_between}
         self.last = {"count": self.count, "at": monotonic_ns(), **where, **figures}
 
     def tell_unless_many(self) -> None:
@@ -51,6 +60,8 @@ class _Errors:
 
 
 _errors = _Errors()
+# The latest passes over a DataLoader. The mark of a fetch does not say that it was the last.
+_passes: deque[weakref.ref[Any]] = deque(maxlen=_MAX_PASSES)
 after_fork(_errors.__init__)  # type: ignore[misc]
 
 
@@ -65,12 +76,21 @@ def watch_torch(cuda: Any) -> None:
         # Attaching would initialise CUDA, so it waits in the queue of what PyTorch does once the job has.
         cuda._queued_calls.insert(0, (partial(attempt, _attach), []))
         after_import("torch", lambda torch: __import__("_gpuprof.stray", fromlist=["watch"]).watch(torch))
+        after_import("torch.utils.data.dataloader", _watch_loaders)
+
+
+def _watch_loaders(module: Any) -> None:
+    on_return(module.DataLoader, "_get_iterator", lambda made, *args: _passes.append(weakref.ref(made)))
+
+
+def _is_native() -> bool:
+    """The cudaMallocAsync backend takes no observer, and lacks some figures."""
+    return bool(sys.modules["torch._C"]._cuda_getAllocatorBackend() == "native")
 
 
 def _attach() -> None:
-    bindings = sys.modules["torch._C"]
-    if bindings._cuda_getAllocatorBackend() == "native":
-        bindings._cuda_attach_out_of_memory_observer(partial(attempt, _observe, get_ident()))
+    if _is_native():
+        sys.modules["torch._C"]._cuda_attach_out_of_memory_observer(partial(attempt, _observe, get_ident()))
 
 
 def _observe(first_thread: int, index: int, requested: int, limit: int, free: int) -> None:
@@ -81,35 +101,53 @@ def _observe(first_thread: int, index: int, requested: int, limit: int, free: in
         is_autograds = sys.modules["torch._C"]._current_graph_task_id() >= 0
         callers = [other for other in others.values() if other != stack and _phase_of(other) == "backward"]
         stack = (callers[0] if is_autograds and callers else others.get(first_thread, [])) + stack
-    # Gradients are also off inside any autograd.Function.
-    is_in_function = any(file.endswith("/torch/autograd/function.py") for _, file, _ in stack)
     figures = {
-        **_figures_of(index),
+        **_card(index),
+        **_allocator(index),
+        **_mode_of_model(),
         "requested_bytes": requested,
         "limit_bytes": limit,
         "free_bytes": free,
-        "no_grad": not is_in_function and not sys.modules["torch._C"].is_grad_enabled(),
     }
     _errors.add(figures, stack)
     _errors.tell_unless_many()
 
 
+def _mode_of_model() -> dict[str, object]:
+    """Says whether the outermost module that is running is in eval mode, and was called with gradients off."""
+    model, is_hidden, hides = None, False, False
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        code = frame.f_code
+        hides = hides or any(part in code.co_filename for part in _HIDES_GRADIENTS)
+        if code.co_name == "_call_impl" and "/torch/nn/" in code.co_filename:
+            model, is_hidden = frame, hides
+        frame = frame.f_back
+    no_grad = not sys.modules["torch._C"].is_grad_enabled()
+    return {
+        "no_grad": None if no_grad and (is_hidden or model is None and hides) else no_grad,
+        "eval_mode": model is not None and stored(model.f_locals.get("self"), "training") is False,
+    }
+
+
 def _phase_of(stack: notes.Stack) -> str:
-    """The innermost of these wins, but for a forward pass that is made again inside backward."""
+    """The innermost wins, but for a forward pass inside backward or evaluation."""
     found = ""
     for function, file, _ in stack:
         for phase, directory, functions in _PHASES:
-            if function in functions and directory in file and found != "backward":
+            if function in functions and directory in file and found not in ("backward", "eval"):
                 found = phase
     return found
 
 
-def _figures_of(index: int) -> dict[str, object]:
+def _card(index: int) -> dict[str, object]:
+    return {**notes.card(index), "total_bytes": sys.modules["torch.cuda"]._get_device_properties(index).total_memory}
+
+
+def _allocator(index: int) -> dict[str, object]:
     held = sys.modules["torch._C"]._cuda_memoryStats(index)
     settings = [os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")]
     return {
-        **notes.card(index),
-        "total_bytes": sys.modules["torch.cuda"]._get_device_properties(index).total_memory,
         "allocated_bytes": held["allocated_bytes"]["all"]["current"],
         "reserved_bytes": held["reserved_bytes"]["all"]["current"],
         "split_bytes": held["inactive_split_bytes"]["all"]["current"],
@@ -162,7 +200,7 @@ def _add_unobserved(error: BaseException) -> None:
     if cuda and cuda.is_initialized() and "RESOURCE_EXHAUSTED" not in _text_of(error):
         # The traceback still holds the job's tensors.
         with suppress(RuntimeError):
-            figures.update(_figures_of(index := cuda.current_device()))
-            if sys.modules["torch._C"]._cuda_hasPrimaryContext(index):
-                figures["free_bytes"] = cuda.mem_get_info(index)[0]
+            figures.update(_card(index := cuda.current_device()))
+            if _is_native() and sys.modules["torch._C"]._cuda_hasPrimaryContext(index):
+                figures.update(_allocator(index), free_bytes=cuda.mem_get_info(index)[0])
     _errors.add(figures, stack)
