@@ -30,6 +30,10 @@ type FailedRequest struct {
 	FreeBytes  *int64 `json:"free_bytes"`
 	TotalBytes *int64 `json:"total_bytes"`
 	LimitBytes *int64 `json:"limit_bytes"`
+	// These are what other processes held, by NVML, and the one that held most. They are nil if little was outside the
+	// allocator.
+	OthersBytes *int64 `json:"others_bytes"`
+	OtherPID    *int32 `json:"other_pid"`
 	// These are whether "expandable_segments" was seen to be on, and whether the job had turned gradients off.
 	Expandable bool  `json:"expandable"`
 	NoGrad     *bool `json:"no_grad"`
@@ -51,8 +55,8 @@ type OutOfMemory struct {
 	EarlierBytes *int64 `json:"earlier_bytes"`
 	// Rise is nil unless live tensors had been growing steadily.
 	Rise *Rise `json:"rise"`
-	// Others lists the other processes that NVML showed on the card, the largest first.
-	Others []Holder `json:"others"`
+	// OtherRank is the rank of "other_pid", if it is one of this recorder's.
+	OtherRank *int32 `json:"other_rank"`
 }
 
 // Rise is a steady growth of live tensors.
@@ -63,17 +67,11 @@ type Rise struct {
 	Unit  string `json:"unit"`
 }
 
-// Holder is a process that NVML has shown on a card.
+// Holder is a process on a card.
 type Holder struct {
-	// PID and Rank are the process. InJob is nil where NVML's pids may be those of a container's host.
-	PID   int32  `json:"pid"`
-	Rank  *int32 `json:"rank"`
-	InJob *bool  `json:"in_job"`
-	// PeakBytes is the most that it held there.
-	PeakBytes *int64 `json:"peak_bytes"`
-	// From and Until are when it was first and last seen.
-	From  time.Time `json:"from"`
-	Until time.Time `json:"until"`
+	// These are the process, and the most that it held there.
+	PID       int32 `json:"pid"`
+	PeakBytes int64 `json:"peak_bytes"`
 }
 
 // Values of CardContext.Origin.

@@ -93,7 +93,7 @@ type JobGPU struct {
 	// Shared and OtherPIDs are whether other processes used it, and those that are known.
 	Shared    *bool   `json:"shared"`
 	OtherPIDs []int32 `json:"other_pids"`
-	// Holders lists up to 64 processes that NVML has shown on it, the job's or not.
+	// Holders lists what NVML has shown up to 64 of the job's processes to hold on it.
 	Holders []Holder `json:"holders"`
 	// Sources is how each column of the "gpu" table was measured.
 	Sources map[string]string `json:"sources"`

@@ -31,7 +31,7 @@ func divide(e trace.OutOfMemory) fullCard {
 	c := fullCard{OutOfMemory: e, total: ptr.Deref(e.TotalBytes, 0), live: ptr.Deref(e.AllocatedBytes, 0)}
 	requested, reserved := ptr.Deref(e.RequestedBytes, 0), ptr.Deref(e.ReservedBytes, 0)
 	c.limit, c.unused = ptr.Deref(e.LimitBytes, c.total), reserved-c.live
-	c.others = lo.SumBy(e.Others, func(h trace.Holder) int64 { return ptr.Deref(h.PeakBytes, 0) })
+	c.others = ptr.Deref(e.OthersBytes, 0)
 	if e.FreeBytes != nil {
 		c.outside = max(c.total-*e.FreeBytes-reserved, 0)
 		c.short = requested - min(*e.FreeBytes, c.limit-reserved)
@@ -69,10 +69,13 @@ func (c fullCard) leaks() bool {
 }
 
 func (c fullCard) isCrowdedOut() bool {
+	if c.OtherPID == nil {
+		return false
+	}
 	if c.FreeBytes == nil {
 		// With no request, it may have been unable even to make a context.
 		part := c.total / largePart
-		return c.total > 0 && c.others >= lo.Ternary(c.RequestedBytes == nil, c.total-part, part)
+		return c.others >= lo.Ternary(c.RequestedBytes == nil, c.total-part, part)
 	}
 	return !c.isCapped() && c.others >= c.unused && c.others >= c.outside/2 && c.explains(c.others)
 }
@@ -87,8 +90,7 @@ func (c fullCard) isFragmented() bool {
 func CauseOf(e trace.OutOfMemory) *string {
 	c := divide(e)
 	isUnexplained := c.explains(c.unused) && c.unused >= c.limit/largePart ||
-		!c.isCapped() && c.explains(c.outside) && c.outside >= c.total/largePart ||
-		c.total == 0 && c.others > 0
+		!c.isCapped() && c.explains(c.outside) && c.outside >= c.total/largePart
 	switch {
 	case c.leaks():
 		return new(model.Leak)
@@ -96,7 +98,7 @@ func CauseOf(e trace.OutOfMemory) *string {
 		return new(model.OtherProcess)
 	case c.isFragmented():
 		return new(model.Fragmentation)
-	case e.RequestedBytes == nil, isUnexplained:
+	case e.RequestedBytes == nil, e.TotalBytes == nil, isUnexplained:
 		return nil
 	case c.hadFitted():
 		// These make the same requests whatever the batch.

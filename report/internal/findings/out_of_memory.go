@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,7 +39,7 @@ func outOfMemory(e *evidence) []model.Finding {
 	}
 	why, detail, advice := c.verdict(ptr.Deref(first.Cause, ""))
 	found.Summary, found.Advice = who+" "+first.When()+why+".", advice
-	sentences := []string{request(first), c.division(), detail, alike(errors), caughtBefore(first, e.OutOfMemory.Caught)}
+	sentences := []string{request(first), c.division(), detail, c.neighbours(), alike(errors), caughtBefore(first, e.OutOfMemory.Caught)}
 	found.Evidence = strings.Join(lo.Compact(sentences), " ")
 	return []model.Finding{found}
 }
@@ -74,8 +73,8 @@ func (c fullCard) division() string {
 	if c.unused >= c.limit/leakedPart {
 		text += fmt.Sprintf(", %s more was reserved and unused", units.Size(c.unused))
 	}
-	if c.outside >= c.total/largePart {
-		text += fmt.Sprintf(", %s was outside its allocator", units.Size(c.outside))
+	if c.outside-c.others >= c.total/largePart {
+		text += fmt.Sprintf(", %s was outside its allocator", units.Size(c.outside-c.others))
 	}
 	return text + fmt.Sprintf(", and %s was free.", units.Size(*c.FreeBytes))
 }
@@ -113,7 +112,11 @@ func (c fullCard) verdict(cause string) (why, detail, advice string) {
 		detail = fmt.Sprintf("This leak took %s in %s.", units.Size(rise.Bytes), units.Counted(rise.Count, rise.Unit))
 		return why, detail, c.adviceOnLeak()
 	case model.OtherProcess:
-		return c.blameOthers()
+		advice = "End that process, or give it or the job another card with CUDA_VISIBLE_DEVICES."
+		if c.isOtherARank() {
+			advice = "Keep each rank to its own card: call torch.cuda.set_device(local_rank) first, and load onto the CPU."
+		}
+		return ": another process holds " + units.Size(c.others), "", advice
 	case model.Fragmentation:
 		advice = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
 		if c.Expandable {
@@ -130,10 +133,12 @@ func (c fullCard) verdict(cause string) (why, detail, advice string) {
 	case model.NeverFitted:
 		return ": the model never fitted", "", c.orRaiseCap(c.adviceOnSize())
 	}
-	if c.outside >= max(c.total/largePart, 1) {
+	switch isOutside := c.outside-c.others >= max(c.total/largePart, 1); {
+	case isOutside && c.OthersBytes != nil:
+		return "", "", "Find the library in this process that holds memory beside PyTorch, such as CuPy or JAX, and limit it."
+	case isOutside:
 		return "", "", "See with nvidia-smi whether another process holds that memory, or a library in this one."
-	}
-	if c.hadFitted() && c.excess >= max(c.limit/largePart, 1) {
+	case c.hadFitted() && c.excess >= max(c.limit/largePart, 1):
 		return "", c.beyondSteps(), "Do that work in smaller pieces, or on the CPU."
 	}
 	return "", "", "Read its error in the job's log. The figures do not tell why the memory was full."
@@ -180,22 +185,17 @@ func (c fullCard) orRaiseCap(advice string) string {
 	return advice
 }
 
-func (c fullCard) blameOthers() (why, detail, advice string) {
-	largest := c.Others[0]
-	why = ": another process holds " + units.Size(c.others)
-	if len(c.Others) > 1 {
-		why = fmt.Sprintf(": %d other processes hold %s", len(c.Others), units.Size(c.others))
+// neighbours is said whatever the cause, if they matter.
+func (c fullCard) neighbours() string {
+	if c.OtherPID == nil || c.others < c.total/leakedPart {
+		return ""
 	}
-	who, advice := "", "End that process, or choose a free card with CUDA_VISIBLE_DEVICES."
-	switch {
-	case largest.Rank != nil && !ptr.Equal(largest.Rank, c.Rank):
-		who = fmt.Sprint("rank ", *largest.Rank)
-		advice = "Keep each rank to a card of its own: call torch.cuda.set_device(local_rank) first, and load onto the CPU."
-	case ptr.Deref(largest.InJob, false):
-		who, advice = "one of the job's own", "Give that process another card, or keep it on the CPU."
-	case largest.InJob != nil:
-		who = "not started by this command"
+	who := fmt.Sprint("pid ", *c.OtherPID)
+	if c.isOtherARank() {
+		who = fmt.Sprint("rank ", *c.OtherRank)
 	}
-	subject := lo.Ternary(len(c.Others) > 1, "The largest", "The other process")
-	return why, fmt.Sprintf("%s is pid %d, %s.", subject, largest.PID, cmp.Or(who, "as NVML numbers it")), advice
+	return fmt.Sprintf("Other processes held %s, led by %s.", units.Size(c.others), who)
 }
+
+// isOtherARank is false of a rank's own child, which has its rank.
+func (c fullCard) isOtherARank() bool { return c.OtherRank != nil && !ptr.Equal(c.OtherRank, c.Rank) }

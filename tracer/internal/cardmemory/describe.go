@@ -1,8 +1,6 @@
 package cardmemory
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -16,8 +14,6 @@ import (
 const (
 	// A job that catches an error and gives up has exited within givingUp.
 	givingUp = time.Minute
-	// NVML lists a card's processes more often than listedEvery.
-	listedEvery = 3 * time.Second
 	// A handler for INT or TERM exits with these.
 	interrupted, terminated = 130, 143
 )
@@ -31,17 +27,14 @@ func (w *Watcher) Describe(m *trace.Manifest, places map[int32]job.Place) {
 	m.OutOfMemory, m.Contexts = []trace.OutOfMemory{}, []trace.CardContext{}
 	for _, p := range w.failed {
 		e := p.latest
-		e.CardUser, e.Fatal, e.Others = user(e.PID), p.isFatal(m), othersAt(e, holdersOf(m, e.UUID))
-		for i, other := range e.Others {
-			if ptr.Deref(other.InJob, false) {
-				e.Others[i].Rank = places[other.PID].Rank
-			}
+		e.CardUser, e.Fatal = user(e.PID), p.isFatal(m)
+		if e.OtherPID != nil {
+			e.OtherRank = places[*e.OtherPID].Rank
 		}
 		m.OutOfMemory = append(m.OutOfMemory, e)
 	}
 	for _, c := range w.contexts {
-		own, _ := lo.Find(holdersOf(m, c.UUID), func(h trace.Holder) bool { return h.PID == c.PID })
-		c.CardUser, c.HeldBytes = user(c.PID), own.PeakBytes
+		c.CardUser, c.HeldBytes = user(c.PID), heldBy(c, m.GPUs)
 		m.Contexts = append(m.Contexts, c)
 	}
 }
@@ -72,32 +65,10 @@ func (p *process) death(m *trace.Manifest) trace.Death {
 	return trace.Death{Code: m.Exit.Code, Time: m.UpdatedAt}
 }
 
-// holdersOf ignores a UUID's prefix, since CUDA does not say whether it is a MIG instance's.
-func holdersOf(m *trace.Manifest, uuid *string) []trace.Holder {
+// heldBy ignores a UUID's prefix, since CUDA does not say whether it is a MIG instance's.
+func heldBy(c trace.CardContext, gpus []trace.JobGPU) *int64 {
 	bare := func(uuid string) string { return uuid[min(len(uuid), len("GPU-")):] }
-	for _, g := range m.GPUs {
-		if uuid == nil && len(m.GPUs) == 1 || uuid != nil && bare(g.UUID) == bare(*uuid) {
-			return g.Holders
-		}
-	}
-	return nil
-}
-
-func othersAt(e trace.OutOfMemory, holders []trace.Holder) []trace.Holder {
-	size := func(h trace.Holder) int64 { return ptr.Deref(h.PeakBytes, 0) }
-	others := lo.Filter(holders, func(h trace.Holder, _ int) bool {
-		return h.PID != e.PID && h.From.Sub(e.Time) < listedEvery && e.Time.Sub(h.Until) < listedEvery
-	})
-	// Under a host's pids, it is itself the one that holds the least beyond its allocator's memory.
-	unknown := lo.Filter(others, func(h trace.Holder, _ int) bool { return h.InJob == nil })
-	if len(unknown) > 0 && !slices.ContainsFunc(holders, func(h trace.Holder) bool { return h.PID == e.PID }) {
-		distance := func(h trace.Holder) int64 {
-			beyond := size(h) - ptr.Deref(e.ReservedBytes, 0)
-			return max(beyond, -beyond)
-		}
-		self := lo.MinBy(unknown, func(a, b trace.Holder) bool { return distance(a) < distance(b) })
-		others = slices.DeleteFunc(others, func(h trace.Holder) bool { return h.PID == self.PID })
-	}
-	slices.SortStableFunc(others, func(a, b trace.Holder) int { return cmp.Compare(size(b), size(a)) })
-	return others
+	card, _ := lo.Find(gpus, func(g trace.JobGPU) bool { return c.UUID != nil && bare(g.UUID) == bare(*c.UUID) })
+	own, _ := lo.Find(card.Holders, func(h trace.Holder) bool { return h.PID == c.PID })
+	return lo.EmptyableToPtr(own.PeakBytes)
 }

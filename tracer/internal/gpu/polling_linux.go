@@ -106,7 +106,6 @@ func (s *Sampler) accept(ctx context.Context, reply *driver.Reply, avoided map[i
 		s.inventory.Cards = reply.Inventory
 	}
 	s.job.Observe(reply.Devices)
-	s.job.NoteHolders(s.opts.Epoch.Add(driver.Now()).UTC())
 	var devices []driver.Device
 	devices, s.doubt = s.job.Choose()
 	s.chosen = nil

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -77,7 +76,6 @@ def neighbour_on_the_card() -> None:
             command = [sys.executable, "-uc", HOLD, str(card_mebibytes() * 7 // 10 * MIB)]
             neighbour = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
             assert neighbour.stdout and neighbour.stdout.readline()
-            time.sleep(2)  # NVML is asked once a second.
         train(Hungry(lambda batch: 0.4), log_loss)
 
 

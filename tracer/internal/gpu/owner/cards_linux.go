@@ -71,7 +71,9 @@ func (j *Job) matchProcesses(c *card) {
 			c.ranJob, j.ownPIDs, p.listed = true, true, append(p.listed, c)
 		default:
 			c.strangers = append(c.strangers, pid)
+			continue
 		}
+		c.noteHolder(pid)
 	}
 }
 

@@ -26,8 +26,6 @@ type Job struct {
 	Numbering *Numbering
 	// ownPIDs is true once NVML's pids are known to be those that the job has.
 	ownPIDs bool
-	// hasNoted is true once NoteHolders has been called.
-	hasNoted bool
 
 	processes map[int32]*process
 	exited    []*process

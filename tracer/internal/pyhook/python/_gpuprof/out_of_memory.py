@@ -18,11 +18,13 @@ from time import monotonic_ns
 from types import FrameType
 from typing import Any
 
-from . import after_import, attempt, notes
+from . import after_import, attempt, neighbours, notes
 from .guard import after_fork, at_exit, on_return, stored
 
 # After so many errors at once, one is told of in each interval. The last is always told, at exit.
 _AT_ONCE, _INTERVAL_NS = 32, 100_000_000
+# Who else is on the card is asked only if so much of it is outside the allocator.
+_NOTABLE_SHARE = 0.03
 _MAX_CHAINED, _MAX_PASSES = 16, 256
 
 _IS_OUT_OF_MEMORY = r"^out of memory \(2\)|(CUDA|HIP|RESOURCE_EXHAUSTED).*[Oo]ut of memory|_STATUS_ALLOC_FAILED"
@@ -44,7 +46,7 @@ _HIDES_GRADIENTS = ("/torch/autograd/function.py", "/torch/utils/_contextlib.py"
 class _Errors:
     def __init__(self) -> None:
         self.count = self._paid_until = 0
-        self.last: dict[str, object] = {}
+        self.last: dict[str, Any] = {}
 
     def add(self, figures: dict[str, object], stack: notes.Stack) -> None:
         self.count += 1
@@ -52,11 +54,21 @@ class _Errors:
         where = {"frames": stack, "phase": _phase_of(stack), "between_passes": is_between}
         self.last = {"count": self.count, "at": monotonic_ns(), **where, **figures}
 
-    def tell_unless_many(self) -> None:
+    def may_tell(self) -> bool:
         now = monotonic_ns()
-        if self._paid_until < now + _AT_ONCE * _INTERVAL_NS:
-            self._paid_until = max(self._paid_until, now) + _INTERVAL_NS
-            notes.send("out_of_memory", self.last)
+        if self._paid_until >= now + _AT_ONCE * _INTERVAL_NS:
+            return False
+        self._paid_until = max(self._paid_until, now) + _INTERVAL_NS
+        return True
+
+    def tell(self, ending: str) -> None:
+        last = self.last
+        if "card" in last and "others_bytes" not in last:
+            total, reserved = last["total_bytes"], last.get("reserved_bytes", 0)
+            if total - last.get("free_bytes", 0) - reserved > total * _NOTABLE_SHARE:
+                has_context = sys.modules["torch._C"]._cuda_hasPrimaryContext(last["card"])
+                last.update(neighbours.on(_properties(last["card"]), reserved if has_context else None))
+        notes.send("out_of_memory", {**last, "ending": ending})
 
 
 _errors = _Errors()
@@ -110,7 +122,8 @@ def _observe(first_thread: int, index: int, requested: int, limit: int, free: in
         "free_bytes": free,
     }
     _errors.add(figures, stack)
-    _errors.tell_unless_many()
+    if _errors.may_tell():
+        _errors.tell("")
 
 
 def _mode_of_model() -> dict[str, object]:
@@ -140,8 +153,12 @@ def _phase_of(stack: notes.Stack) -> str:
     return found
 
 
+def _properties(index: int) -> Any:
+    return sys.modules["torch.cuda"]._get_device_properties(index)
+
+
 def _card(index: int) -> dict[str, object]:
-    return {**notes.card(index), "total_bytes": sys.modules["torch.cuda"]._get_device_properties(index).total_memory}
+    return {**notes.card(index), "total_bytes": _properties(index).total_memory}
 
 
 def _allocator(index: int) -> dict[str, object]:
@@ -184,7 +201,7 @@ def _tell_ending() -> None:
     elif any(_is_out_of_memory(error) or re.search(_GAVE_UP, _text_of(error)) for error in chain):
         ending = "follows"
     if _errors.count:
-        notes.send("out_of_memory", {**_errors.last, "ending": ending})
+        _errors.tell(ending)
 
 
 def _add_unobserved(error: BaseException) -> None:

@@ -43,9 +43,8 @@ class _Contexts:
             self._step = step
 
     def at_exit(self) -> None:
-        if self._step:
-            # What a job does after its last step is no sign of where it trains.
-            self._look(0 if self._working else sys.maxsize)
+        # What a job does after its last step is no sign of where it trains, if there is another.
+        self._look(0 if self._working else sys.maxsize)
 
     def _look(self, steps: int) -> None:
         if not self._cuda._initialized or self._bindings._cuda_isInBadFork():
@@ -62,6 +61,10 @@ class _Contexts:
             self._working.update(cards)
         elif steps:
             self._judge(totals, steps)
+        if steps == sys.maxsize and not self._working:
+            # It was too short for two looks, so its start-up must count too.
+            most = max((count for count, _ in totals.values()), default=0)
+            self._working.update(index for index, (count, _) in totals.items() if count > _WORKING_SHARE * most)
         self._totals = totals
         for index, stats in held.items():
             self._tell(index, stats["reserved_bytes"]["all"]["current"])
