@@ -16,6 +16,12 @@ func fullCardJob(name string) cases.Case {
 	return cases.Case{Job: "../../../gpuprof/testdata/out_of_memory.py", Python: "CARD", Args: []string{name}}
 }
 
+func (i *invocation) wantReport(answer cases.Answer) {
+	i.t.Helper()
+	answer["unmeasured.id=hook_failed"], answer["unmeasured.id=malformed_marks"] = nil, nil
+	cases.Open(i.t, i.runDir()).Want(i.t, answer)
+}
+
 // wantFailureAsBare runs a job without gpuprof too, and compares its status and all that it prints.
 func (i *invocation) wantFailureAsBare() *invocation {
 	i.t.Helper()
@@ -59,7 +65,7 @@ func TestAnOutOfMemoryErrorIsExplainedAndLeftAsItIs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			prepareCase(t, fullCardJob(name), cases.Root).wantFailureAsBare().recorded().Want(t, answer)
+			prepareCase(t, fullCardJob(name), cases.Root).wantFailureAsBare().wantReport(answer)
 		})
 	}
 }
@@ -70,16 +76,16 @@ func TestAnOutOfMemoryErrorThatNoObserverSeesIsFoundAtExit(t *testing.T) {
 		t.Parallel()
 		job := fullCardJob("leaks")
 		job.Env = map[string]string{"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
-		prepareCase(t, job, cases.Root).wantFailureAsBare().recorded().Want(t, cases.Answer{
+		prepareCase(t, job, cases.Root).wantFailureAsBare().wantReport(cases.Answer{
 			"bottleneck.id": "out_of_memory", "findings.0.where.function": "gibibytes", "out_of_memory.errors.0.step": 9.0,
-			"out_of_memory.errors.0.requested_bytes": 8.0 * gibibyte, "unmeasured.id=hook_failed": nil,
+			"out_of_memory.errors.0.requested_bytes": 8.0 * gibibyte,
 		})
 	})
 	t.Run("JAX", func(t *testing.T) {
 		t.Parallel()
 		const job = "import jax.numpy\ndef huge(): jax.numpy.zeros(1 << 50, 'uint8').block_until_ready()\nhuge()"
 		run := gpuprof(t, nil, "run", "-o", "run", "--", installed(t, "GPUPROF_TEST_JAX", "bin/python"), "-c", job).finish(1)
-		cases.Open(t, run.runDir()).Want(t, cases.Answer{
+		run.wantReport(cases.Answer{
 			"bottleneck.id": "out_of_memory", "findings.0.where.function": "huge",
 			"out_of_memory.errors.0.requested_bytes": float64(1 << 50),
 		})
@@ -88,7 +94,7 @@ func TestAnOutOfMemoryErrorThatNoObserverSeesIsFoundAtExit(t *testing.T) {
 
 func TestAForkedChildsOutOfMemoryErrorIsNotItsParents(t *testing.T) {
 	t.Parallel()
-	prepareCase(t, fullCardJob("in_a_forked_child"), cases.User).finish(1).recorded().Want(t, cases.Answer{
+	prepareCase(t, fullCardJob("in_a_forked_child"), cases.User).finish(1).wantReport(cases.Answer{
 		"bottleneck.id": "out_of_memory", "out_of_memory.errors.*.cause": []any{"leak"},
 	})
 }
@@ -98,7 +104,7 @@ func TestEachRestartThatRunsOutOfMemoryIsInOneFinding(t *testing.T) {
 	job := fullCardJob("leaks")
 	job.Ranks, job.Torchrun = 1, []string{"--max-restarts=1"}
 	run := prepareCase(t, job, cases.User).finish(1)
-	run.recorded().Want(t, cases.Answer{
+	run.wantReport(cases.Answer{
 		"findings.0.evidence": map[string]any{"has": []any{"again after 1 restart"}},
 		"findings.*.id":       map[string]any{"lacks": []any{"process_died"}},
 	})
@@ -117,7 +123,7 @@ func TestACardThatARankOnlyLoadedOntoIsStray(t *testing.T) {
 			t.Parallel()
 			job := fullCardJob(name)
 			job.Ranks, job.Env = 2, map[string]string{"SIMCARD_COUNT": "2"}
-			prepareCase(t, job, cases.User).finish(0).recorded().Want(t, answer)
+			prepareCase(t, job, cases.User).finish(0).wantReport(answer)
 		})
 	}
 }

@@ -3,6 +3,8 @@ package cardmemory
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -22,10 +24,10 @@ type history struct {
 // add takes what live tensors held after so many steps and batches.
 func (h *history) add(steps, batches, bytes int64) {
 	if n := len(h.bySteps); n > 0 && h.bySteps[n-1].x == steps {
-		h.byBatches = h.byBatches.with(point{batches, bytes})
+		h.byBatches = h.byBatches.with(batches, bytes)
 		return
 	}
-	h.bySteps, h.byBatches = h.bySteps.with(point{steps, bytes}), h.byBatches[:0]
+	h.bySteps, h.byBatches = h.bySteps.with(steps, bytes), h.byBatches[:0]
 	if steps > 0 {
 		h.earlierPeak = h.peak
 	}
@@ -46,16 +48,19 @@ func (h *history) rise() *trace.Rise {
 	return across
 }
 
-type point struct{ x, bytes int64 }
+// point has the highest so far too, which thinning would lose.
+type point struct{ x, bytes, highest int64 }
 
 // curve is in order of x.
 type curve []point
 
 // with adds a point. A full curve keeps its ends, and thins out with age.
-func (c curve) with(next point) curve {
-	if n := len(c); n > 0 && c[n-1].x >= next.x {
+func (c curve) with(x, bytes int64) curve {
+	last, hasLast := lo.Last(c)
+	if hasLast && last.x >= x {
 		return c
 	}
+	next := point{x, bytes, max(bytes, last.highest)}
 	if c = append(c, next); len(c) <= maxSamples {
 		return c
 	}
@@ -75,16 +80,14 @@ func (c curve) rise(unit string) *trace.Rise {
 	for i := len(floor) - 2; i >= 0; i-- {
 		floor[i].bytes = min(floor[i].bytes, floor[i+1].bytes)
 	}
-	var highest int64
 	for i, first := range floor {
 		rest, last := floor[i:], floor[len(floor)-1]
 		// Two points are enough only if there are no more, since one jump is no trend.
 		if len(rest) < min(len(c), 4) || len(rest) < 2 {
 			break
 		}
-		highest = max(highest, c[i].bytes)
 		// What only swings about ends no higher than it has been.
-		isNew := last.bytes-highest >= (last.bytes-first.bytes)/2
+		isNew := last.bytes-first.highest >= (last.bytes-first.bytes)/2
 		if rest[1].bytes > first.bytes && isNew && rest.isSteady() {
 			return &trace.Rise{Bytes: last.bytes - first.bytes, Count: last.x - first.x, Unit: unit}
 		}

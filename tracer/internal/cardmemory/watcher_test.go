@@ -50,7 +50,7 @@ func play(script string, status int) trace.OutOfMemory {
 	builder := steps.NewBuilder(trace.Origin{}, time.Time{})
 	w, now, told := NewWatcher(builder, time.Time{}), int64(0), event.Shortage{}
 	add := func(e event.Event) {
-		now += 1e6
+		now += 5e6
 		e.PID, e.Time = 1, now
 		builder.Add(e)
 		w.Add(e)
