@@ -48,6 +48,7 @@ func (e *evidence) findings() (all []model.Finding) {
 	for _, find := range failures {
 		all = append(all, find(e)...)
 	}
+	all = slices.DeleteFunc(all, func(f model.Finding) bool { return e.RanOutOfMemory() && isOfUnevenRanks(f) })
 	all = append(all, e.withTrend(e.ofLosses())...)
 	for _, find := range besideTheLedger {
 		if found := find(e); found != nil {
@@ -62,13 +63,17 @@ func (e *evidence) findings() (all []model.Finding) {
 	return all
 }
 
+// isOfUnevenRanks is true of what any job has that was cut off.
+func isOfUnevenRanks(f model.Finding) bool {
+	return f.ID == "missing_ranks" || f.ID == "truncated_rank"
+}
+
 // ofAttempts takes each finding from the latest attempt that has it.
 func ofAttempts(attempts []*model.Report) (all []model.Finding) {
 	for i, attempt := range slices.Backward(attempts) {
 		later := slices.Clone(all)
 		for _, f := range attempt.Findings {
-			// An attempt that was cut off leaves its ranks uneven.
-			isMoot := i < len(attempts)-1 && (f.ID == "missing_ranks" || f.ID == "truncated_rank")
+			isMoot := i < len(attempts)-1 && isOfUnevenRanks(f)
 			if isMoot || slices.ContainsFunc(later, func(other model.Finding) bool { return other.ID == f.ID }) {
 				continue
 			}

@@ -14,6 +14,8 @@ import (
 const (
 	// A job that catches an error and gives up has exited within givingUp.
 	givingUp = time.Minute
+	// One that has not caught it is gone within exiting.
+	exiting = 5 * time.Second
 	// A handler for INT or TERM exits with these.
 	interrupted, terminated = 130, 143
 )
@@ -51,6 +53,9 @@ func (p *process) isFatal(m *trace.Manifest) bool {
 		return false
 	case p.ending == event.Follows:
 		return true
+	case ptr.Deref(death.Signal, "") == "SIGTERM" && ptr.Deref(death.WorldSize, 0) > 1:
+		// A rank may be stopped before it can exit, or while its clean-up waits for its peers.
+		return p.latest.Step != nil || death.Time.Sub(p.latest.Time) < exiting
 	}
 	// Hydra, mp.spawn and many scripts print the error, and exit with a status of their own.
 	return code != 0 && code != interrupted && code != terminated && death.Time.Sub(p.latest.Time) < givingUp

@@ -46,7 +46,7 @@ func TestOnlySteadyGrowthIsARise(t *testing.T) {
 
 // play takes words: an activity, with { and } or else whole; oom, with what the stack shows or an ending after a colon;
 // and later, for five minutes. It gives the error, after an exit with a status.
-func play(script string, status int) trace.OutOfMemory {
+func play(script string, status int, deaths ...trace.Death) trace.OutOfMemory {
 	builder := steps.NewBuilder(trace.Origin{}, time.Time{})
 	w, now, told := NewWatcher(builder, time.Time{}), int64(0), event.Shortage{}
 	add := func(e event.Event) {
@@ -77,7 +77,7 @@ func play(script string, status int) trace.OutOfMemory {
 			}
 		}
 	}
-	m := trace.Manifest{Exit: &trace.Exit{Code: &status}, UpdatedAt: time.Time{}.Add(time.Duration(now))}
+	m := trace.Manifest{Exit: &trace.Exit{Code: &status}, Deaths: deaths, UpdatedAt: time.Time{}.Add(time.Duration(now))}
 	w.Describe(&m, nil)
 	return m.OutOfMemory[0]
 }
@@ -121,6 +121,24 @@ func TestAnErrorIsFatalOnlyIfTheProcessGaveUp(t *testing.T) {
 		{"step oom ending:other", 1, false},
 	} {
 		if got := play(c.script, c.status).Fatal; got != c.isFatal {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
+func TestHowAProcessDiedTellsWhetherItsErrorWasFatal(t *testing.T) {
+	for _, c := range []struct {
+		script, role, signal string
+		isFatal              bool
+	}{
+		{"step fetch oom", trace.MainProcess, "SIGTERM", true},
+		{"step fetch oom step", trace.MainProcess, "SIGTERM", false},
+		{"oom", trace.MainProcess, "SIGTERM", false},
+		{"step fetch oom", trace.MainProcess, "SIGSEGV", false},
+		{"oom ending:raised", trace.ChildProcess, "SIGABRT", false},
+	} {
+		death := trace.Death{PID: 1, Role: c.role, Signal: &c.signal, WorldSize: new(int32(2)), Time: time.Time{}.Add(time.Hour)}
+		if got := play(c.script, 0, death).Fatal; got != c.isFatal {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

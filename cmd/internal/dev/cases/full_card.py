@@ -74,7 +74,9 @@ def neighbour_on_the_card() -> None:
     with ExitStack() as stack:
         if not FIXED:
             command = [sys.executable, "-uc", HOLD, str(card_mebibytes() * 7 // 10 * MIB)]
-            neighbour = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            neighbour = stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            )
             assert neighbour.stdout and neighbour.stdout.readline()
         train(Hungry(lambda batch: 0.4), log_loss)
 

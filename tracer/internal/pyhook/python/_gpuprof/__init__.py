@@ -21,15 +21,13 @@ if TYPE_CHECKING:
 # No file has this name. It is how the hook's frames are known in a stack.
 ROOT = "/gpuprof-hook/_gpuprof/"
 
-# Each framework's adapters: a module to wait for, and the function of the hook's that is then given that module.
+# Each framework's adapters: a module to wait for, and the functions of the hook's that are then given that module.
 # An adapter is loaded only then, so it may import whatever its framework already has, such as typing.
 _ADAPTERS = {
     # This comes early in PyTorch's import, so the recorder is ready before the first mark.
     "torch.version": "ring.introduce_early",
-    "torch": "pytorch.mark",
-    "torch.cuda": "out_of_memory.watch_torch",
-    "jax": "jaxloop.mark",
-    "jaxlib": "out_of_memory.watch_exit",
+    "torch": "pytorch.mark out_of_memory.watch_torch",
+    "jax": "jaxloop.mark out_of_memory.watch_exit",
     "torch.utils.tensorboard.writer": "scalars.tensorboard",
     "tensorboardX.writer": "scalars.tensorboard",
     "wandb.sdk.wandb_run": "scalars.wandb",
@@ -180,10 +178,11 @@ def start(sources: "dict[str, str]", own_code: "CodeType") -> None:
     _hide_from_dynamo(own_code)
     from . import settings
 
-    for module, adapter in _ADAPTERS.items():
+    for module, adapters in _ADAPTERS.items():
         # Where the probes mark PyTorch, the hook still counts its steps, for captures.
         if settings.MARKS_TORCH or module == "torch":
-            after_import(module, _later(adapter))
+            for adapter in adapters.split():
+                after_import(module, _later(adapter))
     if settings.PHASES:
         from . import functions
 

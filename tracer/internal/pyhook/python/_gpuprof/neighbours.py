@@ -45,4 +45,7 @@ def on(card: Any, own_bytes: int | None) -> dict[str, object]:
         # In a container these may be the host's pids. It is then the least of those that hold enough.
         enough = [pid for pid in sorted(holders, key=holders.__getitem__) if holders[pid] >= own_bytes]
         holders.pop(os.getpid() if os.getpid() in holders or not enough else enough[0], None)
-    return {"others_bytes": sum(holders.values()), "other_pid": max(holders, key=holders.__getitem__, default=None)}
+    return {
+        "others_bytes": sum(holders.values()),
+        "other_pid": max(holders, key=holders.__getitem__, default=None),
+    }

@@ -18,7 +18,7 @@ from time import monotonic_ns
 from types import FrameType
 from typing import Any
 
-from . import after_import, attempt, neighbours, notes
+from . import after_import, attempt, neighbours, notes, settings
 from .guard import after_fork, at_exit, on_return, stored
 
 # After so many errors at once, one is told of in each interval. The last is always told, at exit.
@@ -27,7 +27,9 @@ _AT_ONCE, _INTERVAL_NS = 32, 100_000_000
 _NOTABLE_SHARE = 0.03
 _MAX_CHAINED, _MAX_PASSES = 16, 256
 
-_IS_OUT_OF_MEMORY = r"^out of memory \(2\)|(CUDA|HIP|RESOURCE_EXHAUSTED).*[Oo]ut of memory|_STATUS_ALLOC_FAILED"
+_IS_OUT_OF_MEMORY = (
+    r"^out of memory \(2\)|(CUDA|HIP|RESOURCE_EXHAUSTED).*[Oo]ut of memory|_STATUS_ALLOC_FAILED"
+)
 # cuDNN and Accelerate give up with these, once they have caught an error for each thing that they tried.
 _GAVE_UP = r"unable to find an engine|valid cuDNN algorithm|No executable batch size"
 _REQUEST = r"(?:allocate|allocating|Requested *:) ([\d.]+) ?(bytes|[KMGT]?i?B)"
@@ -82,13 +84,15 @@ def watch_exit(module: object = None) -> None:
     at_exit(_tell_ending)
 
 
-def watch_torch(cuda: Any) -> None:
-    if hasattr(sys.modules["torch._C"], "_cuda_attach_out_of_memory_observer"):
+def watch_torch(torch: Any) -> None:
+    if settings.MARKS_TORCH and hasattr(torch._C, "_cuda_attach_out_of_memory_observer"):
+        from . import stray
+
         watch_exit()
         # Attaching would initialise CUDA, so it waits in the queue of what PyTorch does once the job has.
-        cuda._queued_calls.insert(0, (partial(attempt, _attach), []))
-        after_import("torch", lambda torch: __import__("_gpuprof.stray", fromlist=["watch"]).watch(torch))
+        torch.cuda._queued_calls.insert(0, (partial(attempt, _attach), []))
         after_import("torch.utils.data.dataloader", _watch_loaders)
+        stray.watch(torch)
 
 
 def _watch_loaders(module: Any) -> None:
@@ -163,12 +167,12 @@ def _card(index: int) -> dict[str, object]:
 
 def _allocator(index: int) -> dict[str, object]:
     held = sys.modules["torch._C"]._cuda_memoryStats(index)
-    settings = [os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")]
+    options = [os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")]
     return {
         "allocated_bytes": held["allocated_bytes"]["all"]["current"],
         "reserved_bytes": held["reserved_bytes"]["all"]["current"],
         "split_bytes": held["inactive_split_bytes"]["all"]["current"],
-        "expandable": "expandable_segments:True" in "".join(settings).replace(" ", ""),
+        "expandable": "expandable_segments:True" in "".join(options).replace(" ", ""),
     }
 
 

@@ -49,7 +49,9 @@ class _Contexts:
     def _look(self, steps: int) -> None:
         if not self._cuda._initialized or self._bindings._cuda_isInBadFork():
             return
-        cards = list(filter(self._bindings._cuda_hasPrimaryContext, range(self._bindings._cuda_getDeviceCount())))
+        cards = list(
+            filter(self._bindings._cuda_hasPrimaryContext, range(self._bindings._cuda_getDeviceCount()))
+        )
         if len(cards) == 1 and self._told:
             return
         held = {index: self._bindings._cuda_memoryStats(index) for index in cards}
@@ -64,13 +66,19 @@ class _Contexts:
         if steps == sys.maxsize and not self._working:
             # It was too short for two looks, so its start-up must count too.
             most = max((count for count, _ in totals.values()), default=0)
-            self._working.update(index for index, (count, _) in totals.items() if count > _WORKING_SHARE * most)
+            self._working.update(
+                index for index, (count, _) in totals.items() if count > _WORKING_SHARE * most
+            )
         self._totals = totals
         for index, stats in held.items():
             self._tell(index, stats["reserved_bytes"]["all"]["current"])
 
     def _judge(self, totals: dict[int, tuple[int, int]], steps: int) -> None:
-        since = {i: (totals[i][0] - count, totals[i][1] - size) for i, (count, size) in self._totals.items() if i in totals}
+        since = {
+            i: (totals[i][0] - count, totals[i][1] - size)
+            for i, (count, size) in self._totals.items()
+            if i in totals
+        }
         most = max((size for _, size in since.values()), default=0)
         for index, (count, size) in since.items():
             if count >= _WORKING_ALLOCATIONS * steps or size > _WORKING_SHARE * most:
@@ -83,7 +91,12 @@ class _Contexts:
         origin, stack = ("", []) if works else self._origins.get(index, ("", []))
         if origin != "load" and index == self._bindings._cuda_getDevice():
             origin, stack = "default", []
-        note = {"works": works, "reserved_bytes": reserved, "origin": "" if works else origin, "frames": stack}
+        note = {
+            "works": works,
+            "reserved_bytes": reserved,
+            "origin": "" if works else origin,
+            "frames": stack,
+        }
         if notes.send("card", {**notes.card(index), **note}):
             self._told[index] = works, reserved
 
