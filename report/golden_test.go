@@ -60,7 +60,11 @@ func training(ranks int32, syncEvery int64) *report.Summary {
 			summary.Add(trace.Rows{GPU: []trace.GPU{HealthySample(uuid, end)}})
 		}
 	}
-	summary.Add(Watched("node1", m.Recorder, 0, 60))
+	watched := Watched("node1", m.Recorder, 0, 60)
+	for i := range watched.Host {
+		watched.Host[i].MemoryBytes = new(80 * MiB)
+	}
+	summary.Add(watched)
 	summary.AddManifest(m)
 	copies := Call("cuMemcpyHtoDAsync", 1000, 1, 21*Us)
 	copies.Bytes, copies.Direction = new(int64(9<<30)), new("htod")

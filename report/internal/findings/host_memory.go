@@ -143,8 +143,8 @@ func blameProcess(found *model.Finding, r *model.Report, grownBytes float64) {
 		}
 	}
 	if most != nil {
-		who := map[string]string{trace.MainProcess: "the training process", trace.LoaderWorker: "a loader's worker"}[most.Role]
-		who = cmp.Or(who, "a child process")
+		names := map[string]string{trace.MainProcess: "the training process", trace.LoaderWorker: "a loader's worker"}
+		who := cmp.Or(names[most.Role], "a child process")
 		if most.Rank != nil {
 			who += fmt.Sprint(" of rank ", *most.Rank)
 		}

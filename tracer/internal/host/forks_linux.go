@@ -43,6 +43,8 @@ type brood struct {
 	addresses []int64
 	// bytesEach is what one address stands for. It is 0 until they are picked.
 	bytesEach int64
+	// err is why they could not be.
+	err error
 
 	// These last for one update. The youngest comes last.
 	members []fork
@@ -106,7 +108,7 @@ func (w *forkWatcher) enrol(forks []fork, now time.Time) {
 func (w *forkWatcher) survey(b *brood) error {
 	youngest := b.members[len(b.members)-1]
 	addresses, pages, err := w.reader.sample(youngest.dir, youngest.anonBytes)
-	if err != nil || len(pages) == 0 {
+	if err != nil {
 		return err
 	}
 	for i, parents := range w.parentPages(youngest, addresses) {
@@ -129,10 +131,11 @@ func (w *forkWatcher) parentPages(f fork, addresses []int64) []page {
 
 func (w *forkWatcher) read(f fork, state *forkState) (found inheritance) {
 	b := state.brood
-	if b.bytesEach == 0 {
-		if found.err = w.survey(b); found.err != nil {
-			return found
-		}
+	if b.bytesEach == 0 && (b.err == nil || isGone(b.err)) {
+		b.err = w.survey(b)
+	}
+	if b.err != nil {
+		return inheritance{err: b.err}
 	}
 	pages, err := w.reader.pages(f.dir, b.addresses)
 	if err != nil {

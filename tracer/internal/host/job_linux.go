@@ -14,8 +14,8 @@ import (
 
 const (
 	// A sample that takes more system calls than callsPerInterval puts off the next.
-	// In BenchmarkSample, a sample of 1, 72 and 2,000 processes takes 0.4, 2.4 and 53 ms of CPU time,
-	// and samples come 1, 1.4 and 28 s apart.
+	// In BenchmarkSample, a sample of 1, 72 and 2,000 processes takes 0.3, 2.5 and 85 ms of CPU time,
+	// and samples come 1, 1.5 and 30 s apart.
 	callsPerInterval = 400
 	mostIntervals    = 30
 	mostDescriptors  = 1024

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -134,7 +135,11 @@ func TestWhatWasCopiedBeforeTheFirstSampleCounts(t *testing.T) {
 }
 
 func TestAForkThatCannotBeReadCountsInFull(t *testing.T) {
-	row, err := startForks(t, 16, 2, 1024).settled(t)
+	f := startForks(t, 16, 3, 1024)
+	row, err := f.settled(t)
+	if spent := mostReadsSaved + f.memory.forks.reader.reads; spent > 3*mostProbes/2 {
+		t.Errorf("it took %d reads, so each fork was searched", spent)
+	}
 	if !errors.Is(err, errSparse) || row.CopiedBytes != nil || *row.MemoryBytes < 48*mib {
 		t.Errorf("%v, with %d bytes and %v copied", err, *row.MemoryBytes, row.CopiedBytes)
 	}
@@ -203,6 +208,16 @@ func TestAForkWhosePagesAreLockedHoldsUpNoSample(t *testing.T) {
 		row := k.sample()
 		k.Must(w.Sample(&row, k.job, nil))
 		hosttest.Want(t, fmt.Sprint(103*mib), row.MemoryBytes)
+	}
+}
+
+func TestAForkThatExitsAsItIsReadIsNoProblem(t *testing.T) {
+	tree := hosttest.New(t, "refused/maps\nrefused/status State: Z\nempty/maps\nempty/pagemap")
+	tree.Must(os.Symlink("pagemap", tree.Root+"/refused/pagemap")) // Not even root can open a loop.
+	for _, dir := range []string{"/refused", "/empty"} {
+		var w forkWatcher
+		known := w.update([]fork{{id: &process{}, dir: tree.Root + dir, anonBytes: 100 * mib}}, time.Now())
+		hosttest.Want(t, "0", len(known))
 	}
 }
 

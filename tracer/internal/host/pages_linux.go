@@ -47,6 +47,9 @@ func (r *pageReader) pages(dir string, addresses []int64) ([]page, error) {
 	const present, fileOrShmem, mappedOnce = 1 << 63, 1 << 61, 1 << 56
 	file := kernelFile{Path: dir + "/pagemap"}
 	if err := file.Keep(); err != nil {
+		if parseResident(readText(dir+"/status")) == nil {
+			return nil, unix.ESRCH // The files of a process that is exiting are root's.
+		}
 		return nil, err
 	}
 	defer file.Close()
@@ -86,6 +89,9 @@ func (r *pageReader) sample(dir string, anonBytes int64) (addresses []int64, pag
 	}
 	if len(pages) < leastPages && len(probes) >= mostProbes/2 {
 		return nil, nil, errSparse
+	}
+	if len(pages) == 0 {
+		return nil, nil, unix.ESRCH // One that is exiting has no mappings.
 	}
 	return addresses, pages, nil
 }

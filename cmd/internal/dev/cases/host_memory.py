@@ -106,7 +106,10 @@ def workers_pass_large_batches() -> None:
     """The batches go through shared memory, and each worker collects its garbage once."""
     large = torch.ones(MIB // 2, 4)
     batches = loader(
-        200, lambda i: i // 3 == 30 and gc.collect(), num_workers=3, collate_fn=lambda _: default_collate([large])
+        200,
+        lambda i: i // 3 == 30 and gc.collect(),
+        num_workers=3,
+        collate_fn=lambda _: default_collate([large]),
     )
     train(batch[0, :: MIB // 4096].sum(0, keepdim=True) for batch in batches)
 
