@@ -36,7 +36,16 @@ class _Card(allocator.Card):
 _cards: dict[int, _Card] = {}
 # This is for a PyTorch that cannot say what the job has set.
 _fractions: dict[int, float] = {}
-_driver: Any = None
+_driver: dict[str, Any] = {}
+_DriverFunction = ctypes.CFUNCTYPE(ctypes.c_int)
+
+
+def _call_driver(name: str, *args: object) -> int:
+    """ctypes.CDLL is written in Python, which torch.compile would try to compile if a compiled function were running."""
+    if name not in _driver:
+        loader: Any = sys.modules["_ctypes"]
+        _driver[name] = _DriverFunction(loader.dlsym(loader.dlopen("libcuda.so.1", os.RTLD_NOLOAD), name))
+    return int(_driver[name](*args))
 
 
 def _is_started() -> bool:
@@ -64,26 +73,24 @@ def _read(is_survey: bool) -> Iterable[_Card]:
 
 def _room_on(index: int) -> tuple[int, int, float] | None:
     """Gives a card's free and total bytes, and the job's fraction. The driver raises no error, and clears none."""
-    global _driver
     if clock.captures:
         return None
-    _driver = _driver or ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
     flags, is_active, mode = ctypes.c_int(), ctypes.c_int(), ctypes.c_int(_RELAXED)
-    _driver.cuDevicePrimaryCtxGetState(index, ctypes.byref(flags), ctypes.byref(is_active))
+    _call_driver("cuDevicePrimaryCtxGetState", index, ctypes.byref(flags), ctypes.byref(is_active))
     if not is_active.value:
         return None
     free, total, bindings = ctypes.c_size_t(), ctypes.c_size_t(), torch._C
     before = bindings._cuda_exchangeDevice(index)
     # Another thread may be capturing unseen.
-    _driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    _call_driver("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
     try:
-        if _driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)):
+        if _call_driver("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total)):
             return None
         if hasattr(bindings, "_cuda_getMemoryFraction"):
             return free.value, total.value, bindings._cuda_getMemoryFraction(index)
         return free.value, total.value, _fractions.get(index, 1.0)
     finally:
-        _driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+        _call_driver("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
         bindings._cuda_maybeExchangeDevice(before)
 
 
