@@ -6,7 +6,6 @@ read from where Python leaves the one that nobody caught.
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 import weakref
@@ -166,13 +165,14 @@ def _card(index: int) -> dict[str, object]:
 
 
 def _allocator(index: int) -> dict[str, object]:
+    from .switches import has_expandable_segments  # It needs PyTorch, which a JAX job lacks.
+
     held = sys.modules["torch._C"]._cuda_memoryStats(index)
-    options = [os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")]
     return {
         "allocated_bytes": held["allocated_bytes"]["all"]["current"],
         "reserved_bytes": held["reserved_bytes"]["all"]["current"],
         "split_bytes": held["inactive_split_bytes"]["all"]["current"],
-        "expandable": "expandable_segments:True" in "".join(options).replace(" ", ""),
+        "expandable": has_expandable_segments(),
     }
 
 
