@@ -107,7 +107,7 @@ def skips_long_samples() -> None:
 
 
 @case
-def one_rank_leaks() -> None:
+def one_rank_runs_out() -> None:
     """Rank 1 runs out of memory just before step 20. Rank 0 only follows."""
     kept = []
 
