@@ -23,7 +23,7 @@ import (
 )
 
 // These hold medians to the simulated card's own times, which the machine's load does not change.
-// The findings, and the waits that an ordinary user gets from samples, are tested by replays of the same jobs.
+// The findings are tested by replays of the same jobs.
 
 // deviceStep has a step's "duration" and phases on the GPU's clock, in nanoseconds.
 type deviceStep = map[string]float64

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -31,10 +30,6 @@ const (
 	Reported
 	// Reading carries the Value, At an earlier time, of one of trace.Readings.
 	Reading
-	// Sampled carries a Sample of the training thread's stack.
-	Sampled
-	// Busy carries, as its Value, the share of the last second in which the process's cards ran kernels.
-	Busy
 	// UsesOptimizer says that Thread's updates are by Optimizer from now on. 0 says only that one has been made.
 	UsesOptimizer
 	// Graphed says that Thread has just captured a CUDA graph of a backward pass or an update.
@@ -118,8 +113,7 @@ type Event struct {
 	Rank      *int32 `json:",omitzero"`
 	Optimizer int64  `json:",omitzero"`
 	// Calls has no process, start or step yet: the builder fills those in.
-	Calls  *trace.Call   `json:",omitzero"`
-	Sample *waits.Sample `json:",omitzero"`
+	Calls *trace.Call `json:",omitzero"`
 
 	Shortage *Shortage          `json:",omitzero"`
 	Context  *trace.CardContext `json:",omitzero"`

@@ -15,7 +15,7 @@ var (
 		Start: "start", Begin: "begin", End: "end", Waiting: "waiting", Blocked: "blocked", Called: "called",
 		Cost: "cost", Reported: "reported", UsesOptimizer: "uses_optimizer", Ranked: "ranked", Gap: "gap",
 		Joined: "joined", Hooked: "hooked", Exec: "exec", Exit: "exit", Tick: "tick",
-		Reading: "reading", Sampled: "sampled", Busy: "busy", Graphed: "graphed",
+		Reading: "reading", Graphed: "graphed",
 		RanOut: "ran_out", HasContext: "has_context",
 	}
 	activityNames = []string{

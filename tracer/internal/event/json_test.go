@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -17,7 +16,7 @@ func TestEveryKindAndActivitySurvivesJSON(t *testing.T) {
 			want := Event{
 				Time: 1 << 60, PID: 2, Kind: kind, Activity: activity, Value: math.Inf(-1),
 				Rank: new(int32(0)), Calls: &trace.Call{API: "cuLaunchKernel"},
-				Timed: true, At: 1<<60 - 1, Sample: &waits.Sample{Time: 3, Line: 1 << 31, InNative: true, Spins: true},
+				Timed: true, At: 1<<60 - 1,
 			}
 			data, err := json.Marshal(want)
 			if err != nil {

@@ -1,11 +1,6 @@
 package gpu
 
 import (
-	"slices"
-
-	"github.com/samber/lo"
-
-	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/gpu/dcgm"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
@@ -47,7 +42,6 @@ func (s *cards) Collect(now int64, built trace.Rows) (rows trace.Rows) {
 	rows.GPU = s.Take()
 	built.GPU = rows.GPU
 	s.use.Attach(built, s.CardsOf)
-	s.tellBusy(now, rows.GPU)
 	if s.job.Shared {
 		rows.GPU = s.locks.keepOwn(s.job.Origin.RunID, rows.GPU)
 	}
@@ -55,25 +49,6 @@ func (s *cards) Collect(now int64, built trace.Rows) (rows trace.Rows) {
 		s.locks.release(0)
 	}
 	return rows
-}
-
-// tellBusy gives the step builder the busiest card of each process whose waits it has to find.
-func (s *cards) tellBusy(now int64, samples []trace.GPU) {
-	if len(samples) == 0 {
-		return
-	}
-	for pid := range s.job.Members {
-		if !s.job.Builder.MarksOf(pid).FindsWaits {
-			continue
-		}
-		own := s.CardsOf(pid)
-		busy := lo.FilterMap(samples, func(sample trace.GPU, _ int) (float64, bool) {
-			return lo.FromPtr(sample.BusyPct), sample.BusyPct != nil && slices.Contains(own, sample.UUID)
-		})
-		if len(busy) > 0 {
-			s.job.Events.Add(event.Event{Kind: event.Busy, PID: pid, Time: now, Value: slices.Max(busy) / 100})
-		}
-	}
 }
 
 func (s *cards) Close(int64) { s.Sampler.Close() }

@@ -12,13 +12,11 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/gpuprof/gpuprof/tracer/internal/event"
 	"github.com/gpuprof/gpuprof/tracer/internal/source"
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/sampler"
 	"github.com/gpuprof/gpuprof/tracer/internal/stacks/tally"
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
 	"github.com/gpuprof/gpuprof/tracer/internal/tree"
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -256,10 +254,6 @@ func (s *Source) takeSample(p *process, sample sampler.Sample) {
 	counted := tally.Sample{
 		PID: p.pid, Rank: p.rank, Thread: sample.Thread, Time: sample.Time, NS: sample.NS, Frames: sample.Frames,
 		Running: sample.Running, HoldsGIL: sample.HoldsGIL, InGC: sample.InGC,
-	}
-	if marks := s.job.Builder.MarksOf(p.pid); marks.FindsWaits && marks.Thread == sample.Thread {
-		seen := waits.NewSample(sample.Time, *sample.Frames, sample.HoldsGIL, sample.Running)
-		s.job.Events.Add(event.Event{Kind: event.Sampled, PID: p.pid, Time: sample.Time, Sample: &seen})
 	}
 	trainer, parent := s.trainerAbove(p), s.byPID[p.parent]
 	switch {

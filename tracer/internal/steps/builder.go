@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -60,10 +59,6 @@ func (b *Builder) Add(e event.Event) {
 		return
 	}
 	p := b.processes[e.PID]
-	// These come from outside the process, and may outlast it.
-	if p == nil && (e.Kind == event.Sampled || e.Kind == event.Busy) {
-		return
-	}
 	if p == nil {
 		p = &process{out: b, id: trace.Process{Origin: b.origin, PID: e.PID}, held: &holding{}}
 		b.processes[e.PID] = p
@@ -112,8 +107,6 @@ type Timeline struct {
 	// NS is its length, on the GPU's clock if it has that.
 	NS     int64
 	Phases []PhaseEnd
-	// Waits, unless it is nil, knows the lines that wait for the GPU. Phases then has no such waits.
-	Waits *waits.Model
 }
 
 // PhaseEnd ends a stretch in one phase, which began where the one before it ended.
@@ -134,9 +127,6 @@ func (p *process) timelineOf(row *heldRow) Timeline {
 	}
 	for i, s := range row.phases {
 		t.Phases[i] = PhaseEnd{phaseNames[s.phase], s.end}
-	}
-	if row.stretches != nil {
-		t.Waits = &p.held.waits
 	}
 	return t
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -108,29 +107,6 @@ func overlay(tiling, layers []segment) (painted []segment) {
 		painted = paint(painted, base, inside)
 	}
 	return painted
-}
-
-// stretches gives the row's time between marks, for finding its waits.
-func (c *clock) stretches(row *heldRow) []waits.Stretch {
-	w := walker{c, row, reach{row.whole.start, row.device.start}}
-	all, before := make([]waits.Stretch, len(row.doing)), phaseCount
-	for i, s := range row.doing {
-		next := waits.Stretch{
-			Start: s.start, End: s.end, CardStart: w.last.device, IsExact: row.devicePhases != nil,
-			MayWait: s.phase == forward || s.phase == optimizer || s.phase == other || s.phase == graph,
-			IsIdle:  s.phase == data, SeldomLaunches: s.phase == other,
-		}
-		next.CardEnd, _ = w.to(s.end)
-		next.Site = int(before)<<8 | int(s.phase)<<2
-		if next.IsExact {
-			next.Site |= 1
-		}
-		if row.step.Kind == trace.Eval {
-			next.Site |= 2
-		}
-		all[i], before = next, s.phase
-	}
-	return all
 }
 
 // noteForDevice keeps what putting a row on the GPU's clock needs of its intervals.

@@ -5,18 +5,12 @@ import (
 	"sort"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
 // The GPU's figures come late, so a row that has stamps is held until they are answered, for a bounded time.
 
-const (
-	maxHeldRows = 1 << 13
-	// A process's first rows also wait learningHold, for the samples that show where it waits for its GPU.
-	learningRows, learningHold = 3, 3 * second
-	maxReadings                = 1 << 12
-)
+const maxHeldRows, maxReadings = 1 << 13, 1 << 12
 
 // heldRow is a row with its host's figures.
 type heldRow struct {
@@ -27,8 +21,8 @@ type heldRow struct {
 	// doing and phases are as paintRow gives them.
 	doing, phases []segment
 	ranges        []timedRange
-	// findsWaits says that nothing marks the thread's waits for the GPU. isFollowed says that its stacks are sampled.
-	findsWaits, isFollowed bool
+	// isFollowed says that its thread's stacks are sampled.
+	isFollowed bool
 	// trainedUntil is the end of its last backward pass or update. isBlind is as timeline.blindStart.
 	trainedUntil int64
 	isBlind      bool
@@ -43,7 +37,6 @@ type heldRow struct {
 	// device is the row on the GPU's clock, or nil. devicePhases is nil unless the row was also sampled.
 	device       *segment
 	devicePhases []segment
-	stretches    []waits.Stretch
 }
 
 // lastMark allows for a range that ends just after its step.
@@ -58,9 +51,8 @@ func (row *heldRow) lastMark() int64 {
 // holding is shared by a process and its lanes, whose rows are numbered together and must stay in order.
 type holding struct {
 	clock
-	// rows are in order. The first timed of them have been put on the GPU's clock.
-	rows  []*heldRow
-	timed int
+	// rows are in order.
+	rows []*heldRow
 	// ends has the end of each thread's last row.
 	ends byThread[reach]
 	// readings are in the order of the times that they are about.
@@ -68,9 +60,6 @@ type holding struct {
 	memory   memory
 	// hasTotals says that the hook times PyTorch's calls to CUDA.
 	hasTotals bool
-	waits     waits.Model
-	// learntAt is when the first rows stop waiting for samples, and learning counts those.
-	learntAt, learning int64
 }
 
 // clockShift is a reading that says how much later the GPU reached the marks answered so far than the hook had thought.
@@ -120,10 +109,10 @@ func (p *process) hold(row *heldRow, intervals []interval) {
 
 // releaseRows emits the rows that have what they waited for, or else all.
 func (p *process) releaseRows(all bool) {
-	h, queued := p.held, int64(0)
-	for ; h.timed < len(h.rows); h.timed++ {
-		row := h.rows[h.timed]
-		isOverdue := h.isLate(row, p.now) || len(h.rows)-h.timed >= maxHeldRows
+	h, n, queued := p.held, 0, int64(0)
+	for ; n < len(h.rows); n++ {
+		row := h.rows[n]
+		isOverdue := h.isLate(row, p.now) || len(h.rows)-n >= maxHeldRows
 		if !all && !isOverdue && h.awaits(row.whole.start, row.lastMark()) {
 			break
 		}
@@ -131,13 +120,10 @@ func (p *process) releaseRows(all bool) {
 			queued++
 		}
 		h.timeRow(row)
+		p.emitRow(row)
 	}
 	p.out.stats.QueuedRows = max(p.out.stats.QueuedRows, queued)
-	n := 0
-	for ; n < h.timed && (all || !h.isLearning(h.rows[n], p.now)); n++ {
-		p.emitRow(h.rows[n])
-	}
-	h.rows, h.timed = dropFirst(h.rows, n), h.timed-n
+	h.rows = dropFirst(h.rows, n)
 	if n > 0 {
 		h.stamps = dropFirst(h.stamps, h.from(p.oldestUntimed()))
 	}
@@ -162,7 +148,7 @@ func (p *process) oldestUntimed() int64 {
 			oldest = min(oldest, lane.cursor)
 		}
 	}
-	for _, row := range p.held.rows[p.held.timed:] {
+	for _, row := range p.held.rows {
 		oldest = min(oldest, row.whole.start)
 	}
 	return oldest
@@ -172,24 +158,9 @@ func (h *holding) timeRow(row *heldRow) {
 	h.time(row, h.ends[row.thread])
 	h.ends.set(row.thread, reach{host: row.whole.end})
 	h.timeRanges(row)
-	if row.device == nil {
-		return
+	if row.device != nil {
+		h.ends[row.thread] = reach{row.whole.end, row.device.end}
 	}
-	h.ends[row.thread] = reach{row.whole.end, row.device.end}
-	if !row.findsWaits || !row.isFollowed {
-		return
-	}
-	row.stretches = h.stretches(row)
-	for _, s := range row.stretches {
-		h.waits.AddStretch(s)
-	}
-	if h.learning < learningRows {
-		h.learning, h.learntAt = h.learning+1, row.whole.end+learningHold
-	}
-}
-
-func (h *holding) isLearning(row *heldRow, now int64) bool {
-	return row.stretches != nil && now < min(h.learntAt, row.whole.end+learningHold)
 }
 
 func (p *process) emitRow(row *heldRow) {
@@ -201,9 +172,6 @@ func (p *process) emitRow(row *heldRow) {
 	}
 	if p.out.OnRow != nil && row.isFollowed && len(row.phases) > 0 {
 		p.out.OnRow(p.timelineOf(row))
-	}
-	if row.stretches != nil {
-		h.addWaits(row)
 	}
 	p.out.rows.Steps = append(p.out.rows.Steps, row.step)
 	p.emitSpans(row, row.phases, trace.PhaseSpan, phaseNames)
@@ -238,20 +206,4 @@ func (h *holding) fillReadings(row *heldRow) {
 	}
 	h.readings = dropFirst(h.readings, n)
 	h.memory.fillCounts(row, closing)
-}
-
-// addWaits moves to gpu_wait the time in which the host is found to have waited.
-func (h *holding) addWaits(row *heldRow) {
-	var found []segment
-	for _, s := range row.stretches {
-		if start, end := h.waits.WaitIn(s); end > start {
-			found = append(found, segment{gpuWait, start, end})
-		}
-	}
-	if len(found) > 0 {
-		row.phases = overlay(row.phases, found)
-		row.totals = totalsOf(row.phases)
-	}
-	row.synchronized = len(found) > 0
-	row.step.GPUWaitNS, row.step.Synchronized = &row.totals[gpuWait], &row.synchronized
 }

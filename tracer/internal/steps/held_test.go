@@ -1,12 +1,12 @@
 package steps
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -36,7 +36,6 @@ func TestARowIsHeldForABoundedTime(t *testing.T) {
 	}{
 		"answered":                 {"root", 0, soon},
 		"passed over":              {"root [a lose 1 ]", 0, soon},
-		"waiting for stacks":       {"", learningHold, learningHold + soon},
 		"never answered":           {"mute", callHold, late},
 		"of a thread that is gone": {"[a@2 1 ]@2 lose 1", callHold, late},
 	} {
@@ -95,36 +94,19 @@ func TestAReadingIsNotHeldUpByAnother(t *testing.T) {
 	}
 }
 
-func TestAUsersWaitsAreFoundWithNoProbes(t *testing.T) {
-	// The card is 91 ms behind at the end of each step on the host.
-	for name, c := range map[string]struct {
-		between string
-		sample  waits.Sample
-		want    string
-	}{
-		"a wait":    {logs, waits.Sample{InNative: true, Spins: true}, "gpu_wait=91 other=1"},
-		"computing": {"92", waits.Sample{Spins: true}, "gpu_wait=0 other=92"},
-	} {
-		var events []event.Event
-		next := ms / 2
-		for _, e := range play("stamp:all" + times(10, onCard+c.between)) {
-			for ; next < e.Time; next += ms {
-				sample := c.sample
-				sample.Time = next
-				// The last millisecond before the fetch is Python's, on another line.
-				if e.Time-next < ms {
-					sample.Line, sample.InNative = 2, false
-				}
-				events = append(events, event.Event{Kind: event.Sampled, PID: 100, Time: next, Sample: &sample})
-			}
-			events = append(events, e)
-		}
-		rows, _ := build(ticking(events))
+func TestTheHooksWaitsAndTotalsMakeTheSameRowsWithOrWithoutProbes(t *testing.T) {
+	// The hook has joined the ten short waits that the probes see one by one.
+	for _, waits := range []string{"10", times(10, " 0.5 sync:0.5 ")} {
+		step := " fetch:2 1 launched:3 " + waits + " waited:5 launched:4 backward:1 step:1 "
+		events := play(times(3, step) + "fetch:2 1 backward:1 step:1")
+		rows, _ := build(events)
 		checkInvariants(t, events, rows)
-		want := []string{"9× train data=2 forward=1 backward=1 optimizer=1 " + c.want}
-		got, synchronized := describe(rows.Steps[1:]), *rows.Steps[1].Synchronized
-		if !slices.Equal(got, want) || synchronized != (c.between == logs) {
-			t.Errorf("%s: got %q, synchronized %t; want %q", name, got, synchronized, want)
+		var got []string
+		for _, row := range rows.Steps {
+			got = append(got, fmt.Sprint(millis(*row.GPUWaitNS), " ", *row.Launches, " ", *row.Synchronizes, " ", *row.Synchronized))
+		}
+		if want := []string{"5 7 0 true", "5 7 0 true", "5 7 0 true", "0 0 0 false"}; !slices.Equal(got, want) {
+			t.Errorf("%q gives %q, want %q", waits, got, want)
 		}
 	}
 }

@@ -130,10 +130,6 @@ func (p *process) add(e event.Event) {
 	case event.Reading:
 		p.held.takeReading(e, p.now)
 		p.usesCUDA = p.usesCUDA || p.held.hasTotals
-	case event.Sampled:
-		p.held.waits.AddSample(*e.Sample)
-	case event.Busy:
-		p.held.waits.SetBusy(e.Value)
 	case event.Start:
 		if !p.isRanked {
 			p.id.Rank = e.Rank

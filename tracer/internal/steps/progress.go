@@ -126,8 +126,6 @@ type Marks struct {
 	Occupied bool
 	// Steps counts its training steps, with those whose rows are still held.
 	Steps int64
-	// FindsWaits says that it needs samples of its stack and of its cards, to find where it waits for those.
-	FindsWaits bool
 }
 
 // MarksOf takes a process that is running.
@@ -137,7 +135,7 @@ func (b *Builder) MarksOf(pid int32) Marks {
 		return Marks{}
 	}
 	marks := Marks{HasBegun: p.started, Trains: p.trains, LastActive: p.progress.lastActive, Occupied: isOccupying(p.currentPhase())}
-	marks.Steps, marks.FindsWaits = p.trainRows, !p.usesCUDA && (len(p.held.stamps) > 0 || p.held.answeredAt > 0)
+	marks.Steps = p.trainRows
 	// Until then, the thread that is followed may only be a prefetcher.
 	if p.trains || p.trainRows+p.evalRows > 0 {
 		marks.Thread = p.thread

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/event"
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 	"pgregory.net/rapid"
 )
@@ -206,7 +205,7 @@ func TestAnyStreamKeepsTheInvariants(t *testing.T) {
 	})
 }
 
-// withAnyClock stamps marks, and adds answers, samples and busy shares that need make no sense. It moves no mark.
+// withAnyClock stamps marks, and adds answers and totals that need make no sense. It moves no mark.
 func withAnyClock(t *rapid.T, bare []event.Event) (events []event.Event) {
 	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 	rarely := rapid.SampledFrom([]float64{0, 0, 0.02, 0.5})
@@ -219,8 +218,7 @@ func withAnyClock(t *rapid.T, bare []event.Event) (events []event.Event) {
 			continue
 		}
 		e.Timed = e.Kind != event.Exec && random.Float64() >= unstamped
-		sample := waits.Sample{Time: e.Time - random.Int64N(3*ms), InNative: random.IntN(50) > 0, Spins: true}
-		more := []event.Event{{Kind: event.Sampled, Sample: &sample}, {Kind: event.Busy, Value: random.Float64()}}
+		more := []event.Event{{Kind: event.Reading, Name: "launches", At: e.Time, Value: float64(random.IntN(9))}}
 		if e.Timed && random.Float64() >= unanswered {
 			unread = append(unread, lagOf(e.Time, random.Int64N(longestLag+1)))
 			unread[len(unread)-1].PID = e.PID

@@ -112,7 +112,7 @@ type stepRow struct {
 func (p *process) closeRow(kind string, number, end int64, between []segment, lacks [phaseCount]bool) {
 	intervals := withoutWaitsOfSaves(p.until(end))
 	whole := segment{other, p.cursor, end}
-	row := &heldRow{thread: p.thread, whole: whole, findsWaits: !p.usesCUDA, isFollowed: !p.isLane}
+	row := &heldRow{thread: p.thread, whole: whole, isFollowed: !p.isLane}
 	row.trainedUntil, row.isBlind = trainedUntil(intervals), p.blindStart
 	row.doing, row.phases = p.out.canvas.paintRow(whole, between, intervals)
 	row.stepRow = &stepRow{kind: kind, number: number, totals: totalsOf(row.phases)}

@@ -54,6 +54,7 @@ var (
 //	reducing                   DDP starts to wait for its gradients
 //	unseen:5                   the hook takes the card to be so much less behind, until its queue runs empty
 //	lag:5                      a reading about this moment
+//	launched:3 waited:5        the hook's library has counted launches, or has joined the waits that end now
 //
 // A word that ends in @N happens on thread N.
 func play(script string) (events []event.Event) {
@@ -69,7 +70,7 @@ func play(script string) (events []event.Event) {
 		activity, known := activities[strings.Trim(name, "{}")]
 		emit := func(e event.Event) {
 			e.Time, e.PID, e.Thread, e.Activity = now, 100, thread, activity
-			if e.Declared = name == "make" || name == "jit" || name == "}row"; strings.ContainsAny(name, "[]") {
+			if e.Declared = slices.Contains([]string{"make", "jit", "}row", "waited"}, name); strings.ContainsAny(name, "[]") {
 				e.Activity = event.Named
 			}
 			events = append(events, gpu.answers(now)...)
@@ -99,6 +100,11 @@ func play(script string) (events []event.Event) {
 			emit(event.Event{Kind: event.Graphed})
 		case name == "lag":
 			emit(lagOf(now, nanos(value)))
+		case name == "launched":
+			emit(event.Event{Kind: event.Reading, Name: "launches", At: now, Value: float64(number(value))})
+		case name == "waited":
+			activity = event.GPUWait
+			emit(event.Event{Kind: event.Blocked, Duration: nanos(value)})
 		case name == "gap":
 			emit(event.Event{Kind: event.Gap})
 		case name == "join":

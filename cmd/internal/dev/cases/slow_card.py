@@ -309,6 +309,7 @@ def launches_block() -> None:
 def blocking_is_set_too_late() -> None:
     """GPU-bound; CUDA has already started, and never sees the variable."""
     model = Deep(10, 20).cuda()
+    planter()(1)
     os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
     train(model)
 

@@ -11,7 +11,6 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/gpuprof/gpuprof/tracer/internal/steps"
-	"github.com/gpuprof/gpuprof/tracer/internal/waits"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
 
@@ -170,13 +169,6 @@ func (t *Tally) count(pid int32, owner *trainer, s *Sample) {
 		t.stretch.add(pid, s, &owner.steps[at], "data")
 	// Otherwise it is from before the training thread was known.
 	case s.Thread == owner.steps[at].Thread:
-		t.stretch.add(pid, s, &owner.steps[at], owner.steps[at].phaseOf(s))
+		t.stretch.add(pid, s, &owner.steps[at], owner.steps[at].PhaseAt(s.Time))
 	}
-}
-
-func (in *step) phaseOf(s *Sample) string {
-	if in.Waits != nil && in.Waits.Waits(waits.NewSample(s.Time, *s.Frames, s.HoldsGIL, s.Running)) {
-		return "gpu_wait"
-	}
-	return in.PhaseAt(s.Time)
 }

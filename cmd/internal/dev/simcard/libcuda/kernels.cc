@@ -53,13 +53,19 @@ static const Work *described(void *function)
 
 static int launch_function(void *function, Size grid, Size block, void *stream)
 {
+	// The variable is read once, and makes each launch wait for its kernel (Programming Guide, "Environment Variables").
+	static const bool blocks = strcmp(getenv("CUDA_LAUNCH_BLOCKING") ?: "", "1") == 0;
 	Call call(LAUNCH_NS);
 	const Work *work = described(function);
+	OpRef op;
+	int error;
 	if (!work)
-		return launch(lasting("kernel", function), stream, call);
-	if (work->kind == Kind::Marker) // It is from a module, and has only a name.
-		return launch(ordinary_kernel(work->name, grid, block), stream, call);
-	return launch(*work, stream, call);
+		error = launch(lasting("kernel", function), stream, call, &op);
+	else if (work->kind == Kind::Marker) // It is from a module, and has only a name.
+		error = launch(ordinary_kernel(work->name, grid, block), stream, call, &op);
+	else
+		error = launch(*work, stream, call, &op);
+	return error ?: blocks ? wait_for(op) : SUCCESS;
 }
 
 BODY launch_plain(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
