@@ -17,9 +17,7 @@ import record
 
 def one_card_cases() -> list[record.Case]:
     """Those with an answer come first."""
-    on_a_card = [case for case in record.load_cases().values() if case.python == "CARD" and not case.ranks]
-    # Scripts in other directories cannot plant time with matrix products.
-    cases = [case for case in on_a_card if "/" not in case.job]
+    cases = [case for case in record.load_cases().values() if case.python == "CARD" and not case.ranks]
     return sorted(cases, key=lambda case: case.answer is None)
 
 

@@ -40,10 +40,9 @@ CHECK_LIMIT_S, PART_LIMIT_S, CLEAR_UP_S = 150, 400, 45
 SIMULATED = "SIMULATED CARD: this tests the check itself, and no figure here is a GPU's."
 
 
-def cases_as(way: str) -> dict[str, Check]:
-    return {
-        f"{case.name}.{way}": partial(check_case, case, way) for case in one_card_cases() if way in case.ways
-    }
+def cases_as(way: str, *jobs: str) -> dict[str, Check]:
+    chosen = [case for case in one_card_cases() if case.job in jobs and way in case.ways]
+    return {f"{case.name}.{way}": partial(check_case, case, way) for case in chosen}
 
 
 # The parts, and the checks in each, stand in the order of their value.
@@ -63,15 +62,17 @@ PARTS: dict[str, dict[str, Check]] = {
         "privilege": check_privilege,
         "pcie": check_pcie,
     },
-    "the cases, as an ordinary user": cases_as("user"),
+    "the cases, as an ordinary user": cases_as("user", "gpu.py"),
     "how much gpuprof slows a job": {
         "training-cost": partial(check_probe_cost, "transformer"),
         "launch-cost": partial(check_probe_cost, "launches"),
         "sampler-cost": check_sampler_cost,
         "capture-cost": check_capture_cost,
     },
-    "the cases, as root": cases_as("root"),
+    "the cases, as root": cases_as("root", "gpu.py"),
     "steps on the GPU's clock": {f"clock-{name}": partial(check_clock, name) for name in JOBS},
+    "why the card is slow": cases_as("user", "slow_card.py"),
+    "why the card is full": cases_as("user", "full_card.py", "card_memory.py"),
 }
 CHECKS = {name: check for part in PARTS.values() for name, check in part.items()}
 
