@@ -181,11 +181,11 @@ def full_precision_compiled() -> None:
 def large_model_small_batch() -> None:
     """AdamW's foreach kernels take most of the card's time; use fused=True."""
     model = Model(4, 8)
-    model.extra = nn.ParameterList(torch.empty(1 << 26, device="cuda") for _ in range(8))
+    model.extra = extra = nn.ParameterList(torch.empty(1 << 26, device="cuda") for _ in range(8))
     gradient = torch.empty(1 << 26, device="cuda")
 
     def give_gradients(*_: object) -> None:
-        for parameter in model.extra:
+        for parameter in extra:
             parameter.grad = gradient
 
     model.register_forward_hook(give_gradients)
@@ -318,7 +318,8 @@ def blocking_is_set_too_late() -> None:
 def ranks_compare_each_collective() -> None:
     """TORCH_DISTRIBUTED_DEBUG's level is DETAIL."""
     if not FIXED:
-        dist.set_debug_level(dist.DebugLevel.DETAIL)
+        c10d: Any = dist
+        c10d.set_debug_level(c10d.DebugLevel.DETAIL)
     train(ddp(Model(10, 20)), log_loss)
     time.sleep(
         0.5

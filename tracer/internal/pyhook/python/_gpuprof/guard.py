@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import os
+import sys
 import weakref
 from types import FunctionType
 
@@ -122,6 +123,16 @@ def _after_native(begun: list[tuple[After, Any]], result: Any = RAISED) -> None:
             after(token, result)
     except Exception as error:  # noqa: BLE001
         contain(error)
+
+
+def attempt_unseen(action: Callable[..., object], *args: object) -> None:
+    """This is for an action that calls PyTorch's Python, which Dynamo would try to compile after a graph break."""
+    set_eval_frame = sys.modules["torch._C"]._dynamo.eval_frame.set_eval_frame
+    before = set_eval_frame(None)
+    try:
+        attempt(action, *args)
+    finally:
+        set_eval_frame(before)
 
 
 def stored(owner: object, name: str) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import attempt, context, loaders, optimizersetup, pipe, ring, settings
 from .counter import counter
-from .guard import after_fork, wrap
+from .guard import after_fork, attempt_unseen, wrap
 
 _numbers = count(1)
 # These are by an optimizer's id, and go with it, since that may be used again.
@@ -51,7 +51,7 @@ def _switch_to(optimizer: Any) -> None:
         weakref.finalize(optimizer, attempt, _forget, key)
         context.tell_once()
         loaders.tell_once()
-        attempt(optimizersetup.note_first_update, optimizer)
+        attempt_unseen(optimizersetup.note_first_update, optimizer)
         if on_first_update is not None:
             attempt(on_first_update, optimizer)
     number, mark = _known[key]

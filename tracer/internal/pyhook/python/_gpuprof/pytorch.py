@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import after_import, attempt, captures, context, loaders, optimizers, ring, settings, switches
-from .guard import RAISED, around, wrap
+from .guard import RAISED, around, attempt_unseen, wrap
 from .pipe import send
 from .ranges import as_range_end, as_range_start
 from .wrappers import phase_marks
@@ -47,7 +47,7 @@ def mark(torch: ModuleType) -> None:
 def _with_switches(begin: Before) -> Before:
     def before(args: Any, kwargs: Any) -> Any:
         if monotonic_ns() >= switches.next_look_at:
-            attempt(switches.look, args)
+            attempt_unseen(switches.look, args)
         return begin(args, kwargs)
 
     return before
