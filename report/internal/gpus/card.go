@@ -133,7 +133,7 @@ func (c *card) describe(steady []model.Interval, step *model.Distribution) model
 	gauges.set(&g, means.Mean)
 	g.Throttled = throttled(means)
 	if watts := means.Mean(energy); watts != nil && step != nil && window == model.Steady {
-		g.EnergyPerStepJ = new(math.Round(*watts*float64(step.MeanNS)/1e5) / 1e4)
+		g.EnergyPerStepJ = stats.Finite(new(math.Round(*watts*float64(step.MeanNS)/1e5) / 1e4))
 	}
 
 	work, workWindow := c.Work.SteadyOrWhole(steady)

@@ -45,7 +45,11 @@ var All = sync.OnceValue(func() (all map[string]Case) {
 	for _, file := range lo.Must(lists.ReadDir(".")) {
 		decoder := json.NewDecoder(bytes.NewReader(lo.Must(lists.ReadFile(file.Name()))))
 		decoder.DisallowUnknownFields()
-		lo.Must0(decoder.Decode(&all), file.Name())
+		var listed map[string]Case
+		lo.Must0(decoder.Decode(&listed), file.Name())
+		// Two cases of one name would share their fixtures.
+		lo.Must0(!lo.Some(lo.Keys(all), lo.Keys(listed)), file.Name()+" repeats the name of a case")
+		all = lo.Assign(all, listed)
 	}
 	for name, c := range all {
 		if c.Ways == nil {

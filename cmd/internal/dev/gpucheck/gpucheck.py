@@ -72,7 +72,7 @@ PARTS: dict[str, dict[str, Check]] = {
     "the cases, as root": cases_as("root", "gpu.py"),
     "steps on the GPU's clock": {f"clock-{name}": partial(check_clock, name) for name in JOBS},
     "why the card is slow": cases_as("user", "slow_card.py"),
-    "why the card is full": cases_as("user", "full_card.py", "card_memory.py"),
+    "why the card is full": cases_as("user", "full_card.py", "card_memory.py", "card_leaks.py"),
 }
 CHECKS = {name: check for part in PARTS.values() for name, check in part.items()}
 
