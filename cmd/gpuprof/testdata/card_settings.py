@@ -45,7 +45,9 @@ if name == "compiled":
 if name == "too_late":
     os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
 for step in range(4):
-    torch.autograd.set_detect_anomaly(name == "anomalies" or name == "anomalies_at_first" and step == 0, False)
+    torch.autograd.set_detect_anomaly(
+        name == "anomalies" or name == "anomalies_at_first" and step == 0, False
+    )
     with torch.autocast("cuda", torch.bfloat16) if name == "autocast" else nullcontext():
         loss = model(images)
     loss.backward()
