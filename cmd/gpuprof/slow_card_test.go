@@ -93,11 +93,12 @@ func totalOf(row trace.Step, column string) int64 {
 
 func TestTheHookTellsTheSettingsThatAreInEffect(t *testing.T) {
 	t.Parallel()
-	const products, convolutions = "torch.fp32_matmul_flops", "torch.fp32_conv_flops"
 	for name, want := range map[string]string{
-		"plain":              "FLOPS optimizer.kernels=foreach optimizer.best_kernels=fused torch.tf32_matmul=false torch.compiled=",
-		"checkpointed":       "FLOPS",
-		"autocast":           products + "= " + convolutions + "=",
+		"plain":              "products=PRODUCTS torch.fp32_conv_flops=CONVOLUTIONS optimizer.kernels=foreach optimizer.best_kernels=fused torch.tf32_matmul=false torch.compiled=",
+		"frozen":             "products=FORWARD",
+		"many_reads":         "torch.commonest_wait=synchronize_ns torch.commonest_wait.in_model=false LINE",
+		"many_copies":        "torch.commonest_wait=pageable_copy_ns torch.commonest_wait.in_model=true LINE",
+		"autocast":           "products=0 torch.fp32_conv_flops=0",
 		"new_tf32":           "torch.tf32_matmul=true",
 		"fused":              "optimizer.kernels=fused",
 		"not_fused":          "optimizer.kernels=each_tensor",
@@ -119,7 +120,10 @@ func TestTheHookTellsTheSettingsThatAreInEffect(t *testing.T) {
 			}
 			decode(t, exec.Command(binary, "report", "--format", "json", run.runDir()), &report)
 			counted := strings.Fields(run.stdout.String())
-			want = strings.Replace(want, "FLOPS", products+"="+counted[0]+" "+convolutions+"="+counted[1], 1)
+			want = strings.NewReplacer("FORWARD", counted[0], "PRODUCTS", counted[1], "CONVOLUTIONS", counted[2],
+				"LINE", "line="+counted[3]).Replace(want)
+			report.Context["products"] = run.query("SELECT DISTINCT fp32_matmul_flops FROM steps WHERE step > 0")
+			report.Context["line"], _, _ = strings.Cut(report.Context["torch.commonest_wait.line"], " ")
 			for setting := range strings.FieldsSeq(want) {
 				if key, value, _ := strings.Cut(setting, "="); report.Context[key] != value {
 					t.Errorf("%s is %q, want %q", key, report.Context[key], value)

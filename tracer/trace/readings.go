@@ -36,6 +36,8 @@ type Readings struct {
 	AllocatorNS *int64 `parquet:"allocator_ns" total:""`
 	// CuDNNSearchNS is their time in waiting for cuDNN to try its algorithms.
 	CuDNNSearchNS *int64 `parquet:"cudnn_search_ns" total:""`
+	// FP32MatmulFLOPs is the work of the float32 matrix products that it gave cuBLAS, with TF32 or without.
+	FP32MatmulFLOPs *int64 `parquet:"fp32_matmul_flops" total:""`
 }
 
 // IsTotal is true of a reading that a step has the sum of. One that is sent for none of its calls is 0.

@@ -11,7 +11,7 @@ build() {
 	# Against an empty C library it gets no symbol versions, and so loads beside any glibc, and musl.
 	"${link[@]}" -Wl,-soname,libc.so.6 -x c /dev/null -o "$scratch/libc.so"
 	"${link[@]}" "${@:3}" -std=gnu11 -Os -Wall -Werror -fPIC -fvisibility=hidden -fno-builtin -fno-plt -fno-ident \
-		-fno-optimize-sibling-calls -fno-delete-null-pointer-checks \
+		-fno-math-errno -fno-optimize-sibling-calls -fno-delete-null-pointer-checks \
 		-Wl,-Bsymbolic,-z,now,-z,noexecstack,--build-id=none,--hash-style=both \
 		c/*.c "$scratch/libc.so" -o "$scratch/hook.so"
 	llvm-strip-14 --remove-section .comment "$scratch/hook.so"

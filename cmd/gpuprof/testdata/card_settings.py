@@ -1,4 +1,8 @@
-"""card_settings.py NAME trains for a few steps with some settings, and prints PyTorch's own count of a pass's FLOPs."""
+"""card_settings.py NAME trains for a few steps with some settings.
+
+It prints PyTorch's own count of the FLOPs in forward's products, in a step's, and in a step's convolutions. Then it
+prints the line that waits most often.
+"""
 
 import os
 import sys
@@ -6,7 +10,6 @@ from contextlib import nullcontext
 
 import torch
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 name = sys.argv[1]
@@ -16,6 +19,11 @@ if name == "unblocked":
     os.environ["CUDA_LAUNCH_BLOCKING"] = "0"
 
 
+def wait_often(x):
+    for _ in range(2000):
+        x.item() if name == "many_reads" else torch.tensor(0.5, device="cuda")
+
+
 class Mixed(nn.Module):
     def __init__(self):
         super().__init__()
@@ -23,7 +31,9 @@ class Mixed(nn.Module):
 
     def forward(self, images):
         x = self.first(self.convolution(images))
-        x = checkpoint(self.second, x, use_reentrant=False) if name == "checkpointed" else self.second(x)
+        x = self.second(x)
+        if name == "many_copies" and x.is_cuda:
+            wait_often(x)
         return (x @ x.transpose(-1, -2)).sum()
 
 
@@ -33,7 +43,9 @@ with FlopCounterMode(display=False) as counter:
 by_operator = {str(operator): flops for operator, flops in counter.get_flop_counts()["Global"].items()}
 # The images have no gradient.
 convolutions = by_operator.pop("aten.convolution")
-print(3 * sum(by_operator.values()), 2 * convolutions)
+products = sum(by_operator.values())
+print(products, 3 * products, 2 * convolutions, wait_often.__code__.co_firstlineno + 2)
+torch.backends.cudnn.allow_tf32 = False
 
 model, images = model.cuda(), images.cuda()
 options = {"fused": {"fused": True}, "not_fused": {"fused": False}}.get(name, {})
@@ -50,6 +62,10 @@ for step in range(4):
     )
     with torch.autocast("cuda", torch.bfloat16) if name == "autocast" else nullcontext():
         loss = model(images)
+    if name == "frozen":
+        loss = model.first.bias.sum()
+    if name == "many_reads":
+        wait_often(loss)
     loss.backward()
     optimizer.step()
     if name == "resumed" and step == 1:

@@ -31,7 +31,9 @@ const (
 	checkInputs = "Check for longer inputs on that rank"
 	fuse        = "Give the optimizer fused=True."
 	foreach     = "Give the optimizer foreach=True."
-	freezeHeap  = "Call gc.freeze() once the model and data are loaded, so that collections skip them. " +
+	keepOnCard  = "That line copies from the host each time. Use a Python number, or make the tensor once and keep it " +
+		"on the card, as a module's buffer."
+	freezeHeap = "Call gc.freeze() once the model and data are loaded, so that collections skip them. " +
 		"If the job calls gc.collect(), call it less often."
 )
 
@@ -142,6 +144,7 @@ var causes = map[string]cause{
 		advice: []advice{
 			{ledger.CountersOnCard, ledger.PyTorch,
 				`Load the optimizer's checkpoint with map_location="cpu", which leaves its counters there.`},
+			{ledger.SmallCopies, 0, keepOnCard},
 			{ledger.BlockingCopy, ledger.PyTorch, "Copy with non_blocking=True. The source is pinned already."},
 			{ledger.EachMicroBatch, ledger.PyTorch,
 				"Add up the detached losses on the card, and call .item() on their sum once a step, or less often."},
@@ -152,14 +155,14 @@ var causes = map[string]cause{
 		},
 	},
 	"launch_bound": {
-		name: "launching kernels", share: 0.3, sentence: "Launch-bound{detail}: the cards wait for launches for {cost}.",
+		name: "launching kernels", share: 0.3, sentence: "Launch-bound{detail}, for {cost}.",
 		advice: []advice{
 			{ledger.CanFuse, ledger.PyTorch, fuse},
 			{ledger.CanForeach, ledger.PyTorch, foreach},
 			{ledger.OwnOptimizer, ledger.PyTorch,
 				"Update all tensors at once with the torch._foreach functions, or use an optimizer that has fused=True."},
 			{ledger.OutsideModel, ledger.PyTorch,
-				"Do that less often, or for all tensors at once with the torch._foreach functions."},
+				"Do that less often, or for all tensors at once with a function such as torch._foreach_lerp_."},
 			{"", ledger.Eager,
 				`Try torch.compile(mode="reduce-overhead") for fewer launches, or a larger batch for longer kernels.`},
 			{"", ledger.Ungraphed, "Try CUDA graphs for fewer launches, or a larger batch for longer kernels."},
@@ -177,7 +180,7 @@ var causes = map[string]cause{
 	"pageable_copies": {
 		name: "pageable copies", share: 0.1, sentence: "Copies from pageable memory cost {cost}.",
 		advice: []advice{
-			{ledger.InModel, ledger.PyTorch, "Make that tensor on the card, with device=, or once as a buffer of the module."},
+			{ledger.SmallCopies, 0, keepOnCard},
 			{ledger.NotReallyPinned, ledger.DataLoader, "Copy the loader's own tensors with non_blocking=True, and convert " +
 				"them on the card. A batch of your own class is pinned only if it has a pin_memory() method."},
 			{"", ledger.UnpinnedLoader,
@@ -187,10 +190,12 @@ var causes = map[string]cause{
 		},
 	},
 	"allocator_churn": {
-		name: "the allocator", share: 0.05, sentence: "Freeing the card's memory and allocating it again costs {cost}.",
+		name: "the allocator", share: 0.05, sentence: "Freeing and reallocating GPU memory costs {cost}.",
 		advice: []advice{
 			{ledger.Retries, ledger.PyTorch,
 				"Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, so that blocks of changing sizes can share memory."},
+			{ledger.LibraryEmpties, ledger.PyTorch,
+				"Turn off the option that has the library call empty_cache(), such as the Trainer's torch_empty_cache_steps."},
 			{ledger.RetriesThoughExpandable, 0, "The card is nearly full, so use a smaller batch."},
 			{"", ledger.PyTorch, "Remove the call of torch.cuda.empty_cache(). The allocator reuses cached memory by itself."},
 			{"", 0, "Keep the memory from one step to the next."},
@@ -204,14 +209,14 @@ var causes = map[string]cause{
 		},
 	},
 	"cudnn_search": {
-		name: "cuDNN's searches", share: 0.1, sentence: "cudnn.benchmark keeps meeting new shapes, which costs {cost}.",
+		name: "cuDNN's searches", share: 0.1, sentence: "cudnn.benchmark's searches cost {cost}.",
 		advice: []advice{
 			{"", ledger.PyTorch, "Set torch.backends.cudnn.benchmark = False, or pad the inputs to a few sizes."},
 			{"", 0, "Pad the inputs to a few sizes."},
 		},
 	},
 	"no_tensor_cores": {
-		name: "full precision", share: 0.15, sentence: "Matrix work uses no tensor cores, which costs {cost}.",
+		name: "full precision", share: 0.15, sentence: "Matrix work uses no tensor cores, for {cost}.",
 		advice: []advice{
 			{ledger.OnlyFP16, ledger.PyTorch, "Run forward under torch.autocast with float16, and use a GradScaler."},
 			{ledger.Overridden, 0, "Unset NVIDIA_TF32_OVERRIDE and allow TF32, or train in bf16."},

@@ -1,6 +1,7 @@
 package findings_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,7 +13,7 @@ import (
 // hookedJob is a PyTorch job with 100 ms steps on an A100, which has no counters. The host waits for 47 ms of each.
 type hookedJob struct {
 	busy float64
-	// settings are the hook's, as in "torch.compiled=true".
+	// settings are the hook's, as in "torch.compiled=true", and the "flops" of each step's float32 products.
 	settings string
 	step     func(*trace.Step)
 	card     func(*trace.GPU)
@@ -33,6 +34,8 @@ func (j hookedJob) summary() *report.Summary {
 		},
 		Step: func(row *trace.Step) {
 			row.Launches, row.Synchronizes, row.SynchronizeNS = new(int64(900)), new(int64(1)), new(47*Ms)
+			flops, _ := strconv.ParseInt(context["flops"], 10, 64)
+			row.FP32MatmulFLOPs = &flops
 			if row.BackwardCalls = 1; j.step != nil {
 				j.step(row)
 			}
@@ -56,7 +59,7 @@ func (j hookedJob) summary() *report.Summary {
 }
 
 // At 1,410 MHz an A100 does 19.5 TFLOPS in float32, so this is 30 ms at its peak.
-const fp32Products = "torch.fp32_matmul_flops=585000000000 "
+const fp32Products = "flops=585000000000 "
 
 func TestWhyTheCardIsSlow(t *testing.T) {
 	t.Parallel()
@@ -104,7 +107,6 @@ func TestTheAdviceIsTheChangeThatTheJobCanMake(t *testing.T) {
 	tensorCores := func(pct float64) func(*trace.GPU) {
 		return func(g *trace.GPU) { g.SMActivePct, g.TensorActivePct = new(95.0), &pct }
 	}
-	const hidden = "torch.hides_operations=true optimizer.fp32_weights=9000000"
 	for name, c := range map[string]struct {
 		job             hookedJob
 		id, says, lacks string
@@ -121,15 +123,13 @@ func TestTheAdviceIsTheChangeThatTheJobCanMake(t *testing.T) {
 		},
 		"V100":         {hookedJob{99, fp32Products + "cuda.capability=7.0 torch.tf32_matmul=true", nil, nil}, "no_tensor_cores", "float16", "TF32"},
 		"P100":         {hookedJob{99, fp32Products + "cuda.capability=6.0", nil, nil}, "", "", ""},
-		"few products": {hookedJob{99, "torch.fp32_matmul_flops=195000000000", nil, nil}, "", "", ""},
+		"few products": {hookedJob{99, "flops=195000000000", nil, nil}, "", "", ""},
 		"convolutions": {hookedJob{99, "torch.fp32_conv_flops=585000000000", nil, nil}, "no_tensor_cores", "cudnn.allow_tf32", "matmul"},
 		"default convolutions": {
 			hookedJob{99, "torch.fp32_conv_flops=585000000000 torch.tf32_conv=true", nil, nil}, "", "", "",
 		},
-		"overridden":         {hookedJob{99, fp32Products + "env.NVIDIA_TF32_OVERRIDE=0", nil, nil}, "no_tensor_cores", "Unset", "torch."},
-		"hidden":             {hookedJob{99, hidden, nil, tensorCores(0)}, "no_tensor_cores", "TF32", "float16"},
-		"hidden in autocast": {hookedJob{99, hidden, nil, tensorCores(30)}, "", "", ""},
-		"hidden, uncounted":  {hookedJob{99, hidden, nil, nil}, "", "", ""},
+		"on tensor cores after all": {hookedJob{99, fp32Products, nil, tensorCores(90)}, "", "", ""},
+		"overridden":                {hookedJob{99, fp32Products + "env.NVIDIA_TF32_OVERRIDE=0", nil, nil}, "no_tensor_cores", "Unset", "torch."},
 	} {
 		found := FiguresOf(t, c.job.summary()).Findings
 		switch {

@@ -11,7 +11,9 @@ import (
 
 // Why memory goes back to the driver. With no reason, the job empties the cache.
 const (
-	Retries Reason = "retries"
+	// LibraryEmpties says that the call of empty_cache is not in the user's code.
+	LibraryEmpties Reason = "a library empties"
+	Retries        Reason = "retries"
 	// RetriesThoughExpandable is for a job that has expandable segments already.
 	RetriesThoughExpandable Reason = "retries though expandable"
 )
@@ -44,6 +46,9 @@ func allocatorChurn(a *account) {
 			l.Reason = RetriesThoughExpandable
 		}
 	}
+	if l.Reason == "" && c != nil && c.Call != nil && !c.Call.In("torch/") {
+		l.Reason = LibraryEmpties
+	}
 	if c != nil {
 		l.Where = &c.Frame
 		l.sayf("That happens in %v.", c.Frame)
@@ -53,5 +58,5 @@ func allocatorChurn(a *account) {
 	}
 	a.enterWait(l, min(hostNS, a.spareIdleNS()))
 	// The first free also empties the card's queue, as the loop's own synchronizes would then do instead.
-	l.IsBound = l.Reason != "" || a.calls.synchronizes >= 0.5 && hostNS > (1+tolerance)*l.MeanNS
+	l.IsBound = l.Reason != "" && l.Reason != LibraryEmpties || a.calls.synchronizes >= 0.5 && hostNS > (1+tolerance)*l.MeanNS
 }

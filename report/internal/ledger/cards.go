@@ -63,11 +63,9 @@ func lowWork(a *account) {
 }
 
 // drawEvenly takes the same share of each phase of the card's work.
-func (a *account) drawEvenly(ns float64) float64 { return a.drawEvenlyFrom(ns, cardWork...) }
-
-func (a *account) drawEvenlyFrom(ns float64, phases ...string) (drawn float64) {
-	allNS := lo.SumBy(phases, func(phase string) float64 { return a.left[phase] })
-	for _, phase := range phases {
+func (a *account) drawEvenly(ns float64) (drawn float64) {
+	allNS := lo.SumBy(cardWork, func(phase string) float64 { return a.left[phase] })
+	for _, phase := range cardWork {
 		drawn += a.draw(ns*a.left[phase]/max(allNS, 1), phase)
 	}
 	return drawn

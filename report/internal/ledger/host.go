@@ -71,12 +71,27 @@ func hostDelays(a *account) {
 	case l.Cause == "launch_bound" && l.Phase == "optimizer":
 		a.explainOptimizer(l)
 		l.IsPinpointed = l.IsPinpointed || l.Reason == CanFuse || l.Reason == CanForeach
+	case l.Cause == "launch_bound" && l.Phase == "backward":
+		// The training thread only waits there, while autograd's threads launch.
+		if c := a.culpritAmong(profile.InPhase(a.samples, l.Phase)); c != nil {
+			l.Where = &c.Frame
+		}
 	default:
 		a.pointAtPhase(l)
-		if l.Cause == "launch_bound" && l.Phase == "other" && a.Steps.Phases["optimizer"] != nil {
-			l.Reason = OutsideModel
+		if l.Cause == "launch_bound" && a.isOutsideModel(l) {
+			l.Reason, l.Detail = OutsideModel, " outside the model"
 		}
 	}
+}
+
+// isOutsideModel allows for a loop with no loader, in which forward also has what follows the update.
+func (a *account) isOutsideModel(l *Loss) bool {
+	if l.Phase != "forward" || l.Where == nil {
+		return l.Phase == "other" && a.Steps.Phases["optimizer"] != nil
+	}
+	inModel := profile.Where(a.Profile, func(s *model.Sampled) bool { return s.IsSteady && s.IsModel && s.Phase == "forward" })
+	return len(inModel) > 0 && shareOfLine(profile.InPhase(a.samples, "forward"), *l.Where,
+		func(s *model.Sampled) bool { return s.IsModel }) == 0
 }
 
 func inPhase(phase string) string {

@@ -45,14 +45,15 @@ func pageableCopies(a *account) {
 	l.sayf("Copies to the card from pageable memory block for %s a step, and the cards are %s busy.",
 		duration(a.calls.pageableNS), percent(*a.steadyBusy))
 	a.enterWait(l, ns)
-	c := a.lineThatWaits(a.calls.pageableNS)
-	if c != nil {
-		l.Where = &c.Frame
-		l.sayf("They are made in %v.", c.Frame)
+	if a.commonestWait() != nil && a.Context["torch.commonest_wait"] == "pageable_copy_ns" && a.isOn("torch.commonest_wait.in_model") {
+		a.pointAtCommonestWait(l)
+		return
 	}
+	c := a.lineThatWaits(a.calls.pageableNS)
+	l.pointAtWait(c)
 	switch {
 	case c != nil && isInModel(c):
-		l.Reason = InModel
+		l.Reason = SmallCopies
 	case a.job.Has(DataLoader) && !a.job.Has(UnpinnedLoader):
 		l.Reason = NotReallyPinned
 		l.sayf("The DataLoader has pin_memory=True, but what is copied there is not pinned.")

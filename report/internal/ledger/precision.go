@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpuprof/gpuprof/report/internal/model"
-	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/stats"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
@@ -28,9 +28,6 @@ const (
 	mostTensorSpeedup = 16
 	// No card has a faster clock.
 	fastestMHz = 3000
-	// Where the operations are hidden, counters show it if tensor cores are active for under idleTensorPct of the time,
-	// and the model has leastWeights in float32.
-	idleTensorPct, leastWeights = 1, 1e6
 )
 
 // fullPrecision is for float32 matrix work that is kept from the tensor cores. The hook has counted it.
@@ -40,30 +37,21 @@ func fullPrecision(a *account) {
 	if _, err := fmt.Sscanf(a.Context["cuda.capability"], "%d.%d", &major, &minor); err != nil || major < 7 {
 		return
 	}
-	flopsOf := func(operation string) float64 {
-		if major >= 8 && a.isOn("torch.tf32_"+operation) {
-			return 0
-		}
-		return a.number("torch.fp32_"+operation+"_flops") * max(a.Steps.Passes, 1)
+	withoutTF32 := func(operation string, flops float64) float64 {
+		return lo.Ternary(major >= 8 && a.isOn("torch.tf32_"+operation), 0, flops)
 	}
-	products, convolutions := flopsOf("matmul"), flopsOf("conv")
+	products := withoutTF32("matmul", a.reading("fp32_matmul_flops"))
+	convolutions := withoutTF32("conv", a.number("torch.fp32_conv_flops")*max(a.Steps.Passes, 1))
 	atPeakNS := (products + convolutions) / a.fp32FlopsPerNS(major, minor)
-	tensorPct := stats.MeanOf(a.working, func(g model.GPU) *float64 { return g.TensorActivePct })
-	// Time in which the tensor cores worked is no such time.
-	ns := min(a.left["forward"]+a.left["backward"]+a.left["graph"], a.meanNS*(1-ptr.Deref(tensorPct, 0)/100))
-
-	l := &Loss{Cause: "no_tensor_cores", IsBound: true}
-	switch {
-	case atPeakNS >= leastMatrixShare*a.meanNS:
-		ns = min(ns, atPeakNS/leastEfficiency)
-		l.sayf("A step has %s of float32 matrix work, with no autocast.", units.ThreeDigits((products+convolutions)/1e12)+" TFLOP")
-	case a.isOn("torch.hides_operations") && (major < 8 || !a.isOn("torch.tf32_matmul")) &&
-		a.number("optimizer.fp32_weights") >= leastWeights &&
-		ptr.Deref(tensorPct, 100) < idleTensorPct && ptr.Deref(a.steadyWork(), 0) >= busyShare:
-		l.sayf("The model's weights are float32.")
-	default:
+	if atPeakNS < leastMatrixShare*a.meanNS {
 		return
 	}
+	tensorPct := stats.MeanOf(a.working, func(g model.GPU) *float64 { return g.TensorActivePct })
+	// Time in which the tensor cores worked is no such time.
+	ns := min(atPeakNS/leastEfficiency, a.leftNS(), a.meanNS*(1-ptr.Deref(tensorPct, 0)/100))
+
+	l := &Loss{Cause: "no_tensor_cores", IsBound: true}
+	l.sayf("A step has %s TFLOP of matrix work in float32.", units.ThreeDigits((products+convolutions)/1e12))
 	switch {
 	case major < 8:
 		l.Reason = OnlyFP16
@@ -78,11 +66,13 @@ func fullPrecision(a *account) {
 	if tensorPct != nil {
 		l.sayf("The tensor cores are active %s of the time.", units.Percent(*tensorPct))
 	}
-	if c := a.culpritAmong(profile.InPhase(a.samples, "forward")); c != nil {
-		l.Where = &c.Frame
+	if products >= convolutions {
+		l.Where = a.lineOf("torch.fp32_matmul")
 	}
-	l.Where = cmp.Or(l.Where, a.lineOf("torch.backward"))
-	a.enter(l, a.drawEvenlyFrom(ns*(1-1.0/mostTensorSpeedup), "forward", "backward", "graph"))
+	if l.Where != nil {
+		l.sayf("The most products are made in %v.", *l.Where)
+	}
+	a.enter(l, a.drawEvenly(ns*(1-1.0/mostTensorSpeedup)))
 }
 
 // fp32FlopsPerNS is a card's peak without tensor cores. Each core multiplies and adds in one cycle.

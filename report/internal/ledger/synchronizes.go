@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/samber/lo"
@@ -18,10 +19,11 @@ const (
 	ManyReads      Reason = "many reads"
 	CountersOnCard Reason = "counters on the card"
 	BlockingCopy   Reason = "blocking copy"
+	SmallCopies    Reason = "small copies"
 )
 
 const (
-	manySynchronizes = 10
+	manySynchronizes, shortWaitNS = 10, 1e6
 	// A host can be queueDepth launches ahead of its card, and takes at most slowCallNS over one.
 	queueDepth, slowCallNS = 1024, 50e3
 )
@@ -92,34 +94,72 @@ func (a *account) explainSynchronizes(l *Loss) {
 	}
 	l.sayf("The cards are %s busy. In a step the host waits for them for %s, and then has nothing queued.",
 		percent(*a.steadyBusy), waited)
+	if l.MeanNS > 2*(a.calls.readNS+a.calls.pinnedNS) && a.calls.synchronizes >= manySynchronizes {
+		l.sayf("Each also takes an operation or two.")
+	}
 	a.pointAtSynchronize(l)
 }
 
 // pointAtSynchronize prefers a line in the model to the longest wait, which is usually the loop's one read of its loss.
 func (a *account) pointAtSynchronize(l *Loss) {
 	lines := a.waitingLines()
-	var c *profile.Culprit
 	switch at := slices.IndexFunc(lines, isInModel); {
+	case a.commonestWait() != nil:
+		a.pointAtCommonestWait(l)
 	case a.calls.pinnedNS > a.calls.readNS:
-		c, l.Reason = a.lineThatWaits(a.calls.pinnedNS), BlockingCopy
+		l.Reason = BlockingCopy
+		l.pointAtWait(a.lineThatWaits(a.calls.pinnedNS))
 	case at >= 0 && (at == 0 || lines[at].NS >= l.MeanNS/10):
-		c, l.Reason = lines[at], InModel
-	case len(lines) > 0:
-		c = lines[0]
+		l.Reason = InModel
+		l.pointAtWait(lines[at])
+	default:
+		if l.Reason == "" && a.calls.synchronizes >= manySynchronizes {
+			l.Reason = ManyReads
+		}
+		l.pointAtWait(lo.FirstOrEmpty(lines))
 	}
-	if l.Reason == "" && a.calls.synchronizes >= manySynchronizes {
-		l.Reason = ManyReads
+	isElsewhere := func(c *profile.Culprit) bool {
+		return l.Where != nil && profile.Function(c.Frame) != profile.Function(*l.Where) && c.NS > l.MeanNS/2
 	}
-	if a.isOn("optimizer.counters_on_card") && (l.Phase == "optimizer" || c != nil && passesThrough(c.Sampled[0], "torch/optim/")) {
-		l.Reason, l.Where = CountersOnCard, a.lineOf("optimizer")
+	if other, exists := lo.Find(lines, isElsewhere); exists {
+		l.sayf("It also waits %s in %v.", duration(other.NS), other.Frame)
+	}
+	isInOptimizer := l.Phase == "optimizer" || len(lines) > 0 && passesThrough(lines[0].Sampled[0], "torch/optim/")
+	if a.isOn("optimizer.counters_on_card") && isInOptimizer {
+		l.Reason = CountersOnCard
 		l.sayf("%s has its step counters on the card, and reads each with item().", a.Context["optimizer.class"])
 	}
-	if c == nil {
-		return
+}
+
+func (l *Loss) pointAtWait(c *profile.Culprit) {
+	if c != nil {
+		l.Where = &c.Frame
+		l.sayf("It waits %s a step in %v.", duration(c.NS), c.Frame)
 	}
-	l.Where = &c.Frame
-	l.sayf("It waits %s a step in %v.", duration(c.NS), c.Frame)
-	if other, exists := lo.Find(lines, func(o *profile.Culprit) bool { return o.Frame != c.Frame }); exists && other.NS > c.NS/4 {
-		l.sayf("It also waits %s in %v.", duration(other.NS), other.Frame)
+}
+
+// commonestWait is the line that the hook found, if the waits are many and too short for stack samples to place.
+func (a *account) commonestWait() *trace.Frame {
+	if a.calls.synchronizes < manySynchronizes || a.Steps.PhaseNS("gpu_wait") >= shortWaitNS*a.calls.synchronizes {
+		return nil
+	}
+	return a.lineOf("torch.commonest_wait")
+}
+
+func (a *account) pointAtCommonestWait(l *Loss) {
+	l.Where = a.commonestWait()
+	// Python gives the hook its turn after a call, and an index or an `if` is none.
+	l.sayf("Most of them are in %v, or in what runs just before it.", *l.Where)
+	isInModel := a.isOn("torch.commonest_wait.in_model")
+	switch a.Context["torch.commonest_wait"] {
+	case "pageable_copy_ns":
+		l.Reason = SmallCopies
+	case "pinned_copy_ns":
+		l.Reason = BlockingCopy
+	default:
+		l.Reason = lo.Ternary(isInModel, InModel, cmp.Or(l.Reason, ManyReads))
+	}
+	if isInModel {
+		l.Phase = "forward"
 	}
 }

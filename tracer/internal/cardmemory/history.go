@@ -17,6 +17,8 @@ const maxSamples = 96
 type history struct {
 	// bySteps has the first sample after each step, and byBatches all those since the last step.
 	bySteps, byBatches curve
+	// peaks has the peak after each step.
+	peaks curve
 	// earlierPeak is what peak was when the last step ended.
 	peak, earlierPeak *int64
 }
@@ -29,7 +31,7 @@ func (h *history) add(steps, batches, bytes int64) {
 	}
 	h.bySteps, h.byBatches = h.bySteps.with(steps, bytes), h.byBatches[:0]
 	if steps > 0 {
-		h.earlierPeak = h.peak
+		h.earlierPeak, h.peaks = h.peak, h.peaks.with(steps, lo.FromPtr(h.peak))
 	}
 }
 
@@ -42,10 +44,21 @@ func (h *history) rise() *trace.Rise {
 	// What was read before the first update lacks the optimizer's state.
 	trained := slices.DeleteFunc(slices.Clone(h.bySteps), func(p point) bool { return p.x == 0 })
 	across := trained.rise("step")
+	if across != nil && h.isOutgrown(across) {
+		across = nil
+	}
 	if since != nil && (across == nil || since.Bytes > across.Bytes) {
 		return since
 	}
 	return across
+}
+
+// isOutgrown is true if the peak has lately risen far faster. A batch that keeps growing does that, and leaves a
+// slightly larger output behind at the end of each step.
+func (h *history) isOutgrown(r *trace.Rise) bool {
+	last, _ := lo.Last(h.peaks)
+	middle, _ := lo.Find(h.peaks, func(p point) bool { return p.x >= last.x-r.Count/2 })
+	return last.bytes-middle.bytes > 2*r.Bytes
 }
 
 // point has the highest so far too, which thinning would lose.

@@ -1,10 +1,8 @@
 // Times the calls in which PyTorch waits for CUDA, and counts its launches. docs/steps.md has the rules.
 //
-// Each replacement gives the real function its arguments, and gives back its result. They are all passed as words.
+// Each replacement gives the real function its arguments, and gives back its result.
 #include "python.h"
 #include <time.h>
-
-typedef intptr_t word;
 
 // These are cudaMemcpyKind's and cudaMemoryType's.
 enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, UNREGISTERED = 0 };
@@ -18,11 +16,40 @@ static struct {
 	int64_t ended;
 } last_upload;
 
-static int64_t now(void)
+int64_t now(void)
 {
 	struct timespec time;
 	clock_gettime(CLOCK_MONOTONIC, &time);
 	return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+// A call that takes microseconds is too short for a stack sample to place. So now and then, Python is asked to run
+// note_line as soon as it next looks for signals, which is when the function that it has called returns.
+static PyObject *note_line;
+
+static int call_note_line(void *total)
+{
+	PyObject *result = PyObject_CallFunction(note_line, "i", (int)(word)total);
+	Py_DecRef(result);
+	// Only the job's own exceptions, as from its signal handlers, come out of it.
+	return result ? 0 : -1;
+}
+
+void sample_line(enum total of)
+{
+	// Samples come further and further apart. Some calls are then passed over, so that any is as likely as the next.
+	enum { GAP_NS_PER_SAMPLE = 500000, MOST_PASSED = 61 };
+	static struct {
+		int64_t taken, next_at, to_pass;
+	} all[TOTALS];
+	int64_t time = now();
+	if (time < all[of].next_at || all[of].to_pass-- > 0)
+		return;
+	all[of].next_at = time + ++all[of].taken * GAP_NS_PER_SAMPLE;
+	all[of].to_pass = time % MOST_PASSED;
+	// Python runs such calls on its main thread.
+	if (syscall(SYS_gettid) == getpid() && Py_IsInitialized())
+		Py_AddPendingCall(call_note_line, (void *)(word)of);
 }
 
 static void waited(enum total total, int64_t began)
@@ -36,6 +63,7 @@ static void synchronized(enum total total, int64_t began)
 {
 	add_to_total(SYNCHRONIZES, 1);
 	waited(total, began);
+	sample_line(total);
 }
 
 static bool is_pageable(word pointer)
@@ -134,14 +162,13 @@ TIME_SEARCH(search_backward_filter)
 COUNT_LAUNCH(launch)
 COUNT_LAUNCH(launch_from_cuda_13)
 
-#define IMPORT(symbol, name) {symbol, (void **)&real_##name, name}
-
-// time_cuda_calls(*mark_numbers) says whether it could. It cannot if PyTorch has its own copy of CUDA's runtime.
+// time_cuda_calls(note_line, *mark_numbers) says whether it could. It cannot if PyTorch has its own copy of CUDA's runtime.
 static PyObject *time_cuda_calls(PyObject *self, PyObject *arguments)
 {
 	int *n = mark_numbers;
-	if (!PyArg_ParseTuple(arguments, "iiiiiiii", n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7))
+	if (!PyArg_ParseTuple(arguments, "Oiiiiiiiii", &note_line, n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7, n + 8))
 		return NULL;
+	Py_IncRef(note_line);
 	struct import of_kernels[] = {
 		IMPORT("cudaStreamSynchronize", stream_synchronize),
 		IMPORT("cudaDeviceSynchronize", finish_warm_up),
@@ -164,6 +191,7 @@ static PyObject *time_cuda_calls(PyObject *self, PyObject *arguments)
 	redirect_imports("libtorch_cuda.so", of_kernels, COUNT(of_kernels));
 	redirect_imports("libc10_cuda.so", of_others, COUNT(of_others));
 	redirect_imports("libtorch_python.so", of_others, COUNT(of_others));
+	count_matrix_products();
 	return Py_BuildValue("i", of_kernels[0].is_redirected);
 }
 

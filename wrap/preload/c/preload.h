@@ -59,14 +59,34 @@ struct import {
 	void **real, *replacement;
 	bool is_redirected;
 };
+#define IMPORT(symbol, name) {symbol, (void **)&real_##name, name}
 void redirect_imports(const char *library, struct import *imports, size_t count);
 
 // ring.c
-enum total { LAUNCHES, SYNCHRONIZES, SYNCHRONIZE_NS, PINNED_COPY_NS, PAGEABLE_COPY_NS, ALLOCATOR_NS, SEARCH_NS, TOTALS };
+enum total {
+	LAUNCHES,
+	SYNCHRONIZES,
+	SYNCHRONIZE_NS,
+	PINNED_COPY_NS,
+	PAGEABLE_COPY_NS,
+	ALLOCATOR_NS,
+	SEARCH_NS,
+	FP32_FLOPS,
+	TOTALS
+};
 // The hook's numbers for the mark of each total, and then for that of a wait.
 extern int mark_numbers[TOTALS + 1];
 void add_to_total(enum total total, int64_t amount);
 void add_wait(int64_t began, int64_t ended);
+
+// cuda.c
+// An argument is passed on as a word, whatever its type.
+typedef intptr_t word;
+int64_t now(void);
+void sample_line(enum total of);
+
+// cublas.c
+void count_matrix_products(void);
 
 // python.c
 void start_with_python(char *const *argv, const char *library);

@@ -23,6 +23,8 @@ WEAK long PyLong_AsLong(PyObject *number);
 WEAK PyObject *PyLong_FromLong(long number);
 WEAK int PyArg_ParseTuple(PyObject *arguments, const char *format, ...);
 WEAK PyObject *PyObject_CallFunctionObjArgs(PyObject *function, ...);
+WEAK PyObject *PyObject_CallFunction(PyObject *function, const char *format, ...);
+WEAK int Py_AddPendingCall(int (*call)(void *), void *argument);
 WEAK PyObject *PyObject_Type(PyObject *object);
 WEAK void PyErr_Fetch(PyObject **type, PyObject **value, PyObject **traceback);
 WEAK void PyErr_Restore(PyObject *type, PyObject *value, PyObject *traceback);

@@ -70,17 +70,18 @@ def tell(key: str, value: object, unless: object = None) -> None:
         _settings[key] = value
 
 
-def users_line() -> str:
+def users_line(stack: notes.Stack | None = None) -> str:
     """Gives the innermost of the user's own frames as LINE FUNCTION FILE, or "" if there is none."""
-    libraries = (
-        "<frozen",
-        os.path.dirname(os.__file__),
-        os.path.dirname(sys.modules["torch"].__file__ or ""),
-    )
-    for function, file, line in reversed(notes.own_stack()):
-        if not file.startswith(libraries) and "-packages/" not in file:
+    libraries = ("<frozen", _directory_of("os"), _directory_of("torch"))
+    for function, file, line in reversed(stack or notes.own_stack()):
+        is_generated = file.startswith("<eval_with_key>") or "/torchinductor_" in file
+        if not file.startswith(libraries) and "-packages/" not in file and not is_generated:
             return f"{line} {function[:40]} {file[-140:]}".replace("\n", " ")
     return ""
+
+
+def _directory_of(module: str) -> str:
+    return str(sys.modules[module].__file__).rpartition("/")[0] + "/"
 
 
 def read_text(*path: str | os.PathLike[str]) -> str:

@@ -28,15 +28,11 @@ def note_making(optimizer: Any) -> None:
 
 def note_first_update(optimizer: Any) -> None:
     global _largest, _most_tensors
-    parameters = [each for group in _groups_of(optimizer) for each in group["params"]]
-    if not parameters or len(parameters) < _most_tensors:
+    tensors = sum(len(group["params"]) for group in _groups_of(optimizer))
+    if not tensors or tensors < _most_tensors:
         return
-    # A job may make one like it for every step, so this is told only of a larger one.
-    if len(parameters) > _most_tensors:
-        with torch._C.DisableTorchFunction():
-            tell("optimizer.fp32_weights", sum(each.numel() for each in parameters if _is_fp32_matrix(each)))
-    _largest, _most_tensors = weakref.ref(optimizer), len(parameters)
-    tell("optimizer.tensors", len(parameters))
+    _largest, _most_tensors = weakref.ref(optimizer), tensors
+    tell("optimizer.tensors", tensors)
     tell("optimizer.class", type(optimizer).__name__[:40])
     tell("optimizer.line", _made_at.get(id(optimizer), ""), unless="")
     tell_settings()
@@ -61,10 +57,6 @@ def _groups_of(optimizer: Any) -> list[dict[str, Any]]:
         for group in stored(optimizer, "param_groups") or ()
         if type(group) is dict and "params" in group
     ]
-
-
-def _is_fp32_matrix(tensor: Any) -> bool:
-    return bool(tensor.dim() == 2 and tensor.dtype == torch.float32)
 
 
 def _kernels_of(group: dict[str, Any]) -> str:

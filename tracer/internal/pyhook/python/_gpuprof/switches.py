@@ -7,15 +7,15 @@ import sys
 from time import monotonic_ns
 from typing import Any
 
-from . import matmuls, native, optimizersetup
+from . import convolutions, cudacalls, native, optimizersetup
 from .context import tell, users_line
 from .guard import after_fork, on_return, stored, wrap
 
 torch: Any = sys.modules["torch"]
 
 _FIRST_PASSES, _THEN_EVERY_NS = 4, 1_000_000_000
-# Walking a graph costs a fraction of its backward pass, so few are walked.
-_WALKED_PASSES = 2
+# This is Ampere's compute capability.
+_FIRST_WITH_TF32 = 8
 
 _passes = next_look_at = 0
 _anomaly_line = ""
@@ -54,12 +54,21 @@ def look(args: Any) -> None:
     optimizersetup.tell_settings()
     tell("torch.compiled", _has_compiled(), unless=False)
     if torch.cuda.is_initialized():
+        cudacalls.tell_lines()
         tell("torch.cudnn_benchmark", torch._C._get_cudnn_benchmark())
         tell("torch.expandable_segments", has_expandable_segments(), unless=False)
-        tell("torch.tf32_matmul", _allows_tf32("matmul"))
-        tell("torch.tf32_conv", _allows_tf32("conv"))
-        if _passes <= _WALKED_PASSES and args:
-            matmuls.add_pass(args[0] if type(args[0]) in (tuple, list) else (args[0],))
+        _tell_precision(args[0] if args and type(args[0]) in (tuple, list) else args[:1])
+
+
+def _tell_precision(roots: Any) -> None:
+    card = torch.cuda.get_device_properties(torch._C._cuda_getDevice())
+    tell("cuda.capability", f"{card.major}.{card.minor}")
+    tell("cuda.sms", card.multi_processor_count)
+    tell("torch.tf32_matmul", _allows_tf32("matmul"))
+    tell("torch.tf32_conv", _allows_tf32("conv"))
+    # Walking the graph costs a part of a pass. Most jobs need not, since convolutions use TF32 by default.
+    if _passes == 1 and (card.major < _FIRST_WITH_TF32 or not _allows_tf32("conv")):
+        tell("torch.fp32_conv_flops", convolutions.fp32_flops(roots))
 
 
 def _is_compiling() -> bool:
