@@ -59,13 +59,17 @@ def scrub_manifest(manifest: dict[str, Any], is_simulated: bool) -> None:
 
 
 def source_lines(entries: list[dict[str, Any]], jobs: list[Path]) -> dict[str, str]:
-    """Gives the text of each line of the jobs that is in a stack, since a job may be edited later."""
+    """Gives the text of each line of the jobs that is in a stack or a setting, since a job may be edited later."""
     places: set[tuple[str, int]] = set()
     for entry in entries:
         for row in entry.get("Tick", {}).get("Samples", {}).get("Stacks") or []:
             places.update(zip(row["Files"], row["Lines"]))
         for group in entry.get("Look", {}).get("Stacks") or []:
             places.update((frame["file"], frame["line"]) for frame in group["frames"] or [])
+    for key, value in (entries[-1]["End"]["Manifest"].get("context") or {}).items():
+        if key.endswith(".line"):
+            line, _, file = value.split(" ", 2)
+            places.add((file, int(line)))
     texts = {str(job): job.read_text().splitlines() for job in jobs}
     return {
         f"{Path(file).name}:{line}": texts[file][line - 1].strip()

@@ -78,7 +78,7 @@ def harmless_item_in_each_micro_batch() -> None:
 
 class Masked(Model):
     def __init__(self, launches: int):
-        super().__init__(2, 30)
+        super().__init__(2, 8)
         self.launches = launches
 
     def forward(self, x: Tensor) -> Tensor:
