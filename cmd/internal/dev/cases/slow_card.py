@@ -320,7 +320,13 @@ def ranks_compare_each_collective() -> None:
     if not FIXED:
         c10d: Any = dist
         c10d.set_debug_level(c10d.DebugLevel.DETAIL)
-    train(ddp(Model(10, 20)), log_loss)
+
+    def reduce_metrics(step: int, loss: Tensor) -> None:
+        log_loss(step, loss)
+        for _ in range(20):
+            dist.all_reduce(loss.detach())
+
+    train(ddp(Model(10, 20)), reduce_metrics)
     time.sleep(
         0.5
     )  # At that level NCCL's watchdog outlives its group, and aborts the exit if it has work left.
