@@ -3,6 +3,7 @@
 // Any variable that stays set changes some script, since scripts test and replace PYTHONPATH and LD_PRELOAD alike.
 // So this library takes itself out of LD_PRELOAD before a program's main runs. It puts itself back at each exec, if the
 // new program can open it. In a Python, it runs the source that has been appended to its file. Its code is in c/.
+// The hook also has it time the calls in which PyTorch waits for CUDA, which takes no privilege.
 //
 // It is gpuprof's own plumbing, and not meant for users.
 package preload

@@ -50,9 +50,9 @@ func hostDelays(a *account) {
 		ns := min(c.idle[trace.IdleForHost]-ownedNS/c.weight, a.idleNS/c.weight)
 		a.enterCaptured(l, ns, max(ns, 0))
 	case a.steadyBusy != nil:
-		// While the host waits for a card, it is not what holds the card up.
-		// This much would have been reported of the synchronizes.
+		// Time that the synchronizes have left to the launches is reported from as small a share as theirs would be.
 		l.IsPinpointed = a.outlastsTheQueue() && a.calls.readNS+a.calls.pinnedNS >= a.idleNS/2
+		// While the host waits for a card, it is not what holds the card up.
 		a.enterIdleTime(l, min(a.idleNS, a.meanNS-a.Steps.PhaseNS("gpu_wait")))
 		if busy := percent(*a.steadyBusy); a.isLaunching(l.Phase) {
 			l.Cause, l.Detail = "launch_bound", inPhase(l.Phase)
@@ -89,9 +89,8 @@ func (a *account) isOutsideModel(l *Loss) bool {
 	if l.Phase != "forward" || l.Where == nil {
 		return l.Phase == "other" && a.Steps.Phases["optimizer"] != nil
 	}
-	inModel := profile.Where(a.Profile, func(s *model.Sampled) bool { return s.IsSteady && s.IsModel && s.Phase == "forward" })
-	return len(inModel) > 0 && shareOfLine(profile.InPhase(a.samples, "forward"), *l.Where,
-		func(s *model.Sampled) bool { return s.IsModel }) == 0
+	samples, isModel := profile.InPhase(a.samples, "forward"), func(s *model.Sampled) bool { return s.IsModel }
+	return slices.ContainsFunc(samples, isModel) && shareOfLine(samples, *l.Where, isModel) == 0
 }
 
 func inPhase(phase string) string {

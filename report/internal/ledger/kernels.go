@@ -45,7 +45,8 @@ func pageableCopies(a *account) {
 	l.sayf("Copies to the card from pageable memory block for %s a step, and the cards are %s busy.",
 		duration(a.calls.pageableNS), percent(*a.steadyBusy))
 	a.enterWait(l, ns)
-	if a.commonestWait() != nil && a.Context["torch.commonest_wait"] == "pageable_copy_ns" && a.isOn("torch.commonest_wait.in_model") {
+	areSmallCopies := a.Context["torch.commonest_wait"] == "pageable_copy_ns" && a.isOn("torch.commonest_wait.in_model")
+	if areSmallCopies && a.commonestWait() != nil {
 		a.pointAtCommonestWait(l)
 		return
 	}

@@ -26,7 +26,10 @@ func costlyOptimizer(a *account) {
 const CostlyOptimizerShare = 0.3
 
 var optimizerKernels = map[string]string{
-	"each_tensor": "one by one", "foreach": "with foreach kernels", "fused": "with fused kernels", "own": "with code of its own",
+	"each_tensor": "one by one",
+	"foreach":     "with foreach kernels",
+	"fused":       "with fused kernels",
+	"own":         "with code of its own",
 }
 
 // explainOptimizer goes by the settings that the hook read from the job's largest optimizer.

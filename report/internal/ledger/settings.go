@@ -56,9 +56,9 @@ func (a *account) enterSetting(l *Loss, idleNS float64) {
 }
 
 func (a *account) enterAnomalyDetection() {
-	l := &Loss{Cause: "debug_setting", Reason: Anomalies, Subject: "Anomaly detection", Where: a.lineOf("torch.anomaly_detection")}
+	l := &Loss{Cause: "debug_setting", Reason: Anomalies, Subject: "Anomaly detection"}
 	l.sayf("It keeps a Python stack for each operation, and checks each gradient for NaN.")
-	if l.Where != nil {
+	if l.Where = a.lineOf("torch.anomaly_detection"); l.Where != nil {
 		l.sayf("It is turned on in %v.", *l.Where)
 	}
 	tracing := a.inSteadySteps(func(s *model.Sampled) bool {

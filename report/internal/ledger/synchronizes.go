@@ -36,7 +36,7 @@ func microBatchReads(a *account) {
 	}
 	// What follows the update is exposed anyway, and so are workers that cannot keep up.
 	anywayNS := profile.SumNS(lo.Filter(a.notModel(), func(s *model.Sampled, _ int) bool { return s.Phase == "other" }))
-	anywayNS += lo.Sum(lo.Map(pools, func(phase string, _ int) float64 { return a.stalled[phase] }))
+	anywayNS += lo.SumBy(pools, func(phase string) float64 { return a.stalled[phase] })
 	workers, _ := a.loaderWorkers()
 	dataNS := a.left["data"]
 	if workers > 0 {
