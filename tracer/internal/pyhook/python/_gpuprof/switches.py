@@ -7,7 +7,7 @@ import sys
 from time import monotonic_ns
 from typing import Any
 
-from . import convolutions, cudacalls, native, optimizersetup
+from . import convolutions, cudacalls, optimizersetup
 from .context import tell, users_line
 from .guard import after_fork, on_return, stored, wrap
 
@@ -30,6 +30,8 @@ def mark() -> None:
 
 def _note_launch_blocking(result: None) -> None:
     """CUDA reads the variable as it starts, so a change after that has no effect."""
+    from . import native  # It needs PyTorch's libraries.
+
     if (value := native.getenv("CUDA_LAUNCH_BLOCKING")) is not None:
         tell("torch.launch_blocking", value == b"1")
 
