@@ -107,7 +107,7 @@ func TestTheHookTellsTheSettingsThatAreInEffect(t *testing.T) {
 		"anomalies":          "torch.anomaly_detection=true",
 		"anomalies_at_first": "torch.anomaly_detection=false",
 		"blocking":           "torch.launch_blocking=true",
-		"unblocked":          "torch.launch_blocking=false env.CUDA_LAUNCH_BLOCKING=1",
+		"unblocked":          "torch.launch_blocking=false",
 		"too_late":           "torch.launch_blocking=",
 	} {
 		t.Run(name, func(t *testing.T) {

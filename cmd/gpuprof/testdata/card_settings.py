@@ -16,6 +16,7 @@ name = sys.argv[1]
 if name == "blocking":
     os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
 if name == "unblocked":
+    assert os.environ["CUDA_LAUNCH_BLOCKING"] == "1"
     os.environ["CUDA_LAUNCH_BLOCKING"] = "0"
 
 
