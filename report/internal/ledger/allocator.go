@@ -1,9 +1,6 @@
 package ledger
 
 import (
-	"slices"
-
-	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/report/internal/units"
 	"github.com/gpuprof/gpuprof/tracer/trace"
@@ -20,9 +17,7 @@ const (
 
 // allocatorChurn is for memory that goes back to the driver, and is then asked for again.
 func allocatorChurn(a *account) {
-	emptying := a.inSteadySteps(func(s *model.Sampled) bool {
-		return slices.ContainsFunc(s.Frames, func(f trace.Frame) bool { return f.Function == "empty_cache" && f.In("torch/") })
-	})
+	emptying := a.passingThrough(func(f trace.Frame) bool { return f.Function == "empty_cache" && f.In("torch/") })
 	retries, freed := a.reading("allocator_retries"), a.reading("segments_freed")
 	if a.steadyBusy == nil || a.lost("cudnn_search") > 0 || emptying == nil && retries+freed == 0 {
 		return
@@ -53,9 +48,7 @@ func allocatorChurn(a *account) {
 		l.Where = &c.Frame
 		l.sayf("That happens in %v.", c.Frame)
 	}
-	for _, s := range emptying {
-		s.NS = 0
-	}
+	takeAll(emptying)
 	a.enterWait(l, min(hostNS, a.spareIdleNS()))
 	// The first free also empties the card's queue, as the loop's own synchronizes would then do instead.
 	l.IsBound = l.Reason != "" && l.Reason != LibraryEmpties || a.calls.synchronizes >= 0.5 && hostNS > (1+tolerance)*l.MeanNS

@@ -68,6 +68,19 @@ func (a *account) inSteadySteps(keep func(*model.Sampled) bool) []*model.Sampled
 	return profile.Where(a.samples, func(s *model.Sampled) bool { return s.IsSteady && !s.IsWorker && s.NS > 0 && keep(s) })
 }
 
+// passingThrough gives those of inSteadySteps that have a certain frame.
+func (a *account) passingThrough(is func(trace.Frame) bool) []*model.Sampled {
+	return a.inSteadySteps(func(s *model.Sampled) bool { return slices.ContainsFunc(s.Frames, is) })
+}
+
+// takeAll gives the time of some samples, which no later producer then counts.
+func takeAll(samples []*model.Sampled) (ns float64) {
+	for _, s := range samples {
+		ns, s.NS = ns+s.NS, 0
+	}
+	return ns
+}
+
 func recompiles(a *account) {
 	samples := a.inSteadySteps(func(s *model.Sampled) bool { return s.Activity == model.Compiling })
 	c := a.roles.Culprit(samples, 0)

@@ -1,8 +1,6 @@
 package ledger
 
 import (
-	"cmp"
-
 	"github.com/gpuprof/gpuprof/report/internal/units"
 )
 
@@ -50,7 +48,7 @@ func (a *account) explainOptimizer(l *Loss) {
 	case best == "foreach":
 		l.Reason = CanForeach
 	}
-	if l.Where = cmp.Or(a.lineOf("optimizer"), l.Where); l.Where != nil {
+	if l.Where = a.lineOf("optimizer"); l.Where != nil {
 		l.sayf("It is made in %v.", *l.Where)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gpuprof/gpuprof/report/internal/model"
 	"github.com/gpuprof/gpuprof/report/internal/profile"
 	"github.com/gpuprof/gpuprof/tracer/trace"
 )
@@ -61,13 +60,7 @@ func (a *account) enterAnomalyDetection() {
 	if l.Where = a.lineOf("torch.anomaly_detection"); l.Where != nil {
 		l.sayf("It is turned on in %v.", *l.Where)
 	}
-	tracing := a.inSteadySteps(func(s *model.Sampled) bool {
-		return slices.ContainsFunc(s.Frames, trace.Frame.TracesForAnomalies)
-	})
-	tracingNS := profile.SumNS(tracing)
-	for _, s := range tracing {
-		s.NS = 0
-	}
+	tracingNS := takeAll(a.passingThrough(trace.Frame.TracesForAnomalies))
 	if a.UsesGPU() {
 		a.enterSetting(l, a.spareIdleNS())
 		return
